@@ -1,0 +1,81 @@
+package devices
+
+// A Role is the place that a kind of device can take in a channel.
+type Role string
+
+// The roles.
+const (
+	// RoleSource devices are a [Source], and stand first.
+	RoleSource Role = "source"
+	// RoleProcessor devices are a [Processor] with no effect outside the message.
+	RoleProcessor Role = "processor"
+	// RoleDestination devices are a [Processor] that sends, and so stand after a queue.
+	RoleDestination Role = "destination"
+)
+
+// A Kind is a type of device that channel files can name. Make one with
+// [SourceKind], [ProcessorKind] or [DestinationKind].
+//
+// One config struct describes a kind's settings. Each exported field has a
+// `yaml:"key"` tag and a `doc:"…"` sentence, and may have `required:"true"` or
+// `enum:"a,b"`. An embedded struct's fields are inlined. A field is a string,
+// bool, integer, float, [time.Duration], [Size], [Secret], [Expression] or
+// [Template], or a struct, pointer, slice or string-keyed map of those. The
+// struct may implement [Validator] and [Describer].
+type Kind struct {
+	// Type is the name in channel files, such as "http-send".
+	Type string
+	// Summary says in a sentence what the device does.
+	Summary string
+	Role    Role
+	// NewConfig returns a pointer to a config struct that holds the defaults.
+	NewConfig func() any
+	// Open makes a device from a filled and validated result of NewConfig. It
+	// does not wait on the network: an outage is for Run or Process to report.
+	Open func(config any, env Env) (any, error)
+}
+
+// SourceKind describes a kind of source. Maps and slices in defaults are
+// replaced by a channel file's, never written to.
+func SourceKind[C any](name, summary string, defaults C, open func(C, Env) (Source, error)) Kind {
+	return newKind(name, summary, RoleSource, defaults, open)
+}
+
+// ProcessorKind describes a kind of processor that has no outside effect.
+func ProcessorKind[C any](name, summary string, defaults C, open func(C, Env) (Processor, error)) Kind {
+	return newKind(name, summary, RoleProcessor, defaults, open)
+}
+
+// DestinationKind describes a kind of processor that sends.
+func DestinationKind[C any](name, summary string, defaults C, open func(C, Env) (Processor, error)) Kind {
+	return newKind(name, summary, RoleDestination, defaults, open)
+}
+
+func newKind[C, D any](name, summary string, role Role, defaults C, open func(C, Env) (D, error)) Kind {
+	return Kind{
+		Type: name, Summary: summary, Role: role,
+		NewConfig: func() any { config := defaults; return &config },
+		Open:      func(config any, env Env) (any, error) { return open(*config.(*C), env) },
+	}
+}
+
+// A Validator is a config struct with rules beyond its fields' types. It
+// touches no network or file.
+type Validator interface {
+	Validate() []Problem
+}
+
+// A Problem is a mistake in a device's settings.
+type Problem struct {
+	// Key leads to the setting at fault, such as {"headers", "Host"}. It is
+	// empty when the device as a whole is meant.
+	Key []string
+	// Text says what is wrong and what to write.
+	Text string
+}
+
+// A Describer is a config struct that can say in a few words, for the console,
+// what its device is set to do, such as "POST https://erp.example.com/orders".
+type Describer interface {
+	Describe() string
+}

@@ -1,0 +1,114 @@
+package devices
+
+import (
+	"log/slog"
+	"maps"
+)
+
+// A Message is what travels along a channel. One goroutine uses it at a time.
+type Message struct {
+	// ID is the stored message's. It is empty ahead of the first queue.
+	ID string
+	// TraceID is 32 hex digits, shared by all that descends from one arrival.
+	TraceID string
+	// SourceID is the origin's name for the message, by which intake drops
+	// redeliveries. A source sets it if it has one.
+	SourceID string
+	// Key ties the message to the others that must keep their order with it.
+	Key string
+	// Meta may be nil; write to it with [Message.SetMeta].
+	Meta Metadata
+	// Attempt counts the tries of this message in its queue, from 1.
+	Attempt int
+	// IdempotencyKey names this delivery by this device. It is the same over
+	// retries and crashes, and changes when an operator sends the message again.
+	IdempotencyKey string
+	// Woken is set when the message is back at the device that delayed it.
+	Woken bool
+
+	body  []byte
+	views *[]view
+	notes Notes
+}
+
+type view struct {
+	key, value any
+	err        error
+}
+
+// NewMessage returns a message that owns body.
+func NewMessage(body []byte) *Message {
+	m := new(Message)
+	m.SetBody(body)
+	return m
+}
+
+// Body returns the message's bytes, which the caller must not change.
+func (m *Message) Body() []byte { return m.body }
+
+// SetBody replaces the body, and takes ownership of the new one.
+func (m *Message) SetBody(body []byte) { m.body, m.views = body, new([]view) }
+
+// SetMeta sets one entry of the metadata. It writes to a copy of the map, so
+// that the engine can keep the message as it reached the device for free.
+func (m *Message) SetMeta(name string, value Value) {
+	meta := make(Metadata, len(m.Meta)+1)
+	maps.Copy(meta, m.Meta)
+	meta[name] = value
+	m.Meta = meta
+}
+
+// View returns what parse makes of the body, and calls it at most once for
+// each key and version of the body. The key is of an unexported type, as with
+// context values. The result is shared and must not be changed.
+func (m *Message) View(key any, parse func(body []byte) (any, error)) (any, error) {
+	if m.views == nil {
+		m.views = new([]view)
+	}
+	for _, v := range *m.views {
+		if v.key == key {
+			return v.value, v.err
+		}
+	}
+	value, err := parse(m.body)
+	*m.views = append(*m.views, view{key, value, err})
+	return value, err
+}
+
+// Notes are what a device adds to a message's history in one call.
+type Notes struct {
+	Lines    []Line
+	Exchange *Exchange
+}
+
+// A Line is one entry in a message's log.
+type Line struct {
+	Level slog.Level
+	Text  string
+}
+
+// An Exchange is what a device asked of a partner, and what it answered.
+type Exchange struct {
+	// Request is one line, such as "POST https://erp.example.com/orders/7".
+	Request string
+	// Status is one line, such as "201 Created". It is empty if nothing came.
+	Status string
+	// Reply is the answer's body. The engine cuts what it keeps.
+	Reply []byte
+}
+
+// Log adds a line to the message's history. A line at [slog.LevelError] or
+// above fails a message that the device would have passed.
+func (m *Message) Log(level slog.Level, text string) {
+	m.notes.Lines = append(m.notes.Lines, Line{level, text})
+}
+
+// Record keeps an exchange with a partner in the message's history.
+func (m *Message) Record(e Exchange) { m.notes.Exchange = &e }
+
+// TakeNotes returns what was logged and recorded since the last call.
+func (m *Message) TakeNotes() Notes {
+	notes := m.notes
+	m.notes = Notes{}
+	return notes
+}

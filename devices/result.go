@@ -1,0 +1,74 @@
+package devices
+
+import (
+	"errors"
+	"time"
+)
+
+// An Outcome is what a device says of a message.
+type Outcome string
+
+// The five outcomes.
+const (
+	Passed    Outcome = "pass"
+	Filtered  Outcome = "filter"
+	Cancelled Outcome = "cancel"
+	Failed    Outcome = "fail"
+	Delayed   Outcome = "delay"
+)
+
+// A Result is a processor's answer for one message. The zero Result is
+// invalid and fails the message, so a forgotten answer is never a delivery.
+type Result struct {
+	Outcome Outcome
+	// Reason explains a filter, a cancel or a failure to an operator.
+	Reason string
+	// Permanent marks a failure that no retry can mend.
+	Permanent bool
+	// Until is when a delayed message returns.
+	Until time.Time
+}
+
+// Pass sends the message on to the next device.
+func Pass() Result { return Result{Outcome: Passed} }
+
+// Filter ends the message's way on purpose.
+func Filter(reason string) Result { return Result{Outcome: Filtered, Reason: reason} }
+
+// Cancel says "not now", as in an outage. The message keeps its place and is
+// tried again, without limit.
+func Cancel(cause error) Result { return Result{Outcome: Cancelled, Reason: describe(cause)} }
+
+// Fail errors the message, once the device's retry policy is spent. A cause
+// marked with [Permanent] errors it at once.
+func Fail(cause error) Result {
+	return Result{Outcome: Failed, Reason: describe(cause), Permanent: IsPermanent(cause)}
+}
+
+// Delay sets the message aside until the given time, and lets later ones pass
+// it. It returns to the same device with [Message.Woken] set.
+func Delay(until time.Time) Result { return Result{Outcome: Delayed, Until: until} }
+
+func describe(cause error) string {
+	if cause == nil {
+		return "the device gave no reason"
+	}
+	return cause.Error()
+}
+
+type permanentError struct{ error }
+
+func (e permanentError) Unwrap() error { return e.error }
+
+// Permanent marks err as one that trying again cannot mend.
+func Permanent(err error) error {
+	if err == nil {
+		return nil
+	}
+	return permanentError{err}
+}
+
+// IsPermanent reports whether err, or an error it wraps, came from [Permanent].
+func IsPermanent(err error) bool {
+	return errors.As(err, new(permanentError))
+}

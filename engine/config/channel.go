@@ -1,0 +1,51 @@
+// Package config turns channel files into checked channels, or into findings
+// that name the file, line and column of each mistake.
+package config
+
+import (
+	"time"
+
+	"github.com/sluice-engine/sluice/devices"
+	"github.com/sluice-engine/sluice/internal/redact"
+)
+
+// QueueType is the type of the queue device, which is the engine's own.
+const QueueType = "queue"
+
+// A Channel is a checked channel file: at most one source, which stands
+// first, then processors and at least one queue.
+type Channel struct {
+	Name        string
+	Description string
+	// File is the path that the channel was read from.
+	File    string
+	Devices []Device
+	// Redactor hides the channel's secrets, passwords and tokens.
+	Redactor *redact.Redactor
+}
+
+// A Device is one link of a channel.
+type Device struct {
+	Name string
+	Type string
+	// Queue holds a queue's settings, and is nil for any other device.
+	Queue *Queue
+	// Kind and Config are set for any other device. Config is for Kind.Open.
+	Kind   devices.Kind
+	Config any
+	// Policy is set for processors.
+	Policy
+}
+
+// A Policy is the settings that fit any processor.
+type Policy struct {
+	Retry   *Retry        `yaml:"retry" doc:"Tries a failure again, in its place, before the message is errored."`
+	Timeout time.Duration `yaml:"timeout" doc:"The longest that one call of the device may take."`
+}
+
+// Retry says how often and how soon a failure is tried again.
+type Retry struct {
+	Attempts int           `yaml:"attempts" doc:"How many tries in all, the first included."`
+	Initial  time.Duration `yaml:"initial" doc:"The wait after the first failure. It doubles each time."`
+	Max      time.Duration `yaml:"max" doc:"The longest wait."`
+}

@@ -1,0 +1,33 @@
+// Package backoff decides how long to wait before trying again.
+package backoff
+
+import (
+	"context"
+	"math/rand/v2"
+	"time"
+)
+
+// A Policy doubles its wait from Initial up to Max.
+type Policy struct{ Initial, Max time.Duration }
+
+// Wait returns the wait after the nth failure in a row, counted from 1. Jitter
+// takes off up to a fifth, so that Max is never passed.
+func (p Policy) Wait(n int) time.Duration {
+	wait := min(p.Initial, p.Max)
+	for ; n > 1 && 0 < wait && wait < p.Max; n-- {
+		wait += min(wait, p.Max-wait)
+	}
+	return wait - rand.N(wait/5+1)
+}
+
+// Sleep waits for d, and reports false if ctx ended first.
+func Sleep(ctx context.Context, d time.Duration) bool {
+	timer := time.NewTimer(d)
+	defer timer.Stop()
+	select {
+	case <-timer.C:
+		return ctx.Err() == nil
+	case <-ctx.Done():
+		return false
+	}
+}

@@ -1,0 +1,62 @@
+// Package redact keeps secrets out of whatever is logged, kept or shown.
+package redact
+
+import (
+	"cmp"
+	"encoding/json"
+	"net/url"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+// Mask stands in for a secret.
+const Mask = "[redacted]"
+
+// A Redactor replaces a fixed set of secrets. A nil Redactor changes nothing.
+type Redactor struct {
+	forms    []string
+	replacer *strings.Replacer
+}
+
+// New returns a Redactor for the secrets, as they are and as they would be
+// escaped in a URL, in JSON or in a quoted error. It is nil if there are none.
+func New(secrets ...string) *Redactor {
+	var forms []string
+	for _, s := range secrets {
+		if strings.TrimSpace(s) == "" {
+			continue
+		}
+		inJSON, _ := json.Marshal(s) // a string always encodes
+		quoted := strconv.Quote(s)
+		forms = append(forms, s, url.QueryEscape(s), url.PathEscape(s),
+			string(inJSON[1:len(inJSON)-1]), quoted[1:len(quoted)-1])
+	}
+	if forms == nil {
+		return nil
+	}
+	// The longest goes first, so that a secret which begins with another is hidden whole.
+	slices.SortFunc(forms, func(a, b string) int { return cmp.Or(len(b)-len(a), strings.Compare(a, b)) })
+	forms = slices.Compact(forms)
+	pairs := make([]string, 0, 2*len(forms))
+	for _, form := range forms {
+		pairs = append(pairs, form, Mask)
+	}
+	return &Redactor{forms, strings.NewReplacer(pairs...)}
+}
+
+// String returns s with every secret masked.
+func (r *Redactor) String(s string) string {
+	if r == nil || !slices.ContainsFunc(r.forms, func(form string) bool { return strings.Contains(s, form) }) {
+		return s
+	}
+	return r.replacer.Replace(s)
+}
+
+// Bytes returns b with every secret masked, and leaves b itself as it is.
+func (r *Redactor) Bytes(b []byte) []byte {
+	if r == nil || len(b) == 0 {
+		return b
+	}
+	return []byte(r.String(string(b)))
+}
