@@ -1,0 +1,70 @@
+// Package query compiles and runs the jq programs and {{ jq }} templates of
+// channel files.
+//
+// A program sees the message and nothing else: it has no way to the
+// environment, to files or to the process. What it compiles to is safe for
+// concurrent use.
+package query
+
+import (
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/sluice-engine/sluice/devices"
+)
+
+// Limits bound one evaluation. A zero field stands for its default.
+type Limits struct {
+	// Time is the longest that one program may run on one message.
+	Time time.Duration
+	// Depth is the deepest nesting of JSON or XML, at most 10,000.
+	Depth int
+}
+
+// maxDepth is where encoding/json stops, whatever it is asked.
+const maxDepth = 10_000
+
+// DefaultLimits returns the limits that apply when none are set.
+func DefaultLimits() Limits { return Limits{Time: 5 * time.Second, Depth: 1000} }
+
+func (l Limits) withDefaults() Limits {
+	defaults := DefaultLimits()
+	if l.Time <= 0 {
+		l.Time = defaults.Time
+	}
+	if l.Depth <= 0 {
+		l.Depth = defaults.Depth
+	}
+	l.Depth = min(l.Depth, maxDepth)
+	return l
+}
+
+// Compile compiles a jq program.
+func Compile(source string, limits Limits) (devices.Expression, error) {
+	var s Source
+	s.Write(source)
+	return s.Expression(limits)
+}
+
+// CompileTemplate compiles text with {{ jq }} placeholders.
+func CompileTemplate(source string, limits Limits) (devices.Template, error) {
+	var s Source
+	s.Write(source)
+	return s.Template(limits)
+}
+
+// brief returns the text of an error or a panic, cut short: jq and the parsers
+// may quote a whole body.
+func brief(cause any) string {
+	const limit = 200
+	text := fmt.Sprint(cause)
+	if len(text) > limit {
+		text = text[:limit] + "…"
+	}
+	return strings.ToValidUTF8(text, "")
+}
+
+func permanent(format string, args ...any) error {
+	return devices.Permanent(fmt.Errorf(format, args...))
+}

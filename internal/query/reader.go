@@ -1,0 +1,170 @@
+package query
+
+import (
+	"bytes"
+	"encoding/base64"
+	"encoding/json"
+	"errors"
+	"io"
+	"strings"
+
+	"github.com/sluice-engine/sluice/devices"
+)
+
+const (
+	byteOrderMark = "\uFEFF"
+	whitespace    = " \t\r\n"
+)
+
+// The keys of a message's views. They hold the depth limit, on which a parse's
+// result depends.
+type (
+	jsonView int
+	xmlView  int
+	textView struct{}
+)
+
+// A reader turns the parts of a message into jq values.
+type reader struct {
+	depth int
+	// jsonKey is boxed once, which saves an allocation for each evaluation.
+	jsonKey any
+}
+
+func newReader(depth int) *reader { return &reader{depth, jsonView(depth)} }
+
+// input returns the parsed body if it is JSON, and else the body as a string.
+func (r *reader) input(m *devices.Message) (any, error) {
+	return m.View(r.jsonKey, func(body []byte) (any, error) {
+		value, err := parseJSON(bytes.TrimPrefix(body, []byte(byteOrderMark)), r.depth)
+		switch {
+		case errors.Is(err, errTooDeep):
+			return nil, permanent("the body's JSON is nested deeper than the limit of %d", r.depth)
+		case err != nil:
+			return string(body), nil
+		}
+		return value, nil
+	})
+}
+
+func isMessageVariable(name string) bool {
+	return name == "$body" || name == "$meta" || name == "$key" || name == "$id" || name == "$attempt"
+}
+
+// variable returns the value of a name for which isMessageVariable holds.
+func (r *reader) variable(name string, m *devices.Message) any {
+	switch name {
+	case "$body":
+		text, _ := m.View(textView{}, func(body []byte) (any, error) { return string(body), nil })
+		return text
+	case "$meta":
+		meta := make(map[string]any, len(m.Meta))
+		for key, entry := range m.Meta {
+			meta[key] = r.metaValue(entry)
+		}
+		return meta
+	case "$key":
+		return m.Key
+	case "$id":
+		return m.ID
+	}
+	return m.Attempt
+}
+
+// metaValue falls back to text for an entry that is not what its type says, so
+// that one odd entry does not fail programs that never look at it.
+func (r *reader) metaValue(entry devices.Value) any {
+	switch entry.Type {
+	case devices.TypeBinary:
+		return base64.StdEncoding.EncodeToString([]byte(entry.Data))
+	case devices.TypeNumber:
+		if number, ok := jsonNumber(entry.Data); ok {
+			return number
+		}
+	case devices.TypeJSON:
+		if value, err := parseJSON([]byte(entry.Data), r.depth); err == nil {
+			return value
+		}
+	}
+	return entry.Data
+}
+
+// jsonNumber respells what origins accept and JSON does not, such as +5, 007 or .5.
+func jsonNumber(digits string) (json.Number, bool) {
+	mantissa, exponent := digits, ""
+	if i := strings.IndexAny(digits, "eE"); i >= 0 {
+		mantissa, exponent = digits[:i], digits[i:]
+	}
+	if !strings.ContainsAny(mantissa, "0123456789") {
+		return "", false
+	}
+	whole, fraction, _ := strings.Cut(mantissa, ".")
+	sign := ""
+	if strings.HasPrefix(whole, "-") {
+		sign = "-"
+	}
+	if sign != "" || strings.HasPrefix(whole, "+") {
+		whole = whole[1:]
+	}
+	if whole = strings.TrimLeft(whole, "0"); whole == "" {
+		whole = "0"
+	}
+	if fraction != "" {
+		fraction = "." + fraction
+	}
+	number := sign + whole + fraction + exponent
+	return json.Number(number), strings.Trim(number, "0123456789+-.eE") == "" && json.Valid([]byte(number))
+}
+
+var (
+	errTooDeep  = errors.New("nested too deeply")
+	errTrailing = errors.New("text follows the JSON value")
+)
+
+// parseJSON keeps numbers as their digits.
+func parseJSON(text []byte, depth int) (any, error) {
+	// Cut at the bracket that passes the limit, JSON fails for want of its end,
+	// while other text that is rich in brackets fails sooner.
+	end := passesDepth(text, depth)
+	if end >= 0 {
+		text = text[:end]
+	}
+	decoder := json.NewDecoder(bytes.NewReader(text))
+	decoder.UseNumber()
+	var value any
+	err := decoder.Decode(&value)
+	switch {
+	case end >= 0 && errors.Is(err, io.ErrUnexpectedEOF):
+		return nil, errTooDeep
+	case err != nil:
+		return nil, err
+	case end >= 0 || len(bytes.TrimLeft(text[decoder.InputOffset():], whitespace)) > 0:
+		return nil, errTrailing
+	}
+	return value, nil
+}
+
+// passesDepth returns the offset of the first bracket that nests deeper than limit, or -1.
+func passesDepth(text []byte, limit int) int {
+	if bytes.Count(text, []byte("["))+bytes.Count(text, []byte("{")) <= limit {
+		return -1
+	}
+	depth, quoted := 0, false
+	for i := 0; i < len(text); i++ {
+		switch c := text[i]; {
+		case c == '"':
+			quoted = !quoted
+		case quoted:
+			if c == '\\' {
+				i++
+			}
+		case c == '[' || c == '{':
+			if depth++; depth > limit {
+				return i
+			}
+		case c == ']' || c == '}':
+			depth--
+		}
+	}
+	return -1
+}

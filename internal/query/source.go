@@ -1,0 +1,91 @@
+package query
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/sluice-engine/sluice/devices"
+)
+
+// A Source is a program or template that is put together from what its author
+// wrote and from values that were filled in. The zero Source is empty.
+type Source struct {
+	text []byte
+	// filled marks the bytes of text that came from WriteValue.
+	filled []bool
+}
+
+// Write appends the author's own text.
+func (s *Source) Write(text string) { s.add(text, false) }
+
+// WriteValue appends a value from elsewhere. It never opens or closes a
+// placeholder, and inside a jq string it stands for itself, whatever quotes
+// or backslashes it holds.
+func (s *Source) WriteValue(text string) { s.add(text, true) }
+
+func (s *Source) add(text string, filled bool) {
+	s.text = append(s.text, text...)
+	s.filled = append(s.filled, slices.Repeat([]bool{filled}, len(text))...)
+}
+
+// String returns all that was written.
+func (s *Source) String() string { return string(s.text) }
+
+// Expression compiles the source as a jq program.
+func (s *Source) Expression(limits Limits) (devices.Expression, error) {
+	program, _ := s.scanProgram(0, false)
+	e, err := compile(program, limits)
+	if err != nil {
+		return nil, err
+	}
+	return e, nil
+}
+
+// wrote reports whether the author's own text has mark at offset i.
+func (s *Source) wrote(i int, mark string) bool {
+	end := i + len(mark)
+	return end <= len(s.text) && string(s.text[i:end]) == mark && !slices.Contains(s.filled[i:end], true)
+}
+
+// scanProgram returns the jq that starts at offset i, and the offset at which
+// it ends. In a placeholder that is the first }} outside of jq's own strings
+// and brackets; otherwise, or if there is none, it is the end of the text.
+func (s *Source) scanProgram(i int, placeholder bool) (program string, end int) {
+	var (
+		out     strings.Builder
+		open    []byte // the strings and brackets that enclose i, innermost last
+		comment bool
+	)
+	inside := func(c byte) bool { return len(open) > 0 && open[len(open)-1] == c }
+	for ; i < len(s.text); i++ {
+		c := s.text[i]
+		switch {
+		case s.filled[i]:
+			if inside('"') && (c == '"' || c == '\\') {
+				out.WriteByte('\\')
+			}
+		case inside('"'):
+			if c == '"' {
+				open = open[:len(open)-1]
+			} else if c == '\\' && i+1 < len(s.text) {
+				out.WriteByte(c)
+				i++
+				if c = s.text[i]; c == '(' {
+					open = append(open, c)
+				}
+			}
+		case placeholder && s.wrote(i, "}}") && !inside('{'):
+			return out.String(), i
+		case comment:
+			comment = c != '\n'
+		case c == '#':
+			comment = true
+		case c == '"' || c == '(' || c == '{':
+			open = append(open, c)
+		case c == ')' && inside('('), c == '}' && inside('{'):
+			open = open[:len(open)-1]
+		}
+		out.WriteByte(c)
+	}
+	return out.String(), len(s.text)
+}

@@ -1,0 +1,79 @@
+package query
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/sluice-engine/sluice/devices"
+)
+
+type template struct {
+	source string
+	// literals surround the placeholders, and so are one more.
+	literals     []string
+	placeholders []*expression
+}
+
+// Template compiles the source as text with {{ jq }} placeholders.
+func (s *Source) Template(limits Limits) (devices.Template, error) {
+	t := &template{source: s.String()}
+	start := 0
+	for i := 0; i < len(s.text); {
+		if !s.wrote(i, "{{") {
+			i++
+			continue
+		}
+		program, end := s.scanProgram(i+2, true)
+		if end == len(s.text) {
+			return nil, errors.New(`a {{ is never closed: end it with }}, or write {{ "{{" }} for the braces themselves`)
+		}
+		e, err := compile(strings.TrimSpace(program), limits)
+		if err != nil {
+			return nil, fmt.Errorf("in placeholder %d: %w", len(t.placeholders)+1, err)
+		}
+		t.literals = append(t.literals, t.source[start:i])
+		t.placeholders = append(t.placeholders, e)
+		i = end + 2
+		start = i
+	}
+	t.literals = append(t.literals, t.source[start:])
+	return t, nil
+}
+
+func (t *template) Render(ctx context.Context, m *devices.Message, escape devices.Escape) (string, error) {
+	if len(t.placeholders) == 0 {
+		return t.source, nil
+	}
+	var out strings.Builder
+	out.Grow(len(t.source))
+	for i, e := range t.placeholders {
+		out.WriteString(t.literals[i])
+		text, err := fill(ctx, e, m, out.String(), escape)
+		if err != nil {
+			return "", fmt.Errorf("{{ %s }}: %w", e.source, err)
+		}
+		out.WriteString(text)
+	}
+	out.WriteString(t.literals[len(t.placeholders)])
+	return out.String(), nil
+}
+
+func fill(ctx context.Context, e *expression, m *devices.Message, before string, escape devices.Escape) (string, error) {
+	value, ok, err := e.Value(ctx, m)
+	switch {
+	case err != nil:
+		return "", err
+	case !ok:
+		return "", permanent(`it gave null or nothing; if that is expected, add a default such as // ""`)
+	case escape == nil:
+		return value.Data, nil
+	}
+	text, err := escape(before, value.Data)
+	return text, devices.Permanent(err)
+}
+
+func (t *template) Literals() []string { return append([]string(nil), t.literals...) }
+
+func (t *template) String() string { return t.source }
