@@ -1,0 +1,233 @@
+//go:build unix
+
+package localpg
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"log/slog"
+	"net"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"time"
+)
+
+const (
+	dataName    = "data"
+	stagingName = "data.new"
+	pidName     = "postmaster.pid"
+)
+
+// A cluster is an owned folder together with the programs that can open it.
+type cluster struct {
+	*folder
+	bin string
+	log *slog.Logger
+}
+
+func start(ctx context.Context, o Options) (*Server, error) {
+	return startFrom(ctx, o, systemSupply(ctx))
+}
+
+func startFrom(ctx context.Context, o Options, from supply) (_ *Server, err error) {
+	f, err := claim(ctx, o.Dir)
+	if err != nil {
+		return nil, err
+	}
+	defer func() {
+		if err != nil {
+			err = errors.Join(err, f.release())
+		}
+	}()
+	major, err := dataVersion(f.path(dataName))
+	if err != nil {
+		return nil, err
+	}
+	c := cluster{folder: f, log: o.Log}
+	if c.bin, err = from.find(ctx, f.account, major, o.Log); err != nil {
+		return nil, err
+	}
+	if err := c.outlastPrevious(ctx); err != nil {
+		return nil, err
+	}
+	if major == anyVersion {
+		if err := c.create(ctx); err != nil {
+			return nil, fmt.Errorf("create the cluster: %w", err)
+		}
+	}
+	return c.serve(ctx, o.Settings)
+}
+
+// dataVersion returns the major version that wrote data, or anyVersion if
+// there is no data yet.
+func dataVersion(data string) (int, error) {
+	if _, err := os.Lstat(data); errors.Is(err, fs.ErrNotExist) {
+		return anyVersion, nil
+	}
+	text, err := os.ReadFile(filepath.Join(data, "PG_VERSION"))
+	if err != nil {
+		return 0, fmt.Errorf("%s is not a whole PostgreSQL cluster: restore it, or move it away to start afresh: %w", data, err)
+	}
+	version := strings.TrimSpace(string(text))
+	major, err := strconv.Atoi(version)
+	if err != nil || major < oldestVersion {
+		return 0, fmt.Errorf("%s holds data of PostgreSQL %q, and Sluice needs %d or later: upgrade it with pg_upgrade", data, version, oldestVersion)
+	}
+	return major, nil
+}
+
+func (c cluster) command(program string, args ...string) *exec.Cmd {
+	cmd := c.account.command(filepath.Join(c.bin, program), args...)
+	cmd.ExtraFiles = []*os.File{c.home}
+	return cmd
+}
+
+// outlastPrevious returns once no child of an earlier owner is left.
+func (c cluster) outlastPrevious(ctx context.Context) error {
+	ctx, cancel := context.WithTimeoutCause(ctx, 2*time.Minute,
+		fmt.Errorf("an earlier server is still using %s: end its processes and try again", c.home.Name()))
+	defer cancel()
+	asked := false
+	err := poll(ctx, func() (bool, error) {
+		if free, err := tryLock(c.home); free || err != nil {
+			return free, err
+		}
+		// Only while the socket answers is the pid file sure to name the server.
+		if !asked && c.answers() {
+			c.log.Info("stopping a private PostgreSQL that has lost its owner", "folder", c.home.Name())
+			// This fails if the server has just gone by itself. The lock tells.
+			_, _ = run(ctx, c.command("pg_ctl", "stop", "--mode=fast", "--no-wait", "-D", filepath.Join(c.serverHome, dataName)))
+			asked = true
+		}
+		return false, nil
+	})
+	if err != nil {
+		return err
+	}
+	return c.removeStaleLocks()
+}
+
+func (c cluster) answers() bool {
+	conn, err := net.DialTimeout("unix", filepath.Join(c.socketDir, socketName), time.Second)
+	return err == nil && conn.Close() == nil
+}
+
+// removeStaleLocks removes the lock files of our last server, which is known to
+// be gone. PostgreSQL would refuse to start if another process had its id by
+// now, as is common in containers. A server started by hand keeps its files.
+func (c cluster) removeStaleLocks() error {
+	last, err := io.ReadAll(io.NewSectionReader(c.owner, 0, 32))
+	if err != nil {
+		return err
+	}
+	for _, path := range []string{c.path(dataName, pidName), filepath.Join(c.socketDir, socketName+".lock")} {
+		if pid, _ := readPIDFile(path); pid != "" && pid == string(last) {
+			if err := os.Remove(path); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// readPIDFile returns what a server has written of its process id and status.
+func readPIDFile(path string) (pid, status string) {
+	const statusLine = 7
+	text, _ := os.ReadFile(path) // a missing file says nothing, as an empty one does
+	lines := strings.Split(string(text), "\n")
+	if len(lines) > statusLine {
+		status = strings.TrimSpace(lines[statusLine])
+	}
+	return lines[0], status
+}
+
+// create builds the cluster under another name, so that an interrupted attempt
+// is never taken for data.
+func (c cluster) create(ctx context.Context) error {
+	c.log.Info("creating a private PostgreSQL", "folder", c.home.Name(), "programs", c.bin)
+	if err := os.RemoveAll(c.path(stagingName)); err != nil {
+		return err
+	}
+	_, err := run(ctx, c.command("initdb", "-D", filepath.Join(c.serverHome, stagingName), "--username=postgres",
+		"--auth-local=trust", "--auth-host=reject", "--encoding=UTF8", "--locale=C", "--no-instructions"))
+	if err != nil {
+		return err
+	}
+	if err := os.Rename(c.path(stagingName), c.path(dataName)); err != nil {
+		return err
+	}
+	// Were the rename lost in a power cut, the next start would discard real data.
+	return errors.Join(c.home.Sync(), syncDir(filepath.Dir(c.home.Name())))
+}
+
+func syncDir(path string) error {
+	dir, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	return errors.Join(dir.Sync(), dir.Close())
+}
+
+// serve starts the server and waits until it is ready. Crash recovery takes as
+// long as it takes, so only ctx limits the wait.
+func (c cluster) serve(ctx context.Context, settings []string) (*Server, error) {
+	sockets, err := c.makeSocketDir()
+	if err != nil {
+		return nil, err
+	}
+	args := []string{"-D", filepath.Join(c.serverHome, dataName)}
+	for _, setting := range settings {
+		args = append(args, "-c", setting)
+	}
+	// The last value of a setting wins, so these cannot be overridden.
+	args = append(args, "-c", "listen_addresses=", "-c", "unix_socket_permissions=0700", "-p", port, "-k", sockets)
+
+	output, err := openServerLog(c.home.Name() + ".log")
+	if err != nil {
+		return nil, err
+	}
+	defer output.file.Close()
+	cmd := c.command("postgres", args...)
+	cmd.Stdout, cmd.Stderr = output.file, output.file
+	p, err := spawn(cmd)
+	if err != nil {
+		return nil, err
+	}
+	if err := c.awaitReady(ctx, p, output); err != nil {
+		_ = p.stop() // err says more than its status would
+		return nil, err
+	}
+	c.log.Debug("the private PostgreSQL is ready", "folder", c.home.Name(), "programs", c.bin, "pid", p.Pid)
+	return &Server{URL: c.url(), done: p.done, stop: func() error {
+		err := p.stop()
+		if err != nil {
+			err = fmt.Errorf("the private PostgreSQL ended with %w: %s", err, output.lastWords())
+		}
+		return errors.Join(err, c.release())
+	}}, nil
+}
+
+func (c cluster) awaitReady(ctx context.Context, p *process, output serverLog) error {
+	ours := strconv.Itoa(p.Pid)
+	if err := c.owner.Truncate(0); err != nil {
+		return err
+	}
+	if _, err := c.owner.WriteAt([]byte(ours), 0); err != nil {
+		return err
+	}
+	return poll(ctx, func() (bool, error) {
+		select {
+		case <-p.done:
+			return false, fmt.Errorf("the server exited while starting: %s", output.lastWords())
+		default:
+			pid, status := readPIDFile(c.path(dataName, pidName))
+			return pid == ours && status == "ready", nil
+		}
+	})
+}

@@ -1,0 +1,91 @@
+package pgtest
+
+import (
+	"context"
+	"errors"
+	"os"
+	"testing"
+	"time"
+
+	"github.com/sluice-engine/sluice/internal/localpg"
+)
+
+// A Server is a PostgreSQL that a test can take away and bring back.
+type Server struct {
+	// URL names an empty UTF-8 database, and is the same after a restart.
+	URL string
+
+	dir     string
+	running *localpg.Server
+}
+
+// Own starts a server for this test alone, and removes it when the test ends.
+// It does not need [Main].
+func Own(t testing.TB) *Server {
+	t.Helper()
+	s, err := newServer()
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() {
+		if err := s.remove(); err != nil {
+			t.Error(err)
+		}
+	})
+	return s
+}
+
+// Stop ends every connection and shuts the server down, if it is running.
+func (s *Server) Stop(t testing.TB) {
+	t.Helper()
+	if err := s.stop(); err != nil {
+		t.Fatal(err)
+	}
+}
+
+// Start brings a stopped server back on the same data.
+func (s *Server) Start(t testing.TB) {
+	t.Helper()
+	if err := s.start(); err != nil {
+		t.Fatal(err)
+	}
+}
+
+func newServer() (*Server, error) {
+	dir, err := os.MkdirTemp("", "sluice-pgtest-")
+	if err != nil {
+		return nil, err
+	}
+	s := &Server{dir: dir}
+	// Under root the server runs as another account, which has to pass through.
+	if err = os.Chmod(dir, 0o711); err == nil {
+		err = s.start()
+	}
+	if err != nil {
+		return nil, errors.Join(err, s.remove())
+	}
+	s.URL = s.running.URL
+	return s, nil
+}
+
+func (s *Server) start() (err error) {
+	if s.running != nil {
+		return errors.New("pgtest: the server is running already")
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), 5*time.Minute)
+	defer cancel()
+	// Parallel tests each bring a pool.
+	s.running, err = localpg.Start(ctx, localpg.Options{Dir: s.dir, Settings: []string{"max_connections=300"}})
+	return err
+}
+
+func (s *Server) stop() error {
+	if s.running == nil {
+		return nil
+	}
+	err := s.running.Close()
+	s.running = nil
+	return err
+}
+
+func (s *Server) remove() error { return errors.Join(s.stop(), os.RemoveAll(s.dir)) }
