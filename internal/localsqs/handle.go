@@ -27,9 +27,8 @@ func (q *queue) byHandle(handle string) (m *message, latest bool, f *fault) {
 
 type handleEntry struct {
 	entryID
-	ReceiptHandle string
-	// VisibilityTimeout is zero if left out, as some SDKs do with a zero.
-	VisibilityTimeout int
+	ReceiptHandle     string
+	VisibilityTimeout *int
 }
 
 type handleRequest struct {
@@ -79,12 +78,15 @@ func deleteByHandle(q *queue, e handleEntry) *fault {
 }
 
 func hideByHandle(q *queue, e handleEntry) *fault {
+	if e.VisibilityTimeout == nil {
+		return missing("VisibilityTimeout")
+	}
 	m, latest, f := q.byHandle(e.ReceiptHandle)
-	timeout := time.Duration(e.VisibilityTimeout) * time.Second
+	timeout := time.Duration(*e.VisibilityTimeout) * time.Second
 	switch {
 	case f != nil:
 		return f
-	case e.VisibilityTimeout < 0 || e.VisibilityTimeout > maxVisibilitySeconds:
+	case *e.VisibilityTimeout < 0 || *e.VisibilityTimeout > maxVisibilitySeconds:
 		return invalidf("VisibilityTimeout is 0 to %d.", maxVisibilitySeconds)
 	case !latest:
 		return invalidf("The receipt handle has expired, or its message is gone.")

@@ -1,0 +1,136 @@
+package sqs
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"strings"
+
+	"github.com/aws/smithy-go"
+	smithyhttp "github.com/aws/smithy-go/transport/http"
+)
+
+// A class says how to respond to a fault.
+type class int
+
+const (
+	// passing faults mend by themselves: the network, throttling, SQS's own errors.
+	passing class = iota
+	// misconfigured, denied and unauthenticated faults wait for an operator.
+	// They are no fault of a message's, so they cost it no attempt.
+	misconfigured
+	denied
+	unauthenticated
+	// badMessage means that this one message can never be sent.
+	badMessage
+	// lostLease means that a receipt handle is no longer good, and that its
+	// message will be delivered again.
+	lostLease
+)
+
+// A fault is a failed call or batch entry. Its text holds nothing that differs
+// from one try to the next, such as a request id, so a lasting fault is logged once.
+type fault struct {
+	class  class
+	action action
+	// queue is the queue's name and, once known, its endpoint or region.
+	queue string
+	// code is SQS's name for the error. It is empty if SQS did not answer.
+	code string
+	text string
+}
+
+func (f *fault) Error() string { return "SQS queue " + f.queue + ": " + f.text }
+
+func hasClass(err error, c class) bool {
+	f, ok := errors.AsType[*fault](err)
+	return ok && f.class == c
+}
+
+// A credentialsError is a failure to get credentials, before any call.
+type credentialsError struct{ error }
+
+// explain makes a fault, still without its queue, of an error from the SDK.
+func explain(a action, err error) *fault {
+	if credentials, ok := errors.AsType[credentialsError](err); ok {
+		return &fault{class: unauthenticated, action: a, text: fmt.Sprintf(
+			"no AWS credentials could be had (%s); set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or AWS_PROFILE, or give the machine a role",
+			rootCause(credentials.error))}
+	}
+	status := 0
+	if response, ok := errors.AsType[*smithyhttp.ResponseError](err); ok {
+		status = response.HTTPStatusCode()
+	}
+	if api, ok := errors.AsType[smithy.APIError](err); ok {
+		return refusal(a, api.ErrorCode(), api.ErrorMessage(), status >= 500 || status == http.StatusTooManyRequests)
+	}
+	f := &fault{class: passing, action: a}
+	switch {
+	case errors.Is(err, context.DeadlineExceeded):
+		f.text = fmt.Sprintf("%s got no answer in time; if this lasts, check the network and the endpoint", a)
+	case errors.Is(err, context.Canceled):
+		f.text = fmt.Sprintf("%s was interrupted", a)
+	case status >= 300:
+		f.text = fmt.Sprintf("the answer was HTTP %d, and not from SQS; if this lasts, check the endpoint and any proxy", status)
+	default:
+		f.text = fmt.Sprintf("the call failed (%s); if this lasts, check the network and the endpoint", rootCause(err))
+	}
+	return f
+}
+
+// refusal classifies an error by its code, since the HTTP status misleads and
+// other servers send errors untyped. Most have a current and a legacy code.
+func refusal(a action, code, message string, serversFault bool) *fault {
+	code = strings.TrimPrefix(code, "AWS.SimpleQueueService.")
+	said := code
+	if message = strings.TrimRight(message, ". "); message != "" && message != code {
+		said += ": " + message
+	}
+	f := func(c class, format string, args ...any) *fault {
+		return &fault{class: c, action: a, code: code, text: fmt.Sprintf(format, args...)}
+	}
+	switch code {
+	case "QueueDoesNotExist", "NonExistentQueue":
+		return f(misconfigured, "it does not exist; create it, or correct the device's queue, region or endpoint")
+	case "AccessDenied", "AccessDeniedException":
+		return f(denied, "access is denied; allow %s on it for these credentials", a)
+	case "ExpiredToken", "ExpiredTokenException", "InvalidClientTokenId", "UnrecognizedClientException", "InvalidSecurity",
+		"SignatureDoesNotMatch", "InvalidSignatureException", "IncompleteSignature", "MissingAuthenticationToken", "RequestExpired":
+		return f(unauthenticated, "the AWS credentials were refused (%s); renew or correct them, and check the clock", code)
+	case "RequestThrottled", "Throttling", "ThrottlingException", "KmsThrottled", "KMS.ThrottlingException", "OverLimit":
+		return f(passing, "a rate or size limit is reached (%s); if this lasts, slow down or raise the quota", code)
+	case "ReceiptHandleIsInvalid", "MessageNotInflight", "InvalidIdFormat":
+		return f(lostLease, "a message's visibility time-out ran out (%s), so it will be delivered again", code)
+	case "InvalidMessageContents", "InvalidParameterValue":
+		switch a {
+		case actionSend:
+			return f(badMessage, "the message was refused (%s); correct it and send it again", said)
+		case actionDelete, actionHide:
+			return f(lostLease, "a message's visibility time-out ran out (%s), so it will be delivered again", code)
+		}
+	}
+	switch {
+	case strings.HasPrefix(strings.ToLower(code), "kms"):
+		return f(misconfigured, "its KMS key cannot be used (%s); check that the key is enabled, and that these credentials have kms:Decrypt and, to send, kms:GenerateDataKey", code)
+	case serversFault:
+		return f(passing, "the service failed (%s); if this lasts, check its status", code)
+	}
+	return f(misconfigured, "%s was refused (%s); check the device's queue, region and endpoint", a, said)
+}
+
+// rootCause returns the innermost error's text, which has no port number or
+// request id in it.
+func rootCause(err error) string {
+	for {
+		if dns, ok := errors.AsType[*net.DNSError](err); ok {
+			return dns.Name + ": " + dns.Err
+		}
+		inner := errors.Unwrap(err)
+		if inner == nil {
+			return err.Error()
+		}
+		err = inner
+	}
+}

@@ -1,0 +1,77 @@
+package sqs
+
+import (
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/service/sqs/types"
+
+	"github.com/sluice-engine/sluice/devices"
+)
+
+// toMessage makes a channel's message of one that was received.
+func toMessage(in types.Message, fifo bool) *devices.Message {
+	m := devices.NewMessage([]byte(aws.ToString(in.Body)))
+	m.SourceID = aws.ToString(in.MessageId)
+	if fifo {
+		m.Key = groupID(in)
+	}
+	m.Meta = make(devices.Metadata, len(in.MessageAttributes)+6)
+	fact := func(name string, value devices.Value) {
+		if value.Data != "" {
+			m.Meta[name] = value
+		}
+	}
+	fact("sqs_message_id", devices.Text(m.SourceID))
+	fact("sqs_group_id", devices.Text(groupID(in)))
+	fact("sqs_dedup_id", devices.Text(in.Attributes["MessageDeduplicationId"]))
+	fact("sqs_sequence_number", devices.Number(in.Attributes["SequenceNumber"]))
+	fact("sqs_receive_count", devices.Number(in.Attributes["ApproximateReceiveCount"]))
+	if ms, err := strconv.ParseInt(in.Attributes["SentTimestamp"], 10, 64); err == nil {
+		fact("sqs_sent_at", devices.Text(time.UnixMilli(ms).UTC().Format("2006-01-02T15:04:05.000Z")))
+	}
+	// The sender's attributes go last, so that they win over ours.
+	for name, a := range in.MessageAttributes {
+		m.Meta[name] = toValue(a)
+	}
+	return m
+}
+
+func groupID(m types.Message) string { return m.Attributes["MessageGroupId"] }
+
+// receiveCount returns how often m has been received, or zero if SQS did not say.
+func receiveCount(m types.Message) int {
+	n, _ := strconv.Atoi(m.Attributes["ApproximateReceiveCount"])
+	return n
+}
+
+func toValue(a types.MessageAttributeValue) devices.Value {
+	base, label, _ := strings.Cut(aws.ToString(a.DataType), ".")
+	value := devices.Text(aws.ToString(a.StringValue))
+	switch base {
+	case "Binary":
+		value = devices.Binary(a.BinaryValue)
+	case "Number":
+		value.Type = devices.TypeNumber
+	}
+	value.Label = label
+	return value
+}
+
+// toAttribute is the reverse of toValue. JSON goes as a string.
+func toAttribute(v devices.Value) types.MessageAttributeValue {
+	a, dataType := types.MessageAttributeValue{StringValue: &v.Data}, "String"
+	switch v.Type {
+	case devices.TypeBinary:
+		a, dataType = types.MessageAttributeValue{BinaryValue: []byte(v.Data)}, "Binary"
+	case devices.TypeNumber:
+		dataType = "Number"
+	}
+	if v.Label != "" {
+		dataType += "." + v.Label
+	}
+	a.DataType = &dataType
+	return a
+}

@@ -1,0 +1,136 @@
+package sqs
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"net/url"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/sluice-engine/sluice/devices"
+)
+
+// fallbackRegion signs requests to servers other than AWS, which ignore it.
+const fallbackRegion = "us-east-1"
+
+var (
+	queueNamePattern = regexp.MustCompile(`^([\w-]{1,80}|[\w-]{1,75}\.fifo)$`)
+	regionPattern    = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9-]{0,62}$`)
+	// The region follows "sqs" in a host name, or precedes "queue" in an old one.
+	hostRegionPattern = regexp.MustCompile(`(?:^|\.)sqs(?:-fips)?\.([a-z]+(?:-[a-z]+)+-\d+)\.|^([a-z]+(?:-[a-z]+)+-\d+)\.queue\.`)
+)
+
+// Target holds the settings that all SQS devices share: which queue, and where.
+type Target struct {
+	Queue    string `yaml:"queue" required:"true" doc:"The queue's name or URL. A URL needs no permission to look it up."`
+	Endpoint string `yaml:"endpoint" doc:"The URL of a server to use in place of AWS, such as http://127.0.0.1:9324."`
+	Region   string `yaml:"region" doc:"The AWS region. By default it is the one in the queue's URL, or else follows the AWS SDK's rules."`
+}
+
+// url returns the queue's URL, or nil if the queue is not given by one.
+func (t Target) url() *url.URL { return parseHTTP(t.Queue) }
+
+func (t Target) name() string {
+	if u := t.url(); u != nil {
+		return u.Path[strings.LastIndexByte(u.Path, '/')+1:]
+	}
+	return t.Queue
+}
+
+func (t Target) fifo() bool { return strings.HasSuffix(t.name(), ".fifo") }
+
+// urlRegion returns the region that the queue's URL names, if any.
+func (t Target) urlRegion() string {
+	u := t.url()
+	if u == nil {
+		return ""
+	}
+	host := strings.ToLower(u.Hostname())
+	if host == "queue.amazonaws.com" {
+		return "us-east-1"
+	}
+	if match := hostRegionPattern.FindStringSubmatch(host); match != nil {
+		return cmp.Or(match[1], match[2])
+	}
+	return ""
+}
+
+// route returns where requests go, given what the SDK's own rules found. An
+// empty endpoint means AWS's public one for the region. The SDK ignores a queue
+// URL's host, so whatever the host says has to be applied here.
+func (t Target) route(sdkEndpoint, sdkRegion string) (endpoint, region string, err error) {
+	endpoint = t.Endpoint
+	if u := t.url(); endpoint == "" && u != nil && !isPublicAWS(u.Hostname()) {
+		endpoint = u.Scheme + "://" + u.Host
+	}
+	endpoint = cmp.Or(endpoint, sdkEndpoint)
+	region = cmp.Or(t.Region, t.urlRegion(), sdkRegion)
+	if region == "" && endpoint == "" {
+		return "", "", errors.New("no AWS region is set; set region or AWS_REGION, or give the queue by its URL")
+	}
+	return endpoint, cmp.Or(region, fallbackRegion), nil
+}
+
+// isPublicAWS reports whether host is one that the SDK finds from the region
+// alone. A VPC or FIPS endpoint is not: whoever names one means it.
+func isPublicAWS(host string) bool {
+	host = strings.ToLower(host)
+	if strings.Contains(host, ".vpce.") || strings.HasPrefix(host, "sqs-fips.") {
+		return false
+	}
+	return slices.ContainsFunc([]string{".amazonaws.com", ".amazonaws.com.cn", ".amazonaws.eu"}, func(suffix string) bool {
+		return strings.HasSuffix(host, suffix)
+	})
+}
+
+// parseHTTP returns s as a plain HTTP or HTTPS URL, or nil.
+func parseHTTP(s string) *url.URL {
+	u, err := url.Parse(s)
+	if err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Hostname() == "" ||
+		u.User != nil || u.RawQuery != "" || u.Fragment != "" {
+		return nil
+	}
+	return u
+}
+
+// problems gathers the mistakes in a device's settings.
+type problems []devices.Problem
+
+func (p *problems) add(key, format string, args ...any) {
+	*p = append(*p, devices.Problem{Key: []string{key}, Text: fmt.Sprintf(format, args...)})
+}
+
+// checkSeconds adds a problem unless d is whole seconds, SQS's only unit, from low to high.
+func (p *problems) checkSeconds(key string, d, low, high time.Duration) {
+	if d < low || d > high || d%time.Second != 0 {
+		p.add(key, "%s must be whole seconds from %ds to %ds", key, seconds(low), seconds(high))
+	}
+}
+
+func seconds(d time.Duration) int32 { return int32(d / time.Second) }
+
+func (t Target) problems() problems {
+	var p problems
+	switch {
+	case strings.HasPrefix(t.Queue, "arn:"):
+		p.add("queue", "queue is an ARN; give the queue's name or URL")
+	case strings.Contains(t.Queue, "/") && (t.url() == nil || !queueNamePattern.MatchString(t.name())):
+		p.add("queue", "queue is not a queue's URL; write it like https://sqs.eu-west-1.amazonaws.com/123456789012/orders")
+	case !queueNamePattern.MatchString(t.name()):
+		p.add("queue", "a queue's name is 1 to 80 letters, digits, hyphens and underscores, and may end in .fifo")
+	}
+	if t.Endpoint != "" && parseHTTP(t.Endpoint) == nil {
+		p.add("endpoint", "endpoint must be an http or https URL with no user or query, such as http://127.0.0.1:9324")
+	}
+	switch inURL := t.urlRegion(); {
+	case t.Region == "":
+	case !regionPattern.MatchString(t.Region):
+		p.add("region", "region must be a name such as eu-west-1")
+	case inURL != "" && inURL != t.Region:
+		p.add("region", "region is %s, but the queue's URL is in %s; leave region out", t.Region, inURL)
+	}
+	return p
+}
