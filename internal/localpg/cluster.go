@@ -88,7 +88,8 @@ func (c cluster) command(program string, args ...string) *exec.Cmd {
 	return cmd
 }
 
-// outlastPrevious returns once no child of an earlier owner is left.
+// outlastPrevious waits until no child of an earlier owner is left, and takes
+// the lock that our own children inherit.
 func (c cluster) outlastPrevious(ctx context.Context) error {
 	ctx, cancel := context.WithTimeoutCause(ctx, 2*time.Minute,
 		fmt.Errorf("an earlier server is still using %s: end its processes and try again", c.home.Name()))
@@ -109,6 +110,9 @@ func (c cluster) outlastPrevious(ctx context.Context) error {
 	})
 	if err != nil {
 		return err
+	}
+	if c.answers() {
+		return fmt.Errorf("a server that Sluice did not start is using %s: stop it and try again", c.home.Name())
 	}
 	return c.removeStaleLocks()
 }
