@@ -1,0 +1,99 @@
+package config
+
+import (
+	"cmp"
+	"fmt"
+	"os"
+
+	"go.yaml.in/yaml/v4"
+
+	"github.com/sluice-engine/sluice/devices"
+	"github.com/sluice-engine/sluice/internal/query"
+	"github.com/sluice-engine/sluice/internal/redact"
+)
+
+// A Loader checks channel files. It touches no network, and reads no file but
+// those it is given and those that hold their secrets.
+type Loader struct {
+	// Kinds are the types of device that a file may name, besides the queue.
+	Kinds []devices.Kind
+	// Env looks up a variable. If it is nil, the process's environment is used.
+	Env func(name string) (string, bool)
+	// MaxFileSize caps a channel file, and a secret's file. 0 means 1MB.
+	MaxFileSize devices.Size
+	// Limits bound the channels' jq and templates.
+	Limits query.Limits
+}
+
+// Parse checks the contents of one file. It returns a channel or findings, never both.
+func (l Loader) Parse(file string, data []byte) (*Channel, Findings) {
+	d := l.newDecoder(file)
+	channel, _ := d.channel(data)
+	if findings := d.finish(); findings != nil {
+		return nil, findings
+	}
+	return channel, nil
+}
+
+// Decode checks the settings of one device alone, without name, type, retry or
+// timeout. It returns a config for kind.Open or findings, never both.
+func (l Loader) Decode(kind devices.Kind, settingsYAML string) (config any, findings Findings) {
+	d := l.newDecoder(kind.Type)
+	config = kind.NewConfig()
+	if root, ok := d.document([]byte(settingsYAML)); ok {
+		if root == nil {
+			root = &yaml.Node{Kind: yaml.MappingNode, Line: 1, Column: 1}
+		}
+		if d.expect(root, nil, yaml.MappingNode, "a mapping of settings") {
+			d.fill(root, d.entries(root), nil, config)
+		}
+	}
+	if findings := d.finish(); findings != nil {
+		return nil, findings
+	}
+	return config, nil
+}
+
+func (l Loader) maxFileSize() devices.Size { return cmp.Or(l.MaxFileSize, devices.MB) }
+
+// A decoder is the state of checking one file.
+type decoder struct {
+	Loader
+	file     string
+	findings Findings
+	secrets  secrets
+	// spoiled lists the current device's settings that could not be read, so
+	// that one mistake is not reported again as its consequences.
+	spoiled []path
+}
+
+func (l Loader) newDecoder(file string) *decoder {
+	if l.Env == nil {
+		l.Env = os.LookupEnv
+	}
+	return &decoder{Loader: l, file: file}
+}
+
+// report adds a finding at n, about the setting at p if p is not empty.
+func (d *decoder) report(n *yaml.Node, p path, format string, args ...any) {
+	message := fmt.Sprintf(format, args...)
+	if len(p) > 0 {
+		message = p.String() + ": " + message
+	}
+	d.findings = append(d.findings, Finding{d.file, n.Line, n.Column, message})
+}
+
+// spoil reports that the setting at p could not be read.
+func (d *decoder) spoil(n *yaml.Node, p path, format string, args ...any) {
+	d.spoiled = append(d.spoiled, p)
+	d.report(n, p, format, args...)
+}
+
+// finish returns the findings, redacted only now that every secret is known.
+func (d *decoder) finish() Findings {
+	redactor := redact.New(d.secrets...)
+	for i := range d.findings {
+		d.findings[i].Message = redactor.String(d.findings[i].Message)
+	}
+	return d.findings.sorted()
+}

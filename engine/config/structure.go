@@ -1,0 +1,175 @@
+package config
+
+import (
+	"reflect"
+	"slices"
+	"strings"
+
+	"go.yaml.in/yaml/v4"
+
+	"github.com/sluice-engine/sluice/devices"
+	"github.com/sluice-engine/sluice/internal/redact"
+)
+
+// channelHead is the top of a channel file.
+type channelHead struct {
+	Name        string  `yaml:"name" required:"true"`
+	Description string  `yaml:"description"`
+	Devices     []later `yaml:"devices" required:"true"`
+}
+
+func (h channelHead) Validate() []devices.Problem { return checkName(h.Name, "-_", "name") }
+
+// deviceHead is the keys that every device has.
+type deviceHead struct {
+	Name string `yaml:"name" required:"true"`
+	Type later  `yaml:"type" required:"true"`
+}
+
+func (h deviceHead) Validate() []devices.Problem { return checkName(h.Name, "-_", "name") }
+
+// later holds a value that is decoded apart from its mapping.
+type later struct{ node *yaml.Node }
+
+// A link is a device and where it stands in the file.
+type link struct {
+	Device
+	node *yaml.Node
+}
+
+// channel decodes a file as far as it can. nameNode is nil unless the channel has a name.
+func (d *decoder) channel(data []byte) (channel *Channel, nameNode *yaml.Node) {
+	root, ok := d.document(data)
+	if ok && root == nil {
+		d.findings = append(d.findings, fileFinding(d.file, "the file is empty; a channel has a name and a list of devices"))
+	}
+	if !ok || root == nil || !d.expect(root, nil, yaml.MappingNode, "a mapping with the channel's name and devices") {
+		return nil, nil
+	}
+	var head channelHead
+	d.fill(root, d.entries(root), nil, &head)
+	channel = &Channel{Name: head.Name, Description: head.Description, File: d.file}
+	var links []link
+	for _, item := range head.Devices {
+		device := d.device(item.node)
+		links, channel.Devices = append(links, link{device, item.node}), append(channel.Devices, device)
+	}
+	d.checkNames(links)
+	d.checkOrder(d.locate(root, path{"devices"}), links)
+	channel.Redactor = redact.New(d.secrets...)
+	if head.Name == "" {
+		return channel, nil
+	}
+	return channel, d.locate(root, path{"name"})
+}
+
+// device returns a device with no Type if that is unknown.
+func (d *decoder) device(n *yaml.Node) (device Device) {
+	d.spoiled = nil
+	if !d.expect(n, nil, yaml.MappingNode, "a device, with a name and a type") {
+		return device
+	}
+	var head deviceHead
+	entries, targets := d.entries(n), []any{&head}
+	device.Type, device.Kind = d.kindOf(entries)
+	switch {
+	case device.Type == "":
+		// Without a type there is no telling which other keys are right.
+		entries = slices.DeleteFunc(entries, func(e entry) bool {
+			_, nearest := suggest(e.key.Value, []string{"name", "type"})
+			return nearest == ""
+		})
+	case device.Type == QueueType:
+		device.Queue = new(DefaultQueue())
+		targets = append(targets, device.Queue)
+		entries = d.refusePolicy(entries, "a queue", device.Queue)
+	case device.Kind.Role == devices.RoleSource:
+		device.Config = device.Kind.NewConfig()
+		targets = append(targets, device.Config)
+		entries = d.refusePolicy(entries, "a source", device.Config)
+	default:
+		device.Config, device.Timeout = device.Kind.NewConfig(), DefaultTimeout
+		targets = append(targets, device.Config, &device.Policy)
+	}
+	d.fill(n, entries, nil, targets...)
+	device.Name = head.Name
+	return device
+}
+
+// kindOf looks up a device's type. It takes one in the wrong letter case after
+// reporting it, so that the device's settings are checked in the same run.
+func (d *decoder) kindOf(entries []entry) (string, devices.Kind) {
+	var name string
+	e, ok := find(entries, "type")
+	if !ok || !d.decode(e.value, setting{path: path{"type"}, value: reflect.ValueOf(&name).Elem(), required: true}) {
+		return "", devices.Kind{}
+	}
+	types := []string{QueueType}
+	for _, kind := range d.Kinds {
+		types = append(types, kind.Type)
+	}
+	if !slices.Contains(types, name) {
+		advice, nearest := suggest(name, slices.Sorted(slices.Values(types)))
+		d.report(e.value, nil, "unknown device type %s; %s", quoteKey(name), advice)
+		if !strings.EqualFold(name, nearest) {
+			return "", devices.Kind{}
+		}
+		name = nearest
+	}
+	if name == QueueType {
+		return name, devices.Kind{}
+	}
+	return name, d.Kinds[slices.Index(types, name)-1]
+}
+
+// refusePolicy reports and drops a Policy's keys, unless config has the same as its own.
+func (d *decoder) refusePolicy(entries []entry, what string, config any) []entry {
+	_, policy := settingsOf(nil, new(Policy))
+	_, own := settingsOf(nil, config)
+	return slices.DeleteFunc(entries, func(e entry) bool {
+		refused := slices.Contains(policy, e.key.Value) && !slices.Contains(own, e.key.Value)
+		if refused {
+			d.report(e.key, path{e.key.Value}, "%s does not take it; set it on the processor or destination that needs it", what)
+		}
+		return refused
+	})
+}
+
+func (d *decoder) checkNames(links []link) {
+	lines := map[string]int{}
+	for _, l := range links {
+		if line, taken := lines[l.Name]; taken {
+			d.report(l.node, path{"name"}, "%s is already the name of the device on line %d", quoteKey(l.Name), line)
+		} else if l.Name != "" {
+			lines[l.Name] = l.node.Line
+		}
+	}
+}
+
+// checkOrder says nothing that a device of unknown type could put right.
+func (d *decoder) checkOrder(list *yaml.Node, links []link) {
+	hasQueue := slices.ContainsFunc(links, func(l link) bool { return l.Queue != nil || l.Type == "" })
+	if !hasQueue && len(links) > 0 {
+		d.report(list, nil, "a channel needs a queue; add a device with type: queue after the source")
+	}
+	queued, maybeQueued := false, false
+	for i, l := range links {
+		switch role := l.Kind.Role; {
+		case l.Type == "":
+			maybeQueued = true
+		case l.Queue != nil:
+			if queued {
+				d.report(l.node, nil, "a channel has one queue, and this is a second")
+			}
+			queued = true
+		case role == devices.RoleSource:
+			if i > 0 {
+				d.report(l.node, nil, "%s is a source; a channel has at most one, and it stands first", l.Type)
+			}
+		case i == 0:
+			d.report(l.node, nil, "a channel begins with a source or a queue, and %s is neither", l.Type)
+		case role == devices.RoleDestination && hasQueue && !queued && !maybeQueued:
+			d.report(l.node, nil, "%s sends, so it must stand after the queue", l.Type)
+		}
+	}
+}

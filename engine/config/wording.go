@@ -1,0 +1,98 @@
+package config
+
+import (
+	"slices"
+	"strconv"
+	"strings"
+	"unicode"
+)
+
+// A path leads to a setting from its device, by keys and list positions.
+type path []string
+
+func (p path) with(steps ...string) path { return slices.Concat(p, steps) }
+
+// overlaps reports whether one path is the other, or lies under it.
+func (p path) overlaps(other path) bool {
+	n := min(len(p), len(other))
+	return slices.Equal(p[:n], other[:n])
+}
+
+// String returns a path such as routes[0].when.
+func (p path) String() string {
+	var out strings.Builder
+	for i, step := range p {
+		if _, err := strconv.Atoi(step); err == nil {
+			out.WriteString("[" + step + "]")
+			continue
+		}
+		if i > 0 {
+			out.WriteByte('.')
+		}
+		out.WriteString(showKey(step))
+	}
+	return out.String()
+}
+
+// showKey cuts a key at a colon or equals sign, since what follows is a value,
+// perhaps a password, that lacked its space. It also keeps a finding to a line.
+func showKey(key string) string {
+	length := 0
+	for i, r := range key {
+		if length++; length > maxNameLength || r == ':' || r == '=' || !unicode.IsPrint(r) {
+			return key[:i] + "…"
+		}
+	}
+	return key
+}
+
+func quoteKey(key string) string { return `"` + showKey(key) + `"` }
+
+// suggest says what to write instead of word: the nearest of the valid words,
+// which it also returns, or else all of them.
+func suggest(word string, valid []string) (advice, nearest string) {
+	best := max(1, min(len(word), 9)/3) + 1
+	for _, candidate := range valid {
+		if strings.EqualFold(word, candidate) {
+			return "it is spelled " + strconv.Quote(candidate), candidate
+		}
+		if len(word) > 2*maxNameLength {
+			continue
+		}
+		if distance := editDistance(strings.ToLower(word), strings.ToLower(candidate)); distance < best {
+			best, nearest = distance, candidate
+		}
+	}
+	switch {
+	case nearest != "":
+		return "did you mean " + strconv.Quote(nearest) + "?", nearest
+	case len(valid) == 0:
+		return "there are none to set", ""
+	case len(valid) == 1:
+		return "the only one is " + valid[0], ""
+	}
+	return "use " + strings.Join(valid[:len(valid)-1], ", ") + " or " + valid[len(valid)-1], ""
+}
+
+// editDistance counts the insertions, deletions, changes and swaps of
+// neighbours that turn a into b.
+func editDistance(a, b string) int {
+	cost := make([][]int, len(a)+1)
+	for i := range cost {
+		cost[i] = make([]int, len(b)+1)
+		for j := range cost[i] {
+			switch {
+			case i == 0 || j == 0:
+				cost[i][j] = i + j
+			case a[i-1] == b[j-1]:
+				cost[i][j] = cost[i-1][j-1]
+			default:
+				cost[i][j] = 1 + min(cost[i-1][j], cost[i][j-1], cost[i-1][j-1])
+				if i > 1 && j > 1 && a[i-1] == b[j-2] && a[i-2] == b[j-1] {
+					cost[i][j] = min(cost[i][j], 1+cost[i-2][j-2])
+				}
+			}
+		}
+	}
+	return cost[len(a)][len(b)]
+}
