@@ -1,0 +1,77 @@
+package devicetest
+
+import (
+	"errors"
+	"fmt"
+	"reflect"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/sluice-engine/sluice/devices"
+)
+
+// CheckKind checks that a kind of any role describes itself fully, since the
+// reference, the schema and the findings are made from that description.
+func CheckKind(t testing.TB, kind devices.Kind) {
+	t.Helper()
+	if err := kindFaults(kind); err != nil {
+		t.Errorf("%s:\n%v", kind.Type, err)
+	}
+}
+
+func kindFaults(kind devices.Kind) error {
+	var faults []error
+	if !regexp.MustCompile(`^[a-z][a-z0-9]*(-[a-z0-9]+)*$`).MatchString(kind.Type) {
+		faults = append(faults, errors.New("the type must be lower-case words joined by hyphens"))
+	}
+	if !strings.HasSuffix(kind.Summary, ".") {
+		faults = append(faults, errors.New("the summary must be a sentence"))
+	}
+	if kind.NewConfig == nil || kind.Open == nil {
+		return errors.Join(append(faults, errors.New("the kind must come from SourceKind, ProcessorKind or DestinationKind"))...)
+	}
+	config := reflect.TypeOf(kind.NewConfig())
+	if config == nil || config.Kind() != reflect.Pointer || config.Elem().Kind() != reflect.Struct {
+		return errors.Join(append(faults, errors.New("the config must be a struct"))...)
+	}
+	taken := map[string]bool{"name": true, "type": true}
+	if kind.Role != devices.RoleSource {
+		taken["retry"], taken["timeout"] = true, true
+	}
+	return errors.Join(append(faults, fieldFaults(config, taken, map[reflect.Type]bool{})...)...)
+}
+
+// fieldFaults checks the fields of every struct within typ. taken holds the
+// keys that are in use at typ's level, and within the structs being walked.
+func fieldFaults(typ reflect.Type, taken map[string]bool, within map[reflect.Type]bool) []error {
+	for typ.Kind() == reflect.Pointer || typ.Kind() == reflect.Slice || typ.Kind() == reflect.Map {
+		typ = typ.Elem()
+	}
+	if typ.Kind() != reflect.Struct || within[typ] {
+		return nil
+	}
+	within[typ] = true
+	defer delete(within, typ)
+	var faults []error
+	for field := range typ.Fields() {
+		if field.Anonymous {
+			faults = append(faults, fieldFaults(field.Type, taken, within)...)
+			continue
+		} else if !field.IsExported() {
+			continue
+		}
+		key := field.Tag.Get("yaml")
+		if key == "" {
+			faults = append(faults, fmt.Errorf("%s has no yaml tag", field.Name))
+		} else if taken[key] {
+			faults = append(faults, fmt.Errorf("%s has the key %q, which is taken", field.Name, key))
+		}
+		taken[key] = true
+		if !strings.HasSuffix(field.Tag.Get("doc"), ".") {
+			faults = append(faults, fmt.Errorf("%s needs a sentence in its doc tag", field.Name))
+		}
+		faults = append(faults, fieldFaults(field.Type, map[string]bool{}, within)...)
+	}
+	return faults
+}
