@@ -1,0 +1,56 @@
+// Package filter is the device that keeps only the messages which meet a condition.
+package filter
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+
+	"github.com/sluice-engine/sluice/devices"
+)
+
+// Config is the settings of a filter.
+type Config struct {
+	Keep   devices.Expression `yaml:"keep" required:"true" doc:"A jq condition. A message passes if it is true."`
+	Reason devices.Template   `yaml:"reason" doc:"Why a message was not kept. By default it quotes the condition."`
+	As     string             `yaml:"as" enum:"filtered,errored" doc:"The state of a message that is not kept."`
+}
+
+// Describe implements [devices.Describer].
+func (c Config) Describe() string { return "keep " + c.Keep.String() }
+
+// Kind returns the filter kind.
+func Kind() devices.Kind {
+	return devices.ProcessorKind("filter", "Passes the messages that meet a condition, and stops the rest.",
+		Config{As: "filtered"},
+		func(c Config, _ devices.Env) (devices.Processor, error) { return filter{c}, nil })
+}
+
+type filter struct{ Config }
+
+func (f filter) Process(ctx context.Context, m *devices.Message) devices.Result {
+	keep, err := f.Keep.Test(ctx, m)
+	switch {
+	case err != nil:
+		return devices.Fail(err)
+	case keep:
+		return devices.Pass()
+	case f.As == "errored":
+		return devices.Fail(devices.Permanent(errors.New(f.reason(ctx, m))))
+	}
+	return devices.Filter(f.reason(ctx, m))
+}
+
+// reason never fails: the message's fate is decided, and a field that is
+// missing from the explanation must not turn it into an error.
+func (f filter) reason(ctx context.Context, m *devices.Message) string {
+	if f.Reason != nil {
+		text, err := f.Reason.Render(ctx, m, nil)
+		if err != nil {
+			m.Log(slog.LevelWarn, "the reason could not be written: "+err.Error())
+		} else if text != "" {
+			return text
+		}
+	}
+	return "does not meet " + f.Keep.String()
+}

@@ -1,0 +1,57 @@
+// Package log is the device that writes a line to a message's history.
+package log
+
+import (
+	"context"
+	"log/slog"
+
+	"github.com/sluice-engine/sluice/devices"
+)
+
+// Config is the settings of a log device.
+type Config struct {
+	Message devices.Template `yaml:"message" required:"true" doc:"The line to write."`
+	Level   string           `yaml:"level" enum:"debug,info,warn,error" doc:"The line's level. A line at error level fails the message."`
+	Server  bool             `yaml:"server" doc:"Writes the line to the server's log too."`
+}
+
+// Describe implements [devices.Describer].
+func (c Config) Describe() string { return c.Level + ": " + c.Message.String() }
+
+// Kind returns the log kind.
+func Kind() devices.Kind {
+	return devices.ProcessorKind("log", "Writes a line to a message's history, and to the server's log if asked.",
+		Config{Level: "info"}, open)
+}
+
+type logger struct {
+	line  devices.Template
+	level slog.Level
+	// server is nil unless the line goes there too.
+	server *slog.Logger
+}
+
+func open(c Config, env devices.Env) (devices.Processor, error) {
+	l := logger{line: c.Message}
+	if err := l.level.UnmarshalText([]byte(c.Level)); err != nil {
+		return nil, err
+	}
+	if c.Server {
+		l.server = env.Log
+	}
+	return l, nil
+}
+
+// Process passes at every level: it is the engine that fails a message for a
+// line at error level, whichever device wrote it.
+func (l logger) Process(ctx context.Context, m *devices.Message) devices.Result {
+	text, err := l.line.Render(ctx, m, nil)
+	if err != nil {
+		return devices.Fail(err)
+	}
+	m.Log(l.level, text)
+	if l.server != nil {
+		l.server.Log(ctx, l.level, text, "message_id", m.ID, "trace_id", m.TraceID)
+	}
+	return devices.Pass()
+}

@@ -1,0 +1,115 @@
+// Package transform is the device that rewrites a message's body and metadata.
+package transform
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/sluice-engine/sluice/devices"
+)
+
+// Config is the settings of a transform. Each of them reads the message as it
+// reached the device.
+type Config struct {
+	JQ       devices.Expression            `yaml:"jq" doc:"A jq program that gives the new body: a string as it is, anything else as JSON."`
+	Template devices.Template              `yaml:"template" doc:"The new body as text. The values of its placeholders are not escaped."`
+	Meta     map[string]devices.Expression `yaml:"meta" doc:"Metadata to set, each from a jq program. Null or nothing removes the entry."`
+}
+
+// Validate implements [devices.Validator].
+func (c Config) Validate() []devices.Problem {
+	var problems []devices.Problem
+	switch {
+	case c.JQ != nil && c.Template != nil:
+		problems = append(problems, devices.Problem{Key: []string{"template"}, Text: "jq and template both give the body: keep one of them"})
+	case c.JQ == nil && c.Template == nil && len(c.Meta) == 0:
+		problems = append(problems, devices.Problem{Text: "this transform changes nothing: set jq, template or meta"})
+	}
+	for _, name := range c.metaNames() {
+		if name == "" || c.Meta[name] == nil {
+			problems = append(problems, devices.Problem{Key: []string{"meta", name}, Text: "an entry of meta needs a name and a jq program"})
+		}
+	}
+	return problems
+}
+
+// Describe implements [devices.Describer].
+func (c Config) Describe() string {
+	var parts []string
+	switch {
+	case c.JQ != nil:
+		parts = append(parts, strings.Join(strings.Fields(c.JQ.String()), " "))
+	case c.Template != nil:
+		parts = append(parts, strings.Join(strings.Fields(c.Template.String()), " "))
+	}
+	if len(c.Meta) > 0 {
+		parts = append(parts, "set "+strings.Join(c.metaNames(), ", "))
+	}
+	return strings.Join(parts, "; ")
+}
+
+func (c Config) metaNames() []string { return slices.Sorted(maps.Keys(c.Meta)) }
+
+// Kind returns the transform kind.
+func Kind() devices.Kind {
+	return devices.ProcessorKind("transform", "Rewrites a message's body with jq or a template, and sets its metadata.",
+		Config{},
+		func(c Config, _ devices.Env) (devices.Processor, error) { return transform{c, c.metaNames()}, nil })
+}
+
+type transform struct {
+	Config
+	// names are sorted, so that the same message always fails for the same reason.
+	names []string
+}
+
+func (t transform) Process(ctx context.Context, m *devices.Message) devices.Result {
+	meta, err := t.metadata(ctx, m)
+	if err != nil {
+		return devices.Fail(err)
+	}
+	if t.JQ != nil || t.Template != nil {
+		body, err := t.body(ctx, m)
+		if err != nil {
+			return devices.Fail(err)
+		}
+		m.SetBody([]byte(body))
+	}
+	m.Meta = meta
+	return devices.Pass()
+}
+
+func (t transform) body(ctx context.Context, m *devices.Message) (string, error) {
+	if t.Template != nil {
+		return t.Template.Render(ctx, m, nil)
+	}
+	value, ok, err := t.JQ.Value(ctx, m)
+	if err == nil && !ok {
+		err = devices.Permanent(errors.New("jq gave null or nothing, which cannot be a body; to drop a message, use a filter"))
+	}
+	return value.Data, err
+}
+
+// metadata returns the message's new metadata, and leaves its map as it is.
+func (t transform) metadata(ctx context.Context, m *devices.Message) (devices.Metadata, error) {
+	if len(t.names) == 0 {
+		return m.Meta, nil
+	}
+	meta := make(devices.Metadata, len(m.Meta)+len(t.names))
+	maps.Copy(meta, m.Meta)
+	for _, name := range t.names {
+		switch value, ok, err := t.Meta[name].Value(ctx, m); {
+		case err != nil:
+			return nil, fmt.Errorf("meta %s: %w", name, err)
+		case ok:
+			meta[name] = value
+		default:
+			delete(meta, name)
+		}
+	}
+	return meta, nil
+}
