@@ -1,0 +1,88 @@
+package http
+
+import (
+	"errors"
+	"fmt"
+	"net/url"
+	"strconv"
+	"strings"
+
+	"github.com/sluice-engine/sluice/devices"
+)
+
+// sampleURL checks a URL template, and returns it with a letter for each
+// placeholder. Its scheme, user and host are those of every request.
+func sampleURL(t devices.Template) (*url.URL, error) {
+	literals := t.Literals()
+	if _, rest := splitOrigin(literals[0]); len(literals) > 1 && rest == "" {
+		return nil, errors.New("a placeholder cannot stand in the scheme or the host: write them out, up to a / or a ?")
+	}
+	u, err := parseURL(strings.Join(literals, "x"))
+	switch {
+	case err != nil:
+		return nil, err
+	case u.Scheme != "http" && u.Scheme != "https":
+		return nil, errors.New("the URL must begin with http:// or https://")
+	case u.Hostname() == "":
+		return nil, errors.New("the URL has no host")
+	}
+	if port, err := strconv.ParseUint(u.Port(), 10, 16); u.Port() != "" && (err != nil || port == 0) {
+		return nil, errors.New("the URL's port must be from 1 to 65535")
+	}
+	return u, nil
+}
+
+// splitOrigin cuts a URL where its host ends.
+func splitOrigin(text string) (origin, rest string) {
+	_, afterScheme, _ := strings.Cut(text, "://")
+	end := strings.IndexAny(afterScheme, "/?#")
+	if end < 0 {
+		return text, ""
+	}
+	rest = afterScheme[end:]
+	return text[:len(text)-len(rest)], rest
+}
+
+// parseURL first encodes what an author may write but a URL may not hold, such
+// as a space. On meeting one, net/url would encode the path anew from its
+// decoded form, and so turn a placeholder's %2F back into a slash.
+func parseURL(text string) (*url.URL, error) {
+	origin, rest := splitOrigin(text)
+	encoded := append(make([]byte, 0, len(text)), origin...)
+	for _, c := range []byte(rest) {
+		if c >= 0x80 || strings.IndexByte(" \"<>\\^`{|}", c) >= 0 {
+			encoded = fmt.Appendf(encoded, "%%%02X", c)
+		} else {
+			encoded = append(encoded, c)
+		}
+	}
+	u, err := url.Parse(string(encoded))
+	if err != nil {
+		// The parser's error quotes the text, and with it any password.
+		return nil, errors.New("this is not a valid URL: look for a line break, a bad host or port, a stray %, or a password that needs percent-encoding")
+	}
+	return u, nil
+}
+
+// escapeInURL keeps a value within the path segment, query value or fragment
+// that it lands in.
+func escapeInURL(before, value string) (string, error) {
+	switch {
+	case strings.ContainsAny(before, "?#"):
+		// Not every server reads + as a space.
+		return strings.ReplaceAll(url.QueryEscape(value), "+", "%20"), nil
+	case value == "." || value == "..":
+		return strings.Repeat("%2E", len(value)), nil
+	}
+	return url.PathEscape(value), nil
+}
+
+// withoutUser drops the user and the password from a URL, or from a template of one.
+func withoutUser(text string) string {
+	origin, rest := splitOrigin(text)
+	slashes, at := strings.Index(origin, "//"), strings.LastIndex(origin, "@")
+	if slashes < 0 || at < slashes {
+		return text
+	}
+	return origin[:slashes+2] + origin[at+1:] + rest
+}
