@@ -1,0 +1,26 @@
+// Package builtin is the one list of the kinds of device that Sluice comes with.
+package builtin
+
+import (
+	"github.com/sluice-engine/sluice/devices"
+	"github.com/sluice-engine/sluice/devices/file"
+	"github.com/sluice-engine/sluice/devices/filter"
+	"github.com/sluice-engine/sluice/devices/http"
+	"github.com/sluice-engine/sluice/devices/log"
+	"github.com/sluice-engine/sluice/devices/sqs"
+	"github.com/sluice-engine/sluice/devices/transform"
+)
+
+// Kinds returns the built-in kinds, in a slice that the caller owns. The queue
+// is not among them, since it is the engine's own.
+func Kinds() []devices.Kind {
+	return []devices.Kind{
+		sqs.ListenKind(),
+		filter.Kind(),
+		transform.Kind(),
+		log.Kind(),
+		http.SendKind(),
+		file.WriteKind(),
+		sqs.SendKind(),
+	}
+}
