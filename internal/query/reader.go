@@ -38,12 +38,12 @@ func (r *reader) input(m *devices.Message) (any, error) {
 	return m.View(r.jsonKey, func(body []byte) (any, error) {
 		value, err := parseJSON(bytes.TrimPrefix(body, []byte(byteOrderMark)), r.depth)
 		switch {
+		case err == nil:
+			return value, nil
 		case errors.Is(err, errTooDeep):
 			return nil, permanent("the body's JSON is nested deeper than the limit of %d", r.depth)
-		case err != nil:
-			return string(body), nil
 		}
-		return value, nil
+		return string(body), nil
 	})
 }
 

@@ -35,6 +35,10 @@ func compileXPath(path string) (*xpath.Expr, error) {
 	if err != nil {
 		return nil, fmt.Errorf("invalid XPath: %s", brief(err))
 	}
+	// The compiler stops quietly at a token that it cannot place, but not between parentheses.
+	if _, err := xpath.Compile("(" + path + ")"); err != nil {
+		return nil, errors.New("invalid XPath: something is left over at its end")
+	}
 	return compiled, nil
 }
 
