@@ -52,25 +52,25 @@ func settingsOf(p path, targets ...any) (settings []setting, keys []string) {
 // which share them out, and then validates each struct.
 func (d *decoder) fill(mapping *yaml.Node, entries []entry, p path, targets ...any) {
 	settings, keys := settingsOf(p, targets...)
-	given := make([]*yaml.Node, len(settings))
+	given := make([]bool, len(settings))
 	for _, e := range entries {
 		if i := slices.Index(keys, e.key.Value); i >= 0 {
-			given[i] = e.key
+			given[i] = true
 			d.decode(e.value, settings[i])
 			continue
 		}
 		advice, nearest := suggest(e.key.Value, keys)
 		d.report(e.key, p, "unknown key %s; %s", quoteKey(e.key.Value), advice)
 		if nearest != "" {
-			d.spoiled = append(d.spoiled, p.with(nearest))
+			d.spoiled.add(p.with(nearest))
 		}
 	}
 	for i, s := range settings {
-		if s.required && given[i] == nil && !d.isSpoiled(s.path) {
-			d.spoiled = append(d.spoiled, s.path)
+		if s.required && !given[i] && !d.spoiled.overlaps(s.path) {
+			d.spoiled.add(s.path)
 			d.report(mapping, p, "the key %q is required", keys[i])
 		}
-		if d.isSpoiled(s.path) {
+		if d.spoiled.overlaps(s.path) {
 			standIn(s.value)
 		}
 	}
@@ -78,8 +78,6 @@ func (d *decoder) fill(mapping *yaml.Node, entries []entry, p path, targets ...a
 		d.validate(mapping, p, target)
 	}
 }
-
-func (d *decoder) isSpoiled(p path) bool { return slices.ContainsFunc(d.spoiled, p.overlaps) }
 
 // validate runs even when some settings are spoiled, so that all findings come
 // at once, but drops what it then says about those and about the whole.
@@ -89,7 +87,7 @@ func (d *decoder) validate(mapping *yaml.Node, p path, target any) {
 		return
 	}
 	for _, problem := range validator.Validate() {
-		if at := p.with(problem.Key...); !d.isSpoiled(at) {
+		if at := p.with(problem.Key...); !d.spoiled.overlaps(at) {
 			d.report(d.locate(mapping, problem.Key), at, "%s", problem.Text)
 		}
 	}
@@ -202,6 +200,9 @@ func (d *decoder) expect(n *yaml.Node, p path, kind yaml.Kind, wanted string) bo
 		got = "a mapping"
 	case yaml.SequenceNode:
 		got = "a list"
+	}
+	if isNull(n) {
+		got = "nothing"
 	}
 	d.spoil(n, p, "expected %s, but found %s", wanted, got)
 	return false

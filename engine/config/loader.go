@@ -62,16 +62,18 @@ type decoder struct {
 	file     string
 	findings Findings
 	secrets  secrets
-	// spoiled lists the current device's settings that could not be read, so
+	// spoiled holds the current device's settings that could not be read, so
 	// that one mistake is not reported again as its consequences.
-	spoiled []path
+	spoiled pathSet
+	// keyed holds the entries of the mappings that find has looked in.
+	keyed map[*yaml.Node]map[string]entry
 }
 
 func (l Loader) newDecoder(file string) *decoder {
 	if l.Env == nil {
 		l.Env = os.LookupEnv
 	}
-	return &decoder{Loader: l, file: file}
+	return &decoder{Loader: l, file: file, keyed: map[*yaml.Node]map[string]entry{}}
 }
 
 // report adds a finding at n, about the setting at p if p is not empty.
@@ -85,7 +87,7 @@ func (d *decoder) report(n *yaml.Node, p path, format string, args ...any) {
 
 // spoil reports that the setting at p could not be read.
 func (d *decoder) spoil(n *yaml.Node, p path, format string, args ...any) {
-	d.spoiled = append(d.spoiled, p)
+	d.spoiled.add(p)
 	d.report(n, p, format, args...)
 }
 

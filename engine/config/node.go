@@ -105,13 +105,15 @@ func (d *decoder) merge(value *yaml.Node) (merged []entry) {
 	return merged
 }
 
-func find(entries []entry, key string) (entry, bool) {
-	for _, e := range entries {
-		if e.key.Value == key {
-			return e, true
+func (d *decoder) find(mapping *yaml.Node, key string) (entry, bool) {
+	if d.keyed[mapping] == nil {
+		d.keyed[mapping] = map[string]entry{}
+		for _, e := range d.entries(mapping) {
+			d.keyed[mapping][e.key.Value] = e
 		}
 	}
-	return entry{}, false
+	e, ok := d.keyed[mapping][key]
+	return e, ok
 }
 
 // locate returns the key or list item that p leads to from n, or the nearest
@@ -126,7 +128,7 @@ func (d *decoder) locate(n *yaml.Node, p path) *yaml.Node {
 		if n.Kind != yaml.MappingNode {
 			break
 		}
-		e, ok := find(d.entries(n), step)
+		e, ok := d.find(n, step)
 		if !ok {
 			break
 		}

@@ -85,7 +85,7 @@ func (d *decoder) set(s setting, filled text) (err error) {
 		return fmt.Errorf("%s is not a choice; %s", filled.shown(), advice)
 	}
 	if err := parseInto(s.value, value); err != nil {
-		return fmt.Errorf("%s is not %s; %w", filled.shown(), describe(s.value), err)
+		return fmt.Errorf("cannot use %s as %s; %w", filled.shown(), describe(s.value), err)
 	}
 	return nil
 }

@@ -170,8 +170,10 @@ func looksSecret(name, value string) bool {
 		words[i] = strings.ToLower(words[i])
 	}
 	// TOKEN_URL and X-Signature-Algorithm speak of a secret, and hold none.
-	if len(words) == 0 || among(words[len(words)-1], "url uri endpoint host port region queue file path dir name user "+
-		"username header type mode method scheme algorithm version enabled ttl timeout expires expiry length count") {
+	// PWD is the shell's working directory.
+	if len(words) == 0 || name == "PWD" || among(words[len(words)-1], "url uri endpoint host port region queue file path dir name user "+
+		"username header type mode method scheme algorithm version enabled ttl timeout expires expiry length count "+
+		"audience issuer scope domain prefix provider") {
 		return false
 	}
 	for i, word := range words {
@@ -180,9 +182,10 @@ func looksSecret(name, value string) bool {
 			previous = words[i-1]
 		}
 		switch {
-		case among(word, "auth authorization authentication cookie credential credentials jwt pass passphrase passwd pwd sig signature"),
+		case word == "auth" && (i == len(words)-1 || looksRandom(value)),
+			among(word, "authorization authentication cookie credential credentials jwt pass passphrase passwd pwd sig signature"),
 			slices.ContainsFunc([]string{"password", "secret", "token", "apikey"}, func(end string) bool { return strings.HasSuffix(word, end) }),
-			word == "key" && among(previous, "api access account app client encryption functions license licence master private shared signing subscription"):
+			word == "key" && among(previous, "api auth access account app client encryption functions license licence master private shared signing subscription"):
 			return true
 		case among(word, "key code session sessionid") && !among(previous, "idempotency routing partition ordering dedup cache sort public") && looksRandom(value):
 			return true

@@ -65,13 +65,13 @@ func (d *decoder) channel(data []byte) (channel *Channel, nameNode *yaml.Node) {
 
 // device returns a device with no Type if that is unknown.
 func (d *decoder) device(n *yaml.Node) (device Device) {
-	d.spoiled = nil
+	d.spoiled = pathSet{}
 	if !d.expect(n, nil, yaml.MappingNode, "a device, with a name and a type") {
 		return device
 	}
 	var head deviceHead
 	entries, targets := d.entries(n), []any{&head}
-	device.Type, device.Kind = d.kindOf(entries)
+	device.Type, device.Kind = d.kindOf(n)
 	switch {
 	case device.Type == "":
 		// Without a type there is no telling which other keys are right.
@@ -98,9 +98,9 @@ func (d *decoder) device(n *yaml.Node) (device Device) {
 
 // kindOf looks up a device's type. It takes one in the wrong letter case after
 // reporting it, so that the device's settings are checked in the same run.
-func (d *decoder) kindOf(entries []entry) (string, devices.Kind) {
+func (d *decoder) kindOf(device *yaml.Node) (string, devices.Kind) {
 	var name string
-	e, ok := find(entries, "type")
+	e, ok := d.find(device, "type")
 	if !ok || !d.decode(e.value, setting{path: path{"type"}, value: reflect.ValueOf(&name).Elem(), required: true}) {
 		return "", devices.Kind{}
 	}
@@ -164,12 +164,12 @@ func (d *decoder) checkOrder(list *yaml.Node, links []link) {
 			queued = true
 		case role == devices.RoleSource:
 			if i > 0 {
-				d.report(l.node, nil, "%s is a source; a channel has at most one, and it stands first", l.Type)
+				d.report(l.node, nil, "%q is a source; a channel has at most one, and it stands first", l.Type)
 			}
 		case i == 0:
-			d.report(l.node, nil, "a channel begins with a source or a queue, and %s is neither", l.Type)
+			d.report(l.node, nil, "a channel begins with a source or a queue, and %q is neither", l.Type)
 		case role == devices.RoleDestination && hasQueue && !queued && !maybeQueued:
-			d.report(l.node, nil, "%s sends, so it must stand after the queue", l.Type)
+			d.report(l.node, nil, "%q is a destination, so it must stand after the queue", l.Type)
 		}
 	}
 }

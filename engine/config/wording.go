@@ -1,38 +1,10 @@
 package config
 
 import (
-	"slices"
 	"strconv"
 	"strings"
 	"unicode"
 )
-
-// A path leads to a setting from its device, by keys and list positions.
-type path []string
-
-func (p path) with(steps ...string) path { return slices.Concat(p, steps) }
-
-// overlaps reports whether one path is the other, or lies under it.
-func (p path) overlaps(other path) bool {
-	n := min(len(p), len(other))
-	return slices.Equal(p[:n], other[:n])
-}
-
-// String returns a path such as routes[0].when.
-func (p path) String() string {
-	var out strings.Builder
-	for i, step := range p {
-		if _, err := strconv.Atoi(step); err == nil {
-			out.WriteString("[" + step + "]")
-			continue
-		}
-		if i > 0 {
-			out.WriteByte('.')
-		}
-		out.WriteString(showKey(step))
-	}
-	return out.String()
-}
 
 // showKey cuts a key at a colon or equals sign, since what follows is a value,
 // perhaps a password, that lacked its space. It also keeps a finding to a line.
@@ -51,7 +23,7 @@ func quoteKey(key string) string { return `"` + showKey(key) + `"` }
 // suggest says what to write instead of word: the nearest of the valid words,
 // which it also returns, or else all of them.
 func suggest(word string, valid []string) (advice, nearest string) {
-	best := max(1, min(len(word), 9)/3) + 1
+	best := min(max(1, (len(word)+1)/3), 3) + 1
 	for _, candidate := range valid {
 		if strings.EqualFold(word, candidate) {
 			return "it is spelled " + strconv.Quote(candidate), candidate
