@@ -52,12 +52,17 @@ func hasClass(err error, c class) bool {
 // A credentialsError is a failure to get credentials, before any call.
 type credentialsError struct{ error }
 
+func (e credentialsError) Unwrap() error { return e.error }
+
 // explain makes a fault, still without its queue, of an error from the SDK.
 func explain(a action, err error) *fault {
+	if errors.Is(err, context.Canceled) {
+		return &fault{class: passing, action: a, text: string(a) + " was interrupted"}
+	}
 	if credentials, ok := errors.AsType[credentialsError](err); ok {
 		return &fault{class: unauthenticated, action: a, text: fmt.Sprintf(
 			"no AWS credentials could be had (%s); set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or AWS_PROFILE, or give the machine a role",
-			rootCause(credentials.error))}
+			rootCause(credentials))}
 	}
 	status := 0
 	if response, ok := errors.AsType[*smithyhttp.ResponseError](err); ok {
@@ -70,8 +75,6 @@ func explain(a action, err error) *fault {
 	switch {
 	case errors.Is(err, context.DeadlineExceeded):
 		f.text = fmt.Sprintf("%s got no answer in time; if this lasts, check the network and the endpoint", a)
-	case errors.Is(err, context.Canceled):
-		f.text = fmt.Sprintf("%s was interrupted", a)
 	case status >= 300:
 		f.text = fmt.Sprintf("the answer was HTTP %d, and not from SQS; if this lasts, check the endpoint and any proxy", status)
 	default:
@@ -123,10 +126,10 @@ func refusal(a action, code, message string, serversFault bool) *fault {
 // rootCause returns the innermost error's text, which has no port number or
 // request id in it.
 func rootCause(err error) string {
+	if dns, ok := errors.AsType[*net.DNSError](err); ok {
+		return dns.Name + ": " + dns.Err
+	}
 	for {
-		if dns, ok := errors.AsType[*net.DNSError](err); ok {
-			return dns.Name + ": " + dns.Err
-		}
 		inner := errors.Unwrap(err)
 		if inner == nil {
 			return err.Error()
