@@ -1,0 +1,64 @@
+package web
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"embed"
+	"fmt"
+	"io/fs"
+	"net/http"
+	"time"
+
+	"github.com/go-chi/chi/v5"
+)
+
+//go:embed static templates
+var files embed.FS
+
+// assets are the static files, by name.
+type assets map[string]asset
+
+type asset struct {
+	content []byte
+	version string
+}
+
+func loadAssets() assets {
+	all := assets{}
+	for _, entry := range embedded(fs.ReadDir(files, "static")) {
+		content := embedded(files.ReadFile("static/" + entry.Name()))
+		sum := sha256.Sum256(content)
+		all[entry.Name()] = asset{content, fmt.Sprintf("%x", sum[:6])}
+	}
+	return all
+}
+
+// embedded unwraps a result that depends only on what is compiled in, where an error is a bug.
+func embedded[T any](value T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return value
+}
+
+// path returns an address that changes with the asset, so browsers can keep it for good.
+func (a assets) path(name string) (string, error) {
+	file, ok := a[name]
+	if !ok {
+		return "", fmt.Errorf("there is no asset %q", name)
+	}
+	return "/static/" + name + "?v=" + file.version, nil
+}
+
+func (a assets) serve(w http.ResponseWriter, r *http.Request) error {
+	name := chi.URLParam(r, "name")
+	file, ok := a[name]
+	if !ok {
+		return refuse(http.StatusNotFound, "there is no asset %.64q", name)
+	}
+	if r.URL.Query().Get("v") == file.version {
+		w.Header().Set("Cache-Control", "public, max-age=31536000, immutable")
+	}
+	http.ServeContent(w, r, name, time.Time{}, bytes.NewReader(file.content))
+	return nil
+}

@@ -1,0 +1,124 @@
+package web
+
+import (
+	"cmp"
+	"strconv"
+	"time"
+
+	"github.com/sluice-engine/sluice/devices"
+	"github.com/sluice-engine/sluice/engine"
+	"github.com/sluice-engine/sluice/engine/config"
+	"github.com/sluice-engine/sluice/repository"
+)
+
+// each converts a list. The result is never nil, so an empty one is [] in JSON.
+func each[A, B any](list []A, convert func(A) B) []B {
+	converted := make([]B, len(list))
+	for i, item := range list {
+		converted[i] = convert(item)
+	}
+	return converted
+}
+
+func formatID(id int64) string { return strconv.FormatInt(id, 10) }
+
+type channelJSON struct {
+	Name        string              `json:"name"`
+	Description string              `json:"description"`
+	State       engine.ChannelState `json:"state"`
+	Devices     []deviceJSON        `json:"devices"`
+}
+
+func channelToJSON(c engine.ChannelStatus) channelJSON {
+	return channelJSON{c.Name, c.Description, c.State, each(c.Devices, deviceToJSON)}
+}
+
+type deviceJSON struct {
+	Name     string                    `json:"name"`
+	Type     string                    `json:"type"`
+	Role     devices.Role              `json:"role"`
+	Summary  string                    `json:"summary"`
+	Healthy  bool                      `json:"healthy"`
+	Fault    *faultJSON                `json:"fault,omitempty"`
+	Outcomes map[devices.Outcome]int64 `json:"outcomes,omitempty"`
+	Queue    *queueJSON                `json:"queue,omitempty"`
+}
+
+type faultJSON struct {
+	Cause string    `json:"cause"`
+	Since time.Time `json:"since"`
+}
+
+func deviceToJSON(d engine.DeviceStatus) deviceJSON {
+	out := deviceJSON{Name: d.Name, Type: d.Type, Role: cmp.Or(d.Role, "queue"), Summary: d.Summary, Healthy: d.Fault == nil}
+	if d.Fault != nil {
+		out.Fault = &faultJSON{d.Fault.Cause, d.Fault.Since.UTC()}
+	}
+	if d.Queue != nil {
+		out.Queue = queueToJSON(d.Queue)
+		return out
+	}
+	out.Outcomes = map[devices.Outcome]int64{
+		devices.Passed: d.Passed, devices.Filtered: d.Filtered, devices.Cancelled: d.Cancelled, devices.Failed: d.Failed, devices.Delayed: d.Delayed,
+	}
+	return out
+}
+
+type queueJSON struct {
+	Channel       string                     `json:"channel"`
+	Name          string                     `json:"name"`
+	Mode          config.Mode                `json:"mode"`
+	Fields        []string                   `json:"fields"`
+	Counts        map[repository.State]int64 `json:"counts"`
+	WaitingBytes  int64                      `json:"waiting_bytes"`
+	Paused        bool                       `json:"paused"`
+	Pause         *pauseJSON                 `json:"pause,omitempty"`
+	WaitingReason string                     `json:"waiting_reason"`
+	Owner         string                     `json:"owner"`
+	NextDueAt     time.Time                  `json:"next_due_at,omitzero"`
+}
+
+type pauseJSON struct {
+	At     time.Time `json:"at"`
+	By     string    `json:"by"`
+	Reason string    `json:"reason"`
+}
+
+func queueToJSON(q *engine.QueueStatus) *queueJSON {
+	out := &queueJSON{
+		Channel: q.Channel, Name: q.Name, Mode: q.Mode, Fields: append([]string{}, q.Fields...),
+		Counts: map[repository.State]int64{}, WaitingBytes: q.Counts.Bytes,
+		Paused: q.Pause != nil, WaitingReason: q.WaitingReason, Owner: q.Owner, NextDueAt: q.NextDue.UTC(),
+	}
+	for _, state := range repository.States() {
+		out.Counts[state] = q.Counts.Of(state)
+	}
+	if p := q.Pause; p != nil {
+		out.Pause = &pauseJSON{p.At.UTC(), p.By, p.Reason}
+	}
+	return out
+}
+
+type jobJSON struct {
+	ID         string            `json:"id"`
+	Channel    string            `json:"channel"`
+	Queue      string            `json:"queue"`
+	Action     repository.Action `json:"action"`
+	By         string            `json:"by"`
+	State      string            `json:"state"`
+	Done       int64             `json:"done"`
+	Skipped    int64             `json:"skipped"`
+	CreatedAt  time.Time         `json:"created_at"`
+	FinishedAt time.Time         `json:"finished_at,omitzero"`
+}
+
+func jobToJSON(j repository.Job) jobJSON {
+	out := jobJSON{
+		ID: formatID(j.ID), Channel: j.Channel, Queue: j.Queue, Action: j.Action, By: j.By, State: "done",
+		Done: j.Done, Skipped: j.Skipped, CreatedAt: j.CreatedAt.UTC(), FinishedAt: j.FinishedAt.UTC(),
+	}
+	if j.FinishedAt.IsZero() {
+		out.State = "running"
+	}
+	return out
+}

@@ -1,0 +1,133 @@
+package web
+
+import (
+	"encoding/base64"
+	"encoding/hex"
+	"maps"
+	"time"
+
+	"github.com/sluice-engine/sluice/devices"
+	"github.com/sluice-engine/sluice/engine"
+	"github.com/sluice-engine/sluice/engine/record"
+	"github.com/sluice-engine/sluice/repository"
+)
+
+type summaryJSON struct {
+	ID         string            `json:"id"`
+	Channel    string            `json:"channel"`
+	Queue      string            `json:"queue"`
+	State      repository.State  `json:"state"`
+	Key        string            `json:"key"`
+	TraceID    string            `json:"trace_id"`
+	Source     string            `json:"source"`
+	SourceID   string            `json:"source_id"`
+	Fields     map[string]string `json:"fields"`
+	Size       int32             `json:"size"`
+	Device     string            `json:"device"`
+	Reason     string            `json:"reason"`
+	Attempts   int32             `json:"attempts"`
+	Holds      bool              `json:"holds"`
+	Erased     bool              `json:"erased"`
+	ReceivedAt time.Time         `json:"received_at"`
+	TriedAt    time.Time         `json:"tried_at,omitzero"`
+	DueAt      time.Time         `json:"due_at,omitzero"`
+}
+
+func summaryToJSON(m repository.Summary) summaryJSON {
+	fields := map[string]string{}
+	maps.Copy(fields, m.Fields)
+	return summaryJSON{
+		ID: formatID(m.ID), Channel: m.Channel, Queue: m.Queue, State: m.State, Key: m.Key, TraceID: formatTrace(m.TraceID),
+		Source: m.Source, SourceID: m.SourceID, Fields: fields, Size: m.Size,
+		Device: deviceName(m.Device), Reason: m.Reason, Attempts: m.Attempts, Holds: m.Holds, Erased: m.Erased,
+		ReceivedAt: m.ReceivedAt.UTC(), TriedAt: m.TriedAt.UTC(), DueAt: m.DueAt.UTC(),
+	}
+}
+
+func formatTrace(id [16]byte) string { return hex.EncodeToString(id[:]) }
+
+// deviceName returns the device at a resume point, or nothing if that is no device.
+func deviceName(point string) string {
+	if point == repository.FromTop {
+		return ""
+	}
+	return point
+}
+
+type messageJSON struct {
+	summaryJSON
+	WaitingReason string               `json:"waiting_reason"`
+	Metadata      map[string]valueJSON `json:"metadata"`
+	Final         finalJSON            `json:"final"`
+	History       []stepJSON           `json:"history"`
+}
+
+// finalJSON is the message as it left, or as it will resume.
+type finalJSON struct {
+	Changed  bool                 `json:"changed"`
+	Size     int32                `json:"size"`
+	Cut      bool                 `json:"cut"`
+	Metadata map[string]valueJSON `json:"metadata"`
+}
+
+func messageToJSON(m *engine.Message) messageJSON {
+	return messageJSON{
+		summaryJSON: summaryToJSON(m.Summary), WaitingReason: m.WaitingReason, Metadata: metadataToJSON(m.Meta),
+		Final: finalJSON{m.Changed, m.FinalSize, m.Cut, metadataToJSON(m.FinalMeta)}, History: each(m.History, stepToJSON),
+	}
+}
+
+// A valueJSON's value is a string whatever its type, so that no reader rounds a number.
+type valueJSON struct {
+	Type  devices.Type `json:"type"`
+	Label string       `json:"label,omitempty"`
+	Value string       `json:"value"`
+}
+
+func metadataToJSON(meta devices.Metadata) map[string]valueJSON {
+	out := make(map[string]valueJSON, len(meta))
+	for name, v := range meta {
+		if v.Type == devices.TypeBinary {
+			v.Data = base64.StdEncoding.EncodeToString([]byte(v.Data))
+		}
+		out[name] = valueJSON{v.Type, v.Label, v.Data}
+	}
+	return out
+}
+
+type stepJSON struct {
+	Attempt    int32         `json:"attempt"`
+	Device     string        `json:"device"`
+	Outcome    string        `json:"outcome"`
+	Reason     string        `json:"reason"`
+	At         time.Time     `json:"at,omitzero"`
+	DurationMS float64       `json:"duration_ms"`
+	Until      time.Time     `json:"until,omitzero"`
+	Node       string        `json:"node,omitempty"`
+	By         string        `json:"by,omitempty"`
+	Log        []lineJSON    `json:"log"`
+	Exchange   *exchangeJSON `json:"exchange,omitempty"`
+	Repeats    int           `json:"repeats,omitempty"`
+	Since      time.Time     `json:"since,omitzero"`
+}
+
+type lineJSON struct {
+	Level string `json:"level"`
+	Text  string `json:"text"`
+}
+
+type exchangeJSON struct {
+	Request string `json:"request"`
+	Status  string `json:"status"`
+	Reply   string `json:"reply"`
+	Cut     bool   `json:"cut"`
+}
+
+func stepToJSON(s record.Step) stepJSON {
+	return stepJSON{
+		Attempt: s.Attempt, Device: s.Device, Outcome: s.Outcome, Reason: s.Reason,
+		At: s.At.Time().UTC(), DurationMS: float64(s.Took) / 1000, Until: s.Until.Time().UTC(), Node: s.Node, By: s.By,
+		Log: each(s.Log, func(l record.Line) lineJSON { return lineJSON(l) }), Exchange: (*exchangeJSON)(s.Exchange),
+		Repeats: s.Repeats, Since: s.Since.Time().UTC(),
+	}
+}

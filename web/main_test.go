@@ -1,0 +1,212 @@
+package web
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/sluice-engine/sluice/devices"
+	"github.com/sluice-engine/sluice/engine"
+	"github.com/sluice-engine/sluice/internal/enginetest"
+	"github.com/sluice-engine/sluice/internal/pgtest"
+	"github.com/sluice-engine/sluice/repository"
+)
+
+func TestMain(m *testing.M) { os.Exit(pgtest.Main(m)) }
+
+const (
+	testToken = "the-token"
+	store     = "/channels/orders/queues/store"
+	apiStore  = apiRoot + store
+
+	ordersChannel = `
+name: orders
+description: Orders go to the partner.
+devices:
+- {name: in, type: tap}
+- {name: store, type: queue, fields: {order_id: .order_id}}
+- {name: shape, type: shape}
+- {name: partner, type: partner}
+`
+	spareChannel = "name: spare\ndevices:\n- {name: idle, type: queue}\n"
+)
+
+type counts = repository.Counts
+
+// A site is a server on a running engine. In its channel orders, shape wraps
+// the body, and partner acts on the words in it: refuse, skip, later and outage.
+type site struct {
+	*Server
+	t    *testing.T
+	node *enginetest.Node
+	q    *engine.Queue
+	tap  *enginetest.Tap
+	// mended makes partner accept everything.
+	mended atomic.Bool
+}
+
+func newSite(t *testing.T) *site {
+	t.Helper()
+	s := &site{t: t, tap: enginetest.NewTap()}
+	shape := enginetest.Script(func(_ context.Context, m *devices.Message) devices.Result {
+		m.SetBody(fmt.Appendf(nil, `{"wrapped":%s}`, m.Body()))
+		m.SetMeta("shaped", devices.Text("yes"))
+		return devices.Pass()
+	})
+	s.node = enginetest.Start(t, enginetest.Setup{
+		Channels: []string{spareChannel, ordersChannel},
+		Kinds:    []devices.Kind{s.tap.Kind(), shape.Kind("shape"), enginetest.Script(s.partner).Kind("partner")},
+		Options:  engine.Options{Node: "node-1", MaxBody: 2 * devices.MB, Log: slog.New(slog.DiscardHandler)},
+	})
+	s.q = s.node.MustQueue(t, "orders", "store")
+	s.Server = New(s.node.Engine, Options{Token: testToken, Log: slog.New(slog.NewTextHandler(t.Output(), nil))})
+	return s
+}
+
+func (s *site) partner(_ context.Context, m *devices.Message) devices.Result {
+	body := string(m.Body())
+	switch {
+	case s.mended.Load():
+	case strings.Contains(body, "refuse"):
+		m.Log(slog.LevelWarn, "sending "+body)
+		m.Record(devices.Exchange{Request: "POST /orders/" + m.Key, Status: "422 Unprocessable", Reply: []byte("no to " + body)})
+		return devices.Fail(errors.New("the partner said no to " + m.Key))
+	case strings.Contains(body, "skip"):
+		return devices.Filter("not wanted")
+	case strings.Contains(body, "later"):
+		return devices.Delay(time.Now().Add(time.Hour))
+	case strings.Contains(body, "outage"):
+		return devices.Cancel(errors.New("the partner is down"))
+	}
+	return devices.Pass()
+}
+
+func (s *site) enqueue(key, body string) string {
+	s.t.Helper()
+	return enginetest.Enqueue(s.t, s.q, key, body)
+}
+
+func (s *site) await(want counts) {
+	s.t.Helper()
+	enginetest.AwaitCounts(s.t, s.q, want)
+}
+
+// seeded has the ids of the messages that seed stores.
+type seeded struct{ processed, errored, filtered, delayed string }
+
+func (s *site) seed() seeded {
+	s.t.Helper()
+	ids := seeded{
+		processed: s.enqueue("ann", `{"order_id":"A-1","z":12345678901234567890.10,"a":1}`),
+		errored:   s.enqueue("bob", `{"order_id":"A-2","do":"refuse"}`),
+		filtered:  s.enqueue("", `{"order_id":"A-3","do":"skip"}`),
+		delayed:   s.enqueue("", `later`),
+	}
+	s.await(counts{Processed: 1, Errored: 1, Filtered: 1, Delayed: 1})
+	return ids
+}
+
+type headers = map[string]string
+
+// do sends a request such as "GET /healthz" with only the given headers.
+func (s *Server) do(request string, body io.Reader, h headers) *httptest.ResponseRecorder {
+	method, target, _ := strings.Cut(request, " ")
+	r := httptest.NewRequest(method, target, body)
+	for name, value := range h {
+		r.Header.Set(name, value)
+	}
+	w := httptest.NewRecorder()
+	s.ServeHTTP(w, r)
+	return w
+}
+
+// A scenario is a request with the token, and what must come of it.
+type scenario struct {
+	request, body string
+	headers       headers
+	status        int
+	// has are parts of the answer's body, in their order, and lacks are not in it.
+	has, lacks []string
+	// answers are headers of the answer.
+	answers headers
+}
+
+func (s *site) play(sc scenario) *httptest.ResponseRecorder {
+	s.t.Helper()
+	h := headers{"Authorization": "Bearer " + testToken}
+	for name, value := range sc.headers {
+		h[name] = value
+	}
+	w := s.do(sc.request, strings.NewReader(sc.body), h)
+	body := w.Body.String()
+	complain := func(format string, args ...any) {
+		s.t.Helper()
+		s.t.Errorf("%s %.80s: %s; the answer is\n%.6000s", sc.request, sc.body, fmt.Sprintf(format, args...), body)
+	}
+	if w.Code != sc.status {
+		complain("the status is %d, want %d", w.Code, sc.status)
+	}
+	rest := body
+	for _, part := range sc.has {
+		var found bool
+		if _, rest, found = strings.Cut(rest, part); !found {
+			complain("%q is missing or out of order", part)
+			break
+		}
+	}
+	for _, part := range sc.lacks {
+		if strings.Contains(body, part) {
+			complain("%q is there", part)
+		}
+	}
+	for name, want := range sc.answers {
+		if got := w.Header().Get(name); got != want {
+			complain("%s is %q, want %q", name, got, want)
+		}
+	}
+	if w.Code >= 400 && strings.Contains(sc.request, " /api/") {
+		p := decode[problem](s.t, w)
+		if w.Header().Get("Content-Type") != "application/problem+json" || p.Status != w.Code || p.Title == "" || p.Detail == "" {
+			complain("the error is no problem document")
+		}
+	}
+	return w
+}
+
+func (s *site) playAll(scenarios []scenario) {
+	s.t.Helper()
+	for _, sc := range scenarios {
+		s.play(sc)
+	}
+}
+
+// awaitText asks for path until the answer holds text.
+func (s *site) awaitText(path, text string) {
+	s.t.Helper()
+	enginetest.Eventually(s.t, func() error {
+		if body := s.do("GET "+path, nil, headers{"Authorization": "Bearer " + testToken}).Body.String(); !strings.Contains(body, text) {
+			return fmt.Errorf("%s lacks %q:\n%s", path, text, body)
+		}
+		return nil
+	})
+}
+
+func decode[T any](t *testing.T, w *httptest.ResponseRecorder) (value T) {
+	t.Helper()
+	if err := json.Unmarshal(w.Body.Bytes(), &value); err != nil {
+		t.Fatalf("%v in %s", err, w.Body)
+	}
+	return value
+}
+
+func parts(all ...string) []string { return all }

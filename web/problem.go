@@ -1,0 +1,65 @@
+package web
+
+import (
+	"errors"
+	"fmt"
+	"net/http"
+
+	"github.com/sluice-engine/sluice/engine"
+)
+
+// A problem is an error as the caller sees it, in the form of RFC 9457.
+type problem struct {
+	Title  string `json:"title"`
+	Status int    `json:"status"`
+	Detail string `json:"detail"`
+}
+
+func (p problem) Error() string { return p.Detail }
+
+func refuse(status int, format string, args ...any) problem {
+	return problem{Title: http.StatusText(status), Status: status, Detail: fmt.Sprintf(format, args...)}
+}
+
+func invalid(format string, args ...any) problem {
+	return refuse(http.StatusBadRequest, format, args...)
+}
+
+func internalProblem() problem {
+	return refuse(http.StatusInternalServerError, "the server failed at this request; its log has the cause")
+}
+
+// asProblem returns false for an error whose text was not written for the caller.
+func asProblem(err error) (problem, bool) {
+	if p, ok := errors.AsType[problem](err); ok {
+		return p, true
+	}
+	for kind, status := range map[error]int{
+		engine.ErrInvalid:     http.StatusBadRequest,
+		engine.ErrNotFound:    http.StatusNotFound,
+		engine.ErrErased:      http.StatusGone,
+		engine.ErrTooLarge:    http.StatusRequestEntityTooLarge,
+		engine.ErrUnavailable: http.StatusServiceUnavailable,
+	} {
+		if errors.Is(err, kind) {
+			return refuse(status, "%v", err), true
+		}
+	}
+	return internalProblem(), false
+}
+
+// fail answers with err: as JSON in the API, and elsewhere as a page.
+func (s *Server) fail(w http.ResponseWriter, r *http.Request, err error) {
+	p, worded := asProblem(err)
+	if !worded {
+		s.log.Error("a request failed", "route", route(r), "error", err)
+	}
+	if isAPI(r) {
+		err = writeAs(w, p.Status, "application/problem+json", p)
+	} else {
+		err = s.render(w, r, p.Status, "problem", p)
+	}
+	if err != nil {
+		http.Error(w, p.Detail, p.Status)
+	}
+}

@@ -1,0 +1,160 @@
+package web
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"errors"
+	"io"
+	"maps"
+	"net/http"
+	"net/url"
+	"reflect"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/sluice-engine/sluice/devices"
+	"github.com/sluice-engine/sluice/engine"
+	"github.com/sluice-engine/sluice/internal/units"
+	"github.com/sluice-engine/sluice/repository"
+)
+
+const (
+	maxJSON = devices.MB
+	maxForm = 64 * devices.KB
+	// fieldPrefix starts the name of a query parameter that filters by a declared field.
+	fieldPrefix = "field."
+)
+
+// checkQuery refuses what would otherwise be ignored, since a misspelt filter picks everything.
+func checkQuery(raw string, known []string) error {
+	query, err := url.ParseQuery(raw)
+	if err != nil {
+		return invalid("the query string cannot be read: %v", err)
+	}
+	for _, name := range slices.Sorted(maps.Keys(query)) {
+		listed := name
+		if strings.HasPrefix(name, fieldPrefix) {
+			listed = fieldPrefix + "NAME"
+		}
+		if !slices.Contains(known, listed) {
+			return invalid("there is no query parameter %.64q; this route takes %s", name, cmp.Or(strings.Join(known, ", "), "none"))
+		}
+		if len(query[name]) > 1 {
+			return invalid("the query parameter %.64q is given more than once", name)
+		}
+	}
+	return nil
+}
+
+func parseListing(query url.Values) (l engine.Listing, err error) {
+	fields := map[string]string{}
+	for parameter := range query {
+		if name, ok := strings.CutPrefix(parameter, fieldPrefix); ok {
+			fields[name] = query.Get(parameter)
+		}
+	}
+	l.Filter, l.Cursor = newFilter(query.Get("state"), fields, query.Get("q")), query.Get("cursor")
+	switch order := query.Get("order"); order {
+	case "", "newest", "desc":
+	case "oldest", "asc":
+		l.OldestFirst = true
+	default:
+		return l, invalid("the order is newest or oldest, not %.64q", order)
+	}
+	l.Limit, err = parseLimit(query.Get("limit"))
+	return l, err
+}
+
+func newFilter(state string, fields map[string]string, contains string) repository.Filter {
+	filter := repository.Filter{State: repository.State(state), Fields: fields}
+	if contains != "" {
+		filter.Contains = []byte(contains)
+	}
+	return filter
+}
+
+// parseLimit returns 0, which asks for the default, if none is given.
+func parseLimit(text string) (int, error) {
+	if text == "" {
+		return 0, nil
+	}
+	limit, err := strconv.Atoi(text)
+	if err != nil || limit < 1 {
+		return 0, invalid("the limit is a whole number from 1 up, not %.64q", text)
+	}
+	return limit, nil
+}
+
+// parseFrom reports whether an order's "from" asks for the top.
+func parseFrom(action repository.Action, from string) (top bool, err error) {
+	switch {
+	case from != "" && from != "failed" && from != "top":
+		return false, invalid(`"from" is failed or top, not %.64q`, from)
+	case from != "" && action != repository.Requeue:
+		return false, invalid(`only a requeue takes "from"`)
+	}
+	return from == "top", nil
+}
+
+// readBody returns the request's body, and stops reading one that passes limit.
+func readBody(w http.ResponseWriter, r *http.Request, limit devices.Size) ([]byte, error) {
+	tooLarge := refuse(http.StatusRequestEntityTooLarge, "the request's body is over the limit of %s", units.FormatSize(limit))
+	if r.ContentLength > int64(limit) {
+		return nil, tooLarge
+	}
+	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, int64(limit)))
+	if errors.As(err, new(*http.MaxBytesError)) {
+		return nil, tooLarge
+	}
+	if err != nil {
+		return nil, invalid("the request's body cannot be read: %v", err)
+	}
+	return body, nil
+}
+
+func readForm(w http.ResponseWriter, r *http.Request) (url.Values, error) {
+	body, err := readBody(w, r, maxForm)
+	if err != nil {
+		return nil, err
+	}
+	form, err := url.ParseQuery(string(body))
+	if err != nil {
+		return nil, invalid("the form cannot be read: %v", err)
+	}
+	return form, nil
+}
+
+// readJSON fills a struct from the request's body, strictly. An empty body sets nothing.
+func readJSON(w http.ResponseWriter, r *http.Request, into any) error {
+	body, err := readBody(w, r, maxJSON)
+	if body = bytes.TrimSpace(body); err != nil || len(body) == 0 {
+		return err
+	}
+	decoder := json.NewDecoder(bytes.NewReader(body))
+	decoder.DisallowUnknownFields()
+	if err := decoder.Decode(into); err != nil {
+		return wordJSONError(err)
+	}
+	if decoder.InputOffset() < int64(len(body)) {
+		return invalid("the request's body goes on after its JSON object")
+	}
+	return nil
+}
+
+// wordJSONError speaks of keys and JSON's types, where the decoder speaks of Go's.
+func wordJSONError(err error) error {
+	if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
+		place := "the request's body"
+		if wrong.Field != "" {
+			place = strconv.Quote(wrong.Field)
+		}
+		want := map[reflect.Kind]string{reflect.String: "a string", reflect.Slice: "an array"}[wrong.Type.Kind()]
+		return invalid("%s has a JSON %s where %s belongs", place, wrong.Value, cmp.Or(want, "an object"))
+	}
+	if key, ok := strings.CutPrefix(err.Error(), "json: unknown field "); ok {
+		return invalid("the request's body has the unknown key %.66s", key)
+	}
+	return invalid("the request's body is not valid JSON: %v", err)
+}
