@@ -1,0 +1,122 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"runtime/debug"
+	"sync/atomic"
+	"time"
+
+	"github.com/sluice-engine/sluice/devices"
+	"github.com/sluice-engine/sluice/engine/config"
+	"github.com/sluice-engine/sluice/internal/backoff"
+)
+
+// A device is one link of a running channel.
+type device struct {
+	config.Device
+	channel *channel
+	log     *slog.Logger
+	// queue is set for a queue, and opened for any other device.
+	queue  *Queue
+	opened any
+	health health
+
+	passed, filtered, cancelled, failed, delayed atomic.Int64
+}
+
+func newDevice(c *channel, link config.Device) *device {
+	log := c.log.With("device", link.Name)
+	return &device{Device: link, channel: c, log: log,
+		health: health{log: log, sick: "the device is unhealthy", well: "the device is healthy again"}}
+}
+
+func (d *device) setHealth(err error) {
+	if err != nil {
+		err = errors.New(d.channel.Redactor.String(err.Error()))
+	}
+	d.health.set(err)
+}
+
+// report counts a processor's result. A cancel means that it cannot work now;
+// any other outcome shows that it can.
+func (d *device) report(result devices.Result) {
+	var fault error
+	switch result.Outcome {
+	case devices.Passed:
+		d.passed.Add(1)
+	case devices.Filtered:
+		d.filtered.Add(1)
+	case devices.Failed:
+		d.failed.Add(1)
+	case devices.Delayed:
+		d.delayed.Add(1)
+	case devices.Cancelled:
+		d.cancelled.Add(1)
+		fault = errors.New(result.Reason)
+	}
+	d.health.set(fault)
+}
+
+func restartWait(n int) time.Duration {
+	return backoff.Policy{Initial: 250 * time.Millisecond, Max: 30 * time.Second}.Wait(n)
+}
+
+// supervise runs a source until ctx ends, and again whenever it gives up.
+func (d *device) supervise(ctx context.Context, source devices.Source, q *Queue) {
+	emit := func(ctx context.Context, messages ...*devices.Message) []devices.Verdict {
+		verdicts := q.queue.Emit(ctx, d.Name, messages)
+		for _, v := range verdicts {
+			if v.Err == nil && !v.Duplicate {
+				d.passed.Add(1)
+			} else if devices.IsPermanent(v.Err) {
+				d.failed.Add(1)
+				d.log.Warn("a message was refused, and stays with its source", "error", v.Err)
+			}
+		}
+		return verdicts
+	}
+	for failures := 1; ; failures++ {
+		began := time.Now()
+		err := d.guard(func() error { return source.Run(ctx, emit) })
+		if ctx.Err() != nil {
+			return
+		}
+		if err == nil {
+			err = errors.New("the source stopped by itself")
+		}
+		if d.setHealth(err); time.Since(began) > time.Minute {
+			failures = 1
+		}
+		if !backoff.Sleep(ctx, restartWait(failures)) {
+			return
+		}
+	}
+}
+
+// probe asks a processor whether it is set up to work, until it says yes.
+func (d *device) probe(ctx context.Context, prober devices.Prober) {
+	for failures := 1; ; failures++ {
+		call, cancel := context.WithTimeout(ctx, d.Timeout)
+		err := d.guard(func() error { return prober.Probe(call) })
+		if cancel(); ctx.Err() != nil {
+			return
+		}
+		if d.setHealth(err); err == nil || !backoff.Sleep(ctx, restartWait(failures)) {
+			return
+		}
+	}
+}
+
+// guard turns a device's panic into an error.
+func (d *device) guard(call func() error) (err error) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			d.log.Error("a device panicked", "panic", fmt.Sprint(cause), "stack", string(debug.Stack()))
+			err = fmt.Errorf("the device panicked: %v", cause)
+		}
+	}()
+	return call()
+}

@@ -1,0 +1,149 @@
+// Package engine runs channels: it supervises their sources, owns and
+// dispatches their queues, and offers the operations that the API and the
+// console share.
+package engine
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"sync"
+	"time"
+
+	"github.com/sluice-engine/sluice/devices"
+	"github.com/sluice-engine/sluice/engine/config"
+	"github.com/sluice-engine/sluice/internal/backoff"
+	"github.com/sluice-engine/sluice/internal/units"
+	"github.com/sluice-engine/sluice/repository"
+)
+
+// Options are a server's settings. Each zero field has a default.
+type Options struct {
+	// Node is this server's name among those that share the database.
+	Node string
+	Log  *slog.Logger
+	// MaxBody is the largest body that is taken in or made: 64 MB.
+	MaxBody devices.Size
+	// MaxPage is the most messages in one page: 1,000.
+	MaxPage int
+	// Remember is how long a source's message id marks a redelivery: 24 hours.
+	Remember time.Duration
+	// StopTimeout is how long a stop waits for work in flight: 30 seconds.
+	StopTimeout time.Duration
+}
+
+// An Engine runs a set of channels on one node.
+type Engine struct {
+	options  Options
+	db       *repository.DB
+	channels []*channel
+	queues   map[repository.QueueID]*Queue
+	database *health
+	// jobAdded wakes the runner of jobs.
+	jobAdded chan struct{}
+}
+
+// New opens the channels' devices and registers their queues. Nothing moves
+// until [Engine.Run]. The caller closes the engine, and then db.
+func New(ctx context.Context, db *repository.DB, channels []*config.Channel, o Options) (*Engine, error) {
+	o.Node = cmp.Or(o.Node, "sluice")
+	o.Log = cmp.Or(o.Log, slog.New(slog.DiscardHandler))
+	o.MaxBody = cmp.Or(o.MaxBody, 64*devices.MB)
+	o.MaxPage = cmp.Or(o.MaxPage, 1000)
+	o.Remember = cmp.Or(o.Remember, 24*time.Hour)
+	o.StopTimeout = cmp.Or(o.StopTimeout, 30*time.Second)
+	e := &Engine{
+		options: o, db: db, queues: map[repository.QueueID]*Queue{}, jobAdded: make(chan struct{}, 1),
+		database: &health{log: o.Log, sick: "the database is failing; work waits for it", well: "the database is back"},
+	}
+	for _, c := range channels {
+		if err := e.open(ctx, c); err != nil {
+			e.Close()
+			return nil, fmt.Errorf("channel %s: %s", c.Name, c.Redactor.String(err.Error()))
+		}
+	}
+	return e, nil
+}
+
+// Options returns the settings in force.
+func (e *Engine) Options() Options { return e.options }
+
+// Close releases the devices. Run has returned, and no operation is under way.
+func (e *Engine) Close() {
+	for _, c := range e.channels {
+		c.close()
+	}
+}
+
+// lastCall is how long a stop waits for devices after telling them to give up.
+const lastCall = 3 * time.Second
+
+// Run works until ctx ends, and then stops: the sources first, and then the
+// work in flight. At the stop's deadline, or when hurry ends, it interrupts
+// the devices, whose messages stay queued. It returns an error only if some
+// device ignored that too.
+func (e *Engine) Run(ctx, hurry context.Context) error {
+	work, interrupt := context.WithCancelCause(context.WithoutCancel(ctx))
+	defer interrupt(nil)
+	stopped, markStopped := context.WithCancel(context.Background())
+	go func() {
+		defer markStopped()
+		e.run(ctx, work)
+	}()
+
+	<-ctx.Done()
+	deadline := time.NewTimer(e.options.StopTimeout)
+	defer deadline.Stop()
+	select {
+	case <-stopped.Done():
+		return nil
+	case <-hurry.Done():
+		interrupt(errors.New("the server was told to stop at once"))
+	case <-deadline.C:
+		interrupt(fmt.Errorf("the server stopped after waiting %s", units.FormatDuration(e.options.StopTimeout)))
+	}
+	if backoff.Sleep(stopped, lastCall) {
+		return errors.New("a device did not return when it was interrupted; its message stays queued")
+	}
+	return nil
+}
+
+func (e *Engine) run(ctx, work context.Context) {
+	dispatching, stopDispatching := context.WithCancel(work)
+	var first, then sync.WaitGroup
+	then.Go(func() { newOwner(e).run(dispatching, work) })
+	first.Go(func() { e.runJobs(ctx) })
+	first.Go(func() { e.foldCounts(ctx) })
+	for _, c := range e.channels {
+		for _, d := range c.devices {
+			switch opened := d.opened.(type) {
+			case devices.Source:
+				first.Go(func() { d.supervise(devices.WithGrace(ctx, work), opened, c.queues[0]) })
+			case devices.Prober:
+				first.Go(func() { d.probe(ctx, opened) })
+			}
+		}
+	}
+	first.Wait()
+	stopDispatching()
+	then.Wait()
+}
+
+// trouble notes whether the database works.
+func (e *Engine) trouble(err error) {
+	switch {
+	case err == nil:
+		e.database.set(nil)
+	case !errors.Is(err, context.Canceled):
+		e.database.set(errors.New(repository.Cause(err)))
+	}
+}
+
+// Ready returns nil if the node has its database.
+func (e *Engine) Ready(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
+	defer cancel()
+	return unavailable(e.db.Ping(ctx))
+}

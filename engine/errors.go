@@ -1,0 +1,46 @@
+package engine
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/sluice-engine/sluice/repository"
+)
+
+// Every error from an operation is one of these, by [errors.Is], and its text
+// is a sentence for the person who asked.
+var (
+	ErrInvalid     = errors.New("invalid request")
+	ErrNotFound    = errors.New("not found")
+	ErrErased      = errors.New("erased")
+	ErrTooLarge    = errors.New("too large")
+	ErrUnavailable = errors.New("unavailable")
+)
+
+type refusal struct {
+	kind error
+	text string
+}
+
+func (r refusal) Error() string { return r.text }
+func (r refusal) Unwrap() error { return r.kind }
+
+func refuse(kind error, format string, args ...any) error {
+	return refusal{kind, fmt.Sprintf(format, args...)}
+}
+
+// unavailable words an error from the database, and passes nil on.
+func unavailable(err error) error {
+	if err == nil {
+		return nil
+	}
+	return refuse(ErrUnavailable, "the database did not answer: %s", repository.Cause(err))
+}
+
+// missing words an error from looking up one thing, and passes nil on.
+func missing(err error, thing, id string) error {
+	if errors.Is(err, repository.ErrNotFound) {
+		return refuse(ErrNotFound, "there is no %s %.64q", thing, id)
+	}
+	return unavailable(err)
+}

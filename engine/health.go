@@ -1,0 +1,53 @@
+package engine
+
+import (
+	"log/slog"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+// quietFor is the least time between two warnings about one thing.
+const quietFor = time.Minute
+
+// A Fault is why something cannot work, and since when.
+type Fault struct {
+	Cause string
+	Since time.Time
+}
+
+// health follows whether something works. An outage gives one warning and one
+// all-clear, however often it is met, and flapping gives a pair a minute.
+type health struct {
+	log        *slog.Logger
+	sick, well string
+	fault      atomic.Pointer[Fault]
+
+	mu       sync.Mutex
+	warned   bool
+	warnedAt time.Time
+}
+
+func (h *health) set(err error) {
+	if err == nil && h.fault.Load() == nil {
+		return
+	}
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if err == nil {
+		if h.fault.Store(nil); h.warned {
+			h.warned = false
+			h.log.Info(h.well)
+		}
+		return
+	}
+	now := time.Now()
+	fault := &Fault{err.Error(), now}
+	if last := h.fault.Load(); last != nil {
+		fault.Since = last.Since
+	}
+	if h.fault.Store(fault); !h.warned && now.Sub(h.warnedAt) >= quietFor {
+		h.warned, h.warnedAt = true, now
+		h.log.Warn(h.sick, "cause", fault.Cause)
+	}
+}

@@ -1,0 +1,146 @@
+package queue
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"time"
+
+	"github.com/sluice-engine/sluice/internal/backoff"
+	"github.com/sluice-engine/sluice/repository"
+)
+
+const (
+	// pageSize is how many messages one read puts in order. It brings no bodies.
+	pageSize = 1000
+	// windowSize bounds the messages that are in order in memory, and so the
+	// keys that can be stuck in retries before the others have to wait.
+	windowSize = 10_000
+	// runningBytes bounds the bodies in a queue's lanes.
+	runningBytes = 64 << 20
+	// lastWord is how long a result may still take to be recorded once work is cut short.
+	lastWord = 2 * time.Second
+)
+
+// A dispatcher is a queue under one lease.
+type dispatcher struct {
+	*Queue
+	lease   repository.Lease
+	settler sharer[*verdicts]
+	// abandon ends everything at once, when the lease is lost.
+	abandon context.CancelCauseFunc
+
+	mu     sync.Mutex
+	window *window
+	// control is as last read. It is current while no later revision has been
+	// announced, and no hold has been made since that read began.
+	control              repository.Control
+	announced            int64
+	holdsMade, holdsRead int
+	// returnAt is when the next delayed message is due, or zero.
+	returnAt time.Time
+	stopping bool
+	// idle is where lanes wait, and alarm wakes one when a time comes.
+	idle    sync.Cond
+	alarm   *time.Timer
+	alarmAt time.Time
+	// stir wakes the feeder.
+	stir chan struct{}
+}
+
+// Dispatch processes the queue's messages while the lease holds. When ctx
+// ends it starts no more, and returns once those in flight are settled. When
+// work ends it interrupts their devices, and still records where they stopped.
+func (q *Queue) Dispatch(ctx, work context.Context, lease repository.Lease) {
+	work, abandon := context.WithCancelCause(work)
+	defer abandon(nil)
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	recording, endRecording := context.WithCancel(context.WithoutCancel(work))
+
+	d := &dispatcher{Queue: q, lease: lease, abandon: abandon, window: newWindow(q.limits()), holdsRead: -1, stir: make(chan struct{}, 1)}
+	d.idle.L = &d.mu
+	d.alarm = time.AfterFunc(time.Hour, func() { d.update(func() { d.alarmAt = time.Time{} }); d.idle.Signal() })
+	defer d.alarm.Stop()
+	d.settler.commit = func(all []*verdicts) { d.commit(recording, all) }
+	q.dispatcher.Store(d)
+	defer q.dispatcher.CompareAndSwap(d, nil)
+
+	var lanes, helpers sync.WaitGroup
+	helpers.Go(func() { d.feed(ctx) })
+	helpers.Go(func() {
+		select {
+		case <-ctx.Done():
+		case <-work.Done():
+		}
+		stop()
+		d.update(func() { d.stopping = true })
+		d.idle.Broadcast()
+		select {
+		case <-work.Done():
+			backoff.Sleep(recording, lastWord)
+			endRecording()
+		case <-recording.Done():
+		}
+	})
+	lanes.Go(func() { d.lane(ctx, work, recording) })
+	lanes.Wait()
+	endRecording()
+	helpers.Wait()
+}
+
+func (q *Queue) limits() limits {
+	s := q.Settings
+	return limits{
+		strict: true, maxEntries: windowSize, perStrand: 64, cacheBytes: int64(s.Cache),
+		readCount: s.Batch.MaxCount, readBytes: int64(s.Batch.MaxBytes), maxRunningBytes: max(runningBytes, int64(s.Batch.MaxBytes)),
+	}
+}
+
+// update makes a change under the lock, and wakes whoever it gives work to.
+func (d *dispatcher) update(change func()) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	change()
+	d.rouse()
+}
+
+func (d *dispatcher) rouse() {
+	if len(d.window.ready) > 0 && d.open() {
+		d.idle.Signal()
+	}
+	if !d.current() || d.wantsPage() || len(d.window.hungry) > 0 {
+		d.stirFeeder()
+	}
+}
+
+func (d *dispatcher) stirFeeder() {
+	select {
+	case d.stir <- struct{}{}:
+	default:
+	}
+}
+
+func (d *dispatcher) current() bool {
+	return d.control.Revision >= d.announced && d.holdsRead == d.holdsMade
+}
+
+// open reports whether messages may start.
+func (d *dispatcher) open() bool { return d.current() && !d.control.Paused }
+
+// gated reports whether some keys are stopped, which only the database can name.
+func (d *dispatcher) gated() bool { return d.control.PausedKeys }
+
+func (d *dispatcher) wantsPage() bool { return d.window.behind && d.window.room() >= 2*pageSize }
+
+// failed deals with an error from the database, and reports whether to try again.
+func (d *dispatcher) failed(ctx context.Context, err error, failures int) bool {
+	if errors.Is(err, repository.ErrNotOwner) {
+		d.abandon(err)
+		return false
+	}
+	if ctx.Err() == nil {
+		d.Trouble(err)
+	}
+	return backoff.Sleep(ctx, databaseWait(failures))
+}

@@ -1,0 +1,79 @@
+// Package queue is the queue device: it stores what arrives, and hands it to
+// the devices of its stage in order.
+//
+// Any node may take messages in ([Queue.Emit]). One node at a time dispatches
+// ([Queue.Dispatch]): a feeder keeps a window of the next messages in memory,
+// and lanes take them from it, run them and settle them.
+package queue
+
+import (
+	"context"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/sluice-engine/sluice/engine/config"
+	"github.com/sluice-engine/sluice/engine/stage"
+	"github.com/sluice-engine/sluice/internal/backoff"
+	"github.com/sluice-engine/sluice/repository"
+)
+
+// Options are what a queue is made of.
+type Options struct {
+	ID       repository.QueueID
+	Settings config.Queue
+	Stage    *stage.Stage
+	DB       *repository.DB
+	// Remember is how long a source's message id marks a redelivery.
+	Remember time.Duration
+	// Trouble hears of each failed use of the database, and nil when one works again.
+	Trouble func(error)
+	Log     *slog.Logger
+}
+
+// A Queue is one queue device on one node.
+type Queue struct {
+	Options
+	intake sharer[*delivery]
+	// storing counts the commits that may have outlived their callers.
+	storing    sync.WaitGroup
+	endStoring context.CancelFunc
+	dispatcher atomic.Pointer[dispatcher]
+}
+
+// New returns a queue that takes messages in, and waits to be dispatched.
+func New(o Options) *Queue {
+	// A commit serves several callers, so no one caller's context may end it.
+	ctx, cancel := context.WithCancel(context.Background())
+	q := &Queue{Options: o, endStoring: cancel}
+	q.intake.commit = func(all []*delivery) { q.commit(ctx, all) }
+	return q
+}
+
+// Close ends the commits that their callers have given up on. No emit may
+// begin once it is called.
+func (q *Queue) Close() {
+	q.endStoring()
+	q.storing.Wait()
+}
+
+// Hint tells the queue that the database may hold something new for it.
+func (q *Queue) Hint() {
+	if d := q.dispatcher.Load(); d != nil {
+		d.update(func() { d.window.behind = true })
+	}
+}
+
+// Notice tells the queue of a revision. If this node dispatches the queue, it
+// starts no further message until it has read what changed.
+func (q *Queue) Notice(revision int64) {
+	if d := q.dispatcher.Load(); d != nil {
+		d.update(func() { d.announced = max(d.announced, revision) })
+	}
+}
+
+// databaseWait is the wait after the nth failed use of the database in a row.
+func databaseWait(n int) time.Duration {
+	return backoff.Policy{Initial: 50 * time.Millisecond, Max: 2 * time.Second}.Wait(n)
+}

@@ -1,0 +1,59 @@
+package stage
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"runtime/debug"
+	"strconv"
+
+	"github.com/sluice-engine/sluice/devices"
+	"github.com/sluice-engine/sluice/internal/units"
+)
+
+// enter readies the message for a device, and returns it as it is now.
+func (t *Try) enter(d *Device) devices.Message {
+	m := t.Message
+	identity := m.TraceID + "/" + m.ID + "/" + d.Name + "/" + strconv.Itoa(int(t.Resends))
+	digest := sha256.Sum256([]byte(identity))
+	m.IdempotencyKey = hex.EncodeToString(digest[:16])
+	return *m
+}
+
+// process calls a device within its time-out, and survives its panic.
+func (s *Stage) process(ctx context.Context, d *Device, m *devices.Message) (result devices.Result) {
+	if ctx.Err() != nil {
+		return interrupted(ctx)
+	}
+	call, cancel := context.WithTimeout(ctx, d.Timeout)
+	defer cancel()
+	defer func() {
+		if cause := recover(); cause != nil {
+			result = s.panicked(d, cause)
+		}
+	}()
+	return blame(ctx, call, d, d.Processor.Process(call, m))
+}
+
+func (s *Stage) panicked(d *Device, cause any) devices.Result {
+	s.Log.Error("a device panicked", "device", d.Name, "panic", fmt.Sprint(cause), "stack", string(debug.Stack()))
+	return devices.Fail(fmt.Errorf("the device panicked: %v", cause))
+}
+
+// blame puts a failure down to the engine where the engine cut the call short.
+func blame(ctx, call context.Context, d *Device, result devices.Result) devices.Result {
+	switch {
+	case result.Outcome != devices.Failed && result.Outcome != devices.Cancelled:
+	case ctx.Err() != nil:
+		return interrupted(ctx)
+	case errors.Is(call.Err(), context.DeadlineExceeded):
+		result.Reason = "timed out after " + units.FormatDuration(d.Timeout) + ": " + result.Reason
+	}
+	return result
+}
+
+func interrupted(ctx context.Context) devices.Result {
+	return devices.Cancel(fmt.Errorf("interrupted: %w", context.Cause(ctx)))
+}

@@ -1,0 +1,131 @@
+package stage
+
+import (
+	"errors"
+	"fmt"
+	"log/slog"
+	"strings"
+	"time"
+
+	"github.com/sluice-engine/sluice/devices"
+	"github.com/sluice-engine/sluice/engine/record"
+	"github.com/sluice-engine/sluice/internal/backoff"
+	"github.com/sluice-engine/sluice/internal/units"
+	"github.com/sluice-engine/sluice/repository"
+)
+
+// What one step may add to a history.
+const (
+	maxText  = 2 << 10
+	maxLines = 50
+)
+
+// The backoff after a cancel. Its cap is how long an outage can outlast its cause.
+const (
+	firstCancelWait   = 200 * time.Millisecond
+	longestCancelWait = 10 * time.Second
+)
+
+// conclude records a device's result and moves the message accordingly.
+// before is the message as it reached the device.
+func (s *Stage) conclude(t *Try, d *Device, before devices.Message, result devices.Result, began time.Time) {
+	now := time.Now()
+	notes := t.Message.TakeNotes()
+	result = s.check(result, t.Message, notes)
+	result.Reason = s.keep(result.Reason)
+	t.Steps = append(t.Steps, s.step(t, d, result, notes, began, now))
+	d.Report(result)
+
+	if result.Outcome != devices.Cancelled {
+		t.Cancels = 0
+	}
+	if result.Outcome != devices.Passed && result.Outcome != devices.Delayed {
+		*t.Message = before
+	}
+
+	t.Device, t.Reason, t.DueAt = d.Name, result.Reason, time.Time{}
+	switch result.Outcome {
+	case devices.Passed:
+		t.Device, t.Reason, t.Failures, t.Message.Woken = "", "", 0, false
+	case devices.Filtered:
+		t.State = repository.Filtered
+	case devices.Delayed:
+		t.State, t.DueAt, t.Message.Woken = repository.Delayed, result.Until, true
+	case devices.Cancelled:
+		t.Cancels++
+		t.State = repository.Queued
+		t.DueAt = now.Add(backoff.Policy{Initial: firstCancelWait, Max: longestCancelWait}.Wait(int(t.Cancels)))
+	case devices.Failed:
+		t.Failures++
+		t.State = repository.Errored
+		if r := d.Retry; r != nil && !result.Permanent && int(t.Failures) < r.Attempts {
+			t.State = repository.Queued
+			t.DueAt = now.Add(backoff.Policy{Initial: r.Initial, Max: r.Max}.Wait(int(t.Failures)))
+		}
+	}
+}
+
+// check turns a result that cannot stand into a failure.
+func (s *Stage) check(result devices.Result, m *devices.Message, notes devices.Notes) devices.Result {
+	switch result.Outcome {
+	case devices.Filtered, devices.Cancelled, devices.Failed:
+		return result
+	case devices.Delayed:
+		if year := result.Until.Year(); year < 1970 || year > 9999 {
+			return devices.Fail(devices.Permanent(fmt.Errorf("the device delayed the message until the year %d", year)))
+		}
+	case devices.Passed:
+		for _, line := range notes.Lines {
+			if line.Level >= slog.LevelError {
+				return devices.Fail(errors.New(line.Text))
+			}
+		}
+	default:
+		return devices.Fail(devices.Permanent(errors.New("the device gave no result")))
+	}
+	if size := devices.Size(len(m.Body())); size > s.MaxBody {
+		return devices.Fail(devices.Permanent(fmt.Errorf("the device made a body of %d bytes, above the limit of %s", size, units.FormatSize(s.MaxBody))))
+	}
+	return result
+}
+
+func (s *Stage) step(t *Try, d *Device, result devices.Result, notes devices.Notes, began, now time.Time) record.Step {
+	step := record.Step{
+		Attempt: int32(t.Message.Attempt), Device: d.Name, Outcome: string(result.Outcome), Reason: result.Reason,
+		At: record.At(began), Took: now.Sub(began).Microseconds(),
+	}
+	if len(t.Steps) == 0 {
+		step.Node = s.Node
+	}
+	if result.Outcome == devices.Delayed {
+		step.Until = record.At(result.Until)
+	}
+	for _, line := range notes.Lines[:min(len(notes.Lines), maxLines)] {
+		step.Log = append(step.Log, record.Line{Level: strings.ToLower(line.Level.String()), Text: s.keep(line.Text)})
+	}
+	if more := len(notes.Lines) - maxLines; more > 0 {
+		step.Log = append(step.Log, record.Line{Level: "info", Text: fmt.Sprintf("%d more lines were not kept", more)})
+	}
+	if x := notes.Exchange; x != nil {
+		reply, cut := shorten(s.Redactor.String(string(x.Reply)), int(s.MaxReply))
+		step.Exchange = &record.Exchange{Request: s.keep(x.Request), Status: s.keep(x.Status), Reply: reply, Cut: cut}
+	}
+	return step
+}
+
+// keep makes a device's text fit for the history. It redacts first, since a
+// secret that was cut in two would no longer be found.
+func (s *Stage) keep(text string) string {
+	text, cut := shorten(s.Redactor.String(text), maxText)
+	if cut {
+		return text + "…"
+	}
+	return text
+}
+
+func shorten(text string, limit int) (string, bool) {
+	if len(text) <= limit {
+		return text, false
+	}
+	return strings.ToValidUTF8(text[:limit], ""), true
+}

@@ -1,0 +1,132 @@
+package engine
+
+import (
+	"context"
+	"maps"
+	"slices"
+
+	"github.com/sluice-engine/sluice/devices"
+	"github.com/sluice-engine/sluice/engine/config"
+	"github.com/sluice-engine/sluice/repository"
+)
+
+// A ChannelState sums up a channel in a word.
+type ChannelState string
+
+// The states of a channel. An unhealthy device counts before a paused queue.
+const (
+	Running   ChannelState = "running"
+	Paused    ChannelState = "paused"
+	Unhealthy ChannelState = "unhealthy"
+)
+
+// ChannelStatus is a channel as it stands.
+type ChannelStatus struct {
+	Name, Description string
+	State             ChannelState
+	Devices           []DeviceStatus
+}
+
+// DeviceStatus is a device as it stands on this node.
+type DeviceStatus struct {
+	Name, Type string
+	// Role is empty for a queue.
+	Role devices.Role
+	// Summary says what the device is set to do, with secrets redacted.
+	Summary string
+	// Fault is nil while the device is healthy.
+	Fault *Fault
+	// These count the device's outcomes since this node started. A source
+	// passes what is stored, and fails what is refused for good.
+	Passed, Filtered, Cancelled, Failed, Delayed int64
+	// Queue is set for a queue.
+	Queue *QueueStatus
+}
+
+// QueueStatus is a queue as it stands on all nodes.
+type QueueStatus struct {
+	Channel, Name string
+	Mode          config.Mode
+	// Fields are the names of the declared fields, sorted.
+	Fields []string
+	repository.QueueStatus
+	// WaitingReason says in a sentence why the queue isn't moving. It is empty if nothing stands in its way.
+	WaitingReason string
+}
+
+// Channels returns every channel, in the order loaded.
+func (e *Engine) Channels(ctx context.Context) ([]ChannelStatus, error) {
+	queues, err := e.statuses(ctx, slices.Collect(maps.Keys(e.queues)))
+	if err != nil {
+		return nil, err
+	}
+	all := make([]ChannelStatus, len(e.channels))
+	for i, c := range e.channels {
+		status := ChannelStatus{Name: c.Name, Description: c.Redactor.String(c.Description), State: Running}
+		for _, d := range c.devices {
+			device := d.status()
+			if d.queue != nil {
+				device.Queue = queues[d.queue.queue.ID]
+			}
+			if device.Fault != nil {
+				status.State = Unhealthy
+			} else if device.Queue != nil && device.Queue.Pause != nil && status.State == Running {
+				status.State = Paused
+			}
+			status.Devices = append(status.Devices, device)
+		}
+		all[i] = status
+	}
+	return all, nil
+}
+
+func (d *device) status() DeviceStatus {
+	status := DeviceStatus{
+		Name: d.Name, Type: d.Type, Role: d.Kind.Role, Fault: d.health.fault.Load(),
+		Passed: d.passed.Load(), Filtered: d.filtered.Load(), Cancelled: d.cancelled.Load(), Failed: d.failed.Load(), Delayed: d.delayed.Load(),
+	}
+	if describer, ok := d.Config.(devices.Describer); ok {
+		status.Summary = d.channel.Redactor.String(describer.Describe())
+	}
+	return status
+}
+
+// Status returns the queue as it stands.
+func (q *Queue) Status(ctx context.Context) (*QueueStatus, error) {
+	queues, err := q.engine.statuses(ctx, []repository.QueueID{q.queue.ID})
+	return queues[q.queue.ID], err
+}
+
+func (e *Engine) statuses(ctx context.Context, ids []repository.QueueID) (map[repository.QueueID]*QueueStatus, error) {
+	stored, err := e.db.Statuses(ctx, ids)
+	if err != nil {
+		return nil, unavailable(err)
+	}
+	heads, err := e.db.Summaries(ctx, ids, headIDs(ids, stored))
+	if err != nil {
+		return nil, unavailable(err)
+	}
+	headOf := make(map[repository.QueueID]*repository.Summary, len(heads))
+	for i := range heads {
+		headOf[heads[i].QueueID] = &heads[i]
+	}
+	all := make(map[repository.QueueID]*QueueStatus, len(ids))
+	for _, id := range ids {
+		q := e.queues[id]
+		all[id] = &QueueStatus{
+			Channel: q.Channel, Name: q.Name, Mode: q.queue.Settings.Mode, Fields: q.fields(),
+			QueueStatus: stored[id], WaitingReason: queueWaits(stored[id], headOf[id]),
+		}
+	}
+	return all, nil
+}
+
+func headIDs(ids []repository.QueueID, stored map[repository.QueueID]repository.QueueStatus) []int64 {
+	heads := make([]int64, len(ids))
+	for i, id := range ids {
+		heads[i] = stored[id].Head
+	}
+	return heads
+}
+
+func (q *Queue) fields() []string { return slices.Sorted(maps.Keys(q.queue.Settings.Fields)) }

@@ -1,0 +1,114 @@
+package repository
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/jackc/pgx/v5"
+)
+
+// An Action is something that an operator does to settled messages.
+type Action string
+
+// The actions.
+const (
+	// Requeue puts a message back in its place by arrival. An error resumes
+	// at the device that failed, and any other message starts from the top.
+	Requeue Action = "requeue"
+	// Shelve marks an error as seen, and not to be sent again.
+	Shelve Action = "shelve"
+	// Purge deletes a message with its history.
+	Purge Action = "purge"
+)
+
+// takeSQL begins a statement that removes the outcomes of the messages $2 of
+// the queue $1, where they are in one of the states $3 since $4 or before.
+// It leaves open a condition on the outcome o.
+const takeSQL = `
+	WITH taken AS (
+		DELETE FROM sluice.outcome WHERE ctid = ANY (ARRAY(
+			SELECT (SELECT ctid FROM sluice.outcome o
+			        WHERE state = ANY ($3::text[]::sluice.state[]) AND queue_id = $1 AND id = u.id AND settled_at <= $4 AND %s)
+			FROM unnest($2::bigint[]) AS u (id)))
+		RETURNING *),`
+
+// lostStates are the changes to the four settled counts that removing taken makes.
+const lostStates = `-count(*) FILTER (WHERE state = 'processed'), -count(*) FILTER (WHERE state = 'filtered'),
+	-count(*) FILTER (WHERE state = 'errored'), -count(*) FILTER (WHERE state = 'shelved')`
+
+// Each action's statement gives its count and the keys for the owner to read again.
+const (
+	releasedKeys = ` SELECT count(*), coalesce(array_agg(held_key) FILTER (WHERE held_key IS NOT NULL), '{}') FROM taken`
+
+	hasBody    = `(SELECT body IS NOT NULL FROM sluice.message WHERE queue_id = $1 AND id = o.id)`
+	requeueSQL = `
+		moved AS MATERIALIZED (
+			SELECT t.*, m.*, NOT $6 AND t.state IN ('errored', 'shelved') AS resumes
+			FROM taken t, LATERAL (SELECT key, size, source FROM sluice.message WHERE queue_id = $1 AND id = t.id OFFSET 0) m),
+		pending AS (
+			INSERT INTO sluice.pending (id, queue_id, turn, size, key, attempts, resends, tried_at, history, device, meta, body)
+			SELECT id, $1, turn + 1, size, key, attempts, resends + 1, settled_at, history || $5,
+			       CASE WHEN resumes THEN device WHEN source <> '' THEN '` + FromTop + `' ELSE '' END,
+			       CASE WHEN resumes THEN meta END, CASE WHEN resumes THEN body END FROM moved),
+		tally AS (
+			INSERT INTO sluice.tally (queue_id, queued, bytes, processed, filtered, errored, shelved)
+			SELECT $1, count(*), sum(size), ` + lostStates + ` FROM moved HAVING count(*) > 0)
+		SELECT count(*), coalesce(array_agg(DISTINCT key), '{}') FROM moved`
+
+	shelveSQL = `
+		shelved AS (
+			INSERT INTO sluice.outcome (id, queue_id, state, turn, attempts, resends, full_size, device, reason, history, meta, body)
+			SELECT id, $1, 'shelved', turn, attempts, resends, full_size, device, reason, history || $5, meta, body FROM taken),
+		tally AS (
+			INSERT INTO sluice.tally (queue_id, errored, shelved) SELECT $1, -count(*), count(*) FROM taken HAVING count(*) > 0)` + releasedKeys
+
+	// A source id that is still remembered outlasts its message.
+	purgeSQL = `
+		message AS (
+			DELETE FROM sluice.message WHERE ctid = ANY (ARRAY(
+				SELECT (SELECT ctid FROM sluice.message WHERE queue_id = $1 AND id = t.id) FROM taken t))
+			RETURNING id, source_id, fields),
+		field AS (
+			DELETE FROM sluice.field WHERE ctid = ANY (ARRAY(
+				SELECT (SELECT ctid FROM sluice.field WHERE value = f.value AND queue_id = $1 AND name = f.key AND message_id = m.id)
+				FROM message m, json_each_text(nullif(m.fields, '')::json) f))),
+		arrival AS MATERIALIZED (
+			SELECT a.* FROM message m, LATERAL (
+				SELECT ctid AS place, expires_at > now() AS remembered FROM sluice.arrival
+				WHERE hashtextextended(source_id, 0) = hashtextextended(m.source_id, 0) AND message_id = m.id OFFSET 0) a
+			WHERE m.source_id <> ''),
+		forgotten AS (
+			DELETE FROM sluice.arrival WHERE ctid = ANY (ARRAY(SELECT place FROM arrival WHERE NOT remembered))),
+		orphaned AS (
+			UPDATE sluice.arrival SET orphan = true WHERE ctid = ANY (ARRAY(SELECT place FROM arrival WHERE remembered))),
+		tally AS (
+			INSERT INTO sluice.tally (queue_id, processed, filtered, errored, shelved)
+			SELECT $1, ` + lostStates + ` FROM taken HAVING count(*) > 0)` + releasedKeys
+)
+
+// act does a job's action to those of the messages that are fit for it.
+func act(ctx context.Context, tx pgx.Tx, job Job, ids []int64) (done int, revision int64, err error) {
+	states := []State{Processed, Filtered, Errored, Shelved}
+	if job.Filter.State != "" {
+		states = []State{job.Filter.State}
+	}
+	var sql string
+	var more []any
+	switch job.Action {
+	case Requeue:
+		sql, more = fmt.Sprintf(takeSQL, hasBody)+requeueSQL, []any{job.Entry, job.FromTop}
+	case Shelve:
+		sql, more = fmt.Sprintf(takeSQL, `state::text = 'errored'`)+shelveSQL, []any{job.Entry}
+	case Purge:
+		sql = fmt.Sprintf(takeSQL, `true`) + purgeSQL
+	default:
+		return 0, 0, nil
+	}
+	var keys []string
+	args := append([]any{int32(job.QueueID), ids, states, job.CreatedAt}, more...)
+	if err := tx.QueryRow(ctx, sql, args...).Scan(&done, &keys); err != nil || len(keys) == 0 {
+		return done, 0, err
+	}
+	err = tx.QueryRow(ctx, rereadSQL, int32(job.QueueID), keys).Scan(&revision, nil)
+	return done, revision, err
+}

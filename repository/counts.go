@@ -1,0 +1,81 @@
+package repository
+
+import (
+	"context"
+
+	"github.com/jackc/pgx/v5"
+)
+
+// Counts are the messages now stored in a queue, by state.
+type Counts struct {
+	Queued, Delayed, Processed, Filtered, Errored, Shelved int64
+	// Bytes is the size, as received, of those that wait.
+	Bytes int64
+}
+
+// Of returns the count for one state.
+func (c Counts) Of(state State) int64 { return *c.of(state) }
+
+func (c *Counts) of(state State) *int64 {
+	switch state {
+	case Queued:
+		return &c.Queued
+	case Delayed:
+		return &c.Delayed
+	case Processed:
+		return &c.Processed
+	case Filtered:
+		return &c.Filtered
+	case Errored:
+		return &c.Errored
+	case Shelved:
+		return &c.Shelved
+	}
+	return new(int64)
+}
+
+func (c *Counts) add(state State, n int64, size int32) {
+	*c.of(state) += n
+	if state.Waits() {
+		c.Bytes += n * int64(size)
+	}
+}
+
+func (c *Counts) targets() []any {
+	return []any{&c.Queued, &c.Delayed, &c.Processed, &c.Filtered, &c.Errored, &c.Shelved, &c.Bytes}
+}
+
+// countsOfQueue is a lateral subquery that gives the counts of the queue q.
+const countsOfQueue = `(
+	SELECT c.queued + coalesce(t.queued, 0) AS queued, c.delayed + coalesce(t.delayed, 0) AS delayed,
+	       c.processed + coalesce(t.processed, 0) AS processed, c.filtered + coalesce(t.filtered, 0) AS filtered,
+	       c.errored + coalesce(t.errored, 0) AS errored, c.shelved + coalesce(t.shelved, 0) AS shelved,
+	       c.bytes + coalesce(t.bytes, 0) AS bytes
+	FROM sluice.total c, LATERAL (
+		SELECT ` + tallySums + ` FROM sluice.tally WHERE queue_id = c.queue_id AND xid >= c.horizon) t
+	WHERE c.queue_id = q.id OFFSET 0)`
+
+const tallySums = `sum(queued) AS queued, sum(delayed) AS delayed, sum(processed) AS processed,
+	sum(filtered) AS filtered, sum(errored) AS errored, sum(shelved) AS shelved, sum(bytes)::bigint AS bytes`
+
+// FoldCounts moves the tallies into their totals, which keeps reading the
+// counts cheap. Every transaction below the new horizon has ended, so no tally
+// can appear there, and readers need never pass over the dead ones.
+func (db *DB) FoldCounts(ctx context.Context) error {
+	var batch pgx.Batch
+	batch.Queue(`
+		WITH gone AS (
+			DELETE FROM sluice.tally WHERE ctid = ANY (ARRAY(
+				SELECT t.ctid FROM sluice.total c, LATERAL (
+					SELECT ctid FROM sluice.tally WHERE queue_id = c.queue_id AND xid >= c.horizon OFFSET 0) t
+				WHERE (SELECT pg_try_advisory_xact_lock($1, 0))))
+			RETURNING *)
+		INSERT INTO sluice.total AS c (queue_id, horizon, queued, delayed, processed, filtered, errored, shelved, bytes)
+		SELECT queue_id, pg_snapshot_xmin(pg_current_snapshot()), `+tallySums+` FROM gone GROUP BY queue_id
+		ON CONFLICT (queue_id) DO UPDATE SET horizon = excluded.horizon,
+			queued = c.queued + excluded.queued, delayed = c.delayed + excluded.delayed,
+			processed = c.processed + excluded.processed, filtered = c.filtered + excluded.filtered,
+			errored = c.errored + excluded.errored, shelved = c.shelved + excluded.shelved,
+			bytes = c.bytes + excluded.bytes`, lockFold)
+	return db.send(ctx, &batch)
+}

@@ -1,0 +1,122 @@
+// Package repository holds all of the engine's SQL.
+//
+// The queue tables swing between empty and huge faster than statistics can
+// follow, so no statement leaves its plan to them: each reaches its rows by
+// one index, through a lateral subquery or a list of row addresses, and the
+// session settings rule out the rest.
+package repository
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"net"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgxpool"
+)
+
+// ErrNotFound says that the message, job or queue asked for is not stored.
+var ErrNotFound = errors.New("not found")
+
+// The classes of advisory lock. A node's own lock has a single key, and so
+// lives in another space.
+const (
+	lockIntake = 0x534c_0001 + iota
+	lockSchema
+	lockFold
+)
+
+const (
+	connectTimeout = 5 * time.Second
+	// workTimeout ends a statement whose server has silently gone.
+	workTimeout = time.Minute
+	// hintChannel carries the id of a queue whose owner has something new to read.
+	hintChannel = "sluice"
+)
+
+const sessionSettings = `
+	SET enable_seqscan = off; SET enable_bitmapscan = off; SET enable_sort = off;
+	SET enable_hashjoin = off; SET enable_mergejoin = off; SET enable_memoize = off; SET jit = off;
+	SET plan_cache_mode = force_generic_plan;
+	SET default_transaction_isolation = 'read committed';
+	SET idle_in_transaction_session_timeout = '10s';
+	SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'`
+
+// DB is one node's connections to the database.
+type DB struct {
+	// work moves messages and desk answers operators, so neither starves the other.
+	work, desk *pgxpool.Pool
+	node       int64
+}
+
+// Open connects to PostgreSQL and brings the schema up to date. Its errors
+// never hold the URL's password.
+func Open(ctx context.Context, url string) (*DB, error) {
+	config, err := pgxpool.ParseConfig(url)
+	if err != nil {
+		return nil, errors.New("the database URL is not valid: write it as postgres://USER:PASSWORD@HOST:PORT/DATABASE, with special characters percent-encoded")
+	}
+	db := &DB{node: rand.Int64()}
+	conn := config.ConnConfig
+	conn.RuntimeParams["application_name"] = "sluice " + strconv.FormatInt(db.node, 10)
+	conn.RuntimeParams["client_encoding"] = "UTF8"
+	if conn.ConnectTimeout == 0 {
+		conn.ConnectTimeout = connectTimeout
+	}
+	if err := migrate(ctx, conn); err != nil {
+		return nil, err
+	}
+
+	config.AfterConnect = func(ctx context.Context, c *pgx.Conn) error {
+		_, err := c.Exec(ctx, sessionSettings)
+		return err
+	}
+	desk := config.Copy()
+	desk.MaxConns = 4
+	if !strings.Contains(url, "pool_max_conns") {
+		config.MaxConns = 16
+	}
+	if db.work, err = pgxpool.NewWithConfig(ctx, config); err != nil {
+		return nil, err
+	}
+	if db.desk, err = pgxpool.NewWithConfig(ctx, desk); err != nil {
+		db.work.Close()
+		return nil, err
+	}
+	return db, nil
+}
+
+// Close waits for running statements and closes every connection.
+func (db *DB) Close() {
+	db.work.Close()
+	db.desk.Close()
+}
+
+// Ping reports whether the database answers now.
+func (db *DB) Ping(ctx context.Context) error { return db.desk.Ping(ctx) }
+
+// send runs a batch as one transaction, in one round trip.
+func (db *DB) send(ctx context.Context, batch *pgx.Batch) error {
+	ctx, cancel := context.WithTimeout(ctx, workTimeout)
+	defer cancel()
+	return db.work.SendBatch(ctx, batch).Close()
+}
+
+// Cause shortens an error from this package to one line for an operator. The
+// driver reports a failed connection once for each address and TLS mode.
+func Cause(err error) string {
+	if dial, ok := errors.AsType[*net.OpError](err); ok {
+		return dial.Error()
+	}
+	lines := strings.Split(err.Error(), "\n")
+	return strings.TrimSpace(lines[len(lines)-1])
+}
+
+func address(config *pgx.ConnConfig) string {
+	return fmt.Sprintf("%s, database %q, as %q", net.JoinHostPort(config.Host, strconv.Itoa(int(config.Port))), config.Database, config.User)
+}

@@ -1,0 +1,81 @@
+package repository
+
+import "time"
+
+// A State is where a message stands.
+type State string
+
+// The states. The first two wait, and the rest are settled.
+const (
+	Queued    State = "queued"
+	Delayed   State = "delayed"
+	Processed State = "processed"
+	Filtered  State = "filtered"
+	Errored   State = "errored"
+	Shelved   State = "shelved"
+)
+
+// States returns every state, in the order that they are shown.
+func States() []State { return []State{Queued, Delayed, Processed, Filtered, Errored, Shelved} }
+
+// Waits reports whether a message in this state has still to be processed.
+func (s State) Waits() bool { return s == Queued || s == Delayed }
+
+// A QueueID names a queue in the database.
+type QueueID int32
+
+// FromTop is the resume point of a message that starts again at its source.
+// No device can have this name.
+const FromTop = "^"
+
+// Progress is how far a message has come.
+type Progress struct {
+	State State
+	// Device is where the message resumes or ended. Empty is the start of the queue's stage.
+	Device string
+	Reason string
+	// History is the engine's own encoding, which can be added to by appending.
+	History string
+	// Body and Meta are nil and empty while they are as received.
+	Body []byte
+	Meta string
+	// FullSize is the size of the body as it left, if Body holds less.
+	FullSize int32
+	// Attempts counts all tries, and Resends an operator's requeues.
+	Attempts, Resends int32
+	// Failures and Cancels count those outcomes at Device.
+	Failures, Cancels int32
+	// Woken says that Device has delayed the message.
+	Woken bool
+	// DueAt is the earliest time of the next try, or zero.
+	DueAt time.Time
+	// Holds says that this error stops the later messages of its key.
+	Holds bool
+}
+
+// A Ref is what a queue's owner needs to put a waiting message in order.
+type Ref struct {
+	ID int64
+	// Turn rises each time the message is settled or put back.
+	Turn int32
+	// Size is that of the body as received.
+	Size int32
+	// Extra is the size of the body at its resume point, if it has changed.
+	Extra int32
+	Key   string
+	DueAt time.Time
+}
+
+func nullTime(t time.Time) *time.Time {
+	if t.IsZero() {
+		return nil
+	}
+	return &t
+}
+
+func zeroTime(t *time.Time) time.Time {
+	if t == nil {
+		return time.Time{}
+	}
+	return *t
+}

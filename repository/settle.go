@@ -1,0 +1,200 @@
+package repository
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
+)
+
+// ErrNotOwner says that another node has taken the queue, and nothing was written.
+var ErrNotOwner = errors.New("another node owns the queue now")
+
+// The codes with which a statement refuses itself.
+const (
+	codeNotOwner = "SL001"
+	codeStale    = "SL002"
+)
+
+// A Lease is the right to dispatch a queue, until its epoch moves on.
+type Lease struct {
+	Queue QueueID
+	Epoch int64
+}
+
+// A Settlement is the end of one try of a queued message.
+type Settlement struct {
+	Ref Ref
+	Progress
+}
+
+// fenceSQL holds the queue's row against a change of owner until the commit,
+// and gives its revision. It takes the lease as $1 and $2.
+const fenceSQL = `coalesce(
+	(SELECT revision FROM sluice.queue WHERE id = $1 AND epoch = $2 FOR SHARE),
+	sluice.refuse('` + codeNotOwner + `', 'the queue has another owner'))`
+
+const refuseStale = `sluice.refuse('` + codeStale + `', 'a message was settled already')`
+
+// settleSQL takes every message out of pending, and records those that end.
+const settleSQL = `
+	WITH taken AS (
+		DELETE FROM sluice.pending WHERE ctid = ANY (ARRAY(
+			SELECT (SELECT ctid FROM sluice.pending WHERE queue_id = $1 AND id = u.id AND turn = u.turn)
+			FROM unnest($3::bigint[], $4::int[]) AS u (id, turn)))
+		RETURNING 1),
+	outcome AS (
+		INSERT INTO sluice.outcome (queue_id, id, turn, state, attempts, resends, full_size, device, reason, history, held_key, meta, body)
+		SELECT $1, unnest($5::bigint[]), unnest($6::int[]), unnest($7::text[])::sluice.state, unnest($8::int[]),
+		       unnest($9::int[]), unnest($10::int[]), unnest($11::text[]), unnest($12::text[]), unnest($13::text[]),
+		       unnest($14::text[]), nullif(unnest($15::text[]), ''), unnest($16::bytea[])),
+	tally AS (
+		INSERT INTO sluice.tally (queue_id, queued, delayed, processed, filtered, errored, bytes)
+		VALUES ($1, $17, $18, $19, $20, $21, $22))
+	SELECT ` + fenceSQL + `, CASE WHEN (SELECT count(*) FROM taken) <> cardinality($3) THEN ` + refuseStale + ` END`
+
+// settleOneSQL is settleSQL for a single message that ends. A queue in strict
+// order runs nothing else, and arrays would cost it a tenth of its rate.
+const settleOneSQL = `
+	WITH taken AS (
+		DELETE FROM sluice.pending WHERE queue_id = $1 AND id = $3 AND turn = $4 RETURNING 1),
+	outcome AS (
+		INSERT INTO sluice.outcome (queue_id, id, turn, state, attempts, resends, full_size, device, reason, history, held_key, meta, body)
+		VALUES ($1, $3, $4 + 1, $5, $6, $7, $8, $9, $10, $11, $12, nullif($13, ''), $14)),
+	tally AS (
+		INSERT INTO sluice.tally (queue_id, queued, processed, filtered, errored, bytes)
+		VALUES ($1, -1, $15, $16, $17, $18))
+	SELECT ` + fenceSQL + `, CASE WHEN NOT EXISTS (SELECT FROM taken) THEN ` + refuseStale + ` END`
+
+const putBackSQL = `
+	INSERT INTO sluice.pending (queue_id, tried_at, id, turn, size, key, delayed, woken, due_at,
+		attempts, resends, failures, cancels, device, reason, history, meta, body)
+	SELECT $1, now(), unnest($2::bigint[]), unnest($3::int[]), unnest($4::int[]), unnest($5::text[]), unnest($6::bool[]),
+	       unnest($7::bool[]), unnest($8::timestamptz[]), unnest($9::int[]), unnest($10::int[]), unnest($11::int[]),
+	       unnest($12::int[]), unnest($13::text[]), unnest($14::text[]), unnest($15::text[]),
+	       nullif(unnest($16::text[]), ''), unnest($17::bytea[])`
+
+// Settle records the settlements in one commit and one round trip, and
+// returns the queue's revision. After an error other than [ErrNotOwner] the
+// commit may have landed; sending the same settlements again is safe, and
+// counts each once.
+func (db *DB) Settle(ctx context.Context, lease Lease, settlements []*Settlement) (revision int64, err error) {
+	for len(settlements) > 0 {
+		var batch pgx.Batch
+		queueSettle(&batch, lease, settlements).QueryRow(func(row pgx.Row) error { return row.Scan(&revision, nil) })
+		queuePutBack(&batch, lease.Queue, settlements)
+		err = db.send(ctx, &batch)
+		if !hasCode(err, codeStale) {
+			return revision, fenced(err)
+		}
+		if settlements, err = db.unsettled(ctx, lease.Queue, settlements); err != nil {
+			return 0, err
+		}
+	}
+	return revision, nil
+}
+
+func queueSettle(batch *pgx.Batch, lease Lease, all []*Settlement) *pgx.QueuedQuery {
+	var change Counts
+	ended := make([]*Settlement, 0, len(all))
+	for _, s := range all {
+		change.add(Queued, -1, s.Ref.Size)
+		change.add(s.State, 1, s.Ref.Size)
+		if !s.State.Waits() {
+			ended = append(ended, s)
+		}
+	}
+	if len(all) == 1 && len(ended) == 1 {
+		s := all[0]
+		return batch.Queue(settleOneSQL, int32(lease.Queue), lease.Epoch, s.Ref.ID, s.Ref.Turn, string(s.State),
+			s.Attempts, s.Resends, s.FullSize, s.Device, text(s.Reason), s.History, s.heldKey(), s.Meta, s.Body,
+			change.Processed, change.Filtered, change.Errored, change.Bytes)
+	}
+	return batch.Queue(settleSQL, int32(lease.Queue), lease.Epoch,
+		column(all, func(s *Settlement) int64 { return s.Ref.ID }),
+		column(all, func(s *Settlement) int32 { return s.Ref.Turn }),
+		column(ended, func(s *Settlement) int64 { return s.Ref.ID }),
+		column(ended, func(s *Settlement) int32 { return s.Ref.Turn + 1 }),
+		column(ended, func(s *Settlement) string { return string(s.State) }),
+		column(ended, func(s *Settlement) int32 { return s.Attempts }),
+		column(ended, func(s *Settlement) int32 { return s.Resends }),
+		column(ended, func(s *Settlement) int32 { return s.FullSize }),
+		column(ended, func(s *Settlement) string { return s.Device }),
+		column(ended, func(s *Settlement) string { return text(s.Reason) }),
+		column(ended, func(s *Settlement) string { return s.History }),
+		column(ended, (*Settlement).heldKey),
+		column(ended, func(s *Settlement) string { return s.Meta }),
+		column(ended, func(s *Settlement) []byte { return s.Body }),
+		change.Queued, change.Delayed, change.Processed, change.Filtered, change.Errored, change.Bytes)
+}
+
+func (s *Settlement) heldKey() *string {
+	if !s.Holds {
+		return nil
+	}
+	return &s.Ref.Key
+}
+
+// queuePutBack gives the messages that still wait their next row in pending.
+func queuePutBack(batch *pgx.Batch, queue QueueID, all []*Settlement) {
+	var rows []*Settlement
+	for _, s := range all {
+		if s.State.Waits() {
+			rows = append(rows, s)
+		}
+	}
+	if rows == nil {
+		return
+	}
+	batch.Queue(putBackSQL, int32(queue),
+		column(rows, func(s *Settlement) int64 { return s.Ref.ID }),
+		column(rows, func(s *Settlement) int32 { return s.Ref.Turn + 1 }),
+		column(rows, func(s *Settlement) int32 { return s.Ref.Size }),
+		column(rows, func(s *Settlement) string { return s.Ref.Key }),
+		column(rows, func(s *Settlement) bool { return s.State == Delayed }),
+		column(rows, func(s *Settlement) bool { return s.Woken }),
+		column(rows, func(s *Settlement) *time.Time { return nullTime(s.DueAt) }),
+		column(rows, func(s *Settlement) int32 { return s.Attempts }),
+		column(rows, func(s *Settlement) int32 { return s.Resends }),
+		column(rows, func(s *Settlement) int32 { return s.Failures }),
+		column(rows, func(s *Settlement) int32 { return s.Cancels }),
+		column(rows, func(s *Settlement) string { return s.Device }),
+		column(rows, func(s *Settlement) string { return text(s.Reason) }),
+		column(rows, func(s *Settlement) string { return s.History }),
+		column(rows, func(s *Settlement) string { return s.Meta }),
+		column(rows, func(s *Settlement) []byte { return s.Body }))
+}
+
+// unsettled returns the settlements that no earlier commit has recorded.
+func (db *DB) unsettled(ctx context.Context, queue QueueID, all []*Settlement) (rest []*Settlement, err error) {
+	var batch pgx.Batch
+	batch.Queue(`
+		SELECT u.place FROM unnest($2::bigint[], $3::int[]) WITH ORDINALITY AS u (id, turn, place)
+		WHERE u.turn = (SELECT turn FROM sluice.pending WHERE queue_id = $1 AND id = u.id)`, int32(queue),
+		column(all, func(s *Settlement) int64 { return s.Ref.ID }),
+		column(all, func(s *Settlement) int32 { return s.Ref.Turn }),
+	).Query(func(rows pgx.Rows) error {
+		var place int
+		_, err := pgx.ForEachRow(rows, []any{&place}, func() error {
+			rest = append(rest, all[place-1])
+			return nil
+		})
+		return err
+	})
+	err = db.send(ctx, &batch)
+	return rest, err
+}
+
+func hasCode(err error, code string) bool {
+	refusal, ok := errors.AsType[*pgconn.PgError](err)
+	return ok && refusal.Code == code
+}
+
+func fenced(err error) error {
+	if hasCode(err, codeNotOwner) {
+		return ErrNotOwner
+	}
+	return err
+}
