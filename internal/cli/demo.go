@@ -1,0 +1,68 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"path/filepath"
+
+	"github.com/sluice-engine/sluice/channels"
+	"github.com/sluice-engine/sluice/engine"
+	"github.com/sluice-engine/sluice/engine/config"
+	"github.com/sluice-engine/sluice/internal/demo"
+	"github.com/sluice-engine/sluice/internal/localpg"
+)
+
+type demoCommand struct {
+	Listen string `default:"127.0.0.1:8080" placeholder:"ADDR" help:"The address of the API and the console (${default})."`
+	Data   string `placeholder:"DIR" help:"The folder for the demo's PostgreSQL and the files that it writes."`
+}
+
+func (c *demoCommand) Run(p *process) error {
+	if c.Data == "" {
+		dir, err := localpg.DefaultDir()
+		if err != nil {
+			return err
+		}
+		c.Data = filepath.Join(dir, "demo")
+	}
+	if err := demo.ForgetAWS(); err != nil {
+		return err
+	}
+	return p.untilSignal(func(ctx, hurry context.Context) error { return c.run(ctx, hurry, p) })
+}
+
+func (c *demoCommand) run(ctx, hurry context.Context, p *process) error {
+	sqs, err := demo.NewSQS()
+	if err != nil {
+		return err
+	}
+	env := map[string]string{"OUT_DIR": filepath.Join(c.Data, "out")}
+	for name, handler := range map[string]http.Handler{"SQS_ENDPOINT": sqs, "ERP_URL": demo.NewPartner()} {
+		listener, err := listen("127.0.0.1:0")
+		if err != nil {
+			return err
+		}
+		// Long polls end with ctx, so the stop need not wait for them.
+		defer serveHTTP(ctx, listener, handler, p.log)() //nolint:gocritic // both serve until the demo ends
+		env[name] = baseURL(listener)
+	}
+	// The machine's own variables are left out, so that none can point a channel elsewhere.
+	examples, findings := config.Loader{Kinds: p.kinds, Env: func(name string) (string, bool) {
+		value, ok := env[name]
+		return value, ok
+	}}.LoadFS(channels.Files)
+	if err := report(p.stderr, findings); err != nil {
+		return err
+	}
+	return server{
+		channels: examples, listen: c.Listen, data: c.Data, options: engine.Options{Node: "demo"},
+		started: func(ctx context.Context, r running) {
+			fmt.Fprintf(p.stdout, "The Sluice demo is running. This link signs you in:\n\n    %s%s\n\nIts data is in %s. Ctrl-C stops it.\n",
+				r.url, r.web.SignInPath(true), c.Data)
+			if err := demo.Traffic(ctx, r.engine, env["SQS_ENDPOINT"]); err != nil && ctx.Err() == nil {
+				p.log.Error("the sample traffic has stopped", "error", err)
+			}
+		},
+	}.run(ctx, hurry, p)
+}

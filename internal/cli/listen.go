@@ -1,0 +1,56 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"sync"
+	"syscall"
+	"time"
+)
+
+func listen(address string) (net.Listener, error) {
+	listener, err := net.Listen("tcp", address)
+	if errors.Is(err, syscall.EADDRINUSE) {
+		return nil, fmt.Errorf("cannot listen on %s: the port is in use; stop what is using it, or choose another with --listen", address)
+	} else if err != nil {
+		return nil, fmt.Errorf("cannot listen on %s: %w; give --listen as HOST:PORT", address, errors.Unwrap(err))
+	}
+	return listener, nil
+}
+
+// baseURL is where a browser on this machine finds the listener.
+func baseURL(listener net.Listener) string {
+	address := *listener.Addr().(*net.TCPAddr)
+	if address.IP.IsUnspecified() {
+		address.IP = net.IPv4(127, 0, 0, 1)
+	}
+	return "http://" + address.String()
+}
+
+// serveHTTP answers requests until stop is called. Their contexts end with ctx, or at the stop.
+func serveHTTP(ctx context.Context, listener net.Listener, handler http.Handler, log *slog.Logger) (stop func()) {
+	requests, endRequests := context.WithCancel(ctx)
+	server := &http.Server{
+		Handler: handler, BaseContext: func(net.Listener) context.Context { return requests },
+		ReadHeaderTimeout: 10 * time.Second, ReadTimeout: 5 * time.Minute, IdleTimeout: 2 * time.Minute,
+		ErrorLog: slog.NewLogLogger(log.Handler(), slog.LevelWarn),
+	}
+	var serving sync.WaitGroup
+	serving.Go(func() {
+		if err := server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
+			log.Error("the listener has failed", "address", listener.Addr(), "error", err)
+		}
+	})
+	return func() {
+		patience, cancel := context.WithTimeout(context.Background(), time.Second)
+		defer cancel()
+		_ = server.Shutdown(patience) // Close ends whatever is left
+		endRequests()
+		_ = server.Close()
+		serving.Wait()
+	}
+}

@@ -1,0 +1,32 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/sluice-engine/sluice/internal/localsqs"
+)
+
+type localSQSCommand struct {
+	Listen string   `default:"127.0.0.1:9324" placeholder:"ADDR" help:"The address to answer on (${default})."`
+	Queue  []string `placeholder:"NAME" help:"A queue to make at the start. A name that ends in .fifo makes a FIFO queue."`
+}
+
+func (c *localSQSCommand) Run(p *process) error {
+	sqs := localsqs.New()
+	for _, name := range c.Queue {
+		if err := sqs.CreateQueue(name, nil); err != nil {
+			return fmt.Errorf("cannot make the queue %q: %w", name, err)
+		}
+	}
+	return p.untilSignal(func(ctx, _ context.Context) error {
+		listener, err := listen(c.Listen)
+		if err != nil {
+			return err
+		}
+		defer serveHTTP(ctx, listener, sqs, p.log)()
+		fmt.Fprintf(p.stdout, "A local SQS is running at %s\nIt takes any credentials, and forgets its messages when it stops.\n", baseURL(listener))
+		<-ctx.Done()
+		return nil
+	})
+}

@@ -1,0 +1,60 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"os"
+	"time"
+
+	"github.com/sluice-engine/sluice/devices"
+	"github.com/sluice-engine/sluice/engine"
+	"github.com/sluice-engine/sluice/internal/localpg"
+)
+
+type serveCommand struct {
+	Channels    string        `required:"" placeholder:"DIR" help:"The folder of channel files, or one file."`
+	Listen      string        `default:"127.0.0.1:8080" placeholder:"ADDR" help:"The address of the API and the console (${default})."`
+	DatabaseURL string        `placeholder:"URL" help:"The PostgreSQL to use. Without it Sluice keeps a private one under --data."`
+	Data        string        `placeholder:"DIR" help:"The folder for the private PostgreSQL."`
+	Node        string        `placeholder:"NAME" help:"This server's name among those that share the database (the host's name)."`
+	StopTimeout time.Duration `default:"30s" help:"How long a stop waits for work in flight."`
+	RememberIDs time.Duration `name:"remember-ids" default:"24h" help:"How long a source's message id marks a redelivery."`
+	MaxBody     devices.Size  `group:"Limits" default:"64MB" help:"The largest body of a message, up to 256MB."`
+	MaxPage     uint16        `group:"Limits" default:"1000" help:"The most messages in one page."`
+	loadFlags
+}
+
+// largestBody keeps a message and its changed copy within one PostgreSQL statement.
+const largestBody = 256 * devices.MB
+
+func (c *serveCommand) Run(p *process) (err error) {
+	if c.MaxBody > largestBody {
+		return fmt.Errorf("--max-body can be at most %dMB", largestBody/devices.MB)
+	}
+	channels, findings := c.loader(p).Load(c.Channels)
+	if err := report(p.stderr, findings); err != nil {
+		return err
+	}
+	if c.DatabaseURL == "" && c.Data == "" {
+		if c.Data, err = localpg.DefaultDir(); err != nil {
+			return err
+		}
+	}
+	host, _ := os.Hostname() // without one the engine has a default
+	s := server{
+		channels: channels, listen: c.Listen, databaseURL: c.DatabaseURL, data: c.Data,
+		options: engine.Options{
+			Node: cmp.Or(c.Node, host), MaxBody: c.MaxBody, MaxPage: int(c.MaxPage), Remember: c.RememberIDs, StopTimeout: c.StopTimeout,
+		},
+		started: func(_ context.Context, r running) {
+			if r.hasToken {
+				fmt.Fprintf(p.stdout, "Sluice is running at %s\nSign in with the token in %s.\n", r.url, tokenVariable)
+				return
+			}
+			fmt.Fprintf(p.stdout, "Sluice is running. This link signs you in, once, within an hour:\n\n    %s%s\n\nSet %s to use the API, or to sign in again.\n",
+				r.url, r.web.SignInPath(false), tokenVariable)
+		},
+	}
+	return p.untilSignal(func(ctx, hurry context.Context) error { return s.run(ctx, hurry, p) })
+}

@@ -1,0 +1,84 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"os"
+	"strings"
+	"sync"
+
+	"github.com/sluice-engine/sluice/engine"
+	"github.com/sluice-engine/sluice/engine/config"
+	"github.com/sluice-engine/sluice/repository"
+	"github.com/sluice-engine/sluice/web"
+)
+
+// tokenVariable has no flag, since a command line is there for other users to read.
+const tokenVariable = "SLUICE_ADMIN_TOKEN"
+
+// A server is the database, the engine and the console together, as both serve and demo run them.
+type server struct {
+	channels []*config.Channel
+	listen   string
+	// data is where the private PostgreSQL lives, if there is no databaseURL.
+	databaseURL, data string
+	options           engine.Options
+	// started runs beside the engine once the console answers, and returns by the time ctx ends.
+	started func(ctx context.Context, r running)
+}
+
+type running struct {
+	url      string
+	hasToken bool
+	engine   *engine.Engine
+	web      *web.Server
+}
+
+// run starts the parts, the quickest to fail first, and stops them in reverse.
+func (s server) run(ctx, hurry context.Context, p *process) (err error) {
+	listener, err := listen(s.listen)
+	if err != nil {
+		return err
+	}
+	defer listener.Close()
+
+	if s.databaseURL == "" {
+		url, stop, startErr := privateDatabase(ctx, s.data, p.log)
+		if startErr != nil {
+			return unlessStopped(ctx, startErr)
+		}
+		defer func() { err = errors.Join(err, stop()) }()
+		s.databaseURL = url
+	}
+	db, err := repository.Open(ctx, s.databaseURL)
+	if err != nil {
+		return unlessStopped(ctx, err)
+	}
+	defer db.Close()
+
+	s.options.Log = p.log
+	e, err := engine.New(ctx, db, s.channels, s.options)
+	if err != nil {
+		return unlessStopped(ctx, err)
+	}
+	defer e.Close()
+
+	token := strings.TrimSpace(os.Getenv(tokenVariable))
+	console := web.New(e, web.Options{Token: token, Log: p.log})
+	defer serveHTTP(context.Background(), listener, console, p.log)()
+
+	var beside sync.WaitGroup
+	defer beside.Wait()
+	beside.Go(func() { s.started(ctx, running{baseURL(listener), token != "", e, console}) })
+	return e.Run(ctx, hurry)
+}
+
+// unlessStopped drops an error that a signal during the start has caused.
+func unlessStopped(ctx context.Context, err error) error {
+	select {
+	case <-ctx.Done():
+		return nil
+	default:
+		return err
+	}
+}

@@ -1,0 +1,40 @@
+// Package demo is the world around the example channels: their SQS queues, a
+// partner to send to, and a shop that keeps taking orders.
+package demo
+
+import (
+	"errors"
+	"os"
+	"strings"
+
+	"github.com/sluice-engine/sluice/internal/localsqs"
+)
+
+// The queues that the example channels name.
+const (
+	ordersQueue    = "orders.fifo"
+	shipmentsQueue = "shipments"
+)
+
+// NewSQS returns a local SQS with the examples' queues.
+func NewSQS() (*localsqs.Server, error) {
+	sqs := localsqs.New()
+	return sqs, errors.Join(sqs.CreateQueue(ordersQueue, nil), sqs.CreateQueue(shipmentsQueue, nil))
+}
+
+// ForgetAWS replaces this process's AWS settings with dummies, so that the
+// SDK finds no real credential, profile, role or metadata service.
+func ForgetAWS() (err error) {
+	for _, pair := range os.Environ() {
+		if name, _, _ := strings.Cut(pair, "="); strings.HasPrefix(strings.ToUpper(name), "AWS_") {
+			err = errors.Join(err, os.Unsetenv(name))
+		}
+	}
+	for name, value := range map[string]string{
+		"AWS_ACCESS_KEY_ID": "demo", "AWS_SECRET_ACCESS_KEY": "demo", "AWS_REGION": "us-east-1",
+		"AWS_CONFIG_FILE": os.DevNull, "AWS_SHARED_CREDENTIALS_FILE": os.DevNull, "AWS_EC2_METADATA_DISABLED": "true",
+	} {
+		err = errors.Join(err, os.Setenv(name, value))
+	}
+	return err
+}
