@@ -8,6 +8,8 @@ import (
 	"unicode/utf8"
 
 	"pgregory.net/rapid"
+
+	"github.com/sluice-engine/sluice/internal/proptest"
 )
 
 func TestEscapeName(t *testing.T) {
@@ -28,7 +30,7 @@ func TestEscapeName(t *testing.T) {
 
 func TestEscapedNameIsOneNameAndReversible(t *testing.T) {
 	pieces := rapid.OneOf(rapid.SampledFrom([]string{".", "/", `\`, "%", "2E", "\x00", "\xff", "\uFFFD"}), rapid.String())
-	rapid.Check(t, func(t *rapid.T) {
+	proptest.Check(t, func(t *rapid.T) {
 		value := strings.Join(rapid.SliceOfN(pieces, 0, 4).Draw(t, "pieces"), "")
 		name, err := escapeName("out/", value)
 		if err != nil || filepath.Dir(filepath.Join("out", name)) != "out" || name[0] == '.' || !utf8.ValidString(name) {

@@ -10,6 +10,7 @@ import (
 
 	"github.com/sluice-engine/sluice/devices"
 	"github.com/sluice-engine/sluice/engine/config"
+	"github.com/sluice-engine/sluice/internal/proptest"
 )
 
 func TestSubstitution(t *testing.T) {
@@ -66,7 +67,7 @@ func TestNilEnvIsTheProcesses(t *testing.T) {
 
 func TestAVariableIsTextInTemplatesAndJQStrings(t *testing.T) {
 	pieces := rapid.SampledFrom([]string{"{{", "}}", "{", "}", ".a", `"`, `\`, `\(`, ")", "#", "\n", "é", "${V}"})
-	rapid.Check(t, func(rt *rapid.T) {
+	proptest.Check(t, func(rt *rapid.T) {
 		value := strings.Join(rapid.SliceOf(pieces).Draw(rt, "value"), "")
 		decoded, findings := newLoader(map[string]string{"V": value}).Decode(shapeKind(), `template: '{${V}|${U:-{{ .a }}}|{{ "${V}" }}'`)
 		if findings != nil {

@@ -10,6 +10,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/sluice-engine/sluice/internal/backoff"
+	"github.com/sluice-engine/sluice/internal/proptest"
 )
 
 func TestWaitDoublesUpToMaxWithJitter(t *testing.T) {
@@ -29,7 +30,7 @@ func TestWaitDoublesUpToMaxWithJitter(t *testing.T) {
 }
 
 func TestWaitNeverPassesMaxOrOverflows(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
+	proptest.Check(t, func(t *rapid.T) {
 		policy := backoff.Policy{
 			Initial: time.Duration(rapid.Int64Min(0).Draw(t, "initial")),
 			Max:     time.Duration(rapid.Int64Min(0).Draw(t, "max")),

@@ -10,6 +10,8 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/sqs"
 	"github.com/aws/aws-sdk-go-v2/service/sqs/types"
 	"pgregory.net/rapid"
+
+	"github.com/sluice-engine/sluice/internal/proptest"
 )
 
 func TestOnlyTheNewestHandleDeletes(t *testing.T) {
@@ -76,7 +78,7 @@ func TestFIFOGroupIsLockedWhileAnyOfItIsInFlight(t *testing.T) {
 func TestFIFOAgainstAModel(t *testing.T) {
 	t.Parallel()
 	server := newFixture(t, true, nil)
-	rapid.Check(t, func(r *rapid.T) {
+	proptest.Check(t, func(r *rapid.T) {
 		f := server.sibling(true, nil)
 		waiting := map[string][]string{}
 		var held []types.Message

@@ -7,6 +7,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/sluice-engine/sluice/devices"
+	"github.com/sluice-engine/sluice/internal/proptest"
 )
 
 // hasView reports whether m holds a view. It leaves one behind if not.
@@ -62,7 +63,7 @@ func drawProgram(t *rapid.T, depth int) string {
 }
 
 func TestShortcutsChangeNoResult(t *testing.T) {
-	rapid.Check(t, func(rt *rapid.T) {
+	proptest.Check(t, func(rt *rapid.T) {
 		for range 20 {
 			source := drawProgram(rt, rapid.IntRange(0, 2).Draw(rt, "depth"))
 			quick := mustCompile(t, source, Limits{})

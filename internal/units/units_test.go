@@ -9,6 +9,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/sluice-engine/sluice/devices"
+	"github.com/sluice-engine/sluice/internal/proptest"
 	"github.com/sluice-engine/sluice/internal/units"
 )
 
@@ -63,7 +64,7 @@ func TestFormat(t *testing.T) {
 }
 
 func TestWhatIsFormattedReadsBack(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
+	proptest.Check(t, func(t *rapid.T) {
 		n := rapid.Int64Min(0).Draw(t, "n")
 		if got, err := units.ParseDuration(units.FormatDuration(time.Duration(n))); int64(got) != n || err != nil {
 			t.Errorf("duration: got %d, %v", got, err)

@@ -1,0 +1,215 @@
+package main
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"runtime/debug"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/sluice-engine/sluice/internal/enginetest"
+	"github.com/sluice-engine/sluice/internal/pgtest"
+	"github.com/sluice-engine/sluice/internal/sqstest"
+)
+
+// These tests drive the built binary, which TestMain names in this variable.
+const binaryVariable = "TEST_SLUICE_BINARY"
+
+const token = "test-token-0123456789"
+
+func TestMain(m *testing.M) { os.Exit(buildAndRun(m)) }
+
+func buildAndRun(m *testing.M) int {
+	dir, err := os.MkdirTemp("", "sluice-bin")
+	if err != nil {
+		fmt.Println(err)
+		return 1
+	}
+	defer os.RemoveAll(dir)
+	binary := filepath.Join(dir, "sluice")
+	args := []string{"build", "-o", binary}
+	if info, ok := debug.ReadBuildInfo(); ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
+		args = append(args, "-race")
+	}
+	if out, err := exec.Command("go", args...).CombinedOutput(); errors.Join(err, os.Setenv(binaryVariable, binary)) != nil {
+		fmt.Printf("cannot build sluice: %v\n%s", err, out)
+		return 1
+	}
+	return pgtest.Main(m)
+}
+
+// output collects what a process writes.
+type output struct {
+	mu   sync.Mutex
+	text bytes.Buffer
+}
+
+func (o *output) Write(p []byte) (int, error) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	return o.text.Write(p)
+}
+
+func (o *output) String() string {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	return o.text.String()
+}
+
+// A process is a run of the binary.
+type process struct {
+	t              *testing.T
+	cmd            *exec.Cmd
+	stdout, stderr output
+	exited         chan struct{}
+	// url is where it listens, once awaitURL has returned.
+	url string
+}
+
+// start runs the binary with dummy AWS credentials, and none of the machine's Sluice settings.
+func start(t *testing.T, env []string, args ...string) *process {
+	t.Helper()
+	p := &process{t: t, cmd: exec.Command(os.Getenv(binaryVariable), args...), exited: make(chan struct{})}
+	inherited := slices.DeleteFunc(os.Environ(), func(pair string) bool { return strings.HasPrefix(pair, "SLUICE_") })
+	p.cmd.Env = slices.Concat(inherited, sqstest.Env(), []string{"SLUICE_ADMIN_TOKEN=" + token, "GORACE=atexit_sleep_ms=0"}, env)
+	p.cmd.Stdout, p.cmd.Stderr = &p.stdout, &p.stderr
+	if err := p.cmd.Start(); err != nil {
+		t.Fatal(err)
+	}
+	go func() {
+		_ = p.cmd.Wait() // wait reads the exit code
+		close(p.exited)
+	}()
+	t.Cleanup(func() {
+		p.kill()
+		if log := p.stderr.String(); t.Failed() || strings.Contains(log, "DATA RACE") || strings.Contains(log+p.stdout.String(), token) {
+			t.Errorf("sluice %s wrote:\n%s%s", args[0], p.stdout.String(), log)
+		}
+	})
+	return p
+}
+
+// serve starts a server for one channel file, and waits until it listens.
+func serve(t *testing.T, channel string, args ...string) *process {
+	t.Helper()
+	return start(t, nil, append([]string{"serve", "--listen", "127.0.0.1:0", "--channels", writeChannel(t, channel)}, args...)...).awaitURL()
+}
+
+func writeChannel(t *testing.T, text string) (dir string) {
+	t.Helper()
+	dir = t.TempDir()
+	if err := os.WriteFile(filepath.Join(dir, "orders.yaml"), []byte(text), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	return dir
+}
+
+func (p *process) awaitURL() *process {
+	p.t.Helper()
+	enginetest.Eventually(p.t, func() error {
+		select {
+		case <-p.exited:
+			p.t.Fatal("sluice exited before it listened")
+		default:
+		}
+		if p.url = regexp.MustCompile(`http://127\.0\.0\.1:\d+`).FindString(p.stdout.String()); p.url == "" {
+			return errors.New("sluice printed no address")
+		}
+		return nil
+	})
+	return p
+}
+
+func (p *process) awaitLog(text string) {
+	p.t.Helper()
+	enginetest.Eventually(p.t, func() error {
+		if !strings.Contains(p.stderr.String(), text) {
+			return fmt.Errorf("the log lacks %q", text)
+		}
+		return nil
+	})
+}
+
+func (p *process) signal(s os.Signal) {
+	p.t.Helper()
+	if err := p.cmd.Process.Signal(s); err != nil {
+		p.t.Fatal(err)
+	}
+}
+
+func (p *process) kill() {
+	_ = p.cmd.Process.Kill() // it may have exited
+	<-p.exited
+}
+
+func (p *process) wantExit(code int) {
+	p.t.Helper()
+	select {
+	case <-p.exited:
+	case <-time.After(time.Minute):
+		p.t.Fatal("sluice did not exit")
+	}
+	if got := p.cmd.ProcessState.ExitCode(); got != code {
+		p.t.Fatalf("the exit code is %d, want %d", got, code)
+	}
+}
+
+// call makes an API request, decodes a JSON answer into into unless that is nil, and returns the status.
+func (p *process) call(method, path, body string, into any) int {
+	p.t.Helper()
+	request, err := http.NewRequestWithContext(p.t.Context(), method, p.url+path, strings.NewReader(body))
+	if err != nil {
+		p.t.Fatal(err)
+	}
+	request.Header.Set("Authorization", "Bearer "+token)
+	response, err := http.DefaultClient.Do(request)
+	if err != nil {
+		p.t.Fatal(err)
+	}
+	defer response.Body.Close()
+	answer, err := io.ReadAll(response.Body)
+	if err == nil && into != nil {
+		err = json.Unmarshal(answer, into)
+	}
+	if err != nil {
+		p.t.Fatalf("%s %s: %v: %s", method, path, err, answer)
+	}
+	return response.StatusCode
+}
+
+const store = "/api/v1/channels/orders/queues/store"
+
+type counts struct{ Queued, Delayed, Processed, Filtered, Errored, Shelved int }
+
+type queueStatus struct {
+	Counts        counts
+	Paused        bool
+	WaitingReason string `json:"waiting_reason"`
+}
+
+func (p *process) status() (s queueStatus) {
+	p.t.Helper()
+	p.call(http.MethodGet, store, "", &s)
+	return s
+}
+
+func (p *process) await(want counts) {
+	p.t.Helper()
+	enginetest.Eventually(p.t, func() error {
+		if got := p.status(); got.Counts != want {
+			return fmt.Errorf("the queue is %+v, want the counts %+v", got, want)
+		}
+		return nil
+	})
+}

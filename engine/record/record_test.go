@@ -1,0 +1,44 @@
+package record_test
+
+import (
+	"maps"
+	"reflect"
+	"testing"
+
+	"github.com/sluice-engine/sluice/devices"
+	"github.com/sluice-engine/sluice/engine/record"
+)
+
+// These texts are in users' databases, and must always read the same.
+func TestTheStoredFormats(t *testing.T) {
+	const history = `{"n":1,"d":"erp","o":"cancel","r":"503 <busy>","t":5,"us":7,"node":"a","log":[{"l":"warn","t":"x"}],"x":{"q":"POST /","s":"503","b":"no","cut":true},"repeats":2,"since":1}
+{"o":"requeue","t":9,"until":11,"by":"admin"}
+`
+	steps := []record.Step{
+		{Attempt: 1, Device: "erp", Outcome: "cancel", Reason: "503 <busy>", At: 5, Took: 7, Node: "a", Repeats: 2, Since: 1,
+			Log: []record.Line{{Level: "warn", Text: "x"}}, Exchange: &record.Exchange{Request: "POST /", Status: "503", Reply: "no", Cut: true}},
+		{Outcome: "requeue", At: 9, Until: 11, By: "admin"},
+	}
+	if got := record.Append("", steps...); got != history || !reflect.DeepEqual(record.Steps(history), steps) {
+		t.Errorf("the history is written as %s and read as %+v", got, record.Steps(history))
+	}
+
+	const encoded = `{"b":{"type":"binary","label":"png","bytes":"iQA="},"n":{"type":"number","text":"1.10"},"odd":{"type":"text","bytes":"/w=="},"s":"é"}`
+	meta := devices.Metadata{"s": devices.Text("é"), "n": devices.Number("1.10"), "odd": devices.Text("\xff"),
+		"b": {Type: devices.TypeBinary, Label: "png", Data: "\x89\x00"}}
+	if got := record.EncodeMeta(meta); got != encoded || !maps.Equal(record.DecodeMeta(encoded), meta) {
+		t.Errorf("the metadata is written as %s and read as %v", got, record.DecodeMeta(encoded))
+	}
+}
+
+func TestALongHistoryKeepsItsEndsAndCountsTheRest(t *testing.T) {
+	var history string
+	for n := range int32(500) {
+		history = record.Append(history, record.Step{Attempt: n + 1, Device: "d", Outcome: "fail"})
+	}
+	steps := record.Steps(history)
+	gap := steps[50]
+	if len(steps) != 200 || steps[49].Attempt != 50 || steps[199].Attempt != 500 || gap.Outcome != record.Omitted || gap.Repeats != 301 {
+		t.Fatalf("%d steps, with the gap %+v", len(steps), gap)
+	}
+}

@@ -1,0 +1,65 @@
+package repository_test
+
+import (
+	"errors"
+	"testing"
+	"time"
+
+	"github.com/sluice-engine/sluice/internal/pgtest"
+	"github.com/sluice-engine/sluice/repository"
+)
+
+func TestASettlementSentTwiceCountsOnce(t *testing.T) {
+	t.Parallel()
+	db := open(t, pgtest.URL(t))
+	lease, _ := claim(t, db, "a")
+	s := store(t, db, lease.Queue, 4)
+	s[1].State, s[2].State, s[2].DueAt = repository.Queued, repository.Delayed, time.Now().Add(time.Hour)
+	for _, sent := range [][]*repository.Settlement{s[:1], s[:1], s[:3], s[:3], s} {
+		_, err := db.Settle(t.Context(), lease, sent)
+		must(t, err)
+		must(t, db.FoldCounts(t.Context()))
+	}
+	wantCounts(t, db, lease.Queue, repository.Counts{Queued: 1, Delayed: 1, Processed: 2, Bytes: 2})
+}
+
+func TestASilentOwnerLosesItsQueueAndItsLocks(t *testing.T) {
+	t.Parallel()
+	url := pgtest.URL(t)
+	frozen, next := open(t, url), open(t, url)
+	old, oldSession := claim(t, frozen, "frozen")
+	settlements := store(t, frozen, old.Queue, 2)
+	lease, session := claim(t, next, "next")
+	if lease.Epoch != 0 {
+		t.Fatal("a living owner lost its queue")
+	}
+
+	exec(t, connect(t, url), `UPDATE sluice.node SET seen_at = now() - interval '11s' WHERE name = 'frozen'`)
+	owned, err := session.Beat(t.Context(), []repository.QueueID{old.Queue})
+	if must(t, err); len(owned) != 1 {
+		t.Fatalf("the next node owns %v", owned)
+	}
+	if oldSession.Listen(t.Context(), nil) == nil {
+		t.Error("the frozen node's connection was left open")
+	}
+	for _, late := range [][]*repository.Settlement{settlements[:1], settlements} {
+		if _, err := next.Settle(t.Context(), old, late); !errors.Is(err, repository.ErrNotOwner) {
+			t.Errorf("settling under the old lease gave %v", err)
+		}
+	}
+	wantCounts(t, next, old.Queue, repository.Counts{Queued: 2, Bytes: 2})
+}
+
+func TestAFoldMissesNoTallyThatCommitsLate(t *testing.T) {
+	t.Parallel()
+	url := pgtest.URL(t)
+	db, slow := open(t, url), connect(t, url)
+	lease, _ := claim(t, db, "a")
+	exec(t, slow, `BEGIN; INSERT INTO sluice.tally (queue_id, shelved) SELECT id, 1 FROM sluice.queue`)
+	store(t, db, lease.Queue, 1)
+	must(t, db.FoldCounts(t.Context()))
+	exec(t, slow, `COMMIT`)
+	wantCounts(t, db, lease.Queue, repository.Counts{Queued: 1, Shelved: 1, Bytes: 1})
+	must(t, db.FoldCounts(t.Context()))
+	wantCounts(t, db, lease.Queue, repository.Counts{Queued: 1, Shelved: 1, Bytes: 1})
+}
