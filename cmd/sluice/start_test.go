@@ -140,7 +140,9 @@ func TestTheDemoShowsEveryStateAndIgnoresTheMachinesAWS(t *testing.T) {
 	p := start(t, []string{"AWS_PROFILE=absent", "AWS_ENDPOINT_URL=" + elsewhere.URL, "SQS_ENDPOINT=" + elsewhere.URL, "ERP_URL=" + elsewhere.URL},
 		"demo", "--listen", "127.0.0.1:0", "--data", t.TempDir()).awaitURL()
 	enginetest.Eventually(t, func() error {
-		var found struct{ Messages []struct{ Channel, State string } }
+		var found struct {
+			Messages []struct{ Channel, State string }
+		}
 		p.call(http.MethodGet, "/api/v1/search?q=101", "", &found)
 		if c := p.status().Counts; c.Processed == 0 || c.Filtered == 0 || c.Errored == 0 || !strings.Contains(fmt.Sprint(found), "{shipments processed}") {
 			return fmt.Errorf("the counts are %+v, and order 101 is %v", c, found)

@@ -44,7 +44,7 @@ func (c *demoCommand) run(ctx, hurry context.Context, p *process) error {
 			return err
 		}
 		// Long polls end with ctx, so the stop need not wait for them.
-		defer serveHTTP(ctx, listener, handler, p.log)() //nolint:gocritic // both serve until the demo ends
+		defer serveHTTP(ctx, listener, handler, p.log)()
 		env[name] = baseURL(listener)
 	}
 	// The machine's own variables are left out, so that none can point a channel elsewhere.

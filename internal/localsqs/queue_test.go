@@ -76,7 +76,6 @@ func TestFIFOGroupIsLockedWhileAnyOfItIsInFlight(t *testing.T) {
 // Whatever is received, deleted and released, each receive gives the oldest
 // undeleted messages of groups that have nothing in flight.
 func TestFIFOAgainstAModel(t *testing.T) {
-	t.Parallel()
 	server := newFixture(t, true, nil)
 	proptest.Check(t, func(r *rapid.T) {
 		f := server.sibling(true, nil)
