@@ -48,6 +48,35 @@ type Processor interface {
 	Process(ctx context.Context, m *Message) Result
 }
 
+// A BatchProcessor is a processor that can do better with many messages at
+// once. A queue in batch mode calls it in place of Process.
+type BatchProcessor interface {
+	Processor
+	// ProcessBatch returns a result for each message, in their order. A call
+	// has at most one message of each key, unless the device is a [KeyKeeper].
+	// The device's time-out covers the whole call.
+	ProcessBatch(ctx context.Context, messages []*Message) []Result
+}
+
+// A KeyKeeper is a batch processor that can stop midway, and so may be given
+// several messages of a key in one call. It acts on them in order. Once one is
+// cancelled or fails, it leaves that key's later ones undone, and the engine
+// disregards their results.
+type KeyKeeper interface {
+	BatchProcessor
+	// KeepsKeyOrder only marks the type, and is never called.
+	KeepsKeyOrder()
+}
+
+// An Expander makes many messages from one, and stands directly before a queue.
+type Expander interface {
+	// Expand emits the new messages in order. They are stored in the commit
+	// that settles m, and only if the result is a pass, so a verdict says no
+	// more than whether there is room for them. Each gets m's trace id, its
+	// key unless it has its own, and its source id plus its position.
+	Expand(ctx context.Context, m *Message, emit Emit) Result
+}
+
 // A Prober is a processor that can tell, with no message and no outside
 // effect, whether it is set up to work. The engine asks at start, and again
 // while the answer is an error, so that the fault shows before traffic does.

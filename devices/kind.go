@@ -11,10 +11,12 @@ const (
 	RoleProcessor Role = "processor"
 	// RoleDestination devices are a [Processor] that sends, and so stand after a queue.
 	RoleDestination Role = "destination"
+	// RoleExpander devices are an [Expander], and stand directly before a queue.
+	RoleExpander Role = "expander"
 )
 
 // A Kind is a type of device that channel files can name. Make one with
-// [SourceKind], [ProcessorKind] or [DestinationKind].
+// [SourceKind], [ProcessorKind], [DestinationKind] or [ExpanderKind].
 //
 // One config struct describes a kind's settings. Each exported field has a
 // `yaml:"key"` tag and a `doc:"…"` sentence, and may have `required:"true"` or
@@ -28,6 +30,9 @@ type Kind struct {
 	// Summary says in a sentence what the device does.
 	Summary string
 	Role    Role
+	// Delays marks a kind whose job is to delay. It is refused where a message
+	// has no stored place to wait in: ahead of the first queue, and in a synchronous stage.
+	Delays bool
 	// NewConfig returns a pointer to a config struct that holds the defaults.
 	NewConfig func() any
 	// Open makes a device from a filled and validated result of NewConfig. It
@@ -49,6 +54,11 @@ func ProcessorKind[C any](name, summary string, defaults C, open func(C, Env) (P
 // DestinationKind describes a kind of processor that sends.
 func DestinationKind[C any](name, summary string, defaults C, open func(C, Env) (Processor, error)) Kind {
 	return newKind(name, summary, RoleDestination, defaults, open)
+}
+
+// ExpanderKind describes a kind of expander.
+func ExpanderKind[C any](name, summary string, defaults C, open func(C, Env) (Expander, error)) Kind {
+	return newKind(name, summary, RoleExpander, defaults, open)
 }
 
 func newKind[C, D any](name, summary string, role Role, defaults C, open func(C, Env) (D, error)) Kind {
