@@ -31,7 +31,7 @@ func fields() []field {
 func (f field) check(list string) error {
 	for item := range strings.SplitSeq(list, ",") {
 		if advice := f.advise(item); advice != "" {
-			return fmt.Errorf("cannot use %q as the %s; %s", list, f.name, advice)
+			return fmt.Errorf("the %s is not valid; %s", f.name, advice)
 		}
 	}
 	return nil

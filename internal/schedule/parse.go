@@ -14,7 +14,7 @@ import (
 
 // Parse reads five cron fields, a descriptor such as @daily, or @every and a
 // whole number of seconds. The zone is as for [LoadZone]. An error says what
-// to write instead.
+// to write instead, and quotes no part of the expression, which may hold a secret.
 func Parse(expression, zone string) (Schedule, error) {
 	location, err := LoadZone(zone)
 	if err != nil {
@@ -76,7 +76,7 @@ func fiveFields(words []string) ([]string, error) {
 			"@monthly": "0 0 1 * *", "@yearly": "0 0 1 1 *", "@annually": "0 0 1 1 *",
 		}[text]
 		if !known {
-			return nil, fmt.Errorf("unknown descriptor %q; write @hourly, @daily, @weekly, @monthly or @yearly", text)
+			return nil, errors.New("unknown descriptor; write @hourly, @daily, @weekly, @monthly or @yearly")
 		}
 		return strings.Fields(spelled), nil
 	case len(words) != 5:
