@@ -9,8 +9,11 @@ import (
 	"github.com/sluice-engine/sluice/internal/redact"
 )
 
-// QueueType is the type of the queue device, which is the engine's own.
-const QueueType = "queue"
+// The types of the devices that are the engine's own.
+const (
+	QueueType  = "queue"
+	BranchType = "branch"
+)
 
 // A Channel is a checked channel file: at most one source, which stands
 // first, then processors and at least one queue.
@@ -30,10 +33,12 @@ type Device struct {
 	Type string
 	// Queue holds a queue's settings, and is nil for any other device.
 	Queue *Queue
-	// Kind and Config are set for any other device. Config is for Kind.Open.
+	// Branch holds a branch's settings, and is nil for any other device.
+	Branch *Branch
+	// Kind and Config are set for the rest. Config is for Kind.Open.
 	Kind   devices.Kind
 	Config any
-	// Policy is set for processors.
+	// Policy is set for all but sources and queues.
 	Policy
 }
 

@@ -25,6 +25,8 @@ type setting struct {
 	// enum applies to each item of a list or map.
 	enum     []string
 	required bool
+	// positive refuses a duration of 0, where that stands for one left out.
+	positive bool
 	// item is set within a list or map, where a value has no default to keep.
 	item bool
 }
@@ -39,6 +41,7 @@ func settingsOf(p path, targets ...any) (settings []setting, keys []string) {
 				continue
 			}
 			s := setting{path: p.with(key), value: v.FieldByIndex(field.Index), required: field.Tag.Get("required") == "true"}
+			s.positive = field.Tag.Get("positive") == "true"
 			if enum := field.Tag.Get("enum"); enum != "" {
 				s.enum = strings.Split(enum, ",")
 			}
@@ -107,6 +110,12 @@ func (d *decoder) decode(n *yaml.Node, s setting) bool {
 	case isNull(n):
 		d.absent(n, s)
 		return false
+	}
+	switch target := s.value.Addr().Interface().(type) {
+	case *Retention:
+		return d.decodeRetention(n, s, target)
+	case *Disabled:
+		return d.decodeDisabled(n, s, target)
 	}
 	switch s.value.Kind() {
 	case reflect.Pointer:

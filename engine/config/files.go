@@ -15,7 +15,8 @@ import (
 // Load checks files and folders, and returns the channels that have no finding
 // along with the findings of the rest. In a folder it takes *.yaml and *.yml at
 // any depth, in order of name, and follows links. It skips *.test.yaml, and
-// whatever in a folder has a name that begins with a dot.
+// whatever in a folder has a name that begins with a dot. The targets of
+// branches must be among the channels of the same call.
 func (l Loader) Load(paths ...string) ([]*Channel, Findings) {
 	c := l.newCollector()
 	for _, name := range paths {
@@ -29,10 +30,10 @@ func (l Loader) Load(paths ...string) ([]*Channel, Findings) {
 			c.add(name, func() (fs.File, error) { return os.Open(name) })
 		}
 	}
-	if len(c.channels) == 0 && len(c.findings) == 0 {
+	if len(c.files) == 0 && len(c.findings) == 0 {
 		c.nothingIn(append(slices.Clip(paths), ".")[0])
 	}
-	return c.channels, c.findings.sorted()
+	return c.finish()
 }
 
 // LoadFS is [Loader.Load] for the whole of fsys.
@@ -43,7 +44,7 @@ func (l Loader) LoadFS(fsys fs.FS) ([]*Channel, Findings) {
 	} else {
 		c.root(tree{fsys, "."}, info)
 	}
-	return c.channels, c.findings.sorted()
+	return c.finish()
 }
 
 // A tree is a folder, and the name by which the user knows it.
@@ -56,13 +57,22 @@ func (t tree) shown(name string) string { return filepath.Join(t.name, filepath.
 
 // A collector gathers the channels of one load.
 type collector struct {
-	loader   Loader
-	channels []*Channel
+	loader Loader
+	files  []decoded
+	// findings are those about files and folders that gave nothing to decode.
 	findings Findings
 	// read holds the absolute paths taken so far, since arguments may overlap.
 	read map[string]bool
 	// fileOf maps a channel's name to the first file that used it.
 	fileOf map[string]string
+	// incomplete is set if something could not be read, and so may hold any channel.
+	incomplete bool
+}
+
+// decoded is a file that has been checked on its own. Its channel may be nil.
+type decoded struct {
+	*decoder
+	channel *Channel
 }
 
 func (l Loader) newCollector() *collector {
@@ -132,14 +142,26 @@ func (c *collector) add(file string, open func() (fs.File, error)) {
 			c.fileOf[channel.Name] = file
 		}
 	}
-	if findings := d.finish(); findings != nil {
-		c.findings = append(c.findings, findings...)
-	} else {
-		c.channels = append(c.channels, channel)
+	c.files = append(c.files, decoded{d, channel})
+}
+
+// finish checks the files against each other, and parts the good from the rest.
+func (c *collector) finish() (channels []*Channel, findings Findings) {
+	known := newDirectory(c.files, c.incomplete)
+	findings = c.findings
+	for _, file := range c.files {
+		file.checkTargets(known)
+		if own := file.finish(); own != nil {
+			findings = append(findings, own...)
+		} else {
+			channels = append(channels, file.channel)
+		}
 	}
+	return channels, findings.sorted()
 }
 
 func (c *collector) unreadable(name string, err error) {
+	c.incomplete = true
 	c.findings = append(c.findings, fileFinding(name, "cannot be read: %v", withoutPath(err)))
 }
 

@@ -91,10 +91,19 @@ func sendKind() devices.Kind {
 	return devices.DestinationKind("send", "Sends.", sendConfig{Method: "POST"}, nil)
 }
 
+func waitKind() devices.Kind {
+	kind := devices.ProcessorKind("wait", "Delays.", struct{}{}, nil)
+	kind.Delays = true
+	return kind
+}
+
 func newLoader(env map[string]string) config.Loader {
 	return config.Loader{
-		Kinds: []devices.Kind{devices.SourceKind("listen", "Listens.", listenConfig{}, nil), shapeKind(), sendKind(), mixedKind()},
-		Env:   func(name string) (string, bool) { value, ok := env[name]; return value, ok },
+		Kinds: []devices.Kind{
+			devices.SourceKind("listen", "Listens.", listenConfig{}, nil), shapeKind(), sendKind(), mixedKind(), waitKind(),
+			devices.ExpanderKind("parts", "Expands.", struct{}{}, nil),
+		},
+		Env: func(name string) (string, bool) { value, ok := env[name]; return value, ok },
 	}
 }
 

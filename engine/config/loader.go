@@ -15,7 +15,7 @@ import (
 // A Loader checks channel files. It touches no network, and reads no file but
 // those it is given and those that hold their secrets.
 type Loader struct {
-	// Kinds are the types of device that a file may name, besides the queue.
+	// Kinds are the types of device that a file may name, besides the queue and the branch.
 	Kinds []devices.Kind
 	// Env looks up a variable. If it is nil, the process's environment is used.
 	Env func(name string) (string, bool)
@@ -26,6 +26,7 @@ type Loader struct {
 }
 
 // Parse checks the contents of one file. It returns a channel or findings, never both.
+// It cannot tell whether a branch's targets exist; [Loader.Load] does.
 func (l Loader) Parse(file string, data []byte) (*Channel, Findings) {
 	d := l.newDecoder(file)
 	channel, _ := d.channel(data)
@@ -67,6 +68,8 @@ type decoder struct {
 	spoiled pathSet
 	// keyed holds the entries of the mappings that find has looked in.
 	keyed map[*yaml.Node]map[string]entry
+	// targets are the queues that the file's branches name.
+	targets []target
 }
 
 func (l Loader) newDecoder(file string) *decoder {

@@ -2,7 +2,6 @@ package config
 
 import (
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -14,10 +13,7 @@ import (
 // DefaultTimeout is the [Policy.Timeout] of a processor that sets none.
 const DefaultTimeout = 30 * time.Second
 
-const (
-	maxNameLength = 64
-	maxBatchCount = 10_000
-)
+const maxNameLength = 64
 
 // SetDefaults implements [Defaulter].
 func (r *Retry) SetDefaults() { *r = Retry{Attempts: 3, Initial: time.Second, Max: time.Minute} }
@@ -35,26 +31,6 @@ func (r *Retry) Validate() []devices.Problem {
 // Validate implements [devices.Validator].
 func (p Policy) Validate() []devices.Problem {
 	return require(p.Timeout > 0, "must be longer than 0", "timeout")
-}
-
-// Validate implements [devices.Validator].
-func (q Queue) Validate() []devices.Problem {
-	problems := slices.Concat(
-		require(q.EmptySleep > 0, "must be longer than 0", "empty_sleep"),
-		require(q.HistoryMaxBytes > 0, "must be more than 0", "history_max_bytes"),
-	)
-	for _, name := range slices.Sorted(maps.Keys(q.Fields)) {
-		problems = append(problems, checkName(name, "-_.", "fields", name)...)
-	}
-	return problems
-}
-
-// Validate implements [devices.Validator].
-func (b Batch) Validate() []devices.Problem {
-	return slices.Concat(
-		require(1 <= b.MaxCount && b.MaxCount <= maxBatchCount, fmt.Sprintf("must be from 1 to %d", maxBatchCount), "max_count"),
-		require(b.MaxBytes > 0, "must be more than 0", "max_bytes"),
-	)
 }
 
 // checkName keeps a name fit to stand in a URL as it is.

@@ -87,6 +87,9 @@ func (d *decoder) set(s setting, filled text) (err error) {
 	if err := parseInto(s.value, value); err != nil {
 		return fmt.Errorf("cannot use %s as %s; %w", filled.shown(), describe(s.value), err)
 	}
+	if s.positive && s.value.IsZero() {
+		return errors.New("must be longer than 0")
+	}
 	return nil
 }
 

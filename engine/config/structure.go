@@ -35,6 +35,8 @@ type later struct{ node *yaml.Node }
 type link struct {
 	Device
 	node *yaml.Node
+	// spoiled holds its settings that could not be read.
+	spoiled pathSet
 }
 
 // channel decodes a file as far as it can. nameNode is nil unless the channel has a name.
@@ -52,7 +54,7 @@ func (d *decoder) channel(data []byte) (channel *Channel, nameNode *yaml.Node) {
 	var links []link
 	for _, item := range head.Devices {
 		device := d.device(item.node)
-		links, channel.Devices = append(links, link{device, item.node}), append(channel.Devices, device)
+		links, channel.Devices = append(links, link{device, item.node, d.spoiled}), append(channel.Devices, device)
 	}
 	d.checkNames(links)
 	d.checkOrder(d.locate(root, path{"devices"}), links)
@@ -83,6 +85,9 @@ func (d *decoder) device(n *yaml.Node) (device Device) {
 		device.Queue = new(DefaultQueue())
 		targets = append(targets, device.Queue)
 		entries = d.refusePolicy(entries, "a queue", device.Queue)
+	case device.Type == BranchType:
+		device.Branch, device.Timeout = new(DefaultBranch()), DefaultTimeout
+		targets = append(targets, device.Branch, &device.Policy)
 	case device.Kind.Role == devices.RoleSource:
 		device.Config = device.Kind.NewConfig()
 		targets = append(targets, device.Config)
@@ -92,6 +97,12 @@ func (d *decoder) device(n *yaml.Node) (device Device) {
 		targets = append(targets, device.Config, &device.Policy)
 	}
 	d.fill(n, entries, nil, targets...)
+	if device.Queue != nil && !d.spoiled.overlaps(path{"mode"}) {
+		d.validate(n, nil, modeRules{device.Queue})
+	}
+	if device.Branch != nil {
+		d.noteTargets(n, device.Branch)
+	}
 	device.Name = head.Name
 	return device
 }
@@ -104,7 +115,7 @@ func (d *decoder) kindOf(device *yaml.Node) (string, devices.Kind) {
 	if !ok || !d.decode(e.value, setting{path: path{"type"}, value: reflect.ValueOf(&name).Elem(), required: true}) {
 		return "", devices.Kind{}
 	}
-	types := []string{QueueType}
+	types := []string{QueueType, BranchType}
 	for _, kind := range d.Kinds {
 		types = append(types, kind.Type)
 	}
@@ -116,10 +127,10 @@ func (d *decoder) kindOf(device *yaml.Node) (string, devices.Kind) {
 		}
 		name = nearest
 	}
-	if name == QueueType {
+	if name == QueueType || name == BranchType {
 		return name, devices.Kind{}
 	}
-	return name, d.Kinds[slices.Index(types, name)-1]
+	return name, d.Kinds[slices.IndexFunc(d.Kinds, func(k devices.Kind) bool { return k.Type == name })]
 }
 
 // refusePolicy reports and drops a Policy's keys, unless config has the same as its own.
@@ -142,34 +153,6 @@ func (d *decoder) checkNames(links []link) {
 			d.report(l.node, path{"name"}, "%s is already the name of the device on line %d", quoteKey(l.Name), line)
 		} else if l.Name != "" {
 			lines[l.Name] = l.node.Line
-		}
-	}
-}
-
-// checkOrder says nothing that a device of unknown type could put right.
-func (d *decoder) checkOrder(list *yaml.Node, links []link) {
-	hasQueue := slices.ContainsFunc(links, func(l link) bool { return l.Queue != nil || l.Type == "" })
-	if !hasQueue && len(links) > 0 {
-		d.report(list, nil, "a channel needs a queue; add a device with type: queue after the source")
-	}
-	queued, maybeQueued := false, false
-	for i, l := range links {
-		switch role := l.Kind.Role; {
-		case l.Type == "":
-			maybeQueued = true
-		case l.Queue != nil:
-			if queued {
-				d.report(l.node, nil, "a channel has one queue, and this is a second")
-			}
-			queued = true
-		case role == devices.RoleSource:
-			if i > 0 {
-				d.report(l.node, nil, "%q is a source; a channel has at most one, and it stands first", l.Type)
-			}
-		case i == 0:
-			d.report(l.node, nil, "a channel begins with a source or a queue, and %q is neither", l.Type)
-		case role == devices.RoleDestination && hasQueue && !queued && !maybeQueued:
-			d.report(l.node, nil, "%q is a destination, so it must stand after the queue", l.Type)
 		}
 	}
 }
