@@ -24,6 +24,8 @@ CREATE TABLE sluice.queue (
     revision     bigint NOT NULL DEFAULT 0,
     -- Keys to read again from their start. The empty key stands for all.
     reread       text[] NOT NULL DEFAULT '{}',
+    -- No throttled message has started later than this.
+    paced_at     timestamptz,
     paused_at    timestamptz,
     paused_by    text NOT NULL DEFAULT '',
     pause_reason text NOT NULL DEFAULT '',
@@ -36,14 +38,20 @@ CREATE SEQUENCE sluice.message_id;
 CREATE TABLE sluice.message (
     id          bigint NOT NULL,
     received_at timestamptz NOT NULL,
+    -- The message that handed this one over, or 0, and the branches on the way here.
+    parent_id   bigint NOT NULL,
     trace_id    uuid NOT NULL,
     queue_id    integer NOT NULL,
     size        integer NOT NULL,
+    hops        integer NOT NULL,
+    -- Whether the devices ahead of the queue are part of its way.
+    ahead       boolean NOT NULL,
     key         text COLLATE "C" NOT NULL,
     source      text NOT NULL,
     source_id   text COLLATE "C" NOT NULL,
     fields      text NOT NULL,
     meta        text NOT NULL,
+    -- Null once erased.
     body        bytea,
     PRIMARY KEY (queue_id, id)
 );
@@ -53,6 +61,8 @@ CREATE INDEX message_trace ON sluice.message (trace_id);
 -- meta are null while they are as received.
 CREATE TABLE sluice.pending (
     id       bigint NOT NULL,
+    -- When it was received or last requeued.
+    since    timestamptz NOT NULL,
     queue_id integer NOT NULL,
     -- Rises with each settle, so that one sent twice counts once.
     turn     integer NOT NULL DEFAULT 0,
@@ -101,6 +111,7 @@ CREATE INDEX outcome_hold ON sluice.outcome (queue_id, held_key) WHERE held_key 
 
 -- Source ids, kept apart from the messages so that they outlast a purge. The
 -- queue's intake lock keeps them unique, so the index can be a narrow one.
+-- Business keys are here too, as orphans of the source '#dedup'.
 CREATE TABLE sluice.arrival (
     message_id bigint NOT NULL,
     expires_at timestamptz NOT NULL,
@@ -132,6 +143,7 @@ CREATE TABLE sluice.total (
     filtered  bigint NOT NULL DEFAULT 0,
     errored   bigint NOT NULL DEFAULT 0,
     shelved   bigint NOT NULL DEFAULT 0,
+    returned  bigint NOT NULL DEFAULT 0,
     bytes     bigint NOT NULL DEFAULT 0
 );
 
@@ -144,7 +156,8 @@ CREATE TABLE sluice.tally (
     processed integer NOT NULL DEFAULT 0,
     filtered  integer NOT NULL DEFAULT 0,
     errored   integer NOT NULL DEFAULT 0,
-    shelved   integer NOT NULL DEFAULT 0
+    shelved   integer NOT NULL DEFAULT 0,
+    returned  integer NOT NULL DEFAULT 0
 );
 CREATE INDEX tally_tail ON sluice.tally (queue_id, xid);
 

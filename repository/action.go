@@ -44,11 +44,11 @@ const (
 	requeueSQL = `
 		moved AS MATERIALIZED (
 			SELECT t.*, m.*, NOT $6 AND t.state IN ('errored', 'shelved') AS resumes
-			FROM taken t, LATERAL (SELECT key, size, source FROM sluice.message WHERE queue_id = $1 AND id = t.id OFFSET 0) m),
+			FROM taken t, LATERAL (SELECT key, size, ahead FROM sluice.message WHERE queue_id = $1 AND id = t.id OFFSET 0) m),
 		pending AS (
-			INSERT INTO sluice.pending (id, queue_id, turn, size, key, attempts, resends, tried_at, history, device, meta, body)
-			SELECT id, $1, turn + 1, size, key, attempts, resends + 1, settled_at, history || $5,
-			       CASE WHEN resumes THEN device WHEN source <> '' THEN '` + FromTop + `' ELSE '' END,
+			INSERT INTO sluice.pending (id, queue_id, since, turn, size, key, attempts, resends, tried_at, history, device, meta, body)
+			SELECT id, $1, now(), turn + 1, size, key, attempts, resends + 1, settled_at, history || $5,
+			       CASE WHEN resumes THEN device WHEN ahead THEN '` + FromTop + `' ELSE '' END,
 			       CASE WHEN resumes THEN meta END, CASE WHEN resumes THEN body END FROM moved),
 		tally AS (
 			INSERT INTO sluice.tally (queue_id, queued, bytes, processed, filtered, errored, shelved)
@@ -111,4 +111,26 @@ func act(ctx context.Context, tx pgx.Tx, job Job, ids []int64) (done int, revisi
 	}
 	err = tx.QueryRow(ctx, rereadSQL, int32(job.QueueID), keys).Scan(&revision, nil)
 	return done, revision, err
+}
+
+// eraseShelved erases every copy of the body of those messages that are shelved.
+func eraseShelved(ctx context.Context, tx pgx.Tx, queue QueueID, ids []int64, scrub Scrub) error {
+	rows, _ := tx.Query(ctx, `
+		SELECT u.id, o.history, o.reason FROM unnest($2::bigint[]) AS u (id),
+		LATERAL (SELECT * FROM sluice.outcome WHERE state = 'shelved' AND queue_id = $1 AND id = u.id OFFSET 0) o`, int32(queue), ids)
+	var batch pgx.Batch
+	var shelved []int64
+	var id int64
+	var history, reason string
+	if _, err := pgx.ForEachRow(rows, []any{&id, &history, &reason}, func() error {
+		history, reason := scrub(history, reason)
+		shelved = append(shelved, id)
+		batch.Queue(`UPDATE sluice.outcome SET body = NULL, history = $3, reason = $4 WHERE state = 'shelved' AND queue_id = $1 AND id = $2`,
+			int32(queue), id, history, text(reason))
+		return nil
+	}); err != nil {
+		return err
+	}
+	batch.Queue(eraseSQL, int32(queue), shelved)
+	return tx.SendBatch(ctx, &batch).Close()
 }

@@ -11,6 +11,8 @@ type Counts struct {
 	Queued, Delayed, Processed, Filtered, Errored, Shelved int64
 	// Bytes is the size, as received, of those that wait.
 	Bytes int64
+	// Returned counts the failures that synchronous mode has ever given back to the source.
+	Returned int64
 }
 
 // Of returns the count for one state.
@@ -42,7 +44,7 @@ func (c *Counts) add(state State, n int64, size int32) {
 }
 
 func (c *Counts) targets() []any {
-	return []any{&c.Queued, &c.Delayed, &c.Processed, &c.Filtered, &c.Errored, &c.Shelved, &c.Bytes}
+	return []any{&c.Queued, &c.Delayed, &c.Processed, &c.Filtered, &c.Errored, &c.Shelved, &c.Bytes, &c.Returned}
 }
 
 // countsOfQueue is a lateral subquery that gives the counts of the queue q.
@@ -50,13 +52,21 @@ const countsOfQueue = `(
 	SELECT c.queued + coalesce(t.queued, 0) AS queued, c.delayed + coalesce(t.delayed, 0) AS delayed,
 	       c.processed + coalesce(t.processed, 0) AS processed, c.filtered + coalesce(t.filtered, 0) AS filtered,
 	       c.errored + coalesce(t.errored, 0) AS errored, c.shelved + coalesce(t.shelved, 0) AS shelved,
-	       c.bytes + coalesce(t.bytes, 0) AS bytes
+	       c.bytes + coalesce(t.bytes, 0) AS bytes, c.returned + coalesce(t.returned, 0) AS returned
 	FROM sluice.total c, LATERAL (
 		SELECT ` + tallySums + ` FROM sluice.tally WHERE queue_id = c.queue_id AND xid >= c.horizon) t
 	WHERE c.queue_id = q.id OFFSET 0)`
 
 const tallySums = `sum(queued) AS queued, sum(delayed) AS delayed, sum(processed) AS processed,
-	sum(filtered) AS filtered, sum(errored) AS errored, sum(shelved) AS shelved, sum(bytes)::bigint AS bytes`
+	sum(filtered) AS filtered, sum(errored) AS errored, sum(shelved) AS shelved, sum(bytes)::bigint AS bytes,
+	sum(returned) AS returned`
+
+// CountReturn counts a failure that went back to its source.
+func (db *DB) CountReturn(ctx context.Context, queue QueueID) error {
+	var batch pgx.Batch
+	batch.Queue(`INSERT INTO sluice.tally (queue_id, returned) VALUES ($1, 1)`, int32(queue))
+	return db.send(ctx, &batch)
+}
 
 // FoldCounts moves the tallies into their totals, which keeps reading the
 // counts cheap. Every transaction below the new horizon has ended, so no tally
@@ -70,12 +80,12 @@ func (db *DB) FoldCounts(ctx context.Context) error {
 					SELECT ctid FROM sluice.tally WHERE queue_id = c.queue_id AND xid >= c.horizon OFFSET 0) t
 				WHERE (SELECT pg_try_advisory_xact_lock($1, 0))))
 			RETURNING *)
-		INSERT INTO sluice.total AS c (queue_id, horizon, queued, delayed, processed, filtered, errored, shelved, bytes)
+		INSERT INTO sluice.total AS c (queue_id, horizon, queued, delayed, processed, filtered, errored, shelved, bytes, returned)
 		SELECT queue_id, pg_snapshot_xmin(pg_current_snapshot()), `+tallySums+` FROM gone GROUP BY queue_id
 		ON CONFLICT (queue_id) DO UPDATE SET horizon = excluded.horizon,
 			queued = c.queued + excluded.queued, delayed = c.delayed + excluded.delayed,
 			processed = c.processed + excluded.processed, filtered = c.filtered + excluded.filtered,
 			errored = c.errored + excluded.errored, shelved = c.shelved + excluded.shelved,
-			bytes = c.bytes + excluded.bytes`, lockFold)
+			bytes = c.bytes + excluded.bytes, returned = c.returned + excluded.returned`, lockFold)
 	return db.send(ctx, &batch)
 }

@@ -29,6 +29,8 @@ const (
 	lockIntake = 0x534c_0001 + iota
 	lockSchema
 	lockFold
+	lockServerQuota
+	lockSweep
 )
 
 const (

@@ -15,13 +15,17 @@ type Control struct {
 	Reread []string
 	// Holds and PausedKeys say whether any error holds a key, and whether any key is paused.
 	Holds, PausedKeys bool
+	// FirstHold is the id of the first error that holds its key, if it was asked for.
+	FirstHold int64
+	// PacedAt is a time after which no throttled message has started, or zero.
+	PacedAt time.Time
 	// NextDue is when the first delayed message returns, or zero.
 	NextDue time.Time
 }
 
 // Control reads a queue's control. heard is the revision that the owner has
 // acted on, whose list of keys to read again can go.
-func (db *DB) Control(ctx context.Context, lease Lease, heard int64) (c Control, err error) {
+func (db *DB) Control(ctx context.Context, lease Lease, heard int64, firstHold bool) (c Control, err error) {
 	var batch pgx.Batch
 	batch.Queue(`UPDATE sluice.queue SET reread = '{}' WHERE id = $1 AND epoch = $2 AND revision = $3 AND reread <> '{}'`,
 		int32(lease.Queue), lease.Epoch, heard)
@@ -29,15 +33,16 @@ func (db *DB) Control(ctx context.Context, lease Lease, heard int64) (c Control,
 		SELECT epoch, revision, paused_at IS NOT NULL, reread,
 		       (SELECT min(held_key) FROM sluice.outcome WHERE queue_id = $1 AND held_key IS NOT NULL) IS NOT NULL,
 		       EXISTS (SELECT FROM sluice.paused_key WHERE queue_id = $1),
-		       (SELECT min(due_at) FROM sluice.pending WHERE queue_id = $1 AND delayed)
-		FROM sluice.queue WHERE id = $1`, int32(lease.Queue),
+		       (SELECT min(due_at) FROM sluice.pending WHERE queue_id = $1 AND delayed), paced_at,
+		       CASE WHEN $2 THEN `+firstHoldSQL+` ELSE 0 END
+		FROM sluice.queue WHERE id = $1`, int32(lease.Queue), firstHold,
 	).QueryRow(func(row pgx.Row) error {
 		var epoch int64
-		var due *time.Time
-		if err := row.Scan(&epoch, &c.Revision, &c.Paused, &c.Reread, &c.Holds, &c.PausedKeys, &due); err != nil {
+		var due, paced *time.Time
+		if err := row.Scan(&epoch, &c.Revision, &c.Paused, &c.Reread, &c.Holds, &c.PausedKeys, &due, &paced, &c.FirstHold); err != nil {
 			return err
 		}
-		if c.NextDue = zeroTime(due); epoch != lease.Epoch {
+		if c.NextDue, c.PacedAt = zeroTime(due), zeroTime(paced); epoch != lease.Epoch {
 			return ErrNotOwner
 		}
 		return nil
@@ -46,13 +51,33 @@ func (db *DB) Control(ctx context.Context, lease Lease, heard int64) (c Control,
 	return c, err
 }
 
+// firstHoldSQL is the id of the first error that holds a key of the queue $1, or 0.
+// The sum keeps the planner from looking for it in the order of ids.
+const firstHoldSQL = `coalesce((SELECT min(id + 0) FROM sluice.outcome WHERE queue_id = $1 AND held_key IS NOT NULL), 0)`
+
+// DropHolds frees the keys that errors hold, or only the empty key. It is for
+// a queue whose settings no longer make such holds.
+func (db *DB) DropHolds(ctx context.Context, queue QueueID, onlyEmptyKey bool) error {
+	var batch pgx.Batch
+	batch.Queue(`UPDATE sluice.outcome SET held_key = NULL WHERE queue_id = $1 AND held_key IS NOT NULL AND (held_key = '' OR NOT $2)`,
+		int32(queue), onlyEmptyKey)
+	return db.send(ctx, &batch)
+}
+
+// Pace promises that no throttled message will start later than until, without another promise.
+func (db *DB) Pace(ctx context.Context, queue QueueID, until time.Time) error {
+	var batch pgx.Batch
+	batch.Queue(`UPDATE sluice.queue SET paced_at = greatest(paced_at, $2) WHERE id = $1`, int32(queue), until)
+	return db.send(ctx, &batch)
+}
+
 // A Range is a stretch of a queue's waiting messages, in arrival order.
 type Range struct {
 	After int64
 	Limit int
 	// Key, unless empty, keeps to one key.
 	Key string
-	// Holds and PausedKeys leave out the keys that are held, and those that are paused.
+	// Holds and PausedKeys leave out the messages behind a hold, and those of a paused key.
 	Holds, PausedKeys bool
 }
 
@@ -75,7 +100,7 @@ const readHead = `
 	SELECT q.revision, coalesce((SELECT max(id) FROM sluice.message WHERE queue_id = $1), 0),
 	       coalesce(p.id, 0), coalesce(p.turn, 0), coalesce(p.size, 0), coalesce(p.extra, 0), coalesce(p.key, ''), p.due_at,
 	       coalesce(p.delayed, false), coalesce(p.key <> '' AND (
-		       $4 AND (SELECT min(held_key) FROM sluice.outcome WHERE queue_id = $1 AND held_key >= p.key AND held_key <= p.key) IS NOT NULL OR
+		       $4 AND (SELECT min(id + 0) FROM sluice.outcome WHERE queue_id = $1 AND held_key = p.key) < p.id OR
 		       $5 AND (SELECT true FROM sluice.paused_key WHERE queue_id = $1 AND key = p.key)), false)
 	FROM sluice.queue q LEFT JOIN LATERAL (
 		SELECT ` + refColumns + `, delayed FROM sluice.pending WHERE queue_id = $1 AND `
@@ -138,45 +163,5 @@ func (db *DB) ReturnDue(ctx context.Context, lease Lease, now time.Time, limit i
 	batch.Queue(`SELECT min(due_at) FROM sluice.pending WHERE queue_id = $1 AND delayed`, int32(lease.Queue)).
 		QueryRow(func(row pgx.Row) error { return row.Scan(&due) })
 	err = db.send(ctx, &batch)
-	return refs, zeroTime(due), fenced(err)
-}
-
-// Work is a queued message with all that it takes to process it.
-type Work struct {
-	Ref        Ref
-	TraceID    [16]byte
-	ReceivedAt time.Time
-	SourceID   string
-	// Body and Meta are as received. Body is nil where Progress has its own.
-	Body []byte
-	Meta string
-	Progress
-}
-
-// Load returns those of the messages that are still queued, by id.
-func (db *DB) Load(ctx context.Context, queue QueueID, ids []int64) (map[int64]*Work, error) {
-	loaded := make(map[int64]*Work, len(ids))
-	var batch pgx.Batch
-	batch.Queue(`
-		SELECT p.id, p.turn, p.size, p.key, p.due_at, p.attempts, p.resends, p.failures, p.cancels, p.woken,
-		       p.device, p.reason, p.history, coalesce(p.meta, ''), p.body,
-		       m.trace_id, m.received_at, m.source_id, m.meta, CASE WHEN p.body IS NULL THEN m.body END
-		FROM unnest($2::bigint[]) AS u (id),
-		LATERAL (SELECT * FROM sluice.pending WHERE queue_id = $1 AND id = u.id AND NOT delayed OFFSET 0) p,
-		LATERAL (SELECT * FROM sluice.message WHERE queue_id = $1 AND id = u.id OFFSET 0) m`, int32(queue), ids,
-	).Query(func(rows pgx.Rows) error {
-		for rows.Next() {
-			w := &Work{Progress: Progress{State: Queued}}
-			var due *time.Time
-			if err := rows.Scan(&w.Ref.ID, &w.Ref.Turn, &w.Ref.Size, &w.Ref.Key, &due, &w.Attempts, &w.Resends, &w.Failures,
-				&w.Cancels, &w.Woken, &w.Device, &w.Reason, &w.History, &w.Progress.Meta, &w.Progress.Body,
-				&w.TraceID, &w.ReceivedAt, &w.SourceID, &w.Meta, &w.Body); err != nil {
-				return err
-			}
-			w.Ref.Extra, w.Ref.DueAt = int32(len(w.Progress.Body)), zeroTime(due)
-			loaded[w.Ref.ID] = w
-		}
-		return rows.Err()
-	})
-	return loaded, db.send(ctx, &batch)
+	return refs, zeroTime(due), refusal(err)
 }

@@ -15,13 +15,15 @@ type Summary struct {
 	QueueID        QueueID
 	Channel, Queue string
 	TraceID        [16]byte
-	Key            string
-	Source         string
-	SourceID       string
-	Fields         map[string]string
-	Size           int32
-	ReceivedAt     time.Time
-	State          State
+	// Parent is the message that handed this one over, or 0.
+	Parent     int64
+	Key        string
+	Source     string
+	SourceID   string
+	Fields     map[string]string
+	Size       int32
+	ReceivedAt time.Time
+	State      State
 	// Device is where the message resumes or ended, and Reason is why.
 	Device, Reason string
 	Attempts       int32
@@ -58,7 +60,7 @@ const standingSQL = `(
 const settledStates = `'{processed,filtered,errored,shelved}'::sluice.state[]`
 
 const summaryColumns = `m.id, m.queue_id, q.channel, q.name, m.trace_id, m.key, m.source, m.source_id, m.fields, m.size,
-	m.received_at, s.state, s.device, s.reason, s.attempts, s.tried_at, s.due_at, s.holds, m.body IS NULL`
+	m.received_at, s.state, s.device, s.reason, s.attempts, s.tried_at, s.due_at, s.holds, m.body IS NULL, m.parent_id`
 
 // byID is the FROM clause for the message $1, in whichever queue it is.
 const byID = ` FROM sluice.queue q,
@@ -73,7 +75,7 @@ func scanSummary(row pgx.Row, s *Summary, more ...any) error {
 	var fields string
 	var tried, due *time.Time
 	err := row.Scan(append([]any{&s.ID, &s.QueueID, &s.Channel, &s.Queue, &s.TraceID, &s.Key, &s.Source, &s.SourceID, &fields,
-		&s.Size, &s.ReceivedAt, &s.State, &s.Device, &s.Reason, &s.Attempts, &tried, &due, &s.Holds, &s.Erased}, more...)...)
+		&s.Size, &s.ReceivedAt, &s.State, &s.Device, &s.Reason, &s.Attempts, &tried, &due, &s.Holds, &s.Erased, &s.Parent}, more...)...)
 	if err != nil {
 		return found(err)
 	}

@@ -15,6 +15,8 @@ type Request struct {
 	Action Action `json:"action"`
 	// FromTop makes a requeue start again from the message as received.
 	FromTop bool `json:"from_top,omitempty"`
+	// Erases makes a shelve erase the bodies.
+	Erases bool `json:"erases,omitempty"`
 	// IDs, in rising order, name the messages. Without any, Filter picks them.
 	IDs    []int64 `json:"ids,omitempty"`
 	Filter Filter  `json:"filter,omitzero"`
@@ -91,9 +93,12 @@ type Step struct {
 	Revision int64
 }
 
+// A Scrub takes out of a history and a reason whatever could repeat the message's body.
+type Scrub func(history, reason string) (string, string)
+
 // StepJob takes the oldest open job that no other node is at one step
 // further. ok is false if there is none.
-func (db *DB) StepJob(ctx context.Context) (step Step, ok bool, err error) {
+func (db *DB) StepJob(ctx context.Context, scrub Scrub) (step Step, ok bool, err error) {
 	ctx, cancel := context.WithTimeout(ctx, workTimeout)
 	defer cancel()
 	err = pgx.BeginFunc(ctx, db.work, func(tx pgx.Tx) error {
@@ -106,6 +111,9 @@ func (db *DB) StepJob(ctx context.Context) (step Step, ok bool, err error) {
 			return err
 		}
 		done, revision, err := act(ctx, tx, job, ids)
+		if err == nil && job.Erases {
+			err = eraseShelved(ctx, tx, job.QueueID, ids, scrub)
+		}
 		if err != nil {
 			return err
 		}

@@ -51,6 +51,10 @@ type Progress struct {
 	DueAt time.Time
 	// Holds says that this error stops the later messages of its key.
 	Holds bool
+	// Erases says that the body as received is not to be kept.
+	Erases bool
+	// Since is when the message was received or last requeued.
+	Since time.Time
 }
 
 // A Ref is what a queue's owner needs to put a waiting message in order.

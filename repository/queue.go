@@ -37,6 +37,8 @@ type QueueStatus struct {
 	Pause *Pause
 	// Head is the id of the first message that is queued, or 0.
 	Head int64
+	// HeldKeys and PausedKeys count the keys that an error holds and that are paused, up to [MaxKeys].
+	HeldKeys, PausedKeys int
 	// NextDue is when the first delayed message returns, or zero.
 	NextDue time.Time
 }
@@ -46,19 +48,18 @@ func (db *DB) Statuses(ctx context.Context, queues []QueueID) (map[QueueID]Queue
 	rows, _ := db.desk.Query(ctx, `
 		SELECT q.id, coalesce((SELECT name FROM sluice.node WHERE id = q.owner), ''), q.paused_at, q.paused_by, q.pause_reason,
 		       CASE WHEN c.queued > 0 THEN (SELECT id FROM sluice.pending WHERE queue_id = q.id AND NOT delayed ORDER BY id LIMIT 1) ELSE 0 END,
-		       CASE WHEN c.delayed > 0 THEN (SELECT min(due_at) FROM sluice.pending WHERE queue_id = q.id AND delayed) END, c.*
-		FROM sluice.queue q, LATERAL `+countsOfQueue+` c WHERE q.id = ANY ($1)`, queues)
+		       CASE WHEN c.delayed > 0 THEN (SELECT min(due_at) FROM sluice.pending WHERE queue_id = q.id AND delayed) END,
+		       (SELECT count(*) FROM (SELECT DISTINCT held_key FROM sluice.outcome WHERE queue_id = q.id AND held_key IS NOT NULL LIMIT $2) k),
+		       (SELECT count(*) FROM (SELECT FROM sluice.paused_key WHERE queue_id = q.id LIMIT $2) k), c.*
+		FROM sluice.queue q, LATERAL `+countsOfQueue+` c WHERE q.id = ANY ($1)`, queues, MaxKeys)
 	statuses := make(map[QueueID]QueueStatus, len(queues))
 	var id QueueID
 	var s QueueStatus
-	var pause Pause
-	var pausedAt, due *time.Time
-	targets := append([]any{&id, &s.Owner, &pausedAt, &pause.By, &pause.Reason, &s.Head, &due}, s.Counts.targets()...)
+	var pause pauseRow
+	var due *time.Time
+	targets := append([]any{&id, &s.Owner, &pause.at, &pause.by, &pause.reason, &s.Head, &due, &s.HeldKeys, &s.PausedKeys}, s.Counts.targets()...)
 	_, err := pgx.ForEachRow(rows, targets, func() error {
-		s.Pause, s.NextDue = nil, zeroTime(due)
-		if pausedAt != nil {
-			s.Pause = &Pause{*pausedAt, pause.By, pause.Reason}
-		}
+		s.Pause, s.NextDue = pause.get(), zeroTime(due)
 		statuses[id] = s
 		return nil
 	})

@@ -126,7 +126,8 @@ func candidates(ctx context.Context, q querier, queue QueueID, s Scan) (ids []in
 }
 
 // Search returns the newest messages, in any queue, whose id, trace id,
-// source id or any declared field is exactly term.
+// source id or any declared field is exactly term. The source id of a message
+// that was split on arrival finds its first part.
 func (db *DB) Search(ctx context.Context, term string, limit int) ([]Summary, error) {
 	id, _ := strconv.ParseInt(term, 10, 64) // no message has the id that a failure gives
 	var trace *[16]byte
@@ -149,9 +150,10 @@ func (db *DB) Search(ctx context.Context, term string, limit int) ([]Summary, er
 			ORDER BY message_id DESC LIMIT $4) f
 		UNION SELECT q.id, $2 FROM sluice.queue q WHERE (SELECT true FROM sluice.message WHERE queue_id = q.id AND id = $2)
 		UNION SELECT queue_id, id FROM sluice.message WHERE trace_id = $3
-		UNION SELECT queue_id, message_id FROM sluice.arrival
-			WHERE hashtextextended(source_id, 0) = hashtextextended($1, 0) AND source_id = $1 AND NOT orphan
-		ORDER BY 2 DESC LIMIT $4`, Label(term), id, trace, limit)
+		UNION SELECT a.* FROM unnest(ARRAY[$1, $5]) AS u (id), LATERAL (
+			SELECT queue_id, message_id FROM sluice.arrival
+			WHERE hashtextextended(source_id, 0) = hashtextextended(u.id, 0) AND source_id = u.id AND NOT orphan OFFSET 0) a
+		ORDER BY 2 DESC LIMIT $4`, Label(term), id, trace, limit, PartID(Label(term), 0))
 	var queues []QueueID
 	var ids []int64
 	var queue QueueID

@@ -2,20 +2,9 @@ package repository
 
 import (
 	"context"
-	"errors"
 	"time"
 
 	"github.com/jackc/pgx/v5"
-	"github.com/jackc/pgx/v5/pgconn"
-)
-
-// ErrNotOwner says that another node has taken the queue, and nothing was written.
-var ErrNotOwner = errors.New("another node owns the queue now")
-
-// The codes with which a statement refuses itself.
-const (
-	codeNotOwner = "SL001"
-	codeStale    = "SL002"
 )
 
 // A Lease is the right to dispatch a queue, until its epoch moves on.
@@ -70,31 +59,41 @@ const settleOneSQL = `
 
 const putBackSQL = `
 	INSERT INTO sluice.pending (queue_id, tried_at, id, turn, size, key, delayed, woken, due_at,
-		attempts, resends, failures, cancels, device, reason, history, meta, body)
+		attempts, resends, failures, cancels, device, reason, history, meta, body, since)
 	SELECT $1, now(), unnest($2::bigint[]), unnest($3::int[]), unnest($4::int[]), unnest($5::text[]), unnest($6::bool[]),
 	       unnest($7::bool[]), unnest($8::timestamptz[]), unnest($9::int[]), unnest($10::int[]), unnest($11::int[]),
 	       unnest($12::int[]), unnest($13::text[]), unnest($14::text[]), unnest($15::text[]),
-	       nullif(unnest($16::text[]), ''), unnest($17::bytea[])`
+	       nullif(unnest($16::text[]), ''), unnest($17::bytea[]), unnest($18::timestamptz[])`
 
-// Settle records the settlements in one commit and one round trip, and
-// returns the queue's revision. After an error other than [ErrNotOwner] the
-// commit may have landed; sending the same settlements again is safe, and
-// counts each once.
-func (db *DB) Settle(ctx context.Context, lease Lease, settlements []*Settlement) (revision int64, err error) {
-	for len(settlements) > 0 {
-		var batch pgx.Batch
-		queueSettle(&batch, lease, settlements).QueryRow(func(row pgx.Row) error { return row.Scan(&revision, nil) })
-		queuePutBack(&batch, lease.Queue, settlements)
-		err = db.send(ctx, &batch)
-		if !hasCode(err, codeStale) {
-			return revision, fenced(err)
-		}
-		if settlements, err = db.unsettled(ctx, lease.Queue, settlements); err != nil {
-			return 0, err
+// Settle records the settlements and stores their successors, in one commit
+// and one round trip, and returns the queue's revision. After an error that
+// this package does not name, the commit may have landed. Sending it again is
+// safe: it then fails with [ErrStale], and [DB.Unsettled] tells what is left.
+func (db *DB) Settle(ctx context.Context, lease Lease, settlements []*Settlement, successors ...*Intake) (revision int64, err error) {
+	var batch pgx.Batch
+	queueLocks(&batch, successors)
+	queueSettle(&batch, lease, settlements).QueryRow(func(row pgx.Row) error { return row.Scan(&revision, nil) })
+	queuePutBack(&batch, lease.Queue, settlements)
+	var erased []int64
+	for _, s := range settlements {
+		if s.Erases {
+			erased = append(erased, s.Ref.ID)
 		}
 	}
-	return revision, nil
+	if erased != nil {
+		batch.Queue(eraseSQL, int32(lease.Queue), erased)
+	}
+	for _, in := range successors {
+		db.queueStore(&batch, in, 0, false)
+	}
+	err = refusal(db.send(ctx, &batch))
+	return revision, err
 }
+
+// eraseSQL erases the bodies of the messages $2 of the queue $1.
+const eraseSQL = `
+	UPDATE sluice.message SET body = NULL WHERE ctid = ANY (ARRAY(
+		SELECT (SELECT ctid FROM sluice.message WHERE queue_id = $1 AND id = u.id) FROM unnest($2::bigint[]) AS u (id)))`
 
 func queueSettle(batch *pgx.Batch, lease Lease, all []*Settlement) *pgx.QueuedQuery {
 	var change Counts
@@ -164,11 +163,12 @@ func queuePutBack(batch *pgx.Batch, queue QueueID, all []*Settlement) {
 		column(rows, func(s *Settlement) string { return text(s.Reason) }),
 		column(rows, func(s *Settlement) string { return s.History }),
 		column(rows, func(s *Settlement) string { return s.Meta }),
-		column(rows, func(s *Settlement) []byte { return s.Body }))
+		column(rows, func(s *Settlement) []byte { return s.Body }),
+		column(rows, func(s *Settlement) time.Time { return s.Since }))
 }
 
-// unsettled returns the settlements that no earlier commit has recorded.
-func (db *DB) unsettled(ctx context.Context, queue QueueID, all []*Settlement) (rest []*Settlement, err error) {
+// Unsettled returns the settlements that no earlier commit has recorded.
+func (db *DB) Unsettled(ctx context.Context, queue QueueID, all []*Settlement) (rest []*Settlement, err error) {
 	var batch pgx.Batch
 	batch.Queue(`
 		SELECT u.place FROM unnest($2::bigint[], $3::int[]) WITH ORDINALITY AS u (id, turn, place)
@@ -185,16 +185,4 @@ func (db *DB) unsettled(ctx context.Context, queue QueueID, all []*Settlement) (
 	})
 	err = db.send(ctx, &batch)
 	return rest, err
-}
-
-func hasCode(err error, code string) bool {
-	refusal, ok := errors.AsType[*pgconn.PgError](err)
-	return ok && refusal.Code == code
-}
-
-func fenced(err error) error {
-	if hasCode(err, codeNotOwner) {
-		return ErrNotOwner
-	}
-	return err
 }

@@ -3,6 +3,7 @@ package repository
 import (
 	"crypto/sha256"
 	"encoding/hex"
+	"strconv"
 	"strings"
 	"unicode/utf8"
 )
@@ -22,6 +23,14 @@ func Label(s string) string {
 	digest := sha256.Sum256([]byte(s))
 	prefix := text(s[:min(len(s), 200)])
 	return strings.ToValidUTF8(prefix[:min(len(prefix), 200)], "") + "…" + hex.EncodeToString(digest[:16])
+}
+
+// PartID returns the source id of a part of the message with the given one.
+func PartID(sourceID string, position int) string {
+	if sourceID == "" {
+		return ""
+	}
+	return Label(sourceID + "#" + strconv.Itoa(position))
 }
 
 func isText(s string) bool { return utf8.ValidString(s) && strings.IndexByte(s, 0) < 0 }
