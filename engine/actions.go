@@ -82,6 +82,9 @@ func (q *Queue) Act(ctx context.Context, o Order) (repository.Job, error) {
 		return repository.Job{}, err
 	}
 	job, err := q.engine.db.AddJob(ctx, q.queue.ID, request, o.Token)
+	if errors.Is(err, repository.ErrTokenUsed) {
+		return repository.Job{}, refuse(ErrInvalid, "this idempotency key was used for a different action, job %d; give each action its own", job.ID)
+	}
 	select {
 	case q.engine.jobAdded <- struct{}{}:
 	default:

@@ -56,6 +56,9 @@ func TestARequeueKeepsItsPlaceAndResumes(t *testing.T) {
 	job := r.act(order)
 	equal(t, "done", job.Done, n)
 	equal(t, "the job of a second click", r.act(order).ID, job.ID)
+	order.Action = repository.Purge
+	_, err := r.q.Act(t.Context(), order)
+	equal(t, "another action under the same token is refused", errors.Is(err, engine.ErrInvalid), true)
 	r.must(r.q.Resume(t.Context()))
 	r.await(counts{Processed: n + 1})
 

@@ -180,7 +180,7 @@ func TestHistoryKeepsLogsRepliesAndBothBodiesButNoSecret(t *testing.T) {
 	t.Parallel()
 	var log strings.Builder
 	r := newRigWith(t, enginetest.Setup{
-		Channels: []string{"description: ${secret:KEY}\n" + channel("history_max_bytes: 30B", one, two)},
+		Channels: []string{"description: ${secret:KEY}\n" + channel(`history_max_bytes: 30B, fields: {leak: '"${secret:KEY}"'}`, one, two)},
 		Env:      map[string]string{"KEY": "hunter2"},
 		Options:  engine.Options{Log: slog.New(slog.NewTextHandler(&log, nil))},
 	})

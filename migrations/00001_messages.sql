@@ -57,6 +57,7 @@ CREATE TABLE sluice.pending (
     -- Rises with each settle, so that one sent twice counts once.
     turn     integer NOT NULL DEFAULT 0,
     size     integer NOT NULL,
+    meta_size integer NOT NULL,
     attempts integer NOT NULL DEFAULT 0,
     failures integer NOT NULL DEFAULT 0,
     cancels  integer NOT NULL DEFAULT 0,

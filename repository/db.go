@@ -3,7 +3,8 @@
 // The queue tables swing between empty and huge faster than statistics can
 // follow, so no statement leaves its plan to them: each reaches its rows by
 // one index, through a lateral subquery or a list of row addresses, and the
-// session settings rule out the rest.
+// session settings rule out the rest. An end of an index is read with ORDER BY
+// and LIMIT, since min and max are planned as scans while a table is empty.
 package repository
 
 import (
@@ -50,8 +51,11 @@ const sessionSettings = `
 // DB is one node's connections to the database.
 type DB struct {
 	// work moves messages and desk answers operators, so neither starves the other.
-	work, desk *pgxpool.Pool
-	node       int64
+	work *pgxpool.Pool
+	desk desk
+	node int64
+	// cut closes every socket.
+	cut context.CancelFunc
 }
 
 // Open connects to PostgreSQL and brings the schema up to date. Its errors
@@ -76,29 +80,33 @@ func Open(ctx context.Context, url string) (*DB, error) {
 		_, err := c.Exec(ctx, sessionSettings)
 		return err
 	}
-	desk := config.Copy()
-	desk.MaxConns = 4
+	life, cut := context.WithCancel(context.Background())
+	db.cut, conn.DialFunc = cut, dialUntil(life, conn.DialFunc)
+	deskConfig := config.Copy()
+	deskConfig.MaxConns = 4
 	if !strings.Contains(url, "pool_max_conns") {
 		config.MaxConns = 16
 	}
 	if db.work, err = pgxpool.NewWithConfig(ctx, config); err != nil {
 		return nil, err
 	}
-	if db.desk, err = pgxpool.NewWithConfig(ctx, desk); err != nil {
+	if db.desk.pool, err = pgxpool.NewWithConfig(ctx, deskConfig); err != nil {
 		db.work.Close()
 		return nil, err
 	}
 	return db, nil
 }
 
-// Close waits for running statements and closes every connection.
+// Close ends every connection: politely for a second, and then by force.
 func (db *DB) Close() {
+	defer db.cut()
+	defer time.AfterFunc(time.Second, db.cut).Stop()
 	db.work.Close()
-	db.desk.Close()
+	db.desk.pool.Close()
 }
 
 // Ping reports whether the database answers now.
-func (db *DB) Ping(ctx context.Context) error { return db.desk.Ping(ctx) }
+func (db *DB) Ping(ctx context.Context) error { return db.desk.pool.Ping(ctx) }
 
 // send runs a batch as one transaction, in one round trip.
 func (db *DB) send(ctx context.Context, batch *pgx.Batch) error {

@@ -19,6 +19,9 @@ type Control struct {
 	NextDue time.Time
 }
 
+// nextDueSQL is when the first delayed message of the queue $1 returns.
+const nextDueSQL = `(SELECT due_at FROM sluice.pending WHERE queue_id = $1 AND delayed ORDER BY due_at LIMIT 1)`
+
 // Control reads a queue's control. heard is the revision that the owner has
 // acted on, whose list of keys to read again can go.
 func (db *DB) Control(ctx context.Context, lease Lease, heard int64) (c Control, err error) {
@@ -27,9 +30,9 @@ func (db *DB) Control(ctx context.Context, lease Lease, heard int64) (c Control,
 		int32(lease.Queue), lease.Epoch, heard)
 	batch.Queue(`
 		SELECT epoch, revision, paused_at IS NOT NULL, reread,
-		       (SELECT min(held_key) FROM sluice.outcome WHERE queue_id = $1 AND held_key IS NOT NULL) IS NOT NULL,
+		       (SELECT held_key FROM sluice.outcome WHERE queue_id = $1 AND held_key IS NOT NULL ORDER BY held_key LIMIT 1) IS NOT NULL,
 		       EXISTS (SELECT FROM sluice.paused_key WHERE queue_id = $1),
-		       (SELECT min(due_at) FROM sluice.pending WHERE queue_id = $1 AND delayed)
+		       `+nextDueSQL+`
 		FROM sluice.queue WHERE id = $1`, int32(lease.Queue),
 	).QueryRow(func(row pgx.Row) error {
 		var epoch int64
@@ -69,11 +72,13 @@ type Page struct {
 	Revision int64
 }
 
-const refColumns = `id, turn, size, coalesce(octet_length(body), 0) AS extra, key, due_at`
+const refColumns = `id, turn, size, meta_size, key, due_at,
+	coalesce(octet_length(body), 0) + coalesce(octet_length(meta), 0) + octet_length(history) AS extra`
 
 const readHead = `
-	SELECT q.revision, coalesce((SELECT max(id) FROM sluice.message WHERE queue_id = $1), 0),
-	       coalesce(p.id, 0), coalesce(p.turn, 0), coalesce(p.size, 0), coalesce(p.extra, 0), coalesce(p.key, ''), p.due_at,
+	SELECT q.revision, coalesce(` + lastIDSQL + `, 0),
+	       coalesce(p.id, 0), coalesce(p.turn, 0), coalesce(p.size, 0), coalesce(p.meta_size, 0), coalesce(p.extra, 0),
+	       coalesce(p.key, ''), p.due_at,
 	       coalesce(p.delayed, false), coalesce(p.key <> '' AND (
 		       $4 AND (SELECT min(held_key) FROM sluice.outcome WHERE queue_id = $1 AND held_key >= p.key AND held_key <= p.key) IS NOT NULL OR
 		       $5 AND (SELECT true FROM sluice.paused_key WHERE queue_id = $1 AND key = p.key)), false)
@@ -98,7 +103,7 @@ func (db *DB) Read(ctx context.Context, queue QueueID, r Range) (page Page, err 
 		var due *time.Time
 		var delayed, stopped bool
 		tag, err := pgx.ForEachRow(rows, []any{&page.Revision, &page.Through,
-			&ref.ID, &ref.Turn, &ref.Size, &ref.Extra, &ref.Key, &due, &delayed, &stopped}, func() error {
+			&ref.ID, &ref.Turn, &ref.Size, &ref.MetaSize, &ref.Extra, &ref.Key, &due, &delayed, &stopped}, func() error {
 			page.Stopped = page.Stopped || stopped
 			if ref.DueAt = zeroTime(due); ref.ID != 0 && !delayed && !stopped {
 				page.Refs = append(page.Refs, ref)
@@ -126,16 +131,16 @@ func (db *DB) ReturnDue(ctx context.Context, lease Lease, now time.Time, limit i
 			RETURNING `+refColumns+`),
 		tally AS (
 			INSERT INTO sluice.tally (queue_id, queued, delayed) SELECT $1, count(*), -count(*) FROM due HAVING count(*) > 0)
-		SELECT id, turn, size, extra, key FROM due ORDER BY id`, int32(lease.Queue), now, limit,
+		SELECT id, turn, size, meta_size, extra, key FROM due ORDER BY id`, int32(lease.Queue), now, limit,
 	).Query(func(rows pgx.Rows) (err error) {
 		refs, err = pgx.CollectRows(rows, func(row pgx.CollectableRow) (r Ref, err error) {
-			err = row.Scan(&r.ID, &r.Turn, &r.Size, &r.Extra, &r.Key)
+			err = row.Scan(&r.ID, &r.Turn, &r.Size, &r.MetaSize, &r.Extra, &r.Key)
 			return r, err
 		})
 		return err
 	})
 	var due *time.Time
-	batch.Queue(`SELECT min(due_at) FROM sluice.pending WHERE queue_id = $1 AND delayed`, int32(lease.Queue)).
+	batch.Queue(`SELECT `+nextDueSQL, int32(lease.Queue)).
 		QueryRow(func(row pgx.Row) error { return row.Scan(&due) })
 	err = db.send(ctx, &batch)
 	return refs, zeroTime(due), fenced(err)
@@ -173,7 +178,7 @@ func (db *DB) Load(ctx context.Context, queue QueueID, ids []int64) (map[int64]*
 				&w.TraceID, &w.ReceivedAt, &w.SourceID, &w.Meta, &w.Body); err != nil {
 				return err
 			}
-			w.Ref.Extra, w.Ref.DueAt = int32(len(w.Progress.Body)), zeroTime(due)
+			w.Ref.MetaSize, w.Ref.Extra, w.Ref.DueAt = int32(len(w.Meta)), w.Weight(), zeroTime(due)
 			loaded[w.Ref.ID] = w
 		}
 		return rows.Err()

@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"maps"
 	"slices"
 	"time"
 
@@ -55,6 +56,9 @@ func scanJob(row pgx.Row) (j Job, err error) {
 	return j, err
 }
 
+// ErrTokenUsed says that a job's token was given before, with another request.
+var ErrTokenUsed = errors.New("the token belongs to another request")
+
 // AddJob stores a request. A token that the queue has seen before gives the
 // job that it made then, so a request that is sent twice is done once.
 func (db *DB) AddJob(ctx context.Context, queue QueueID, r Request, token string) (Job, error) {
@@ -76,7 +80,17 @@ func (db *DB) AddJob(ctx context.Context, queue QueueID, r Request, token string
 	if err != nil {
 		return Job{}, err
 	}
-	return db.Job(ctx, id)
+	job, err := db.Job(ctx, id)
+	if err == nil && !job.same(r) {
+		return job, ErrTokenUsed
+	}
+	return job, err
+}
+
+// same reports whether two requests do the same to the same messages.
+func (r Request) same(other Request) bool {
+	return r.Action == other.Action && r.FromTop == other.FromTop && slices.Equal(r.IDs, other.IDs) && r.Filter.State == other.Filter.State &&
+		maps.Equal(r.Filter.Fields, other.Filter.Fields) && slices.Equal(r.Filter.Contains, other.Filter.Contains)
 }
 
 // Job returns one job, or [ErrNotFound].

@@ -53,14 +53,17 @@ type Progress struct {
 	Holds bool
 }
 
+// Weight is how many bytes the progress adds to a message.
+func (p *Progress) Weight() int32 { return int32(len(p.Body) + len(p.Meta) + len(p.History)) }
+
 // A Ref is what a queue's owner needs to put a waiting message in order.
 type Ref struct {
 	ID int64
 	// Turn rises each time the message is settled or put back.
 	Turn int32
-	// Size is that of the body as received.
-	Size int32
-	// Extra is the size of the body at its resume point, if it has changed.
+	// Size and MetaSize are those of the body and the metadata as received.
+	Size, MetaSize int32
+	// Extra is the weight of its progress.
 	Extra int32
 	Key   string
 	DueAt time.Time

@@ -2,6 +2,7 @@ package repository_test
 
 import (
 	"context"
+	"crypto/rand"
 	"fmt"
 	"os"
 	"strings"
@@ -69,7 +70,8 @@ func store(t testing.TB, db *repository.DB, queue repository.QueueID, n int) (se
 	t.Helper()
 	arrivals := make([]*repository.Arrival, n)
 	for i := range arrivals {
-		arrivals[i] = &repository.Arrival{ReceivedAt: time.Now(), Key: fmt.Sprint(i % 100), Meta: "{}", Body: []byte("x"),
+		arrivals[i] = &repository.Arrival{ReceivedAt: time.Now(), Key: fmt.Sprint(i), Meta: "{}", Body: []byte("x"),
+			SourceID: []string{"", rand.Text()}[i%2], InDoubt: true, TraceID: [16]byte([]byte(rand.Text())), Fields: map[string]string{"f": "v"},
 			Progress: repository.Progress{State: repository.Queued}}
 	}
 	stored, err := db.Store(t.Context(), queue, arrivals)

@@ -46,7 +46,7 @@ func (db *DB) Statuses(ctx context.Context, queues []QueueID) (map[QueueID]Queue
 	rows, _ := db.desk.Query(ctx, `
 		SELECT q.id, coalesce((SELECT name FROM sluice.node WHERE id = q.owner), ''), q.paused_at, q.paused_by, q.pause_reason,
 		       CASE WHEN c.queued > 0 THEN (SELECT id FROM sluice.pending WHERE queue_id = q.id AND NOT delayed ORDER BY id LIMIT 1) ELSE 0 END,
-		       CASE WHEN c.delayed > 0 THEN (SELECT min(due_at) FROM sluice.pending WHERE queue_id = q.id AND delayed) END, c.*
+		       CASE WHEN c.delayed > 0 THEN (SELECT due_at FROM sluice.pending WHERE queue_id = q.id AND delayed ORDER BY due_at LIMIT 1) END, c.*
 		FROM sluice.queue q, LATERAL `+countsOfQueue+` c WHERE q.id = ANY ($1)`, queues)
 	statuses := make(map[QueueID]QueueStatus, len(queues))
 	var id QueueID

@@ -69,9 +69,9 @@ const settleOneSQL = `
 	SELECT ` + fenceSQL + `, CASE WHEN NOT EXISTS (SELECT FROM taken) THEN ` + refuseStale + ` END`
 
 const putBackSQL = `
-	INSERT INTO sluice.pending (queue_id, tried_at, id, turn, size, key, delayed, woken, due_at,
+	INSERT INTO sluice.pending (queue_id, tried_at, id, turn, size, meta_size, key, delayed, woken, due_at,
 		attempts, resends, failures, cancels, device, reason, history, meta, body)
-	SELECT $1, now(), unnest($2::bigint[]), unnest($3::int[]), unnest($4::int[]), unnest($5::text[]), unnest($6::bool[]),
+	SELECT $1, now(), unnest($2::bigint[]), unnest($3::int[]), unnest($4::int[]), unnest($18::int[]), unnest($5::text[]), unnest($6::bool[]),
 	       unnest($7::bool[]), unnest($8::timestamptz[]), unnest($9::int[]), unnest($10::int[]), unnest($11::int[]),
 	       unnest($12::int[]), unnest($13::text[]), unnest($14::text[]), unnest($15::text[]),
 	       nullif(unnest($16::text[]), ''), unnest($17::bytea[])`
@@ -164,7 +164,8 @@ func queuePutBack(batch *pgx.Batch, queue QueueID, all []*Settlement) {
 		column(rows, func(s *Settlement) string { return text(s.Reason) }),
 		column(rows, func(s *Settlement) string { return s.History }),
 		column(rows, func(s *Settlement) string { return s.Meta }),
-		column(rows, func(s *Settlement) []byte { return s.Body }))
+		column(rows, func(s *Settlement) []byte { return s.Body }),
+		column(rows, func(s *Settlement) int32 { return s.Ref.MetaSize }))
 }
 
 // unsettled returns the settlements that no earlier commit has recorded.

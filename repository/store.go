@@ -41,6 +41,9 @@ type Stored struct {
 	Revision int64
 }
 
+// lastIDSQL is the highest id in the queue $1.
+const lastIDSQL = `(SELECT id FROM sluice.message WHERE queue_id = $1 ORDER BY id DESC LIMIT 1)`
+
 // storeSQL runs under the queue's intake lock, so ids commit in order and the
 // look-up of source ids has no race. Bodies are unnested in a select list,
 // which streams, where unnest in FROM would first copy them all.
@@ -74,11 +77,12 @@ const storeSQL = `
 			SELECT unnest(ids) AS id, unnest($9) AS key, unnest($10) AS size, unnest($14::text[]) AS state,
 			       unnest($15::text[]) AS device, unnest($16::text[]) AS reason, unnest($17::text[]) AS history,
 			       nullif(unnest($18::text[]), '') AS meta, unnest($19::bytea[]) AS body,
-			       unnest($20::int[]) AS full_size, unnest($21::int[]) AS attempts, unnest($22::bool[]) AS holds FROM ids) u
+			       unnest($20::int[]) AS full_size, unnest($21::int[]) AS attempts, unnest($22::bool[]) AS holds,
+			       octet_length(unnest($12)) AS meta_size FROM ids) u
 		WHERE id > 0),
 	pending AS (
-		INSERT INTO sluice.pending (id, queue_id, key, size, device, history, meta, body)
-		SELECT id, $1, key, size, device, history, meta, body FROM progress WHERE state = 'queued'),
+		INSERT INTO sluice.pending (id, queue_id, key, size, meta_size, device, history, meta, body)
+		SELECT id, $1, key, size, meta_size, device, history, meta, body FROM progress WHERE state = 'queued'),
 	outcome AS (
 		INSERT INTO sluice.outcome (id, queue_id, state, turn, attempts, resends, full_size, device, reason, history, held_key, meta, body)
 		SELECT id, $1, state::sluice.state, 0, attempts, 0, full_size, device, reason, history, CASE WHEN holds THEN key END, meta, body
@@ -93,7 +97,7 @@ const storeSQL = `
 		       count(*) FILTER (WHERE state = 'filtered'), count(*) FILTER (WHERE state = 'errored'),
 		       coalesce(sum(size) FILTER (WHERE state = 'queued'), 0)
 		FROM progress HAVING count(*) > 0)
-	SELECT ids, coalesce((SELECT max(id) FROM sluice.message WHERE queue_id = $1), 0), q.revision,
+	SELECT ids, coalesce(` + lastIDSQL + `, 0), q.revision,
 	       CASE WHEN q.owner <> $2 THEN pg_notify('` + hintChannel + `', q.id::text) END
 	FROM ids, sluice.queue q WHERE q.id = $1`
 

@@ -180,3 +180,16 @@ devices:
 	local.signal(syscall.SIGTERM)
 	local.wantExit(0)
 }
+
+func TestASilentDatabaseHangsNeitherTheAPINorAStop(t *testing.T) {
+	t.Parallel()
+	proxy := enginetest.NewProxy(t, pgtest.URL(t))
+	p := serve(t, bareChannel, "--database-url", proxy.URL, "--stop-timeout", "1s")
+	p.await(counts{})
+	proxy.Silence()
+	if status := p.call(http.MethodGet, store, "", nil); status != http.StatusServiceUnavailable {
+		t.Errorf("the API gave %d", status)
+	}
+	p.signal(syscall.SIGTERM)
+	p.wantExit(0)
+}

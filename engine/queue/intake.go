@@ -74,7 +74,7 @@ func (q *Queue) Emit(ctx context.Context, source string, messages []*devices.Mes
 // fit returns how many of the entrants go in one commit, and their size.
 func fit(entrants []*entrant) (n, size int) {
 	for _, e := range entrants {
-		more := len(e.arrival.Body) + len(e.arrival.Progress.Body) + len(e.arrival.Meta) + len(e.arrival.History)
+		more := len(e.arrival.Body) + len(e.arrival.Meta) + int(e.arrival.Weight())
 		if n > 0 && size+more > sharedBytes {
 			break
 		}
@@ -117,7 +117,7 @@ func (q *Queue) label(ctx context.Context, e *entrant) error {
 			if e.arrival.Fields == nil {
 				e.arrival.Fields = make(map[string]string, len(q.Settings.Fields))
 			}
-			e.arrival.Fields[name] = repository.Label(value.Data)
+			e.arrival.Fields[name] = repository.Label(q.Stage.Redactor.String(value.Data))
 		}
 	}
 	m.Key = repository.Label(m.Key)
@@ -182,7 +182,8 @@ func (q *Queue) commit(ctx context.Context, deliveries []*delivery) {
 		return
 	}
 	for i, e := range entrants {
-		e.verdict = devices.Verdict{ID: strconv.FormatInt(stored.IDs[i], 10), Duplicate: !stored.Fresh[i]}
+		// What a second try finds stored is most likely its own first.
+		e.verdict = devices.Verdict{ID: strconv.FormatInt(stored.IDs[i], 10), Duplicate: !stored.Fresh[i] && !e.arrival.InDoubt}
 	}
 	q.arrived(dispatcher, entrants, stored)
 }
@@ -212,7 +213,7 @@ func (q *Queue) arrived(d *dispatcher, entrants []*entrant, stored *repository.S
 			a := &e.arrival
 			e.message.ID = strconv.FormatInt(last, 10)
 			fresh = append(fresh, &entry{
-				Ref:    repository.Ref{ID: last, Size: int32(len(a.Body)), Extra: int32(len(a.Progress.Body)), Key: a.Key},
+				Ref:    repository.Ref{ID: last, Size: int32(len(a.Body)), MetaSize: int32(len(a.Meta)), Extra: a.Weight(), Key: a.Key},
 				parcel: newParcel(e.message, a.Progress),
 			})
 		}

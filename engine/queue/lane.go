@@ -151,7 +151,7 @@ func (d *dispatcher) finish(taken []*entry, back []repository.Ref, v *verdicts) 
 		switch {
 		case s.State == repository.Queued:
 			next := s.Ref
-			next.Turn, next.Extra, next.DueAt = next.Turn+1, int32(len(s.Body)), s.DueAt
+			next.Turn, next.Extra, next.DueAt = next.Turn+1, s.Weight(), s.DueAt
 			back = append(back, next)
 		case s.State == repository.Delayed:
 			d.returnBy(s.DueAt)

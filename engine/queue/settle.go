@@ -17,7 +17,7 @@ type verdicts struct {
 
 func (v *verdicts) add(s *repository.Settlement) {
 	v.settlements = append(v.settlements, s)
-	v.size += len(s.Body) + len(s.Meta) + len(s.History)
+	v.size += int(s.Weight())
 }
 
 // settle returns true once the verdicts are durable. It outlasts an outage,

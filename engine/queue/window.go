@@ -61,7 +61,7 @@ type entry struct {
 	again bool
 }
 
-func (e *entry) size() int64 { return int64(e.Size) + int64(e.Extra) }
+func (e *entry) size() int64 { return int64(e.Size) + int64(e.MetaSize) + int64(e.Extra) }
 
 // A strand is messages that must run one after another.
 type strand struct {

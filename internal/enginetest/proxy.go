@@ -17,6 +17,7 @@ type Proxy struct {
 	// URL reaches the database through the proxy.
 	URL          string
 	toLose, lost atomic.Int32
+	silent       atomic.Bool
 }
 
 // NewProxy listens on loopback until the test ends.
@@ -52,6 +53,9 @@ func NewProxy(t testing.TB, databaseURL string) *Proxy {
 // LoseNextReply cuts the next connection on which the server answers.
 func (p *Proxy) LoseNextReply() { p.toLose.Store(1) }
 
+// Silence swallows every reply from now on, and leaves the connections open.
+func (p *Proxy) Silence() { p.silent.Store(true) }
+
 // Mend takes back a LoseNextReply that has not struck.
 func (p *Proxy) Mend() { p.toLose.Store(0) }
 
@@ -72,6 +76,9 @@ func (p *Proxy) relay(client net.Conn, config *pgconn.Config) {
 	})
 	for buffer := make([]byte, 32<<10); ; {
 		n, err := server.Read(buffer)
+		if p.silent.Load() {
+			break
+		}
 		if err == nil && p.toLose.CompareAndSwap(1, 0) {
 			p.lost.Add(1)
 			break
@@ -80,6 +87,8 @@ func (p *Proxy) relay(client net.Conn, config *pgconn.Config) {
 			break
 		}
 	}
-	client.Close()
+	if !p.silent.Load() {
+		client.Close()
+	}
 	forward.Wait()
 }

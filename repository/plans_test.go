@@ -1,0 +1,102 @@
+package repository_test
+
+import (
+	"fmt"
+	"testing"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/sluice-engine/sluice/internal/enginetest"
+	"github.com/sluice-engine/sluice/internal/pgtest"
+	"github.com/sluice-engine/sluice/repository"
+)
+
+// bulk gives the one queue 10,000 messages in each of four states, with ids far from the sequence's.
+const bulk = `
+	INSERT INTO sluice.message (id, received_at, trace_id, queue_id, size, key, source, source_id, fields, meta, body)
+	SELECT n, now(), gen_random_uuid(), 1, 1, 'bulk', 'in', n, '{"f":"bulk"}', '{}', 'x' FROM generate_series(1001, 41000) n;
+	INSERT INTO sluice.pending (id, queue_id, size, meta_size, key, delayed, due_at)
+	SELECT n, 1, 1, 2, 'bulk', n > 11000, now() + interval '1h' FROM generate_series(1001, 21000) n;
+	INSERT INTO sluice.outcome (id, queue_id, state, turn, attempts, resends, full_size, device, reason, history)
+	SELECT n, 1, CASE WHEN n > 31000 THEN 'errored' ELSE 'processed' END::sluice.state, 1, 1, 0, 0, '', '', '' FROM generate_series(21001, 41000) n;
+	INSERT INTO sluice.arrival (message_id, expires_at, queue_id, source, source_id)
+	SELECT n, now() + interval '1h', 1, 'in', n FROM generate_series(1001, 41000) n;
+	INSERT INTO sluice.field SELECT n, 1, 'f', 'bulk' FROM generate_series(1001, 41000) n;
+	INSERT INTO sluice.tally (queue_id, queued, delayed) VALUES (1, 10000, 10000);
+	SELECT setval('sluice.message_id', 50000)`
+
+// exercise runs each statement that a busy server does, on a few messages.
+func exercise(t *testing.T, db *repository.DB, lease repository.Lease) {
+	ctx, queue := t.Context(), lease.Queue
+	check := func(results ...any) {
+		t.Helper()
+		if err, failed := results[len(results)-1].(error); failed {
+			t.Fatal(err)
+		}
+	}
+	s := store(t, db, queue, 6)
+	ids := []int64{s[0].Ref.ID, s[1].Ref.ID, s[2].Ref.ID}
+	s[1].State, s[2].State, s[3].State, s[4].State, s[4].DueAt = repository.Errored, repository.Errored, repository.Queued, repository.Delayed, time.Now()
+	check(db.Control(ctx, lease, 0))
+	check(db.Read(ctx, queue, repository.Range{Limit: 10, Holds: true, PausedKeys: true}))
+	check(db.Read(ctx, queue, repository.Range{Limit: 10, Key: "1"}))
+	check(db.Load(ctx, queue, ids))
+	check(db.Settle(ctx, lease, s[:1]))
+	check(db.Settle(ctx, lease, s))
+	check(db.ReturnDue(ctx, lease, time.Now(), 10))
+	check(db.FoldCounts(ctx))
+	check(db.Statuses(ctx, []repository.QueueID{queue}))
+	check(db.Message(ctx, ids[0]))
+	check(db.Body(ctx, ids[0], true, 10))
+	for _, term := range []string{"bulk", "absent", fmt.Sprint(ids[0])} {
+		check(db.Search(ctx, term, 10))
+	}
+	filters := []repository.Filter{{}, {Fields: map[string]string{"f": "bulk"}}}
+	for _, state := range []repository.State{repository.Delayed, repository.Processed, repository.Filtered} {
+		filters = append(filters, repository.Filter{State: state})
+	}
+	for _, filter := range filters {
+		check(db.Scan(ctx, queue, repository.Scan{Filter: filter, Limit: 10}))
+	}
+	for i, action := range []repository.Action{repository.Purge, repository.Requeue, repository.Shelve} {
+		check(db.AddJob(ctx, queue, repository.Request{Action: action, IDs: ids[i : i+1]}, ""))
+		check(db.StepJob(ctx))
+	}
+}
+
+// Plans are made while the statistics say that every table is empty, and are then used on full ones.
+func TestNoStatementScansWhatHasPiledUp(t *testing.T) {
+	t.Parallel()
+	url := pgtest.URL(t)
+	db, conn := open(t, url+"&pool_max_conns=1"), connect(t, url)
+	lease, session := claim(t, db, "a")
+	for _, table := range []string{"message", "pending", "outcome", "arrival", "field", "tally"} {
+		exec(t, conn, `ALTER TABLE sluice.`+table+` SET (autovacuum_enabled = off)`)
+	}
+	exec(t, conn, `VACUUM ANALYZE`)
+	exercise(t, db, lease)
+	exec(t, conn, bulk)
+	exercise(t, db, lease)
+
+	// A connection reports what it has read when it ends.
+	session.Close()
+	db.Close()
+	enginetest.Eventually(t, func() error {
+		return conn.QueryRow(t.Context(), `
+			SELECT 1 WHERE NOT EXISTS (SELECT FROM pg_stat_activity WHERE datname = current_database() AND application_name LIKE 'sluice %')`).Scan(nil)
+	})
+	rows, _ := conn.Query(t.Context(), `
+		SELECT indexrelname, idx_tup_read FROM pg_stat_user_indexes UNION ALL SELECT relname, seq_tup_read FROM pg_stat_user_tables`)
+	var name string
+	var read, total int
+	_, err := pgx.ForEachRow(rows, []any{&name, &read}, func() error {
+		if total += read; read > 5000 {
+			t.Errorf("%d rows were read from %s", read, name)
+		}
+		return nil
+	})
+	if must(t, err); total == 0 {
+		t.Error("no reads were reported")
+	}
+}
