@@ -60,27 +60,28 @@ CREATE INDEX message_trace ON sluice.message (trace_id);
 -- A message that waits. device, body and meta are its resume point; body and
 -- meta are null while they are as received.
 CREATE TABLE sluice.pending (
-    id       bigint NOT NULL,
+    id        bigint NOT NULL,
     -- When it was received or last requeued.
-    since    timestamptz NOT NULL,
-    queue_id integer NOT NULL,
+    since     timestamptz NOT NULL,
+    queue_id  integer NOT NULL,
     -- Rises with each settle, so that one sent twice counts once.
-    turn     integer NOT NULL DEFAULT 0,
-    size     integer NOT NULL,
-    attempts integer NOT NULL DEFAULT 0,
-    failures integer NOT NULL DEFAULT 0,
-    cancels  integer NOT NULL DEFAULT 0,
-    resends  integer NOT NULL DEFAULT 0,
-    delayed  boolean NOT NULL DEFAULT false,
-    woken    boolean NOT NULL DEFAULT false,
-    key      text COLLATE "C" NOT NULL,
-    device   text NOT NULL DEFAULT '',
-    reason   text NOT NULL DEFAULT '',
-    history  text NOT NULL DEFAULT '',
-    due_at   timestamptz,
-    tried_at timestamptz,
-    meta     text,
-    body     bytea,
+    turn      integer NOT NULL DEFAULT 0,
+    size      integer NOT NULL,
+    meta_size integer NOT NULL,
+    attempts  integer NOT NULL DEFAULT 0,
+    failures  integer NOT NULL DEFAULT 0,
+    cancels   integer NOT NULL DEFAULT 0,
+    resends   integer NOT NULL DEFAULT 0,
+    delayed   boolean NOT NULL DEFAULT false,
+    woken     boolean NOT NULL DEFAULT false,
+    key       text COLLATE "C" NOT NULL,
+    device    text NOT NULL DEFAULT '',
+    reason    text NOT NULL DEFAULT '',
+    history   text NOT NULL DEFAULT '',
+    due_at    timestamptz,
+    tried_at  timestamptz,
+    meta      text,
+    body      bytea,
     PRIMARY KEY (queue_id, id)
 ) WITH (autovacuum_vacuum_scale_factor = 0.02);
 CREATE INDEX pending_key ON sluice.pending (queue_id, key, id) WHERE key <> '';

@@ -39,7 +39,7 @@ func (db *DB) Load(ctx context.Context, queue QueueID, ids []int64) (map[int64]*
 				&w.Since, &w.TraceID, &w.Hops, &w.SourceID, &w.Meta, &w.Body); err != nil {
 				return err
 			}
-			w.Ref.Extra, w.Ref.DueAt = int32(len(w.Progress.Body)), zeroTime(due)
+			w.Ref.MetaSize, w.Ref.Extra, w.Ref.DueAt = int32(len(w.Meta)), w.Weight(), zeroTime(due)
 			loaded[w.Ref.ID] = w
 		}
 		return rows.Err()

@@ -48,7 +48,7 @@ func (db *DB) Statuses(ctx context.Context, queues []QueueID) (map[QueueID]Queue
 	rows, _ := db.desk.Query(ctx, `
 		SELECT q.id, coalesce((SELECT name FROM sluice.node WHERE id = q.owner), ''), q.paused_at, q.paused_by, q.pause_reason,
 		       CASE WHEN c.queued > 0 THEN (SELECT id FROM sluice.pending WHERE queue_id = q.id AND NOT delayed ORDER BY id LIMIT 1) ELSE 0 END,
-		       CASE WHEN c.delayed > 0 THEN (SELECT min(due_at) FROM sluice.pending WHERE queue_id = q.id AND delayed) END,
+		       CASE WHEN c.delayed > 0 THEN (SELECT due_at FROM sluice.pending WHERE queue_id = q.id AND delayed ORDER BY due_at LIMIT 1) END,
 		       (SELECT count(*) FROM (SELECT DISTINCT held_key FROM sluice.outcome WHERE queue_id = q.id AND held_key IS NOT NULL LIMIT $2) k),
 		       (SELECT count(*) FROM (SELECT FROM sluice.paused_key WHERE queue_id = q.id LIMIT $2) k), c.*
 		FROM sluice.queue q, LATERAL `+countsOfQueue+` c WHERE q.id = ANY ($1)`, queues, MaxKeys)
@@ -64,6 +64,14 @@ func (db *DB) Statuses(ctx context.Context, queues []QueueID) (map[QueueID]Queue
 		return nil
 	})
 	return statuses, err
+}
+
+// Paused reports whether a queue is paused.
+func (db *DB) Paused(ctx context.Context, queue QueueID) (paused bool, err error) {
+	var batch pgx.Batch
+	batch.Queue(`SELECT paused_at IS NOT NULL FROM sluice.queue WHERE id = $1`, int32(queue)).QueryRow(func(row pgx.Row) error { return row.Scan(&paused) })
+	err = db.send(ctx, &batch)
+	return paused, err
 }
 
 // announceSQL ends an update of the queue $1: it tells the owner, and gives the new revision.

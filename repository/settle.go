@@ -59,11 +59,11 @@ const settleOneSQL = `
 
 const putBackSQL = `
 	INSERT INTO sluice.pending (queue_id, tried_at, id, turn, size, key, delayed, woken, due_at,
-		attempts, resends, failures, cancels, device, reason, history, meta, body, since)
+		attempts, resends, failures, cancels, device, reason, history, meta, body, since, meta_size)
 	SELECT $1, now(), unnest($2::bigint[]), unnest($3::int[]), unnest($4::int[]), unnest($5::text[]), unnest($6::bool[]),
 	       unnest($7::bool[]), unnest($8::timestamptz[]), unnest($9::int[]), unnest($10::int[]), unnest($11::int[]),
 	       unnest($12::int[]), unnest($13::text[]), unnest($14::text[]), unnest($15::text[]),
-	       nullif(unnest($16::text[]), ''), unnest($17::bytea[]), unnest($18::timestamptz[])`
+	       nullif(unnest($16::text[]), ''), unnest($17::bytea[]), unnest($18::timestamptz[]), unnest($19::int[])`
 
 // Settle records the settlements and stores their successors, in one commit
 // and one round trip, and returns the queue's revision. After an error that
@@ -164,7 +164,8 @@ func queuePutBack(batch *pgx.Batch, queue QueueID, all []*Settlement) {
 		column(rows, func(s *Settlement) string { return s.History }),
 		column(rows, func(s *Settlement) string { return s.Meta }),
 		column(rows, func(s *Settlement) []byte { return s.Body }),
-		column(rows, func(s *Settlement) time.Time { return s.Since }))
+		column(rows, func(s *Settlement) time.Time { return s.Since }),
+		column(rows, func(s *Settlement) int32 { return s.Ref.MetaSize }))
 }
 
 // Unsettled returns the settlements that no earlier commit has recorded.
