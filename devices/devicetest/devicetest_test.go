@@ -2,6 +2,7 @@ package devicetest
 
 import (
 	"context"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -48,7 +49,62 @@ func TestBrokenProcessorsAreCaught(t *testing.T) {
 		},
 	} {
 		p := processorFunc(func(_ context.Context, m *devices.Message) devices.Result { return broken(m) })
-		wantFaults(t, processorFaults(t.Context(), func() (any, error) { return p, nil }), want)
+		wantFaults(t, lifeFaults(t.Context(), func() (any, error) { return p, nil }, processorFaults), want)
+	}
+}
+
+type keeperFunc func([]*devices.Message) []devices.Result
+
+func (keeperFunc) KeepsKeyOrder() {}
+
+func (keeperFunc) Process(context.Context, *devices.Message) devices.Result { return devices.Pass() }
+
+func (f keeperFunc) ProcessBatch(_ context.Context, batch []*devices.Message) []devices.Result {
+	return f(batch)
+}
+
+func TestBrokenBatchProcessorsAreCaught(t *testing.T) {
+	passes := func(batch []*devices.Message) []devices.Result {
+		return slices.Repeat([]devices.Result{devices.Pass()}, len(batch))
+	}
+	for want, broken := range map[string]keeperFunc{
+		"1 results for":   func(batch []*devices.Message) []devices.Result { return passes(batch[:1]) },
+		"invalid outcome": func(batch []*devices.Message) []devices.Result { return append(passes(batch[1:]), devices.Result{}) },
+		"earlier one of its key": func(batch []*devices.Message) []devices.Result {
+			return append([]devices.Result{devices.Cancel(nil)}, passes(batch[1:])...)
+		},
+		"reordered": func(batch []*devices.Message) []devices.Result {
+			slices.Reverse(batch)
+			return passes(batch)
+		},
+		"metadata in place": func(batch []*devices.Message) []devices.Result {
+			for _, m := range batch[1:] {
+				clear(m.Meta)
+			}
+			return passes(batch)
+		},
+	} {
+		wantFaults(t, processorFaults(t.Context(), broken), want)
+	}
+}
+
+// expanderFunc gives the messages to emit, one to a call, whatever the verdicts.
+type expanderFunc func(*devices.Message) []*devices.Message
+
+func (f expanderFunc) Expand(ctx context.Context, m *devices.Message, emit devices.Emit) devices.Result {
+	for _, child := range f(m) {
+		emit(ctx, child)
+	}
+	return devices.Pass()
+}
+
+func TestBrokenExpandersAreCaught(t *testing.T) {
+	for want, broken := range map[string]expanderFunc{
+		"not new":                func(m *devices.Message) []*devices.Message { return []*devices.Message{m} },
+		"passed after a refusal": func(*devices.Message) []*devices.Message { return []*devices.Message{{}} },
+		"went on emitting":       func(*devices.Message) []*devices.Message { return []*devices.Message{{}, {}} },
+	} {
+		wantFaults(t, expanderFaults(t.Context(), broken), want)
 	}
 }
 
@@ -56,10 +112,10 @@ func TestStuckCallIsCaught(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		release := make(chan struct{})
 		defer close(release)
-		stuck := processorFunc(func(context.Context, *devices.Message) devices.Result {
+		stuck := func(context.Context, *devices.Message) error {
 			<-release
-			return devices.Pass()
-		})
+			return nil
+		}
 		wantFaults(t, call(t.Context(), stuck, "a test", 1, ""), "did not return")
 	})
 }

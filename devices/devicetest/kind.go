@@ -29,7 +29,7 @@ func kindFaults(kind devices.Kind) error {
 		faults = append(faults, errors.New("the summary must be a sentence"))
 	}
 	if kind.NewConfig == nil || kind.Open == nil {
-		return errors.Join(append(faults, errors.New("the kind must come from SourceKind, ProcessorKind or DestinationKind"))...)
+		return errors.Join(append(faults, errors.New("the kind must come from SourceKind, ProcessorKind, DestinationKind or ExpanderKind"))...)
 	}
 	config := reflect.TypeOf(kind.NewConfig())
 	if config == nil || config.Kind() != reflect.Pointer || config.Elem().Kind() != reflect.Struct {

@@ -48,6 +48,11 @@ func Env(t testing.TB) devices.Env {
 // Open returns a processor of the kind, which is closed when the test ends.
 func Open(t testing.TB, kind devices.Kind, settings string) devices.Processor {
 	t.Helper()
+	return open[devices.Processor](t, kind, settings, "a processor")
+}
+
+func open[D any](t testing.TB, kind devices.Kind, settings, role string) D {
+	t.Helper()
 	device, err := kind.Open(Config(t, kind, settings), Env(t))
 	if err != nil {
 		t.Fatalf("open %s: %v", kind.Type, err)
@@ -57,11 +62,11 @@ func Open(t testing.TB, kind devices.Kind, settings string) devices.Processor {
 			t.Errorf("close %s: %v", kind.Type, err)
 		}
 	})
-	processor, ok := device.(devices.Processor)
+	opened, ok := device.(D)
 	if !ok {
-		t.Fatalf("%s is not a processor", kind.Type)
+		t.Fatalf("%s is not %s", kind.Type, role)
 	}
-	return processor
+	return opened
 }
 
 func closeDevice(device any) error {
