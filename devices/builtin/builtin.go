@@ -3,21 +3,25 @@ package builtin
 
 import (
 	"github.com/sluice-engine/sluice/devices"
+	"github.com/sluice-engine/sluice/devices/delay"
 	"github.com/sluice-engine/sluice/devices/file"
 	"github.com/sluice-engine/sluice/devices/filter"
 	"github.com/sluice-engine/sluice/devices/http"
 	"github.com/sluice-engine/sluice/devices/log"
+	"github.com/sluice-engine/sluice/devices/split"
 	"github.com/sluice-engine/sluice/devices/sqs"
 	"github.com/sluice-engine/sluice/devices/transform"
 )
 
 // Kinds returns the built-in kinds, in a slice that the caller owns. The queue
-// is not among them, since it is the engine's own.
+// and the branch are not among them, since they are the engine's own.
 func Kinds() []devices.Kind {
 	return []devices.Kind{
 		sqs.ListenKind(),
 		filter.Kind(),
 		transform.Kind(),
+		delay.Kind(),
+		split.Kind(),
 		log.Kind(),
 		http.SendKind(),
 		file.WriteKind(),

@@ -10,7 +10,7 @@ import (
 )
 
 func TestEveryKindDescribesItself(t *testing.T) {
-	taken := map[string]bool{config.QueueType: true}
+	taken := map[string]bool{config.QueueType: true, config.BranchType: true}
 	for _, kind := range builtin.Kinds() {
 		devicetest.CheckKind(t, kind)
 		if _, ok := kind.NewConfig().(devices.Describer); !ok {

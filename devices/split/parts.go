@@ -1,0 +1,88 @@
+package split
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"iter"
+
+	"github.com/itchyny/gojq"
+
+	"github.com/sluice-engine/sluice/devices"
+)
+
+// parts are the bodies that a message splits into. Each is made only when it
+// is asked for, so a refusal spares the work for the rest.
+type parts struct {
+	count  int
+	bodies iter.Seq2[[]byte, error]
+	// whyNone explains a count of 0.
+	whyNone string
+}
+
+func elements(ctx context.Context, items devices.Expression, m *devices.Message) (parts, error) {
+	value, ok, err := items.Eval(ctx, m)
+	if err != nil {
+		return parts{}, fmt.Errorf("items: %w", err)
+	}
+	array, isArray := value.([]any)
+	if !isArray {
+		return parts{}, devices.Permanent(fmt.Errorf("items must give an array, but %s gave %s", items, nameOf(value, ok)))
+	}
+	return parts{count: len(array), whyNone: "the array is empty", bodies: func(yield func([]byte, error) bool) {
+		for _, element := range array {
+			if !yield(encode(element)) {
+				return
+			}
+		}
+	}}, nil
+}
+
+func encode(element any) ([]byte, error) {
+	if text, ok := element.(string); ok {
+		return []byte(text), nil
+	}
+	return gojq.Marshal(element)
+}
+
+// nameOf names the type of a result, since its value may be the whole body.
+func nameOf(value any, ok bool) string {
+	switch name := gojq.TypeOf(value); {
+	case !ok:
+		return "nothing"
+	case name == "null":
+		return name
+	case name == "object":
+		return "an object"
+	case name == "string":
+		return "a string, which is also what a body is that is not JSON"
+	default:
+		return "a " + name
+	}
+}
+
+func lines(body []byte) parts {
+	all := parts{whyNone: "the body has no line with text", bodies: func(yield func([]byte, error) bool) {
+		for row := range rows(body) {
+			// A copy, so that a part that is kept does not keep the whole body.
+			if !yield(bytes.Clone(row), nil) {
+				return
+			}
+		}
+	}}
+	for range rows(body) {
+		all.count++
+	}
+	return all
+}
+
+// rows yields the lines that are not empty, without their ends.
+func rows(body []byte) iter.Seq[[]byte] {
+	return func(yield func([]byte) bool) {
+		for line := range bytes.SplitSeq(bytes.TrimPrefix(body, []byte("\uFEFF")), []byte("\n")) {
+			if line = bytes.TrimSuffix(line, []byte("\r")); len(line) > 0 && !yield(line) {
+				return
+			}
+		}
+	}
+}
