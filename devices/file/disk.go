@@ -1,7 +1,6 @@
 package file
 
 import (
-	"bytes"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -85,14 +84,11 @@ func blame(path string, err error) error {
 	return err
 }
 
-// appendRecord adds body to a file as one whole record. Writers take turns for
-// the write but not for the sync, so concurrent ones share the disk's delay.
-func appendRecord(ctx context.Context, turn *sync.Mutex, path string, body []byte) error {
+// appendRecords adds whole records to a file, all or none. Writers take turns
+// for the write but not for the sync, so concurrent ones share the disk's delay.
+func appendRecords(ctx context.Context, turn *sync.Mutex, path string, records []byte) error {
 	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
 		return fmt.Errorf("%s %w", path, errNotRegular)
-	}
-	if !bytes.HasSuffix(body, []byte("\n")) {
-		body = slices.Concat(body, []byte("\n"))
 	}
 	file, err := os.OpenFile(path, os.O_RDWR|os.O_APPEND|os.O_CREATE, fileMode)
 	if err != nil {
@@ -100,7 +96,7 @@ func appendRecord(ctx context.Context, turn *sync.Mutex, path string, body []byt
 	}
 	for {
 		turn.Lock()
-		ran, err := whileLocked(file, func() error { return extend(file, body) })
+		ran, err := whileLocked(file, func() error { return extend(file, records) })
 		turn.Unlock()
 		if ran || err != nil {
 			return finish(file, err)
@@ -111,8 +107,8 @@ func appendRecord(ctx context.Context, turn *sync.Mutex, path string, body []byt
 	}
 }
 
-// extend writes a record to the end of a locked file, or leaves the file as it was.
-func extend(file *os.File, record []byte) error {
+// extend writes records to the end of a locked file, or leaves the file as it was.
+func extend(file *os.File, records []byte) error {
 	info, err := file.Stat()
 	if err != nil {
 		return err
@@ -127,10 +123,10 @@ func extend(file *os.File, record []byte) error {
 		return err
 	}
 	if last[0] != '\n' {
-		// A crash tore the last record. Ending its line keeps this one whole.
-		record = slices.Concat([]byte("\n"), record)
+		// A crash tore the last record. Ending its line keeps the next whole.
+		records = slices.Concat([]byte("\n"), records)
 	}
-	n, err := file.Write(record)
+	n, err := file.Write(records)
 	if err != nil && n > 0 {
 		err = errors.Join(err, file.Truncate(info.Size()))
 	}

@@ -2,6 +2,7 @@
 package file
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -61,22 +62,41 @@ type writer struct {
 // Process passes a message only once its bytes, and the names that lead to
 // them, are on the disk.
 func (w *writer) Process(ctx context.Context, m *devices.Message) devices.Result {
+	path, refusal := w.pathOf(ctx, m)
+	if path == "" {
+		return refusal
+	}
+	return w.deliver(ctx, path, m)
+}
+
+// pathOf returns a message's file, or "" and the result that says why it has none.
+func (w *writer) pathOf(ctx context.Context, m *devices.Message) (string, devices.Result) {
+	path, err := w.Path.Render(ctx, m, escapeName)
+	switch {
+	case ctx.Err() != nil:
+		return "", devices.Cancel(ctx.Err())
+	case err != nil:
+		return "", devices.Fail(fmt.Errorf("path: %w", err))
+	}
+	return filepath.Clean(path), devices.Result{}
+}
+
+// deliver stores messages in one write, and returns the result that they
+// share. Only an append takes more than one.
+func (w *writer) deliver(ctx context.Context, path string, messages ...*devices.Message) devices.Result {
 	if err := ctx.Err(); err != nil {
 		return devices.Cancel(err)
 	}
-	path, err := w.Path.Render(ctx, m, escapeName)
-	if err != nil {
-		return devices.Fail(fmt.Errorf("path: %w", err))
-	}
-	path = filepath.Clean(path)
-	if err := w.write(ctx, path, m.Body()); err != nil {
+	if err := w.write(ctx, path, messages); err != nil {
 		return judge(err)
 	}
-	m.Log(slog.LevelInfo, "written to "+path)
+	for _, m := range messages {
+		m.Log(slog.LevelInfo, "written to "+path)
+	}
 	return devices.Pass()
 }
 
-func (w *writer) write(ctx context.Context, path string, body []byte) error {
+func (w *writer) write(ctx context.Context, path string, messages []*devices.Message) error {
 	w.making.Lock()
 	err := makeFolder(filepath.Dir(path))
 	w.making.Unlock()
@@ -84,9 +104,23 @@ func (w *writer) write(ctx context.Context, path string, body []byte) error {
 	case err != nil:
 		return err
 	case w.Append:
-		return appendRecord(ctx, &w.appending, path, body)
+		return appendRecords(ctx, &w.appending, path, records(messages))
 	}
-	return replace(path, body)
+	return replace(path, messages[0].Body())
+}
+
+// records joins the bodies, and ends each with a newline if it has none.
+func records(messages []*devices.Message) []byte {
+	pieces, newline := make([][]byte, 0, 2*len(messages)), []byte("\n")
+	for _, m := range messages {
+		if pieces = append(pieces, m.Body()); !bytes.HasSuffix(m.Body(), newline) {
+			pieces = append(pieces, newline)
+		}
+	}
+	if len(pieces) == 1 {
+		return pieces[0]
+	}
+	return bytes.Join(pieces, nil)
 }
 
 // judge tells a fault of this message's path from one of the disk, which every
