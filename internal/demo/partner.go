@@ -6,49 +6,68 @@ import (
 	"math/rand/v2"
 	"net/http"
 	"strconv"
+	"strings"
 	"sync"
 	"time"
 )
 
 // partner is an ERP with a real one's habits. It is busy once for some
-// orders, and rejects others until someone sends them again.
+// orders, and rejects other orders, and now and then one account's payment,
+// until someone sends them again.
 type partner struct {
 	mu sync.Mutex
-	// refused holds the orders that have been turned away and not sent since.
-	refused map[int]bool
+	// refused holds the paths that have been turned away and not sent since.
+	refused map[string]bool
 }
 
 // NewPartner returns the endpoint that the example channels send to.
 func NewPartner() http.Handler {
-	p := &partner{refused: map[int]bool{}}
+	p := &partner{refused: map[string]bool{}}
 	mux := http.NewServeMux()
 	mux.HandleFunc("POST /orders/{id}", p.order)
+	mux.HandleFunc("POST /accounts/{account}/payments/{id}", p.payment)
 	return mux
 }
 
 func (p *partner) order(w http.ResponseWriter, r *http.Request) {
-	time.Sleep(3*time.Millisecond + rand.N(20*time.Millisecond))
+	think()
 	id, err := strconv.Atoi(r.PathValue("id"))
 	switch {
 	case err != nil:
 		reply(w, http.StatusBadRequest, "error", "an order's id is a number")
-	case id%19 == 9 && p.refuseOnce(id):
+	case id%19 == 9 && p.refuseOnce(r):
 		reply(w, http.StatusUnprocessableEntity, "error", fmt.Sprintf("order %d is above the account's credit limit", id))
-	case id%97 == 80 && id%19 != 9 && p.refuseOnce(id):
+	case id%97 == 80 && id%19 != 9 && p.refuseOnce(r):
 		reply(w, http.StatusServiceUnavailable, "error", "the ledger is locked; try again")
 	default:
 		reply(w, http.StatusCreated, "document", fmt.Sprintf("SO-%06d", id))
 	}
 }
 
-func (p *partner) refuseOnce(id int) bool {
+func (p *partner) payment(w http.ResponseWriter, r *http.Request) {
+	think()
+	account := r.PathValue("account")
+	number, err := strconv.Atoi(strings.TrimPrefix(r.PathValue("id"), "P-"))
+	switch {
+	case err != nil:
+		reply(w, http.StatusBadRequest, "error", "a payment's id is P- and a number")
+	case account == "C-13" && number%25 == 13 && p.refuseOnce(r):
+		reply(w, http.StatusConflict, "error", "account "+account+" is under review; send the payment again")
+	default:
+		reply(w, http.StatusCreated, "document", fmt.Sprintf("RC-%06d", number))
+	}
+}
+
+func think() { time.Sleep(3*time.Millisecond + rand.N(20*time.Millisecond)) }
+
+func (p *partner) refuseOnce(r *http.Request) bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.refused[id] {
-		delete(p.refused, id)
+	if p.refused[r.URL.Path] {
+		delete(p.refused, r.URL.Path)
 		return false
 	}
-	p.refused[id] = true
+	p.refused[r.URL.Path] = true
 	return true
 }
 

@@ -14,12 +14,19 @@ import (
 const (
 	ordersQueue    = "orders.fifo"
 	shipmentsQueue = "shipments"
+	paymentsQueue  = "payments.fifo"
+	returnsQueue   = "returns"
 )
 
 // NewSQS returns a local SQS with the examples' queues.
 func NewSQS() (*localsqs.Server, error) {
 	sqs := localsqs.New()
-	return sqs, errors.Join(sqs.CreateQueue(ordersQueue, nil), sqs.CreateQueue(shipmentsQueue, nil))
+	for _, name := range []string{ordersQueue, shipmentsQueue, paymentsQueue, returnsQueue} {
+		if err := sqs.CreateQueue(name, nil); err != nil {
+			return nil, err
+		}
+	}
+	return sqs, nil
 }
 
 // ForgetAWS replaces this process's AWS settings with dummies, so that the
