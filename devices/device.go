@@ -35,7 +35,8 @@ type Verdict struct {
 	Duplicate bool
 	// Err is nil when the source may acknowledge the message. Otherwise the
 	// message stays with its origin, and so do the later ones of its key. If
-	// [IsPermanent] holds, offering the same message again cannot help.
+	// [IsPermanent] holds, the fault is this message's own, the engine has logged
+	// it, and the source need not slow down.
 	Err error
 }
 

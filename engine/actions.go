@@ -1,33 +1,40 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
 	"time"
 
 	"github.com/sluice-engine/sluice/devices"
+	"github.com/sluice-engine/sluice/engine/config"
 	"github.com/sluice-engine/sluice/engine/queue"
 	"github.com/sluice-engine/sluice/engine/record"
 	"github.com/sluice-engine/sluice/repository"
 )
 
 const (
-	// enqueueTimeout is how long Enqueue waits for the database.
+	// enqueueTimeout is how long Enqueue waits for the database, or for a synchronous queue's lane.
 	enqueueTimeout = 10 * time.Second
 	maxNote        = 1000
 	maxActionIDs   = 10_000
 )
 
 // Enqueue stores a message in the queue, past any devices ahead of it. A
-// SourceID that the queue has been given before makes it a duplicate.
+// SourceID that the queue has been given before makes it a duplicate. It is
+// refused at a full quota. A synchronous queue processes it first, under ctx.
 func (q *Queue) Enqueue(ctx context.Context, m *devices.Message) (id string, duplicate bool, err error) {
-	ctx, cancel := context.WithTimeout(ctx, enqueueTimeout)
+	waiting, cancel := context.WithTimeout(ctx, enqueueTimeout)
 	defer cancel()
-	verdict := q.queue.Emit(ctx, "", []*devices.Message{m})[0]
+	verdict := q.queue.Emit(waiting, ctx, queue.Sender{}, []*devices.Message{m})[0]
 	switch {
 	case errors.Is(verdict.Err, queue.ErrTooLarge):
 		return "", false, refuse(ErrTooLarge, "%v", verdict.Err)
+	case errors.Is(verdict.Err, queue.ErrFull):
+		return "", false, refuse(ErrFull, "%v", verdict.Err)
+	case errors.Is(verdict.Err, queue.ErrFailed):
+		return "", false, refuse(ErrFailed, "%v", verdict.Err)
 	case verdict.Err != nil:
 		return "", false, refuse(ErrUnavailable, "%v", verdict.Err)
 	}
@@ -46,6 +53,33 @@ func (q *Queue) Pause(ctx context.Context, by, reason string) error {
 // Resume ends the queue's pause.
 func (q *Queue) Resume(ctx context.Context) error {
 	return q.changed(q.engine.db.Resume(ctx, q.queue.ID))
+}
+
+// PauseKey stops the processing of one key's messages, until [Queue.ResumeKey].
+// The other keys pass them. The key need not have a message yet.
+func (q *Queue) PauseKey(ctx context.Context, key, by, reason string) error {
+	if err := cmp.Or(checkKey(key), checkNote(reason)); err != nil {
+		return err
+	}
+	if q.queue.Settings.Mode == config.Synchronous {
+		return refuse(ErrInvalid, "a synchronous queue has nowhere to keep a paused key's messages; pause the whole queue")
+	}
+	return q.changed(q.engine.db.PauseKey(ctx, q.queue.ID, key, by, reason))
+}
+
+// ResumeKey ends a key's pause.
+func (q *Queue) ResumeKey(ctx context.Context, key string) error {
+	if err := checkKey(key); err != nil {
+		return err
+	}
+	return q.changed(q.engine.db.ResumeKey(ctx, q.queue.ID, key))
+}
+
+func checkKey(key string) error {
+	if key == "" {
+		return refuse(ErrInvalid, "say which key; messages without one can only be paused with their queue")
+	}
+	return nil
 }
 
 func (q *Queue) changed(revision int64, err error) error {
@@ -109,6 +143,7 @@ func (q *Queue) request(o Order) (r repository.Request, err error) {
 	}
 	step := record.Step{Outcome: string(o.Action), Reason: o.Note, By: o.By, At: record.At(time.Now())}
 	r = repository.Request{Action: o.Action, FromTop: o.FromTop, By: o.By, Entry: record.Append("", step)}
+	r.Erases = o.Action == repository.Shelve && slices.Contains(q.queue.Settings.DeleteBodyOn, string(repository.Shelved))
 	if o.Filter != nil {
 		r.Filter = *o.Filter
 	}

@@ -38,40 +38,59 @@ func (e *Engine) open(ctx context.Context, file *config.Channel) error {
 	c := &channel{Channel: file, log: file.Redactor.Logger(e.options.Log).With("channel", file.Name)}
 	e.channels = append(e.channels, c)
 
-	current := &stage.Stage{Node: e.options.Node, MaxBody: e.options.MaxBody, Redactor: c.Redactor, Log: c.log}
+	current := &stage.Stage{
+		Channel: c.Name, Node: e.options.Node, MaxBody: e.options.MaxBody, MaxHops: int32(e.options.MaxHops), Redactor: c.Redactor, Log: c.log,
+	}
 	for _, link := range file.Devices {
 		d := newDevice(c, link)
 		c.devices = append(c.devices, d)
 		if link.Queue != nil {
-			current.Queue, current.Ahead = link.Name, len(current.Devices)
-			current.MaxReply = min(maxReply, link.Queue.HistoryMaxBytes)
-			if err := e.addQueue(ctx, c, d, current); err != nil {
-				return err
+			if current.Queue != "" {
+				next := *current
+				current.Next, next.Devices = link.Name, nil
+				current = &next
+			}
+			if err := e.addQueue(ctx, d, current); err != nil {
+				return fmt.Errorf("cannot open the queue %s: %w", link.Name, err)
 			}
 			continue
 		}
-		var err error
-		d.opened, err = link.Kind.Open(link.Config, devices.Env{Channel: c.Name, Device: link.Name, Log: d.log, Health: d.setHealth})
-		if err != nil {
-			d.opened = nil
-			return fmt.Errorf("cannot open the device %s: %w", link.Name, err)
+		step := stage.Device{Name: link.Name, Branch: link.Branch, Policy: link.Policy, Report: d.report}
+		if link.Branch == nil {
+			opened, err := link.Kind.Open(link.Config, devices.Env{Channel: c.Name, Device: link.Name, Log: d.log, Health: d.setHealth})
+			if err != nil {
+				return fmt.Errorf("cannot open the device %s: %w", link.Name, err)
+			}
+			switch d.opened = opened; link.Kind.Role {
+			case devices.RoleSource:
+				continue
+			case devices.RoleExpander:
+				step.Expander = opened.(devices.Expander)
+			default:
+				step.Processor = opened.(devices.Processor)
+			}
 		}
-		if link.Kind.Role != devices.RoleSource {
-			current.Devices = append(current.Devices,
-				stage.Device{Name: link.Name, Processor: d.opened.(devices.Processor), Policy: link.Policy, Report: d.report})
-		}
+		current.Devices = append(current.Devices, step)
 	}
 	return nil
 }
 
-func (e *Engine) addQueue(ctx context.Context, c *channel, d *device, s *stage.Stage) error {
+// addQueue makes d the queue of a stage that has only its devices ahead so far.
+func (e *Engine) addQueue(ctx context.Context, d *device, s *stage.Stage) error {
+	c := d.channel
+	s.Queue, s.Ahead, s.Holds = d.Name, len(s.Devices), d.Queue.OnError == config.OnErrorHold
+	s.MaxReply = min(maxReply, d.Queue.HistoryMaxBytes)
 	id, err := e.db.Register(ctx, c.Name, d.Name)
 	if err != nil {
-		return fmt.Errorf("cannot register the queue %s: %w", d.Name, err)
+		return err
 	}
-	d.queue = &Queue{Channel: c.Name, Name: d.Name, engine: e, channel: c, queue: queue.New(queue.Options{
-		ID: id, Settings: *d.Queue, Stage: s, DB: e.db, Remember: e.options.Remember, Trouble: e.trouble, Log: d.log,
-	})}
+	q, err := queue.New(queue.Options{
+		ID: id, Settings: *d.Queue, Stage: s, DB: e.db, Remember: e.options.Remember, Server: e.line, Trouble: e.trouble, Log: d.log,
+	})
+	if err != nil {
+		return err
+	}
+	d.queue = &Queue{Channel: c.Name, Name: d.Name, engine: e, channel: c, queue: q}
 	c.queues, e.queues[id] = append(c.queues, d.queue), d.queue
 	return nil
 }

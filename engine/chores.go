@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/sluice-engine/sluice/engine/record"
 	"github.com/sluice-engine/sluice/internal/backoff"
 )
 
@@ -21,7 +22,7 @@ func (e *Engine) runJobs(ctx context.Context) {
 	poll := time.NewTicker(2 * time.Second)
 	defer poll.Stop()
 	for ctx.Err() == nil {
-		step, stepped, err := e.db.StepJob(ctx)
+		step, stepped, err := e.db.StepJob(ctx, record.WithoutReplies)
 		if err != nil {
 			e.trouble(err)
 		}

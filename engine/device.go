@@ -11,6 +11,7 @@ import (
 
 	"github.com/sluice-engine/sluice/devices"
 	"github.com/sluice-engine/sluice/engine/config"
+	"github.com/sluice-engine/sluice/engine/queue"
 	"github.com/sluice-engine/sluice/internal/backoff"
 )
 
@@ -65,22 +66,21 @@ func restartWait(n int) time.Duration {
 }
 
 // supervise runs a source until ctx ends, and again whenever it gives up.
-func (d *device) supervise(ctx context.Context, source devices.Source, q *Queue) {
+func (d *device) supervise(ctx, work context.Context, source devices.Source, q *queue.Queue) {
 	emit := func(ctx context.Context, messages ...*devices.Message) []devices.Verdict {
-		verdicts := q.queue.Emit(ctx, d.Name, messages)
+		verdicts := q.Emit(ctx, work, queue.Sender{Source: d.Name, Patient: true}, messages)
 		for _, v := range verdicts {
 			if v.Err == nil && !v.Duplicate {
 				d.passed.Add(1)
 			} else if devices.IsPermanent(v.Err) {
 				d.failed.Add(1)
-				d.log.Warn("a message was refused, and stays with its source", "error", v.Err)
 			}
 		}
 		return verdicts
 	}
 	for failures := 1; ; failures++ {
 		began := time.Now()
-		err := d.guard(func() error { return source.Run(ctx, emit) })
+		err := d.guard(func() error { return source.Run(devices.WithGrace(ctx, work), emit) })
 		if ctx.Err() != nil {
 			return
 		}

@@ -14,7 +14,9 @@ import (
 
 	"github.com/sluice-engine/sluice/devices"
 	"github.com/sluice-engine/sluice/engine/config"
+	"github.com/sluice-engine/sluice/engine/queue"
 	"github.com/sluice-engine/sluice/internal/backoff"
+	"github.com/sluice-engine/sluice/internal/schedule"
 	"github.com/sluice-engine/sluice/internal/units"
 	"github.com/sluice-engine/sluice/repository"
 )
@@ -32,6 +34,14 @@ type Options struct {
 	Remember time.Duration
 	// StopTimeout is how long a stop waits for work in flight: 30 seconds.
 	StopTimeout time.Duration
+	// Retention is how long a settled message is kept where its queue doesn't say: 30 days.
+	Retention time.Duration
+	// Maintenance is when retention is applied: every minute.
+	Maintenance *schedule.Schedule
+	// Quota caps what waits in all queues together: no cap.
+	Quota repository.Quota
+	// MaxHops is the most branches that a message and its forebears may take: 16.
+	MaxHops int
 }
 
 // An Engine runs a set of channels on one node.
@@ -41,6 +51,8 @@ type Engine struct {
 	channels []*channel
 	queues   map[repository.QueueID]*Queue
 	database *health
+	// line is where senders wait at the server's quota.
+	line *queue.Line
 	// jobAdded wakes the runner of jobs.
 	jobAdded chan struct{}
 }
@@ -54,7 +66,17 @@ func New(ctx context.Context, db *repository.DB, channels []*config.Channel, o O
 	o.MaxPage = cmp.Or(o.MaxPage, 1000)
 	o.Remember = cmp.Or(o.Remember, 24*time.Hour)
 	o.StopTimeout = cmp.Or(o.StopTimeout, 30*time.Second)
+	o.Retention = cmp.Or(o.Retention, 30*24*time.Hour)
+	o.MaxHops = cmp.Or(o.MaxHops, 16)
+	if o.Maintenance == nil {
+		everyMinute, err := schedule.Parse("* * * * *", "")
+		if err != nil {
+			return nil, err
+		}
+		o.Maintenance = &everyMinute
+	}
 	e := &Engine{
+		line:    queue.NewLine(db, repository.Server, o.Quota),
 		options: o, db: db, queues: map[repository.QueueID]*Queue{}, jobAdded: make(chan struct{}, 1),
 		database: &health{log: o.Log, sick: "the database is failing; work waits for it", well: "the database is back"},
 	}
@@ -63,6 +85,10 @@ func New(ctx context.Context, db *repository.DB, channels []*config.Channel, o O
 			e.Close()
 			return nil, fmt.Errorf("channel %s: %s", c.Name, c.Redactor.String(err.Error()))
 		}
+	}
+	if err := e.link(); err != nil {
+		e.Close()
+		return nil, err
 	}
 	return e, nil
 }
@@ -116,11 +142,13 @@ func (e *Engine) run(ctx, work context.Context) {
 	then.Go(func() { newOwner(e).run(dispatching, work) })
 	first.Go(func() { e.runJobs(ctx) })
 	first.Go(func() { e.foldCounts(ctx) })
+	first.Go(func() { e.maintain(ctx) })
 	for _, c := range e.channels {
 		for _, d := range c.devices {
 			switch opened := d.opened.(type) {
 			case devices.Source:
-				first.Go(func() { d.supervise(devices.WithGrace(ctx, work), opened, c.queues[0]) })
+				q := c.queues[0].queue
+				first.Go(func() { q.Pull(ctx, func(ctx context.Context) { d.supervise(ctx, work, opened, q) }) })
 			case devices.Prober:
 				first.Go(func() { d.probe(ctx, opened) })
 			}

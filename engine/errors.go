@@ -10,10 +10,14 @@ import (
 // Every error from an operation is one of these, by [errors.Is], and its text
 // is a sentence for the person who asked.
 var (
-	ErrInvalid     = errors.New("invalid request")
-	ErrNotFound    = errors.New("not found")
-	ErrErased      = errors.New("erased")
-	ErrTooLarge    = errors.New("too large")
+	ErrInvalid  = errors.New("invalid request")
+	ErrNotFound = errors.New("not found")
+	ErrErased   = errors.New("erased")
+	ErrTooLarge = errors.New("too large")
+	// ErrFailed is a device's failure in synchronous mode.
+	ErrFailed = errors.New("failed")
+	// ErrFull is a quota that has no room.
+	ErrFull        = errors.New("full")
 	ErrUnavailable = errors.New("unavailable")
 )
 

@@ -149,12 +149,8 @@ func (e *Engine) Message(ctx context.Context, id string) (*Message, error) {
 		m.WaitingReason = "Its queue is in none of this node's channel files."
 		return m, nil
 	}
-	status, err := q.Status(ctx)
-	if err != nil {
-		return nil, err
-	}
-	m.WaitingReason = messageWaits(&m.Summary, status)
-	return m, nil
+	m.WaitingReason, err = q.messageWaits(ctx, &m.Summary)
+	return m, unavailable(err)
 }
 
 // longestSecret is how far past a limit a body is read, so that the cut leaves no half of a secret.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/sluice-engine/sluice/devices"
 	"github.com/sluice-engine/sluice/engine/config"
@@ -47,6 +48,11 @@ type DeviceStatus struct {
 type QueueStatus struct {
 	Channel, Name string
 	Mode          config.Mode
+	Concurrency   int
+	// Disabled says that the channel file or its schedule has the queue stopped now.
+	Disabled bool
+	// Full says that the queue's quota has no room for another message.
+	Full bool
 	// Fields are the names of the declared fields, sorted.
 	Fields []string
 	repository.QueueStatus
@@ -85,7 +91,9 @@ func (d *device) status() DeviceStatus {
 		Name: d.Name, Type: d.Type, Role: d.Kind.Role, Fault: d.health.fault.Load(),
 		Passed: d.passed.Load(), Filtered: d.filtered.Load(), Cancelled: d.cancelled.Load(), Failed: d.failed.Load(), Delayed: d.delayed.Load(),
 	}
-	if describer, ok := d.Config.(devices.Describer); ok {
+	if d.Branch != nil {
+		status.Role, status.Summary = devices.RoleProcessor, d.channel.Redactor.String(d.Branch.Describe())
+	} else if describer, ok := d.Config.(devices.Describer); ok {
 		status.Summary = d.channel.Redactor.String(describer.Describe())
 	}
 	return status
@@ -95,6 +103,12 @@ func (d *device) status() DeviceStatus {
 func (q *Queue) Status(ctx context.Context) (*QueueStatus, error) {
 	queues, err := q.engine.statuses(ctx, []repository.QueueID{q.queue.ID})
 	return queues[q.queue.ID], err
+}
+
+// StoppedKeys lists the keys that are paused, and those that an error holds.
+func (q *Queue) StoppedKeys(ctx context.Context) ([]repository.StoppedKey, error) {
+	keys, err := q.engine.db.StoppedKeys(ctx, q.queue.ID)
+	return keys, unavailable(err)
 }
 
 func (e *Engine) statuses(ctx context.Context, ids []repository.QueueID) (map[repository.QueueID]*QueueStatus, error) {
@@ -113,10 +127,16 @@ func (e *Engine) statuses(ctx context.Context, ids []repository.QueueID) (map[re
 	all := make(map[repository.QueueID]*QueueStatus, len(ids))
 	for _, id := range ids {
 		q := e.queues[id]
-		all[id] = &QueueStatus{
-			Channel: q.Channel, Name: q.Name, Mode: q.queue.Settings.Mode, Fields: q.fields(),
-			QueueStatus: stored[id], WaitingReason: queueWaits(stored[id], headOf[id]),
+		s := &QueueStatus{
+			Channel: q.Channel, Name: q.Name, Mode: q.queue.Settings.Mode, Concurrency: q.queue.Settings.Concurrency,
+			Fields: q.fields(), QueueStatus: stored[id],
 		}
+		_, s.Disabled = q.queue.Disabled(time.Now())
+		s.Full = !q.queue.Quota().Allows(repository.Volume{Messages: s.Counts.Queued + s.Counts.Delayed + 1, Bytes: s.Counts.Bytes + 1})
+		if s.WaitingReason, err = q.waits(ctx, &s.QueueStatus, headOf[id]); err != nil {
+			return nil, unavailable(err)
+		}
+		all[id] = s
 	}
 	return all, nil
 }

@@ -1,51 +1,113 @@
 package engine
 
 import (
+	"context"
 	"fmt"
 	"time"
 
+	"github.com/sluice-engine/sluice/internal/units"
 	"github.com/sluice-engine/sluice/repository"
 )
 
-// queueWaits says why a queue isn't moving. head is its first queued message, if it has one.
-func queueWaits(s repository.QueueStatus, head *repository.Summary) string {
+// waits says why a queue isn't moving. head is its first queued message, if it has one.
+func (q *Queue) waits(ctx context.Context, s *repository.QueueStatus, head *repository.Summary) (string, error) {
+	if reason := q.stopped(s); reason != "" {
+		return reason, nil
+	}
+	if head == nil {
+		if s.NextDue.IsZero() {
+			return "", nil
+		}
+		return fmt.Sprintf("Only delayed messages are waiting; the first returns at %s.", clock(s.NextDue)), nil
+	}
+	reason, err := q.stuck(ctx, head)
+	if reason != "" {
+		return fmt.Sprintf("Message %d is %s.", head.ID, reason), err
+	}
+	return q.throttled(), err
+}
+
+// messageWaits says why a waiting message isn't moving.
+func (q *Queue) messageWaits(ctx context.Context, m *repository.Summary) (string, error) {
+	if m.State == repository.Delayed {
+		return fmt.Sprintf("The device %s has delayed it until %s.", m.Device, clock(m.DueAt)), nil
+	}
+	statuses, err := q.engine.db.Statuses(ctx, []repository.QueueID{q.queue.ID})
+	if err != nil {
+		return "", err
+	}
+	if reason := q.stopped(new(statuses[q.queue.ID])); reason != "" {
+		return reason, nil
+	}
+	if reason, err := q.stuck(ctx, m); reason != "" || err != nil {
+		return "It is " + reason + ".", err
+	}
+	if reason := q.throttled(); reason != "" {
+		return reason, nil
+	}
+	return "Nothing holds it up: it is being processed, or waiting for its turn.", nil
+}
+
+// stopped says what keeps the whole queue from starting any message.
+func (q *Queue) stopped(s *repository.QueueStatus) string {
+	until, disabled := q.queue.Disabled(time.Now())
 	switch {
 	case s.Pause != nil:
-		return paused("The queue", s.Pause)
-	case head == nil:
-		return ""
-	case s.Owner == "":
+		return "The queue was " + paused(s.Pause) + "."
+	case disabled && until.IsZero():
+		return "The queue is disabled in its channel file."
+	case disabled:
+		return "The queue is disabled until " + clock(until) + "."
+	case s.Owner == "" && s.Head != 0:
 		return "No node is dispatching the queue."
-	case !head.DueAt.IsZero():
-		return fmt.Sprintf("Message %d is %s", head.ID, retrying(head))
 	}
 	return ""
 }
 
-// messageWaits says why a waiting message isn't moving.
-func messageWaits(m *repository.Summary, q *QueueStatus) string {
+func (q *Queue) throttled() string {
+	if gap := q.queue.Gap(time.Now()); gap > 0 {
+		return "The queue is throttled to one message every " + units.FormatDuration(gap) + "."
+	}
+	return ""
+}
+
+// stuck says, to follow "it is", what stands in a queued message's way.
+func (q *Queue) stuck(ctx context.Context, m *repository.Summary) (string, error) {
+	db := q.engine.db
+	o, err := db.Obstacles(ctx, q.queue.ID, m.ID, m.Key, q.queue.Settings.Concurrency == 1)
 	switch {
-	case m.State == repository.Delayed:
-		return fmt.Sprintf("The device %s has delayed it until %s.", m.Device, clock(m.DueAt))
-	case q.Pause == nil && !m.DueAt.IsZero():
-		return "It is " + retrying(m)
-	case q.WaitingReason != "":
-		return q.WaitingReason
-	case q.Head != m.ID:
-		return "It is waiting for its turn."
+	case err != nil:
+		return "", err
+	case o.KeyPause != nil:
+		return fmt.Sprintf("waiting for its key %q, which was %s", m.Key, paused(o.KeyPause)), nil
+	case o.HeldBy != 0:
+		return fmt.Sprintf("held behind the errored message %d, until that is requeued, shelved or purged", o.HeldBy), nil
+	case o.First >= m.ID || trouble(m) != "":
+		return trouble(m), nil
 	}
-	return "It is being processed."
+	first, err := db.Summaries(ctx, []repository.QueueID{q.queue.ID}, []int64{o.First})
+	if len(first) == 0 || trouble(&first[0]) == "" {
+		return "", err
+	}
+	return fmt.Sprintf("behind message %d, which is %s", o.First, trouble(&first[0])), nil
 }
 
-func paused(what string, p *repository.Pause) string {
+// trouble says, to follow "it is", what a message's own last try ran into.
+func trouble(m *repository.Summary) string {
+	switch {
+	case m.State != repository.Queued || m.Reason == "":
+		return ""
+	case m.DueAt.IsZero():
+		return "waiting to be handed over, because " + m.Reason
+	}
+	return fmt.Sprintf("retrying the device %s after attempt %d (%s); the next try is at %s", m.Device, m.Attempts, m.Reason, clock(m.DueAt))
+}
+
+func paused(p *repository.Pause) string {
 	if p.Reason == "" {
-		return fmt.Sprintf("%s was paused by %s at %s.", what, p.By, clock(p.At))
+		return fmt.Sprintf("paused by %s at %s", p.By, clock(p.At))
 	}
-	return fmt.Sprintf("%s was paused by %s at %s: %s.", what, p.By, clock(p.At), p.Reason)
-}
-
-func retrying(m *repository.Summary) string {
-	return fmt.Sprintf("retrying the device %s after attempt %d (%s); the next try is at %s.", m.Device, m.Attempts, m.Reason, clock(m.DueAt))
+	return fmt.Sprintf("paused by %s at %s (%s)", p.By, clock(p.At), p.Reason)
 }
 
 func clock(t time.Time) string { return t.UTC().Format("2006-01-02 15:04:05 UTC") }

@@ -71,12 +71,12 @@ func store(t testing.TB, db *repository.DB, queue repository.QueueID, n int) (se
 	arrivals := make([]*repository.Arrival, n)
 	for i := range arrivals {
 		arrivals[i] = &repository.Arrival{ReceivedAt: time.Now(), Key: fmt.Sprint(i), Meta: "{}", Body: []byte("x"),
-			SourceID: []string{"", rand.Text()}[i%2], InDoubt: true, TraceID: [16]byte([]byte(rand.Text())), Fields: map[string]string{"f": "v"},
+			SourceID: []string{"", rand.Text()}[i%2], InDoubt: true, DedupKey: rand.Text(), TraceID: [16]byte([]byte(rand.Text())), Fields: map[string]string{"f": "v"},
 			Progress: repository.Progress{State: repository.Queued}}
 	}
-	stored, err := db.Store(t.Context(), queue, arrivals)
-	must(t, err)
-	for _, id := range stored.IDs {
+	in := &repository.Intake{Queue: queue, Arrivals: arrivals, Quota: repository.Quota{Messages: 1e6}, ServerQuota: repository.Quota{Bytes: 1e9}}
+	must(t, db.Store(t.Context(), in))
+	for _, id := range in.Stored.IDs {
 		settlements = append(settlements, &repository.Settlement{Ref: repository.Ref{ID: id, Size: 1}, Progress: repository.Progress{State: repository.Processed}})
 	}
 	return settlements

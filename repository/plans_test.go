@@ -7,6 +7,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
+	"github.com/sluice-engine/sluice/engine/record"
 	"github.com/sluice-engine/sluice/internal/enginetest"
 	"github.com/sluice-engine/sluice/internal/pgtest"
 	"github.com/sluice-engine/sluice/repository"
@@ -14,10 +15,10 @@ import (
 
 // bulk gives the one queue 10,000 messages in each of four states, with ids far from the sequence's.
 const bulk = `
-	INSERT INTO sluice.message (id, received_at, trace_id, queue_id, size, key, source, source_id, fields, meta, body)
-	SELECT n, now(), gen_random_uuid(), 1, 1, 'bulk', 'in', n, '{"f":"bulk"}', '{}', 'x' FROM generate_series(1001, 41000) n;
-	INSERT INTO sluice.pending (id, queue_id, size, meta_size, key, delayed, due_at)
-	SELECT n, 1, 1, 2, 'bulk', n > 11000, now() + interval '1h' FROM generate_series(1001, 21000) n;
+	INSERT INTO sluice.message (id, received_at, trace_id, queue_id, size, key, source, source_id, fields, meta, body, parent_id, hops, ahead)
+	SELECT n, now(), gen_random_uuid(), 1, 1, 'bulk', 'in', n, '{"f":"bulk"}', '{}', 'x', 0, 0, true FROM generate_series(1001, 41000) n;
+	INSERT INTO sluice.pending (id, queue_id, size, meta_size, key, delayed, due_at, since)
+	SELECT n, 1, 1, 2, 'bulk', n > 11000, now() + interval '1h', now() FROM generate_series(1001, 21000) n;
 	INSERT INTO sluice.outcome (id, queue_id, state, turn, attempts, resends, full_size, device, reason, history)
 	SELECT n, 1, CASE WHEN n > 31000 THEN 'errored' ELSE 'processed' END::sluice.state, 1, 1, 0, 0, '', '', '' FROM generate_series(21001, 41000) n;
 	INSERT INTO sluice.arrival (message_id, expires_at, queue_id, source, source_id)
@@ -38,12 +39,22 @@ func exercise(t *testing.T, db *repository.DB, lease repository.Lease) {
 	s := store(t, db, queue, 6)
 	ids := []int64{s[0].Ref.ID, s[1].Ref.ID, s[2].Ref.ID}
 	s[1].State, s[2].State, s[3].State, s[4].State, s[4].DueAt = repository.Errored, repository.Errored, repository.Queued, repository.Delayed, time.Now()
-	check(db.Control(ctx, lease, 0))
+	s[0].Erases, s[1].Holds = true, true
+	check(db.Control(ctx, lease, 0, true))
 	check(db.Read(ctx, queue, repository.Range{Limit: 10, Holds: true, PausedKeys: true}))
 	check(db.Read(ctx, queue, repository.Range{Limit: 10, Key: "1"}))
 	check(db.Load(ctx, queue, ids))
 	check(db.Settle(ctx, lease, s[:1]))
-	check(db.Settle(ctx, lease, s))
+	check(db.Settle(ctx, lease, s[1:]))
+	check(db.Unsettled(ctx, queue, s))
+	check(db.Oldest(ctx, queue, 0, 10))
+	check(db.Claimed(ctx, queue, []string{"k"}, time.Now()))
+	check(db.Obstacles(ctx, queue, ids[0], "1", true))
+	check(db.Obstacles(ctx, queue, ids[0], "1", false))
+	check(db.StoppedKeys(ctx, queue))
+	check(db.DropHolds(ctx, queue, true))
+	check(db.PurgeStep(ctx, queue, repository.Processed, time.Now().Add(-time.Hour), 0))
+	check(db.SweepStep(ctx))
 	check(db.ReturnDue(ctx, lease, time.Now(), 10))
 	check(db.FoldCounts(ctx))
 	check(db.Statuses(ctx, []repository.QueueID{queue}))
@@ -60,8 +71,8 @@ func exercise(t *testing.T, db *repository.DB, lease repository.Lease) {
 		check(db.Scan(ctx, queue, repository.Scan{Filter: filter, Limit: 10}))
 	}
 	for i, action := range []repository.Action{repository.Purge, repository.Requeue, repository.Shelve} {
-		check(db.AddJob(ctx, queue, repository.Request{Action: action, IDs: ids[i : i+1]}, ""))
-		check(db.StepJob(ctx))
+		check(db.AddJob(ctx, queue, repository.Request{Action: action, Erases: action == repository.Shelve, IDs: ids[i : i+1]}, ""))
+		check(db.StepJob(ctx, record.WithoutReplies))
 	}
 }
 

@@ -168,22 +168,16 @@ func queuePutBack(batch *pgx.Batch, queue QueueID, all []*Settlement) {
 		column(rows, func(s *Settlement) int32 { return s.Ref.MetaSize }))
 }
 
-// Unsettled returns the settlements that no earlier commit has recorded.
-func (db *DB) Unsettled(ctx context.Context, queue QueueID, all []*Settlement) (rest []*Settlement, err error) {
+// Unsettled says of each settlement whether it has still to be recorded.
+func (db *DB) Unsettled(ctx context.Context, queue QueueID, all []*Settlement) (open []bool, err error) {
 	var batch pgx.Batch
 	batch.Queue(`
-		SELECT u.place FROM unnest($2::bigint[], $3::int[]) WITH ORDINALITY AS u (id, turn, place)
-		WHERE u.turn = (SELECT turn FROM sluice.pending WHERE queue_id = $1 AND id = u.id)`, int32(queue),
+		SELECT ARRAY(
+			SELECT u.turn IS NOT DISTINCT FROM (SELECT turn FROM sluice.pending WHERE queue_id = $1 AND id = u.id)
+			FROM unnest($2::bigint[], $3::int[]) AS u (id, turn))`, int32(queue),
 		column(all, func(s *Settlement) int64 { return s.Ref.ID }),
 		column(all, func(s *Settlement) int32 { return s.Ref.Turn }),
-	).Query(func(rows pgx.Rows) error {
-		var place int
-		_, err := pgx.ForEachRow(rows, []any{&place}, func() error {
-			rest = append(rest, all[place-1])
-			return nil
-		})
-		return err
-	})
+	).QueryRow(func(row pgx.Row) error { return row.Scan(&open) })
 	err = db.send(ctx, &batch)
-	return rest, err
+	return open, err
 }

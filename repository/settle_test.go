@@ -2,6 +2,7 @@ package repository_test
 
 import (
 	"errors"
+	"slices"
 	"testing"
 	"time"
 
@@ -15,11 +16,22 @@ func TestASettlementSentTwiceCountsOnce(t *testing.T) {
 	lease, _ := claim(t, db, "a")
 	s := store(t, db, lease.Queue, 4)
 	s[1].State, s[2].State, s[2].DueAt = repository.Queued, repository.Delayed, time.Now().Add(time.Hour)
-	for _, sent := range [][]*repository.Settlement{s[:1], s[:1], s[:3], s[:3], s} {
+	for _, sent := range [][]*repository.Settlement{s[:1], s[1:3]} {
 		_, err := db.Settle(t.Context(), lease, sent)
 		must(t, err)
+		for _, again := range [][]*repository.Settlement{sent, s} {
+			if _, err := db.Settle(t.Context(), lease, again); !errors.Is(err, repository.ErrStale) {
+				t.Fatalf("settling again gave %v", err)
+			}
+		}
 		must(t, db.FoldCounts(t.Context()))
 	}
+	open, err := db.Unsettled(t.Context(), lease.Queue, s)
+	if must(t, err); !slices.Equal(open, []bool{false, false, false, true}) {
+		t.Fatalf("what is unsettled is %v", open)
+	}
+	_, err = db.Settle(t.Context(), lease, s[3:])
+	must(t, err)
 	wantCounts(t, db, lease.Queue, repository.Counts{Queued: 1, Delayed: 1, Processed: 2, Bytes: 2})
 }
 

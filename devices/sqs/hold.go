@@ -99,10 +99,6 @@ func (h *hold) settle(ctx context.Context, verdicts []devices.Verdict) {
 		}
 		refused = append(refused, hiding{handle, wait})
 	}
-	if i := slices.IndexFunc(verdicts, func(v devices.Verdict) bool { return devices.IsPermanent(v.Err) }); i >= 0 {
-		h.log.Warn("a message was refused and stays in SQS", "queue", h.client.name,
-			"sqs_message_id", aws.ToString(h.messages[i].MessageId), "error", verdicts[i].Err)
-	}
 
 	grace := devices.Grace(ctx)
 	errs := slices.Concat(h.client.delete(grace, accepted), h.client.hide(grace, refused))

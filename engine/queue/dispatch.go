@@ -6,6 +6,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/sluice-engine/sluice/engine/config"
 	"github.com/sluice-engine/sluice/internal/backoff"
 	"github.com/sluice-engine/sluice/repository"
 )
@@ -26,7 +27,7 @@ const (
 type dispatcher struct {
 	*Queue
 	lease   repository.Lease
-	settler sharer[*verdicts]
+	settler sharer[*report]
 	// abandon ends everything at once, when the lease is lost.
 	abandon context.CancelCauseFunc
 
@@ -39,7 +40,11 @@ type dispatcher struct {
 	holdsMade, holdsRead int
 	// returnAt is when the next delayed message is due, or zero.
 	returnAt time.Time
-	stopping bool
+	// caughtUp says that the last read reached the end of the queue.
+	caughtUp bool
+	// lingering is since when a batch has been waiting to fill, or zero.
+	lingering time.Time
+	stopping  bool
 	// idle is where lanes wait, and alarm wakes one when a time comes.
 	idle    sync.Cond
 	alarm   *time.Timer
@@ -62,8 +67,9 @@ func (q *Queue) Dispatch(ctx, work context.Context, lease repository.Lease) {
 	d.idle.L = &d.mu
 	d.alarm = time.AfterFunc(time.Hour, func() { d.update(func() { d.alarmAt = time.Time{} }); d.idle.Signal() })
 	defer d.alarm.Stop()
-	d.settler.commit = func(all []*verdicts) { d.commit(recording, all) }
+	d.settler.commit = func(all []*report) { d.commit(recording, all) }
 	q.dispatcher.Store(d)
+	defer nudge(q.changed)
 	defer q.dispatcher.CompareAndSwap(d, nil)
 
 	var lanes, helpers sync.WaitGroup
@@ -76,6 +82,7 @@ func (q *Queue) Dispatch(ctx, work context.Context, lease repository.Lease) {
 		stop()
 		d.update(func() { d.stopping = true })
 		d.idle.Broadcast()
+		nudge(q.changed)
 		select {
 		case <-work.Done():
 			backoff.Sleep(recording, lastWord)
@@ -83,7 +90,12 @@ func (q *Queue) Dispatch(ctx, work context.Context, lease repository.Lease) {
 		case <-recording.Done():
 		}
 	})
-	lanes.Go(func() { d.lane(ctx, work, recording) })
+	if q.Settings.ExpireAfter > 0 {
+		helpers.Go(func() { d.expire(ctx) })
+	}
+	for range q.Settings.Concurrency {
+		lanes.Go(func() { d.lane(ctx, work, recording) })
+	}
 	lanes.Wait()
 	endRecording()
 	helpers.Wait()
@@ -91,8 +103,12 @@ func (q *Queue) Dispatch(ctx, work context.Context, lease repository.Lease) {
 
 func (q *Queue) limits() limits {
 	s := q.Settings
+	perStrand := 64
+	if s.Mode == config.Batched {
+		perStrand = max(perStrand, 2*s.Batch.MaxCount)
+	}
 	return limits{
-		strict: true, maxEntries: windowSize, perStrand: 64, cacheBytes: int64(s.Cache),
+		strict: q.strict(), maxEntries: windowSize + s.Concurrency*perStrand, perStrand: perStrand, cacheBytes: int64(s.Cache),
 		readCount: s.Batch.MaxCount, readBytes: int64(s.Batch.MaxBytes), maxRunningBytes: max(runningBytes, int64(s.Batch.MaxBytes)),
 	}
 }
@@ -110,14 +126,7 @@ func (d *dispatcher) rouse() {
 		d.idle.Signal()
 	}
 	if !d.current() || d.wantsPage() || len(d.window.hungry) > 0 {
-		d.stirFeeder()
-	}
-}
-
-func (d *dispatcher) stirFeeder() {
-	select {
-	case d.stir <- struct{}{}:
-	default:
+		nudge(d.stir)
 	}
 }
 
@@ -129,7 +138,7 @@ func (d *dispatcher) current() bool {
 func (d *dispatcher) open() bool { return d.current() && !d.control.Paused }
 
 // gated reports whether some keys are stopped, which only the database can name.
-func (d *dispatcher) gated() bool { return d.control.PausedKeys }
+func (d *dispatcher) gated() bool { return d.control.PausedKeys || d.control.Holds && !d.strict() }
 
 func (d *dispatcher) wantsPage() bool { return d.window.behind && d.window.room() >= 2*pageSize }
 

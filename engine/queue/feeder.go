@@ -26,14 +26,10 @@ func (d *dispatcher) feed(ctx context.Context) {
 			}
 			continue
 		}
-		var due <-chan time.Time
-		if !wakeAt.IsZero() {
-			due = time.After(time.Until(wakeAt))
-		}
 		select {
 		case <-ctx.Done():
 		case <-d.stir:
-		case <-due:
+		case <-alarmAt(wakeAt):
 		case <-poll.C:
 			d.update(func() { d.window.behind = true })
 		}
@@ -67,23 +63,30 @@ func (d *dispatcher) nextChore(now time.Time) (chore func(context.Context) error
 }
 
 func (d *dispatcher) gate(r repository.Range) repository.Range {
-	r.PausedKeys = d.control.PausedKeys
+	r.PausedKeys, r.Holds = d.control.PausedKeys, d.control.Holds && !d.strict()
 	return r
 }
 
 func (d *dispatcher) readControl(ctx context.Context) error {
 	d.mu.Lock()
-	heard, holds := d.control.Revision, d.holdsMade
+	heard, holds, first := d.control.Revision, d.holdsMade, d.holdsRead < 0
 	d.mu.Unlock()
-	control, err := d.DB.Control(ctx, d.lease, heard)
+	if first && (!d.Stage.Holds || !d.strict()) {
+		if err := d.DB.DropHolds(ctx, d.ID, d.Stage.Holds); err != nil {
+			return err
+		}
+	}
+	control, err := d.DB.Control(ctx, d.lease, heard, d.strict() && d.Stage.Holds)
 	if err != nil {
 		return err
 	}
+	d.pacer.inherit(control.PacedAt)
+	defer nudge(d.changed)
 	d.update(func() {
 		for _, key := range control.Reread {
 			d.window.reread(key)
 		}
-		d.control, d.holdsRead = control, holds
+		d.control, d.holdsRead, d.window.ceiling = control, holds, control.FirstHold
 		d.returnBy(control.NextDue)
 	})
 	d.idle.Signal() // a lane has its alarm to set again after a pause
@@ -101,6 +104,7 @@ func (d *dispatcher) readPage(ctx context.Context, r repository.Range) error {
 	d.update(func() {
 		if err == nil && d.fresh(page) && r.After <= d.window.position {
 			d.window.advance(page)
+			d.caughtUp = !page.More
 		} else {
 			d.window.behind = true
 		}
@@ -146,6 +150,6 @@ func (d *dispatcher) returnDue(ctx context.Context) error {
 func (d *dispatcher) returnBy(at time.Time) {
 	if !at.IsZero() && (d.returnAt.IsZero() || at.Before(d.returnAt)) {
 		d.returnAt = at
-		d.stirFeeder()
+		nudge(d.stir)
 	}
 }

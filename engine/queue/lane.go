@@ -2,52 +2,123 @@ package queue
 
 import (
 	"context"
-	"slices"
 	"time"
 
+	"github.com/sluice-engine/sluice/engine/config"
+	"github.com/sluice-engine/sluice/engine/stage"
 	"github.com/sluice-engine/sluice/repository"
 )
 
 // lane runs messages until ctx ends. It starts one only after the last is
-// committed, which is why a crash repeats at most one.
+// committed, which is why a crash repeats at most one, or one batch.
 func (d *dispatcher) lane(ctx, work, recording context.Context) {
-	for taken := d.acquire(); taken != nil; taken = d.acquire() {
+	for taken, gap := d.acquire(); taken != nil; taken, gap = d.acquire() {
 		ready, back, ok := d.load(ctx, taken)
+		if gap > 0 && len(ready) == 0 {
+			d.pacer.unclaim()
+		} else if gap > 0 {
+			if err := d.start(ctx, gap); err != nil {
+				ready, back, ok = nil, []repository.Ref{ready[0].Ref}, d.failed(ctx, err, 3)
+			}
+		}
 		if !ok {
 			return
 		}
-		v := new(verdicts)
-		for _, e := range ready {
-			try := e.parcel.begin()
-			d.Stage.Run(work, try)
-			v.add(&repository.Settlement{Ref: e.Ref, Progress: d.progress(e.parcel, try)})
-		}
-		if !d.settle(recording, v) {
+		results, untouched, err := d.run(ctx, work, recording, ready)
+		if err != nil || !d.record(ctx, recording, results) {
 			return
 		}
-		d.finish(taken, back, v)
+		d.finish(taken, append(back, untouched...), results)
 	}
 }
 
-// acquire waits for messages to run. It returns nil when the queue stops.
-func (d *dispatcher) acquire() []*entry {
+// run takes the entries through the stage. untouched are those that no device has seen.
+func (d *dispatcher) run(ctx, work, recording context.Context, ready []*entry) (results []*result, untouched []repository.Ref, err error) {
+	tries, live := make([]*stage.Try, len(ready)), make([]*stage.Try, 0, len(ready))
+	for i, e := range ready {
+		if expiry := d.expiry(&e.parcel.stored); !expiry.IsZero() && !expiry.After(time.Now()) {
+			tries[i] = d.expired(e.parcel)
+		} else {
+			tries[i] = e.parcel.begin()
+			live = append(live, tries[i])
+		}
+	}
+	if d.Settings.Mode == config.Batched {
+		d.Stage.RunBatch(work, live, func() bool { return ctx.Err() != nil })
+	} else if len(live) > 0 {
+		d.Stage.Run(work, live[0])
+	}
+	for i, e := range ready {
+		t := tries[i]
+		if t.Halted && len(t.Steps) == 0 {
+			untouched = append(untouched, e.Ref)
+			continue
+		}
+		r := &result{Settlement: repository.Settlement{Ref: e.Ref, Progress: d.progress(e.parcel, t)}, parcel: e.parcel, try: t}
+		if r.next, err = d.handover(recording, t, e.ID); err != nil {
+			return nil, nil, err
+		}
+		results = append(results, r)
+	}
+	return results, untouched, nil
+}
+
+// acquire waits for messages to run, and returns nil when the queue stops.
+// With a gap above 0 the lane has the pacer's claim.
+func (d *dispatcher) acquire() (taken []*entry, gap time.Duration) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	for ; !d.stopping; d.idle.Wait() {
 		if !d.open() {
 			continue
 		}
-		taken := d.window.take(time.Now(), 1, 0)
-		d.wakeAt(d.window.nextAlarm())
-		if taken != nil {
-			d.rouse()
-			return taken
+		now := time.Now()
+		r := d.timetable.at(now)
+		if d.wakeAt(r.until); r.disabled {
+			continue
 		}
-		if d.wantsPage() {
-			d.stirFeeder()
+		taken = d.take(now, r.gap)
+		if d.wakeAt(d.window.nextAlarm()); taken != nil {
+			d.rouse()
+			return taken, r.gap
+		}
+		if d.wantsPage() || len(d.window.hungry) > 0 {
+			nudge(d.stir)
 		}
 	}
-	return nil
+	return nil, 0
+}
+
+// take returns what the mode and the throttle let a lane run now.
+func (d *dispatcher) take(now time.Time, gap time.Duration) []*entry {
+	w, batch := d.window, d.Settings.Batch
+	if w.wake(now); len(w.ready) == 0 {
+		d.lingering = time.Time{}
+		return nil
+	}
+	switch {
+	case gap > 0:
+		// The gap is between messages, so in batch mode too they go one at a time.
+		claimed, again := d.pacer.claim(now, gap)
+		if d.wakeAt(again); !claimed {
+			return nil
+		}
+		taken := w.take(now, 1, 0)
+		if taken == nil {
+			d.pacer.unclaim()
+		}
+		return taken
+	case d.Settings.Mode != config.Batched:
+		return w.take(now, 1, 0)
+	case batch.Linger > 0 && !w.fills(batch.MaxCount, int64(batch.MaxBytes)):
+		d.lingering = earlier(d.lingering, now)
+		if end := d.lingering.Add(batch.Linger); now.Before(end) {
+			d.wakeAt(end)
+			return nil
+		}
+	}
+	d.lingering = time.Time{}
+	return w.take(now, batch.MaxCount, int64(batch.MaxBytes))
 }
 
 // wakeAt has a lane woken at the given time, unless that is zero.
@@ -58,96 +129,12 @@ func (d *dispatcher) wakeAt(at time.Time) {
 	}
 }
 
-// load sees that the taken entries have their bodies, and returns those to
-// run. The database has the last word: one that is no longer queued is
-// dropped, and one that is not due goes back, with its strand's later ones.
-func (d *dispatcher) load(ctx context.Context, taken []*entry) (ready []*entry, back []repository.Ref, ok bool) {
-	gone := map[*entry]bool{}
-	for failures := 0; ; {
-		d.mu.Lock()
-		var needed []*entry
-		var reading chan struct{}
-		for _, e := range taken {
-			if e.loading != nil {
-				reading = e.loading
-			} else if e.parcel == nil && !gone[e] {
-				needed = append(needed, e)
-			}
-		}
-		if needed == nil {
-			d.mu.Unlock()
-			if reading == nil {
-				break
-			}
-			<-reading
-			continue
-		}
-		if err := d.read(ctx, needed); err != nil {
-			if failures++; !d.failed(ctx, err, failures) {
-				return nil, nil, false
-			}
-			continue
-		}
-		for _, e := range needed {
-			gone[e] = e.parcel == nil
-		}
-	}
-
-	now := time.Now()
-	var stalled *strand
-	for _, e := range taken {
-		switch {
-		case gone[e]:
-		case e.strand == stalled || e.DueAt.After(now):
-			stalled, back = e.strand, append(back, e.Ref)
-		default:
-			ready = append(ready, e)
-		}
-	}
-	return ready, back, true
-}
-
-// read loads the needed entries and those that come next. It is called with
-// the lock held, and returns with it released.
-func (d *dispatcher) read(ctx context.Context, needed []*entry) error {
-	all := slices.Concat(needed, d.window.upcoming(time.Now(), needed))
-	done := make(chan struct{})
-	defer close(done)
-	ids := make([]int64, len(all))
-	for i, e := range all {
-		ids[i], e.loading = e.ID, done
-	}
-	d.mu.Unlock()
-
-	loaded, err := d.DB.Load(ctx, d.ID, ids)
-	parcels := make([]*parcel, len(all))
-	for i, id := range ids {
-		if w := loaded[id]; w != nil && err == nil {
-			parcels[i] = unpack(w)
-		}
-	}
-
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	for i, e := range all {
-		if e.loading != done {
-			continue // the window has let go of it
-		}
-		if e.loading = nil; parcels[i] != nil {
-			e.parcel, e.Ref = parcels[i], loaded[e.ID].Ref
-		} else if !e.running {
-			d.window.release(e)
-		}
-	}
-	return err
-}
-
 // finish tells the window what became of the taken entries.
-func (d *dispatcher) finish(taken []*entry, back []repository.Ref, v *verdicts) {
+func (d *dispatcher) finish(taken []*entry, back []repository.Ref, results []*result) {
 	var held []string
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	for _, s := range v.settlements {
+	for _, s := range results {
 		switch {
 		case s.State == repository.Queued:
 			next := s.Ref
@@ -156,11 +143,11 @@ func (d *dispatcher) finish(taken []*entry, back []repository.Ref, v *verdicts) 
 		case s.State == repository.Delayed:
 			d.returnBy(s.DueAt)
 		case s.Holds:
-			held = append(held, s.Ref.Key)
-			d.holdsMade++
+			if d.holdsMade++; !d.strict() {
+				held = append(held, s.Ref.Key)
+			}
 		}
 	}
-	d.announced = max(d.announced, v.revision)
 	d.window.finish(taken, back, held)
 	d.rouse()
 }

@@ -27,6 +27,8 @@ type Options struct {
 	DB       *repository.DB
 	// Remember is how long a source's message id marks a redelivery.
 	Remember time.Duration
+	// Server is the line at the server's quota.
+	Server *Line
 	// Trouble hears of each failed use of the database, and nil when one works again.
 	Trouble func(error)
 	Log     *slog.Logger
@@ -35,7 +37,16 @@ type Options struct {
 // A Queue is one queue device on one node.
 type Queue struct {
 	Options
-	intake sharer[*delivery]
+	// Targets has each queue that the stage hands over to, by its address. It is filled before any message comes.
+	Targets map[string]Target
+
+	timetable *timetable
+	pacer     pacer
+	line      *Line
+	slots     slots
+	// changed tells [Queue.Pull] that the dispatcher or its control is another.
+	changed chan struct{}
+	intake  sharer[*delivery]
 	// storing counts the commits that may have outlived their callers.
 	storing    sync.WaitGroup
 	endStoring context.CancelFunc
@@ -43,13 +54,33 @@ type Queue struct {
 }
 
 // New returns a queue that takes messages in, and waits to be dispatched.
-func New(o Options) *Queue {
+func New(o Options) (*Queue, error) {
+	timetable, err := newTimetable(o.Settings)
+	if err != nil {
+		return nil, err
+	}
+	quota := repository.Quota{Messages: o.Settings.Quota.Messages, Bytes: int64(o.Settings.Quota.Bytes)}
 	// A commit serves several callers, so no one caller's context may end it.
 	ctx, cancel := context.WithCancel(context.Background())
-	q := &Queue{Options: o, endStoring: cancel}
+	q := &Queue{
+		Options: o, Targets: map[string]Target{}, timetable: timetable, line: NewLine(o.DB, o.ID, quota), changed: make(chan struct{}, 1),
+		slots: slots{free: o.Settings.Concurrency, inUse: map[string]bool{}}, endStoring: cancel,
+	}
 	q.intake.commit = func(all []*delivery) { q.commit(ctx, all) }
-	return q
+	return q, nil
 }
+
+// Address is the queue's name among all channels: channel/queue.
+func (q *Queue) Address() string { return q.Stage.Channel + "/" + q.Stage.Queue }
+
+// Quota returns the cap on what may wait in the queue.
+func (q *Queue) Quota() repository.Quota { return q.line.quota }
+
+// Dispatched reports whether this node is the queue's owner.
+func (q *Queue) Dispatched() bool { return q.dispatcher.Load() != nil }
+
+// strict reports whether all messages keep one order, whatever their keys.
+func (q *Queue) strict() bool { return q.Settings.Concurrency == 1 }
 
 // Close ends the commits that their callers have given up on. No emit may
 // begin once it is called.

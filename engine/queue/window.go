@@ -27,6 +27,8 @@ type window struct {
 
 	// position is the id up to which the queue has been read, and furthest the highest it has been.
 	position, furthest int64
+	// ceiling, unless 0, is an error that holds the whole queue: nothing beyond it runs.
+	ceiling int64
 	// behind says that there may be messages beyond position.
 	behind bool
 	// idleBytes and runningBytes are the sizes of the bodies in memory that wait, and that run.
@@ -216,6 +218,23 @@ func (w *window) reread(key string) {
 	s.spill(0)
 	s.alarm = time.Time{}
 	w.list(s)
+}
+
+// forget drops the waiting entries of messages that were settled outside the lanes.
+func (w *window) forget(settled []*repository.Settlement) {
+	touched := map[*strand]bool{}
+	for _, s := range settled {
+		if e := w.entries[s.Ref.ID]; e != nil && !e.running && e.Turn == s.Ref.Turn {
+			w.release(e)
+			delete(w.entries, e.ID)
+			touched[e.strand] = true
+		}
+	}
+	for s := range touched {
+		s.waiting = slices.DeleteFunc(s.waiting, func(e *entry) bool { return w.entries[e.ID] != e })
+		s.alarm = time.Time{}
+		w.list(s)
+	}
 }
 
 func (w *window) rewind() {

@@ -15,7 +15,7 @@ func (w *window) take(now time.Time, count int, maxBytes int64) []*entry {
 	var taken []*entry
 	var bytes int64
 	fits := func(e *entry) bool {
-		return len(taken) < count && (len(taken) == 0 || bytes+e.size() <= maxBytes) &&
+		return len(taken) < count && (w.ceiling == 0 || e.ID < w.ceiling) && (len(taken) == 0 || bytes+e.size() <= maxBytes) &&
 			(w.runningBytes == 0 || w.runningBytes+e.size() <= w.maxRunningBytes)
 	}
 	for len(w.ready) > 0 && len(taken) < count {
@@ -62,6 +62,21 @@ func (w *window) wake(now time.Time) {
 			w.list(a.strand)
 		}
 	}
+}
+
+// fills reports whether what is ready to run would fill a batch.
+func (w *window) fills(count int, bytes int64) bool {
+	for _, s := range w.ready {
+		if s.running {
+			continue
+		}
+		for _, e := range s.waiting {
+			if count, bytes = count-1, bytes-e.size(); count <= 0 || bytes <= 0 {
+				return true
+			}
+		}
+	}
+	return false
 }
 
 // nextAlarm is when a sleeping strand is next due, or zero.

@@ -116,6 +116,29 @@ func shorten(steps []Step) []Step {
 	return slices.Replace(steps, headSteps, headSteps+len(middle), gap)
 }
 
+// WithoutReplies takes the partners' replies out of a history and its last
+// reason, since a reply may repeat the message. A reason that goes with a
+// reply may quote it, and becomes the status.
+func WithoutReplies(history, reason string) (string, string) {
+	if !strings.Contains(history, `"x":{`) {
+		return history, reason
+	}
+	steps := Steps(history)
+	for i := range steps {
+		s := &steps[i]
+		if s.Exchange == nil || s.Exchange.Reply == "" && !s.Exchange.Cut {
+			continue
+		}
+		if s.Exchange.Reply, s.Exchange.Cut = "", true; s.Reason != "" {
+			if reason == s.Reason {
+				reason = s.Exchange.Status
+			}
+			s.Reason = s.Exchange.Status
+		}
+	}
+	return Append("", steps...), reason
+}
+
 // Steps reads a history.
 func Steps(history string) []Step {
 	var steps []Step

@@ -16,30 +16,28 @@ import (
 // enter readies the message for a device, and returns it as it is now.
 func (t *Try) enter(d *Device) devices.Message {
 	m := t.Message
-	identity := m.TraceID + "/" + m.ID + "/" + d.Name + "/" + strconv.Itoa(int(t.Resends))
+	identity := t.Identity + "/" + d.Name + "/" + strconv.Itoa(int(t.Resends))
 	digest := sha256.Sum256([]byte(identity))
 	m.IdempotencyKey = hex.EncodeToString(digest[:16])
 	return *m
 }
 
-// process calls a device within its time-out, and survives its panic.
-func (s *Stage) process(ctx context.Context, d *Device, m *devices.Message) (result devices.Result) {
-	if ctx.Err() != nil {
-		return interrupted(ctx)
+// call runs a device within its time-out. It returns an error if the device
+// panicked, or was not called because ctx had ended.
+func (s *Stage) call(ctx context.Context, d *Device, run func(call context.Context)) (err error) {
+	if err := ctx.Err(); err != nil {
+		return err
 	}
 	call, cancel := context.WithTimeout(ctx, d.Timeout)
 	defer cancel()
 	defer func() {
 		if cause := recover(); cause != nil {
-			result = s.panicked(d, cause)
+			s.Log.Error("a device panicked", "device", d.Name, "panic", fmt.Sprint(cause), "stack", string(debug.Stack()))
+			err = fmt.Errorf("the device panicked: %v", cause)
 		}
 	}()
-	return blame(ctx, call, d, d.Processor.Process(call, m))
-}
-
-func (s *Stage) panicked(d *Device, cause any) devices.Result {
-	s.Log.Error("a device panicked", "device", d.Name, "panic", fmt.Sprint(cause), "stack", string(debug.Stack()))
-	return devices.Fail(fmt.Errorf("the device panicked: %v", cause))
+	run(call)
+	return nil
 }
 
 // blame puts a failure down to the engine where the engine cut the call short.

@@ -17,27 +17,32 @@ import (
 	"github.com/sluice-engine/sluice/repository"
 )
 
-// A Device is an open processor with its policy.
+// A Device is an open device with its policy. It has a Processor, an Expander or a Branch.
 type Device struct {
 	Name      string
 	Processor devices.Processor
+	Expander  devices.Expander
+	Branch    *config.Branch
 	config.Policy
 	// Report hears each of the device's results.
 	Report func(devices.Result)
 }
 
-// A Stage is the devices around one queue.
+// A Stage is the devices from one queue to the next.
 type Stage struct {
-	// Queue is the queue's name.
-	Queue string
+	// Channel and Queue are the names of the stage's queue, and Next is that of the queue that ends it, if one does.
+	Channel, Queue, Next string
 	// Devices stand in the channel's order. The first Ahead of them come
 	// before the queue, which is so only for a channel's first.
 	Devices []Device
 	Ahead   int
+	// Holds says that an error stops the later messages of its key.
+	Holds bool
 
 	Node     string
 	MaxBody  devices.Size
 	MaxReply devices.Size
+	MaxHops  int32
 	Redactor *redact.Redactor
 	Log      *slog.Logger
 }
@@ -46,6 +51,8 @@ type Stage struct {
 type Try struct {
 	// Message is left as it ended, or as it reached the device that stopped it.
 	Message *devices.Message
+	// Identity is what the message's idempotency keys come from.
+	Identity string
 	// State is empty while the message is under way. Queued means "again at DueAt".
 	State repository.State
 	// Device is where to start, and afterwards where the message stopped.
@@ -54,38 +61,72 @@ type Try struct {
 	DueAt  time.Time
 	// Failures and Cancels count those outcomes at Device.
 	Failures, Cancels int32
-	Resends           int32
+	Resends, Hops     int32
 	Steps             []record.Step
+	// Halted says that the message stays queued through no outcome of its own, and so has spent no attempt.
+	Halted bool
+	// Successors are to be stored in the commit that settles the message.
+	Successors []Successor
 }
 
 // Run takes a stored message from its resume point as far as it goes.
 func (s *Stage) Run(ctx context.Context, t *Try) {
-	start, known := s.find(t.Device)
+	s.run(ctx, t, s.Devices[s.begin(t):])
+	s.end(t)
+}
+
+// begin returns the place at which a message resumes, and errors it if there is none.
+func (s *Stage) begin(t *Try) int {
+	place, known := s.find(t.Device)
 	if !known {
 		t.State = repository.Errored
 		t.Reason = fmt.Sprintf("the message was to resume at the device %q, which is no longer there; requeue it from the top", t.Device)
-		t.Steps = append(t.Steps, record.Step{Attempt: int32(t.Message.Attempt), Device: t.Device,
-			Outcome: string(devices.Failed), Reason: t.Reason, At: record.At(time.Now()), Node: s.Node})
+		s.note(t, t.Device, devices.Failed, t.Reason)
+		return len(s.Devices)
+	}
+	return place
+}
+
+// end settles a message that has passed every device.
+func (s *Stage) end(t *Try) {
+	if t.State != "" {
 		return
 	}
-	if s.run(ctx, t, s.Devices[start:]); t.State == "" {
-		t.State = repository.Processed
+	if t.State = repository.Processed; s.Next != "" {
+		to := s.address(s.Next)
+		t.Successors = []Successor{t.successor(to, 0)}
+		s.note(t, s.Next, devices.Passed, "handed over to "+to)
 	}
 }
 
+// note adds a step that is the engine's own.
+func (s *Stage) note(t *Try, device string, outcome devices.Outcome, reason string) {
+	t.Steps = append(t.Steps, record.Step{
+		Attempt: int32(t.Message.Attempt), Device: device, Outcome: string(outcome), Reason: reason, At: record.At(time.Now()), Node: s.Node,
+	})
+}
+
+func (s *Stage) address(queue string) string { return s.Channel + "/" + queue }
+
 // RunAhead takes a new message through the devices ahead of the queue. It has
 // no place yet in which to wait for a retry, so it waits here. The state stays
-// empty if it reaches the queue, and is Queued after a cancel.
+// empty if it reaches the queue, is Queued after a cancel, and is Processed if
+// the message was split, so that its parts take its place.
 func (s *Stage) RunAhead(ctx context.Context, t *Try) {
 	for start := 0; ; start, _ = s.find(t.Device) {
 		s.run(ctx, t, s.Devices[start:s.Ahead])
-		if t.State == repository.Delayed {
-			t.State, t.Reason = repository.Errored, "a message cannot be delayed ahead of the first queue"
-		}
+		t.RefuseDelay()
 		if t.State != repository.Queued || t.Cancels > 0 || !backoff.Sleep(ctx, time.Until(t.DueAt)) {
 			return
 		}
 		t.State = ""
+	}
+}
+
+// RefuseDelay errors a message that was delayed where it has no stored place to wait in.
+func (t *Try) RefuseDelay() {
+	if t.State == repository.Delayed {
+		t.State, t.Reason, t.DueAt = repository.Errored, "a message cannot be delayed before it is stored", time.Time{}
 	}
 }
 
@@ -95,6 +136,8 @@ func (s *Stage) find(device string) (place int, known bool) {
 		return s.Ahead, true
 	case repository.FromTop:
 		return 0, true
+	case s.Next:
+		return len(s.Devices), true
 	}
 	place = slices.IndexFunc(s.Devices, func(d Device) bool { return d.Name == device })
 	return place, place >= 0
@@ -102,10 +145,32 @@ func (s *Stage) find(device string) (place int, known bool) {
 
 func (s *Stage) run(ctx context.Context, t *Try, row []Device) {
 	for i := 0; i < len(row) && t.State == ""; i++ {
-		d := &row[i]
-		before := t.enter(d)
-		began := time.Now()
-		result := s.process(ctx, d, t.Message)
-		s.conclude(t, d, before, result, began)
+		s.visit(ctx, t, &row[i])
+	}
+}
+
+// visit takes one message through one device.
+func (s *Stage) visit(ctx context.Context, t *Try, d *Device) {
+	before, began := t.enter(d), time.Now()
+	var successors []Successor
+	var result devices.Result
+	if err := s.call(ctx, d, func(call context.Context) {
+		switch {
+		case d.Branch != nil:
+			successors, result = s.branch(call, t, d.Branch)
+		case d.Expander != nil:
+			successors, result = s.expand(call, t, d)
+		default:
+			result = d.Processor.Process(call, t.Message)
+		}
+		result = blame(ctx, call, d, result)
+	}); err != nil {
+		result = devices.Fail(err)
+		if ctx.Err() != nil {
+			result = interrupted(ctx)
+		}
+	}
+	if s.conclude(t, d, before, result, began); t.State == "" && successors != nil {
+		t.State, t.Successors = repository.Processed, successors
 	}
 }

@@ -10,27 +10,38 @@ import (
 	"github.com/sluice-engine/sluice/devices"
 	"github.com/sluice-engine/sluice/engine"
 	"github.com/sluice-engine/sluice/internal/localpg"
+	"github.com/sluice-engine/sluice/internal/schedule"
+	"github.com/sluice-engine/sluice/repository"
 )
 
 type serveCommand struct {
-	Channels    string        `required:"" placeholder:"DIR" help:"The folder of channel files, or one file."`
-	Listen      string        `default:"127.0.0.1:8080" placeholder:"ADDR" help:"The address of the API and the console (${default})."`
-	DatabaseURL string        `placeholder:"URL" help:"The PostgreSQL to use. Without it Sluice keeps a private one under --data."`
-	Data        string        `placeholder:"DIR" help:"The folder for the private PostgreSQL."`
-	Node        string        `placeholder:"NAME" help:"This server's name among those that share the database (the host's name)."`
-	StopTimeout time.Duration `default:"30s" help:"How long a stop waits for work in flight."`
-	RememberIDs time.Duration `name:"remember-ids" default:"24h" help:"How long a source's message id marks a redelivery."`
-	MaxBody     devices.Size  `group:"Limits" default:"64MB" help:"The largest body of a message, up to 256MB."`
-	MaxPage     uint16        `group:"Limits" default:"1000" help:"The most messages in one page."`
+	Channels      string        `required:"" placeholder:"DIR" help:"The folder of channel files, or one file."`
+	Listen        string        `default:"127.0.0.1:8080" placeholder:"ADDR" help:"The address of the API and the console (${default})."`
+	DatabaseURL   string        `placeholder:"URL" help:"The PostgreSQL to use. Without it Sluice keeps a private one under --data."`
+	Data          string        `placeholder:"DIR" help:"The folder for the private PostgreSQL."`
+	Node          string        `placeholder:"NAME" help:"This server's name among those that share the database (the host's name)."`
+	StopTimeout   time.Duration `default:"30s" help:"How long a stop waits for work in flight."`
+	RememberIDs   time.Duration `name:"remember-ids" default:"24h" help:"How long a source's message id marks a redelivery."`
+	Retention     time.Duration `default:"30d" help:"How long settled messages are kept, where their queue doesn't say."`
+	Maintenance   string        `default:"* * * * *" placeholder:"CRON" help:"When retention is applied, in UTC (every minute)."`
+	QuotaMessages uint32        `group:"Limits" placeholder:"N" help:"The most messages that may wait in all queues together (no cap)."`
+	QuotaBytes    devices.Size  `group:"Limits" placeholder:"SIZE" help:"The most bytes that may wait in all queues together (no cap)."`
+	MaxHops       uint8         `group:"Limits" default:"16" help:"The most branches that one message may take."`
+	MaxBody       devices.Size  `group:"Limits" default:"64MB" help:"The largest body of a message, up to 256MB."`
+	MaxPage       uint16        `group:"Limits" default:"1000" help:"The most messages in one page."`
 	loadFlags
 }
 
 // largestBody keeps a message and its changed copy within one PostgreSQL statement.
 const largestBody = 256 * devices.MB
 
-func (c *serveCommand) Run(p *process) (err error) {
+func (c *serveCommand) Run(p *process) error {
 	if c.MaxBody > largestBody {
 		return fmt.Errorf("--max-body can be at most %dMB", largestBody/devices.MB)
+	}
+	maintenance, err := schedule.Parse(c.Maintenance, "")
+	if err != nil {
+		return fmt.Errorf("--maintenance: %w", err)
 	}
 	channels, findings := c.loader(p).Load(c.Channels)
 	if err := report(p.stderr, findings); err != nil {
@@ -46,6 +57,8 @@ func (c *serveCommand) Run(p *process) (err error) {
 		channels: channels, listen: c.Listen, databaseURL: c.DatabaseURL, data: c.Data,
 		options: engine.Options{
 			Node: cmp.Or(c.Node, host), MaxBody: c.MaxBody, MaxPage: int(c.MaxPage), Remember: c.RememberIDs, StopTimeout: c.StopTimeout,
+			Retention: c.Retention, Maintenance: &maintenance, MaxHops: int(c.MaxHops),
+			Quota: repository.Quota{Messages: int64(c.QuotaMessages), Bytes: int64(c.QuotaBytes)},
 		},
 		started: func(_ context.Context, r running) {
 			if r.hasToken {

@@ -1,0 +1,67 @@
+package engine
+
+import (
+	"cmp"
+	"context"
+	"time"
+
+	"github.com/sluice-engine/sluice/internal/backoff"
+	"github.com/sluice-engine/sluice/repository"
+)
+
+// maintain purges what is past its retention, on the maintenance schedule.
+func (e *Engine) maintain(ctx context.Context) {
+	for next := e.options.Maintenance.Next(time.Now()); !next.IsZero(); next = e.options.Maintenance.Next(time.Now()) {
+		if !backoff.Sleep(ctx, time.Until(next)) {
+			return
+		}
+		if _, err := e.Maintain(ctx); err != nil && ctx.Err() == nil {
+			e.options.Log.Warn("maintenance has stopped, and goes on at its next time", "cause", err)
+		}
+	}
+}
+
+// A purge is one state of one queue, on its way through what is past its retention.
+type purge struct {
+	queue  repository.QueueID
+	state  repository.State
+	cutoff time.Time
+	after  int64
+}
+
+// Maintain does one run of maintenance now, and returns how many messages it
+// purged. It keeps to the queues that this node owns, so each is maintained by
+// one node. They take bounded steps in turn, so a large one holds up no other.
+func (e *Engine) Maintain(ctx context.Context) (purged int, err error) {
+	var purges []purge
+	for id, q := range e.queues {
+		if q.queue.Dispatched() {
+			for state, retention := range q.Retention() {
+				purges = append(purges, purge{id, state, time.Now().Add(-retention), 0})
+			}
+		}
+	}
+	for ; len(purges) > 0; purges = purges[1:] {
+		p := purges[0]
+		n, next, err := e.db.PurgeStep(ctx, p.queue, p.state, p.cutoff, p.after)
+		if err != nil {
+			return purged, unavailable(err)
+		}
+		if purged, p.after = purged+n, next; next != 0 && e.queues[p.queue].queue.Dispatched() {
+			purges = append(purges, p)
+		}
+	}
+	for more := true; more && err == nil; {
+		more, err = e.db.SweepStep(ctx)
+	}
+	return purged, unavailable(err)
+}
+
+// Retention returns how long the queue keeps a message in each settled state.
+func (q *Queue) Retention() map[repository.State]time.Duration {
+	own, server := q.queue.Settings.Retention, q.engine.options.Retention
+	return map[repository.State]time.Duration{
+		repository.Processed: cmp.Or(own.Processed, server), repository.Filtered: cmp.Or(own.Filtered, server),
+		repository.Errored: cmp.Or(own.Errored, server), repository.Shelved: cmp.Or(own.Shelved, server),
+	}
+}

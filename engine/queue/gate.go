@@ -1,0 +1,62 @@
+package queue
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"github.com/sluice-engine/sluice/engine/config"
+)
+
+// Pull runs the queue's source, until ctx ends. A synchronous queue has
+// nowhere to put what it cannot process, so its source runs only on the
+// queue's owner, and is stopped while the queue is paused or disabled.
+func (q *Queue) Pull(ctx context.Context, source func(ctx context.Context)) {
+	if q.Settings.Mode != config.Synchronous {
+		source(ctx)
+		return
+	}
+	for q.await(ctx, true) {
+		open, shut := context.WithCancel(ctx)
+		var running sync.WaitGroup
+		running.Go(func() { source(open) })
+		q.await(ctx, false)
+		shut()
+		running.Wait()
+	}
+}
+
+// await waits until the queue can take messages, or until it cannot. It reports false if ctx ends first.
+func (q *Queue) await(ctx context.Context, wanted bool) bool {
+	for ctx.Err() == nil {
+		now := time.Now()
+		r := q.timetable.at(now)
+		open, backlog, again := false, false, r.until
+		if d := q.dispatcher.Load(); d != nil {
+			d.mu.Lock()
+			open = d.holdsRead >= 0 && !d.control.Paused && !d.stopping && !r.disabled
+			backlog = !d.caughtUp || len(d.window.entries) > 0
+			d.mu.Unlock()
+		}
+		// What was stored under another mode, or requeued, came first and goes first.
+		if wanted && open && backlog {
+			again = earlier(again, now.Add(50*time.Millisecond))
+		} else if open == wanted {
+			return true
+		}
+		select {
+		case <-ctx.Done():
+		case <-q.changed:
+		case <-alarmAt(again):
+		}
+	}
+	return false
+}
+
+// alarmAt returns a channel that gives a value at the time, or never if that is zero.
+func alarmAt(at time.Time) <-chan time.Time {
+	if at.IsZero() {
+		return nil
+	}
+	return time.After(time.Until(at))
+}

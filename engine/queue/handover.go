@@ -1,0 +1,102 @@
+package queue
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/sluice-engine/sluice/engine/stage"
+	"github.com/sluice-engine/sluice/repository"
+)
+
+// A Target is a queue that a stage hands messages over to.
+type Target struct {
+	*Queue
+	// Cyclic says that the target can hand messages back, in which case its
+	// quota is ignored, or each could wait for the other for ever.
+	Cyclic bool
+}
+
+// A handover is a message's successors, ready to be stored, by their queue.
+type handover map[Target]party
+
+// handover readies a try's successors. parent is its message's id, or 0 if that has none yet.
+func (q *Queue) handover(ctx context.Context, t *stage.Try, parent int64) (handover, error) {
+	if t.Successors == nil {
+		return nil, nil
+	}
+	h := handover{}
+	for _, next := range t.Successors {
+		// The commit is what makes a successor unique, and a requeue must be able to make it again.
+		next.Message.SourceID = ""
+		target := q.Targets[next.To]
+		e := target.enter("", next.Message)
+		e.arrival.Parent, e.arrival.Hops = parent, next.Hops
+		if err := target.label(ctx, e); err != nil {
+			return nil, err
+		}
+		h[target] = append(h[target], e)
+	}
+	return h, nil
+}
+
+// shipAll readies hand-overs for one commit, keeping their order in each target.
+func shipAll(ctx context.Context, handovers ...handover) (shipments []*shipment, intakes []*repository.Intake, err error) {
+	merged := handover{}
+	for _, h := range handovers {
+		for target, p := range h {
+			merged[target] = append(merged[target], p...)
+		}
+	}
+	for target, p := range merged {
+		s, err := target.ship(ctx, p)
+		if err != nil {
+			return nil, nil, err
+		}
+		if !target.Cyclic {
+			s.intake.Quota, s.intake.Alone = target.line.quota, len(handovers) == 1
+		}
+		shipments, intakes = append(shipments, s), append(intakes, &s.intake)
+	}
+	return shipments, intakes, nil
+}
+
+// blocked returns a [repository.FullError] if others are waiting for room in one of the targets.
+func (h handover) blocked() error {
+	for target := range h {
+		if !target.Cyclic && !target.line.empty() {
+			return repository.FullError{Queue: target.ID}
+		}
+	}
+	return nil
+}
+
+// whenRoom calls commit until no target refuses it, waiting in the line of the
+// one that last did. It stands in one line at a time, so that two senders can
+// never wait for each other.
+func (h handover) whenRoom(ctx context.Context, came time.Time, commit func() error) error {
+	err := h.blocked()
+	if err == nil {
+		err = commit()
+	}
+	for full, ok := errors.AsType[repository.FullError](err); ok; full, ok = errors.AsType[repository.FullError](err) {
+		for target, p := range h {
+			if target.ID == full.Queue {
+				err = target.line.wait(ctx, came, []repository.Volume{p.volume()}, func(int) error { return commit() })
+			}
+		}
+	}
+	return err
+}
+
+// known returns the queue with the given id, which is this one or one of its targets.
+func (q *Queue) known(id repository.QueueID) *Queue {
+	for _, target := range q.Targets {
+		if target.ID == id {
+			return target.Queue
+		}
+	}
+	return q
+}
+
+func fullReason(q *Queue) string { return "the queue " + q.Address() + " is full" }

@@ -1,0 +1,144 @@
+package queue
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/sluice-engine/sluice/internal/backoff"
+	"github.com/sluice-engine/sluice/repository"
+)
+
+// How often the first in a line looks for room: at most, and at least. Room that this node makes is noticed at once.
+const (
+	lookAtMost  = 5 * time.Millisecond
+	lookAtLeast = 250 * time.Millisecond
+)
+
+// A Line is where this node's senders wait for room under one quota, in the order that they came.
+type Line struct {
+	db    *repository.DB
+	scope repository.QueueID
+	quota repository.Quota
+	freed chan struct{}
+
+	mu sync.Mutex
+	// places is in order of arrival, but for the first, which has the turn.
+	places []*place
+}
+
+type place struct {
+	came time.Time
+	turn chan struct{}
+}
+
+// NewLine returns the line for a queue's quota, or for the [repository.Server]'s.
+func NewLine(db *repository.DB, scope repository.QueueID, quota repository.Quota) *Line {
+	return &Line{db: db, scope: scope, quota: quota, freed: make(chan struct{}, 1)}
+}
+
+// empty reports whether a sender may try at once, without passing anyone.
+func (l *Line) empty() bool {
+	if !l.quota.Applies() {
+		return true
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return len(l.places) == 0
+}
+
+// free says that some messages have stopped waiting.
+func (l *Line) free() {
+	if l.quota.Applies() {
+		nudge(l.freed)
+	}
+}
+
+// wait takes a place, and with the turn does [Line.whenRoom].
+func (l *Line) wait(ctx context.Context, came time.Time, volumes []repository.Volume, send func(n int) error) error {
+	return l.keep(ctx, came, func() error { return l.whenRoom(ctx, volumes, send) })
+}
+
+// keep takes a place by the time that the sender came, and has the turn while use runs.
+func (l *Line) keep(ctx context.Context, came time.Time, use func() error) error {
+	if !l.quota.Applies() {
+		return use()
+	}
+	me := l.join(came)
+	defer l.leave(me)
+	select {
+	case <-me.turn:
+		return use()
+	case <-ctx.Done():
+		return fmt.Errorf("%w yet: %w", ErrFull, context.Cause(ctx))
+	}
+}
+
+// whenRoom waits until the first of the volumes fits, and calls send with how
+// many of them do. One that is above the whole quota fits where nothing waits.
+func (l *Line) whenRoom(ctx context.Context, volumes []repository.Volume, send func(n int) error) error {
+	if !l.quota.Applies() {
+		return send(len(volumes))
+	}
+	for {
+		// An error is reported by whatever else uses the database, and here only means "later".
+		if waiting, err := l.db.Waiting(ctx, l.scope); err == nil {
+			if n := fitting(l.quota, waiting, volumes); n > 0 {
+				return send(n)
+			}
+		}
+		if !backoff.Sleep(ctx, lookAtMost) {
+			return fmt.Errorf("%w yet: %w", ErrFull, context.Cause(ctx))
+		}
+		select {
+		case <-l.freed:
+		case <-time.After(lookAtLeast):
+		case <-ctx.Done():
+		}
+	}
+}
+
+func fitting(quota repository.Quota, waiting repository.Volume, volumes []repository.Volume) int {
+	for n, v := range volumes {
+		alone := n == 0 && waiting.Messages == 0
+		if waiting = waiting.Plus(v); v.Messages > 0 && !quota.Allows(waiting) {
+			if alone {
+				return 1
+			}
+			return n
+		}
+	}
+	return len(volumes)
+}
+
+func (l *Line) join(came time.Time) *place {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	me, at := &place{came, make(chan struct{})}, len(l.places)
+	for at > 1 && l.places[at-1].came.After(came) {
+		at--
+	}
+	if l.places = slices.Insert(l.places, at, me); at == 0 {
+		close(me.turn)
+	}
+	return me
+}
+
+func (l *Line) leave(me *place) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	at := slices.Index(l.places, me)
+	if l.places = slices.Delete(l.places, at, at+1); at == 0 && len(l.places) > 0 {
+		close(l.places[0].turn)
+	}
+}
+
+// nudge wakes whoever waits on a channel with room for one, now or later.
+func nudge(c chan<- struct{}) {
+	select {
+	case c <- struct{}{}:
+	default:
+	}
+}

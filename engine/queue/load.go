@@ -1,0 +1,93 @@
+package queue
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/sluice-engine/sluice/repository"
+)
+
+// load sees that the taken entries have their bodies, and returns those to
+// run. The database has the last word: one that is no longer queued is
+// dropped, and one that is not due goes back, with its strand's later ones.
+func (d *dispatcher) load(ctx context.Context, taken []*entry) (ready []*entry, back []repository.Ref, ok bool) {
+	gone := map[*entry]bool{}
+	for failures := 0; ; {
+		d.mu.Lock()
+		var needed []*entry
+		var reading chan struct{}
+		for _, e := range taken {
+			if e.loading != nil {
+				reading = e.loading
+			} else if e.parcel == nil && !gone[e] {
+				needed = append(needed, e)
+			}
+		}
+		if needed == nil {
+			d.mu.Unlock()
+			if reading == nil {
+				break
+			}
+			<-reading
+			continue
+		}
+		if err := d.read(ctx, needed); err != nil {
+			if failures++; !d.failed(ctx, err, failures) {
+				return nil, nil, false
+			}
+			continue
+		}
+		for _, e := range needed {
+			gone[e] = e.parcel == nil
+		}
+	}
+
+	now := time.Now()
+	var stalled *strand
+	for _, e := range taken {
+		switch {
+		case gone[e]:
+		case e.strand == stalled || e.DueAt.After(now):
+			stalled, back = e.strand, append(back, e.Ref)
+		default:
+			ready = append(ready, e)
+		}
+	}
+	return ready, back, true
+}
+
+// read loads the needed entries and those that come next. It is called with
+// the lock held, and returns with it released.
+func (d *dispatcher) read(ctx context.Context, needed []*entry) error {
+	all := slices.Concat(needed, d.window.upcoming(time.Now(), needed))
+	done := make(chan struct{})
+	defer close(done)
+	ids := make([]int64, len(all))
+	for i, e := range all {
+		ids[i], e.loading = e.ID, done
+	}
+	d.mu.Unlock()
+
+	loaded, err := d.DB.Load(ctx, d.ID, ids)
+	parcels := make([]*parcel, len(all))
+	for i, id := range ids {
+		if w := loaded[id]; w != nil && err == nil {
+			parcels[i] = unpack(w)
+		}
+	}
+
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	for i, e := range all {
+		if e.loading != done {
+			continue // the window has let go of it
+		}
+		if e.loading = nil; parcels[i] != nil {
+			e.parcel, e.Ref = parcels[i], loaded[e.ID].Ref
+		} else if !e.running {
+			d.window.release(e)
+		}
+	}
+	return err
+}

@@ -1,0 +1,230 @@
+package queue
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/sluice-engine/sluice/devices"
+	"github.com/sluice-engine/sluice/engine/stage"
+	"github.com/sluice-engine/sluice/internal/backoff"
+	"github.com/sluice-engine/sluice/repository"
+)
+
+// storePatience is how long a finished message of an impatient sender may take to be stored.
+const storePatience = 10 * time.Second
+
+// processNow is synchronous mode: each message is processed first, and stored
+// only if it did not fail. Keys run side by side if the queue has the lanes.
+func (q *Queue) processNow(ctx, work context.Context, from Sender, parties []party) []error {
+	var rows [][]int
+	rowOf := map[string]int{}
+	for n, p := range parties {
+		key := p[0].arrival.Key
+		if q.strict() {
+			key = "all"
+		}
+		row, known := rowOf[key]
+		if !known || key == "" {
+			row, rowOf[key], rows = len(rows), len(rows), append(rows, nil)
+		}
+		rows[row] = append(rows[row], n)
+	}
+
+	errs := make([]error, len(parties))
+	var running sync.WaitGroup
+	for _, row := range rows {
+		running.Go(func() {
+			stopped := map[string]bool{}
+			for _, n := range row {
+				for _, e := range parties[n] {
+					if key := e.arrival.Key; stopped[key] {
+						errs[n] = errBehind
+					} else if errs[n] == nil {
+						errs[n] = q.processOne(ctx, work, from, e)
+					}
+					stopped[e.arrival.Key] = errs[n] != nil && e.arrival.Key != ""
+				}
+			}
+		})
+	}
+	running.Wait()
+	return errs
+}
+
+func (q *Queue) processOne(ctx, work context.Context, from Sender, e *entrant) error {
+	a := &e.arrival
+	names := []string{"key " + a.Key, "id " + a.SourceID, "dedup " + a.DedupKey}
+	names = slices.DeleteFunc(names, func(name string) bool { return name == "key " || name == "id " || name == "dedup " })
+	if err := q.slots.take(ctx, names); err != nil {
+		return fmt.Errorf("no lane came free: %w", err)
+	}
+	defer q.slots.give(names)
+
+	var done bool
+	if err := q.persist(ctx, func() (err error) { done, err = q.screen(ctx, e); return err }); err != nil || done {
+		return err
+	}
+	var next handover
+	if a.State == repository.Queued {
+		p := newParcel(e.message, a.Progress)
+		try, err := q.runNow(ctx, work, from, p, q.identity(e))
+		if err != nil {
+			return err
+		}
+		if next, err = q.handover(work, try, 0); err != nil {
+			return err
+		}
+		a.Progress = q.progress(p, try)
+	}
+	if a.State == repository.Errored {
+		return q.giveBack(work, e)
+	}
+
+	// The devices have done their work, so this is worth finishing even if the sender has gone.
+	if !from.Patient {
+		var cancel context.CancelFunc
+		work, cancel = context.WithTimeout(context.WithoutCancel(work), storePatience)
+		defer cancel()
+	}
+	if next == nil {
+		return q.store(work, []party{{e}}, true)
+	}
+	commit := func() error { return q.persist(work, func() error { return q.storeWith(work, e, next) }) }
+	if from.Patient {
+		return next.whenRoom(ctx, a.ReceivedAt, commit)
+	}
+	if err := next.blocked(); err != nil {
+		return q.wordFull(err)
+	}
+	return q.wordFull(commit())
+}
+
+// screen looks for the message's source id and business key. It reports true if the message is stored already.
+func (q *Queue) screen(ctx context.Context, e *entrant) (stored bool, err error) {
+	a, now := &e.arrival, time.Now()
+	if a.SourceID != "" {
+		known, err := q.DB.Known(ctx, q.ID, a.Source, []string{a.SourceID}, now)
+		if id, stored := known[a.SourceID]; err != nil || stored {
+			e.verdict = devices.Verdict{ID: fmt.Sprint(id), Duplicate: true}
+			return stored, err
+		}
+	}
+	if a.DedupKey != "" && a.State == repository.Queued {
+		claimed, err := q.DB.Claimed(ctx, q.ID, []string{a.DedupKey}, now)
+		if err != nil {
+			return false, err
+		}
+		if first, taken := claimed[a.DedupKey]; taken {
+			a.Progress = q.duplicate(e, first)
+		}
+	}
+	return false, nil
+}
+
+// runNow takes a message through the stage, and waits here for its retries.
+func (q *Queue) runNow(ctx, work context.Context, from Sender, p *parcel, identity string) (*stage.Try, error) {
+	try := p.begin()
+	try.Identity = identity
+	for {
+		if err := q.clearToStart(ctx); err != nil {
+			return nil, err
+		}
+		q.Stage.Run(work, try)
+		if try.RefuseDelay(); try.State != repository.Queued {
+			return try, nil
+		}
+		if try.Cancels > 0 && !from.Patient || !backoff.Sleep(ctx, time.Until(try.DueAt)) {
+			return nil, fmt.Errorf("the device %s cannot take the message now: %s", try.Device, try.Reason)
+		}
+		p.note(try)
+	}
+}
+
+// clearToStart waits out the throttle, and fails if the queue is paused or disabled.
+func (q *Queue) clearToStart(ctx context.Context) error {
+	for ctx.Err() == nil {
+		var paused bool
+		if err := q.persist(ctx, func() (err error) { paused, err = q.paused(ctx); return err }); err != nil {
+			return err
+		}
+		now := time.Now()
+		r := q.timetable.at(now)
+		switch {
+		case paused:
+			return errors.New("the queue is paused")
+		case r.disabled:
+			return errors.New("the queue is disabled")
+		case r.gap == 0:
+			return nil
+		}
+		if claimed, again := q.pacer.claim(now, r.gap); !claimed {
+			backoff.Sleep(ctx, min(time.Until(earlier(again, r.until)), time.Second))
+		} else if q.start(ctx, r.gap) == nil {
+			return nil
+		} else {
+			backoff.Sleep(ctx, databaseWait(3))
+		}
+	}
+	return fmt.Errorf("the message's turn did not come: %w", context.Cause(ctx))
+}
+
+// paused asks the database only where this node's dispatcher cannot tell.
+func (q *Queue) paused(ctx context.Context) (bool, error) {
+	if d := q.dispatcher.Load(); d != nil {
+		d.mu.Lock()
+		current, paused := d.current(), d.control.Paused
+		d.mu.Unlock()
+		if current {
+			return paused, nil
+		}
+	}
+	return q.DB.Paused(ctx, q.ID)
+}
+
+// giveBack counts and logs a failure, and returns it for the source.
+func (q *Queue) giveBack(ctx context.Context, e *entrant) error {
+	q.Trouble(q.DB.CountReturn(ctx, q.ID))
+	q.Log.Warn("a message failed, and goes back to its source", "source_id", e.arrival.SourceID, "at", e.arrival.Device, "reason", e.arrival.Reason)
+	return devices.Permanent(fmt.Errorf("%w at the device %s: %s", ErrFailed, e.arrival.Device, e.arrival.Reason))
+}
+
+// storeWith stores a finished message and its successors in one commit.
+func (q *Queue) storeWith(ctx context.Context, e *entrant, next handover) error {
+	own, err := q.ship(ctx, party{e})
+	if err != nil {
+		return err
+	}
+	shipments, intakes, err := shipAll(ctx, next)
+	if err != nil {
+		return err
+	}
+	err = q.DB.Store(ctx, &own.intake, intakes...)
+	for _, s := range append(shipments, own) {
+		s.ended(err)
+	}
+	if errors.Is(err, repository.ErrStale) {
+		return q.store(ctx, []party{{e}}, true) // which stores nothing, and finds its id
+	}
+	e.arrival.InDoubt = e.arrival.InDoubt || err != nil && !isFull(err)
+	return err
+}
+
+// persist uses the database until that works, a quota refuses it, or ctx ends.
+func (q *Queue) persist(ctx context.Context, use func() error) error {
+	for failures := 1; ; failures++ {
+		err := use()
+		if err == nil || isFull(err) {
+			return err
+		}
+		if ctx.Err() == nil && !errors.Is(err, repository.ErrRaced) {
+			q.Trouble(err)
+		}
+		if !backoff.Sleep(ctx, databaseWait(failures)) {
+			return fmt.Errorf("the database did not answer: %s", repository.Cause(err))
+		}
+	}
+}

@@ -1,0 +1,150 @@
+package stage
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/sluice-engine/sluice/devices"
+	"github.com/sluice-engine/sluice/repository"
+)
+
+// A batch is messages that go through a stage together, device by device.
+// They are named by their places in tries.
+type batch struct {
+	*Stage
+	tries []*Try
+	// stoppedAt has, for a key, the message that its later ones must wait for.
+	stoppedAt map[string]int
+	stopping  func() bool
+}
+
+// RunBatch is [Stage.Run] for many messages, in arrival order. Each has its
+// own outcome. One that stays queued, or errors and holds its key, halts that
+// key's later ones. So does stopping, for all, once it reports true.
+func (s *Stage) RunBatch(ctx context.Context, tries []*Try, stopping func() bool) {
+	b := &batch{s, tries, map[string]int{}, stopping}
+	starts := make([]int, len(tries))
+	for i, t := range tries {
+		starts[i] = s.begin(t)
+		b.heed(i)
+	}
+	for place := range s.Devices {
+		var here []int
+		for i, t := range tries {
+			if t.State == "" && starts[i] <= place {
+				here = append(here, i)
+			}
+		}
+		b.pass(ctx, &s.Devices[place], here)
+	}
+	for i, t := range tries {
+		// A successor must not reach its queue ahead of an earlier message's.
+		if s.end(t); t.Successors != nil && b.stopped(i) {
+			*t = *t.Unhanded("")
+		}
+	}
+}
+
+func (b *batch) pass(ctx context.Context, d *Device, here []int) {
+	switch p := d.Processor.(type) {
+	case devices.KeyKeeper:
+		for len(here) > 0 {
+			here = b.together(ctx, d, p, here)
+		}
+	case devices.BatchProcessor:
+		for _, wave := range b.waves(here) {
+			b.together(ctx, d, p, wave)
+		}
+	default:
+		b.singly(ctx, d, here)
+	}
+}
+
+func (b *batch) singly(ctx context.Context, d *Device, some []int) {
+	for _, i := range some {
+		if !b.halts(i, d) {
+			b.visit(ctx, b.tries[i], d)
+			b.heed(i)
+		}
+	}
+}
+
+// waves deals the messages out so that no wave has two of a key.
+func (b *batch) waves(some []int) (waves [][]int) {
+	dealt := map[string]int{}
+	for _, i := range some {
+		key := b.tries[i].Message.Key
+		wave := dealt[key]
+		if wave == len(waves) {
+			waves = append(waves, nil)
+		}
+		if waves[wave] = append(waves[wave], i); key != "" {
+			dealt[key]++
+		}
+	}
+	return waves
+}
+
+// together makes one call, and returns the messages that it left undone.
+func (b *batch) together(ctx context.Context, d *Device, p devices.BatchProcessor, some []int) (undone []int) {
+	if some = slices.DeleteFunc(some, func(i int) bool { return b.halts(i, d) }); len(some) == 0 {
+		return nil
+	}
+	messages, before := make([]*devices.Message, len(some)), make([]devices.Message, len(some))
+	for n, i := range some {
+		messages[n], before[n] = b.tries[i].Message, b.tries[i].enter(d)
+	}
+	began, results := time.Now(), make([]devices.Result, len(some))
+	if err := b.call(ctx, d, func(call context.Context) {
+		copy(results, p.ProcessBatch(call, slices.Clone(messages)))
+		for n := range results {
+			results[n] = blame(ctx, call, d, results[n])
+		}
+	}); err != nil {
+		// One at a time, a panic errors only the message that causes it.
+		for n, m := range messages {
+			*m = before[n]
+		}
+		b.singly(ctx, d, some)
+		return nil
+	}
+
+	broken := map[string]bool{}
+	for n, i := range some {
+		key := before[n].Key
+		if broken[key] {
+			*messages[n], undone = before[n], append(undone, i)
+			continue
+		}
+		outcome := results[n].Outcome
+		broken[key] = key != "" && outcome != devices.Passed && outcome != devices.Filtered && outcome != devices.Delayed
+		b.conclude(b.tries[i], d, before[n], results[n], began)
+		b.heed(i)
+	}
+	return undone
+}
+
+// heed notes whether a message's later ones must wait for it.
+func (b *batch) heed(i int) {
+	t := b.tries[i]
+	if key := t.Message.Key; key != "" && !b.stopped(i) && (t.State == repository.Queued || t.State == repository.Errored && b.Holds) {
+		b.stoppedAt[key] = i
+	}
+}
+
+func (b *batch) stopped(i int) bool {
+	first, stopped := b.stoppedAt[b.tries[i].Message.Key]
+	return stopped && first < i
+}
+
+// halts leaves a message queued before a device, if it may not go on.
+func (b *batch) halts(i int, d *Device) bool {
+	if !b.stopped(i) && !b.stopping() {
+		return false
+	}
+	t := b.tries[i]
+	t.State, t.Device, t.Halted = repository.Queued, d.Name, true
+	b.heed(i)
+	return true
+}
