@@ -2,19 +2,27 @@ package web
 
 import (
 	"bytes"
+	"crypto/rand"
 	"html/template"
 	"io/fs"
 	"net/http"
 	"strings"
+	"time"
+
+	"github.com/sluice-engine/sluice/repository"
 )
 
 // pages are the templates, by their names in templates/pages. Each defines
-// "title" and "main", and may use all that is defined in templates itself.
+// "title" and "main", and may use all that is defined in templates itself. A
+// page that defines "refresh", as a number of milliseconds, is kept live.
 type pages map[string]*template.Template
 
 func parsePages(a assets) pages {
 	shared := embedded(template.New("").Funcs(template.FuncMap{
-		"asset": a.path,
+		"asset": a.path, "token": rand.Text, "states": repository.States, "queuePath": queuePath,
+		"number": formatNumber, "count": formatCount, "size": formatSize, "took": formatMicros, "sentence": sentence,
+		"relative": func(t time.Time) string { return formatRelative(time.Until(t)) }, "exact": formatExact,
+		"trace": formatTrace, "device": deviceName, "outcome": wordOutcome,
 	}).ParseFS(files, "templates/*.html"))
 	all := pages{}
 	for _, entry := range embedded(fs.ReadDir(files, "templates/pages")) {

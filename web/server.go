@@ -79,6 +79,13 @@ func (s *Server) routeAPI(r chi.Router) {
 
 func (s *Server) routeConsole(r chi.Router) {
 	r.Get("/", s.handle(s.showOverview))
+	r.Get("/search", s.handle(s.showSearch))
+	r.Get(queuePattern, s.handle(s.showQueue))
+	r.Post(queuePattern+"/pause", s.form(submitPause))
+	r.Post(queuePattern+"/resume", s.form(submitResume))
+	r.Post(queuePattern+"/actions", s.form(submitAction))
+	r.Get("/messages/{id}", s.handle(s.showMessage))
+	r.Get("/messages/{id}/body", s.handle(s.getBody))
 	r.Post("/sign-out", s.handle(s.signOut))
 }
 

@@ -1,0 +1,177 @@
+package web
+
+import (
+	"log/slog"
+	"net/http"
+	"net/http/httptest"
+	"net/url"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/go-chi/chi/v5"
+)
+
+func TestOnlyTheOpenRoutesAnswerWithoutCredentials(t *testing.T) {
+	s := newSite(t)
+	id := s.seed().errored
+	fill := strings.NewReplacer("{channel}", "orders", "{queue}", "store", "{id}", id, "{name}", "base.css", "{code}", "guess")
+	var open []string
+	err := chi.Walk(s.router, func(method, pattern string, _ http.Handler, _ ...func(http.Handler) http.Handler) error {
+		for _, h := range []headers{nil, {"Authorization": "Bearer wrong"}, {"Authorization": "Bearer "}, {"Authorization": "Basic " + testToken}} {
+			w := s.do(method+" "+fill.Replace(pattern), nil, h)
+			refused := strings.HasPrefix(w.Header().Get("Location"), "/sign-in") && w.Header().Get("Set-Cookie") == ""
+			if strings.HasPrefix(pattern, apiRoot) {
+				refused = w.Code == http.StatusUnauthorized && w.Header().Get("WWW-Authenticate") != ""
+			}
+			if !refused {
+				open = append(open, method+" "+pattern)
+			}
+			if body := w.Body.String(); strings.Contains(body, "orders") || strings.Contains(body, "node-1") {
+				t.Errorf("%s %s tells a stranger of the server:\n%s", method, pattern, body)
+			}
+		}
+		return nil
+	})
+	slices.Sort(open)
+	want := []string{"GET /healthz", "GET /readyz", "GET /sign-in", "GET /sign-in/{code}", "GET /static/{name}", "POST /sign-in"}
+	if open = slices.Compact(open); err != nil || !slices.Equal(open, want) {
+		t.Errorf("the open routes are %q (%v), want %q", open, err, want)
+	}
+	s.play(scenario{request: "GET " + apiStore, status: 200, has: parts(`"errored":1`, `"paused":false`)})
+	wantAnswer(t, s.do("GET /api/v1/nothing", nil, nil), 401, "")
+}
+
+func wantAnswer(t *testing.T, w *httptest.ResponseRecorder, status int, location string) {
+	t.Helper()
+	if got := w.Header().Get("Location"); w.Code != status || got != location {
+		t.Errorf("the answer is %d to %q, want %d to %q", w.Code, got, status, location)
+	}
+}
+
+func cookieOf(t *testing.T, w *httptest.ResponseRecorder) *http.Cookie {
+	t.Helper()
+	cookie, err := http.ParseSetCookie(w.Header().Get("Set-Cookie"))
+	if err != nil {
+		t.Fatalf("the answer %d has no cookie: %v", w.Code, err)
+	}
+	return cookie
+}
+
+func session(t *testing.T, w *httptest.ResponseRecorder) headers {
+	t.Helper()
+	cookie := cookieOf(t, w)
+	return headers{"Cookie": cookie.Name + "=" + cookie.Value}
+}
+
+func TestSignInByLink(t *testing.T) {
+	s := newSite(t)
+	link := "GET " + s.SignInPath(false)
+	first := s.do(link, nil, nil)
+	wantAnswer(t, first, 303, "/")
+	browser := session(t, first)
+	wantAnswer(t, s.do("GET /", nil, browser), 200, "")
+	wantAnswer(t, s.do("GET /api/v1/channels", nil, browser), 401, "")
+	wantAnswer(t, s.do(link, nil, nil), 403, "")
+	wantAnswer(t, s.do(link, nil, browser), 303, "/")
+
+	wantAnswer(t, s.do("POST /sign-out", nil, browser), 303, "/sign-in")
+	wantAnswer(t, s.do("GET /", nil, browser), 303, "/sign-in")
+
+	reusable := s.SignInPath(true)
+	wantAnswer(t, s.do("GET /api/v1/channels", nil, headers{"Authorization": "Bearer " + strings.TrimPrefix(reusable, "/sign-in/")}), 401, "")
+	plain, secure := cookieOf(t, s.do("GET http://localhost:1"+reusable, nil, nil)), cookieOf(t, s.do("GET https://localhost:2"+reusable, nil, nil))
+	if !plain.HttpOnly || plain.SameSite != http.SameSiteLaxMode || plain.Secure || !secure.Secure || plain.Name == secure.Name {
+		t.Errorf("the cookies are %v and, under TLS on another port, %v", plain, secure)
+	}
+}
+
+func TestSignInByToken(t *testing.T) {
+	s := newSite(t)
+	post := func(server *Server, token, next string) *httptest.ResponseRecorder {
+		return server.do("POST /sign-in", strings.NewReader(url.Values{"token": {token}, "next": {next}}.Encode()), nil)
+	}
+	const wanted = store + "?state=errored"
+	signIn := "/sign-in?next=" + url.QueryEscape(wanted)
+	wantAnswer(t, s.do("GET "+wanted, nil, nil), 303, signIn)
+	s.play(scenario{request: "GET " + signIn, status: 200, has: parts(`name="next" value="` + wanted + `"`)})
+	wantAnswer(t, post(s.Server, "wrong", wanted), 403, "")
+	accepted := post(s.Server, testToken+"\n", wanted)
+	wantAnswer(t, accepted, 303, wanted)
+	wantAnswer(t, s.do("GET "+wanted, nil, session(t, accepted)), 200, "")
+
+	for _, next := range []string{"", "https://example.com/", "//example.com", `/\example.com`, "/\t/example.com", "javascript:0"} {
+		wantAnswer(t, post(s.Server, testToken, next), 303, "/")
+	}
+
+	tokenless := New(s.node.Engine, Options{})
+	wantAnswer(t, post(tokenless, "", "/"), 403, "")
+	wantAnswer(t, tokenless.do("GET /api/v1/channels", nil, headers{"Authorization": "Bearer "}), 401, "")
+}
+
+func TestLinksAndSessionsExpire(t *testing.T) {
+	s := newSite(t)
+	synctest.Test(t, func(t *testing.T) {
+		early, late, reusable := s.SignInPath(false), s.SignInPath(false), s.SignInPath(true)
+		time.Sleep(time.Hour - time.Second)
+		browser := session(t, s.do("GET "+early, nil, nil))
+		time.Sleep(time.Second)
+		wantAnswer(t, s.do("GET "+late, nil, nil), 403, "")
+		wantAnswer(t, s.do("GET /sign-in", nil, browser), 303, "/")
+		time.Sleep(12 * time.Hour)
+		wantAnswer(t, s.do("GET /sign-in", nil, browser), 200, "")
+		wantAnswer(t, s.do("GET "+reusable, nil, nil), 303, "/")
+	})
+}
+
+func TestTheOldestTicketMakesRoom(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		ts := newTickets(2)
+		var codes []string
+		for range 3 {
+			codes = append(codes, ts.issue(terms{}))
+			time.Sleep(time.Second)
+		}
+		if got := each(codes, ts.redeem); !slices.Equal(got, []bool{false, true, true}) {
+			t.Errorf("the tickets are good: %v", got)
+		}
+	})
+}
+
+func TestBrowserGuards(t *testing.T) {
+	s := newSite(t)
+	s.playAll([]scenario{
+		{request: "POST " + store + "/pause", headers: headers{"Sec-Fetch-Site": "same-site"}, status: 403},
+		{request: "POST " + apiStore + "/pause", headers: headers{"Origin": "https://other.example"}, status: 403},
+		{request: "GET " + apiStore, status: 200, has: parts(`"paused":false`)},
+		{request: "GET /static/none.js", status: 404},
+		{request: "POST /sign-in", body: strings.Repeat("x", int(maxForm)+1), status: 413},
+	})
+	page := s.play(scenario{request: "GET /", status: 200,
+		answers: headers{"Content-Security-Policy": contentPolicy, "Cache-Control": "no-store", "Referrer-Policy": "same-origin"}})
+	types := map[string]string{"css": "text/css", "js": "javascript", "svg": "image/svg+xml"}
+	assets := regexp.MustCompile(`/static/\w+\.(\w+)\?v=\w+`).FindAllStringSubmatch(page.Body.String(), -1)
+	for _, asset := range assets {
+		h := s.do("GET "+asset[0], nil, nil).Header()
+		if !strings.Contains(h.Get("Content-Type"), types[asset[1]]) || !strings.Contains(h.Get("Cache-Control"), "immutable") {
+			t.Errorf("%s comes with %v", asset[0], h)
+		}
+	}
+	if len(assets) == 0 {
+		t.Error("the page has no assets")
+	}
+}
+
+func TestAPanicIsLoggedAndAnswered(t *testing.T) {
+	s := newSite(t)
+	var log strings.Builder
+	s.Server = New(s.node.Engine, Options{Log: slog.New(slog.NewTextHandler(&log, nil))})
+	s.router.Get("/api/v1/broken", func(http.ResponseWriter, *http.Request) { panic("a private cause") })
+	s.play(scenario{request: "GET /api/v1/broken", status: 500, lacks: parts("private")})
+	if !strings.Contains(log.String(), "a private cause") {
+		t.Errorf("the log is %q", log.String())
+	}
+}

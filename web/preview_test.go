@@ -1,0 +1,53 @@
+package web
+
+import (
+	"bytes"
+	"encoding/json"
+	"strings"
+	"testing"
+)
+
+func (p preview) text() string {
+	return strings.Join(each(p.Spans, func(s span) string { return s.Text }), "")
+}
+
+func TestPreview(t *testing.T) {
+	for _, tc := range []struct {
+		body, format, text string
+		cut                bool
+	}{
+		{body: `{"z":1.10,"a":[ ],"z":12345678901234567890}`, format: "JSON", text: "{\n  \"z\": 1.10,\n  \"a\": [],\n  \"z\": 12345678901234567890\n}"},
+		{body: `{"a":["b\`, cut: true, format: "JSON", text: "{\n  \"a\": [\n    \"b\\"},
+		{body: `{"a":["b\`, format: "text", text: `{"a":["b\`},
+		{body: "{}\n{}\n", cut: true, format: "text", text: "{}\n{}\n"},
+		{body: "né\xc3", cut: true, format: "text", text: "né"},
+		{body: "n\xc3", format: "binary", text: "00000000  6e c3 " + strings.Repeat(" ", 44) + "|n.|\n"},
+	} {
+		if p := newPreview([]byte(tc.body), tc.cut); p.Format != tc.format || p.text() != tc.text {
+			t.Errorf("%q shows as %s %q, want %s %q", tc.body, p.Format, p.text(), tc.format, tc.text)
+		}
+	}
+}
+
+func TestPreviewOfDeepJSONStaysSmall(t *testing.T) {
+	body := strings.Repeat("[", 5000) + strings.Repeat("]", 5000)
+	if p := newPreview([]byte(body), false); p.Format != "JSON" || len(p.text()) > 50*len(body) {
+		t.Errorf("%d bytes show as %d of %s", len(body), len(p.text()), p.Format)
+	}
+}
+
+func FuzzPreviewChangesOnlySpace(f *testing.F) {
+	for _, seed := range []string{` {"a\"":{ },"b\\":[1e9,true,null,[[]]],"c":" ,:{\u00e9"} `, `-0.0`, `[1,`, "\xff"} {
+		f.Add([]byte(seed))
+	}
+	f.Fuzz(func(t *testing.T, body []byte) {
+		p := newPreview(body, true)
+		var want, got bytes.Buffer
+		if p.Format != "JSON" || p.More || json.Compact(&want, body) != nil {
+			return
+		}
+		if err := json.Compact(&got, []byte(p.text())); err != nil || got.String() != want.String() {
+			t.Errorf("%q shows as %q (%v)", body, p.text(), err)
+		}
+	})
+}

@@ -1,0 +1,38 @@
+// Shortcuts: / goes to the search box, j and k walk a list, and a click anywhere on a row opens it.
+
+/** @param {number} by */
+function walk(by) {
+  const links = /** @type {HTMLElement[]} */ ([...document.querySelectorAll(".row-link")]);
+  const at = links.findIndex((link) => link === document.activeElement);
+  links[Math.max(0, at + by)]?.focus();
+}
+
+addEventListener("keydown", (event) => {
+  if (event.ctrlKey || event.metaKey || event.altKey || document.querySelector(":popover-open")) return;
+  if (event.key === "Escape" && document.activeElement instanceof HTMLElement) document.activeElement.blur();
+  if (event.target instanceof Element && event.target.matches("input, textarea, select")) return;
+  switch (event.key) {
+    case "/": {
+      const search = /** @type {HTMLInputElement} */ (document.getElementById("search"));
+      search.focus();
+      search.select();
+      break;
+    }
+    case "j":
+      walk(1);
+      break;
+    case "k":
+      walk(-1);
+      break;
+    default:
+      return;
+  }
+  event.preventDefault();
+});
+
+addEventListener("click", ({ target, ctrlKey, metaKey, shiftKey }) => {
+  if (!(target instanceof Element) || target.closest("a") || getSelection()?.isCollapsed === false) return;
+  target.closest("tr")?.querySelector(".row-link")?.dispatchEvent(new MouseEvent("click", { ctrlKey, metaKey, shiftKey }));
+});
+
+export {};

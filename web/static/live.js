@@ -1,0 +1,148 @@
+// Keeps a page live: it fetches the page's own address again, as often as
+// <main data-refresh> says, and changes only what differs. The server stays the
+// one place that draws anything.
+
+const patience = 10_000;
+const retryWait = 3000;
+// A list stays as it is for this long after the pointer last moved over it.
+const aimTime = 3000;
+
+const main = /** @type {HTMLElement} */ (document.querySelector("main"));
+const pulse = /** @type {HTMLElement} */ (document.getElementById("pulse"));
+const outage = /** @type {HTMLElement} */ (document.getElementById("outage"));
+
+let aimedAt = -Infinity;
+
+/**
+ * Reports whether node is a list whose rows must not move, since the reader is about to pick one.
+ * @param {Element} node
+ */
+function isSteady(node) {
+  return node.hasAttribute("data-steady") &&
+    (performance.now() - aimedAt < aimTime || node.querySelector(":focus-visible") !== null);
+}
+
+/** Reports whether the reader is in a dialog or has selected some of the page. */
+function isBusy() {
+  const selection = getSelection();
+  return main.querySelector(":popover-open") !== null ||
+    (selection !== null && !selection.isCollapsed && selection.containsNode(main, true));
+}
+
+/**
+ * Returns what two nodes must share for one to be updated into the other.
+ * @param {Node} node
+ */
+function identity(node) {
+  return node instanceof Element ? `${node.nodeName}#${node.getAttribute("id")}#${node.getAttribute("name")}` : node.nodeName;
+}
+
+/**
+ * Makes old look like fresh, and takes fresh apart.
+ * @param {Node} old
+ * @param {Node} fresh
+ */
+function update(old, fresh) {
+  if (!(old instanceof Element && fresh instanceof Element)) {
+    if (old.nodeValue !== fresh.nodeValue) old.nodeValue = fresh.nodeValue;
+    return;
+  }
+  // An input keeps what was typed in it, and a form the token that makes it count once.
+  if (old instanceof HTMLInputElement || isSteady(old) || old.isEqualNode(fresh)) return;
+  for (const name of old.getAttributeNames()) {
+    if (!fresh.hasAttribute(name)) old.removeAttribute(name);
+  }
+  for (const { name, value } of fresh.attributes) {
+    if (old.getAttribute(name) !== value) old.setAttribute(name, value);
+  }
+  updateChildren(old, fresh);
+}
+
+/**
+ * @param {Element} old
+ * @param {Element} fresh
+ */
+function updateChildren(old, fresh) {
+  const spare = Map.groupBy([...old.childNodes].reverse(), identity);
+  const children = [...fresh.childNodes].map((child) => {
+    const match = spare.get(identity(child))?.pop();
+    if (match) update(match, child);
+    return match ?? child;
+  });
+  for (const gone of [...spare.values()].flat()) gone.remove();
+
+  // A node that is moved loses the focus, so its siblings move around it.
+  let next = old.firstChild;
+  for (const child of children) {
+    if (child === next || child.contains(document.activeElement)) next = child.nextSibling;
+    else old.insertBefore(child, next);
+  }
+}
+
+/**
+ * @param {string} word
+ * @param {string} tone the state whose colour the word takes
+ * @param {string} hint
+ */
+function show(word, tone, hint) {
+  Object.assign(pulse, { hidden: false, textContent: word, className: `dot ${tone}`, title: hint });
+  const trouble = tone === "errored" ? `${hint} What you see may be out of date.` : "";
+  // An alert is read aloud each time that it is written.
+  if (outage.textContent !== trouble) Object.assign(outage, { hidden: !trouble, textContent: trouble });
+}
+
+function showLive() {
+  if (isBusy() || [...main.querySelectorAll("[data-steady]")].some(isSteady)) {
+    show("Held", "delayed", "What you are working with stays still until you leave it.");
+  } else {
+    show("Live", "running", "This page keeps itself up to date.");
+  }
+}
+
+/** Brings the page up to date, and reports whether the server let it. */
+async function refresh() {
+  let response, page;
+  try {
+    response = await fetch(location.href, { redirect: "manual", signal: AbortSignal.timeout(patience) });
+    page = new DOMParser().parseFromString(await response.text(), "text/html");
+  } catch {
+    show("Offline", "errored", "The server cannot be reached.");
+    return false;
+  }
+  if (response.type === "opaqueredirect") {
+    show("Signed out", "errored", "You are signed out. Reload the page to sign in.");
+    return false;
+  }
+  const fresh = page.getElementById("main");
+  if (!response.ok || !fresh) {
+    show("Stale", "errored", page.getElementById("problem")?.textContent ?? `The server answered ${response.status}.`);
+    return false;
+  }
+  if (!isBusy()) update(main, fresh);
+  showLive();
+  return true;
+}
+
+async function follow() {
+  showLive();
+  for (let well = true; main.dataset.refresh; well = await refresh()) {
+    await new Promise((wake) => setTimeout(wake, well ? Number(main.dataset.refresh) : retryWait));
+    while (document.hidden) {
+      await new Promise((wake) => document.addEventListener("visibilitychange", wake, { once: true }));
+    }
+  }
+  pulse.hidden = true;
+}
+
+main.addEventListener("pointermove", ({ target }) => {
+  aimedAt = target instanceof Element && target.closest("[data-steady]") ? performance.now() : -Infinity;
+});
+
+// A page that the Back button restores has forms whose tokens are spent.
+addEventListener("pageshow", (event) => {
+  if (event.persisted) location.reload();
+});
+
+follow();
+
+export {};
