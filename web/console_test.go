@@ -22,7 +22,7 @@ func TestConsolePages(t *testing.T) {
 	})
 	ids := s.seed()
 	s.playAll([]scenario{
-		{request: "GET /", status: 200, has: parts("1 of 2 needs attention", "channel-orders", "device source", "device queue",
+		{request: "GET /", status: 200, has: parts("1 of 2 needs attention", "channel-orders", "1 error in store", "device source", "device queue",
 			store+`?state=errored"><b>1</b>`, "device processor", "passed</span> <b>4</b>", "failed</span> <b>1</b>", "channel-spare")},
 		{request: "GET " + store, status: 200, has: parts(`data-refresh="2000"`, "Requeue 1 errored message?", "<th>order_id</th>",
 			row(ids.delayed), "Due ", row(ids.errored), "A-2", "bob", "the partner said no", row(ids.processed))},
@@ -53,6 +53,7 @@ func TestConsoleShowsAnOutage(t *testing.T) {
 	s := newSite(t)
 	id := s.enqueue("", "outage")
 	s.awaitText("/messages/"+id, "Earlier tries that ended the same way")
+	s.play(scenario{request: "GET /messages/" + id, status: 200, has: parts(`<li class="queued">`, "Attempt 1<", "cancelled"), lacks: parts(`<li class="processed">`)})
 	s.play(scenario{request: "GET /", status: 200, has: parts("channel-orders", "unhealthy", "<b>partner</b> became unhealthy", "the partner is down",
 		"is waiting. Message "+id+" is retrying", "faulty", "channel-spare")})
 }

@@ -11,6 +11,9 @@ type episode struct {
 	// Kind is attempt, ahead (of the queue), operator or omitted.
 	Kind  string
 	Steps []record.Step
+	// Unfinished marks an attempt that ends on a pass only because its cancel
+	// was folded into the next attempt's.
+	Unfinished bool
 }
 
 func (e episode) First() record.Step { return e.Steps[0] }
@@ -22,9 +25,12 @@ func timeline(history []record.Step) []episode {
 		kind, last := kindOf(step), len(episodes)-1
 		if step.Device != "" && last >= 0 && episodes[last].Kind == kind && episodes[last].First().Attempt == step.Attempt {
 			episodes[last].Steps = append(episodes[last].Steps, step)
-		} else {
-			episodes = append(episodes, episode{kind, []record.Step{step}})
+			continue
 		}
+		if last >= 0 && kind == "attempt" && episodes[last].Kind == kind && episodes[last].Last().Outcome == string(devices.Passed) {
+			episodes[last].Unfinished = true
+		}
+		episodes = append(episodes, episode{Kind: kind, Steps: []record.Step{step}})
 	}
 	return episodes
 }

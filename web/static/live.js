@@ -63,7 +63,9 @@ function update(old, fresh) {
  * @param {Element} fresh
  */
 function updateChildren(old, fresh) {
-  const spare = Map.groupBy([...old.childNodes].reverse(), identity);
+  /** @type {Map<string, ChildNode[]>} */
+  const spare = new Map(Array.from(old.childNodes, (child) => [identity(child), []]));
+  for (const child of [...old.childNodes].reverse()) spare.get(identity(child))?.push(child);
   const children = [...fresh.childNodes].map((child) => {
     const match = spare.get(identity(child))?.pop();
     if (match) update(match, child);
