@@ -119,7 +119,7 @@ func (x *world) start(lane int, troubled bool) func() {
 		if e.parcel != nil && (!queued || ref.Turn != e.Turn) {
 			x.t.Fatalf("message %d came from the cache after it had run", e.ID)
 		}
-		if e.Ref.Turn = ref.Turn; queued && (e.strand == stalled || ref.DueAt.After(x.now)) {
+		if e.Turn = ref.Turn; queued && (e.strand == stalled || ref.DueAt.After(x.now)) {
 			stalled, back = e.strand, append(back, ref)
 		} else if queued {
 			x.check(ref, ready)
