@@ -27,7 +27,7 @@ func TestAPIReads(t *testing.T) {
 			`"name":"partner"`, `"outcomes":{"cancel":0,"delay":1,"fail":1,"filter":1,"pass":1}`)},
 		{request: "GET " + apiStore, status: 200, has: parts(`"fields":["order_id"]`,
 			`"counts":{"delayed":1,"errored":1,"filtered":1,"processed":1,"queued":0,"shelved":0}`,
-			`"paused":false,"waiting_reason":"","owner":"node-1"`)},
+			`"paused":false,"waiting_reason":"Only delayed messages are waiting`, `"owner":"node-1"`)},
 		{request: list + "?state=&q=&order=&limit=&cursor=", status: 200, lacks: parts("refuse", "null"),
 			has: parts(id(ids.delayed), `"fields":{}`, id(ids.filtered), id(ids.errored), id(ids.processed), `"next_cursor":""`)},
 		{request: list + "?order=oldest", status: 200, has: parts(id(ids.processed), id(ids.delayed))},
