@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"slices"
-	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -15,15 +14,6 @@ import (
 	"github.com/sluice-engine/sluice/devices"
 	"github.com/sluice-engine/sluice/internal/enginetest"
 )
-
-// sampleBody is about 1 KB of JSON that differs each time.
-func sampleBody(n int) string {
-	var lines []string
-	for range 16 {
-		lines = append(lines, fmt.Sprintf(`{"sku":"%016x","quantity":%d,"price_cents":%d}`, rand.Uint64(), rand.N(100), rand.N(100000)))
-	}
-	return fmt.Sprintf(`{"order_id":%d,"items":[%s]}`, n, strings.Join(lines, ","))
-}
 
 // BenchmarkRegularAgainstBareCommits drains a backlog in strict order, with a
 // commit for each message, in turns with bare one-row commits on the same
@@ -56,7 +46,7 @@ func BenchmarkRegularAgainstBareCommits(b *testing.B) {
 		must(q.Pause(ctx, "benchmark", ""))
 		messages := make([]*devices.Message, n)
 		for i := range messages {
-			messages[i] = enginetest.Message(fmt.Sprint(rand.Uint64()), "", sampleBody(i))
+			messages[i] = enginetest.Message(fmt.Sprint(rand.Uint64()), "", enginetest.SampleBody(i))
 		}
 		for part := range slices.Chunk(messages, 500) {
 			must(tap.Emit(ctx, part...)[0].Err)

@@ -14,6 +14,10 @@ func (q *Queue) waits(ctx context.Context, s *repository.QueueStatus, head *repo
 	if reason := q.stopped(s); reason != "" {
 		return reason, nil
 	}
+	if stall, ok := q.queue.Stalled(); ok {
+		m := repository.Summary{State: repository.Queued, Attempts: stall.Attempt, Device: stall.Device, Reason: stall.Reason, DueAt: stall.DueAt}
+		return "A message is " + trouble(&m) + ".", nil
+	}
 	if head == nil {
 		if s.NextDue.IsZero() {
 			return "", nil

@@ -69,7 +69,7 @@ func (o *output) String() string {
 
 // A process is a run of the binary.
 type process struct {
-	t              *testing.T
+	t              testing.TB
 	cmd            *exec.Cmd
 	stdout, stderr output
 	exited         chan struct{}
@@ -78,7 +78,7 @@ type process struct {
 }
 
 // start runs the binary with dummy AWS credentials, and none of the machine's Sluice settings.
-func start(t *testing.T, env []string, args ...string) *process {
+func start(t testing.TB, env []string, args ...string) *process {
 	t.Helper()
 	p := &process{t: t, cmd: exec.Command(os.Getenv(binaryVariable), args...), exited: make(chan struct{})}
 	inherited := slices.DeleteFunc(os.Environ(), func(pair string) bool { return strings.HasPrefix(pair, "SLUICE_") })
@@ -101,12 +101,12 @@ func start(t *testing.T, env []string, args ...string) *process {
 }
 
 // serve starts a server for one channel file, and waits until it listens.
-func serve(t *testing.T, channel string, args ...string) *process {
+func serve(t testing.TB, channel string, args ...string) *process {
 	t.Helper()
 	return start(t, nil, append([]string{"serve", "--listen", "127.0.0.1:0", "--channels", writeChannel(t, channel)}, args...)...).awaitURL()
 }
 
-func writeChannel(t *testing.T, text string) (dir string) {
+func writeChannel(t testing.TB, text string) (dir string) {
 	t.Helper()
 	dir = t.TempDir()
 	if err := os.WriteFile(filepath.Join(dir, "orders.yaml"), []byte(text), 0o600); err != nil {

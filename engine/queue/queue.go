@@ -44,6 +44,7 @@ type Queue struct {
 	pacer     pacer
 	line      *Line
 	slots     slots
+	stalls    stalls
 	// changed tells [Queue.Pull] that the dispatcher or its control is another.
 	changed chan struct{}
 	intake  sharer[*delivery]

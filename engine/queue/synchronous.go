@@ -94,13 +94,15 @@ func (q *Queue) processOne(ctx, work context.Context, from Sender, e *entrant) e
 		return q.store(work, []party{{e}}, true)
 	}
 	commit := func() error { return q.persist(work, func() error { return q.storeWith(work, e, next) }) }
-	if from.Patient {
+	err := next.blocked()
+	if err == nil {
+		err = commit()
+	}
+	if full, ok := errors.AsType[repository.FullError](err); ok && from.Patient {
+		defer q.stalls.note(Stall{Reason: fullReason(q.known(full.Queue))})()
 		return next.whenRoom(ctx, a.ReceivedAt, commit)
 	}
-	if err := next.blocked(); err != nil {
-		return q.wordFull(err)
-	}
-	return q.wordFull(commit())
+	return q.wordFull(err)
 }
 
 // screen looks for the message's source id and business key. It reports true if the message is stored already.
@@ -129,6 +131,8 @@ func (q *Queue) screen(ctx context.Context, e *entrant) (stored bool, err error)
 func (q *Queue) runNow(ctx, work context.Context, from Sender, p *parcel, identity string) (*stage.Try, error) {
 	try := p.begin()
 	try.Identity = identity
+	moved := func() {}
+	defer func() { moved() }()
 	for {
 		if err := q.clearToStart(ctx); err != nil {
 			return nil, err
@@ -137,6 +141,8 @@ func (q *Queue) runNow(ctx, work context.Context, from Sender, p *parcel, identi
 		if try.RefuseDelay(); try.State != repository.Queued {
 			return try, nil
 		}
+		moved()
+		moved = q.stalls.note(Stall{int32(try.Message.Attempt), try.Device, try.Reason, try.DueAt})
 		if try.Cancels > 0 && !from.Patient || !backoff.Sleep(ctx, time.Until(try.DueAt)) {
 			return nil, fmt.Errorf("the device %s cannot take the message now: %s", try.Device, try.Reason)
 		}

@@ -2,6 +2,9 @@ package enginetest
 
 import (
 	"context"
+	"fmt"
+	"math/rand/v2"
+	"strings"
 
 	"github.com/sluice-engine/sluice/devices"
 )
@@ -51,4 +54,13 @@ func Message(sourceID, key, body string) *devices.Message {
 	m := devices.NewMessage([]byte(body))
 	m.SourceID, m.Key = sourceID, key
 	return m
+}
+
+// SampleBody is about 1 KB of JSON for the order n, with items that differ each time.
+func SampleBody(n int) string {
+	var lines []string
+	for range 16 {
+		lines = append(lines, fmt.Sprintf(`{"sku":"%016x","quantity":%d,"price_cents":%d}`, rand.Uint64(), rand.N(100), rand.N(100000)))
+	}
+	return fmt.Sprintf(`{"order_id":%d,"items":[%s]}`, n, strings.Join(lines, ","))
 }
