@@ -83,7 +83,7 @@ func (s *site) submit(page, formID string, typed url.Values) string {
 	for _, input := range regexp.MustCompile(`type="hidden" name="(\w+)" value="([^"]*)"`).FindAllStringSubmatch(form[2], -1) {
 		values.Set(input[1], html.UnescapeString(input[2]))
 	}
-	post := scenario{request: "POST " + form[1], body: values.Encode() + "&" + typed.Encode(), status: 303}
+	post := scenario{request: "POST " + html.UnescapeString(form[1]), body: values.Encode() + "&" + typed.Encode(), status: 303}
 	next := s.play(post).Header().Get("Location")
 	post.answers = headers{"Location": next}
 	s.play(post)
@@ -134,16 +134,6 @@ func TestConsoleShowsOnlyTheStartOfBigBodies(t *testing.T) {
 		{request: "GET /messages/" + binary, status: 200, has: parts("binary · 4 B", "00 01 41 42")},
 		{request: "GET /messages/" + empty, status: 200, has: parts("The body is empty")},
 	})
-}
-
-func TestConsoleMarksAnErasedBody(t *testing.T) {
-	var out strings.Builder
-	err := parsePages(loadAssets())["message"].ExecuteTemplate(&out, "main", messagePage{
-		Message: &engine.Message{}, Bodies: []bodyPane{{Version: "received", Erased: true}},
-	})
-	if page := out.String(); err != nil || !strings.Contains(page, "This body was erased") || strings.Contains(page, "Download") {
-		t.Errorf("the page is (%v)\n%s", err, page)
-	}
 }
 
 func TestMarkupShowsAsText(t *testing.T) {

@@ -40,6 +40,15 @@ func submitResume(r *http.Request, q *engine.Queue, form url.Values) (string, er
 	return localPath(form.Get("next")), q.Resume(r.Context())
 }
 
+func submitPauseKey(r *http.Request, q *engine.Queue, form url.Values) (string, error) {
+	return localPath(form.Get("next")), q.PauseKey(r.Context(), form.Get("key"), caller(r), form.Get("reason"))
+}
+
+// submitResumeKey takes the key from the address, since a browser rewrites the line ends in a form's values.
+func submitResumeKey(r *http.Request, q *engine.Queue, form url.Values) (string, error) {
+	return localPath(form.Get("next")), q.ResumeKey(r.Context(), r.URL.Query().Get("key"))
+}
+
 // submitAction acts on the message that the form names, or on all in its state.
 func submitAction(r *http.Request, q *engine.Queue, form url.Values) (next string, err error) {
 	order := engine.Order{Action: repository.Action(form.Get("action")), By: caller(r), Note: form.Get("note"), Token: form.Get("token")}

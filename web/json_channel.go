@@ -20,7 +20,13 @@ func each[A, B any](list []A, convert func(A) B) []B {
 	return converted
 }
 
-func formatID(id int64) string { return strconv.FormatInt(id, 10) }
+// formatID gives no text for 0, which nothing has as its id.
+func formatID(id int64) string {
+	if id == 0 {
+		return ""
+	}
+	return strconv.FormatInt(id, 10)
+}
 
 type channelJSON struct {
 	Name        string              `json:"name"`
@@ -68,6 +74,7 @@ type queueJSON struct {
 	Channel       string                     `json:"channel"`
 	Name          string                     `json:"name"`
 	Mode          config.Mode                `json:"mode"`
+	Concurrency   int                        `json:"concurrency"`
 	Fields        []string                   `json:"fields"`
 	Counts        map[repository.State]int64 `json:"counts"`
 	WaitingBytes  int64                      `json:"waiting_bytes"`
@@ -76,6 +83,11 @@ type queueJSON struct {
 	WaitingReason string                     `json:"waiting_reason"`
 	Owner         string                     `json:"owner"`
 	NextDueAt     time.Time                  `json:"next_due_at,omitzero"`
+	Disabled      bool                       `json:"disabled"`
+	Full          bool                       `json:"full"`
+	HeldKeys      int                        `json:"held_keys"`
+	PausedKeys    int                        `json:"paused_keys"`
+	Returned      int64                      `json:"returned"`
 }
 
 type pauseJSON struct {
@@ -84,17 +96,22 @@ type pauseJSON struct {
 	Reason string    `json:"reason"`
 }
 
+func pauseToJSON(p *repository.Pause) *pauseJSON {
+	if p == nil {
+		return nil
+	}
+	return &pauseJSON{p.At.UTC(), p.By, p.Reason}
+}
+
 func queueToJSON(q *engine.QueueStatus) *queueJSON {
 	out := &queueJSON{
-		Channel: q.Channel, Name: q.Name, Mode: q.Mode, Fields: append([]string{}, q.Fields...),
+		Channel: q.Channel, Name: q.Name, Mode: q.Mode, Concurrency: q.Concurrency, Fields: append([]string{}, q.Fields...),
 		Counts: map[repository.State]int64{}, WaitingBytes: q.Counts.Bytes,
-		Paused: q.Pause != nil, WaitingReason: q.WaitingReason, Owner: q.Owner, NextDueAt: q.NextDue.UTC(),
+		Paused: q.Pause != nil, Pause: pauseToJSON(q.Pause), WaitingReason: q.WaitingReason, Owner: q.Owner, NextDueAt: q.NextDue.UTC(),
+		Disabled: q.Disabled, Full: q.Full, HeldKeys: q.HeldKeys, PausedKeys: q.PausedKeys, Returned: q.Counts.Returned,
 	}
 	for _, state := range repository.States() {
 		out.Counts[state] = q.Counts.Of(state)
-	}
-	if p := q.Pause; p != nil {
-		out.Pause = &pauseJSON{p.At.UTC(), p.By, p.Reason}
 	}
 	return out
 }

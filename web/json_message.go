@@ -19,6 +19,7 @@ type summaryJSON struct {
 	State      repository.State  `json:"state"`
 	Key        string            `json:"key"`
 	TraceID    string            `json:"trace_id"`
+	ParentID   string            `json:"parent_id"`
 	Source     string            `json:"source"`
 	SourceID   string            `json:"source_id"`
 	Fields     map[string]string `json:"fields"`
@@ -38,7 +39,7 @@ func summaryToJSON(m repository.Summary) summaryJSON {
 	maps.Copy(fields, m.Fields)
 	return summaryJSON{
 		ID: formatID(m.ID), Channel: m.Channel, Queue: m.Queue, State: m.State, Key: m.Key, TraceID: formatTrace(m.TraceID),
-		Source: m.Source, SourceID: m.SourceID, Fields: fields, Size: m.Size,
+		ParentID: formatID(m.Parent), Source: m.Source, SourceID: m.SourceID, Fields: fields, Size: m.Size,
 		Device: deviceName(m.Device), Reason: m.Reason, Attempts: m.Attempts, Holds: m.Holds, Erased: m.Erased,
 		ReceivedAt: m.ReceivedAt.UTC(), TriedAt: m.TriedAt.UTC(), DueAt: m.DueAt.UTC(),
 	}

@@ -56,6 +56,12 @@ type site struct {
 
 func newSite(t *testing.T) *site {
 	t.Helper()
+	return newSiteWith(t, spareChannel, ordersChannel)
+}
+
+// newSiteWith runs the given channels, one of which has the queue orders/store.
+func newSiteWith(t *testing.T, channels ...string) *site {
+	t.Helper()
 	s := &site{t: t, tap: enginetest.NewTap()}
 	shape := enginetest.Script(func(_ context.Context, m *devices.Message) devices.Result {
 		m.SetBody(fmt.Appendf(nil, `{"wrapped":%s}`, m.Body()))
@@ -63,7 +69,7 @@ func newSite(t *testing.T) *site {
 		return devices.Pass()
 	})
 	s.node = enginetest.Start(t, enginetest.Setup{
-		Channels: []string{spareChannel, ordersChannel},
+		Channels: channels,
 		Kinds:    []devices.Kind{s.tap.Kind(), shape.Kind("shape"), enginetest.Script(s.partner).Kind("partner")},
 		Options:  engine.Options{Node: "node-1", MaxBody: 2 * devices.MB, Log: slog.New(slog.DiscardHandler)},
 	})

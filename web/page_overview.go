@@ -40,6 +40,11 @@ const (
 	faulty
 )
 
+// stands reports whether a queue has a reason to wait other than the delays that its messages asked for.
+func stands(q *engine.QueueStatus) bool {
+	return q.WaitingReason != "" && (q.Counts.Queued > 0 || q.Pause != nil || q.Disabled)
+}
+
 func troubleOf(c engine.ChannelStatus) trouble {
 	worst := untroubled
 	for _, d := range c.Devices {
@@ -47,7 +52,7 @@ func troubleOf(c engine.ChannelStatus) trouble {
 		case d.Fault != nil:
 			return faulty
 		case d.Queue == nil:
-		case d.Queue.WaitingReason != "":
+		case stands(d.Queue) || d.Queue.Full:
 			worst = standing
 		case d.Queue.Counts.Errored > 0:
 			worst = max(worst, hasErrors)

@@ -4,6 +4,7 @@ import (
 	"maps"
 	"net/http"
 	"net/url"
+	"slices"
 
 	"github.com/sluice-engine/sluice/engine"
 	"github.com/sluice-engine/sluice/repository"
@@ -13,7 +14,10 @@ import (
 func queuePath(channel, queue string) string { return "/channels/" + channel + "/queues/" + queue }
 
 type queuePage struct {
-	Queue   *engine.QueueStatus
+	Queue *engine.QueueStatus
+	// Devices are those of the queue's channel.
+	Devices []engine.DeviceStatus
+	Keys    []repository.StoppedKey
 	Listing engine.Listing
 	engine.Page
 	// Job is the one that the operator has just ordered, if any.
@@ -36,7 +40,13 @@ func (s *Server) showQueue(w http.ResponseWriter, r *http.Request) error {
 	if page.Job, err = s.followedJob(r); err != nil {
 		return err
 	}
-	if page.Queue, err = q.Status(r.Context()); err != nil {
+	channels, err := s.engine.Channels(r.Context())
+	if err != nil {
+		return err
+	}
+	page.Devices = channels[slices.IndexFunc(channels, func(c engine.ChannelStatus) bool { return c.Name == q.Channel })].Devices
+	page.Queue = page.Devices[slices.IndexFunc(page.Devices, func(d engine.DeviceStatus) bool { return d.Name == q.Name })].Queue
+	if page.Keys, err = q.StoppedKeys(r.Context()); err != nil {
 		return err
 	}
 	if page.Page, err = q.Messages(r.Context(), page.Listing); err != nil {
@@ -65,6 +75,11 @@ func (p queuePage) Here() string { return p.With("cursor", p.Listing.Cursor) }
 func (p queuePage) Unfiltered() string {
 	p.Query = url.Values{}
 	return p.With("state", string(p.Listing.State))
+}
+
+// MoreKeys reports whether some stopped keys may be missing from the list.
+func (p queuePage) MoreKeys() bool {
+	return max(p.Queue.HeldKeys, p.Queue.PausedKeys) >= repository.MaxKeys
 }
 
 func (p queuePage) Filtered() bool { return len(p.Listing.Fields) > 0 || len(p.Listing.Contains) > 0 }

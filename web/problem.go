@@ -8,6 +8,9 @@ import (
 	"github.com/sluice-engine/sluice/engine"
 )
 
+// retryWhenFull is how many seconds a sender is asked to wait for room in a quota.
+const retryWhenFull = "5"
+
 // A problem is an error as the caller sees it, in the form of RFC 9457.
 type problem struct {
 	Title  string `json:"title"`
@@ -39,6 +42,8 @@ func asProblem(err error) (problem, bool) {
 		engine.ErrNotFound:    http.StatusNotFound,
 		engine.ErrErased:      http.StatusGone,
 		engine.ErrTooLarge:    http.StatusRequestEntityTooLarge,
+		engine.ErrFailed:      http.StatusUnprocessableEntity,
+		engine.ErrFull:        http.StatusServiceUnavailable,
 		engine.ErrUnavailable: http.StatusServiceUnavailable,
 	} {
 		if errors.Is(err, kind) {
@@ -53,6 +58,9 @@ func (s *Server) fail(w http.ResponseWriter, r *http.Request, err error) {
 	p, worded := asProblem(err)
 	if !worded {
 		s.log.Error("a request failed", "route", route(r), "error", err)
+	}
+	if errors.Is(err, engine.ErrFull) {
+		w.Header().Set("Retry-After", retryWhenFull)
 	}
 	if isAPI(r) {
 		err = writeAs(w, p.Status, "application/problem+json", p)

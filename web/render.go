@@ -22,7 +22,7 @@ func parsePages(a assets) pages {
 		"asset": a.path, "token": rand.Text, "states": repository.States, "queuePath": queuePath,
 		"number": formatNumber, "count": formatCount, "size": formatSize, "took": formatMicros, "sentence": sentence,
 		"relative": func(t time.Time) string { return formatRelative(time.Until(t)) }, "exact": formatExact,
-		"trace": formatTrace, "device": deviceName, "outcome": wordOutcome,
+		"trace": formatTrace, "device": deviceName, "outcome": wordOutcome, "stands": stands,
 	}).ParseFS(files, "templates/*.html"))
 	all := pages{}
 	for _, entry := range embedded(fs.ReadDir(files, "templates/pages")) {
