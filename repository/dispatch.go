@@ -100,13 +100,16 @@ type Page struct {
 const refColumns = `id, turn, size, meta_size, key, due_at,
 	coalesce(octet_length(body), 0) + coalesce(octet_length(meta), 0) + octet_length(history) AS extra`
 
+// stoppedSQL says whether the message p of the queue $1 is behind a hold, if $4, or of a paused key, if $5.
+const stoppedSQL = `coalesce(p.key <> '' AND (
+	$4 AND (SELECT min(id + 0) FROM sluice.outcome WHERE queue_id = $1 AND held_key = p.key) < p.id OR
+	$5 AND (SELECT true FROM sluice.paused_key WHERE queue_id = $1 AND key = p.key)), false)`
+
 const readHead = `
 	SELECT q.revision, coalesce(` + lastIDSQL + `, 0),
 	       coalesce(p.id, 0), coalesce(p.turn, 0), coalesce(p.size, 0), coalesce(p.meta_size, 0), coalesce(p.extra, 0),
 	       coalesce(p.key, ''), p.due_at,
-	       coalesce(p.delayed, false), coalesce(p.key <> '' AND (
-		       $4 AND (SELECT min(id + 0) FROM sluice.outcome WHERE queue_id = $1 AND held_key = p.key) < p.id OR
-		       $5 AND (SELECT true FROM sluice.paused_key WHERE queue_id = $1 AND key = p.key)), false)
+	       coalesce(p.delayed, false), ` + stoppedSQL + `
 	FROM sluice.queue q LEFT JOIN LATERAL (
 		SELECT ` + refColumns + `, delayed FROM sluice.pending WHERE queue_id = $1 AND `
 
@@ -144,9 +147,9 @@ func (db *DB) Read(ctx context.Context, queue QueueID, r Range) (page Page, err 
 	return page, err
 }
 
-// ReturnDue puts up to limit delayed messages that are due back in the queue.
-// It also returns when the next one is due, or zero.
-func (db *DB) ReturnDue(ctx context.Context, lease Lease, now time.Time, limit int) (refs []Ref, next time.Time, err error) {
+// ReturnDue puts up to r.Limit delayed messages that are due back in the queue, and
+// returns those that r does not leave out. It also returns when the next one is due, or zero.
+func (db *DB) ReturnDue(ctx context.Context, lease Lease, now time.Time, r Range) (refs []Ref, next time.Time, err error) {
 	var batch pgx.Batch
 	batch.Queue(`SELECT `+fenceSQL, int32(lease.Queue), lease.Epoch)
 	batch.Queue(`
@@ -156,11 +159,12 @@ func (db *DB) ReturnDue(ctx context.Context, lease Lease, now time.Time, limit i
 			RETURNING `+refColumns+`),
 		tally AS (
 			INSERT INTO sluice.tally (queue_id, queued, delayed) SELECT $1, count(*), -count(*) FROM due HAVING count(*) > 0)
-		SELECT id, turn, size, meta_size, extra, key FROM due ORDER BY id`, int32(lease.Queue), now, limit,
+		SELECT id, turn, size, meta_size, extra, key FROM due p WHERE NOT `+stoppedSQL+` ORDER BY id`,
+		int32(lease.Queue), now, r.Limit, r.Holds, r.PausedKeys,
 	).Query(func(rows pgx.Rows) (err error) {
-		refs, err = pgx.CollectRows(rows, func(row pgx.CollectableRow) (r Ref, err error) {
-			err = row.Scan(&r.ID, &r.Turn, &r.Size, &r.MetaSize, &r.Extra, &r.Key)
-			return r, err
+		refs, err = pgx.CollectRows(rows, func(row pgx.CollectableRow) (ref Ref, err error) {
+			err = row.Scan(&ref.ID, &ref.Turn, &ref.Size, &ref.MetaSize, &ref.Extra, &ref.Key)
+			return ref, err
 		})
 		return err
 	})

@@ -55,7 +55,7 @@ func exercise(t *testing.T, db *repository.DB, lease repository.Lease) {
 	check(db.DropHolds(ctx, queue, true))
 	check(db.PurgeStep(ctx, queue, repository.Processed, time.Now().Add(-time.Hour), 0))
 	check(db.SweepStep(ctx))
-	check(db.ReturnDue(ctx, lease, time.Now(), 10))
+	check(db.ReturnDue(ctx, lease, time.Now(), repository.Range{Limit: 10, Holds: true, PausedKeys: true}))
 	check(db.FoldCounts(ctx))
 	check(db.Statuses(ctx, []repository.QueueID{queue}))
 	check(db.Message(ctx, ids[0]))

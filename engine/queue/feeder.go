@@ -126,11 +126,11 @@ func (d *dispatcher) readKey(ctx context.Context, m meal) error {
 
 func (d *dispatcher) returnDue(ctx context.Context) error {
 	d.mu.Lock()
-	limit := max(1, min(pageSize, d.window.room()))
+	r := d.gate(repository.Range{Limit: max(1, min(pageSize, d.window.room()))})
 	d.returnAt = time.Time{}
 	d.mu.Unlock()
 	now := time.Now()
-	refs, next, err := d.DB.ReturnDue(ctx, d.lease, now, limit)
+	refs, next, err := d.DB.ReturnDue(ctx, d.lease, now, r)
 	d.update(func() {
 		if err != nil {
 			// The commit may have landed, and then only reading from the start finds what it put back.
@@ -139,7 +139,10 @@ func (d *dispatcher) returnDue(ctx context.Context) error {
 			return
 		}
 		for _, ref := range refs {
-			d.window.admit(&entry{Ref: ref})
+			// An error may have come to hold the key since the statement began.
+			if d.window.admit(&entry{Ref: ref}); d.holdsMade != d.holdsRead && !d.strict() && ref.Key != "" {
+				d.window.reread(ref.Key)
+			}
 		}
 		d.returnBy(next)
 	})

@@ -70,6 +70,8 @@ type strand struct {
 	key     string
 	waiting []*entry
 	running bool
+	// doubted says that the strand was read again while it ran, so its key may have been paused.
+	doubted bool
 	// listed says that the strand is in ready, and alarm is its time in sleeping.
 	listed bool
 	alarm  time.Time
@@ -216,7 +218,7 @@ func (w *window) reread(key string) {
 	s := w.strandOf(key)
 	w.drop(s, 0)
 	s.spill(0)
-	s.alarm = time.Time{}
+	s.alarm, s.doubted = time.Time{}, s.running
 	w.list(s)
 }
 
@@ -243,7 +245,7 @@ func (w *window) rewind() {
 		if s := e.strand; !e.running {
 			w.release(e)
 			delete(w.entries, e.ID)
-		} else if *s = (strand{key: s.key, running: true, spills: s.spills + 1}); w.strands[s.key] == s {
+		} else if *s = (strand{key: s.key, running: true, doubted: true, spills: s.spills + 1}); w.strands[s.key] == s {
 			running[s.key] = s
 		}
 	}

@@ -90,26 +90,30 @@ func (w *window) nextAlarm() time.Time {
 // finish ends the run of what one take returned. back has the next turn of
 // each message that is still queued, and held the keys that an error now holds.
 func (w *window) finish(taken []*entry, back []repository.Ref, held []string) {
+	doubted := map[int64]bool{}
 	for _, e := range taken {
 		w.runningBytes -= e.weight
 		delete(w.entries, e.ID)
+		if e.again {
+			back = append(back, e.Ref)
+		}
+		if e.strand.doubted && e.Key != "" {
+			doubted[e.ID] = true
+		}
 	}
 	for _, ref := range back {
-		w.admit(&entry{Ref: ref})
+		if w.admit(&entry{Ref: ref}); doubted[ref.ID] {
+			held = append(held, ref.Key)
+		}
 	}
 	for _, e := range taken {
-		if e.again {
-			w.admit(&entry{Ref: e.Ref})
+		if s := e.strand; s.running {
+			s.running, s.doubted = false, false
+			w.list(s)
 		}
 	}
 	for _, key := range held {
 		w.reread(key)
-	}
-	for _, e := range taken {
-		if s := e.strand; s.running {
-			s.running = false
-			w.list(s)
-		}
 	}
 }
 
