@@ -93,9 +93,12 @@ func (x *world) feed() {
 		}
 	} else if x.w.behind && x.w.room() >= 4 {
 		x.w.behind = false
-		page := x.read(repository.Range{After: x.w.position, Limit: 4})
+		after := x.w.position
+		page := x.read(repository.Range{After: after, Limit: 4})
 		x.reading = func() {
-			if x.w.behind = x.w.behind || x.stale; !x.stale {
+			if x.stale || after > x.w.position {
+				x.w.behind = true
+			} else {
 				x.w.advance(page)
 			}
 		}
