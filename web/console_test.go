@@ -55,7 +55,7 @@ func TestConsoleShowsAnOutage(t *testing.T) {
 	s.awaitText("/messages/"+id, "Earlier tries that ended the same way")
 	s.play(scenario{request: "GET /messages/" + id, status: 200, has: parts(`<li class="queued">`, "Attempt 1<", "cancelled"), lacks: parts(`<li class="processed">`)})
 	s.play(scenario{request: "GET /", status: 200, has: parts("channel-orders", "unhealthy", "<b>partner</b> became unhealthy", "the partner is down",
-		"is waiting. Message "+id+" is retrying", "faulty", "channel-spare")})
+		"<b>store</b></a>: Message "+id+" is retrying", "faulty", "channel-spare")})
 }
 
 func TestConsoleWithOtherChannels(t *testing.T) {

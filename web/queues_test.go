@@ -126,7 +126,15 @@ func TestADelayNeedsNoAttention(t *testing.T) {
 	s := newSite(t)
 	s.enqueue("", "later")
 	s.await(counts{Delayed: 1})
-	s.play(scenario{request: "GET /", status: 200, has: parts("Nothing needs attention"), lacks: parts("is waiting")})
+	s.play(scenario{request: "GET /", status: 200, has: parts("Nothing needs attention"), lacks: parts("Only delayed")})
+}
+
+func TestABodyThatHistoryLeftOutIsMarked(t *testing.T) {
+	s := newSiteWith(t, ordersWith("history: none"))
+	id := s.enqueue("", "1")
+	s.await(counts{Processed: 1})
+	s.play(scenario{request: "GET /messages/" + id, status: 200, has: parts("No steps are stored", "Body as it left", ">not kept<", "history settings"),
+		lacks: parts("unchanged", "version=final", "history_max_bytes")})
 }
 
 func TestAnErasedBodyIsMarked(t *testing.T) {
