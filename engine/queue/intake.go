@@ -101,27 +101,53 @@ func (q *Queue) admit(ctx context.Context, from Sender, came time.Time, parties 
 	if !isFull(err) || !from.Patient {
 		return 0, q.wordFull(err)
 	}
+	return q.queueUp(ctx, came, parties, err)
+}
 
+// queueUp stores the parties as room comes, waiting in the line of the quota
+// that last refused them. It waits in one line at a time: a sender that kept
+// the queue's turn while the server is full would stop the hand-overs that make room.
+func (q *Queue) queueUp(ctx context.Context, came time.Time, parties []party, refusal error) (stored int, err error) {
 	volumes := make([]repository.Volume, len(parties))
 	for i, p := range parties {
 		volumes[i] = p.volume()
 	}
-	// The turn is kept until all are in, so that a later sender's come after them.
-	err = q.line.keep(ctx, came, func() (err error) {
-		for stored < len(parties) && (err == nil || isFull(err)) {
-			err = q.line.whenRoom(ctx, volumes[stored:], func(n int) error {
-				return q.Server.wait(ctx, came, volumes[stored:stored+n], func(n int) error {
-					err := q.store(ctx, parties[stored:stored+n], false)
-					if err == nil {
-						stored += n
-					}
-					return err
-				})
-			})
+	line := q.lineOf(refusal)
+	me := line.join(came)
+	defer func() { line.leave(me) }()
+	send := func(n int) error {
+		for _, l := range []*Line{q.line, q.Server} {
+			if l.hasEarlier(came) {
+				return repository.FullError{Queue: l.scope}
+			}
+		}
+		err := q.store(ctx, parties[stored:stored+n], false)
+		if err == nil {
+			stored += n
 		}
 		return err
-	})
+	}
+	for stored < len(parties) && err == nil {
+		if err = me.await(ctx); err == nil {
+			err = line.whenRoom(ctx, volumes[stored:], send)
+		}
+		if isFull(err) {
+			// The new place is taken before the old is left, so that no later sender slips between.
+			next := q.lineOf(err)
+			place := next.join(came)
+			line.leave(me)
+			line, me, err = next, place, nil
+		}
+	}
 	return stored, err
+}
+
+// lineOf returns the line at the quota that refused a sender.
+func (q *Queue) lineOf(refusal error) *Line {
+	if errors.Is(refusal, repository.FullError{Queue: repository.Server}) {
+		return q.Server
+	}
+	return q.line
 }
 
 func isFull(err error) bool { return errors.As(err, new(repository.FullError)) }

@@ -56,21 +56,28 @@ func (l *Line) free() {
 	}
 }
 
-// wait takes a place, and with the turn does [Line.whenRoom].
-func (l *Line) wait(ctx context.Context, came time.Time, volumes []repository.Volume, send func(n int) error) error {
-	return l.keep(ctx, came, func() error { return l.whenRoom(ctx, volumes, send) })
+// hasEarlier reports whether a sender that came before the given time is waiting.
+func (l *Line) hasEarlier(came time.Time) bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return slices.ContainsFunc(l.places[:min(2, len(l.places))], func(p *place) bool { return p.came.Before(came) })
 }
 
-// keep takes a place by the time that the sender came, and has the turn while use runs.
-func (l *Line) keep(ctx context.Context, came time.Time, use func() error) error {
-	if !l.quota.Applies() {
-		return use()
-	}
+// wait takes a place by the time that the sender came, and with the turn does [Line.whenRoom].
+func (l *Line) wait(ctx context.Context, came time.Time, volumes []repository.Volume, send func(n int) error) error {
 	me := l.join(came)
 	defer l.leave(me)
+	if err := me.await(ctx); err != nil {
+		return err
+	}
+	return l.whenRoom(ctx, volumes, send)
+}
+
+// await returns when the place has the turn.
+func (p *place) await(ctx context.Context) error {
 	select {
-	case <-me.turn:
-		return use()
+	case <-p.turn:
+		return nil
 	case <-ctx.Done():
 		return fmt.Errorf("%w yet: %w", ErrFull, context.Cause(ctx))
 	}
@@ -79,9 +86,6 @@ func (l *Line) keep(ctx context.Context, came time.Time, use func() error) error
 // whenRoom waits until the first of the volumes fits, and calls send with how
 // many of them do. One that is above the whole quota fits where nothing waits.
 func (l *Line) whenRoom(ctx context.Context, volumes []repository.Volume, send func(n int) error) error {
-	if !l.quota.Applies() {
-		return send(len(volumes))
-	}
 	for {
 		// An error is reported by whatever else uses the database, and here only means "later".
 		if waiting, err := l.db.Waiting(ctx, l.scope); err == nil {
