@@ -55,7 +55,8 @@ CREATE TABLE sluice.message (
     body        bytea,
     PRIMARY KEY (queue_id, id)
 );
-CREATE INDEX message_trace ON sluice.message (trace_id);
+-- received_at tells the parts of one split apart, when their store is sent again.
+CREATE INDEX message_trace ON sluice.message (trace_id, received_at);
 
 -- A message that waits. device, body and meta are its resume point; body and
 -- meta are null while they are as received.

@@ -2,6 +2,7 @@ package repository
 
 import (
 	"context"
+	"slices"
 
 	"github.com/jackc/pgx/v5"
 )
@@ -36,32 +37,36 @@ func (q Quota) Allows(v Volume) bool {
 	return (q.Messages == 0 || v.Messages <= q.Messages) && (q.Bytes == 0 || v.Bytes <= q.Bytes)
 }
 
-// waitingSQL is a subquery that gives the volume that waits in the queue $1, or in all.
-const waitingSQL = `(
+// waitingSQL returns a subquery that gives the volume that waits in the queue that the parameter names, or in all.
+func waitingSQL(queue string) string {
+	return `(
 	SELECT coalesce(sum(c.queued + c.delayed), 0)::bigint AS messages, coalesce(sum(c.bytes), 0)::bigint AS bytes
 	FROM sluice.queue q, LATERAL ` + countsOfQueue + ` c
-	WHERE q.id BETWEEN $1 AND CASE WHEN $1::int = 0 THEN 2147483647 ELSE $1 END)`
+	WHERE q.id BETWEEN ` + queue + ` AND coalesce(nullif(` + queue + `::int, 0), 2147483647))`
+}
 
 // Waiting returns the volume that waits in a queue, or in the [Server].
 func (db *DB) Waiting(ctx context.Context, queue QueueID) (v Volume, err error) {
 	var batch pgx.Batch
-	batch.Queue(`SELECT * FROM `+waitingSQL+` w`, int32(queue)).QueryRow(func(row pgx.Row) error { return row.Scan(&v.Messages, &v.Bytes) })
+	batch.Queue(`SELECT * FROM `+waitingSQL("$1")+` w`, int32(queue)).QueryRow(func(row pgx.Row) error { return row.Scan(&v.Messages, &v.Bytes) })
 	err = db.send(ctx, &batch)
 	return v, err
 }
 
-// queueQuotaCheck runs under the intake's locks, so a quota is exact over all nodes.
-func queueQuotaCheck(batch *pgx.Batch, in *Intake) {
+// queueQuotaCheck runs under the intake's locks, so a quota is exact over all
+// nodes. It lets a repeat pass that would store nothing, as after a lost reply.
+func queueQuotaCheck(batch *pgx.Batch, in *Intake, rows []*Arrival) {
 	var more Volume
-	for _, a := range in.Arrivals {
+	for _, a := range rows {
 		more = more.Plus(a.Volume())
 	}
 	check := func(queue QueueID, quota Quota) {
 		if more.Messages > 0 && quota.Applies() {
 			batch.Queue(`
-				SELECT sluice.refuse('`+codeFull+`', $1::int::text) FROM `+waitingSQL+` w
-				WHERE (messages > 0 OR NOT $2) AND (messages + $3 > nullif($4::bigint, 0) OR bytes + $5 > nullif($6::bigint, 0))`,
-				int32(queue), in.Alone, more.Messages, quota.Messages, more.Bytes, quota.Bytes)
+				SELECT sluice.refuse('`+codeFull+`', $2::int::text) FROM `+waitingSQL("$2")+` w
+				WHERE (messages > 0 OR NOT $8) AND (messages + $9 > nullif($10::bigint, 0) OR bytes + $11 > nullif($12::bigint, 0))
+				  AND EXISTS (SELECT FROM `+earlierSQL+` u WHERE earlier IS NULL)`,
+				slices.Concat([]any{int32(in.Queue), int32(queue)}, identities(rows), []any{in.Alone, more.Messages, quota.Messages, more.Bytes, quota.Bytes})...)
 		}
 	}
 	check(in.Queue, in.Quota)

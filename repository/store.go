@@ -65,23 +65,38 @@ type Stored struct {
 // lastIDSQL is the highest id in the queue $1.
 const lastIDSQL = `(SELECT id FROM sluice.message WHERE queue_id = $1 ORDER BY id DESC LIMIT 1)`
 
+// earlierSQL is a subquery that gives, for each arrival, the copy of it that
+// the queue $1 has stored, or null. It takes [identities] as $3 to $7.
+const earlierSQL = `(
+	SELECT CASE
+		WHEN u.source_id <> '' THEN (
+			SELECT message_id FROM sluice.arrival a
+			WHERE hashtextextended(a.source_id, 0) = hashtextextended(u.source_id, 0) AND a.source_id = u.source_id
+			  AND a.queue_id = $1 AND a.source = u.source AND a.expires_at > u.received_at LIMIT 1)
+		WHEN u.in_doubt THEN (
+			SELECT id FROM sluice.message m
+			WHERE m.trace_id = u.trace_id AND m.received_at = u.received_at AND m.queue_id + 0 = $1 LIMIT 1)
+		END AS earlier
+	FROM unnest($3::uuid[], $4::timestamptz[], $5::text[], $6::text[], $7::bool[])
+		AS u (trace_id, received_at, source, source_id, in_doubt) OFFSET 0)`
+
+// identities are the columns by which arrivals are known again.
+func identities(rows []*Arrival) []any {
+	return []any{
+		column(rows, func(a *Arrival) [16]byte { return a.TraceID }),
+		column(rows, func(a *Arrival) time.Time { return a.ReceivedAt }),
+		column(rows, func(a *Arrival) string { return a.Source }),
+		column(rows, func(a *Arrival) string { return a.SourceID }),
+		column(rows, func(a *Arrival) bool { return a.InDoubt }),
+	}
+}
+
 // storeSQL runs under the queue's intake lock, so ids commit in order and the
 // look-up of source ids has no race. Bodies are unnested in a select list,
 // which streams, where unnest in FROM would first copy them all.
 const storeSQL = `
 	WITH ids AS MATERIALIZED (
-		SELECT array_agg(coalesce(-earlier, nextval('sluice.message_id'))) AS ids FROM (
-			SELECT CASE
-				WHEN u.source_id <> '' THEN (
-					SELECT message_id FROM sluice.arrival a
-					WHERE hashtextextended(a.source_id, 0) = hashtextextended(u.source_id, 0) AND a.source_id = u.source_id
-					  AND a.queue_id = $1 AND a.source = u.source AND a.expires_at > u.received_at LIMIT 1)
-				WHEN u.in_doubt THEN (
-					SELECT id FROM sluice.message m
-					WHERE m.trace_id = u.trace_id AND m.received_at = u.received_at AND m.queue_id + 0 = $1 LIMIT 1)
-				END AS earlier
-			FROM unnest($3::uuid[], $4::timestamptz[], $5::text[], $6::text[], $7::bool[])
-				AS u (trace_id, received_at, source, source_id, in_doubt) OFFSET 0) u),
+		SELECT array_agg(coalesce(-earlier, nextval('sluice.message_id'))) AS ids FROM ` + earlierSQL + ` u),
 	message AS (
 		INSERT INTO sluice.message (id, queue_id, trace_id, received_at, source, source_id, key, size, fields, meta, body, ahead, hops, parent_id)
 		SELECT * FROM (
@@ -170,18 +185,13 @@ func (db *DB) queueStore(batch *pgx.Batch, in *Intake, parentQueue QueueID, must
 		}
 	}
 	dedupKeys, dedupUntil := queueDedupCheck(batch, in.Queue, rows)
-	queueQuotaCheck(batch, in)
+	queueQuotaCheck(batch, in, rows)
 	if held != nil {
 		batch.Queue(rereadSQL, int32(in.Queue), held)
 	}
 
 	stored := &in.Stored
-	batch.Queue(storeSQL, int32(in.Queue), db.node,
-		column(rows, func(a *Arrival) [16]byte { return a.TraceID }),
-		column(rows, func(a *Arrival) time.Time { return a.ReceivedAt }),
-		column(rows, func(a *Arrival) string { return a.Source }),
-		column(rows, func(a *Arrival) string { return a.SourceID }),
-		column(rows, func(a *Arrival) bool { return a.InDoubt }),
+	batch.Queue(storeSQL, slices.Concat([]any{int32(in.Queue), db.node}, identities(rows), []any{
 		column(rows, func(a *Arrival) time.Time { return a.RememberUntil }),
 		column(rows, func(a *Arrival) string { return a.Key }),
 		column(rows, func(a *Arrival) int32 { return int32(len(a.Body)) }),
@@ -202,7 +212,7 @@ func (db *DB) queueStore(batch *pgx.Batch, in *Intake, parentQueue QueueID, must
 		column(rows, func(a *Arrival) int32 { return a.Hops }),
 		column(rows, func(a *Arrival) int64 { return a.Parent }),
 		int32(parentQueue), dedupKeys, dedupUntil, mustBeNew,
-	).QueryRow(func(row pgx.Row) error {
+	})...).QueryRow(func(row pgx.Row) error {
 		var ids []int64
 		if err := row.Scan(&ids, &stored.Previous, &stored.Revision, nil, nil); err != nil {
 			return err
