@@ -160,11 +160,21 @@ func TestAFullQueueDoesNotRefuseWhatItHasStored(t *testing.T) {
 func TestALostReplyTurnsNoStoredMessageIntoARefusal(t *testing.T) {
 	t.Parallel()
 	proxy := enginetest.NewProxy(t, pgtest.URL(t))
-	r := newRigWith(t, enginetest.Setup{URL: proxy.URL, Channels: []string{channel("quota: {bytes: 1B}, disabled: true")}})
-	r.send("", "", "")
-	proxy.LoseNextReply()
-	enginetest.Enqueue(t, r.q, "", "a")
-	r.await(counts{Queued: 3})
+	const settings = "quota: {bytes: 1B}, disabled: true"
+	channels := []string{channel(settings)}
+	// The cut may strike another connection, so it gets several chances.
+	for _, n := range numbers(6) {
+		channels = append(channels, queueChannel("d"+n, settings))
+	}
+	r := newRigWith(t, enginetest.Setup{URL: proxy.URL, Channels: channels})
+	for _, n := range numbers(6) {
+		q := r.queueAt("d" + n + "/q")
+		enginetest.Enqueue(t, q, "", "")
+		proxy.LoseNextReply()
+		enginetest.Enqueue(t, q, "", "a")
+		proxy.Mend()
+		enginetest.AwaitCounts(t, q, counts{Queued: 2})
+	}
 }
 
 func TestExpireAfterFiltersWhateverHoldsAMessageUp(t *testing.T) {
@@ -192,6 +202,20 @@ func TestExpireAfterFiltersWhateverHoldsAMessageUp(t *testing.T) {
 			}
 			equalAll(t, "the target", r.bodiesIn("c/next"), "fills it")
 		})
+	}
+}
+
+func TestExpireAfterFiltersOnceWhatLanesAreReachingToo(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, channel("concurrency: 8, expire_after: 300ms", one))
+	r.answer("one", devices.Cancel(errors.New("down")))
+	for round := range int64(2) {
+		var messages []*devices.Message
+		for i := range 400 {
+			messages = append(messages, enginetest.Message("", fmt.Sprint(i%8), ""))
+		}
+		r.emit(messages...)
+		r.await(counts{Filtered: 400 * (round + 1)})
 	}
 }
 

@@ -85,7 +85,8 @@ func (d *dispatcher) sweep(ctx context.Context, now time.Time, floor *int64) (ne
 			}
 		}
 		d.mu.Unlock()
-		if err := d.settle(ctx, results, true); err != nil {
+		// A lane may be settling one of these too, and one commit cannot settle a message twice.
+		if err := d.settle(ctx, results, false); err != nil {
 			return next, err
 		}
 		*floor = cleared

@@ -59,15 +59,32 @@ func (d *dispatcher) outwait(ctx, recording context.Context, results []*result, 
 	if err := d.settle(recording, parked, false); err != nil {
 		return err
 	}
-	for _, r := range results {
+	for i, r := range results {
 		if r.next != nil {
 			r.Ref.Turn++
-			if err := r.next.whenRoom(ctx, came, func() error { return d.settle(recording, []*result{r}, false) }); err != nil {
+			if err := d.handOn(ctx, recording, came, r, parked[i].Progress); err != nil {
 				return err
 			}
 		}
 	}
 	return nil
+}
+
+// handOn records a parked result when its targets have room, or filters its message if that expires first.
+func (d *dispatcher) handOn(ctx, recording context.Context, came time.Time, r *result, parked repository.Progress) error {
+	waiting := ctx
+	if expiry := d.expiry(&parked); !expiry.IsZero() {
+		var cancel context.CancelFunc
+		waiting, cancel = context.WithDeadline(ctx, expiry)
+		defer cancel()
+	}
+	commit := func() error { return d.settle(recording, []*result{r}, false) }
+	if err := r.next.whenRoom(waiting, came, commit); !errors.Is(err, ErrFull) || ctx.Err() != nil {
+		return err
+	}
+	p := newParcel(r.try.Message, parked)
+	r.Progress, r.next = d.progress(p, d.expired(p)), nil
+	return commit()
 }
 
 // settle commits results, and outlasts an outage. It fails only on a full
