@@ -82,12 +82,16 @@ func (q *Queue) progress(p *parcel, t *stage.Try) repository.Progress {
 		next.Meta = record.EncodeMeta(m.Meta)
 	}
 	keeps := q.keepsHistory(t.State, t.Resends)
-	if keeps || next.Erases {
+	// Without the steps, a later shelve could not tell that the reason quotes a reply.
+	scrubs := next.Erases || !keeps && t.State == repository.Errored && slices.Contains(q.Settings.DeleteBodyOn, string(repository.Shelved))
+	if keeps || scrubs {
 		next.History = record.Append(p.stored.History, t.Steps...)
+	}
+	if scrubs {
+		next.History, next.Reason = record.WithoutReplies(next.History, next.Reason)
 	}
 	if next.Erases {
 		next.Body = nil
-		next.History, next.Reason = record.WithoutReplies(next.History, next.Reason)
 	}
 	if !keeps {
 		next.History = ""
