@@ -223,7 +223,7 @@ func TestExpireAfterStartsAgainAtARequeue(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, channel("expire_after: 1h, disabled: true", one))
 	ids := r.send("", "old")
-	r.ageStoredMessages(2 * time.Hour)
+	r.ageByTwoHours()
 	r.sqlColumn(`UPDATE sluice.pending SET since = since - interval '2 hours'`)
 	r.restart(channel("expire_after: 1h", one))
 	r.await(counts{Filtered: 1})

@@ -48,11 +48,11 @@ func (r *rig) sqlColumn(sql string, args ...any) []string {
 	return values
 }
 
-// ageStoredMessages makes every message look as if it had come and ended that much earlier.
-func (r *rig) ageStoredMessages(by time.Duration) {
+// ageByTwoHours makes every message look as if it had come and ended that much earlier.
+func (r *rig) ageByTwoHours() {
 	r.t.Helper()
-	r.sqlColumn(`WITH m AS (UPDATE sluice.message SET received_at = received_at - $1::interval)
-		UPDATE sluice.outcome SET settled_at = settled_at - $1::interval`, by)
+	r.sqlColumn(`WITH m AS (UPDATE sluice.message SET received_at = received_at - interval '2 hours')
+		UPDATE sluice.outcome SET settled_at = settled_at - interval '2 hours'`)
 }
 
 // wantPurged runs maintenance, and checks that the counts then equal the rows.
@@ -86,11 +86,11 @@ func TestRetentionIsTheStatesOrElseTheServers(t *testing.T) {
 	r.await(counts{Processed: 1, Filtered: 1, Errored: 2})
 	r.act(engine.Order{Action: repository.Shelve, IDs: ids[3:]})
 	r.wantPurged(0, counts{Processed: 1, Filtered: 1, Errored: 1, Shelved: 1})
-	r.ageStoredMessages(2 * time.Hour)
+	r.ageByTwoHours()
 	r.wantPurged(1, counts{Filtered: 1, Errored: 1, Shelved: 1})
-	r.ageStoredMessages(2 * time.Hour)
+	r.ageByTwoHours()
 	r.wantPurged(2, counts{Errored: 1})
-	r.ageStoredMessages(2 * time.Hour)
+	r.ageByTwoHours()
 	r.wantPurged(1, counts{})
 	_, err := r.Message(t.Context(), ids[0])
 	equal(t, "not found", errors.Is(err, engine.ErrNotFound), true)
@@ -102,13 +102,13 @@ func TestRetentionSparesWhatWaitsOrHoldsAndCountsFromTheEnd(t *testing.T) {
 	r.script("one", endAsNamed)
 	ids := r.send("", "pass", "filter", "delay", "fail", "behind")
 	r.await(counts{Processed: 1, Filtered: 1, Delayed: 1, Errored: 1, Queued: 1})
-	r.ageStoredMessages(2 * time.Hour)
+	r.ageByTwoHours()
 	r.wantPurged(2, counts{Delayed: 1, Errored: 1, Queued: 1})
 
 	r.act(engine.Order{Action: repository.Shelve, IDs: ids[3:4]})
 	r.await(counts{Delayed: 1, Shelved: 1, Processed: 1})
 	r.wantPurged(0, counts{Delayed: 1, Shelved: 1, Processed: 1})
-	r.ageStoredMessages(2 * time.Hour)
+	r.ageByTwoHours()
 	r.wantPurged(2, counts{Delayed: 1})
 }
 
@@ -121,7 +121,7 @@ func TestRetentionGoesInStepsAndLeavesOnlySourceIDs(t *testing.T) {
 	}
 	r.emit(messages...)
 	r.await(counts{Processed: 2100})
-	r.ageStoredMessages(2 * time.Hour)
+	r.ageByTwoHours()
 	r.wantPurged(2100, counts{})
 	equalAll(t, "the rows of each commit", r.sqlColumn(`SELECT count(*)::text FROM sluice.arrival GROUP BY xmin::text ORDER BY min(message_id)`), "1000", "1000", "100")
 	equalAll(t, "the tables with a trace of them", r.tablesHolding("marker"), "arrival")

@@ -173,7 +173,7 @@ type delivery struct {
 // store returns when the parties are durable, a quota refuses them, or ctx has
 // ended. In that last case they may still be stored, by a commit that is under way.
 func (q *Queue) store(ctx context.Context, parties []party, shared bool) error {
-	entrants := party(slices.Concat(parties...))
+	entrants := slices.Concat(parties...)
 	for failures := 1; ; failures++ {
 		d := &delivery{parties: parties}
 		done := make(chan struct{})
