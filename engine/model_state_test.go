@@ -150,6 +150,7 @@ func (m *modelMessage) obstacle(now time.Time) string {
 		case p.holds() && (tied || p.ended.Before(m.since) || p.ended.Before(m.due)):
 			return fmt.Sprint(p, " holds it")
 		case p.state != repository.Queued || !tied || !p.placed.Before(m.since):
+		case m.unstored && !p.unstored: // a synchronous queue's arrivals keep no order with what was requeued
 		case !m.sharesKey(p) && p.key != "" && (paused || !q.resumed[p.key].Before(m.since)):
 		case q.mode == "batch" && p.place > m.place && !now.Before(p.due): // it may be in the same batch, a device further on
 		default:
@@ -280,7 +281,7 @@ func (x *model) endTry(m *modelMessage) {
 	now := time.Now()
 	m.flying, m.ended, m.since = false, now, now
 	_, all := m.line()
-	if m.queue.mode != "batch" {
+	if m.queue.mode != "batch" && !m.unstored {
 		for _, other := range all {
 			other.since = now
 		}

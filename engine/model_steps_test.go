@@ -76,9 +76,6 @@ func (d *modelDriver) enqueue(n int, keys []string, mixed bool) {
 		}
 		d.resume(q, "")
 	}
-	if synchronous {
-		d.settle() // its arrivals keep no order with what was requeued
-	}
 
 	messages, fresh := make([]*devices.Message, n), make([]*modelMessage, n)
 	d.change(func() {

@@ -14,9 +14,16 @@ import (
 func (d *dispatcher) lane(ctx, work, recording context.Context) {
 	for taken, gap := d.acquire(); taken != nil; taken, gap = d.acquire() {
 		ready, back, ok := d.load(ctx, taken)
-		if gap > 0 && len(ready) == 0 {
+		leave := func() {}
+		switch {
+		case len(ready) > 0 && d.Settings.Mode == config.Synchronous:
+			var joined bool
+			if leave, joined = d.join(ctx, ready[0].Key, gap); !joined {
+				ready, back, ok = nil, []repository.Ref{ready[0].Ref}, ctx.Err() == nil
+			}
+		case gap > 0 && len(ready) == 0:
 			d.pacer.unclaim()
-		} else if gap > 0 {
+		case gap > 0:
 			if err := d.start(ctx, gap); err != nil {
 				ready, back, ok = nil, []repository.Ref{ready[0].Ref}, d.failed(ctx, err, 3)
 			}
@@ -25,11 +32,32 @@ func (d *dispatcher) lane(ctx, work, recording context.Context) {
 			return
 		}
 		results, untouched, err := d.run(ctx, work, recording, ready)
-		if err != nil || !d.record(ctx, recording, results) {
+		recorded := err == nil && d.record(ctx, recording, results)
+		if leave(); !recorded {
 			return
 		}
 		d.finish(taken, append(back, untouched...), results)
 	}
+}
+
+// join gets a stored message one of a synchronous queue's slots, which it
+// shares with the arrivals, and reports whether it may start. leave gives the slot back.
+func (d *dispatcher) join(ctx context.Context, key string, gap time.Duration) (leave func(), joined bool) {
+	if gap > 0 {
+		d.pacer.unclaim() // an arrival may be waiting for the claim in the slot
+	}
+	var names []string
+	if key != "" {
+		names = []string{"key " + key}
+	}
+	if d.slots.take(ctx, names) != nil {
+		return func() {}, false
+	}
+	if d.clearToStart(ctx) != nil {
+		d.slots.give(names)
+		return func() {}, false
+	}
+	return func() { d.slots.give(names) }, true
 }
 
 // run takes the entries through the stage. untouched are those that no device has seen.
