@@ -86,7 +86,7 @@ func (d *modelDriver) enqueue(n int, keys []string, mixed bool) {
 			sourceID, dice := name, (*rand.Rand)(nil)
 			if mixed {
 				dice = rand.New(rand.NewPCG(d.x.seed, d.random.Uint64()))
-				if earlier := fmt.Sprint("m", 1+d.random.IntN(d.sent)); d.random.IntN(6) == 0 && !(synchronous && taken[earlier]) {
+				if earlier := fmt.Sprint("m", 1+d.random.IntN(d.sent)); d.random.IntN(6) == 0 && (!synchronous || !taken[earlier]) {
 					sourceID = earlier
 				}
 			}
