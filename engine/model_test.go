@@ -19,7 +19,7 @@ var (
 )
 
 const (
-	modelSteps = 60
+	modelSteps = 40
 	modelBatch = 8
 )
 
