@@ -52,7 +52,7 @@ var modelChannels = map[string][]modelSettings{
 
 // A seed fixes the steps and each message's outcomes. It leaves open how the
 // lanes and the steps interleave, so a failure prints what did happen.
-func TestQueuesAgreeWithAModel(t *testing.T) {
+func TestModelAgreesWithTheQueues(t *testing.T) {
 	t.Parallel()
 	for name, queues := range modelChannels {
 		for seed := *modelSeed; seed < *modelSeed+*modelSeeds; seed++ {

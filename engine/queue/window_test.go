@@ -232,3 +232,23 @@ func TestTheWindowKeepsOrderAndStrandsNothing(t *testing.T) {
 		})
 	}
 }
+
+func TestARetryWaitsIfItsKeyWasPausedWhileItRan(t *testing.T) {
+	for _, strict := range []bool{false, true} {
+		w, now := newWindow(limits{strict: strict, maxEntries: 30, perStrand: 8}), time.Unix(1, 0)
+		w.advance(repository.Page{Refs: []repository.Ref{{ID: 1, Key: "a"}}, Through: 1})
+		taken := w.take(now, 1, 0)
+
+		w.reread("a")
+		stopped := repository.Page{Through: 1, Stopped: true}
+		if m, ok := w.nextMeal(); ok {
+			w.feed(m, stopped)
+		} else {
+			w.advance(stopped)
+		}
+		w.finish(taken, []repository.Ref{{ID: 1, Key: "a", Turn: 1}}, nil)
+		if again := w.take(now, 1, 0); len(taken) != 1 || again != nil {
+			t.Errorf("strict %t: took %d before the pause and %d after it, want 1 and 0", strict, len(taken), len(again))
+		}
+	}
+}
