@@ -22,7 +22,7 @@ func (e *Engine) runJobs(ctx context.Context) {
 	poll := time.NewTicker(2 * time.Second)
 	defer poll.Stop()
 	for ctx.Err() == nil {
-		step, stepped, err := e.db.StepJob(ctx, record.WithoutReplies)
+		step, stepped, err := e.db.StepJob(ctx, record.WithoutQuotes)
 		if err != nil {
 			e.trouble(err)
 		}

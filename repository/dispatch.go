@@ -67,6 +67,15 @@ func (db *DB) DropHolds(ctx context.Context, queue QueueID, onlyEmptyKey bool) e
 	return db.send(ctx, &batch)
 }
 
+// CapDelays brings forward the delays that would outlast a wait of the given
+// length. It is for those that were made before the queue had that limit.
+func (db *DB) CapDelays(ctx context.Context, queue QueueID, longest time.Duration) error {
+	var batch pgx.Batch
+	batch.Queue(`UPDATE sluice.pending SET due_at = since + $2::interval WHERE queue_id = $1 AND delayed AND due_at > since + $2::interval`,
+		int32(queue), longest)
+	return db.send(ctx, &batch)
+}
+
 // Pace promises that no throttled message will start later than until, without another promise.
 func (db *DB) Pace(ctx context.Context, queue QueueID, until time.Time) error {
 	var batch pgx.Batch

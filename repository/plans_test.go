@@ -72,7 +72,7 @@ func exercise(t *testing.T, db *repository.DB, lease repository.Lease) {
 	}
 	for i, action := range []repository.Action{repository.Purge, repository.Requeue, repository.Shelve} {
 		check(db.AddJob(ctx, queue, repository.Request{Action: action, Erases: action == repository.Shelve, IDs: ids[i : i+1]}, ""))
-		check(db.StepJob(ctx, record.WithoutReplies))
+		check(db.StepJob(ctx, record.WithoutQuotes))
 	}
 }
 

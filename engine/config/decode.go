@@ -25,7 +25,7 @@ type setting struct {
 	// enum applies to each item of a list or map.
 	enum     []string
 	required bool
-	// positive refuses a duration of 0, where that stands for one left out.
+	// positive refuses a duration or a cap of 0, where that stands for one left out.
 	positive bool
 	// item is set within a list or map, where a value has no default to keep.
 	item bool

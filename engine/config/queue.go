@@ -68,8 +68,8 @@ type Retention struct {
 
 // A Quota caps what is queued or delayed. Zero is no cap.
 type Quota struct {
-	Messages int64        `yaml:"messages" doc:"The most messages."`
-	Bytes    devices.Size `yaml:"bytes" doc:"The most bytes of bodies."`
+	Messages int64        `yaml:"messages" positive:"true" doc:"The most messages."`
+	Bytes    devices.Size `yaml:"bytes" positive:"true" doc:"The most bytes of bodies."`
 }
 
 // Dedup names what makes two messages the same to the business.

@@ -88,6 +88,9 @@ func (d *decoder) set(s setting, filled text) (err error) {
 		return fmt.Errorf("cannot use %s as %s; %w", filled.shown(), describe(s.value), err)
 	}
 	if s.positive && s.value.IsZero() {
+		if s.value.Type() != reflect.TypeFor[time.Duration]() {
+			return errors.New("must be more than 0; for no cap, leave it out")
+		}
 		return errors.New("must be longer than 0")
 	}
 	return nil

@@ -44,10 +44,10 @@ func (d *dispatcher) nextChore(now time.Time) (chore func(context.Context) error
 	}
 	if !d.returnAt.IsZero() {
 		if wakeAt = d.returnAt; !wakeAt.After(now) {
-			if w.room() > 0 {
-				return d.returnDue, wakeAt
+			if w.room() <= 0 {
+				w.rewind() // what returns may belong ahead of all that fills the window
 			}
-			wakeAt = now.Add(100 * time.Millisecond)
+			return d.returnDue, wakeAt
 		}
 	}
 	if m, ok := w.nextMeal(); ok {
@@ -73,6 +73,11 @@ func (d *dispatcher) readControl(ctx context.Context) error {
 	d.mu.Unlock()
 	if first && (!d.Stage.Holds || !d.strict()) {
 		if err := d.DB.DropHolds(ctx, d.ID, d.Stage.Holds); err != nil {
+			return err
+		}
+	}
+	if first && d.Settings.ExpireAfter > 0 {
+		if err := d.DB.CapDelays(ctx, d.ID, d.Settings.ExpireAfter); err != nil {
 			return err
 		}
 	}

@@ -88,7 +88,7 @@ func (q *Queue) progress(p *parcel, t *stage.Try) repository.Progress {
 		next.History = record.Append(p.stored.History, t.Steps...)
 	}
 	if scrubs {
-		next.History, next.Reason = record.WithoutReplies(next.History, next.Reason)
+		next.History, next.Reason = record.WithoutQuotes(next.History, next.Reason)
 	}
 	if next.Erases {
 		next.Body = nil

@@ -116,27 +116,36 @@ func shorten(steps []Step) []Step {
 	return slices.Replace(steps, headSteps, headSteps+len(middle), gap)
 }
 
-// WithoutReplies takes the partners' replies out of a history and its last
-// reason, since a reply may repeat the message. A reason that goes with a
-// reply may quote it, and becomes the status.
-func WithoutReplies(history, reason string) (string, string) {
-	if !strings.Contains(history, `"x":{`) {
-		return history, reason
+// WithoutQuotes takes out of a history and its last reason what may repeat the
+// message: partners' replies, and the text of jq's errors. A reason that goes
+// with a reply may quote it, and becomes the status.
+func WithoutQuotes(history, reason string) (string, string) {
+	if !strings.Contains(history, `"x":{`) && !strings.Contains(history, jqError) {
+		return history, withoutJQ(reason)
 	}
 	steps := Steps(history)
 	for i := range steps {
 		s := &steps[i]
-		if s.Exchange == nil || s.Exchange.Reply == "" && !s.Exchange.Cut {
-			continue
-		}
-		if s.Exchange.Reply, s.Exchange.Cut = "", true; s.Reason != "" {
-			if reason == s.Reason {
-				reason = s.Exchange.Status
+		if x := s.Exchange; x != nil && (x.Reply != "" || x.Cut) {
+			if x.Reply, x.Cut = "", true; s.Reason != "" {
+				if reason == s.Reason {
+					reason = x.Status
+				}
+				s.Reason = x.Status
 			}
-			s.Reason = s.Exchange.Status
 		}
+		s.Reason = withoutJQ(s.Reason)
 	}
-	return Append("", steps...), reason
+	return Append("", steps...), withoutJQ(reason)
+}
+
+const jqError = "jq: "
+
+func withoutJQ(reason string) string {
+	if before, _, found := strings.Cut(reason, jqError); found {
+		return before + jqError + "an error, whose text was erased with the body"
+	}
+	return reason
 }
 
 // Steps reads a history.

@@ -3,6 +3,7 @@ package record_test
 import (
 	"maps"
 	"reflect"
+	"strings"
 	"testing"
 
 	"github.com/sluice-engine/sluice/devices"
@@ -40,5 +41,14 @@ func TestALongHistoryKeepsItsEndsAndCountsTheRest(t *testing.T) {
 	gap := steps[50]
 	if len(steps) != 200 || steps[49].Attempt != 50 || steps[199].Attempt != 500 || gap.Outcome != record.Omitted || gap.Repeats != 301 {
 		t.Fatalf("%d steps, with the gap %+v", len(steps), gap)
+	}
+}
+
+func TestErasingTakesOutWhatJQQuoted(t *testing.T) {
+	const reason = `the route to c/q: jq: cannot add: string ("4111") and number (1)`
+	for _, history := range []string{"", record.Append("", record.Step{Device: "sort", Reason: reason})} {
+		if history, reason := record.WithoutQuotes(history, reason); strings.Contains(history+reason, "4111") || !strings.HasPrefix(reason, "the route") {
+			t.Errorf("what is left is %q and %q", history, reason)
+		}
 	}
 }
