@@ -18,7 +18,7 @@ const (
 	// keys that can be stuck in retries before the others have to wait.
 	windowSize = 10_000
 	// runningBytes bounds the bodies in a queue's lanes.
-	runningBytes = 64 << 20
+	runningBytes = 24 << 20
 	// lastWord is how long a result may still take to be recorded once work is cut short.
 	lastWord = 2 * time.Second
 )
