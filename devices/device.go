@@ -11,35 +11,6 @@ import (
 	"log/slog"
 )
 
-// A Source brings messages into a channel.
-type Source interface {
-	// Run takes in messages until ctx ends, and acknowledges each to its
-	// origin only after emit has accepted it. It finishes what it holds under
-	// [Grace], and then returns nil. If it returns early or panics, the engine
-	// marks the device unhealthy and runs it again after a backoff.
-	Run(ctx context.Context, emit Emit) error
-}
-
-// Emit hands messages to the channel, in order, and returns a verdict for
-// each. It blocks until they are durable: while the database is away or the
-// queue is full it waits, for as long as ctx lasts. It is safe for concurrent
-// use, and concurrent calls share commits. The messages belong to the engine
-// afterwards, so a refused one is built anew for the next try.
-type Emit func(ctx context.Context, messages ...*Message) []Verdict
-
-// A Verdict says what became of one emitted message.
-type Verdict struct {
-	// ID is the stored message's. For a duplicate it is the first copy's.
-	ID string
-	// Duplicate is set when the source id was known, so nothing new was stored.
-	Duplicate bool
-	// Err is nil when the source may acknowledge the message. Otherwise the
-	// message stays with its origin, and so do the later ones of its key. If
-	// [IsPermanent] holds, the fault is this message's own, the engine has logged
-	// it, and the source need not slow down.
-	Err error
-}
-
 // A Processor acts on one message. A destination is a processor that passes
 // its message on.
 type Processor interface {
@@ -78,6 +49,16 @@ type Expander interface {
 	Expand(ctx context.Context, m *Message, emit Emit) Result
 }
 
+// A Fetcher is an expander that brings messages in from outside, when a message
+// sets it off. Its emit is a source's: each call is a commit of its own, which
+// stands whatever the result, and drops redeliveries by their source ids. What
+// it emits are arrivals, with trace ids and keys of their own.
+type Fetcher interface {
+	Expander
+	// Fetches only marks the type, and is never called.
+	Fetches()
+}
+
 // A Prober is a processor that can tell, with no message and no outside
 // effect, whether it is set up to work. The engine asks at start, and again
 // while the answer is an error, so that the fault shows before traffic does.
@@ -89,6 +70,8 @@ type Prober interface {
 type Env struct {
 	// Channel and Device are the names in the channel file.
 	Channel, Device string
+	// MaxBody is the largest body that the server takes in or lets a device make.
+	MaxBody Size
 	// Log is the server's log, with secrets redacted. Bodies do not belong in
 	// it; for a message's history use [Message.Log].
 	Log *slog.Logger
@@ -96,20 +79,4 @@ type Env struct {
 	// is cheap and logs changes only, so a source calls it after every poll.
 	// A processor need not: its cancels and passes say the same.
 	Health func(err error)
-}
-
-type graceKey struct{}
-
-// WithGrace returns a copy of ctx for which [Grace] returns grace.
-func WithGrace(ctx, grace context.Context) context.Context {
-	return context.WithValue(ctx, graceKey{}, grace)
-}
-
-// Grace returns the context in which a source finishes what it has begun. It
-// outlives ctx, and ends at the stop's deadline or when the stop is hurried.
-func Grace(ctx context.Context) context.Context {
-	if grace, ok := ctx.Value(graceKey{}).(context.Context); ok {
-		return grace
-	}
-	return ctx
 }

@@ -1,5 +1,7 @@
 package devices
 
+import "time"
+
 // A Role is the place that a kind of device can take in a channel.
 type Role string
 
@@ -23,7 +25,7 @@ const (
 // `enum:"a,b"`. An embedded struct's fields are inlined. A field is a string,
 // bool, integer, float, [time.Duration], [Size], [Secret], [Expression] or
 // [Template], or a struct, pointer, slice or string-keyed map of those. The
-// struct may implement [Validator] and [Describer].
+// struct may implement [Validator], [PlaceValidator] and [Describer].
 type Kind struct {
 	// Type is the name in channel files, such as "http-send".
 	Type string
@@ -73,6 +75,20 @@ func newKind[C, D any](name, summary string, role Role, defaults C, open func(C,
 // touches no network or file.
 type Validator interface {
 	Validate() []Problem
+}
+
+// A PlaceValidator is a config struct with rules about the rest of its channel.
+// It is asked only if the settings that it can see have no findings.
+type PlaceValidator interface {
+	ValidatePlace(Place) []Problem
+}
+
+// A Place is where a device stands.
+type Place struct {
+	// Earlier has the config structs of the devices before it, in order, less queues and branches.
+	Earlier []any
+	// Timeout is the longest that one call of the device may take. It is 0 for a source.
+	Timeout time.Duration
 }
 
 // A Problem is a mistake in a device's settings.

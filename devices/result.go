@@ -25,7 +25,7 @@ type Result struct {
 	Reason string
 	// Permanent marks a failure that no retry can mend.
 	Permanent bool
-	// Until is when a delayed message returns.
+	// Until is when a delayed message returns. For a cancel it is the earliest next try, or zero.
 	Until time.Time
 }
 
@@ -38,6 +38,12 @@ func Filter(reason string) Result { return Result{Outcome: Filtered, Reason: rea
 // Cancel says "not now", as in an outage. The message keeps its place and is
 // tried again, without limit.
 func Cancel(cause error) Result { return Result{Outcome: Cancelled, Reason: describe(cause)} }
+
+// CancelUntil is [Cancel] for a partner that has said when to come back. The
+// engine waits at least its own backoff, and at most an hour.
+func CancelUntil(cause error, until time.Time) Result {
+	return Result{Outcome: Cancelled, Reason: describe(cause), Until: until}
+}
 
 // Fail errors the message, once the device's retry policy is spent. A cause
 // marked with [Permanent] errors it at once.

@@ -29,11 +29,11 @@ func (q *Queue) Enqueue(ctx context.Context, m *devices.Message) (id string, dup
 	defer cancel()
 	verdict := q.queue.Emit(waiting, ctx, queue.Sender{}, []*devices.Message{m})[0]
 	switch {
-	case errors.Is(verdict.Err, queue.ErrTooLarge):
+	case errors.Is(verdict.Err, devices.ErrTooLarge):
 		return "", false, refuse(ErrTooLarge, "%v", verdict.Err)
-	case errors.Is(verdict.Err, queue.ErrFull):
+	case errors.Is(verdict.Err, devices.ErrFull):
 		return "", false, refuse(ErrFull, "%v", verdict.Err)
-	case errors.Is(verdict.Err, queue.ErrFailed):
+	case errors.Is(verdict.Err, devices.ErrFailed):
 		return "", false, refuse(ErrFailed, "%v", verdict.Err)
 	case verdict.Err != nil:
 		return "", false, refuse(ErrUnavailable, "%v", verdict.Err)

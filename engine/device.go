@@ -65,10 +65,22 @@ func restartWait(n int) time.Duration {
 	return backoff.Policy{Initial: 250 * time.Millisecond, Max: 30 * time.Second}.Wait(n)
 }
 
+// runSource runs a source until ctx ends, while this node is a place for it.
+func (d *device) runSource(ctx, work context.Context, source devices.Source) {
+	from := queue.Sender{Source: d.Name, Ahead: true}
+	if _, responds := source.(devices.Responder); responds {
+		d.supervise(ctx, work, source, from)
+		return
+	}
+	singleton, ok := source.(devices.Singleton)
+	from.Patient = true
+	d.channel.queues[0].queue.Pull(ctx, ok && singleton.IsSingleton(), func(ctx context.Context) { d.supervise(ctx, work, source, from) })
+}
+
 // supervise runs a source until ctx ends, and again whenever it gives up.
-func (d *device) supervise(ctx, work context.Context, source devices.Source, q *queue.Queue) {
+func (d *device) supervise(ctx, work context.Context, source devices.Source, from queue.Sender) {
 	emit := func(ctx context.Context, messages ...*devices.Message) []devices.Verdict {
-		verdicts := q.Emit(ctx, work, queue.Sender{Source: d.Name, Patient: true}, messages)
+		verdicts := d.channel.queues[0].queue.Emit(ctx, work, from, messages)
 		for _, v := range verdicts {
 			if v.Err == nil && !v.Duplicate {
 				d.passed.Add(1)

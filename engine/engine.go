@@ -147,8 +147,7 @@ func (e *Engine) run(ctx, work context.Context) {
 		for _, d := range c.devices {
 			switch opened := d.opened.(type) {
 			case devices.Source:
-				q := c.queues[0].queue
-				first.Go(func() { q.Pull(ctx, func(ctx context.Context) { d.supervise(ctx, work, opened, q) }) })
+				first.Go(func() { d.runSource(ctx, work, opened) })
 			case devices.Prober:
 				first.Go(func() { d.probe(ctx, opened) })
 			}

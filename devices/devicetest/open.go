@@ -39,7 +39,7 @@ func Refuse(t testing.TB, kind devices.Kind, settings, want string) string {
 // Env returns surroundings for a device in which it logs to the test's output.
 func Env(t testing.TB) devices.Env {
 	return devices.Env{
-		Channel: "test", Device: "device",
+		Channel: "test", Device: "device", MaxBody: 64 * devices.MB,
 		Log:    slog.New(slog.NewTextHandler(t.Output(), nil)),
 		Health: func(error) {},
 	}

@@ -64,3 +64,21 @@ func (d *decoder) checkPastBranch(branch, next link) {
 		d.report(next.node, nil, "no message can reach this device; set otherwise: continue on the branch before it, for those that fit no route")
 	}
 }
+
+// checkPlaces asks the devices about their places, up to the first with findings of its own.
+func (d *decoder) checkPlaces(links []link) {
+	var earlier []any
+	for _, l := range links {
+		if !l.sound {
+			return
+		}
+		if validator, ok := l.Config.(devices.PlaceValidator); ok {
+			for _, problem := range validator.ValidatePlace(devices.Place{Earlier: slices.Clip(earlier), Timeout: l.Timeout}) {
+				d.report(d.locate(l.node, problem.Key), problem.Key, "%s", problem.Text)
+			}
+		}
+		if l.Config != nil {
+			earlier = append(earlier, l.Config)
+		}
+	}
+}

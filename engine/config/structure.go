@@ -37,6 +37,8 @@ type link struct {
 	node *yaml.Node
 	// spoiled holds its settings that could not be read.
 	spoiled pathSet
+	// sound says that its own settings have no findings.
+	sound bool
 }
 
 // channel decodes a file as far as it can. nameNode is nil unless the channel has a name.
@@ -53,11 +55,13 @@ func (d *decoder) channel(data []byte) (channel *Channel, nameNode *yaml.Node) {
 	channel = &Channel{Name: head.Name, Description: head.Description, File: d.file}
 	var links []link
 	for _, item := range head.Devices {
+		before := len(d.findings)
 		device := d.device(item.node)
-		links, channel.Devices = append(links, link{device, item.node, d.spoiled}), append(channel.Devices, device)
+		links, channel.Devices = append(links, link{device, item.node, d.spoiled, len(d.findings) == before}), append(channel.Devices, device)
 	}
 	d.checkNames(links)
 	d.checkOrder(d.locate(root, path{"devices"}), links)
+	d.checkPlaces(links)
 	channel.Redactor = redact.New(d.secrets...)
 	if head.Name == "" {
 		return channel, nil

@@ -22,7 +22,8 @@ type entrant struct {
 	verdict devices.Verdict
 }
 
-// A party is what one emitted message has become: itself, or its parts. It is stored whole or not at all.
+// A party is what one emitted message has become: itself, its parts, or
+// nothing if it only set off a fetcher. It is stored whole or not at all.
 type party []*entrant
 
 func (p party) size() (size int) {
@@ -52,13 +53,13 @@ func (q *Queue) enter(source string, m *devices.Message) *entrant {
 }
 
 // prepare takes a new message up to the queue.
-func (q *Queue) prepare(ctx context.Context, source string, m *devices.Message) (party, error) {
+func (q *Queue) prepare(ctx context.Context, from Sender, m *devices.Message) (party, error) {
 	if size, limit := devices.Size(len(m.Body())), q.Stage.MaxBody; size > limit {
 		q.Log.Warn("a message is too large, and stays with its source", "source_id", repository.Label(m.SourceID), "bytes", int64(size))
-		return nil, devices.Permanent(fmt.Errorf("%w: it has %d bytes, and the limit is %s", ErrTooLarge, size, units.FormatSize(limit)))
+		return nil, devices.Permanent(fmt.Errorf("%w: it has %d bytes, and the limit is %s", devices.ErrTooLarge, size, units.FormatSize(limit)))
 	}
-	e := q.enter(source, m)
-	if e.arrival.Ahead = source != ""; !e.arrival.Ahead || q.Stage.Ahead == 0 {
+	e := q.enter(from.Source, m)
+	if e.arrival.Ahead, e.arrival.Parent = from.Ahead, from.Parent; !from.Ahead || q.Stage.Ahead == 0 {
 		return party{e}, q.label(ctx, e)
 	}
 
@@ -73,7 +74,7 @@ func (q *Queue) prepare(ctx context.Context, source string, m *devices.Message) 
 			history = record.Append("", try.Steps...)
 		}
 		for i, part := range try.Successors {
-			parts[i] = q.enter(source, part.Message)
+			parts[i] = q.enter(from.Source, part.Message)
 			parts[i].arrival.History = history
 			if err := q.label(ctx, parts[i]); err != nil {
 				return nil, err

@@ -8,11 +8,11 @@ import (
 	"github.com/sluice-engine/sluice/engine/config"
 )
 
-// Pull runs the queue's source, until ctx ends. A synchronous queue has
-// nowhere to put what it cannot process, so its source runs only on the
-// queue's owner, and is stopped while the queue is paused or disabled.
-func (q *Queue) Pull(ctx context.Context, source func(ctx context.Context)) {
-	if q.Settings.Mode != config.Synchronous {
+// Pull runs the queue's source, until ctx ends. A singleton runs only on the
+// queue's owner. So does a synchronous queue's source, which is also stopped
+// while the queue is paused or disabled, since nothing can wait there.
+func (q *Queue) Pull(ctx context.Context, singleton bool, source func(ctx context.Context)) {
+	if q.Settings.Mode != config.Synchronous && !singleton {
 		source(ctx)
 		return
 	}
@@ -34,8 +34,10 @@ func (q *Queue) await(ctx context.Context, wanted bool) bool {
 		open, backlog, again := false, false, r.until
 		if d := q.dispatcher.Load(); d != nil {
 			d.mu.Lock()
-			open = d.holdsRead >= 0 && !d.control.Paused && !d.stopping && !r.disabled
-			backlog = !d.caughtUp || len(d.window.entries) > 0
+			if open = d.holdsRead >= 0 && !d.stopping; q.Settings.Mode == config.Synchronous {
+				open = open && !d.control.Paused && !r.disabled
+				backlog = !d.caughtUp || len(d.window.entries) > 0
+			}
 			d.mu.Unlock()
 		}
 		// What was stored under another mode, or requeued, came first and goes first.

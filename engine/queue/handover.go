@@ -3,8 +3,10 @@ package queue
 import (
 	"context"
 	"errors"
+	"strconv"
 	"time"
 
+	"github.com/sluice-engine/sluice/devices"
 	"github.com/sluice-engine/sluice/engine/stage"
 	"github.com/sluice-engine/sluice/repository"
 )
@@ -38,6 +40,12 @@ func (q *Queue) handover(ctx context.Context, t *stage.Try, parent int64) (hando
 		h[target] = append(h[target], e)
 	}
 	return h, nil
+}
+
+// storeFetched implements [stage.Stage.Store].
+func (q *Queue) storeFetched(ctx context.Context, to, fetcher string, parent *devices.Message, messages []*devices.Message) []devices.Verdict {
+	id, _ := strconv.ParseInt(parent.ID, 10, 64) // one that is not stored has none
+	return q.Targets[to].Emit(ctx, ctx, Sender{Source: fetcher, Parent: id, Patient: true}, messages)
 }
 
 // shipAll readies hand-overs for one commit, keeping their order in each target.

@@ -13,20 +13,16 @@ import (
 	"github.com/sluice-engine/sluice/repository"
 )
 
-// Verdicts that a sender may want to tell apart.
-var (
-	ErrTooLarge = errors.New("the body is too large")
-	ErrFull     = errors.New("there is no room")
-	// ErrFailed is a device's failure in synchronous mode.
-	ErrFailed = errors.New("the message failed")
-)
-
 var errBehind = errors.New("an earlier message of its key was not taken")
 
 // A Sender is where emitted messages come from.
 type Sender struct {
-	// Source is the device's name. Without one, messages skip the devices ahead of the queue.
+	// Source is the name under which the messages' source ids are remembered.
 	Source string
+	// Ahead senders' messages go through the devices ahead of the queue.
+	Ahead bool
+	// Parent is the stored message that set the sender off, or 0.
+	Parent int64
 	// Patient senders wait out a full quota, and a cancel in synchronous mode. Others are refused.
 	Patient bool
 }
@@ -45,12 +41,14 @@ func (q *Queue) Emit(ctx, work context.Context, from Sender, messages []*devices
 			verdicts[i].Err = errBehind
 			continue
 		}
-		p, err := q.prepare(ctx, from.Source, m)
+		p, err := q.prepare(ctx, from, m)
 		if err != nil {
 			verdicts[i].Err, stopped[key] = err, key != ""
 			continue
 		}
-		parties, places = append(parties, p), append(places, i)
+		if len(p) > 0 {
+			parties, places = append(parties, p), append(places, i)
+		}
 	}
 
 	var errs []error
@@ -159,9 +157,9 @@ func (q *Queue) wordFull(err error) error {
 	case !ok:
 		return err
 	case full.Queue == repository.Server:
-		return fmt.Errorf("%w: the server has reached its quota", ErrFull)
+		return fmt.Errorf("%w: the server has reached its quota", devices.ErrFull)
 	}
-	return fmt.Errorf("%w: %s", ErrFull, fullReason(q.known(full.Queue)))
+	return fmt.Errorf("%w: %s", devices.ErrFull, fullReason(q.known(full.Queue)))
 }
 
 // A delivery is one caller's part of a commit.

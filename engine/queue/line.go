@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/sluice-engine/sluice/devices"
 	"github.com/sluice-engine/sluice/internal/backoff"
 	"github.com/sluice-engine/sluice/repository"
 )
@@ -79,7 +80,7 @@ func (p *place) await(ctx context.Context) error {
 	case <-p.turn:
 		return nil
 	case <-ctx.Done():
-		return fmt.Errorf("%w yet: %w", ErrFull, context.Cause(ctx))
+		return fmt.Errorf("%w yet: %w", devices.ErrFull, context.Cause(ctx))
 	}
 }
 
@@ -94,7 +95,7 @@ func (l *Line) whenRoom(ctx context.Context, volumes []repository.Volume, send f
 			}
 		}
 		if !backoff.Sleep(ctx, lookAtMost) {
-			return fmt.Errorf("%w yet: %w", ErrFull, context.Cause(ctx))
+			return fmt.Errorf("%w yet: %w", devices.ErrFull, context.Cause(ctx))
 		}
 		select {
 		case <-l.freed:

@@ -68,6 +68,7 @@ func New(o Options) (*Queue, error) {
 		slots: slots{free: o.Settings.Concurrency, inUse: map[string]bool{}}, endStoring: cancel,
 	}
 	q.intake.commit = func(all []*delivery) { q.commit(ctx, all) }
+	q.Stage.Store = q.storeFetched
 	return q, nil
 }
 

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/sluice-engine/sluice/devices"
 	"github.com/sluice-engine/sluice/engine/stage"
 	"github.com/sluice-engine/sluice/repository"
 )
@@ -79,7 +80,7 @@ func (d *dispatcher) handOn(ctx, recording context.Context, came time.Time, r *r
 		defer cancel()
 	}
 	commit := func() error { return d.settle(recording, []*result{r}, false) }
-	if err := r.next.whenRoom(waiting, came, commit); !errors.Is(err, ErrFull) || ctx.Err() != nil {
+	if err := r.next.whenRoom(waiting, came, commit); !errors.Is(err, devices.ErrFull) || ctx.Err() != nil {
 		return err
 	}
 	p := newParcel(r.try.Message, parked)

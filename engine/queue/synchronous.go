@@ -69,6 +69,8 @@ func (q *Queue) processOne(ctx, work context.Context, from Sender, e *entrant) e
 		return err
 	}
 	var next handover
+	var reply devices.Reply
+	defer func() { e.verdict.Reply = &reply }()
 	if a.State == repository.Queued {
 		p := newParcel(e.message, a.Progress)
 		try, err := q.runNow(ctx, work, from, p, q.identity(e))
@@ -80,6 +82,7 @@ func (q *Queue) processOne(ctx, work context.Context, from Sender, e *entrant) e
 		}
 		a.Progress = q.progress(p, try)
 	}
+	reply = devices.Reply{Body: e.message.Body(), Filtered: a.State == repository.Filtered, Reason: a.Reason}
 	if a.State == repository.Errored {
 		return q.giveBack(work, e)
 	}
@@ -195,7 +198,7 @@ func (q *Queue) paused(ctx context.Context) (bool, error) {
 func (q *Queue) giveBack(ctx context.Context, e *entrant) error {
 	q.Trouble(q.DB.CountReturn(ctx, q.ID))
 	q.Log.Warn("a message failed, and goes back to its source", "source_id", e.arrival.SourceID, "at", e.arrival.Device, "reason", e.arrival.Reason)
-	return devices.Permanent(fmt.Errorf("%w at the device %s: %s", ErrFailed, e.arrival.Device, e.arrival.Reason))
+	return devices.Permanent(fmt.Errorf("%w at the device %s: %s", devices.ErrFailed, e.arrival.Device, e.arrival.Reason))
 }
 
 // storeWith stores a finished message and its successors in one commit.

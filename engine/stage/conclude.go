@@ -24,6 +24,8 @@ const (
 const (
 	firstCancelWait   = 200 * time.Millisecond
 	longestCancelWait = 10 * time.Second
+	// longestAskedWait bounds what a partner can ask for, since nothing of the key moves meanwhile.
+	longestAskedWait = time.Hour
 )
 
 // conclude records a device's result and moves the message accordingly.
@@ -55,6 +57,9 @@ func (s *Stage) conclude(t *Try, d *Device, before devices.Message, result devic
 		t.Cancels++
 		t.State = repository.Queued
 		t.DueAt = now.Add(backoff.Policy{Initial: firstCancelWait, Max: longestCancelWait}.Wait(int(t.Cancels)))
+		if result.Until.After(t.DueAt) {
+			t.DueAt = now.Add(min(result.Until.Sub(now), longestAskedWait))
+		}
 	case devices.Failed:
 		t.Failures++
 		t.State = repository.Errored

@@ -38,6 +38,8 @@ type Stage struct {
 	Ahead   int
 	// Holds says that an error stops the later messages of its key.
 	Holds bool
+	// Store is the emit of a fetcher, which the message parent has set off, into the queue at the address to.
+	Store func(ctx context.Context, to, fetcher string, parent *devices.Message, messages []*devices.Message) []devices.Verdict
 
 	Node     string
 	MaxBody  devices.Size
@@ -111,7 +113,7 @@ func (s *Stage) address(queue string) string { return s.Channel + "/" + queue }
 // RunAhead takes a new message through the devices ahead of the queue. It has
 // no place yet in which to wait for a retry, so it waits here. The state stays
 // empty if it reaches the queue, is Queued after a cancel, and is Processed if
-// the message was split, so that its parts take its place.
+// the message was split or set off a fetcher, so that others take its place.
 func (s *Stage) RunAhead(ctx context.Context, t *Try) {
 	for start := 0; ; start, _ = s.find(t.Device) {
 		s.run(ctx, t, s.Devices[start:s.Ahead])
@@ -154,10 +156,13 @@ func (s *Stage) visit(ctx context.Context, t *Try, d *Device) {
 	before, began := t.enter(d), time.Now()
 	var successors []Successor
 	var result devices.Result
+	_, fetches := d.Expander.(devices.Fetcher)
 	if err := s.call(ctx, d, func(call context.Context) {
 		switch {
 		case d.Branch != nil:
 			successors, result = s.branch(call, t, d.Branch)
+		case fetches:
+			result = s.fetch(call, t, d)
 		case d.Expander != nil:
 			successors, result = s.expand(call, t, d)
 		default:
@@ -170,7 +175,7 @@ func (s *Stage) visit(ctx context.Context, t *Try, d *Device) {
 			result = interrupted(ctx)
 		}
 	}
-	if s.conclude(t, d, before, result, began); t.State == "" && successors != nil {
+	if s.conclude(t, d, before, result, began); t.State == "" && (successors != nil || fetches) {
 		t.State, t.Successors = repository.Processed, successors
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync/atomic"
 
 	"github.com/sluice-engine/sluice/devices"
 	"github.com/sluice-engine/sluice/engine/config"
@@ -94,11 +95,34 @@ func (s *Stage) branch(ctx context.Context, t *Try, b *config.Branch) (successor
 	return successors, passed("handed over to " + strings.Join(targets, ", "))
 }
 
-func (s *Stage) expand(ctx context.Context, t *Try, d *Device) (successors []Successor, result devices.Result) {
-	parent, to := t.Message, s.address(s.Next)
+// after returns the queue that stands after an expander.
+func (s *Stage) after(d *Device) string {
 	if place, _ := s.find(d.Name); place < s.Ahead {
-		to = s.address(s.Queue)
+		return s.address(s.Queue)
 	}
+	return s.address(s.Next)
+}
+
+func (s *Stage) fetch(ctx context.Context, t *Try, d *Device) devices.Result {
+	to := s.after(d)
+	var brought atomic.Int64
+	result := d.Expander.Expand(ctx, t.Message, func(ctx context.Context, messages ...*devices.Message) []devices.Verdict {
+		verdicts := s.Store(ctx, to, d.Name, t.Message, messages)
+		for _, v := range verdicts {
+			if v.Err == nil && !v.Duplicate {
+				brought.Add(1)
+			}
+		}
+		return verdicts
+	})
+	if result.Outcome == devices.Passed {
+		result.Reason = fmt.Sprintf("new messages brought into %s: %d", to, brought.Load())
+	}
+	return result
+}
+
+func (s *Stage) expand(ctx context.Context, t *Try, d *Device) (successors []Successor, result devices.Result) {
+	parent, to := t.Message, s.after(d)
 	var size devices.Size
 	var excess error
 	result = d.Expander.Expand(ctx, parent, func(_ context.Context, parts ...*devices.Message) []devices.Verdict {
