@@ -33,7 +33,7 @@ const (
 // Queue is the settings of the queue device.
 type Queue struct {
 	Mode            Mode                          `yaml:"mode" enum:"regular,synchronous,batch" doc:"How messages are handed to the devices."`
-	Concurrency     int                           `yaml:"concurrency" doc:"The number of lanes. Above 1, keys run side by side, each in order."`
+	Concurrency     int                           `yaml:"concurrency" doc:"The number of lanes, at most 1,024. Above 1, keys run side by side, each in order."`
 	OrderBy         devices.Expression            `yaml:"order_by" doc:"Gives a message's key. Without it the key is the source's."`
 	OnError         string                        `yaml:"on_error" enum:"continue,hold" doc:"Whether an errored message stops the later ones of its key."`
 	Batch           Batch                         `yaml:"batch" doc:"The size of one read from the database and, in batch mode, of one call."`
@@ -53,7 +53,7 @@ type Queue struct {
 
 // Batch caps how many messages are handled together.
 type Batch struct {
-	MaxCount int           `yaml:"max_count" doc:"The most messages."`
+	MaxCount int           `yaml:"max_count" doc:"The most messages, up to 10,000."`
 	MaxBytes devices.Size  `yaml:"max_bytes" doc:"The most bytes. One message above it goes alone."`
 	Linger   time.Duration `yaml:"linger" doc:"How long a batch that is not full waits for more."`
 }
