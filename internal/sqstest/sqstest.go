@@ -1,5 +1,5 @@
-// Package sqstest gives tests an SQS server on loopback, and a client for it
-// that cannot reach AWS.
+// Package sqstest gives tests an SQS endpoint on loopback, and a client for it.
+// Behind the endpoint is our own server, unless the environment names another.
 package sqstest
 
 import (
@@ -12,6 +12,7 @@ import (
 	"net/http/httptest"
 	"net/url"
 	"os"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -27,8 +28,13 @@ import (
 
 const (
 	endpointVariable = "SLUICE_TEST_SQS_ENDPOINT"
-	region           = "us-east-1"
-	dummyKey         = "sqstest-dummy"
+	serverVariable   = "SLUICE_TEST_SQS_SERVER"
+	// amazon is the value of serverVariable that means AWS itself.
+	amazon = "aws"
+	// queuePrefix begins the name of every queue that a test makes.
+	queuePrefix = "sluice-test-"
+	region      = "us-east-1"
+	dummyKey    = "sqstest-dummy"
 	// callTimeout outlasts the longest poll.
 	callTimeout = 30 * time.Second
 )
@@ -41,14 +47,30 @@ type Server struct {
 	Client *sqs.Client
 }
 
-// Start returns the loopback server that SLUICE_TEST_SQS_ENDPOINT names, so
-// that the same tests can check us against an SQS that others wrote. If that is
-// not set it is [StartLocal].
-func Start(t testing.TB) *Server {
+// Start returns the server that the environment names, so that the same tests
+// can check us against an SQS that others wrote: the one on loopback at
+// SLUICE_TEST_SQS_ENDPOINT, or AWS if SLUICE_TEST_SQS_SERVER is "aws". With
+// neither it is [StartLocal].
+//
+// A test lists the deviations that would defeat it. If SLUICE_TEST_SQS_SERVER
+// names a server with one of them, Start logs that and gives the local server.
+func Start(t testing.TB, unless ...Deviation) *Server {
 	t.Helper()
-	endpoint := os.Getenv(endpointVariable)
-	if endpoint == "" {
+	server, endpoint := os.Getenv(serverVariable), os.Getenv(endpointVariable)
+	switch known := deviations(); {
+	case server == "" && endpoint == "":
 		return StartLocal(t)
+	case server != "" && known[server] == nil:
+		t.Fatalf("%s is %q; it must be one of %q, or unset", serverVariable, server, slices.Sorted(maps.Keys(known)))
+	case server == amazon && endpoint != "":
+		t.Fatalf("%s is %s, so %s must not be set", serverVariable, amazon, endpointVariable)
+	}
+	if d, ok := ruledOut(server, unless); ok {
+		t.Logf("deviation: %s %s, so %s runs against the local server", server, d, t.Name())
+		return StartLocal(t)
+	}
+	if server == amazon {
+		return startAmazon(t)
 	}
 	u, err := url.Parse(endpoint)
 	if err != nil || u.Hostname() != "localhost" && !net.ParseIP(u.Hostname()).IsLoopback() {
@@ -57,12 +79,18 @@ func Start(t testing.TB) *Server {
 	return connect(t, endpoint)
 }
 
-// StartLocal starts a [localsqs.Server] of the test's own.
+// StartLocal starts a [localsqs.Server] of the test's own. It is for tests in
+// which the server plays no part; one that another server would defeat names
+// the deviation in [Start].
 func StartLocal(t testing.TB) *Server {
 	t.Helper()
+	return serve(t, localsqs.New())
+}
+
+func serve(t testing.TB, handler http.Handler) *Server {
 	// Closing waits for requests, so long polls are ended first.
 	ctx, endPolls := context.WithCancel(context.Background())
-	server := httptest.NewUnstartedServer(localsqs.New())
+	server := httptest.NewUnstartedServer(handler)
 	server.Config.BaseContext = func(net.Listener) context.Context { return ctx }
 	server.Start()
 	t.Cleanup(func() {
@@ -120,7 +148,7 @@ func Env() []string {
 // ends. Its URL is on the host of s.URL, whatever host the server reports.
 func (s *Server) Queue(t testing.TB, fifo bool, attributes map[string]string) (name, queueURL string) {
 	t.Helper()
-	name = "test-" + rand.Text()
+	name = queuePrefix + rand.Text()
 	all := map[string]string{}
 	if fifo {
 		name += ".fifo"
