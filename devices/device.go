@@ -79,4 +79,6 @@ type Env struct {
 	// is cheap and logs changes only, so a source calls it after every poll.
 	// A processor need not: its cancels and passes say the same.
 	Health func(err error)
+	// Receipts keeps what acknowledges a message, for a later device to use.
+	Receipts Receipts
 }

@@ -113,7 +113,8 @@ CREATE INDEX outcome_hold ON sluice.outcome (queue_id, held_key) WHERE held_key 
 
 -- Source ids, kept apart from the messages so that they outlast a purge. The
 -- queue's intake lock keeps them unique, so the index can be a narrow one.
--- Business keys are here too, as orphans of the source '#dedup'.
+-- Business keys are here too, as orphans of the source '#dedup'. A further
+-- orphan prolongs the id of a message that has a receipt and has come again.
 CREATE TABLE sluice.arrival (
     message_id bigint NOT NULL,
     expires_at timestamptz NOT NULL,
@@ -125,6 +126,17 @@ CREATE TABLE sluice.arrival (
 );
 CREATE INDEX arrival_source_id ON sluice.arrival (hashtextextended(source_id, 0));
 CREATE INDEX arrival_orphan ON sluice.arrival (expires_at) WHERE orphan;
+
+-- The newest handle of a message that a later device acknowledges to its origin.
+CREATE TABLE sluice.receipt (
+    expires_at timestamptz NOT NULL,
+    done       boolean NOT NULL DEFAULT false,
+    origin     text COLLATE "C" NOT NULL,
+    source_id  text COLLATE "C" NOT NULL,
+    handle     bytea NOT NULL,
+    PRIMARY KEY (origin, source_id)
+);
+CREATE INDEX receipt_stale ON sluice.receipt (expires_at);
 
 CREATE TABLE sluice.field (
     message_id bigint NOT NULL,

@@ -23,6 +23,9 @@ const bulk = `
 	SELECT n, 1, CASE WHEN n > 31000 THEN 'errored' ELSE 'processed' END::sluice.state, 1, 1, 0, 0, '', '', '' FROM generate_series(21001, 41000) n;
 	INSERT INTO sluice.arrival (message_id, expires_at, queue_id, source, source_id)
 	SELECT n, now() + interval '1h', 1, 'in', n FROM generate_series(1001, 41000) n;
+	INSERT INTO sluice.arrival (message_id, expires_at, queue_id, source, source_id, orphan)
+	SELECT n, now() + interval '1h', 1, 'in', n, true FROM generate_series(1001, 41000) n;
+	INSERT INTO sluice.receipt SELECT now() + interval '1h', false, 'origin', n, 'h' FROM generate_series(1001, 41000) n;
 	INSERT INTO sluice.field SELECT n, 1, 'f', 'bulk' FROM generate_series(1001, 41000) n;
 	INSERT INTO sluice.tally (queue_id, queued, delayed) VALUES (1, 10000, 10000);
 	SELECT setval('sluice.message_id', 50000)`
@@ -54,6 +57,10 @@ func exercise(t *testing.T, db *repository.DB, lease repository.Lease) {
 	check(db.StoppedKeys(ctx, queue))
 	check(db.DropHolds(ctx, queue, true))
 	check(db.PurgeStep(ctx, queue, repository.Processed, time.Now().Add(-time.Hour), 0))
+	check(db.KeepReceipts(ctx, repository.Keeping{Queue: queue, Source: "in", Origin: "origin", Handles: map[string]string{"2000": "h"}}))
+	check(db.Dropped(ctx, queue, "in", []string{"2000", "40000"}))
+	check(db.Receipts(ctx, "origin", []string{"2000"}))
+	check(db.FinishReceipts(ctx, "origin", []string{"2000"}, time.Now()))
 	check(db.SweepStep(ctx))
 	check(db.ReturnDue(ctx, lease, time.Now(), repository.Range{Limit: 10, Holds: true, PausedKeys: true}))
 	check(db.FoldCounts(ctx))
@@ -82,7 +89,7 @@ func TestNoStatementScansWhatHasPiledUp(t *testing.T) {
 	url := pgtest.URL(t)
 	db, conn := open(t, url+"&pool_max_conns=1"), connect(t, url)
 	lease, session := claim(t, db, "a")
-	for _, table := range []string{"message", "pending", "outcome", "arrival", "field", "tally"} {
+	for _, table := range []string{"message", "pending", "outcome", "arrival", "receipt", "field", "tally"} {
 		exec(t, conn, `ALTER TABLE sluice.`+table+` SET (autovacuum_enabled = off)`)
 	}
 	exec(t, conn, `VACUUM ANALYZE`)

@@ -41,7 +41,7 @@ func Env(t testing.TB) devices.Env {
 	return devices.Env{
 		Channel: "test", Device: "device", MaxBody: 64 * devices.MB,
 		Log:    slog.New(slog.NewTextHandler(t.Output(), nil)),
-		Health: func(error) {},
+		Health: func(error) {}, Receipts: &receipts{kept: map[[2]string]devices.Receipt{}},
 	}
 }
 

@@ -1,0 +1,128 @@
+package repository
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+)
+
+// A Receipt holds the newest handle by which a message can be acknowledged to its origin.
+type Receipt struct {
+	Handle string
+	Done   bool
+}
+
+// A Keeping is the handles of one delivery to a source.
+type Keeping struct {
+	// Queue and Source are where the source ids are remembered.
+	Queue          QueueID
+	Source, Origin string
+	// Handles has labels for keys: the source ids.
+	Handles map[string]string
+	// KeepUntil is when the receipts are stale, and RememberUntil when the source ids are.
+	KeepUntil, RememberUntil time.Time
+}
+
+// partsSQL begins a statement with what the queue $1 has stored for the source
+// ids $3 of the source $2: each message itself, or else its parts (see [PartID]).
+const partsSQL = `
+	WITH RECURSIVE part (id, next, source_id, message_id) AS (
+		SELECT u.id, first.next, a.* FROM unnest($3::text[]) AS u (id),
+			LATERAL (VALUES (NULL, u.id), (1, u.id || '#0')) AS first (next, name),
+			LATERAL (` + newestArrivalSQL + `first.name, 0) AND source_id = first.name GROUP BY source_id) a
+		UNION ALL
+		SELECT p.id, p.next + 1, a.* FROM part p,
+			LATERAL (` + newestArrivalSQL + `p.id || '#' || p.next, 0) AND source_id = p.id || '#' || p.next GROUP BY source_id) a)`
+
+const newestArrivalSQL = `
+	SELECT source_id, max(message_id) FROM sluice.arrival
+	WHERE queue_id = $1 AND source = $2 AND hashtextextended(source_id, 0) = hashtextextended(`
+
+// rememberSQL prolongs the source ids of the messages that have a receipt
+// from the origin $4. It does so in an orphan row beside the message's own,
+// which a purge would miss if it were updated at the same moment.
+const rememberSQL = partsSQL + `,
+	back AS MATERIALIZED (
+		SELECT p.* FROM part p, LATERAL (SELECT FROM sluice.receipt WHERE origin = $4 AND source_id = p.id OFFSET 0) r),
+	outdated AS (
+		DELETE FROM sluice.arrival WHERE ctid = ANY (ARRAY(
+			SELECT a.ctid FROM back b, LATERAL (
+				SELECT ctid FROM sluice.arrival
+				WHERE hashtextextended(source_id, 0) = hashtextextended(b.source_id, 0) AND source_id = b.source_id
+				  AND queue_id = $1 AND source = $2 AND orphan IS TRUE FOR UPDATE SKIP LOCKED) a)))
+	INSERT INTO sluice.arrival (message_id, queue_id, source, source_id, expires_at, orphan)
+	SELECT message_id, $1, $2, source_id, $5, true FROM back`
+
+// KeepReceipts stores handles in place of older ones, and returns the source ids whose receipts are done.
+func (db *DB) KeepReceipts(ctx context.Context, k Keeping) (done []string, err error) {
+	// Every write takes its rows in this order, so none can deadlock with another.
+	ids := slices.Sorted(maps.Keys(k.Handles))
+	var batch pgx.Batch
+	batch.Queue(rememberSQL, int32(k.Queue), k.Source, ids, k.Origin, k.RememberUntil)
+	batch.Queue(`
+		WITH kept AS (
+			INSERT INTO sluice.receipt AS r (origin, source_id, handle, expires_at) SELECT $1, unnest($2::text[]), unnest($3::bytea[]), $4
+			ON CONFLICT (origin, source_id) DO UPDATE SET handle = excluded.handle, expires_at = excluded.expires_at
+			RETURNING source_id, done)
+		SELECT array_agg(source_id) FROM kept WHERE done`,
+		k.Origin, ids, column(ids, func(id string) []byte { return []byte(k.Handles[id]) }), k.KeepUntil,
+	).QueryRow(func(row pgx.Row) error { return row.Scan(&done) })
+	err = db.send(ctx, &batch)
+	return done, err
+}
+
+// Dropped returns those of a source's ids in whose traces nothing waits or is
+// errored, and something is filtered or shelved.
+func (db *DB) Dropped(ctx context.Context, queue QueueID, source string, ids []string) (dropped []string, err error) {
+	var batch pgx.Batch
+	batch.Queue(partsSQL+`,
+		trace AS MATERIALIZED (
+			SELECT DISTINCT p.id, m.trace_id FROM part p,
+			LATERAL (SELECT trace_id FROM sluice.message WHERE queue_id = $1 AND id = p.message_id OFFSET 0) m)
+		SELECT array_agg(id) FROM (
+			SELECT t.id FROM trace t,
+			LATERAL (SELECT queue_id, id FROM sluice.message WHERE trace_id = t.trace_id OFFSET 0) m,
+			LATERAL (
+				SELECT false AS ended FROM sluice.pending WHERE queue_id = m.queue_id AND id = m.id
+				UNION ALL
+				SELECT state <> 'errored' FROM sluice.outcome
+				WHERE state = ANY ('{filtered,errored,shelved}') AND queue_id = m.queue_id AND id = m.id OFFSET 0) s
+			GROUP BY t.id HAVING bool_and(ended)) d`,
+		int32(queue), source, ids,
+	).QueryRow(func(row pgx.Row) error { return row.Scan(&dropped) })
+	err = db.send(ctx, &batch)
+	return dropped, err
+}
+
+// Receipts returns the receipts that are kept for the source ids.
+func (db *DB) Receipts(ctx context.Context, origin string, ids []string) (map[string]Receipt, error) {
+	found := map[string]Receipt{}
+	var batch pgx.Batch
+	batch.Queue(`
+		SELECT u.id, r.* FROM unnest($2::text[]) AS u (id),
+		LATERAL (SELECT handle, done FROM sluice.receipt WHERE origin = $1 AND source_id = u.id OFFSET 0) r`, origin, ids,
+	).Query(func(rows pgx.Rows) error {
+		var id string
+		var handle []byte
+		var done bool
+		_, err := pgx.ForEachRow(rows, []any{&id, &handle, &done}, func() error {
+			found[id] = Receipt{string(handle), done}
+			return nil
+		})
+		return err
+	})
+	return found, db.send(ctx, &batch)
+}
+
+// FinishReceipts marks receipts as done, and as stale from the given time on.
+func (db *DB) FinishReceipts(ctx context.Context, origin string, ids []string, keepUntil time.Time) error {
+	var batch pgx.Batch
+	batch.Queue(`
+		INSERT INTO sluice.receipt (origin, source_id, handle, done, expires_at) SELECT $1, unnest($2::text[]), '', true, $3
+		ON CONFLICT (origin, source_id) DO UPDATE SET handle = '', done = true, expires_at = excluded.expires_at`,
+		origin, slices.Compact(slices.Sorted(slices.Values(ids))), keepUntil)
+	return db.send(ctx, &batch)
+}
