@@ -1,4 +1,4 @@
-// Package sqs holds the devices for Amazon SQS: sqs-listen and sqs-send.
+// Package sqs holds the devices for Amazon SQS.
 //
 // They share one client, which alone touches the AWS SDK's calls. It gives
 // each call a deadline, accounts for every entry of a batch, and turns each
@@ -7,36 +7,21 @@
 package sqs
 
 import (
-	"cmp"
 	"context"
 	"errors"
-	"fmt"
-	"io"
-	"net/http"
 	"strconv"
-	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
-	awshttp "github.com/aws/aws-sdk-go-v2/aws/transport/http"
-	"github.com/aws/aws-sdk-go-v2/config"
 	"github.com/aws/aws-sdk-go-v2/service/sqs"
 	"github.com/aws/aws-sdk-go-v2/service/sqs/types"
-	"github.com/aws/smithy-go/logging"
 )
 
-const (
-	// maxBatch is the most that SQS receives, deletes or hides in one call.
-	maxBatch = 10
-	// idleConnections is above any likely number of lanes. With the SDK's 10,
-	// further lanes would shake hands anew for each message.
-	idleConnections = 256
-	// defaultPatience is how long a call may take, beyond a long poll's wait.
-	defaultPatience = 10 * time.Second
-)
+// maxBatch is the most that SQS sends, receives, deletes or hides in one call.
+const maxBatch = 10
 
-// An action is an SQS call under the name that IAM policies give it.
+// An action is an AWS call under the name that IAM policies give it.
 type action string
 
 const (
@@ -46,108 +31,42 @@ const (
 	actionReceive    action = "sqs:ReceiveMessage"
 	actionDelete     action = "sqs:DeleteMessage"
 	actionHide       action = "sqs:ChangeMessageVisibility"
+	actionGetObject  action = "s3:GetObject"
+	actionPutObject  action = "s3:PutObject"
 )
 
 // A client makes the calls to one queue. It is safe for concurrent use, and
 // every error that it returns is a *[fault].
 type client struct {
-	target   Target
-	name     string
-	fifo     bool
-	patience time.Duration
-	url      atomic.Pointer[string] // nil until the name has been looked up
-
-	mu      sync.Mutex
-	session *session // nil until the first call
+	*link
+	name string
+	fifo bool
+	// chosen says that a message named the queue, through a template.
+	chosen bool
+	url    atomic.Pointer[string] // nil until the name has been looked up
 }
 
-// A session is the SDK, set up from the environment.
-type session struct {
-	api         *sqs.Client
-	credentials aws.CredentialsProvider
-	transport   *http.Transport
-	// place names the endpoint or the region, for the operator.
-	place string
-}
+// newClient returns a client with a link of its own.
+func newClient(t Target) *client { return newLink(t).client(t) }
 
-func newClient(t Target) *client {
-	c := &client{target: t, name: t.name(), fifo: t.fifo(), patience: defaultPatience}
+// client returns a client for a queue that is reached as the link's own is.
+func (l *link) client(t Target) *client {
+	c := &client{link: l, name: t.name(), fifo: t.fifo()}
 	if t.url() != nil {
 		c.url.Store(&t.Queue)
 	}
 	return c
 }
 
-// Close drops the session and its idle connections. A later call makes a new one.
-func (c *client) Close() error {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.session != nil {
-		c.session.transport.CloseIdleConnections()
-		c.session = nil
-	}
-	return nil
-}
-
-// connect is put off until the first call, since loading the SDK's settings
-// may use the network, and may fail for a reason that mends.
-func (c *client) connect(ctx context.Context) (*session, error) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.session != nil {
-		return c.session, nil
-	}
-	// The SDK applies AWS_CA_BUNDLE to its own type of HTTP client only, so it
-	// gets one, and ours is made from that one's transport afterwards.
-	cfg, err := config.LoadDefaultConfig(ctx,
-		config.WithHTTPClient(awshttp.NewBuildableClient()),
-		config.WithRegion(c.region()),
-		config.WithLogger(logging.Nop{}))
-	if err != nil {
-		return nil, fmt.Errorf("the AWS settings cannot be loaded (%w); check the AWS_ variables and files", err)
-	}
-	found := sqs.NewFromConfig(cfg).Options()
-	endpoint, region, err := c.target.route(aws.ToString(found.BaseEndpoint), found.Region)
-	if err != nil {
-		return nil, err
-	}
-
-	s := &session{credentials: cfg.Credentials, place: "in " + region}
-	s.transport = found.HTTPClient.(*awshttp.BuildableClient).GetTransport()
-	s.transport.MaxIdleConns, s.transport.MaxIdleConnsPerHost = idleConnections, idleConnections
-	s.api = sqs.NewFromConfig(cfg, func(o *sqs.Options) {
-		o.Region, o.HTTPClient = region, plainTransport{s.transport}
-		// The callers retry, with a backoff that has no budget to run out of.
-		o.Retryer = aws.NopRetryer{}
-		if endpoint != "" {
-			o.BaseEndpoint, s.place = &endpoint, "at "+endpoint
-		}
-	})
-	c.session = s
-	return s, nil
-}
-
-// region returns the region that the device itself names, if any. The SDK
-// needs it to assume a role.
-func (c *client) region() string {
-	return cmp.Or(c.target.Region, c.target.urlRegion())
-}
-
-// plainTransport sends the SDK's requests, and follows no redirect.
-type plainTransport struct{ transport *http.Transport }
-
-// Do hides the request body's WriteTo. The SDK closes the body once a reply
-// begins; net/http, still making sure that it has sent everything, then gets an
-// error from WriteTo and drops the connection with the reply on it.
-func (p plainTransport) Do(r *http.Request) (*http.Response, error) {
-	if r.ContentLength > 0 {
-		r.Body = struct{ io.ReadCloser }{r.Body}
-	}
-	return p.transport.RoundTrip(r)
-}
-
-// attempt runs one call under a deadline, which the SDK does not set.
+// attempt runs one call to SQS.
 func (c *client) attempt(ctx context.Context, a action, wait time.Duration, do func(context.Context, *sqs.Client) error) error {
+	return c.withSession(ctx, a, wait, func(ctx context.Context, s *session) *fault {
+		return explain(a, do(ctx, s.api))
+	})
+}
+
+// withSession runs one call under a deadline, which the SDK does not set.
+func (c *client) withSession(ctx context.Context, a action, wait time.Duration, do func(context.Context, *session) *fault) error {
 	ctx, cancel := context.WithTimeout(ctx, wait+c.patience)
 	defer cancel()
 	s, err := c.connect(ctx)
@@ -155,13 +74,13 @@ func (c *client) attempt(ctx context.Context, a action, wait time.Duration, do f
 		return &fault{class: misconfigured, action: a, queue: c.name, text: err.Error()}
 	}
 	// The SDK caches credentials, so asking first costs little and tells their faults apart.
-	if _, err = s.credentials.Retrieve(ctx); err != nil {
-		err = credentialsError{err}
-	} else if err = do(ctx, s.api); err == nil {
+	var f *fault
+	if _, err = s.config.Credentials.Retrieve(ctx); err != nil {
+		f = explain(a, credentialsError{err, c.target.RoleARN})
+	} else if f = do(ctx, s); f == nil {
 		return nil
 	}
-	f := explain(a, err)
-	f.queue = c.name + " " + s.place
+	f.queue, f.chosen = c.name+" "+s.place, c.chosen
 	if f.class == unauthenticated {
 		// The SDK reads a credentials file once, so only a new session sees it renewed.
 		_ = c.Close()

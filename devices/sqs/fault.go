@@ -18,12 +18,14 @@ type class int
 const (
 	// passing faults mend by themselves: the network, throttling, SQS's own errors.
 	passing class = iota
-	// misconfigured, denied and unauthenticated faults wait for an operator.
+	// The faults from misconfigured to unauthenticated wait for an operator.
 	// They are no fault of a message's, so they cost it no attempt.
 	misconfigured
+	missing
 	denied
+	unusableKey
 	unauthenticated
-	// badMessage means that this one message can never be sent.
+	// badMessage means that this one message can never be sent, or read.
 	badMessage
 	// lostLease means that a receipt handle is no longer good, and that its
 	// message will be delivered again.
@@ -37,6 +39,8 @@ type fault struct {
 	action action
 	// queue is the queue's name and, once known, its endpoint or region.
 	queue string
+	// chosen says that a message named the queue.
+	chosen bool
 	// code is SQS's name for the error. It is empty if SQS did not answer.
 	code string
 	text string
@@ -50,16 +54,27 @@ func hasClass(err error, c class) bool {
 }
 
 // A credentialsError is a failure to get credentials, before any call.
-type credentialsError struct{ error }
+type credentialsError struct {
+	error
+	// role is the one to assume, if any.
+	role string
+}
 
 func (e credentialsError) Unwrap() error { return e.error }
 
-// explain makes a fault, still without its queue, of an error from the SDK.
+// explain makes a fault, still without its queue, of an error from the SDK, and nil of nil.
 func explain(a action, err error) *fault {
+	if err == nil {
+		return nil
+	}
 	if errors.Is(err, context.Canceled) {
 		return &fault{class: passing, action: a, text: string(a) + " was interrupted"}
 	}
-	if credentials, ok := errors.AsType[credentialsError](err); ok {
+	if credentials, ok := errors.AsType[credentialsError](err); ok && credentials.role != "" {
+		return &fault{class: unauthenticated, action: a, text: fmt.Sprintf(
+			"the role %s could not be assumed (%s); check the credentials, that they have sts:AssumeRole, and the role's trust policy and external_id",
+			credentials.role, rootCause(credentials))}
+	} else if ok {
 		return &fault{class: unauthenticated, action: a, text: fmt.Sprintf(
 			"no AWS credentials could be had (%s); set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or AWS_PROFILE, or give the machine a role",
 			rootCause(credentials))}
@@ -76,7 +91,7 @@ func explain(a action, err error) *fault {
 	case errors.Is(err, context.DeadlineExceeded):
 		f.text = fmt.Sprintf("%s got no answer in time; if this lasts, check the network and the endpoint", a)
 	case status >= 300:
-		f.text = fmt.Sprintf("the answer was HTTP %d, and not from SQS; if this lasts, check the endpoint and any proxy", status)
+		f.text = fmt.Sprintf("the answer was HTTP %d, and not from AWS; if this lasts, check the endpoint and any proxy", status)
 	default:
 		f.text = fmt.Sprintf("the call failed (%s); if this lasts, check the network and the endpoint", rootCause(err))
 	}
@@ -96,7 +111,7 @@ func refusal(a action, code, message string, serversFault bool) *fault {
 	}
 	switch code {
 	case "QueueDoesNotExist", "NonExistentQueue":
-		return f(misconfigured, "it does not exist; create it, or correct the device's queue, region or endpoint")
+		return f(missing, "it does not exist; create it, or correct the device's queue, region or endpoint")
 	case "AccessDenied", "AccessDeniedException":
 		return f(denied, "access is denied; allow %s on it for these credentials", a)
 	case "ExpiredToken", "ExpiredTokenException", "InvalidClientTokenId", "UnrecognizedClientException", "InvalidSecurity",
@@ -116,7 +131,7 @@ func refusal(a action, code, message string, serversFault bool) *fault {
 	}
 	switch {
 	case strings.HasPrefix(strings.ToLower(code), "kms"):
-		return f(misconfigured, "its KMS key cannot be used (%s); check that the key is enabled, and that these credentials have kms:Decrypt and, to send, kms:GenerateDataKey", code)
+		return f(unusableKey, "its KMS key cannot be used (%s); check that the key is enabled, and that these credentials have kms:Decrypt and, to send, kms:GenerateDataKey", code)
 	case serversFault:
 		return f(passing, "the service failed (%s); if this lasts, check its status", code)
 	}

@@ -182,7 +182,7 @@ func TestFaultsCancelAndSayWhatToDo(t *testing.T) {
 		"refused (Unheard: Says the proxy)": refusing(http.StatusBadRequest, "Unheard"),
 		"no answer in time":                 func(x *exchange) bool { x.hang(); return true },
 		"no message id":                     func(x *exchange) bool { x.answer(http.StatusOK, struct{}{}); return true },
-		"HTTP 502, and not from SQS":        func(x *exchange) bool { http.Error(x.w, "<html>", http.StatusBadGateway); return true },
+		"HTTP 502, and not from AWS":        func(x *exchange) bool { http.Error(x.w, "<html>", http.StatusBadGateway); return true },
 		"the call failed (EOF)":             func(*exchange) bool { panic(http.ErrAbortHandler) },
 	} {
 		t.Run(want, func(t *testing.T) {

@@ -17,17 +17,29 @@ import (
 const fallbackRegion = "us-east-1"
 
 var (
-	queueNamePattern = regexp.MustCompile(`^([\w-]{1,80}|[\w-]{1,75}\.fifo)$`)
-	regionPattern    = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9-]{0,62}$`)
+	queueNamePattern   = regexp.MustCompile(`^([\w-]{1,80}|[\w-]{1,75}\.fifo)$`)
+	regionPattern      = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9-]{0,62}$`)
+	rolePattern        = regexp.MustCompile(`^arn:[\w-]+:iam::\d{12}:role/\S+$`)
+	sessionNamePattern = regexp.MustCompile(`^[\w+=,.@-]{2,64}$`)
+	externalIDPattern  = regexp.MustCompile(`^[\w+=,.@:/-]{2,}$`)
 	// The region follows "sqs" in a host name, or precedes "queue" in an old one.
 	hostRegionPattern = regexp.MustCompile(`(?:^|\.)sqs(?:-fips)?\.([a-z]+(?:-[a-z]+)+-\d+)\.|^([a-z]+(?:-[a-z]+)+-\d+)\.queue\.`)
 )
 
-// Target holds the settings that all SQS devices share: which queue, and where.
+// Target holds the settings of a device with one fixed queue. See also [Choice].
 type Target struct {
-	Queue    string `yaml:"queue" required:"true" doc:"The queue's name or URL. A URL needs no permission to look it up."`
-	Endpoint string `yaml:"endpoint" doc:"The URL of a server to use in place of AWS, such as http://127.0.0.1:9324."`
-	Region   string `yaml:"region" doc:"The AWS region. By default it is the one in the queue's URL, or else follows the AWS SDK's rules."`
+	Queue string `yaml:"queue" required:"true" doc:"The queue's name or URL. A URL needs no permission to look it up."`
+	Access
+}
+
+// Access holds the settings that all SQS devices share: where SQS is, and whom to act as.
+type Access struct {
+	Endpoint        string         `yaml:"endpoint" doc:"The URL of a server to use in place of AWS, such as http://127.0.0.1:9324."`
+	Region          string         `yaml:"region" doc:"The AWS region. By default it is the one in the queue's URL, or else follows the AWS SDK's rules."`
+	Profile         string         `yaml:"profile" doc:"A profile in the shared AWS files, to use in place of the default credentials."`
+	RoleARN         string         `yaml:"role_arn" doc:"The ARN of an IAM role to assume."`
+	ExternalID      devices.Secret `yaml:"external_id" doc:"The external id that the role's trust policy asks for."`
+	RoleSessionName string         `yaml:"role_session_name" doc:"The name under which AWS logs the use of the role. It defaults to sluice."`
 }
 
 // url returns the queue's URL, or nil if the queue is not given by one.
@@ -122,15 +134,38 @@ func (t Target) problems() problems {
 	case !queueNamePattern.MatchString(t.name()):
 		p.add("queue", "a queue's name is 1 to 80 letters, digits, hyphens and underscores, and may end in .fifo")
 	}
-	if t.Endpoint != "" && parseHTTP(t.Endpoint) == nil {
-		p.add("endpoint", "endpoint must be an http or https URL with no user or query, such as http://127.0.0.1:9324")
-	}
+	p.checkEndpoint("endpoint", t.Endpoint)
 	switch inURL := t.urlRegion(); {
 	case t.Region == "":
 	case !regionPattern.MatchString(t.Region):
 		p.add("region", "region must be a name such as eu-west-1")
 	case inURL != "" && inURL != t.Region:
 		p.add("region", "region is %s, but the queue's URL is in %s; leave region out", t.Region, inURL)
+	}
+	return append(p, t.roleProblems()...)
+}
+
+func (p *problems) checkEndpoint(key, endpoint string) {
+	if endpoint != "" && parseHTTP(endpoint) == nil {
+		p.add(key, "%s must be an http or https URL with no user or query, such as http://127.0.0.1:9324", key)
+	}
+}
+
+func (a Access) roleProblems() problems {
+	var p problems
+	switch {
+	case a.RoleARN == "" && a.ExternalID != "":
+		p.add("external_id", "external_id is for assuming a role; add role_arn, or remove it")
+	case a.RoleARN == "" && a.RoleSessionName != "":
+		p.add("role_session_name", "role_session_name is for assuming a role; add role_arn, or remove it")
+	case a.RoleARN != "" && !rolePattern.MatchString(a.RoleARN):
+		p.add("role_arn", "role_arn must be a role's ARN, such as arn:aws:iam::123456789012:role/orders")
+	}
+	if a.ExternalID != "" && !externalIDPattern.MatchString(string(a.ExternalID)) {
+		p.add("external_id", "external_id is at least 2 letters, digits and characters of _+=,.@:/-")
+	}
+	if a.RoleSessionName != "" && !sessionNamePattern.MatchString(a.RoleSessionName) {
+		p.add("role_session_name", "role_session_name is 2 to 64 letters, digits and characters of _+=,.@-")
 	}
 	return p
 }

@@ -17,8 +17,8 @@ func TestRoute(t *testing.T) {
 		endpoint, region       string
 	}{
 		{Target{Queue: "q"}, "", "eu-west-1", "", "eu-west-1"},
-		{Target{Queue: "q", Region: "sa-east-1"}, "", "eu-west-1", "", "sa-east-1"},
-		{Target{Queue: "q", Endpoint: local}, "http://127.0.0.1:1", "", local, "us-east-1"},
+		{Target{Queue: "q", Access: Access{Region: "sa-east-1"}}, "", "eu-west-1", "", "sa-east-1"},
+		{Target{Queue: "q", Access: Access{Endpoint: local}}, "http://127.0.0.1:1", "", local, "us-east-1"},
 		{Target{Queue: "q"}, local, "", local, "us-east-1"},
 		{Target{Queue: local + "/000000000000/q"}, "http://127.0.0.1:1", "", local, "us-east-1"},
 		{Target{Queue: "https://sqs.us-gov-west-1.amazonaws.com/1/q"}, "", "eu-west-1", "", "us-gov-west-1"},

@@ -1,0 +1,154 @@
+package sqs
+
+import (
+	"context"
+	"fmt"
+	"regexp"
+	"strings"
+	"sync"
+
+	"github.com/sluice-engine/sluice/devices"
+)
+
+// maxClients bounds the queues whose URLs a device remembers.
+const maxClients = 1000
+
+var (
+	namePartPattern = regexp.MustCompile(`^[\w.-]*$`)
+	// A URL's host is whole once a slash follows it.
+	wholeHostPattern = regexp.MustCompile(`^[^/]*://[^/]+/`)
+)
+
+// Choice holds the settings of a device whose queue may differ for each
+// message. Embed it in place of [Target], start Validate with its problems,
+// and reach the queues through [newPool].
+type Choice struct {
+	Queue devices.Template `yaml:"queue" required:"true" doc:"The queue's name or URL. Placeholders choose a queue for each message, and cannot change the host."`
+	Access
+}
+
+// fixed reports whether all messages have the same queue.
+func (c Choice) fixed() bool { return len(c.Queue.Literals()) == 1 }
+
+// sample returns the queue with a letter for each placeholder. Its host is that of every queue.
+func (c Choice) sample() Target {
+	return Target{Queue: strings.Join(c.Queue.Literals(), "x"), Access: c.Access}
+}
+
+// name returns the queue's name for Describe, with an ellipsis for each placeholder.
+func (c Choice) name() string {
+	text := strings.Join(c.Queue.Literals(), "…")
+	return text[strings.LastIndexByte(text, '/')+1:]
+}
+
+// fifo reports whether every queue that can be chosen is a FIFO queue.
+func (c Choice) fifo() bool { return c.sample().fifo() }
+
+// standard reports whether no queue that can be chosen is a FIFO queue.
+func (c Choice) standard() bool {
+	literals := c.Queue.Literals()
+	return !c.fifo() && (c.fixed() || !strings.HasSuffix(".fifo", literals[len(literals)-1]))
+}
+
+func (c Choice) problems() problems {
+	if c.Queue == nil {
+		return Target{Access: c.Access}.problems()
+	}
+	if t := c.sample(); !c.fixed() && strings.Contains(t.Queue, "/") && !wholeHostPattern.MatchString(c.Queue.Literals()[0]) {
+		p := Target{Queue: "x", Access: c.Access}.problems()
+		p.add("queue", "a placeholder cannot stand in the scheme or the host; write them out, as in https://sqs.eu-west-1.amazonaws.com/123456789012/{{ .queue }}")
+		return p
+	}
+	return c.sample().problems()
+}
+
+// render returns the queue that m chooses.
+func (c Choice) render(ctx context.Context, m *devices.Message) (Target, error) {
+	// A template that is one placeholder may give a whole URL.
+	whole, escape := c.Queue.Literals(), devices.Escape(escapeInQueue)
+	if len(whole) == 2 && whole[0] == "" && whole[1] == "" {
+		escape = nil
+	}
+	text, err := c.Queue.Render(ctx, m, escape)
+	if err != nil {
+		return Target{}, fmt.Errorf("queue: %w", err)
+	}
+	t := Target{Queue: text, Access: c.Access}
+	switch {
+	case !queueNamePattern.MatchString(t.name()):
+		err = fmt.Errorf("queue: %.100q names no queue; a name is 1 to 80 letters, digits, hyphens and underscores, and may end in .fifo", text)
+	case escape == nil && t.url() != nil && !t.onNamedHost():
+		err = fmt.Errorf("queue: %.100q is not on the host of the device's endpoint or region; set one of them, since a message cannot choose a host", text)
+	}
+	return t, devices.Permanent(err)
+}
+
+func escapeInQueue(_, value string) (string, error) {
+	if !namePartPattern.MatchString(value) {
+		return "", fmt.Errorf("%.100q cannot be part of a queue's name, which has letters, digits, hyphens and underscores", value)
+	}
+	return value, nil
+}
+
+// onNamedHost reports whether the queue's URL is at the endpoint, or is a public one in the region.
+func (t Target) onNamedHost() bool {
+	u, endpoint := t.url(), parseHTTP(t.Endpoint)
+	return endpoint != nil && strings.EqualFold(u.Host, endpoint.Host) ||
+		t.Region != "" && t.Region == t.urlRegion() && isPublicAWS(u.Hostname())
+}
+
+// A pool holds the clients of the queues that a device's messages choose. They
+// share one [link], so close the pool and not its clients. It is safe for concurrent use.
+type pool struct {
+	*link
+	choice Choice
+	// only is the client of a fixed queue, and otherwise nil.
+	only *client
+
+	mu      sync.Mutex
+	clients map[string]*client
+}
+
+func newPool(c Choice) *pool {
+	p := &pool{link: newLink(c.sample()), choice: c, clients: map[string]*client{}}
+	if c.fixed() {
+		p.only = p.client(c.sample())
+	}
+	return p
+}
+
+// choose returns the client of m's queue, and makes no call. Give its error,
+// like those of the client, to [ErrorOption.result].
+func (p *pool) choose(ctx context.Context, m *devices.Message) (*client, error) {
+	if p.only != nil {
+		return p.only, nil
+	}
+	t, err := p.choice.render(ctx, m)
+	if err != nil {
+		return nil, err
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	c := p.clients[t.Queue]
+	if c == nil {
+		// A client that is dropped stays good, and a new one costs one lookup.
+		if len(p.clients) == maxClients {
+			clear(p.clients)
+		}
+		c = p.client(t)
+		c.chosen = true
+		p.clients[t.Queue] = c
+	}
+	return c, nil
+}
+
+// Probe implements [devices.Prober]. It finds a fixed queue; where messages
+// choose, it can only make sure of the credentials.
+func (p *pool) Probe(ctx context.Context) error {
+	if p.only != nil {
+		_, err := p.only.visibility(ctx)
+		return err
+	}
+	c := &client{link: p.link, name: p.choice.name()}
+	return c.withSession(ctx, actionLookUp, 0, func(context.Context, *session) *fault { return nil })
+}

@@ -1,0 +1,136 @@
+package sqs
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"regexp"
+	"time"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/service/s3"
+
+	"github.com/sluice-engine/sluice/devices"
+)
+
+// The extended client's names for a pointer, and for the attribute that marks one.
+const (
+	pointerClass       = "software.amazon.payloadoffloading.PayloadS3Pointer"
+	legacyPointerClass = "com.amazon.sqs.javamessaging.MessageS3Pointer"
+	sizeAttribute      = "ExtendedPayloadSize"
+	legacySizeName     = "SQSLargePayloadSize"
+)
+
+const (
+	// transferTime is what moving an object may take, beyond a call's usual time.
+	transferTime = 50 * time.Second
+	maxKeyLength = 1024
+)
+
+var bucketPattern = regexp.MustCompile(`^[a-z0-9][a-z0-9.-]{1,61}[a-z0-9]$`)
+
+// S3Access holds the settings that say where large bodies are kept.
+type S3Access struct {
+	S3Endpoint string `yaml:"s3_endpoint" doc:"The URL of a server to use in place of Amazon S3."`
+	S3Region   string `yaml:"s3_region" doc:"The bucket's region, if it is not the queue's."`
+}
+
+// checkS3 checks the buckets, which are set under key, and the way to them.
+func (p *problems) checkS3(a S3Access, key string, buckets ...string) {
+	for _, bucket := range buckets {
+		if !bucketPattern.MatchString(bucket) {
+			p.add(key, "%q is not a bucket's name, which is 3 to 63 small letters, digits, dots and hyphens", bucket)
+		}
+	}
+	p.checkEndpoint("s3_endpoint", a.S3Endpoint)
+	if a.S3Region != "" && !regionPattern.MatchString(a.S3Region) {
+		p.add("s3_region", "s3_region must be a name such as eu-west-1")
+	}
+}
+
+// api returns a client of S3, which is cheap to make.
+func (a S3Access) api(s *session) *s3.Client {
+	return s3.NewFromConfig(s.config, func(o *s3.Options) {
+		o.Region = cmp.Or(a.S3Region, o.Region)
+		o.BaseEndpoint = cmp.Or(optional(a.S3Endpoint), o.BaseEndpoint)
+		// Other servers seldom have a host name for each bucket, or take trailing checksums.
+		if o.BaseEndpoint != nil {
+			o.UsePathStyle, o.RequestChecksumCalculation = true, aws.RequestChecksumCalculationWhenRequired
+		}
+	})
+}
+
+// A pointer stands in a message for a body that is kept in S3.
+type pointer struct {
+	Bucket string `json:"s3BucketName"`
+	Key    string `json:"s3Key"`
+}
+
+func (p pointer) String() string { return fmt.Sprintf("s3://%s/%s", p.Bucket, p.Key) }
+
+// encode returns the body that the extended client would send.
+func (p pointer) encode() string {
+	body, _ := json.Marshal([]any{pointerClass, p}) // strings always encode
+	return string(body)
+}
+
+func decodePointer(body []byte) (p pointer, ok bool) {
+	var name string
+	parts := [2]any{&name, &p}
+	ok = json.Unmarshal(body, &parts) == nil && (name == pointerClass || name == legacyPointerClass)
+	return p, ok && p.Key != "" && len(p.Key) <= maxKeyLength
+}
+
+// getObject reads an object of at most limit bytes.
+func (c *client) getObject(ctx context.Context, a S3Access, p pointer, limit devices.Size) (body []byte, err error) {
+	err = c.withSession(ctx, actionGetObject, transferTime, func(ctx context.Context, s *session) *fault {
+		out, err := a.api(s).GetObject(ctx, &s3.GetObjectInput{Bucket: &p.Bucket, Key: &p.Key})
+		if err != nil {
+			return explainS3(actionGetObject, p, err)
+		}
+		defer out.Body.Close()
+		size := aws.ToInt64(out.ContentLength)
+		if size <= int64(limit) {
+			body, err = io.ReadAll(io.LimitReader(out.Body, int64(limit)+1))
+		}
+		if max(size, int64(len(body))) > int64(limit) {
+			return &fault{class: badMessage, action: actionGetObject, text: fmt.Sprintf("the body at %s is over the server's limit of %d bytes", p, limit)}
+		}
+		return explainS3(actionGetObject, p, err)
+	})
+	return body, err
+}
+
+func (c *client) putObject(ctx context.Context, a S3Access, p pointer, body []byte) error {
+	return c.withSession(ctx, actionPutObject, transferTime, func(ctx context.Context, s *session) *fault {
+		_, err := a.api(s).PutObject(ctx, &s3.PutObjectInput{Bucket: &p.Bucket, Key: &p.Key, Body: bytes.NewReader(body)})
+		return explainS3(actionPutObject, p, err)
+	})
+}
+
+// explainS3 is [explain] for S3. Only a fault of the one object is the message's.
+func explainS3(a action, p pointer, err error) *fault {
+	f := explain(a, err)
+	if f == nil {
+		return nil
+	}
+	switch f.code {
+	case "NoSuchKey", "InvalidObjectState", "KeyTooLongError", "InvalidURI":
+		f.class, f.text = badMessage, fmt.Sprintf("the body at %s cannot be had (%s); it may have expired or been deleted", p, f.code)
+		return f
+	case "NoSuchBucket":
+		f.text = "it does not exist; create it, or correct its name or s3_endpoint"
+	case "PermanentRedirect", "AuthorizationHeaderMalformed":
+		f.text = "it is in another region; set s3_region"
+	case "InvalidAccessKeyId", "InvalidToken":
+		f.class, f.text = unauthenticated, fmt.Sprintf("the AWS credentials were refused (%s); renew or correct them", f.code)
+	}
+	if f.class != passing && f.class != unauthenticated {
+		f.class = misconfigured
+	}
+	f.text = "S3 bucket " + p.Bucket + ": " + f.text
+	return f
+}
