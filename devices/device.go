@@ -9,6 +9,7 @@ package devices
 import (
 	"context"
 	"log/slog"
+	"time"
 )
 
 // A Processor acts on one message. A destination is a processor that passes
@@ -72,6 +73,8 @@ type Env struct {
 	Channel, Device string
 	// MaxBody is the largest body that the server takes in or lets a device make.
 	MaxBody Size
+	// Remember is how long intake knows a source id, and so drops a redelivery.
+	Remember time.Duration
 	// Log is the server's log, with secrets redacted. Bodies do not belong in
 	// it; for a message's history use [Message.Log].
 	Log *slog.Logger

@@ -57,7 +57,7 @@ func (e *Engine) open(ctx context.Context, file *config.Channel) error {
 		}
 		step := stage.Device{Name: link.Name, Branch: link.Branch, Policy: link.Policy, Report: d.report}
 		if link.Branch == nil {
-			opened, err := link.Kind.Open(link.Config, devices.Env{Channel: c.Name, Device: link.Name, MaxBody: e.options.MaxBody, Log: d.log, Health: d.setHealth, Receipts: receipts{e, d}})
+			opened, err := link.Kind.Open(link.Config, devices.Env{Channel: c.Name, Device: link.Name, MaxBody: e.options.MaxBody, Remember: e.options.Remember, Log: d.log, Health: d.setHealth, Receipts: receipts{e, d}})
 			if err != nil {
 				return fmt.Errorf("cannot open the device %s: %w", link.Name, err)
 			}

@@ -3,6 +3,7 @@ package builtin
 
 import (
 	"github.com/sluice-engine/sluice/devices"
+	"github.com/sluice-engine/sluice/devices/codec"
 	"github.com/sluice-engine/sluice/devices/delay"
 	"github.com/sluice-engine/sluice/devices/file"
 	"github.com/sluice-engine/sluice/devices/filter"
@@ -10,6 +11,7 @@ import (
 	"github.com/sluice-engine/sluice/devices/log"
 	"github.com/sluice-engine/sluice/devices/split"
 	"github.com/sluice-engine/sluice/devices/sqs"
+	"github.com/sluice-engine/sluice/devices/timer"
 	"github.com/sluice-engine/sluice/devices/transform"
 )
 
@@ -18,10 +20,13 @@ import (
 func Kinds() []devices.Kind {
 	return []devices.Kind{
 		sqs.ListenKind(),
+		timer.Kind(),
+		file.ReadKind(),
 		filter.Kind(),
 		transform.Kind(),
 		delay.Kind(),
 		split.Kind(),
+		codec.Kind(),
 		log.Kind(),
 		http.SendKind(),
 		file.WriteKind(),

@@ -79,7 +79,7 @@ func lines(body []byte) parts {
 // rows yields the lines that are not empty, without their ends.
 func rows(body []byte) iter.Seq[[]byte] {
 	return func(yield func([]byte) bool) {
-		for line := range bytes.SplitSeq(bytes.TrimPrefix(body, []byte("\uFEFF")), []byte("\n")) {
+		for line := range bytes.SplitSeq(body, []byte("\n")) {
 			if line = bytes.TrimSuffix(line, []byte("\r")); len(line) > 0 && !yield(line) {
 				return
 			}

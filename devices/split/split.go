@@ -2,6 +2,7 @@
 package split
 
 import (
+	"bytes"
 	"context"
 	"fmt"
 	"maps"
@@ -12,20 +13,37 @@ import (
 	"github.com/sluice-engine/sluice/internal/query"
 )
 
-const byLines = "lines"
+const (
+	byJSON  = "json"
+	byLines = "lines"
+	byCSV   = "csv"
+)
 
 // Config is the settings of a split.
 type Config struct {
-	By    string             `yaml:"by" enum:"json,lines" doc:"What the parts are: the elements of a JSON array, or the lines that are not empty."`
-	Items devices.Expression `yaml:"items" doc:"A jq program that gives the array. By default it is the whole body."`
+	By        string             `yaml:"by" enum:"json,lines,csv" doc:"What the parts are: the elements of a JSON array, the lines that are not empty, or the rows below a CSV header."`
+	Items     devices.Expression `yaml:"items" doc:"For json, a jq program that gives the array. By default it is the whole body."`
+	Delimiter string             `yaml:"delimiter" doc:"For csv, the character between values, or the word tab. By default it is a comma."`
+	SkipLines int                `yaml:"skip_lines" doc:"For csv, how many lines to pass over at the top, such as a title."`
 }
 
 // Validate implements [devices.Validator].
-func (c Config) Validate() []devices.Problem {
-	if c.By == byLines && c.Items != nil {
-		return []devices.Problem{{Key: []string{"items"}, Text: "lines are taken from the whole body: leave items out, or set by: json"}}
+func (c Config) Validate() (problems []devices.Problem) {
+	refuse := func(key, text string) { problems = append(problems, devices.Problem{Key: []string{key}, Text: text}) }
+	if c.By != byJSON && c.Items != nil {
+		refuse("items", "lines and rows are taken from the whole body: leave items out, or set by: json")
 	}
-	return nil
+	if c.By != byCSV && c.Delimiter != "" {
+		refuse("delimiter", "only CSV has a delimiter: leave it out, or set by: csv")
+	} else if _, ok := parseDelimiter(c.Delimiter); !ok {
+		refuse("delimiter", `write one character that is not a letter, a digit, a quote or a line break, such as ";", or the word tab`)
+	}
+	if c.By != byCSV && c.SkipLines != 0 {
+		refuse("skip_lines", "only CSV has lines to skip: leave it out, or set by: csv")
+	} else if c.SkipLines < 0 {
+		refuse("skip_lines", "cannot be negative; to skip none, leave it out")
+	}
+	return problems
 }
 
 // Describe implements [devices.Describer].
@@ -33,6 +51,8 @@ func (c Config) Describe() string {
 	switch {
 	case c.By == byLines:
 		return "each line"
+	case c.By == byCSV:
+		return "each CSV row"
 	case c.Items == nil:
 		return "each element of the body"
 	}
@@ -41,7 +61,7 @@ func (c Config) Describe() string {
 
 // Kind returns the split kind.
 func Kind() devices.Kind {
-	return devices.ExpanderKind("split", "Makes a message of each element of a JSON array, or of each line.", Config{By: "json"}, open)
+	return devices.ExpanderKind("split", "Makes a message of each element of a JSON array, each line, or each CSV row.", Config{By: byJSON}, open)
 }
 
 func open(c Config, _ devices.Env) (_ devices.Expander, err error) {
@@ -54,14 +74,28 @@ func open(c Config, _ devices.Env) (_ devices.Expander, err error) {
 type split struct{ Config }
 
 func (s split) Expand(ctx context.Context, m *devices.Message, emit devices.Emit) devices.Result {
-	if s.By == byLines {
-		return emitParts(ctx, m, lines(m.Body()), emit)
-	}
-	all, err := elements(ctx, s.Items, m)
+	all, err := s.partsOf(ctx, m)
 	if err != nil {
 		return devices.Fail(err)
 	}
 	return emitParts(ctx, m, all, emit)
+}
+
+func (s split) partsOf(ctx context.Context, m *devices.Message) (parts, error) {
+	text, err := decode(m.Body())
+	switch {
+	case err != nil:
+		return parts{}, err
+	case s.By == byLines:
+		return lines(withLineFeeds(text)), nil
+	case s.By == byCSV:
+		return csvRows(ctx, withLineFeeds(text), s.Config)
+	case !bytes.Equal(text, m.Body()):
+		decoded := *m
+		decoded.SetBody(text)
+		m = &decoded
+	}
+	return elements(ctx, s.Items, m)
 }
 
 func emitParts(ctx context.Context, parent *devices.Message, all parts, emit devices.Emit) devices.Result {

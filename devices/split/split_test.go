@@ -15,7 +15,7 @@ import (
 )
 
 func TestContract(t *testing.T) {
-	for _, settings := range []string{"", "by: lines", "items: '[., 1, 2]'"} {
+	for _, settings := range []string{"", "by: lines", "by: csv", "items: '[., 1, 2]'"} {
 		devicetest.CheckExpander(t, split.Kind(), settings)
 	}
 }
@@ -28,7 +28,7 @@ func TestParts(t *testing.T) {
 		{"", `[ {"b": 1.10, "a": "<é>"}, 123456789012345678901234567890, "a\n\"b\"", "", null, [true] ]`,
 			[]string{`{"a":"<é>","b":1.10}`, "123456789012345678901234567890", "a\n\"b\"", "", "null", "[true]"}},
 		{"items: '[.lines[] + {id}]'", `{"id":7,"lines":[{"n":1},{"n":2}]}`, []string{`{"id":7,"n":1}`, `{"id":7,"n":2}`}},
-		{"by: lines", "\uFEFFa\r\n\r\n\n b\rc \n\xff\x00", []string{"a", " b\rc ", "\xff\x00"}},
+		{"by: lines", "\uFEFFa\r\n\r\n\n b\rc \n\uFFFD", []string{"a", " b\rc ", "\uFFFD"}},
 		{"by: lines", "[1,2]\n", []string{"[1,2]"}},
 	} {
 		parent := devices.NewMessage([]byte(c.body))
@@ -59,6 +59,8 @@ func TestBodiesWithoutParts(t *testing.T) {
 	}{
 		{"", "[]", devices.Filtered, "the array is empty"},
 		{"by: lines", "\uFEFF\r\n\n", devices.Filtered, "no line"},
+		{"by: csv", "", devices.Filtered, "no row"},
+		{"by: csv", "a,b\n,\n", devices.Filtered, "no row"},
 		{"", "{}", devices.Failed, "gave an object"},
 		{"", "[1,", devices.Failed, "not JSON"},
 		{"", "7", devices.Failed, "gave a number"},
@@ -93,5 +95,9 @@ func TestARefusalSparesTheRest(t *testing.T) {
 
 func TestRefusedSettings(t *testing.T) {
 	devicetest.Refuse(t, split.Kind(), "by: lines\nitems: .a", "leave items out")
-	devicetest.Refuse(t, split.Kind(), "by: csv", "json or lines")
+	devicetest.Refuse(t, split.Kind(), "by: xml", "csv")
+	devicetest.Refuse(t, split.Kind(), "delimiter: ;", "set by: csv")
+	devicetest.Refuse(t, split.Kind(), "skip_lines: 1", "set by: csv")
+	devicetest.Refuse(t, split.Kind(), "by: csv\ndelimiter: ';;'", "one character")
+	devicetest.Refuse(t, split.Kind(), "by: csv\nskip_lines: -1", "negative")
 }

@@ -26,7 +26,7 @@ type Schedule struct {
 }
 
 // IsInterval reports whether s was written with @every. Such a schedule fires
-// at the multiples of its interval, whatever the zone, so all nodes agree on it.
+// at the multiples of its interval since 1970, whatever the zone, so all nodes agree on it.
 func (s Schedule) IsInterval() bool { return s.interval > 0 }
 
 // Next returns the first moment of s that is strictly after the given one, in
@@ -34,7 +34,9 @@ func (s Schedule) IsInterval() bool { return s.interval > 0 }
 func (s Schedule) Next(after time.Time) time.Time {
 	switch {
 	case s.IsInterval():
-		return after.Truncate(s.interval).Add(s.interval)
+		epoch := time.Unix(0, 0)
+		shift := epoch.Sub(epoch.Truncate(s.interval)) // Truncate counts from the year 1
+		return after.Add(-shift).Truncate(s.interval).Add(shift + s.interval)
 	case s.clock == nil:
 		return time.Time{}
 	}

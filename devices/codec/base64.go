@@ -1,0 +1,23 @@
+package codec
+
+import (
+	"bytes"
+	"encoding/base64"
+)
+
+func encodeBase64(body []byte) ([]byte, error) {
+	return base64.StdEncoding.AppendEncode(nil, body), nil
+}
+
+// decodeBase64 takes either alphabet, with or without padding, on any number of lines.
+func decodeBase64(body []byte) ([]byte, error) {
+	text := bytes.TrimSpace(bytes.TrimPrefix(body, []byte("\uFEFF")))
+	encoding := base64.StdEncoding
+	if bytes.ContainsAny(text, "-_") {
+		encoding = base64.URLEncoding
+	}
+	if !bytes.HasSuffix(text, []byte("=")) {
+		encoding = encoding.WithPadding(base64.NoPadding)
+	}
+	return encoding.AppendDecode(nil, text)
+}

@@ -1,0 +1,121 @@
+// Package codec is the device that compresses, encodes or encrypts a body, or undoes that.
+package codec
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"strconv"
+
+	"github.com/sluice-engine/sluice/devices"
+	"github.com/sluice-engine/sluice/internal/units"
+)
+
+const (
+	formatGzip   = "gzip"
+	formatZstd   = "zstd"
+	formatBase64 = "base64"
+	formatAES    = "aes-gcm"
+)
+
+// Config is the settings of a codec.
+type Config struct {
+	Encode  string           `yaml:"encode" enum:"gzip,zstd,base64,aes-gcm" doc:"The format to put the body in."`
+	Decode  string           `yaml:"decode" enum:"gzip,zstd,base64,aes-gcm" doc:"The format to take the body out of."`
+	MaxSize *devices.Size    `yaml:"max_size" doc:"The largest body that it may make. The server's --max-body is the default, and the most."`
+	Key     devices.Secret   `yaml:"key" doc:"The key for aes-gcm: 16, 24 or 32 bytes, in base64 or hex."`
+	OldKeys []devices.Secret `yaml:"old_keys" doc:"Earlier keys, which decoding tries in turn after key."`
+}
+
+// Validate implements [devices.Validator].
+func (c Config) Validate() (problems []devices.Problem) {
+	refuse := func(text string, key ...string) { problems = append(problems, devices.Problem{Key: key, Text: text}) }
+	switch aes := cmp.Or(c.Encode, c.Decode) == formatAES; {
+	case c.Encode == "" && c.Decode == "":
+		refuse("a codec needs a direction: set encode or decode")
+	case c.Encode != "" && c.Decode != "":
+		refuse("a codec goes one way: keep encode or decode, and add a second codec for the other", "decode")
+	case !aes && c.Key != "":
+		refuse("only aes-gcm takes a key: leave it out", "key")
+	case c.Decode != formatAES && len(c.OldKeys) > 0:
+		refuse("only decode: aes-gcm tries old keys: leave them out", "old_keys")
+	case aes && c.Key == "":
+		refuse("aes-gcm needs a key: write key: ${secret:NAME}, and " + keyAdvice)
+	case aes:
+		if _, err := newCipher(c.Key); err != nil {
+			refuse(err.Error(), "key")
+		}
+		for i, key := range c.OldKeys {
+			if _, err := newCipher(key); err != nil {
+				refuse(err.Error(), "old_keys", strconv.Itoa(i))
+			}
+		}
+	}
+	if c.MaxSize != nil && *c.MaxSize == 0 {
+		refuse("must be more than 0; for the server's limit, leave it out", "max_size")
+	}
+	return problems
+}
+
+// Describe implements [devices.Describer].
+func (c Config) Describe() string {
+	if c.Encode != "" {
+		return "encode " + c.Encode
+	}
+	return "decode " + c.Decode
+}
+
+// Kind returns the codec kind.
+func Kind() devices.Kind {
+	return devices.ProcessorKind("codec", "Compresses, encodes or encrypts a message's body, or undoes that.", Config{}, open)
+}
+
+// A conversion returns a new body, and is safe for concurrent use. One whose
+// result can be far larger than its input stops once it is past the limit.
+type conversion func(body []byte) ([]byte, error)
+
+type codec struct {
+	name    string
+	convert conversion
+	limit   devices.Size
+	// limitedBy names the setting that the limit comes from.
+	limitedBy string
+}
+
+func open(c Config, env devices.Env) (_ devices.Processor, err error) {
+	d := codec{name: c.Describe(), limit: env.MaxBody, limitedBy: "the server's --max-body"}
+	if c.MaxSize != nil && *c.MaxSize < d.limit {
+		d.limit, d.limitedBy = *c.MaxSize, "max_size"
+	}
+	switch {
+	case c.Encode == formatGzip:
+		d.convert = gzipEncoder()
+	case c.Decode == formatGzip:
+		d.convert = gzipDecoder(d.limit)
+	case c.Encode == formatZstd:
+		d.convert, err = zstdEncoder()
+	case c.Decode == formatZstd:
+		d.convert = zstdDecoder(d.limit)
+	case c.Encode == formatBase64:
+		d.convert = encodeBase64
+	case c.Decode == formatBase64:
+		d.convert = decodeBase64
+	case c.Encode == formatAES:
+		d.convert, err = encrypter(c.Key)
+	default:
+		d.convert, err = decrypter(append([]devices.Secret{c.Key}, c.OldKeys...))
+	}
+	return d, err
+}
+
+func (d codec) Process(_ context.Context, m *devices.Message) devices.Result {
+	body, err := d.convert(m.Body())
+	if err == nil && devices.Size(len(body)) > d.limit {
+		err = fmt.Errorf("the result is larger than %s, which is %s", units.FormatSize(d.limit), d.limitedBy)
+	}
+	if err != nil {
+		return devices.Fail(devices.Permanent(fmt.Errorf("cannot %s: %w", d.name, err)))
+	}
+	m.SetBody(body)
+	return devices.Pass()
+}

@@ -1,0 +1,99 @@
+package codec
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"sync"
+
+	"github.com/klauspost/compress/gzip"
+	"github.com/klauspost/compress/zstd"
+
+	"github.com/sluice-engine/sluice/devices"
+	"github.com/sluice-engine/sluice/internal/units"
+)
+
+// usualWindow is allowed under any limit, since a zstd stream may declare it
+// however little it holds.
+const usualWindow = 8 * devices.MB
+
+var (
+	errEmpty    = errors.New("the body is empty")
+	errCutShort = errors.New("the body is cut short, or is in another format")
+	errForeign  = errors.New("the body is in another format, or other bytes follow its end")
+)
+
+func gzipEncoder() conversion {
+	writers := sync.Pool{New: func() any { return gzip.NewWriter(nil) }}
+	return func(body []byte) ([]byte, error) {
+		var packed bytes.Buffer
+		w := writers.Get().(*gzip.Writer)
+		defer writers.Put(w)
+		w.Reset(&packed)
+		_, err := w.Write(body)
+		err = errors.Join(err, w.Close())
+		return packed.Bytes(), err
+	}
+}
+
+func gzipDecoder(limit devices.Size) conversion {
+	return inflater(limit, func() (unpacker, error) { return new(gzip.Reader), nil })
+}
+
+func zstdEncoder() (conversion, error) {
+	encoder, err := zstd.NewWriter(nil, zstd.WithZeroFrames(true))
+	return func(body []byte) ([]byte, error) { return encoder.EncodeAll(body, nil), nil }, err
+}
+
+func zstdDecoder(limit devices.Size) conversion {
+	window := max(limit, usualWindow)
+	inflate := inflater(limit, func() (unpacker, error) {
+		// Without concurrency it starts no goroutine, and so needs no Close.
+		return zstd.NewReader(nil, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxMemory(uint64(window)))
+	})
+	return func(body []byte) ([]byte, error) {
+		plain, err := inflate(body)
+		if errors.Is(err, zstd.ErrWindowSizeExceeded) || errors.Is(err, zstd.ErrDecoderSizeExceeded) {
+			err = fmt.Errorf("the body needs a window larger than the limit of %s; raise max_size or --max-body, or compress it without --long or --ultra",
+				units.FormatSize(window))
+		}
+		return plain, err
+	}
+}
+
+// An unpacker decompresses one stream after another.
+type unpacker interface {
+	io.Reader
+	Reset(io.Reader) error
+}
+
+// inflater returns a conversion that reads at most one byte past the limit.
+func inflater(limit devices.Size, create func() (unpacker, error)) conversion {
+	var idle sync.Pool
+	return func(body []byte) (plain []byte, err error) {
+		if len(body) == 0 {
+			return nil, errEmpty
+		}
+		u, ok := idle.Get().(unpacker)
+		if !ok {
+			if u, err = create(); err != nil {
+				return nil, err
+			}
+		}
+		defer idle.Put(u)
+		// zstd would decode a bytes.Buffer whole, but it streams a bytes.Reader.
+		if err = u.Reset(bytes.NewReader(body)); err == nil {
+			plain, err = io.ReadAll(io.LimitReader(u, int64(limit)+1))
+		}
+		switch {
+		case errors.Is(err, io.ErrUnexpectedEOF), errors.Is(err, io.EOF):
+			return nil, errCutShort
+		case errors.Is(err, gzip.ErrHeader), errors.Is(err, zstd.ErrMagicMismatch):
+			return nil, errForeign
+		case err != nil:
+			return nil, fmt.Errorf("the body is damaged: %w", err)
+		}
+		return plain, nil
+	}
+}

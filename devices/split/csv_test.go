@@ -1,0 +1,115 @@
+package split_test
+
+import (
+	"encoding/binary"
+	"encoding/csv"
+	"encoding/json"
+	"maps"
+	"strings"
+	"testing"
+	"unicode/utf16"
+
+	"pgregory.net/rapid"
+
+	"github.com/sluice-engine/sluice/devices"
+	"github.com/sluice-engine/sluice/devices/devicetest"
+	"github.com/sluice-engine/sluice/devices/split"
+	"github.com/sluice-engine/sluice/internal/proptest"
+)
+
+func inUTF16(order binary.ByteOrder, text string) string {
+	encoded, _ := binary.Append(nil, order, utf16.Encode([]rune("\uFEFF"+text)))
+	return string(encoded)
+}
+
+func expand(t *testing.T, settings, body string) (bodies []string, _ devices.Result) {
+	t.Helper()
+	children, result := devicetest.Expand(t, split.Kind(), settings, devices.NewMessage([]byte(body)))
+	for _, child := range children {
+		bodies = append(bodies, string(child.Body()))
+	}
+	return bodies, result
+}
+
+func TestCSVAsPeopleSaveIt(t *testing.T) {
+	const (
+		clean = "id,name\n007,Zoë 🙂\n1.10,\"a\n\"\"b\"\"\"\n"
+		want  = `{"id":"007","name":"Zoë 🙂"} {"id":"1.10","name":"a\n\"b\""}`
+	)
+	with := strings.NewReplacer
+	for name, c := range map[string][2]string{
+		"clean":                  {"", clean},
+		"no last line end":       {"", strings.TrimSpace(clean)},
+		"a BOM and CRLF":         {"", "\uFEFF" + with("\n", "\r\n").Replace(clean)},
+		"CR":                     {"", with("\n", "\r").Replace(clean)},
+		"Excel's Unicode text":   {"delimiter: tab", inUTF16(binary.LittleEndian, with(",", "\t", "\n", "\r\n").Replace(clean))},
+		"big-endian":             {"", inUTF16(binary.BigEndian, clean)},
+		"semicolons":             {"delimiter: ;", with(",", ";").Replace(clean)},
+		"a sep line":             {"", "sep=;\r\n" + with(",", ";").Replace(clean)},
+		"empty rows":             {"", "\n,\n\"\",\"\"\n" + with("🙂\n", "🙂\n\n,,,\n  \n").Replace(clean) + ",\n\n"},
+		"empty columns":          {"", ",id,,name,,\n,007,,Zoë 🙂,,\n,1.10,,\"a\n\"\"b\"\"\"\n"},
+		"a comma after each row": {"", "id,name\n007,Zoë 🙂,\n1.10,\"a\n\"\"b\"\"\",\n"},
+		"a padded header":        {"", with("id,name", " id , name").Replace(clean)},
+		"a title":                {"skip_lines: 1", "The 5\" report; May\n\n" + clean},
+	} {
+		if got, result := expand(t, "by: csv\n"+c[0], c[1]); strings.Join(got, " ") != want {
+			t.Errorf("%s: got %q, %+v", name, got, result)
+		}
+	}
+}
+
+func TestFaultsNameTheirCauseAndLine(t *testing.T) {
+	const byCSV = "by: csv"
+	loneSurrogate := inUTF16(binary.LittleEndian, "a\n") + "\x00\xd8b\x00"
+	for _, c := range [][3]string{
+		{byCSV, "\na;b\n1,5;2\n", `line 2: the header looks divided by ";", not ","; set delimiter: ";"`},
+		{byCSV, "a;b, net\n1;2,5\n", `divided by ";"`},
+		{byCSV, "\"a\"\t\"b\"\n", `set delimiter: "\t"`},
+		{byCSV + "\ndelimiter: ;", "a,b\n1,2\n", `divided by ","`},
+		{byCSV, "a,b,a \n1,2,3\n", `line 1: columns 1 and 3 are both named "a"`},
+		{byCSV, "a,,c\n1,,3\n1,2,3\n", "line 3: column 2 has a value, but no name"},
+		{byCSV, "a,b\n\"1\n\",2\n\n3\n", "line 5: the row ends after column 1"},
+		{byCSV, "a,b\n1,2\n1,2,3\n", "line 3: column 3 has a value"},
+		{byCSV, "a,b,c\n1,x,\n2,Doe, J,\n", "line 3: the row has 4 columns, but line 2 has 3"},
+		{byCSV, "Report,\na,b\n1,2\n", "set skip_lines"},
+		{byCSV, "a,b\n1,2\n\uFEFFa,b\n", "line 3: the header is repeated"},
+		{byCSV, "a,b\r1,\"2\n\"\r", "carriage return"},
+		{byCSV + "\nskip_lines: 1", "title\na,b\n1,\"2\n3,4\n", "line 3: a quote is not closed"},
+		{byCSV, "a,b\n1,5\" nail\n", "line 2: a value has a quote"},
+		{byCSV, "a,b\n" + strings.Repeat(",", 20_000), "line 2: the row has more than 16384 columns"},
+		{byCSV, "a\nZo\xeb\n", "line 2: these bytes are not text"},
+		{byCSV, "a\x00,\x00b\x00", "line 1: these bytes are not text"},
+		{"by: lines", "\uFEFFa\n\xff", "line 2: these bytes are not text"},
+		{"by: lines", loneSurrogate, "line 2: these bytes are not text"},
+		{"by: lines", inUTF16(binary.LittleEndian, "a") + "b", "line 1: these bytes are not text"},
+		{"by: json", "[\n\"Zo\xeb\"]", "line 2: these bytes are not text"},
+	} {
+		if parts, got := expand(t, c[0], c[1]); len(parts) > 0 || !got.Permanent || !strings.Contains(got.Reason, c[2]) {
+			t.Errorf("%.60q: got %q, %+v, want %q", c[1], parts, got, c[2])
+		}
+	}
+}
+
+func TestLinesAndJSONInUTF16(t *testing.T) {
+	for settings, text := range map[string]string{"by: lines": "é\r\n🙂\r\n", "by: json": `["é", "🙂"]`} {
+		if got, result := expand(t, settings, inUTF16(binary.LittleEndian, text)); strings.Join(got, " ") != "é 🙂" {
+			t.Errorf("%s: got %q, %+v", settings, got, result)
+		}
+	}
+}
+
+func TestAnyWrittenRowComesBack(t *testing.T) {
+	proptest.Check(t, func(r *rapid.T) {
+		value := rapid.StringOf(rapid.RuneFrom([]rune("a0 ,;\t\n\"\\é\uFFFD")))
+		want := map[string]string{"id": "1", "x;y": value.Draw(r, "x"), "z": value.Draw(r, "z")}
+		var file strings.Builder
+		if err := csv.NewWriter(&file).WriteAll([][]string{{"x;y", "id", "z"}, {want["x;y"], "1", want["z"]}}); err != nil {
+			r.Fatal(err)
+		}
+		var got map[string]string
+		bodies, result := expand(t, "by: csv", file.String())
+		if len(bodies) != 1 || json.Unmarshal([]byte(bodies[0]), &got) != nil || !maps.Equal(got, want) {
+			r.Fatalf("%q: got %q, %+v", file.String(), bodies, result)
+		}
+	})
+}
