@@ -65,8 +65,8 @@ func csvRows(ctx context.Context, text []byte, c Config) (parts, error) {
 		}
 	}
 	all.bodies = func(yield func([]byte, error) bool) {
-		for r, err := range s.rows() {
-			if r.line != h.line && !yield(h.object(r), err) {
+		for r := range s.rows() { // the same text again, so without an error
+			if r.line != h.line && !yield(h.object(r)) {
 				return
 			}
 		}
@@ -128,15 +128,23 @@ func (s sheet) checkDelimiter() error {
 func (s sheet) checkWidth() error {
 	columns := 1
 	for i, r := range s.unquoted {
-		if r == '\n' {
+		switch r {
+		case '\n':
 			columns = 1
-		} else if r == s.delimiter {
+		case s.delimiter:
 			if columns++; columns > maxColumns {
 				return faultAt(s.above+lineOf(s.text, i), "the row has more than %d columns", maxColumns)
 			}
 		}
 	}
 	return nil
+}
+
+// isSpaced reports whether the header has a space after each delimiter, as typed files do.
+func (s sheet) isSpaced() bool {
+	line, _, _ := bytes.Cut(s.text, []byte("\n"))
+	delimiters := bytes.Count(line, []byte(string(s.delimiter)))
+	return delimiters > 0 && !unicode.IsSpace(s.delimiter) && delimiters == bytes.Count(line, []byte(string(s.delimiter)+" "))
 }
 
 // A row's values last until the next row is read.
@@ -150,6 +158,7 @@ func (s sheet) rows() iter.Seq2[row, error] {
 	return func(yield func(row, error) bool) {
 		reader := csv.NewReader(bytes.NewReader(s.text))
 		reader.Comma, reader.FieldsPerRecord, reader.ReuseRecord = s.delimiter, -1, true
+		reader.TrimLeadingSpace = s.isSpaced()
 		for {
 			values, err := reader.Read()
 			if err != nil {
@@ -183,8 +192,6 @@ func filled(value string) bool { return strings.TrimSpace(value) != "" }
 type header struct {
 	line  int
 	names []string
-	// keys are the names as JSON.
-	keys [][]byte
 	// needed counts the columns up to the last that has a name.
 	needed int
 	// firstLine and firstWidth are of the first row below the header.
@@ -202,7 +209,7 @@ func newHeader(r row) (*header, error) {
 		} else if name != "" {
 			columns[name], h.needed = i+1, i+1
 		}
-		h.names, h.keys = append(h.names, name), append(h.keys, quote(name))
+		h.names = append(h.names, name)
 	}
 	return h, nil
 }
@@ -236,20 +243,13 @@ func isName(value, name string) bool {
 	return strings.TrimSpace(strings.TrimPrefix(value, "\uFEFF")) == name
 }
 
-// object writes a checked row as JSON, in the order of the columns.
-func (h *header) object(r row) []byte {
-	var body []byte
-	before := byte('{')
-	for i, value := range r.values[:min(h.needed, len(r.values))] {
-		if h.names[i] != "" {
-			body = append(append(body, before), h.keys[i]...)
-			body, before = append(append(body, ':'), quote(value)...), ','
+// object writes a checked row as JSON.
+func (h *header) object(r row) ([]byte, error) {
+	object := map[string]any{}
+	for i, name := range h.names[:h.needed] {
+		if name != "" {
+			object[name] = r.values[i]
 		}
 	}
-	return append(body, '}')
-}
-
-func quote(text string) []byte {
-	quoted, _ := gojq.Marshal(text) // a string never fails
-	return quoted
+	return gojq.Marshal(object)
 }

@@ -50,6 +50,7 @@ func TestCSVAsPeopleSaveIt(t *testing.T) {
 		"empty columns":          {"", ",id,,name,,\n,007,,Zoë 🙂,,\n,1.10,,\"a\n\"\"b\"\"\"\n"},
 		"a comma after each row": {"", "id,name\n007,Zoë 🙂,\n1.10,\"a\n\"\"b\"\"\",\n"},
 		"a padded header":        {"", with("id,name", " id , name").Replace(clean)},
+		"spaces after commas":    {"", with(",", ", ").Replace(clean)},
 		"a title":                {"skip_lines: 1", "The 5\" report; May\n\n" + clean},
 	} {
 		if got, result := expand(t, "by: csv\n"+c[0], c[1]); strings.Join(got, " ") != want {
