@@ -78,6 +78,7 @@ func (s *Server) routeAPI(r chi.Router) {
 	r.Get(apiRoot+"/messages/{id}/body", s.api(s.getBody, "version"))
 	r.Get(apiRoot+"/jobs/{id}", s.api(s.getJob))
 	r.Get(apiRoot+"/search", s.api(s.getSearch, "q", "limit"))
+	s.routeSQS(r)
 }
 
 func (s *Server) routeConsole(r chi.Router) {

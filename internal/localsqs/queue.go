@@ -68,6 +68,8 @@ type queue struct {
 	sent     recent[sendResult]
 	attempts recent[[]lease]
 	changed  chan struct{} // nil unless a poll waits
+	// moves are the tasks that have emptied it, newest first.
+	moves []moveTask
 }
 
 func newQueue(name string, s settings) *queue {

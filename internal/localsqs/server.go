@@ -106,6 +106,10 @@ func (s *Server) dispatch(c call, action string, body []byte) (any, *fault) {
 		return invoke(c, body, s.setQueueAttributes)
 	case "StartMessageMoveTask":
 		return invoke(c, body, s.startMessageMoveTask)
+	case "ListMessageMoveTasks":
+		return invoke(c, body, s.listMessageMoveTasks)
+	case "ListDeadLetterSourceQueues":
+		return invoke(c, body, s.listDeadLetterSourceQueues)
 	}
 	return nil, faultf("UnsupportedOperation", "The local SQS does not support %s.", action)
 }

@@ -149,9 +149,18 @@ func Env() []string {
 func (s *Server) Queue(t testing.TB, fifo bool, attributes map[string]string) (name, queueURL string) {
 	t.Helper()
 	name = queuePrefix + rand.Text()
-	all := map[string]string{}
 	if fifo {
 		name += ".fifo"
+	}
+	return name, s.NamedQueue(t, name, attributes)
+}
+
+// NamedQueue is [Server.Queue] for a test that needs to choose the name. Servers
+// are shared, so the name should begin with one that Queue gave.
+func (s *Server) NamedQueue(t testing.TB, name string, attributes map[string]string) (queueURL string) {
+	t.Helper()
+	all := map[string]string{}
+	if strings.HasSuffix(name, ".fifo") {
 		all["FifoQueue"] = "true"
 	}
 	maps.Copy(all, attributes)
@@ -170,7 +179,7 @@ func (s *Server) Queue(t testing.TB, fifo bool, attributes map[string]string) (n
 	if queueURL, err = url.JoinPath(s.URL, reported.Path); err != nil {
 		t.Fatalf("make the URL of queue %s: %v", name, err)
 	}
-	return name, queueURL
+	return queueURL
 }
 
 // Depth returns how many messages the queue has: visible, in flight or delayed.
