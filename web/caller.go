@@ -46,9 +46,11 @@ func bearer(r *http.Request) string {
 	return token
 }
 
-// isToken compares digests, so that its time tells nothing, not even the token's length.
-func (s *Server) isToken(text string) bool {
-	got, want := digest(strings.TrimSpace(text)), digest(strings.TrimSpace(s.token))
+func (s *Server) isToken(text string) bool { return sameToken(text, s.token) }
+
+// sameToken compares digests, so that its time tells nothing, not even the token's length.
+func sameToken(text, token string) bool {
+	got, want := digest(strings.TrimSpace(text)), digest(strings.TrimSpace(token))
 	return subtle.ConstantTimeCompare(got[:], want[:]) == 1 && strings.TrimSpace(text) != ""
 }
 

@@ -44,6 +44,7 @@ func New(e *engine.Engine, o Options) *Server {
 	r.NotFound(s.requireCaller(s.handle(s.noRoute)).ServeHTTP)
 	r.MethodNotAllowed(s.requireCaller(s.handle(s.noRoute)).ServeHTTP)
 	s.routeOpen(r)
+	r.Post(remotePattern, s.api(s.postRemote)) // it checks a token of its own
 	s.routeAPI(r.With(s.requireCaller))
 	s.routeConsole(r.With(s.requireCaller))
 	return s

@@ -123,7 +123,7 @@ func (p *process) awaitURL() *process {
 			p.t.Fatal("sluice exited before it listened")
 		default:
 		}
-		if p.url = regexp.MustCompile(`http://127\.0\.0\.1:\d+`).FindString(p.stdout.String()); p.url == "" {
+		if p.url = regexp.MustCompile(`https?://127\.0\.0\.1:\d+`).FindString(p.stdout.String()); p.url == "" {
 			return errors.New("sluice printed no address")
 		}
 		return nil

@@ -9,6 +9,7 @@ import (
 	"github.com/sluice-engine/sluice/devices/filter"
 	"github.com/sluice-engine/sluice/devices/http"
 	"github.com/sluice-engine/sluice/devices/log"
+	"github.com/sluice-engine/sluice/devices/remote"
 	"github.com/sluice-engine/sluice/devices/split"
 	"github.com/sluice-engine/sluice/devices/sqs"
 	"github.com/sluice-engine/sluice/devices/timer"
@@ -22,6 +23,7 @@ func Kinds() []devices.Kind {
 		sqs.ListenKind(),
 		timer.Kind(),
 		file.ReadKind(),
+		http.ListenKind(),
 		filter.Kind(),
 		transform.Kind(),
 		delay.Kind(),
@@ -29,6 +31,7 @@ func Kinds() []devices.Kind {
 		codec.Kind(),
 		log.Kind(),
 		http.SendKind(),
+		remote.Kind(),
 		file.WriteKind(),
 		sqs.SendKind(),
 	}

@@ -10,13 +10,17 @@ import (
 	"golang.org/x/net/http/httpguts"
 
 	"github.com/sluice-engine/sluice/devices"
+	"github.com/sluice-engine/sluice/internal/httpcall"
 )
 
 // SendConfig is the settings of an http-send device.
 type SendConfig struct {
-	URL     devices.Template            `yaml:"url" required:"true" doc:"Where to send. Placeholders may stand after the host, and are escaped."`
-	Method  string                      `yaml:"method" enum:"GET,HEAD,POST,PUT,PATCH,DELETE,OPTIONS" doc:"The request's method. GET and HEAD send no body."`
-	Headers map[string]devices.Template `yaml:"headers" doc:"Headers to send. They replace the default Content-Type, Idempotency-Key and User-Agent."`
+	URL       devices.Template            `yaml:"url" required:"true" doc:"Where to send. Placeholders may stand after the host, and are escaped."`
+	Method    string                      `yaml:"method" enum:"GET,HEAD,POST,PUT,PATCH,DELETE,OPTIONS" doc:"The request's method. GET and HEAD send no body."`
+	Headers   map[string]devices.Template `yaml:"headers" doc:"Headers to send. They replace the default Content-Type, Idempotency-Key and User-Agent."`
+	Auth      *Auth                       `yaml:"auth" doc:"How to sign in: one of basic, bearer and oauth2."`
+	TLS       httpcall.TLS                `yaml:"tls" doc:"A private authority, or a client certificate. The files are read at the start."`
+	PassReply bool                        `yaml:"pass_reply" doc:"Makes the reply's body the message's, and its status the metadata http_status."`
 }
 
 // SendKind returns the http-send kind.
@@ -30,11 +34,9 @@ func (c SendConfig) Describe() string { return c.Method + " " + withoutUser(c.UR
 
 // Validate implements [devices.Validator].
 func (c SendConfig) Validate() []devices.Problem {
-	var problems []devices.Problem
+	problems := require(!c.PassReply || c.Method != http.MethodHead, "the reply to HEAD has no body to pass on: remove this, or use GET", "pass_reply")
 	if c.URL != nil {
-		if _, err := sampleURL(c.URL); err != nil {
-			problems = append(problems, devices.Problem{Key: []string{"url"}, Text: err.Error()})
-		}
+		problems = append(problems, c.urlProblems()...)
 	}
 	seen := make(map[string]bool)
 	for _, name := range slices.Sorted(maps.Keys(c.Headers)) {
@@ -42,6 +44,8 @@ func (c SendConfig) Validate() []devices.Problem {
 		text := headerProblem(canonical, c.Headers[name])
 		if seen[canonical] {
 			text = "this header is set twice, since case does not count: keep one"
+		} else if canonical == "Authorization" && c.Auth != nil {
+			text = "auth sets this header: keep one of the two"
 		}
 		seen[canonical] = true
 		if text != "" {
@@ -51,10 +55,31 @@ func (c SendConfig) Validate() []devices.Problem {
 	return problems
 }
 
+func (c SendConfig) urlProblems() []devices.Problem {
+	u, err := sampleURL(c.URL)
+	if err != nil {
+		return require(false, err.Error(), "url")
+	}
+	usesTLS := u.Scheme == "https" || c.Auth != nil && c.Auth.OAuth2 != nil && strings.HasPrefix(c.Auth.OAuth2.TokenURL, "https:")
+	return slices.Concat(
+		require(u.User == nil || c.Auth == nil, "the URL has a user, and auth is set too: keep one of the two", "url"),
+		require(usesTLS || c.TLS == httpcall.TLS{}, "an http:// URL uses no certificate: write https://, or remove tls", "tls"),
+	)
+}
+
+func require(holds bool, text string, key ...string) []devices.Problem {
+	if holds {
+		return nil
+	}
+	return []devices.Problem{{Key: key, Text: text}}
+}
+
+const notHeaderName = "this is not a header's name: use letters, digits and hyphens"
+
 func headerProblem(name string, value devices.Template) string {
 	switch {
 	case !httpguts.ValidHeaderFieldName(name):
-		return "this is not a header's name: use letters, digits and hyphens"
+		return notHeaderName
 	case slices.Contains([]string{"Connection", "Content-Length", "Trailer", "Transfer-Encoding", "Upgrade"}, name):
 		return name + " belongs to the connection, and cannot be set: remove it"
 	case value == nil:

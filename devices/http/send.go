@@ -3,62 +3,49 @@ package http
 import (
 	"bytes"
 	"context"
-	"encoding/base64"
 	"encoding/json"
-	"errors"
 	"fmt"
+	"log/slog"
 	"maps"
-	"net"
 	"net/http"
 	"slices"
-	"time"
+	"strconv"
 	"unicode/utf8"
 
 	"golang.org/x/net/http/httpguts"
 
 	"github.com/sluice-engine/sluice/devices"
-	"github.com/sluice-engine/sluice/internal/redact"
+	"github.com/sluice-engine/sluice/internal/httpcall"
+	"github.com/sluice-engine/sluice/internal/units"
 )
-
-// idleConnections lets every lane of a wide queue keep its connection.
-const idleConnections = 256
 
 type sender struct {
 	SendConfig
 	headerNames []string
-	// basicAuth is the Authorization header that the URL's user stands for, if it has one.
-	basicAuth string
-	// password hides the URL's, should the partner repeat it.
-	password *redact.Redactor
-	// transport is used without a client, so no redirect is ever followed and
-	// no error quotes the URL.
-	transport *http.Transport
+	maxBody     devices.Size
+	transport   *http.Transport
+	// fixed signs each request in, unless tokens is set.
+	fixed  *credential
+	tokens *tokens
 }
 
-func openSender(c SendConfig, _ devices.Env) (devices.Processor, error) {
+func openSender(c SendConfig, env devices.Env) (devices.Processor, error) {
 	u, err := sampleURL(c.URL)
 	if err != nil {
 		return nil, err
 	}
-	s := &sender{
-		SendConfig:  c,
-		headerNames: slices.Sorted(maps.Keys(c.Headers)),
-		transport: &http.Transport{
-			Proxy: http.ProxyFromEnvironment,
-			// A dial outlives the request that began it, so it needs limits of its own.
-			DialContext:            (&net.Dialer{Timeout: 30 * time.Second}).DialContext,
-			TLSHandshakeTimeout:    30 * time.Second,
-			ForceAttemptHTTP2:      true,
-			HTTP2:                  &http.HTTP2Config{SendPingTimeout: 30 * time.Second},
-			MaxIdleConnsPerHost:    idleConnections,
-			IdleConnTimeout:        90 * time.Second,
-			MaxResponseHeaderBytes: 1 << 20,
-		},
+	transport, err := httpcall.NewTransport(c.TLS)
+	if err != nil {
+		return nil, err
 	}
-	if u.User != nil {
-		password, _ := u.User.Password()
-		token := base64.StdEncoding.EncodeToString([]byte(u.User.Username() + ":" + password))
-		s.basicAuth, s.password = "Basic "+token, redact.New(password, token)
+	s := &sender{
+		SendConfig: c, headerNames: slices.Sorted(maps.Keys(c.Headers)), maxBody: env.MaxBody,
+		transport: transport, fixed: fixedCredential(c.Auth, u.User),
+	}
+	if c.Auth != nil && c.Auth.OAuth2 != nil {
+		if s.tokens, err = newTokens(*c.Auth.OAuth2, transport); err != nil {
+			return nil, err
+		}
 	}
 	return s, nil
 }
@@ -68,28 +55,64 @@ func (s *sender) Process(ctx context.Context, m *devices.Message) devices.Result
 	if err != nil {
 		return devices.Fail(err)
 	}
-	exchange := devices.Exchange{Request: s.Method + " " + request.URL.String()}
+	if s.tokens == nil {
+		result, _ := s.send(request, s.fixed, m)
+		return result
+	}
+	var refused *credential
+	for {
+		token, retryAt, err := s.tokens.get(ctx, refused)
+		if err != nil {
+			return devices.CancelUntil(err, retryAt)
+		}
+		result, status := s.send(request, token, m)
+		if status != http.StatusUnauthorized || refused != nil {
+			return result
+		}
+		refused = token
+	}
+}
+
+// send sends a copy of the request, and returns the outcome and the status, which is 0 if none came.
+func (s *sender) send(request *http.Request, as *credential, m *devices.Message) (devices.Result, int) {
+	request = request.Clone(request.Context())
+	request.Body, _ = request.GetBody() // it reads from memory
+	if _, set := request.Header["Authorization"]; !set && as.header != "" {
+		request.Header.Set("Authorization", as.header)
+	}
+	host, exchange := request.URL.Host, devices.Exchange{Request: s.Method + " " + request.URL.String()}
 	response, err := s.transport.RoundTrip(request)
 	if err != nil {
 		// With no answer, nothing says that the message is at fault.
 		m.Record(exchange)
-		return devices.Cancel(fmt.Errorf("no answer from %s: %w", request.URL.Host, plainly(err)))
+		return devices.Cancel(fmt.Errorf("no answer from %s: %s", host, as.secrets.String(httpcall.Plainly(err).Error()))), 0
 	}
 	defer response.Body.Close()
-	exchange.Status, exchange.Reply = statusLine(response.StatusCode), s.password.Bytes(readReply(m, response))
-	m.Record(exchange)
-	return judge(request.URL.Host, response.StatusCode, s.password.String(response.Header.Get("Location")), exchange.Reply)
-}
 
-// plainly leaves out the local port, which would make one outage look new at every try.
-func plainly(err error) error {
-	if errors.Is(err, context.DeadlineExceeded) {
-		return errors.New("timed out")
+	status, limit := response.StatusCode, maxReply
+	passes := s.PassReply && status/100 == 2
+	if passes {
+		limit = s.maxBody + 1
 	}
-	if op, ok := errors.AsType[*net.OpError](err); ok && op.Source != nil {
-		return op.Err
+	reply, err := readReply(response, limit)
+	exchange.Status, exchange.Reply = httpcall.StatusLine(status), as.secrets.Bytes(reply[:min(len(reply), int(maxReply))])
+	m.Record(exchange)
+	switch {
+	case !passes:
+		if err != nil {
+			// The status alone decides the outcome.
+			m.Log(slog.LevelWarn, "the reply broke off: "+err.Error())
+		}
+		return judge(host, response, as.secrets, exchange.Reply), status
+	case err != nil:
+		return devices.Cancel(fmt.Errorf("the reply from %s broke off: %w", host, httpcall.Plainly(err))), status
+	case devices.Size(len(reply)) > s.maxBody:
+		return devices.Fail(devices.Permanent(fmt.Errorf("%s took the request, but its reply is over the limit of %s for a body",
+			host, units.FormatSize(s.maxBody)))), status
 	}
-	return err
+	m.SetBody(as.derived.Bytes(reply))
+	m.SetMeta("http_status", devices.Number(strconv.Itoa(status)))
+	return devices.Pass(), status
 }
 
 // Close ends the connections that were kept for reuse.
@@ -133,9 +156,6 @@ func (s *sender) header(ctx context.Context, m *devices.Message) (http.Header, e
 	if m.IdempotencyKey != "" {
 		// This also lets net/http send again by itself when a kept connection proves dead.
 		header.Set("Idempotency-Key", m.IdempotencyKey)
-	}
-	if s.basicAuth != "" {
-		header.Set("Authorization", s.basicAuth)
 	}
 	for _, name := range s.headerNames {
 		value, err := s.Headers[name].Render(ctx, m, nil)

@@ -17,7 +17,12 @@ func sampleURL(t devices.Template) (*url.URL, error) {
 	if _, rest := splitOrigin(literals[0]); len(literals) > 1 && rest == "" {
 		return nil, errors.New("a placeholder cannot stand in the scheme or the host: write them out, up to a / or a ?")
 	}
-	u, err := parseURL(strings.Join(literals, "x"))
+	return fullURL(strings.Join(literals, "x"))
+}
+
+// fullURL parses a URL that a request can be sent to.
+func fullURL(text string) (*url.URL, error) {
+	u, err := parseURL(text)
 	switch {
 	case err != nil:
 		return nil, err

@@ -49,6 +49,7 @@ type Queue struct {
 	Fields          map[string]devices.Expression `yaml:"fields" doc:"Values to index, search by and show as columns."`
 	Throttle        []Throttle                    `yaml:"throttle" doc:"Least gaps between messages. The first rule whose window is open applies."`
 	Disabled        Disabled                      `yaml:"disabled" doc:"True, or the windows in which the queue takes messages in and processes none."`
+	ExternalAccess  *ExternalAccess               `yaml:"external_access" doc:"Lets another Sluice feed the queue with remote-send."`
 }
 
 // Batch caps how many messages are handled together.

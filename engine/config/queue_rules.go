@@ -46,6 +46,7 @@ func (r modeRules) Validate() []devices.Problem {
 		require(q.OnError != OnErrorHold, "a synchronous queue gives a failure back to its source, and so cannot hold; leave it out, or use another mode", "on_error"),
 		require(q.Quota == Quota{}, nothingWaits, "quota"),
 		require(q.ExpireAfter == 0, nothingWaits, "expire_after"),
+		require(q.ExternalAccess == nil, "remote-send needs a queue that stores first; leave it out, or use another mode", "external_access"),
 	)
 }
 

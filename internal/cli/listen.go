@@ -22,11 +22,17 @@ func listen(address string) (net.Listener, error) {
 	return listener, nil
 }
 
+// A secureListener speaks TLS.
+type secureListener struct{ net.Listener }
+
 // baseURL is where a browser on this machine finds the listener.
 func baseURL(listener net.Listener) string {
 	address := *listener.Addr().(*net.TCPAddr)
 	if address.IP.IsUnspecified() {
 		address.IP = net.IPv4(127, 0, 0, 1)
+	}
+	if _, secure := listener.(secureListener); secure {
+		return "https://" + address.String()
 	}
 	return "http://" + address.String()
 }

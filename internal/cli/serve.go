@@ -3,12 +3,14 @@ package cli
 import (
 	"cmp"
 	"context"
+	"crypto/tls"
 	"fmt"
 	"os"
 	"time"
 
 	"github.com/sluice-engine/sluice/devices"
 	"github.com/sluice-engine/sluice/engine"
+	"github.com/sluice-engine/sluice/internal/certs"
 	"github.com/sluice-engine/sluice/internal/localpg"
 	"github.com/sluice-engine/sluice/internal/schedule"
 	"github.com/sluice-engine/sluice/repository"
@@ -17,6 +19,8 @@ import (
 type serveCommand struct {
 	Channels      string        `required:"" placeholder:"DIR" help:"The folder of channel files, or one file."`
 	Listen        string        `default:"127.0.0.1:8080" placeholder:"ADDR" help:"The address of the API and the console (${default})."`
+	TLSCert       string        `name:"tls-cert" and:"tls" placeholder:"FILE" help:"A PEM certificate and its chain. With it the API and the console speak HTTPS."`
+	TLSKey        string        `name:"tls-key" and:"tls" placeholder:"FILE" help:"The certificate's private key, in PEM."`
 	DatabaseURL   string        `placeholder:"URL" help:"The PostgreSQL to use. Without it Sluice keeps a private one under --data."`
 	Data          string        `placeholder:"DIR" help:"The folder for the private PostgreSQL."`
 	Node          string        `placeholder:"NAME" help:"This server's name among those that share the database (the host's name)."`
@@ -43,6 +47,12 @@ func (c *serveCommand) Run(p *process) error {
 	if err != nil {
 		return fmt.Errorf("--maintenance: %w", err)
 	}
+	var certificate *tls.Config
+	if c.TLSCert != "" || c.TLSKey != "" {
+		if certificate, err = certs.Pair(c.TLSCert, c.TLSKey); err != nil {
+			return fmt.Errorf("--tls-cert and --tls-key: %w", err)
+		}
+	}
 	channels, findings := c.loader(p).Load(c.Channels)
 	if err := report(p.stderr, findings); err != nil {
 		return err
@@ -54,7 +64,7 @@ func (c *serveCommand) Run(p *process) error {
 	}
 	host, _ := os.Hostname() // without one the engine has a default
 	s := server{
-		channels: channels, listen: c.Listen, databaseURL: c.DatabaseURL, data: c.Data,
+		channels: channels, listen: c.Listen, certificate: certificate, databaseURL: c.DatabaseURL, data: c.Data,
 		options: engine.Options{
 			Node: cmp.Or(c.Node, host), MaxBody: c.MaxBody, MaxPage: int(c.MaxPage), Remember: c.RememberIDs, StopTimeout: c.StopTimeout,
 			Retention: c.Retention, Maintenance: &maintenance, MaxHops: int(c.MaxHops),

@@ -2,7 +2,9 @@ package cli
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
+	"fmt"
 	"os"
 	"strings"
 	"sync"
@@ -20,6 +22,8 @@ const tokenVariable = "SLUICE_ADMIN_TOKEN"
 type server struct {
 	channels []*config.Channel
 	listen   string
+	// certificate is nil for plain HTTP.
+	certificate *tls.Config
 	// data is where the private PostgreSQL lives, if there is no databaseURL.
 	databaseURL, data string
 	options           engine.Options
@@ -36,11 +40,18 @@ type running struct {
 
 // run starts the parts, the quickest to fail first, and stops them in reverse.
 func (s server) run(ctx, hurry context.Context, p *process) (err error) {
+	token := strings.TrimSpace(os.Getenv(tokenVariable))
+	if err := s.checkOwnToken(token); err != nil {
+		return err
+	}
 	listener, err := listen(s.listen)
 	if err != nil {
 		return err
 	}
 	defer listener.Close()
+	if s.certificate != nil {
+		listener = secureListener{tls.NewListener(listener, s.certificate)}
+	}
 
 	if s.databaseURL == "" {
 		url, stop, startErr := privateDatabase(ctx, s.data, p.log)
@@ -63,7 +74,6 @@ func (s server) run(ctx, hurry context.Context, p *process) (err error) {
 	}
 	defer e.Close()
 
-	token := strings.TrimSpace(os.Getenv(tokenVariable))
 	console := web.New(e, web.Options{Token: token, Log: p.log})
 	defer serveHTTP(context.Background(), listener, console, p.log)()
 
@@ -71,6 +81,18 @@ func (s server) run(ctx, hurry context.Context, p *process) (err error) {
 	defer beside.Wait()
 	beside.Go(func() { s.started(ctx, running{baseURL(listener), token != "", e, console}) })
 	return e.Run(ctx, hurry)
+}
+
+// checkOwnToken keeps a queue's token, which another server holds, from opening the whole API.
+func (s server) checkOwnToken(token string) error {
+	for _, c := range s.channels {
+		for _, d := range c.Devices {
+			if token != "" && d.Queue != nil && d.Queue.ExternalAccess.Secret() == token {
+				return fmt.Errorf("the external_access token of %s/%s is the same as %s; give the queue one of its own", c.Name, d.Name, tokenVariable)
+			}
+		}
+	}
+	return nil
 }
 
 // unlessStopped drops an error that a signal during the start has caused.

@@ -1,0 +1,127 @@
+package http
+
+import (
+	"errors"
+	"net"
+	"net/http"
+	"net/netip"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"golang.org/x/net/http/httpguts"
+
+	"github.com/sluice-engine/sluice/devices"
+)
+
+// ListenConfig is the settings of an http-listen device.
+type ListenConfig struct {
+	Listen         string         `yaml:"listen" required:"true" doc:"The address, such as 127.0.0.1:8081, or :8081 for every interface."`
+	Path           string         `yaml:"path" doc:"The exact path of requests. Channels with different paths can share an address."`
+	Method         string         `yaml:"method" enum:"POST,PUT,PATCH" doc:"The method of requests."`
+	TLS            ListenTLS      `yaml:"tls" doc:"The certificate for HTTPS. The files are read at the start."`
+	Token          devices.Secret `yaml:"token" doc:"A token that callers must send."`
+	TokenHeader    string         `yaml:"token_header" doc:"The header that has the bare token. Without it, callers send Authorization: Bearer TOKEN."`
+	Signature      *Signature     `yaml:"signature" doc:"An HMAC of the body that callers must send."`
+	AllowAnonymous bool           `yaml:"allow_anonymous" doc:"Takes requests from anyone. It must be set if there is neither a token nor a signature."`
+	IDHeader       string         `yaml:"id_header" doc:"The header that has the caller's delivery id, by which redeliveries are dropped."`
+	Headers        []string       `yaml:"headers" doc:"Headers to keep as metadata: X-Event becomes header_x_event."`
+	Query          []string       `yaml:"query" doc:"Query parameters to keep as metadata: shop becomes query_shop."`
+	MaxBody        devices.Size   `yaml:"max_body" positive:"true" doc:"The largest body. The server's --max-body applies too."`
+	MaxConcurrent  int            `yaml:"max_concurrent" doc:"The most requests in hand at once, on each node."`
+	ReadTimeout    time.Duration  `yaml:"read_timeout" positive:"true" doc:"How long a caller may take to send its body, and again to read the reply."`
+	MaxWait        time.Duration  `yaml:"max_wait" positive:"true" doc:"How long a request waits for the database and, in synchronous mode, for a lane and for retries."`
+}
+
+// ListenTLS is a listener's certificate.
+type ListenTLS struct {
+	CertFile string `yaml:"cert_file" required:"true" doc:"A PEM file of the certificate and its chain."`
+	KeyFile  string `yaml:"key_file" required:"true" doc:"A PEM file of the private key."`
+}
+
+// Validate implements [devices.Validator].
+func (c ListenTLS) Validate() []devices.Problem {
+	return require((c.CertFile == "") == (c.KeyFile == ""), "a certificate needs both cert_file and key_file")
+}
+
+// ListenKind returns the http-listen kind. The devices that it opens can share addresses.
+func ListenKind() devices.Kind {
+	shared := &ports{byAddress: map[string]*port{}}
+	return devices.SourceKind("http-listen", "Takes in webhooks and other HTTP requests.", ListenConfig{
+		Path: "/", Method: http.MethodPost, MaxBody: 10 * devices.MB, MaxConcurrent: 100, ReadTimeout: 30 * time.Second, MaxWait: 10 * time.Second,
+	}, shared.open)
+}
+
+// Describe implements [devices.Describer].
+func (c ListenConfig) Describe() string {
+	scheme := "http"
+	if c.TLS.CertFile != "" {
+		scheme = "https"
+	}
+	return c.Method + " " + scheme + "://" + c.Listen + c.Path
+}
+
+// Validate implements [devices.Validator].
+func (c ListenConfig) Validate() []devices.Problem {
+	_, err := canonicalAddress(c.Listen)
+	guarded := c.Token != "" || c.Signature != nil
+	problems := slices.Concat(
+		require(err == nil, "write HOST:PORT with a port from 1 to 65535, such as 127.0.0.1:8081, or :8081 for every interface", "listen"),
+		require(strings.HasPrefix(c.Path, "/") && !strings.ContainsAny(c.Path, "?#%*{"),
+			"write one exact path that begins with /, with no query, wildcard or percent-encoding", "path"),
+		require(guarded || c.AllowAnonymous, "anyone who reaches the port could send: set token or signature, or else allow_anonymous: true"),
+		require(!guarded || !c.AllowAnonymous, "callers are checked by token or signature: remove this, or those", "allow_anonymous"),
+		tokenProblems(c.Token, "token"),
+		require(c.TokenHeader == "" || c.Token != "", "there is no token to look for: set token, or remove this", "token_header"),
+		require(c.TokenHeader == "" || httpguts.ValidHeaderFieldName(c.TokenHeader), notHeaderName, "token_header"),
+		require(c.MaxConcurrent >= 1, "must be at least 1", "max_concurrent"),
+	)
+	if c.IDHeader != "" {
+		problems = append(problems, c.keptHeaderProblems(c.IDHeader, "id_header")...)
+	}
+	for i, name := range c.Headers {
+		problems = append(problems, c.keptHeaderProblems(name, "headers", strconv.Itoa(i))...)
+	}
+	for i, name := range c.Query {
+		problems = append(problems, require(!namesCredential(name), neverKept, "query", strconv.Itoa(i))...)
+	}
+	return problems
+}
+
+const neverKept = "this carries credentials, which are never stored: remove it"
+
+func (c ListenConfig) keptHeaderProblems(name string, key ...string) []devices.Problem {
+	if !httpguts.ValidHeaderFieldName(name) {
+		return require(false, notHeaderName, key...)
+	}
+	checked := strings.EqualFold(name, c.TokenHeader) || c.Signature != nil && strings.EqualFold(name, c.Signature.Header)
+	return require(!checked && !namesCredential(name), neverKept, key...)
+}
+
+// namesCredential reports whether a header or a parameter has one of the usual names for a credential.
+func namesCredential(name string) bool {
+	name = "_" + snakeCase(name)
+	return slices.ContainsFunc(strings.Fields("authorization cookie token secret password signature api_key apikey"),
+		func(word string) bool { return strings.HasSuffix(name, "_"+word) })
+}
+
+func snakeCase(name string) string { return strings.ReplaceAll(strings.ToLower(name), "-", "_") }
+
+// canonicalAddress gives the usual spellings of one address the same form.
+func canonicalAddress(address string) (string, error) {
+	host, portText, err := net.SplitHostPort(address)
+	if err != nil {
+		return "", err
+	}
+	number, err := strconv.ParseUint(portText, 10, 16)
+	if err != nil || number == 0 {
+		return "", errors.New("the port must be from 1 to 65535")
+	}
+	if ip, _ := netip.ParseAddr(host); ip.IsUnspecified() {
+		host = ""
+	} else if strings.EqualFold(host, "localhost") {
+		host = "127.0.0.1"
+	}
+	return net.JoinHostPort(host, strconv.FormatUint(number, 10)), nil
+}

@@ -1,0 +1,106 @@
+package remote
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"strings"
+	"time"
+
+	"github.com/sluice-engine/sluice/devices"
+	"github.com/sluice-engine/sluice/devices/remote/wire"
+	"github.com/sluice-engine/sluice/internal/httpcall"
+	"github.com/sluice-engine/sluice/internal/redact"
+)
+
+const (
+	maxAnswer = devices.MB
+	// askFirstAbove is the size past which a request waits for a go-ahead. A server
+	// that refuses it midway would otherwise cut the connection, which looks like an outage.
+	askFirstAbove = 256 * devices.KB
+)
+
+// A client makes requests to one queue of another Sluice.
+type client struct {
+	url, host, token string
+	secrets          *redact.Redactor
+	transport        *http.Transport
+}
+
+func newClient(c Config) (*client, error) {
+	base, err := url.Parse(c.URL)
+	if err != nil {
+		return nil, err
+	}
+	transport, err := httpcall.NewTransport(c.TLS)
+	channel, queue, _ := strings.Cut(c.To, "/")
+	route := base.JoinPath("api/v1/channels", channel, "queues", queue, wire.Route)
+	return &client{route.String(), base.Host, c.token(), redact.New(c.token()), transport}, err
+}
+
+// Close ends the connections that were kept for reuse.
+func (c *client) Close() error {
+	c.transport.CloseIdleConnections()
+	return nil
+}
+
+// A statusError is the refusal of a whole request.
+type statusError struct {
+	status  int
+	retryAt time.Time
+	text    string
+}
+
+func (e statusError) Error() string { return e.text }
+
+// post makes one request, and returns a result for each entry.
+func (c *client) post(ctx context.Context, entries []entry) ([]wire.Result, error) {
+	var body []byte
+	for _, e := range entries {
+		body = append(append(body, e.head...), e.Body()...)
+	}
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, c.url, bytes.NewReader(body))
+	if err != nil {
+		return nil, err
+	}
+	request.Header = http.Header{"Authorization": {"Bearer " + c.token}, "Content-Type": {"application/octet-stream"}, "User-Agent": {"sluice"}}
+	if len(body) > int(askFirstAbove) {
+		request.Header.Set("Expect", "100-continue")
+	}
+	response, err := c.transport.RoundTrip(request)
+	if err != nil {
+		return nil, fmt.Errorf("no answer from %s: %w", c.host, httpcall.Plainly(err))
+	}
+	defer response.Body.Close()
+	var reply []byte
+	// After a 101 the body is the raw connection, which no context ends.
+	if response.StatusCode != http.StatusSwitchingProtocols {
+		reply, err = io.ReadAll(io.LimitReader(response.Body, int64(maxAnswer)))
+	}
+	var answer wire.Answer
+	switch {
+	case response.StatusCode != http.StatusOK:
+		return nil, c.refusal(response, reply)
+	case err != nil:
+		return nil, fmt.Errorf("the answer from %s broke off: %w", c.host, httpcall.Plainly(err))
+	case json.Unmarshal(reply, &answer) != nil || answer.Results == nil || len(answer.Results) != len(entries):
+		return nil, fmt.Errorf("%s did not answer as Sluice does; set url to the address of its console", c.host)
+	}
+	return answer.Results, nil
+}
+
+func (c *client) refusal(response *http.Response, reply []byte) statusError {
+	var problem struct{ Detail string }
+	if json.Unmarshal(reply, &problem) != nil || problem.Detail == "" {
+		problem.Detail = string(reply)
+	}
+	text := c.host + " answered " + httpcall.StatusLine(response.StatusCode)
+	if detail := httpcall.Excerpt(c.secrets.String(problem.Detail)); detail != "" {
+		text += ": " + detail
+	}
+	return statusError{response.StatusCode, httpcall.RetryAfter(response.Header), text}
+}

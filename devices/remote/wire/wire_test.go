@@ -1,0 +1,32 @@
+package wire_test
+
+import (
+	"errors"
+	"strings"
+	"testing"
+
+	"github.com/sluice-engine/sluice/devices/remote/wire"
+)
+
+func TestLimitsAndBadRequests(t *testing.T) {
+	const one = `{"id":"a","size":2}` + "\n\n\n"
+	if messages, err := wire.Decode([]byte(strings.Repeat(one, wire.MaxMessages))); err != nil || len(messages) != wire.MaxMessages {
+		t.Errorf("got %d messages and %v", len(messages), err)
+	}
+	for _, request := range []string{strings.Repeat(one, wire.MaxMessages+1), strings.Repeat(" ", int(wire.MaxBytes)) + one} {
+		if _, err := wire.Decode([]byte(request)); !errors.Is(err, wire.ErrTooLarge) {
+			t.Errorf("%d bytes: got %v", len(request), err)
+		}
+	}
+	for request, want := range map[string]string{
+		one + "hello":                              "message 2: it does not begin with a line of JSON",
+		`{"size":0}`:                               "no id",
+		`{"id":"a","size":-1}`:                     "its size is -1",
+		`{"id":"a","size":3}` + "\nab":             "2 bytes follow",
+		`{"id":"a","metadata":{"n":{"type":"x"}}}`: "unknown type",
+	} {
+		if _, err := wire.Decode([]byte(request)); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%q: got %v", request, err)
+		}
+	}
+}

@@ -1,0 +1,48 @@
+package web
+
+import (
+	"errors"
+	"net/http"
+
+	"github.com/sluice-engine/sluice/devices"
+	"github.com/sluice-engine/sluice/devices/remote/wire"
+)
+
+const remotePattern = apiRoot + queuePattern + wire.Route
+
+// postRemote takes a batch from another server's remote-send. The queue's own
+// token opens this route and no other, and no other token opens it.
+func (s *Server) postRemote(w http.ResponseWriter, r *http.Request) error {
+	q, err := s.queue(r)
+	if err != nil || !sameToken(bearer(r), q.ExternalToken()) {
+		// One answer for all three causes tells a stranger nothing of the channels.
+		w.Header().Set("WWW-Authenticate", `Bearer realm="sluice"`)
+		return refuse(http.StatusUnauthorized, "the token is not this queue's, the queue has no external_access, or there is no such queue")
+	}
+	request, err := readBody(w, r, s.engine.Options().MaxBody+wire.MaxBytes)
+	if err != nil {
+		return err
+	}
+	messages, err := wire.Decode(request)
+	if errors.Is(err, wire.ErrTooLarge) {
+		return refuse(http.StatusRequestEntityTooLarge, "%v", err)
+	} else if err != nil {
+		return invalid("the batch cannot be read: %v", err)
+	}
+	return writeJSON(w, http.StatusOK, wire.Answer{Results: each(q.Receive(r.Context(), messages), remoteResult)})
+}
+
+func remoteResult(v devices.Verdict) wire.Result {
+	switch {
+	case devices.IsPermanent(v.Err):
+		return wire.Result{Status: wire.Refused, Reason: v.Err.Error()}
+	case errors.Is(v.Err, devices.ErrFull):
+		return wire.Result{Status: wire.Deferred, Reason: v.Err.Error()}
+	case v.Err != nil:
+		// The cause may name the database's host and user.
+		return wire.Result{Status: wire.Deferred, Reason: "the database did not answer, or an earlier message was not taken"}
+	case v.Duplicate:
+		return wire.Result{Status: wire.Duplicate, ID: v.ID}
+	}
+	return wire.Result{Status: wire.Stored, ID: v.ID}
+}
