@@ -21,6 +21,7 @@ import (
 func Kinds() []devices.Kind {
 	return []devices.Kind{
 		sqs.ListenKind(),
+		sqs.ReceiveKind(),
 		timer.Kind(),
 		file.ReadKind(),
 		http.ListenKind(),
@@ -34,5 +35,6 @@ func Kinds() []devices.Kind {
 		remote.Kind(),
 		file.WriteKind(),
 		sqs.SendKind(),
+		sqs.DeleteKind(),
 	}
 }

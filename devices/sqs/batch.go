@@ -64,6 +64,16 @@ func (c *client) hide(ctx context.Context, hidings []hiding) []error {
 	})
 }
 
+// firstFault returns the first error of a batch, other than a lost lease, which mends by itself.
+func firstFault(errs []error) error {
+	for _, err := range errs {
+		if err != nil && !hasClass(err, lostLease) {
+			return err
+		}
+	}
+	return nil
+}
+
 // entryID names an entry by its position, which cannot repeat as a message id can.
 func entryID(position int) *string { return aws.String(strconv.Itoa(position)) }
 

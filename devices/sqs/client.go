@@ -134,6 +134,7 @@ func (c *client) visibility(ctx context.Context) (time.Duration, error) {
 // A poll is one request for messages. Neither duration may be zero, which the
 // SDK would leave out, so that the queue's default applied.
 type poll struct {
+	count            int
 	wait, visibility time.Duration
 	// attemptID, when repeated on a FIFO queue, fetches what a lost reply held.
 	attemptID string
@@ -141,7 +142,7 @@ type poll struct {
 
 func (c *client) receive(ctx context.Context, p poll) (messages []types.Message, err error) {
 	in := &sqs.ReceiveMessageInput{
-		MaxNumberOfMessages:         maxBatch,
+		MaxNumberOfMessages:         int32(p.count),
 		WaitTimeSeconds:             seconds(p.wait),
 		VisibilityTimeout:           seconds(p.visibility),
 		MessageAttributeNames:       []string{"All"},
@@ -154,7 +155,7 @@ func (c *client) receive(ctx context.Context, p poll) (messages []types.Message,
 		in.QueueUrl = url
 		out, err := api.ReceiveMessage(ctx, in)
 		if err == nil {
-			messages = out.Messages
+			messages = newestCopies(out.Messages)
 		}
 		return err
 	})

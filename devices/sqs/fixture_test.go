@@ -21,6 +21,7 @@ import (
 
 	"github.com/sluice-engine/sluice/devices"
 	"github.com/sluice-engine/sluice/engine/config"
+	"github.com/sluice-engine/sluice/internal/pgtest"
 	"github.com/sluice-engine/sluice/internal/sqstest"
 )
 
@@ -32,7 +33,7 @@ func TestMain(m *testing.M) {
 	// A device that lost its endpoint ends up here, and not at AWS.
 	nowhere := httptest.NewServer(http.NotFoundHandler())
 	os.Setenv("AWS_ENDPOINT_URL", nowhere.URL)
-	code := m.Run()
+	code := pgtest.Main(m)
 	nowhere.Close()
 	if err := goleak.Find(); code == 0 && err != nil {
 		fmt.Fprintln(os.Stderr, err)

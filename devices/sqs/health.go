@@ -26,18 +26,12 @@ func (h *health) polled(err error) {
 }
 
 // handled takes the errors of one delete, renewal or release, whose messages
-// are hidden for at most visibility. A lost lease is no ill health.
+// are hidden for at most visibility.
 func (h *health) handled(errs []error, visibility time.Duration) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	before := h.handleErr
-	h.handleErr, h.handleUntil = nil, time.Now().Add(visibility+time.Minute)
-	for _, err := range errs {
-		if err != nil && !hasClass(err, lostLease) {
-			h.handleErr = err
-			break
-		}
-	}
+	h.handleErr, h.handleUntil = firstFault(errs), time.Now().Add(visibility+time.Minute)
 	if before != nil || h.handleErr != nil {
 		h.update()
 	}

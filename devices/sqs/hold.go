@@ -2,14 +2,12 @@ package sqs
 
 import (
 	"context"
-	"slices"
 	"sync"
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/sqs/types"
 
-	"github.com/sluice-engine/sluice/devices"
 	"github.com/sluice-engine/sluice/internal/backoff"
 )
 
@@ -17,17 +15,58 @@ import (
 // hours, less a margin, since asking for more than is left is an error.
 const maxHold = 12*time.Hour - time.Minute
 
+// A fate is what has been decided about a received message.
+type fate int
+
+const (
+	undecided fate = iota
+	// left messages are stored, and stay in SQS for sqs-delete.
+	left
+	// finished messages are to be deleted.
+	finished
+	// refused messages go back. So do those behind them in their FIFO group.
+	refused
+)
+
 // A hold is the messages of one receive, while SQS hides them for us.
 type hold struct {
-	*listener
+	client     *client
 	messages   []types.Message
+	fates      []fate
 	visibility time.Duration
 	since      time.Time
 }
 
+func newHold(c *client, messages []types.Message, visibility time.Duration) *hold {
+	return &hold{client: c, messages: messages, fates: make([]fate, len(messages)), visibility: visibility, since: time.Now()}
+}
+
+// with returns the places of the messages that have a fate.
+func (h *hold) with(f fate) (places []int) {
+	for i := range h.fates {
+		if h.fates[i] == f {
+			places = append(places, i)
+		}
+	}
+	return places
+}
+
+func (h *hold) id(i int) string     { return aws.ToString(h.messages[i].MessageId) }
+func (h *hold) handle(i int) string { return aws.ToString(h.messages[i].ReceiptHandle) }
+
+// refuse decides that a message goes back, and with it the rest of its FIFO group.
+func (h *hold) refuse(i int) {
+	h.fates[i] = refused
+	for _, later := range h.with(undecided) {
+		if h.client.fifo && later > i && groupID(h.messages[later]) == groupID(h.messages[i]) {
+			h.fates[later] = refused
+		}
+	}
+}
+
 // renewDuring keeps the messages hidden while work runs. It returns only once
 // no renewal is under way, so that none can undo a release.
-func (h *hold) renewDuring(ctx context.Context, work func()) {
+func (h *hold) renewDuring(ctx context.Context, health *health, work func()) {
 	var renewer sync.WaitGroup
 	defer renewer.Wait()
 	done := make(chan struct{})
@@ -39,7 +78,7 @@ func (h *hold) renewDuring(ctx context.Context, work func()) {
 		for held := h.messages; len(held) > 0; {
 			select {
 			case <-ticker.C:
-				held = h.renew(ctx, held)
+				held = h.renew(ctx, health, held)
 			case <-done:
 				return
 			}
@@ -49,7 +88,7 @@ func (h *hold) renewDuring(ctx context.Context, work func()) {
 }
 
 // renew hides the messages anew, and returns those that are still ours.
-func (h *hold) renew(ctx context.Context, held []types.Message) (still []types.Message) {
+func (h *hold) renew(ctx context.Context, health *health, held []types.Message) (still []types.Message) {
 	extension := extension(h.visibility, time.Since(h.since))
 	if extension == 0 {
 		return nil
@@ -62,7 +101,7 @@ func (h *hold) renew(ctx context.Context, held []types.Message) (still []types.M
 	ctx, cancel := context.WithTimeout(ctx, min(max(h.visibility/3, time.Second), h.client.patience))
 	defer cancel()
 	errs := h.client.hide(ctx, hidings)
-	h.health.handled(errs, h.visibility)
+	health.handled(errs, h.visibility)
 	for i, err := range errs {
 		if !hasClass(err, lostLease) {
 			still = append(still, held[i])
@@ -77,32 +116,33 @@ func extension(visibility, held time.Duration) time.Duration {
 	return max(0, min(visibility, maxHold-held).Truncate(time.Second))
 }
 
-// settle deletes the messages that the channel has accepted, and gives back
-// the rest: after a backoff, or at once if ctx has ended.
-func (h *hold) settle(ctx context.Context, verdicts []devices.Verdict) {
-	retry := backoff.Policy{Initial: time.Second, Max: 30 * time.Second}
-	var accepted []string
-	var refused []hiding
-	halted := map[string]time.Duration{} // FIFO groups, with their first refusal's backoff
-	for i, m := range h.messages {
-		handle := aws.ToString(m.ReceiptHandle)
-		wait, behind := halted[groupID(m)]
-		if !behind && i < len(verdicts) && verdicts[i].Err == nil {
-			accepted = append(accepted, handle)
-			continue
-		}
-		if !behind && ctx.Err() == nil {
-			wait = extension(retry.Wait(receiveCount(m)).Round(time.Second), time.Since(h.since))
-		}
-		if h.client.fifo {
-			halted[groupID(m)] = wait
-		}
-		refused = append(refused, hiding{handle, wait})
+// deleteFinished deletes the finished messages, and returns an error or nil for each.
+func (h *hold) deleteFinished(ctx context.Context) []error {
+	var handles []string
+	for _, i := range h.with(finished) {
+		handles = append(handles, h.handle(i))
 	}
+	return h.client.delete(ctx, handles)
+}
 
-	grace := devices.Grace(ctx)
-	errs := slices.Concat(h.client.delete(grace, accepted), h.client.hide(grace, refused))
-	if grace.Err() == nil {
-		h.health.handled(errs, h.visibility)
+// returns says when each message that goes back is to show again. A refused one
+// does after the fixed time, or if that is nil after a backoff, and its FIFO
+// group's successors with it. One that is undecided does at once.
+func (h *hold) returns(fixed *time.Duration) (hidings []hiding) {
+	for _, i := range h.with(undecided) {
+		hidings = append(hidings, hiding{h.handle(i), 0})
 	}
+	retry := backoff.Policy{Initial: time.Second, Max: 30 * time.Second}
+	groups := map[string]time.Duration{}
+	for _, i := range h.with(refused) {
+		wait, behind := groups[groupID(h.messages[i])]
+		if fixed != nil {
+			wait = *fixed
+		} else if !behind || !h.client.fifo {
+			wait = retry.Wait(receiveCount(h.messages[i])).Round(time.Second)
+		}
+		groups[groupID(h.messages[i])] = wait
+		hidings = append(hidings, hiding{h.handle(i), extension(wait, time.Since(h.since))})
+	}
+	return hidings
 }

@@ -2,39 +2,55 @@ package sqs
 
 import (
 	"context"
-	"log/slog"
+	"sync"
 	"time"
 
 	"github.com/sluice-engine/sluice/devices"
 )
 
 const (
-	minWait = time.Second
-	maxWait = 20 * time.Second
+	maxConcurrency = 100
+	processManaged = "process-managed"
 )
 
 // ListenKind returns the sqs-listen device.
 func ListenKind() devices.Kind {
 	return devices.SourceKind("sqs-listen", "Takes messages from an Amazon SQS queue, and deletes each once it is stored.",
-		ListenConfig{Wait: 5 * time.Second},
+		ListenConfig{MaxMessages: maxBatch, Concurrency: 1, Commit: "at-least-once", Receiving: Receiving{Wait: defaultWait}},
 		func(c ListenConfig, env devices.Env) (devices.Source, error) {
-			return &listener{config: c, client: newClient(c.Target), log: env.Log, health: &health{report: env.Health}}, nil
+			return &listener{
+				config: c, client: newClient(c.Target), health: &health{report: env.Health},
+				intake: &intake{Receiving: c.Receiving, env: env, deletes: c.deletes()},
+			}, nil
 		})
 }
 
 // ListenConfig holds the settings of sqs-listen.
 type ListenConfig struct {
 	Target
-	Wait time.Duration `yaml:"wait" doc:"How long one poll waits for messages, from 1s to 20s. A longer wait makes fewer requests, and a slower stop."`
+	MaxMessages  int           `yaml:"max_messages" doc:"The most messages that one receive asks for, from 1 to 10."`
+	Concurrency  int           `yaml:"concurrency" doc:"The most receives that a node works on at once, up to 100. An empty queue is polled by one."`
+	PollInterval time.Duration `yaml:"poll_interval" doc:"A pause after each poll that brings nothing."`
+	Visibility   time.Duration `yaml:"visibility" doc:"How long SQS hides a received message, from 1s to 12h. It is renewed while the message is held, and defaults to the queue's."`
+	Singleton    bool          `yaml:"singleton" doc:"Listen on one node only."`
+	Commit       string        `yaml:"commit" enum:"at-least-once,process-managed" doc:"Whether a message is deleted once it is stored, or left for a later sqs-delete."`
+	Receiving
 }
+
+func (c ListenConfig) deletes() bool { return c.Commit != processManaged }
 
 // Describe implements [devices.Describer].
 func (c ListenConfig) Describe() string { return "from " + c.name() }
 
 // Validate implements [devices.Validator].
 func (c ListenConfig) Validate() []devices.Problem {
-	p := c.problems()
-	p.checkSeconds("wait", c.Wait, minWait, maxWait)
+	p := append(c.problems(), c.receivingProblems(c.Visibility)...)
+	if c.MaxMessages < 1 || c.MaxMessages > maxBatch {
+		p.add("max_messages", "max_messages must be from 1 to %d; for more at a time, raise concurrency", maxBatch)
+	}
+	if c.Concurrency < 1 || c.Concurrency > maxConcurrency {
+		p.add("concurrency", "concurrency must be from 1 to %d", maxConcurrency)
+	}
 	return p
 }
 
@@ -42,13 +58,21 @@ func (c ListenConfig) Validate() []devices.Problem {
 type listener struct {
 	config ListenConfig
 	client *client
-	log    *slog.Logger
+	intake *intake
 	health *health
 }
 
+// IsSingleton implements [devices.Singleton].
+func (l *listener) IsSingleton() bool { return l.config.Singleton }
+
 // Run implements [devices.Source].
 func (l *listener) Run(ctx context.Context, emit devices.Emit) error {
-	(&receiver{listener: l, emit: emit}).run(ctx)
+	watch := make(chan struct{}, 1)
+	var receivers sync.WaitGroup
+	for range l.config.Concurrency {
+		receivers.Go(func() { (&receiver{listener: l, emit: emit, watch: watch}).run(ctx) })
+	}
+	receivers.Wait()
 	return nil
 }
 

@@ -99,13 +99,14 @@ func TestListenDeletesInBatchesWhileItReceives(t *testing.T) {
 func TestListenGivesTypedMetadata(t *testing.T) {
 	t.Parallel()
 	s := sqstest.Start(t)
-	_, url := s.Queue(t, true, nil)
+	name, url := s.Queue(t, true, nil)
 	out, err := s.Client.SendMessage(t.Context(), &sqs.SendMessageInput{
 		QueueUrl: &url, MessageBody: aws.String("x"), MessageGroupId: aws.String("g"), MessageDeduplicationId: aws.String("d"),
 		MessageAttributes: map[string]types.MessageAttributeValue{
-			"total":        {DataType: aws.String("Number.cents"), StringValue: aws.String("12345678901234567890123")},
-			"logo":         {DataType: aws.String("Binary.image.png"), BinaryValue: []byte{0, 0xff}},
-			"sqs_group_id": {DataType: aws.String("String"), StringValue: aws.String("the sender's own")},
+			"total":          {DataType: aws.String("Number.cents"), StringValue: aws.String("12345678901234567890123")},
+			"logo":           {DataType: aws.String("Binary.image.png"), BinaryValue: []byte{0, 0xff}},
+			"sqs_message_id": {DataType: aws.String("String"), StringValue: aws.String("another message's")},
+			"sqs_group_id":   {DataType: aws.String("String"), StringValue: aws.String("the sender's own")},
 		},
 	})
 	if err != nil {
@@ -124,6 +125,7 @@ func TestListenGivesTypedMetadata(t *testing.T) {
 		"logo":                {Type: devices.TypeBinary, Label: "image.png", Data: "\x00\xff"},
 		"sqs_group_id":        devices.Text("the sender's own"),
 		"sqs_message_id":      devices.Text(*out.MessageId),
+		"sqs_queue":           devices.Text(name),
 		"sqs_dedup_id":        devices.Text("d"),
 		"sqs_sequence_number": devices.Number(*out.SequenceNumber),
 		"sqs_receive_count":   devices.Number("1"),
@@ -194,7 +196,7 @@ func TestRefusalHaltsItsGroupAlone(t *testing.T) {
 	var refused atomic.Bool
 	c.judge = func(_ context.Context, m *devices.Message) devices.Verdict {
 		if string(m.Body()) == "a2" && !refused.Swap(true) {
-			return devices.Verdict{Err: errors.New("not now")}
+			return devices.Verdict{Err: devices.Permanent(errors.New("it failed"))}
 		}
 		return devices.Verdict{}
 	}

@@ -1,6 +1,7 @@
 package sqs
 
 import (
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -9,6 +10,12 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/sqs/types"
 
 	"github.com/sluice-engine/sluice/devices"
+)
+
+// The metadata by which sqs-delete knows a message. No sender's attribute replaces it.
+const (
+	metaMessageID = "sqs_message_id"
+	metaQueue     = "sqs_queue"
 )
 
 // toMessage makes a channel's message of one that was received.
@@ -24,7 +31,7 @@ func toMessage(in types.Message, fifo bool) *devices.Message {
 			m.Meta[name] = value
 		}
 	}
-	fact("sqs_message_id", devices.Text(m.SourceID))
+	fact(metaMessageID, devices.Text(m.SourceID))
 	fact("sqs_group_id", devices.Text(groupID(in)))
 	fact("sqs_dedup_id", devices.Text(in.Attributes["MessageDeduplicationId"]))
 	fact("sqs_sequence_number", devices.Number(in.Attributes["SequenceNumber"]))
@@ -45,6 +52,23 @@ func groupID(m types.Message) string { return m.Attributes["MessageGroupId"] }
 func receiveCount(m types.Message) int {
 	n, _ := strconv.Atoi(m.Attributes["ApproximateReceiveCount"])
 	return n
+}
+
+// newestCopies keeps one copy of a message that a receive holds twice: the
+// later one, since only the newest handle deletes.
+func newestCopies(messages []types.Message) []types.Message {
+	unique := make([]types.Message, 0, len(messages))
+	for _, m := range messages {
+		i := slices.IndexFunc(unique, func(u types.Message) bool {
+			return u.MessageId != nil && m.MessageId != nil && *u.MessageId == *m.MessageId
+		})
+		if i < 0 {
+			unique = append(unique, m)
+		} else if receiveCount(m) >= receiveCount(unique[i]) {
+			unique[i] = m
+		}
+	}
+	return unique
 }
 
 func toValue(a types.MessageAttributeValue) devices.Value {

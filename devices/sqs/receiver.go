@@ -15,9 +15,6 @@ import (
 )
 
 const (
-	// fallbackVisibility is asked for when the queue's own time-out is zero or
-	// may not be read.
-	fallbackVisibility = 30 * time.Second
 	// visibilityLife is how long the queue's time-out is taken to be unchanged.
 	visibilityLife = 5 * time.Minute
 	// emitAtStop is how long a stop waits for emit before it gives the messages back.
@@ -26,12 +23,14 @@ const (
 	minEmptyPoll = 100 * time.Millisecond
 )
 
-// A receiver is one loop of receive, emit and settle. It holds at most two
-// receives: one that it is storing and one that it is deleting. Several could
-// run side by side, as SQS gives a FIFO group to one receive at a time.
+// A receiver is one of sqs-listen's loops of receive, emit and settle. It holds
+// at most two receives: one that it is storing and one that it is deleting.
+// Several keep the order of a FIFO group, as SQS gives it to one receive at a time.
 type receiver struct {
 	*listener
 	emit devices.Emit
+	// watch has room for the one receiver that polls a queue which is empty or at fault.
+	watch chan struct{}
 
 	visibility   time.Duration
 	visibilityAt time.Time
@@ -41,44 +40,58 @@ type receiver struct {
 
 func (r *receiver) run(ctx context.Context) {
 	defer r.settling.Wait()
-	afterFault := backoff.Policy{Initial: 200 * time.Millisecond, Max: 15 * time.Second}
-	afterRefusal := backoff.Policy{Initial: 100 * time.Millisecond, Max: 5 * time.Second}
-	faults, refusals := 0, 0
+	for messages := r.await(ctx); len(messages) > 0; {
+		if r.take(ctx, messages); ctx.Err() != nil {
+			return
+		}
+		// A fault that lasts is met again by the watch, which reports it.
+		if messages, _ = r.poll(ctx, r.config.Wait); len(messages) == 0 {
+			backoff.Sleep(ctx, r.config.PollInterval)
+			messages = r.await(ctx)
+		}
+	}
+}
+
+// await takes its turn at the watch, and polls until there are messages or ctx ends.
+func (r *receiver) await(ctx context.Context) []types.Message {
+	select {
+	case r.watch <- struct{}{}:
+		defer func() { <-r.watch }()
+	case <-ctx.Done():
+		return nil
+	}
+	faults, emitted := 0, ""
 	for pause := time.Duration(0); backoff.Sleep(ctx, pause); {
 		wait, start := r.config.Wait, time.Now()
 		if faults > 0 {
 			wait = minWait // so that recovery shows soon on an empty queue too
 		}
 		messages, err := r.poll(ctx, wait)
-		if err != nil {
-			faults++
+		switch {
+		case len(messages) > 0:
+			return messages
+		case err == nil:
+			faults, emitted, pause = 0, "", max(r.config.PollInterval, minEmptyPoll-time.Since(start))
+		case ctx.Err() == nil:
 			// One dropped connection or throttled call is not worth an alarm.
-			if ctx.Err() == nil && (faults > 1 || !hasClass(err, passing)) {
+			if faults++; faults > 1 || !hasClass(err, passing) {
 				r.health.polled(err)
 			}
-			pause = afterFault.Wait(faults)
-			continue
-		}
-		r.health.polled(nil)
-		faults, pause = 0, 0
-		switch {
-		case len(messages) == 0:
-			pause = minEmptyPoll - time.Since(start)
-		case r.take(ctx, newestCopies(messages)):
-			refusals = 0
-		default:
-			// Each receive counts toward the redrive limit, so a channel that
-			// takes nothing must not race through the backlog.
-			refusals++
-			pause = afterRefusal.Wait(refusals)
+			if err.Error() != emitted && r.intake.emitError(ctx, r.emit, err) {
+				emitted = err.Error()
+			}
+			pause = faultWait(faults)
 		}
 	}
+	return nil
 }
 
 // poll makes one receive. A stop does not interrupt it, since SQS could still
 // take messages for the abandoned request, and hide them.
 func (r *receiver) poll(ctx context.Context, wait time.Duration) ([]types.Message, error) {
-	if r.visibility == 0 || time.Since(r.visibilityAt) > visibilityLife {
+	if r.config.Visibility != 0 {
+		r.visibility = r.config.Visibility
+	} else if r.visibility == 0 || time.Since(r.visibilityAt) > visibilityLife {
 		visibility, err := r.client.visibility(ctx)
 		if err = cmp.Or(err, ctx.Err()); err != nil {
 			return nil, err
@@ -89,65 +102,40 @@ func (r *receiver) poll(ctx context.Context, wait time.Duration) ([]types.Messag
 		r.attemptID = rand.Text()
 	}
 	// Naming the time-out keeps renewal right even if the queue's has just changed.
-	messages, err := r.client.receive(devices.Grace(ctx), poll{wait: wait, visibility: r.visibility, attemptID: r.attemptID})
+	messages, err := r.client.receive(devices.Grace(ctx), poll{count: r.config.MaxMessages, wait: wait, visibility: r.visibility, attemptID: r.attemptID})
 	if err == nil {
 		r.attemptID = ""
+		r.health.polled(nil)
 	}
 	return messages, err
 }
 
-// take offers one receive to the channel and settles it. It reports false if
-// the channel said "not now" to all of it.
-func (r *receiver) take(ctx context.Context, messages []types.Message) bool {
-	h := &hold{listener: r.listener, messages: messages, visibility: r.visibility, since: time.Now()}
-	var verdicts []devices.Verdict
-	h.renewDuring(devices.Grace(ctx), func() {
-		verdicts = r.offer(ctx, messages)
+// take offers one receive to the channel and settles it.
+func (r *receiver) take(ctx context.Context, messages []types.Message) {
+	grace := devices.Grace(ctx)
+	h := newHold(r.client, messages, r.visibility)
+	h.renewDuring(grace, r.health, func() {
+		offering, cancel := linger(grace, ctx, emitAtStop)
+		defer cancel()
+		// What the channel cannot take now stays here, since each receive counts toward the redrive limit.
+		again := backoff.Policy{Initial: 100 * time.Millisecond, Max: 5 * time.Second}
+		for tries := 1; r.intake.offer(offering, h, r.emit) != nil; tries++ {
+			if !backoff.Sleep(ctx, again.Wait(tries)) {
+				break
+			}
+		}
 		r.settling.Wait()
 	})
+	settle := func() {
+		errs := slices.Concat(h.deleteFinished(grace), r.client.hide(grace, h.returns(r.config.FailureVisibility)))
+		if grace.Err() == nil {
+			r.health.handled(errs, h.visibility)
+		}
+	}
 	if r.client.fifo {
 		// Until the delete, the next receive could get nothing of these groups.
-		h.settle(ctx, verdicts)
+		settle()
 	} else {
-		r.settling.Go(func() { h.settle(ctx, verdicts) })
+		r.settling.Go(settle)
 	}
-	return slices.ContainsFunc(verdicts, func(v devices.Verdict) bool { return v.Err == nil || devices.IsPermanent(v.Err) })
-}
-
-// offer emits the messages. It waits without limit, except during a stop.
-func (r *receiver) offer(ctx context.Context, messages []types.Message) []devices.Verdict {
-	batch := make([]*devices.Message, len(messages))
-	for i, m := range messages {
-		batch[i] = toMessage(m, r.client.fifo)
-	}
-	var watcher sync.WaitGroup
-	defer watcher.Wait()
-	emitCtx, cancel := context.WithCancel(devices.Grace(ctx))
-	defer cancel()
-	watcher.Go(func() {
-		select {
-		case <-ctx.Done():
-			backoff.Sleep(emitCtx, emitAtStop)
-			cancel()
-		case <-emitCtx.Done():
-		}
-	})
-	return r.emit(emitCtx, batch...)
-}
-
-// newestCopies keeps one copy of a message that a receive holds twice: the
-// later one, since only the newest handle deletes.
-func newestCopies(messages []types.Message) []types.Message {
-	unique := make([]types.Message, 0, len(messages))
-	for _, m := range messages {
-		i := slices.IndexFunc(unique, func(u types.Message) bool {
-			return u.MessageId != nil && m.MessageId != nil && *u.MessageId == *m.MessageId
-		})
-		if i < 0 {
-			unique = append(unique, m)
-		} else if receiveCount(m) >= receiveCount(unique[i]) {
-			unique[i] = m
-		}
-	}
-	return unique
 }

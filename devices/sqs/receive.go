@@ -1,0 +1,155 @@
+package sqs
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"log/slog"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/sluice-engine/sluice/devices"
+)
+
+const (
+	// overtime is how long past its time-out sqs-receive may take to end a
+	// receive, delete what is stored, and give back the rest.
+	overtime = 3 * time.Second
+	// visibilityMargin is how far the default visibility outlasts the time-out.
+	visibilityMargin = 30 * time.Second
+)
+
+// ReceiveKind returns the sqs-receive device.
+func ReceiveKind() devices.Kind {
+	return devices.ExpanderKind("sqs-receive", "Brings in messages from an Amazon SQS queue, when a message sets it off.",
+		ReceiveConfig{Delete: true, Receiving: Receiving{Wait: minWait}},
+		func(c ReceiveConfig, env devices.Env) (devices.Expander, error) {
+			return &fetcher{pool: newPool(c.Choice), config: c, intake: &intake{Receiving: c.Receiving, env: env, deletes: c.Delete}}, nil
+		})
+}
+
+// ReceiveConfig holds the settings of sqs-receive.
+type ReceiveConfig struct {
+	Choice
+	Limit      *int          `yaml:"limit" doc:"The most messages to receive each time. By default it is all of them."`
+	Visibility time.Duration `yaml:"visibility" doc:"How long SQS hides a received message, up to 12h. It must be above the device's timeout, and defaults to 30s more."`
+	Delete     bool          `yaml:"delete" doc:"Delete each message once it is stored. With false it is left for a later sqs-delete."`
+	Receiving
+}
+
+// Describe implements [devices.Describer].
+func (c ReceiveConfig) Describe() string {
+	if c.Limit == nil {
+		return "all from " + c.name()
+	}
+	return "up to " + strconv.Itoa(*c.Limit) + " from " + c.name()
+}
+
+// Validate implements [devices.Validator].
+func (c ReceiveConfig) Validate() []devices.Problem {
+	p := append(c.problems(), c.receivingProblems(c.Visibility)...)
+	if c.Limit != nil && *c.Limit < 1 {
+		p.add("limit", "limit must be at least 1; leave it out to receive all messages")
+	}
+	return p
+}
+
+// ValidatePlace implements [devices.PlaceValidator].
+func (c ReceiveConfig) ValidatePlace(place devices.Place) []devices.Problem {
+	var p problems
+	switch {
+	case place.Timeout >= maxVisibility:
+		p.add("timeout", "timeout must be below 12h, the longest that SQS hides a message")
+	case c.Visibility != 0 && c.Visibility <= place.Timeout:
+		p.add("visibility", "visibility must be above the device's timeout of %s, or a message could show again while it is being stored; raise it, or lower timeout", place.Timeout)
+	}
+	return p
+}
+
+type fetcher struct {
+	*pool
+	config ReceiveConfig
+	intake *intake
+}
+
+// Fetches implements [devices.Fetcher].
+func (*fetcher) Fetches() {}
+
+// Expand implements [devices.Expander].
+func (f *fetcher) Expand(ctx context.Context, m *devices.Message, emit devices.Emit) devices.Result {
+	c, err := f.choose(ctx, m)
+	if err != nil {
+		return f.config.result(m, err)
+	}
+	received, err := f.drain(ctx, c, m, emit)
+	switch {
+	case err == nil, f.intake.emitError(ctx, emit, err):
+		return devices.Pass()
+	case received > 0 && f.config.Limit != nil && hasClass(err, passing):
+		// Another try would count from zero, and so exceed the limit.
+		m.Log(slog.LevelWarn, "stopped early: "+err.Error())
+		return devices.Pass()
+	}
+	// The option is for the report alone: the message that set the device off goes no further.
+	return ErrorOption{}.result(m, err)
+}
+
+// drain receives, stores and deletes until the limit, an empty receive or the
+// time-out, which is no error. It returns how many messages it has received.
+func (f *fetcher) drain(ctx context.Context, c *client, m *devices.Message, emit devices.Emit) (received int, err error) {
+	deadline, ok := ctx.Deadline()
+	if !ok {
+		deadline = time.Now().Add(maxVisibility)
+	}
+	visibility := cmp.Or(f.config.Visibility, min(time.Until(deadline).Round(time.Second)+visibilityMargin, maxVisibility))
+	// SQS can still hide messages for a receive that is cut short.
+	late, cancel := linger(context.WithoutCancel(ctx), ctx, overtime)
+	defer cancel()
+
+	// Nothing goes back before the end, or this run would receive it again and again.
+	var back []hiding
+	defer func() {
+		for some := range slices.Chunk(back, maxBatch) {
+			if err := firstFault(c.hide(late, some)); err != nil {
+				m.Log(slog.LevelWarn, "some messages stay hidden until their visibility time-out ends: "+err.Error())
+				return
+			}
+		}
+	}()
+
+	for ctx.Err() == nil {
+		count := maxBatch
+		if f.config.Limit != nil {
+			count = min(count, *f.config.Limit-received)
+		}
+		if count <= 0 {
+			return received, nil
+		}
+		wait := max(minWait, min(f.config.Wait, time.Until(deadline)))
+		messages, err := c.receive(late, poll{count: count, wait: wait, visibility: visibility, attemptID: rand.Text()})
+		if len(messages) == 0 {
+			return received, err
+		}
+		received += len(messages)
+		h := newHold(c, messages, visibility)
+		notNow := f.intake.offer(ctx, h, emit)
+		back = append(back, h.returns(f.config.FailureVisibility)...)
+		if n := len(h.with(refused)); n > 0 {
+			// What is undecided beside them is behind one of them, by the queue's order_by.
+			notNow = nil
+			m.Log(slog.LevelWarn, "messages that were refused, and stay in SQS: "+strconv.Itoa(n))
+		}
+		if err := firstFault(h.deleteFinished(late)); err != nil {
+			return received, err
+		}
+		if notNow != nil && ctx.Err() == nil {
+			return received, notNow
+		}
+	}
+	if time.Now().Before(deadline) {
+		return received, context.Cause(ctx)
+	}
+	m.Log(slog.LevelInfo, "the time-out was reached; the rest stays in SQS")
+	return received, nil
+}
