@@ -27,17 +27,25 @@ type Choice struct {
 	Access
 }
 
+// literals returns the text around the placeholders. A queue that did not load is empty.
+func (c Choice) literals() []string {
+	if c.Queue == nil {
+		return []string{""}
+	}
+	return c.Queue.Literals()
+}
+
 // fixed reports whether all messages have the same queue.
-func (c Choice) fixed() bool { return len(c.Queue.Literals()) == 1 }
+func (c Choice) fixed() bool { return len(c.literals()) == 1 }
 
 // sample returns the queue with a letter for each placeholder. Its host is that of every queue.
 func (c Choice) sample() Target {
-	return Target{Queue: strings.Join(c.Queue.Literals(), "x"), Access: c.Access}
+	return Target{Queue: strings.Join(c.literals(), "x"), Access: c.Access}
 }
 
 // name returns the queue's name for Describe, with an ellipsis for each placeholder.
 func (c Choice) name() string {
-	text := strings.Join(c.Queue.Literals(), "…")
+	text := strings.Join(c.literals(), "…")
 	return text[strings.LastIndexByte(text, '/')+1:]
 }
 
@@ -46,15 +54,12 @@ func (c Choice) fifo() bool { return c.sample().fifo() }
 
 // standard reports whether no queue that can be chosen is a FIFO queue.
 func (c Choice) standard() bool {
-	literals := c.Queue.Literals()
+	literals := c.literals()
 	return !c.fifo() && (c.fixed() || !strings.HasSuffix(".fifo", literals[len(literals)-1]))
 }
 
 func (c Choice) problems() problems {
-	if c.Queue == nil {
-		return Target{Access: c.Access}.problems()
-	}
-	if t := c.sample(); !c.fixed() && strings.Contains(t.Queue, "/") && !wholeHostPattern.MatchString(c.Queue.Literals()[0]) {
+	if t := c.sample(); !c.fixed() && strings.Contains(t.Queue, "/") && !wholeHostPattern.MatchString(c.literals()[0]) {
 		p := Target{Queue: "x", Access: c.Access}.problems()
 		p.add("queue", "a placeholder cannot stand in the scheme or the host; write them out, as in https://sqs.eu-west-1.amazonaws.com/123456789012/{{ .queue }}")
 		return p
@@ -65,7 +70,7 @@ func (c Choice) problems() problems {
 // render returns the queue that m chooses.
 func (c Choice) render(ctx context.Context, m *devices.Message) (Target, error) {
 	// A template that is one placeholder may give a whole URL.
-	whole, escape := c.Queue.Literals(), devices.Escape(escapeInQueue)
+	whole, escape := c.literals(), devices.Escape(escapeInQueue)
 	if len(whole) == 2 && whole[0] == "" && whole[1] == "" {
 		escape = nil
 	}

@@ -162,38 +162,6 @@ func (c *client) receive(ctx context.Context, p poll) (messages []types.Message,
 	return messages, err
 }
 
-// A receipt is SQS's answer to a send.
-type receipt struct {
-	MessageID      string `json:"MessageId"`
-	SequenceNumber string `json:",omitempty"`
-}
-
-// send sends a message, unless it is one that SQS would refuse or damage.
-func (c *client) send(ctx context.Context, o outgoing) (r receipt, err error) {
-	if err := o.check(); err != nil {
-		return r, &fault{class: badMessage, action: actionSend, queue: c.name, text: err.Error()}
-	}
-	err = c.call(ctx, actionSend, 0, func(ctx context.Context, api *sqs.Client, url *string) error {
-		out, err := api.SendMessage(ctx, &sqs.SendMessageInput{
-			QueueUrl:               url,
-			MessageBody:            &o.body,
-			MessageAttributes:      o.attributes,
-			MessageGroupId:         optional(o.groupID),
-			MessageDeduplicationId: optional(o.dedupID),
-			DelaySeconds:           seconds(o.delay),
-		})
-		if err != nil {
-			return err
-		}
-		// Any web server can say 200. Only an id says that SQS has the message.
-		if r = (receipt{aws.ToString(out.MessageId), aws.ToString(out.SequenceNumber)}); r.MessageID == "" {
-			return errors.New("the reply has no message id")
-		}
-		return nil
-	})
-	return r, err
-}
-
 func optional(s string) *string {
 	if s == "" {
 		return nil

@@ -113,6 +113,9 @@ func refusal(a action, code, message string, serversFault bool) *fault {
 	case "QueueDoesNotExist", "NonExistentQueue":
 		return f(missing, "it does not exist; create it, or correct the device's queue, region or endpoint")
 	case "AccessDenied", "AccessDeniedException":
+		if strings.Contains(message, "kms:") {
+			return f(unusableKey, "its KMS key cannot be used (%s); %s", code, keyAdvice(code))
+		}
 		return f(denied, "access is denied; allow %s on it for these credentials", a)
 	case "ExpiredToken", "ExpiredTokenException", "InvalidClientTokenId", "UnrecognizedClientException", "InvalidSecurity",
 		"SignatureDoesNotMatch", "InvalidSignatureException", "IncompleteSignature", "MissingAuthenticationToken", "RequestExpired":
@@ -121,7 +124,7 @@ func refusal(a action, code, message string, serversFault bool) *fault {
 		return f(passing, "a rate or size limit is reached (%s); if this lasts, slow down or raise the quota", code)
 	case "ReceiptHandleIsInvalid", "MessageNotInflight", "InvalidIdFormat":
 		return f(lostLease, "a message's visibility time-out ran out (%s), so it will be delivered again", code)
-	case "InvalidMessageContents", "InvalidParameterValue":
+	case "InvalidMessageContents", "InvalidParameterValue", "BatchRequestTooLong":
 		switch a {
 		case actionSend:
 			return f(badMessage, "the message was refused (%s); correct it and send it again", said)
@@ -131,11 +134,28 @@ func refusal(a action, code, message string, serversFault bool) *fault {
 	}
 	switch {
 	case strings.HasPrefix(strings.ToLower(code), "kms"):
-		return f(unusableKey, "its KMS key cannot be used (%s); check that the key is enabled, and that these credentials have kms:Decrypt and, to send, kms:GenerateDataKey", code)
+		return f(unusableKey, "its KMS key cannot be used (%s); %s", code, keyAdvice(code))
 	case serversFault:
 		return f(passing, "the service failed (%s); if this lasts, check its status", code)
 	}
 	return f(misconfigured, "%s was refused (%s); check the device's queue, region and endpoint", a, said)
+}
+
+// keyAdvice says what to do about a KMS fault, such as KmsDisabled or KMS.DisabledException.
+func keyAdvice(code string) string {
+	switch {
+	case strings.Contains(code, "AccessDenied"):
+		return "allow kms:Decrypt and, to send, kms:GenerateDataKey on the key for these credentials"
+	case strings.Contains(code, "Disabled"):
+		return "enable the key"
+	case strings.Contains(code, "NotFound"):
+		return "the key does not exist, so give the queue another"
+	case strings.Contains(code, "InvalidKeyUsage"):
+		return "give the queue a symmetric encryption key"
+	case strings.Contains(code, "OptInRequired"):
+		return "subscribe the account to KMS"
+	}
+	return "check that the key is enabled, and is not waiting for deletion or import"
 }
 
 // rootCause returns the innermost error's text, which has no port number or

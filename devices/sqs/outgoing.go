@@ -32,12 +32,21 @@ var (
 	numberPattern        = regexp.MustCompile(`^[+-]?(\d*)\.?(\d*)(?:[eE][+-]?\d+)?$`)
 )
 
-// outgoing is a message to send. An empty id and a zero delay are left out.
+// outgoing is a message to send. An empty id and a nil delay are left out.
 type outgoing struct {
 	body             string
 	attributes       map[string]types.MessageAttributeValue
 	groupID, dedupID string
-	delay            time.Duration
+	delay            *time.Duration
+}
+
+// size is what SQS counts toward its limits.
+func (o outgoing) size() int {
+	size := len(o.body)
+	for name, a := range o.attributes {
+		size += len(name) + len(aws.ToString(a.DataType)) + len(aws.ToString(a.StringValue)) + len(a.BinaryValue)
+	}
+	return size
 }
 
 // check says why SQS cannot take the message, if it cannot. That cannot be left
@@ -47,16 +56,13 @@ func (o outgoing) check() error {
 	if o.body == "" {
 		return errors.New("the body is empty, which SQS refuses; filter such messages out, or give them a body")
 	}
-	size := len(o.body)
 	for _, name := range slices.Sorted(maps.Keys(o.attributes)) {
-		a := o.attributes[name]
-		if err := checkAttribute(a); err != nil {
+		if err := checkAttribute(o.attributes[name]); err != nil {
 			return fmt.Errorf("attribute %s %w", name, err)
 		}
-		size += len(name) + len(aws.ToString(a.DataType)) + len(aws.ToString(a.StringValue)) + len(a.BinaryValue)
 	}
-	if size > maxMessageBytes {
-		return fmt.Errorf("the message is %d bytes with its attributes, and SQS takes %d; make it smaller, or send a reference to it", size, maxMessageBytes)
+	if size := o.size(); size > maxMessageBytes {
+		return fmt.Errorf("the message is %d bytes with its attributes, and SQS takes %d; make it smaller, or set s3_bucket", size, maxMessageBytes)
 	}
 	if err := checkText(o.body); err != nil {
 		return fmt.Errorf("the body %w", err)

@@ -1,38 +1,42 @@
 package sqs
 
 import (
-	"cmp"
-	"context"
-	"encoding/json"
-	"errors"
 	"fmt"
 	"maps"
+	"regexp"
 	"slices"
 	"time"
-
-	"github.com/aws/aws-sdk-go-v2/service/sqs/types"
 
 	"github.com/sluice-engine/sluice/devices"
 )
 
-// defaultGroup is the FIFO group of messages that have no key.
-const defaultGroup = "sluice"
+// maxPrefixLength leaves room in an object's key for the 64 digits that follow the prefix.
+const maxPrefixLength = maxKeyLength - 64
+
+var dataTypePattern = regexp.MustCompile(`^(String|Number|Binary)(\.[!-~]{1,249})?$`)
 
 // SendKind returns the sqs-send device.
 func SendKind() devices.Kind {
-	return devices.DestinationKind("sqs-send", "Sends each message to an Amazon SQS queue.", SendConfig{},
+	return devices.DestinationKind("sqs-send", "Sends each message to an Amazon SQS queue.", SendConfig{S3Threshold: maxMessageBytes},
 		func(c SendConfig, _ devices.Env) (devices.Processor, error) {
-			return &sender{config: c, client: newClient(c.Target)}, nil
+			return &sender{config: c, pool: newPool(c.Choice)}, nil
 		})
 }
 
 // SendConfig holds the settings of sqs-send.
 type SendConfig struct {
-	Target
-	GroupID    devices.Template              `yaml:"group_id" doc:"The message group. On a FIFO queue it defaults to the message's key; on a standard queue it names a fair-queue tenant."`
-	DedupID    devices.Template              `yaml:"dedup_id" doc:"The deduplication id, on a FIFO queue only. It defaults to the delivery's idempotency key."`
-	Delay      time.Duration                 `yaml:"delay" doc:"How long SQS hides each message, up to 15m, on a standard queue only. It defaults to the queue's own delay."`
-	Attributes map[string]devices.Expression `yaml:"attributes" doc:"Up to 10 message attributes, each a jq expression. One that gives null is left out."`
+	Choice
+	GroupID        devices.Template              `yaml:"group_id" doc:"The message group. On a FIFO queue it defaults to the message's key; on a standard queue it names a fair-queue tenant."`
+	DedupID        devices.Template              `yaml:"dedup_id" doc:"The deduplication id, on a FIFO queue only. It defaults to the delivery's idempotency key."`
+	Delay          *time.Duration                `yaml:"delay" doc:"How long SQS hides each message, from 0s to 15m, on a standard queue only. It defaults to the queue's own delay."`
+	Attributes     map[string]devices.Expression `yaml:"attributes" doc:"Message attributes, each a jq expression. One that gives null is left out."`
+	AttributeTypes map[string]string             `yaml:"attribute_types" doc:"The types of attributes: String, Number or Binary, with a label if wanted, as in Binary.png."`
+	ForwardMeta    []string                      `yaml:"forward_meta" doc:"Metadata to send as attributes, with its types and labels. What a message lacks is left out."`
+	ErrorOption
+	S3Bucket    string       `yaml:"s3_bucket" doc:"The bucket for the bodies of large messages. SQS then gets a pointer in the extended client's format."`
+	S3Prefix    string       `yaml:"s3_prefix" doc:"The start of each object's key, such as orders/."`
+	S3Threshold devices.Size `yaml:"s3_threshold" doc:"The size, with attributes, above which a body goes to s3_bucket. Lower it for a queue that takes less."`
+	S3Access
 }
 
 // Describe implements [devices.Describer].
@@ -41,12 +45,12 @@ func (c SendConfig) Describe() string { return "to " + c.name() }
 // Validate implements [devices.Validator].
 func (c SendConfig) Validate() []devices.Problem {
 	p := c.problems()
-	if c.fifo() && c.Delay != 0 {
+	if c.Delay != nil && c.fifo() {
 		p.add("delay", "a FIFO queue takes no delay for each message; remove delay, and set DelaySeconds on the queue")
-	} else {
-		p.checkSeconds("delay", c.Delay, 0, maxDelay)
+	} else if c.Delay != nil {
+		p.checkSeconds("delay", *c.Delay, 0, maxDelay)
 	}
-	if isSet(c.DedupID) && !c.fifo() {
+	if isSet(c.DedupID) && c.standard() {
 		p.add("dedup_id", "only a FIFO queue takes a dedup_id; remove it, or name a queue that ends in .fifo")
 	} else if isSet(c.DedupID) && len(c.DedupID.Literals()) == 1 {
 		p.add("dedup_id", "a constant dedup_id makes SQS drop all but one message in five minutes; use a placeholder such as {{ .id }}")
@@ -54,116 +58,64 @@ func (c SendConfig) Validate() []devices.Problem {
 	if isSet(c.GroupID) && len(c.GroupID.Literals()) == 1 && !fitsID(c.GroupID.Literals()[0]) {
 		p.add("group_id", "group_id is 1 to %d ASCII characters, with no spaces", maxIDLength)
 	}
-	if len(c.Attributes) > maxAttributes {
-		p.add("attributes", "SQS takes at most %d attributes, and there are %d", maxAttributes, len(c.Attributes))
+	return slices.Concat(p, c.attributeProblems(), c.s3Problems())
+}
+
+func (c SendConfig) attributeProblems() problems {
+	var p problems
+	seen := map[string]bool{}
+	check := func(name string, key ...string) {
+		switch err := checkAttributeName(name); {
+		case err != nil:
+			p = append(p, devices.Problem{Key: key, Text: fmt.Sprintf("%q: %v", name, err)})
+		case seen[name]:
+			p = append(p, devices.Problem{Key: key, Text: name + " is sent twice; name it once, in attributes or in forward_meta"})
+		case c.S3Bucket != "" && (name == sizeAttribute || name == legacySizeName):
+			p = append(p, devices.Problem{Key: key, Text: name + " marks a pointer to s3_bucket; choose another name"})
+		}
+		seen[name] = true
 	}
 	for _, name := range slices.Sorted(maps.Keys(c.Attributes)) {
-		if err := checkAttributeName(name); err != nil {
-			p = append(p, devices.Problem{Key: []string{"attributes", name}, Text: err.Error()})
+		check(name, "attributes", name)
+	}
+	for _, name := range c.ForwardMeta {
+		check(name, "forward_meta")
+	}
+	switch {
+	case len(seen) > maxAttributes && len(c.ForwardMeta) == 0:
+		p.add("attributes", "SQS takes at most %d attributes, and there are %d", maxAttributes, len(seen))
+	case len(seen) > maxAttributes:
+		p.add("forward_meta", "SQS takes at most %d attributes, and with these there are %d", maxAttributes, len(seen))
+	case len(seen) == maxAttributes && c.S3Bucket != "":
+		p.add("s3_bucket", "a pointer to S3 needs one of SQS's %d attributes, and all are taken; send one fewer", maxAttributes)
+	}
+	for _, name := range slices.Sorted(maps.Keys(c.AttributeTypes)) {
+		key := []string{"attribute_types", name}
+		if _, ok := c.Attributes[name]; !ok {
+			p = append(p, devices.Problem{Key: key, Text: "attributes has no such name; add it there, or remove it here"})
+		} else if !dataTypePattern.MatchString(c.AttributeTypes[name]) {
+			p = append(p, devices.Problem{Key: key, Text: "a type is String, Number or Binary, and may end in a dot and a label, as in Binary.png"})
 		}
+	}
+	return p
+}
+
+func (c SendConfig) s3Problems() problems {
+	var p problems
+	if c.S3Bucket != "" {
+		p.checkS3(c.S3Access, "s3_bucket", c.S3Bucket)
+	}
+	if c.S3Threshold > maxMessageBytes {
+		p.add("s3_threshold", "s3_threshold is at most 1MB, which is all that SQS takes")
+	}
+	if len(c.S3Prefix) > maxPrefixLength || checkText(c.S3Prefix) != nil {
+		p.add("s3_prefix", "s3_prefix is at most %d bytes, with no control characters", maxPrefixLength)
+	}
+	if c.S3Bucket == "" && (c.S3Prefix != "" || c.S3Threshold < maxMessageBytes) {
+		p.add("s3_bucket", "s3_prefix and s3_threshold need an s3_bucket; add it, or remove them")
 	}
 	return p
 }
 
 // isSet counts an empty template as absent, so that ${NAME:-} can leave one out.
 func isSet(t devices.Template) bool { return t != nil && t.String() != "" }
-
-type sender struct {
-	config SendConfig
-	client *client
-}
-
-// Close implements [io.Closer].
-func (s *sender) Close() error { return s.client.Close() }
-
-// Probe implements [devices.Prober]: it finds the queue.
-func (s *sender) Probe(ctx context.Context) error {
-	_, err := s.client.visibility(ctx)
-	return err
-}
-
-// Process implements [devices.Processor].
-func (s *sender) Process(ctx context.Context, m *devices.Message) devices.Result {
-	o, err := s.compose(ctx, m)
-	if devices.IsPermanent(err) {
-		return devices.Fail(err)
-	} else if err != nil {
-		return devices.Cancel(err)
-	}
-
-	r, err := s.client.send(ctx, o)
-	exchange := devices.Exchange{Request: "SendMessage " + s.config.Queue}
-	if f, failed := errors.AsType[*fault](err); failed {
-		// A message that was refused before sending had no exchange.
-		if exchange.Status = f.code; f.class != badMessage || f.code != "" {
-			m.Record(exchange)
-		}
-		if f.class == badMessage {
-			return devices.Fail(devices.Permanent(f))
-		}
-		return devices.Cancel(f)
-	}
-	exchange.Status = "200 OK"
-	exchange.Reply, _ = json.Marshal(r) // strings always encode
-	m.Record(exchange)
-
-	// The names differ from sqs-listen's, so a relay keeps both sets of facts.
-	meta := make(devices.Metadata, len(m.Meta)+4)
-	maps.Copy(meta, m.Meta)
-	for name, text := range map[string]string{
-		"sqs_send_queue_url":  *s.client.url.Load(),
-		"sqs_send_message_id": r.MessageID,
-		"sqs_send_group_id":   o.groupID,
-		"sqs_send_dedup_id":   o.dedupID,
-	} {
-		if meta[name] = devices.Text(text); text == "" {
-			delete(meta, name)
-		}
-	}
-	m.Meta = meta
-	return devices.Pass()
-}
-
-// compose evaluates the settings for one message.
-func (s *sender) compose(ctx context.Context, m *devices.Message) (o outgoing, err error) {
-	o = outgoing{body: string(m.Body()), delay: s.config.Delay}
-	if s.client.fifo {
-		o.groupID, o.dedupID = cmp.Or(m.Key, defaultGroup), m.IdempotencyKey
-	}
-	if o.groupID, err = renderID(ctx, s.config.GroupID, m, o.groupID); err != nil {
-		return o, fmt.Errorf("group_id: %w", err)
-	}
-	if o.dedupID, err = renderID(ctx, s.config.DedupID, m, o.dedupID); err != nil {
-		return o, fmt.Errorf("dedup_id: %w", err)
-	}
-	for _, name := range slices.Sorted(maps.Keys(s.config.Attributes)) {
-		expression := s.config.Attributes[name]
-		if expression == nil {
-			continue
-		}
-		value, ok, err := expression.Value(ctx, m)
-		if err != nil {
-			return o, fmt.Errorf("attribute %s: %w", name, err)
-		}
-		if !ok {
-			continue
-		}
-		if o.attributes == nil {
-			o.attributes = map[string]types.MessageAttributeValue{}
-		}
-		o.attributes[name] = toAttribute(value)
-	}
-	return o, nil
-}
-
-// renderID returns what t gives, or else fallback, as an id that SQS takes.
-func renderID(ctx context.Context, t devices.Template, m *devices.Message, fallback string) (string, error) {
-	if !isSet(t) {
-		return toID(fallback), nil
-	}
-	id, err := t.Render(ctx, m, nil)
-	if err == nil && id == "" {
-		err = devices.Permanent(errors.New("the template gave an empty text, and SQS needs at least one character"))
-	}
-	return toID(id), err
-}

@@ -109,7 +109,7 @@ func TestSendToFIFO(t *testing.T) {
 
 func TestSendDelaysAndNamesATenant(t *testing.T) {
 	t.Parallel()
-	s := sqstest.StartLocal(t) // others drop a standard queue's groups
+	s := sqstest.Start(t, sqstest.DropsFairGroups)
 	name, url := s.Queue(t, false, nil)
 	p := startProxy(t, s, nil)
 	process(t, openSender(t, "queue: %s\nendpoint: %s\ndelay: 15m", name, p.URL), text("later"), devices.Passed)
@@ -124,7 +124,7 @@ func TestSendDelaysAndNamesATenant(t *testing.T) {
 
 func TestBadMessagesFailBeforeSending(t *testing.T) {
 	t.Parallel()
-	s := sqstest.StartLocal(t) // others refuse emoji
+	s := sqstest.Start(t, sqstest.RefusesEmoji)
 	_, url := s.Queue(t, false, nil)
 	p := startProxy(t, s, nil)
 	for name, c := range map[string]struct{ settings, body, want string }{
@@ -188,7 +188,7 @@ func TestFaultsCancelAndSayWhatToDo(t *testing.T) {
 		t.Run(want, func(t *testing.T) {
 			p := startProxy(t, s, spoilers{"SendMessage": spoil})
 			device := openSender(t, "queue: %s\nendpoint: %s", url, p.URL)
-			device.client.patience = time.Second
+			device.patience = time.Second
 			wantText(t, process(t, device, text("x"), devices.Cancelled), name, want)
 			if n := len(p.calls("")); n != 1 {
 				t.Errorf("%d calls, want 1: the engine does the retrying", n)

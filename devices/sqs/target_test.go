@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/sluice-engine/sluice/devices"
+	"github.com/sluice-engine/sluice/devices/devicetest"
 	"github.com/sluice-engine/sluice/engine/config"
 )
 
@@ -56,8 +57,27 @@ func TestSettingsAreCheckedAtLoad(t *testing.T) {
 		{listen, "queue: q\nwait: 0s", "from 1s to 20s"},
 		{listen, "queue: q\nwait: 21s", "from 1s to 20s"},
 		{listen, "queue: q\nwait: 1500ms", "whole seconds"},
+		{listen, "queue: q\nrole_arn: orders", "a role's ARN"},
+		{listen, "queue: q\nexternal_id: abc", "add role_arn"},
+		{listen, "queue: q\nrole_session_name: abc", "add role_arn"},
+		{listen, "queue: q\nrole_arn: " + testRole + "\nrole_session_name: my node", "2 to 64"},
+		{listen, "queue: q\nrole_arn: " + testRole + "\nexternal_id: a b", "external_id is at least 2"},
+		{send, "delay: 1s\ndedup_id: x", `"queue" is required`},
+		{send, "queue: 'https://{{ .host }}/1/q'", "cannot stand in the scheme or the host"},
+		{send, "queue: 'http://127.0.0.1{{ .more }}/1/q'", "cannot stand in the scheme or the host"},
+		{send, "queue: '{{ .base }}/1/q'", "cannot stand in the scheme or the host"},
+		{send, "queue: 'my {{ .q }}'", "letters, digits"},
+		{send, "queue: '{{ .q }}-out'\ndedup_id: '{{ .id }}'", "only a FIFO queue"},
+		{send, "queue: q\nattributes: {a: .a}\nforward_meta: [a]", "sent twice"},
+		{send, "queue: q\nforward_meta: [AWS.x]", "reserved"},
+		{send, "queue: q\nattribute_types: {a: Binary}", "no such name"},
+		{send, "queue: q\nattributes: {a: .a}\nattribute_types: {a: bytes}", "String, Number or Binary"},
+		{send, "queue: q\ns3_bucket: s3://b", "not a bucket's name"},
+		{send, "queue: q\ns3_bucket: big\ns3_threshold: 2MB", "at most 1MB"},
+		{send, "queue: q\ns3_bucket: big\ns3_endpoint: minio", "s3_endpoint must be"},
+		{send, "queue: q\ns3_bucket: big\nforward_meta: [ExtendedPayloadSize]", "marks a pointer"},
+		{send, "queue: q\ns3_threshold: 1KB", "need an s3_bucket"},
 		{send, "queue: q\ndelay: 901s", "from 0s to 900s"},
-		{send, "queue: http://127.0.0.1/1/q.fifo\ndelay: 1s", "FIFO queue takes no delay"},
 		{send, "queue: q\ndedup_id: '{{ .id }}'", "only a FIFO queue"},
 		{send, "queue: q.fifo\ndedup_id: id", "constant dedup_id"},
 		{send, "queue: q.fifo\ngroup_id: my group", "no spaces"},
@@ -71,9 +91,13 @@ func TestSettingsAreCheckedAtLoad(t *testing.T) {
 }
 
 func TestDescribe(t *testing.T) {
-	target := Target{Queue: "https://sqs.eu-west-1.amazonaws.com/1/orders.fifo"}
-	for want, c := range map[string]devices.Describer{"from orders.fifo": ListenConfig{Target: target}, "to orders.fifo": SendConfig{Target: target}} {
-		if got := c.Describe(); got != want {
+	const queue = "queue: https://sqs.eu-west-1.amazonaws.com/1/"
+	for want, c := range map[string]any{
+		"from orders.fifo": devicetest.Config(t, ListenKind(), queue+"orders.fifo"),
+		"to orders.fifo":   devicetest.Config(t, SendKind(), queue+"orders.fifo"),
+		"to orders-…":      devicetest.Config(t, SendKind(), queue+"orders-{{ .a / 2 }}"),
+	} {
+		if got := c.(devices.Describer).Describe(); got != want {
 			t.Errorf("described as %q, want %q", got, want)
 		}
 	}

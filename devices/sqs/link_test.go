@@ -1,0 +1,104 @@
+package sqs
+
+import (
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"net/url"
+	"path/filepath"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/sluice-engine/sluice/devices"
+	"github.com/sluice-engine/sluice/internal/sqstest"
+)
+
+const testRole = "arn:aws:iam::123456789012:role/orders"
+
+// A tokenService stands in for STS. The access key that it grants is role-N for its Nth request.
+type tokenService struct {
+	requests atomic.Int32
+	last     atomic.Pointer[url.Values]
+}
+
+// startSTS grants credentials for the given time, unless spoil takes the request over.
+func startSTS(t *testing.T, life time.Duration, spoil func(http.ResponseWriter, *http.Request) bool) *tokenService {
+	t.Helper()
+	s := new(tokenService)
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		_ = r.ParseForm()
+		r.Form.Set("Authorization", r.Header.Get("Authorization"))
+		s.last.Store(&r.Form)
+		if n := s.requests.Add(1); spoil == nil || !spoil(w, r) {
+			fmt.Fprintf(w, `<AssumeRoleResponse><AssumeRoleResult><Credentials><AccessKeyId>role-%d</AccessKeyId>
+<SecretAccessKey>dummy</SecretAccessKey><SessionToken>dummy-token</SessionToken><Expiration>%s</Expiration>
+</Credentials></AssumeRoleResult></AssumeRoleResponse>`, n, time.Now().Add(life).UTC().Format(time.RFC3339))
+		}
+	}))
+	t.Cleanup(server.Close)
+	t.Setenv("AWS_ENDPOINT_URL_STS", server.URL)
+	return s
+}
+
+func TestProfileAssumesARoleOnceForAllQueues(t *testing.T) {
+	t.Setenv("AWS_SHARED_CREDENTIALS_FILE", writeFile(t, filepath.Join(t.TempDir(), "credentials"),
+		[]byte("[billing]\naws_access_key_id = billing-dummy\naws_secret_access_key = dummy\n")))
+	s, tokens := sqstest.StartLocal(t), startSTS(t, time.Hour, nil)
+	p := startProxy(t, s, nil)
+	device := openSender(t, "queue: '{{ . }}'\nendpoint: %s\nprofile: billing\nrole_arn: %s\nexternal_id: agreed\nrole_session_name: node-1", p.URL, testRole)
+	for range 2 {
+		name, _ := s.Queue(t, false, nil)
+		process(t, device, text(name), devices.Passed)
+	}
+	if n := tokens.requests.Load(); n != 1 {
+		t.Errorf("the role was assumed %d times", n)
+	}
+	asked := *tokens.last.Load()
+	wantText(t, fmt.Sprint(asked), "RoleArn:["+testRole, "ExternalId:[agreed]", "RoleSessionName:[node-1]", "Credential=billing-dummy/")
+	for _, c := range p.calls("") {
+		wantText(t, c.header.Get("Authorization")+c.header.Get("X-Amz-Security-Token"), "Credential=role-1/", "dummy-token")
+	}
+
+	device = openSender(t, "queue: q\nendpoint: %s\nprofile: unheard", p.URL)
+	wantText(t, process(t, device, text("x"), devices.Cancelled), "unheard", "check the profile")
+}
+
+func TestRoleIsRenewedBeforeItEnds(t *testing.T) {
+	s, tokens := sqstest.StartLocal(t), startSTS(t, renewalMargin/2, nil)
+	_, queueURL := s.Queue(t, false, nil)
+	p := startProxy(t, s, nil)
+	device := openSender(t, "queue: %s\nendpoint: %s\nrole_arn: %s", queueURL, p.URL, testRole)
+	process(t, device, text("x"), devices.Passed)
+	process(t, device, text("x"), devices.Passed)
+	if last := p.calls("SendMessage")[1].header.Get("Authorization"); strings.Contains(last, "role-1/") {
+		t.Errorf("the second send was signed with %s", last)
+	}
+	wantText(t, tokens.last.Load().Get("RoleSessionName"), "sluice")
+}
+
+func TestRoleThatCannotBeAssumedWaitsAndHeals(t *testing.T) {
+	s := sqstest.StartLocal(t)
+	_, queueURL := s.Queue(t, false, nil)
+	for want, spoil := range map[string]http.HandlerFunc{
+		"AccessDenied": func(w http.ResponseWriter, _ *http.Request) {
+			http.Error(w, "<ErrorResponse><Error><Code>AccessDenied</Code></Error></ErrorResponse>", http.StatusForbidden)
+		},
+		"deadline exceeded": func(_ http.ResponseWriter, r *http.Request) { <-r.Context().Done() },
+	} {
+		var mended atomic.Bool
+		startSTS(t, time.Hour, func(w http.ResponseWriter, r *http.Request) bool {
+			broken := !mended.Load()
+			if broken {
+				spoil(w, r)
+			}
+			return broken
+		})
+		device := openSender(t, "queue: %s\nrole_arn: %s\npass_errors: true", queueURL, testRole)
+		device.patience = time.Second
+		wantText(t, process(t, device, text("x"), devices.Cancelled), testRole, want, "sts:AssumeRole")
+		mended.Store(true)
+		process(t, device, text("x"), devices.Passed)
+	}
+}
