@@ -8,6 +8,8 @@ import (
 	"fmt"
 	"io"
 	"regexp"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
@@ -81,7 +83,8 @@ func decodePointer(body []byte) (p pointer, ok bool) {
 	var name string
 	parts := [2]any{&name, &p}
 	ok = json.Unmarshal(body, &parts) == nil && (name == pointerClass || name == legacyPointerClass)
-	return p, ok && p.Key != "" && len(p.Key) <= maxKeyLength
+	// A server that tidies paths would follow .. into another bucket.
+	return p, ok && p.Key != "" && len(p.Key) <= maxKeyLength && !slices.Contains(strings.Split(p.Key, "/"), "..")
 }
 
 // getObject reads an object of at most limit bytes.
