@@ -48,7 +48,7 @@ func (b *Browser) Send(ctx context.Context, name string, d Draft) (Sent, error) 
 	sent := Sent{GroupID: o.groupID, DedupID: o.dedupID}
 	err = c.ask(ctx, actionSend, func(ctx context.Context, api *sqs.Client, url *string) error {
 		out, err := api.SendMessage(ctx, &sqs.SendMessageInput{
-			QueueUrl: url, MessageBody: &o.body, MessageAttributes: o.attributes, DelaySeconds: seconds(o.delay),
+			QueueUrl: url, MessageBody: &o.body, MessageAttributes: o.attributes, DelaySeconds: seconds(d.Delay),
 			MessageGroupId: optional(o.groupID), MessageDeduplicationId: optional(o.dedupID),
 		})
 		if err != nil {
@@ -78,7 +78,7 @@ func (d Draft) outgoing(fifo bool) (o outgoing, err error) {
 	case len(d.Attributes) > maxAttributes:
 		return o, fmt.Errorf("SQS takes at most %d attributes, and there are %d", maxAttributes, len(d.Attributes))
 	}
-	o = outgoing{body: d.Body, groupID: d.GroupID, dedupID: d.DedupID, delay: d.Delay}
+	o = outgoing{body: d.Body, groupID: d.GroupID, dedupID: d.DedupID}
 	if fifo {
 		o.groupID, o.dedupID = cmp.Or(d.GroupID, defaultGroup), cmp.Or(d.DedupID, rand.Text())
 	}
