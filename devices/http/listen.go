@@ -86,7 +86,7 @@ func (l *listener) take(run *run, w http.ResponseWriter, r *http.Request) answer
 		w.Header().Set("WWW-Authenticate", "Bearer")
 		return refuse(http.StatusUnauthorized, "the token is missing or wrong")
 	case l.Signature != nil && l.Signature.claimed(r.Header) == nil:
-		return refuse(http.StatusUnauthorized, fmt.Sprintf("the header %s has no signature of the form %s<%s>", l.Signature.Header, l.Signature.Prefix, l.Signature.Encoding))
+		return refuse(http.StatusUnauthorized, fmt.Sprintf("the header %s must hold the signature as %s%s", l.Signature.Header, l.Signature.Prefix, strings.ToUpper(l.Signature.Encoding)))
 	case r.ContentLength > int64(l.MaxBody):
 		return l.tooLarge()
 	}

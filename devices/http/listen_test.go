@@ -95,7 +95,7 @@ func post(url, body string, headers ...string) reply {
 		name, value, _ := strings.Cut(header, ": ")
 		request.Header.Add(name, value)
 	}
-	return replyOf((&http.Transport{DisableKeepAlives: true}).RoundTrip(request)) //nolint:bodyclose // replyOf closes it
+	return replyOf((&http.Transport{DisableKeepAlives: true}).RoundTrip(request))
 }
 
 // begin sends a request's start, and returns a function that sends more and reads the next reply.
@@ -110,7 +110,7 @@ func begin(t *testing.T, address, start string) func(more string) reply {
 	replies := bufio.NewReader(conn)
 	return func(more string) reply {
 		fmt.Fprint(conn, more)
-		return replyOf(http.ReadResponse(replies, nil)) //nolint:bodyclose // replyOf closes it
+		return replyOf(http.ReadResponse(replies, nil))
 	}
 }
 
@@ -236,7 +236,7 @@ func TestListenWithTLS(t *testing.T) {
 	emit, _ := keeper()
 	address, _ := listen(t, "allow_anonymous: true\ntls: {cert_file: "+cert.File+", key_file: "+cert.KeyFile+"}", emit)
 	client := http.Client{Transport: &http.Transport{TLSClientConfig: cert.Config, DisableKeepAlives: true}}
-	replyOf(client.Post("https://"+address, "", nil)).want(t, 202, "") //nolint:bodyclose // replyOf closes it
+	replyOf(client.Post("https://"+address, "", nil)).want(t, 202, "")
 }
 
 func TestConflictsOnOneAddress(t *testing.T) {

@@ -216,7 +216,8 @@ func TestWrongOrAbsentRemoteCancels(t *testing.T) {
 		check(strings.Replace(h.settings, "orders/store", queue, 1), "401 Unauthorized: the token is not this queue's")
 	}
 	check(strings.Replace(h.settings, token, adminToken, 1), "401")
-	check(h.settings[:strings.Index(h.settings, ", tls")], "certificate")
+	trustless, _, _ := strings.Cut(h.settings, ", tls")
+	check(trustless, "certificate")
 	if err := open(t, h.settings).(devices.Prober).Probe(t.Context()); err != nil {
 		t.Error(err)
 	}
