@@ -23,9 +23,9 @@ const (
 // One config struct describes a kind's settings. Each exported field has a
 // `yaml:"key"` tag and a `doc:"…"` sentence, and may have `required:"true"` or
 // `enum:"a,b"`. An embedded struct's fields are inlined. A field is a string,
-// bool, integer, float, [time.Duration], [Size], [Secret], [Expression] or
-// [Template], or a struct, pointer, slice or string-keyed map of those. The
-// struct may implement [Validator], [PlaceValidator] and [Describer].
+// bool, integer, float, [time.Duration], [Size], [Secret], [Expression],
+// [Template] or [Code], or a struct, pointer, slice or string-keyed map of those.
+// The struct may implement [Validator], [PlaceValidator] and [Describer].
 type Kind struct {
 	// Type is the name in channel files, such as "http-send".
 	Type string

@@ -1,6 +1,9 @@
 package devices
 
-import "context"
+import (
+	"context"
+	"time"
+)
 
 // A Size is a number of bytes, written 512KB or 20MB in a channel file.
 type Size int64
@@ -15,6 +18,16 @@ const (
 
 // A Secret is a setting whose value is redacted wherever it would be shown.
 type Secret string
+
+// Code is a program in a language that the device compiles itself. The loader
+// fills in no ${…} there. A config field of this type is nil if the file leaves it out.
+type Code interface {
+	// String returns the program as written.
+	String() string
+	// Limits returns the server's limits on a program: how long it may run on
+	// one message, and how deeply the JSON that it handles may nest.
+	Limits() (run time.Duration, depth int)
+}
 
 // An Expression is a jq program, compiled when its channel is loaded. A config
 // field of this type is nil if the file leaves it out. Errors that come from

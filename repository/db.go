@@ -19,6 +19,8 @@ import (
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
+
+	"github.com/sluice-engine/sluice/internal/pgsocket"
 )
 
 // ErrNotFound says that the message, job or queue asked for is not stored.
@@ -83,7 +85,7 @@ func Open(ctx context.Context, url string) (*DB, error) {
 		return err
 	}
 	life, cut := context.WithCancel(context.Background())
-	db.cut, conn.DialFunc = cut, dialUntil(life, conn.DialFunc)
+	db.cut, conn.DialFunc = cut, pgsocket.DialUntil(life, conn.DialFunc)
 	deskConfig := config.Copy()
 	deskConfig.MaxConns = 4
 	if !strings.Contains(url, "pool_max_conns") {

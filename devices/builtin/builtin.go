@@ -9,7 +9,9 @@ import (
 	"github.com/sluice-engine/sluice/devices/filter"
 	"github.com/sluice-engine/sluice/devices/http"
 	"github.com/sluice-engine/sluice/devices/log"
+	"github.com/sluice-engine/sluice/devices/postgres"
 	"github.com/sluice-engine/sluice/devices/remote"
+	"github.com/sluice-engine/sluice/devices/script"
 	"github.com/sluice-engine/sluice/devices/split"
 	"github.com/sluice-engine/sluice/devices/sqs"
 	"github.com/sluice-engine/sluice/devices/timer"
@@ -27,6 +29,7 @@ func Kinds() []devices.Kind {
 		http.ListenKind(),
 		filter.Kind(),
 		transform.Kind(),
+		script.Kind(),
 		delay.Kind(),
 		split.Kind(),
 		codec.Kind(),
@@ -34,6 +37,7 @@ func Kinds() []devices.Kind {
 		http.SendKind(),
 		remote.Kind(),
 		file.WriteKind(),
+		postgres.Kind(),
 		sqs.SendKind(),
 		sqs.DeleteKind(),
 	}

@@ -30,7 +30,10 @@ func (d *decoder) decodeScalar(n *yaml.Node, s setting) bool {
 	if !d.expect(n, s.path, yaml.ScalarNode, wanted) {
 		return false
 	}
-	filled, faults := d.substitute(n.Value, 0)
+	filled, faults := text{{value: n.Value}}, []error(nil)
+	if s.value.Type() != reflect.TypeFor[devices.Code]() {
+		filled, faults = d.substitute(n.Value, 0)
+	}
 	for _, fault := range faults {
 		d.spoil(n, s.path, "%v", fault)
 	}
@@ -72,6 +75,10 @@ func (d *decoder) set(s setting, filled text) (err error) {
 			d.secrets.setting(name, strings.Join((*target).Literals(), gap))
 		}
 		return err
+	case *devices.Code:
+		d.secrets.program(value)
+		*target = query.Code(value, d.Limits)
+		return nil
 	case *devices.Secret:
 		d.secrets.declared(value)
 	}
@@ -196,6 +203,8 @@ func standIn(v reflect.Value) {
 		*target, _ = query.Compile(".", query.Limits{}) // it is valid
 	case *devices.Template:
 		*target, _ = query.CompileTemplate("{{ . }}", query.Limits{})
+	case *devices.Code:
+		*target = query.Code("", query.Limits{})
 	default:
 		if v.Kind() == reflect.Pointer {
 			v.Set(newValue(v.Type().Elem()).Addr())

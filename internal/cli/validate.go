@@ -13,8 +13,8 @@ import (
 // loadFlags are the limits on channel files and their expressions.
 type loadFlags struct {
 	MaxChannelFile devices.Size  `group:"Limits" default:"1MB" help:"The largest channel file."`
-	MaxDepth       uint16        `group:"Limits" default:"1000" help:"The deepest nesting of JSON or XML that jq reads."`
-	MaxJQTime      time.Duration `group:"Limits" name:"max-jq-time" default:"5s" help:"The longest that a jq expression may take on one message."`
+	MaxDepth       uint16        `group:"Limits" default:"1000" help:"The deepest nesting of JSON or XML that jq or a script reads."`
+	MaxJQTime      time.Duration `group:"Limits" name:"max-jq-time" default:"5s" help:"The longest that a jq expression or a script may take on one message."`
 }
 
 func (f loadFlags) loader(p *process) config.Loader {

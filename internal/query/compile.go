@@ -48,7 +48,7 @@ func compile(source string, limits Limits) (*expression, error) {
 	}
 	if e.code, err = gojq.Compile(tree, options...); err != nil {
 		if strings.HasPrefix(err.Error(), "variable not defined") {
-			return nil, fmt.Errorf("%w; there are $body, $meta, $key, $id and $attempt", err)
+			return nil, fmt.Errorf("%w; there are $body, $meta, $key, $id, $attempt and $idempotency_key", err)
 		}
 		return nil, err
 	}

@@ -54,6 +54,18 @@ func CompileTemplate(source string, limits Limits) (devices.Template, error) {
 	return s.Template(limits)
 }
 
+// Code returns a program in another language, which runs under the same limits.
+func Code(source string, limits Limits) devices.Code { return code{source, limits.withDefaults()} }
+
+type code struct {
+	source string
+	limits Limits
+}
+
+func (c code) String() string { return c.source }
+
+func (c code) Limits() (time.Duration, int) { return c.limits.Time, c.limits.Depth }
+
 // brief returns the text of an error or a panic, cut short: jq and the parsers
 // may quote a whole body.
 func brief(cause any) string {

@@ -48,7 +48,7 @@ func (r *reader) input(m *devices.Message) (any, error) {
 }
 
 func isMessageVariable(name string) bool {
-	return name == "$body" || name == "$meta" || name == "$key" || name == "$id" || name == "$attempt"
+	return name == "$body" || name == "$meta" || name == "$key" || name == "$id" || name == "$attempt" || name == "$idempotency_key"
 }
 
 // variable returns the value of a name for which isMessageVariable holds.
@@ -67,6 +67,8 @@ func (r *reader) variable(name string, m *devices.Message) any {
 		return m.Key
 	case "$id":
 		return m.ID
+	case "$idempotency_key":
+		return m.IdempotencyKey
 	}
 	return m.Attempt
 }

@@ -67,7 +67,7 @@ func fresh(t reflect.Type) reflect.Value {
 func typeOf(t reflect.Type, enum string) string {
 	named := map[reflect.Type]string{
 		reflect.TypeFor[time.Duration](): "duration", reflect.TypeFor[devices.Size](): "size", reflect.TypeFor[devices.Secret](): "secret",
-		reflect.TypeFor[devices.Expression](): "jq", reflect.TypeFor[devices.Template](): "template",
+		reflect.TypeFor[devices.Expression](): "jq", reflect.TypeFor[devices.Template](): "template", reflect.TypeFor[devices.Code](): "code",
 		reflect.TypeFor[config.Retention](): "duration, or settings", reflect.TypeFor[config.Disabled](): "boolean, or list of settings",
 	}
 	switch kind := t.Kind(); {

@@ -1,4 +1,5 @@
-package repository
+// Package pgsocket lets the owner of a PostgreSQL pool cut its connections.
+package pgsocket
 
 import (
 	"context"
@@ -7,9 +8,9 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 )
 
-// dialUntil returns a dial function whose connections are cut when life ends.
+// DialUntil returns a dial function whose connections are cut when life ends.
 // The driver otherwise waits long for a silent server to say goodbye.
-func dialUntil(life context.Context, dial pgconn.DialFunc) pgconn.DialFunc {
+func DialUntil(life context.Context, dial pgconn.DialFunc) pgconn.DialFunc {
 	return func(ctx context.Context, network, address string) (net.Conn, error) {
 		ctx, cancel := context.WithCancel(ctx)
 		defer cancel()

@@ -1,0 +1,164 @@
+package postgres
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/jackc/pgx/v5/pgconn"
+	"github.com/jackc/pgx/v5/pgtype"
+
+	"github.com/sluice-engine/sluice/devices"
+	"github.com/sluice-engine/sluice/internal/units"
+)
+
+const noRow = "the statement found or changed no row"
+
+// An answer is what a statement's result does to its message.
+type answer struct {
+	filtered bool
+	exchange devices.Exchange
+	// body is nil, and metaName empty, if that part stays as it is.
+	body     []byte
+	metaName string
+	meta     devices.Value
+}
+
+func (a answer) apply(m *devices.Message) devices.Result {
+	m.Record(a.exchange)
+	switch {
+	case a.filtered:
+		return devices.Filter(noRow)
+	case a.body != nil:
+		m.SetBody(a.body)
+	case a.metaName != "":
+		m.SetMeta(a.metaName, a.meta)
+	}
+	return devices.Pass()
+}
+
+// answerTo reads one statement's rows. It leaves m as it is.
+func (d *database) answerTo(m *devices.Message, rows *pgconn.ResultReader) (answer, error) {
+	var result []byte
+	if d.Into != "" {
+		var err error
+		if result, err = d.collect(rows); err != nil {
+			return answer{}, err
+		}
+	}
+	tag, err := rows.Close()
+	if err != nil {
+		return answer{}, err
+	}
+	a := answer{exchange: devices.Exchange{Request: d.summary, Status: tag.String()}}
+	// A procedure does not count its rows.
+	if tag.RowsAffected() == 0 && tag.String() != "CALL" {
+		if d.NoRow == "fail" {
+			return a, answerError{errors.New(noRow)}
+		} else if a.filtered = d.NoRow == "filter"; a.filtered {
+			return a, nil
+		}
+	}
+	switch part, name, _ := strings.Cut(d.Into, "."); {
+	case part == "meta":
+		a.metaName, a.meta = name, devices.JSON(string(result))
+	case name == "":
+		a.body = result
+	default:
+		if a.body, err = d.enrich(m.Body(), name, result); err != nil {
+			return a, answerError{devices.Permanent(err)}
+		}
+	}
+	return a, nil
+}
+
+// collect returns the rows as JSON.
+func (d *database) collect(rows *pgconn.ResultReader) ([]byte, error) {
+	var out bytes.Buffer
+	for rows.NextRow() {
+		if out.Len() > 0 {
+			if d.Rows == "one" {
+				return nil, unreadError{devices.Permanent(errors.New("the statement gave more than one row: add LIMIT 1, or set rows: all"))}
+			}
+			out.WriteByte(',')
+		}
+		out.WriteByte('{')
+		for i, field := range rows.FieldDescriptions() {
+			if devices.Size(out.Len()+len(rows.Values()[i])) > d.MaxResult {
+				return nil, d.tooLarge()
+			} else if i > 0 {
+				out.WriteByte(',')
+			}
+			err := writeJSON(&out, field.Name)
+			out.WriteByte(':')
+			if err = errors.Join(err, writeJSON(&out, column(field.DataTypeOID, rows.Values()[i]))); err != nil {
+				return nil, unreadError{devices.Permanent(err)}
+			}
+		}
+		out.WriteByte('}')
+	}
+	result := out.Bytes()
+	if d.Rows == "all" {
+		result = fmt.Appendf(nil, "[%s]", result)
+	} else if len(result) == 0 {
+		result = []byte("null")
+	}
+	if devices.Size(len(result)) > d.MaxResult {
+		return nil, d.tooLarge()
+	}
+	return result, nil
+}
+
+func (d *database) tooLarge() error {
+	return unreadError{devices.Permanent(fmt.Errorf("the result is larger than max_result, which is %s", units.FormatSize(d.MaxResult)))}
+}
+
+// column turns a value from the server's text into what JSON has for it.
+func column(oid uint32, text []byte) any {
+	if text == nil {
+		return nil
+	}
+	switch oid {
+	case pgtype.BoolOID:
+		return string(text) == "t"
+	case pgtype.Int2OID, pgtype.Int4OID, pgtype.Int8OID, pgtype.Float4OID, pgtype.Float8OID, pgtype.NumericOID, pgtype.JSONOID, pgtype.JSONBOID:
+		if json.Valid(text) { // NaN and Infinity are not
+			return json.RawMessage(text)
+		}
+	case pgtype.TimestamptzOID:
+		var moment pgtype.Timestamptz
+		if moment.Scan(string(text)) == nil && moment.InfinityModifier == pgtype.Finite {
+			return moment.Time.UTC().Format(time.RFC3339Nano)
+		}
+	}
+	return string(text)
+}
+
+// enrich returns a JSON object with one field set.
+func (d *database) enrich(body []byte, name string, result []byte) ([]byte, error) {
+	var fields map[string]json.RawMessage
+	if json.Unmarshal(bytes.TrimPrefix(body, []byte("\uFEFF")), &fields) != nil || fields == nil {
+		return nil, fmt.Errorf("the body is not a JSON object, so it cannot take the field %s", name)
+	}
+	fields[name] = result
+	var out bytes.Buffer
+	if err := writeJSON(&out, fields); err != nil {
+		return nil, err
+	} else if devices.Size(out.Len()) > d.maxBody {
+		return nil, fmt.Errorf("with the result, the body is larger than the limit of %s", units.FormatSize(d.maxBody))
+	}
+	return out.Bytes(), nil
+}
+
+func writeJSON(out *bytes.Buffer, value any) error {
+	encoder := json.NewEncoder(out)
+	encoder.SetEscapeHTML(false)
+	if err := encoder.Encode(value); err != nil {
+		return err
+	}
+	out.Truncate(out.Len() - len("\n"))
+	return nil
+}
