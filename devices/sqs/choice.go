@@ -54,8 +54,9 @@ func (c Choice) fifo() bool { return c.sample().fifo() }
 
 // standard reports whether no queue that can be chosen is a FIFO queue.
 func (c Choice) standard() bool {
-	literals := c.literals()
-	return !c.fifo() && (c.fixed() || !strings.HasSuffix(".fifo", literals[len(literals)-1]))
+	// The last placeholder could give the start of the suffix.
+	literals, suffix := c.literals(), ".fifo"
+	return !c.fifo() && (c.fixed() || !strings.HasSuffix(suffix, literals[len(literals)-1]))
 }
 
 func (c Choice) problems() problems {

@@ -83,9 +83,11 @@ func decodePointer(body []byte) (p pointer, ok bool) {
 	var name string
 	parts := [2]any{&name, &p}
 	ok = json.Unmarshal(body, &parts) == nil && (name == pointerClass || name == legacyPointerClass)
-	// A server that tidies paths would follow .. into another bucket.
-	return p, ok && p.Key != "" && len(p.Key) <= maxKeyLength && !slices.Contains(strings.Split(p.Key, "/"), "..")
+	return p, ok && p.Key != "" && len(p.Key) <= maxKeyLength && !climbs(p.Key)
 }
+
+// climbs reports whether a server that tidies paths could follow key into another bucket.
+func climbs(key string) bool { return slices.Contains(strings.Split(key, "/"), "..") }
 
 // getObject reads an object of at most limit bytes.
 func (c *client) getObject(ctx context.Context, a S3Access, p pointer, limit devices.Size) (body []byte, err error) {

@@ -108,8 +108,8 @@ func (c SendConfig) s3Problems() problems {
 	if c.S3Threshold > maxMessageBytes {
 		p.add("s3_threshold", "s3_threshold is at most 1MB, which is all that SQS takes")
 	}
-	if len(c.S3Prefix) > maxPrefixLength || checkText(c.S3Prefix) != nil {
-		p.add("s3_prefix", "s3_prefix is at most %d bytes, with no control characters", maxPrefixLength)
+	if len(c.S3Prefix) > maxPrefixLength || checkText(c.S3Prefix) != nil || climbs(c.S3Prefix) {
+		p.add("s3_prefix", "s3_prefix is at most %d bytes, with no control characters and no .. between slashes", maxPrefixLength)
 	}
 	if c.S3Bucket == "" && (c.S3Prefix != "" || c.S3Threshold < maxMessageBytes) {
 		p.add("s3_bucket", "s3_prefix and s3_threshold need an s3_bucket; add it, or remove them")

@@ -76,6 +76,7 @@ func TestSettingsAreCheckedAtLoad(t *testing.T) {
 		{send, "queue: q\ns3_bucket: big\ns3_threshold: 2MB", "at most 1MB"},
 		{send, "queue: q\ns3_bucket: big\ns3_endpoint: minio", "s3_endpoint must be"},
 		{send, "queue: q\ns3_bucket: big\nforward_meta: [ExtendedPayloadSize]", "marks a pointer"},
+		{send, "queue: q\ns3_bucket: big\ns3_prefix: ../", "no .. between"},
 		{send, "queue: q\ns3_threshold: 1KB", "need an s3_bucket"},
 		{send, "queue: q\ndelay: 901s", "from 0s to 900s"},
 		{send, "queue: q\ndedup_id: '{{ .id }}'", "only a FIFO queue"},
