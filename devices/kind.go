@@ -25,7 +25,7 @@ const (
 // `enum:"a,b"`. An embedded struct's fields are inlined. A field is a string,
 // bool, integer, float, [time.Duration], [Size], [Secret], [Expression],
 // [Template] or [Code], or a struct, pointer, slice or string-keyed map of those.
-// The struct may implement [Validator], [PlaceValidator] and [Describer].
+// The struct may implement [Validator], [PlaceValidator], [PeerValidator] and [Describer].
 type Kind struct {
 	// Type is the name in channel files, such as "http-send".
 	Type string
@@ -81,6 +81,15 @@ type Validator interface {
 // It is asked only if the settings that it can see have no findings.
 type PlaceValidator interface {
 	ValidatePlace(Place) []Problem
+}
+
+// A PeerValidator is a config struct whose device claims something, such as a
+// port, that another channel's may claim too.
+type PeerValidator interface {
+	// ValidatePeer is given the config struct of a device of the same type, in
+	// a channel that was loaded earlier. Neither has findings of its own. A
+	// problem must not quote the peer's settings, which may hold its secrets.
+	ValidatePeer(channel string, peer any) []Problem
 }
 
 // A Place is where a device stands.

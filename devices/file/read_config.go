@@ -64,6 +64,18 @@ func (c ReadConfig) Validate() (problems []devices.Problem) {
 	return problems
 }
 
+// ValidatePeer implements [devices.PeerValidator]. It knows the patterns that are sure to overlap.
+func (c ReadConfig) ValidatePeer(channel string, peer any) []devices.Problem {
+	other := peer.(*ReadConfig)
+	overlap := strings.EqualFold(c.Pattern, other.Pattern) || c.Pattern == "*" || other.Pattern == "*"
+	apart := c.Marker != "" && other.Marker != "" && !strings.EqualFold(c.Marker, other.Marker)
+	if filepath.Clean(c.Folder) != filepath.Clean(other.Folder) || !overlap || apart {
+		return nil
+	}
+	return []devices.Problem{{Key: []string{"folder"}, Text: "the channel " + channel +
+		" takes the same files, and each would go to whichever looks first; give the two different patterns or folders, or read in one and branch to the other"}}
+}
+
 // Describe implements [devices.Describer].
 func (c ReadConfig) Describe() string { return "read " + filepath.Join(c.Folder, c.Pattern) }
 

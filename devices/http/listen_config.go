@@ -89,6 +89,24 @@ func (c ListenConfig) Validate() []devices.Problem {
 	return problems
 }
 
+// ValidatePeer implements [devices.PeerValidator].
+func (c ListenConfig) ValidatePeer(channel string, peer any) []devices.Problem {
+	other := peer.(*ListenConfig)
+	// Both addresses have passed Validate.
+	own, _ := canonicalAddress(c.Listen)
+	theirs, _ := canonicalAddress(other.Listen)
+	switch {
+	case own != theirs:
+		// Only the address of every interface begins with its port.
+		covers := func(a, b string) bool { return strings.HasPrefix(a, ":") && strings.HasSuffix(b, a) }
+		return require(!covers(own, theirs) && !covers(theirs, own),
+			"the channel "+channel+" has this port too, and one of the two takes it on every interface; give both the same address, or this one another port", "listen")
+	case c.Path == other.Path:
+		return require(false, "the channel "+channel+" already listens on this address at the same path; give this one another path or port", "path")
+	}
+	return require(c.TLS == other.TLS, "the channel "+channel+" listens on this address with other tls settings; give both the same, or this one another port", "tls")
+}
+
 const neverKept = "this carries credentials, which are never stored: remove it"
 
 func (c ListenConfig) keptHeaderProblems(name string, key ...string) []devices.Problem {

@@ -67,12 +67,9 @@ func (ps *ports) open(c ListenConfig, env devices.Env) (devices.Source, error) {
 		ps.byAddress[address] = l.port
 	}
 	for _, other := range l.port.listeners {
-		switch {
-		case other.env.Channel == env.Channel: // a channel has one source, so this one is to replace it
-		case other.Path == c.Path:
-			return nil, fmt.Errorf("the channel %s already listens on %s at the path %s; give this one another path or port", other.env.Channel, address, c.Path)
-		case other.TLS != c.TLS:
-			return nil, fmt.Errorf("the channel %s listens on %s with other tls settings; give both the same, or this one another port", other.env.Channel, address)
+		// A channel has one source, so this one is to replace another of its channel.
+		if clash := c.ValidatePeer(other.env.Channel, &other.ListenConfig); len(clash) > 0 && other.env.Channel != env.Channel {
+			return nil, errors.New(clash[0].Text)
 		}
 	}
 	l.port.listeners = append(l.port.listeners, l)

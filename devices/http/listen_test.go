@@ -251,7 +251,7 @@ func TestConflictsOnOneAddress(t *testing.T) {
 		t.Fatal(err)
 	}
 	for settings, want := range map[string]string{
-		"listen: localhost:8081": "the channel orders already listens on 127.0.0.1:8081 at the path /",
+		"listen: localhost:8081": "the channel orders already listens on this address at the same path",
 		"listen: 127.0.0.1:8081\npath: /b\ntls: {cert_file: " + cert.File + ", key_file: " + cert.KeyFile + "}": "other tls settings",
 	} {
 		if _, err := open("refunds", settings); err == nil || !strings.Contains(err.Error(), want) {

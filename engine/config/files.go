@@ -148,6 +148,7 @@ func (c *collector) add(file string, open func() (fs.File, error)) {
 // finish checks the files against each other, and parts the good from the rest.
 func (c *collector) finish() (channels []*Channel, findings Findings) {
 	known := newDirectory(c.files, c.incomplete)
+	checkPeers(c.files)
 	findings = c.findings
 	for _, file := range c.files {
 		file.checkTargets(known)

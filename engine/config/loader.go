@@ -70,6 +70,8 @@ type decoder struct {
 	keyed map[*yaml.Node]map[string]entry
 	// targets are the queues that the file's branches name.
 	targets []target
+	// claimants are the file's devices that must be checked against other channels'.
+	claimants []link
 }
 
 func (l Loader) newDecoder(file string) *decoder {

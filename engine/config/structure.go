@@ -62,6 +62,7 @@ func (d *decoder) channel(data []byte) (channel *Channel, nameNode *yaml.Node) {
 	d.checkNames(links)
 	d.checkOrder(d.locate(root, path{"devices"}), links)
 	d.checkPlaces(links)
+	d.noteClaimants(links)
 	channel.Redactor = redact.New(d.secrets...)
 	if head.Name == "" {
 		return channel, nil
