@@ -46,7 +46,7 @@ type sheet struct {
 // csvRows checks the whole text first, so that a file gives all of its rows or none.
 func csvRows(ctx context.Context, text []byte, c Config) (parts, error) {
 	s := newSheet(text, c)
-	if err := cmp.Or(s.checkDelimiter(), s.checkWidth()); err != nil {
+	if err := cmp.Or(s.checkLineEnd(), s.checkDelimiter(), s.checkWidth()); err != nil {
 		return parts{}, err
 	}
 	all := parts{whyNone: "there is no row below the header"}
@@ -80,7 +80,7 @@ func newSheet(text []byte, c Config) sheet {
 	s := sheet{text: text, chosen: c.Delimiter != ""}
 	s.delimiter, _ = parseDelimiter(c.Delimiter)
 	for line := range bytes.Lines(text) {
-		declared, declares := bytes.CutPrefix(bytes.TrimRight(line, "\r\n"), []byte("sep="))
+		declared, declares := bytes.CutPrefix(bytes.ToLower(bytes.Trim(line, "\"\r\n")), []byte("sep="))
 		if delimiter, ok := parseDelimiter(string(declared)); declares && ok {
 			s.delimiter, s.chosen = delimiter, true
 		} else if s.above >= c.SkipLines && len(bytes.Trim(line, " \r\n"+usualDelimiters)) > 0 {
@@ -101,6 +101,18 @@ func (s sheet) unquoted(yield func(int, rune) bool) {
 			return
 		}
 	}
+}
+
+// checkLineEnd refuses rows that end in a carriage return alone, in a file that has line feeds too.
+func (s sheet) checkLineEnd() error {
+	for i, r := range s.unquoted {
+		if r == '\n' {
+			break
+		} else if r == '\r' && i+1 < len(s.text) && s.text[i+1] != '\n' {
+			return faultAt(s.above+1, "the header ends in a carriage return alone; save the file with LF or CRLF line ends")
+		}
+	}
+	return nil
 }
 
 // checkDelimiter refuses a header that looks divided by something else, since
@@ -204,8 +216,6 @@ func newHeader(r row) (*header, error) {
 		name = strings.TrimSpace(name)
 		if earlier, taken := columns[name]; taken {
 			return nil, faultAt(r.line, "columns %d and %d are both named %.64q; rename one", earlier, i+1, name)
-		} else if strings.Contains(name, "\r") {
-			return nil, faultAt(r.line, "the header ends in a carriage return alone; save the file with LF or CRLF line ends")
 		} else if name != "" {
 			columns[name], h.needed = i+1, i+1
 		}
@@ -233,7 +243,7 @@ func (h *header) check(r row) error {
 	if width != h.firstWidth && max(width, h.firstWidth) > len(h.names) {
 		return faultAt(r.line, "the row has %d columns, but line %d has %d and the header %d; %s", width, h.firstLine, h.firstWidth, len(h.names), advice)
 	}
-	if h.needed > 1 && slices.EqualFunc(r.values[:h.needed], h.names[:h.needed], isName) {
+	if (h.needed > 1 || strings.HasPrefix(r.values[0], "\uFEFF")) && slices.EqualFunc(r.values[:h.needed], h.names[:h.needed], isName) {
 		return faultAt(r.line, "the header is repeated, as when files are joined; remove this line")
 	}
 	return nil

@@ -3,6 +3,7 @@ package split
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -95,7 +96,11 @@ func (s split) partsOf(ctx context.Context, m *devices.Message) (parts, error) {
 		decoded.SetBody(text)
 		m = &decoded
 	}
-	return elements(ctx, s.Items, m)
+	all, err := elements(ctx, s.Items, m)
+	if devices.IsPermanent(err) {
+		err = cmp.Or(brokenJSON(text), err)
+	}
+	return all, err
 }
 
 func emitParts(ctx context.Context, parent *devices.Message, all parts, emit devices.Emit) devices.Result {

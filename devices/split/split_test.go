@@ -29,6 +29,7 @@ func TestParts(t *testing.T) {
 			[]string{`{"a":"<é>","b":1.10}`, "123456789012345678901234567890", "a\n\"b\"", "", "null", "[true]"}},
 		{"items: '[.lines[] + {id}]'", `{"id":7,"lines":[{"n":1},{"n":2}]}`, []string{`{"id":7,"n":1}`, `{"id":7,"n":2}`}},
 		{"by: lines", "\uFEFFa\r\n\r\n\n b\rc \n\uFFFD", []string{"a", " b\rc ", "\uFFFD"}},
+		{"by: lines", "a\r\r\n\r\r\nb\r\r\n", []string{"a", "b"}},
 		{"by: lines", "[1,2]\n", []string{"[1,2]"}},
 	} {
 		parent := devices.NewMessage([]byte(c.body))

@@ -25,13 +25,15 @@ func decode(body []byte) ([]byte, error) {
 	if bad >= 0 {
 		return nil, faultAt(lineOf(text, bad), "these bytes are not text in UTF-8, or in UTF-16 with a byte order mark; save the file as UTF-8")
 	}
-	return text, nil
+	// A program that adds a mark to text that has one leaves two.
+	return bytes.TrimLeft(text, "\uFEFF"), nil
 }
 
-// withLineFeeds mends text whose lines all end in a carriage return alone.
+// withLineFeeds mends text whose lines all end in a carriage return alone,
+// or in two before the line feed, as when a program on Windows converts CRLF again.
 func withLineFeeds(text []byte) []byte {
 	if bytes.IndexByte(text, '\n') >= 0 {
-		return text
+		return bytes.ReplaceAll(text, []byte("\r\r\n"), []byte("\n"))
 	}
 	return bytes.ReplaceAll(text, []byte("\r"), []byte("\n"))
 }
