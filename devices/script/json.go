@@ -167,7 +167,7 @@ func significant(number string) string {
 	return strings.Trim(strings.Replace(mantissa, ".", "", 1), "-0")
 }
 
-// write returns a value as JSON. It throws where JSON.stringify would lose a number.
+// write returns a value as JSON. It throws where JSON.stringify would lose a number, or what an object holds.
 func (c *codec) write(value goja.Value) string {
 	depths, size := map[*goja.Object]int{}, 0
 	text := must(c.stringify(nil, value, c.vm.ToValue(func(call goja.FunctionCall) goja.Value {
@@ -178,6 +178,7 @@ func (c *codec) write(value goja.Value) string {
 		case goja.String:
 			size += v.Length()
 		case *goja.Object:
+			c.refuseOpaque(v)
 			if depths[v] = depths[holder] + 1; depths[v] > c.maxDepth && v.ClassName() != "RawJSON" {
 				panic(c.vm.NewTypeError("the value is nested deeper than the limit of %d", c.maxDepth))
 			}
@@ -194,6 +195,20 @@ func (c *codec) write(value goja.Value) string {
 		panic(c.vm.NewTypeError("a function or a symbol cannot be written as JSON"))
 	}
 	return text.String()
+}
+
+// refuseOpaque throws for the built-in objects that would be written as {}, whatever they hold.
+func (c *codec) refuseOpaque(object *goja.Object) {
+	tag := object.GetSymbol(goja.SymToStringTag)
+	if tag == nil {
+		return
+	}
+	advice := map[string]string{
+		"Map": "Object.fromEntries(map)", "Set": "[...set]", "ArrayBuffer": "new Uint8Array(buffer)", "Promise": "its result, within then()",
+	}
+	if instead, opaque := advice[tag.String()]; opaque {
+		panic(c.vm.NewTypeError("JSON cannot hold this %s; write %s", tag.String(), instead))
+	}
 }
 
 // spell gives a number the digits that it came with, if it is as it was read.
