@@ -28,14 +28,14 @@ type channel struct {
 	reports []error
 }
 
-func newChannel(t *testing.T, queue, endpoint string) *channel {
+func newChannel(t *testing.T, queue, endpoint string, settings ...string) *channel {
 	t.Helper()
 	c := &channel{t: t, done: make(chan struct{})}
 	c.listener = open(t, ListenKind(), func(err error) {
 		c.mu.Lock()
 		defer c.mu.Unlock()
 		c.reports = append(c.reports, err)
-	}, "queue: %q\nendpoint: %q\nwait: 1s", queue, endpoint).(*listener)
+	}, "queue: %q\nendpoint: %q\nwait: 1s\n%s", queue, endpoint, strings.Join(settings, "\n")).(*listener)
 	return c
 }
 

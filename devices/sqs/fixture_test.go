@@ -82,6 +82,7 @@ type call struct {
 	n      int
 	header http.Header
 	input  struct {
+		MaxNumberOfMessages             int
 		VisibilityTimeout, DelaySeconds int
 		Entries                         []entry
 	}
