@@ -3,6 +3,7 @@ package sqs
 import (
 	"bytes"
 	"encoding/json"
+	"flag"
 	"fmt"
 	"io"
 	"log/slog"
@@ -33,6 +34,8 @@ func TestMain(m *testing.M) {
 	// A device that lost its endpoint ends up here, and not at AWS.
 	nowhere := httptest.NewServer(http.NotFoundHandler())
 	os.Setenv("AWS_ENDPOINT_URL", nowhere.URL)
+	// The tests spend their time waiting for SQS's whole seconds, so more can run than there are cores.
+	_ = flag.Set("test.parallel", "8")
 	code := pgtest.Main(m)
 	nowhere.Close()
 	if err := goleak.Find(); code == 0 && err != nil {
