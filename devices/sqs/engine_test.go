@@ -124,7 +124,7 @@ func TestRedrivePolicyTakesOnlyWhatFailsSynchronously(t *testing.T) {
 	}{{false, "concurrency: 1"}, {false, "concurrency: 4"}, {true, "concurrency: 4, max_messages: 1"}} {
 		t.Run(c.settings, func(t *testing.T) {
 			t.Parallel()
-			r := newRig(t, c.fifo, 3, sqstest.ReordersAfterExpiry)
+			r := newRig(t, c.fifo, 3, sqstest.ReordersAfterExpiry, sqstest.SharesAGroup)
 			r.sqs.Send(t, r.url, "g", "1", "fail", "2", "3")
 			r.start(engine.Options{}, `
 - {name: in, type: sqs-listen, queue: "${Q}", wait: 1s, visibility: 10m, failure_visibility: 0s, `+c.settings+`}

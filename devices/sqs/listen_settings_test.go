@@ -73,7 +73,7 @@ func TestBacklogInFlightIsBoundedByTheSettings(t *testing.T) {
 
 func TestGroupsKeepTheirOrderAtAnyConcurrency(t *testing.T) {
 	t.Parallel()
-	s := sqstest.Start(t)
+	s := sqstest.Start(t, sqstest.SharesAGroup)
 	name, url := s.Queue(t, true, nil)
 	want := map[string][]string{}
 	for _, group := range []string{"a", "b", "c", "d"} {

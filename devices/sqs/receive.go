@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/sluice-engine/sluice/devices"
+	"github.com/sluice-engine/sluice/internal/units"
 )
 
 const (
@@ -62,7 +63,7 @@ func (c ReceiveConfig) ValidatePlace(place devices.Place) []devices.Problem {
 	case place.Timeout >= maxVisibility:
 		p.add("timeout", "timeout must be below 12h, the longest that SQS hides a message")
 	case c.Visibility != 0 && c.Visibility <= place.Timeout:
-		p.add("visibility", "visibility must be above the device's timeout of %s, or a message could show again while it is being stored; raise it, or lower timeout", place.Timeout)
+		p.add("visibility", "visibility must be above the device's timeout of %s, or a message could show again while it is being stored; raise it, or lower timeout", units.FormatDuration(place.Timeout))
 	}
 	return p
 }

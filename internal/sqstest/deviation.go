@@ -18,6 +18,7 @@ const (
 	FailsWholeBatch        Deviation = "fails a whole batch for one bad entry"
 	OneOfAGroup            Deviation = "gives one message of a FIFO group in each receive"
 	ReordersAfterExpiry    Deviation = "reorders a FIFO group when a visibility time-out ends"
+	SharesAGroup           Deviation = "gives a FIFO group to two receives that run at once"
 	ForgetsDedupIDs        Deviation = "forgets a dedup id once its message is deleted"
 	IgnoresAttemptID       Deviation = "does not replay a receive for its attempt id"
 	AcceptsStaleHandles    Deviation = "deletes by a handle that has expired"
@@ -39,7 +40,7 @@ func deviations() map[string][]Deviation {
 		},
 		"moto": {
 			AcceptsBadBodies, AcceptsBadAttributes, AcceptsBadGroups, FailsWholeBatch,
-			ReordersAfterExpiry, ForgetsDedupIDs, IgnoresAttemptID, AcceptsStaleHandles, ListsInOnePage, LacksMoveTasks,
+			ReordersAfterExpiry, SharesAGroup, ForgetsDedupIDs, IgnoresAttemptID, AcceptsStaleHandles, ListsInOnePage, LacksMoveTasks,
 		},
 		// These come from AWS's documentation, and have not been observed.
 		amazon: {ListsLate, DelaysRecreation},
