@@ -112,6 +112,8 @@ func refusal(a action, code, message string, serversFault bool) *fault {
 	switch code {
 	case "QueueDoesNotExist", "NonExistentQueue":
 		return f(missing, "it does not exist; create it, or correct the device's queue, region or endpoint")
+	case "InvalidAddress":
+		return f(missing, "its URL names no queue (%s); check the account id in it, and the device's endpoint", code)
 	case "AccessDenied", "AccessDeniedException":
 		if strings.Contains(message, "kms:") {
 			return f(unusableKey, "its KMS key cannot be used (%s); %s", code, keyAdvice(code))

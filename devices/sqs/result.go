@@ -28,9 +28,9 @@ func (o ErrorOption) result(m *devices.Message, err error) devices.Result {
 	switch {
 	case devices.IsPermanent(err), isFault && f.class == badMessage:
 		return devices.Fail(devices.Permanent(err))
-	case isFault && f.chosen && (f.class == missing || f.class == denied):
-		// Nobody may ever make the queue that a message names, so the channel
-		// cannot wait for it. A retry policy can.
+	case isFault && f.chosen && (f.class == missing || f.class == denied || f.class == unusableKey):
+		// Nobody may ever make or mend the queue that a message names, so the
+		// channel cannot wait for it. A retry policy can.
 		return devices.Fail(err)
 	}
 	return devices.Cancel(err)
