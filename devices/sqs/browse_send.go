@@ -10,7 +10,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/sqs"
 	"github.com/aws/aws-sdk-go-v2/service/sqs/types"
 
@@ -45,21 +44,12 @@ func (b *Browser) Send(ctx context.Context, name string, d Draft) (Sent, error) 
 	if err != nil {
 		return Sent{}, browseErrorf(ErrInvalid, "%v", err)
 	}
-	sent := Sent{GroupID: o.groupID, DedupID: o.dedupID}
-	err = c.ask(ctx, actionSend, func(ctx context.Context, api *sqs.Client, url *string) error {
-		out, err := api.SendMessage(ctx, &sqs.SendMessageInput{
-			QueueUrl: url, MessageBody: &o.body, MessageAttributes: o.attributes, DelaySeconds: seconds(d.Delay),
-			MessageGroupId: optional(o.groupID), MessageDeduplicationId: optional(o.dedupID),
-		})
-		if err != nil {
-			return err
-		}
-		if sent.MessageID, sent.SequenceNumber = aws.ToString(out.MessageId), aws.ToString(out.SequenceNumber); sent.MessageID == "" {
-			return errors.New("the reply has no message id")
-		}
-		return nil
+	var a answer
+	err = c.ask(ctx, actionSend, func(ctx context.Context, api *sqs.Client, url *string) (err error) {
+		a, err = sendOne(ctx, api, url, o)
+		return err
 	})
-	return sent, err
+	return Sent{MessageID: a.MessageID, SequenceNumber: a.SequenceNumber, GroupID: o.groupID, DedupID: o.dedupID}, err
 }
 
 // outgoing returns the draft as it is sent, or why SQS cannot take it.
@@ -79,6 +69,9 @@ func (d Draft) outgoing(fifo bool) (o outgoing, err error) {
 		return o, fmt.Errorf("SQS takes at most %d attributes, and there are %d", maxAttributes, len(d.Attributes))
 	}
 	o = outgoing{body: d.Body, groupID: d.GroupID, dedupID: d.DedupID}
+	if d.Delay != 0 {
+		o.delay = &d.Delay
+	}
 	if fifo {
 		o.groupID, o.dedupID = cmp.Or(d.GroupID, defaultGroup), cmp.Or(d.DedupID, rand.Text())
 	}

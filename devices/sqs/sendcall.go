@@ -24,48 +24,60 @@ type answer struct {
 // send sends up to [maxBatch] checked messages in one request. It returns an
 // answer for each, or else the error of the whole call.
 func (c *client) send(ctx context.Context, messages []outgoing) (answers []answer, err error) {
-	entries := make([]types.SendMessageBatchRequestEntry, len(messages))
-	for i, o := range messages {
-		entries[i] = types.SendMessageBatchRequestEntry{
-			Id:                     entryID(i),
-			MessageBody:            &o.body,
-			MessageGroupId:         optional(o.groupID),
-			MessageDeduplicationId: optional(o.dedupID),
-			DelaySeconds:           seconds(aws.ToDuration(o.delay)),
-		}
-		if len(o.attributes) > 0 {
-			entries[i].MessageAttributes = o.attributes
-		}
-	}
 	// A device gives all its messages the same delay.
 	var options []func(*sqs.Options)
 	if delay := messages[0].delay; delay != nil && *delay == 0 {
 		options = append(options, sqs.WithAPIOptions(addZeroDelay))
 	}
 	err = c.call(ctx, actionSend, 0, func(ctx context.Context, api *sqs.Client, url *string) error {
-		if len(entries) > 1 {
-			out, err := api.SendMessageBatch(ctx, &sqs.SendMessageBatchInput{QueueUrl: url, Entries: entries}, options...)
-			if err == nil {
-				answers = c.answers(out, len(entries))
-			}
+		if len(messages) == 1 {
+			a, err := sendOne(ctx, api, url, messages[0], options...)
+			answers = []answer{a}
 			return err
 		}
-		e := entries[0]
-		out, err := api.SendMessage(ctx, &sqs.SendMessageInput{
-			QueueUrl: url, MessageBody: e.MessageBody, MessageAttributes: e.MessageAttributes,
-			MessageGroupId: e.MessageGroupId, MessageDeduplicationId: e.MessageDeduplicationId, DelaySeconds: e.DelaySeconds,
-		}, options...)
-		if err != nil {
-			return err
+		in := &sqs.SendMessageBatchInput{QueueUrl: url}
+		for i, o := range messages {
+			in.Entries = append(in.Entries, o.entry(i))
 		}
-		// Any web server can say 200. Only an id says that SQS has the message.
-		if aws.ToString(out.MessageId) == "" {
-			return errors.New("the reply has no message id")
+		out, err := api.SendMessageBatch(ctx, in, options...)
+		if err == nil {
+			answers = c.answers(out, len(messages))
 		}
-		answers = []answer{{MessageID: *out.MessageId, SequenceNumber: aws.ToString(out.SequenceNumber)}}
-		return nil
+		return err
 	})
 	return answers, err
+}
+
+// entry returns the message as it stands at a position in a request.
+func (o outgoing) entry(position int) types.SendMessageBatchRequestEntry {
+	e := types.SendMessageBatchRequestEntry{
+		Id:                     entryID(position),
+		MessageBody:            &o.body,
+		MessageGroupId:         optional(o.groupID),
+		MessageDeduplicationId: optional(o.dedupID),
+		DelaySeconds:           seconds(aws.ToDuration(o.delay)),
+	}
+	if len(o.attributes) > 0 {
+		e.MessageAttributes = o.attributes
+	}
+	return e
+}
+
+// sendOne makes the call for a message that goes alone. Its error is not yet a fault.
+func sendOne(ctx context.Context, api *sqs.Client, url *string, o outgoing, options ...func(*sqs.Options)) (answer, error) {
+	e := o.entry(0)
+	out, err := api.SendMessage(ctx, &sqs.SendMessageInput{
+		QueueUrl: url, MessageBody: e.MessageBody, MessageAttributes: e.MessageAttributes,
+		MessageGroupId: e.MessageGroupId, MessageDeduplicationId: e.MessageDeduplicationId, DelaySeconds: e.DelaySeconds,
+	}, options...)
+	if err != nil {
+		return answer{}, err
+	}
+	// Any web server can say 200. Only an id says that SQS has the message.
+	if aws.ToString(out.MessageId) == "" {
+		return answer{}, errors.New("the reply has no message id")
+	}
+	return answer{MessageID: *out.MessageId, SequenceNumber: aws.ToString(out.SequenceNumber)}, nil
 }
 
 // answers accounts for each of n entries. One that the reply leaves out was not sent.
