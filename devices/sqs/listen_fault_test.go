@@ -15,7 +15,7 @@ import (
 
 func TestMissingQueueIsUnhealthyUntilItExists(t *testing.T) {
 	t.Parallel()
-	s := sqstest.Start(t)
+	s := sqstest.Start(t, sqstest.DelaysRecreation)
 	name, url := s.Queue(t, false, nil)
 	if _, err := s.Client.DeleteQueue(t.Context(), &sqs.DeleteQueueInput{QueueUrl: &url}); err != nil {
 		t.Fatal(err)
@@ -50,7 +50,7 @@ func TestQueueURLNeedsNoOtherPermission(t *testing.T) {
 
 func TestLostReceiveIsGivenUpAndReplayed(t *testing.T) {
 	t.Parallel()
-	s := sqstest.StartLocal(t) // for ReceiveRequestAttemptId
+	s := sqstest.Start(t, sqstest.IgnoresAttemptID)
 	name, url := s.Queue(t, true, map[string]string{"VisibilityTimeout": "600"})
 	s.Send(t, url, "g", "1", "2")
 	p := startProxy(t, s, spoilers{"ReceiveMessage": func(x *exchange) bool {
@@ -140,7 +140,7 @@ func TestFailingDeletesAreBoundedAndStayVisibleInHealth(t *testing.T) {
 
 func TestMessageTwiceInAReceiveIsStoredOnceAndDeleted(t *testing.T) {
 	t.Parallel()
-	s := sqstest.StartLocal(t) // a stale handle must delete nothing
+	s := sqstest.Start(t, sqstest.AcceptsStaleHandles)
 	name, url := s.Queue(t, false, map[string]string{"VisibilityTimeout": "600"})
 	s.Send(t, url, "", "twice")
 	p := startProxy(t, s, spoilers{"ReceiveMessage": func(x *exchange) bool {

@@ -21,7 +21,7 @@ import (
 )
 
 func TestListenKeepsTheContract(t *testing.T) {
-	s := sqstest.StartLocal(t)
+	s := sqstest.Start(t)
 	for _, commit := range []string{"at-least-once", "process-managed"} {
 		_, url := s.Queue(t, false, nil)
 		devicetest.CheckSource(t, ListenKind(), "queue: "+url+"\nwait: 1s\nconcurrency: 2\ncommit: "+commit, func() { s.Send(t, url, "", "x") })

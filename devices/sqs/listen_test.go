@@ -138,7 +138,7 @@ func TestListenGivesTypedMetadata(t *testing.T) {
 
 func TestFairQueueGroupIsNoKey(t *testing.T) {
 	t.Parallel()
-	s := sqstest.StartLocal(t) // others drop a standard queue's groups
+	s := sqstest.Start(t, sqstest.DropsFairGroups)
 	_, url := s.Queue(t, false, nil)
 	s.Send(t, url, "tenant", "x")
 	m := newChannel(t, url, "").start().awaitOffers(1)[0]
@@ -187,7 +187,7 @@ func TestExtensionStaysWithinTwelveHours(t *testing.T) {
 
 func TestRefusalHaltsItsGroupAlone(t *testing.T) {
 	t.Parallel()
-	s := sqstest.StartLocal(t) // one receive has to hold several of a group
+	s := sqstest.Start(t, sqstest.OneOfAGroup, sqstest.ReordersAfterExpiry)
 	name, url := s.Queue(t, true, nil)
 	s.Send(t, url, "a", "a1", "a2", "a3")
 	s.Send(t, url, "b", "b1", "b2")

@@ -29,7 +29,7 @@ func (c *channel) fetch(timeout time.Duration, want devices.Outcome, trigger, se
 }
 
 func TestReceiveKeepsTheContract(t *testing.T) {
-	s := sqstest.StartLocal(t)
+	s := sqstest.Start(t)
 	_, url := s.Queue(t, false, nil)
 	s.Send(t, url, "", numbered("m", 100)...)
 	devicetest.CheckExpander(t, ReceiveKind(), "limit: 1\nqueue: "+url)

@@ -119,7 +119,7 @@ func openSieve(t *testing.T, queue, settings string, codes map[string]string) (*
 }
 
 func TestSendKeepsTheContract(t *testing.T) {
-	s := sqstest.StartLocal(t)
+	s := sqstest.Start(t)
 	_, url := s.Queue(t, true, nil)
 	devicetest.CheckProcessor(t, SendKind(), "queue: "+url)
 	devicetest.CheckProcessor(t, SendKind(), "queue: '{{ .queue }}'\npass_errors: true\nendpoint: "+s.URL)
@@ -230,7 +230,7 @@ func TestAnOutageCostsABatchOneCall(t *testing.T) {
 
 func TestZeroDelayOverridesTheQueues(t *testing.T) {
 	t.Parallel()
-	s := sqstest.StartLocal(t)
+	s := sqstest.Start(t)
 	_, url := s.Queue(t, false, map[string]string{"DelaySeconds": "900"})
 	process(t, openSender(t, "queue: %s", url), text("later"), devices.Passed)
 	device := openSender(t, "queue: %s\ndelay: 0s", url)
