@@ -12,8 +12,10 @@ import (
 var (
 	ErrInvalid  = errors.New("invalid request")
 	ErrNotFound = errors.New("not found")
-	ErrErased   = errors.New("erased")
-	ErrTooLarge = errors.New("too large")
+	// ErrForbidden is content that was asked for under [WithoutContent].
+	ErrForbidden = errors.New("forbidden")
+	ErrErased    = errors.New("erased")
+	ErrTooLarge  = errors.New("too large")
 	// ErrFailed is a device's failure in synchronous mode.
 	ErrFailed = errors.New("failed")
 	// ErrFull is a quota that has no room.

@@ -50,6 +50,11 @@ func (q *Queue) Messages(ctx context.Context, l Listing) (page Page, err error) 
 	if err := q.checkFilter(l.Filter); err != nil {
 		return page, err
 	}
+	if len(l.Contains) > 0 {
+		if err := needContent(ctx, "a search of bodies"); err != nil {
+			return page, err
+		}
+	}
 	if scan.Cursor = parseID(l.Cursor); l.Cursor != "" && scan.Cursor == 0 {
 		return page, refuse(ErrInvalid, "the cursor %.64q did not come from an earlier page", l.Cursor)
 	}
@@ -59,7 +64,7 @@ func (q *Queue) Messages(ctx context.Context, l Listing) (page Page, err error) 
 		if err != nil {
 			return page, unavailable(err)
 		}
-		page.Messages, page.Examined = append(page.Messages, found.Messages...), page.Examined+found.Examined
+		page.Messages, page.Examined = append(page.Messages, veil(ctx, found.Messages)...), page.Examined+found.Examined
 		if scan.Cursor = found.Cursor; scan.Cursor == 0 {
 			return page, nil
 		}
@@ -109,7 +114,7 @@ func (e *Engine) Search(ctx context.Context, term string, limit int) ([]reposito
 		return nil, refuse(ErrInvalid, "say what to search for: a field's value, an id, a trace id or a source's message id")
 	}
 	messages, err := e.db.Search(ctx, term, limit)
-	return messages, unavailable(err)
+	return veil(ctx, messages), unavailable(err)
 }
 
 // A Message is all that is stored of a message, but for its bodies.
@@ -141,7 +146,7 @@ func (e *Engine) Message(ctx context.Context, id string) (*Message, error) {
 		value.Data = e.redactor(d.Channel).String(value.Data)
 		m.FinalMeta[name] = value
 	}
-	if !m.State.Waits() {
+	if m.veil(ctx); !m.State.Waits() {
 		return m, nil
 	}
 	q := e.queues[d.QueueID]
@@ -149,7 +154,7 @@ func (e *Engine) Message(ctx context.Context, id string) (*Message, error) {
 		m.WaitingReason = "Its queue is in none of this node's channel files."
 		return m, nil
 	}
-	m.WaitingReason, err = q.messageWaits(ctx, &m.Summary)
+	m.WaitingReason, err = q.messageWaits(ctx, &d.Summary)
 	return m, unavailable(err)
 }
 
@@ -160,6 +165,9 @@ const longestSecret = 16 << 10
 // 0. It is exactly as received or, if final, as the message left or will
 // resume, with secrets redacted.
 func (e *Engine) Body(ctx context.Context, id string, final bool, limit int) ([]byte, error) {
+	if err := needContent(ctx, "reading a body"); err != nil {
+		return nil, err
+	}
 	d, err := e.db.Message(ctx, parseID(id))
 	if err != nil {
 		return nil, missing(err, "message", id)

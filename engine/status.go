@@ -62,15 +62,41 @@ type QueueStatus struct {
 
 // Channels returns every channel, in the order loaded.
 func (e *Engine) Channels(ctx context.Context) ([]ChannelStatus, error) {
-	queues, err := e.statuses(ctx, slices.Collect(maps.Keys(e.queues)))
+	return e.channelStatuses(ctx, e.channels)
+}
+
+// Channel returns one channel.
+func (e *Engine) Channel(ctx context.Context, name string) (ChannelStatus, error) {
+	c := e.channel(name)
+	if c == nil {
+		return ChannelStatus{}, refuse(ErrNotFound, "there is no channel %.64q", name)
+	}
+	statuses, err := e.channelStatuses(ctx, []*channel{c})
+	if err != nil {
+		return ChannelStatus{}, err
+	}
+	return statuses[0], nil
+}
+
+func (e *Engine) channelStatuses(ctx context.Context, channels []*channel) ([]ChannelStatus, error) {
+	var ids []repository.QueueID
+	for _, c := range channels {
+		for _, q := range c.queues {
+			ids = append(ids, q.queue.ID)
+		}
+	}
+	queues, err := e.statuses(ctx, ids)
 	if err != nil {
 		return nil, err
 	}
-	all := make([]ChannelStatus, len(e.channels))
-	for i, c := range e.channels {
+	all := make([]ChannelStatus, len(channels))
+	for i, c := range channels {
 		status := ChannelStatus{Name: c.Name, Description: c.Redactor.String(c.Description), State: Running}
 		for _, d := range c.devices {
 			device := d.status()
+			if device.Fault != nil && veiled(ctx) {
+				device.Fault = &Fault{hidden, device.Fault.Since}
+			}
 			if d.queue != nil {
 				device.Queue = queues[d.queue.queue.ID]
 			}

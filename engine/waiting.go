@@ -16,7 +16,7 @@ func (q *Queue) waits(ctx context.Context, s *repository.QueueStatus, head *repo
 	}
 	if stall, ok := q.queue.Stalled(); ok {
 		m := repository.Summary{State: repository.Queued, Attempts: stall.Attempt, Device: stall.Device, Reason: stall.Reason, DueAt: stall.DueAt}
-		return "A message is " + trouble(&m) + ".", nil
+		return "A message is " + trouble(ctx, &m) + ".", nil
 	}
 	if head == nil {
 		if s.NextDue.IsZero() {
@@ -86,25 +86,29 @@ func (q *Queue) stuck(ctx context.Context, m *repository.Summary) (string, error
 		return fmt.Sprintf("waiting for its key %q, which was %s", m.Key, paused(o.KeyPause)), nil
 	case o.HeldBy != 0:
 		return fmt.Sprintf("held behind the errored message %d, until that is requeued, shelved or purged", o.HeldBy), nil
-	case o.First >= m.ID || trouble(m) != "":
-		return trouble(m), nil
+	case o.First >= m.ID || trouble(ctx, m) != "":
+		return trouble(ctx, m), nil
 	}
 	first, err := db.Summaries(ctx, []repository.QueueID{q.queue.ID}, []int64{o.First})
-	if len(first) == 0 || trouble(&first[0]) == "" {
+	if len(first) == 0 || trouble(ctx, &first[0]) == "" {
 		return "", err
 	}
-	return fmt.Sprintf("behind message %d, which is %s", o.First, trouble(&first[0])), nil
+	return fmt.Sprintf("behind message %d, which is %s", o.First, trouble(ctx, &first[0])), nil
 }
 
 // trouble says, to follow "it is", what a message's own last try ran into.
-func trouble(m *repository.Summary) string {
+func trouble(ctx context.Context, m *repository.Summary) string {
 	switch {
 	case m.State != repository.Queued || m.Reason == "":
 		return ""
 	case m.DueAt.IsZero():
 		return "waiting to be handed over, because " + m.Reason
 	}
-	return fmt.Sprintf("retrying the device %s after attempt %d (%s); the next try is at %s", m.Device, m.Attempts, m.Reason, clock(m.DueAt))
+	cause := m.Reason
+	if veiled(ctx) {
+		cause = hidden
+	}
+	return fmt.Sprintf("retrying the device %s after attempt %d (%s); the next try is at %s", m.Device, m.Attempts, cause, clock(m.DueAt))
 }
 
 func paused(p *repository.Pause) string {

@@ -13,15 +13,17 @@ import (
 	"github.com/sluice-engine/sluice/internal/units"
 )
 
-// routeSQS adds the routes that reach SQS as one of a channel's devices does.
-// None takes an endpoint, a queue's URL or credentials from its caller.
-func (s *Server) routeSQS(r chi.Router) {
-	const queues = apiRoot + "/channels/{channel}/devices/{device}/sqs/queues"
-	r.Get(queues, s.api(s.browse(getSQSQueues), "prefix", "limit", "cursor"))
-	r.Get(queues+"/{name}", s.api(s.browse(getSQSQueue)))
-	r.Post(queues+"/{name}/messages", s.api(s.browse(postSQSMessage)))
-	r.Get(queues+"/{name}/redrives", s.api(s.browse(getSQSRedrives)))
-	r.Post(queues+"/{name}/redrives", s.api(s.browse(postSQSRedrive)))
+// sqsRoutes reach SQS as one of a channel's devices does. None takes an
+// endpoint, a queue's URL or credentials from its caller.
+func (s *Server) sqsRoutes() []route {
+	const queues = apiRoot + channelPattern + "/devices/{device}/sqs/queues"
+	return []route{
+		raw(http.MethodGet, queues, viewer, "Lists SQS queues.", s.browse(getSQSQueues)).with("prefix", "limit", "cursor"),
+		raw(http.MethodGet, queues+"/{name}", viewer, "Gives an SQS queue's depth and settings.", s.browse(getSQSQueue)),
+		raw(http.MethodPost, queues+"/{name}/messages", operator, "Sends a message to an SQS queue.", s.browse(postSQSMessage)).audited("send to SQS"),
+		raw(http.MethodGet, queues+"/{name}/redrives", viewer, "Lists a dead-letter queue's redrives.", s.browse(getSQSRedrives)),
+		raw(http.MethodPost, queues+"/{name}/redrives", operator, "Moves dead letters back.", s.browse(postSQSRedrive)).audited("redrive dead letters"),
+	}
 }
 
 // A browsing is one request's way to SQS.

@@ -113,7 +113,7 @@ func TestAPIEnqueues(t *testing.T) {
 	post := scenario{request: "POST " + apiStore + "/messages?key=k1", body: body, headers: headers{idempotencyHeader: "once"}, status: 201, lacks: parts("duplicate")}
 	created := s.play(post)
 	id := decode[summaryJSON](t, created).ID
-	post.status, post.has, post.lacks = 200, parts(`"duplicate":true`, `"id":"`+id+`"`), nil
+	post.status, post.has, post.lacks = 200, parts(`"id":"`+id+`"`, `"duplicate":true`), nil
 	s.play(post)
 	s.play(scenario{request: "POST " + apiStore + "/messages", status: 201})
 	s.await(counts{Processed: 2})

@@ -6,7 +6,10 @@ import (
 	"embed"
 	"fmt"
 	"io/fs"
+	"maps"
 	"net/http"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/go-chi/chi/v5"
@@ -48,6 +51,17 @@ func (a assets) path(name string) (string, error) {
 		return "", fmt.Errorf("there is no asset %q", name)
 	}
 	return "/static/" + name + "?v=" + file.version, nil
+}
+
+// stylesheets returns the names of all of them, with the two that the rest build on first.
+func (a assets) stylesheets() []string {
+	names := []string{"base.css", "parts.css"}
+	for _, name := range slices.Sorted(maps.Keys(a)) {
+		if strings.HasSuffix(name, ".css") && !slices.Contains(names, name) {
+			names = append(names, name)
+		}
+	}
+	return names
 }
 
 func (a assets) serve(w http.ResponseWriter, r *http.Request) error {

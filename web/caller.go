@@ -7,25 +7,58 @@ import (
 	"net/http"
 	"net/url"
 	"strings"
+
+	"github.com/sluice-engine/sluice/engine"
 )
 
 // admin is the name of whoever has the token or a sign-in link.
 const admin = "admin"
 
-type callerKey struct{}
+// A role is how much someone may do. Each includes those before it.
+type role int
 
-// caller returns the name of who is asking. It is empty on the open routes.
-func caller(r *http.Request) string {
-	name, _ := r.Context().Value(callerKey{}).(string)
-	return name
+const (
+	anyone role = iota
+	// A viewer sees keys and declared fields, and no other part of a message.
+	viewer
+	operator
+	administrator
+)
+
+func (r role) String() string { return [...]string{"anyone", "viewer", "operator", "administrator"}[r] }
+
+// A person is who is asking. The zero person has not signed in.
+type person struct {
+	Name string
+	Role role
 }
 
-// requireCaller lets through the bearer of the token and, in the console, a signed-in browser.
-func (s *Server) requireCaller(next http.Handler) http.Handler {
-	return s.handle(func(w http.ResponseWriter, r *http.Request) error {
+type callerKey struct{}
+
+func caller(r *http.Request) person {
+	who, _ := r.Context().Value(callerKey{}).(person)
+	return who
+}
+
+// identify knows the bearer of the token and, in the console, a signed-in browser.
+func (s *Server) identify(r *http.Request) (person, error) {
+	if s.isToken(bearer(r)) || !isAPI(r) && s.hasSession(r) {
+		return person{admin, administrator}, nil
+	}
+	return person{}, nil
+}
+
+// require lets through those who have at least the given role.
+func (s *Server) require(least role, serve handler) handler {
+	if least == anyone {
+		return serve
+	}
+	return func(w http.ResponseWriter, r *http.Request) error {
+		who, err := s.identify(r)
 		switch {
-		case s.isToken(bearer(r)), !isAPI(r) && s.hasSession(r):
-			next.ServeHTTP(w, r.WithContext(context.WithValue(r.Context(), callerKey{}, admin)))
+		case err != nil:
+			return err
+		case who.Role > anyone:
 		case isAPI(r):
 			w.Header().Set("WWW-Authenticate", `Bearer realm="sluice"`)
 			return refuse(http.StatusUnauthorized, "send the server's SLUICE_ADMIN_TOKEN in the header Authorization: Bearer TOKEN")
@@ -34,8 +67,19 @@ func (s *Server) requireCaller(next http.Handler) http.Handler {
 		default:
 			return redirect(w, "/sign-in")
 		}
+		ctx := context.WithValue(r.Context(), callerKey{}, who)
+		if who.Role < operator {
+			ctx = engine.WithoutContent(ctx)
+		}
+		// The problem is drawn here, where the page around it knows who is asking.
+		s.handle(func(w http.ResponseWriter, r *http.Request) error {
+			if who.Role < least {
+				return refuse(http.StatusForbidden, "this needs the role %s, and %s has the role %s", least, who.Name, who.Role)
+			}
+			return serve(w, r)
+		})(w, r.WithContext(ctx))
 		return nil
-	})
+	}
 }
 
 func bearer(r *http.Request) string {

@@ -42,14 +42,14 @@ func (s *Server) recoverPanics(next http.Handler) http.Handler {
 			if err, ok := cause.(error); ok && errors.Is(err, http.ErrAbortHandler) {
 				panic(cause)
 			}
-			s.log.Error("a request panicked", "route", route(r), "panic", cause, "stack", string(debug.Stack()))
+			s.log.Error("a request panicked", "route", routeName(r), "panic", cause, "stack", string(debug.Stack()))
 			s.fail(w, r, internalProblem())
 		}()
 		next.ServeHTTP(w, r)
 	})
 }
 
-// route names a request for the log. The path itself may hold a sign-in code.
-func route(r *http.Request) string {
+// routeName names a request for the log. The path itself may hold a sign-in code.
+func routeName(r *http.Request) string {
 	return r.Method + " " + chi.RouteContext(r.Context()).RoutePattern()
 }

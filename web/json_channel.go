@@ -115,27 +115,3 @@ func queueToJSON(q *engine.QueueStatus) *queueJSON {
 	}
 	return out
 }
-
-type jobJSON struct {
-	ID         string            `json:"id"`
-	Channel    string            `json:"channel"`
-	Queue      string            `json:"queue"`
-	Action     repository.Action `json:"action"`
-	By         string            `json:"by"`
-	State      string            `json:"state"`
-	Done       int64             `json:"done"`
-	Skipped    int64             `json:"skipped"`
-	CreatedAt  time.Time         `json:"created_at"`
-	FinishedAt time.Time         `json:"finished_at,omitzero"`
-}
-
-func jobToJSON(j repository.Job) jobJSON {
-	out := jobJSON{
-		ID: formatID(j.ID), Channel: j.Channel, Queue: j.Queue, Action: j.Action, By: j.By, State: "done",
-		Done: j.Done, Skipped: j.Skipped, CreatedAt: j.CreatedAt.UTC(), FinishedAt: j.FinishedAt.UTC(),
-	}
-	if j.FinishedAt.IsZero() {
-		out.State = "running"
-	}
-	return out
-}

@@ -39,6 +39,7 @@ func asProblem(err error) (problem, bool) {
 	}
 	for kind, status := range map[error]int{
 		engine.ErrInvalid:     http.StatusBadRequest,
+		engine.ErrForbidden:   http.StatusForbidden,
 		engine.ErrNotFound:    http.StatusNotFound,
 		engine.ErrErased:      http.StatusGone,
 		engine.ErrTooLarge:    http.StatusRequestEntityTooLarge,
@@ -57,7 +58,7 @@ func asProblem(err error) (problem, bool) {
 func (s *Server) fail(w http.ResponseWriter, r *http.Request, err error) {
 	p, worded := asProblem(err)
 	if !worded {
-		s.log.Error("a request failed", "route", route(r), "error", err)
+		s.log.Error("a request failed", "route", routeName(r), "error", err)
 	}
 	if errors.Is(err, engine.ErrFull) {
 		w.Header().Set("Retry-After", retryWhenFull)

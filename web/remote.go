@@ -8,7 +8,14 @@ import (
 	"github.com/sluice-engine/sluice/devices/remote/wire"
 )
 
-const remotePattern = apiRoot + queuePattern + wire.Route
+const remotePattern = apiQueue + wire.Route
+
+func (s *Server) remoteRoutes() []route {
+	return []route{
+		raw(http.MethodPost, remotePattern, anyone, "Takes a batch from another server's remote-send, by the queue's own token.", s.postRemote).
+			gives(http.StatusOK, jsonOf[wire.Answer]()),
+	}
+}
 
 // postRemote takes a batch from another server's remote-send. The queue's own
 // token opens this route and no other, and no other token opens it.

@@ -26,6 +26,15 @@ func (s *Server) SignInPath(reusable bool) string {
 	return "/sign-in/" + s.links.issue(terms{life: linkLife, once: true})
 }
 
+func (s *Server) signInRoutes() []route {
+	return []route{
+		page("/sign-in", anyone, s.showSignIn),
+		{method: http.MethodPost, pattern: "/sign-in", least: anyone, serve: s.signInByToken},
+		page("/sign-in/{code}", anyone, s.signInByLink),
+		{method: http.MethodPost, pattern: "/sign-out", least: viewer, serve: s.signOut},
+	}
+}
+
 type signInPage struct {
 	// Next is where signing in leads.
 	Next     string

@@ -1,0 +1,52 @@
+package web
+
+import (
+	"net/http"
+	"net/url"
+	"slices"
+
+	"github.com/sluice-engine/sluice/engine"
+	"github.com/sluice-engine/sluice/repository"
+)
+
+// queuePath returns the address of a queue's page. Names need no escaping.
+func queuePath(channel, queue string) string { return "/channels/" + channel + "/queues/" + queue }
+
+// A queueHead is what each of a queue's pages has at its top.
+type queueHead struct {
+	Queue *engine.QueueStatus
+	// Devices are those of the queue's channel.
+	Devices []engine.DeviceStatus
+	Keys    []repository.StoppedKey
+	// Job is the one that the operator has just ordered, if any.
+	Job *repository.Job
+	// View is the page's name among the queue's, and Here its address.
+	View, Here string
+}
+
+func (s *Server) queueHead(r *http.Request, view string) (head queueHead, q *engine.Queue, err error) {
+	if q, err = s.queue(r); err != nil {
+		return head, nil, err
+	}
+	query := r.URL.Query()
+	query.Del(jobParameter)
+	head.View, head.Here = view, (&url.URL{Path: r.URL.Path, RawQuery: query.Encode()}).String()
+	if head.Job, err = s.followedJob(r); err != nil {
+		return head, nil, err
+	}
+	channel, err := s.engine.Channel(r.Context(), q.Channel)
+	if err != nil {
+		return head, nil, err
+	}
+	head.Devices = channel.Devices
+	head.Queue = head.Devices[slices.IndexFunc(head.Devices, func(d engine.DeviceStatus) bool { return d.Name == q.Name })].Queue
+	head.Keys, err = q.StoppedKeys(r.Context())
+	return head, q, err
+}
+
+func (h queueHead) Path() string { return queuePath(h.Queue.Channel, h.Queue.Name) }
+
+// MoreKeys reports whether some stopped keys may be missing from the list.
+func (h queueHead) MoreKeys() bool {
+	return max(h.Queue.HeldKeys, h.Queue.PausedKeys) >= repository.MaxKeys
+}
