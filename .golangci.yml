@@ -1,4 +1,6 @@
 version: "2"
+run:
+  build-tags: [browser]
 linters:
   default: standard
   enable: [bodyclose, errorlint, gochecknoinits, gocritic, misspell, nilerr, nolintlint, revive, unconvert, unparam]
