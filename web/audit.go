@@ -29,3 +29,10 @@ func (s *Server) recorded(action string, serve handler) handler {
 		return err
 	}
 }
+
+// audit records a view that a handler gives only sometimes. The handler calls
+// it first, and shows nothing if it fails.
+func (s *Server) audit(r *http.Request, action, detail string) error {
+	s.log.Debug("audit", "by", caller(r).Name, "action", action, "path", r.URL.Path, "detail", detail)
+	return r.Context().Err()
+}

@@ -42,6 +42,9 @@ func caller(r *http.Request) person {
 
 // identify knows the bearer of the token and, in the console, a signed-in browser.
 func (s *Server) identify(r *http.Request) (person, error) {
+	if who, ok := s.bearers.Load(bearer(r)); ok {
+		return who.(person), nil
+	}
 	if s.isToken(bearer(r)) || !isAPI(r) && s.hasSession(r) {
 		return person{admin, administrator}, nil
 	}

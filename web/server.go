@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"net/http"
 	"strings"
+	"sync"
 
 	"github.com/go-chi/chi/v5"
 
@@ -29,6 +30,7 @@ type Server struct {
 	assets          assets
 	pages           pages
 	router          *chi.Mux
+	bearers         sync.Map
 }
 
 // New returns a server for e. It starts nothing, and needs no closing.
