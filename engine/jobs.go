@@ -29,7 +29,7 @@ type Order struct {
 
 // Act stores an order as a job, which some node carries out.
 func (q *Queue) Act(ctx context.Context, o Order) (repository.Job, error) {
-	request, err := q.request(o)
+	request, err := q.request(ctx, o)
 	if err != nil {
 		return repository.Job{}, err
 	}
@@ -44,7 +44,7 @@ func (q *Queue) Act(ctx context.Context, o Order) (repository.Job, error) {
 	return job, unavailable(err)
 }
 
-func (q *Queue) request(o Order) (r repository.Request, err error) {
+func (q *Queue) request(ctx context.Context, o Order) (r repository.Request, err error) {
 	switch {
 	case o.Action != repository.Requeue && o.Action != repository.Shelve && o.Action != repository.Purge:
 		return r, refuse(ErrInvalid, "there is no action %.64q; the actions are requeue, shelve and purge", o.Action)
@@ -77,7 +77,7 @@ func (q *Queue) request(o Order) (r repository.Request, err error) {
 	if err := checkNote(o.Note); err != nil {
 		return r, err
 	}
-	return r, q.checkFilter(r.Filter)
+	return r, q.CheckFilter(ctx, r.Filter)
 }
 
 // Job returns a job with its progress.

@@ -3,9 +3,7 @@ package engine
 import (
 	"cmp"
 	"context"
-	"slices"
 	"strconv"
-	"strings"
 	"time"
 
 	"github.com/sluice-engine/sluice/repository"
@@ -43,13 +41,8 @@ func (q *Queue) Messages(ctx context.Context, l Listing) (page Page, err error) 
 	if l.Limit, err = q.engine.pageSize(l.Limit); err != nil {
 		return page, err
 	}
-	if err := q.checkFilter(l.Filter); err != nil {
+	if err := q.CheckFilter(ctx, l.Filter); err != nil {
 		return page, err
-	}
-	if len(l.Contains) > 0 {
-		if err := needContent(ctx, "a search of bodies"); err != nil {
-			return page, err
-		}
 	}
 	if scan.Cursor = parseID(l.Cursor); l.Cursor != "" && scan.Cursor == 0 {
 		return page, refuse(ErrInvalid, "the cursor %.64q did not come from an earlier page", l.Cursor)
@@ -76,18 +69,6 @@ func (e *Engine) pageSize(limit int) (int, error) {
 		return 0, refuse(ErrInvalid, "a page holds from 1 to %d messages, not %d", e.options.MaxPage, limit)
 	}
 	return cmp.Or(limit, min(defaultPage, e.options.MaxPage)), nil
-}
-
-func (q *Queue) checkFilter(f repository.Filter) error {
-	if f.State != "" && !slices.Contains(repository.States(), f.State) {
-		return refuse(ErrInvalid, "there is no state %.64q; the states are queued, delayed, processed, filtered, errored and shelved", f.State)
-	}
-	for name := range f.Fields {
-		if declared := q.fields(); !slices.Contains(declared, name) {
-			return refuse(ErrInvalid, "the queue %s declares no field %.64q; it has %s", q.Name, name, cmp.Or(strings.Join(declared, ", "), "none"))
-		}
-	}
-	return nil
 }
 
 // parseID returns 0, which nothing has as its id, for text that is no id.

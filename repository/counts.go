@@ -89,3 +89,9 @@ func (db *DB) FoldCounts(ctx context.Context) error {
 			bytes = c.bytes + excluded.bytes, returned = c.returned + excluded.returned`, lockFold)
 	return db.send(ctx, &batch)
 }
+
+// Counts returns the counts of one queue.
+func (db *DB) Counts(ctx context.Context, queue QueueID) (c Counts, err error) {
+	err = db.desk.QueryRow(ctx, `SELECT c.* FROM sluice.queue q, LATERAL `+countsOfQueue+` c WHERE q.id = $1`, int32(queue)).Scan(c.targets()...)
+	return c, found(err)
+}

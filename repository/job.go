@@ -4,7 +4,6 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"maps"
 	"slices"
 	"time"
 
@@ -64,12 +63,7 @@ var ErrTokenUsed = errors.New("the token belongs to another request")
 // AddJob stores a request. A token that the queue has seen before gives the
 // job that it made then, so a request that is sent twice is done once.
 func (db *DB) AddJob(ctx context.Context, queue QueueID, r Request, token string) (Job, error) {
-	// JSON would change a value that is not valid text, and a label is always valid.
-	labels := make(map[string]string, len(r.Filter.Fields))
-	for name, value := range r.Filter.Fields {
-		labels[name] = Label(value)
-	}
-	r.Filter.Fields = labels
+	r.Filter = r.Filter.stored()
 	request, err := json.Marshal(r)
 	if err != nil {
 		return Job{}, err
@@ -91,8 +85,7 @@ func (db *DB) AddJob(ctx context.Context, queue QueueID, r Request, token string
 
 // same reports whether two requests do the same to the same messages.
 func (r Request) same(other Request) bool {
-	return r.Action == other.Action && r.FromTop == other.FromTop && slices.Equal(r.IDs, other.IDs) && r.Filter.State == other.Filter.State &&
-		maps.Equal(r.Filter.Fields, other.Filter.Fields) && slices.Equal(r.Filter.Contains, other.Filter.Contains)
+	return r.Action == other.Action && r.FromTop == other.FromTop && slices.Equal(r.IDs, other.IDs) && r.Filter.same(other.Filter)
 }
 
 // Job returns one job, or [ErrNotFound].

@@ -45,7 +45,7 @@ func postAction(r *http.Request, q *engine.Queue, request orderJSON) (out ordere
 		if request.IDs != nil {
 			return out, invalid("pick the messages with either ids or a filter, not both")
 		}
-		order.Filter = new(newFilter(f.State, f.Fields, f.Contains))
+		order.Filter = new(f.filter())
 	}
 	job, err := q.Act(r.Context(), order)
 	return orderedJSON{jobToJSON(job)}, err

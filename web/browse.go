@@ -2,6 +2,7 @@ package web
 
 import (
 	"net/http"
+	"net/url"
 
 	"github.com/sluice-engine/sluice/engine"
 )
@@ -10,7 +11,7 @@ func (s *Server) browseRoutes() []route {
 	return []route{
 		page(queuePattern, viewer, s.showQueue),
 		get(apiQueue+"/messages", viewer, "Lists a page of a queue's messages, without bodies.", ofQueue(s, getMessages)).
-			with("state", fieldPrefix+"NAME", "q", "order", "limit", "cursor"),
+			with(filterParameters("order", "limit", "cursor")...),
 	}
 }
 
@@ -29,8 +30,18 @@ func getMessages(r *http.Request, q *engine.Queue) (pageJSON, error) {
 	return pageJSON{each(page.Messages, summaryToJSON), page.NextCursor, page.Examined}, err
 }
 
-type filterJSON struct {
-	State    string            `json:"state"`
-	Fields   map[string]string `json:"fields"`
-	Contains string            `json:"q"`
+func parseListing(query url.Values) (l engine.Listing, err error) {
+	if l.Filter, err = parseFilter(query); err != nil {
+		return l, err
+	}
+	switch order := query.Get("order"); order {
+	case "", "newest", "desc":
+	case "oldest", "asc":
+		l.OldestFirst = true
+	default:
+		return l, invalid("the order is newest or oldest, not %.64q", order)
+	}
+	l.Cursor = query.Get("cursor")
+	l.Limit, err = parseLimit(query.Get("limit"))
+	return l, err
 }

@@ -51,7 +51,7 @@ func (p queuePage) Unfiltered() string {
 	return p.With("state", string(p.Listing.State))
 }
 
-func (p queuePage) Filtered() bool { return len(p.Listing.Fields) > 0 || len(p.Listing.Contains) > 0 }
+func (p queuePage) Filtered() bool { return p.Listing.Narrows() }
 
 func (p queuePage) Total() (total int64) {
 	for _, state := range repository.States() {

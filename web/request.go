@@ -15,7 +15,6 @@ import (
 	"strings"
 
 	"github.com/sluice-engine/sluice/devices"
-	"github.com/sluice-engine/sluice/engine"
 	"github.com/sluice-engine/sluice/internal/units"
 	"github.com/sluice-engine/sluice/repository"
 )
@@ -46,33 +45,6 @@ func checkQuery(raw string, known []string) error {
 		}
 	}
 	return nil
-}
-
-func parseListing(query url.Values) (l engine.Listing, err error) {
-	fields := map[string]string{}
-	for parameter := range query {
-		if name, ok := strings.CutPrefix(parameter, fieldPrefix); ok {
-			fields[name] = query.Get(parameter)
-		}
-	}
-	l.Filter, l.Cursor = newFilter(query.Get("state"), fields, query.Get("q")), query.Get("cursor")
-	switch order := query.Get("order"); order {
-	case "", "newest", "desc":
-	case "oldest", "asc":
-		l.OldestFirst = true
-	default:
-		return l, invalid("the order is newest or oldest, not %.64q", order)
-	}
-	l.Limit, err = parseLimit(query.Get("limit"))
-	return l, err
-}
-
-func newFilter(state string, fields map[string]string, contains string) repository.Filter {
-	filter := repository.Filter{State: repository.State(state), Fields: fields}
-	if contains != "" {
-		filter.Contains = []byte(contains)
-	}
-	return filter
 }
 
 // parseLimit returns 0, which asks for the default, if none is given.
