@@ -1,0 +1,76 @@
+// Package archive is the files in which messages leave and enter a queue: JSON
+// Lines, which keep every byte, and CSV, which lists them for a spreadsheet.
+package archive
+
+import (
+	"time"
+
+	"github.com/sluice-engine/sluice/devices"
+)
+
+// Version is that of the JSON Lines format. It rises when a key is added or changes its meaning.
+const Version = 1
+
+// A Record is one message as it was received, with how it stood when it was exported.
+type Record struct {
+	Standing
+	Meta devices.Metadata
+	Body []byte
+}
+
+// Standing is all of a [Record] but its metadata and body.
+type Standing struct {
+	ID         string            `json:"id"`
+	ReceivedAt time.Time         `json:"received_at,omitzero"`
+	TriedAt    time.Time         `json:"tried_at,omitzero"`
+	State      string            `json:"state,omitempty"`
+	Attempts   int32             `json:"attempts,omitempty"`
+	Device     string            `json:"device,omitempty"`
+	Reason     string            `json:"reason,omitempty"`
+	Key        string            `json:"key,omitempty"`
+	TraceID    string            `json:"trace_id,omitempty"`
+	SourceID   string            `json:"source_id,omitempty"`
+	Fields     map[string]string `json:"fields,omitempty"`
+	Size       int32             `json:"size,omitempty"`
+	// Ahead says that the body has still to pass the devices ahead of the queue.
+	Ahead bool `json:"ahead,omitempty"`
+	// Erased says that there is no body.
+	Erased bool `json:"erased,omitempty"`
+}
+
+// A Writer writes one file. It buffers, so a file that fails early has left no byte.
+type Writer interface {
+	Write(*Record) error
+	// Finish marks the file as whole, and flushes it.
+	Finish() error
+}
+
+// An opening is the first line of an export.
+type opening struct {
+	Version    *int      `json:"sluice_export"`
+	Channel    string    `json:"channel"`
+	Queue      string    `json:"queue"`
+	ExportedAt time.Time `json:"exported_at"`
+}
+
+// A closing is the last.
+type closing struct {
+	End      bool  `json:"end"`
+	Messages int64 `json:"messages"`
+}
+
+// A value is an entry of metadata, as either text or bytes.
+type value struct {
+	Type   devices.Type `json:"type"`
+	Label  string       `json:"label,omitempty"`
+	Value  *string      `json:"value,omitempty"`
+	Base64 *string      `json:"base64,omitempty"`
+}
+
+// A head is a message's line without its body.
+type head struct {
+	Standing
+	Metadata map[string]value `json:"metadata,omitempty"`
+}
+
+const bufferSize = 64 << 10
