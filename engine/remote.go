@@ -20,12 +20,16 @@ func (q *Queue) ExternalToken() string { return q.queue.Settings.ExternalAccess.
 // Receive stores messages from another server in order, past any devices ahead
 // of the queue, and as many as the quotas allow. Each must have a source id.
 func (q *Queue) Receive(ctx context.Context, messages []*devices.Message) []devices.Verdict {
+	return q.receive(ctx, queue.Sender{Source: remoteSource}, messages)
+}
+
+func (q *Queue) receive(ctx context.Context, from queue.Sender, messages []*devices.Message) []devices.Verdict {
 	ctx, cancel := context.WithTimeout(ctx, enqueueTimeout)
 	defer cancel()
 	verdicts := make([]devices.Verdict, 0, len(messages))
 	for most := len(messages); len(verdicts) < len(messages); {
 		rest := messages[len(verdicts):]
-		got := q.queue.Emit(ctx, ctx, queue.Sender{Source: remoteSource}, copies(rest[:min(most, len(rest))]))
+		got := q.queue.Emit(ctx, ctx, from, copies(rest[:min(most, len(rest))]))
 		full := slices.IndexFunc(got, func(v devices.Verdict) bool { return errors.Is(v.Err, devices.ErrFull) })
 		if full >= 0 && len(got) > 1 {
 			// A quota refuses a commit whole, so a batch above it would never get in.

@@ -40,7 +40,7 @@ func checkQuery(raw string, known []string) error {
 		if !slices.Contains(known, listed) {
 			return invalid("there is no query parameter %.64q; this route takes %s", name, cmp.Or(strings.Join(known, ", "), "none"))
 		}
-		if len(query[name]) > 1 {
+		if len(query[name]) > 1 && name != idParameter {
 			return invalid("the query parameter %.64q is given more than once", name)
 		}
 	}

@@ -36,6 +36,8 @@ func (s *Server) routes() []route {
 
 		s.controlRoutes(),
 
+		s.transferRoutes(),
+
 		s.sqsRoutes(),
 
 		s.remoteRoutes(),
