@@ -34,11 +34,8 @@ type upload struct {
 
 func (u upload) Read(p []byte) (int, error) {
 	_ = u.connection.SetReadDeadline(time.Now().Add(stallLimit)) // it fails only where there is no connection
-	n, err := u.ReadCloser.Read(p)
-	if err == io.EOF { //nolint:errorlint // a reader's end is never wrapped
-		_ = u.connection.SetReadDeadline(time.Time{})
-	}
-	return n, err
+	defer func() { _ = u.connection.SetReadDeadline(time.Time{}) }()
+	return u.ReadCloser.Read(p)
 }
 
 func (s *Server) postImport(w http.ResponseWriter, r *http.Request) error {

@@ -73,7 +73,10 @@ func readable(body []byte) bool {
 	return utf8.Valid(body) && !slices.ContainsFunc(body, func(c byte) bool { return c < ' ' && c != '\n' && c != '\r' && c != '\t' })
 }
 
+// Closing returns the last line of a whole export.
+func Closing(messages int64) []byte { return encode(closing{true, messages}) }
+
 func (l *lines) Finish() error {
-	_, _ = l.out.Write(encode(closing{true, l.count}))
+	_, _ = l.out.Write(Closing(l.count))
 	return l.out.Flush()
 }

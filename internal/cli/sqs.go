@@ -56,9 +56,13 @@ func (f sqsFlags) browse(queue string, run func(context.Context, *sqs.Browser) e
 	return run(ctx, b)
 }
 
-// print writes value as JSON, or else has plain write it, with tabs between columns.
 func (f sqsFlags) print(p *process, value any, plain func(io.Writer)) error {
-	if f.JSON {
+	return p.print(f.JSON, value, plain)
+}
+
+// print writes value as JSON, or else has plain write it, with tabs between columns.
+func (p *process) print(asJSON bool, value any, plain func(io.Writer)) error {
+	if asJSON {
 		encoder := json.NewEncoder(p.stdout)
 		encoder.SetEscapeHTML(false)
 		encoder.SetIndent("", "  ")

@@ -1,0 +1,88 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"net/url"
+	"strconv"
+	"strings"
+	"unicode"
+)
+
+type messagesCommand struct {
+	Search searchCommand `cmd:"" help:"Find messages in all channels by a value, or list one queue's by filters."`
+	Export exportCommand `cmd:"" help:"Write a queue's messages as JSON Lines, or their list as CSV."`
+	Import importCommand `cmd:"" help:"Store the messages of a JSON Lines file in a queue, each once."`
+}
+
+// A queueName is CHANNEL/QUEUE.
+type queueName string
+
+// Validate is called by the parser.
+func (q queueName) Validate() error {
+	if channel, name, _ := strings.Cut(string(q), "/"); q != "" && (channel == "" || name == "") {
+		return fmt.Errorf("name the queue as CHANNEL/QUEUE, not %.64q", string(q))
+	}
+	return nil
+}
+
+func (q queueName) path() string {
+	channel, name, _ := strings.Cut(string(q), "/")
+	return "/channels/" + url.PathEscape(channel) + "/queues/" + url.PathEscape(name)
+}
+
+// filterFlags are the filters of a queue's list. They are pointers so that
+// an empty one, as from an unset shell variable, does not pick everything.
+type filterFlags struct {
+	State  *string  `group:"Filters" placeholder:"STATE" help:"One of queued, delayed, processed, filtered, errored and shelved."`
+	Since  *string  `group:"Filters" placeholder:"TIME" help:"Received at or after this time in UTC, or within this age, such as 2h."`
+	Until  *string  `group:"Filters" placeholder:"TIME" help:"Received before this time or age."`
+	Key    *string  `group:"Filters" placeholder:"KEY" help:"With exactly this key."`
+	Field  []string `group:"Filters" sep:"none" placeholder:"NAME=VALUE" help:"With exactly this value of a declared field. Repeat it for more."`
+	Device *string  `group:"Filters" placeholder:"NAME" help:"Ended or waiting at this device."`
+	Reason *string  `group:"Filters" placeholder:"TEXT" help:"With this text in the reason."`
+	Body   *string  `group:"Filters" placeholder:"TEXT" help:"With this text in the body."`
+}
+
+func (f filterFlags) query() (url.Values, error) {
+	query := url.Values{}
+	for name, value := range map[string]*string{
+		"state": f.State, "since": f.Since, "until": f.Until, "key": f.Key, "device": f.Device, "reason": f.Reason, "q": f.Body,
+	} {
+		if value == nil {
+			continue
+		}
+		if *value == "" {
+			return nil, errors.New("a filter is empty; give it a value, or leave it out")
+		}
+		query.Set(name, *value)
+	}
+	for _, pair := range f.Field {
+		name, value, ok := strings.Cut(pair, "=")
+		if !ok || query.Has("field."+name) {
+			return nil, fmt.Errorf("give the field %.100q once, as NAME=VALUE", name)
+		}
+		query.Set("field."+name, value)
+	}
+	return query, nil
+}
+
+// printable spells out the characters that would steer a terminal or break a table.
+func printable(text string) string {
+	var out strings.Builder
+	for _, r := range text {
+		if unicode.IsGraphic(r) {
+			out.WriteRune(r)
+		} else {
+			out.WriteString(strings.Trim(strconv.QuoteRune(r), "'"))
+		}
+	}
+	return out.String()
+}
+
+func countMessages(n int64) string {
+	if n == 1 {
+		return "1 message"
+	}
+	return fmt.Sprintf("%d messages", n)
+}

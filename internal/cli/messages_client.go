@@ -1,0 +1,114 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"crypto/x509"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"os"
+	"os/signal"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/sluice-engine/sluice/internal/httpcall"
+)
+
+// callLimit is how long a request that carries no file may take.
+const callLimit = time.Minute
+
+// serverFlags say where a running server is. The token has no flag, because other users can read a command line.
+type serverFlags struct {
+	URL    string `group:"Server" default:"http://127.0.0.1:8080" help:"The server's address. Its API token is read from SLUICE_TOKEN, or else SLUICE_ADMIN_TOKEN."`
+	CAFile string `group:"Server" name:"ca-file" placeholder:"PATH" help:"A PEM file of the authorities to trust, in place of the system's."`
+}
+
+// A client calls a server's API. It follows no redirect, so the token goes to that server alone.
+type client struct {
+	base, token string
+	transport   *http.Transport
+}
+
+// connect calls run with a client. A signal ends its context.
+func (f serverFlags) connect(run func(context.Context, *client) error) error {
+	base, err := url.Parse(f.URL)
+	if err != nil || base.Scheme != "http" && base.Scheme != "https" || base.Host == "" || base.User != nil || base.RawQuery != "" {
+		return errors.New("give --url as the server's address, such as https://sluice.example.com, with no password or query")
+	}
+	c := &client{base: strings.TrimRight(base.String(), "/")}
+	if c.token = strings.TrimSpace(cmp.Or(os.Getenv("SLUICE_TOKEN"), os.Getenv("SLUICE_ADMIN_TOKEN"))); c.token == "" {
+		return errors.New("set SLUICE_TOKEN to an API token, or SLUICE_ADMIN_TOKEN to the server's")
+	}
+	if c.transport, err = httpcall.NewTransport(httpcall.TLS{CAFile: f.CAFile}); err != nil {
+		return err
+	}
+	defer c.transport.CloseIdleConnections()
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	return run(ctx, c)
+}
+
+// A refusal is an error that the server has worded.
+type refusal struct {
+	Detail string `json:"detail"`
+}
+
+func (r refusal) Error() string { return printable(r.Detail) }
+
+// send returns a successful answer, whose body the caller closes. A request with a body is a POST.
+func (c *client) send(ctx context.Context, path string, body io.Reader, header http.Header) (*http.Response, error) {
+	method := http.MethodGet
+	if body != nil {
+		method = http.MethodPost
+	}
+	request, err := http.NewRequestWithContext(ctx, method, c.base+"/api/v1"+path, body)
+	if err != nil {
+		return nil, err
+	}
+	if header != nil {
+		request.Header = header
+	}
+	request.Header.Set("Authorization", "Bearer "+c.token)
+	response, err := c.transport.RoundTrip(request)
+	switch {
+	case errors.As(err, new(x509.UnknownAuthorityError)):
+		return nil, fmt.Errorf("the certificate of %s is from an unknown authority; name its CA with --ca-file", c.base)
+	case err != nil:
+		return nil, fmt.Errorf("the server at %s did not answer: %w", c.base, cmp.Or(context.Cause(ctx), err))
+	case response.StatusCode < http.StatusMultipleChoices:
+		return response, nil
+	}
+	defer response.Body.Close()
+	var refused refusal
+	switch err := json.NewDecoder(io.LimitReader(response.Body, 1<<20)).Decode(&refused); {
+	case response.StatusCode == http.StatusUnauthorized:
+		return nil, refusal{c.base + " does not take the token; check SLUICE_TOKEN, or else SLUICE_ADMIN_TOKEN"}
+	case err != nil || refused.Detail == "":
+		return nil, fmt.Errorf("%s answered with the status %d, and not as Sluice does; check --url and any proxy", c.base, response.StatusCode)
+	}
+	return nil, refused
+}
+
+// call is send for an answer in JSON.
+func (c *client) call(ctx context.Context, path string, body io.Reader, header http.Header, into any) error {
+	response, err := c.send(ctx, path, body, header)
+	if err != nil {
+		return err
+	}
+	defer response.Body.Close()
+	if err := json.NewDecoder(response.Body).Decode(into); err != nil {
+		return fmt.Errorf("the answer of %s cannot be read: %w", c.base, err)
+	}
+	return nil
+}
+
+func (c *client) get(ctx context.Context, path string, query url.Values, into any) error {
+	ctx, cancel := context.WithTimeout(ctx, callLimit)
+	defer cancel()
+	return c.call(ctx, path+"?"+query.Encode(), nil, nil, into)
+}

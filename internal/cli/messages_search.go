@@ -1,0 +1,132 @@
+package cli
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"net/url"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+)
+
+const (
+	searchPage = 200
+	// cellWidth is how much of a key, of the fields or of a reason the table shows.
+	cellWidth = 60
+)
+
+type searchCommand struct {
+	Term   string    `arg:"" optional:"" help:"A declared field's value, an id, a trace id or a source's message id, to find in all channels."`
+	Queue  queueName `placeholder:"CHANNEL/QUEUE" help:"List this queue's messages, by the filters."`
+	Limit  int       `default:"50" help:"The most messages to print."`
+	Oldest bool      `help:"List the queue's oldest first."`
+	JSON   bool      `help:"Print JSON."`
+	filterFlags
+	serverFlags
+}
+
+// A listing keeps each message as the API gave it, for --json.
+type listing struct {
+	Messages   []json.RawMessage `json:"messages"`
+	NextCursor string            `json:"next_cursor,omitempty"`
+	Examined   int64             `json:"examined,omitempty"`
+}
+
+type listed struct {
+	ID, Channel, Queue, State, Key, Device, Reason string
+	Fields                                         map[string]string
+	ReceivedAt                                     time.Time `json:"received_at"`
+}
+
+func (c *searchCommand) Run(p *process) error {
+	query, err := c.query()
+	switch {
+	case err != nil:
+		return err
+	case (c.Term == "") == (c.Queue == ""):
+		return errors.New("give either a value to find in all channels, or --queue with any filters")
+	case c.Term != "" && (len(query) > 0 || c.Oldest):
+		return errors.New("filters and --oldest are for one queue; name it with --queue, in place of the value")
+	case c.Limit < 1:
+		return errors.New("--limit must be above 0")
+	}
+	return c.connect(func(ctx context.Context, api *client) (err error) {
+		found := listing{Messages: []json.RawMessage{}}
+		if c.Term != "" {
+			err = api.get(ctx, "/search", url.Values{"q": {c.Term}, "limit": {strconv.Itoa(c.Limit)}}, &found)
+		} else {
+			err = c.list(ctx, api, query, newProgress(p.stderr), &found)
+		}
+		if err != nil {
+			return err
+		}
+		return c.report(p, found)
+	})
+}
+
+func (c *searchCommand) list(ctx context.Context, api *client, query url.Values, bar *progress, found *listing) error {
+	defer bar.end()
+	if c.Oldest {
+		query.Set("order", "oldest")
+	}
+	for {
+		var page listing
+		query.Set("limit", strconv.Itoa(min(c.Limit-len(found.Messages), searchPage)))
+		if err := api.get(ctx, c.Queue.path()+"/messages", query, &page); err != nil {
+			return err
+		}
+		*found = listing{append(found.Messages, page.Messages...), page.NextCursor, found.Examined + page.Examined}
+		if found.NextCursor == "" || len(found.Messages) >= c.Limit {
+			return nil
+		}
+		query.Set("cursor", page.NextCursor)
+		bar.show(0, 0, fmt.Sprintf("%d found among %s", len(found.Messages), countMessages(found.Examined)))
+	}
+}
+
+func (c *searchCommand) report(p *process, found listing) error {
+	if len(found.Messages) == 0 && !c.JSON {
+		if c.Term != "" {
+			fmt.Fprintln(p.stderr, "No message has exactly that as a declared field, id, trace id or source id. To search bodies, use --queue and --body.")
+		} else {
+			fmt.Fprintf(p.stderr, "No message of %s matches.\n", c.Queue)
+		}
+		return nil
+	}
+	rows := make([]listed, len(found.Messages))
+	for i, message := range found.Messages {
+		if err := json.Unmarshal(message, &rows[i]); err != nil {
+			return fmt.Errorf("the server's answer cannot be read: %w", err)
+		}
+	}
+	err := p.print(c.JSON, found, func(w io.Writer) { printMessages(w, rows) })
+	if !c.JSON && (found.NextCursor != "" || c.Term != "" && len(rows) == c.Limit) {
+		fmt.Fprintln(p.stderr, "There may be more. Raise --limit to see them.")
+	}
+	return err
+}
+
+func printMessages(w io.Writer, messages []listed) {
+	fmt.Fprintln(w, "ID\tQUEUE\tSTATE\tRECEIVED\tKEY\tFIELDS\tREASON")
+	for _, m := range messages {
+		var fields []string
+		for _, name := range slices.Sorted(maps.Keys(m.Fields)) {
+			fields = append(fields, name+"="+m.Fields[name])
+		}
+		if m.Device != "" && m.Reason != "" {
+			m.Reason = m.Device + ": " + m.Reason
+		}
+		cells := []string{m.ID, m.Channel + "/" + m.Queue, m.State, m.ReceivedAt.Format(time.RFC3339), m.Key, strings.Join(fields, " "), m.Reason}
+		for i, text := range cells {
+			if cells[i] = printable(text); len([]rune(cells[i])) > cellWidth {
+				cells[i] = fmt.Sprintf("%.*s…", cellWidth-1, cells[i])
+			}
+		}
+		fmt.Fprintln(w, strings.Join(cells, "\t"))
+	}
+}
