@@ -5,7 +5,6 @@ import (
 	"context"
 	"encoding/json"
 	"maps"
-	"math"
 	"slices"
 	"time"
 
@@ -68,8 +67,9 @@ type Found struct {
 	Messages []Summary
 	// Cursor is where the next step starts, or 0 at the end.
 	Cursor int64
-	// Examined counts the messages that the step looked at.
+	// Examined counts the messages that the step looked at, and Last is the id of the last of them.
 	Examined int
+	Last     int64
 }
 
 // One step looks at no more than this, when an index alone cannot tell what matches.
@@ -112,15 +112,19 @@ func scan(ctx context.Context, q querier, queue QueueID, s Scan) (f Found, err e
 	if len(f.Messages) == s.Limit {
 		f.Examined = slices.Index(ids, f.Messages[s.Limit-1].ID) + 1
 	}
-	if more || f.Examined < len(ids) {
-		f.Cursor = ids[f.Examined-1]
+	if f.Last = ids[f.Examined-1]; more || f.Examined < len(ids) {
+		f.Cursor = f.Last
 	}
 	return f, nil
 }
 
 // candidates returns the next ids from the index that fits the filter best.
 func candidates(ctx context.Context, q querier, queue QueueID, s Scan) (ids []int64, more bool, err error) {
-	above, below, order := int64(0), int64(math.MaxInt64), "DESC"
+	above, below, err := seek(ctx, q, queue, s.Filter)
+	if err != nil {
+		return nil, false, err
+	}
+	order := "DESC"
 	if s.OldestFirst {
 		above, order = max(above, s.Cursor), "ASC"
 	} else if s.Cursor != 0 {
@@ -138,6 +142,9 @@ func candidates(ctx context.Context, q querier, queue QueueID, s Scan) (ids []in
 		name := slices.Min(slices.Collect(maps.Keys(s.Fields)))
 		from = `(SELECT message_id AS id, queue_id FROM sluice.field WHERE name = $5 AND value = $6)`
 		args = append(args, name, s.Fields[name])
+	case s.Key != "" && s.State.Waits():
+		from = `(SELECT id, queue_id FROM sluice.pending WHERE key = $5 AND key <> '')`
+		args = append(args, s.Key)
 	case s.State == "":
 		from = `sluice.message`
 	case s.State == Queued:

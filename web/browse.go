@@ -3,6 +3,7 @@ package web
 import (
 	"net/http"
 	"net/url"
+	"time"
 
 	"github.com/sluice-engine/sluice/engine"
 )
@@ -12,13 +13,17 @@ func (s *Server) browseRoutes() []route {
 		page(queuePattern, viewer, s.showQueue),
 		get(apiQueue+"/messages", viewer, "Lists a page of a queue's messages, without bodies.", ofQueue(s, getMessages)).
 			with(filterParameters("order", "limit", "cursor")...),
+		get(apiQueue+"/messages/count", viewer, "Counts the messages that a filter picks, for two seconds at most.", ofQueue(s, getTotal)).
+			with(filterParameters()...),
 	}
 }
 
 type pageJSON struct {
 	Messages   []summaryJSON `json:"messages"`
 	NextCursor string        `json:"next_cursor"`
+	PrevCursor string        `json:"prev_cursor"`
 	Examined   int           `json:"examined"`
+	Reached    time.Time     `json:"reached,omitzero"`
 }
 
 func getMessages(r *http.Request, q *engine.Queue) (pageJSON, error) {
@@ -27,7 +32,21 @@ func getMessages(r *http.Request, q *engine.Queue) (pageJSON, error) {
 		return pageJSON{}, err
 	}
 	page, err := q.Messages(r.Context(), listing)
-	return pageJSON{each(page.Messages, summaryToJSON), page.NextCursor, page.Examined}, err
+	return pageJSON{each(page.Messages, summaryToJSON), page.NextCursor, page.PrevCursor, page.Examined, page.Reached.UTC()}, err
+}
+
+type totalJSON struct {
+	Count   int64 `json:"count"`
+	AtLeast bool  `json:"at_least"`
+}
+
+func getTotal(r *http.Request, q *engine.Queue) (totalJSON, error) {
+	filter, err := parseFilter(r.URL.Query())
+	if err != nil {
+		return totalJSON{}, err
+	}
+	total, err := q.Count(r.Context(), filter)
+	return totalJSON(total), err
 }
 
 func parseListing(query url.Values) (l engine.Listing, err error) {

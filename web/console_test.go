@@ -29,7 +29,7 @@ func TestConsolePages(t *testing.T) {
 		{request: "GET " + store + "?state=errored", status: 200, has: parts(`?state=errored" aria-current`, row(ids.errored)), lacks: parts(row(ids.processed))},
 		{request: "GET " + store + "?state=shelved", status: 200, has: parts("No shelved messages")},
 		{request: "GET " + store + "?field.order_id=A-1&q=", status: 200, has: parts(`value="A-1"`, row(ids.processed)), lacks: parts(row(ids.errored), "Requeue all")},
-		{request: "GET " + store + "?field.order_id=&q=skip", status: 200, has: parts(`data-refresh=""`, row(ids.filtered), "this page: 4"), lacks: parts(row(ids.errored))},
+		{request: "GET " + store + "?field.order_id=&q=skip", status: 200, has: parts(`data-refresh=""`, "Found 1 in 4 messages, back to", row(ids.filtered)), lacks: parts(row(ids.errored))},
 		{request: "GET " + store + "?state=errored&q=skip", status: 200, has: parts("No errored messages match", `href="`+store+`?q=skip">Look in every state`)},
 		{request: "GET " + store + "?limit=2&order=oldest", status: 200, lacks: parts(row(ids.filtered)),
 			has: parts(row(ids.processed), row(ids.errored), `rel="next" href="`+store+"?cursor="+ids.errored+"&amp;limit=2&amp;order=oldest")},

@@ -1,20 +1,37 @@
 package web
 
 import (
+	"cmp"
 	"maps"
 	"net/http"
 	"net/url"
+	"strconv"
+	"strings"
+	"time"
 
 	"github.com/sluice-engine/sluice/engine"
+	"github.com/sluice-engine/sluice/engine/config"
 	"github.com/sluice-engine/sluice/repository"
+)
+
+const (
+	// searchStep is how long a search runs between two reports of its progress.
+	searchStep = 400 * time.Millisecond
+	// liveSearch is the most messages that a page looks through again and again, unasked.
+	liveSearch = 4000
 )
 
 type queuePage struct {
 	queueHead
 	Listing engine.Listing
 	engine.Page
+	Display display
 	// Query is what picks this view, without empty values.
 	Query url.Values
+	// Matches is set if the total was asked for.
+	Matches *engine.Total
+	// Found and Seen count the matches and the messages looked at, over all steps of this page's search.
+	Found, Seen int64
 }
 
 func (s *Server) showQueue(w http.ResponseWriter, r *http.Request) error {
@@ -22,40 +39,116 @@ func (s *Server) showQueue(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	page := queuePage{queueHead: head, Query: r.URL.Query()}
+	query := r.URL.Query()
+	if query.Has("display") {
+		return s.keepDisplay(w, r, q)
+	}
 	// The filter form sends its blank inputs too.
-	maps.DeleteFunc(page.Query, func(name string, values []string) bool { return values[0] == "" || name == jobParameter })
-	if page.Listing, err = parseListing(page.Query); err != nil {
+	maps.DeleteFunc(query, func(_ string, values []string) bool { return values[0] == "" })
+	page := queuePage{queueHead: head, Query: without(query, jobParameter, "total", "found", "seen")}
+	if page.Listing, err = parseListing(query); err != nil {
 		return err
 	}
+	if page.Display, err = s.chooseDisplay(r, q, query); err != nil {
+		return err
+	}
+	found, _ := strconv.ParseUint(query.Get("found"), 10, 31) // a first step has neither
+	seen, _ := strconv.ParseUint(query.Get("seen"), 10, 62)
+	page.Listing.Limit, page.Listing.Patience = max(1, page.Display.PageSize-int(found)), searchStep
 	if page.Page, err = q.Messages(r.Context(), page.Listing); err != nil {
 		return err
 	}
+	page.Found, page.Seen = int64(found)+int64(len(page.Messages)), int64(seen)+int64(page.Examined)
+	if query.Has("total") {
+		total, err := q.Count(r.Context(), page.Listing.Filter)
+		if err != nil {
+			return err
+		}
+		page.Matches = &total
+	}
 	return s.render(w, r, http.StatusOK, "queue", page)
+}
+
+func (p queuePage) address(query url.Values) string {
+	return (&url.URL{Path: p.Path(), RawQuery: query.Encode()}).String()
 }
 
 // With returns the address of this view's first page, with one parameter
 // changed, or removed if value is empty.
 func (p queuePage) With(name, value string) string {
-	query := maps.Clone(p.Query)
-	query.Del("cursor")
-	if query.Del(name); value != "" {
+	query := without(p.Query, "cursor", name)
+	if value != "" {
 		query.Set(name, value)
 	}
-	return (&url.URL{Path: p.Path(), RawQuery: query.Encode()}).String()
+	return p.address(query)
 }
 
 // Unfiltered returns the address of the whole tab.
 func (p queuePage) Unfiltered() string {
-	p.Query = url.Values{}
+	p.Query = without(p.Carried(), filterParameters()...)
 	return p.With("state", string(p.Listing.State))
 }
 
+// Counted returns the address of this page with its total.
+func (p queuePage) Counted() string {
+	query := maps.Clone(p.Query)
+	query.Set("total", "1")
+	return p.address(query)
+}
+
+// Onward is the cursor from which an unfinished search goes on.
+func (p queuePage) Onward() string {
+	if p.Listing.Backward() {
+		return p.PrevCursor
+	}
+	return p.NextCursor
+}
+
+// NextStep returns the address that gives the rest of an unfinished page.
+func (p queuePage) NextStep() string {
+	query := maps.Clone(p.Query)
+	query.Set("cursor", p.Onward())
+	query.Set("found", strconv.FormatInt(p.Found, 10))
+	query.Set("seen", strconv.FormatInt(p.Seen, 10))
+	return p.address(query)
+}
+
+// Carried is what the filter form passes on without an input for it.
+func (p queuePage) Carried() url.Values {
+	query := without(p.Query, "cursor", "since", "until", "key", "device", "reason", "q")
+	maps.DeleteFunc(query, func(name string, _ []string) bool { return strings.HasPrefix(name, fieldPrefix) })
+	return query
+}
+
+// Undisplayed is what the form that chooses a display passes on.
+func (p queuePage) Undisplayed() url.Values { return without(p.Query, "columns", "limit") }
+
 func (p queuePage) Filtered() bool { return p.Listing.Narrows() }
+
+// Searches reports whether the page was too much work to repeat unasked.
+func (p queuePage) Searches() bool {
+	return len(p.Listing.Contains) > 0 || p.Unfinished || p.Seen > max(liveSearch, p.Found) || p.Seen > int64(p.Examined)
+}
 
 func (p queuePage) Total() (total int64) {
 	for _, state := range repository.States() {
 		total += p.Queue.Counts.Of(state)
 	}
 	return total
+}
+
+func (queuePage) Heading(c config.Column) string {
+	return cmp.Or(c.Field, strings.ToUpper(c.Name[:1])+strings.ReplaceAll(c.Name[1:], "_", " "))
+}
+
+// Latency is the time from a message's arrival to its outcome. Shelving is an operator's doing, and has none.
+func (queuePage) Latency(m repository.Summary) string {
+	if m.State.Waits() || m.State == repository.Shelved {
+		return ""
+	}
+	took := m.TriedAt.Sub(m.ReceivedAt)
+	if took < time.Minute {
+		return formatMicros(took.Microseconds())
+	}
+	return strings.TrimPrefix(formatRelative(took), "in ")
 }

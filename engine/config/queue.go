@@ -47,6 +47,7 @@ type Queue struct {
 	ExpireAfter     time.Duration                 `yaml:"expire_after" positive:"true" doc:"A message that has waited this long is filtered."`
 	Dedup           *Dedup                        `yaml:"dedup" doc:"Filters a message whose business key has been seen."`
 	Fields          map[string]devices.Expression `yaml:"fields" doc:"Values to index, search by and show as columns."`
+	Display         Display                       `yaml:"display" doc:"How the console lists the messages, until a user chooses otherwise."`
 	Throttle        []Throttle                    `yaml:"throttle" doc:"Least gaps between messages. The first rule whose window is open applies."`
 	Disabled        Disabled                      `yaml:"disabled" doc:"True, or the windows in which the queue takes messages in and processes none."`
 	ExternalAccess  *ExternalAccess               `yaml:"external_access" doc:"Lets another Sluice feed the queue with remote-send."`
@@ -115,5 +116,6 @@ func DefaultQueue() Queue {
 		Cache:           5 * devices.MB,
 		History:         HistoryAll,
 		HistoryMaxBytes: devices.MB,
+		Display:         Display{PageSize: 50},
 	}
 }

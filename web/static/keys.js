@@ -1,16 +1,16 @@
-// Shortcuts: / goes to the search box, j and k walk a list, and a click anywhere on a row opens it.
+// Shortcuts: / goes to the search box, j and k walk a list, x ticks a row, and a click anywhere on a row opens it.
 
 /** @param {number} by */
 function walk(by) {
   const links = /** @type {HTMLElement[]} */ ([...document.querySelectorAll(".row-link")]);
-  const at = links.findIndex((link) => link === document.activeElement);
+  const at = links.findIndex((link) => (link.closest("tr") ?? link).contains(document.activeElement));
   links[Math.max(0, at + by)]?.focus();
 }
 
 addEventListener("keydown", (event) => {
   if (event.ctrlKey || event.metaKey || event.altKey || document.querySelector(":popover-open")) return;
   if (event.key === "Escape" && document.activeElement instanceof HTMLElement) document.activeElement.blur();
-  if (event.target instanceof Element && event.target.matches("input, textarea, select")) return;
+  if (event.target instanceof Element && event.target.matches("input:not([type=checkbox]), textarea, select")) return;
   switch (event.key) {
     case "/": {
       const search = /** @type {HTMLInputElement} */ (document.getElementById("search"));
@@ -24,6 +24,9 @@ addEventListener("keydown", (event) => {
     case "k":
       walk(-1);
       break;
+    case "x":
+      document.activeElement?.closest("tr")?.querySelector("input")?.click();
+      break;
     default:
       return;
   }
@@ -31,7 +34,7 @@ addEventListener("keydown", (event) => {
 });
 
 addEventListener("click", ({ target, ctrlKey, metaKey, shiftKey }) => {
-  if (!(target instanceof Element) || target.closest("a") || getSelection()?.isCollapsed === false) return;
+  if (!(target instanceof Element) || target.closest("a, button, input, label") || getSelection()?.isCollapsed === false) return;
   target.closest("tr")?.querySelector(".row-link")?.dispatchEvent(new MouseEvent("click", { ctrlKey, metaKey, shiftKey }));
 });
 

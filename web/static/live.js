@@ -14,12 +14,12 @@ const outage = /** @type {HTMLElement} */ (document.getElementById("outage"));
 let aimedAt = -Infinity;
 
 /**
- * Reports whether node is a list whose rows must not move, since the reader is about to pick one.
+ * Reports whether node is a list whose rows must not move, since the reader has ticked some or is about to pick one.
  * @param {Element} node
  */
 function isSteady(node) {
   return node.hasAttribute("data-steady") &&
-    (performance.now() - aimedAt < aimTime || node.querySelector(":focus-visible") !== null);
+    (performance.now() - aimedAt < aimTime || node.querySelector(":focus-visible, [type=checkbox]:checked") !== null);
 }
 
 /** Reports whether the reader is in a dialog or has selected some of the page. */
@@ -120,7 +120,9 @@ async function refresh() {
     show("Stale", "errored", page.getElementById("problem")?.textContent ?? `The server answered ${response.status}.`);
     return false;
   }
-  if (!isBusy()) update(main, fresh);
+  // A search that has grown too long to repeat ends the refreshing, and leaves the last whole answer.
+  if (fresh.querySelector("[data-unfinished]")) main.dataset.refresh = "";
+  else if (!isBusy()) update(main, fresh);
   showLive();
   return true;
 }
