@@ -1,0 +1,148 @@
+package web
+
+import (
+	"net/url"
+	"reflect"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/sluice-engine/sluice/engine"
+	"github.com/sluice-engine/sluice/repository"
+)
+
+func TestFiltersPickListAndCount(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	ids := s.seed()
+	all := []string{ids.delayed, ids.filtered, ids.errored, ids.processed}
+	second := decode[pageJSON](t, s.play(scenario{request: "GET " + apiStore + "/messages?key=bob", status: 200})).Messages[0].ReceivedAt.Format(time.RFC3339Nano)
+	for query, want := range map[string][]string{
+		"": all, "state=errored": {ids.errored}, "key=ann": {ids.processed}, "key=an": nil, "key=%00%ff": nil, "key=ann&state=queued": nil,
+		"reason=SAID+NO": {ids.errored}, "reason=%25": nil, "reason=%00": nil, "device=partner&state=filtered": {ids.filtered}, "device=shape": nil,
+		"since=1h": all, "until=1h": nil, "since=2001-02-03+04:05&until=9999-01-01": all, "since=" + second: all[:3], "until=" + second: all[3:],
+		"field.order_id=A-2&key=bob&q=refuse&reason=no&since=1d": {ids.errored},
+	} {
+		page := decode[pageJSON](t, s.play(scenario{request: "GET " + apiStore + "/messages?" + query, status: 200}))
+		total := decode[totalJSON](t, s.play(scenario{request: "GET " + apiStore + "/messages/count?" + query, status: 200}))
+		if got := each(page.Messages, func(m summaryJSON) string { return m.ID }); !slices.Equal(got, want) || total != (totalJSON{Count: int64(len(want))}) {
+			t.Errorf("%s lists %v and counts %+v, want %v", query, got, total, want)
+		}
+	}
+	viewing := s.as(viewer)
+	s.playAll([]scenario{
+		{request: "GET " + store + "?key=bob", status: 200, has: parts(`data-refresh="2000"`, `name="id" value="`+ids.errored+`" form="bulk"`, "?key=bob&amp;total=1")},
+		{request: "GET " + store + "?key=bob&total=1", status: 200, has: parts(`data-refresh=""`, "1 message in all")},
+		{request: "GET " + store + "?since=yesterday", status: 400, has: parts("is a time such as", "yesterday")},
+		{request: "GET " + store + "?since=1h&until=2h", status: 400, has: parts("must be earlier")},
+		{request: "GET " + store + "?cursor=b", status: 400, has: parts("did not come from an earlier page")},
+		{request: "GET " + store + "?key=bob", headers: viewing, status: 200, has: parts(row(ids.errored)), lacks: parts("said no", `name="id"`, "Body contains", ">Reason")},
+		{request: "GET " + store + "?reason=no", headers: viewing, status: 403},
+		{request: "GET " + apiStore + "/messages/count?q=refuse", headers: viewing, status: 403},
+	})
+
+	s.play(scenario{request: "POST " + apiStore + "/actions", status: 202,
+		body: `{"action":"shelve","filter":{"state":"errored","key":"bob","device":"partner","reason":"SAID","since":"` + second + `"}}`})
+	s.await(counts{Processed: 1, Shelved: 1, Filtered: 1, Delayed: 1})
+}
+
+func TestAFilterSurvivesItsQuery(t *testing.T) {
+	since := time.Date(2026, 3, 1, 14, 30, 0, 123456000, time.UTC)
+	want := repository.Filter{
+		State: repository.Errored, Since: since, Until: since.Add(time.Hour), Key: "a&b", Device: "d",
+		Fields: map[string]string{"f": "", "g.h": "="}, Reason: " no ", Contains: []byte("\x00\xff"),
+	}
+	query, _ := url.ParseQuery(filterQuery(want).Encode())
+	if got, err := parseFilter(query); err != nil || !reflect.DeepEqual(got, want) {
+		t.Errorf("got %+v, %v; want %+v", got, err, want)
+	}
+	for _, text := range []string{"2026-03-01 14:30", "2026-03-01t14:30:00z", "2026-03-01T15:30:00+01:00", " 2026-03-01 14:30:00.000 UTC "} {
+		if got, err := parseMoment("since", text); err != nil || !got.Equal(since.Truncate(time.Second)) {
+			t.Errorf("%q gives %v, %v", text, got, err)
+		}
+	}
+}
+
+func TestDisplayComesFromTheAddressTheBrowserOrTheQueue(t *testing.T) {
+	t.Parallel()
+	s := newSiteWith(t, strings.Replace(ordersChannel, "fields:", "display: {columns: [latency, order_id], page_size: 3}, fields:", 1))
+	ids := s.seed()
+	kept := s.play(scenario{request: "GET " + store + "?display=keep&column=key&column=last_processed&limit=1&order=oldest", status: 303,
+		answers: headers{"Location": store + "?columns=key%2Clast_processed&limit=1&order=oldest"}}).Header().Get("Set-Cookie")
+	cookie, attributes, _ := strings.Cut(kept, ";")
+	if !strings.Contains(attributes, "Path="+store+";") {
+		t.Errorf("the cookie is not the queue's alone: %s", kept)
+	}
+	remembers := headers{"Cookie": cookie}
+	s.playAll([]scenario{
+		{request: "GET " + store, status: 200, has: parts("Latency</th><th>order_id</th>", row(ids.errored), " ms</td>"), lacks: parts("<th>Key", row(ids.processed))},
+		{request: "GET " + store, headers: remembers, status: 200, has: parts("<th>Key</th><th>Last processed</th>"), lacks: parts("Latency</th>", row(ids.filtered))},
+		{request: "GET " + store + "?columns=state&limit=4", headers: remembers, status: 200, has: parts("<th>State", row(ids.processed)), lacks: parts("<th>Key")},
+		{request: "GET " + store, headers: headers{"Cookie": displayCookie + "=columns=gone,key&limit=99999"}, status: 200, has: parts("<th>Key", row(ids.processed))},
+		{request: "GET " + store + "?display=keep&limit=2", status: 303, answers: headers{"Location": store + "?columns=~&limit=2"}},
+		{request: "GET " + store + "?columns=~", status: 200, has: parts(row(ids.errored)), lacks: parts("<th>")},
+		{request: "GET " + store + "?display=forget&column=key&limit=2", status: 303, answers: headers{"Location": store}},
+		{request: "GET " + store + "?columns=colour", status: 400, has: parts("There is no column", "order_id")},
+		{request: "GET " + store + "?display=keep&limit=1001", status: 400, has: parts("from 1 to 1000"), answers: headers{"Set-Cookie": ""}},
+	})
+}
+
+// walk follows one kind of cursor to the end, one step to a page, and returns the ids in the list's order and the last cursor.
+func (s *site) walk(l engine.Listing) (ids []int64, last string, examined int) {
+	s.t.Helper()
+	for l.Patience = time.Nanosecond; ; {
+		page, err := s.q.Messages(s.t.Context(), l)
+		if err != nil {
+			s.t.Fatal(err)
+		}
+		found := each(page.Messages, func(m repository.Summary) int64 { return m.ID })
+		if examined += page.Examined; l.Backward() {
+			ids, l.Cursor = append(found, ids...), page.PrevCursor
+		} else {
+			ids, last, l.Cursor = append(ids, found...), page.PrevCursor, page.NextCursor
+		}
+		if l.Cursor == "" {
+			return ids, last, examined
+		}
+	}
+}
+
+func TestBrowsingALongQueue(t *testing.T) {
+	t.Parallel()
+	const size = 8000
+	s, end := newSiteWith(t, stillChannel), time.Now().Truncate(time.Second)
+	arrival := func(id int64) time.Time { return end.Add(time.Duration(id-size) * time.Second) }
+	execute(t, s.node.Setup.URL, fillSQL, size, time.Second, end)
+	s.await(counts{Queued: 80, Delayed: 80, Processed: 7360, Filtered: 160, Errored: 240, Shelved: 80})
+
+	// The pages lead back over the same messages, in either order.
+	for want, filter := range map[int]repository.Filter{240: {State: repository.Errored}, 8: {Key: "key-7"}, 1: {Contains: []byte(`"A-3000"`)}} {
+		for _, oldestFirst := range []bool{false, true} {
+			l := engine.Listing{Filter: filter, OldestFirst: oldestFirst, Limit: 7}
+			forth, last, _ := s.walk(l)
+			l.Cursor = last
+			back, _, _ := s.walk(l)
+			if len(forth) != want || len(back) < want-l.Limit || len(back) > want || !slices.Equal(back, forth[:len(back)]) {
+				t.Errorf("%+v gives %v, and then back %v", l, forth, back)
+			}
+		}
+	}
+
+	page, err := s.q.Messages(t.Context(), engine.Listing{Filter: repository.Filter{Contains: []byte("absent")}, Patience: time.Nanosecond})
+	if err != nil || !page.Unfinished || page.Examined != 2000 || !page.Reached.Equal(arrival(6001)) || page.NextCursor != "6001" {
+		t.Errorf("one step of a search gives %+v, %v", page, err)
+	}
+	s.play(scenario{request: "GET " + store + "?q=A-1&limit=3&cursor=1000&found=2&seen=7001", status: 200,
+		has: parts("Found 3 in 7,802 messages, back to "+formatExact(arrival(199)), row("199"), "?cursor=199&amp;limit=3&amp;q=A-1"), lacks: parts(row("198"))})
+
+	// A run that waited at a quota lies where a seek looks first, and one node's clock is ahead.
+	execute(t, s.node.Setup.URL, `UPDATE sluice.message SET received_at = CASE id WHEN 4700 THEN $1::timestamptz WHEN 3660 THEN $1 ELSE $1 - interval '1h' END
+		WHERE id IN (3660, 4700) OR id BETWEEN 3900 AND 4100`, arrival(3701))
+	for _, oldestFirst := range []bool{false, true} {
+		ids, _, examined := s.walk(engine.Listing{Filter: repository.Filter{Since: arrival(3700), Until: arrival(3703)}, OldestFirst: oldestFirst})
+		if slices.Sort(ids); !slices.Equal(ids, []int64{3660, 3700, 3701, 3702, 4700}) || examined > 1500 {
+			t.Errorf("the stretch of time has %v, after a look at %d", ids, examined)
+		}
+	}
+}
