@@ -138,7 +138,9 @@ func (e *Engine) Run(ctx, hurry context.Context) error {
 
 func (e *Engine) run(ctx, work context.Context) {
 	dispatching, stopDispatching := context.WithCancel(work)
-	var first, then sync.WaitGroup
+	sampling, stopSampling := context.WithCancel(work)
+	var first, then, last sync.WaitGroup
+	last.Go(func() { (&sampler{Engine: e}).run(sampling) })
 	then.Go(func() { newOwner(e).run(dispatching, work) })
 	first.Go(func() { e.runJobs(ctx) })
 	first.Go(func() { e.foldCounts(ctx) })
@@ -156,6 +158,8 @@ func (e *Engine) run(ctx, work context.Context) {
 	first.Wait()
 	stopDispatching()
 	then.Wait()
+	stopSampling()
+	last.Wait()
 }
 
 // trouble notes whether the database works.

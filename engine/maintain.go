@@ -34,8 +34,10 @@ type purge struct {
 // one node. They take bounded steps in turn, so a large one holds up no other.
 func (e *Engine) Maintain(ctx context.Context) (purged int, err error) {
 	var purges []purge
+	byQueue := map[repository.QueueID]int64{}
 	for id, q := range e.queues {
 		if q.queue.Dispatched() {
+			byQueue[id] = 0
 			for state, retention := range q.Retention() {
 				purges = append(purges, purge{id, state, time.Now().Add(-retention), 0})
 			}
@@ -47,10 +49,12 @@ func (e *Engine) Maintain(ctx context.Context) (purged int, err error) {
 		if err != nil {
 			return purged, unavailable(err)
 		}
+		byQueue[p.queue] += int64(n)
 		if purged, p.after = purged+n, next; next != 0 && e.queues[p.queue].queue.Dispatched() {
 			purges = append(purges, p)
 		}
 	}
+	err = e.db.NoteMaintenance(ctx, byQueue)
 	for more := true; more && err == nil; {
 		more, err = e.db.SweepStep(ctx)
 	}

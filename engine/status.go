@@ -56,6 +56,8 @@ type QueueStatus struct {
 	// Fields are the names of the declared fields, sorted.
 	Fields []string
 	repository.QueueStatus
+	// OldestWaiting is when the first message that is queued was received, or zero.
+	OldestWaiting time.Time
 	// WaitingReason says in a sentence why the queue isn't moving. It is empty if nothing stands in its way.
 	WaitingReason string
 }
@@ -156,6 +158,9 @@ func (e *Engine) statuses(ctx context.Context, ids []repository.QueueID) (map[re
 		s := &QueueStatus{
 			Channel: q.Channel, Name: q.Name, Mode: q.queue.Settings.Mode, Concurrency: q.queue.Settings.Concurrency,
 			Fields: q.fields(), QueueStatus: stored[id],
+		}
+		if head := headOf[id]; head != nil {
+			s.OldestWaiting = head.ReceivedAt
 		}
 		_, s.Disabled = q.queue.Disabled(time.Now())
 		s.Full = !q.queue.Quota().Allows(repository.Volume{Messages: s.Counts.Queued + s.Counts.Delayed + 1, Bytes: s.Counts.Bytes + 1})

@@ -33,10 +33,25 @@ type channelJSON struct {
 	Description string              `json:"description"`
 	State       engine.ChannelState `json:"state"`
 	Devices     []deviceJSON        `json:"devices"`
+	Trouble     *troubleJSON        `json:"trouble,omitempty"`
+}
+
+type troubleJSON struct {
+	UnhealthyDevices int       `json:"unhealthy_devices"`
+	StuckQueues      int       `json:"stuck_queues"`
+	WaitingSince     time.Time `json:"waiting_since,omitzero"`
+	Errors           int64     `json:"errors"`
+}
+
+func troubleToJSON(t engine.Trouble) *troubleJSON {
+	if !t.Any() {
+		return nil
+	}
+	return &troubleJSON{t.Unhealthy, t.Stuck, t.WaitingSince.UTC(), t.Errors}
 }
 
 func channelToJSON(c engine.ChannelStatus) channelJSON {
-	return channelJSON{c.Name, c.Description, c.State, each(c.Devices, deviceToJSON)}
+	return channelJSON{c.Name, c.Description, c.State, each(c.Devices, deviceToJSON), troubleToJSON(c.Trouble())}
 }
 
 type deviceJSON struct {
@@ -88,6 +103,9 @@ type queueJSON struct {
 	HeldKeys      int                        `json:"held_keys"`
 	PausedKeys    int                        `json:"paused_keys"`
 	Returned      int64                      `json:"returned"`
+
+	OldestWaitingAt      time.Time `json:"oldest_waiting_at,omitzero"`
+	OldestWaitingSeconds float64   `json:"oldest_waiting_seconds"`
 }
 
 type pauseJSON struct {
@@ -109,6 +127,9 @@ func queueToJSON(q *engine.QueueStatus) *queueJSON {
 		Counts: map[repository.State]int64{}, WaitingBytes: q.Counts.Bytes,
 		Paused: q.Pause != nil, Pause: pauseToJSON(q.Pause), WaitingReason: q.WaitingReason, Owner: q.Owner, NextDueAt: q.NextDue.UTC(),
 		Disabled: q.Disabled, Full: q.Full, HeldKeys: q.HeldKeys, PausedKeys: q.PausedKeys, Returned: q.Counts.Returned,
+	}
+	if at := q.OldestWaiting; !at.IsZero() {
+		out.OldestWaitingAt, out.OldestWaitingSeconds = at.UTC(), max(time.Since(at), 0).Round(time.Millisecond).Seconds()
 	}
 	for _, state := range repository.States() {
 		out.Counts[state] = q.Counts.Of(state)

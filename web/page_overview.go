@@ -1,17 +1,31 @@
 package web
 
 import (
-	"cmp"
+	"fmt"
 	"net/http"
 	"slices"
+	"strings"
 
 	"github.com/sluice-engine/sluice/engine"
 )
 
+// chainsShown is how many of the most troubled channels show their devices.
+const chainsShown = 2
+
 type overviewPage struct {
-	// Channels has the most troubled first.
-	Channels []engine.ChannelStatus
-	Troubled int
+	// Troubled has the worst first.
+	Troubled, Calm []channelRow
+	Total          int
+	Charts         charts
+}
+
+// A channelRow is a channel with its figures over all its queues.
+type channelRow struct {
+	engine.ChannelStatus
+	Queued, Delayed, Processed int64
+	ShowsChain                 bool
+	// Rate is the trend's last value, and Spark the whole of it as a line in a box of 100 by 20.
+	Rate, Spark string
 }
 
 func (s *Server) showOverview(w http.ResponseWriter, r *http.Request) error {
@@ -19,44 +33,42 @@ func (s *Server) showOverview(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	page := overviewPage{Channels: channels}
-	slices.SortStableFunc(channels, func(a, b engine.ChannelStatus) int { return cmp.Compare(troubleOf(b), troubleOf(a)) })
-	for _, c := range channels {
-		if troubleOf(c) > untroubled {
-			page.Troubled++
+	trends, err := s.engine.Trends(r.Context())
+	if err != nil {
+		return err
+	}
+	page := overviewPage{Total: len(channels)}
+	if page.Charts, err = s.channelCharts(r, ""); err != nil {
+		return err
+	}
+	engine.Rank(channels)
+	for i, c := range channels {
+		if row := newChannelRow(c, trends[c.Name]); c.Trouble().Any() {
+			row.ShowsChain = i < chainsShown
+			page.Troubled = append(page.Troubled, row)
+		} else {
+			page.Calm = append(page.Calm, row)
 		}
 	}
 	return s.render(w, r, http.StatusOK, "overview", page)
 }
 
-// A trouble is how badly a channel needs an operator. It has few steps, so
-// that the channels keep their places while their counts change.
-type trouble int
-
-const (
-	untroubled trouble = iota
-	hasErrors
-	standing
-	faulty
-)
-
-// stands reports whether a queue has a reason to wait other than the delays that its messages asked for.
-func stands(q *engine.QueueStatus) bool {
-	return q.WaitingReason != "" && (q.Counts.Queued > 0 || q.Pause != nil || q.Disabled)
-}
-
-func troubleOf(c engine.ChannelStatus) trouble {
-	worst := untroubled
+func newChannelRow(c engine.ChannelStatus, trend []float64) channelRow {
+	row := channelRow{ChannelStatus: c, Rate: formatRate(trend[len(trend)-1])}
 	for _, d := range c.Devices {
-		switch {
-		case d.Fault != nil:
-			return faulty
-		case d.Queue == nil:
-		case stands(d.Queue) || d.Queue.Full:
-			worst = standing
-		case d.Queue.Counts.Errored > 0:
-			worst = max(worst, hasErrors)
+		if q := d.Queue; q != nil {
+			row.Queued += q.Counts.Queued
+			row.Delayed += q.Counts.Delayed
+			row.Processed += q.Counts.Processed
 		}
 	}
-	return worst
+	top := axisTop(slices.Max(trend), 0.1)
+	var line strings.Builder
+	for i, rate := range trend {
+		fmt.Fprintf(&line, "%.1f,%.1f ", 100*float64(i)/float64(len(trend)-1), 19-18*rate/top)
+	}
+	row.Spark = line.String()
+	return row
 }
+
+func stands(q *engine.QueueStatus) bool { return q.Stands() }

@@ -45,7 +45,14 @@ func (q *Queue) handover(ctx context.Context, t *stage.Try, parent int64) (hando
 // storeFetched implements [stage.Stage.Store].
 func (q *Queue) storeFetched(ctx context.Context, to, fetcher string, parent *devices.Message, messages []*devices.Message) []devices.Verdict {
 	id, _ := strconv.ParseInt(parent.ID, 10, 64) // one that is not stored has none
-	return q.Targets[to].Emit(ctx, ctx, Sender{Source: fetcher, Parent: id, Patient: true}, messages)
+	target := q.Targets[to]
+	verdicts := target.Emit(ctx, ctx, Sender{Source: fetcher, Parent: id, Patient: true}, messages)
+	for _, v := range verdicts {
+		if v.Err == nil && !v.Duplicate && target.Queue != q {
+			q.meter.passed(target.ID, 1)
+		}
+	}
+	return verdicts
 }
 
 // shipAll readies hand-overs for one commit, keeping their order in each target.

@@ -23,6 +23,8 @@ type parcel struct {
 	// body and meta are the message's at its stored resume point, by which a change is told.
 	body []byte
 	meta devices.Metadata
+	// cached says that it came from its arrival, and not from the database.
+	cached bool
 }
 
 func newParcel(m *devices.Message, stored repository.Progress) *parcel {

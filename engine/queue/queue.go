@@ -45,6 +45,7 @@ type Queue struct {
 	line      *Line
 	slots     slots
 	stalls    stalls
+	meter     meter
 	// changed tells [Queue.Pull] that the dispatcher or its control is another.
 	changed chan struct{}
 	intake  sharer[*delivery]

@@ -138,6 +138,7 @@ func (d *dispatcher) commit(ctx context.Context, reports []*report) {
 	}
 	if err == nil {
 		d.Trouble(nil)
+		d.meter.settled(reports)
 		d.line.free()
 		d.Server.free()
 	}

@@ -79,6 +79,7 @@ func (s *shipment) ended(err error) {
 		q.Hint() // it may have landed all the same
 		return
 	}
+	q.meter.stored(&s.intake)
 	fresh := make([]*entry, 0, len(s.entrants))
 	last := stored.Previous
 	for i, e := range s.entrants {
@@ -91,7 +92,7 @@ func (s *shipment) ended(err error) {
 		if last = stored.IDs[i]; a.State == repository.Queued {
 			e.message.ID = e.verdict.ID
 			p := newParcel(e.message, a.Progress)
-			p.hops = a.Hops
+			p.hops, p.cached = a.Hops, true
 			fresh = append(fresh, &entry{parcel: p,
 				Ref: repository.Ref{ID: last, Size: int32(len(a.Body)), MetaSize: int32(len(a.Meta)), Extra: a.Weight(), Key: a.Key}})
 		}

@@ -196,6 +196,7 @@ func (q *Queue) paused(ctx context.Context) (bool, error) {
 
 // giveBack counts and logs a failure, and returns it for the source.
 func (q *Queue) giveBack(ctx context.Context, e *entrant) error {
+	q.meter.returned(&e.arrival)
 	q.Trouble(q.DB.CountReturn(ctx, q.ID))
 	q.Log.Warn("a message failed, and goes back to its source", "source_id", e.arrival.SourceID, "at", e.arrival.Device, "reason", e.arrival.Reason)
 	return devices.Permanent(fmt.Errorf("%w at the device %s: %s", devices.ErrFailed, e.arrival.Device, e.arrival.Reason))
@@ -214,6 +215,11 @@ func (q *Queue) storeWith(ctx context.Context, e *entrant, next handover) error 
 	err = q.DB.Store(ctx, &own.intake, intakes...)
 	for _, s := range append(shipments, own) {
 		s.ended(err)
+	}
+	if err == nil {
+		for target, p := range next {
+			q.meter.passed(target.ID, len(p))
+		}
 	}
 	if errors.Is(err, repository.ErrStale) {
 		return q.store(ctx, []party{{e}}, true) // which stores nothing, and finds its id

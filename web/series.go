@@ -1,0 +1,80 @@
+package web
+
+import (
+	"net/http"
+	"time"
+
+	"github.com/go-chi/chi/v5"
+
+	"github.com/sluice-engine/sluice/engine"
+	"github.com/sluice-engine/sluice/repository"
+)
+
+const periodParameter = "period"
+
+type seriesJSON struct {
+	Period      string       `json:"period"`
+	StepSeconds float64      `json:"step_seconds"`
+	Samples     []sampleJSON `json:"samples"`
+}
+
+type sampleJSON struct {
+	At          time.Time `json:"at"`
+	Seconds     float64   `json:"seconds"`
+	Received    int64     `json:"received"`
+	Processed   int64     `json:"processed"`
+	Filtered    int64     `json:"filtered"`
+	Errored     int64     `json:"errored"`
+	Queued      int64     `json:"queued"`
+	Delayed     int64     `json:"delayed"`
+	LatencyMean *float64  `json:"latency_mean_seconds,omitempty"`
+	LatencyMax  *float64  `json:"latency_max_seconds,omitempty"`
+}
+
+func seriesToJSON(s engine.Series) seriesJSON {
+	return seriesJSON{s.Name, s.Step.Seconds(), each(s.Samples, func(s repository.Sample) sampleJSON {
+		out := sampleJSON{
+			At: s.At.UTC(), Seconds: s.Through.Sub(s.At).Seconds(), Queued: s.Queued, Delayed: s.Delayed,
+			Received: s.Received, Processed: s.Processed, Filtered: s.Filtered, Errored: s.Errored,
+		}
+		if s.Settled() > 0 {
+			out.LatencyMean, out.LatencyMax = new(s.LatencySum/float64(s.Settled())), &s.LatencyMax
+		}
+		return out
+	})}
+}
+
+// getSeries answers for the channel that the path names, or else for all.
+func (s *Server) getSeries(r *http.Request) (seriesJSON, error) {
+	series, err := s.engine.Series(r.Context(), chi.URLParam(r, "channel"), r.URL.Query().Get(periodParameter))
+	return seriesToJSON(series), err
+}
+
+func getQueueSeries(r *http.Request, q *engine.Queue) (seriesJSON, error) {
+	series, err := q.Series(r.Context(), r.URL.Query().Get(periodParameter))
+	return seriesToJSON(series), err
+}
+
+// channelCharts draws one channel, or all if channel is empty, for the template "charts".
+func (s *Server) channelCharts(r *http.Request, channel string) (charts, error) {
+	series, err := s.engine.Series(r.Context(), channel, r.URL.Query().Get(periodParameter))
+	if err != nil {
+		return charts{}, err
+	}
+	return drawCharts(series), nil
+}
+
+func (s *Server) showCharts(w http.ResponseWriter, r *http.Request) error {
+	head, q, err := s.queueHead(r, "charts")
+	if err != nil {
+		return err
+	}
+	series, err := q.Series(r.Context(), r.URL.Query().Get(periodParameter))
+	if err != nil {
+		return err
+	}
+	return s.render(w, r, http.StatusOK, "charts", struct {
+		queueHead
+		Charts charts
+	}{head, drawCharts(series)})
+}
