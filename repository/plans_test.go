@@ -64,6 +64,8 @@ func exercise(t *testing.T, db *repository.DB, lease repository.Lease) {
 	check(db.SweepStep(ctx))
 	check(db.ReturnDue(ctx, lease, time.Now(), repository.Range{Limit: 10, Holds: true, PausedKeys: true}))
 	check(db.FoldCounts(ctx))
+	check(db.Report(ctx, &repository.Report{Serial: ids[0], At: time.Now(), Queues: map[repository.QueueID]repository.Activity{queue: {}}}))
+	check(db.Upkeep(ctx, queue, repository.Counts{Queued: 1, Processed: 1}))
 	check(db.Statuses(ctx, []repository.QueueID{queue}))
 	check(db.Message(ctx, ids[0]))
 	check(db.Body(ctx, ids[0], true, 10))

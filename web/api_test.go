@@ -79,7 +79,7 @@ func TestAPIRefusalsNameTheCause(t *testing.T) {
 		{request: "GET /api/v1/messages/99/body", status: 404, has: parts("no message")},
 		{request: "GET /api/v1/jobs/99", status: 404, has: parts("no job")},
 		{request: "GET /api/v1/messages/1/body?version=last", status: 400, has: parts("version", "last")},
-		{request: "GET /api/v1/channels?all=1", status: 400, has: parts("all", "takes none")},
+		{request: "GET /api/v1/flow?all=1", status: 400, has: parts("all", "takes none")},
 		{request: "GET /api/v1/search", status: 400, has: parts("what to search for")},
 		{request: list + "?status=errored", status: 400, has: parts("status", "state, since")},
 		{request: list + "?state=errored&state=queued", status: 400, has: parts("more than once")},

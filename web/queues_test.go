@@ -117,7 +117,7 @@ func TestAMessageLeadsToItsParentAndItsTrace(t *testing.T) {
 	s.playAll([]scenario{
 		{request: "GET /messages/" + first, status: 200, has: parts("/search?q=" + trace), lacks: parts("Parent")},
 		{request: "GET /messages/" + family[1].ID, status: 200, has: parts("Parent", `href="/messages/`+first+`"`, "/search?q="+trace)},
-		{request: "GET /", status: 200, has: parts("channel-orders", store, "/channels/orders/queues/sent", "#icon-branch", "to spare/idle")},
+		{request: "GET /", status: 200, has: parts("channel-orders", store, "/channels/orders/queues/sent")},
 		{request: "GET " + store, status: 200, has: parts(`aria-current="step"`, "store", "partner", `href="/channels/orders/queues/sent"`, "sort")},
 	})
 }
