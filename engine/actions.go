@@ -3,7 +3,6 @@ package engine
 import (
 	"cmp"
 	"context"
-	"errors"
 	"time"
 
 	"github.com/sluice-engine/sluice/devices"
@@ -21,20 +20,7 @@ const (
 // SourceID that the queue has been given before makes it a duplicate. It is
 // refused at a full quota. A synchronous queue processes it first, under ctx.
 func (q *Queue) Enqueue(ctx context.Context, m *devices.Message) (id string, duplicate bool, err error) {
-	waiting, cancel := context.WithTimeout(ctx, enqueueTimeout)
-	defer cancel()
-	verdict := q.queue.Emit(waiting, ctx, queue.Sender{}, []*devices.Message{m})[0]
-	switch {
-	case errors.Is(verdict.Err, devices.ErrTooLarge):
-		return "", false, refuse(ErrTooLarge, "%v", verdict.Err)
-	case errors.Is(verdict.Err, devices.ErrFull):
-		return "", false, refuse(ErrFull, "%v", verdict.Err)
-	case errors.Is(verdict.Err, devices.ErrFailed):
-		return "", false, refuse(ErrFailed, "%v", verdict.Err)
-	case verdict.Err != nil:
-		return "", false, refuse(ErrUnavailable, "%v", verdict.Err)
-	}
-	return verdict.ID, verdict.Duplicate, nil
+	return q.enqueue(ctx, queue.Sender{}, m)
 }
 
 // Pause stops the queue's processing on every node, until [Queue.Resume]. The

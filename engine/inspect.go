@@ -3,11 +3,11 @@ package engine
 import (
 	"cmp"
 	"context"
+	"maps"
 	"math"
 
 	"github.com/sluice-engine/sluice/devices"
 	"github.com/sluice-engine/sluice/engine/record"
-	"github.com/sluice-engine/sluice/internal/redact"
 	"github.com/sluice-engine/sluice/repository"
 )
 
@@ -37,41 +37,63 @@ type Message struct {
 	FinalSize    int32
 	// WaitingReason says in a sentence why a waiting message isn't moving.
 	WaitingReason string
+	// Ahead says that the devices ahead of the queue are part of its way.
+	Ahead bool
+	// Reached has, for each step of History that sent something, the body that reached its device. For others it is empty.
+	Reached []Version
+	// Copies are the newest edited copies of the message.
+	Copies []repository.Summary
+
+	destinations map[string]bool
 }
+
+const maxCopies = 20
 
 // Message returns one message with its history.
 func (e *Engine) Message(ctx context.Context, id string) (*Message, error) {
-	d, err := e.db.Message(ctx, parseID(id))
+	m, err := e.message(ctx, parseID(id))
+	return m, missing(err, "message", id)
+}
+
+func (e *Engine) message(ctx context.Context, id int64) (*Message, error) {
+	d, err := e.db.Message(ctx, id)
 	if err != nil {
-		return nil, missing(err, "message", id)
+		return nil, err
 	}
 	m := &Message{
-		Summary: d.Summary, History: record.Steps(d.History),
-		Meta: record.DecodeMeta(d.Meta), FinalMeta: record.DecodeMeta(cmp.Or(d.FinalMeta, d.Meta)),
-		Changed: d.Changed, Cut: d.KeptSize < d.FinalSize, FinalSize: d.FinalSize,
+		Summary: d.Summary, History: record.Steps(d.History), Ahead: d.Ahead,
+		Meta: record.DecodeMeta(d.Meta), FinalMeta: e.redactMeta(record.DecodeMeta(cmp.Or(d.FinalMeta, d.Meta))),
+		Changed: d.Changed, Cut: d.KeptSize < d.FinalSize, FinalSize: d.FinalSize, destinations: map[string]bool{},
 	}
-	for name, value := range m.FinalMeta {
-		value.Data = e.redactor(d.Channel).String(value.Data)
-		m.FinalMeta[name] = value
+	if d.Parent != 0 {
+		m.Meta = e.redactMeta(m.Meta)
 	}
-	if m.veil(ctx); !m.State.Waits() {
-		return m, nil
+	if m.Copies, err = e.db.Copies(ctx, id, maxCopies); err != nil {
+		return nil, err
 	}
 	q := e.queues[d.QueueID]
-	if q == nil {
-		m.WaitingReason = "Its queue is in none of this node's channel files."
-		return m, nil
+	if q != nil {
+		for _, device := range q.channel.devices {
+			m.destinations[device.Name] = device.Queue == nil && device.Branch == nil && device.Kind.Role == devices.RoleDestination
+		}
 	}
-	m.WaitingReason, err = q.messageWaits(ctx, &d.Summary)
-	return m, unavailable(err)
+	m.Reached, m.Copies = m.reached(), veil(ctx, m.Copies)
+	switch m.veil(ctx); {
+	case !m.State.Waits():
+	case q == nil:
+		m.WaitingReason = "Its queue is in none of this node's channel files."
+	default:
+		m.WaitingReason, err = q.messageWaits(ctx, &d.Summary)
+	}
+	return m, err
 }
 
 // longestSecret is how far past a limit a body is read, so that the cut leaves no half of a secret.
 const longestSecret = 16 << 10
 
 // Body returns a message's body, or its first limit bytes if limit is above
-// 0. It is exactly as received or, if final, as the message left or will
-// resume, with secrets redacted.
+// 0. It is as received or, if final, as the message left or will resume.
+// Secrets are redacted in a body that a device may have written.
 func (e *Engine) Body(ctx context.Context, id string, final bool, limit int) ([]byte, error) {
 	if err := needContent(ctx, "reading a body"); err != nil {
 		return nil, err
@@ -88,17 +110,31 @@ func (e *Engine) Body(ctx context.Context, id string, final bool, limit int) ([]
 		return nil, missing(err, "message", id)
 	}
 	if body == nil {
-		return nil, refuse(ErrErased, "the body of message %d was erased when it was %s", d.ID, d.State)
+		return nil, erased(d.Summary)
 	}
-	if final && d.Changed {
-		body = e.redactor(d.Channel).Bytes(body)
+	if final && d.Changed || d.Parent != 0 {
+		body = e.redact(body)
 	}
 	return body[:min(len(body), limit)], nil
 }
 
-func (e *Engine) redactor(channel string) *redact.Redactor {
-	if c := e.channel(channel); c != nil {
-		return c.Redactor
+func erased(m repository.Summary) error {
+	return refuse(ErrErased, "the body of message %d was erased when it was %s", m.ID, m.State)
+}
+
+// redact masks the secrets of every channel, since a branch carries a message from one to another.
+func (e *Engine) redact(body []byte) []byte {
+	for _, c := range e.channels {
+		body = c.Redactor.Bytes(body)
 	}
-	return nil
+	return body
+}
+
+func (e *Engine) redactMeta(meta devices.Metadata) devices.Metadata {
+	meta = maps.Clone(meta)
+	for name, value := range meta {
+		value.Data = string(e.redact([]byte(value.Data)))
+		meta[name] = value
+	}
+	return meta
 }

@@ -57,6 +57,8 @@ CREATE TABLE sluice.message (
 );
 -- received_at tells the parts of one split apart, when their store is sent again.
 CREATE INDEX message_trace ON sluice.message (trace_id, received_at);
+-- An edited copy has its original as its parent.
+CREATE INDEX message_copy ON sluice.message (parent_id, id) WHERE source = '#copy';
 
 -- A message that waits. device, body and meta are its resume point; body and
 -- meta are null while they are as received.

@@ -39,6 +39,8 @@ type Summary struct {
 type Detail struct {
 	Summary
 	History string
+	// Ahead says that the devices ahead of the queue are part of its way.
+	Ahead bool
 	// Meta is as received, and FinalMeta as the message left or will resume. It is empty if unchanged.
 	Meta, FinalMeta string
 	// Changed says that the body as it left, or will resume, is not the one received.
@@ -108,9 +110,9 @@ func (db *DB) Summaries(ctx context.Context, queues []QueueID, ids []int64) ([]S
 
 // Message returns one message, or [ErrNotFound].
 func (db *DB) Message(ctx context.Context, id int64) (d Detail, err error) {
-	err = scanSummary(db.desk.QueryRow(ctx, `SELECT `+summaryColumns+`, s.history, m.meta, coalesce(s.meta, ''),
+	err = scanSummary(db.desk.QueryRow(ctx, `SELECT `+summaryColumns+`, m.ahead, s.history, m.meta, coalesce(s.meta, ''),
 		s.body IS NOT NULL, greatest(s.full_size, coalesce(octet_length(s.body), m.size)), coalesce(octet_length(s.body), m.size)`+byID, id),
-		&d.Summary, &d.History, &d.Meta, &d.FinalMeta, &d.Changed, &d.FinalSize, &d.KeptSize)
+		&d.Summary, &d.Ahead, &d.History, &d.Meta, &d.FinalMeta, &d.Changed, &d.FinalSize, &d.KeptSize)
 	return d, err
 }
 

@@ -33,7 +33,7 @@ func (db *DB) Search(ctx context.Context, term string, limit int) ([]Summary, er
 			SELECT message_id FROM sluice.field WHERE value = $1 AND queue_id = p.queue_id AND name = p.name
 			ORDER BY message_id DESC LIMIT $4) f
 		UNION SELECT q.id, $2 FROM sluice.queue q WHERE (SELECT true FROM sluice.message WHERE queue_id = q.id AND id = $2)
-		UNION SELECT queue_id, id FROM sluice.message WHERE trace_id = $3
+		UNION (SELECT queue_id, id FROM sluice.message WHERE trace_id = $3 ORDER BY received_at DESC LIMIT $4)
 		UNION SELECT a.* FROM unnest(ARRAY[$1, $5]) AS u (id), LATERAL (
 			SELECT queue_id, message_id FROM sluice.arrival
 			WHERE hashtextextended(source_id, 0) = hashtextextended(u.id, 0) AND source_id = u.id AND NOT orphan OFFSET 0) a

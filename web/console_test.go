@@ -40,7 +40,7 @@ func TestConsolePages(t *testing.T) {
 		{request: "GET /messages/" + ids.processed, status: 200, has: parts("Body as it left", "12345678901234567890.10"), lacks: parts("Shelve…", "Requeue from partner")},
 		{request: "GET /messages/" + ids.delayed, status: 200, has: parts("The device partner has delayed it", "Next try"), lacks: parts("Requeue")},
 		{request: "GET /messages/" + ids.errored + "/body?version=final", status: 200, has: parts(`{"wrapped"`), answers: headers{"Content-Type": "application/octet-stream"}},
-		{request: "GET /search?q=+A-2+", status: 200, has: parts("1 found", row(ids.errored), "orders / store")},
+		{request: "GET /search?q=+A-2+", status: 200, has: parts("It failed at partner in orders/store", legOf(ids.errored))},
 		{request: "GET /search?q=A-9", status: 200, has: parts("A-9", "No stored message matches", "trace id", "order_id", store+"?q=A-9")},
 		{request: "GET /search", status: 200, has: parts("Where is my message?")},
 		{request: "GET /messages/999", status: 404, has: parts("There is no message")},
@@ -66,7 +66,7 @@ func TestConsoleWithOtherChannels(t *testing.T) {
 	s.Server = New(node.Engine, Options{Token: testToken})
 	s.playAll([]scenario{
 		{request: "GET /", status: 200, has: parts("No channels are loaded")},
-		{request: "GET /search?q=A-2", status: 200, has: parts(row(id))},
+		{request: "GET /search?q=A-2", status: 200, has: parts(legOf(id))},
 		{request: "GET /messages/" + id, status: 200, has: parts("Attempt 1"), lacks: parts(store, "Requeue")},
 	})
 }

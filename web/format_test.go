@@ -29,11 +29,11 @@ func TestFormats(t *testing.T) {
 }
 
 func TestTimelineGroupsSteps(t *testing.T) {
-	got := each(timeline([]record.Step{
+	got := each(timeline(each([]record.Step{
 		{Device: "a"}, {Device: "b"},
 		{Attempt: 1, Device: "c"}, {Attempt: 1, Device: "d"}, {Attempt: 2, Device: "d"},
 		{Outcome: record.Omitted}, {By: admin}, {By: admin}, {Attempt: 9, Device: "d"},
-	}), func(e episode) string { return e.Kind + " " + strconv.Itoa(len(e.Steps)) })
+	}, func(s record.Step) event { return event{Step: s} })), func(e episode) string { return e.Kind + " " + strconv.Itoa(len(e.Steps)) })
 	if want := []string{"ahead 2", "attempt 2", "attempt 1", "omitted 1", "operator 1", "operator 1", "attempt 1"}; !slices.Equal(got, want) {
 		t.Errorf("the episodes are %q, want %q", got, want)
 	}

@@ -20,6 +20,7 @@ type summaryJSON struct {
 	Key        string            `json:"key"`
 	TraceID    string            `json:"trace_id"`
 	ParentID   string            `json:"parent_id"`
+	CopyOf     string            `json:"copy_of"`
 	Source     string            `json:"source"`
 	SourceID   string            `json:"source_id"`
 	Fields     map[string]string `json:"fields"`
@@ -39,7 +40,7 @@ func summaryToJSON(m repository.Summary) summaryJSON {
 	maps.Copy(fields, m.Fields)
 	return summaryJSON{
 		ID: formatID(m.ID), Channel: m.Channel, Queue: m.Queue, State: m.State, Key: m.Key, TraceID: formatTrace(m.TraceID),
-		ParentID: formatID(m.Parent), Source: m.Source, SourceID: m.SourceID, Fields: fields, Size: m.Size,
+		ParentID: formatID(m.Parent), CopyOf: formatID(m.CopyOf()), Source: m.Source, SourceID: m.SourceID, Fields: fields, Size: m.Size,
 		Device: deviceName(m.Device), Reason: m.Reason, Attempts: m.Attempts, Holds: m.Holds, Erased: m.Erased,
 		ReceivedAt: m.ReceivedAt.UTC(), TriedAt: m.TriedAt.UTC(), DueAt: m.DueAt.UTC(),
 	}
@@ -61,6 +62,27 @@ type messageJSON struct {
 	Metadata      map[string]valueJSON `json:"metadata"`
 	Final         finalJSON            `json:"final"`
 	History       []stepJSON           `json:"history"`
+	Copies        []string             `json:"copies"`
+}
+
+type traceJSON struct {
+	ID       string        `json:"id"`
+	Where    string        `json:"where"`
+	Messages []messageJSON `json:"messages"`
+	LeftOut  []leftOutJSON `json:"left_out"`
+	More     bool          `json:"more"`
+}
+
+type leftOutJSON struct {
+	Channel string           `json:"channel"`
+	Queue   string           `json:"queue"`
+	State   repository.State `json:"state"`
+	Count   int64            `json:"count"`
+}
+
+func traceToJSON(t *engine.Trace) traceJSON {
+	left := each(t.Left, func(l engine.LeftOut) leftOutJSON { return leftOutJSON(l) })
+	return traceJSON{formatTrace(t.ID), t.Where, each(t.Messages, messageToJSON), left, t.More}
 }
 
 // finalJSON is the message as it left, or as it will resume.
@@ -72,9 +94,14 @@ type finalJSON struct {
 }
 
 func messageToJSON(m *engine.Message) messageJSON {
+	history := each(m.History, stepToJSON)
+	for i := range history {
+		history[i].Body = m.Reached[i]
+	}
 	return messageJSON{
 		summaryJSON: summaryToJSON(m.Summary), WaitingReason: m.WaitingReason, Metadata: metadataToJSON(m.Meta),
-		Final: finalJSON{m.Changed, m.FinalSize, m.Cut, metadataToJSON(m.FinalMeta)}, History: each(m.History, stepToJSON),
+		Final: finalJSON{m.Changed, m.FinalSize, m.Cut, metadataToJSON(m.FinalMeta)}, History: history,
+		Copies: each(m.Copies, func(c repository.Summary) string { return formatID(c.ID) }),
 	}
 }
 
@@ -97,19 +124,20 @@ func metadataToJSON(meta devices.Metadata) map[string]valueJSON {
 }
 
 type stepJSON struct {
-	Attempt    int32         `json:"attempt"`
-	Device     string        `json:"device"`
-	Outcome    string        `json:"outcome"`
-	Reason     string        `json:"reason"`
-	At         time.Time     `json:"at,omitzero"`
-	DurationMS float64       `json:"duration_ms"`
-	Until      time.Time     `json:"until,omitzero"`
-	Node       string        `json:"node,omitempty"`
-	By         string        `json:"by,omitempty"`
-	Log        []lineJSON    `json:"log"`
-	Exchange   *exchangeJSON `json:"exchange,omitempty"`
-	Repeats    int           `json:"repeats,omitempty"`
-	Since      time.Time     `json:"since,omitzero"`
+	Attempt    int32          `json:"attempt"`
+	Device     string         `json:"device"`
+	Outcome    string         `json:"outcome"`
+	Reason     string         `json:"reason"`
+	At         time.Time      `json:"at,omitzero"`
+	DurationMS float64        `json:"duration_ms"`
+	Until      time.Time      `json:"until,omitzero"`
+	Node       string         `json:"node,omitempty"`
+	By         string         `json:"by,omitempty"`
+	Log        []lineJSON     `json:"log"`
+	Exchange   *exchangeJSON  `json:"exchange,omitempty"`
+	Body       engine.Version `json:"body,omitempty"`
+	Repeats    int            `json:"repeats,omitempty"`
+	Since      time.Time      `json:"since,omitzero"`
 }
 
 type lineJSON struct {

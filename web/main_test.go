@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/sluice-engine/sluice/devices"
+	"github.com/sluice-engine/sluice/devices/builtin"
 	"github.com/sluice-engine/sluice/engine"
 	"github.com/sluice-engine/sluice/internal/enginetest"
 	"github.com/sluice-engine/sluice/internal/pgtest"
@@ -70,7 +71,8 @@ func newSiteWith(t *testing.T, channels ...string) *site {
 	})
 	s.node = enginetest.Start(t, enginetest.Setup{
 		Channels: channels,
-		Kinds:    []devices.Kind{s.tap.Kind(), shape.Kind("shape"), enginetest.Script(s.partner).Kind("partner")},
+		Kinds:    append(builtin.Kinds(), s.tap.Kind(), shape.Kind("shape"), enginetest.Script(s.partner).Kind("partner")),
+		Env:      map[string]string{"SECRET": "hunter2"},
 		Options:  engine.Options{Node: "node-1", MaxBody: 2 * devices.MB, Log: slog.New(slog.DiscardHandler)},
 	})
 	s.q = s.node.MustQueue(t, "orders", "store")

@@ -4,54 +4,36 @@ import (
 	"cmp"
 	"fmt"
 	"net/http"
+	"slices"
+	"strings"
 
 	"github.com/go-chi/chi/v5"
 
-	"github.com/sluice-engine/sluice/devices"
+	"github.com/sluice-engine/sluice/engine"
 )
 
 const idempotencyHeader = "Idempotency-Key"
 
 func (s *Server) messageRoutes() []route {
-	bytes := content{media: "application/octet-stream"}
-	return []route{
+	return append([]route{
 		page("/search", viewer, s.showSearch),
+		page("/traces/{id}", viewer, s.showTrace),
 		page("/messages/{id}", viewer, s.showMessage),
 		page("/messages/{id}/body", operator, s.getBody).audited("download a body"),
 		get(apiRoot+"/search", viewer, "Finds messages in all channels by field, id, trace id or source id.", s.getSearch).with("q", "limit"),
+		get(apiRoot+"/traces/{id}", viewer, "Says where a trace is, and gives its messages with their histories.", s.getTrace).with("message"),
 		get(apiRoot+"/messages/{id}", viewer, "Gives a message with its history.", s.getMessage),
 		raw(http.MethodGet, apiRoot+"/messages/{id}/body", operator, "Gives a message's bytes, as received or final.", s.getBody).
-			audited("download a body").with("version").gives(http.StatusOK, bytes),
-		raw(http.MethodPost, apiQueue+"/messages", operator, "Stores the request's body as a message.", s.postMessage).
-			audited("send a message").with("key").takes(bytes).gives(http.StatusCreated, jsonOf[sentJSON]()),
-	}
+			audited("download a body").with("version").gives(http.StatusOK, content{media: "application/octet-stream"}),
+	}, s.sendRoutes()...)
 }
 
-type sentJSON struct {
-	ID        string `json:"id"`
-	Duplicate bool   `json:"duplicate,omitempty"`
-}
-
-func (s *Server) postMessage(w http.ResponseWriter, r *http.Request) error {
-	q, err := s.queue(r)
-	if err != nil {
-		return err
+// viewed records that the caller is shown the content of a message or a trace. A viewer is shown none.
+func (s *Server) viewed(r *http.Request, thing, id string) error {
+	if caller(r).Role < operator {
+		return nil
 	}
-	body, err := readBody(w, r, s.engine.Options().MaxBody)
-	if err != nil {
-		return err
-	}
-	m := devices.NewMessage(body)
-	m.Key, m.SourceID = r.URL.Query().Get("key"), r.Header.Get(idempotencyHeader)
-	id, duplicate, err := q.Enqueue(r.Context(), m)
-	if err != nil {
-		return err
-	}
-	if detail(r, "message %s", id); duplicate {
-		return writeJSON(w, http.StatusOK, sentJSON{id, true})
-	}
-	w.Header().Set("Location", apiRoot+"/messages/"+id)
-	return writeJSON(w, http.StatusCreated, sentJSON{ID: id})
+	return s.audit(r, "view a "+thing, thing+" "+id)
 }
 
 func (s *Server) getMessage(r *http.Request) (messageJSON, error) {
@@ -59,20 +41,33 @@ func (s *Server) getMessage(r *http.Request) (messageJSON, error) {
 	if err != nil {
 		return messageJSON{}, err
 	}
-	return messageToJSON(m), nil
+	return messageToJSON(m), s.viewed(r, "message", formatID(m.ID))
+}
+
+func (s *Server) getTrace(r *http.Request) (traceJSON, error) {
+	focus, err := parseFocus(r)
+	if err != nil {
+		return traceJSON{}, err
+	}
+	t, err := s.engine.Trace(r.Context(), chi.URLParam(r, "id"), focus...)
+	if err != nil {
+		return traceJSON{}, err
+	}
+	return traceToJSON(t), s.viewed(r, "trace", formatTrace(t.ID))
 }
 
 // getBody sends a body as a download, so that no browser ever runs one as our page.
 func (s *Server) getBody(w http.ResponseWriter, r *http.Request) error {
-	version := cmp.Or(r.URL.Query().Get("version"), "received")
-	if version != "received" && version != "final" {
+	version := cmp.Or(engine.Version(r.URL.Query().Get("version")), engine.Received)
+	if !slices.Contains([]engine.Version{engine.Received, engine.Final}, version) {
 		return invalid("the version is received or final, not %.64q", version)
 	}
 	id := chi.URLParam(r, "id")
-	body, err := s.engine.Body(r.Context(), id, version == "final", 0)
+	body, err := s.engine.Body(r.Context(), id, version == engine.Final, 0)
 	if err != nil {
 		return err
 	}
+	detail(r, "message %s, %s", id, version)
 	w.Header().Set("Content-Disposition", fmt.Sprintf(`attachment; filename="message-%s-%s"`, id, version))
 	write(w, http.StatusOK, "application/octet-stream", body)
 	return nil
@@ -91,3 +86,5 @@ func (s *Server) getSearch(r *http.Request) (foundJSON, error) {
 	found, err := s.engine.Search(r.Context(), query.Get("q"), limit)
 	return foundJSON{each(found, summaryToJSON)}, err
 }
+
+func searchTerm(r *http.Request) string { return strings.TrimSpace(r.URL.Query().Get("q")) }

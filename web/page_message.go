@@ -1,8 +1,6 @@
 package web
 
 import (
-	"context"
-	"errors"
 	"maps"
 	"net/http"
 	"slices"
@@ -10,19 +8,15 @@ import (
 	"github.com/go-chi/chi/v5"
 
 	"github.com/sluice-engine/sluice/devices"
-	"github.com/sluice-engine/sluice/engine"
 	"github.com/sluice-engine/sluice/repository"
 )
 
 type messagePage struct {
-	*engine.Message
-	// QueuePath is empty if the message's queue is in none of this node's channels.
-	QueuePath string
-	Job       *repository.Job
-	Timeline  []episode
-	Metadata  []metadataRow
-	// Bodies are as received and, if a device changed that, as it left.
-	Bodies []bodyPane
+	leg
+	Job      *repository.Job
+	Metadata []metadataRow
+	// Bodies is nil for a viewer.
+	Bodies *bodyView
 }
 
 func (s *Server) showMessage(w http.ResponseWriter, r *http.Request) error {
@@ -35,18 +29,15 @@ func (s *Server) showMessage(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	page := messagePage{Message: m, Job: job, Timeline: timeline(m.History), Metadata: metadataRows(m.Meta, m.FinalMeta)}
-	if _, err := s.engine.Queue(m.Channel, m.Queue); err == nil {
-		page.QueuePath = queuePath(m.Channel, m.Queue)
+	if err := s.viewed(r, "message", formatID(m.ID)); err != nil {
+		return err
 	}
-	page.Bodies = []bodyPane{{Version: "received", Size: m.Size}}
-	if m.Changed {
-		page.Bodies = append(page.Bodies, bodyPane{Version: "final", Size: m.FinalSize, Cut: m.Cut})
+	page := messagePage{Job: job, Metadata: metadataRows(m.Meta, m.FinalMeta)}
+	if page.leg, err = s.newLeg(r, m); err != nil {
+		return err
 	}
-	for i := range page.Bodies {
-		if err := s.fill(r.Context(), &page.Bodies[i], formatID(m.ID)); err != nil {
-			return err
-		}
+	if page.Bodies, err = s.bodies(r, m); err != nil {
+		return err
 	}
 	return s.render(w, r, http.StatusOK, "message", page)
 }
@@ -54,23 +45,6 @@ func (s *Server) showMessage(w http.ResponseWriter, r *http.Request) error {
 // Resumes reports whether a requeue can start at the device that failed.
 func (p messagePage) Resumes() bool {
 	return (p.State == repository.Errored || p.State == repository.Shelved) && deviceName(p.Device) != ""
-}
-
-type bodyPane struct {
-	Version string
-	Size    int32
-	// Cut says that only the body's start is stored, and Erased that none of it is.
-	Cut, Erased bool
-	preview
-}
-
-func (s *Server) fill(ctx context.Context, pane *bodyPane, id string) error {
-	body, err := s.engine.Body(ctx, id, pane.Version == "final", maxPreview+1)
-	if pane.Erased = errors.Is(err, engine.ErrErased); pane.Erased {
-		return nil
-	}
-	pane.preview = newPreview(body, pane.Cut)
-	return err
 }
 
 // A metadataRow is one entry, as received and as it left. Either may be nil.

@@ -14,14 +14,15 @@ import (
 const (
 	maxPreview    = 32 << 10
 	maxHexPreview = 4 << 10
-	// maxIndent keeps the preview of deeply nested JSON in proportion to its size.
+	// maxIndent keeps the preview of a deeply nested body in proportion to its size.
 	maxIndent = 20
 )
 
 // A preview is the start of a body, laid out for reading.
 type preview struct {
-	// Format is JSON, text or binary.
+	// Format is what the body is: JSON, XML, text or binary. Hex says that it is shown as a dump.
 	Format string
+	Hex    bool
 	Spans  []span
 	// Shown is how many bytes the preview covers, and More says that the body goes on.
 	Shown int32
@@ -31,25 +32,54 @@ type preview struct {
 // A span is a run of text in one style.
 type span struct{ Class, Text string }
 
-// newPreview lays out a body. If cut, the body given is only a start.
-func newPreview(body []byte, cut bool) preview {
-	start := body[:min(len(body), maxPreview)]
+func (p preview) text() string {
+	return strings.Join(each(p.Spans, func(s span) string { return s.Text }), "")
+}
+
+// The ways in which a reader can ask to see a body.
+const (
+	asFormatted = "formatted"
+	asText      = "text"
+	asHex       = "hex"
+)
+
+// newPreview lays out up to limit bytes of a body. If cut, the body given is only a start.
+func newPreview(body []byte, cut bool, as string, limit int) preview {
+	start := body[:min(len(body), limit)]
 	if cut = cut || len(start) < len(body); cut {
 		start = dropPartialRune(start)
 	}
-	var p preview
-	switch {
+	p := preview{Format: "text"}
+	switch unmarked := bytes.TrimPrefix(start, []byte("\ufeff")); {
 	case !isText(start):
-		start = body[:min(len(body), maxHexPreview)]
-		p = preview{Format: "binary", Spans: []span{{Text: hex.Dump(start)}}}
-	case json.Valid(start) || cut && startsJSON(start):
-		p = preview{Format: "JSON", Spans: indentJSON(string(start))}
+		p.Format = "binary"
+	case json.Valid(unmarked) || cut && startsJSON(unmarked):
+		p = preview{Format: "JSON", Spans: indentJSON(string(unmarked))}
 	default:
-		p = preview{Format: "text", Spans: []span{{Text: string(start)}}}
+		if p.Spans = indentXML(string(start), cut); p.Spans != nil {
+			p.Format = "XML"
+		}
+	}
+	if p.Hex = as == asHex || as == asFormatted && p.Format == "binary"; p.Hex {
+		start = body[:min(len(body), limit, maxHexPreview)]
+		p.Spans = []span{{Text: strings.TrimSuffix(hex.Dump(start), "\n")}}
+	} else if as == asText || p.Spans == nil {
+		p.Spans = []span{{Text: strings.Map(printable, string(start))}}
 	}
 	p.Shown, p.More = int32(len(start)), len(start) < len(body)
 	return p
 }
+
+func printable(c rune) rune {
+	if isControl(c) {
+		return unicode.ReplacementChar
+	}
+	return c
+}
+
+func isControl(c rune) bool { return unicode.IsControl(c) && !unicode.IsSpace(c) }
+
+func newline(depth int) string { return "\n" + strings.Repeat("  ", min(depth, maxIndent)) }
 
 func dropPartialRune(text []byte) []byte {
 	for i := len(text) - 1; i >= max(0, len(text)-utf8.UTFMax); i-- {
@@ -61,7 +91,7 @@ func dropPartialRune(text []byte) []byte {
 }
 
 func isText(body []byte) bool {
-	return utf8.Valid(body) && !bytes.ContainsFunc(body, func(c rune) bool { return unicode.IsControl(c) && !unicode.IsSpace(c) })
+	return utf8.Valid(body) && !bytes.ContainsFunc(body, isControl)
 }
 
 func startsJSON(text []byte) bool {
@@ -75,7 +105,6 @@ const jsonSpace = " \t\r\n"
 func indentJSON(text string) []span {
 	var spans []span
 	depth := 0
-	newline := func() string { return "\n" + strings.Repeat("  ", min(depth, maxIndent)) }
 	for text = strings.TrimLeft(text, jsonSpace); text != ""; {
 		token := span{Text: text[:tokenLength(text)]}
 		text = strings.TrimLeft(text[len(token.Text):], jsonSpace)
@@ -85,13 +114,13 @@ func indentJSON(text string) []span {
 				token.Text, text = token.Text+text[:1], strings.TrimLeft(text[1:], jsonSpace)
 			} else {
 				depth++
-				token.Text += newline()
+				token.Text += newline(depth)
 			}
 		case '}', ']':
 			depth--
-			token.Text = newline() + token.Text
+			token.Text = newline(depth) + token.Text
 		case ',':
-			token.Text += newline()
+			token.Text += newline(depth)
 		case ':':
 			token.Text += " "
 		case '"':

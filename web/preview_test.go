@@ -7,10 +7,6 @@ import (
 	"testing"
 )
 
-func (p preview) text() string {
-	return strings.Join(each(p.Spans, func(s span) string { return s.Text }), "")
-}
-
 func TestPreview(t *testing.T) {
 	for _, tc := range []struct {
 		body, format, text string
@@ -21,9 +17,14 @@ func TestPreview(t *testing.T) {
 		{body: `{"a":["b\`, format: "text", text: `{"a":["b\`},
 		{body: "{}\n{}\n", cut: true, format: "text", text: "{}\n{}\n"},
 		{body: "né\xc3", cut: true, format: "text", text: "né"},
-		{body: "n\xc3", format: "binary", text: "00000000  6e c3 " + strings.Repeat(" ", 44) + "|n.|\n"},
+		{body: "n\xc3", format: "binary", text: "00000000  6e c3 " + strings.Repeat(" ", 44) + "|n.|"},
+		{body: "\ufeff[1]\r\n", format: "JSON", text: "[\n  1\n]"},
+		{body: "\ufeff<?xml version='1.0' encoding='ISO-8859-1'?>\r\n<a x='1'> <b>1 &amp; 2</b><c/><d> </d><!-- n --><e><![CDATA[<]]></e></a>", format: "XML",
+			text: "<?xml version='1.0' encoding='ISO-8859-1'?>\n<a x='1'>\n  <b>1 &amp; 2</b>\n  <c/>\n  <d> </d>\n  <!-- n -->\n  <e><![CDATA[<]]></e>\n</a>"},
+		{body: "<a><b>1</b><c", cut: true, format: "XML", text: "<a>\n  <b>1</b><c"},
+		{body: "<a><b></a>", format: "text", text: "<a><b></a>"},
 	} {
-		if p := newPreview([]byte(tc.body), tc.cut); p.Format != tc.format || p.text() != tc.text {
+		if p := newPreview([]byte(tc.body), tc.cut, asFormatted, maxPreview); p.Format != tc.format || p.text() != tc.text {
 			t.Errorf("%q shows as %s %q, want %s %q", tc.body, p.Format, p.text(), tc.format, tc.text)
 		}
 	}
@@ -31,7 +32,7 @@ func TestPreview(t *testing.T) {
 
 func TestPreviewOfDeepJSONStaysSmall(t *testing.T) {
 	body := strings.Repeat("[", 5000) + strings.Repeat("]", 5000)
-	if p := newPreview([]byte(body), false); p.Format != "JSON" || len(p.text()) > 50*len(body) {
+	if p := newPreview([]byte(body), false, asFormatted, maxPreview); p.Format != "JSON" || len(p.text()) > 50*len(body) {
 		t.Errorf("%d bytes show as %d of %s", len(body), len(p.text()), p.Format)
 	}
 }
@@ -41,7 +42,7 @@ func FuzzPreviewChangesOnlySpace(f *testing.F) {
 		f.Add([]byte(seed))
 	}
 	f.Fuzz(func(t *testing.T, body []byte) {
-		p := newPreview(body, true)
+		p := newPreview(body, true, asFormatted, maxPreview)
 		var want, got bytes.Buffer
 		if p.Format != "JSON" || p.More || json.Compact(&want, body) != nil {
 			return

@@ -75,7 +75,7 @@ func (q *Queue) prepare(ctx context.Context, from Sender, m *devices.Message) (p
 		}
 		for i, part := range try.Successors {
 			parts[i] = q.enter(from.Source, part.Message)
-			parts[i].arrival.History = history
+			parts[i].arrival.History, parts[i].arrival.Parent = history, from.Parent
 			if err := q.label(ctx, parts[i]); err != nil {
 				return nil, err
 			}

@@ -47,7 +47,7 @@ func (q *Queue) ship(ctx context.Context, entrants []*entrant) (*shipment, error
 		case !taken && (a.State == repository.Queued || a.State == repository.Processed):
 			claimed[a.DedupKey] = 0
 		default:
-			if a.State == repository.Queued {
+			if a.State == repository.Queued && a.Source != repository.CopySource {
 				a.Progress = q.duplicate(e, first)
 			}
 			a.DedupKey, s.intake.Arrivals[i] = "", &a

@@ -30,6 +30,8 @@ type Step struct {
 	By       string    `json:"by,omitempty"`
 	Log      []Line    `json:"log,omitempty"`
 	Exchange *Exchange `json:"x,omitempty"`
+	// Rewrote says that the device changed the body.
+	Rewrote bool `json:"w,omitempty"`
 	// Repeats counts the earlier steps, from Since on, that this one stands for.
 	Repeats int    `json:"repeats,omitempty"`
 	Since   Micros `json:"since,omitempty"`

@@ -1,6 +1,7 @@
 package stage
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -44,6 +45,7 @@ func (s *Stage) conclude(t *Try, d *Device, before devices.Message, result devic
 	if result.Outcome != devices.Passed && result.Outcome != devices.Delayed {
 		*t.Message = before
 	}
+	t.Steps[len(t.Steps)-1].Rewrote = !bytes.Equal(t.Message.Body(), before.Body())
 
 	t.Device, t.Reason, t.DueAt = d.Name, result.Reason, time.Time{}
 	switch result.Outcome {

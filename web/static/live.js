@@ -49,6 +49,7 @@ function update(old, fresh) {
   }
   // An input keeps what was typed in it, and a form the token that makes it count once.
   if (old instanceof HTMLInputElement || isSteady(old) || old.isEqualNode(fresh)) return;
+  if (old instanceof HTMLDetailsElement) fresh.toggleAttribute("open", old.open);
   for (const name of old.getAttributeNames()) {
     if (!fresh.hasAttribute(name)) old.removeAttribute(name);
   }

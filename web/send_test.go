@@ -1,0 +1,154 @@
+package web
+
+import (
+	"crypto/rand"
+	"mime/multipart"
+	"net/url"
+	"strings"
+	"testing"
+
+	"github.com/sluice-engine/sluice/devices"
+	"github.com/sluice-engine/sluice/internal/enginetest"
+)
+
+// sendForm is the scenario of a browser's post of the form. A "file" goes as one.
+func sendForm(copyOf string, typed url.Values, status int, has ...string) scenario {
+	var body strings.Builder
+	form := multipart.NewWriter(&body)
+	_ = form.WriteField("token", rand.Text())
+	for name, values := range typed {
+		for _, value := range values {
+			if name == "file" {
+				file, _ := form.CreateFormFile(name, "body.bin")
+				_, _ = file.Write([]byte(value))
+			} else {
+				_ = form.WriteField(name, strings.ReplaceAll(value, "\n", "\r\n"))
+			}
+		}
+	}
+	_ = form.Close()
+	return scenario{request: "POST " + store + "/send?copy=" + copyOf, body: body.String(), headers: headers{"Content-Type": form.FormDataContentType()}, status: status, has: has}
+}
+
+// sendTwice posts the form as a double click does, and returns the new message's id.
+func (s *site) sendTwice(copyOf string, typed url.Values) string {
+	s.t.Helper()
+	post := sendForm(copyOf, typed, 303)
+	next := s.play(post).Header().Get("Location")
+	post.answers = headers{"Location": next}
+	s.play(post)
+	return strings.TrimPrefix(next, "/messages/")
+}
+
+func (s *site) hasBody(id, want string) {
+	s.t.Helper()
+	if got := s.play(scenario{request: "GET /api/v1/messages/" + id + "/body", status: 200}).Body.String(); got != want {
+		s.t.Errorf("message %s has the body %.80q, want %.80q", id, got, want)
+	}
+}
+
+func TestSendKeepsExactBytes(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	big := strings.Repeat("x", maxEditable+1)
+	for _, tc := range []struct {
+		original, page, want string
+		typed                url.Values
+	}{
+		{"\na\r\nb\rc\n", "autofocus>\n\na\nb\nc\n<", "\na\r\nb\rc\n", url.Values{"body": {"\na\nb\nc\n"}}},
+		{"a\nb", "a\nb", "a\nc", url.Values{"body": {"a\nc"}}},
+		{"a\r\nb", "a\nb", "a\r\nc", url.Values{"body": {"a\nc"}}},
+		{"a\rb", "a\nb", "a\rc", url.Values{"body": {"a\nc"}}},
+		{"</textarea>", "&lt;/textarea&gt;", "", url.Values{"body": {""}}},
+		{"\x00\xff", "is not text", "\x00\xff", nil},
+		{"\x00\xff", "is not text", "\xfe\n", url.Values{"file": {"\xfe\n"}}},
+		{big, "is over 256.0 KB", big, nil},
+	} {
+		id := s.enqueue("", tc.original)
+		s.play(scenario{request: "GET " + store + "/send?copy=" + id, status: 200, has: parts(tc.page)})
+		s.hasBody(s.sendTwice(id, tc.typed), tc.want)
+		s.hasBody(id, tc.original)
+	}
+	s.await(counts{Processed: 16})
+}
+
+func TestSendATestMessage(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	typed := url.Values{"body": {"<a>\n"}, "key": {"ann"}, "name": {"n", ""}, "type": {"number", "text"}, "label": {"", ""}, "value": {"seven", ""}}
+	s.play(sendForm("", typed, 400, "Nothing was sent", "is not a number", "&lt;a&gt;", `value="ann"`, "seven"))
+	typed["value"][0] = "7"
+	id := s.sendTwice("", typed)
+	if m := s.message(id); m.Key != "ann" || len(m.Metadata) != 1 || m.Metadata["n"] != (valueJSON{Type: "number", Value: "7"}) {
+		t.Errorf("the message is %+v", m)
+	}
+	s.hasBody(id, "<a>\n")
+	const send = "POST " + apiStore + "/send"
+	s.playAll([]scenario{
+		sendForm("", url.Values{"body": {"kept"}, "more": {"rows"}}, 200, "kept"),
+		sendForm("", url.Values{"body": {"a"}, "file": {"b"}}, 400, "one or the other"),
+		sendForm("", url.Values{"file": {strings.Repeat("x", 3<<20)}}, 413, "the limit is 2MB"),
+		{request: send, body: `{}`, status: 400, has: parts("body_base64")},
+		{request: send, body: `{"body":"","metadata":{"a":{"type":"binary","value":"!"}}}`, status: 400, has: parts("not base64")},
+		{request: send, body: `{"copy_of":"999"}`, status: 404},
+		{request: "POST /api/v1/channels/spare/queues/idle/send", body: `{"copy_of":"` + id + `"}`, status: 400, has: parts("is in orders/store")},
+	})
+	s.hasBody(decode[sentJSON](t, s.play(scenario{request: send, body: `{"body_base64":"AP8="}`, status: 201})).ID, "\x00\xff")
+	s.await(counts{Processed: 2})
+}
+
+func TestCopyIsLinkedStartsAheadAndPassesDedup(t *testing.T) {
+	t.Parallel()
+	s := newSiteWith(t, `
+name: orders
+devices:
+- {name: in, type: tap}
+- {name: shape, type: shape}
+- {name: store, type: queue, dedup: {key: .wrapped.id, window: 1h}}
+- {name: partner, type: partner}
+`)
+	m := enginetest.Message("s-1", "ann", `{"id":1,"do":"refuse"}`)
+	m.Meta = devices.Metadata{"note": devices.Text("a\r\nb\n")}
+	id := s.tap.Emit(t.Context(), m)[0].ID
+	s.await(counts{Errored: 1})
+	s.play(scenario{request: "GET " + store + "/send?copy=" + id, status: 200, has: parts("at shape, ahead of the queue", "lets a copy pass")})
+	fixed := s.sendTwice(id, url.Values{"body": {`{"id":1}`}, "key": {"ann"}, "name": {"note"}, "type": {"text"}, "label": {""}, "value": {"a\nb\n"}})
+	s.await(counts{Errored: 1, Processed: 1})
+	original, edited := s.message(id), s.message(fixed)
+	if edited.CopyOf != id || edited.Key != "ann" || edited.Metadata["note"].Value != "a\r\nb\n" || edited.History[0].Device != "shape" ||
+		len(original.Copies) != 1 || original.Copies[0] != fixed {
+		t.Errorf("the original is %+v\nand the copy %+v", original, edited)
+	}
+	s.playAll([]scenario{
+		{request: "GET /messages/" + id, status: 200, has: parts(`id="copies"`, `href="/messages/`+fixed+`"`)},
+		{request: "GET /messages/" + fixed, status: 200, has: parts(`id="original"`, `href="/messages/`+id+`"`)},
+		{request: "GET /search?q=s-1", status: 200, has: parts("An edited copy was processed in orders/store.", legOf(id), legOf(fixed))},
+		{request: "POST " + apiStore + "/messages?copy=" + id, body: `{"id":1}`, status: 201},
+		{request: "GET /messages/" + s.sendTwice("", url.Values{"body": {`{"wrapped":{"id":1}}`}}), status: 200, has: parts("a duplicate of message " + id)},
+	})
+	s.await(counts{Errored: 1, Processed: 2, Filtered: 1})
+}
+
+func TestCopyNeverSendsAMask(t *testing.T) {
+	t.Parallel()
+	s := newSiteWith(t, `
+name: orders
+devices:
+- {name: first, type: queue}
+- {name: sign, type: transform, template: "key=${secret:SECRET}"}
+- {name: store, type: queue}
+- {name: check, type: filter, keep: '$body | endswith("ter2")'}
+`)
+	first := enginetest.Enqueue(t, s.node.MustQueue(t, "orders", "first"), "", "1")
+	s.await(counts{Processed: 1})
+	id := s.trace(s.message(first).TraceID).Messages[1].ID
+	s.playAll([]scenario{
+		{request: "GET " + store + "/send?copy=" + id, status: 200, has: parts("key=[redacted]", "stands for a secret"), lacks: parts("hunter2")},
+		{request: "GET /messages/" + id, status: 200, lacks: parts("hunter2")},
+		sendForm(id, url.Values{"body": {"key=[redacted]&more"}}, 400, "stands for a secret and is not content"),
+		{request: "POST " + apiStore + "/send", body: `{"copy_of":"` + id + `","metadata":{"a":{"value":"[redacted]"}}}`, status: 400, has: parts("the metadata a holds")},
+		{request: "POST " + apiStore + "/messages?copy=" + id, body: "key=[redacted]", status: 201},
+	})
+	s.hasBody(s.sendTwice(id, url.Values{"body": {"key=[redacted]"}}), "key=[redacted]")
+	s.await(counts{Processed: 3})
+}
