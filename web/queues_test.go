@@ -115,8 +115,8 @@ func TestAMessageLeadsToItsParentAndItsTrace(t *testing.T) {
 		t.Fatalf("the trace is %+v", family)
 	}
 	s.playAll([]scenario{
-		{request: "GET /messages/" + first, status: 200, has: parts("/search?q=" + trace), lacks: parts("Parent")},
-		{request: "GET /messages/" + family[1].ID, status: 200, has: parts("Parent", `href="/messages/`+first+`"`, "/search?q="+trace)},
+		{request: "GET /messages/" + first, status: 200, has: parts("/traces/" + trace), lacks: parts("Parent")},
+		{request: "GET /messages/" + family[1].ID, status: 200, has: parts("Parent", `href="/messages/`+first+`"`, "/traces/"+trace)},
 		{request: "GET /", status: 200, has: parts("channel-orders", store, "/channels/orders/queues/sent")},
 		{request: "GET " + store, status: 200, has: parts(`aria-current="step"`, "store", "partner", `href="/channels/orders/queues/sent"`, "sort")},
 	})
