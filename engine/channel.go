@@ -21,6 +21,7 @@ type channel struct {
 	log     *slog.Logger
 	devices []*device
 	queues  []*Queue
+	valve   valve
 }
 
 // A Queue offers the operations on one queue.

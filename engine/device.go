@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"log/slog"
 	"runtime/debug"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -65,7 +66,8 @@ func restartWait(n int) time.Duration {
 	return backoff.Policy{Initial: 250 * time.Millisecond, Max: 30 * time.Second}.Wait(n)
 }
 
-// runSource runs a source until ctx ends, while this node is a place for it.
+// runSource runs a source until ctx ends, while this node is a place for it
+// and no operator has halted it. One that answers callers runs on, to refuse them.
 func (d *device) runSource(ctx, work context.Context, source devices.Source) {
 	from := queue.Sender{Source: d.Name, Ahead: true}
 	if _, responds := source.(devices.Responder); responds {
@@ -74,12 +76,21 @@ func (d *device) runSource(ctx, work context.Context, source devices.Source) {
 	}
 	singleton, ok := source.(devices.Singleton)
 	from.Patient = true
-	d.channel.queues[0].queue.Pull(ctx, ok && singleton.IsSingleton(), func(ctx context.Context) { d.supervise(ctx, work, source, from) })
+	alone := ok && singleton.IsSingleton()
+	d.channel.valve.whileOpen(ctx, func(open context.Context) {
+		d.channel.queues[0].queue.Pull(open, alone, func(ctx context.Context) { d.supervise(ctx, work, source, from) })
+		if ctx.Err() == nil {
+			d.setHealth(nil) // a halted source has no fault, and finds it again if it lasts
+		}
+	})
 }
 
 // supervise runs a source until ctx ends, and again whenever it gives up.
 func (d *device) supervise(ctx, work context.Context, source devices.Source, from queue.Sender) {
 	emit := func(ctx context.Context, messages ...*devices.Message) []devices.Verdict {
+		if !from.Patient && d.channel.valve.isShut() {
+			return slices.Repeat([]devices.Verdict{{Err: errHalted}}, len(messages))
+		}
 		verdicts := d.channel.queues[0].queue.Emit(ctx, work, from, messages)
 		for _, v := range verdicts {
 			if v.Err == nil && !v.Duplicate {

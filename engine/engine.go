@@ -55,6 +55,9 @@ type Engine struct {
 	line *queue.Line
 	// jobAdded wakes the runner of jobs.
 	jobAdded chan struct{}
+	// haltHint wakes the watcher of halts.
+	haltHint     chan struct{}
+	readingHalts sync.Mutex
 }
 
 // New opens the channels' devices and registers their queues. Nothing moves
@@ -78,6 +81,7 @@ func New(ctx context.Context, db *repository.DB, channels []*config.Channel, o O
 	e := &Engine{
 		line:    queue.NewLine(db, repository.Server, o.Quota),
 		options: o, db: db, queues: map[repository.QueueID]*Queue{}, jobAdded: make(chan struct{}, 1),
+		haltHint: make(chan struct{}, 1),
 		database: &health{log: o.Log, sick: "the database is failing; work waits for it", well: "the database is back"},
 	}
 	for _, c := range channels {
@@ -89,6 +93,10 @@ func New(ctx context.Context, db *repository.DB, channels []*config.Channel, o O
 	if err := e.link(); err != nil {
 		e.Close()
 		return nil, err
+	}
+	if err := e.readHalts(ctx); err != nil {
+		e.Close()
+		return nil, fmt.Errorf("cannot read which channels are stopped: %w", err)
 	}
 	return e, nil
 }
@@ -144,6 +152,7 @@ func (e *Engine) run(ctx, work context.Context) {
 	then.Go(func() { newOwner(e).run(dispatching, work) })
 	first.Go(func() { e.runJobs(ctx) })
 	first.Go(func() { e.foldCounts(ctx) })
+	first.Go(func() { e.watchHalts(ctx) })
 	first.Go(func() { e.maintain(ctx) })
 	for _, c := range e.channels {
 		for _, d := range c.devices {

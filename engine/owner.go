@@ -104,6 +104,8 @@ func (o *owner) beat(ctx, work context.Context, wanted []repository.QueueID) (er
 	return o.session.Listen(listening, func(id repository.QueueID) {
 		if q := o.queues[id]; q != nil {
 			q.queue.Hint()
+		} else if id == repository.HaltHint {
+			o.hintHalts()
 		}
 	})
 }

@@ -14,11 +14,12 @@ import (
 // A ChannelState sums up a channel in a word.
 type ChannelState string
 
-// The states of a channel. An unhealthy device counts before a paused queue.
+// The states of a channel. A stop counts before an unhealthy device, and that before a paused queue or source.
 const (
 	Running   ChannelState = "running"
 	Paused    ChannelState = "paused"
 	Unhealthy ChannelState = "unhealthy"
+	Stopped   ChannelState = "stopped"
 )
 
 // ChannelStatus is a channel as it stands.
@@ -26,6 +27,8 @@ type ChannelStatus struct {
 	Name, Description string
 	State             ChannelState
 	Devices           []DeviceStatus
+	// Stop is nil unless the channel is stopped.
+	Stop *repository.Pause
 }
 
 // DeviceStatus is a device as it stands on this node.
@@ -37,6 +40,8 @@ type DeviceStatus struct {
 	Summary string
 	// Fault is nil while the device is healthy.
 	Fault *Fault
+	// Pause is set for a source that is paused.
+	Pause *repository.Pause
 	// These count the device's outcomes since this node started. A source
 	// passes what is stored, and fails what is refused for good.
 	Passed, Filtered, Cancelled, Failed, Delayed int64
@@ -60,6 +65,8 @@ type QueueStatus struct {
 	OldestWaiting time.Time
 	// WaitingReason says in a sentence why the queue isn't moving. It is empty if nothing stands in its way.
 	WaitingReason string
+	// Blocker is the message that the reason blames, if an operator can move it along.
+	Blocker *Blocker
 }
 
 // Channels returns every channel, in the order loaded.
@@ -94,8 +101,12 @@ func (e *Engine) channelStatuses(ctx context.Context, channels []*channel) ([]Ch
 	all := make([]ChannelStatus, len(channels))
 	for i, c := range channels {
 		status := ChannelStatus{Name: c.Name, Description: c.Redactor.String(c.Description), State: Running}
+		first := queues[c.queues[0].queue.ID]
 		for _, d := range c.devices {
 			device := d.status()
+			if device.Role == devices.RoleSource {
+				device.Pause = first.SourcePause
+			}
 			if device.Fault != nil && veiled(ctx) {
 				device.Fault = &Fault{hidden, device.Fault.Since}
 			}
@@ -104,10 +115,13 @@ func (e *Engine) channelStatuses(ctx context.Context, channels []*channel) ([]Ch
 			}
 			if device.Fault != nil {
 				status.State = Unhealthy
-			} else if device.Queue != nil && device.Queue.Pause != nil && status.State == Running {
+			} else if (device.Pause != nil || device.Queue != nil && device.Queue.Pause != nil) && status.State == Running {
 				status.State = Paused
 			}
 			status.Devices = append(status.Devices, device)
+		}
+		if status.Stop = first.Stop; status.Stop != nil {
+			status.State = Stopped
 		}
 		all[i] = status
 	}
@@ -164,7 +178,7 @@ func (e *Engine) statuses(ctx context.Context, ids []repository.QueueID) (map[re
 		}
 		_, s.Disabled = q.queue.Disabled(time.Now())
 		s.Full = !q.queue.Quota().Allows(repository.Volume{Messages: s.Counts.Queued + s.Counts.Delayed + 1, Bytes: s.Counts.Bytes + 1})
-		if s.WaitingReason, err = q.waits(ctx, &s.QueueStatus, headOf[id]); err != nil {
+		if s.WaitingReason, s.Blocker, err = q.waits(ctx, &s.QueueStatus, headOf[id]); err != nil {
 			return nil, unavailable(err)
 		}
 		all[id] = s

@@ -12,7 +12,7 @@ const LateAfter = 5 * time.Minute
 
 // Stands reports whether the queue has a reason to wait other than the delays that its messages asked for.
 func (q *QueueStatus) Stands() bool {
-	return q.WaitingReason != "" && (q.Counts.Queued > 0 || q.Pause != nil || q.Disabled)
+	return q.WaitingReason != "" && (q.Counts.Queued > 0 || q.Pause != nil || q.Stop != nil || q.Disabled)
 }
 
 // Late reports whether the oldest queued message is older than [LateAfter].

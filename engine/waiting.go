@@ -5,30 +5,49 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/sluice-engine/sluice/devices"
 	"github.com/sluice-engine/sluice/internal/units"
 	"github.com/sluice-engine/sluice/repository"
 )
 
+// A Blocker is a message that others wait for: one that is retrying, or an error that holds its key.
+type Blocker struct {
+	ID int64
+	// Attempts is how often one that is retrying has been tried. It is 0 for an error.
+	Attempts int32
+	// Skipping says that it will be shelved when the try in flight ends.
+	Skipping bool
+}
+
 // waits says why a queue isn't moving. head is its first queued message, if it has one.
-func (q *Queue) waits(ctx context.Context, s *repository.QueueStatus, head *repository.Summary) (string, error) {
+func (q *Queue) waits(ctx context.Context, s *repository.QueueStatus, head *repository.Summary) (string, *Blocker, error) {
 	if reason := q.stopped(s); reason != "" {
-		return reason, nil
+		return reason, nil, nil
 	}
 	if stall, ok := q.queue.Stalled(); ok {
 		m := repository.Summary{State: repository.Queued, Attempts: stall.Attempt, Device: stall.Device, Reason: stall.Reason, DueAt: stall.DueAt}
-		return "A message is " + trouble(ctx, &m) + ".", nil
+		return "A message is " + trouble(ctx, &m) + ".", nil, nil
 	}
 	if head == nil {
-		if s.NextDue.IsZero() {
-			return "", nil
-		}
-		return fmt.Sprintf("Only delayed messages are waiting; the first returns at %s.", clock(s.NextDue)), nil
+		return q.idle(s), nil, nil
 	}
-	reason, err := q.stuck(ctx, head)
+	reason, blocker, err := q.stuck(ctx, head)
 	if reason != "" {
-		return fmt.Sprintf("Message %d is %s.", head.ID, reason), err
+		return fmt.Sprintf("Message %d is %s.", head.ID, reason), blocker, err
 	}
-	return q.throttled(), err
+	return q.throttled(), nil, err
+}
+
+// idle says why a queue has no queued message, unless that is just for want of traffic.
+func (q *Queue) idle(s *repository.QueueStatus) string {
+	source := q.channel.devices[0]
+	switch {
+	case s.SourcePause != nil && source.Kind.Role == devices.RoleSource && q == q.channel.queues[0]:
+		return fmt.Sprintf("The source %s was %s.", source.Name, paused(s.SourcePause))
+	case !s.NextDue.IsZero():
+		return fmt.Sprintf("Only delayed messages are waiting; the first returns at %s.", clock(s.NextDue))
+	}
+	return ""
 }
 
 // messageWaits says why a waiting message isn't moving.
@@ -43,7 +62,7 @@ func (q *Queue) messageWaits(ctx context.Context, m *repository.Summary) (string
 	if reason := q.stopped(new(statuses[q.queue.ID])); reason != "" {
 		return reason, nil
 	}
-	if reason, err := q.stuck(ctx, m); reason != "" || err != nil {
+	if reason, _, err := q.stuck(ctx, m); reason != "" || err != nil {
 		return "It is " + reason + ".", err
 	}
 	if reason := q.throttled(); reason != "" {
@@ -56,6 +75,8 @@ func (q *Queue) messageWaits(ctx context.Context, m *repository.Summary) (string
 func (q *Queue) stopped(s *repository.QueueStatus) string {
 	until, disabled := q.queue.Disabled(time.Now())
 	switch {
+	case s.Stop != nil:
+		return "The channel was stopped " + byWhom(s.Stop) + "."
 	case s.Pause != nil:
 		return "The queue was " + paused(s.Pause) + "."
 	case disabled && until.IsZero():
@@ -76,24 +97,37 @@ func (q *Queue) throttled() string {
 }
 
 // stuck says, to follow "it is", what stands in a queued message's way.
-func (q *Queue) stuck(ctx context.Context, m *repository.Summary) (string, error) {
+func (q *Queue) stuck(ctx context.Context, m *repository.Summary) (string, *Blocker, error) {
 	db := q.engine.db
 	o, err := db.Obstacles(ctx, q.queue.ID, m.ID, m.Key, q.queue.Settings.Concurrency == 1)
 	switch {
 	case err != nil:
-		return "", err
+		return "", nil, err
 	case o.KeyPause != nil:
-		return fmt.Sprintf("waiting for its key %q, which was %s", m.Key, paused(o.KeyPause)), nil
+		return fmt.Sprintf("waiting for its key %q, which was %s", m.Key, paused(o.KeyPause)), nil, nil
 	case o.HeldBy != 0:
-		return fmt.Sprintf("held behind the errored message %d, until that is requeued, shelved or purged", o.HeldBy), nil
+		return fmt.Sprintf("held behind the errored message %d, until that is requeued, shelved or purged", o.HeldBy), &Blocker{ID: o.HeldBy}, nil
 	case o.First >= m.ID || trouble(ctx, m) != "":
-		return trouble(ctx, m), nil
+		return q.blocks(ctx, m)
 	}
 	first, err := db.Summaries(ctx, []repository.QueueID{q.queue.ID}, []int64{o.First})
 	if len(first) == 0 || trouble(ctx, &first[0]) == "" {
-		return "", err
+		return "", nil, err
 	}
-	return fmt.Sprintf("behind message %d, which is %s", o.First, trouble(ctx, &first[0])), nil
+	reason, blocker, err := q.blocks(ctx, &first[0])
+	return fmt.Sprintf("behind message %d, which is %s", o.First, reason), blocker, err
+}
+
+// blocks is [trouble] for a stored message, which an operator may have asked to skip.
+func (q *Queue) blocks(ctx context.Context, m *repository.Summary) (reason string, b *Blocker, err error) {
+	if reason = trouble(ctx, m); reason == "" || !retries(m) {
+		return reason, nil, nil
+	}
+	b = &Blocker{ID: m.ID, Attempts: m.Attempts}
+	if _, b.Skipping, err = q.engine.db.Wished(ctx, q.queue.ID, m.ID); b.Skipping {
+		reason = "to be skipped, unless the try in flight gets it through"
+	}
+	return reason, b, err
 }
 
 // trouble says, to follow "it is", what a message's own last try ran into.
@@ -111,11 +145,13 @@ func trouble(ctx context.Context, m *repository.Summary) string {
 	return fmt.Sprintf("retrying the device %s after attempt %d (%s); the next try is at %s", m.Device, m.Attempts, cause, clock(m.DueAt))
 }
 
-func paused(p *repository.Pause) string {
+func paused(p *repository.Pause) string { return "paused " + byWhom(p) }
+
+func byWhom(p *repository.Pause) string {
 	if p.Reason == "" {
-		return fmt.Sprintf("paused by %s at %s", p.By, clock(p.At))
+		return fmt.Sprintf("by %s at %s", p.By, clock(p.At))
 	}
-	return fmt.Sprintf("paused by %s at %s (%s)", p.By, clock(p.At), p.Reason)
+	return fmt.Sprintf("by %s at %s (%s)", p.By, clock(p.At), p.Reason)
 }
 
 func clock(t time.Time) string { return t.UTC().Format("2006-01-02 15:04:05 UTC") }

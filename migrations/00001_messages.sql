@@ -186,6 +186,27 @@ CREATE TABLE sluice.paused_key (
     PRIMARY KEY (queue_id, key)
 );
 
+-- A channel that is stopped, or its source that is paused.
+CREATE TABLE sluice.halt (
+    channel   text NOT NULL,
+    part      text NOT NULL CHECK (part IN ('channel', 'source')),
+    halted_at timestamptz NOT NULL DEFAULT now(),
+    halted_by text NOT NULL,
+    reason    text NOT NULL,
+    PRIMARY KEY (channel, part)
+);
+
+-- A request to retry a message now, or to skip it, until the queue's owner grants it.
+CREATE TABLE sluice.wish (
+    message_id bigint NOT NULL,
+    queue_id   integer NOT NULL,
+    attempts   integer NOT NULL,
+    skip       boolean NOT NULL,
+    erases     boolean NOT NULL,
+    entry      text NOT NULL,
+    PRIMARY KEY (queue_id, message_id)
+);
+
 -- An operator's action on many messages, done in steps by any node.
 CREATE TABLE sluice.job (
     id          bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,

@@ -10,7 +10,10 @@ import (
 // Control is what a queue's owner must obey.
 type Control struct {
 	Revision int64
-	Paused   bool
+	// Paused is also set while the channel is stopped.
+	Paused bool
+	// Wishes are the messages that have a [Wish].
+	Wishes []int64
 	// Reread lists the keys to read again from their start. The empty key stands for all.
 	Reread []string
 	// Holds and PausedKeys say whether any error holds a key, and whether any key is paused.
@@ -33,16 +36,17 @@ func (db *DB) Control(ctx context.Context, lease Lease, heard int64, firstHold b
 	batch.Queue(`UPDATE sluice.queue SET reread = '{}' WHERE id = $1 AND epoch = $2 AND revision = $3 AND reread <> '{}'`,
 		int32(lease.Queue), lease.Epoch, heard)
 	batch.Queue(`
-		SELECT epoch, revision, paused_at IS NOT NULL, reread,
+		SELECT epoch, revision, paused_at IS NOT NULL OR `+stoppedChannelSQL+`, reread,
+		       ARRAY(SELECT message_id FROM sluice.wish WHERE queue_id = $1),
 		       (SELECT held_key FROM sluice.outcome WHERE queue_id = $1 AND held_key IS NOT NULL ORDER BY held_key LIMIT 1) IS NOT NULL,
 		       EXISTS (SELECT FROM sluice.paused_key WHERE queue_id = $1),
 		       `+nextDueSQL+`, paced_at,
 		       CASE WHEN $2 THEN `+firstHoldSQL+` ELSE 0 END
-		FROM sluice.queue WHERE id = $1`, int32(lease.Queue), firstHold,
+		FROM sluice.queue q WHERE id = $1`, int32(lease.Queue), firstHold,
 	).QueryRow(func(row pgx.Row) error {
 		var epoch int64
 		var due, paced *time.Time
-		if err := row.Scan(&epoch, &c.Revision, &c.Paused, &c.Reread, &c.Holds, &c.PausedKeys, &due, &paced, &c.FirstHold); err != nil {
+		if err := row.Scan(&epoch, &c.Revision, &c.Paused, &c.Reread, &c.Wishes, &c.Holds, &c.PausedKeys, &due, &paced, &c.FirstHold); err != nil {
 			return err
 		}
 		if c.NextDue, c.PacedAt = zeroTime(due), zeroTime(paced); epoch != lease.Epoch {

@@ -35,6 +35,8 @@ type QueueStatus struct {
 	Owner string
 	// Pause is nil unless the queue is paused.
 	Pause *Pause
+	// Stop is nil unless the queue's channel is stopped, and SourcePause unless that channel's source is paused.
+	Stop, SourcePause *Pause
 	// Head is the id of the first message that is queued, or 0.
 	Head int64
 	// HeldKeys and PausedKeys count the keys that an error holds and that are paused, up to [MaxKeys].
@@ -50,26 +52,34 @@ func (db *DB) Statuses(ctx context.Context, queues []QueueID) (map[QueueID]Queue
 		       CASE WHEN c.queued > 0 THEN (SELECT id FROM sluice.pending WHERE queue_id = q.id AND NOT delayed ORDER BY id LIMIT 1) ELSE 0 END,
 		       CASE WHEN c.delayed > 0 THEN (SELECT due_at FROM sluice.pending WHERE queue_id = q.id AND delayed ORDER BY due_at LIMIT 1) END,
 		       (SELECT count(*) FROM (SELECT DISTINCT held_key FROM sluice.outcome WHERE queue_id = q.id AND held_key IS NOT NULL LIMIT $2) k),
-		       (SELECT count(*) FROM (SELECT FROM sluice.paused_key WHERE queue_id = q.id LIMIT $2) k), c.*
-		FROM sluice.queue q, LATERAL `+countsOfQueue+` c WHERE q.id = ANY ($1)`, queues, MaxKeys)
+		       (SELECT count(*) FROM (SELECT FROM sluice.paused_key WHERE queue_id = q.id LIMIT $2) k),
+		       stop.halted_at, coalesce(stop.halted_by, ''), coalesce(stop.reason, ''),
+		       source.halted_at, coalesce(source.halted_by, ''), coalesce(source.reason, ''), c.*
+		FROM sluice.queue q
+		LEFT JOIN sluice.halt stop ON stop.channel = q.channel AND stop.part = 'channel'
+		LEFT JOIN sluice.halt source ON source.channel = q.channel AND source.part = 'source',
+		LATERAL `+countsOfQueue+` c WHERE q.id = ANY ($1)`, queues, MaxKeys)
 	statuses := make(map[QueueID]QueueStatus, len(queues))
 	var id QueueID
 	var s QueueStatus
-	var pause pauseRow
+	var pause, stop, source pauseRow
 	var due *time.Time
-	targets := append([]any{&id, &s.Owner, &pause.at, &pause.by, &pause.reason, &s.Head, &due, &s.HeldKeys, &s.PausedKeys}, s.Counts.targets()...)
+	targets := append([]any{&id, &s.Owner, &pause.at, &pause.by, &pause.reason, &s.Head, &due, &s.HeldKeys, &s.PausedKeys,
+		&stop.at, &stop.by, &stop.reason, &source.at, &source.by, &source.reason}, s.Counts.targets()...)
 	_, err := pgx.ForEachRow(rows, targets, func() error {
 		s.Pause, s.NextDue = pause.get(), zeroTime(due)
+		s.Stop, s.SourcePause = stop.get(), source.get()
 		statuses[id] = s
 		return nil
 	})
 	return statuses, err
 }
 
-// Paused reports whether a queue is paused.
+// Paused reports whether a queue is paused, or its channel stopped.
 func (db *DB) Paused(ctx context.Context, queue QueueID) (paused bool, err error) {
 	var batch pgx.Batch
-	batch.Queue(`SELECT paused_at IS NOT NULL FROM sluice.queue WHERE id = $1`, int32(queue)).QueryRow(func(row pgx.Row) error { return row.Scan(&paused) })
+	batch.Queue(`SELECT paused_at IS NOT NULL OR `+stoppedChannelSQL+` FROM sluice.queue q WHERE id = $1`, int32(queue)).
+		QueryRow(func(row pgx.Row) error { return row.Scan(&paused) })
 	err = db.send(ctx, &batch)
 	return paused, err
 }

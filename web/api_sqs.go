@@ -1,6 +1,8 @@
 package web
 
 import (
+	"cmp"
+	"context"
 	"encoding/json"
 	"errors"
 	"net/http"
@@ -18,11 +20,14 @@ import (
 func (s *Server) sqsRoutes() []route {
 	const queues = apiRoot + channelPattern + "/devices/{device}/sqs/queues"
 	return []route{
-		raw(http.MethodGet, queues, viewer, "Lists SQS queues.", s.browse(getSQSQueues)).with("prefix", "limit", "cursor"),
-		raw(http.MethodGet, queues+"/{name}", viewer, "Gives an SQS queue's depth and settings.", s.browse(getSQSQueue)),
-		raw(http.MethodPost, queues+"/{name}/messages", operator, "Sends a message to an SQS queue.", s.browse(postSQSMessage)).audited("send to SQS"),
-		raw(http.MethodGet, queues+"/{name}/redrives", viewer, "Lists a dead-letter queue's redrives.", s.browse(getSQSRedrives)),
-		raw(http.MethodPost, queues+"/{name}/redrives", operator, "Moves dead letters back.", s.browse(postSQSRedrive)).audited("redrive dead letters"),
+		page("/sqs", viewer, s.showSQS),
+		page(sqsQueuePattern, viewer, s.showSQSQueue),
+		form(sqsQueuePattern+"/redrive", operator, "redrive dead letters", inSQS(s, submitRedrive)),
+		get(queues, viewer, "Lists SQS queues.", ofSQS(s, getSQSQueues)).with("prefix", "limit", "cursor"),
+		get(queues+"/{name}", viewer, "Gives an SQS queue's depth and settings.", ofSQS(s, getSQSQueue)),
+		post(queues+"/{name}/messages", operator, "send to SQS", "Sends a message to an SQS queue.", inSQS(s, postSQSMessage)),
+		get(queues+"/{name}/redrives", viewer, "Lists a dead-letter queue's redrives.", ofSQS(s, getSQSRedrives)),
+		post(queues+"/{name}/redrives", operator, "redrive dead letters", "Moves dead letters back.", inSQS(s, postSQSRedrive)),
 	}
 }
 
@@ -34,35 +39,49 @@ type browsing struct {
 	queue string
 }
 
-// browse runs h with the settings of the device that the path names.
-func (s *Server) browse(h func(http.ResponseWriter, *http.Request, browsing) error) handler {
-	return func(w http.ResponseWriter, r *http.Request) error {
-		device := chi.URLParam(r, "device")
-		settings, redactor, err := s.engine.Settings(chi.URLParam(r, "channel"), device)
-		if err != nil {
-			return err
-		}
-		browsable, ok := settings.(sqs.Browsable)
-		if !ok {
-			return refuse(http.StatusNotFound, "%s is not an SQS device", device)
-		}
-		b := browsing{browsable.Browser(), redactor, chi.URLParam(r, "name")}
-		defer b.Close()
-		err = h(w, r, b)
-		for kind, status := range map[error]int{
-			sqs.ErrInvalid:     http.StatusBadRequest,
-			sqs.ErrNoQueue:     http.StatusNotFound,
-			sqs.ErrBusy:        http.StatusConflict,
-			sqs.ErrUnsupported: http.StatusNotImplemented,
-			sqs.ErrDenied:      http.StatusBadGateway,
-			sqs.ErrUnavailable: http.StatusBadGateway,
-		} {
-			if errors.Is(err, kind) {
-				return refuse(status, "%s", redactor.String(err.Error()))
-			}
-		}
-		return err
+// inSQS adapts a function on the device and the SQS queue that the path names, for [form] or [post].
+func inSQS[In, Out any](s *Server, do func(*http.Request, browsing, In) (Out, error)) func(*http.Request, In) (Out, error) {
+	return func(r *http.Request, in In) (Out, error) {
+		return throughDevice(s, chi.URLParam(r, "channel"), chi.URLParam(r, "device"), func(b browsing) (Out, error) {
+			b.queue = chi.URLParam(r, "name")
+			return do(r, b, in)
+		})
 	}
+}
+
+// ofSQS is [inSQS] for [get].
+func ofSQS[Out any](s *Server, answer func(*http.Request, browsing) (Out, error)) func(*http.Request) (Out, error) {
+	return func(r *http.Request) (Out, error) {
+		return inSQS(s, func(r *http.Request, b browsing, _ struct{}) (Out, error) { return answer(r, b) })(r, struct{}{})
+	}
+}
+
+// throughDevice runs do with a device's settings, and makes a problem of what SQS says.
+func throughDevice[Out any](s *Server, channel, device string, do func(browsing) (Out, error)) (out Out, err error) {
+	settings, redactor, err := s.engine.Settings(channel, device)
+	if err != nil {
+		return out, err
+	}
+	browsable, ok := settings.(sqs.Browsable)
+	if !ok {
+		return out, refuse(http.StatusNotFound, "%s is not an SQS device", device)
+	}
+	b := browsing{Browser: browsable.Browser(), redactor: redactor}
+	defer b.Close()
+	out, err = do(b)
+	for kind, status := range map[error]int{
+		sqs.ErrInvalid:     http.StatusBadRequest,
+		sqs.ErrNoQueue:     http.StatusNotFound,
+		sqs.ErrBusy:        http.StatusConflict,
+		sqs.ErrUnsupported: http.StatusNotImplemented,
+		sqs.ErrDenied:      http.StatusBadGateway,
+		sqs.ErrUnavailable: http.StatusBadGateway,
+	} {
+		if errors.Is(err, kind) {
+			return out, refuse(status, "%s", redactor.String(err.Error()))
+		}
+	}
+	return out, err
 }
 
 func (b browsing) hide(texts ...*string) {
@@ -91,81 +110,92 @@ func (b browsing) hideInMove(m sqs.Move) sqs.Move {
 	return m
 }
 
-func getSQSQueues(w http.ResponseWriter, r *http.Request, b browsing) error {
+func (b browsing) list(ctx context.Context, l sqs.Listing) (sqs.QueuePage, error) {
+	page, err := b.List(ctx, l)
+	page.Queues = each(page.Queues, b.hideInQueue)
+	return page, err
+}
+
+func getSQSQueues(r *http.Request, b browsing) (sqs.QueuePage, error) {
 	query := r.URL.Query()
 	limit, err := parseLimit(query.Get("limit"))
 	if err != nil {
-		return err
+		return sqs.QueuePage{}, err
 	}
-	page, err := b.List(r.Context(), sqs.Listing{Prefix: query.Get("prefix"), Cursor: query.Get("cursor"), Limit: limit})
-	if err != nil {
-		return err
-	}
-	page.Queues = each(page.Queues, b.hideInQueue)
-	return writeJSON(w, http.StatusOK, page)
+	return b.list(r.Context(), sqs.Listing{Prefix: query.Get("prefix"), Cursor: query.Get("cursor"), Limit: limit})
 }
 
-func getSQSQueue(w http.ResponseWriter, r *http.Request, b browsing) error {
+func getSQSQueue(r *http.Request, b browsing) (sqs.QueueInfo, error) {
 	q, err := b.Show(r.Context(), b.queue)
-	if err != nil {
-		return err
-	}
-	return writeJSON(w, http.StatusOK, b.hideInQueue(q))
+	return b.hideInQueue(q), err
 }
 
-func postSQSMessage(w http.ResponseWriter, r *http.Request, b browsing) error {
-	var request struct {
-		Body       string                     `json:"body"`
-		Attributes map[string]json.RawMessage `json:"attributes"`
-		GroupID    string                     `json:"group_id"`
-		DedupID    string                     `json:"dedup_id"`
-		Delay      string                     `json:"delay"`
-	}
-	err := readJSON(w, r, &request)
-	if err != nil {
-		return err
-	}
-	draft := sqs.Draft{Body: request.Body, GroupID: request.GroupID, DedupID: request.DedupID, Attributes: devices.Metadata{}}
-	if request.Delay != "" {
-		if draft.Delay, err = units.ParseDuration(request.Delay); err != nil {
-			return invalid(`"delay": %v`, err)
-		}
-	}
-	for name, raw := range request.Attributes {
-		var text string
-		switch {
-		case raw[0] == '"' && json.Unmarshal(raw, &text) == nil:
-			draft.Attributes[name] = devices.Text(text)
-		case json.Unmarshal(raw, new(json.Number)) == nil && string(raw) != "null":
-			draft.Attributes[name] = devices.Number(string(raw))
-		default:
-			return invalid("the attribute %.64q is neither a string nor a number", name)
-		}
-	}
-	sent, err := b.Send(r.Context(), b.queue, draft)
-	if err != nil {
-		return err
-	}
-	return writeJSON(w, http.StatusCreated, sent)
+type sqsDraftJSON struct {
+	Body       string                  `json:"body"`
+	Attributes map[string]sqsAttribute `json:"attributes"`
+	GroupID    string                  `json:"group_id"`
+	DedupID    string                  `json:"dedup_id"`
+	Delay      string                  `json:"delay"`
 }
 
-func getSQSRedrives(w http.ResponseWriter, r *http.Request, b browsing) error {
+// An sqsAttribute is a JSON string or number. Any other value leaves it without one.
+type sqsAttribute struct{ value *devices.Value }
+
+func (sqsAttribute) schema() object { return object{"type": []string{"string", "number"}} }
+
+func (a *sqsAttribute) UnmarshalJSON(raw []byte) error {
+	var text string
+	switch {
+	case raw[0] == '"' && json.Unmarshal(raw, &text) == nil:
+		a.value = new(devices.Text(text))
+	case json.Unmarshal(raw, new(json.Number)) == nil && string(raw) != "null":
+		a.value = new(devices.Number(string(raw)))
+	}
+	return nil
+}
+
+type sqsSentJSON struct{ sqs.Sent }
+
+// location has no path, since SQS gives a message no address.
+func (sqsSentJSON) location() (int, string) { return http.StatusCreated, "" }
+
+func postSQSMessage(r *http.Request, b browsing, in sqsDraftJSON) (sent sqsSentJSON, err error) {
+	draft := sqs.Draft{Body: in.Body, GroupID: in.GroupID, DedupID: in.DedupID, Attributes: devices.Metadata{}}
+	if in.Delay != "" {
+		if draft.Delay, err = units.ParseDuration(in.Delay); err != nil {
+			return sent, invalid(`"delay": %v`, err)
+		}
+	}
+	for name, attribute := range in.Attributes {
+		if attribute.value == nil {
+			return sent, invalid("the attribute %.64q is neither a string nor a number", name)
+		}
+		draft.Attributes[name] = *attribute.value
+	}
+	sent.Sent, err = b.Send(r.Context(), b.queue, draft)
+	detail(r, "SQS message %s", sent.MessageID)
+	return sent, err
+}
+
+type redriveListJSON struct {
+	Redrives []sqs.Move `json:"redrives"`
+}
+
+func getSQSRedrives(r *http.Request, b browsing) (redriveListJSON, error) {
 	moves, err := b.Redrives(r.Context(), b.queue)
-	if err != nil {
-		return err
-	}
-	return writeJSON(w, http.StatusOK, object{"redrives": each(moves, b.hideInMove)})
+	return redriveListJSON{each(moves, b.hideInMove)}, err
 }
 
-func postSQSRedrive(w http.ResponseWriter, r *http.Request, b browsing) error {
-	var request sqs.Redrive
-	if err := readJSON(w, r, &request); err != nil {
-		return err
-	}
-	move, err := b.Redrive(r.Context(), b.queue, request)
-	if err != nil {
-		return err
-	}
-	w.Header().Set("Location", r.URL.EscapedPath())
-	return writeJSON(w, http.StatusAccepted, b.hideInMove(move))
+type startedRedriveJSON struct {
+	sqs.Move
+	// list is the path at which it can be followed.
+	list string
+}
+
+func (started startedRedriveJSON) location() (int, string) { return http.StatusAccepted, started.list }
+
+func postSQSRedrive(r *http.Request, b browsing, in sqs.Redrive) (startedRedriveJSON, error) {
+	move, err := b.Redrive(r.Context(), b.queue, in)
+	detail(r, "to %s", cmp.Or(b.redactor.String(in.To), "where they came from"))
+	return startedRedriveJSON{b.hideInMove(move), r.URL.EscapedPath()}, err
 }

@@ -33,6 +33,7 @@ type channelJSON struct {
 	Description string              `json:"description"`
 	State       engine.ChannelState `json:"state"`
 	Devices     []deviceJSON        `json:"devices"`
+	Stop        *pauseJSON          `json:"stop,omitempty"`
 	Trouble     *troubleJSON        `json:"trouble,omitempty"`
 }
 
@@ -51,7 +52,7 @@ func troubleToJSON(t engine.Trouble) *troubleJSON {
 }
 
 func channelToJSON(c engine.ChannelStatus) channelJSON {
-	return channelJSON{c.Name, c.Description, c.State, each(c.Devices, deviceToJSON), troubleToJSON(c.Trouble())}
+	return channelJSON{c.Name, c.Description, c.State, each(c.Devices, deviceToJSON), pauseToJSON(c.Stop), troubleToJSON(c.Trouble())}
 }
 
 type deviceJSON struct {
@@ -61,6 +62,7 @@ type deviceJSON struct {
 	Summary  string                    `json:"summary"`
 	Healthy  bool                      `json:"healthy"`
 	Fault    *faultJSON                `json:"fault,omitempty"`
+	Pause    *pauseJSON                `json:"pause,omitempty"`
 	Outcomes map[devices.Outcome]int64 `json:"outcomes,omitempty"`
 	Queue    *queueJSON                `json:"queue,omitempty"`
 }
@@ -71,7 +73,7 @@ type faultJSON struct {
 }
 
 func deviceToJSON(d engine.DeviceStatus) deviceJSON {
-	out := deviceJSON{Name: d.Name, Type: d.Type, Role: cmp.Or(d.Role, "queue"), Summary: d.Summary, Healthy: d.Fault == nil}
+	out := deviceJSON{Name: d.Name, Type: d.Type, Role: cmp.Or(d.Role, "queue"), Summary: d.Summary, Healthy: d.Fault == nil, Pause: pauseToJSON(d.Pause)}
 	if d.Fault != nil {
 		out.Fault = &faultJSON{d.Fault.Cause, d.Fault.Since.UTC()}
 	}
@@ -96,6 +98,8 @@ type queueJSON struct {
 	Paused        bool                       `json:"paused"`
 	Pause         *pauseJSON                 `json:"pause,omitempty"`
 	WaitingReason string                     `json:"waiting_reason"`
+	BlockedBy     string                     `json:"blocked_by,omitempty"`
+	Stop          *pauseJSON                 `json:"stop,omitempty"`
 	Owner         string                     `json:"owner"`
 	NextDueAt     time.Time                  `json:"next_due_at,omitzero"`
 	Disabled      bool                       `json:"disabled"`
@@ -130,6 +134,9 @@ func queueToJSON(q *engine.QueueStatus) *queueJSON {
 	}
 	if at := q.OldestWaiting; !at.IsZero() {
 		out.OldestWaitingAt, out.OldestWaitingSeconds = at.UTC(), max(time.Since(at), 0).Round(time.Millisecond).Seconds()
+	}
+	if out.Stop = pauseToJSON(q.Stop); q.Blocker != nil {
+		out.BlockedBy = formatID(q.Blocker.ID)
 	}
 	for _, state := range repository.States() {
 		out.Counts[state] = q.Counts.Of(state)

@@ -66,6 +66,9 @@ func (all schemas) content(c content) object {
 
 func (all schemas) of(t reflect.Type) object {
 	value := reflect.Zero(t)
+	if own, ok := value.Interface().(interface{ schema() object }); ok {
+		return own.schema()
+	}
 	switch kind := t.Kind(); {
 	case t == reflect.TypeFor[time.Time]():
 		return object{"type": "string", "format": "date-time"}

@@ -50,3 +50,14 @@ func (h queueHead) Path() string { return queuePath(h.Queue.Channel, h.Queue.Nam
 func (h queueHead) MoreKeys() bool {
 	return max(h.Queue.HeldKeys, h.Queue.PausedKeys) >= repository.MaxKeys
 }
+
+// A skipDialog asks before a message is skipped. Its Name is its id in the page.
+type skipDialog struct {
+	Name, Next string
+	Message    int64
+}
+
+// Skip names the dialog after its message, so that an open one never turns into another's.
+func (h queueHead) Skip(place string, message int64) skipDialog {
+	return skipDialog{place + "-" + formatID(message), h.Here, message}
+}

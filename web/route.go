@@ -34,7 +34,7 @@ func (s *Server) routes() []route {
 
 		s.actionRoutes(),
 
-		s.controlRoutes(),
+		s.controlRoutes(), s.unblockRoutes(), s.channelRoutes(), s.settingsRoutes(),
 
 		s.transferRoutes(),
 
@@ -122,8 +122,9 @@ func post[In, Out any](pattern string, least role, action, summary string, do fu
 			return err
 		}
 		if made, ok := any(out).(located); ok {
-			_, path := made.location()
-			w.Header().Set("Location", path)
+			if _, path := made.location(); path != "" {
+				w.Header().Set("Location", path)
+			}
 		}
 		return writeJSON(w, status, out)
 	}).audited(action).takes(jsonOf[In]()).gives(status, jsonOf[Out]())

@@ -25,6 +25,8 @@ type Channel struct {
 	Devices []Device
 	// Redactor hides the channel's secrets, passwords and tokens.
 	Redactor *redact.Redactor
+	// Written returns the file's text, with no variable filled in and with its secrets masked.
+	Written func() string
 }
 
 // A Device is one link of a channel.

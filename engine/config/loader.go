@@ -63,6 +63,8 @@ type decoder struct {
 	file     string
 	findings Findings
 	secrets  secrets
+	// credentials are the scalars that are secrets as a whole.
+	credentials map[*yaml.Node]bool
 	// spoiled holds the current device's settings that could not be read, so
 	// that one mistake is not reported again as its consequences.
 	spoiled pathSet
@@ -78,7 +80,7 @@ func (l Loader) newDecoder(file string) *decoder {
 	if l.Env == nil {
 		l.Env = os.LookupEnv
 	}
-	return &decoder{Loader: l, file: file, keyed: map[*yaml.Node]map[string]entry{}}
+	return &decoder{Loader: l, file: file, keyed: map[*yaml.Node]map[string]entry{}, credentials: map[*yaml.Node]bool{}}
 }
 
 // report adds a finding at n, about the setting at p if p is not empty.

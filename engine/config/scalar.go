@@ -30,6 +30,7 @@ func (d *decoder) decodeScalar(n *yaml.Node, s setting) bool {
 	if !d.expect(n, s.path, yaml.ScalarNode, wanted) {
 		return false
 	}
+	d.noteCredential(n, s)
 	filled, faults := text{{value: n.Value}}, []error(nil)
 	if s.value.Type() != reflect.TypeFor[devices.Code]() {
 		filled, faults = d.substitute(n.Value, 0)

@@ -4,6 +4,7 @@ import (
 	"reflect"
 	"slices"
 	"strings"
+	"sync"
 
 	"go.yaml.in/yaml/v4"
 
@@ -64,6 +65,7 @@ func (d *decoder) channel(data []byte) (channel *Channel, nameNode *yaml.Node) {
 	d.checkPlaces(links)
 	d.noteClaimants(links)
 	channel.Redactor = redact.New(d.secrets...)
+	channel.Written = sync.OnceValue(func() string { return d.written(data, root) })
 	if head.Name == "" {
 		return channel, nil
 	}

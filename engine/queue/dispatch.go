@@ -125,7 +125,7 @@ func (d *dispatcher) rouse() {
 	if len(d.window.ready) > 0 && d.open() {
 		d.idle.Signal()
 	}
-	if !d.current() || d.wantsPage() || len(d.window.hungry) > 0 {
+	if !d.current() || d.grantable() != 0 || d.wantsPage() || len(d.window.hungry) > 0 {
 		nudge(d.stir)
 	}
 }
@@ -135,7 +135,7 @@ func (d *dispatcher) current() bool {
 }
 
 // open reports whether messages may start.
-func (d *dispatcher) open() bool { return d.current() && !d.control.Paused }
+func (d *dispatcher) open() bool { return d.current() && !d.control.Paused && d.grantable() == 0 }
 
 // gated reports whether some keys are stopped, which only the database can name.
 func (d *dispatcher) gated() bool { return d.control.PausedKeys || d.control.Holds && !d.strict() }

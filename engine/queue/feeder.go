@@ -42,6 +42,9 @@ func (d *dispatcher) nextChore(now time.Time) (chore func(context.Context) error
 	if !d.current() {
 		return d.readControl, wakeAt
 	}
+	if id := d.grantable(); id != 0 {
+		return func(ctx context.Context) error { return d.grant(ctx, id) }, wakeAt
+	}
 	if !d.returnAt.IsZero() {
 		if wakeAt = d.returnAt; !wakeAt.After(now) {
 			if w.room() <= 0 {

@@ -47,6 +47,9 @@ func (c *demoCommand) run(ctx, hurry context.Context, p *process) error {
 		defer serveHTTP(ctx, listener, handler, p.log)()
 		env[name] = baseURL(listener)
 	}
+	if err := demo.LeaveDeadLetters(ctx, env["SQS_ENDPOINT"]); err != nil {
+		return err
+	}
 	// The machine's own variables are left out, so that none can point a channel elsewhere.
 	examples, findings := config.Loader{Kinds: p.kinds, Env: func(name string) (string, bool) {
 		value, ok := env[name]

@@ -3,7 +3,9 @@
 package demo
 
 import (
+	"context"
 	"errors"
+	"fmt"
 	"os"
 	"strings"
 
@@ -16,17 +18,37 @@ const (
 	shipmentsQueue = "shipments"
 	paymentsQueue  = "payments.fifo"
 	returnsQueue   = "returns"
+	// deadQueue takes the returns that were received maxReceives times.
+	deadQueue   = "returns-dead"
+	maxReceives = 5
 )
 
 // NewSQS returns a local SQS with the examples' queues.
 func NewSQS() (*localsqs.Server, error) {
 	sqs := localsqs.New()
-	for _, name := range []string{ordersQueue, shipmentsQueue, paymentsQueue, returnsQueue} {
+	for _, name := range []string{ordersQueue, shipmentsQueue, paymentsQueue, deadQueue} {
 		if err := sqs.CreateQueue(name, nil); err != nil {
 			return nil, err
 		}
 	}
-	return sqs, nil
+	policy := fmt.Sprintf(`{"deadLetterTargetArn": "arn:aws:sqs:us-east-1:000000000000:%s", "maxReceiveCount": %d}`, deadQueue, maxReceives)
+	return sqs, sqs.CreateQueue(returnsQueue, map[string]string{"RedrivePolicy": policy, "SqsManagedSseEnabled": "true"})
+}
+
+// LeaveDeadLetters plays a consumer that fails at the first few returns, until
+// SQS moves them to their dead-letter queue. Nothing else may be receiving yet.
+func LeaveDeadLetters(ctx context.Context, endpoint string) error {
+	for number := 1; number < firstOrder/20; number++ {
+		if err := send(ctx, endpoint, sample{queue: returnsQueue, body: newParcel(number)}); err != nil {
+			return err
+		}
+		for range maxReceives + 1 {
+			if err := call(ctx, endpoint, returnsQueue, "ReceiveMessage", map[string]any{"VisibilityTimeout": 0}); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
 }
 
 // ForgetAWS replaces this process's AWS settings with dummies, so that the

@@ -50,29 +50,34 @@ func Traffic(ctx context.Context, e *engine.Engine, endpoint string) error {
 	}
 }
 
-// send speaks SQS's protocol itself, since the local server wants no signature.
 func send(ctx context.Context, endpoint string, s sample) error {
 	body, err := json.Marshal(s.body)
 	if err != nil {
 		return err
 	}
 	input := map[string]any{
-		"QueueUrl": endpoint + "/000000000000/" + s.queue, "MessageBody": string(body),
+		"MessageBody":       string(body),
 		"MessageAttributes": map[string]any{"shop": map[string]string{"DataType": "String", "StringValue": "web"}},
 	}
 	if s.group != "" {
 		input["MessageGroupId"], input["MessageDeduplicationId"] = s.group, strconv.Itoa(s.id)
 	}
-	call, err := json.Marshal(input)
+	return call(ctx, endpoint, s.queue, "SendMessage", input)
+}
+
+// call speaks SQS's protocol itself, since the local server wants no signature.
+func call(ctx context.Context, endpoint, queue, action string, input map[string]any) error {
+	input["QueueUrl"] = endpoint + "/000000000000/" + queue
+	body, err := json.Marshal(input)
 	if err != nil {
 		return err
 	}
-	request, err := http.NewRequestWithContext(ctx, http.MethodPost, endpoint, bytes.NewReader(call))
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, endpoint, bytes.NewReader(body))
 	if err != nil {
 		return err
 	}
 	request.Header.Set("Content-Type", "application/x-amz-json-1.0")
-	request.Header.Set("X-Amz-Target", "AmazonSQS.SendMessage")
+	request.Header.Set("X-Amz-Target", "AmazonSQS."+action)
 	response, err := http.DefaultClient.Do(request)
 	if err != nil {
 		return err

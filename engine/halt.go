@@ -1,0 +1,145 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/sluice-engine/sluice/devices"
+	"github.com/sluice-engine/sluice/repository"
+)
+
+var errHalted = errors.New("the source is paused, or its channel is stopped")
+
+// StopChannel stops a channel on every node, until [Engine.StartChannel]. Its
+// source stops, and its queues finish what is in flight and start no more. They
+// still take what is handed over or sent to them.
+func (e *Engine) StopChannel(ctx context.Context, name, by, reason string) error {
+	return e.halt(ctx, name, repository.WholeChannel, by, reason)
+}
+
+// StartChannel ends a channel's stop. The pauses of its source, queues and keys stay.
+func (e *Engine) StartChannel(ctx context.Context, name string) error {
+	return e.endHalt(ctx, name, repository.WholeChannel)
+}
+
+// PauseSource stops a channel's source on every node, until [Engine.ResumeSource].
+// A source that answers callers refuses them meanwhile. The queues work on.
+func (e *Engine) PauseSource(ctx context.Context, channel, by, reason string) error {
+	return e.halt(ctx, channel, repository.Source, by, reason)
+}
+
+// ResumeSource ends the pause of a channel's source.
+func (e *Engine) ResumeSource(ctx context.Context, channel string) error {
+	return e.endHalt(ctx, channel, repository.Source)
+}
+
+func (e *Engine) halt(ctx context.Context, name string, part repository.Part, by, reason string) error {
+	if err := checkNote(reason); err != nil {
+		return err
+	}
+	return e.changeHalt(ctx, name, part, func() (map[repository.QueueID]int64, error) { return e.db.Halt(ctx, name, part, by, reason) })
+}
+
+func (e *Engine) endHalt(ctx context.Context, name string, part repository.Part) error {
+	return e.changeHalt(ctx, name, part, func() (map[repository.QueueID]int64, error) { return e.db.EndHalt(ctx, name, part) })
+}
+
+func (e *Engine) changeHalt(ctx context.Context, name string, part repository.Part, change func() (map[repository.QueueID]int64, error)) error {
+	c := e.channel(name)
+	switch {
+	case c == nil:
+		return refuse(ErrNotFound, "there is no channel %.64q", name)
+	case part == repository.Source && c.devices[0].Kind.Role != devices.RoleSource:
+		return refuse(ErrNotFound, "the channel %s has no source; pause its queue, or stop the channel", name)
+	}
+	revisions, err := change()
+	if err != nil {
+		return unavailable(err)
+	}
+	for _, q := range c.queues {
+		q.queue.Notice(revisions[q.queue.ID])
+	}
+	return unavailable(e.readHalts(ctx))
+}
+
+// watchHalts keeps this node's sources in step with what any node has halted.
+func (e *Engine) watchHalts(ctx context.Context) {
+	poll := time.NewTicker(beatEvery)
+	defer poll.Stop()
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-e.haltHint:
+		case <-poll.C:
+		}
+		if err := e.readHalts(ctx); err != nil {
+			e.trouble(err)
+		}
+	}
+}
+
+func (e *Engine) hintHalts() {
+	select {
+	case e.haltHint <- struct{}{}:
+	default:
+	}
+}
+
+// readHalts makes one read at a time, so that an older answer never follows a newer.
+func (e *Engine) readHalts(ctx context.Context) error {
+	e.readingHalts.Lock()
+	defer e.readingHalts.Unlock()
+	ctx, cancel := context.WithTimeout(ctx, enqueueTimeout)
+	defer cancel()
+	halted, err := e.db.Halted(ctx)
+	if err != nil {
+		return err
+	}
+	for _, c := range e.channels {
+		c.valve.set(slices.Contains(halted, c.Name))
+	}
+	return nil
+}
+
+// A valve says whether a channel's source may take messages in. The zero valve is open.
+type valve struct {
+	mu   sync.Mutex
+	shut bool
+	// turn ends the wait, or the run, that began under the present setting.
+	turn context.CancelFunc
+}
+
+func (v *valve) set(shut bool) {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	if v.shut != shut && v.turn != nil {
+		v.turn()
+	}
+	v.shut = shut
+}
+
+func (v *valve) isShut() bool {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	return v.shut
+}
+
+// whileOpen calls run each time that the valve opens, with a context that ends when it shuts. It returns when ctx ends.
+func (v *valve) whileOpen(ctx context.Context, run func(context.Context)) {
+	for ctx.Err() == nil {
+		spell, turn := context.WithCancel(ctx)
+		v.mu.Lock()
+		shut := v.shut
+		v.turn = turn
+		v.mu.Unlock()
+		if !shut {
+			run(spell)
+		}
+		<-spell.Done()
+		turn()
+	}
+}

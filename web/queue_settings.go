@@ -1,0 +1,98 @@
+package web
+
+import (
+	"cmp"
+	"net/http"
+	"time"
+
+	"github.com/sluice-engine/sluice/engine"
+	"github.com/sluice-engine/sluice/engine/config"
+	"github.com/sluice-engine/sluice/internal/units"
+	"github.com/sluice-engine/sluice/repository"
+)
+
+func (s *Server) settingsRoutes() []route {
+	return []route{
+		page(queuePattern+"/settings", viewer, s.showSettings),
+		get(apiQueue+"/settings", viewer, "Gives a queue's effective settings, retention and next windows.",
+			ofQueue(s, func(_ *http.Request, q *engine.Queue) (queueSettingsJSON, error) { return settingsToJSON(q), nil })),
+	}
+}
+
+type queueSettingsJSON struct {
+	Settings          []settingJSON   `json:"settings"`
+	Retention         []retentionJSON `json:"retention"`
+	Windows           []windowJSON    `json:"windows"`
+	MinGap            string          `json:"min_gap,omitempty"`
+	NextMaintenanceAt time.Time       `json:"next_maintenance_at,omitzero"`
+}
+
+type settingJSON struct {
+	Key     string `json:"key"`
+	Value   string `json:"value"`
+	Default bool   `json:"default"`
+	Meaning string `json:"meaning"`
+}
+
+type retentionJSON struct {
+	State repository.State `json:"state"`
+	For   string           `json:"for"`
+	From  string           `json:"from"`
+}
+
+type windowJSON struct {
+	Effect   string    `json:"effect"`
+	MinGap   string    `json:"min_gap,omitempty"`
+	Cron     string    `json:"cron"`
+	For      string    `json:"for"`
+	Zone     string    `json:"zone"`
+	Open     bool      `json:"open"`
+	OpensAt  time.Time `json:"opens_at,omitzero"`
+	ClosesAt time.Time `json:"closes_at,omitzero"`
+}
+
+func settingsToJSON(q *engine.Queue) queueSettingsJSON {
+	s := q.Settings(time.Now())
+	return queueSettingsJSON{
+		Settings: each(s.Settings, func(e config.Effective) settingJSON { return settingJSON(e) }), Retention: each(s.Retention, retentionToJSON),
+		Windows: each(s.Windows, windowToJSON), MinGap: formatGap(s.Gap), NextMaintenanceAt: s.NextMaintenance.UTC(),
+	}
+}
+
+func retentionToJSON(k engine.Keeping) retentionJSON {
+	out := retentionJSON{k.State, units.FormatDuration(k.For), "server"}
+	if k.Own {
+		out.From = "queue"
+	}
+	return out
+}
+
+func windowToJSON(w engine.Window) windowJSON {
+	out := windowJSON{
+		Effect: "throttle", MinGap: formatGap(w.Gap), Cron: w.Cron, For: units.FormatDuration(w.For), Zone: cmp.Or(w.Zone, "UTC"),
+		Open: w.Opens.IsZero(), OpensAt: w.Opens.UTC(), ClosesAt: w.Closes.UTC(),
+	}
+	if w.Disables {
+		out.Effect = "disabled"
+	}
+	return out
+}
+
+// formatGap gives no text where there is no throttle.
+func formatGap(gap time.Duration) string {
+	if gap == 0 {
+		return ""
+	}
+	return units.FormatDuration(gap)
+}
+
+func (s *Server) showSettings(w http.ResponseWriter, r *http.Request) error {
+	head, q, err := s.queueHead(r, "settings")
+	if err != nil {
+		return err
+	}
+	return s.render(w, r, http.StatusOK, "settings", struct {
+		queueHead
+		InForce queueSettingsJSON
+	}{head, settingsToJSON(q)})
+}
