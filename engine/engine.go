@@ -36,6 +36,8 @@ type Options struct {
 	StopTimeout time.Duration
 	// Retention is how long a settled message is kept where its queue doesn't say: 30 days.
 	Retention time.Duration
+	// AuditRetention is how long an entry of the audit log is kept: 365 days.
+	AuditRetention time.Duration
 	// Maintenance is when retention is applied: every minute.
 	Maintenance *schedule.Schedule
 	// Quota caps what waits in all queues together: no cap.
@@ -70,6 +72,7 @@ func New(ctx context.Context, db *repository.DB, channels []*config.Channel, o O
 	o.Remember = cmp.Or(o.Remember, 24*time.Hour)
 	o.StopTimeout = cmp.Or(o.StopTimeout, 30*time.Second)
 	o.Retention = cmp.Or(o.Retention, 30*24*time.Hour)
+	o.AuditRetention = cmp.Or(o.AuditRetention, 365*24*time.Hour)
 	o.MaxHops = cmp.Or(o.MaxHops, 16)
 	if o.Maintenance == nil {
 		everyMinute, err := schedule.Parse("* * * * *", "")

@@ -54,7 +54,9 @@ func (e *Engine) Maintain(ctx context.Context) (purged int, err error) {
 			purges = append(purges, p)
 		}
 	}
-	err = e.db.NoteMaintenance(ctx, byQueue)
+	if err = e.db.NoteMaintenance(ctx, byQueue); err == nil {
+		err = e.sweepAudit(ctx)
+	}
 	for more := true; more && err == nil; {
 		more, err = e.db.SweepStep(ctx)
 	}

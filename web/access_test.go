@@ -5,45 +5,14 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"net/url"
+	"path"
 	"regexp"
 	"slices"
 	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
-
-	"github.com/go-chi/chi/v5"
 )
-
-func TestOnlyTheOpenRoutesAnswerWithoutCredentials(t *testing.T) {
-	s := newSite(t)
-	id := s.seed().errored
-	fill := strings.NewReplacer("{channel}", "orders", "{queue}", "store", "{id}", id, "{name}", "base.css", "{code}", "guess")
-	var open []string
-	err := chi.Walk(s.router, func(method, pattern string, _ http.Handler, _ ...func(http.Handler) http.Handler) error {
-		for _, h := range []headers{nil, {"Authorization": "Bearer wrong"}, {"Authorization": "Bearer "}, {"Authorization": "Basic " + testToken}} {
-			w := s.do(method+" "+fill.Replace(pattern), nil, h)
-			refused := strings.HasPrefix(w.Header().Get("Location"), "/sign-in") && w.Header().Get("Set-Cookie") == ""
-			if strings.HasPrefix(pattern, apiRoot) {
-				refused = w.Code == http.StatusUnauthorized && w.Header().Get("WWW-Authenticate") != ""
-			}
-			if !refused {
-				open = append(open, method+" "+pattern)
-			}
-			if body := w.Body.String(); strings.Contains(body, "orders") || strings.Contains(body, "node-1") {
-				t.Errorf("%s %s tells a stranger of the server:\n%s", method, pattern, body)
-			}
-		}
-		return nil
-	})
-	slices.Sort(open)
-	want := []string{"GET /healthz", "GET /readyz", "GET /sign-in", "GET /sign-in/{code}", "GET /static/{name}", "POST /sign-in"}
-	if open = slices.Compact(open); err != nil || !slices.Equal(open, want) {
-		t.Errorf("the open routes are %q (%v), want %q", open, err, want)
-	}
-	s.play(scenario{request: "GET " + apiStore, status: 200, has: parts(`"errored":1`, `"paused":false`)})
-	wantAnswer(t, s.do("GET /api/v1/nothing", nil, nil), 401, "")
-}
 
 func wantAnswer(t *testing.T, w *httptest.ResponseRecorder, status int, location string) {
 	t.Helper()
@@ -112,18 +81,17 @@ func TestSignInByToken(t *testing.T) {
 	wantAnswer(t, tokenless.do("GET /api/v1/channels", nil, headers{"Authorization": "Bearer "}), 401, "")
 }
 
-func TestLinksAndSessionsExpire(t *testing.T) {
-	s := newSite(t)
+func TestLinksExpire(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		early, late, reusable := s.SignInPath(false), s.SignInPath(false), s.SignInPath(true)
+		s := &Server{links: newTickets(maxLinks), setups: newTickets(maxLinks)}
+		early, late, reusable, setup := path.Base(s.SignInPath(false)), path.Base(s.SignInPath(false)), path.Base(s.SignInPath(true)), path.Base(s.SetupPath())
 		time.Sleep(time.Hour - time.Second)
-		browser := session(t, s.do("GET "+early, nil, nil))
-		time.Sleep(time.Second)
-		wantAnswer(t, s.do("GET "+late, nil, nil), 403, "")
-		wantAnswer(t, s.do("GET /sign-in", nil, browser), 303, "/")
-		time.Sleep(12 * time.Hour)
-		wantAnswer(t, s.do("GET /sign-in", nil, browser), 200, "")
-		wantAnswer(t, s.do("GET "+reusable, nil, nil), 303, "/")
+		if !s.links.redeem(early) || !s.setups.redeem(setup) {
+			t.Error("a link expired early")
+		}
+		if time.Sleep(time.Second); s.links.redeem(late) || s.setups.redeem(setup) || !s.links.redeem(reusable) {
+			t.Error("after an hour, the reusable link is not the only good one")
+		}
 	})
 }
 

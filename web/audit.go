@@ -2,8 +2,21 @@ package web
 
 import (
 	"context"
+	"crypto/sha256"
 	"fmt"
 	"net/http"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/sluice-engine/sluice/engine"
+	"github.com/sluice-engine/sluice/repository"
+)
+
+const (
+	// foldTime is how long one entry stands for the repeats of a page that keeps itself live.
+	foldTime = 10 * time.Minute
+	maxViews = 10_000
 )
 
 type detailKey struct{}
@@ -15,24 +28,92 @@ func detail(r *http.Request, format string, args ...any) {
 	}
 }
 
-// recorded notes who has used a route, unless action is empty.
+func auditEntry(r *http.Request, action, detail, outcome string) repository.AuditEntry {
+	who := caller(r)
+	return repository.AuditEntry{
+		Actor: who.Name, Token: who.token, Address: clientAddress(r).String(), Action: action, Path: r.URL.Path, Detail: detail, Outcome: outcome,
+	}
+}
+
+// outcomeOf leaves out the error's text, which may quote a body.
+func outcomeOf(err error) string {
+	if err == nil {
+		return engine.AuditDone
+	}
+	if p, _ := asProblem(err); p.Status < http.StatusInternalServerError {
+		return engine.AuditRefused
+	}
+	return engine.AuditFailed
+}
+
+// recorded notes who has used a route, unless action is empty. The entry comes
+// first, so that nothing is shown or changed without one.
 func (s *Server) recorded(action string, serve handler) handler {
 	if action == "" {
 		return serve
 	}
 	return func(w http.ResponseWriter, r *http.Request) error {
-		text := new(string)
-		err := serve(w, r.WithContext(context.WithValue(r.Context(), detailKey{}, text)))
-		if err == nil {
-			s.log.Debug("audit", "by", caller(r).Name, "action", action, "path", r.URL.Path, "detail", *text)
+		reads, view := r.Method == http.MethodGet, viewOf(r, action, r.URL.RawQuery)
+		if reads && s.views.has(view) {
+			return serve(w, r)
+		}
+		place, err := s.accounts.Record(r.Context(), auditEntry(r, action, "", engine.AuditBegun), reads)
+		if err != nil {
+			return err
+		}
+		// A handler that breaks off its answer leaves by a panic.
+		text, outcome := "", engine.AuditFailed
+		defer func() {
+			if err := s.accounts.Conclude(r.Context(), place, text, outcome); err != nil {
+				s.log.Warn("an entry of the audit log lacks its outcome", "action", action, "by", caller(r).Name, "outcome", outcome, "error", err)
+			}
+		}()
+		err = serve(w, r.WithContext(context.WithValue(r.Context(), detailKey{}, &text)))
+		if outcome = outcomeOf(err); err == nil && reads && strings.HasPrefix(w.Header().Get("Content-Type"), "text/html") {
+			s.views.add(view)
 		}
 		return err
 	}
 }
 
 // audit records a view that a handler gives only sometimes. The handler calls
-// it first, and shows nothing if it fails.
+// it first, and shows nothing if it fails. A page's repeats are folded into one entry.
 func (s *Server) audit(r *http.Request, action, detail string) error {
-	s.log.Debug("audit", "by", caller(r).Name, "action", action, "path", r.URL.Path, "detail", detail)
-	return r.Context().Err()
+	view := viewOf(r, action, detail)
+	if s.views.has(view) {
+		return nil
+	}
+	_, err := s.accounts.Record(r.Context(), auditEntry(r, action, detail, engine.AuditDone), true)
+	if err == nil && r.Method == http.MethodGet && !isAPI(r) {
+		s.views.add(view)
+	}
+	return err
+}
+
+// A viewDigest stands for one person's look at one thing.
+type viewDigest [sha256.Size]byte
+
+func viewOf(r *http.Request, action, detail string) viewDigest {
+	return digest(fmt.Sprintf("%q", []string{caller(r).Name, caller(r).token, clientAddress(r).String(), r.Method, r.URL.Path, action, detail}))
+}
+
+// recentViews are those that this node has recorded lately. To forget one costs only another entry.
+type recentViews struct {
+	mu       sync.Mutex
+	recorded map[viewDigest]time.Time
+}
+
+func (v *recentViews) has(view viewDigest) bool {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	return time.Since(v.recorded[view]) < foldTime
+}
+
+func (v *recentViews) add(view viewDigest) {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	if v.recorded == nil || len(v.recorded) >= maxViews {
+		v.recorded = map[viewDigest]time.Time{}
+	}
+	v.recorded[view] = time.Now()
 }

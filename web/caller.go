@@ -5,14 +5,18 @@ import (
 	"crypto/subtle"
 	"fmt"
 	"net/http"
+	"net/netip"
 	"net/url"
+	"slices"
 	"strings"
+	"time"
 
 	"github.com/sluice-engine/sluice/engine"
+	"github.com/sluice-engine/sluice/repository"
 )
 
-// admin is the name of whoever has the token or a sign-in link.
-const admin = "admin"
+// admin is the name of whoever has the server's own token or a sign-in link.
+const admin = engine.Admin
 
 // A role is how much someone may do. Each includes those before it.
 type role int
@@ -31,6 +35,8 @@ func (r role) String() string { return [...]string{"anyone", "viewer", "operator
 type person struct {
 	Name string
 	Role role
+	// token names the user's API token, if they came with one.
+	token string
 }
 
 type callerKey struct{}
@@ -40,16 +46,23 @@ func caller(r *http.Request) person {
 	return who
 }
 
-// identify knows the bearer of the token and, in the console, a signed-in browser.
+// identify knows the bearer of a token and, in the console, a signed-in browser.
 func (s *Server) identify(r *http.Request) (person, error) {
-	if who, ok := s.bearers.Load(bearer(r)); ok {
-		return who.(person), nil
+	if s.isToken(bearer(r)) {
+		return person{Name: admin, Role: administrator}, nil
 	}
-	if s.isToken(bearer(r)) || !isAPI(r) && s.hasSession(r) {
-		return person{admin, administrator}, nil
+	holder, err := s.accounts.Bearer(r.Context(), bearer(r))
+	if err == nil && holder.Name == "" && !isAPI(r) {
+		holder, err = s.accounts.Session(r.Context(), sessionCode(r), s.token)
 	}
-	return person{}, nil
+	if err != nil {
+		// The cause may name the database's host and user, and anyone may have asked.
+		return person{}, errNoDatabase
+	}
+	return person{Name: holder.Name, Role: role(slices.Index(repository.Roles(), holder.Role) + 1), token: holder.Token}, nil
 }
+
+var errNoDatabase = refuse(http.StatusServiceUnavailable, "the database did not answer")
 
 // require lets through those who have at least the given role.
 func (s *Server) require(least role, serve handler) handler {
@@ -64,7 +77,7 @@ func (s *Server) require(least role, serve handler) handler {
 		case who.Role > anyone:
 		case isAPI(r):
 			w.Header().Set("WWW-Authenticate", `Bearer realm="sluice"`)
-			return refuse(http.StatusUnauthorized, "send the server's SLUICE_ADMIN_TOKEN in the header Authorization: Bearer TOKEN")
+			return refuse(http.StatusUnauthorized, "send an API token that is still good, or the server's SLUICE_ADMIN_TOKEN, in the header Authorization: Bearer TOKEN")
 		case r.Method == http.MethodGet && r.URL.RequestURI() != "/":
 			return redirect(w, "/sign-in?"+url.Values{"next": {r.URL.RequestURI()}}.Encode())
 		default:
@@ -101,10 +114,12 @@ func sameToken(text, token string) bool {
 	return subtle.ConstantTimeCompare(got[:], want[:]) == 1 && strings.TrimSpace(text) != ""
 }
 
-func (s *Server) hasSession(r *http.Request) bool { return s.sessions.redeem(sessionCode(r)) }
+const sessionCookie = "session"
 
-func sessionCode(r *http.Request) string {
-	cookie, err := r.Cookie(cookieName(r))
+func sessionCode(r *http.Request) string { return readCookie(r, sessionCookie) }
+
+func readCookie(r *http.Request, kind string) string {
+	cookie, err := r.Cookie(cookieName(r, kind))
 	if err != nil {
 		return ""
 	}
@@ -112,16 +127,22 @@ func sessionCode(r *http.Request) string {
 }
 
 // cookieName depends on the port, since browsers share cookies among all servers on a host.
-func cookieName(r *http.Request) string {
+func cookieName(r *http.Request, kind string) string {
 	host := digest(r.Host)
-	return fmt.Sprintf("sluice_session_%x", host[:4])
+	return fmt.Sprintf("sluice_%s_%x", kind, host[:4])
 }
 
-// setSession sets the cookie for maxAge seconds, or removes it if that is negative.
-func setSession(w http.ResponseWriter, r *http.Request, code string, maxAge int) {
+// setCookie sets a cookie for a time, or removes it if that is negative.
+func setCookie(w http.ResponseWriter, r *http.Request, kind, value string, life time.Duration) {
 	http.SetCookie(w, &http.Cookie{
-		Name: cookieName(r), Value: code, Path: "/", MaxAge: maxAge, HttpOnly: true, SameSite: http.SameSiteLaxMode,
+		Name: cookieName(r, kind), Value: value, Path: "/", MaxAge: int(life.Seconds()), HttpOnly: true, SameSite: http.SameSiteLaxMode,
 		// A forged header can only make the forger's own cookie stricter.
 		Secure: r.TLS != nil || r.Header.Get("X-Forwarded-Proto") == "https",
 	})
+}
+
+// clientAddress is the other end of the connection. No header is believed.
+func clientAddress(r *http.Request) netip.Addr {
+	address, _ := netip.ParseAddrPort(r.RemoteAddr) // all that have none share the zero address
+	return address.Addr().Unmap()
 }

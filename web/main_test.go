@@ -10,6 +10,7 @@ import (
 	"net/http/httptest"
 	"os"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -53,6 +54,8 @@ type site struct {
 	tap  *enginetest.Tap
 	// mended makes partner accept everything.
 	mended atomic.Bool
+	// tokens has what tokenFor gave for each role.
+	tokens sync.Map
 }
 
 func newSite(t *testing.T) *site {

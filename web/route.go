@@ -25,6 +25,9 @@ func (s *Server) routes() []route {
 		s.openRoutes(),
 
 		s.signInRoutes(),
+		s.userRoutes(),
+		s.accountRoutes(),
+		s.auditRoutes(),
 
 		s.overviewRoutes(),
 

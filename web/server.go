@@ -7,37 +7,43 @@ import (
 	"log/slog"
 	"net/http"
 	"strings"
-	"sync"
 
 	"github.com/go-chi/chi/v5"
 
 	"github.com/sluice-engine/sluice/engine"
+	"github.com/sluice-engine/sluice/internal/sso"
 )
 
 // Options are a server's settings.
 type Options struct {
 	// Token is the administrator's bearer token. If it is empty, no token works.
 	Token string
-	Log   *slog.Logger
+	// OIDC is nil if there is no provider to sign in with.
+	OIDC *sso.Provider
+	Log  *slog.Logger
 }
 
 // A Server is the API and the console of one engine.
 type Server struct {
-	engine          *engine.Engine
-	token           string
-	log             *slog.Logger
-	links, sessions *tickets
-	assets          assets
-	pages           pages
-	router          *chi.Mux
-	bearers         sync.Map
+	engine        *engine.Engine
+	token         string
+	log           *slog.Logger
+	accounts      engine.Accounts
+	oidc          *sso.Provider
+	links, setups *tickets
+	attempts      *attempts
+	views         recentViews
+	assets        assets
+	pages         pages
+	router        *chi.Mux
 }
 
 // New returns a server for e. It starts nothing, and needs no closing.
 func New(e *engine.Engine, o Options) *Server {
 	s := &Server{
 		engine: e, token: o.Token, log: cmp.Or(o.Log, slog.New(slog.DiscardHandler)),
-		links: newTickets(maxLinks), sessions: newTickets(maxSessions), assets: loadAssets(), router: chi.NewRouter(),
+		accounts: e.Accounts(), oidc: o.OIDC, links: newTickets(maxLinks), setups: newTickets(maxLinks), attempts: newAttempts(),
+		assets: loadAssets(), router: chi.NewRouter(),
 	}
 	s.pages = parsePages(s.assets)
 

@@ -9,8 +9,8 @@ import (
 	"time"
 )
 
-// tickets are random codes that prove something for a while: sign-in links
-// and sessions. They are kept by digest, so a look-up's time tells nothing of them.
+// tickets are the random codes of the links that a server prints. They are
+// kept by digest, so a look-up's time tells nothing of them.
 type tickets struct {
 	limit int
 

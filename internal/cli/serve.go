@@ -17,22 +17,24 @@ import (
 )
 
 type serveCommand struct {
-	Channels      string        `required:"" placeholder:"DIR" help:"The folder of channel files, or one file."`
-	Listen        string        `default:"127.0.0.1:8080" placeholder:"ADDR" help:"The address of the API and the console (${default})."`
-	TLSCert       string        `name:"tls-cert" and:"tls" placeholder:"FILE" help:"A PEM certificate and its chain. With it the API and the console speak HTTPS."`
-	TLSKey        string        `name:"tls-key" and:"tls" placeholder:"FILE" help:"The certificate's private key, in PEM."`
-	DatabaseURL   string        `placeholder:"URL" help:"The PostgreSQL to use. Without it Sluice keeps a private one under --data."`
-	Data          string        `placeholder:"DIR" help:"The folder for the private PostgreSQL."`
-	Node          string        `placeholder:"NAME" help:"This server's name among those that share the database (the host's name)."`
-	StopTimeout   time.Duration `default:"30s" help:"How long a stop waits for work in flight."`
-	RememberIDs   time.Duration `name:"remember-ids" default:"24h" help:"How long a source's message id marks a redelivery."`
-	Retention     time.Duration `default:"30d" help:"How long settled messages are kept, where their queue doesn't say."`
-	Maintenance   string        `default:"* * * * *" placeholder:"CRON" help:"When retention is applied, in UTC (every minute)."`
-	QuotaMessages uint32        `group:"Limits" placeholder:"N" help:"The most messages that may wait in all queues together (no cap)."`
-	QuotaBytes    devices.Size  `group:"Limits" placeholder:"SIZE" help:"The most bytes that may wait in all queues together (no cap)."`
-	MaxHops       uint8         `group:"Limits" default:"16" help:"The most branches that one message may take."`
-	MaxBody       devices.Size  `group:"Limits" default:"64MB" help:"The largest body of a message, up to 256MB."`
-	MaxPage       uint16        `group:"Limits" default:"1000" help:"The most messages in one page."`
+	Channels       string        `required:"" placeholder:"DIR" help:"The folder of channel files, or one file."`
+	Listen         string        `default:"127.0.0.1:8080" placeholder:"ADDR" help:"The address of the API and the console (${default})."`
+	TLSCert        string        `name:"tls-cert" and:"tls" placeholder:"FILE" help:"A PEM certificate and its chain. With it the API and the console speak HTTPS."`
+	TLSKey         string        `name:"tls-key" and:"tls" placeholder:"FILE" help:"The certificate's private key, in PEM."`
+	DatabaseURL    string        `placeholder:"URL" help:"The PostgreSQL to use. Without it Sluice keeps a private one under --data."`
+	Data           string        `placeholder:"DIR" help:"The folder for the private PostgreSQL."`
+	Node           string        `placeholder:"NAME" help:"This server's name among those that share the database (the host's name)."`
+	StopTimeout    time.Duration `default:"30s" help:"How long a stop waits for work in flight."`
+	RememberIDs    time.Duration `name:"remember-ids" default:"24h" help:"How long a source's message id marks a redelivery."`
+	Retention      time.Duration `default:"30d" help:"How long settled messages are kept, where their queue doesn't say."`
+	AuditRetention time.Duration `default:"365d" help:"How long the audit log keeps an entry."`
+	Maintenance    string        `default:"* * * * *" placeholder:"CRON" help:"When retention is applied, in UTC (every minute)."`
+	QuotaMessages  uint32        `group:"Limits" placeholder:"N" help:"The most messages that may wait in all queues together (no cap)."`
+	QuotaBytes     devices.Size  `group:"Limits" placeholder:"SIZE" help:"The most bytes that may wait in all queues together (no cap)."`
+	MaxHops        uint8         `group:"Limits" default:"16" help:"The most branches that one message may take."`
+	MaxBody        devices.Size  `group:"Limits" default:"64MB" help:"The largest body of a message, up to 256MB."`
+	MaxPage        uint16        `group:"Limits" default:"1000" help:"The most messages in one page."`
+	OIDC           oidcFlags     `embed:"" prefix:"oidc-" group:"Single sign-on"`
 	loadFlags
 }
 
@@ -53,6 +55,10 @@ func (c *serveCommand) Run(p *process) error {
 			return fmt.Errorf("--tls-cert and --tls-key: %w", err)
 		}
 	}
+	provider, err := c.OIDC.provider()
+	if err != nil {
+		return err
+	}
 	channels, findings := c.loader(p).Load(c.Channels)
 	if err := report(p.stderr, findings); err != nil {
 		return err
@@ -64,20 +70,24 @@ func (c *serveCommand) Run(p *process) error {
 	}
 	host, _ := os.Hostname() // without one the engine has a default
 	s := server{
-		channels: channels, listen: c.Listen, certificate: certificate, databaseURL: c.DatabaseURL, data: c.Data,
+		channels: channels, listen: c.Listen, certificate: certificate, oidc: provider, databaseURL: c.DatabaseURL, data: c.Data,
 		options: engine.Options{
 			Node: cmp.Or(c.Node, host), MaxBody: c.MaxBody, MaxPage: int(c.MaxPage), Remember: c.RememberIDs, StopTimeout: c.StopTimeout,
-			Retention: c.Retention, Maintenance: &maintenance, MaxHops: int(c.MaxHops),
+			Retention: c.Retention, AuditRetention: c.AuditRetention, Maintenance: &maintenance, MaxHops: int(c.MaxHops),
 			Quota: repository.Quota{Messages: int64(c.QuotaMessages), Bytes: int64(c.QuotaBytes)},
 		},
-		started: func(_ context.Context, r running) {
-			if r.hasToken {
-				fmt.Fprintf(p.stdout, "Sluice is running at %s\nSign in with the token in %s.\n", r.url, tokenVariable)
-				return
-			}
-			fmt.Fprintf(p.stdout, "Sluice is running. This link signs you in, once, within an hour:\n\n    %s%s\n\nSet %s to use the API, or to sign in again.\n",
-				r.url, r.web.SignInPath(false), tokenVariable)
-		},
+		started: func(ctx context.Context, r running) { greet(ctx, p, r) },
 	}
 	return p.untilSignal(func(ctx, hurry context.Context) error { return s.run(ctx, hurry, p) })
+}
+
+// greet says where the console is. It prints a link only for a server that has no other way in for an administrator.
+func greet(ctx context.Context, p *process, r running) {
+	if r.hasToken {
+		fmt.Fprintf(p.stdout, "Sluice is running at %s\nSign in as a user, or with the token in %s.\n", r.url, tokenVariable)
+	} else if has, err := r.engine.Accounts().HasAdministrator(ctx); has || err != nil {
+		fmt.Fprintf(p.stdout, "Sluice is running at %s\n", r.url)
+	} else {
+		fmt.Fprintf(p.stdout, "Sluice is running. This link makes the first administrator, once, within an hour:\n\n    %s%s\n\n", r.url, r.web.SetupPath())
+	}
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/sluice-engine/sluice/engine"
 	"github.com/sluice-engine/sluice/engine/config"
+	"github.com/sluice-engine/sluice/internal/sso"
 	"github.com/sluice-engine/sluice/repository"
 	"github.com/sluice-engine/sluice/web"
 )
@@ -24,6 +25,8 @@ type server struct {
 	listen   string
 	// certificate is nil for plain HTTP.
 	certificate *tls.Config
+	// oidc is nil without single sign-on.
+	oidc *sso.Provider
 	// data is where the private PostgreSQL lives, if there is no databaseURL.
 	databaseURL, data string
 	options           engine.Options
@@ -74,7 +77,7 @@ func (s server) run(ctx, hurry context.Context, p *process) (err error) {
 	}
 	defer e.Close()
 
-	console := web.New(e, web.Options{Token: token, Log: p.log})
+	console := web.New(e, web.Options{Token: token, OIDC: s.oidc, Log: p.log})
 	defer serveHTTP(context.Background(), listener, console, p.log)()
 
 	var beside sync.WaitGroup

@@ -1,0 +1,97 @@
+package web
+
+import (
+	"net/http/httptest"
+	"net/url"
+	"slices"
+	"strings"
+	"testing"
+)
+
+func (s *site) auditLog(query string) auditJSON {
+	s.t.Helper()
+	return decode[auditJSON](s.t, s.play(scenario{request: "GET " + apiRoot + "/audit?" + query, status: 200}))
+}
+
+func TestTheAuditLogSaysWhoDidWhat(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	id := s.seed().errored
+	browser := s.signedIn("ops", operator)
+	s.postPairs("/sign-in", nil, "name", "ops", "password", "wrong")
+	s.postPairs("/sign-in", nil, "name", "my-password-by-mistake", "password", "ops")
+	for range 2 {
+		wantAnswer(t, s.do("GET /messages/"+id+"/body", nil, browser), 200, "")
+	}
+	s.play(scenario{request: "POST " + apiRoot + "/channels/<b>/queues/store/pause", headers: s.as(operator), status: 404})
+	for query, want := range map[string][]string{
+		"user=OPS":                       {"ops download a body done", "ops download a body done", "ops sign in refused", "ops sign in done"},
+		"action=sign+in&outcome=refused": {" sign in refused", "ops sign in refused"},
+		"about=ROLE+operator":            {"admin add a user done"},
+		"before=2001-01-01":              {},
+	} {
+		if got := each(s.auditLog(query).Entries, func(e auditEntryJSON) string { return e.User + " " + e.Action + " " + e.Outcome }); !slices.Equal(got, want) {
+			t.Errorf("%s gives %q, want %q", query, got, want)
+		}
+	}
+	if e := s.auditLog("user=operator").Entries[0]; e.Token == "" || e.Address != "192.0.2.1" || e.Outcome != "refused" {
+		t.Errorf("the token's entry is %+v", e)
+	}
+	s.playAll([]scenario{
+		{request: "GET /audit", status: 200, has: parts("<option>sign in</option>", "&lt;b&gt;"), lacks: parts("/<b>", "mistake", goodPassword)},
+		{request: "GET " + apiRoot + "/audit?cursor=x", status: 400},
+		{request: "GET " + apiRoot + "/audit?before=yesterday", status: 400},
+	})
+
+	s.alter(`ALTER TABLE sluice.audit ADD CHECK (false) NOT VALID`)
+	s.playAll([]scenario{
+		{request: "GET " + apiRoot + "/messages/" + id + "/body", status: 503, lacks: parts("refuse")},
+		{request: "GET /messages/" + id, status: 503, lacks: parts("refuse")},
+		{request: "POST " + apiStore + "/pause", status: 503},
+		{request: "GET " + apiStore, status: 200, has: parts(`"paused":false`)},
+	})
+	wantAnswer(t, s.postPairs("/sign-in", nil, "token", testToken), 503, "")
+}
+
+func TestALivePagesRepeatsAreOneEntry(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	ids := s.seed()
+	for range 3 {
+		for _, r := range []role{viewer, operator, administrator} {
+			s.play(scenario{request: "GET /messages/" + ids.errored, headers: s.as(r), status: 200})
+			s.play(scenario{request: "GET /messages/" + ids.processed, headers: s.as(r), status: 200})
+		}
+		if err := s.audit(httptest.NewRequest("GET", apiRoot+"/other", nil), "look", ""); err != nil {
+			t.Fatal(err)
+		}
+	}
+	if pages, calls := s.auditLog("about=/messages/").Entries, s.auditLog("action=look").Entries; len(pages) != 4 || len(calls) != 3 {
+		t.Errorf("the pages left %+v, and the calls %+v", pages, calls)
+	}
+}
+
+func TestTheAuditLogIsPagedInBoundedStepsAndExpires(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	s.alter(`INSERT INTO sluice.audit (at, actor, token, address, action, path, detail, outcome)
+		SELECT now() - n / 20 * interval '1 day 1 minute', 'a', '', '', 'look', '/', 'n' || n || '.', 'done' FROM generate_series(0, 11999) n`)
+	walk := func(query string) (details []string, pages int) {
+		for page := s.auditLog(query); ; page = s.auditLog(query + "&cursor=" + url.QueryEscape(page.NextCursor)) {
+			details = append(details, each(page.Entries, func(e auditEntryJSON) string { return e.Detail })...)
+			if pages++; page.NextCursor == "" {
+				slices.Sort(details)
+				return details, pages
+			}
+		}
+	}
+	if found, pages := walk("about=n11990."); strings.Join(found, "") != "n11990." || pages != 3 {
+		t.Errorf("found %q in %d pages", found, pages)
+	}
+	if _, err := s.node.Maintain(t.Context()); err != nil {
+		t.Fatal(err)
+	}
+	if kept, _ := walk("user=a&limit=999"); len(kept) != 365*20 || len(slices.Compact(kept)) != 365*20 {
+		t.Errorf("%d entries are kept, want those of 365 days", len(kept))
+	}
+}
