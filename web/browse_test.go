@@ -41,6 +41,12 @@ func TestFiltersPickListAndCount(t *testing.T) {
 		{request: "GET " + store + "?reason=no", headers: viewing, status: 403},
 		{request: "GET " + apiStore + "/messages/count?q=refuse", headers: viewing, status: 403},
 	})
+	for _, name := range []string{"key", "device", "reason", "since", "columns", "other"} {
+		body := s.do("GET "+store+"?"+name+"="+url.QueryEscape(`"><img src=x>`), nil, s.as(operator)).Body.String()
+		if strings.Contains(body, "<img src=x") || !strings.Contains(body, "&lt;img src=x&gt;") {
+			t.Errorf("markup in %s does not show as text:\n%s", name, body)
+		}
+	}
 
 	s.play(scenario{request: "POST " + apiStore + "/actions", status: 202,
 		body: `{"action":"shelve","filter":{"state":"errored","key":"bob","device":"partner","reason":"SAID","since":"` + second + `"}}`})
