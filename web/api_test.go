@@ -100,7 +100,7 @@ func TestAPIRefusalsNameTheCause(t *testing.T) {
 		{request: act, body: `{"action":"purge"}`, status: 400, has: parts("either ids or a filter")},
 		{request: act, body: `{"action":"purge","ids":[],"filter":{"state":"errored"}}`, status: 400, has: parts("not both")},
 		{request: act, body: `{"action":"purge","filter":{}}`, status: 400, has: parts("needs a state")},
-		{request: act, body: `{"action":"purge","filter":{"state":"errored","colour":"k"}}`, status: 400, has: parts("unknown key", "key")},
+		{request: act, body: `{"action":"purge","filter":{"state":"errored","colour":"k"}}`, status: 400, has: parts("unknown key", "colour")},
 		{request: act, body: `{"action":"requeue","from":"middle","ids":["1"]}`, status: 400, has: parts("middle")},
 		{request: act, body: `{"action":"shelve","from":"failed","ids":["1"]}`, status: 400, has: parts("only a requeue")},
 		{request: act, body: strings.Repeat(" ", int(maxJSON)+1), status: 413, has: parts("1MB")},
