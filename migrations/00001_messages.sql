@@ -218,10 +218,17 @@ CREATE TABLE sluice.job (
     cursor      bigint NOT NULL DEFAULT 0,
     done        bigint NOT NULL DEFAULT 0,
     skipped     bigint NOT NULL DEFAULT 0,
+    last_id     bigint NOT NULL DEFAULT 0,
+    -- The earliest time of the next step, and what kept the last from being taken.
+    due_at      timestamptz NOT NULL DEFAULT now(),
+    obstacle    text NOT NULL DEFAULT '',
     finished_at timestamptz,
+    cancelled_by text,
     UNIQUE (queue_id, token)
 );
 CREATE INDEX job_open ON sluice.job (id) WHERE finished_at IS NULL;
+CREATE INDEX job_due ON sluice.job (due_at) WHERE finished_at IS NULL;
+CREATE INDEX job_finished ON sluice.job (finished_at) WHERE finished_at IS NOT NULL;
 
 -- Aborts the calling statement, which lets a write check itself in one round trip.
 -- +goose StatementBegin

@@ -19,6 +19,8 @@ const (
 	Shelve Action = "shelve"
 	// Purge deletes a message with its history.
 	Purge Action = "purge"
+	// Copy stores a message, as it was received, in another queue too.
+	Copy Action = "copy"
 )
 
 // takeSQL begins a statement that removes the outcomes of the messages $2 of
@@ -86,12 +88,16 @@ const (
 			SELECT $1, ` + lostStates + ` FROM taken HAVING count(*) > 0)` + releasedKeys
 )
 
+// states are those in which a message may be acted on.
+func (r Request) states() []State {
+	if r.Filter.State != "" {
+		return []State{r.Filter.State}
+	}
+	return []State{Processed, Filtered, Errored, Shelved}
+}
+
 // act does a job's action to those of the messages that are fit for it.
 func act(ctx context.Context, tx pgx.Tx, job Job, ids []int64) (done int, revision int64, err error) {
-	states := []State{Processed, Filtered, Errored, Shelved}
-	if job.Filter.State != "" {
-		states = []State{job.Filter.State}
-	}
 	var sql string
 	var more []any
 	switch job.Action {
@@ -105,7 +111,7 @@ func act(ctx context.Context, tx pgx.Tx, job Job, ids []int64) (done int, revisi
 		return 0, 0, nil
 	}
 	var keys []string
-	args := append([]any{int32(job.QueueID), ids, states, job.CreatedAt}, more...)
+	args := append([]any{int32(job.QueueID), ids, job.states(), job.cutoff()}, more...)
 	if err := tx.QueryRow(ctx, sql, args...).Scan(&done, &keys); err != nil || len(keys) == 0 {
 		return done, 0, err
 	}

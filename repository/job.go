@@ -1,10 +1,11 @@
 package repository
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
-	"slices"
+	"math"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -17,12 +18,30 @@ type Request struct {
 	FromTop bool `json:"from_top,omitempty"`
 	// Erases makes a shelve erase the bodies.
 	Erases bool `json:"erases,omitempty"`
+	// To is the queue that a copy goes to, as channel/queue.
+	To string `json:"to,omitempty"`
 	// IDs, in rising order, name the messages. Without any, Filter picks them.
 	IDs    []int64 `json:"ids,omitempty"`
 	Filter Filter  `json:"filter,omitzero"`
-	By     string  `json:"by"`
+	// AsOf, unless zero, leaves out what was settled later.
+	AsOf time.Time `json:"as_of,omitzero"`
+	// Limit, unless 0, ends the job when it has acted on so many.
+	Limit int64 `json:"limit,omitempty"`
+	// PerSecond, unless 0, is the pace.
+	PerSecond float64 `json:"per_second,omitempty"`
+	// Expected is the count that was made beforehand.
+	Expected Expected `json:"expected,omitzero"`
+	By       string   `json:"by"`
+	Note     string   `json:"note,omitempty"`
 	// Entry is appended to the history of each message.
 	Entry string `json:"entry"`
+}
+
+// Expected is how many messages a request picks.
+type Expected struct {
+	Count int64 `json:"count"`
+	// AtLeast says that the counting stopped before the end.
+	AtLeast bool `json:"at_least,omitempty"`
 }
 
 // A Job is a stored request and its progress. It acts on a message at most
@@ -35,21 +54,43 @@ type Job struct {
 	CreatedAt time.Time
 	// FinishedAt is zero while the job runs.
 	FinishedAt time.Time
+	// CancelledBy is who ended the job early, if anyone did.
+	CancelledBy *string
+	// Obstacle says what a running job is waiting for, if anything.
+	Obstacle string
 	// Done counts the messages acted on, and Skipped those picked but not fit for the action.
 	Done, Skipped int64
-	cursor        int64
+	// Tried is the message that a job with a limit of 1 acted on, as it stands now. [DB.Job] fills it in.
+	Tried *Summary
+
+	// last is the highest id of the latest step that acted on anything.
+	cursor, last int64
+	claimedAt    time.Time
 }
 
-const jobStep = 500
+// State is running, done or cancelled.
+func (j Job) State() string {
+	switch {
+	case j.FinishedAt.IsZero():
+		return "running"
+	case j.CancelledBy != nil:
+		return "cancelled"
+	}
+	return "done"
+}
 
-const jobSQL = `
-	SELECT j.id, j.queue_id, q.channel, q.name, j.request, j.created_at, j.finished_at, j.done, j.skipped, j.cursor
-	FROM sluice.job j JOIN sluice.queue q ON q.id = j.queue_id `
+const (
+	jobColumns = `j.id, j.queue_id, q.channel, q.name, j.request, j.created_at, j.finished_at, j.cancelled_by, j.obstacle,
+		j.done, j.skipped, j.cursor, j.last_id, now()`
+	jobQueue = ` j, LATERAL (SELECT channel, name FROM sluice.queue WHERE id = j.queue_id OFFSET 0) q `
+	jobSQL   = `SELECT ` + jobColumns + ` FROM sluice.job` + jobQueue
+)
 
 func scanJob(row pgx.Row) (j Job, err error) {
 	var request []byte
 	var finished *time.Time
-	if err := row.Scan(&j.ID, &j.QueueID, &j.Channel, &j.Queue, &request, &j.CreatedAt, &finished, &j.Done, &j.Skipped, &j.cursor); err != nil {
+	if err := row.Scan(&j.ID, &j.QueueID, &j.Channel, &j.Queue, &request, &j.CreatedAt, &finished, &j.CancelledBy, &j.Obstacle,
+		&j.Done, &j.Skipped, &j.cursor, &j.last, &j.claimedAt); err != nil {
 		return j, found(err)
 	}
 	j.FinishedAt = zeroTime(finished)
@@ -63,7 +104,12 @@ var ErrTokenUsed = errors.New("the token belongs to another request")
 // AddJob stores a request. A token that the queue has seen before gives the
 // job that it made then, so a request that is sent twice is done once.
 func (db *DB) AddJob(ctx context.Context, queue QueueID, r Request, token string) (Job, error) {
-	r.Filter = r.Filter.stored()
+	// JSON would change a value that is not valid text, and a label is always valid.
+	labels := make(map[string]string, len(r.Filter.Fields))
+	for name, value := range r.Filter.Fields {
+		labels[name] = Label(value)
+	}
+	r.Filter.Fields = labels
 	request, err := json.Marshal(r)
 	if err != nil {
 		return Job{}, err
@@ -77,81 +123,53 @@ func (db *DB) AddJob(ctx context.Context, queue QueueID, r Request, token string
 		return Job{}, err
 	}
 	job, err := db.Job(ctx, id)
-	if err == nil && !job.same(r) {
+	if err == nil && !bytes.Equal(job.essence(), r.essence()) {
 		return job, ErrTokenUsed
 	}
 	return job, err
 }
 
-// same reports whether two requests do the same to the same messages.
-func (r Request) same(other Request) bool {
-	return r.Action == other.Action && r.FromTop == other.FromTop && slices.Equal(r.IDs, other.IDs) && r.Filter.same(other.Filter)
+// essence is the same for requests that do the same to the same messages.
+func (r Request) essence() []byte {
+	encoded, _ := json.Marshal(Request{Action: r.Action, FromTop: r.FromTop, To: r.To, IDs: r.IDs, Filter: r.Filter, Limit: r.Limit}) // it has been encoded before
+	return encoded
 }
 
 // Job returns one job, or [ErrNotFound].
 func (db *DB) Job(ctx context.Context, id int64) (Job, error) {
-	return scanJob(db.desk.QueryRow(ctx, jobSQL+`WHERE j.id = $1`, id))
-}
-
-// A Step is a piece of a job that has been committed.
-type Step struct {
-	Queue QueueID
-	// Revision is the queue's after the step, or 0 if its owner has nothing to hear.
-	Revision int64
-}
-
-// A Scrub takes out of a history and a reason whatever could repeat the message's body.
-type Scrub func(history, reason string) (string, string)
-
-// StepJob takes the oldest open job that no other node is at one step
-// further. ok is false if there is none.
-func (db *DB) StepJob(ctx context.Context, scrub Scrub) (step Step, ok bool, err error) {
-	ctx, cancel := context.WithTimeout(ctx, workTimeout)
-	defer cancel()
-	err = pgx.BeginFunc(ctx, db.work, func(tx pgx.Tx) error {
-		job, err := scanJob(tx.QueryRow(ctx, jobSQL+`WHERE j.finished_at IS NULL ORDER BY j.id LIMIT 1 FOR UPDATE OF j SKIP LOCKED`))
-		if err != nil {
-			return err
-		}
-		ids, cursor, err := job.next(ctx, tx)
-		if err != nil {
-			return err
-		}
-		done, revision, err := act(ctx, tx, job, ids)
-		if err == nil && job.Erases {
-			err = eraseShelved(ctx, tx, job.QueueID, ids, scrub)
-		}
-		if err != nil {
-			return err
-		}
-		step = Step{job.QueueID, revision}
-		_, err = tx.Exec(ctx, `
-			UPDATE sluice.job SET cursor = $2, done = done + $3, skipped = skipped + $4,
-				finished_at = CASE WHEN $2::bigint = 0 THEN now() END WHERE id = $1`, job.ID, cursor, done, len(ids)-done)
-		return err
-	})
-	if errors.Is(err, ErrNotFound) {
-		return step, false, nil
+	job, err := scanJob(db.desk.QueryRow(ctx, jobSQL+`WHERE j.id = $1`, id))
+	if err != nil || job.Limit != 1 || job.Done == 0 {
+		return job, err
 	}
-	return step, err == nil, err
+	tried, err := db.Summaries(ctx, []QueueID{job.QueueID}, []int64{job.last})
+	if len(tried) == 1 {
+		job.Tried = &tried[0]
+	}
+	return job, err
 }
 
-// next returns the ids for the job's next step, and the cursor after it, which is 0 at the end.
-func (j Job) next(ctx context.Context, tx pgx.Tx) (ids []int64, cursor int64, err error) {
-	if j.IDs == nil {
-		f, err := scan(ctx, tx, j.QueueID, Scan{Filter: j.Filter, OldestFirst: true, Cursor: j.cursor, Limit: jobStep})
-		// What arrived after the job was made is none of its business, and would keep it from ever ending.
-		if late := slices.IndexFunc(f.Messages, func(m Summary) bool { return m.ReceivedAt.After(j.CreatedAt.Add(clockSlack)) }); late >= 0 {
-			f.Messages, f.Cursor = f.Messages[:late], 0
-		}
-		return column(f.Messages, func(m Summary) int64 { return m.ID }), f.Cursor, err
+// Jobs returns the newest jobs below an id, or of all if that is 0.
+func (db *DB) Jobs(ctx context.Context, below int64, limit int, onlyRunning bool) ([]Job, error) {
+	if below == 0 {
+		below = math.MaxInt64
 	}
-	start, _ := slices.BinarySearch(j.IDs, j.cursor+1)
-	if ids = j.IDs[start:]; len(ids) > jobStep {
-		return ids[:jobStep], ids[jobStep-1], nil
+	running := ""
+	if onlyRunning {
+		running = `AND j.finished_at IS NULL`
 	}
-	return ids, 0, nil
+	rows, _ := db.desk.Query(ctx, jobSQL+`WHERE j.id < $1 `+running+` ORDER BY j.id DESC LIMIT $2`, below, limit)
+	return pgx.CollectRows(rows, func(row pgx.CollectableRow) (Job, error) { return scanJob(row) })
 }
 
-// clockSlack allows for a node's clock, which dates arrivals, being ahead of the database's.
-const clockSlack = time.Minute
+// CancelJob ends a job if it still runs. No step of it commits afterwards.
+func (db *DB) CancelJob(ctx context.Context, id int64, by string) error {
+	var batch pgx.Batch
+	batch.Queue(`UPDATE sluice.job SET finished_at = now(), cancelled_by = $2, obstacle = '' WHERE id = $1 AND finished_at IS NULL`, id, text(by))
+	return db.send(ctx, &batch)
+}
+
+// Now returns the time by the clock that dates outcomes.
+func (db *DB) Now(ctx context.Context) (now time.Time, err error) {
+	err = db.desk.QueryRow(ctx, `SELECT now()`).Scan(&now)
+	return now, err
+}

@@ -85,8 +85,14 @@ func exercise(t *testing.T, db *repository.DB, lease repository.Lease) {
 	}
 	for i, action := range []repository.Action{repository.Purge, repository.Requeue, repository.Shelve} {
 		check(db.AddJob(ctx, queue, repository.Request{Action: action, Erases: action == repository.Shelve, IDs: ids[i : i+1]}, ""))
-		check(db.StepJob(ctx, record.WithoutQuotes))
+		job, _, err := db.ClaimJob(ctx, time.Second)
+		check(err)
+		step, err := db.NextStep(ctx, job)
+		check(err)
+		check(db.Originals(ctx, step))
+		check(db.TakeStep(ctx, step, record.WithoutQuotes))
 	}
+	check(db.Failures(ctx, queue, 0, 10, func(repository.Failure) {}))
 }
 
 // Plans are made while the statistics say that every table is empty, and are then used on full ones.

@@ -1,0 +1,77 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/sluice-engine/sluice/devices"
+	"github.com/sluice-engine/sluice/engine/record"
+	"github.com/sluice-engine/sluice/repository"
+)
+
+const (
+	// jobPoll is how often a node looks unasked for jobs that other nodes have left, and tries a failed step again.
+	jobPoll = 2 * time.Second
+	// roomPoll is how often a copy looks for room in a full queue.
+	roomPoll = 250 * time.Millisecond
+	// jobRest is the shortest wait, for when the job that is due is locked.
+	jobRest = 5 * time.Millisecond
+)
+
+// runJobs works through operators' jobs, a step of each in turn. A job that must wait does so in the database.
+func (e *Engine) runJobs(ctx context.Context) {
+	for ctx.Err() == nil {
+		job, wait, err := e.db.ClaimJob(ctx, jobPoll)
+		if job != nil {
+			err = e.advance(ctx, job)
+		}
+		if err != nil {
+			e.trouble(err)
+		}
+		if job == nil {
+			select {
+			case <-ctx.Done():
+			case <-e.jobAdded:
+			case <-time.After(max(wait, jobRest)):
+			}
+		}
+	}
+}
+
+// advance takes a job one step further, or notes why it cannot.
+func (e *Engine) advance(ctx context.Context, job *repository.Job) error {
+	switch err := e.step(ctx, job); {
+	case err == nil || errors.Is(err, repository.ErrStale):
+		return nil
+	case errors.Is(err, devices.ErrFull):
+		return e.db.PostponeJob(ctx, job, "there is no room in the quota of "+job.To+" or of the server", roomPoll)
+	case errors.Is(err, ErrInvalid):
+		return e.db.PostponeJob(ctx, job, err.Error(), jobPoll)
+	default:
+		return errors.Join(e.db.PostponeJob(ctx, job, "the database did not take the last step", jobPoll), err)
+	}
+}
+
+func (e *Engine) step(ctx context.Context, job *repository.Job) error {
+	step, err := e.db.NextStep(ctx, job)
+	if err != nil {
+		return err
+	}
+	if job.Action != repository.Copy {
+		revision, err := e.db.TakeStep(ctx, step, record.WithoutQuotes)
+		if q := e.queues[job.QueueID]; q != nil {
+			q.queue.Notice(revision)
+		}
+		return err
+	}
+	target, err := e.copyTarget(job.QueueID, job.To)
+	if err != nil {
+		return err
+	}
+	step, originals, err := e.db.Originals(ctx, step)
+	if err != nil {
+		return err
+	}
+	return target.queue.Copy(ctx, step, originals, job.Entry)
+}
