@@ -34,7 +34,7 @@ func (q *Queue) CheckFilter(ctx context.Context, f repository.Filter) error {
 		return refuse(ErrInvalid, `"since" must be earlier than "until"`)
 	case len(f.Contains) > 0:
 		return needContent(ctx, "a search of bodies")
-	case f.Reason != "":
+	case f.Reason != "" || f.Cause != "":
 		return needContent(ctx, "a search of reasons")
 	}
 	return nil

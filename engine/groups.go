@@ -75,7 +75,9 @@ func (q *Queue) ErrorGroups(ctx context.Context, cursor string) (out ErrorGroups
 			g.Last = f.At
 		}
 	})
-	largestFirst := func(a, b *ErrorGroup) int { return cmp.Or(cmp.Compare(b.Count, a.Count), cmp.Compare(b.Sample, a.Sample)) }
+	largestFirst := func(a, b *ErrorGroup) int {
+		return cmp.Or(cmp.Compare(b.Count, a.Count), cmp.Compare(b.Sample, a.Sample))
+	}
 	for _, g := range slices.SortedFunc(maps.Values(groups), largestFirst) {
 		if len(out.Groups) < maxGroups {
 			out.Groups = append(out.Groups, *g)

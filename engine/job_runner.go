@@ -13,8 +13,8 @@ import (
 const (
 	// jobPoll is how often a node looks unasked for jobs that other nodes have left, and tries a failed step again.
 	jobPoll = 2 * time.Second
-	// roomPoll is how often a copy looks for room in a full queue.
-	roomPoll = 250 * time.Millisecond
+	// copyPoll is how often a copy looks for room in a full queue.
+	copyPoll = 250 * time.Millisecond
 	// jobRest is the shortest wait, for when the job that is due is locked.
 	jobRest = 5 * time.Millisecond
 )
@@ -45,7 +45,7 @@ func (e *Engine) advance(ctx context.Context, job *repository.Job) error {
 	case err == nil || errors.Is(err, repository.ErrStale):
 		return nil
 	case errors.Is(err, devices.ErrFull):
-		return e.db.PostponeJob(ctx, job, "there is no room in the quota of "+job.To+" or of the server", roomPoll)
+		return e.db.PostponeJob(ctx, job, "there is no room in the quota of "+job.To+" or of the server", copyPoll)
 	case errors.Is(err, ErrInvalid):
 		return e.db.PostponeJob(ctx, job, err.Error(), jobPoll)
 	default:

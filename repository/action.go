@@ -23,6 +23,11 @@ const (
 	Copy Action = "copy"
 )
 
+// Skips reports whether a message, as it stands, is unfit for the action.
+func (a Action) Skips(m Summary) bool {
+	return m.State.Waits() || a == Shelve && m.State != Errored || m.Erased && (a == Requeue || a == Copy)
+}
+
 // takeSQL begins a statement that removes the outcomes of the messages $2 of
 // the queue $1, where they are in one of the states $3 since $4 or before.
 // It leaves open a condition on the outcome o.

@@ -104,12 +104,7 @@ var ErrTokenUsed = errors.New("the token belongs to another request")
 // AddJob stores a request. A token that the queue has seen before gives the
 // job that it made then, so a request that is sent twice is done once.
 func (db *DB) AddJob(ctx context.Context, queue QueueID, r Request, token string) (Job, error) {
-	// JSON would change a value that is not valid text, and a label is always valid.
-	labels := make(map[string]string, len(r.Filter.Fields))
-	for name, value := range r.Filter.Fields {
-		labels[name] = Label(value)
-	}
-	r.Filter.Fields = labels
+	r.Filter = r.Filter.stored()
 	request, err := json.Marshal(r)
 	if err != nil {
 		return Job{}, err

@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5"
+
+	"github.com/sluice-engine/sluice/internal/cause"
 )
 
 // A Filter picks those of a queue's messages that meet all of its conditions.
@@ -24,6 +26,8 @@ type Filter struct {
 	Fields map[string]string `json:"fields,omitempty"`
 	// Reason is a literal part of the reason, in either letter case.
 	Reason string `json:"reason,omitempty"`
+	// Cause is what [cause.Of] makes of the reason.
+	Cause string `json:"cause,omitempty"`
 	// Contains is a literal part of the body as received.
 	Contains []byte `json:"contains,omitempty"`
 }
@@ -35,7 +39,7 @@ func (f Filter) stored() Filter {
 		labels[text(name)] = Label(value)
 	}
 	f.Fields, f.Key, f.Device, f.Reason = labels, Label(f.Key), text(f.Device), text(f.Reason)
-	f.Since, f.Until = f.Since.UTC(), f.Until.UTC()
+	f.Since, f.Until, f.Cause = f.Since.UTC(), f.Until.UTC(), text(f.Cause)
 	return f
 }
 
@@ -93,7 +97,10 @@ func scan(ctx context.Context, q querier, queue QueueID, s Scan) (f Found, err e
 	if err != nil || len(ids) == 0 {
 		return f, err
 	}
-	names := slices.Sorted(maps.Keys(s.Fields))
+	names, limit := slices.Sorted(maps.Keys(s.Fields)), s.Limit
+	if s.Cause != "" {
+		limit = len(ids)
+	}
 	rows, _ := q.Query(ctx, `SELECT `+summaryColumns+byAddress+`
 		WHERE $3 IN ('', s.state) AND ($4::bytea IS NULL OR position($4 IN m.body) > 0)
 		  AND m.received_at >= coalesce($8::timestamptz, '-infinity') AND m.received_at < coalesce($9::timestamptz, 'infinity')
@@ -103,10 +110,14 @@ func scan(ctx context.Context, q querier, queue QueueID, s Scan) (f Found, err e
 			WHERE nullif(m.fields, '')::json ->> want.name IS DISTINCT FROM want.value OFFSET 0)
 		LIMIT $7`,
 		slices.Repeat([]QueueID{queue}, len(ids)), ids, string(s.State), s.Contains,
-		names, column(names, func(name string) string { return s.Fields[name] }), s.Limit,
+		names, column(names, func(name string) string { return s.Fields[name] }), limit,
 		nullTime(s.Since), nullTime(s.Until), s.Key, s.Device, s.Reason)
 	if f.Messages, err = collectSummaries(rows); err != nil {
 		return f, err
+	}
+	if s.Cause != "" {
+		f.Messages = slices.DeleteFunc(f.Messages, func(m Summary) bool { return cause.Of(m.Reason) != s.Cause })
+		f.Messages = f.Messages[:min(len(f.Messages), s.Limit)]
 	}
 	f.Examined = len(ids)
 	if len(f.Messages) == s.Limit {

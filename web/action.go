@@ -1,33 +1,57 @@
 package web
 
 import (
+	"cmp"
 	"net/http"
 	"net/url"
+	"strconv"
+	"strings"
 	"time"
-
-	"github.com/go-chi/chi/v5"
 
 	"github.com/sluice-engine/sluice/engine"
 	"github.com/sluice-engine/sluice/repository"
 )
 
-// jobParameter asks a page to show a job's progress.
-const jobParameter = "job"
+// exportAction is confirmed like the others, but is a download and no job.
+const exportAction repository.Action = "export"
 
 func (s *Server) actionRoutes() []route {
-	return []route{
+	return append(s.jobRoutes(),
+		page(queuePattern+"/errors", viewer, s.showErrors),
+		get(apiQueue+"/errors", viewer, "Groups a queue's newest errors by device and cause.", ofQueue(s, getErrors)).with("cursor"),
+		page(queuePattern+"/actions", operator, s.showConfirmation),
 		form(queuePattern+"/actions", operator, "act on messages", inQueue(s, submitAction)),
 		post(apiQueue+"/actions", operator, "act on messages", "Starts a job that acts on messages.", inQueue(s, postAction)),
-		get(apiRoot+"/jobs/{id}", viewer, "Gives a job's progress.", s.getJob),
-	}
+		post(apiQueue+"/actions/dry-run", operator, "", "Checks an action and counts its messages, and changes nothing.", inQueue(s, postDryRun)),
+	)
 }
 
 type orderJSON struct {
-	Action repository.Action `json:"action"`
-	From   string            `json:"from"`
-	Note   string            `json:"note"`
-	IDs    []string          `json:"ids"`
-	Filter *filterJSON       `json:"filter"`
+	Action    repository.Action `json:"action"`
+	From      string            `json:"from"`
+	To        string            `json:"to"`
+	Note      string            `json:"note"`
+	IDs       []string          `json:"ids"`
+	Filter    *filterJSON       `json:"filter"`
+	Limit     int               `json:"limit"`
+	PerSecond float64           `json:"per_second"`
+	AsOf      time.Time         `json:"as_of"`
+}
+
+func (j orderJSON) order(r *http.Request) (o engine.Order, err error) {
+	o = engine.Order{
+		Action: j.Action, To: j.To, IDs: j.IDs, Limit: int64(j.Limit), PerSecond: j.PerSecond, Preview: engine.Preview{AsOf: j.AsOf},
+		By: caller(r).Name, Note: j.Note, Token: r.Header.Get(idempotencyHeader),
+	}
+	if j.Filter != nil {
+		// Beside a filter, an empty selection would otherwise become all that match.
+		if j.IDs != nil {
+			return o, invalid("pick the messages with either ids or a filter, not both")
+		}
+		o.Filter = new(j.Filter.filter())
+	}
+	o.FromTop, err = parseFrom(j.Action, j.From)
+	return o, err
 }
 
 // An orderedJSON is a job that has just been stored.
@@ -36,77 +60,154 @@ type orderedJSON struct{ jobJSON }
 func (j orderedJSON) location() (int, string) { return http.StatusAccepted, apiRoot + "/jobs/" + j.ID }
 
 func postAction(r *http.Request, q *engine.Queue, request orderJSON) (out orderedJSON, err error) {
-	order := engine.Order{Action: request.Action, IDs: request.IDs, By: caller(r).Name, Note: request.Note, Token: r.Header.Get(idempotencyHeader)}
-	if order.FromTop, err = parseFrom(request.Action, request.From); err != nil {
+	order, err := request.order(r)
+	if err != nil {
 		return out, err
 	}
-	if f := request.Filter; f != nil {
-		// Beside a filter, an empty selection would otherwise become all that match.
-		if request.IDs != nil {
-			return out, invalid("pick the messages with either ids or a filter, not both")
-		}
-		order.Filter = new(f.filter())
-	}
-	job, err := q.Act(r.Context(), order)
+	job, err := act(r, q, order)
 	return orderedJSON{jobToJSON(job)}, err
 }
 
-func (s *Server) getJob(r *http.Request) (jobJSON, error) {
-	job, err := s.engine.Job(r.Context(), chi.URLParam(r, "id"))
-	return jobToJSON(job), err
+func act(r *http.Request, q *engine.Queue, order engine.Order) (repository.Job, error) {
+	job, err := q.Act(r.Context(), order)
+	if err == nil {
+		detail(r, "job %d: %s", job.ID, jobView{job}.Title())
+	}
+	return job, err
 }
 
-// submitAction acts on the message that the form names, or on all in its state.
-func submitAction(r *http.Request, q *engine.Queue, form url.Values) (next string, err error) {
-	order := engine.Order{Action: repository.Action(form.Get("action")), By: caller(r).Name, Note: form.Get("note"), Token: form.Get("token")}
-	if order.Token == "" {
-		return "", invalid("the form has no token; load its page again")
+type dryRunJSON struct {
+	Count   int64     `json:"count"`
+	AtLeast bool      `json:"at_least"`
+	AsOf    time.Time `json:"as_of"`
+}
+
+func postDryRun(r *http.Request, q *engine.Queue, request orderJSON) (out dryRunJSON, err error) {
+	order, err := request.order(r)
+	if err != nil {
+		return out, err
 	}
-	if order.FromTop, err = parseFrom(order.Action, form.Get("from")); err != nil {
+	p, err := q.DryRun(r.Context(), order)
+	return dryRunJSON{p.Count, p.AtLeast, p.AsOf.UTC()}, err
+}
+
+// parsePick reads an action and its messages: those named, or else all that fit "filter", which is a list's query string.
+func parsePick(form url.Values) (o engine.Order, err error) {
+	o.Action, o.IDs = repository.Action(form.Get("action")), form["id"]
+	if o.IDs != nil || !form.Has("filter") {
+		return o, nil
+	}
+	if err := checkQuery(form.Get("filter"), filterParameters()); err != nil {
+		return o, err
+	}
+	query, _ := url.ParseQuery(form.Get("filter")) // checkQuery has read it
+	filter, err := parseFilter(query)
+	o.Filter = &filter
+	return o, err
+}
+
+// parseOrder reads a form that acts. Only the confirmation page's has "as_of".
+func parseOrder(form url.Values) (o engine.Order, err error) {
+	if o, err = parsePick(form); err != nil {
+		return o, err
+	}
+	if o.To, o.Note, o.Token = form.Get("to"), form.Get("note"), form.Get("token"); o.Token == "" {
+		return o, invalid("the form has no token; load its page again")
+	}
+	if pace := strings.TrimSpace(form.Get("per_second")); pace != "" {
+		if o.PerSecond, err = strconv.ParseFloat(pace, 64); err != nil {
+			return o, invalid("the pace is a number of messages a second, not %.64q", pace)
+		}
+	}
+	limit, badLimit := parseLimit(form.Get("limit"))
+	asOf, badTime := parseMoment("as_of", form.Get("as_of"))
+	o.Count, _ = strconv.ParseInt(form.Get("count"), 10, 64) // without one, the engine counts
+	o.Limit, o.AsOf, o.AtLeast = int64(limit), asOf, form.Has("at_least")
+	o.FromTop, err = parseFrom(o.Action, form.Get("from"))
+	return o, cmp.Or(err, badLimit, badTime)
+}
+
+// submitAction starts a job, and leads to the page where it is best followed.
+func submitAction(r *http.Request, q *engine.Queue, form url.Values) (next string, err error) {
+	order, err := parseOrder(form)
+	if err != nil {
 		return "", err
 	}
-	query := url.Values{}
-	if form.Has("id") {
-		order.IDs, next = []string{form.Get("id")}, "/messages/"+form.Get("id")
-	} else {
-		order.Filter, next = &repository.Filter{State: repository.State(form.Get("state"))}, queuePath(q.Channel, q.Name)
-		query.Set("state", form.Get("state"))
+	order.By = caller(r).Name
+	job, err := act(r, q, order)
+	switch follow := "?" + jobParameter + "=" + formatID(job.ID); {
+	case err != nil:
+		return "", err
+	case order.Limit == 1:
+		return queuePath(q.Channel, q.Name) + "/errors" + follow, nil
+	case len(job.IDs) == 1 && order.AsOf.IsZero() && order.Action != repository.Purge:
+		return "/messages/" + formatID(job.IDs[0]) + follow, nil
 	}
-	job, err := q.Act(r.Context(), order)
-	query.Set(jobParameter, formatID(job.ID))
-	return next + "?" + query.Encode(), err
+	return jobView{job}.Path(), nil
 }
 
-// followedJob returns the job that the page's address names, or nil.
-func (s *Server) followedJob(r *http.Request) (*repository.Job, error) {
-	id := r.URL.Query().Get(jobParameter)
-	if id == "" {
-		return nil, nil
-	}
-	job, err := s.engine.Job(r.Context(), id)
-	return &job, err
+// A confirmationPage says how many messages an action picks, and asks for the rest of the order.
+type confirmationPage struct {
+	engine.Order
+	Channel, Queue string
+	// Query picks the same messages in a list or an export.
+	Query   url.Values
+	Targets []string
 }
 
-type jobJSON struct {
-	ID         string            `json:"id"`
-	Channel    string            `json:"channel"`
-	Queue      string            `json:"queue"`
-	Action     repository.Action `json:"action"`
-	By         string            `json:"by"`
-	State      string            `json:"state"`
-	Done       int64             `json:"done"`
-	Skipped    int64             `json:"skipped"`
-	CreatedAt  time.Time         `json:"created_at"`
-	FinishedAt time.Time         `json:"finished_at,omitzero"`
+func (s *Server) showConfirmation(w http.ResponseWriter, r *http.Request) error {
+	q, err := s.queue(r)
+	if err != nil {
+		return err
+	}
+	page := confirmationPage{Channel: q.Channel, Queue: q.Name, Targets: q.CopyTargets()}
+	if page.Order, err = parsePick(r.URL.Query()); err != nil {
+		return err
+	}
+	if page.Query = (url.Values{"id": page.IDs}); page.Filter != nil {
+		page.Query = filterQuery(*page.Filter)
+	}
+	switch {
+	case page.Action != exportAction:
+		page.Preview, err = q.DryRun(r.Context(), page.Order)
+	case page.Filter != nil:
+		page.Total, err = q.Count(r.Context(), *page.Filter)
+	default:
+		page.Count = int64(len(page.IDs))
+	}
+	if err != nil {
+		return err
+	}
+	return s.render(w, r, http.StatusOK, "confirm", page)
 }
 
-func jobToJSON(j repository.Job) jobJSON {
-	out := jobJSON{
-		ID: formatID(j.ID), Channel: j.Channel, Queue: j.Queue, Action: j.Action, By: j.By, State: "done",
-		Done: j.Done, Skipped: j.Skipped, CreatedAt: j.CreatedAt.UTC(), FinishedAt: j.FinishedAt.UTC(),
+func (p confirmationPage) Path() string { return queuePath(p.Channel, p.Queue) }
+func (p confirmationPage) Verb() string { return verb(p.Action) }
+func (p confirmationPage) What() string { return wordTotal(p.Count, p.AtLeast) }
+
+// Unfit counts the selected messages that the action would skip.
+func (p confirmationPage) Unfit() int64 { return max(0, int64(len(p.IDs))-p.Count) }
+
+// Back returns the address of the messages.
+func (p confirmationPage) Back() string {
+	switch {
+	case p.Filter != nil:
+		return p.Path() + "?" + p.Query.Encode()
+	case len(p.IDs) == 1:
+		return "/messages/" + url.PathEscape(p.IDs[0])
 	}
-	if j.FinishedAt.IsZero() {
-		out.State = "running"
+	return p.Path()
+}
+
+func (p confirmationPage) Export(format string) string {
+	return p.Path() + "/export?format=" + format + "&" + p.Query.Encode()
+}
+
+func verb(action repository.Action) string { return strings.TrimSuffix(sentence(string(action)), ".") }
+
+func wordTotal(count int64, atLeast bool) string {
+	if atLeast {
+		return "at least " + formatCount(count, "message")
 	}
-	return out
+	return formatCount(count, "message")
 }

@@ -112,7 +112,7 @@ func TestConsoleActs(t *testing.T) {
 
 	s.awaitText(s.submit(page, "shelve", url.Values{"note": {"a test order"}}), "1 message shelved <time")
 	s.mended.Store(true)
-	s.awaitText(s.submit(store, "requeue", url.Values{"from": {"failed"}}), "2 messages requeued <time")
+	s.awaitText(s.submit(store+"/actions?action=requeue&filter=state%3Derrored", "confirm", url.Values{"from": {"failed"}}), "2 messages requeued <time")
 	s.await(counts{Shelved: 1, Processed: 2})
 	s.awaitText(s.submit(page, "resume", nil), "1 message requeued <time")
 	s.await(counts{Processed: 3})

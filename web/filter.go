@@ -12,14 +12,14 @@ import (
 
 // filterParameters returns the names of the query parameters that [parseFilter] reads, and then more.
 func filterParameters(more ...string) []string {
-	return append([]string{"state", "since", "until", "key", fieldPrefix + "NAME", "device", "reason", "q"}, more...)
+	return append([]string{"state", "since", "until", "key", fieldPrefix + "NAME", "device", "reason", "cause", "q"}, more...)
 }
 
 // parseFilter reads a filter from a query or a form, and ignores whatever else that holds.
 func parseFilter(query url.Values) (_ repository.Filter, err error) {
 	f := filterJSON{
 		State: query.Get("state"), Key: query.Get("key"), Fields: map[string]string{},
-		Device: query.Get("device"), Reason: query.Get("reason"), Contains: query.Get("q"),
+		Device: query.Get("device"), Reason: query.Get("reason"), Cause: query.Get("cause"), Contains: query.Get("q"),
 	}
 	for parameter := range query {
 		if name, ok := strings.CutPrefix(parameter, fieldPrefix); ok {
@@ -35,7 +35,7 @@ func parseFilter(query url.Values) (_ repository.Filter, err error) {
 // filterQuery is the inverse of [parseFilter]. Its times are absolute, so it picks the same messages later.
 func filterQuery(f repository.Filter) url.Values {
 	query := url.Values{
-		"state": {string(f.State)}, "key": {f.Key}, "device": {f.Device}, "reason": {f.Reason}, "q": {string(f.Contains)},
+		"state": {string(f.State)}, "key": {f.Key}, "device": {f.Device}, "reason": {f.Reason}, "cause": {f.Cause}, "q": {string(f.Contains)},
 	}
 	maps.DeleteFunc(query, func(_ string, values []string) bool { return values[0] == "" })
 	for name, t := range map[string]time.Time{"since": f.Since, "until": f.Until} {
@@ -74,12 +74,13 @@ type filterJSON struct {
 	Fields   map[string]string `json:"fields,omitempty"`
 	Device   string            `json:"device,omitempty"`
 	Reason   string            `json:"reason,omitempty"`
+	Cause    string            `json:"cause,omitempty"`
 	Contains string            `json:"q,omitempty"`
 }
 
 func (f filterJSON) filter() repository.Filter {
 	filter := repository.Filter{
-		State: repository.State(f.State), Since: f.Since, Until: f.Until, Key: f.Key, Fields: f.Fields, Device: f.Device, Reason: f.Reason,
+		State: repository.State(f.State), Since: f.Since, Until: f.Until, Key: f.Key, Fields: f.Fields, Device: f.Device, Reason: f.Reason, Cause: f.Cause,
 	}
 	if f.Contains != "" {
 		filter.Contains = []byte(f.Contains)

@@ -37,6 +37,7 @@ func functions(a assets, r role) template.FuncMap {
 		"asset": a.path, "stylesheets": a.stylesheets, "token": rand.Text, "states": repository.States, "queuePath": queuePath,
 		"number": formatNumber, "count": formatCount, "size": formatSize, "took": formatMicros, "sentence": sentence,
 		"relative": func(t time.Time) string { return formatRelative(time.Until(t)) }, "exact": formatExact,
+		"viewJob": viewJob, "filterQuery": filterQuery,
 		"grouped": func(n int) string { return formatNumber(int64(n)) },
 		"trace":   formatTrace, "device": deviceName, "outcome": wordOutcome, "stands": stands,
 	}

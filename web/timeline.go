@@ -130,6 +130,8 @@ func wordOutcome(outcome string) wording {
 		return wording{"requeued", repository.Queued}
 	case string(repository.Shelve):
 		return wording{"shelved", repository.Shelved}
+	case string(repository.Copy):
+		return wording{"copied", repository.Queued}
 	case string(repository.Purge):
 		return wording{"purged", repository.Filtered}
 	}
