@@ -126,7 +126,7 @@ func (db *DB) AddJob(ctx context.Context, queue QueueID, r Request, token string
 
 // essence is the same for requests that do the same to the same messages.
 func (r Request) essence() []byte {
-	encoded, _ := json.Marshal(Request{Action: r.Action, FromTop: r.FromTop, To: r.To, IDs: r.IDs, Filter: r.Filter, Limit: r.Limit}) // it has been encoded before
+	encoded, _ := json.Marshal(Request{Action: r.Action, FromTop: r.FromTop, To: r.To, IDs: r.IDs, Filter: r.Filter.stored(), Limit: r.Limit}) // it has been encoded before
 	return encoded
 }
 

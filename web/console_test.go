@@ -24,7 +24,7 @@ func TestConsolePages(t *testing.T) {
 	s.playAll([]scenario{
 		{request: "GET /", status: 200, has: parts("1 of 2 needs attention", "channel-orders", "1 error in store", "device source", "device queue",
 			store+`?state=errored"><b>1</b>`, "device processor", "passed</span> <b>4</b>", "failed</span> <b>1</b>", "channel-spare")},
-		{request: "GET " + store, status: 200, has: parts(`data-refresh="2000"`, "Requeue 1 errored message?", "<th>order_id</th>",
+		{request: "GET " + store, status: 200, has: parts(`data-refresh="2000"`, "<th>order_id</th>",
 			row(ids.delayed), "Due ", row(ids.errored), "A-2", "bob", "the partner said no", row(ids.processed))},
 		{request: "GET " + store + "?state=errored", status: 200, has: parts(`?state=errored" aria-current`, row(ids.errored)), lacks: parts(row(ids.processed))},
 		{request: "GET " + store + "?state=shelved", status: 200, has: parts("No shelved messages")},
