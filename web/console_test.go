@@ -18,7 +18,7 @@ func TestConsolePages(t *testing.T) {
 	s := newSite(t)
 	s.playAll([]scenario{
 		{request: "GET /", status: 200, has: parts("Nothing needs attention", "channel-spare", "channel-orders")},
-		{request: "GET " + store, status: 200, has: parts("This queue is empty", apiStore+"/messages"), lacks: parts("Requeue all")},
+		{request: "GET " + store, status: 200, has: parts("This queue is empty", apiStore+"/messages"), lacks: parts(`id="bulk"`)},
 	})
 	ids := s.seed()
 	s.playAll([]scenario{
@@ -28,7 +28,7 @@ func TestConsolePages(t *testing.T) {
 			row(ids.delayed), "Due ", row(ids.errored), "A-2", "bob", "the partner said no", row(ids.processed))},
 		{request: "GET " + store + "?state=errored", status: 200, has: parts(`?state=errored" aria-current`, row(ids.errored)), lacks: parts(row(ids.processed))},
 		{request: "GET " + store + "?state=shelved", status: 200, has: parts("No shelved messages")},
-		{request: "GET " + store + "?field.order_id=A-1&q=", status: 200, has: parts(`value="A-1"`, row(ids.processed)), lacks: parts(row(ids.errored), "Requeue all")},
+		{request: "GET " + store + "?field.order_id=A-1&q=", status: 200, has: parts(`value="A-1"`, row(ids.processed)), lacks: parts(row(ids.errored))},
 		{request: "GET " + store + "?field.order_id=&q=skip", status: 200, has: parts(`data-refresh=""`, "Found 1 in 4 messages, back to", row(ids.filtered)), lacks: parts(row(ids.errored))},
 		{request: "GET " + store + "?state=errored&q=skip", status: 200, has: parts("No errored messages match", `href="`+store+`?q=skip">Look in every state`)},
 		{request: "GET " + store + "?limit=2&order=oldest", status: 200, lacks: parts(row(ids.filtered)),

@@ -43,9 +43,10 @@ func TestErrorsAreGroupedAndWorkedOff(t *testing.T) {
 	for _, page := range []string{"/jobs", shelved, confirm("purge", oddGroup), store + "/errors?job=1"} {
 		s.play(scenario{request: "GET " + page, status: 200, has: parts(html.EscapeString(markup)), lacks: parts("<img src=x")})
 	}
-	for _, page := range []string{"/jobs", shelved, "/jobs/1", apiRoot + "/jobs", apiRoot + "/jobs/1"} {
+	for _, page := range []string{"/jobs", shelved, "/jobs/1", apiRoot + "/jobs"} {
 		s.play(scenario{request: "GET " + page, headers: s.as(viewer), status: 200, lacks: parts("onerror")})
 	}
+	s.play(scenario{request: "GET " + apiRoot + "/jobs/1", headers: s.as(viewer), status: 200, has: parts(`"tried"`), lacks: parts("said no")})
 
 	s.awaitText(s.submit(confirm("copy", group), "confirm", url.Values{"to": {"spare/idle"}}), "3 messages copied <time")
 	enginetest.AwaitCounts(t, s.node.MustQueue(t, "spare", "idle"), counts{Processed: 3})

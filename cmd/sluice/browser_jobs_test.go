@@ -22,7 +22,7 @@ func TestBrowserWorksOffErrors(t *testing.T) {
 	for n := range 8 {
 		b.open(queue + "/send")
 		b.fill("textarea", fmt.Sprintf(`{"order_id":%d,"status":"paid"}`, 19*(5000+n)+9))
-		b.press("Send")
+		b.press("Send the message")
 		b.see("h1", "Message")
 	}
 	b.open(queue + "/errors")
