@@ -115,7 +115,7 @@ func (p queuePage) NextStep() string {
 
 // Carried is what the filter form passes on without an input for it.
 func (p queuePage) Carried() url.Values {
-	query := without(p.Query, "cursor", "since", "until", "key", "device", "reason", "q")
+	query := without(p.Query, "cursor", "since", "until", "key", "device", "reason", "cause", "q")
 	maps.DeleteFunc(query, func(name string, _ []string) bool { return strings.HasPrefix(name, fieldPrefix) })
 	return query
 }
