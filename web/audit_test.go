@@ -22,12 +22,14 @@ func TestTheAuditLogSaysWhoDidWhat(t *testing.T) {
 	s.postPairs("/sign-in", nil, "name", "my-password-by-mistake", "password", "ops")
 	for range 2 {
 		wantAnswer(t, s.do("GET /messages/"+id+"/body", nil, browser), 200, "")
+		wantAnswer(t, s.do("GET "+store+"/export", nil, s.as(administrator)), 200, "")
 	}
 	s.play(scenario{request: "POST " + apiRoot + "/channels/<b>/queues/store/pause", headers: s.as(operator), status: 404})
 	for query, want := range map[string][]string{
 		"user=OPS":                       {"ops download a body done", "ops download a body done", "ops sign in refused", "ops sign in done"},
 		"action=sign+in&outcome=refused": {" sign in refused", "ops sign in refused"},
 		"about=ROLE+operator":            {"admin add a user done"},
+		"about=jsonl":                    {"administrator export messages done", "administrator export messages done"},
 		"before=2001-01-01":              {},
 	} {
 		if got := each(s.auditLog(query).Entries, func(e auditEntryJSON) string { return e.User + " " + e.Action + " " + e.Outcome }); !slices.Equal(got, want) {

@@ -22,15 +22,16 @@ const (
 )
 
 func (s *Server) transferRoutes() []route {
+	const exportAction = "export messages"
 	return []route{
-		page(queuePattern+"/export", operator, s.export),
+		page(queuePattern+"/export", operator, s.export).audited(exportAction),
 		raw(http.MethodGet, apiQueue+"/export", operator, "Streams messages in arrival order, as JSON Lines or as CSV.", s.export).
-			with(filterParameters(idParameter, "format")...).gives(http.StatusOK, content{media: linesType}),
+			audited(exportAction).with(filterParameters(idParameter, "format")...).gives(http.StatusOK, content{media: linesType}),
 
 		page(queuePattern+"/import", operator, s.showImport),
-		{method: http.MethodPost, pattern: queuePattern + "/import", least: operator, serve: s.submitImport},
+		{method: http.MethodPost, pattern: queuePattern + "/import", least: operator, action: importAction, serve: s.submitImport},
 		raw(http.MethodPost, apiQueue+"/import", operator, "Stores the messages of a file of JSON Lines in order, each once.", s.postImport).
-			with("run").takes(content{media: linesType}).gives(http.StatusOK, jsonOf[importedJSON]()),
+			audited(importAction).with("run").takes(content{media: linesType}).gives(http.StatusOK, jsonOf[importedJSON]()),
 	}
 }
 
@@ -60,9 +61,7 @@ func (s *Server) export(w http.ResponseWriter, r *http.Request) error {
 	} else if format != "jsonl" {
 		return invalid("the format is jsonl or csv, not %.64q", format)
 	}
-	if err := s.audit(r, "export messages", format+": "+describePick(filter, query[idParameter])); err != nil {
-		return err
-	}
+	detail(r, "%s: %s", format, describePick(filter, query[idParameter]))
 	if err = writeFile(r.Context(), out); err != nil && out.begun {
 		s.log.Warn("an export broke off", "channel", q.Channel, "queue", q.Name, "error", err)
 		// A response without its end is a failed download to any client.

@@ -46,12 +46,8 @@ func (s *Server) postImport(w http.ResponseWriter, r *http.Request) error {
 	if strings.HasPrefix(r.Header.Get("Content-Type"), "multipart/") {
 		return refuse(http.StatusUnsupportedMediaType, "send the file itself as the request's body, as curl --data-binary @FILE does, and not a form")
 	}
-	// An import that stops has stored something all the same, so it is recorded first.
-	if err := s.audit(r, importAction, ""); err != nil {
-		return err
-	}
 	counts, err := q.Import(r.Context(), upload{r.Body, http.NewResponseController(w)}, r.URL.Query().Get("run"))
-	if err != nil {
+	if detail(r, "%s", importedJSON(counts)); err != nil {
 		return fmt.Errorf("%w (so far: %s)", err, importedJSON(counts))
 	}
 	return writeJSON(w, http.StatusOK, importedJSON(counts))
@@ -95,15 +91,13 @@ func (s *Server) submitImport(w http.ResponseWriter, r *http.Request) error {
 		return err
 	}
 	p.File = fmt.Sprintf("%.200s", file.FileName())
-	if err := s.audit(r, importAction, p.File); err != nil {
-		return err
-	}
 	status := http.StatusOK
 	if p.Counts, err = q.Import(r.Context(), file, run); err != nil {
 		stopped, _ := asProblem(err)
 		status, p.Fault, p.Run, p.Resumes = stopped.Status, stopped.Detail, cmp.Or(run, p.Run), run != ""
 		_, _ = io.Copy(io.Discard, file) // a browser shows no answer until it has sent all
 	}
+	detail(r, "%s: %s", p.File, importedJSON(p.Counts))
 	if head, _, err := s.queueHead(r, "import"); err == nil {
 		p.queueHead = head
 	}
