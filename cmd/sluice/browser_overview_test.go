@@ -5,7 +5,10 @@ package main
 import (
 	"testing"
 
+	"github.com/chromedp/cdproto/network"
 	"github.com/chromedp/chromedp"
+
+	"github.com/sluice-engine/sluice/internal/pgtest"
 )
 
 func TestBrowserTellsWhetherAllIsWell(t *testing.T) {
@@ -30,12 +33,35 @@ func TestBrowserTellsWhetherAllIsWell(t *testing.T) {
 		t.Error("hovering over a sample shows no values")
 	}
 	b.picture("charts")
-	b.press("Week")
-	b.see(".periods [aria-current]", "Week")
+	b.press("1 week")
+	b.see(".periods [aria-current]", "week")
 	b.picture("charts-week")
 
 	b.press("Diagnosis")
 	b.see("#vitals", `about [\d.]+ [KM]B`)
 	b.see("#tables", "pending")
 	b.picture("diagnosis")
+}
+
+func TestBrowserShowsAnIdleCycle(t *testing.T) {
+	t.Parallel()
+	b := attach(t, serve(t, `
+name: orders
+devices:
+- {name: first, type: queue}
+- {name: skip, type: branch, routes: [{when: .skip, to: orders/third}], otherwise: continue}
+- {name: second, type: queue}
+- {name: third, type: queue}
+- {name: again, type: branch, routes: [{when: .again, to: orders/first}, {when: .stay, to: orders/third}]}
+`, "--database-url", pgtest.URL(t)))
+	headers := network.SetExtraHTTPHeadersParams{Headers: network.Headers{"Authorization": "Bearer " + token}}
+	if _, err := chromedp.Call(b.tab, network.SetExtraHTTPHeaders, headers); err != nil {
+		t.Fatal(err)
+	}
+	b.open("/")
+	b.see("main", `(?s)Nothing needs attention.*No message was settled.*orders`)
+	b.picture("overview-idle")
+	b.press("Flow")
+	b.see(".maps", "orders/third")
+	b.picture("flow-cycle")
 }
