@@ -80,7 +80,8 @@ type channelPage struct {
 	// File is empty for a viewer.
 	File channelFileJSON
 	// SQS is the channel's first SQS device, if it has one.
-	SQS string
+	SQS    string
+	Charts charts
 }
 
 func (s *Server) showChannel(w http.ResponseWriter, r *http.Request) (err error) {
@@ -92,6 +93,9 @@ func (s *Server) showChannel(w http.ResponseWriter, r *http.Request) (err error)
 		if p.File, err = s.getChannelFile(r); err != nil {
 			return err
 		}
+	}
+	if p.Charts, err = s.channelCharts(r, p.Channel.Name); err != nil {
+		return err
 	}
 	if ways := s.sqsDevices(p.Channel); len(ways) > 0 {
 		p.SQS = ways[0]

@@ -3,6 +3,7 @@ package web
 import (
 	"fmt"
 	"math"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -132,8 +133,13 @@ func (p plot) draw(title, unit string, least float64, format func(float64) strin
 	}
 	top := axisTop(highest, least)
 	c.Levels = []tick{{"0%", format(top)}, {"50%", format(top / 2)}, {"100%", "0"}}
-	for _, m := range measures {
-		c.Lines = append(c.Lines, p.line(m, top, format))
+	for i, m := range measures {
+		line := p.line(m, top, format)
+		// A line that never leaves zero would only cover the first, and paint a calm chart red.
+		if i > 0 && !slices.ContainsFunc(p.Samples, func(s repository.Sample) bool { return m.of(s) > 0 }) {
+			line.Path = ""
+		}
+		c.Lines = append(c.Lines, line)
 	}
 	return c
 }

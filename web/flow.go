@@ -82,10 +82,12 @@ func (b *flowBox) Verdict() (v struct{ Word, Tone string }) {
 	switch q := b.Queue; {
 	case b.Fault != nil:
 		v.Word, v.Tone = "unhealthy", "unhealthy"
+	case b.Pause != nil || q != nil && q.Pause != nil:
+		v.Word, v.Tone = "paused", "paused"
 	case q == nil:
 		v.Word = b.Type
-	case q.Pause != nil:
-		v.Word, v.Tone = "paused", "paused"
+	case q.Stop != nil:
+		v.Word, v.Tone = "stopped", "stopped"
 	case q.Stands() || q.Full || q.Late():
 		v.Word, v.Tone = "stuck", "held"
 	case q.Counts.Errored > 0:

@@ -55,6 +55,7 @@ func TestOverviewChartsFlowAndDiagnosis(t *testing.T) {
 		{request: "GET /api/v1/channels/absent/series", status: 404},
 		{request: "GET /", status: 200, lacks: parts("<i>", "NaN"),
 			has: parts("1 of 2 needs", `href="/channels/orders"`, "oldest waiting", "#icon-branch", "to spare/idle", "Throughput", `href="/channels/spare"`, "&lt;i&gt;spare", "<polyline")},
+		{request: "GET /channels/spare?period=hour", status: 200, has: parts(`aria-current="true">1 hour`, "Throughput", `d="M`)},
 		{request: "GET /flow", status: 200, has: parts(`class="arrow branch`, "spare/idle"), lacks: parts("ZgotmplZ")},
 		{request: "GET " + store + "/charts?period=day", status: 200, has: parts("Throughput", `d="M`, "Backlog", "Latency", "slowest"), lacks: parts("NaN")},
 		{request: "GET " + store + "/diagnosis", status: 200, has: parts("node-1", "An estimate for 5 messages", "Dead rows")},
