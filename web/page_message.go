@@ -47,6 +47,10 @@ func (p messagePage) Resumes() bool {
 	return (p.State == repository.Errored || p.State == repository.Shelved) && deviceName(p.Device) != ""
 }
 
+func (p messagePage) Skip() skipDialog {
+	return queueHead{Here: "/messages/" + formatID(p.ID)}.Skip("skip", p.ID)
+}
+
 // A metadataRow is one entry, as received and as it left. Either may be nil.
 type metadataRow struct {
 	Name            string

@@ -163,7 +163,10 @@ func (s *Server) submitSend(w http.ResponseWriter, r *http.Request) error {
 	}
 	detail(r, "nothing was sent")
 	page.Rows = append(page.Rows, make([]entryRow, spareRows)...)
-	return s.render(w, r, status, "send", page)
+	if failure := s.render(w, r, status, "send", page); failure != nil || status == http.StatusOK {
+		return failure
+	}
+	return answered{err}
 }
 
 // typedRows returns the rows of metadata that are not blank.

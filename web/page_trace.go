@@ -65,12 +65,13 @@ func (s *Server) drawTrace(w http.ResponseWriter, r *http.Request, id string, fo
 	if err := s.viewed(r, "trace", formatTrace(page.ID)); err != nil {
 		return err
 	}
+	marks := slices.ContainsFunc(page.Messages, func(m *engine.Message) bool { return !slices.Contains(focus, m.ID) })
 	for _, m := range page.Messages {
 		l, err := s.newLeg(r, m)
 		if err != nil {
 			return err
 		}
-		l.Asked = len(page.Messages) > 1 && slices.Contains(focus, m.ID)
+		l.Asked = marks && slices.Contains(focus, m.ID)
 		page.Legs = append(page.Legs, l)
 	}
 	indent(page.Legs)

@@ -54,8 +54,16 @@ func asProblem(err error) (problem, bool) {
 	return internalProblem(), false
 }
 
+// An answered error has been shown by its handler, and is returned for the audit log.
+type answered struct{ error }
+
+func (a answered) Unwrap() error { return a.error }
+
 // fail answers with err: as JSON in the API, and elsewhere as a page.
 func (s *Server) fail(w http.ResponseWriter, r *http.Request, err error) {
+	if errors.As(err, new(answered)) {
+		return
+	}
 	p, worded := asProblem(err)
 	if !worded {
 		s.log.Error("a request failed", "route", routeName(r), "error", err)

@@ -77,6 +77,7 @@ func TestSendATestMessage(t *testing.T) {
 	s := newSite(t)
 	typed := url.Values{"body": {"<a>\n"}, "key": {"ann"}, "name": {"n", ""}, "type": {"number", "text"}, "label": {"", ""}, "value": {"seven", ""}}
 	s.play(sendForm("", typed, 400, "Nothing was sent", "is not a number", "&lt;a&gt;", `value="ann"`, "seven"))
+	s.play(scenario{request: "GET /api/v1/audit", status: 200, has: parts("send a message", "refused")})
 	typed["value"][0] = "7"
 	id := s.sendTwice("", typed)
 	if m := s.message(id); m.Key != "ann" || len(m.Metadata) != 1 || m.Metadata["n"] != (valueJSON{Type: "number", Value: "7"}) {

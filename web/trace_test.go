@@ -4,10 +4,11 @@ import (
 	"fmt"
 	"html"
 	"net/url"
+	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
-	"github.com/sluice-engine/sluice/engine"
 	"github.com/sluice-engine/sluice/internal/enginetest"
 )
 
@@ -50,20 +51,25 @@ devices:
 	}
 	second := s.enqueue("", `{"order_id":"A-1"}`)
 	s.playAll([]scenario{
-		{request: "GET /search?q=A-1", status: 200, has: parts("2 messages in 2 traces", row(second), "/traces/"+traceID+"?q=A-1", row(id))},
+		{request: "GET /search?q=A-1", status: 200, has: parts("2 messages in 2 traces", row(second), row(id), "/traces/"+traceID+"?q=A-1")},
 		{request: "GET /traces/" + traceID + "?q=A-1", status: 200, has: parts("1 other trace", legOf(id))},
 		{request: "GET /api/v1/traces/12", status: 404, has: parts("32 hex digits")},
 		{request: "GET /api/v1/traces/" + strings.Repeat("0", 32), status: 404, has: parts("no stored message")},
 		{request: "GET /api/v1/traces/" + traceID + "?message=x", status: 400, has: parts("not a message")},
 	})
 
-	veiled, err := s.node.Trace(engine.WithoutContent(t.Context()), traceID)
-	if err != nil {
-		t.Fatal(err)
+	failed := trace.Messages[slices.IndexFunc(trace.Messages, func(m messageJSON) bool { return m.Channel == "erp" })].ID
+	asViewer, before := s.as(viewer), len(s.auditLog("").Entries)
+	for page, has := range map[string]string{
+		"/traces/" + traceID: "failed at partner in erp/out.", "/api/v1/traces/" + traceID: "failed at partner in erp/out.",
+		"/messages/" + failed: "It stopped at <b>partner</b>", "/search?q=A-1": row(id),
+	} {
+		s.play(scenario{request: "GET " + page, headers: asViewer, status: 200, has: parts(has), lacks: parts("refuse", "said no", "wrapped", "POST /orders", "Download", "Edit a copy")})
 	}
-	if text := fmt.Sprintf("%+v", traceToJSON(veiled)); strings.Contains(text, "refuse") || strings.Contains(text, "said no") || !strings.Contains(text, "failed at partner in erp/out.") {
-		t.Errorf("a viewer is given %s", text)
+	if after := len(s.auditLog("").Entries); after != before {
+		t.Errorf("a viewer's pages made %d entries in the audit log", after-before)
 	}
+	s.play(scenario{request: "GET /api/v1/audit", status: 200, has: parts("view a trace", "trace "+traceID, "view a message", "message "+id)})
 }
 
 func TestTraceOfABigSplitIsBounded(t *testing.T) {
@@ -108,11 +114,11 @@ devices:
 - {name: partner, type: partner}
 `)
 	id := s.enqueue("", `"refuse"`)
-	page, sent := "/messages/"+id, ""
+	page := "/messages/" + id
 	expect := func(attempt int, want string) {
 		t.Helper()
 		s.awaitText(page, fmt.Sprint("Attempt ", attempt))
-		sent = ""
+		var sent string
 		for _, step := range s.message(id).History {
 			if step.Body != "" {
 				sent += " " + string(step.Body)
@@ -142,4 +148,24 @@ func TestBodiesSwitchAndCompare(t *testing.T) {
 		{request: "GET " + long + "?show=changes", status: 200, has: parts(`"removed"`, "only the start")},
 		{request: "GET " + page + "?as=" + url.QueryEscape("<b>"), status: 400, has: parts("formatted, text or hex")},
 	})
+}
+
+func TestMessagePageActsOnOneMessage(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	delayed, stuck := "/messages/"+s.enqueue("", "later"), s.enqueue("", "outage")
+	s.awaitText("/messages/"+stuck, "Skip the message")
+	s.play(scenario{request: "GET " + delayed, status: 200, has: parts("Retry now"), lacks: parts("Skip the message", "Purge")})
+	s.submit("/messages/"+stuck, "skip", url.Values{"note": {"stuck"}})
+	s.mended.Store(true)
+	s.awaitText(s.submit(delayed, "retry-now", nil), "Attempt 2")
+	s.await(counts{Processed: 1, Shelved: 1})
+	page := s.play(scenario{request: "GET /messages/" + stuck, status: 200, lacks: parts("Retry now")}).Body.String()
+	for id, has := range map[string]string{"export": "outage", "copy": "spare/idle", "purge": "1 message", "edit": "outage"} {
+		link := regexp.MustCompile(`<a id="` + id + `"[^>]* href="([^"]+)"`).FindStringSubmatch(page)
+		if link == nil {
+			t.Fatalf("the page has no link %s", id)
+		}
+		s.play(scenario{request: "GET " + html.UnescapeString(link[1]), status: 200, has: parts(has)})
+	}
 }

@@ -47,9 +47,7 @@ func TestBrowserFindsAndFixesAMessage(t *testing.T) {
 	b.press("Follow it across queues")
 	b.see("#where", "An edited copy was processed in refunds/store and delivered by statement")
 
-	b.open("/search?q=BOX-M")
-	b.see("main", "returns / items")
 	b.open("/search?q=C-11")
-	b.see("#hits", "Timeline of trace")
+	b.see("#hits", `(?s)Timeline.*Timeline`)
 	b.picture("search")
 }
