@@ -25,7 +25,8 @@ func (m *Message) reached() []Version {
 	// requeued is set between a requeue and the device at which it starts.
 	var requeued bool
 	start := func(device string) {
-		if requeued && (last.Outcome != string(devices.Failed) || last.Device != device) {
+		stopped := last.Outcome == string(devices.Failed) || last.Outcome == string(devices.Cancelled)
+		if requeued && (!stopped || last.Device != device) {
 			current, open = Received, nil
 		}
 		requeued = false

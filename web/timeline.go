@@ -128,6 +128,8 @@ func wordOutcome(outcome string) wording {
 		return wording{"delayed", repository.Delayed}
 	case string(repository.Requeue):
 		return wording{"requeued", repository.Queued}
+	case engine.Retried:
+		return wording{"retried", repository.Queued}
 	case string(repository.Shelve):
 		return wording{"shelved", repository.Shelved}
 	case string(repository.Copy):

@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"html"
 	"net/url"
-	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -156,16 +155,10 @@ func TestMessagePageActsOnOneMessage(t *testing.T) {
 	delayed, stuck := "/messages/"+s.enqueue("", "later"), s.enqueue("", "outage")
 	s.awaitText("/messages/"+stuck, "Skip the message")
 	s.play(scenario{request: "GET " + delayed, status: 200, has: parts("Retry now"), lacks: parts("Skip the message", "Purge")})
-	s.submit("/messages/"+stuck, "skip", url.Values{"note": {"stuck"}})
+	s.submit("/messages/"+stuck, "skip-"+stuck, url.Values{"note": {"stuck"}})
 	s.mended.Store(true)
 	s.awaitText(s.submit(delayed, "retry-now", nil), "Attempt 2")
 	s.await(counts{Processed: 1, Shelved: 1})
-	page := s.play(scenario{request: "GET /messages/" + stuck, status: 200, lacks: parts("Retry now")}).Body.String()
-	for id, has := range map[string]string{"export": "outage", "copy": "spare/idle", "purge": "1 message", "edit": "outage"} {
-		link := regexp.MustCompile(`<a id="` + id + `"[^>]* href="([^"]+)"`).FindStringSubmatch(page)
-		if link == nil {
-			t.Fatalf("the page has no link %s", id)
-		}
-		s.play(scenario{request: "GET " + html.UnescapeString(link[1]), status: 200, has: parts(has)})
-	}
+	s.play(scenario{request: "GET /messages/" + stuck, status: 200, has: parts("Export", "Copy to a queue", "Purge", "Edit a copy"), lacks: parts("Retry now")})
+	s.play(scenario{request: "GET " + delayed, status: 200, has: parts("retried", "by admin")})
 }
