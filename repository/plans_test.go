@@ -63,6 +63,10 @@ func exercise(t *testing.T, db *repository.DB, lease repository.Lease) {
 	check(db.FinishReceipts(ctx, "origin", []string{"2000"}, time.Now()))
 	check(db.SweepStep(ctx))
 	check(db.ReturnDue(ctx, lease, time.Now(), repository.Range{Limit: 10, Holds: true, PausedKeys: true}))
+	for _, skip := range []bool{false, true} {
+		check(db.AddWish(ctx, queue, repository.Wish{Message: s[3].Ref.ID, Skip: skip}))
+		check(db.Grant(ctx, lease, s[3].Ref.ID, record.WithoutQuotes))
+	}
 	check(db.FoldCounts(ctx))
 	check(db.Report(ctx, &repository.Report{Serial: ids[0], At: time.Now(), Queues: map[repository.QueueID]repository.Activity{queue: {}}}))
 	check(db.Upkeep(ctx, queue, repository.Counts{Queued: 1, Processed: 1}))

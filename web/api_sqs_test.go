@@ -3,6 +3,7 @@ package web
 import (
 	"fmt"
 	"log/slog"
+	"net/http/httptest"
 	"net/url"
 	"strings"
 	"testing"
@@ -78,4 +79,11 @@ devices:
 		{request: "GET " + device + "hidden/sqs/queues", status: 200, has: parts("[redacted]"), lacks: parts(server.URL)},
 		{request: "GET " + device + "hidden/sqs/queues/none", status: 404, has: parts("[redacted]"), lacks: parts(server.URL)},
 	})
+
+	// The local server ends a redrive at once, so one under way is drawn from what SQS would say.
+	w := httptest.NewRecorder()
+	running := sqsQueuePage{QueueInfo: sqs.QueueInfo{Details: &sqs.Details{}}, Moves: []sqs.Move{{State: sqs.MoveRunning, Moved: 3, Total: new(int64(8))}}}
+	if err := s.render(w, httptest.NewRequest("GET", "/sqs", nil), 200, "sqs-queue", running); err != nil || !strings.Contains(w.Body.String(), `value="3" max="8"`) {
+		t.Errorf("a redrive under way has no progress (%v):\n%s", err, w.Body)
+	}
 }

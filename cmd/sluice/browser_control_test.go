@@ -44,7 +44,6 @@ func TestBrowserOperates(t *testing.T) {
 	b.picture("sqs")
 	b.press("returns-dead")
 	b.press("Redrive…")
-	b.picture("sqs-redrive")
 	b.fill("#redrive [name=rate]", "2\r")
 	b.see("#redrives", `completed\s+4 of 4 moved back`)
 	b.picture("sqs-queue")

@@ -76,6 +76,15 @@ func TestTwoChannelsOnOnePort(t *testing.T) {
 	post(address+"/now", "cancel").want(t, 503, "")
 	enginetest.AwaitCounts(t, node.MustQueue(t, "now", "store"), repository.Counts{Processed: 1, Filtered: 1, Returned: 1})
 
+	if err := node.PauseSource(t.Context(), "now", "ann", ""); err != nil {
+		t.Fatal(err)
+	}
+	post(address+"/now", "a").want(t, 503, "")
+	if err := node.ResumeSource(t.Context(), "now"); err != nil {
+		t.Fatal(err)
+	}
+	post(address+"/now", "a").want(t, 200, "")
+
 	stalled := begin(t, address, "POST /now HTTP/1.1\r\nHost: a\r\nContent-Length: 4\r\nExpect: 100-continue\r\n\r\n")
 	stalled("").want(t, 100, "")
 	node.Hurry()
