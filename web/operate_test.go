@@ -44,6 +44,8 @@ devices:
 	s.awaitText(apiStore, fmt.Sprintf(`"blocked_by":%q`, blocker))
 	s.playAll([]scenario{
 		{request: "GET " + store + "/settings", status: 200, has: parts("retrying the device partner", "/messages/"+blocker+"/retry", "/messages/"+blocker+"/skip")},
+		{request: "GET " + store + "/settings", headers: s.as(viewer), status: 200, has: parts("retrying the device partner"), lacks: parts("is down", "Retry now", "Skip…")},
+		{request: "GET " + orders, headers: s.as(viewer), status: 200, has: parts("shown to operators"), lacks: parts("is down", "type: tap", "Stop…")},
 		{request: "POST " + apiRoot + "/messages/" + behind + "/skip", status: 400, has: parts("is not retrying")},
 		{request: "POST /messages/" + blocker + "/retry", body: "next=" + store, status: 303, answers: headers{"Location": store}},
 		{request: "POST " + apiRoot + "/messages/" + blocker + "/skip", body: `{"note": "<b>hopeless</b>"}`, status: 200},

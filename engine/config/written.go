@@ -3,6 +3,7 @@ package config
 import (
 	"reflect"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"unicode"
@@ -101,7 +102,7 @@ func (d *decoder) writtenSecrets(text string, root *yaml.Node) *redact.Redactor 
 			bare.secrets.setting(pair[1], pair[2])
 		}
 	}
-	all := append(bare.secrets, d.secrets...)
+	all := slices.Concat(bare.secrets, d.secrets)
 	for _, secret := range all {
 		all = append(all, strings.ReplaceAll(secret, "${", "$${"))
 	}
