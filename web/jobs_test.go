@@ -50,6 +50,7 @@ func TestErrorsAreGroupedAndWorkedOff(t *testing.T) {
 
 	s.awaitText(s.submit(confirm("copy", group), "confirm", url.Values{"to": {"spare/idle"}}), "3 messages copied <time")
 	enginetest.AwaitCounts(t, s.node.MustQueue(t, "spare", "idle"), counts{Processed: 3})
+	s.play(scenario{request: "GET /messages/" + first, status: 200, has: parts("spare", "idle")})
 	s.mended.Store(true)
 	s.awaitText(s.submit(store+"/errors", "try-"+last, nil), first+"</a>:\n  <b>it was processed</b>")
 	slow := s.submit(confirm("requeue", group), "confirm", url.Values{"per_second": {"0.001"}})

@@ -3,7 +3,6 @@
 package main
 
 import (
-	"fmt"
 	"testing"
 
 	"github.com/chromedp/chromedp"
@@ -18,15 +17,19 @@ func TestBrowserWorksOffErrors(t *testing.T) {
 	b.open("/channels/refunds/queues/store/errors")
 	b.picture("errors-empty")
 
-	// The partner refuses every nineteenth order once.
-	for n := range 8 {
-		b.open(queue + "/send")
-		b.fill("textarea", fmt.Sprintf(`{"order_id":%d,"status":"paid"}`, 19*(5000+n)+9))
-		b.press("Send the message")
-		b.see("h1", "Message")
-	}
+	// The partner refuses every nineteenth order once, and the last two cannot be shaped.
+	b.open(queue + "/send")
+	evaluate(b, chromedp.Evaluate[bool](`{
+		const form = document.getElementById("send");
+		for (let n = 0; n < 10; n++) {
+			const body = new FormData(form);
+			body.set("token", "order-" + n);
+			body.set("body", JSON.stringify({order_id: 19 * (5000 + n) + 9, status: "paid", items: n < 8 ? [] : null}));
+			fetch(form.action, {method: "POST", body, redirect: "manual", keepalive: true});
+		}
+		true }`))
 	b.open(queue + "/errors")
-	b.see("#groups", `422 Unprocessable Entity.*order # is above`)
+	b.see("#groups", `(?s)\n([89]|\d\d)\s+erp .*422 Unprocessable Entity.*order # is above.*shape jq`)
 	b.press("Try one")
 	b.see("#job", `Tried message \d+: it was processed`)
 	b.picture("errors")
