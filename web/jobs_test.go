@@ -32,7 +32,7 @@ func TestErrorsAreGroupedAndWorkedOff(t *testing.T) {
 		{request: "GET " + apiStore + "/messages?" + group, headers: s.as(viewer), status: 403},
 		{request: "GET " + store + "?" + group, status: 200, has: parts(`id="bulk"`, row(last), row(first)), lacks: parts(row(odd))},
 		{request: "GET " + confirm("export", group), status: 200, has: parts("Export 3 messages?", "/export?format=csv&amp;cause=")},
-		{request: "GET " + confirm("purge", "state=errored&casue=x"), status: 400, has: parts("casue")},
+		{request: "GET " + confirm("purge", "state=errored&colour=x"), status: 400, has: parts("colour")},
 		{request: "GET " + confirm("purge", "state=shelved"), status: 200, has: parts("Nothing to purge")},
 		{request: "GET " + confirm("shelve", "") + "&id=" + first + "&id=999", status: 200, has: parts("Shelve 1 message?", "1 of the selected will be skipped")},
 	})
