@@ -49,17 +49,18 @@ type AuditFilter struct {
 // Audit returns up to limit entries from before a place, the newest first.
 // next is where to go on, and zero at the end.
 func (db *DB) Audit(ctx context.Context, f AuditFilter, before AuditPlace, limit int) (entries []AuditEntry, next AuditPlace, err error) {
-	indexed, order := "true", ""
+	// With an equality the first column would drop out of the order, and the primary key would do as well as its index.
+	indexed, order := "(at, id) < ($1, $2)", ""
 	if f.Actor != "" {
-		indexed, order = "actor = $3", "actor DESC, "
+		indexed, order = "actor >= $3 AND (actor, at, id) < ($3, $1, $2)", "actor DESC, "
 	} else if f.Action != "" {
-		indexed, order = "action = $4", "action DESC, "
+		indexed, order = "action >= $4 AND (action, at, id) < ($4, $1, $2)", "action DESC, "
 	}
 	rows, _ := db.desk.Query(ctx, `
 		SELECT at, id, actor, token, address, action, path, detail, outcome, fits, last FROM (
 			SELECT *, row_number() OVER () = $7 AS last, $3::text IN ('', actor) AND $4::text IN ('', action) AND $5::text IN ('', outcome)
 				AND strpos(lower(concat_ws(' ', path, detail, address)), lower($6)) > 0 AS fits
-			FROM (SELECT * FROM sluice.audit WHERE `+indexed+` AND (at, id) < ($1, $2) ORDER BY `+order+`at DESC, id DESC LIMIT $7) examined) judged
+			FROM (SELECT * FROM sluice.audit WHERE `+indexed+` ORDER BY `+order+`at DESC, id DESC LIMIT $7) examined) judged
 		WHERE fits OR last LIMIT $8`,
 		before.At, before.ID, text(f.Actor), text(f.Action), text(f.Outcome), text(f.About), auditStep, limit+1)
 	var e AuditEntry

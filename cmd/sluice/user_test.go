@@ -16,16 +16,14 @@ import (
 func TestUsersAreSetUpAndRescuedFromAShell(t *testing.T) {
 	t.Parallel()
 	data, channels := t.TempDir(), writeChannel(t, bareChannel)
-	user := func(stdin string, code int, want string, args ...string) string {
+	user := func(stdin string, code int, want string, args ...string) {
 		t.Helper()
 		cmd := exec.Command(os.Getenv(binaryVariable), append([]string{"user"}, args...)...)
 		cmd.Env, cmd.Stdin = append(os.Environ(), "SLUICE_DATA="+data, "SLUICE_DATABASE_URL=", "GORACE=atexit_sleep_ms=0"), strings.NewReader(stdin)
 		out, _ := cmd.CombinedOutput() // the exit code is checked
-		found := regexp.MustCompile(want).Find(out)
-		if cmd.ProcessState.ExitCode() != code || found == nil {
+		if cmd.ProcessState.ExitCode() != code || !regexp.MustCompile(want).Match(out) {
 			t.Fatalf("sluice user %q: the exit code is %d, want %d and %s in:\n%s", args, cmd.ProcessState.ExitCode(), code, want, out)
 		}
-		return string(found)
 	}
 	serve := func() *process {
 		return start(t, []string{"SLUICE_ADMIN_TOKEN="}, "serve", "--listen", "127.0.0.1:0", "--channels", channels, "--data", data).awaitURL()
