@@ -50,7 +50,12 @@ func TestErrorsAreGroupedAndWorkedOff(t *testing.T) {
 
 	s.awaitText(s.submit(confirm("copy", group), "confirm", url.Values{"to": {"spare/idle"}}), "3 messages copied <time")
 	enginetest.AwaitCounts(t, s.node.MustQueue(t, "spare", "idle"), counts{Processed: 3})
-	s.play(scenario{request: "GET /messages/" + first, status: 200, has: parts("spare", "idle")})
+	made := decode[pageJSON](t, s.play(scenario{request: "GET " + apiRoot + "/channels/spare/queues/idle/messages?order=oldest", status: 200})).Messages[0]
+	s.playAll([]scenario{
+		{request: "GET /messages/" + made.ID, status: 200, has: parts(`from <a href="/messages/`+first+`"`, "copied")},
+		{request: "GET /traces/" + made.TraceID, status: 200, has: parts(`/messages/`+first+`"`, `/messages/`+made.ID+`"`)},
+		{request: "GET " + store + "/export?format=csv&" + group, status: 200, has: parts("C-22"), lacks: parts("onerror")},
+	})
 	s.mended.Store(true)
 	s.awaitText(s.submit(store+"/errors", "try-"+last, nil), first+"</a>:\n  <b>it was processed</b>")
 	slow := s.submit(confirm("requeue", group), "confirm", url.Values{"per_second": {"0.001"}})
