@@ -64,8 +64,13 @@ func (in *importer) read(ctx context.Context, file *archive.Reader) error {
 		most = 1 // so that a failure stops those after it, and each has the whole time limit
 	}
 	for {
+		if len(in.batch) == most || in.size >= transferBytes {
+			if err := in.store(ctx); err != nil {
+				return err
+			}
+		}
 		r, fault := file.Next()
-		if fault != nil || len(in.batch) == most || in.size >= transferBytes || r.Ahead != in.ahead {
+		if fault != nil || r.Ahead != in.ahead {
 			if err := in.store(ctx); err != nil {
 				return err
 			}

@@ -51,19 +51,11 @@ func filterQuery(f repository.Filter) url.Values {
 
 // parseMoment reads a time, which is in UTC unless it says otherwise, or how long ago that was.
 func parseMoment(name, text string) (time.Time, error) {
-	if text = strings.TrimSpace(text); text == "" {
-		return time.Time{}, nil
+	t, err := units.ParseMoment(name, text)
+	if err != nil {
+		return t, invalid("%v", err)
 	}
-	if ago, err := units.ParseDuration(text); err == nil {
-		return time.Now().Add(-ago).Truncate(time.Second), nil
-	}
-	written := strings.Replace(strings.TrimSuffix(strings.ToUpper(text), " UTC"), " ", "T", 1)
-	for _, layout := range []string{time.RFC3339, "2006-01-02T15:04:05", "2006-01-02T15:04", time.DateOnly} {
-		if t, err := time.Parse(layout, written); err == nil {
-			return t, nil
-		}
-	}
-	return time.Time{}, invalid("%q is a time such as 2026-03-01 14:30 or 2026-03-01T14:30:00Z, or an age such as 15m or 2d, not %.64q", name, text)
+	return t, nil
 }
 
 type filterJSON struct {

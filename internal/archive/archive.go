@@ -11,7 +11,8 @@ import (
 // Version is that of the JSON Lines format. It rises when a key is added or changes its meaning.
 const Version = 1
 
-// A Record is one message as it was received, with how it stood when it was exported.
+// A Record is one message as it was received, with how it stood when it
+// was exported. Of that, a [Reader] gives only what an import uses.
 type Record struct {
 	Standing
 	Meta devices.Metadata
@@ -47,7 +48,7 @@ type Writer interface {
 
 // An opening is the first line of an export.
 type opening struct {
-	Version    *int      `json:"sluice_export"`
+	Version    int       `json:"sluice_export"`
 	Channel    string    `json:"channel"`
 	Queue      string    `json:"queue"`
 	ExportedAt time.Time `json:"exported_at"`

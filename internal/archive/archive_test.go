@@ -75,6 +75,7 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 	for _, file := range []string{
 		clean, crlf, little, big, "\uFEFF" + clean, "\uFEFF\uFEFF" + clean, strings.TrimSpace(clean), strings.ReplaceAll(clean, "\n", "\r"),
 		"\n" + strings.ReplaceAll(clean, "\n", " \n\t\n"), strings.ReplaceAll(clean, "body", "Body"),
+		strings.NewReplacer(":1}", ":1.0}", `{"body"`, `{"size":"5","tried_at":"2026-01-31 09:00","body"`).Replace(clean),
 	} {
 		got, err := readAll(iotest.OneByteReader(strings.NewReader(file)))
 		if err != nil || len(got) != 2 || string(got[0].Body) != "Zoë\r\n" || len(got[1].Body) != 0 {
@@ -85,24 +86,23 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 
 func TestABadLineIsNamedWithItsCause(t *testing.T) {
 	for text, want := range map[string]string{
-		"id,state":                      "looks like CSV",
-		`[{"body":"a"}]`:                "JSON array",
-		"{\n":                           "cut short or indented",
-		"hello":                         "not a JSON object",
-		"\x1f\x8b\x08":                  "compressed",
-		"{\"body\":\"Zo\xeb\"}":         "not text in UTF-8",
-		`{"body":"a"},`:                 "goes on after",
-		`{body}`:                        "not valid JSON",
-		`{"order_id":1}`:                `"order_id" is unknown`,
-		`{"body":{"a":1}}`:              `"body" has a JSON object where a string belongs`,
-		`{"key":"k"}`:                   `either "body" or "body_base64"`,
-		`{"body":"","body_base64":""}`:  `either "body" or "body_base64"`,
-		`{"body_base64":"?"}`:           `"body_base64" cannot be read`,
-		`{"body":"","trace_id":"ab"}`:   "32 hex digits",
-		`{"body":"","tried_at":"noon"}`: "not a time",
-		`{"body":"a","end":true}`:       "cannot have",
-		`{"sluice_export":2,"new":1}`:   "version 2",
-		`{"sluice_export":1}`:           "breaks off",
+		"id,state":                     "looks like CSV",
+		`[{"body":"a"}]`:               "JSON array",
+		"{\n":                          "cut short or indented",
+		"hello":                        "not a JSON object",
+		"\x1f\x8b\x08":                 "compressed",
+		"{\"body\":\"Zo\xeb\"}":        "not text in UTF-8",
+		`{"body":"a"},`:                "goes on after",
+		`{body}`:                       "not valid JSON",
+		`{"order_id":1}`:               `"order_id" is unknown`,
+		`{"body":{"a":1}}`:             `"body" has a JSON object where a string belongs`,
+		`{"key":"k"}`:                  `either "body" or "body_base64"`,
+		`{"body":"","body_base64":""}`: `either "body" or "body_base64"`,
+		`{"body_base64":"?"}`:          `"body_base64" cannot be read`,
+		`{"body":"","trace_id":"ab"}`:  "32 hex digits",
+		`{"body":"a","end":true}`:      "cannot have",
+		`{"sluice_export":2,"new":1}`:  "version 2",
+		`{"sluice_export":1}`:          "breaks off",
 
 		`{"body":"","metadata":{"a":{"type":"date","value":""}}}`: `the metadata "a": "type" is`,
 		`{"body":"` + strings.Repeat("x", 1025) + `"}`:            "1025 bytes, and the limit is 1KB",

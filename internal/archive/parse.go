@@ -12,7 +12,6 @@ import (
 	"reflect"
 	"slices"
 	"strings"
-	"time"
 	"unicode/utf8"
 
 	"github.com/sluice-engine/sluice/devices"
@@ -21,11 +20,25 @@ import (
 
 // A line is any of the three kinds.
 type line struct {
-	opening
-	closing
-	head
-	Body       *string `json:"body"`
-	BodyBase64 *string `json:"body_base64"`
+	Version *float64 `json:"sluice_export"`
+	End     bool     `json:"end"`
+
+	ID         string           `json:"id"`
+	Key        string           `json:"key"`
+	TraceID    string           `json:"trace_id"`
+	Ahead      bool             `json:"ahead"`
+	Erased     bool             `json:"erased"`
+	Metadata   map[string]value `json:"metadata"`
+	Body       *string          `json:"body"`
+	BodyBase64 *string          `json:"body_base64"`
+
+	// These only inform, so it does no harm if a tool has respelt their values.
+	Channel, Queue, Messages, State, Attempts, Device, Reason, Fields, Size json.RawMessage
+
+	ExportedAt json.RawMessage `json:"exported_at"`
+	ReceivedAt json.RawMessage `json:"received_at"`
+	TriedAt    json.RawMessage `json:"tried_at"`
+	SourceID   json.RawMessage `json:"source_id"`
 }
 
 // parse reads a line strictly, since a misspelt key would otherwise lose its value.
@@ -46,7 +59,7 @@ func parse(text []byte) (*line, error) {
 	decoder.DisallowUnknownFields()
 	switch err := decoder.Decode(l); {
 	case l.Version != nil && *l.Version > Version:
-		return nil, fmt.Errorf("the export is in version %d of the format, and this Sluice reads up to version %d", *l.Version, Version)
+		return nil, fmt.Errorf("the export is in version %v of the format, and this Sluice reads up to version %d", *l.Version, Version)
 	case err != nil:
 		return nil, wordJSON(err)
 	case decoder.InputOffset() < int64(len(text)):
@@ -61,10 +74,7 @@ func wordJSON(err error) error {
 	if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
 		want := map[reflect.Kind]string{reflect.String: "a string", reflect.Bool: "true or false", reflect.Map: "an object", reflect.Struct: `{"type": …, "value": …}`}
 		key := wrong.Field[strings.LastIndexByte(wrong.Field, '.')+1:]
-		return fmt.Errorf("%q has a JSON %.20s where %s belongs", key, wrong.Value, cmp.Or(want[wrong.Type.Kind()], "a whole number"))
-	}
-	if wrong, ok := errors.AsType[*time.ParseError](err); ok {
-		return fmt.Errorf("%.40q is not a time such as 2026-01-31T09:00:00Z", wrong.Value)
+		return fmt.Errorf("%q has a JSON %.20s where %s belongs", key, wrong.Value, cmp.Or(want[wrong.Type.Kind()], "a number"))
 	}
 	if key, ok := strings.CutPrefix(err.Error(), "json: unknown field "); ok {
 		return fmt.Errorf(`the key %.66s is unknown; a message's content goes in "body", as a string`, key)
@@ -76,7 +86,7 @@ func wordJSON(err error) error {
 }
 
 func (l *line) record(maxBody devices.Size) (r *Record, err error) {
-	r = &Record{Standing: l.Standing}
+	r = &Record{Standing: Standing{ID: l.ID, Key: l.Key, TraceID: l.TraceID, Ahead: l.Ahead}}
 	if trace, err := hex.DecodeString(l.TraceID); err != nil || len(trace) != 0 && len(trace) != 16 {
 		return nil, fmt.Errorf(`"trace_id" is 32 hex digits, not %.64q`, l.TraceID)
 	}

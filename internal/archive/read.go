@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
@@ -57,6 +58,9 @@ func (r *Reader) Next() (*Record, error) {
 			continue
 		}
 		l, err := parse(text)
+		if cap(r.text) > int(lineRoom) {
+			r.text = nil // storing a large body takes memory enough
+		}
 		switch r.begun = true; {
 		case err != nil:
 			return nil, err
@@ -100,6 +104,9 @@ func (r *Reader) readLine() error {
 		}
 		if limit := 2*r.maxBody + lineRoom; devices.Size(len(r.text)+n) > limit {
 			return fmt.Errorf("%w: the line is over %s; each message needs a line of its own", devices.ErrTooLarge, units.FormatSize(limit))
+		}
+		if len(r.text)+n > cap(r.text) {
+			r.text = slices.Grow(r.text, len(r.text)) // append alone would copy a long line five times over
 		}
 		if r.text = append(r.text, piece[:n]...); ended {
 			_, _ = r.in.Discard(n + 1)

@@ -24,7 +24,7 @@ type lines struct {
 // NewLines returns a writer of the JSON Lines that a [Reader] reads.
 func NewLines(w io.Writer, channel, queue string, at time.Time) Writer {
 	l := &lines{out: bufio.NewWriterSize(w, bufferSize), escaper: strings.NewReplacer(`\`, `\\`, `"`, `\"`, "\n", `\n`, "\r", `\r`, "\t", `\t`)}
-	_, _ = l.out.Write(encode(opening{new(Version), channel, queue, at.UTC().Truncate(time.Second)}))
+	_, _ = l.out.Write(encode(opening{Version, channel, queue, at.UTC().Truncate(time.Second)}))
 	return l
 }
 

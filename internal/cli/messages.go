@@ -10,9 +10,10 @@ import (
 )
 
 type messagesCommand struct {
-	Search searchCommand `cmd:"" help:"Find messages in all channels by a value, or list one queue's by filters."`
-	Export exportCommand `cmd:"" help:"Write a queue's messages as JSON Lines, or their list as CSV."`
-	Import importCommand `cmd:"" help:"Store the messages of a JSON Lines file in a queue, each once."`
+	Search  searchCommand  `cmd:"" help:"Find messages in all channels by a value, or list one queue's by filters."`
+	Export  exportCommand  `cmd:"" help:"Write a queue's messages as JSON Lines, or their list as CSV."`
+	Import  importCommand  `cmd:"" help:"Store the messages of a JSON Lines file in a queue, each once."`
+	Requeue requeueCommand `cmd:"" help:"Have settled messages processed again, and follow the job."`
 }
 
 // A queueName is CHANNEL/QUEUE.
@@ -41,18 +42,19 @@ type filterFlags struct {
 	Field  []string `group:"Filters" sep:"none" placeholder:"NAME=VALUE" help:"With exactly this value of a declared field. Repeat it for more."`
 	Device *string  `group:"Filters" placeholder:"NAME" help:"Ended or waiting at this device."`
 	Reason *string  `group:"Filters" placeholder:"TEXT" help:"With this text in the reason."`
+	Cause  *string  `group:"Filters" placeholder:"CAUSE" help:"With this cause, as the API's groups of errors give it."`
 	Body   *string  `group:"Filters" placeholder:"TEXT" help:"With this text in the body."`
 }
 
 func (f filterFlags) query() (url.Values, error) {
 	query := url.Values{}
 	for name, value := range map[string]*string{
-		"state": f.State, "since": f.Since, "until": f.Until, "key": f.Key, "device": f.Device, "reason": f.Reason, "q": f.Body,
+		"state": f.State, "since": f.Since, "until": f.Until, "key": f.Key, "device": f.Device, "reason": f.Reason, "cause": f.Cause, "q": f.Body,
 	} {
 		if value == nil {
 			continue
 		}
-		if *value == "" {
+		if *value == "" || (name == "since" || name == "until") && strings.TrimSpace(*value) == "" {
 			return nil, errors.New("a filter is empty; give it a value, or leave it out")
 		}
 		query.Set(name, *value)

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"crypto/x509"
@@ -111,4 +112,14 @@ func (c *client) get(ctx context.Context, path string, query url.Values, into an
 	ctx, cancel := context.WithTimeout(ctx, callLimit)
 	defer cancel()
 	return c.call(ctx, path+"?"+query.Encode(), nil, nil, into)
+}
+
+func (c *client) post(ctx context.Context, path string, request, into any) error {
+	ctx, cancel := context.WithTimeout(ctx, callLimit)
+	defer cancel()
+	body, err := json.Marshal(request)
+	if err != nil {
+		return err
+	}
+	return c.call(ctx, path, bytes.NewReader(body), http.Header{"Content-Type": {"application/json"}}, into)
 }

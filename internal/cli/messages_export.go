@@ -20,7 +20,7 @@ type exportCommand struct {
 	Queue  queueName `arg:"" help:"The queue, as CHANNEL/QUEUE."`
 	Output string    `short:"o" placeholder:"PATH" help:"The file to write, which appears only when it is whole. By default, standard output."`
 	Format string    `placeholder:"FORMAT" help:"jsonl, or csv for the list without bodies. By default it is csv if the file's name ends so."`
-	ID     []string  `name:"id" help:"Export this message, and use no filter. Repeat it for more."`
+	ID     []string  `name:"id" sep:"none" help:"Export this message, and use no filter. Repeat it for more."`
 	filterFlags
 	serverFlags
 }
