@@ -14,6 +14,8 @@ import (
 )
 
 const (
+	exportAudit, importAudit = "export messages", "import messages"
+
 	linesType = "application/jsonl"
 	// idParameter picks one message, and may be repeated.
 	idParameter = "id"
@@ -22,16 +24,15 @@ const (
 )
 
 func (s *Server) transferRoutes() []route {
-	const exportAction = "export messages"
 	return []route{
-		page(queuePattern+"/export", operator, s.export).audited(exportAction),
+		page(queuePattern+"/export", operator, s.export).audited(exportAudit),
 		raw(http.MethodGet, apiQueue+"/export", operator, "Streams messages in arrival order, as JSON Lines or as CSV.", s.export).
-			audited(exportAction).with(filterParameters(idParameter, "format")...).gives(http.StatusOK, content{media: linesType}),
+			audited(exportAudit).with(filterParameters(idParameter, "format")...).gives(http.StatusOK, content{media: linesType}),
 
 		page(queuePattern+"/import", operator, s.showImport),
-		{method: http.MethodPost, pattern: queuePattern + "/import", least: operator, action: importAction, serve: s.submitImport},
+		{method: http.MethodPost, pattern: queuePattern + "/import", least: operator, action: importAudit, serve: s.submitImport},
 		raw(http.MethodPost, apiQueue+"/import", operator, "Stores the messages of a file of JSON Lines in order, each once.", s.postImport).
-			audited(importAction).with("run").takes(content{media: linesType}).gives(http.StatusOK, jsonOf[importedJSON]()),
+			audited(importAudit).with("run").takes(content{media: linesType}).gives(http.StatusOK, jsonOf[importedJSON]()),
 	}
 }
 
@@ -76,7 +77,7 @@ func describePick(filter repository.Filter, ids []string) string {
 		return fmt.Sprintf("%s by id, %.200s", formatCount(int64(len(ids)), "message"), strings.Join(ids, " "))
 	}
 	query := filterQuery(filter)
-	for _, name := range []string{"q", "reason"} {
+	for _, name := range []string{"q", "reason", "cause"} {
 		if query.Has(name) {
 			query.Set(name, "...")
 		}

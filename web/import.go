@@ -14,11 +14,8 @@ import (
 	"github.com/sluice-engine/sluice/internal/units"
 )
 
-const (
-	importAction = "import messages"
-	// maxRun is how much is read of a form's run.
-	maxRun = 200
-)
+// maxRun is how much is read of a form's run.
+const maxRun = 200
 
 type importedJSON engine.Imported
 
@@ -47,7 +44,8 @@ func (s *Server) postImport(w http.ResponseWriter, r *http.Request) error {
 		return refuse(http.StatusUnsupportedMediaType, "send the file itself as the request's body, as curl --data-binary @FILE does, and not a form")
 	}
 	counts, err := q.Import(r.Context(), upload{r.Body, http.NewResponseController(w)}, r.URL.Query().Get("run"))
-	if detail(r, "%s", importedJSON(counts)); err != nil {
+	detail(r, "%s", importedJSON(counts))
+	if err != nil {
 		return fmt.Errorf("%w (so far: %s)", err, importedJSON(counts))
 	}
 	return writeJSON(w, http.StatusOK, importedJSON(counts))
@@ -92,12 +90,13 @@ func (s *Server) submitImport(w http.ResponseWriter, r *http.Request) error {
 	}
 	p.File = fmt.Sprintf("%.200s", file.FileName())
 	status := http.StatusOK
-	if p.Counts, err = q.Import(r.Context(), file, run); err != nil {
+	p.Counts, err = q.Import(r.Context(), file, run)
+	if detail(r, "%s: %s", p.File, importedJSON(p.Counts)); err != nil {
+		detail(r, "%s, which stopped: %s", p.File, importedJSON(p.Counts))
 		stopped, _ := asProblem(err)
 		status, p.Fault, p.Run, p.Resumes = stopped.Status, stopped.Detail, cmp.Or(run, p.Run), run != ""
 		_, _ = io.Copy(io.Discard, file) // a browser shows no answer until it has sent all
 	}
-	detail(r, "%s: %s", p.File, importedJSON(p.Counts))
 	if head, _, err := s.queueHead(r, "import"); err == nil {
 		p.queueHead = head
 	}

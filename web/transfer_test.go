@@ -38,6 +38,7 @@ func TestExport(t *testing.T) {
 		{request: export + "?id=999", status: 404, has: parts("no message 999")},
 		{request: export + "?id=1&state=errored", status: 400, has: parts("not both")},
 		{request: export + "?stat=errored", status: 400},
+		{request: "GET " + apiRoot + "/audit", status: 200, has: parts("export messages", "jsonl: field.order_id=A-3&q=..."), lacks: parts("skip")},
 	})
 	if _, err := s.q.Export(engine.WithoutContent(t.Context()), repository.Filter{}, nil); !errors.Is(err, engine.ErrForbidden) {
 		t.Errorf("a viewer's export gives %v", err)
@@ -179,5 +180,6 @@ func TestImportPage(t *testing.T) {
 	send("r", "a.jsonl", bodies(0, 1)+`{"<img src=x>":1}`, 400, "stopped", "Line 2: the key", "<b>1</b> stored", `value="r" checked`)
 	send("r", "a.jsonl", bodies(0, 2), 200, "<b>1</b> stored", "<b>1</b> duplicate")
 	send("", "", "", 400, "has no file")
+	s.play(scenario{request: "GET /audit", status: 200, has: parts("import messages", "a.jsonl, which stopped: 1 stored", "&lt;img src=x&gt;.jsonl: 2 stored")})
 	s.await(counts{Processed: 4})
 }

@@ -22,14 +22,19 @@ func TestBrowserExportsAndImports(t *testing.T) {
 		b.do(chromedp.SetUploadFiles(chromedp.CSS("#import [type=file]"), []string{path}), chromedp.Click(chromedp.CSS("#import button")))
 	}
 	b.call("POST", store+"/messages", `{"order_id":"by-hand"}`, nil)
-	b.open("/channels/orders/queues/store/import")
-	b.picture("import")
+	b.open("/channels/orders/queues/store?field.order_id=by-hand")
+	b.press("Export…")
+	b.see("main", "Download JSON Lines")
 	file := evaluate(b, chromedp.Evaluate[string](`{
 		const request = new XMLHttpRequest();
-		request.open("GET", document.querySelector("#export a[href$=export]").href + "?q=by-hand", false);
+		request.open("GET", document.querySelector("a[href*='format=jsonl']").href, false);
 		request.send();
 		request.responseText }`))
 
+	b.open("/channels/orders/queues/store/send")
+	b.press("Import…")
+	b.see("#import", "Import messages")
+	b.picture("import")
 	upload("<b>orders.jsonl", file)
 	b.see("#imported", `(?s)Imported <b>orders.jsonl.*1\s+stored.*0\s+duplicate`)
 	b.picture("import-done")
