@@ -13,10 +13,11 @@ import (
 	"github.com/sluice-engine/sluice/repository"
 )
 
-// bulk gives the one queue 10,000 messages in each of four states, with ids far from the sequence's.
+// bulk gives the one queue 10,000 messages in each of four states, with ids far from the sequence's. Most share one trace.
 const bulk = `
 	INSERT INTO sluice.message (id, received_at, trace_id, queue_id, size, key, source, source_id, fields, meta, body, parent_id, hops, ahead)
-	SELECT n, now(), lpad('', 32, '0')::uuid, 1, 1, 'bulk', 'in', n, '{"f":"bulk"}', '{}', 'x', 0, 0, true FROM generate_series(1001, 41000) n;
+	SELECT n, now(), CASE WHEN n BETWEEN 3000 AND 39000 THEN rpad('ff', 32, '0')::uuid ELSE gen_random_uuid() END,
+	       1, 1, 'bulk', 'in', n, '{"f":"bulk"}', '{}', 'x', 0, 0, true FROM generate_series(1001, 41000) n;
 	INSERT INTO sluice.pending (id, queue_id, size, meta_size, key, delayed, due_at, since)
 	SELECT n, 1, 1, 2, 'bulk', n > 11000, now() + interval '1h', now() FROM generate_series(1001, 21000) n;
 	INSERT INTO sluice.outcome (id, queue_id, state, turn, attempts, resends, full_size, device, reason, history)
@@ -74,9 +75,9 @@ func exercise(t *testing.T, db *repository.DB, lease repository.Lease) {
 	check(db.Message(ctx, ids[0]))
 	check(db.Body(ctx, ids[0], true, 10))
 	check(db.Copies(ctx, 0, 10))
-	check(db.Trace(ctx, [16]byte{}, 10))
-	check(db.Successors(ctx, &repository.Summary{}, time.Time{}, 20, 10))
-	check(db.Search(ctx, "00000000000000000000000000000000", 10))
+	check(db.Trace(ctx, [16]byte{0xff}, 10))
+	check(db.Successors(ctx, &repository.Summary{TraceID: [16]byte{0xff}}, time.Time{}, 20, 10))
+	check(db.Search(ctx, "ff000000000000000000000000000000", 10))
 	for _, term := range []string{"bulk", "absent", fmt.Sprint(ids[0])} {
 		check(db.Search(ctx, term, 10))
 	}
