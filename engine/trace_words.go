@@ -24,7 +24,7 @@ func where(m *Message, ends []repository.Summary, partial, copied bool) string {
 			counts, n = append(counts, fmt.Sprintf("%d %s", n, ends[i].State)), 0
 		}
 	}
-	text := fmt.Sprintf("It became %d messages: %s.", len(ends), strings.Join(counts, ", "))
+	text := fmt.Sprintf("It ended up as %d messages: %s.", len(ends), strings.Join(counts, ", "))
 	if partial {
 		text = fmt.Sprintf("It became more messages than were looked at. Of the first %d: %s.", len(ends), strings.Join(counts, ", "))
 	}

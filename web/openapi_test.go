@@ -1,7 +1,10 @@
 package web
 
 import (
+	"flag"
+	"fmt"
 	"net/http"
+	"os"
 	"regexp"
 	"slices"
 	"strings"
@@ -38,5 +41,28 @@ func TestTheOpenAPIDocumentHasEveryRouteOfTheAPIAndNoOther(t *testing.T) {
 		if document.Components.Schemas[ref[1]] == nil || !regexp.MustCompile(`^\w+$`).MatchString(ref[1]) {
 			t.Errorf("the reference to %s leads nowhere", ref[1])
 		}
+	}
+}
+
+var update = flag.Bool("update", false, "rewrite the table of routes in docs/api.md")
+
+func TestTheManualListsTheRoutes(t *testing.T) {
+	const manual = "../docs/api.md"
+	short := strings.NewReplacer(apiQueue, "Q", apiRoot+channelPattern+"/devices/{device}/sqs/queues", "S", apiRoot+channelPattern, "C")
+	table := "<!-- routes -->\n| Route | Least role | Does |\n|---|---|---|\n"
+	for _, rt := range newSite(t).routes() {
+		if rt.summary != "" {
+			table += fmt.Sprintf("| `%s %s` | %s | %s |\n", rt.method, short.Replace(rt.pattern), strings.TrimPrefix(rt.least.String(), "anyone"), rt.summary)
+		}
+	}
+	text, err := os.ReadFile(manual)
+	fresh := regexp.MustCompile(`(?s)<!-- routes -->.*<!-- end of routes -->`).ReplaceAllLiteralString(string(text), table+"<!-- end of routes -->")
+	if err == nil && *update {
+		err = os.WriteFile(manual, []byte(fresh), 0o644)
+	} else if !strings.Contains(string(text), table+"<!--") {
+		t.Error("docs/api.md is stale; run go test ./web -run Manual -update")
+	}
+	if err != nil {
+		t.Fatal(err)
 	}
 }

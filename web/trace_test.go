@@ -40,12 +40,12 @@ devices:
 	traceID := s.message(id).TraceID
 	trace := s.trace(traceID)
 	if len(trace.Messages) != 3 || trace.Messages[0].ID != id || trace.More || len(trace.LeftOut) > 0 ||
-		!strings.HasPrefix(trace.Where, "It became 2 messages: 1 errored, 1 queued.") || !strings.Contains(trace.Where, "failed at partner in erp/out: the partner said no") {
+		!strings.HasPrefix(trace.Where, "It ended up as 2 messages: 1 errored, 1 queued.") || !strings.Contains(trace.Where, "failed at partner in erp/out: the partner said no") {
 		t.Fatalf("the trace is %+v", trace)
 	}
 	for _, page := range []string{"/search?q=A-1", "/search?q=" + id, "/search?q=" + traceID, "/traces/" + strings.ToUpper(traceID)} {
 		s.play(scenario{request: "GET " + page, status: 200, lacks: parts(markup),
-			has: parts("It became 2 messages", legOf(id), "handed over to", "erp / out", "POST /orders/"+html.EscapeString(markup), "as it reached partner", "wrapped", "422", "Body as it will resume")})
+			has: parts("It ended up as 2 messages", legOf(id), "handed over to", "erp / out", "POST /orders/"+html.EscapeString(markup), "as it reached partner", "wrapped", "422", "Body as it will resume")})
 		s.play(scenario{request: "GET " + page, status: 200, has: parts("spare / idle", "Waiting now", "stocktaking")})
 	}
 	second := s.enqueue("", `{"order_id":"A-1"}`)
