@@ -38,19 +38,19 @@ func session(t *testing.T, w *httptest.ResponseRecorder) headers {
 
 func TestSignInByLink(t *testing.T) {
 	s := newSite(t)
-	link := "GET " + s.SignInPath(false)
+	link := "GET " + s.SignInPath()
 	first := s.do(link, nil, nil)
 	wantAnswer(t, first, 303, "/")
 	browser := session(t, first)
 	wantAnswer(t, s.do("GET /", nil, browser), 200, "")
 	wantAnswer(t, s.do("GET /api/v1/channels", nil, browser), 401, "")
-	wantAnswer(t, s.do(link, nil, nil), 403, "")
+	wantAnswer(t, s.do(link+"X", nil, nil), 403, "")
 	wantAnswer(t, s.do(link, nil, browser), 303, "/")
 
 	wantAnswer(t, s.do("POST /sign-out", nil, browser), 303, "/sign-in")
 	wantAnswer(t, s.do("GET /", nil, browser), 303, "/sign-in")
 
-	reusable := s.SignInPath(true)
+	reusable := s.SignInPath()
 	wantAnswer(t, s.do("GET /api/v1/channels", nil, headers{"Authorization": "Bearer " + strings.TrimPrefix(reusable, "/sign-in/")}), 401, "")
 	plain, secure := cookieOf(t, s.do("GET http://localhost:1"+reusable, nil, nil)), cookieOf(t, s.do("GET https://localhost:2"+reusable, nil, nil))
 	if !plain.HttpOnly || plain.SameSite != http.SameSiteLaxMode || plain.Secure || !secure.Secure || plain.Name == secure.Name {
@@ -84,12 +84,12 @@ func TestSignInByToken(t *testing.T) {
 func TestLinksExpire(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s := &Server{links: newTickets(maxLinks), setups: newTickets(maxLinks)}
-		early, late, reusable, setup := path.Base(s.SignInPath(false)), path.Base(s.SignInPath(false)), path.Base(s.SignInPath(true)), path.Base(s.SetupPath())
+		reusable, setup := path.Base(s.SignInPath()), path.Base(s.SetupPath())
 		time.Sleep(time.Hour - time.Second)
-		if !s.links.redeem(early) || !s.setups.redeem(setup) {
+		if !s.setups.redeem(setup) {
 			t.Error("a link expired early")
 		}
-		if time.Sleep(time.Second); s.links.redeem(late) || s.setups.redeem(setup) || !s.links.redeem(reusable) {
+		if time.Sleep(time.Second); s.setups.redeem(setup) || !s.links.redeem(reusable) {
 			t.Error("after an hour, the reusable link is not the only good one")
 		}
 	})
@@ -100,7 +100,7 @@ func TestTheOldestTicketMakesRoom(t *testing.T) {
 		ts := newTickets(2)
 		var codes []string
 		for range 3 {
-			codes = append(codes, ts.issue(terms{}))
+			codes = append(codes, ts.issue(0))
 			time.Sleep(time.Second)
 		}
 		if got := each(codes, ts.redeem); !slices.Equal(got, []bool{false, true, true}) {
@@ -142,4 +142,24 @@ func TestAPanicIsLoggedAndAnswered(t *testing.T) {
 	if !strings.Contains(log.String(), "a private cause") {
 		t.Errorf("the log is %q", log.String())
 	}
+}
+
+func TestWrongTokensAreLimited(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	const channels = "GET " + apiRoot + "/channels"
+	user, wrong := s.as(viewer), func(n int) headers { return headers{"Authorization": "Bearer " + strings.Repeat("x", n)} }
+	for range 40 {
+		s.play(scenario{request: channels, headers: wrong(1), status: 401})
+	}
+	s.play(scenario{request: channels, status: 200})
+	for n := 2; n <= 30; n++ {
+		s.play(scenario{request: "POST " + apiStore + "/remote", headers: wrong(n), status: 401})
+	}
+	s.playAll([]scenario{
+		{request: channels, headers: wrong(31), status: 429, has: parts("too many failed tries")},
+		{request: channels, status: 429},
+		{request: channels, headers: user, status: 200},
+	})
+	wantAnswer(t, s.postPairs("/sign-in", nil, "token", testToken), 303, "/")
 }

@@ -14,9 +14,11 @@ import (
 )
 
 const (
-	// foldTime is how long one entry stands for the repeats of a page that keeps itself live.
+	// foldTime is how long one entry stands for the repeats of a page that keeps itself live, or of a program's sends.
 	foldTime = 10 * time.Minute
 	maxViews = 10_000
+
+	foldedDetail = "and any more like it in the next 10 minutes"
 )
 
 type detailKey struct{}
@@ -71,6 +73,35 @@ func (s *Server) recorded(action string, serve handler) handler {
 		err = serve(w, r.WithContext(context.WithValue(r.Context(), detailKey{}, &text)))
 		if outcome = outcomeOf(err); err == nil && reads && strings.HasPrefix(w.Header().Get("Content-Type"), "text/html") {
 			s.views.add(view)
+		}
+		return err
+	}
+}
+
+// folded gives a caller's repeats one entry for each outcome in [foldTime].
+// The first is stored beforehand by recorded, and any other once it has ended.
+func (s *Server) folded(rt route, recorded handler) handler {
+	return func(w http.ResponseWriter, r *http.Request) error {
+		if !rt.folds(r) {
+			return recorded(w, r)
+		}
+		first := viewOf(r, rt.action, engine.AuditBegun)
+		if !s.views.has(first) {
+			return s.recorded(rt.action, func(w http.ResponseWriter, r *http.Request) error {
+				s.views.add(first)
+				err := rt.serve(w, r)
+				s.views.add(viewOf(r, rt.action, outcomeOf(err)))
+				detail(r, foldedDetail)
+				return err
+			})(w, r)
+		}
+		err := rt.serve(w, r)
+		outcome := outcomeOf(err)
+		if view := viewOf(r, rt.action, outcome); !s.views.has(view) {
+			s.views.add(view)
+			if _, err := s.accounts.Record(context.WithoutCancel(r.Context()), auditEntry(r, rt.action, foldedDetail, outcome), false); err != nil {
+				s.log.Warn("the audit log lacks an outcome", "action", rt.action, "by", caller(r).Name, "outcome", outcome, "error", err)
+			}
 		}
 		return err
 	}

@@ -4,6 +4,7 @@ import (
 	"net/http/httptest"
 	"net/url"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 )
@@ -95,5 +96,24 @@ func TestTheAuditLogIsPagedInBoundedStepsAndExpires(t *testing.T) {
 	}
 	if kept, _ := walk("user=a&limit=999"); len(kept) != 365*20 || len(slices.Compact(kept)) != 365*20 {
 		t.Errorf("%d entries are kept, want those of 365 days", len(kept))
+	}
+}
+
+func TestAProducersSendsAreOneEntryForEachOutcome(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	id := s.enqueue("", "original")
+	for i := range 3 {
+		send := "POST " + apiStore + "/messages?key=" + strconv.Itoa(i)
+		s.playAll([]scenario{
+			{request: send, body: strings.Repeat("x", 3<<20), headers: s.as(operator), status: 413},
+			{request: send, body: "x", headers: s.as(operator), status: 201},
+			{request: send, body: "x", status: 201},
+			{request: send + "&copy=" + id, body: "x", status: 201},
+		})
+	}
+	got := each(s.auditLog("action=send+a+message").Entries, func(e auditEntryJSON) string { return e.User + " " + e.Outcome })
+	if want := append(slices.Repeat([]string{"admin done"}, 4), "operator done", "operator refused"); !slices.Equal(got, want) {
+		t.Errorf("the entries are %q, want %q", got, want)
 	}
 }

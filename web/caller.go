@@ -47,10 +47,7 @@ func caller(r *http.Request) person {
 }
 
 // identify knows the bearer of a token and, in the console, a signed-in browser.
-func (s *Server) identify(r *http.Request) (person, error) {
-	if s.isToken(bearer(r)) {
-		return person{Name: admin, Role: administrator}, nil
-	}
+func (s *Server) identify(w http.ResponseWriter, r *http.Request) (person, error) {
 	holder, err := s.accounts.Bearer(r.Context(), bearer(r))
 	if err == nil && holder.Name == "" && !isAPI(r) {
 		holder, err = s.accounts.Session(r.Context(), sessionCode(r), s.token)
@@ -58,6 +55,12 @@ func (s *Server) identify(r *http.Request) (person, error) {
 	if err != nil {
 		// The cause may name the database's host and user, and anyone may have asked.
 		return person{}, errNoDatabase
+	}
+	if holder.Name == "" {
+		if right, err := s.attempts.bears(w, r, s.token); !right {
+			return person{}, err
+		}
+		return person{Name: admin, Role: administrator}, nil
 	}
 	return person{Name: holder.Name, Role: role(slices.Index(repository.Roles(), holder.Role) + 1), token: holder.Token}, nil
 }
@@ -70,7 +73,7 @@ func (s *Server) require(least role, serve handler) handler {
 		return serve
 	}
 	return func(w http.ResponseWriter, r *http.Request) error {
-		who, err := s.identify(r)
+		who, err := s.identify(w, r)
 		switch {
 		case err != nil:
 			return err

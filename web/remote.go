@@ -20,8 +20,14 @@ func (s *Server) remoteRoutes() []route {
 // postRemote takes a batch from another server's remote-send. The queue's own
 // token opens this route and no other, and no other token opens it.
 func (s *Server) postRemote(w http.ResponseWriter, r *http.Request) error {
+	token := ""
 	q, err := s.queue(r)
-	if err != nil || !sameToken(bearer(r), q.ExternalToken()) {
+	if err == nil {
+		token = q.ExternalToken()
+	}
+	if right, err := s.attempts.bears(w, r, token); err != nil {
+		return err
+	} else if !right {
 		// One answer for all three causes tells a stranger nothing of the channels.
 		w.Header().Set("WWW-Authenticate", `Bearer realm="sluice"`)
 		return refuse(http.StatusUnauthorized, "the token is not this queue's, the queue has no external_access, or there is no such queue")

@@ -57,6 +57,8 @@ type route struct {
 	serve           handler
 	// action names the route in the audit log. Without one it is not recorded.
 	action string
+	// folds picks the requests whose repeats share an entry of the audit log. It may be nil.
+	folds func(*http.Request) bool
 
 	// The rest describes a route of the API. Any query parameter but those named is refused.
 	summary string
@@ -142,6 +144,8 @@ func (r route) audited(action string) route { r.action = action; return r }
 func (r route) with(query ...string) route  { r.query = query; return r }
 func (r route) takes(in content) route      { r.in = in; return r }
 
+func (r route) folding(picks func(*http.Request) bool) route { r.folds = picks; return r }
+
 func (r route) gives(status int, out content) route {
 	r.status, r.out = status, out
 	return r
@@ -168,6 +172,9 @@ func ofQueue[Out any](s *Server, answer func(*http.Request, *engine.Queue) (Out,
 // mount puts a route on the router, behind its checks.
 func (s *Server) mount(rt route) {
 	serve := s.recorded(rt.action, rt.serve)
+	if rt.folds != nil {
+		serve = s.folded(rt, serve)
+	}
 	s.router.Method(rt.method, rt.pattern, s.handle(s.require(rt.least, func(w http.ResponseWriter, r *http.Request) error {
 		if strings.HasPrefix(rt.pattern, apiRoot) {
 			if err := checkQuery(r.URL.RawQuery, rt.query); err != nil {

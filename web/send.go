@@ -18,11 +18,14 @@ func (s *Server) sendRoutes() []route {
 		page(queuePattern+"/send", operator, s.showSend),
 		{method: http.MethodPost, pattern: queuePattern + "/send", least: operator, action: sendAction, serve: s.submitSend},
 		raw(http.MethodPost, apiQueue+"/messages", operator, "Stores the request's body as a message, or as an edited copy of one.", s.postMessage).
-			audited(sendAction).with("key", "copy").takes(content{media: "application/octet-stream"}).gives(http.StatusCreated, sent),
+			audited(sendAction).folding(isNoCopy).with("key", "copy").
+			takes(content{media: "application/octet-stream"}).gives(http.StatusCreated, sent),
 		raw(http.MethodPost, apiQueue+"/send", operator, "Stores a message with a key and metadata, or an edited copy of one.", s.postDraft).
 			audited(sendAction).takes(jsonOf[draftJSON]()).gives(http.StatusCreated, sent),
 	}
 }
+
+func isNoCopy(r *http.Request) bool { return r.URL.Query().Get("copy") == "" }
 
 type sentJSON struct {
 	ID        string `json:"id"`

@@ -20,14 +20,8 @@ const (
 )
 
 // SignInPath returns a path with a fresh code that signs a browser in as admin and
-// leads to the overview. It works once, within an hour, unless it is
-// reusable: then it works for as long as the server runs.
-func (s *Server) SignInPath(reusable bool) string {
-	if reusable {
-		return "/sign-in/" + s.links.issue(terms{})
-	}
-	return "/sign-in/" + s.links.issue(terms{life: linkLife, once: true})
-}
+// leads to the overview. It works for as long as the server runs.
+func (s *Server) SignInPath() string { return "/sign-in/" + s.links.issue(0) }
 
 func (s *Server) signInRoutes() []route {
 	return []route{

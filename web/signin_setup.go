@@ -12,7 +12,7 @@ import (
 
 // SetupPath returns a path with a fresh code at which someone can make
 // themselves the first administrator. It works once, within an hour.
-func (s *Server) SetupPath() string { return "/setup/" + s.setups.issue(terms{life: linkLife}) }
+func (s *Server) SetupPath() string { return "/setup/" + s.setups.issue(linkLife) }
 
 type setupPage struct{ Name, Refusal string }
 

@@ -20,13 +20,8 @@ type tickets struct {
 
 type ticket struct {
 	issued time.Time
-	terms
-}
-
-type terms struct {
 	// life is 0 for a ticket that lasts as long as the server.
 	life time.Duration
-	once bool
 }
 
 func (t ticket) expired() bool { return t.life > 0 && time.Since(t.issued) >= t.life }
@@ -36,7 +31,7 @@ func newTickets(limit int) *tickets {
 }
 
 // issue returns a new code. At the limit, the oldest makes room for it.
-func (ts *tickets) issue(t terms) string {
+func (ts *tickets) issue(life time.Duration) string {
 	ts.mu.Lock()
 	defer ts.mu.Unlock()
 	maps.DeleteFunc(ts.held, func(_ [sha256.Size]byte, t ticket) bool { return t.expired() })
@@ -46,19 +41,15 @@ func (ts *tickets) issue(t terms) string {
 		}))
 	}
 	code := rand.Text()
-	ts.held[digest(code)] = ticket{time.Now(), t}
+	ts.held[digest(code)] = ticket{time.Now(), life}
 	return code
 }
 
-// redeem reports whether code is good, and spends it if it is good only once.
+// redeem reports whether code is good.
 func (ts *tickets) redeem(code string) bool {
 	ts.mu.Lock()
 	defer ts.mu.Unlock()
-	key := digest(code)
-	t, ok := ts.held[key]
-	if t.once {
-		delete(ts.held, key)
-	}
+	t, ok := ts.held[digest(code)]
 	return ok && !t.expired()
 }
 

@@ -75,7 +75,7 @@ func TestEveryRouteAdmitsItsRolesAndNoOthers(t *testing.T) {
 	t.Parallel()
 	s := newSite(t)
 	id, table := s.seed().errored, leastRoles()
-	cookie := session(t, s.do("GET "+s.SignInPath(false), nil, nil))
+	cookie := session(t, s.do("GET "+s.SignInPath(), nil, nil))
 	strangers := []headers{
 		nil, {"Authorization": "Bearer "}, {"Authorization": "Bearer sluice_wrong"}, {"Authorization": "Basic " + testToken},
 		{"Cookie": cookie["Cookie"] + "X"},

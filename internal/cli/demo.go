@@ -62,7 +62,7 @@ func (c *demoCommand) run(ctx, hurry context.Context, p *process) error {
 		channels: examples, listen: c.Listen, data: c.Data, options: engine.Options{Node: "demo"},
 		started: func(ctx context.Context, r running) {
 			fmt.Fprintf(p.stdout, "The Sluice demo is running. This link signs you in:\n\n    %s%s\n\nIts data is in %s. Ctrl-C stops it.\n",
-				r.url, r.web.SignInPath(true), c.Data)
+				r.url, r.web.SignInPath(), c.Data)
 			if err := demo.Traffic(ctx, r.engine, env["SQS_ENDPOINT"]); err != nil && ctx.Err() == nil {
 				p.log.Error("the sample traffic has stopped", "error", err)
 			}
