@@ -36,11 +36,11 @@ type Queue struct {
 
 // open adds a channel to the engine. On an error it stays there, to be closed.
 func (e *Engine) open(ctx context.Context, file *config.Channel) error {
-	c := &channel{Channel: file, log: file.Redactor.Logger(e.options.Log).With("channel", file.Name)}
+	c := &channel{Channel: file, log: e.redactor.Logger(e.options.Log).With("channel", file.Name)}
 	e.channels = append(e.channels, c)
 
 	current := &stage.Stage{
-		Channel: c.Name, Node: e.options.Node, MaxBody: e.options.MaxBody, MaxHops: int32(e.options.MaxHops), Redactor: c.Redactor, Log: c.log,
+		Channel: c.Name, Node: e.options.Node, MaxBody: e.options.MaxBody, MaxHops: int32(e.options.MaxHops), Redactor: e.redactor, Log: c.log,
 	}
 	for _, link := range file.Devices {
 		d := newDevice(c, link)

@@ -16,6 +16,7 @@ import (
 	"github.com/sluice-engine/sluice/engine/config"
 	"github.com/sluice-engine/sluice/engine/queue"
 	"github.com/sluice-engine/sluice/internal/backoff"
+	"github.com/sluice-engine/sluice/internal/redact"
 	"github.com/sluice-engine/sluice/internal/schedule"
 	"github.com/sluice-engine/sluice/internal/units"
 	"github.com/sluice-engine/sluice/repository"
@@ -53,6 +54,10 @@ type Engine struct {
 	channels []*channel
 	queues   map[repository.QueueID]*Queue
 	database *health
+	// redactor masks the secrets of every channel, since a branch or a copy carries a message from one to another.
+	redactor *redact.Redactor
+	// imports holds a place for each import that is under way.
+	imports chan struct{}
 	// line is where senders wait at the server's quota.
 	line *queue.Line
 	// jobAdded wakes the runner of jobs.
@@ -84,9 +89,14 @@ func New(ctx context.Context, db *repository.DB, channels []*config.Channel, o O
 	e := &Engine{
 		line:    queue.NewLine(db, repository.Server, o.Quota),
 		options: o, db: db, queues: map[repository.QueueID]*Queue{}, jobAdded: make(chan struct{}, 1),
-		haltHint: make(chan struct{}, 1),
+		haltHint: make(chan struct{}, 1), imports: make(chan struct{}, maxImports),
 		database: &health{log: o.Log, sick: "the database is failing; work waits for it", well: "the database is back"},
 	}
+	var redactors []*redact.Redactor
+	for _, c := range channels {
+		redactors = append(redactors, c.Redactor)
+	}
+	e.redactor = redact.Join(redactors...)
 	for _, c := range channels {
 		if err := e.open(ctx, c); err != nil {
 			e.Close()

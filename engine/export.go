@@ -1,9 +1,11 @@
 package engine
 
 import (
+	"bytes"
 	"context"
 	"encoding/hex"
 	"io"
+	"maps"
 	"slices"
 	"strconv"
 	"time"
@@ -86,7 +88,8 @@ func (x *Export) pick(ctx context.Context, texts []string) (err error) {
 	return nil
 }
 
-// WriteLines writes the messages as JSON Lines, with their bodies and metadata as received.
+// WriteLines writes the messages as JSON Lines, with their bodies and metadata as
+// received. A secret that a device has written there is masked, and the file says so.
 func (x *Export) WriteLines(ctx context.Context, w io.Writer) error {
 	out := archive.NewLines(w, x.q.Channel, x.q.Name, time.Now())
 	return x.write(ctx, out, func(messages []repository.Summary) error {
@@ -121,6 +124,11 @@ func (x *Export) writeContents(ctx context.Context, out archive.Writer, messages
 		}
 		r := &archive.Record{Standing: standing(m), Meta: record.DecodeMeta(c.Meta), Body: c.Body}
 		r.Ahead, r.Erased = c.Ahead, c.Body == nil
+		if e := x.q.engine; e.written(m, c.Ahead) {
+			body, meta := e.redactor.Bytes(r.Body), e.redactMeta(r.Meta)
+			r.Masked = !bytes.Equal(body, r.Body) || !maps.Equal(meta, r.Meta)
+			r.Body, r.Meta = body, meta
+		}
 		if err := out.Write(r); err != nil {
 			return err
 		}

@@ -23,6 +23,8 @@ const (
 	// roomPatience is how long an import waits at a full quota for room for one more message.
 	roomPatience = 3 * time.Second
 	roomPoll     = 50 * time.Millisecond
+	// maxImports is how many imports a node runs at once, as each holds several copies of a body. Another waits for roomPatience.
+	maxImports = 2
 )
 
 // Imported counts what became of a file's messages.
@@ -53,6 +55,12 @@ type importer struct {
 // A message that an import of the same run has stored is a duplicate, for as
 // long as the queue remembers source ids. A run is any text, such as none.
 func (q *Queue) Import(ctx context.Context, file io.Reader, run string) (Imported, error) {
+	select {
+	case q.engine.imports <- struct{}{}:
+		defer func() { <-q.engine.imports }()
+	case <-time.After(roomPatience):
+		return Imported{}, refuse(ErrFull, "this node runs %d imports at a time, and has that many; try again when one has ended", maxImports)
+	}
 	in := &importer{q: q, run: run, repeats: map[[16]byte]int{}}
 	err := in.read(ctx, archive.NewReader(file, q.engine.options.MaxBody))
 	return in.Imported, err

@@ -65,7 +65,7 @@ func (e *Engine) message(ctx context.Context, id int64) (*Message, error) {
 		Meta: record.DecodeMeta(d.Meta), FinalMeta: e.redactMeta(record.DecodeMeta(cmp.Or(d.FinalMeta, d.Meta))),
 		Changed: d.Changed, Cut: d.KeptSize < d.FinalSize, FinalSize: d.FinalSize, destinations: map[string]bool{},
 	}
-	if d.Parent != 0 {
+	if e.written(d.Summary, d.Ahead) {
 		m.Meta = e.redactMeta(m.Meta)
 	}
 	if m.Copies, err = e.db.Copies(ctx, id, maxCopies); err != nil {
@@ -112,8 +112,8 @@ func (e *Engine) Body(ctx context.Context, id string, final bool, limit int) ([]
 	if body == nil {
 		return nil, erased(d.Summary)
 	}
-	if final && d.Changed || d.Parent != 0 {
-		body = e.redact(body)
+	if final && d.Changed || e.written(d.Summary, d.Ahead) {
+		body = e.redactor.Bytes(body)
 	}
 	return body[:min(len(body), limit)], nil
 }
@@ -122,18 +122,18 @@ func erased(m repository.Summary) error {
 	return refuse(ErrErased, "the body of message %d was erased when it was %s", m.ID, m.State)
 }
 
-// redact masks the secrets of every channel, since a branch carries a message from one to another.
-func (e *Engine) redact(body []byte) []byte {
-	for _, c := range e.channels {
-		body = c.Redactor.Bytes(body)
-	}
-	return body
+// written reports whether a device may have written a message before it was
+// stored: in an earlier queue, or on its way to a split ahead of its own.
+// With stillAhead, what is stored is what came before those devices.
+func (e *Engine) written(m repository.Summary, stillAhead bool) bool {
+	q := e.queues[m.QueueID]
+	return m.Parent != 0 || !stillAhead && (q == nil || q.queue.Stage.Ahead > 0)
 }
 
 func (e *Engine) redactMeta(meta devices.Metadata) devices.Metadata {
 	meta = maps.Clone(meta)
 	for name, value := range meta {
-		value.Data = string(e.redact([]byte(value.Data)))
+		value.Data = e.redactor.String(value.Data)
 		meta[name] = value
 	}
 	return meta

@@ -82,7 +82,7 @@ func (q *Queue) edit(m *devices.Message, d Draft) error {
 			return masked("the key")
 		}
 	}
-	if d.Body != nil && !bytes.Equal(d.Body, q.engine.redact(m.Body())) {
+	if d.Body != nil && !bytes.Equal(d.Body, q.engine.redactor.Bytes(m.Body())) {
 		if mask := []byte(redact.Mask); bytes.Count(d.Body, mask) > bytes.Count(m.Body(), mask) {
 			return masked("the body")
 		}

@@ -10,6 +10,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"strings"
+	"sync"
 	"testing"
 	"testing/iotest"
 
@@ -182,4 +183,58 @@ func TestImportPage(t *testing.T) {
 	send("", "", "", 400, "has no file")
 	s.play(scenario{request: "GET /audit", status: 200, has: parts("import messages", "a.jsonl, which stopped: 1 stored", "&lt;img src=x&gt;.jsonl: 2 stored")})
 	s.await(counts{Processed: 4})
+}
+
+func TestAWrittenSecretIsNeitherExportedNorShownInACopy(t *testing.T) {
+	t.Parallel()
+	s := newSiteWith(t, `
+name: orders
+devices:
+- {name: in, type: tap}
+- {name: sign, type: transform, template: "key=${secret:SECRET}", meta: {signed: '"${secret:SECRET}"'}}
+- {name: cut, type: split, by: lines}
+- {name: store, type: queue}
+`, `
+name: spare
+devices:
+- {name: idle, type: queue, fields: {all: $body}}
+- {name: check, type: filter, keep: '$body | endswith("ter2")'}
+`)
+	s.play(scenario{request: "POST " + apiStore + "/import", body: `{"ahead":true,"body":"1"}`, status: 200})
+	s.await(counts{Processed: 1})
+	s.play(scenario{request: "POST " + apiStore + "/actions", body: `{"action":"copy","to":"spare/idle","filter":{"state":"processed"}}`, status: 202})
+	enginetest.AwaitCounts(t, s.node.MustQueue(t, "spare", "idle"), counts{Processed: 1})
+	for _, queue := range []string{apiStore, apiRoot + "/channels/spare/queues/idle"} {
+		file := s.play(scenario{request: "GET " + queue + "/export", status: 200,
+			has: parts(`"masked":true`, `"value":"[redacted]"`, `"body":"key=[redacted]"`, `"masked_messages":1`), lacks: parts("hunter2")}).Body.String()
+		_, rest, _ := strings.Cut(file, `{"id":"`)
+		id, _, _ := strings.Cut(rest, `"`)
+		for _, path := range []string{queue + "/export?format=csv", apiRoot + "/messages/" + id, apiRoot + "/messages/" + id + "/body", "/messages/" + id} {
+			s.play(scenario{request: "GET " + path, status: 200, lacks: parts("hunter2")})
+		}
+		s.play(scenario{request: "POST " + queue + "/import", body: file, status: 400, has: parts("line 2", "for a secret")})
+	}
+}
+
+func TestANodeRunsTwoImportsAtATime(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	var imports sync.WaitGroup
+	var files []io.Closer
+	for range 2 {
+		in, out := io.Pipe()
+		imports.Go(func() { s.do("POST "+apiStore+"/import", in, headers{"Authorization": "Bearer " + testToken}) })
+		if _, err := io.WriteString(out, "\n"); err != nil {
+			t.Fatal(err)
+		}
+		files = append(files, out)
+	}
+	third := scenario{request: "POST " + apiStore + "/import", body: `{"body":"1"}`, status: 503, has: parts("2 imports at a time")}
+	s.play(third)
+	for _, file := range files {
+		file.Close()
+	}
+	imports.Wait()
+	third.status, third.has = 200, parts(`"stored":1`)
+	s.play(third)
 }

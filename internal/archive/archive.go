@@ -37,6 +37,8 @@ type Standing struct {
 	Ahead bool `json:"ahead,omitempty"`
 	// Erased says that there is no body.
 	Erased bool `json:"erased,omitempty"`
+	// Masked says that a mask stands for a secret in the body or the metadata.
+	Masked bool `json:"masked,omitempty"`
 }
 
 // A Writer writes one file. It buffers, so a file that fails early has left no byte.
@@ -54,10 +56,11 @@ type opening struct {
 	ExportedAt time.Time `json:"exported_at"`
 }
 
-// A closing is the last.
-type closing struct {
+// A Closing is the last line of a whole export.
+type Closing struct {
 	End      bool  `json:"end"`
 	Messages int64 `json:"messages"`
+	Masked   int64 `json:"masked_messages,omitempty"`
 }
 
 // A value is an entry of metadata, as either text or bytes.

@@ -28,6 +28,7 @@ type line struct {
 	TraceID    string           `json:"trace_id"`
 	Ahead      bool             `json:"ahead"`
 	Erased     bool             `json:"erased"`
+	Masked     bool             `json:"masked"`
 	Metadata   map[string]value `json:"metadata"`
 	Body       *string          `json:"body"`
 	BodyBase64 *string          `json:"body_base64"`
@@ -35,10 +36,11 @@ type line struct {
 	// These only inform, so it does no harm if a tool has respelt their values.
 	Channel, Queue, Messages, State, Attempts, Device, Reason, Fields, Size json.RawMessage
 
-	ExportedAt json.RawMessage `json:"exported_at"`
-	ReceivedAt json.RawMessage `json:"received_at"`
-	TriedAt    json.RawMessage `json:"tried_at"`
-	SourceID   json.RawMessage `json:"source_id"`
+	MaskedMessages json.RawMessage `json:"masked_messages"`
+	ExportedAt     json.RawMessage `json:"exported_at"`
+	ReceivedAt     json.RawMessage `json:"received_at"`
+	TriedAt        json.RawMessage `json:"tried_at"`
+	SourceID       json.RawMessage `json:"source_id"`
 }
 
 // parse reads a line strictly, since a misspelt key would otherwise lose its value.
@@ -93,6 +95,9 @@ func (l *line) record(maxBody devices.Size) (r *Record, err error) {
 	// An erased message that someone has given a body again is one to import.
 	if r.Erased = l.Erased && l.Body == nil && l.BodyBase64 == nil; r.Erased {
 		return r, nil
+	}
+	if l.Masked {
+		return nil, errors.New(`the export put [redacted] for a secret in this message; replace that and take out "masked", or remove the line`)
 	}
 	if r.Body, err = either("body", l.Body, "body_base64", l.BodyBase64); err != nil {
 		return nil, err

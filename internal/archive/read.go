@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"runtime"
 	"slices"
 
 	"golang.org/x/text/encoding/unicode"
@@ -59,7 +60,9 @@ func (r *Reader) Next() (*Record, error) {
 		}
 		l, err := parse(text)
 		if cap(r.text) > int(lineRoom) {
-			r.text = nil // storing a large body takes memory enough
+			// Left to itself, the collector would let the heap grow to twice the copies that parsing has made.
+			r.text = nil
+			runtime.GC()
 		}
 		switch r.begun = true; {
 		case err != nil:

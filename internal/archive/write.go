@@ -18,7 +18,7 @@ import (
 type lines struct {
 	out     *bufio.Writer
 	escaper *strings.Replacer
-	count   int64
+	closing Closing
 }
 
 // NewLines returns a writer of the JSON Lines that a [Reader] reads.
@@ -47,7 +47,9 @@ func (l *lines) Write(r *Record) error {
 			h.Metadata[name] = value{Type: v.Type, Label: v.Label, Value: &v.Data}
 		}
 	}
-	l.count++
+	if l.closing.Messages++; r.Masked {
+		l.closing.Masked++
+	}
 	if r.Erased {
 		_, err := l.out.Write(encode(h))
 		return err
@@ -73,10 +75,8 @@ func readable(body []byte) bool {
 	return utf8.Valid(body) && !slices.ContainsFunc(body, func(c byte) bool { return c < ' ' && c != '\n' && c != '\r' && c != '\t' })
 }
 
-// Closing returns the last line of a whole export.
-func Closing(messages int64) []byte { return encode(closing{true, messages}) }
-
 func (l *lines) Finish() error {
-	_, _ = l.out.Write(Closing(l.count))
+	l.closing.End = true
+	_, _ = l.out.Write(encode(l.closing))
 	return l.out.Flush()
 }

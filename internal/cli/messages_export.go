@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/csv"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -36,7 +37,7 @@ func (c *exportCommand) Run(p *process) error {
 	}
 	query["format"], query["id"] = []string{cmp.Or(c.Format, format)}, c.ID
 	return c.connect(func(ctx context.Context, api *client) error {
-		var count int64
+		var count, masked int64
 		err := writeWhole(c.Output, p.stdout, func(out io.Writer) error {
 			response, err := api.send(ctx, c.Queue.path()+"/export?"+query.Encode(), nil, nil)
 			if err != nil {
@@ -49,7 +50,7 @@ func (c *exportCommand) Run(p *process) error {
 			if isTerminal(out) {
 				bar.end() // it would be drawn among the messages
 			}
-			err = copyFile(out, response.Body, func(n int64) {
+			masked, err = copyFile(out, response.Body, func(n int64) {
 				count = n
 				bar.show(n, expected, countMessages(n)+" exported")
 			})
@@ -61,32 +62,40 @@ func (c *exportCommand) Run(p *process) error {
 		if err == nil {
 			fmt.Fprintf(p.stderr, "Exported %s.\n", countMessages(count))
 		}
+		if err == nil && masked > 0 {
+			fmt.Fprintf(p.stderr, "Secrets are masked in %s, which an import refuses until the masks are replaced.\n", countMessages(masked))
+		}
 		return err
 	})
 }
 
 // copyLines looks for the closing line too, since a proxy may end a broken answer as if it were whole.
-func copyLines(out io.Writer, in io.Reader, counted func(int64)) error {
-	const kept = 64
+func copyLines(out io.Writer, in io.Reader, counted func(int64)) (masked int64, err error) {
+	const kept = 128
 	var lines int64
 	var tail []byte
-	_, err := io.Copy(out, io.TeeReader(in, watcher(func(p []byte) {
+	_, err = io.Copy(out, io.TeeReader(in, watcher(func(p []byte) {
 		lines, tail = lines+int64(bytes.Count(p, []byte("\n"))), append(tail[max(0, len(tail)-kept):], p[max(0, len(p)-kept):]...)
 		counted(max(0, lines-2))
 	})))
-	if err == nil && !bytes.HasSuffix(tail, archive.Closing(lines-2)) {
-		return errors.New("its closing line is missing")
+	if err != nil {
+		return 0, err
 	}
-	return err
+	var closing archive.Closing
+	last := tail[bytes.LastIndexByte(bytes.TrimSuffix(tail, []byte("\n")), '\n')+1:]
+	if json.Unmarshal(last, &closing) != nil || !closing.End || closing.Messages != lines-2 {
+		return 0, errors.New("its closing line is missing")
+	}
+	return closing.Masked, nil
 }
 
-func copyCSV(out io.Writer, in io.Reader, counted func(int64)) error {
+func copyCSV(out io.Writer, in io.Reader, counted func(int64)) (masked int64, err error) {
 	rows := csv.NewReader(io.TeeReader(in, out))
 	for n := int64(0); ; n++ {
 		if _, err := rows.Read(); errors.Is(err, io.EOF) {
-			return nil
+			return 0, nil
 		} else if err != nil {
-			return err
+			return 0, err
 		}
 		counted(n)
 	}

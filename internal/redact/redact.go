@@ -2,6 +2,7 @@
 package redact
 
 import (
+	"bytes"
 	"cmp"
 	"encoding/json"
 	"net/url"
@@ -32,6 +33,21 @@ func New(secrets ...string) *Redactor {
 		forms = append(forms, s, url.QueryEscape(s), url.PathEscape(s),
 			string(inJSON[1:len(inJSON)-1]), quoted[1:len(quoted)-1])
 	}
+	return ofForms(forms)
+}
+
+// Join returns a Redactor for the secrets of all that are given.
+func Join(redactors ...*Redactor) *Redactor {
+	var forms []string
+	for _, r := range redactors {
+		if r != nil {
+			forms = append(forms, r.forms...)
+		}
+	}
+	return ofForms(forms)
+}
+
+func ofForms(forms []string) *Redactor {
 	if forms == nil {
 		return nil
 	}
@@ -55,7 +71,7 @@ func (r *Redactor) String(s string) string {
 
 // Bytes returns b with every secret masked, and leaves b itself as it is.
 func (r *Redactor) Bytes(b []byte) []byte {
-	if r == nil || len(b) == 0 {
+	if r == nil || !slices.ContainsFunc(r.forms, func(form string) bool { return bytes.Contains(b, []byte(form)) }) {
 		return b
 	}
 	return []byte(r.String(string(b)))
