@@ -31,9 +31,9 @@ func (c *exportCommand) Run(p *process) error {
 	if err != nil {
 		return err
 	}
-	format, copyFile := "jsonl", copyLines
+	format := "jsonl"
 	if strings.EqualFold(c.Format, "csv") || c.Format == "" && strings.EqualFold(filepath.Ext(c.Output), ".csv") {
-		format, copyFile = "csv", copyCSV
+		format = "csv"
 	}
 	query["format"], query["id"] = []string{cmp.Or(c.Format, format)}, c.ID
 	return c.connect(func(ctx context.Context, api *client) error {
@@ -50,10 +50,15 @@ func (c *exportCommand) Run(p *process) error {
 			if isTerminal(out) {
 				bar.end() // it would be drawn among the messages
 			}
-			masked, err = copyFile(out, response.Body, func(n int64) {
+			counted := func(n int64) {
 				count = n
 				bar.show(n, expected, countMessages(n)+" exported")
-			})
+			}
+			if format == "csv" {
+				err = copyCSV(out, response.Body, counted)
+			} else {
+				masked, err = copyLines(out, response.Body, counted)
+			}
 			if err != nil {
 				return fmt.Errorf("the export broke off after %s: %w", countMessages(count), cmp.Or(context.Cause(ctx), err))
 			}
@@ -89,13 +94,13 @@ func copyLines(out io.Writer, in io.Reader, counted func(int64)) (masked int64, 
 	return closing.Masked, nil
 }
 
-func copyCSV(out io.Writer, in io.Reader, counted func(int64)) (masked int64, err error) {
+func copyCSV(out io.Writer, in io.Reader, counted func(int64)) error {
 	rows := csv.NewReader(io.TeeReader(in, out))
 	for n := int64(0); ; n++ {
 		if _, err := rows.Read(); errors.Is(err, io.EOF) {
-			return 0, nil
+			return nil
 		} else if err != nil {
-			return 0, err
+			return err
 		}
 		counted(n)
 	}
