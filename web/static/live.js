@@ -22,6 +22,14 @@ function isSteady(node) {
     (performance.now() - aimedAt < aimTime || node.querySelector(":focus-visible, [type=checkbox]:checked") !== null);
 }
 
+/**
+ * Reports whether node is an input that keeps its value: what was typed in it, or the token that makes its form count once.
+ * @param {Element} node
+ */
+function isKept(node) {
+  return node instanceof HTMLInputElement && (node.type !== "hidden" || node.name === "token");
+}
+
 /** Reports whether the reader is in a dialog or has selected some of the page. */
 function isBusy() {
   const selection = getSelection();
@@ -47,8 +55,7 @@ function update(old, fresh) {
     if (old.nodeValue !== fresh.nodeValue) old.nodeValue = fresh.nodeValue;
     return;
   }
-  // An input keeps what was typed in it, and a form the token that makes it count once.
-  if (old instanceof HTMLInputElement || isSteady(old) || old.isEqualNode(fresh)) return;
+  if (isKept(old) || isSteady(old) || old.isEqualNode(fresh)) return;
   if (old instanceof HTMLDetailsElement) fresh.toggleAttribute("open", old.open);
   for (const name of old.getAttributeNames()) {
     if (!fresh.hasAttribute(name)) old.removeAttribute(name);
