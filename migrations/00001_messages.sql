@@ -85,11 +85,12 @@ CREATE TABLE sluice.pending (
     tried_at  timestamptz,
     meta      text,
     body      bytea,
-    PRIMARY KEY (queue_id, id)
+    -- With delayed in the key, no read of the queued passes over the delayed,
+    -- and no second index has to be written for that.
+    PRIMARY KEY (queue_id, delayed, id)
 ) WITH (autovacuum_vacuum_scale_factor = 0.02);
 CREATE INDEX pending_key ON sluice.pending (queue_id, key, id) WHERE key <> '';
 CREATE INDEX pending_due ON sluice.pending (queue_id, due_at, id) WHERE delayed;
-CREATE INDEX pending_delayed ON sluice.pending (queue_id, id) WHERE delayed;
 
 -- A message that is settled. For an error, device, body and meta are the
 -- resume point; otherwise body and meta are the message as it left.

@@ -38,15 +38,16 @@ func (db *DB) Upkeep(ctx context.Context, queue QueueID, c Counts) (u Upkeep, er
 	var at *time.Time
 	err = db.desk.QueryRow(ctx, `
 		SELECT (SELECT finished_at FROM sluice.maintenance WHERE queue_id = $1), coalesce((SELECT purged FROM sluice.maintenance WHERE queue_id = $1), 0),
-		       ($2::bigint * (SELECT coalesce(avg(size), 0) FROM (
-		            SELECT `+progressSize+` AS size FROM sluice.pending WHERE queue_id = $1 ORDER BY id DESC LIMIT 100) p)
+		       ((SELECT sum(u.n * (SELECT coalesce(avg(size), 0) FROM (
+		            SELECT `+progressSize+` AS size FROM sluice.pending WHERE queue_id = $1 AND delayed = u.delayed ORDER BY id DESC LIMIT 100) p))
+		         FROM unnest('{f,t}'::bool[], $2::bigint[]) AS u (delayed, n))
 		        + (SELECT sum(u.n * (SELECT coalesce(avg(size), 0) FROM (
 		            SELECT `+progressSize+` AS size FROM sluice.outcome WHERE state = u.state AND queue_id = $1 ORDER BY id DESC LIMIT 100) o))
 		           FROM unnest(`+settledStates+`, $3::bigint[]) AS u (state, n))
 		        + $4::bigint * (SELECT coalesce(avg(size), 0) + $5::int FROM (
 		            SELECT pg_column_size(meta) + 2 * pg_column_size(fields) + coalesce(pg_column_size(body), 0) AS size
 		            FROM sluice.message WHERE queue_id = $1 ORDER BY id DESC LIMIT 100) m))::bigint`,
-		int32(queue), c.Queued+c.Delayed, []int64{c.Processed, c.Filtered, c.Errored, c.Shelved}, c.Stored(), rowOverhead,
+		int32(queue), []int64{c.Queued, c.Delayed}, []int64{c.Processed, c.Filtered, c.Errored, c.Shelved}, c.Stored(), rowOverhead,
 	).Scan(&at, &u.Purged, &u.EstimatedBytes)
 	u.MaintainedAt = zeroTime(at)
 	return u, err

@@ -127,7 +127,7 @@ const readHead = `
 		SELECT ` + refColumns + `, delayed FROM sluice.pending WHERE queue_id = $1 AND `
 
 const (
-	readSQL = readHead + `id > $2 ORDER BY id LIMIT $3) p ON true WHERE q.id = $1`
+	readSQL = readHead + `NOT delayed AND id > $2 ORDER BY id LIMIT $3) p ON true WHERE q.id = $1`
 	// A range on the key, where an equality would do, leaves only the key's index able to give the order.
 	readKeySQL = readHead + `key <> '' AND (key, id) > ($6, $2) AND key <= $6 ORDER BY key, id LIMIT $3) p ON true WHERE q.id = $1`
 )

@@ -53,11 +53,14 @@ type Detail struct {
 const standingSQL = `(
 	SELECT CASE WHEN delayed THEN 'delayed' ELSE 'queued' END AS state, device, reason, attempts, tried_at, due_at,
 	       false AS holds, history, meta, body, 0 AS full_size
-	FROM sluice.pending WHERE queue_id = m.queue_id AND id = m.id
+	FROM sluice.pending WHERE queue_id = m.queue_id AND ` + delayedOrNot + ` AND id = m.id
 	UNION ALL
 	SELECT state::text, device, reason, attempts, settled_at, NULL, held_key IS NOT NULL, history, meta, body, full_size
 	FROM sluice.outcome WHERE state = ANY (` + settledStates + `) AND queue_id = m.queue_id AND id = m.id
 	LIMIT 1)`
+
+// delayedOrNot lets the key of pending find a message in either state.
+const delayedOrNot = `delayed = ANY ('{f,t}')`
 
 const settledStates = `'{processed,filtered,errored,shelved}'::sluice.state[]`
 

@@ -52,7 +52,10 @@ func (db *DB) Oldest(ctx context.Context, queue QueueID, after int64, limit int)
 	var batch pgx.Batch
 	batch.Queue(`
 		SELECT id, turn, size, key, CASE WHEN delayed THEN 'delayed' ELSE 'queued' END, since, attempts, resends, history
-		FROM sluice.pending WHERE queue_id = $1 AND id > $2 ORDER BY id LIMIT $3`, int32(queue), after, limit,
+		FROM ((SELECT * FROM sluice.pending WHERE queue_id = $1 AND NOT delayed AND id > $2 ORDER BY id LIMIT $3)
+		      UNION ALL
+		      (SELECT * FROM sluice.pending WHERE queue_id = $1 AND delayed AND id > $2 ORDER BY id LIMIT $3)) p
+		ORDER BY id LIMIT $3`, int32(queue), after, limit,
 	).Query(func(rows pgx.Rows) (err error) {
 		oldest, err = pgx.CollectRows(rows, func(row pgx.CollectableRow) (*Work, error) {
 			w := new(Work)

@@ -13,13 +13,13 @@ import (
 	"github.com/sluice-engine/sluice/repository"
 )
 
-// bulk gives the one queue 10,000 messages in each of four states, with ids far from the sequence's. Most share one trace.
+// bulk gives the one queue 10,000 messages in each of four states, with ids far from the sequence's. The delayed come first, and most share one trace.
 const bulk = `
 	INSERT INTO sluice.message (id, received_at, trace_id, queue_id, size, key, source, source_id, fields, meta, body, parent_id, hops, ahead)
 	SELECT n, now(), CASE WHEN n BETWEEN 3000 AND 39000 THEN rpad('ff', 32, '0')::uuid ELSE gen_random_uuid() END,
 	       1, 1, 'bulk', 'in', n, '{"f":"bulk"}', '{}', 'x', 0, 0, true FROM generate_series(1001, 41000) n;
 	INSERT INTO sluice.pending (id, queue_id, size, meta_size, key, delayed, due_at, since)
-	SELECT n, 1, 1, 2, 'bulk', n > 11000, now() + interval '1h', now() FROM generate_series(1001, 21000) n;
+	SELECT n, 1, 1, 2, 'bulk', n <= 11000, now() + interval '1h', now() FROM generate_series(1001, 21000) n;
 	INSERT INTO sluice.outcome (id, queue_id, state, turn, attempts, resends, full_size, device, reason, history)
 	SELECT n, 1, CASE WHEN n > 31000 THEN 'errored' ELSE 'processed' END::sluice.state, 1, 1, 0, 0, '', '', '' FROM generate_series(21001, 41000) n;
 	INSERT INTO sluice.arrival (message_id, expires_at, queue_id, source, source_id)
@@ -59,7 +59,7 @@ func exercise(t *testing.T, db *repository.DB, lease repository.Lease) {
 	check(db.DropHolds(ctx, queue, true))
 	check(db.PurgeStep(ctx, queue, repository.Processed, time.Now().Add(-time.Hour), 0))
 	check(db.KeepReceipts(ctx, repository.Keeping{Queue: queue, Source: "in", Origin: "origin", Handles: map[string]string{"2000": "h"}}))
-	check(db.Dropped(ctx, queue, "in", []string{"2000", "40000"}))
+	check(db.Dropped(ctx, queue, "in", []string{"2000", "5000", "40000"}))
 	check(db.Receipts(ctx, "origin", []string{"2000"}))
 	check(db.FinishReceipts(ctx, "origin", []string{"2000"}, time.Now()))
 	check(db.SweepStep(ctx))
@@ -82,7 +82,7 @@ func exercise(t *testing.T, db *repository.DB, lease repository.Lease) {
 		check(db.Search(ctx, term, 10))
 	}
 	filters := []repository.Filter{{}, {Fields: map[string]string{"f": "bulk"}}}
-	for _, state := range []repository.State{repository.Delayed, repository.Processed, repository.Filtered} {
+	for _, state := range []repository.State{repository.Queued, repository.Delayed, repository.Processed, repository.Filtered} {
 		filters = append(filters, repository.Filter{State: state})
 	}
 	for _, filter := range filters {

@@ -31,7 +31,7 @@ const refuseStale = `sluice.refuse('` + codeStale + `', 'a message was settled a
 const settleSQL = `
 	WITH taken AS (
 		DELETE FROM sluice.pending WHERE ctid = ANY (ARRAY(
-			SELECT (SELECT ctid FROM sluice.pending WHERE queue_id = $1 AND id = u.id AND turn = u.turn)
+			SELECT (SELECT ctid FROM sluice.pending WHERE queue_id = $1 AND NOT delayed AND id = u.id AND turn = u.turn)
 			FROM unnest($3::bigint[], $4::int[]) AS u (id, turn)))
 		RETURNING 1),
 	outcome AS (
@@ -48,7 +48,7 @@ const settleSQL = `
 // order runs nothing else, and arrays would cost it a tenth of its rate.
 const settleOneSQL = `
 	WITH taken AS (
-		DELETE FROM sluice.pending WHERE queue_id = $1 AND id = $3 AND turn = $4 RETURNING 1),
+		DELETE FROM sluice.pending WHERE queue_id = $1 AND NOT delayed AND id = $3 AND turn = $4 RETURNING 1),
 	outcome AS (
 		INSERT INTO sluice.outcome (queue_id, id, turn, state, attempts, resends, full_size, device, reason, history, held_key, meta, body)
 		VALUES ($1, $3, $4 + 1, $5, $6, $7, $8, $9, $10, $11, $12, nullif($13, ''), $14)),
@@ -173,7 +173,7 @@ func (db *DB) Unsettled(ctx context.Context, queue QueueID, all []*Settlement) (
 	var batch pgx.Batch
 	batch.Queue(`
 		SELECT ARRAY(
-			SELECT u.turn IS NOT DISTINCT FROM (SELECT turn FROM sluice.pending WHERE queue_id = $1 AND id = u.id)
+			SELECT u.turn IS NOT DISTINCT FROM (SELECT turn FROM sluice.pending WHERE queue_id = $1 AND NOT delayed AND id = u.id)
 			FROM unnest($2::bigint[], $3::int[]) AS u (id, turn))`, int32(queue),
 		column(all, func(s *Settlement) int64 { return s.Ref.ID }),
 		column(all, func(s *Settlement) int32 { return s.Ref.Turn }),

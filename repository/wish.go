@@ -48,7 +48,7 @@ const (
 	hastenSQL = `
 		WITH hastened AS (
 			UPDATE sluice.pending SET due_at = $3, history = history || $5
-			WHERE queue_id = $1 AND id = $2 AND due_at > $3 AND attempts = $4 RETURNING key)
+			WHERE queue_id = $1 AND ` + delayedOrNot + ` AND id = $2 AND due_at > $3 AND attempts = $4 RETURNING key)
 		SELECT ARRAY(SELECT key FROM hastened)`
 
 	// giveUpSQL makes an error of the message $2, if it is retrying. Without
