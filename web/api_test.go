@@ -45,7 +45,7 @@ func TestAPIReads(t *testing.T) {
 		{request: messages + ids.errored + "/body", status: 200, answers: download, has: parts(`{"order_id":"A-2"`), lacks: parts("wrapped")},
 		{request: messages + ids.errored + "/body?version=final", status: 200, has: parts(`{"wrapped":{"order_id":"A-2"`)},
 		{request: "GET /api/v1/search?q=A-2", status: 200, has: parts(id(ids.errored)), lacks: parts(id(ids.processed))},
-		{request: "GET /api/v1/search?q=nothing", status: 200, has: parts(`{"messages":[]}`)},
+		{request: "GET /api/v1/search?q=nothing", status: 200, has: parts(`{"messages":[],"searched":[`, `{"channel":"orders","queue":"store","fields":["order_id"]}`)},
 	})
 
 	trace := decode[messageJSON](t, s.play(scenario{request: messages + ids.errored, status: 200})).TraceID

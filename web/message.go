@@ -75,6 +75,8 @@ func (s *Server) getBody(w http.ResponseWriter, r *http.Request) error {
 
 type foundJSON struct {
 	Messages []summaryJSON `json:"messages"`
+	// Searched is set after a miss.
+	Searched []searchedQueue `json:"searched,omitempty"`
 }
 
 func (s *Server) getSearch(r *http.Request) (foundJSON, error) {
@@ -84,7 +86,11 @@ func (s *Server) getSearch(r *http.Request) (foundJSON, error) {
 		return foundJSON{}, err
 	}
 	found, err := s.engine.Search(r.Context(), query.Get("q"), limit)
-	return foundJSON{each(found, summaryToJSON)}, err
+	out := foundJSON{Messages: each(found, summaryToJSON)}
+	if err == nil && len(found) == 0 {
+		out.Searched, err = s.searched(r)
+	}
+	return out, err
 }
 
 func searchTerm(r *http.Request) string { return strings.TrimSpace(r.URL.Query().Get("q")) }

@@ -46,8 +46,22 @@ func byTrace(found []repository.Summary) (traces []hits) {
 }
 
 type searchedQueue struct {
-	Channel, Name string
-	Fields        []string
+	Channel string   `json:"channel"`
+	Name    string   `json:"queue"`
+	Fields  []string `json:"fields"`
+}
+
+// searched lists where a search looks.
+func (s *Server) searched(r *http.Request) (queues []searchedQueue, err error) {
+	channels, err := s.engine.Channels(r.Context())
+	for _, c := range channels {
+		for _, d := range c.Devices {
+			if d.Queue != nil {
+				queues = append(queues, searchedQueue{c.Name, d.Name, append([]string{}, d.Queue.Fields...)})
+			}
+		}
+	}
+	return queues, err
 }
 
 func (s *Server) search(r *http.Request) (page searchPage, err error) {
@@ -77,16 +91,8 @@ func (s *Server) showSearch(w http.ResponseWriter, r *http.Request) error {
 		}
 	}
 	if page.Found == 0 {
-		channels, err := s.engine.Channels(r.Context())
-		if err != nil {
+		if page.Queues, err = s.searched(r); err != nil {
 			return err
-		}
-		for _, c := range channels {
-			for _, d := range c.Devices {
-				if d.Queue != nil {
-					page.Queues = append(page.Queues, searchedQueue{c.Name, d.Name, d.Queue.Fields})
-				}
-			}
 		}
 	}
 	return s.render(w, r, http.StatusOK, "search", page)
