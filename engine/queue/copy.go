@@ -53,6 +53,10 @@ func (q *Queue) Copy(ctx context.Context, step repository.Step, originals []repo
 
 // roomFor returns how many of the originals fit the quotas now. One always fits where nothing waits.
 func (q *Queue) roomFor(ctx context.Context, originals []repository.Original) (int, error) {
+	volumes := make([]repository.Volume, len(originals))
+	for i, o := range originals {
+		volumes[i] = repository.Volume{Messages: 1, Bytes: int64(len(o.Body))}
+	}
 	for _, l := range []*Line{q.line, q.Server} {
 		if !l.quota.Applies() {
 			continue
@@ -61,16 +65,11 @@ func (q *Queue) roomFor(ctx context.Context, originals []repository.Original) (i
 		if err != nil {
 			return 0, err
 		}
-		for i, o := range originals {
-			if waiting = waiting.Plus(repository.Volume{Messages: 1, Bytes: int64(len(o.Body))}); waiting.Messages == 1 || l.quota.Allows(waiting) {
-				continue
-			}
-			if i == 0 {
-				return 0, repository.FullError{Queue: l.scope}
-			}
-			originals = originals[:i]
-			break
+		n := fitting(l.quota, waiting, volumes)
+		if n == 0 && len(volumes) > 0 {
+			return 0, repository.FullError{Queue: l.scope}
 		}
+		volumes = volumes[:n]
 	}
-	return len(originals), nil
+	return len(volumes), nil
 }

@@ -46,10 +46,7 @@ func (d *dispatcher) join(ctx context.Context, key string, gap time.Duration) (l
 	if gap > 0 {
 		d.pacer.unclaim() // an arrival may be waiting for the claim in the slot
 	}
-	var names []string
-	if key != "" {
-		names = []string{"key " + key}
-	}
+	names := slotNames(key, "", "")
 	if d.slots.take(ctx, names) != nil {
 		return func() {}, false
 	}

@@ -20,6 +20,12 @@ type slotRequest struct {
 	granted chan struct{}
 }
 
+// slotNames returns the names under which a message takes a slot. What is empty gives none.
+func slotNames(key, sourceID, dedupKey string) []string {
+	names := []string{"key " + key, "id " + sourceID, "dedup " + dedupKey}
+	return slices.DeleteFunc(names, func(name string) bool { return name == "key " || name == "id " || name == "dedup " })
+}
+
 func (s *slots) take(ctx context.Context, names []string) error {
 	me := &slotRequest{names, make(chan struct{})}
 	s.mu.Lock()

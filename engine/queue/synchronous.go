@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"sync"
 	"time"
 
@@ -57,8 +56,7 @@ func (q *Queue) processNow(ctx, work context.Context, from Sender, parties []par
 
 func (q *Queue) processOne(ctx, work context.Context, from Sender, e *entrant) error {
 	a := &e.arrival
-	names := []string{"key " + a.Key, "id " + a.SourceID, "dedup " + a.DedupKey}
-	names = slices.DeleteFunc(names, func(name string) bool { return name == "key " || name == "id " || name == "dedup " })
+	names := slotNames(a.Key, a.SourceID, a.DedupKey)
 	if err := q.slots.take(ctx, names); err != nil {
 		return fmt.Errorf("no lane came free: %w", err)
 	}
