@@ -16,10 +16,7 @@ import (
 )
 
 func TestSQSIsBrowsedThroughADevice(t *testing.T) {
-	for _, pair := range sqstest.Env() {
-		name, value, _ := strings.Cut(pair, "=")
-		t.Setenv(name, value)
-	}
+	sqstest.Setenv(t)
 	server, elsewhere := sqstest.StartLocal(t), sqstest.StartLocal(t)
 	t.Setenv("AWS_ENDPOINT_URL", elsewhere.URL)
 	foreign := elsewhere.NamedQueue(t, "foreign", nil)

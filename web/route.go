@@ -23,26 +23,20 @@ const (
 func (s *Server) routes() []route {
 	return slices.Concat(
 		s.openRoutes(),
-
 		s.signInRoutes(),
 		s.userRoutes(),
 		s.accountRoutes(),
 		s.auditRoutes(),
-
 		s.overviewRoutes(),
-
 		s.messageRoutes(),
-
 		s.browseRoutes(),
-
 		s.actionRoutes(),
-
-		s.controlRoutes(), s.unblockRoutes(), s.channelRoutes(), s.settingsRoutes(),
-
+		s.controlRoutes(),
+		s.unblockRoutes(),
+		s.channelRoutes(),
+		s.settingsRoutes(),
 		s.transferRoutes(),
-
 		s.sqsRoutes(),
-
 		s.remoteRoutes(),
 	)
 }

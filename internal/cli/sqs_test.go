@@ -13,10 +13,7 @@ import (
 )
 
 func TestSQSCommands(t *testing.T) {
-	for _, pair := range sqstest.Env() {
-		name, value, _ := strings.Cut(pair, "=")
-		t.Setenv(name, value)
-	}
+	sqstest.Setenv(t)
 	s := sqstest.StartLocal(t)
 	t.Setenv("AWS_ENDPOINT_URL", s.URL)
 	dead := s.NamedQueue(t, "dead", nil)

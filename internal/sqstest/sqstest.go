@@ -125,7 +125,7 @@ func (c readOnlyBodies) Do(r *http.Request) (*http.Response, error) {
 
 // Env returns NAME=value pairs under which the AWS SDK uses dummy credentials,
 // and nothing of the machine's own set-up. Append them to a child process's
-// environment, or give each to Setenv.
+// environment, or use [Setenv].
 func Env() []string {
 	return []string{
 		"AWS_ACCESS_KEY_ID=" + dummyKey,
@@ -141,6 +141,14 @@ func Env() []string {
 		"AWS_CA_BUNDLE=",
 		"AWS_ENDPOINT_URL=",
 		"AWS_ENDPOINT_URL_SQS=",
+	}
+}
+
+// Setenv puts [Env] in force for the length of a test.
+func Setenv(t testing.TB) {
+	for _, pair := range Env() {
+		name, value, _ := strings.Cut(pair, "=")
+		t.Setenv(name, value)
 	}
 }
 
