@@ -37,10 +37,10 @@ type Queue struct {
 // open adds a channel to the engine. On an error it stays there, to be closed.
 func (e *Engine) open(ctx context.Context, file *config.Channel) error {
 	c := &channel{Channel: file, log: e.redactor.Logger(e.options.Log).With("channel", file.Name)}
-	e.channels = append(e.channels, c)
+	e.loaded().channels = append(e.loaded().channels, c)
 
 	current := &stage.Stage{
-		Channel: c.Name, Node: e.options.Node, MaxBody: e.options.MaxBody, MaxHops: int32(e.options.MaxHops), Redactor: e.redactor, Log: c.log,
+		Channel: c.Name, Version: c.Version, Node: e.options.Node, MaxBody: e.options.MaxBody, MaxHops: int32(e.options.MaxHops), Redactor: e.redactor, Log: c.log,
 	}
 	for _, link := range file.Devices {
 		d := newDevice(c, link)
@@ -92,7 +92,7 @@ func (e *Engine) addQueue(ctx context.Context, d *device, s *stage.Stage) error 
 		return err
 	}
 	d.queue = &Queue{Channel: c.Name, Name: d.Name, engine: e, channel: c, queue: q}
-	c.queues, e.queues[id] = append(c.queues, d.queue), d.queue
+	c.queues, e.loaded().queues[id] = append(c.queues, d.queue), d.queue
 	return nil
 }
 
@@ -123,7 +123,7 @@ func (e *Engine) Queue(channel, name string) (*Queue, error) {
 }
 
 func (e *Engine) channel(name string) *channel {
-	for _, c := range e.channels {
+	for _, c := range e.loaded().channels {
 		if c.Name == name {
 			return c
 		}

@@ -19,7 +19,7 @@ func (e *Engine) ChannelFile(ctx context.Context, name string) (path, text strin
 	if err := needContent(ctx, "reading a channel's file"); err != nil {
 		return "", "", err
 	}
-	return c.File, c.Written(), nil
+	return c.File, c.Written, nil
 }
 
 // QueueSettings are what governs a queue on this node.

@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"log/slog"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/sluice-engine/sluice/devices"
@@ -51,8 +52,7 @@ type Options struct {
 type Engine struct {
 	options  Options
 	db       *repository.DB
-	channels []*channel
-	queues   map[repository.QueueID]*Queue
+	loadout  atomic.Pointer[loadout]
 	database *health
 	// redactor masks the secrets of every channel, since a branch or a copy carries a message from one to another.
 	redactor *redact.Redactor
@@ -88,15 +88,14 @@ func New(ctx context.Context, db *repository.DB, channels []*config.Channel, o O
 	}
 	e := &Engine{
 		line:    queue.NewLine(db, repository.Server, o.Quota),
-		options: o, db: db, queues: map[repository.QueueID]*Queue{}, jobAdded: make(chan struct{}, 1),
+		options: o, db: db, redactor: new(redact.Redactor), jobAdded: make(chan struct{}, 1),
 		haltHint: make(chan struct{}, 1), imports: make(chan struct{}, maxImports),
 		database: &health{log: o.Log, sick: "the database is failing; work waits for it", well: "the database is back"},
 	}
-	var redactors []*redact.Redactor
+	e.loadout.Store(&loadout{queues: map[repository.QueueID]*Queue{}})
 	for _, c := range channels {
-		redactors = append(redactors, c.Redactor)
+		e.redactor.Include(c.Redactor)
 	}
-	e.redactor = redact.Join(redactors...)
 	for _, c := range channels {
 		if err := e.open(ctx, c); err != nil {
 			e.Close()
@@ -114,12 +113,20 @@ func New(ctx context.Context, db *repository.DB, channels []*config.Channel, o O
 	return e, nil
 }
 
+// A loadout is the channels that a node runs. It never changes: a reload replaces it.
+type loadout struct {
+	channels []*channel
+	queues   map[repository.QueueID]*Queue
+}
+
+func (e *Engine) loaded() *loadout { return e.loadout.Load() }
+
 // Options returns the settings in force.
 func (e *Engine) Options() Options { return e.options }
 
 // Close releases the devices. Run has returned, and no operation is under way.
 func (e *Engine) Close() {
-	for _, c := range e.channels {
+	for _, c := range e.loaded().channels {
 		c.close()
 	}
 }
@@ -167,7 +174,7 @@ func (e *Engine) run(ctx, work context.Context) {
 	first.Go(func() { e.foldCounts(ctx) })
 	first.Go(func() { e.watchHalts(ctx) })
 	first.Go(func() { e.maintain(ctx) })
-	for _, c := range e.channels {
+	for _, c := range e.loaded().channels {
 		for _, d := range c.devices {
 			switch opened := d.opened.(type) {
 			case devices.Source:

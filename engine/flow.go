@@ -49,7 +49,8 @@ type FlowEdge struct {
 
 // Flow returns the map of all channels.
 func (e *Engine) Flow(ctx context.Context) (flow Flow, err error) {
-	channels, err := e.Channels(ctx)
+	loaded := e.loaded().channels
+	channels, err := e.channelStatuses(ctx, loaded)
 	if err != nil {
 		return flow, err
 	}
@@ -63,11 +64,11 @@ func (e *Engine) Flow(ctx context.Context) (flow Flow, err error) {
 			node := FlowNode{Channel: c.Name, DeviceStatus: d}
 			switch {
 			case d.Queue != nil:
-				q := e.channels[i].devices[place].queue
+				q := loaded[i].devices[place].queue
 				node.Received, node.Settled = traffic.rate(traffic.received[q.queue.ID]), traffic.rate(traffic.settled[q.queue.ID])
 				flow.Edges, stage = append(flow.Edges, traffic.edgesFrom(q)...), node.ID()
 			case d.Role == devices.RoleSource:
-				first := e.channels[i].queues[0].queue
+				first := loaded[i].queues[0].queue
 				flow.Edges = append(flow.Edges, FlowEdge{node.ID(), first.Address(), Intake, traffic.rate(traffic.fromOutside(first.ID))})
 			case d.Role == devices.RoleDestination && stage != "":
 				flow.Edges = append(flow.Edges, FlowEdge{From: stage, To: node.ID(), Kind: Delivery})
@@ -120,7 +121,7 @@ func (t traffic) fromOutside(id repository.QueueID) int64 {
 func (t traffic) edgesFrom(q *Queue) (edges []FlowEdge) {
 	add := func(to string, kind EdgeKind) {
 		if !slices.ContainsFunc(edges, func(e FlowEdge) bool { return e.To == to }) {
-			link := repository.Link{From: q.queue.ID, To: q.queue.Targets[to].ID}
+			link := repository.Link{From: q.queue.ID, To: q.queue.Targets()[to].ID}
 			edges = append(edges, FlowEdge{q.queue.Address(), to, kind, t.rate(t.handed[link])})
 		}
 	}

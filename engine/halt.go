@@ -99,7 +99,7 @@ func (e *Engine) readHalts(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	for _, c := range e.channels {
+	for _, c := range e.loaded().channels {
 		c.valve.set(slices.Contains(halted, c.Name))
 	}
 	return nil

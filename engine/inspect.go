@@ -71,7 +71,7 @@ func (e *Engine) message(ctx context.Context, id int64) (*Message, error) {
 	if m.Copies, err = e.db.Copies(ctx, id, maxCopies); err != nil {
 		return nil, err
 	}
-	q := e.queues[d.QueueID]
+	q := e.loaded().queues[d.QueueID]
 	if q != nil {
 		for _, device := range q.channel.devices {
 			m.destinations[device.Name] = device.Queue == nil && device.Branch == nil && device.Kind.Role == devices.RoleDestination
@@ -126,7 +126,7 @@ func erased(m repository.Summary) error {
 // stored: in an earlier queue, or on its way to a split ahead of its own.
 // With stillAhead, what is stored is what came before those devices.
 func (e *Engine) written(m repository.Summary, stillAhead bool) bool {
-	q := e.queues[m.QueueID]
+	q := e.loaded().queues[m.QueueID]
 	return m.Parent != 0 || !stillAhead && (q == nil || q.queue.Stage.Ahead > 0)
 }
 

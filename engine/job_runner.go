@@ -60,7 +60,7 @@ func (e *Engine) step(ctx context.Context, job *repository.Job) error {
 	}
 	if job.Action != repository.Copy {
 		revision, err := e.db.TakeStep(ctx, step, record.WithoutQuotes)
-		if q := e.queues[job.QueueID]; q != nil {
+		if q := e.loaded().queues[job.QueueID]; q != nil {
 			q.queue.Notice(revision)
 		}
 		return err

@@ -161,7 +161,7 @@ func (q *Queue) request(ctx context.Context, o Order) (r repository.Request, err
 
 // copyTarget returns the queue at an address, if another's messages can be copied to it.
 func (e *Engine) copyTarget(from repository.QueueID, address string) (*Queue, error) {
-	for id, q := range e.queues {
+	for id, q := range e.loaded().queues {
 		switch {
 		case q.queue.Address() != address:
 		case id == from:
@@ -177,7 +177,7 @@ func (e *Engine) copyTarget(from repository.QueueID, address string) (*Queue, er
 
 // CopyTargets returns the addresses of the queues that this one's messages can be copied to, sorted.
 func (q *Queue) CopyTargets() (addresses []string) {
-	for id, other := range q.engine.queues {
+	for id, other := range q.engine.loaded().queues {
 		if id != q.queue.ID && other.queue.Settings.Mode != config.Synchronous {
 			addresses = append(addresses, other.queue.Address())
 		}

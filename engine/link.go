@@ -2,43 +2,38 @@ package engine
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/sluice-engine/sluice/engine/queue"
 )
 
 // link gives each queue the queues that its stage hands over to.
 func (e *Engine) link() error {
-	byAddress := make(map[string]*queue.Queue, len(e.queues))
-	for _, q := range e.queues {
+	byAddress := make(map[string]*queue.Queue, len(e.loaded().queues))
+	for _, q := range e.loaded().queues {
 		byAddress[q.queue.Address()] = q.queue
 	}
 	for address, q := range byAddress {
+		targets := map[string]queue.Target{}
 		for _, to := range q.Stage.Targets() {
 			if byAddress[to] == nil {
 				return fmt.Errorf("the queue %s hands over to %s, which is not loaded", address, to)
 			}
-			q.Targets[to] = queue.Target{Queue: byAddress[to]}
+			targets[to] = queue.Target{Queue: byAddress[to], Cyclic: reaches(byAddress, to, address, map[string]bool{})}
 		}
-	}
-	for _, q := range byAddress {
-		for to, target := range q.Targets {
-			target.Cyclic = reaches(target.Queue, q, map[*queue.Queue]bool{})
-			q.Targets[to] = target
-		}
+		q.Link(targets)
 	}
 	return nil
 }
 
-// reaches reports whether a message can get from one queue to another.
-func reaches(from, to *queue.Queue, seen map[*queue.Queue]bool) bool {
+// reaches reports whether a message can get from one address to another.
+func reaches(queues map[string]*queue.Queue, from, to string, seen map[string]bool) bool {
 	if from == to {
 		return true
 	}
-	seen[from] = true
-	for _, next := range from.Targets {
-		if !seen[next.Queue] && reaches(next.Queue, to, seen) {
-			return true
-		}
+	if seen[from] || queues[from] == nil {
+		return false
 	}
-	return false
+	seen[from] = true
+	return slices.ContainsFunc(queues[from].Stage.Targets(), func(next string) bool { return reaches(queues, next, to, seen) })
 }

@@ -35,7 +35,8 @@ type purge struct {
 func (e *Engine) Maintain(ctx context.Context) (purged int, err error) {
 	var purges []purge
 	byQueue := map[repository.QueueID]int64{}
-	for id, q := range e.queues {
+	queues := e.loaded().queues
+	for id, q := range queues {
 		if q.queue.Dispatched() {
 			byQueue[id] = 0
 			for state, retention := range q.Retention() {
@@ -50,7 +51,7 @@ func (e *Engine) Maintain(ctx context.Context) (purged int, err error) {
 			return purged, unavailable(err)
 		}
 		byQueue[p.queue] += int64(n)
-		if purged, p.after = purged+n, next; next != 0 && e.queues[p.queue].queue.Dispatched() {
+		if purged, p.after = purged+n, next; next != 0 && queues[p.queue].queue.Dispatched() {
 			purges = append(purges, p)
 		}
 	}

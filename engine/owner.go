@@ -35,7 +35,7 @@ func newOwner(e *Engine) *owner { return &owner{Engine: e, terms: map[repository
 // run returns when ctx has ended and the work in flight is settled. It keeps
 // its leases until then, so that no other node repeats that work.
 func (o *owner) run(ctx, work context.Context) {
-	o.keep(ctx, work, slices.Collect(maps.Keys(o.queues)))
+	o.keep(ctx, work, slices.Collect(maps.Keys(o.loaded().queues)))
 
 	draining, drained := context.WithCancel(context.Background())
 	go func() {
@@ -78,7 +78,7 @@ func (o *owner) beat(ctx, work context.Context, wanted []repository.QueueID) (er
 
 	kept := map[repository.QueueID]bool{}
 	for _, own := range owned {
-		q, t := o.queues[own.Queue], o.terms[own.Queue]
+		q, t := o.loaded().queues[own.Queue], o.terms[own.Queue]
 		switch {
 		case t != nil && t.epoch == own.Epoch:
 			if q.queue.Notice(own.Revision); rejoined {
@@ -93,7 +93,7 @@ func (o *owner) beat(ctx, work context.Context, wanted []repository.QueueID) (er
 	}
 	for id, t := range o.terms {
 		if !kept[id] {
-			o.queues[id].queue.Log.Warn("another node has taken the queue")
+			o.loaded().queues[id].queue.Log.Warn("another node has taken the queue")
 			t.end(repository.ErrNotOwner)
 			delete(o.terms, id)
 		}
@@ -102,7 +102,7 @@ func (o *owner) beat(ctx, work context.Context, wanted []repository.QueueID) (er
 	listening, cancel := context.WithTimeout(ctx, beatEvery)
 	defer cancel()
 	return o.session.Listen(listening, func(id repository.QueueID) {
-		if q := o.queues[id]; q != nil {
+		if q := o.loaded().queues[id]; q != nil {
 			q.queue.Hint()
 		} else if id == repository.HaltHint {
 			o.hintHalts()

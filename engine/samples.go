@@ -49,7 +49,7 @@ func (s *sampler) report(ctx context.Context, step time.Time) error {
 	}
 	s.serial++
 	s.unsent = &repository.Report{Serial: s.serial, At: step, Queues: map[repository.QueueID]repository.Activity{}, Handed: map[repository.Link]int64{}}
-	for _, q := range s.queues {
+	for _, q := range s.loaded().queues {
 		q.queue.Drain(s.unsent)
 	}
 	err := s.db.Report(ctx, s.unsent)
@@ -69,7 +69,7 @@ type Series struct {
 // Series returns a period of one channel, or of all if channel is empty. See [Queue.Series].
 func (e *Engine) Series(ctx context.Context, channel, period string) (Series, error) {
 	if channel == "" {
-		return e.series(ctx, slices.Collect(maps.Keys(e.queues)), period)
+		return e.series(ctx, slices.Collect(maps.Keys(e.loaded().queues)), period)
 	}
 	c := e.channel(channel)
 	if c == nil {
@@ -118,12 +118,13 @@ const TrendStep = 10 * time.Second
 func (e *Engine) Trends(ctx context.Context) (map[string][]float64, error) {
 	p, until := repository.Periods()[0], reported()
 	from := until.Add(-p.Length)
-	trends := make(map[string][]float64, len(e.channels))
-	for _, c := range e.channels {
+	loaded := e.loaded()
+	trends := make(map[string][]float64, len(loaded.channels))
+	for _, c := range loaded.channels {
 		trends[c.Name] = make([]float64, p.Length/TrendStep)
 	}
 	err := e.db.Throughput(ctx, p, from, until, func(id repository.QueueID, at time.Time, _, settled int64) {
-		if q := e.queues[id]; q != nil {
+		if q := loaded.queues[id]; q != nil {
 			trends[q.Channel][at.Sub(from)/TrendStep] += float64(settled) / TrendStep.Seconds()
 		}
 	})

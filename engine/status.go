@@ -25,8 +25,10 @@ const (
 // ChannelStatus is a channel as it stands.
 type ChannelStatus struct {
 	Name, Description string
-	State             ChannelState
-	Devices           []DeviceStatus
+	// Version is that of the channel's file on this node.
+	Version string
+	State   ChannelState
+	Devices []DeviceStatus
 	// Stop is nil unless the channel is stopped.
 	Stop *repository.Pause
 }
@@ -71,7 +73,7 @@ type QueueStatus struct {
 
 // Channels returns every channel, in the order loaded.
 func (e *Engine) Channels(ctx context.Context) ([]ChannelStatus, error) {
-	return e.channelStatuses(ctx, e.channels)
+	return e.channelStatuses(ctx, e.loaded().channels)
 }
 
 // Channel returns one channel.
@@ -88,19 +90,17 @@ func (e *Engine) Channel(ctx context.Context, name string) (ChannelStatus, error
 }
 
 func (e *Engine) channelStatuses(ctx context.Context, channels []*channel) ([]ChannelStatus, error) {
-	var ids []repository.QueueID
+	var listed []*Queue
 	for _, c := range channels {
-		for _, q := range c.queues {
-			ids = append(ids, q.queue.ID)
-		}
+		listed = append(listed, c.queues...)
 	}
-	queues, err := e.statuses(ctx, ids)
+	queues, err := e.statuses(ctx, listed)
 	if err != nil {
 		return nil, err
 	}
 	all := make([]ChannelStatus, len(channels))
 	for i, c := range channels {
-		status := ChannelStatus{Name: c.Name, Description: c.Redactor.String(c.Description), State: Running}
+		status := ChannelStatus{Name: c.Name, Description: c.Redactor.String(c.Description), Version: c.Version, State: Running}
 		first := queues[c.queues[0].queue.ID]
 		for _, d := range c.devices {
 			device := d.status()
@@ -143,7 +143,7 @@ func (d *device) status() DeviceStatus {
 
 // Status returns the queue as it stands.
 func (q *Queue) Status(ctx context.Context) (*QueueStatus, error) {
-	queues, err := q.engine.statuses(ctx, []repository.QueueID{q.queue.ID})
+	queues, err := q.engine.statuses(ctx, []*Queue{q})
 	return queues[q.queue.ID], err
 }
 
@@ -153,7 +153,11 @@ func (q *Queue) StoppedKeys(ctx context.Context) ([]repository.StoppedKey, error
 	return keys, unavailable(err)
 }
 
-func (e *Engine) statuses(ctx context.Context, ids []repository.QueueID) (map[repository.QueueID]*QueueStatus, error) {
+func (e *Engine) statuses(ctx context.Context, queues []*Queue) (map[repository.QueueID]*QueueStatus, error) {
+	ids := make([]repository.QueueID, len(queues))
+	for i, q := range queues {
+		ids[i] = q.queue.ID
+	}
 	stored, err := e.db.Statuses(ctx, ids)
 	if err != nil {
 		return nil, unavailable(err)
@@ -167,8 +171,8 @@ func (e *Engine) statuses(ctx context.Context, ids []repository.QueueID) (map[re
 		headOf[heads[i].QueueID] = &heads[i]
 	}
 	all := make(map[repository.QueueID]*QueueStatus, len(ids))
-	for _, id := range ids {
-		q := e.queues[id]
+	for _, q := range queues {
+		id := q.queue.ID
 		s := &QueueStatus{
 			Channel: q.Channel, Name: q.Name, Mode: q.queue.Settings.Mode, Concurrency: q.queue.Settings.Concurrency,
 			Fields: q.fields(), QueueStatus: stored[id],

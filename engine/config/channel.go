@@ -3,6 +3,7 @@
 package config
 
 import (
+	"crypto/sha256"
 	"time"
 
 	"github.com/sluice-engine/sluice/devices"
@@ -25,8 +26,13 @@ type Channel struct {
 	Devices []Device
 	// Redactor hides the channel's secrets, passwords and tokens.
 	Redactor *redact.Redactor
-	// Written returns the file's text, with no variable filled in and with its secrets masked.
-	Written func() string
+	// Written is the file's text, with no variable filled in and with its secrets masked.
+	Written string
+	// Version names the written text in a few characters. It is the same wherever the file is.
+	Version string
+	// Inputs is a digest of the file's bytes and of every value filled in. It tells whether a
+	// reload changes the channel. Secrets go into it, so it is never stored or shown.
+	Inputs [sha256.Size]byte
 }
 
 // A Device is one link of a channel.

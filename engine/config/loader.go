@@ -63,6 +63,8 @@ type decoder struct {
 	file     string
 	findings Findings
 	secrets  secrets
+	// filled holds what each setting came to, once its variables were filled in.
+	filled []string
 	// credentials are the scalars that are secrets as a whole.
 	credentials map[*yaml.Node]bool
 	// spoiled holds the current device's settings that could not be read, so

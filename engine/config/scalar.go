@@ -34,6 +34,7 @@ func (d *decoder) decodeScalar(n *yaml.Node, s setting) bool {
 	filled, faults := text{{value: n.Value}}, []error(nil)
 	if s.value.Type() != reflect.TypeFor[devices.Code]() {
 		filled, faults = d.substitute(n.Value, 0)
+		d.filled = append(d.filled, filled.String())
 	}
 	for _, fault := range faults {
 		d.spoil(n, s.path, "%v", fault)

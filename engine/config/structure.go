@@ -1,10 +1,11 @@
 package config
 
 import (
+	"crypto/sha256"
+	"fmt"
 	"reflect"
 	"slices"
 	"strings"
-	"sync"
 
 	"go.yaml.in/yaml/v4"
 
@@ -65,7 +66,11 @@ func (d *decoder) channel(data []byte) (channel *Channel, nameNode *yaml.Node) {
 	d.checkPlaces(links)
 	d.noteClaimants(links)
 	channel.Redactor = redact.New(d.secrets...)
-	channel.Written = sync.OnceValue(func() string { return d.written(data, root) })
+	if d.findings == nil {
+		channel.Written = d.written(data, root)
+		channel.Version = fmt.Sprintf("%.4x", sha256.Sum256([]byte(channel.Written)))
+		channel.Inputs = sha256.Sum256(fmt.Appendf(nil, "%q %q", data, d.filled))
+	}
 	if head.Name == "" {
 		return channel, nil
 	}

@@ -42,7 +42,7 @@ func TestTheWrittenFileHasItsSecretsMasked(t *testing.T) {
 			channel, findings := loader.Parse("c.yaml", []byte(saved))
 			if findings != nil {
 				t.Errorf("%s\nhas findings: %v", written, findings)
-			} else if got := channel.Written(); got != head+want {
+			} else if got := channel.Written; got != head+want {
 				t.Errorf("%q is shown as\n%s", saved, got)
 			}
 		}

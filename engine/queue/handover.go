@@ -19,6 +19,12 @@ type Target struct {
 	Cyclic bool
 }
 
+// Targets has each queue that the stage hands over to, by its address.
+func (q *Queue) Targets() map[string]Target { return *q.targets.Load() }
+
+// Link sets the targets: before any message comes, and again after each reload.
+func (q *Queue) Link(targets map[string]Target) { q.targets.Store(&targets) }
+
 // A handover is a message's successors, ready to be stored, by their queue.
 type handover map[Target]party
 
@@ -31,7 +37,7 @@ func (q *Queue) handover(ctx context.Context, t *stage.Try, parent int64) (hando
 	for _, next := range t.Successors {
 		// The commit is what makes a successor unique, and a requeue must be able to make it again.
 		next.Message.SourceID = ""
-		target := q.Targets[next.To]
+		target := q.Targets()[next.To]
 		e := target.enter("", next.Message)
 		e.arrival.Parent, e.arrival.Hops = parent, next.Hops
 		if err := target.label(ctx, e); err != nil {
@@ -45,7 +51,7 @@ func (q *Queue) handover(ctx context.Context, t *stage.Try, parent int64) (hando
 // storeFetched implements [stage.Stage.Store].
 func (q *Queue) storeFetched(ctx context.Context, to, fetcher string, parent *devices.Message, messages []*devices.Message) []devices.Verdict {
 	id, _ := strconv.ParseInt(parent.ID, 10, 64) // one that is not stored has none
-	target := q.Targets[to]
+	target := q.Targets()[to]
 	verdicts := target.Emit(ctx, ctx, Sender{Source: fetcher, Parent: id, Patient: true}, messages)
 	for _, v := range verdicts {
 		if v.Err == nil && !v.Duplicate && target.Queue != q {
@@ -106,7 +112,7 @@ func (h handover) whenRoom(ctx context.Context, came time.Time, commit func() er
 
 // known returns the queue with the given id, which is this one or one of its targets.
 func (q *Queue) known(id repository.QueueID) *Queue {
-	for _, target := range q.Targets {
+	for _, target := range q.Targets() {
 		if target.ID == id {
 			return target.Queue
 		}

@@ -37,9 +37,8 @@ type Options struct {
 // A Queue is one queue device on one node.
 type Queue struct {
 	Options
-	// Targets has each queue that the stage hands over to, by its address. It is filled before any message comes.
-	Targets map[string]Target
 
+	targets   atomic.Pointer[map[string]Target]
 	timetable *timetable
 	pacer     pacer
 	line      *Line
@@ -65,7 +64,7 @@ func New(o Options) (*Queue, error) {
 	// A commit serves several callers, so no one caller's context may end it.
 	ctx, cancel := context.WithCancel(context.Background())
 	q := &Queue{
-		Options: o, Targets: map[string]Target{}, timetable: timetable, line: NewLine(o.DB, o.ID, quota), changed: make(chan struct{}, 1),
+		Options: o, timetable: timetable, line: NewLine(o.DB, o.ID, quota), changed: make(chan struct{}, 1),
 		slots: slots{free: o.Settings.Concurrency, inUse: map[string]bool{}}, endStoring: cancel,
 	}
 	q.intake.commit = func(all []*delivery) { q.commit(ctx, all) }

@@ -46,7 +46,9 @@ type Stage struct {
 	MaxReply devices.Size
 	MaxHops  int32
 	Redactor *redact.Redactor
-	Log      *slog.Logger
+	// Version is that of the channel's file.
+	Version string
+	Log     *slog.Logger
 }
 
 // A Try is one message's way through a stage.

@@ -9,13 +9,16 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync/atomic"
 )
 
 // Mask stands in for a secret.
 const Mask = "[redacted]"
 
-// A Redactor replaces a fixed set of secrets. A nil Redactor changes nothing.
-type Redactor struct {
+// A Redactor replaces a set of secrets. A nil Redactor changes nothing.
+type Redactor struct{ set atomic.Pointer[set] }
+
+type set struct {
 	forms    []string
 	replacer *strings.Replacer
 }
@@ -33,24 +36,33 @@ func New(secrets ...string) *Redactor {
 		forms = append(forms, s, url.QueryEscape(s), url.PathEscape(s),
 			string(inJSON[1:len(inJSON)-1]), quoted[1:len(quoted)-1])
 	}
-	return ofForms(forms)
-}
-
-// Join returns a Redactor for the secrets of all that are given.
-func Join(redactors ...*Redactor) *Redactor {
-	var forms []string
-	for _, r := range redactors {
-		if r != nil {
-			forms = append(forms, r.forms...)
-		}
-	}
-	return ofForms(forms)
-}
-
-func ofForms(forms []string) *Redactor {
 	if forms == nil {
 		return nil
 	}
+	r := new(Redactor)
+	r.set.Store(newSet(forms))
+	return r
+}
+
+// Include adds the secrets of others. r may be in use meanwhile, but not by another Include.
+func (r *Redactor) Include(others ...*Redactor) {
+	forms := slices.Clone(r.forms())
+	for _, other := range others {
+		forms = append(forms, other.forms()...)
+	}
+	r.set.Store(newSet(forms))
+}
+
+func (r *Redactor) forms() []string {
+	if r != nil {
+		if s := r.set.Load(); s != nil {
+			return s.forms
+		}
+	}
+	return nil
+}
+
+func newSet(forms []string) *set {
 	// The longest goes first, so that a secret which begins with another is hidden whole.
 	slices.SortFunc(forms, func(a, b string) int { return cmp.Or(len(b)-len(a), strings.Compare(a, b)) })
 	forms = slices.Compact(forms)
@@ -58,20 +70,20 @@ func ofForms(forms []string) *Redactor {
 	for _, form := range forms {
 		pairs = append(pairs, form, Mask)
 	}
-	return &Redactor{forms, strings.NewReplacer(pairs...)}
+	return &set{forms, strings.NewReplacer(pairs...)}
 }
 
 // String returns s with every secret masked.
 func (r *Redactor) String(s string) string {
-	if r == nil || !slices.ContainsFunc(r.forms, func(form string) bool { return strings.Contains(s, form) }) {
+	if !slices.ContainsFunc(r.forms(), func(form string) bool { return strings.Contains(s, form) }) {
 		return s
 	}
-	return r.replacer.Replace(s)
+	return r.set.Load().replacer.Replace(s)
 }
 
 // Bytes returns b with every secret masked, and leaves b itself as it is.
 func (r *Redactor) Bytes(b []byte) []byte {
-	if r == nil || !slices.ContainsFunc(r.forms, func(form string) bool { return bytes.Contains(b, []byte(form)) }) {
+	if !slices.ContainsFunc(r.forms(), func(form string) bool { return bytes.Contains(b, []byte(form)) }) {
 		return b
 	}
 	return []byte(r.String(string(b)))
