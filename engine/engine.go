@@ -27,7 +27,9 @@ import (
 type Options struct {
 	// Node is this server's name among those that share the database.
 	Node string
-	Log  *slog.Logger
+	// Build is the version of the program.
+	Build string
+	Log   *slog.Logger
 	// MaxBody is the largest body that is taken in or made: 64 MB.
 	MaxBody devices.Size
 	// MaxPage is the most messages in one page: 1,000.
