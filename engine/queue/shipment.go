@@ -68,7 +68,7 @@ func (q *Queue) duplicate(e *entrant, first int64) repository.Progress {
 // filtered returns a try in which the queue itself filters a message.
 func (q *Queue) filtered(m *devices.Message, reason string) *stage.Try {
 	return &stage.Try{Message: m, State: repository.Filtered, Device: q.Stage.Queue, Reason: reason, Halted: true, Steps: []record.Step{
-		{Device: q.Stage.Queue, Outcome: string(devices.Filtered), Reason: reason, At: record.At(time.Now()), Node: q.Stage.Node},
+		{Device: q.Stage.Queue, Outcome: string(devices.Filtered), Reason: reason, At: record.At(time.Now()), Node: q.Stage.Node, Version: q.Stage.Version},
 	}}
 }
 

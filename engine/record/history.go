@@ -24,8 +24,9 @@ type Step struct {
 	Took int64  `json:"us,omitempty"`
 	// Until is when a delayed message returns.
 	Until Micros `json:"until,omitempty"`
-	// Node is set on the first step of each try.
-	Node string `json:"node,omitempty"`
+	// Node, and the Version of the channel there, are set on the first step of each try.
+	Node    string `json:"node,omitempty"`
+	Version string `json:"v,omitempty"`
 	// By is the operator.
 	By       string    `json:"by,omitempty"`
 	Log      []Line    `json:"log,omitempty"`

@@ -102,7 +102,7 @@ func (s *Stage) step(t *Try, d *Device, result devices.Result, notes devices.Not
 		At: record.At(began), Took: now.Sub(began).Microseconds(),
 	}
 	if len(t.Steps) == 0 {
-		step.Node = s.Node
+		step.Node, step.Version = s.Node, s.Version
 	}
 	if result.Outcome == devices.Delayed {
 		step.Until = record.At(result.Until)

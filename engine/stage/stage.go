@@ -84,7 +84,7 @@ func (s *Stage) begin(t *Try) int {
 	place, known := s.find(t.Device)
 	if !known {
 		t.State = repository.Errored
-		t.Reason = fmt.Sprintf("the message was to resume at the device %q, which is no longer there; requeue it from the top", t.Device)
+		t.Reason = fmt.Sprintf("the message was to resume at the device %q, which is no longer there; requeue it from the top, move it to another queue, or put the device back and requeue it", t.Device)
 		s.note(t, t.Device, devices.Failed, t.Reason)
 		return len(s.Devices)
 	}
@@ -105,9 +105,11 @@ func (s *Stage) end(t *Try) {
 
 // note adds a step that is the engine's own.
 func (s *Stage) note(t *Try, device string, outcome devices.Outcome, reason string) {
-	t.Steps = append(t.Steps, record.Step{
-		Attempt: int32(t.Message.Attempt), Device: device, Outcome: string(outcome), Reason: reason, At: record.At(time.Now()), Node: s.Node,
-	})
+	step := record.Step{Attempt: int32(t.Message.Attempt), Device: device, Outcome: string(outcome), Reason: reason, At: record.At(time.Now()), Node: s.Node}
+	if len(t.Steps) == 0 {
+		step.Version = s.Version
+	}
+	t.Steps = append(t.Steps, step)
 }
 
 func (s *Stage) address(queue string) string { return s.Channel + "/" + queue }
