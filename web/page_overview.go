@@ -17,6 +17,8 @@ type overviewPage struct {
 	Troubled, Calm []channelRow
 	Total          int
 	Charts         charts
+	// Nodes is where the nodes differ.
+	Nodes engine.Differences
 }
 
 // A channelRow is a channel with its figures over all its queues.
@@ -41,6 +43,11 @@ func (s *Server) showOverview(w http.ResponseWriter, r *http.Request) error {
 	if page.Charts, err = s.channelCharts(r, ""); err != nil {
 		return err
 	}
+	cluster, err := s.engine.Nodes(r.Context())
+	if err != nil {
+		return err
+	}
+	page.Nodes = cluster.Differences
 	engine.Rank(channels)
 	for i, c := range channels {
 		if row := newChannelRow(c, trends[c.Name]); c.Trouble().Any() {

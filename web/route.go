@@ -38,6 +38,7 @@ func (s *Server) routes() []route {
 		s.transferRoutes(),
 		s.sqsRoutes(),
 		s.remoteRoutes(),
+		s.nodeRoutes(),
 	)
 }
 

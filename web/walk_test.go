@@ -34,6 +34,7 @@ var whoMayUse = map[role]string{
 		GET Q, GET ~Q, GET ~Q/messages, GET ~Q/messages/count,
 		GET Q/errors, GET /jobs, GET /jobs/{id}, GET ~Q/errors, GET ~/jobs, GET ~/jobs/{id},
 		GET C, GET Q/settings, GET ~C, GET ~Q/settings, GET ~Q/keys,
+		GET /nodes, GET ~/nodes,
 		GET /sqs, GET /sqs/{channel}/{device}/{name}, GET ~S, GET ~S/{name}, GET ~S/{name}/redrives`,
 	operator: `
 		GET /messages/{id}/body, GET ~/messages/{id}/body,
