@@ -61,6 +61,18 @@ const tallySums = `sum(queued) AS queued, sum(delayed) AS delayed, sum(processed
 	sum(filtered) AS filtered, sum(errored) AS errored, sum(shelved) AS shelved, sum(bytes)::bigint AS bytes,
 	sum(returned) AS returned`
 
+// mendHorizons starts every connection, so that it runs before any tally is
+// written. A dump restored into a younger cluster brings horizons that lie
+// ahead of its transaction ids, and would hide new tallies. Every stored tally
+// counts, so 0 is always a true horizon. It looks before it writes, so that a
+// read-only database can still be read.
+const mendHorizons = `
+	DO $$ BEGIN
+		IF EXISTS (SELECT FROM sluice.total WHERE horizon > pg_snapshot_xmax(pg_current_snapshot())) THEN
+			UPDATE sluice.total SET horizon = '0' WHERE horizon > pg_snapshot_xmax(pg_current_snapshot());
+		END IF;
+	END $$;`
+
 // CountReturn counts a failure that went back to its source.
 func (db *DB) CountReturn(ctx context.Context, queue QueueID) error {
 	var batch pgx.Batch

@@ -65,23 +65,19 @@ type DB struct {
 // Open connects to PostgreSQL and brings the schema up to date. Its errors
 // never hold the URL's password.
 func Open(ctx context.Context, url string) (*DB, error) {
-	config, err := pgxpool.ParseConfig(url)
+	config, err := parseURL(url)
 	if err != nil {
-		return nil, errors.New("the database URL is not valid: write it as postgres://USER:PASSWORD@HOST:PORT/DATABASE, with special characters percent-encoded")
+		return nil, err
 	}
 	db := &DB{node: rand.Int64()}
 	conn := config.ConnConfig
 	conn.RuntimeParams["application_name"] = "sluice " + strconv.FormatInt(db.node, 10)
-	conn.RuntimeParams["client_encoding"] = "UTF8"
-	if conn.ConnectTimeout == 0 {
-		conn.ConnectTimeout = connectTimeout
-	}
-	if err := migrate(ctx, conn); err != nil {
+	if _, err := visitSchema(ctx, conn, true); err != nil {
 		return nil, err
 	}
 
 	config.AfterConnect = func(ctx context.Context, c *pgx.Conn) error {
-		_, err := c.Exec(ctx, sessionSettings)
+		_, err := c.Exec(ctx, mendHorizons+sessionSettings)
 		return err
 	}
 	life, cut := context.WithCancel(context.Background())

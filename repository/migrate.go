@@ -1,10 +1,14 @@
 package repository
 
 import (
+	"cmp"
 	"context"
+	"database/sql"
+	"errors"
 	"fmt"
 
 	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgxpool"
 	"github.com/jackc/pgx/v5/stdlib"
 	"github.com/pressly/goose/v3"
 	"github.com/pressly/goose/v3/lock"
@@ -12,21 +16,78 @@ import (
 	"github.com/sluice-engine/sluice/migrations"
 )
 
-// migrate applies what is missing of the schema. Nodes that start together
-// take turns.
-func migrate(ctx context.Context, config *pgx.ConnConfig) error {
+// A Schema is the state of Sluice's tables in a database.
+type Schema struct {
+	// Found is the database's version, or 0 if it has no tables yet. Known is this program's.
+	Found, Known int64
+}
+
+// CheckSchema reads the database's version, and changes nothing. One from a newer Sluice is an error.
+func CheckSchema(ctx context.Context, url string) (Schema, error) {
+	config, err := parseURL(url)
+	if err != nil {
+		return Schema{}, err
+	}
+	return visitSchema(ctx, config.ConnConfig, false)
+}
+
+// Migrate brings the database to the known version, and returns what it found.
+func Migrate(ctx context.Context, url string) (Schema, error) {
+	config, err := parseURL(url)
+	if err != nil {
+		return Schema{}, err
+	}
+	return visitSchema(ctx, config.ConnConfig, true)
+}
+
+// parseURL keeps the driver's error to itself, since that may hold the password.
+func parseURL(url string) (*pgxpool.Config, error) {
+	config, err := pgxpool.ParseConfig(url)
+	if err != nil {
+		return nil, errors.New("the database URL is not valid: write it as postgres://USER:PASSWORD@HOST:PORT/DATABASE, with special characters percent-encoded")
+	}
+	config.ConnConfig.RuntimeParams["client_encoding"] = "UTF8"
+	config.ConnConfig.ConnectTimeout = cmp.Or(config.ConnConfig.ConnectTimeout, connectTimeout)
+	return config, nil
+}
+
+// visitSchema checks that this program can use the database, and only then,
+// if asked to, applies what is missing. Nodes that start together take turns.
+func visitSchema(ctx context.Context, config *pgx.ConnConfig, apply bool) (s Schema, err error) {
 	conn, err := pgx.ConnectConfig(ctx, config)
 	if err != nil {
-		return fmt.Errorf("cannot reach the database at %s: %s; check the database URL, and that PostgreSQL is running", address(config), Cause(err))
+		return s, fmt.Errorf("cannot reach the database at %s: %s; check the database URL, and that PostgreSQL is running", address(config), Cause(err))
 	}
 	defer conn.Close(ctx)
-	if err := checkServer(ctx, conn); err != nil {
-		return fmt.Errorf("cannot use the database at %s: %w", address(config), err)
+	db := stdlib.OpenDB(*config)
+	defer db.Close()
+	provider, err := newProvider(db)
+	if err != nil {
+		return s, err
 	}
-	if err := applyMigrations(ctx, conn, config); err != nil {
-		return fmt.Errorf("cannot set up the schema \"sluice\" at %s: %w", address(config), err)
+	sources := provider.ListSources()
+	s.Known = sources[len(sources)-1].Version
+
+	if err = checkServer(ctx, conn); err == nil {
+		s.Found, err = readVersion(ctx, conn, s.Known)
 	}
-	return nil
+	if err != nil {
+		return s, fmt.Errorf("cannot use the database at %s: %w", address(config), err)
+	}
+	if !apply {
+		return s, nil
+	}
+	if err = createSchema(ctx, conn); err == nil {
+		_, err = provider.Up(ctx)
+	}
+	if err == nil {
+		// A newer Sluice may have had its turn meanwhile.
+		_, err = readVersion(ctx, conn, s.Known)
+	}
+	if err != nil {
+		return s, fmt.Errorf("cannot set up the schema \"sluice\" at %s: %w", address(config), err)
+	}
+	return s, nil
 }
 
 func checkServer(ctx context.Context, conn *pgx.Conn) error {
@@ -44,9 +105,25 @@ func checkServer(ctx context.Context, conn *pgx.Conn) error {
 	return nil
 }
 
-func applyMigrations(ctx context.Context, conn *pgx.Conn, config *pgx.ConnConfig) error {
-	// CREATE SCHEMA IF NOT EXISTS would ask for a right that the owner of an existing schema need not have.
-	err := pgx.BeginFunc(ctx, conn, func(tx pgx.Tx) error {
+// readVersion does not ask goose, which would create its table.
+func readVersion(ctx context.Context, conn *pgx.Conn, known int64) (version int64, err error) {
+	var exists bool
+	if err := conn.QueryRow(ctx, `SELECT to_regclass('sluice.migration') IS NOT NULL`).Scan(&exists); err != nil || !exists {
+		return 0, err
+	}
+	if err := conn.QueryRow(ctx, `SELECT coalesce(max(version_id), 0) FROM sluice.migration`).Scan(&version); err != nil {
+		return 0, err
+	}
+	if version > known {
+		return version, fmt.Errorf("a newer Sluice has brought it to version %d, and this one knows only %d; upgrade Sluice, or restore a backup from before the upgrade", version, known)
+	}
+	return version, nil
+}
+
+// createSchema looks first, since CREATE SCHEMA IF NOT EXISTS would ask for a
+// right that the owner of an existing schema need not have.
+func createSchema(ctx context.Context, conn *pgx.Conn) error {
+	return pgx.BeginFunc(ctx, conn, func(tx pgx.Tx) error {
 		if _, err := tx.Exec(ctx, `SELECT pg_advisory_xact_lock($1, 0)`, lockSchema); err != nil {
 			return err
 		}
@@ -57,32 +134,13 @@ func applyMigrations(ctx context.Context, conn *pgx.Conn, config *pgx.ConnConfig
 		_, err := tx.Exec(ctx, `CREATE SCHEMA sluice`)
 		return err
 	})
-	if err != nil {
-		return err
-	}
+}
 
+func newProvider(db *sql.DB) (*goose.Provider, error) {
 	locker, err := lock.NewPostgresSessionLocker(lock.WithLockID(lockSchema), lock.WithLockTimeout(1, 600))
 	if err != nil {
-		return err
+		return nil, err
 	}
-	db := stdlib.OpenDB(*config)
-	defer db.Close()
-	provider, err := goose.NewProvider(goose.DialectPostgres, db, migrations.Files,
+	return goose.NewProvider(goose.DialectPostgres, db, migrations.Files,
 		goose.WithSessionLocker(locker), goose.WithTableName("sluice.migration"), goose.WithDisableGlobalRegistry(true))
-	if err != nil {
-		return err
-	}
-	if _, err := provider.Up(ctx); err != nil {
-		return err
-	}
-	current, known, err := provider.GetVersions(ctx)
-	if err != nil {
-		return err
-	}
-	if current > known {
-		return fmt.Errorf("a newer Sluice has brought it to version %d, and this one knows only %d; upgrade Sluice", current, known)
-	}
-	// A dump restored into another cluster brings horizons from the old one's transaction ids.
-	_, err = conn.Exec(ctx, `UPDATE sluice.total SET horizon = '0' WHERE horizon > pg_snapshot_xmax(pg_current_snapshot())`)
-	return err
 }

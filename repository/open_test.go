@@ -131,26 +131,6 @@ func TestOwningTheSchemaIsEnough(t *testing.T) {
 	wantCounts(t, db, lease.Queue, repository.Counts{Processed: 2})
 }
 
-func TestADatabaseFromANewerSluiceIsRefused(t *testing.T) {
-	t.Parallel()
-	url := pgtest.URL(t)
-	open(t, url)
-	exec(t, connect(t, url), `INSERT INTO sluice.migration (version_id, is_applied) VALUES (9999, true)`)
-	if _, err := repository.Open(t.Context(), url); err == nil || !strings.Contains(err.Error(), "a newer Sluice") {
-		t.Fatalf("opening gave %v", err)
-	}
-}
-
-func TestCountsSurviveARestoreIntoAYoungerCluster(t *testing.T) {
-	t.Parallel()
-	url := pgtest.URL(t)
-	lease, _ := claim(t, open(t, url), "a")
-	exec(t, connect(t, url), `UPDATE sluice.total SET horizon = '99999999999'`)
-	db := open(t, url)
-	store(t, db, lease.Queue, 3)
-	wantCounts(t, db, lease.Queue, repository.Counts{Queued: 3, Bytes: 3})
-}
-
 func TestALabelIsShortValidTextThatKeepsValuesApart(t *testing.T) {
 	proptest.Check(t, func(t *rapid.T) {
 		value := strings.Repeat(string(rapid.SliceOf(rapid.Byte()).Draw(t, "piece")), rapid.IntRange(1, 100).Draw(t, "times"))

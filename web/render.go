@@ -47,15 +47,15 @@ func functions(a assets, r role) template.FuncMap {
 type frame struct {
 	Caller person
 	// Section is the first part of the page's path.
-	Node, Section string
-	Page          any
+	Node, Build, Section string
+	Page                 any
 }
 
 // render writes a whole page or, on an error, nothing.
 func (s *Server) render(w http.ResponseWriter, r *http.Request, status int, name string, page any) error {
 	var out bytes.Buffer
 	section, _, _ := strings.Cut(strings.TrimPrefix(r.URL.Path, "/"), "/")
-	if err := s.pages[caller(r).Role][name]().ExecuteTemplate(&out, "layout", frame{caller(r), s.engine.Options().Node, section, page}); err != nil {
+	if err := s.pages[caller(r).Role][name]().ExecuteTemplate(&out, "layout", frame{caller(r), s.engine.Options().Node, s.engine.Options().Build, section, page}); err != nil {
 		return err
 	}
 	write(w, status, "text/html; charset=utf-8", out.Bytes())

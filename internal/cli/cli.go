@@ -27,6 +27,9 @@ type commands struct {
 	User     userCommand     `cmd:"" help:"Manage users and API tokens, straight in the database."`
 	SQS      sqsCommand      `cmd:"" name:"sqs" help:"Look at Amazon SQS queues, send to one, or move dead letters back."`
 	LocalSQS localSQSCommand `cmd:"" name:"local-sqs" help:"Run an in-memory SQS for development."`
+	Migrate  migrateCommand  `cmd:"" help:"Bring the database's schema up to date, or check whether it is."`
+	Health   healthCommand   `cmd:"" help:"Ask a running server whether it is ready. The exit code is the answer."`
+	Version  versionCommand  `cmd:"" help:"Print the version of this program."`
 }
 
 // A process is what every subcommand works with.

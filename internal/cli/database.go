@@ -2,12 +2,49 @@ package cli
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"log/slog"
+	"os"
+	"os/signal"
+	"syscall"
 	"time"
 
 	"github.com/sluice-engine/sluice/internal/backoff"
 	"github.com/sluice-engine/sluice/internal/localpg"
 )
+
+// databaseFlags say where the database is, as the flags of serve do.
+type databaseFlags struct {
+	DatabaseURL string `placeholder:"URL" help:"The server's PostgreSQL. Without it the private one under --data is used."`
+	Data        string `placeholder:"DIR" help:"The folder of the private PostgreSQL."`
+}
+
+// reach calls run with the database's URL, and starts the private one meanwhile if no server has. A signal ends the context.
+func (f databaseFlags) reach(p *process, run func(ctx context.Context, url string) error) (err error) {
+	ctx, cancel := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	defer cancel()
+	if f.DatabaseURL == "" {
+		if f.Data == "" {
+			if f.Data, err = localpg.DefaultDir(); err != nil {
+				return err
+			}
+		}
+		var exists bool
+		if f.DatabaseURL, exists = localpg.Find(f.Data); !exists {
+			return fmt.Errorf("there is no database in %s; give the server's --data or --database-url, or run sluice serve first", f.Data)
+		}
+	}
+	if f.DatabaseURL == "" {
+		url, stop, startErr := privateDatabase(ctx, f.Data, p.log)
+		if startErr != nil {
+			return startErr
+		}
+		defer func() { err = errors.Join(err, stop()) }()
+		f.DatabaseURL = url
+	}
+	return run(ctx, f.DatabaseURL)
+}
 
 // privateDatabase starts the PostgreSQL under dir, and starts it again if it
 // dies, until stop is called. ctx bounds only the first start.

@@ -35,13 +35,22 @@ type client struct {
 	transport   *http.Transport
 }
 
+// serverAddress checks the value of --url, and returns it ready for a path.
+func serverAddress(flag string) (string, error) {
+	base, err := url.Parse(flag)
+	if err != nil || base.Scheme != "http" && base.Scheme != "https" || base.Host == "" || base.User != nil || base.RawQuery != "" {
+		return "", errors.New("give --url as the server's address, such as https://sluice.example.com, with no password or query")
+	}
+	return strings.TrimRight(base.String(), "/"), nil
+}
+
 // connect calls run with a client. A signal ends its context.
 func (f serverFlags) connect(run func(context.Context, *client) error) error {
-	base, err := url.Parse(f.URL)
-	if err != nil || base.Scheme != "http" && base.Scheme != "https" || base.Host == "" || base.User != nil || base.RawQuery != "" {
-		return errors.New("give --url as the server's address, such as https://sluice.example.com, with no password or query")
+	base, err := serverAddress(f.URL)
+	if err != nil {
+		return err
 	}
-	c := &client{base: strings.TrimRight(base.String(), "/")}
+	c := &client{base: base}
 	if c.token = strings.TrimSpace(cmp.Or(os.Getenv("SLUICE_TOKEN"), os.Getenv("SLUICE_ADMIN_TOKEN"))); c.token == "" {
 		return errors.New("set SLUICE_TOKEN to an API token, or SLUICE_ADMIN_TOKEN to the server's")
 	}

@@ -71,6 +71,7 @@ func (s server) run(ctx, hurry context.Context, p *process) (err error) {
 	defer db.Close()
 
 	s.options.Log = p.log
+	s.options.Build = build()
 	e, err := engine.New(ctx, db, s.channels, s.options)
 	if err != nil {
 		return unlessStopped(ctx, err)

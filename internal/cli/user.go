@@ -8,16 +8,13 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"os/signal"
 	"strings"
-	"syscall"
 	"text/tabwriter"
 	"time"
 
 	"golang.org/x/term"
 
 	"github.com/sluice-engine/sluice/engine"
-	"github.com/sluice-engine/sluice/internal/localpg"
 	"github.com/sluice-engine/sluice/repository"
 )
 
@@ -32,46 +29,21 @@ type userCommand struct {
 	Token   userTokenCommand   `cmd:"" help:"Make, list or revoke a user's API tokens."`
 }
 
-// userFlags say where the users are, as the flags of serve do.
-type userFlags struct {
-	DatabaseURL string `placeholder:"URL" help:"The server's PostgreSQL. Without it the private one under --data is used."`
-	Data        string `placeholder:"DIR" help:"The folder of the private PostgreSQL."`
-}
-
 // open calls run on the database itself, so it needs no server and no credentials of Sluice's.
-func (f userFlags) open(p *process, run func(context.Context, engine.Accounts) error) (err error) {
-	ctx, cancel := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	defer cancel()
-	if f.DatabaseURL == "" {
-		if f.Data == "" {
-			if f.Data, err = localpg.DefaultDir(); err != nil {
-				return err
-			}
+func (f databaseFlags) open(p *process, run func(context.Context, engine.Accounts) error) error {
+	return f.reach(p, func(ctx context.Context, url string) error {
+		db, err := repository.Open(ctx, url)
+		if err != nil {
+			return err
 		}
-		var exists bool
-		if f.DatabaseURL, exists = localpg.Find(f.Data); !exists {
-			return fmt.Errorf("there is no database in %s; give the server's --data or --database-url, or run sluice serve first", f.Data)
-		}
-	}
-	if f.DatabaseURL == "" {
-		url, stop, startErr := privateDatabase(ctx, f.Data, p.log)
-		if startErr != nil {
-			return startErr
-		}
-		defer func() { err = errors.Join(err, stop()) }()
-		f.DatabaseURL = url
-	}
-	db, err := repository.Open(ctx, f.DatabaseURL)
-	if err != nil {
-		return err
-	}
-	defer db.Close()
-	return run(ctx, engine.NewAccounts(db))
+		defer db.Close()
+		return run(ctx, engine.NewAccounts(db))
+	})
 }
 
 type userArgs struct {
 	User string `arg:"" help:"The user's name."`
-	userFlags
+	databaseFlags
 }
 
 // change runs do and records it in the audit log, under a name that no user can have.
@@ -140,7 +112,7 @@ func (c *userAddCommand) Run(p *process) (err error) {
 	})
 }
 
-type userListCommand struct{ userFlags }
+type userListCommand struct{ databaseFlags }
 
 func (c *userListCommand) Run(p *process) error {
 	return c.open(p, func(ctx context.Context, accounts engine.Accounts) error {

@@ -1,0 +1,194 @@
+package main
+
+import (
+	"bytes"
+	"database/sql"
+	"fmt"
+	"net/http"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/jackc/pgx/v5"
+	_ "github.com/jackc/pgx/v5/stdlib"
+	"github.com/pressly/goose/v3"
+
+	"github.com/sluice-engine/sluice/internal/enginetest"
+	"github.com/sluice-engine/sluice/internal/pgtest"
+	"github.com/sluice-engine/sluice/migrations"
+)
+
+// sortingChannel takes the condition that keeps a message from being errored.
+const sortingChannel = `
+name: orders
+devices:
+  - {name: store, type: queue, fields: {kind: .kind}}
+  - {name: sound, type: filter, keep: '%s', as: errored}
+  - {name: later, type: delay, for: 1h, when: '.kind == "late"'}
+`
+
+// leftBacklog is what leaveBacklog leaves.
+func leftBacklog() counts { return counts{Queued: 5, Delayed: 2, Processed: 4, Errored: 3} }
+
+func (p *process) mustPost(path, body string) {
+	p.t.Helper()
+	if status := p.call(http.MethodPost, store+path, body, nil); status >= 300 {
+		p.t.Fatalf("POST %s gave %d", path, status)
+	}
+}
+
+func (p *process) enqueueKind(kind string, n int) {
+	p.t.Helper()
+	for range n {
+		p.mustPost("/messages", fmt.Sprintf(`{"kind": %q}`, kind))
+	}
+}
+
+// leaveBacklog returns a running server whose queue is paused, with messages in four states.
+func leaveBacklog(t *testing.T, url string) *process {
+	t.Helper()
+	p := serve(t, fmt.Sprintf(sortingChannel, `.kind != "bad"`), "--database-url", url)
+	p.enqueueKind("good", 4)
+	p.enqueueKind("bad", 3)
+	p.enqueueKind("late", 2)
+	p.await(counts{Delayed: 2, Processed: 4, Errored: 3})
+	p.mustPost("/pause", "")
+	p.enqueueKind("good", 5)
+	p.await(leftBacklog())
+	return p
+}
+
+// wantBacklogDrains runs a server on a copy of the backlog, and works it off.
+func wantBacklogDrains(t *testing.T, url string) {
+	t.Helper()
+	// An hour passes.
+	sqlText(t, url, `UPDATE sluice.pending SET due_at = now() WHERE delayed RETURNING ''`)
+	p := serve(t, fmt.Sprintf(sortingChannel, "true"), "--database-url", url)
+	if s := p.status(); !s.Paused || s.Counts.Queued+s.Counts.Delayed != 7 || s.Counts.Processed != 4 || s.Counts.Errored != 3 {
+		t.Fatalf("the queue is %+v, want it paused with %+v", s, leftBacklog())
+	}
+	p.enqueueKind("good", 1)
+	p.mustPost("/actions", `{"action": "requeue", "filter": {"state": "errored"}}`)
+	p.mustPost("/resume", "")
+	p.await(counts{Processed: 15})
+	rows := sqlText(t, url, `SELECT concat_ws(' ', (SELECT count(*) FROM sluice.message), (SELECT count(*) FROM sluice.pending),
+		(SELECT count(*) FROM sluice.outcome WHERE state = 'processed'))`)
+	if rows != "15 0 15" {
+		t.Fatalf("the messages, the waiting and the processed have %s rows, want 15 0 15", rows)
+	}
+	var found struct{ Messages []struct{ ID string } }
+	if p.call(http.MethodGet, store+"/messages?field.kind=late", "", &found); len(found.Messages) != 2 {
+		t.Fatalf("the field finds %v, want 2 messages", found)
+	}
+}
+
+func connectTo(t *testing.T, url string) *pgx.Conn {
+	t.Helper()
+	conn, err := pgx.Connect(t.Context(), url)
+	succeed(t, err)
+	t.Cleanup(func() { _ = conn.Close(t.Context()) })
+	return conn
+}
+
+func succeed(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+// dumpAndRestore runs the manual's two commands, from the server's own programs.
+func dumpAndRestore(t *testing.T, from, to string) {
+	t.Helper()
+	bin := sqlText(t, from, `SELECT setting FROM pg_config WHERE name = 'BINDIR'`)
+	dump := filepath.Join(t.TempDir(), "sluice.dump")
+	for _, args := range [][]string{
+		{"pg_dump", "--format=custom", "--schema=sluice", "--file=" + dump, from},
+		{"pg_restore", "--single-transaction", "--no-owner", "--no-privileges", "--dbname=" + to, dump},
+	} {
+		if out, err := exec.CommandContext(t.Context(), filepath.Join(bin, args[0]), args[1:]...).CombinedOutput(); err != nil {
+			t.Fatalf("%s: %v\n%s", args[0], err, out)
+		}
+	}
+}
+
+func TestABackupRestoresIntoAYoungerAndAnOlderCluster(t *testing.T) {
+	t.Parallel()
+	old, young := pgtest.URL(t), pgtest.Own(t).URL
+	_, err := connectTo(t, old).Exec(t.Context(), `DO $$ BEGIN FOR i IN 1..20000 LOOP PERFORM pg_current_xact_id(); ROLLBACK; END LOOP; END $$`)
+	succeed(t, err)
+
+	for _, way := range []struct{ name, from, to string }{{"younger", old, young}, {"older", young, pgtest.URL(t)}} {
+		t.Run(way.name, func(t *testing.T) {
+			p := leaveBacklog(t, way.from)
+			enginetest.Eventually(t, func() error {
+				if n := sqlText(t, way.from, `SELECT count(*)::text FROM sluice.tally`); n != "0" {
+					return fmt.Errorf("%s tallies are not folded", n)
+				}
+				return nil
+			})
+			p.kill()
+			// So that the dump holds a part of the counts as a total, and a part as a tally.
+			sqlText(t, way.from, `
+				WITH less AS (UPDATE sluice.total SET queued = queued - 2 WHERE queued > 0 RETURNING queue_id)
+				INSERT INTO sluice.tally (queue_id, queued) SELECT queue_id, 2 FROM less RETURNING ''`)
+			dumpAndRestore(t, way.from, way.to)
+			ahead := sqlText(t, way.to, `SELECT (max(horizon::text::bigint) > pg_current_xact_id()::text::bigint)::text FROM sluice.total`)
+			if ahead != fmt.Sprint(way.to == young) {
+				t.Fatalf("whether the horizon is ahead of the cluster is %s", ahead)
+			}
+			wantBacklogDrains(t, way.to)
+		})
+		_, err = connectTo(t, young).Exec(t.Context(), `DROP SCHEMA IF EXISTS sluice CASCADE`)
+		succeed(t, err)
+	}
+}
+
+func TestADatabaseFilledAtTheThirdMigrationOpensWhole(t *testing.T) {
+	t.Parallel()
+	filled, early := pgtest.URL(t), pgtest.URL(t)
+	leaveBacklog(t, filled).kill()
+	wantSaid(t, 0, `Done`, "user", "add", "ops", "--no-password", "--database-url", filled)
+	wantSaid(t, 0, `\S`, "user", "token", "ops", "deploy", "--database-url", filled)
+
+	from, to := connectTo(t, filled), connectTo(t, early)
+	_, err := to.Exec(t.Context(), `CREATE SCHEMA sluice; SET session_replication_role = replica`)
+	succeed(t, err)
+	db, err := sql.Open("pgx", early)
+	succeed(t, err)
+	defer db.Close()
+	provider, err := goose.NewProvider(goose.DialectPostgres, db, migrations.Files, goose.WithTableName("sluice.migration"))
+	succeed(t, err)
+	_, err = provider.UpTo(t.Context(), 3)
+	succeed(t, err)
+
+	// Of what the server has written, the tables and columns of that version are copied.
+	rows, _ := to.Query(t.Context(), `
+		SELECT format('sluice.%I (%s)', table_name, string_agg(quote_ident(column_name), ', ')) FROM information_schema.columns
+		WHERE table_schema = 'sluice' AND table_name <> 'migration' GROUP BY table_name`)
+	tables, err := pgx.CollectRows(rows, pgx.RowTo[string])
+	succeed(t, err)
+	content := func(conn *pgx.Conn, table string) string {
+		var out bytes.Buffer
+		_, err := conn.PgConn().CopyTo(t.Context(), &out, "COPY "+table+" TO STDOUT")
+		succeed(t, err)
+		return out.String()
+	}
+	before := map[string]string{}
+	for _, table := range tables {
+		before[table] = content(from, table)
+		_, err := to.PgConn().CopyFrom(t.Context(), strings.NewReader(before[table]), "COPY "+table+" FROM STDIN")
+		succeed(t, err)
+	}
+	sqlText(t, early, `SELECT count(setval('sluice.' || sequencename, 1000))::text FROM pg_sequences WHERE sequencename NOT LIKE 'migration%'`)
+
+	wantSaid(t, 0, `from version 3 to`, "migrate", "--database-url", early)
+	for table, want := range before {
+		if got := content(to, table); got != want {
+			t.Errorf("%s holds\n%s\nand held\n%s", table, got, want)
+		}
+	}
+	wantSaid(t, 0, `deploy`, "user", "token", "ops", "--database-url", early)
+	wantBacklogDrains(t, early)
+}
