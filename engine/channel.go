@@ -44,6 +44,7 @@ func (e *Engine) open(ctx context.Context, file *config.Channel) error {
 	}
 	for _, link := range file.Devices {
 		d := newDevice(c, link)
+		d.counters = e.counters.of(c.Name, link.Name)
 		c.devices = append(c.devices, d)
 		if link.Queue != nil {
 			if current.Queue != "" {
@@ -56,7 +57,7 @@ func (e *Engine) open(ctx context.Context, file *config.Channel) error {
 			}
 			continue
 		}
-		step := stage.Device{Name: link.Name, Branch: link.Branch, Policy: link.Policy, Report: d.report}
+		step := stage.Device{Name: link.Name, Branch: link.Branch, Policy: link.Policy, Report: d.report, Latency: &d.latency}
 		if link.Branch == nil {
 			opened, err := link.Kind.Open(link.Config, devices.Env{Channel: c.Name, Device: link.Name, MaxBody: e.options.MaxBody, Remember: e.options.Remember, Log: d.log, Health: d.setHealth, Receipts: receipts{e, d}})
 			if err != nil {
@@ -87,6 +88,7 @@ func (e *Engine) addQueue(ctx context.Context, d *device, s *stage.Stage) error 
 	}
 	q, err := queue.New(queue.Options{
 		ID: id, Settings: *d.Queue, Stage: s, DB: e.db, Remember: e.options.Remember, Server: e.line, Trouble: e.trouble, Log: d.log,
+		Totals: &d.totals,
 	})
 	if err != nil {
 		return err

@@ -7,7 +7,6 @@ import (
 	"log/slog"
 	"runtime/debug"
 	"slices"
-	"sync/atomic"
 	"time"
 
 	"github.com/sluice-engine/sluice/devices"
@@ -25,8 +24,7 @@ type device struct {
 	queue  *Queue
 	opened any
 	health health
-
-	passed, filtered, cancelled, failed, delayed atomic.Int64
+	*counters
 }
 
 func newDevice(c *channel, link config.Device) *device {

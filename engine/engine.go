@@ -56,6 +56,7 @@ type Engine struct {
 	db       *repository.DB
 	loadout  atomic.Pointer[loadout]
 	database *health
+	counters counterBook
 	// redactor masks the secrets of every channel, since a branch or a copy carries a message from one to another.
 	redactor *redact.Redactor
 	// imports holds a place for each import that is under way.

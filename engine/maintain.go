@@ -51,6 +51,7 @@ func (e *Engine) Maintain(ctx context.Context) (purged int, err error) {
 			return purged, unavailable(err)
 		}
 		byQueue[p.queue] += int64(n)
+		queues[p.queue].queue.Totals.Purged.Add(int64(n))
 		if purged, p.after = purged+n, next; next != 0 && queues[p.queue].queue.Dispatched() {
 			purges = append(purges, p)
 		}

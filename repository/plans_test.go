@@ -72,6 +72,7 @@ func exercise(t *testing.T, db *repository.DB, lease repository.Lease) {
 	check(db.Report(ctx, &repository.Report{Serial: ids[0], At: time.Now(), Queues: map[repository.QueueID]repository.Activity{queue: {}}}))
 	check(db.Upkeep(ctx, queue, repository.Counts{Queued: 1, Processed: 1}))
 	check(db.Statuses(ctx, []repository.QueueID{queue}))
+	check(db.Gauges(ctx, []repository.QueueID{queue}))
 	check(db.Message(ctx, ids[0]))
 	check(db.Body(ctx, ids[0], true, 10))
 	check(db.Copies(ctx, 0, 10))

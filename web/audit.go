@@ -148,3 +148,9 @@ func (v *recentViews) add(view viewDigest) {
 	}
 	v.recorded[view] = time.Now()
 }
+
+func (v *recentViews) remove(view viewDigest) {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	delete(v.recorded, view)
+}

@@ -48,7 +48,7 @@ func caller(r *http.Request) person {
 
 // identify knows the bearer of a token and, in the console, a signed-in browser.
 func (s *Server) identify(w http.ResponseWriter, r *http.Request) (person, error) {
-	holder, err := s.accounts.Bearer(r.Context(), bearer(r))
+	holder, err := s.tokenHolder(r)
 	if err == nil && holder.Name == "" && !isAPI(r) {
 		holder, err = s.accounts.Session(r.Context(), sessionCode(r), s.token)
 	}

@@ -28,7 +28,7 @@ func TestTheOpenAPIDocumentHasEveryRouteOfTheAPIAndNoOther(t *testing.T) {
 		}
 	}
 	err := chi.Walk(s.router, func(method, pattern string, _ http.Handler, _ ...func(http.Handler) http.Handler) error {
-		if strings.HasPrefix(pattern, apiRoot) || strings.HasSuffix(pattern, "z") {
+		if strings.HasPrefix(pattern, apiRoot) || isForTools(pattern) || strings.HasSuffix(pattern, "z") {
 			routed = append(routed, method+" "+pattern)
 		}
 		return nil

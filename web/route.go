@@ -23,6 +23,8 @@ const (
 func (s *Server) routes() []route {
 	return slices.Concat(
 		s.openRoutes(),
+		s.metricsRoutes(),
+		s.profileRoutes(),
 		s.signInRoutes(),
 		s.userRoutes(),
 		s.accountRoutes(),

@@ -33,6 +33,7 @@ type Server struct {
 	links, setups *tickets
 	attempts      *attempts
 	views         recentViews
+	scrapers      recentViews
 	assets        assets
 	pages         pages
 	router        *chi.Mux
@@ -70,7 +71,12 @@ func (s *Server) handle(h handler) http.HandlerFunc {
 // isAPI reports whether r is answered in JSON, and not with a page.
 func isAPI(r *http.Request) bool {
 	path := r.URL.Path
-	return strings.HasPrefix(path+"/", "/api/") || path == "/healthz" || path == "/readyz"
+	return strings.HasPrefix(path+"/", "/api/") || path == "/healthz" || path == "/readyz" || isForTools(path)
+}
+
+// isForTools reports whether path is outside the API's root, and takes a token as the API does.
+func isForTools(path string) bool {
+	return path == metricsPath || strings.HasPrefix(path, profilesPath)
 }
 
 func (s *Server) noRoute(w http.ResponseWriter, r *http.Request) error {

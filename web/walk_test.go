@@ -27,7 +27,7 @@ var whoMayUse = map[role]string{
 		GET /sign-in, POST /sign-in, GET /sign-in/{code}, GET /sign-in/oidc, GET /sign-in/oidc/callback, GET /setup/{code}, POST /setup/{code}`,
 	viewer: `
 		POST /sign-out, GET /account, POST /account/password, POST /account/tokens, POST /account/tokens/revoke,
-		GET ~/account, POST ~/account/password, GET ~/openapi.json,
+		GET ~/account, POST ~/account/password, GET ~/openapi.json, GET /metrics,
 		GET /, GET /flow, GET Q/charts, GET Q/diagnosis,
 		GET ~/channels, GET ~/flow, GET ~/series, GET ~C/series, GET ~Q/series, GET ~Q/diagnosis,
 		GET /search, GET /traces/{id}, GET /messages/{id}, GET ~/search, GET ~/traces/{id}, GET ~/messages/{id},
@@ -48,6 +48,7 @@ var whoMayUse = map[role]string{
 		POST ~C/stop, POST ~C/start, POST ~C/source/pause, POST ~C/source/resume, GET ~C/file,
 		POST /sqs/{channel}/{device}/{name}/redrive, POST ~S/{name}/messages, POST ~S/{name}/redrives`,
 	administrator: `
+		GET /debug/pprof/, GET /debug/pprof/{name},
 		GET /users, POST /users, GET /users/{user}, POST /users/{user}, POST /users/{user}/remove,
 		POST /users/{user}/tokens, POST /users/{user}/tokens/revoke, GET /audit,
 		GET ~/users, POST ~/users, GET ~/users/{user}, POST ~/users/{user}, POST ~/users/{user}/remove,
@@ -82,7 +83,7 @@ func TestEveryRouteAdmitsItsRolesAndNoOthers(t *testing.T) {
 		{"Cookie": cookie["Cookie"] + "X"},
 	}
 	err := chi.Walk(s.router, func(method, pattern string, _ http.Handler, _ ...func(http.Handler) http.Handler) error {
-		name, api := method+" "+pattern, strings.HasPrefix(pattern, apiRoot)
+		name, api := method+" "+pattern, strings.HasPrefix(pattern, apiRoot) || isForTools(pattern)
 		request := fillPattern(name, "store", id)
 		least, listed := table[name]
 		if delete(table, name); !listed {

@@ -2,13 +2,20 @@ package queue
 
 import (
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/sluice-engine/sluice/repository"
 )
 
+// Totals count what this node has done in a queue since it started.
+type Totals struct {
+	Received, Duplicates, Processed, Filtered, Errored, Purged atomic.Int64
+}
+
 // A meter counts what this node has done in a queue since it last reported.
 type meter struct {
+	totals   *Totals
 	mu       sync.Mutex
 	activity repository.Activity
 	handed   map[repository.QueueID]int64
@@ -31,12 +38,16 @@ func (m *meter) stored(in *repository.Intake) {
 	now := time.Now()
 	m.mu.Lock()
 	defer m.mu.Unlock()
+	var received int64
 	for i, a := range in.Arrivals {
 		if in.Stored.Fresh[i] || a.InDoubt {
-			m.activity.Received++
+			received++
 			m.end(a.State, now.Sub(a.Since))
 		}
 	}
+	m.activity.Received += received
+	m.totals.Received.Add(received)
+	m.totals.Duplicates.Add(int64(len(in.Arrivals)) - received)
 }
 
 // settled counts the reports that are committed, and their hand-overs.
@@ -64,6 +75,7 @@ func (m *meter) returned(a *repository.Arrival) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.activity.Received++
+	m.totals.Received.Add(1)
 	m.end(repository.Errored, time.Since(a.Since))
 }
 
@@ -86,10 +98,13 @@ func (m *meter) end(state repository.State, took time.Duration) {
 	switch state {
 	case repository.Processed:
 		a.Processed++
+		m.totals.Processed.Add(1)
 	case repository.Filtered:
 		a.Filtered++
+		m.totals.Filtered.Add(1)
 	case repository.Errored:
 		a.Errored++
+		m.totals.Errored.Add(1)
 	default:
 		return
 	}

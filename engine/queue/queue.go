@@ -32,6 +32,7 @@ type Options struct {
 	// Trouble hears of each failed use of the database, and nil when one works again.
 	Trouble func(error)
 	Log     *slog.Logger
+	Totals  *Totals
 }
 
 // A Queue is one queue device on one node.
@@ -68,6 +69,7 @@ func New(o Options) (*Queue, error) {
 		slots: slots{free: o.Settings.Concurrency, inUse: map[string]bool{}}, endStoring: cancel,
 	}
 	q.intake.commit = func(all []*delivery) { q.commit(ctx, all) }
+	q.meter.totals = o.Totals
 	q.Stage.Store = q.storeFetched
 	return q, nil
 }

@@ -112,7 +112,9 @@ func (q *Queue) screen(ctx context.Context, e *entrant) (stored bool, err error)
 	if a.SourceID != "" {
 		known, err := q.DB.Known(ctx, q.ID, a.Source, []string{a.SourceID}, now)
 		if id, stored := known[a.SourceID]; err != nil || stored {
-			e.verdict = devices.Verdict{ID: fmt.Sprint(id), Duplicate: true}
+			if e.verdict = (devices.Verdict{ID: fmt.Sprint(id), Duplicate: true}); stored {
+				q.Totals.Duplicates.Add(1)
+			}
 			return stored, err
 		}
 	}

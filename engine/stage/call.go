@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"runtime/debug"
 	"strconv"
+	"time"
 
 	"github.com/sluice-engine/sluice/devices"
 	"github.com/sluice-engine/sluice/internal/units"
@@ -30,7 +31,9 @@ func (s *Stage) call(ctx context.Context, d *Device, run func(call context.Conte
 	}
 	call, cancel := context.WithTimeout(ctx, d.Timeout)
 	defer cancel()
+	began := time.Now()
 	defer func() {
+		d.Latency.observe(time.Since(began))
 		if cause := recover(); cause != nil {
 			s.Log.Error("a device panicked", "device", d.Name, "panic", fmt.Sprint(cause), "stack", string(debug.Stack()))
 			err = fmt.Errorf("the device panicked: %v", cause)

@@ -26,6 +26,8 @@ type Device struct {
 	config.Policy
 	// Report hears each of the device's results.
 	Report func(devices.Result)
+	// Latency times each of the device's calls.
+	Latency *Latency
 }
 
 // A Stage is the devices from one queue to the next.
