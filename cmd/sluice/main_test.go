@@ -1,7 +1,6 @@
 package main
 
 import (
-	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -10,23 +9,19 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"regexp"
-	"runtime/debug"
-	"slices"
 	"strings"
-	"sync"
 	"testing"
 	"time"
 
 	"github.com/sluice-engine/sluice/internal/enginetest"
 	"github.com/sluice-engine/sluice/internal/pgtest"
-	"github.com/sluice-engine/sluice/internal/sqstest"
+	"github.com/sluice-engine/sluice/internal/proctest"
 )
 
 // These tests drive the built binary, which TestMain names in this variable.
 const binaryVariable = "TEST_SLUICE_BINARY"
 
-const token = "test-token-0123456789"
+const token = proctest.Token
 
 func TestMain(m *testing.M) { os.Exit(buildAndRun(m)) }
 
@@ -37,41 +32,20 @@ func buildAndRun(m *testing.M) int {
 		return 1
 	}
 	defer os.RemoveAll(dir)
-	binary := filepath.Join(dir, "sluice")
-	args := []string{"build", "-o", binary}
-	if info, ok := debug.ReadBuildInfo(); ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
-		args = append(args, "-race")
-	}
-	if out, err := exec.Command("go", args...).CombinedOutput(); errors.Join(err, os.Setenv(binaryVariable, binary)) != nil {
-		fmt.Printf("cannot build sluice: %v\n%s", err, out)
+	binary, err := proctest.Build(dir)
+	if err = errors.Join(err, os.Setenv(binaryVariable, binary)); err != nil {
+		fmt.Println(err)
 		return 1
 	}
 	return pgtest.Main(m)
-}
-
-// output collects what a process writes.
-type output struct {
-	mu   sync.Mutex
-	text bytes.Buffer
-}
-
-func (o *output) Write(p []byte) (int, error) {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	return o.text.Write(p)
-}
-
-func (o *output) String() string {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	return o.text.String()
 }
 
 // A process is a run of the binary.
 type process struct {
 	t              testing.TB
 	cmd            *exec.Cmd
-	stdout, stderr output
+	run            *proctest.Process
+	stdout, stderr *proctest.Output
 	exited         chan struct{}
 	// url is where it listens, once awaitURL has returned.
 	url string
@@ -80,21 +54,15 @@ type process struct {
 // start runs the binary with dummy AWS credentials, and none of the machine's Sluice settings.
 func start(t testing.TB, env []string, args ...string) *process {
 	t.Helper()
-	p := &process{t: t, cmd: exec.Command(os.Getenv(binaryVariable), args...), exited: make(chan struct{})}
-	inherited := slices.DeleteFunc(os.Environ(), func(pair string) bool { return strings.HasPrefix(pair, "SLUICE_") })
-	p.cmd.Env = slices.Concat(inherited, sqstest.Env(), []string{"SLUICE_ADMIN_TOKEN=" + token, "GORACE=atexit_sleep_ms=0"}, env)
-	p.cmd.Stdout, p.cmd.Stderr = &p.stdout, &p.stderr
-	if err := p.cmd.Start(); err != nil {
+	run, err := proctest.Start(os.Getenv(binaryVariable), env, args...)
+	if err != nil {
 		t.Fatal(err)
 	}
-	go func() {
-		_ = p.cmd.Wait() // wait reads the exit code
-		close(p.exited)
-	}()
+	p := &process{t: t, run: run, cmd: run.Cmd, stdout: &run.Stdout, stderr: &run.Stderr, exited: run.Exited}
 	t.Cleanup(func() {
 		p.kill()
-		if log := p.stderr.String(); t.Failed() || strings.Contains(log, "DATA RACE") || strings.Contains(log+p.stdout.String(), token) {
-			t.Errorf("sluice %s wrote:\n%s%s", args[0], p.stdout.String(), log)
+		if t.Failed() || run.Tainted() {
+			t.Errorf("sluice %s wrote:\n%s%s", args[0], p.stdout, p.stderr)
 		}
 	})
 	return p
@@ -123,7 +91,7 @@ func (p *process) awaitURL() *process {
 			p.t.Fatal("sluice exited before it listened")
 		default:
 		}
-		if p.url = regexp.MustCompile(`https?://127\.0\.0\.1:\d+`).FindString(p.stdout.String()); p.url == "" {
+		if p.url = p.run.Address(); p.url == "" {
 			return errors.New("sluice printed no address")
 		}
 		return nil
@@ -148,10 +116,7 @@ func (p *process) signal(s os.Signal) {
 	}
 }
 
-func (p *process) kill() {
-	_ = p.cmd.Process.Kill() // it may have exited
-	<-p.exited
-}
+func (p *process) kill() { p.run.Kill() }
 
 func (p *process) wantExit(code int) {
 	p.t.Helper()

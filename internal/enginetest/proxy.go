@@ -1,7 +1,7 @@
 package enginetest
 
 import (
-	"io"
+	"bytes"
 	"net"
 	"net/url"
 	"sync"
@@ -18,7 +18,19 @@ type Proxy struct {
 	URL          string
 	toLose, lost atomic.Int32
 	silent       atomic.Bool
+	cut          atomic.Pointer[cut]
+	// wire is locked while the network is partitioned.
+	wire sync.RWMutex
 }
+
+// A cut waits for a request that holds its marker.
+type cut struct {
+	marker []byte
+	landed bool
+}
+
+// readyForQuery ends the server's reply once a transaction is over.
+const readyForQuery = "Z\x00\x00\x00\x05I"
 
 // NewProxy listens on loopback until the test ends.
 func NewProxy(t testing.TB, databaseURL string) *Proxy {
@@ -56,10 +68,49 @@ func (p *Proxy) LoseNextReply() { p.toLose.Store(1) }
 // Silence swallows every reply from now on, and leaves the connections open.
 func (p *Proxy) Silence() { p.silent.Store(true) }
 
-// Mend takes back a LoseNextReply that has not struck.
-func (p *Proxy) Mend() { p.toLose.Store(0) }
+// CutRequest cuts the next connection that carries a request with marker in
+// it: before the server gets that or, if landed, when it has committed.
+func (p *Proxy) CutRequest(marker string, landed bool) { p.cut.Store(&cut{[]byte(marker), landed}) }
 
-// Lost counts the replies that were lost.
+// Partition holds back all that either side sends, until heal delivers it late.
+func (p *Proxy) Partition() (heal func()) {
+	p.wire.Lock()
+	return p.wire.Unlock
+}
+
+// Mend takes back a LoseNextReply or a CutRequest that has not struck.
+func (p *Proxy) Mend() {
+	p.toLose.Store(0)
+	p.cut.Store(nil)
+}
+
+// read returns what comes next from one side, as soon as no partition holds it back.
+func (p *Proxy) read(from net.Conn, buffer []byte) ([]byte, error) {
+	n, err := from.Read(buffer)
+	p.wire.RLock()
+	defer p.wire.RUnlock()
+	return buffer[:n], err
+}
+
+// forward passes requests on. It sets doomed ahead of one whose reply is to be lost.
+func (p *Proxy) forward(client, server net.Conn, doomed *atomic.Bool) {
+	defer server.Close()
+	for buffer := make([]byte, 32<<10); ; {
+		request, err := p.read(client, buffer)
+		if c := p.cut.Load(); c != nil && bytes.Contains(request, c.marker) && p.cut.CompareAndSwap(c, nil) {
+			if !c.landed {
+				p.lost.Add(1)
+				return
+			}
+			doomed.Store(true)
+		}
+		if _, writeErr := server.Write(request); err != nil || writeErr != nil {
+			return
+		}
+	}
+}
+
+// Lost counts the requests and replies that were lost.
 func (p *Proxy) Lost() int { return int(p.lost.Load()) }
 
 func (p *Proxy) relay(client net.Conn, config *pgconn.Config) {
@@ -70,20 +121,21 @@ func (p *Proxy) relay(client net.Conn, config *pgconn.Config) {
 		return
 	}
 	var forward sync.WaitGroup
-	forward.Go(func() {
-		_, _ = io.Copy(server, client) // either end closing is the normal way out
-		server.Close()
-	})
+	var doomed atomic.Bool
+	forward.Go(func() { p.forward(client, server, &doomed) })
 	for buffer := make([]byte, 32<<10); ; {
-		n, err := server.Read(buffer)
+		reply, err := p.read(server, buffer)
 		if p.silent.Load() {
 			break
 		}
-		if err == nil && p.toLose.CompareAndSwap(1, 0) {
+		if err == nil && doomed.Load() && !bytes.HasSuffix(reply, []byte(readyForQuery)) {
+			continue
+		}
+		if err == nil && (doomed.Load() || p.toLose.CompareAndSwap(1, 0)) {
 			p.lost.Add(1)
 			break
 		}
-		if _, writeErr := client.Write(buffer[:n]); err != nil || writeErr != nil {
+		if _, writeErr := client.Write(reply); err != nil || writeErr != nil {
 			break
 		}
 	}

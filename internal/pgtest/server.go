@@ -3,7 +3,10 @@ package pgtest
 import (
 	"context"
 	"errors"
+	"fmt"
 	"os"
+	"path/filepath"
+	"syscall"
 	"testing"
 	"time"
 
@@ -49,6 +52,34 @@ func (s *Server) Start(t testing.TB) {
 	if err := s.start(); err != nil {
 		t.Fatal(err)
 	}
+}
+
+// Crash shuts the server down in immediate mode, with no checkpoint, and
+// starts it again after a pause. It then has to recover from its log.
+func (s *Server) Crash(pause time.Duration) error {
+	files, err := filepath.Glob(filepath.Join(s.dir, "*", "*", "postmaster.pid"))
+	if err != nil || len(files) != 1 {
+		return fmt.Errorf("pgtest: %s has no running server", s.dir)
+	}
+	text, err := os.ReadFile(files[0])
+	if err != nil {
+		return err
+	}
+	var pid int
+	if _, err := fmt.Sscan(string(text), &pid); err != nil {
+		return err
+	}
+	postmaster, err := os.FindProcess(pid)
+	if err != nil {
+		return err
+	}
+	if err := postmaster.Signal(syscall.SIGQUIT); err != nil {
+		return err
+	}
+	<-s.running.Done()
+	_ = s.stop() // an unclean exit is the aim
+	time.Sleep(pause)
+	return s.start()
 }
 
 func newServer() (*Server, error) {

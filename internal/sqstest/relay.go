@@ -54,7 +54,7 @@ func startAmazon(t testing.TB) *Server {
 func (r relay) start(t testing.TB) *Server {
 	r.transport = &http.Transport{Proxy: http.ProxyFromEnvironment, MaxIdleConnsPerHost: 32}
 	t.Cleanup(r.transport.CloseIdleConnections)
-	return serve(t, r)
+	return Serve(t, r)
 }
 
 func (r relay) ServeHTTP(w http.ResponseWriter, in *http.Request) {

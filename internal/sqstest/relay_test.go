@@ -16,8 +16,8 @@ import (
 
 func TestRelaySignsAnewAndLeavesNoQueue(t *testing.T) {
 	local := localsqs.New()
-	direct := serve(t, local)
-	strict := serve(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+	direct := Serve(t, local)
+	strict := Serve(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		body, _ := io.ReadAll(r.Body)
 		signature := r.Header.Get("Authorization")
 		if !strings.Contains(signature, "Credential=relay-dummy/") || !strings.Contains(signature, "/eu-west-1/sqs/") {

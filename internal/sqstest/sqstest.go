@@ -84,10 +84,11 @@ func Start(t testing.TB, unless ...Deviation) *Server {
 // the deviation in [Start].
 func StartLocal(t testing.TB) *Server {
 	t.Helper()
-	return serve(t, localsqs.New())
+	return Serve(t, localsqs.New())
 }
 
-func serve(t testing.TB, handler http.Handler) *Server {
+// Serve puts a handler that speaks SQS on loopback, until the test ends.
+func Serve(t testing.TB, handler http.Handler) *Server {
 	// Closing waits for requests, so long polls are ended first.
 	ctx, endPolls := context.WithCancel(context.Background())
 	server := httptest.NewUnstartedServer(handler)

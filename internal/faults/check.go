@@ -1,0 +1,178 @@
+package faults
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+)
+
+// A Clause is one part of the promise.
+type Clause string
+
+// The clauses that [Check] proves.
+const (
+	NothingLost     Clause = "nothing acknowledged is lost"
+	NothingInvented Clause = "only what was sent is delivered"
+	StoredOnce      Clause = "nothing is stored twice"
+	InOrder         Clause = "each key's first deliveries are in order"
+	OneIdentity     Clause = "each message has one idempotency key, of its own"
+	FewRepeats      Clause = "repeats stay within the promise"
+	CountsEqualRows Clause = "the counts equal the rows"
+)
+
+const (
+	// aftermath is how long after its end a fault may still cause a repeat.
+	aftermath = 15 * time.Second
+	// examples is how many breaches of one clause are put into words.
+	examples = 8
+)
+
+// A Verdict is what [Check] found.
+type Verdict struct {
+	// Breaches has the first few of each clause that does not hold.
+	Breaches map[Clause][]string
+	// Repeats counts the answered deliveries beyond each message's first, and
+	// Bound is the most that the faults and the producer's resends allow.
+	Repeats, Bound int
+	// Unanswered counts the sends that met a hanging destination.
+	Unanswered int
+}
+
+func (v *Verdict) breach(c Clause, f *Flow, format string, args ...any) {
+	if len(v.Breaches[c]) < examples {
+		v.Breaches[c] = append(v.Breaches[c], f.Name+": "+fmt.Sprintf(format, args...))
+	}
+}
+
+// Check judges a run that has come to rest. Its memory is linear in the messages.
+func Check(r Record) Verdict {
+	v := Verdict{Breaches: map[Clause][]string{}}
+	for i := range r.Flows {
+		f := &r.Flows[i]
+		v.checkRepeats(f, r.Faults, v.checkDeliveries(f))
+		for _, q := range f.Queues {
+			v.checkQueue(f, q, r.Purged)
+		}
+	}
+	return v
+}
+
+// A repeat is an answered delivery of a message, and the one before it.
+type repeat struct{ before, again Delivery }
+
+func (v *Verdict) checkDeliveries(f *Flow) (repeats []repeat) {
+	// These hold places in f.Deliveries, counted from 1.
+	first, answered := make([]int32, len(f.Acknowledged)), make([]int32, len(f.Acknowledged))
+	newest := make([]int32, f.Keys)
+	identities := make([]uint64, 0, len(first))
+	for i, d := range f.Deliveries {
+		n := d.Message
+		if n < 0 || int(n) >= len(first) {
+			v.breach(NothingInvented, f, "message %d was delivered at %v", n, d.At)
+			continue
+		}
+		if first[n] == 0 {
+			first[n], identities = int32(i+1), append(identities, d.Idempotency)
+			key := f.Key(int(n))
+			if n < newest[key] {
+				v.breach(InOrder, f, "message %d of key %d came at %v, after message %d", n, key, d.At, newest[key])
+			}
+			newest[key] = max(newest[key], n)
+		} else if f.Deliveries[first[n]-1].Idempotency != d.Idempotency {
+			v.breach(OneIdentity, f, "message %d came again at %v under another key", n, d.At)
+		}
+		if d.Unanswered {
+			v.Unanswered++
+			continue
+		}
+		if answered[n] != 0 {
+			repeats = append(repeats, repeat{f.Deliveries[answered[n]-1], d})
+		}
+		answered[n] = int32(i + 1)
+	}
+	for n, acknowledged := range f.Acknowledged {
+		if acknowledged && answered[n] == 0 {
+			v.breach(NothingLost, f, "message %d was never delivered", n)
+		}
+	}
+	slices.Sort(identities)
+	if shared := len(identities) - len(slices.Compact(identities)); shared > 0 {
+		v.breach(OneIdentity, f, "%d messages have another's key", shared)
+	}
+	return repeats
+}
+
+func (v *Verdict) checkQueue(f *Flow, q Queue, purged bool) {
+	for n, copies := range q.Copies {
+		if copies > 1 {
+			v.breach(StoredOnce, f, "%s has message %d %d times", q.Name, n, copies)
+		} else if copies == 0 && f.Acknowledged[n] && !purged {
+			v.breach(NothingLost, f, "%s lacks message %d", q.Name, n)
+		}
+	}
+	for state, rows := range q.Rows {
+		if state != "processed" && rows > 0 {
+			v.breach(NothingLost, f, "%s has %d messages that are %s", q.Name, rows, state)
+		}
+	}
+	for _, states := range []map[string]int{q.Rows, q.Counts} {
+		for state := range states {
+			if q.Rows[state] != q.Counts[state] {
+				v.breach(CountsEqualRows, f, "%s counts %v, and has %v", q.Name, q.Counts, q.Rows)
+				return
+			}
+		}
+	}
+}
+
+// checkRepeats charges each repeat to a resend of that message, or to a fault that has room for it.
+func (v *Verdict) checkRepeats(f *Flow, faults []Fault, repeats []repeat) {
+	v.Repeats += len(repeats)
+	for _, fault := range faults {
+		if fault.unseats(fault.Node) {
+			v.Bound += f.InFlight
+		}
+	}
+	resent := maps.Clone(f.Resent)
+	for _, times := range resent {
+		v.Bound += times
+	}
+	b := blame{faults, f.InFlight, make([][]repeat, len(faults))}
+	for _, r := range repeats {
+		if n := r.again.Message; resent[n] > 0 {
+			resent[n]--
+		} else if !b.charge(r, make([]bool, len(faults))) {
+			v.breach(FewRepeats, f, "no fault accounts for message %d from node %d at %v, and again from node %d at %v",
+				n, r.before.Node, r.before.At, r.again.Node, r.again.At)
+		}
+	}
+}
+
+// blame matches repeats to faults, each of which can bear only so many.
+type blame struct {
+	faults  []Fault
+	room    int
+	charged [][]repeat
+}
+
+// charge finds a fault for r, if need be by moving earlier repeats to other faults that explain them.
+func (b blame) charge(r repeat, tried []bool) bool {
+	for i, f := range b.faults {
+		explains := f.overlaps(r.before.At-aftermath, r.again.At) && (f.unseats(r.before.Node) || f.unseats(r.again.Node))
+		if tried[i] || !explains {
+			continue
+		}
+		if tried[i] = true; len(b.charged[i]) < b.room {
+			b.charged[i] = append(b.charged[i], r)
+			return true
+		}
+		for j, other := range b.charged[i] {
+			if b.charge(other, tried) {
+				b.charged[i][j] = r
+				return true
+			}
+		}
+	}
+	return false
+}

@@ -1,0 +1,113 @@
+//go:build unix
+
+package faults
+
+import (
+	"cmp"
+	"flag"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+)
+
+type settings struct {
+	seed                      uint64
+	messages, faults, servers int
+	duration                  time.Duration
+	only                      []Kind
+	soak                      bool
+	logs                      string
+}
+
+// asked is package state because TestMain has no other way to hand flags to a test.
+var asked settings
+
+func TestMain(m *testing.M) {
+	flag.Uint64Var(&asked.seed, "seed", 1, "draws the faults")
+	flag.IntVar(&asked.messages, "messages", 3000, "how many messages to send")
+	flag.IntVar(&asked.faults, "faults", len(kinds()), "how many faults to inflict")
+	flag.IntVar(&asked.servers, "nodes", 3, "how many servers to run")
+	flag.DurationVar(&asked.duration, "duration", 16*time.Second, "the time over which messages and faults are spread, if the machine keeps up")
+	flag.BoolVar(&asked.soak, "soak", false, "purge after 10 s, inflict only reloads, and require flat memory, goroutines and connections")
+	flag.StringVar(&asked.logs, "logs", "", "a folder for the nodes' logs")
+	flag.Func("only", fmt.Sprint("the kinds of fault, with commas, out of ", kinds()), func(list string) error {
+		for name := range strings.SplitSeq(list, ",") {
+			if !slices.Contains(kinds(), Kind(name)) {
+				return fmt.Errorf("there is no fault %q", name)
+			}
+			asked.only = append(asked.only, Kind(name))
+		}
+		return nil
+	})
+	flag.Parse()
+	if asked.messages < 1 || asked.servers < 1 || asked.servers > 9 || asked.faults < 0 || asked.duration <= 0 {
+		fmt.Println("-messages and -duration must be above 0, -faults at least 0, and -nodes from 1 to 9")
+		os.Exit(2)
+	}
+	if asked.soak && asked.only == nil {
+		asked.only = []Kind{Reload}
+	}
+	os.Exit(m.Run())
+}
+
+func TestThePromiseHoldsUnderFaults(t *testing.T) {
+	if asked.logs != "" {
+		if err := os.MkdirAll(asked.logs, 0o700); err != nil {
+			t.Fatal(err)
+		}
+	}
+	r := newRig(t, asked)
+	t.Logf("seed %d; times count from %s", r.seed, r.began.Format("15:04:05.000"))
+	judgeUse := func() {}
+	if r.soak {
+		judgeUse = r.watchUse()
+	}
+	struck := r.run()
+	took := r.now()
+	judgeUse()
+	record := r.record(struck)
+	verdict := Check(record)
+	for clause, breaches := range verdict.Breaches {
+		t.Errorf("it does not hold that %s:\n%s", clause, strings.Join(breaches, "\n"))
+	}
+	if t.Failed() {
+		for _, f := range struck {
+			t.Logf("%v to %v: %s (node %d, flow %s)", f.Begin.Round(time.Millisecond), f.End.Round(time.Millisecond), f.Kind, f.Node, r.routes[f.Flow].Name)
+		}
+	}
+	t.Logf("seed %d: %d messages acknowledged and %d delivered by %d nodes in %v\n%s",
+		r.seed, r.acknowledged.Load(), r.delivered.Load(), len(r.nodes), took.Round(time.Second), summary(record, verdict, r.faults))
+}
+
+func summary(record Record, v Verdict, planned int) string {
+	var text strings.Builder
+	fmt.Fprintf(&text, "repeats: %d, of at most %d; and %d sends that hung\n", v.Repeats, v.Bound, v.Unanswered)
+	for _, f := range record.Flows {
+		alone := Check(Record{Flows: []Flow{f}, Faults: record.Faults})
+		fmt.Fprintf(&text, "  %-9s %8d messages, %d repeats of at most %d\n", f.Name, len(f.Acknowledged), alone.Repeats, alone.Bound)
+	}
+	fmt.Fprintf(&text, "faults: %d struck, of %d planned\n", len(record.Faults), planned)
+	counts := map[Kind]int{}
+	for _, f := range record.Faults {
+		counts[f.Kind]++
+	}
+	for _, kind := range kinds() {
+		fmt.Fprintf(&text, "  %-19s %d\n", kind, counts[kind])
+	}
+	takeovers := Takeovers(record)
+	slices.SortFunc(takeovers, func(a, b Takeover) int { return cmp.Compare(a.Took, b.Took) })
+	text.WriteString("seconds until the victim's queues delivered again (* with another fault in the way):\n")
+	for _, kind := range []Kind{Kill, LongFreeze, LongPartition} {
+		fmt.Fprintf(&text, "  %-19s", kind)
+		for _, t := range takeovers {
+			if t.Fault.Kind == kind {
+				fmt.Fprintf(&text, " %.1f%s", t.Took.Seconds(), map[bool]string{true: "*"}[t.Disturbed])
+			}
+		}
+		text.WriteString("\n")
+	}
+	return text.String()
+}
