@@ -76,7 +76,8 @@ type Env struct {
 	// Remember is how long intake knows a source id, and so drops a redelivery.
 	Remember time.Duration
 	// Log is the server's log, with secrets redacted. Bodies do not belong in
-	// it; for a message's history use [Message.Log].
+	// it; for a message's history use [Message.Log]. Warnings and errors are
+	// kept in the event log, and an attribute named "reason" goes only there.
 	Log *slog.Logger
 	// Health marks the device unhealthy with a cause, or healthy with nil. It
 	// is cheap and logs changes only, so a source calls it after every poll.

@@ -29,12 +29,13 @@ func (q *Queue) Pause(ctx context.Context, by, reason string) error {
 	if err := checkNote(reason); err != nil {
 		return err
 	}
-	return q.changed(q.engine.db.Pause(ctx, q.queue.ID, by, reason))
+	err := q.changed(q.engine.db.Pause(ctx, q.queue.ID, by, reason))
+	return announce(q.queue.Log, err, "the queue was paused", "queue.paused", "by", by, "note", reason)
 }
 
 // Resume ends the queue's pause.
 func (q *Queue) Resume(ctx context.Context) error {
-	return q.changed(q.engine.db.Resume(ctx, q.queue.ID))
+	return announce(q.queue.Log, q.changed(q.engine.db.Resume(ctx, q.queue.ID)), "the queue was resumed", "queue.resumed")
 }
 
 // PauseKey stops the processing of one key's messages, until [Queue.ResumeKey].

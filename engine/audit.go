@@ -25,13 +25,13 @@ func AuditOutcomes() []string { return []string{AuditDone, AuditRefused, AuditFa
 const auditPage, maxAuditPage = 50, 1000
 
 // Record adds an entry to the audit log. An urgent one is on disk when it returns.
-func (a Accounts) Record(ctx context.Context, e repository.AuditEntry, urgent bool) (repository.AuditPlace, error) {
+func (a Accounts) Record(ctx context.Context, e repository.AuditEntry, urgent bool) (repository.Place, error) {
 	place, err := a.db.AddAudit(ctx, e, urgent)
 	return place, unavailable(err)
 }
 
 // Conclude says how what an entry began has ended, even if whoever asked has gone.
-func (a Accounts) Conclude(ctx context.Context, p repository.AuditPlace, detail, outcome string) error {
+func (a Accounts) Conclude(ctx context.Context, p repository.Place, detail, outcome string) error {
 	return unavailable(a.db.ConcludeAudit(context.WithoutCancel(ctx), p, detail, outcome))
 }
 
@@ -47,13 +47,9 @@ type AuditListing struct {
 // Audit returns a page of the log, the newest first, and the cursor of the
 // next. A page may be short, or empty, and still have one after it.
 func (a Accounts) Audit(ctx context.Context, l AuditListing) (entries []repository.AuditEntry, cursor string, err error) {
-	before := repository.AuditPlace{At: cmp.Or(l.Before, time.Now().AddDate(1, 0, 0))}
-	if l.Cursor != "" {
-		var micros int64
-		if _, err := fmt.Sscanf(l.Cursor, "%17d-%d", &micros, &before.ID); err != nil || micros < 0 {
-			return nil, "", refuse(ErrInvalid, "the cursor %.64q is not one that the audit log gave", l.Cursor)
-		}
-		before.At = time.UnixMicro(micros)
+	before, err := parsePlace(l.Cursor, l.Before, "the audit log")
+	if err != nil {
+		return nil, "", err
 	}
 	if l.Limit > maxAuditPage {
 		return nil, "", refuse(ErrInvalid, "a page of the audit log has at most %d entries", maxAuditPage)
@@ -63,10 +59,27 @@ func (a Accounts) Audit(ctx context.Context, l AuditListing) (entries []reposito
 	}
 	l.Actor = UserName(l.Actor)
 	entries, next, err := a.db.Audit(ctx, l.AuditFilter, before, cmp.Or(l.Limit, auditPage))
-	if next.ID != 0 {
-		cursor = fmt.Sprintf("%d-%d", next.At.UnixMicro(), next.ID)
+	return entries, formatPlace(next), unavailable(err)
+}
+
+// parsePlace returns where a page of a log begins: at the cursor, or else at a time, or else at the newest.
+func parsePlace(cursor string, before time.Time, log string) (p repository.Place, err error) {
+	if cursor == "" {
+		return repository.Place{At: cmp.Or(before, time.Now().AddDate(1, 0, 0))}, nil
 	}
-	return entries, cursor, unavailable(err)
+	var micros int64
+	if _, err := fmt.Sscanf(cursor, "%17d-%d", &micros, &p.ID); err != nil || micros < 0 {
+		return p, refuse(ErrInvalid, "the cursor %.64q is not one that %s gave", cursor, log)
+	}
+	p.At = time.UnixMicro(micros)
+	return p, nil
+}
+
+func formatPlace(p repository.Place) string {
+	if p.ID == 0 {
+		return ""
+	}
+	return fmt.Sprintf("%d-%d", p.At.UnixMicro(), p.ID)
 }
 
 // AuditActions returns the actions that the log holds, in order.
@@ -75,9 +88,13 @@ func (a Accounts) AuditActions(ctx context.Context) ([]string, error) {
 	return actions, unavailable(err)
 }
 
-func (e *Engine) sweepAudit(ctx context.Context) (err error) {
+// sweepLogs applies the retentions of the audit log and the event log.
+func (e *Engine) sweepLogs(ctx context.Context) (err error) {
 	for more := true; more && err == nil; {
 		more, err = e.db.SweepAuditStep(ctx, time.Now().Add(-e.options.AuditRetention))
+	}
+	for more := true; more && err == nil; {
+		more, err = e.db.SweepEventsStep(ctx, time.Now().Add(-e.options.EventRetention))
 	}
 	return err
 }

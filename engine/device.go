@@ -30,7 +30,7 @@ type device struct {
 func newDevice(c *channel, link config.Device) *device {
 	log := c.log.With("device", link.Name)
 	return &device{Device: link, channel: c, log: log,
-		health: health{log: log, sick: "the device is unhealthy", well: "the device is healthy again"}}
+		health: health{log: log, sick: "the device is unhealthy", well: "the device is healthy again", sickKind: "device.unhealthy", wellKind: "device.healthy"}}
 }
 
 func (d *device) setHealth(err error) {
@@ -57,7 +57,7 @@ func (d *device) report(result devices.Result) {
 		d.cancelled.Add(1)
 		fault = errors.New(result.Reason)
 	}
-	d.health.set(fault)
+	d.health.setAs("reason", fault) // it may quote a body or a reply
 }
 
 func restartWait(n int) time.Duration {
@@ -135,7 +135,7 @@ func (d *device) probe(ctx context.Context, prober devices.Prober) {
 func (d *device) guard(call func() error) (err error) {
 	defer func() {
 		if cause := recover(); cause != nil {
-			d.log.Error("a device panicked", "panic", fmt.Sprint(cause), "stack", string(debug.Stack()))
+			d.log.Error("a device panicked", "event", "device.panicked", "panic", fmt.Sprint(cause), "stack", string(debug.Stack()))
 			err = fmt.Errorf("the device panicked: %v", cause)
 		}
 	}()

@@ -15,6 +15,7 @@ import (
 
 	"github.com/sluice-engine/sluice/devices"
 	"github.com/sluice-engine/sluice/engine/config"
+	"github.com/sluice-engine/sluice/engine/eventlog"
 	"github.com/sluice-engine/sluice/engine/queue"
 	"github.com/sluice-engine/sluice/internal/backoff"
 	"github.com/sluice-engine/sluice/internal/redact"
@@ -42,6 +43,8 @@ type Options struct {
 	Retention time.Duration
 	// AuditRetention is how long an entry of the audit log is kept: 365 days.
 	AuditRetention time.Duration
+	// EventRetention is how long an event is kept: 30 days.
+	EventRetention time.Duration
 	// Maintenance is when retention is applied: every minute.
 	Maintenance *schedule.Schedule
 	// Quota caps what waits in all queues together: no cap.
@@ -57,6 +60,8 @@ type Engine struct {
 	loadout  atomic.Pointer[loadout]
 	database *health
 	counters counterBook
+	outage   outage
+	events   *eventlog.Log
 	// redactor masks the secrets of every channel, since a branch or a copy carries a message from one to another.
 	redactor *redact.Redactor
 	// imports holds a place for each import that is under way.
@@ -81,6 +86,7 @@ func New(ctx context.Context, db *repository.DB, channels []*config.Channel, o O
 	o.StopTimeout = cmp.Or(o.StopTimeout, 30*time.Second)
 	o.Retention = cmp.Or(o.Retention, 30*24*time.Hour)
 	o.AuditRetention = cmp.Or(o.AuditRetention, 365*24*time.Hour)
+	o.EventRetention = cmp.Or(o.EventRetention, 30*24*time.Hour)
 	o.MaxHops = cmp.Or(o.MaxHops, 16)
 	if o.Maintenance == nil {
 		everyMinute, err := schedule.Parse("* * * * *", "")
@@ -89,11 +95,13 @@ func New(ctx context.Context, db *repository.DB, channels []*config.Channel, o O
 		}
 		o.Maintenance = &everyMinute
 	}
+	events, redactor := eventlog.New(db, o.Node, o.Log.Handler()), new(redact.Redactor)
+	o.Log = redactor.Logger(events.Logger())
 	e := &Engine{
 		line:    queue.NewLine(db, repository.Server, o.Quota),
-		options: o, db: db, redactor: new(redact.Redactor), jobAdded: make(chan struct{}, 1),
+		options: o, db: db, redactor: redactor, events: events, jobAdded: make(chan struct{}, 1),
 		haltHint: make(chan struct{}, 1), imports: make(chan struct{}, maxImports),
-		database: &health{log: o.Log, sick: "the database is failing; work waits for it", well: "the database is back"},
+		database: &health{log: o.Log, sick: "the database is failing; work waits for it", well: "the database is back", sickKind: "database.down", wellKind: "database.back"},
 	}
 	e.loadout.Store(&loadout{queues: map[repository.QueueID]*Queue{}})
 	for _, c := range channels {
@@ -124,14 +132,15 @@ type loadout struct {
 
 func (e *Engine) loaded() *loadout { return e.loadout.Load() }
 
-// Options returns the settings in force.
+// Options returns the settings in force. Its Log masks secrets and feeds the event log.
 func (e *Engine) Options() Options { return e.options }
 
-// Close releases the devices. Run has returned, and no operation is under way.
+// Close releases the devices, and stores the last events. Run has returned, and no operation is under way.
 func (e *Engine) Close() {
 	for _, c := range e.loaded().channels {
 		c.close()
 	}
+	e.events.Close()
 }
 
 // lastCall is how long a stop waits for devices after telling them to give up.
@@ -142,6 +151,8 @@ const lastCall = 3 * time.Second
 // the devices, whose messages stay queued. It returns an error only if some
 // device ignored that too.
 func (e *Engine) Run(ctx, hurry context.Context) error {
+	e.options.Log.Info("the node has started", "event", "node.started", "build", e.options.Build)
+	defer e.options.Log.Info("the node has stopped", "event", "node.stopped")
 	work, interrupt := context.WithCancelCause(context.WithoutCancel(ctx))
 	defer interrupt(nil)
 	stopped, markStopped := context.WithCancel(context.Background())
@@ -171,6 +182,7 @@ func (e *Engine) run(ctx, work context.Context) {
 	dispatching, stopDispatching := context.WithCancel(work)
 	sampling, stopSampling := context.WithCancel(work)
 	var first, then, last sync.WaitGroup
+	last.Go(func() { e.events.Run(sampling, e.trouble) })
 	last.Go(func() { (&sampler{Engine: e}).run(sampling) })
 	then.Go(func() { newOwner(e).run(dispatching, work) })
 	first.Go(func() { e.runJobs(ctx) })
@@ -192,21 +204,4 @@ func (e *Engine) run(ctx, work context.Context) {
 	then.Wait()
 	stopSampling()
 	last.Wait()
-}
-
-// trouble notes whether the database works.
-func (e *Engine) trouble(err error) {
-	switch {
-	case err == nil:
-		e.database.set(nil)
-	case !errors.Is(err, context.Canceled):
-		e.database.set(errors.New(repository.Cause(err)))
-	}
-}
-
-// Ready returns nil if the node has its database.
-func (e *Engine) Ready(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
-	defer cancel()
-	return unavailable(e.db.Ping(ctx))
 }

@@ -17,23 +17,25 @@ var errHalted = errors.New("the source is paused, or its channel is stopped")
 // source stops, and its queues finish what is in flight and start no more. They
 // still take what is handed over or sent to them.
 func (e *Engine) StopChannel(ctx context.Context, name, by, reason string) error {
-	return e.halt(ctx, name, repository.WholeChannel, by, reason)
+	err := e.halt(ctx, name, repository.WholeChannel, by, reason)
+	return announce(e.options.Log, err, "the channel was stopped", "channel.stopped", "channel", name, "by", by, "note", reason)
 }
 
 // StartChannel ends a channel's stop. The pauses of its source, queues and keys stay.
 func (e *Engine) StartChannel(ctx context.Context, name string) error {
-	return e.endHalt(ctx, name, repository.WholeChannel)
+	return announce(e.options.Log, e.endHalt(ctx, name, repository.WholeChannel), "the channel was started", "channel.started", "channel", name)
 }
 
 // PauseSource stops a channel's source on every node, until [Engine.ResumeSource].
 // A source that answers callers refuses them meanwhile. The queues work on.
 func (e *Engine) PauseSource(ctx context.Context, channel, by, reason string) error {
-	return e.halt(ctx, channel, repository.Source, by, reason)
+	err := e.halt(ctx, channel, repository.Source, by, reason)
+	return announce(e.options.Log, err, "the source was paused", "source.paused", "channel", channel, "by", by, "note", reason)
 }
 
 // ResumeSource ends the pause of a channel's source.
 func (e *Engine) ResumeSource(ctx context.Context, channel string) error {
-	return e.endHalt(ctx, channel, repository.Source)
+	return announce(e.options.Log, e.endHalt(ctx, channel, repository.Source), "the source was resumed", "source.resumed", "channel", channel)
 }
 
 func (e *Engine) halt(ctx context.Context, name string, part repository.Part, by, reason string) error {

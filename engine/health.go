@@ -19,16 +19,20 @@ type Fault struct {
 // health follows whether something works. An outage gives one warning and one
 // all-clear, however often it is met, and flapping gives a pair a minute.
 type health struct {
-	log        *slog.Logger
-	sick, well string
-	fault      atomic.Pointer[Fault]
+	log *slog.Logger
+	// sick and well are the texts of the two lines, and sickKind and wellKind their kinds of event.
+	sick, well, sickKind, wellKind string
+	fault                          atomic.Pointer[Fault]
 
 	mu       sync.Mutex
 	warned   bool
 	warnedAt time.Time
 }
 
-func (h *health) set(err error) {
+func (h *health) set(err error) { h.setAs("cause", err) }
+
+// setAs logs the error under the given name.
+func (h *health) setAs(name string, err error) {
 	if err == nil && h.fault.Load() == nil {
 		return
 	}
@@ -37,7 +41,7 @@ func (h *health) set(err error) {
 	if err == nil {
 		if h.fault.Store(nil); h.warned {
 			h.warned = false
-			h.log.Info(h.well)
+			h.log.Info(h.well, "event", h.wellKind)
 		}
 		return
 	}
@@ -48,6 +52,6 @@ func (h *health) set(err error) {
 	}
 	if h.fault.Store(fault); !h.warned && now.Sub(h.warnedAt) >= quietFor {
 		h.warned, h.warnedAt = true, now
-		h.log.Warn(h.sick, "cause", fault.Cause)
+		h.log.Warn(h.sick, "event", h.sickKind, name, fault.Cause)
 	}
 }

@@ -42,6 +42,10 @@ func (e *Engine) runJobs(ctx context.Context) {
 // advance takes a job one step further, or notes why it cannot.
 func (e *Engine) advance(ctx context.Context, job *repository.Job) error {
 	switch err := e.step(ctx, job); {
+	case err == nil && job.Ending != nil:
+		e.options.Log.Info("a job has finished", "event", "job.finished", "channel", job.Channel, "device", job.Queue,
+			"job", job.ID, "action", job.Action, "by", job.By, "done", job.Ending.Done, "skipped", job.Ending.Skipped)
+		return nil
 	case err == nil || errors.Is(err, repository.ErrStale):
 		return nil
 	case errors.Is(err, devices.ErrFull):

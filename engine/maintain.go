@@ -15,8 +15,9 @@ func (e *Engine) maintain(ctx context.Context) {
 		if !backoff.Sleep(ctx, time.Until(next)) {
 			return
 		}
-		if _, err := e.Maintain(ctx); err != nil && ctx.Err() == nil {
-			e.options.Log.Warn("maintenance has stopped, and goes on at its next time", "cause", err)
+		// An outage of the database has been logged already.
+		if _, err := e.Maintain(ctx); err != nil && ctx.Err() == nil && e.database.fault.Load() == nil {
+			e.options.Log.Warn("maintenance has stopped, and goes on at its next time", "event", "maintenance.stopped", "cause", err)
 		}
 	}
 }
@@ -57,7 +58,7 @@ func (e *Engine) Maintain(ctx context.Context) (purged int, err error) {
 		}
 	}
 	if err = e.db.NoteMaintenance(ctx, byQueue); err == nil {
-		err = e.sweepAudit(ctx)
+		err = e.sweepLogs(ctx)
 	}
 	for more := true; more && err == nil; {
 		more, err = e.db.SweepStep(ctx)

@@ -10,22 +10,16 @@ import (
 // auditStep is the most entries that one page of the audit log examines.
 const auditStep = 5000
 
-// An AuditPlace is an entry's place in the audit log.
-type AuditPlace struct {
-	At time.Time
-	ID int64
-}
-
 // An AuditEntry says who did what.
 type AuditEntry struct {
-	AuditPlace
+	Place
 	Actor, Token, Address, Action, Path, Detail, Outcome string
 }
 
 // AddAudit stores an entry. Unless it is urgent it does not wait for the disk:
 // it gets there with the next commit, such as that of the change that it announces.
-func (db *DB) AddAudit(ctx context.Context, e AuditEntry, urgent bool) (AuditPlace, error) {
-	return oneRow[AuditPlace](db.desk.Query(ctx, `
+func (db *DB) AddAudit(ctx context.Context, e AuditEntry, urgent bool) (Place, error) {
+	return oneRow[Place](db.desk.Query(ctx, `
 		INSERT INTO sluice.audit (actor, token, address, action, path, detail, outcome)
 		SELECT $1, $2, $3, $4, left($5, 500), left($6, 1000), $7
 		WHERE CASE WHEN $8 THEN true ELSE set_config('synchronous_commit', 'off', true) IS NOT NULL END RETURNING at, id`,
@@ -33,7 +27,7 @@ func (db *DB) AddAudit(ctx context.Context, e AuditEntry, urgent bool) (AuditPla
 }
 
 // ConcludeAudit gives an entry its detail and outcome, without waiting for the disk.
-func (db *DB) ConcludeAudit(ctx context.Context, p AuditPlace, detail, outcome string) error {
+func (db *DB) ConcludeAudit(ctx context.Context, p Place, detail, outcome string) error {
 	return db.desk.exec(ctx, `
 		UPDATE sluice.audit SET detail = left($3, 1000), outcome = $4 WHERE at = $1 AND id = $2
 		RETURNING set_config('synchronous_commit', 'off', true)`, p.At, p.ID, text(detail), outcome)
@@ -48,7 +42,7 @@ type AuditFilter struct {
 
 // Audit returns up to limit entries from before a place, the newest first.
 // next is where to go on, and zero at the end.
-func (db *DB) Audit(ctx context.Context, f AuditFilter, before AuditPlace, limit int) (entries []AuditEntry, next AuditPlace, err error) {
+func (db *DB) Audit(ctx context.Context, f AuditFilter, before Place, limit int) (entries []AuditEntry, next Place, err error) {
 	// With an equality the first column would drop out of the order, and the primary key would do as well as its index.
 	indexed, order := "(at, id) < ($1, $2)", ""
 	if f.Actor != "" {
@@ -67,36 +61,45 @@ func (db *DB) Audit(ctx context.Context, f AuditFilter, before AuditPlace, limit
 	var fits, last bool
 	_, err = pgx.ForEachRow(rows, []any{&e.At, &e.ID, &e.Actor, &e.Token, &e.Address, &e.Action, &e.Path, &e.Detail, &e.Outcome, &fits, &last}, func() error {
 		if len(entries) == limit {
-			next = entries[limit-1].AuditPlace
+			next = entries[limit-1].Place
 			return nil
 		}
 		if fits {
 			entries = append(entries, e)
 		}
 		if last {
-			next = e.AuditPlace
+			next = e.Place
 		}
 		return nil
 	})
 	return entries, next, err
 }
 
-// AuditActions returns the actions that the log holds, at the cost of one look-up for each.
+// AuditActions returns the actions that the log holds.
 func (db *DB) AuditActions(ctx context.Context) ([]string, error) {
+	return db.distinct(ctx, "sluice.audit", "action")
+}
+
+// distinct returns the values of an indexed column but the empty one, in order, at the cost of one look-up for each.
+func (db *DB) distinct(ctx context.Context, table, name string) ([]string, error) {
 	rows, _ := db.desk.Query(ctx, `
-		WITH RECURSIVE found (action) AS (
+		WITH RECURSIVE found (value) AS (
 			SELECT '' UNION ALL
-			SELECT (SELECT action FROM sluice.audit WHERE action > f.action ORDER BY action LIMIT 1) FROM found f WHERE f.action IS NOT NULL)
-		SELECT action FROM found WHERE action <> ''`)
+			SELECT (SELECT `+name+` FROM `+table+` WHERE `+name+` > f.value ORDER BY 1 LIMIT 1) FROM found f WHERE f.value IS NOT NULL)
+		SELECT value FROM found WHERE value <> ''`)
 	return pgx.CollectRows(rows, pgx.RowTo[string])
 }
 
 // SweepAuditStep deletes some entries from before the cutoff, and reports whether more may be left.
 func (db *DB) SweepAuditStep(ctx context.Context, cutoff time.Time) (more bool, err error) {
+	return db.sweepLog(ctx, "sluice.audit", cutoff)
+}
+
+func (db *DB) sweepLog(ctx context.Context, table string, cutoff time.Time) (more bool, err error) {
 	ctx, cancel := context.WithTimeout(ctx, workTimeout)
 	defer cancel()
 	tag, err := db.work.Exec(ctx, `
-		DELETE FROM sluice.audit WHERE ctid = ANY (ARRAY(
-			SELECT ctid FROM sluice.audit WHERE at < $1 ORDER BY at LIMIT $2 FOR UPDATE SKIP LOCKED))`, cutoff, purgeStep)
+		DELETE FROM `+table+` WHERE ctid = ANY (ARRAY(
+			SELECT ctid FROM `+table+` WHERE at < $1 ORDER BY at LIMIT $2 FOR UPDATE SKIP LOCKED))`, cutoff, purgeStep)
 	return tag.RowsAffected() == purgeStep, err
 }

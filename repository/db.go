@@ -72,6 +72,7 @@ func Open(ctx context.Context, url string) (*DB, error) {
 	db := &DB{node: rand.Int64()}
 	conn := config.ConnConfig
 	conn.RuntimeParams["application_name"] = "sluice " + strconv.FormatInt(db.node, 10)
+	db.requireWrites(conn)
 	if _, err := visitSchema(ctx, conn, true); err != nil {
 		return nil, err
 	}
@@ -83,6 +84,7 @@ func Open(ctx context.Context, url string) (*DB, error) {
 	life, cut := context.WithCancel(context.Background())
 	db.cut, conn.DialFunc = cut, pgsocket.DialUntil(life, conn.DialFunc)
 	deskConfig := config.Copy()
+	allowReads(deskConfig)
 	deskConfig.MaxConns = 4
 	if !strings.Contains(url, "pool_max_conns") {
 		config.MaxConns = 16

@@ -63,10 +63,16 @@ type Job struct {
 	// Tried is the message that a job with a limit of 1 acted on, as it stands now. [DB.Job] fills it in.
 	Tried *Summary
 
+	// Ending has the final counts if the step that was last tried ends the job.
+	Ending *Ending
+
 	// last is the highest id of the latest step that acted on anything.
 	cursor, last int64
 	claimedAt    time.Time
 }
+
+// An Ending is how many messages a job has acted on and skipped in all.
+type Ending struct{ Done, Skipped int64 }
 
 // State is running, done or cancelled.
 func (j Job) State() string {

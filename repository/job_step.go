@@ -123,6 +123,9 @@ func (s Step) queueProgress(batch *pgx.Batch, done int) {
 		due = due.Add(time.Duration(float64(done) / j.PerSecond * float64(time.Second)))
 	}
 	ended := s.cursor == 0 || j.Limit > 0 && j.Done+int64(done) >= j.Limit
+	if j.Ending = nil; ended {
+		j.Ending = &Ending{j.Done + int64(done), j.Skipped + int64(len(s.ids)-done)}
+	}
 	batch.Queue(`
 		WITH moved AS (
 			UPDATE sluice.job SET cursor = $3, done = done + $4, skipped = skipped + $5, last_id = $6, obstacle = '',

@@ -79,12 +79,19 @@ func (s *Server) showAudit(w http.ResponseWriter, r *http.Request) (err error) {
 	if p.Actions, err = s.accounts.AuditActions(r.Context()); err != nil {
 		return err
 	}
-	query := r.URL.Query()
-	if query.Del("cursor"); p.Query.Has("cursor") {
-		p.Newest = "/audit?" + query.Encode()
-	}
-	if query.Set("cursor", p.NextCursor); p.NextCursor != "" {
-		p.Older = "/audit?" + query.Encode()
-	}
+	p.Newest, p.Older = otherPages(r, p.NextCursor)
 	return s.render(w, r, http.StatusOK, "audit", p)
+}
+
+// otherPages returns the addresses of a log's first page and of its next, where those are not this one.
+func otherPages(r *http.Request, next string) (newest, older string) {
+	query := r.URL.Query()
+	if query.Has("cursor") {
+		query.Del("cursor")
+		newest = r.URL.Path + "?" + query.Encode()
+	}
+	if query.Set("cursor", next); next != "" {
+		older = r.URL.Path + "?" + query.Encode()
+	}
+	return newest, older
 }

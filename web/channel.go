@@ -82,6 +82,8 @@ type channelPage struct {
 	// SQS is the channel's first SQS device, if it has one.
 	SQS    string
 	Charts charts
+	// Events are the latest few.
+	Events []eventJSON
 }
 
 func (s *Server) showChannel(w http.ResponseWriter, r *http.Request) (err error) {
@@ -95,6 +97,9 @@ func (s *Server) showChannel(w http.ResponseWriter, r *http.Request) (err error)
 		}
 	}
 	if p.Charts, err = s.channelCharts(r, p.Channel.Name); err != nil {
+		return err
+	}
+	if p.Events, err = s.latestEvents(r, p.Channel.Name); err != nil {
 		return err
 	}
 	if ways := s.sqsDevices(p.Channel); len(ways) > 0 {

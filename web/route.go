@@ -29,6 +29,7 @@ func (s *Server) routes() []route {
 		s.userRoutes(),
 		s.accountRoutes(),
 		s.auditRoutes(),
+		s.eventRoutes(),
 		s.overviewRoutes(),
 		s.messageRoutes(),
 		s.browseRoutes(),

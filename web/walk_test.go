@@ -33,6 +33,7 @@ var whoMayUse = map[role]string{
 		GET /search, GET /traces/{id}, GET /messages/{id}, GET ~/search, GET ~/traces/{id}, GET ~/messages/{id},
 		GET Q, GET ~Q, GET ~Q/messages, GET ~Q/messages/count,
 		GET Q/errors, GET /jobs, GET /jobs/{id}, GET ~Q/errors, GET ~/jobs, GET ~/jobs/{id},
+		GET /events, GET ~/events,
 		GET C, GET Q/settings, GET ~C, GET ~Q/settings, GET ~Q/keys,
 		GET /nodes, GET ~/nodes,
 		GET /sqs, GET /sqs/{channel}/{device}/{name}, GET ~S, GET ~S/{name}, GET ~S/{name}/redrives`,

@@ -6,6 +6,7 @@ import (
 	"log/slog"
 
 	"github.com/sluice-engine/sluice/devices"
+	"github.com/sluice-engine/sluice/internal/logfold"
 )
 
 // Config is the settings of a log device.
@@ -51,7 +52,7 @@ func (l logger) Process(ctx context.Context, m *devices.Message) devices.Result 
 	}
 	m.Log(l.level, text)
 	if l.server != nil {
-		l.server.Log(ctx, l.level, text, "message_id", m.ID, "trace_id", m.TraceID)
+		l.server.Log(logfold.Authored(ctx), l.level, text, "message_id", m.ID, "trace_id", m.TraceID)
 	}
 	return devices.Pass()
 }

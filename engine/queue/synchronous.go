@@ -198,7 +198,7 @@ func (q *Queue) paused(ctx context.Context) (bool, error) {
 func (q *Queue) giveBack(ctx context.Context, e *entrant) error {
 	q.meter.returned(&e.arrival)
 	q.Trouble(q.DB.CountReturn(ctx, q.ID))
-	q.Log.Warn("a message failed, and goes back to its source", "source_id", e.arrival.SourceID, "at", e.arrival.Device, "reason", e.arrival.Reason)
+	q.Log.Warn("a message failed, and goes back to its source", "event", "message.returned", "source_id", e.arrival.SourceID, "at", e.arrival.Device, "reason", e.arrival.Reason)
 	return devices.Permanent(fmt.Errorf("%w at the device %s: %s", devices.ErrFailed, e.arrival.Device, e.arrival.Reason))
 }
 

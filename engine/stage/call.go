@@ -35,7 +35,7 @@ func (s *Stage) call(ctx context.Context, d *Device, run func(call context.Conte
 	defer func() {
 		d.Latency.observe(time.Since(began))
 		if cause := recover(); cause != nil {
-			s.Log.Error("a device panicked", "device", d.Name, "panic", fmt.Sprint(cause), "stack", string(debug.Stack()))
+			s.Log.Error("a device panicked", "event", "device.panicked", "device", d.Name, "reason", fmt.Sprint(cause), "stack", string(debug.Stack()))
 			err = fmt.Errorf("the device panicked: %v", cause)
 		}
 	}()

@@ -16,9 +16,11 @@ import (
 type demoCommand struct {
 	Listen string `default:"127.0.0.1:8080" placeholder:"ADDR" help:"The address of the API and the console (${default})."`
 	Data   string `placeholder:"DIR" help:"The folder for the demo's PostgreSQL and the files that it writes."`
+	logFlags
 }
 
 func (c *demoCommand) Run(p *process) error {
+	defer c.startLog(p)()
 	if c.Data == "" {
 		dir, err := localpg.DefaultDir()
 		if err != nil {
@@ -64,7 +66,7 @@ func (c *demoCommand) run(ctx, hurry context.Context, p *process) error {
 			fmt.Fprintf(p.stdout, "The Sluice demo is running. This link signs you in:\n\n    %s%s\n\nIts data is in %s. Ctrl-C stops it.\n",
 				r.url, r.web.SignInPath(), c.Data)
 			if err := demo.Traffic(ctx, r.engine, env["SQS_ENDPOINT"]); err != nil && ctx.Err() == nil {
-				p.log.Error("the sample traffic has stopped", "error", err)
+				r.engine.Options().Log.Error("the sample traffic has stopped", "error", err)
 			}
 		},
 	}.run(ctx, hurry, p)

@@ -28,6 +28,7 @@ type serveCommand struct {
 	RememberIDs    time.Duration `name:"remember-ids" default:"24h" help:"How long a source's message id marks a redelivery."`
 	Retention      time.Duration `default:"30d" help:"How long settled messages are kept, where their queue doesn't say."`
 	AuditRetention time.Duration `default:"365d" help:"How long the audit log keeps an entry."`
+	EventRetention time.Duration `default:"30d" help:"How long the event log keeps an event."`
 	Maintenance    string        `default:"* * * * *" placeholder:"CRON" help:"When retention is applied, in UTC (every minute)."`
 	QuotaMessages  uint32        `group:"Limits" placeholder:"N" help:"The most messages that may wait in all queues together (no cap)."`
 	QuotaBytes     devices.Size  `group:"Limits" placeholder:"SIZE" help:"The most bytes that may wait in all queues together (no cap)."`
@@ -36,12 +37,14 @@ type serveCommand struct {
 	MaxPage        uint16        `group:"Limits" default:"1000" help:"The most messages in one page."`
 	OIDC           oidcFlags     `embed:"" prefix:"oidc-" group:"Single sign-on"`
 	loadFlags
+	logFlags
 }
 
 // largestBody keeps a message and its changed copy within one PostgreSQL statement.
 const largestBody = 256 * devices.MB
 
 func (c *serveCommand) Run(p *process) error {
+	defer c.startLog(p)()
 	if c.MaxBody > largestBody {
 		return fmt.Errorf("--max-body can be at most %dMB", largestBody/devices.MB)
 	}
@@ -73,7 +76,7 @@ func (c *serveCommand) Run(p *process) error {
 		channels: channels, listen: c.Listen, certificate: certificate, oidc: provider, databaseURL: c.DatabaseURL, data: c.Data,
 		options: engine.Options{
 			Node: cmp.Or(c.Node, host), MaxBody: c.MaxBody, MaxPage: int(c.MaxPage), Remember: c.RememberIDs, StopTimeout: c.StopTimeout,
-			Retention: c.Retention, AuditRetention: c.AuditRetention, Maintenance: &maintenance, MaxHops: int(c.MaxHops),
+			Retention: c.Retention, AuditRetention: c.AuditRetention, EventRetention: c.EventRetention, Maintenance: &maintenance, MaxHops: int(c.MaxHops),
 			Quota: repository.Quota{Messages: int64(c.QuotaMessages), Bytes: int64(c.QuotaBytes)},
 		},
 		started: func(ctx context.Context, r running) { greet(ctx, p, r) },

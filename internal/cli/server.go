@@ -78,8 +78,8 @@ func (s server) run(ctx, hurry context.Context, p *process) (err error) {
 	}
 	defer e.Close()
 
-	console := web.New(e, web.Options{Token: token, OIDC: s.oidc, Log: p.log})
-	defer serveHTTP(context.Background(), listener, console, p.log)()
+	console := web.New(e, web.Options{Token: token, OIDC: s.oidc, Log: e.Options().Log})
+	defer serveHTTP(context.Background(), listener, console, e.Options().Log)()
 
 	var beside sync.WaitGroup
 	defer beside.Wait()
