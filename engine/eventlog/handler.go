@@ -34,13 +34,16 @@ func (f fork) WithGroup(name string) slog.Handler {
 
 func (f fork) Handle(ctx context.Context, record slog.Record) error {
 	kept := record.Level >= slog.LevelWarn
-	public := slog.NewRecord(record.Time, record.Level, record.Message, record.PC)
 	for attr := range record.Attrs {
 		kept = kept || attr.Key == "event" && record.Level >= slog.LevelInfo
+	}
+	public := slog.NewRecord(record.Time, record.Level, record.Message, record.PC)
+	for attr := range record.Attrs {
 		// A message's reason may quote its body, and the server's log goes where no role guards it.
-		if attr.Key != "reason" {
-			public.AddAttrs(attr)
+		if kept && attr.Key == "reason" {
+			attr.Value = slog.StringValue("[in the event log]")
 		}
+		public.AddAttrs(attr)
 	}
 	if kept {
 		if logfold.IsAuthored(ctx) {
