@@ -9,7 +9,8 @@ import (
 type Message struct {
 	// ID is the stored message's. It is empty ahead of the first queue.
 	ID string
-	// TraceID is 32 hex digits, shared by all that descends from one arrival.
+	// TraceID is 32 hex digits, shared by all that descends from one arrival, and
+	// by the arrivals that join one trace: see [Message.JoinTrace].
 	TraceID string
 	// SourceID is the origin's name for the message, by which intake drops
 	// redeliveries. A source sets it if it has one.

@@ -21,8 +21,8 @@ type Receipts interface {
 	// source id anew, so a message that keeps coming back is never stored twice.
 	Keep(ctx context.Context, origin string, receipts []Receipt) error
 	// Dropped returns those of the source ids, all accepted by this device's
-	// emit, whose way has ended on purpose: nothing in the trace waits or is
-	// errored, and something is filtered or shelved.
+	// emit, whose way has ended on purpose: of the message and its
+	// descendants none waits or is errored, and one is filtered or shelved.
 	Dropped(ctx context.Context, sourceIDs []string) ([]string, error)
 	// Find returns the newest receipt for each source id.
 	Find(ctx context.Context, origin string, sourceIDs []string) ([]Receipt, error)

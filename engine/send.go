@@ -25,6 +25,8 @@ type Draft struct {
 	Meta   devices.Metadata
 	// Token, unless empty, makes the same draft sent twice count once.
 	Token string
+	// Trace is the sender's. A copy stays in its original's.
+	Trace devices.TraceContext
 }
 
 // Send stores a draft as [Queue.Enqueue] does. A copy joins its original's
@@ -39,6 +41,10 @@ func (q *Queue) Send(ctx context.Context, d Draft) (id string, duplicate bool, e
 	}
 	if err := q.edit(m, d); err != nil {
 		return "", false, err
+	}
+	if d.CopyOf == "" {
+		m.JoinTrace(d.Trace)
+		m.JoinTrace(devices.TraceInMeta(m.Meta))
 	}
 	if m.SourceID = d.Token; d.Token != "" && d.CopyOf != "" {
 		m.SourceID = d.CopyOf + "/" + d.Token

@@ -22,7 +22,7 @@ const (
 	maxFocus = 10
 )
 
-// A Trace is all that descends from one arrival, across queues.
+// A Trace is all that descends from one arrival, or from those that share a traceparent, across queues.
 type Trace struct {
 	ID [16]byte
 	// Where says where the arrival is now, and Subject is the message that this is about.

@@ -74,32 +74,6 @@ func (db *DB) KeepReceipts(ctx context.Context, k Keeping) (done []string, err e
 	return done, err
 }
 
-// Dropped returns those of a source's ids in whose traces nothing waits or is
-// errored, and something is filtered or shelved.
-func (db *DB) Dropped(ctx context.Context, queue QueueID, source string, ids []string) (dropped []string, err error) {
-	// The search ends at the first message that is still open, which is likeliest among the newest.
-	const newestFirst = `(SELECT queue_id, id FROM sluice.message WHERE trace_id = t.trace_id ORDER BY received_at DESC OFFSET 0) m`
-	var batch pgx.Batch
-	batch.Queue(partsSQL+`,
-		trace AS MATERIALIZED (
-			SELECT DISTINCT p.id, m.trace_id FROM part p,
-			LATERAL (SELECT trace_id FROM sluice.message WHERE queue_id = $1 AND id = p.message_id OFFSET 0) m)
-		SELECT array_agg(id) FROM (
-			SELECT t.id FROM trace t, LATERAL (SELECT coalesce(
-				(SELECT false FROM `+newestFirst+`, LATERAL (
-					SELECT FROM sluice.pending WHERE queue_id = m.queue_id AND `+delayedOrNot+` AND id = m.id
-					UNION ALL
-					SELECT FROM sluice.outcome WHERE state = 'errored' AND queue_id = m.queue_id AND id = m.id OFFSET 0) s LIMIT 1),
-				(SELECT true FROM `+newestFirst+`, LATERAL (
-					SELECT FROM sluice.outcome
-					WHERE state = ANY ('{filtered,shelved}') AND queue_id = m.queue_id AND id = m.id OFFSET 0) s LIMIT 1)) AS ended OFFSET 0) e
-			GROUP BY t.id HAVING bool_and(ended)) d`,
-		int32(queue), source, ids,
-	).QueryRow(func(row pgx.Row) error { return row.Scan(&dropped) })
-	err = db.send(ctx, &batch)
-	return dropped, err
-}
-
 // Receipts returns the receipts that are kept for the source ids.
 func (db *DB) Receipts(ctx context.Context, origin string, ids []string) (map[string]Receipt, error) {
 	found := map[string]Receipt{}

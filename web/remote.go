@@ -42,6 +42,12 @@ func (s *Server) postRemote(w http.ResponseWriter, r *http.Request) error {
 	} else if err != nil {
 		return invalid("the batch cannot be read: %v", err)
 	}
+	trace := devices.TraceInHeader(r.Header.Values)
+	for _, m := range messages {
+		if m.JoinTrace(devices.TraceInMeta(m.Meta)); m.TraceID == "" {
+			m.JoinTrace(trace)
+		}
+	}
 	return writeJSON(w, http.StatusOK, wire.Answer{Results: each(q.Receive(r.Context(), messages), remoteResult)})
 }
 

@@ -52,6 +52,7 @@ func (s *Server) postMessage(w http.ResponseWriter, r *http.Request) error {
 	} else {
 		m := devices.NewMessage(body)
 		m.Key, m.SourceID = query.Get("key"), d.Token
+		m.JoinTrace(devices.TraceInHeader(r.Header.Values))
 		sent.ID, sent.Duplicate, err = q.Enqueue(r.Context(), m)
 	}
 	if err != nil {
@@ -133,7 +134,7 @@ func (s *Server) postDraft(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	d.Token = r.Header.Get(idempotencyHeader)
+	d.Token, d.Trace = r.Header.Get(idempotencyHeader), devices.TraceInHeader(r.Header.Values)
 	id, duplicate, err := q.Send(r.Context(), d)
 	if err != nil {
 		return err

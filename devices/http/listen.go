@@ -139,5 +139,8 @@ func (l *listener) message(r *http.Request, body []byte) *devices.Message {
 	for _, name := range l.Query {
 		keep("query_"+name, query[name])
 	}
+	trace := devices.TraceInHeader(r.Header.Values)
+	trace.State = l.token.String(trace.State)
+	m.JoinTrace(trace)
 	return m
 }

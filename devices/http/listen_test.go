@@ -140,6 +140,21 @@ func TestRequestBecomesAMessage(t *testing.T) {
 	begin(t, address, "GET /in HTTP/1.1\r\nHost: a\r\n\r\n")("").want(t, 405, "POST")
 }
 
+func TestARequestsTraceparentGivesTheMessageItsTrace(t *testing.T) {
+	const trace = "5ce0e9a56015fec5aadfa328ae398115"
+	const parent = "00-" + trace + "-ab54a98ceb1f0ad2-01"
+	emit, kept := keeper()
+	address, _ := listen(t, "allow_anonymous: true", emit)
+	post(address, "", "TraceParent: "+parent, "tracestate: a=1", "tracestate: b=2").want(t, 202, "")
+	if m := <-kept; m.TraceID != trace || m.Trace() != (devices.TraceContext{Parent: parent, State: "a=1,b=2"}) {
+		t.Errorf("got %+v", m)
+	}
+	post(address, "", "traceparent: "+parent, "traceparent: "+parent, "tracestate: a=1").want(t, 202, "")
+	if m := <-kept; m.TraceID != "" || len(m.Meta) > 0 {
+		t.Errorf("with two of the header, got %+v", m)
+	}
+}
+
 func TestCallersAreChecked(t *testing.T) {
 	// The signatures are those of the second test case in RFC 2202 and RFC 4231.
 	const (

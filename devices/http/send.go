@@ -164,6 +164,7 @@ func (s *sender) header(ctx context.Context, m *devices.Message) (http.Header, e
 		}
 		header.Set(name, value)
 	}
+	addTrace(header, m)
 	// The transport would refuse these too, but its errors all count as outages.
 	for name, values := range header {
 		if !httpguts.ValidHeaderFieldValue(values[0]) {
@@ -171,6 +172,20 @@ func (s *sender) header(ctx context.Context, m *devices.Message) (http.Header, e
 		}
 	}
 	return header, nil
+}
+
+// addTrace leaves a traceparent that the channel sets as it is, and takes an empty one to mean none.
+func addTrace(header http.Header, m *devices.Message) {
+	const parent, state = "Traceparent", "Tracestate"
+	if header[parent] == nil {
+		trace := m.Trace()
+		if header[parent] = []string{trace.Parent}; header[state] == nil && trace.State != "" {
+			header[state] = []string{trace.State}
+		}
+	}
+	if header[parent][0] == "" {
+		delete(header, parent)
+	}
 }
 
 func contentType(body []byte) string {

@@ -53,6 +53,7 @@ func (s *sender) compose(ctx context.Context, p *parcel) (err error) {
 	if err := p.check(); err != nil {
 		return &fault{class: badMessage, action: actionSend, queue: p.client.name, text: err.Error()}
 	}
+	s.config.addTrace(p)
 	return nil
 }
 

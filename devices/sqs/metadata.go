@@ -43,6 +43,7 @@ func toMessage(in types.Message, fifo bool) *devices.Message {
 	for name, a := range in.MessageAttributes {
 		m.Meta[name] = toValue(a)
 	}
+	m.JoinTrace(devices.TraceInMeta(m.Meta))
 	return m
 }
 

@@ -107,6 +107,7 @@ func unwrapSNS(m *devices.Message) error {
 		m.Meta[name] = toValue(attribute)
 	}
 	m.SetBody([]byte(*e.Message))
+	m.JoinTrace(devices.TraceInMeta(m.Meta))
 	addFacts(m.Meta, map[string]string{
 		"sns_message_id": e.MessageID, "sns_topic_arn": e.TopicARN, "sns_subject": e.Subject, "sns_timestamp": e.Timestamp,
 	})

@@ -26,6 +26,8 @@ type parcel struct {
 	client *client
 	// object is where the body goes, if SQS gets a pointer.
 	object *pointer
+	// added names the attributes that carry the trace, and that the user did not ask for.
+	added []string
 	// err is why the message could not be composed.
 	err error
 }
@@ -167,6 +169,11 @@ func (d *dispatch) send(ctx context.Context, parcels []*parcel) {
 		a := answer{err: err}
 		if err == nil {
 			a = answers[i]
+		}
+		if hasClass(a.err, badMessage) && p.dropTrace() {
+			// The queue may have a size limit of its own, which the message meets without the trace.
+			d.send(ctx, parcels[i:i+1])
+			continue
 		}
 		d.answered(p, a, exchange)
 	}

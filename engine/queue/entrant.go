@@ -58,6 +58,10 @@ func (q *Queue) prepare(ctx context.Context, from Sender, m *devices.Message) (p
 		q.Log.Warn("a message is too large, and stays with its source", "source_id", repository.Label(m.SourceID), "bytes", int64(size))
 		return nil, devices.Permanent(fmt.Errorf("%w: it has %d bytes, and the limit is %s", devices.ErrTooLarge, size, units.FormatSize(limit)))
 	}
+	if m.TraceID != "" && m.SourceID == "" {
+		// Without a source id, a store that is sent again is known by its trace id and time, which others could share.
+		m.SourceID = rand.Text()
+	}
 	e := q.enter(from.Source, m)
 	if e.arrival.Ahead, e.arrival.Parent = from.Ahead, from.Parent; !from.Ahead || q.Stage.Ahead == 0 {
 		return party{e}, q.label(ctx, e)

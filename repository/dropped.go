@@ -1,0 +1,104 @@
+package repository
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"slices"
+
+	"github.com/jackc/pgx/v5"
+)
+
+// A fate sums up where a message and its descendants stand.
+type fate uint8
+
+const (
+	// someOpen says that one waits or is errored, and someDropped that one is filtered or shelved.
+	someOpen fate = 1 << iota
+	someDropped
+)
+
+// fateSQL is the fate of the message m alone.
+const fateSQL = `coalesce(
+	(SELECT 1 FROM sluice.pending WHERE queue_id = m.queue_id AND ` + delayedOrNot + ` AND id = m.id),
+	(SELECT CASE state WHEN 'errored' THEN 1 ELSE 2 END FROM sluice.outcome
+	 WHERE state = ANY ('{filtered,errored,shelved}') AND queue_id = m.queue_id AND id = m.id), 0)`
+
+// droppedSQL gives a row for each message stored for one of the source ids, and
+// then, with no source id, those of their traces. It leaves out an id that is
+// plainly open: in a message of its own, or in a successor among its trace's newest.
+const droppedSQL = partsSQL + `,
+	root AS MATERIALIZED (
+		SELECT p.id AS source_id, m.id, m.trace_id, ` + fateSQL + ` AS fate FROM part p,
+		LATERAL (SELECT queue_id, id, trace_id FROM sluice.message WHERE queue_id = $1 AND id = p.message_id OFFSET 0) m),
+	unsure AS MATERIALIZED (
+		SELECT source_id, array_agg(id) AS ids, array_agg(DISTINCT trace_id) AS traces FROM root GROUP BY source_id HAVING bool_and(fate <> 1)),
+	asked AS MATERIALIZED (
+		SELECT * FROM unsure u WHERE NOT EXISTS (
+			SELECT FROM (SELECT queue_id, id, parent_id, source FROM sluice.message WHERE trace_id = u.traces[1] ORDER BY received_at DESC LIMIT 20) m
+			WHERE m.parent_id = ANY (u.ids) AND m.source = '' AND ` + fateSQL + ` = 1 OFFSET 0))
+	SELECT source_id, unnest(ids), NULL::uuid, 0::bigint, 0 FROM asked
+	UNION ALL
+	SELECT NULL, m.id, t.id, CASE WHEN m.source IN ('', '` + CopySource + `') THEN m.parent_id ELSE 0 END, ` + fateSQL + `
+	FROM (SELECT DISTINCT unnest(traces) AS id FROM asked) t,
+	LATERAL (SELECT queue_id, id, parent_id, source FROM sluice.message WHERE trace_id = t.id OFFSET 0) m`
+
+// A relative is a message of a trace. Its parent is 0 if it arrived from outside.
+type relative struct {
+	id, parent int64
+	trace      [16]byte
+	fate       fate
+}
+
+// Dropped returns those of a source's ids of whose messages and their
+// descendants none waits or is errored, and one is filtered or shelved. Other
+// arrivals can share a trace, and do not count.
+func (db *DB) Dropped(ctx context.Context, queue QueueID, source string, ids []string) (dropped []string, err error) {
+	roots, family := map[string][]int64{}, map[int64]*relative{}
+	var batch pgx.Batch
+	batch.Queue(droppedSQL, int32(queue), source, ids).Query(func(rows pgx.Rows) error {
+		var sourceID *string
+		var trace *[16]byte
+		var r relative
+		_, err := pgx.ForEachRow(rows, []any{&sourceID, &r.id, &trace, &r.parent, &r.fate}, func() error {
+			if sourceID != nil {
+				roots[*sourceID] = append(roots[*sourceID], r.id)
+			} else {
+				r.trace = *trace
+				family[r.id] = new(r)
+			}
+			return nil
+		})
+		return err
+	})
+	if err := db.send(ctx, &batch); err != nil {
+		return nil, err
+	}
+	inherit(family)
+	for sourceID, messages := range roots {
+		var all fate
+		for _, id := range messages {
+			all |= family[id].fate
+		}
+		if all == someDropped {
+			dropped = append(dropped, sourceID)
+		}
+	}
+	slices.Sort(dropped)
+	return dropped, nil
+}
+
+// inherit adds to each message's fate those of its descendants, whose ids are
+// higher. One whose parent was purged counts for every earlier arrival of its trace.
+func inherit(family map[int64]*relative) {
+	orphans := map[[16]byte]fate{}
+	for _, r := range slices.SortedFunc(maps.Values(family), func(a, b *relative) int { return cmp.Compare(b.id, a.id) }) {
+		if parent := family[r.parent]; parent != nil {
+			parent.fate |= r.fate
+		} else if r.parent != 0 {
+			orphans[r.trace] |= r.fate
+		} else {
+			r.fate |= orphans[r.trace]
+		}
+	}
+}
