@@ -85,4 +85,6 @@ type Env struct {
 	Health func(err error)
 	// Receipts keeps what acknowledges a message, for a later device to use.
 	Receipts Receipts
+	// Memory is where a source takes room for the bodies that it is about to read.
+	Memory Memory
 }

@@ -59,7 +59,7 @@ func (e *Engine) open(ctx context.Context, file *config.Channel) error {
 		}
 		step := stage.Device{Name: link.Name, Branch: link.Branch, Policy: link.Policy, Report: d.report, Latency: &d.latency}
 		if link.Branch == nil {
-			opened, err := link.Kind.Open(link.Config, devices.Env{Channel: c.Name, Device: link.Name, MaxBody: e.options.MaxBody, Remember: e.options.Remember, Log: d.log, Health: d.setHealth, Receipts: receipts{e, d}})
+			opened, err := link.Kind.Open(link.Config, devices.Env{Channel: c.Name, Device: link.Name, MaxBody: e.options.MaxBody, Remember: e.options.Remember, Log: d.log, Health: d.setHealth, Receipts: receipts{e, d}, Memory: e.budget.Intake.Account().Take})
 			if err != nil {
 				return fmt.Errorf("cannot open the device %s: %w", link.Name, err)
 			}
@@ -88,7 +88,7 @@ func (e *Engine) addQueue(ctx context.Context, d *device, s *stage.Stage) error 
 	}
 	q, err := queue.New(queue.Options{
 		ID: id, Settings: *d.Queue, Stage: s, DB: e.db, Remember: e.options.Remember, Server: e.line, Trouble: e.trouble, Log: d.log,
-		Totals: &d.totals,
+		Totals: &d.totals, Budget: e.budget,
 	})
 	if err != nil {
 		return err

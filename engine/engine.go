@@ -18,6 +18,7 @@ import (
 	"github.com/sluice-engine/sluice/engine/eventlog"
 	"github.com/sluice-engine/sluice/engine/queue"
 	"github.com/sluice-engine/sluice/internal/backoff"
+	"github.com/sluice-engine/sluice/internal/budget"
 	"github.com/sluice-engine/sluice/internal/redact"
 	"github.com/sluice-engine/sluice/internal/schedule"
 	"github.com/sluice-engine/sluice/internal/units"
@@ -51,6 +52,8 @@ type Options struct {
 	Quota repository.Quota
 	// MaxHops is the most branches that a message and its forebears may take: 16.
 	MaxHops int
+	// MemoryBudget caps the bodies in memory, over all queues: 256 MB.
+	MemoryBudget devices.Size
 }
 
 // An Engine runs a set of channels on one node.
@@ -67,7 +70,8 @@ type Engine struct {
 	// imports holds a place for each import that is under way.
 	imports chan struct{}
 	// line is where senders wait at the server's quota.
-	line *queue.Line
+	line   *queue.Line
+	budget *budget.Budget
 	// jobAdded wakes the runner of jobs.
 	jobAdded chan struct{}
 	// haltHint wakes the watcher of halts.
@@ -87,6 +91,7 @@ func New(ctx context.Context, db *repository.DB, channels []*config.Channel, o O
 	o.Retention = cmp.Or(o.Retention, 30*24*time.Hour)
 	o.AuditRetention = cmp.Or(o.AuditRetention, 365*24*time.Hour)
 	o.EventRetention = cmp.Or(o.EventRetention, 30*24*time.Hour)
+	o.MemoryBudget = cmp.Or(o.MemoryBudget, 256*devices.MB)
 	o.MaxHops = cmp.Or(o.MaxHops, 16)
 	if o.Maintenance == nil {
 		everyMinute, err := schedule.Parse("* * * * *", "")
@@ -99,6 +104,7 @@ func New(ctx context.Context, db *repository.DB, channels []*config.Channel, o O
 	o.Log = redactor.Logger(events.Logger())
 	e := &Engine{
 		line:    queue.NewLine(db, repository.Server, o.Quota),
+		budget:  budget.New(o.MemoryBudget),
 		options: o, db: db, redactor: redactor, events: events, jobAdded: make(chan struct{}, 1),
 		haltHint: make(chan struct{}, 1), imports: make(chan struct{}, maxImports),
 		database: &health{log: o.Log, sick: "the database is failing; work waits for it", well: "the database is back", sickKind: "database.down", wellKind: "database.back"},

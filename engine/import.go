@@ -15,6 +15,7 @@ import (
 	"github.com/sluice-engine/sluice/engine/record"
 	"github.com/sluice-engine/sluice/internal/archive"
 	"github.com/sluice-engine/sluice/internal/backoff"
+	"github.com/sluice-engine/sluice/internal/budget"
 )
 
 const (
@@ -114,6 +115,14 @@ func (in *importer) identify(r *archive.Record, meta string) string {
 
 // store empties the batch into the queue, and waits for room while the queue makes some.
 func (in *importer) store(ctx context.Context) error {
+	if len(in.batch) == 0 {
+		return nil
+	}
+	hold, err := budget.Briefly(ctx, in.q.Room, devices.Size(in.size))
+	if err != nil {
+		return atLine(in.lines[0], err, ErrFull)
+	}
+	defer hold.Release()
 	for moved := time.Now(); len(in.batch) > 0; {
 		taken := 0
 		var failure error

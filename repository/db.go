@@ -57,14 +57,19 @@ type DB struct {
 	// work moves messages and desk answers operators, so neither starves the other.
 	work *pgxpool.Pool
 	desk desk
-	node int64
+	// pulse is one connection for short questions that must wait for neither.
+	pulse *pgxpool.Pool
+	node  int64
 	// cut closes every socket.
 	cut context.CancelFunc
 }
 
 // Open connects to PostgreSQL and brings the schema up to date. Its errors
 // never hold the URL's password.
-func Open(ctx context.Context, url string) (*DB, error) {
+func Open(ctx context.Context, url string) (*DB, error) { return OpenWith(ctx, url, 0) }
+
+// OpenWith is [Open] with a cap on the working connections. 0 leaves that to the URL's pool_max_conns, or else 16.
+func OpenWith(ctx context.Context, url string, connections int32) (*DB, error) {
 	config, err := parseURL(url)
 	if err != nil {
 		return nil, err
@@ -85,8 +90,11 @@ func Open(ctx context.Context, url string) (*DB, error) {
 	db.cut, conn.DialFunc = cut, pgsocket.DialUntil(life, conn.DialFunc)
 	deskConfig := config.Copy()
 	allowReads(deskConfig)
-	deskConfig.MaxConns = 4
-	if !strings.Contains(url, "pool_max_conns") {
+	pulseConfig := deskConfig.Copy()
+	deskConfig.MaxConns, pulseConfig.MaxConns = 4, 1
+	if connections > 0 {
+		config.MaxConns = connections
+	} else if !strings.Contains(url, "pool_max_conns") {
 		config.MaxConns = 16
 	}
 	if db.work, err = pgxpool.NewWithConfig(ctx, config); err != nil {
@@ -96,6 +104,12 @@ func Open(ctx context.Context, url string) (*DB, error) {
 		db.work.Close()
 		return nil, err
 	}
+	if db.pulse, err = pgxpool.NewWithConfig(ctx, pulseConfig); err != nil {
+		db.work.Close()
+		db.desk.pool.Close()
+		return nil, err
+	}
+	db.desk.work = db.work
 	return db, nil
 }
 
@@ -105,10 +119,11 @@ func (db *DB) Close() {
 	defer time.AfterFunc(time.Second, db.cut).Stop()
 	db.work.Close()
 	db.desk.pool.Close()
+	db.pulse.Close()
 }
 
 // Ping reports whether the database answers now.
-func (db *DB) Ping(ctx context.Context) error { return db.desk.pool.Ping(ctx) }
+func (db *DB) Ping(ctx context.Context) error { return db.pulse.Ping(ctx) }
 
 // send runs a batch as one transaction, in one round trip.
 func (db *DB) send(ctx context.Context, batch *pgx.Batch) error {

@@ -13,17 +13,29 @@ const deskTimeout = 8 * time.Second
 
 // A desk is a pool whose statements have a deadline, so that a silent server
 // gives an error and frees the connection.
-type desk struct{ pool *pgxpool.Pool }
+type desk struct{ pool, work *pgxpool.Pool }
+
+type workKey struct{}
+
+// AsWork returns a context under which the statements of the console use the working connections instead.
+func AsWork(ctx context.Context) context.Context { return context.WithValue(ctx, workKey{}, true) }
+
+func (d desk) poolFor(ctx context.Context) *pgxpool.Pool {
+	if ctx.Value(workKey{}) != nil {
+		return d.work
+	}
+	return d.pool
+}
 
 func (d desk) Query(ctx context.Context, sql string, args ...any) (pgx.Rows, error) {
 	ctx, cancel := context.WithTimeout(ctx, deskTimeout)
-	rows, err := d.pool.Query(ctx, sql, args...)
+	rows, err := d.poolFor(ctx).Query(ctx, sql, args...)
 	return deskRows{rows, cancel}, err
 }
 
 func (d desk) QueryRow(ctx context.Context, sql string, args ...any) pgx.Row {
 	ctx, cancel := context.WithTimeout(ctx, deskTimeout)
-	return deskRow{d.pool.QueryRow(ctx, sql, args...), cancel}
+	return deskRow{d.poolFor(ctx).QueryRow(ctx, sql, args...), cancel}
 }
 
 type deskRows struct {

@@ -54,5 +54,5 @@ func (db *DB) Pools() []PoolUse {
 		s := pool.Stat()
 		return PoolUse{name, s.AcquiredConns(), s.AcquiredConns() + s.IdleConns(), s.MaxConns()}
 	}
-	return []PoolUse{use("work", db.work), use("console", db.desk.pool)}
+	return []PoolUse{use("work", db.work), use("console", db.desk.pool), use("health", db.pulse)}
 }

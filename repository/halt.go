@@ -50,8 +50,8 @@ func (db *DB) changeHalt(ctx context.Context, change string, args ...any) (map[Q
 
 // Halted names the channels whose source must not run, as either part is halted.
 func (db *DB) Halted(ctx context.Context) (channels []string, err error) {
-	var batch pgx.Batch
-	batch.Queue(`SELECT ARRAY(SELECT channel FROM sluice.halt ORDER BY channel)`).QueryRow(func(row pgx.Row) error { return row.Scan(&channels) })
-	err = db.send(ctx, &batch)
+	ctx, cancel := context.WithTimeout(ctx, deskTimeout)
+	defer cancel()
+	err = db.pulse.QueryRow(ctx, `SELECT ARRAY(SELECT channel FROM sluice.halt ORDER BY channel)`).Scan(&channels)
 	return channels, err
 }

@@ -52,9 +52,10 @@ func (db *DB) requireWrites(config *pgx.ConnConfig) {
 			return survives(c, err)
 		}
 		// The others lead to the same server, and each would fail a write long after the failover.
-		if db.work != nil && db.desk.pool != nil {
+		if db.pulse != nil {
 			db.work.Reset()
 			db.desk.pool.Reset()
+			db.pulse.Reset()
 		}
 		return false
 	}

@@ -32,7 +32,7 @@ func (s *Server) transferRoutes() []route {
 		page(queuePattern+"/import", operator, s.showImport),
 		{method: http.MethodPost, pattern: queuePattern + "/import", least: operator, action: importAudit, serve: s.submitImport},
 		raw(http.MethodPost, apiQueue+"/import", operator, "Stores the messages of a file of JSON Lines in order, each once.", s.postImport).
-			audited(importAudit).with("run").takes(content{media: linesType}).gives(http.StatusOK, jsonOf[importedJSON]()),
+			bringing().audited(importAudit).with("run").takes(content{media: linesType}).gives(http.StatusOK, jsonOf[importedJSON]()),
 	}
 }
 

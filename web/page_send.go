@@ -128,6 +128,11 @@ func (s *Server) submitSend(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
+	hold, err := takeRoom(w, r, q, s.engine.Options().MaxBody)
+	if err != nil {
+		return err
+	}
+	defer hold.Release()
 	form, file, err := readSendForm(w, r, s.engine.Options().MaxBody)
 	if err != nil {
 		return err

@@ -64,6 +64,7 @@ func (s *Server) fail(w http.ResponseWriter, r *http.Request, err error) {
 	if errors.As(err, new(answered)) {
 		return
 	}
+	hurryBody(w, r)
 	p, worded := asProblem(err)
 	if !worded {
 		s.log.Error("a request failed", "route", routeName(r), "error", err)

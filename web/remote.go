@@ -13,7 +13,7 @@ const remotePattern = apiQueue + wire.Route
 func (s *Server) remoteRoutes() []route {
 	return []route{
 		raw(http.MethodPost, remotePattern, anyone, "Takes a batch from another server's remote-send, by the queue's own token.", s.postRemote).
-			gives(http.StatusOK, jsonOf[wire.Answer]()),
+			bringing().gives(http.StatusOK, jsonOf[wire.Answer]()),
 	}
 }
 
@@ -32,10 +32,11 @@ func (s *Server) postRemote(w http.ResponseWriter, r *http.Request) error {
 		w.Header().Set("WWW-Authenticate", `Bearer realm="sluice"`)
 		return refuse(http.StatusUnauthorized, "the token is not this queue's, the queue has no external_access, or there is no such queue")
 	}
-	request, err := readBody(w, r, s.engine.Options().MaxBody+wire.MaxBytes)
+	request, hold, err := readMessages(w, r, q, s.engine.Options().MaxBody+wire.MaxBytes)
 	if err != nil {
 		return err
 	}
+	defer hold.Release()
 	messages, err := wire.Decode(request)
 	if errors.Is(err, wire.ErrTooLarge) {
 		return refuse(http.StatusRequestEntityTooLarge, "%v", err)

@@ -15,7 +15,6 @@ import (
 	"strings"
 
 	"github.com/sluice-engine/sluice/devices"
-	"github.com/sluice-engine/sluice/internal/units"
 	"github.com/sluice-engine/sluice/repository"
 )
 
@@ -72,18 +71,12 @@ func parseFrom(action repository.Action, from string) (top bool, err error) {
 
 // readBody returns the request's body, and stops reading one that passes limit.
 func readBody(w http.ResponseWriter, r *http.Request, limit devices.Size) ([]byte, error) {
-	tooLarge := refuse(http.StatusRequestEntityTooLarge, "the request's body is over the limit of %s", units.FormatSize(limit))
 	if r.ContentLength > int64(limit) {
-		return nil, tooLarge
+		return nil, wordBodyError(w, new(http.MaxBytesError), limit)
 	}
+	hurryBody(w, r)
 	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, int64(limit)))
-	if errors.As(err, new(*http.MaxBytesError)) {
-		return nil, tooLarge
-	}
-	if err != nil {
-		return nil, invalid("the request's body cannot be read: %v", err)
-	}
-	return body, nil
+	return body, wordBodyError(w, err, limit)
 }
 
 func readForm(w http.ResponseWriter, r *http.Request) (url.Values, error) {

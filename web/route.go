@@ -57,6 +57,8 @@ type route struct {
 	action string
 	// folds picks the requests whose repeats share an entry of the audit log. It may be nil.
 	folds func(*http.Request) bool
+	// intake says that programs bring messages by it.
+	intake bool
 
 	// The rest describes a route of the API. Any query parameter but those named is refused.
 	summary string
@@ -173,14 +175,18 @@ func (s *Server) mount(rt route) {
 	if rt.folds != nil {
 		serve = s.folded(rt, serve)
 	}
-	s.router.Method(rt.method, rt.pattern, s.handle(s.require(rt.least, func(w http.ResponseWriter, r *http.Request) error {
+	checked := s.require(rt.least, func(w http.ResponseWriter, r *http.Request) error {
 		if strings.HasPrefix(rt.pattern, apiRoot) {
 			if err := checkQuery(r.URL.RawQuery, rt.query); err != nil {
 				return err
 			}
 		}
 		return serve(w, r)
-	})))
+	})
+	if rt.intake {
+		checked = s.asIntake(checked)
+	}
+	s.router.Method(rt.method, rt.pattern, s.handle(checked))
 }
 
 func (r route) success() int { return cmp.Or(r.status, http.StatusOK) }

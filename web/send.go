@@ -18,10 +18,10 @@ func (s *Server) sendRoutes() []route {
 		page(queuePattern+"/send", operator, s.showSend),
 		{method: http.MethodPost, pattern: queuePattern + "/send", least: operator, action: sendAction, serve: s.submitSend},
 		raw(http.MethodPost, apiQueue+"/messages", operator, "Stores the request's body as a message, or as an edited copy of one.", s.postMessage).
-			audited(sendAction).folding(isNoCopy).with("key", "copy").
+			bringing().audited(sendAction).folding(isNoCopy).with("key", "copy").
 			takes(content{media: "application/octet-stream"}).gives(http.StatusCreated, sent),
 		raw(http.MethodPost, apiQueue+"/send", operator, "Stores a message with a key and metadata, or an edited copy of one.", s.postDraft).
-			audited(sendAction).takes(jsonOf[draftJSON]()).gives(http.StatusCreated, sent),
+			bringing().audited(sendAction).takes(jsonOf[draftJSON]()).gives(http.StatusCreated, sent),
 	}
 }
 
@@ -37,10 +37,11 @@ func (s *Server) postMessage(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	body, err := readBody(w, r, s.engine.Options().MaxBody)
+	body, hold, err := readMessages(w, r, q, s.engine.Options().MaxBody)
 	if err != nil {
 		return err
 	}
+	defer hold.Release()
 	query := r.URL.Query()
 	d := engine.Draft{CopyOf: query.Get("copy"), Body: body, Token: r.Header.Get(idempotencyHeader)}
 	if query.Has("key") {
@@ -126,6 +127,11 @@ func (s *Server) postDraft(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
+	hold, err := takeRoom(w, r, q, maxJSON)
+	if err != nil {
+		return err
+	}
+	defer hold.Release()
 	var in draftJSON
 	if err := readJSON(w, r, &in); err != nil {
 		return err

@@ -21,6 +21,8 @@ type Options struct {
 	// OIDC is nil if there is no provider to sign in with.
 	OIDC *sso.Provider
 	Log  *slog.Logger
+	// Connections is the cap on the listener's connections, of which intake may keep half busy: [DefaultConnections].
+	Connections int
 }
 
 // A Server is the API and the console of one engine.
@@ -36,6 +38,7 @@ type Server struct {
 	scrapers      recentViews
 	assets        assets
 	pages         pages
+	intakes       chan struct{}
 	router        *chi.Mux
 }
 
@@ -44,7 +47,7 @@ func New(e *engine.Engine, o Options) *Server {
 	s := &Server{
 		engine: e, token: o.Token, log: cmp.Or(o.Log, slog.New(slog.DiscardHandler)),
 		accounts: e.Accounts(), oidc: o.OIDC, links: newTickets(maxLinks), setups: newTickets(maxLinks), attempts: newAttempts(),
-		assets: loadAssets(), router: chi.NewRouter(),
+		assets: loadAssets(), router: chi.NewRouter(), intakes: make(chan struct{}, max(1, cmp.Or(o.Connections, DefaultConnections)/2)),
 	}
 	s.pages = parsePages(s.assets)
 

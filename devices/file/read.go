@@ -93,7 +93,7 @@ func (r *reader) round(ctx context.Context, store storeFunc) error {
 		return err
 	}
 	for _, id := range slices.DeleteFunc(left, isTemporary) {
-		if err := cmp.Or(r.settle(claim{root, filepath.Join(r.claims, id)}, store), ctx.Err()); err != nil {
+		if err := cmp.Or(r.settle(ctx, claim{root, filepath.Join(r.claims, id)}, store), ctx.Err()); err != nil {
 			return err
 		}
 	}
@@ -111,7 +111,7 @@ func (r *reader) round(ctx context.Context, store storeFunc) error {
 			r.note(blameMove(files[0].Name(), c.add(files[0])))
 			size, files = size+devices.Size(files[0].Size()), files[1:]
 		}
-		err = r.settle(c, store)
+		err = r.settle(ctx, c, store)
 	}
 	return err
 }
@@ -126,7 +126,7 @@ func blameMove(name string, err error) error {
 
 // settle stores a claim's files and moves them aside. Two nodes may settle one
 // claim at once, since they give its files the same ids.
-func (r *reader) settle(c claim, store storeFunc) (outage error) {
+func (r *reader) settle(ctx context.Context, c claim, store storeFunc) (outage error) {
 	files, err := r.contents(c)
 	if err == nil && len(files) > 0 {
 		err = c.sync()
@@ -136,6 +136,17 @@ func (r *reader) settle(c claim, store storeFunc) (outage error) {
 	} else if err != nil {
 		return err
 	}
+	var size devices.Size
+	for _, info := range files {
+		if n := devices.Size(info.Size()); n <= r.env.MaxBody {
+			size += n
+		}
+	}
+	hold, err := r.env.Memory.Take(ctx, size)
+	if err != nil {
+		return err
+	}
+	defer hold.Release()
 	var names []string
 	var messages []*devices.Message
 	for _, info := range files {

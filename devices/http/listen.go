@@ -5,7 +5,6 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
-	"io"
 	"net/http"
 	"os"
 	"strings"
@@ -13,6 +12,7 @@ import (
 	"time"
 
 	"github.com/sluice-engine/sluice/devices"
+	"github.com/sluice-engine/sluice/internal/budget"
 	"github.com/sluice-engine/sluice/internal/redact"
 	"github.com/sluice-engine/sluice/internal/units"
 )
@@ -97,12 +97,17 @@ func (l *listener) take(run *run, w http.ResponseWriter, r *http.Request) answer
 		return refuse(http.StatusServiceUnavailable, "too many requests are in hand")
 	}
 
-	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, int64(l.MaxBody)))
+	body, hold, err := budget.ReadRequest(run.grace, l.env.Memory, w, r, l.MaxBody)
+	if err == nil {
+		defer hold.Release()
+	}
 	switch {
 	case errors.As(err, new(*http.MaxBytesError)):
 		return l.tooLarge()
 	case err != nil && run.grace.Err() != nil:
 		return refuse(http.StatusServiceUnavailable, "the channel is stopping")
+	case errors.Is(err, devices.ErrBusy):
+		return refuse(http.StatusServiceUnavailable, err.Error())
 	case errors.Is(err, os.ErrDeadlineExceeded):
 		return refuse(http.StatusRequestTimeout, "the body did not arrive within "+units.FormatDuration(l.ReadTimeout))
 	case err != nil:

@@ -30,6 +30,7 @@ type ListenConfig struct {
 	Query          []string       `yaml:"query" doc:"Query parameters to keep as metadata: shop becomes query_shop."`
 	MaxBody        devices.Size   `yaml:"max_body" positive:"true" doc:"The largest body. The server's --max-body applies too."`
 	MaxConcurrent  int            `yaml:"max_concurrent" doc:"The most requests in hand at once, on each node."`
+	MaxConnections int            `yaml:"max_connections" doc:"The most open connections to the address, on each node. Of channels that share it, the highest counts."`
 	ReadTimeout    time.Duration  `yaml:"read_timeout" positive:"true" doc:"How long a caller may take to send its body, and again to read the reply."`
 	MaxWait        time.Duration  `yaml:"max_wait" positive:"true" doc:"How long a request waits for the database and, in synchronous mode, for a lane and for retries."`
 }
@@ -49,7 +50,8 @@ func (c ListenTLS) Validate() []devices.Problem {
 func ListenKind() devices.Kind {
 	shared := &ports{byAddress: map[string]*port{}}
 	return devices.SourceKind("http-listen", "Takes in webhooks and other HTTP requests.", ListenConfig{
-		Path: "/", Method: http.MethodPost, MaxBody: 10 * devices.MB, MaxConcurrent: 100, ReadTimeout: 30 * time.Second, MaxWait: 10 * time.Second,
+		Path: "/", Method: http.MethodPost, MaxBody: 10 * devices.MB, MaxConcurrent: 100, MaxConnections: 1000,
+		ReadTimeout: 30 * time.Second, MaxWait: 10 * time.Second,
 	}, shared.open)
 }
 
@@ -76,6 +78,7 @@ func (c ListenConfig) Validate() []devices.Problem {
 		require(c.TokenHeader == "" || c.Token != "", "there is no token to look for: set token, or remove this", "token_header"),
 		require(c.TokenHeader == "" || httpguts.ValidHeaderFieldName(c.TokenHeader), notHeaderName, "token_header"),
 		require(c.MaxConcurrent >= 1, "must be at least 1", "max_concurrent"),
+		require(c.MaxConnections >= 1, "must be at least 1", "max_connections"),
 	)
 	if c.IDHeader != "" {
 		problems = append(problems, c.keptHeaderProblems(c.IDHeader, "id_header")...)

@@ -14,6 +14,7 @@ import (
 
 	"github.com/sluice-engine/sluice/devices"
 	"github.com/sluice-engine/sluice/internal/certs"
+	"github.com/sluice-engine/sluice/internal/connlimit"
 	"github.com/sluice-engine/sluice/internal/redact"
 )
 
@@ -41,6 +42,7 @@ type port struct {
 // A binding is the server on a port.
 type binding struct {
 	server *http.Server
+	socket *connlimit.Listener
 	users  int
 	// ended is closed when the server accepts no more, with err as the cause.
 	ended chan struct{}
@@ -97,6 +99,7 @@ func (ps *ports) join(l *listener, r *run) (*binding, error) {
 	}
 	l.run = r
 	l.port.binding.users++
+	l.port.limitConnections()
 	return l.port.binding, nil
 }
 
@@ -117,9 +120,10 @@ func (ps *ports) bind(l *listener) (*binding, error) {
 		// Strangers' broken handshakes must not fill the log.
 		ErrorLog: slog.NewLogLogger(l.env.Log.Handler(), slog.LevelDebug),
 	}}
+	b.socket = connlimit.Limit(b.server, socket, l.MaxConnections)
 	go func() {
 		defer close(b.ended)
-		b.err = b.server.Serve(socket)
+		b.err = b.server.Serve(b.socket)
 	}()
 	return b, nil
 }
@@ -139,6 +143,21 @@ func (ps *ports) leave(l *listener) {
 		_ = b.server.Close() // every request that was taken has had its answer
 		<-b.ended
 		l.port.binding = nil
+	} else {
+		l.port.limitConnections()
+	}
+}
+
+// limitConnections gives a bound port the highest cap of the listeners that run on it, if any does.
+func (p *port) limitConnections() {
+	most := 0
+	for _, l := range p.listeners {
+		if l.run != nil {
+			most = max(most, l.MaxConnections)
+		}
+	}
+	if most > 0 {
+		p.binding.socket.SetLimit(most)
 	}
 }
 

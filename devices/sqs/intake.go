@@ -18,6 +18,8 @@ const (
 	// fallbackVisibility is asked for when the queue's own time-out is zero or
 	// may not be read.
 	fallbackVisibility = 30 * time.Second
+	// offerBytes is the most that is emitted at once. Only bodies from S3 can bring a receive above it.
+	offerBytes = 10 * devices.MB
 )
 
 // Receiving holds the settings that sqs-listen and sqs-receive share.
@@ -54,10 +56,36 @@ func (in *intake) offer(ctx context.Context, h *hold, emit devices.Emit) (notNow
 	if err := in.keepReceipts(ctx, h); err != nil {
 		return err
 	}
-	places, batch, err := in.unpackAll(ctx, h)
+	for rest := h.with(undecided); len(rest) > 0 && notNow == nil; {
+		n, size := 1, in.expectedSize(h.messages[rest[0]], in.env.MaxBody)
+		for ; n < len(rest); n++ {
+			next := in.expectedSize(h.messages[rest[n]], in.env.MaxBody)
+			if size+next > offerBytes {
+				break
+			}
+			size += next
+		}
+		notNow, rest = in.offerSome(ctx, h, rest[:n], size, emit), rest[n:]
+	}
+	return notNow
+}
+
+// offerSome emits the messages at some places, once the node has room for their size.
+func (in *intake) offerSome(ctx context.Context, h *hold, some []int, size devices.Size, emit devices.Emit) (notNow error) {
+	room, err := in.env.Memory.Take(ctx, size)
+	if err != nil {
+		return err
+	}
+	defer room.Release()
+	places, batch, err := in.unpackAll(ctx, h, some)
 	if err != nil || len(batch) == 0 {
 		return err
 	}
+	size = 0
+	for _, m := range batch {
+		size += devices.Size(len(m.Body()))
+	}
+	room.Resize(size)
 	var mayBeDropped []string
 	for n, v := range emit(ctx, batch...) {
 		switch i := places[n]; {
@@ -119,10 +147,10 @@ func (in *intake) finishDropped(ctx context.Context, h *hold, ids []string) {
 	}
 }
 
-// unpackAll makes the channel's messages of the undecided ones, and refuses
+// unpackAll makes the channel's messages of the undecided among some, and refuses
 // those that cannot be read. It fails only if ctx ends.
-func (in *intake) unpackAll(ctx context.Context, h *hold) (places []int, batch []*devices.Message, err error) {
-	for i := range h.messages {
+func (in *intake) unpackAll(ctx context.Context, h *hold, some []int) (places []int, batch []*devices.Message, err error) {
+	for _, i := range some {
 		if h.fates[i] != undecided {
 			continue
 		}

@@ -1,6 +1,7 @@
 package sqs
 
 import (
+	"cmp"
 	"context"
 	"encoding/base64"
 	"encoding/json"
@@ -8,8 +9,10 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strconv"
 	"strings"
 
+	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/sqs/types"
 
 	"github.com/sluice-engine/sluice/devices"
@@ -51,6 +54,20 @@ func (p Payload) unpack(ctx context.Context, c *client, in types.Message, maxBod
 		return toMessage(in, c.fifo), err
 	}
 	return m, nil
+}
+
+// expectedSize is the size of a message's body once it is unpacked, by its sender's word if it is in S3.
+func (p Payload) expectedSize(in types.Message, maxBody devices.Size) devices.Size {
+	size := devices.Size(len(aws.ToString(in.Body)))
+	if len(p.S3Buckets) == 0 {
+		return size
+	}
+	m := toMessage(in, false)
+	if p.UnwrapSNS {
+		_ = unwrapSNS(m) // unpack reports a damaged envelope
+	}
+	stated, _ := strconv.ParseInt(cmp.Or(m.Meta[sizeAttribute].Data, m.Meta[legacySizeName].Data), 10, 64) // 0 if there is none
+	return max(size, min(devices.Size(stated), maxBody))
 }
 
 // follow replaces a pointer with the body that it points to.

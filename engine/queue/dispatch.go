@@ -8,6 +8,7 @@ import (
 
 	"github.com/sluice-engine/sluice/engine/config"
 	"github.com/sluice-engine/sluice/internal/backoff"
+	"github.com/sluice-engine/sluice/internal/budget"
 	"github.com/sluice-engine/sluice/repository"
 )
 
@@ -30,6 +31,8 @@ type dispatcher struct {
 	settler sharer[*report]
 	// abandon ends everything at once, when the lease is lost.
 	abandon context.CancelCauseFunc
+	// account is the lanes' in the node's budget.
+	account *budget.Account
 
 	mu     sync.Mutex
 	window *window
@@ -45,6 +48,8 @@ type dispatcher struct {
 	// lingering is since when a batch has been waiting to fill, or zero.
 	lingering time.Time
 	stopping  bool
+	// moved says that a lane has taken something since the last safety poll.
+	moved bool
 	// idle is where lanes wait, and alarm wakes one when a time comes.
 	idle    sync.Cond
 	alarm   *time.Timer
@@ -64,7 +69,8 @@ func (q *Queue) Dispatch(ctx, work context.Context, lease repository.Lease) {
 	recording, endRecording := context.WithCancel(context.WithoutCancel(work))
 
 	d := &dispatcher{Queue: q, lease: lease, abandon: abandon, window: newWindow(q.limits()), holdsRead: -1, stir: make(chan struct{}, 1)}
-	d.idle.L = &d.mu
+	d.idle.L, d.account = &d.mu, q.Budget.Lanes.Account()
+	defer d.update(d.window.shed)
 	d.alarm = time.AfterFunc(time.Hour, func() { d.update(func() { d.alarmAt = time.Time{} }); d.idle.Signal() })
 	defer d.alarm.Stop()
 	d.settler.commit = func(all []*report) { d.commit(recording, all) }
@@ -109,7 +115,8 @@ func (q *Queue) limits() limits {
 	}
 	return limits{
 		strict: q.strict(), maxEntries: windowSize + s.Concurrency*perStrand, perStrand: perStrand, cacheBytes: int64(s.Cache),
-		readCount: s.Batch.MaxCount, readBytes: int64(s.Batch.MaxBytes), maxRunningBytes: max(runningBytes, int64(s.Batch.MaxBytes)),
+		readCount: s.Batch.MaxCount, readBytes: int64(s.Batch.MaxBytes),
+		maxRunningBytes: int64(min(max(runningBytes, s.Batch.MaxBytes), q.Budget.Lanes.Share())),
 	}
 }
 
@@ -122,6 +129,7 @@ func (d *dispatcher) update(change func()) {
 }
 
 func (d *dispatcher) rouse() {
+	d.repay()
 	if len(d.window.ready) > 0 && d.open() {
 		d.idle.Signal()
 	}

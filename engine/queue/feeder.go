@@ -31,7 +31,7 @@ func (d *dispatcher) feed(ctx context.Context) {
 		case <-d.stir:
 		case <-alarmAt(wakeAt):
 		case <-poll.C:
-			d.update(func() { d.window.behind = true })
+			d.update(func() { d.window.behind = true; d.yield() })
 		}
 	}
 }

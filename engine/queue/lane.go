@@ -13,31 +13,52 @@ import (
 // committed, which is why a crash repeats at most one, or one batch.
 func (d *dispatcher) lane(ctx, work, recording context.Context) {
 	for taken, gap := d.acquire(); taken != nil; taken, gap = d.acquire() {
-		ready, back, ok := d.load(ctx, taken)
-		leave := func() {}
-		switch {
-		case len(ready) > 0 && d.Settings.Mode == config.Synchronous:
-			var joined bool
-			if leave, joined = d.join(ctx, ready[0].Key, gap); !joined {
-				ready, back, ok = nil, []repository.Ref{ready[0].Ref}, ctx.Err() == nil
-			}
-		case gap > 0 && len(ready) == 0:
-			d.pacer.unclaim()
-		case gap > 0:
-			if err := d.start(ctx, gap); err != nil {
-				ready, back, ok = nil, []repository.Ref{ready[0].Ref}, d.failed(ctx, err, 3)
-			}
-		}
-		if !ok {
+		if !d.turn(ctx, work, recording, taken, gap) {
 			return
 		}
-		results, untouched, err := d.run(ctx, work, recording, ready)
-		recorded := err == nil && d.record(ctx, recording, results)
-		if leave(); !recorded {
-			return
-		}
-		d.finish(taken, append(back, untouched...), results)
 	}
+}
+
+// turn runs and settles what a lane has taken, and reports whether the lane goes on.
+func (d *dispatcher) turn(ctx, work, recording context.Context, taken []*entry, gap time.Duration) bool {
+	claim := d.claim(taken)
+	defer claim.Release()
+	if !d.awaitRoom(ctx, claim, taken, gap) {
+		if gap > 0 {
+			d.pacer.unclaim()
+		}
+		back := make([]repository.Ref, len(taken))
+		for i, e := range taken {
+			back[i] = e.Ref
+		}
+		d.finish(taken, back, nil)
+		return ctx.Err() == nil
+	}
+	ready, back, ok := d.load(ctx, taken)
+	leave := func() {}
+	switch {
+	case len(ready) > 0 && d.Settings.Mode == config.Synchronous:
+		var joined bool
+		if leave, joined = d.join(ctx, ready[0].Key, gap); !joined {
+			ready, back, ok = nil, []repository.Ref{ready[0].Ref}, ctx.Err() == nil
+		}
+	case gap > 0 && len(ready) == 0:
+		d.pacer.unclaim()
+	case gap > 0:
+		if err := d.start(ctx, gap); err != nil {
+			ready, back, ok = nil, []repository.Ref{ready[0].Ref}, d.failed(ctx, err, 3)
+		}
+	}
+	if !ok {
+		return false
+	}
+	results, untouched, err := d.run(ctx, work, recording, ready)
+	recorded := err == nil && d.record(ctx, recording, results)
+	if leave(); !recorded {
+		return false
+	}
+	d.finish(taken, append(back, untouched...), results)
+	return true
 }
 
 // join gets a stored message one of a synchronous queue's slots, which it
@@ -104,6 +125,7 @@ func (d *dispatcher) acquire() (taken []*entry, gap time.Duration) {
 		}
 		taken = d.take(now, r.gap)
 		if d.wakeAt(d.window.nextAlarm()); taken != nil {
+			d.moved = true
 			d.rouse()
 			return taken, r.gap
 		}

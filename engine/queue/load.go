@@ -60,7 +60,9 @@ func (d *dispatcher) load(ctx context.Context, taken []*entry) (ready []*entry, 
 // read loads the needed entries and those that come next. It is called with
 // the lock held, and returns with it released.
 func (d *dispatcher) read(ctx context.Context, needed []*entry) error {
+	d.borrow(d.window.readBytes)
 	all := slices.Concat(needed, d.window.upcoming(time.Now(), needed))
+	d.repay()
 	done := make(chan struct{})
 	defer close(done)
 	ids := make([]int64, len(all))

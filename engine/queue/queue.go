@@ -16,6 +16,7 @@ import (
 	"github.com/sluice-engine/sluice/engine/config"
 	"github.com/sluice-engine/sluice/engine/stage"
 	"github.com/sluice-engine/sluice/internal/backoff"
+	"github.com/sluice-engine/sluice/internal/budget"
 	"github.com/sluice-engine/sluice/repository"
 )
 
@@ -29,6 +30,8 @@ type Options struct {
 	Remember time.Duration
 	// Server is the line at the server's quota.
 	Server *Line
+	// Budget is the node's memory for bodies.
+	Budget *budget.Budget
 	// Trouble hears of each failed use of the database, and nil when one works again.
 	Trouble func(error)
 	Log     *slog.Logger
@@ -38,6 +41,8 @@ type Options struct {
 // A Queue is one queue device on one node.
 type Queue struct {
 	Options
+	// Callers is the account of the bodies that the API receives for the queue.
+	Callers *budget.Account
 
 	targets   atomic.Pointer[map[string]Target]
 	timetable *timetable
@@ -66,7 +71,7 @@ func New(o Options) (*Queue, error) {
 	ctx, cancel := context.WithCancel(context.Background())
 	q := &Queue{
 		Options: o, timetable: timetable, line: NewLine(o.DB, o.ID, quota), changed: make(chan struct{}, 1),
-		slots: slots{free: o.Settings.Concurrency, inUse: map[string]bool{}}, endStoring: cancel,
+		slots: slots{free: o.Settings.Concurrency, inUse: map[string]bool{}}, endStoring: cancel, Callers: o.Budget.Intake.Account(),
 	}
 	q.intake.commit = func(all []*delivery) { q.commit(ctx, all) }
 	q.meter.totals = o.Totals

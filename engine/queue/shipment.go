@@ -81,7 +81,7 @@ func (s *shipment) ended(err error) {
 	}
 	q.meter.stored(&s.intake)
 	fresh := make([]*entry, 0, len(s.entrants))
-	last := stored.Previous
+	last, size := stored.Previous, int64(0)
 	for i, e := range s.entrants {
 		a := s.intake.Arrivals[i]
 		// What a second try finds stored is most likely its own first.
@@ -95,6 +95,7 @@ func (s *shipment) ended(err error) {
 			p.hops, p.cached = a.Hops, true
 			fresh = append(fresh, &entry{parcel: p,
 				Ref: repository.Ref{ID: last, Size: int32(len(a.Body)), MetaSize: int32(len(a.Meta)), Extra: a.Weight(), Key: a.Key}})
+			size += fresh[len(fresh)-1].size()
 		}
 	}
 	if d == nil || d != q.dispatcher.Load() {
@@ -103,6 +104,7 @@ func (s *shipment) ended(err error) {
 	}
 	d.update(func() {
 		d.announced = max(d.announced, stored.Revision)
+		d.borrow(min(d.window.idleBytes+size, d.window.cacheBytes))
 		d.window.offer(stored.Previous, last, fresh, d.current() && !d.gated())
 	})
 }

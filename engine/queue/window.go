@@ -33,6 +33,8 @@ type window struct {
 	behind bool
 	// idleBytes and runningBytes are the sizes of the bodies in memory that wait, and that run.
 	idleBytes, runningBytes int64
+	// spareBytes is what the node's budget has lent for idleBytes.
+	spareBytes int64
 }
 
 type limits struct {
@@ -123,7 +125,7 @@ func (w *window) offer(previous, last int64, fresh []*entry, allowed bool) {
 	w.moveTo(last)
 	for _, e := range fresh {
 		if e.ID > from {
-			if w.idleBytes+e.size() > w.cacheBytes {
+			if w.idleBytes+e.size() > min(w.cacheBytes, w.spareBytes) {
 				e.parcel = nil
 			}
 			w.admit(e)

@@ -139,7 +139,7 @@ func (w *window) upcoming(now time.Time, needed []*entry) []*entry {
 			}
 			deeper = append(deeper, s)
 			if e := s.waiting[depth]; e.weight == 0 && e.parcel == nil && e.loading == nil {
-				if bytes -= e.size(); len(next) >= count || bytes < 0 {
+				if bytes -= e.size(); len(next) >= count || bytes < 0 || w.idleBytes+e.size() > w.spareBytes {
 					return next
 				}
 				w.hold(e)

@@ -211,6 +211,7 @@ func TestTheWindowKeepsOrderAndStrandsNothing(t *testing.T) {
 			x := &world{t: t, random: random, now: time.Unix(1, 0), batch: 1 + random.IntN(2)*4, lanes: make([]func(), 1+random.IntN(4)),
 				pending: map[int64]repository.Ref{}, held: map[string]repository.Ref{}, running: map[int64]bool{}}
 			x.w = newWindow(limits{strict: len(x.lanes) == 1, maxEntries: 30, perStrand: 8, cacheBytes: 40, maxRunningBytes: 25})
+			x.w.spareBytes = 40
 			for range 1000 {
 				x.step(true)
 				if len(x.w.entries) > 2*x.w.maxEntries || x.w.idleBytes > x.w.cacheBytes {

@@ -5,11 +5,14 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"math"
 	"net"
 	"net/http"
 	"sync"
 	"syscall"
 	"time"
+
+	"github.com/sluice-engine/sluice/internal/connlimit"
 )
 
 func listen(address string) (net.Listener, error) {
@@ -39,12 +42,18 @@ func baseURL(listener net.Listener) string {
 
 // serveHTTP answers requests until stop is called. Their contexts end with ctx, or at the stop.
 func serveHTTP(ctx context.Context, listener net.Listener, handler http.Handler, log *slog.Logger) (stop func()) {
+	return serveCapped(ctx, listener, handler, math.MaxInt, log)
+}
+
+// serveCapped is [serveHTTP] with a cap on connections.
+func serveCapped(ctx context.Context, listener net.Listener, handler http.Handler, connections int, log *slog.Logger) (stop func()) {
 	requests, endRequests := context.WithCancel(ctx)
 	server := &http.Server{
 		Handler: handler, BaseContext: func(net.Listener) context.Context { return requests },
 		ReadHeaderTimeout: 10 * time.Second, ReadTimeout: 5 * time.Minute, IdleTimeout: 2 * time.Minute,
 		ErrorLog: slog.NewLogLogger(log.Handler(), slog.LevelWarn),
 	}
+	listener = connlimit.Limit(server, listener, connections)
 	var serving sync.WaitGroup
 	serving.Go(func() {
 		if err := server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {

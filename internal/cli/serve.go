@@ -36,6 +36,7 @@ type serveCommand struct {
 	MaxBody        devices.Size  `group:"Limits" default:"64MB" help:"The largest body of a message, up to 256MB."`
 	MaxPage        uint16        `group:"Limits" default:"1000" help:"The most messages in one page."`
 	OIDC           oidcFlags     `embed:"" prefix:"oidc-" group:"Single sign-on"`
+	overloadFlags
 	loadFlags
 	logFlags
 }
@@ -47,6 +48,9 @@ func (c *serveCommand) Run(p *process) error {
 	defer c.startLog(p)()
 	if c.MaxBody > largestBody {
 		return fmt.Errorf("--max-body can be at most %dMB", largestBody/devices.MB)
+	}
+	if err := c.checkOverload(); err != nil {
+		return err
 	}
 	maintenance, err := schedule.Parse(c.Maintenance, "")
 	if err != nil {
@@ -74,10 +78,11 @@ func (c *serveCommand) Run(p *process) error {
 	host, _ := os.Hostname() // without one the engine has a default
 	s := server{
 		channels: channels, listen: c.Listen, certificate: certificate, oidc: provider, databaseURL: c.DatabaseURL, data: c.Data,
+		connections: c.MaxConnections, databaseConnections: c.DatabaseConnections,
 		options: engine.Options{
 			Node: cmp.Or(c.Node, host), MaxBody: c.MaxBody, MaxPage: int(c.MaxPage), Remember: c.RememberIDs, StopTimeout: c.StopTimeout,
 			Retention: c.Retention, AuditRetention: c.AuditRetention, EventRetention: c.EventRetention, Maintenance: &maintenance, MaxHops: int(c.MaxHops),
-			Quota: repository.Quota{Messages: int64(c.QuotaMessages), Bytes: int64(c.QuotaBytes)},
+			Quota: repository.Quota{Messages: int64(c.QuotaMessages), Bytes: int64(c.QuotaBytes)}, MemoryBudget: c.MemoryBudget,
 		},
 		started: func(ctx context.Context, r running) { greet(ctx, p, r) },
 	}

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
@@ -30,6 +31,8 @@ type server struct {
 	// data is where the private PostgreSQL lives, if there is no databaseURL.
 	databaseURL, data string
 	options           engine.Options
+	// connections caps the listener's, and databaseConnections the working ones. 0 is the default.
+	connections, databaseConnections uint16
 	// started runs beside the engine once the console answers, and returns by the time ctx ends.
 	started func(ctx context.Context, r running)
 }
@@ -64,7 +67,7 @@ func (s server) run(ctx, hurry context.Context, p *process) (err error) {
 		defer func() { err = errors.Join(err, stop()) }()
 		s.databaseURL = url
 	}
-	db, err := repository.Open(ctx, s.databaseURL)
+	db, err := repository.OpenWith(ctx, s.databaseURL, int32(s.databaseConnections))
 	if err != nil {
 		return unlessStopped(ctx, err)
 	}
@@ -78,8 +81,9 @@ func (s server) run(ctx, hurry context.Context, p *process) (err error) {
 	}
 	defer e.Close()
 
-	console := web.New(e, web.Options{Token: token, OIDC: s.oidc, Log: e.Options().Log})
-	defer serveHTTP(context.Background(), listener, console, e.Options().Log)()
+	connections := cmp.Or(int(s.connections), web.DefaultConnections)
+	console := web.New(e, web.Options{Connections: connections, Token: token, OIDC: s.oidc, Log: e.Options().Log})
+	defer serveCapped(context.Background(), listener, console, connections, e.Options().Log)()
 
 	var beside sync.WaitGroup
 	defer beside.Wait()

@@ -38,6 +38,7 @@ func (c collector) Collect(out chan<- prometheus.Metric) {
 	s.gauge("build_info", "Always 1. The labels say what runs.", "version", "go_version", "node")(1, options.Build, runtime.Version(), options.Node)
 	s.gauge("database_up", "Whether the database answered this scrape.")(flag(r.DatabaseUp))
 	s.pools(r.Pools)
+	s.memory(c.engine.Memory())
 	s.traffic(r.Queues)
 	s.stored(r.Queues)
 	s.devices(r.Devices)
@@ -78,6 +79,17 @@ func (s scrape) pools(pools []repository.PoolUse) {
 		inUse(float64(p.InUse), p.Name)
 		open(float64(p.Open), p.Name)
 		most(float64(p.Max), p.Name)
+	}
+}
+
+func (s scrape) memory(parts []engine.MemoryUse) {
+	used := s.gauge("memory_used_bytes", "The bodies that count against a part of the memory budget.", "part")
+	limit := s.gauge("memory_limit_bytes", "The size of a part of the memory budget.", "part")
+	waiting := s.gauge("memory_waiting", "Sources, callers and lanes that wait for room in the memory budget.", "part")
+	for _, p := range parts {
+		used(float64(p.Used), p.Part)
+		limit(float64(p.Limit), p.Part)
+		waiting(float64(p.Waiting), p.Part)
 	}
 }
 
