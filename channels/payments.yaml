@@ -13,6 +13,8 @@ devices:
     on_error: hold      # until the error is requeued or shelved
     expire_after: 15m   # bounds what piles up behind it; real payments would wait
     fields: {payment_id: .payment_id, account: .account}
+    alerts:             # shown in the console; add notify to be told
+      - {when: open_errors, clear_after: 5s}
 
   - name: book
     type: http-send

@@ -54,6 +54,8 @@ type Options struct {
 	MaxHops int
 	// MemoryBudget caps the bodies in memory, over all queues: 256 MB.
 	MemoryBudget devices.Size
+	// Alerts says where notices go by default, and how e-mail is sent.
+	Alerts AlertOptions
 }
 
 // An Engine runs a set of channels on one node.
@@ -192,6 +194,7 @@ func (e *Engine) run(ctx, work context.Context) {
 	last.Go(func() { (&sampler{Engine: e}).run(sampling) })
 	then.Go(func() { newOwner(e).run(dispatching, work) })
 	first.Go(func() { e.runJobs(ctx) })
+	first.Go(func() { e.watchAlerts(ctx, work) })
 	first.Go(func() { e.foldCounts(ctx) })
 	first.Go(func() { e.watchHalts(ctx) })
 	first.Go(func() { e.maintain(ctx) })

@@ -17,6 +17,7 @@ type overviewPage struct {
 	Troubled, Calm []channelRow
 	Total          int
 	Charts         charts
+	Alerts         alertPanel
 	// Nodes is where the nodes differ.
 	Nodes engine.Differences
 }
@@ -48,6 +49,9 @@ func (s *Server) showOverview(w http.ResponseWriter, r *http.Request) error {
 		return err
 	}
 	page.Nodes = cluster.Differences
+	if page.Alerts, err = s.alertPanel(r.Context(), "", ""); err != nil {
+		return err
+	}
 	engine.Rank(channels)
 	for i, c := range channels {
 		if row := newChannelRow(c, trends[c.Name]); c.Trouble().Any() {

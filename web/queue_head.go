@@ -18,6 +18,7 @@ type queueHead struct {
 	// Devices are those of the queue's channel.
 	Devices []engine.DeviceStatus
 	Keys    []repository.StoppedKey
+	Alerts  alertPanel
 	// Job is the one that the operator has just ordered, if any.
 	Job *repository.Job
 	// View is the page's name among the queue's, and Here its address.
@@ -40,6 +41,9 @@ func (s *Server) queueHead(r *http.Request, view string) (head queueHead, q *eng
 	}
 	head.Devices = channel.Devices
 	head.Queue = head.Devices[slices.IndexFunc(head.Devices, func(d engine.DeviceStatus) bool { return d.Name == q.Name })].Queue
+	if head.Alerts, err = s.alertPanel(r.Context(), q.Channel, q.Name); err != nil {
+		return head, nil, err
+	}
 	head.Keys, err = q.StoppedKeys(r.Context())
 	return head, q, err
 }

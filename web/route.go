@@ -31,6 +31,7 @@ func (s *Server) routes() []route {
 		s.auditRoutes(),
 		s.eventRoutes(),
 		s.overviewRoutes(),
+		s.alertRoutes(),
 		s.messageRoutes(),
 		s.browseRoutes(),
 		s.actionRoutes(),

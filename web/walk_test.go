@@ -29,7 +29,7 @@ var whoMayUse = map[role]string{
 		POST /sign-out, GET /account, POST /account/password, POST /account/tokens, POST /account/tokens/revoke,
 		GET ~/account, POST ~/account/password, GET ~/openapi.json, GET /metrics,
 		GET /, GET /flow, GET Q/charts, GET Q/diagnosis,
-		GET ~/channels, GET ~/flow, GET ~/series, GET ~C/series, GET ~Q/series, GET ~Q/diagnosis,
+		GET ~/alerts, GET ~/channels, GET ~/flow, GET ~/series, GET ~C/series, GET ~Q/series, GET ~Q/diagnosis,
 		GET /search, GET /traces/{id}, GET /messages/{id}, GET ~/search, GET ~/traces/{id}, GET ~/messages/{id},
 		GET Q, GET ~Q, GET ~Q/messages, GET ~Q/messages/count,
 		GET Q/errors, GET /jobs, GET /jobs/{id}, GET ~Q/errors, GET ~/jobs, GET ~/jobs/{id},

@@ -51,6 +51,8 @@ type Queue struct {
 	Throttle        []Throttle                    `yaml:"throttle" doc:"Least gaps between messages. The first rule whose window is open applies."`
 	Disabled        Disabled                      `yaml:"disabled" doc:"True, or the windows in which the queue takes messages in and processes none."`
 	ExternalAccess  *ExternalAccess               `yaml:"external_access" doc:"Lets another Sluice feed the queue with remote-send."`
+	Alerts          []Alert                       `yaml:"alerts" doc:"The conditions that need an operator."`
+	Notify          []Destination                 `yaml:"notify" doc:"Where the notices of the alerts go. Without it they go to the default destinations of the server."`
 }
 
 // Batch caps how many messages are handled together.

@@ -26,6 +26,7 @@ func (q Queue) Validate() []devices.Problem {
 		require(always < 0 || always == len(q.Throttle)-1,
 			"can never apply, since the rule before it has no window; put that one last", "throttle", strconv.Itoa(always+1)),
 		q.checkDisplay(),
+		q.checkAlerts(),
 	)
 	for _, name := range slices.Sorted(maps.Keys(q.Fields)) {
 		problems = append(problems, checkName(name, "-_.", "fields", name)...)

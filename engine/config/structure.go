@@ -112,6 +112,9 @@ func (d *decoder) device(n *yaml.Node) (device Device) {
 	if device.Queue != nil && !d.spoiled.overlaps(path{"mode"}) {
 		d.validate(n, nil, modeRules{device.Queue})
 	}
+	if device.Queue != nil {
+		d.noteNotified(n, device.Queue)
+	}
 	if device.Branch != nil {
 		d.noteTargets(n, device.Branch)
 	}

@@ -25,6 +25,16 @@ func (d *decoder) noteTargets(device *yaml.Node, branch *Branch) {
 	}
 }
 
+// noteNotified does the same for the queues that take a queue's notices.
+func (d *decoder) noteNotified(device *yaml.Node, queue *Queue) {
+	for i, to := range queue.Notify {
+		if to.Queue != "" && to.Validate() == nil {
+			at := path{"notify", strconv.Itoa(i), "queue"}
+			d.targets = append(d.targets, target{Route{To: to.Queue}, d.locate(device, at), at})
+		}
+	}
+}
+
 // A directory is what one load knows of its channels' queues.
 type directory struct {
 	// queues maps channel/queue to its settings, for the files with no finding.

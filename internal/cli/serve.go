@@ -37,6 +37,7 @@ type serveCommand struct {
 	MaxPage        uint16        `group:"Limits" default:"1000" help:"The most messages in one page."`
 	OIDC           oidcFlags     `embed:"" prefix:"oidc-" group:"Single sign-on"`
 	overloadFlags
+	Alerts alertFlags `embed:"" group:"Alerts"`
 	loadFlags
 	logFlags
 }
@@ -70,6 +71,10 @@ func (c *serveCommand) Run(p *process) error {
 	if err := report(p.stderr, findings); err != nil {
 		return err
 	}
+	alerts, err := c.Alerts.options(channels)
+	if err != nil {
+		return err
+	}
 	if c.DatabaseURL == "" && c.Data == "" {
 		if c.Data, err = localpg.DefaultDir(); err != nil {
 			return err
@@ -83,6 +88,7 @@ func (c *serveCommand) Run(p *process) error {
 			Node: cmp.Or(c.Node, host), MaxBody: c.MaxBody, MaxPage: int(c.MaxPage), Remember: c.RememberIDs, StopTimeout: c.StopTimeout,
 			Retention: c.Retention, AuditRetention: c.AuditRetention, EventRetention: c.EventRetention, Maintenance: &maintenance, MaxHops: int(c.MaxHops),
 			Quota: repository.Quota{Messages: int64(c.QuotaMessages), Bytes: int64(c.QuotaBytes)}, MemoryBudget: c.MemoryBudget,
+			Alerts: alerts,
 		},
 		started: func(ctx context.Context, r running) { greet(ctx, p, r) },
 	}

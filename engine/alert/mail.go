@@ -1,0 +1,87 @@
+package alert
+
+import (
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"net"
+
+	"github.com/wneessen/go-mail"
+
+	"github.com/sluice-engine/sluice/internal/httpcall"
+	"github.com/sluice-engine/sluice/internal/redact"
+)
+
+// The values of [SMTP.TLS].
+const (
+	StartTLS    = "starttls"
+	ImplicitTLS = "tls"
+	NoTLS       = "none"
+)
+
+// SMTP is the server through which e-mail goes. The zero value is none.
+type SMTP struct {
+	Host string
+	Port int
+	// TLS is StartTLS if empty. A server that does not offer it then gets no mail.
+	TLS string
+	// Authorities, unless nil, are trusted in place of the system's.
+	Authorities          *x509.CertPool
+	From, User, Password string
+}
+
+// Send writes a notice to one address. The clearing notice is a reply to the opening one.
+func (s SMTP) Send(ctx context.Context, to string, n Notice) error {
+	if s.Host == "" {
+		return errors.New("the server cannot send e-mail; start it with --smtp-server and --smtp-from")
+	}
+	m := mail.NewMsg(mail.WithNoDefaultUserAgent())
+	if err := errors.Join(m.From(s.From), m.To(to)); err != nil {
+		return err
+	}
+	m.Subject("[Sluice] " + n.headline())
+	m.SetMessageIDWithValue(n.ID + "@sluice.invalid")
+	m.SetGenHeader("Auto-Submitted", "auto-generated")
+	if n.Event == Cleared {
+		m.SetGenHeader(mail.HeaderInReplyTo, "<"+n.AlertID+"."+Opened+"@sluice.invalid>")
+	}
+	m.SetBodyString(mail.TypeTextPlain, n.text()+"\n\nOpened at "+n.OpenedAt.Format("2006-01-02 15:04:05 MST")+".\n")
+
+	ctx, hangUp := context.WithCancel(ctx)
+	defer hangUp()
+	client, err := mail.NewClient(s.Host, s.options(ctx)...)
+	if err == nil {
+		err = client.DialAndSendWithContext(ctx, m)
+	}
+	if err != nil && !m.IsDelivered() {
+		return fmt.Errorf("cannot send the e-mail: %s", httpcall.Excerpt(redact.New(s.Password).String(httpcall.Plainly(err).Error())))
+	}
+	return nil
+}
+
+// options sets up a client whose connection ends with life, since the library heeds a context only while it dials.
+func (s SMTP) options(life context.Context) []mail.Option {
+	secure := &tls.Config{ServerName: s.Host, RootCAs: s.Authorities}
+	options := []mail.Option{mail.WithPort(s.Port), mail.WithTLSConfig(secure),
+		mail.WithDialContextFunc(func(ctx context.Context, network, address string) (net.Conn, error) {
+			conn, err := new(net.Dialer).DialContext(ctx, network, address)
+			if err != nil {
+				return nil, err
+			}
+			context.AfterFunc(life, func() { _ = conn.Close() }) // the client may have closed it
+			if s.TLS == ImplicitTLS {
+				return tls.Client(conn, secure), nil
+			}
+			return conn, nil
+		})}
+	if s.TLS == ImplicitTLS || s.TLS == NoTLS {
+		options = append(options, mail.WithTLSPolicy(mail.NoTLS))
+	}
+	if s.User != "" {
+		options = append(options, mail.WithUsername(s.User), mail.WithPassword(s.Password),
+			mail.WithOpportunisticSMTPAuth(mail.SMTPAuthPlain, mail.SMTPAuthLogin, mail.SMTPAuthSCRAMSHA256, mail.SMTPAuthCramMD5))
+	}
+	return options
+}

@@ -1,0 +1,104 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"net"
+	"net/mail"
+	"net/url"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/sluice-engine/sluice/devices"
+	"github.com/sluice-engine/sluice/engine"
+	"github.com/sluice-engine/sluice/engine/alert"
+	"github.com/sluice-engine/sluice/engine/config"
+	"github.com/sluice-engine/sluice/internal/certs"
+)
+
+// These secrets have no flags, since a command line is there for other users to read.
+const (
+	webhookVariable      = "SLUICE_NOTIFY_WEBHOOK"
+	slackVariable        = "SLUICE_NOTIFY_SLACK"
+	smtpPasswordVariable = "SLUICE_SMTP_PASSWORD"
+)
+
+type alertFlags struct {
+	NotifyEmail []string `placeholder:"ADDRESS" help:"Where notices go for a queue without notify. So do SLUICE_NOTIFY_WEBHOOK and SLUICE_NOTIFY_SLACK."`
+	NotifyQueue string   `placeholder:"CHANNEL/QUEUE" help:"A queue that takes those notices too."`
+	ConsoleURL  string   `placeholder:"URL" help:"The console's address as browsers see it, for a link in each notice."`
+	SMTPServer  string   `name:"smtp-server" placeholder:"HOST:PORT" help:"The server through which e-mail goes."`
+	SMTPFrom    string   `name:"smtp-from" placeholder:"ADDRESS" help:"The sender of e-mail."`
+	SMTPTLS     string   `name:"smtp-tls" enum:"starttls,tls,none" default:"starttls" help:"How the connection is secured: starttls, tls or none."`
+	SMTPUser    string   `name:"smtp-user" placeholder:"NAME" help:"The user to sign in as. The password is read from SLUICE_SMTP_PASSWORD."`
+	SMTPCAFile  string   `name:"smtp-ca-file" placeholder:"FILE" help:"A PEM file of the authorities to trust, in place of the system's."`
+}
+
+// options checks the flags against each other and against the channels.
+func (f alertFlags) options(channels []*config.Channel) (o engine.AlertOptions, err error) {
+	if u, err := url.Parse(f.ConsoleURL); f.ConsoleURL != "" && (err != nil || u.Host == "" || u.User != nil) {
+		return o, errors.New("give --console-url as a whole URL without a user, such as https://sluice.example.com")
+	}
+	o.ConsoleURL = f.ConsoleURL
+	add := func(from string, d config.Destination) {
+		if d == (config.Destination{}) {
+			return
+		}
+		for _, problem := range d.Validate() {
+			err = errors.Join(err, fmt.Errorf("%s: %s", from, problem.Text))
+		}
+		o.Notify = append(o.Notify, d)
+	}
+	add(webhookVariable, config.Destination{Webhook: devices.Secret(os.Getenv(webhookVariable))})
+	add(slackVariable, config.Destination{Slack: devices.Secret(os.Getenv(slackVariable))})
+	add("--notify-queue", config.Destination{Queue: f.NotifyQueue})
+	for _, address := range f.NotifyEmail {
+		add("--notify-email", config.Destination{Email: address})
+	}
+	if err != nil {
+		return o, err
+	}
+	all, found := slices.Clone(o.Notify), f.NotifyQueue == ""
+	for _, c := range channels {
+		for _, d := range c.Devices {
+			if d.Queue != nil {
+				all = append(all, d.Queue.Notify...)
+				found = found || c.Name+"/"+d.Name == f.NotifyQueue && d.Queue.Mode != config.Synchronous
+			}
+		}
+	}
+	switch mailed := slices.IndexFunc(all, func(d config.Destination) bool { return d.Email != "" }); {
+	case !found:
+		err = fmt.Errorf("--notify-queue: no channel has the queue %s, or it is synchronous", f.NotifyQueue)
+	case f.SMTPServer != "":
+		o.SMTP, err = f.smtp()
+	case mailed >= 0:
+		err = fmt.Errorf("notices go to %s by e-mail, which needs --smtp-server and --smtp-from", all[mailed].Email)
+	}
+	return o, err
+}
+
+func (f alertFlags) smtp() (s alert.SMTP, err error) {
+	host, digits, _ := net.SplitHostPort(f.SMTPServer) // both are empty after an error
+	port, _ := strconv.ParseUint(digits, 10, 32)
+	if host == "" || port == 0 || port > 65535 {
+		return s, errors.New("give --smtp-server as a host and a port, such as smtp.example.com:587")
+	}
+	if _, err := mail.ParseAddress(f.SMTPFrom); err != nil {
+		return s, errors.New("give --smtp-from as one address, such as sluice@example.com")
+	}
+	s = alert.SMTP{Host: host, Port: int(port), TLS: f.SMTPTLS, From: f.SMTPFrom, User: f.SMTPUser, Password: strings.TrimSpace(os.Getenv(smtpPasswordVariable))}
+	switch {
+	case (s.User == "") != (s.Password == ""):
+		return s, fmt.Errorf("give both --smtp-user and %s, or neither", smtpPasswordVariable)
+	case s.User != "" && s.TLS == alert.NoTLS:
+		return s, errors.New("--smtp-tls none would send the password in the clear; use starttls or tls")
+	case f.SMTPCAFile != "":
+		if s.Authorities, err = certs.Authorities(f.SMTPCAFile); err != nil {
+			return s, fmt.Errorf("--smtp-ca-file: %w", err)
+		}
+	}
+	return s, nil
+}
