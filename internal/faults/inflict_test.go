@@ -84,23 +84,23 @@ func (r *rig) harmNode(ctx context.Context, b *blow) (err error) {
 	}
 	n := r.nodes[b.Node]
 	defer n.victim.Unlock()
-	var mend func() error
+	var mend func()
 	n.ambush.lay(func() {
 		switch b.Begin = r.now(); b.Kind {
 		case Kill:
 			n.kill()
-			mend = func() error { return n.start(ctx) }
+			mend = func() { err = n.start(ctx) }
 		case Freeze, LongFreeze:
 			err = n.signal(syscall.SIGSTOP)
-			mend = func() error { return n.signal(syscall.SIGCONT) }
+			mend = func() { err = errors.Join(err, n.signal(syscall.SIGCONT)) }
 		default:
-			heal := n.proxy.Partition()
-			mend = func() error { heal(); return nil }
+			mend = n.proxy.Partition()
 		}
 	})
 	backoff.Sleep(ctx, b.length)
 	b.End = r.now()
-	return errors.Join(err, mend())
+	mend()
+	return err
 }
 
 func (r *rig) harmDatabase(ctx context.Context, b *blow) error {
