@@ -22,6 +22,7 @@ type channel struct {
 	devices []*device
 	queues  []*Queue
 	valve   valve
+	shift   shift
 }
 
 // A Queue offers the operations on one queue.
@@ -34,10 +35,10 @@ type Queue struct {
 	queue   *queue.Queue
 }
 
-// open adds a channel to the engine. On an error it stays there, to be closed.
-func (e *Engine) open(ctx context.Context, file *config.Channel) error {
-	c := &channel{Channel: file, log: e.redactor.Logger(e.options.Log).With("channel", file.Name)}
-	e.loaded().channels = append(e.loaded().channels, c)
+// open opens a channel's devices. It returns the channel with an error too, to be closed.
+func (e *Engine) open(ctx context.Context, file *config.Channel) (*channel, error) {
+	c := &channel{Channel: file, log: e.options.Log.With("channel", file.Name)}
+	c.shift.begin(e.work)
 
 	current := &stage.Stage{
 		Channel: c.Name, Version: c.Version, Node: e.options.Node, MaxBody: e.options.MaxBody, MaxHops: int32(e.options.MaxHops), Redactor: e.redactor, Log: c.log,
@@ -53,7 +54,7 @@ func (e *Engine) open(ctx context.Context, file *config.Channel) error {
 				current = &next
 			}
 			if err := e.addQueue(ctx, d, current); err != nil {
-				return fmt.Errorf("cannot open the queue %s: %w", link.Name, err)
+				return c, fmt.Errorf("cannot open the queue %s: %w", link.Name, err)
 			}
 			continue
 		}
@@ -61,7 +62,7 @@ func (e *Engine) open(ctx context.Context, file *config.Channel) error {
 		if link.Branch == nil {
 			opened, err := link.Kind.Open(link.Config, devices.Env{Channel: c.Name, Device: link.Name, MaxBody: e.options.MaxBody, Remember: e.options.Remember, Log: d.log, Health: d.setHealth, Receipts: receipts{e, d}, Memory: e.budget.Intake.Account().Take})
 			if err != nil {
-				return fmt.Errorf("cannot open the device %s: %w", link.Name, err)
+				return c, fmt.Errorf("cannot open the device %s: %w", link.Name, err)
 			}
 			switch d.opened = opened; link.Kind.Role {
 			case devices.RoleSource:
@@ -74,7 +75,7 @@ func (e *Engine) open(ctx context.Context, file *config.Channel) error {
 		}
 		current.Devices = append(current.Devices, step)
 	}
-	return nil
+	return c, nil
 }
 
 // addQueue makes d the queue of a stage that has only its devices ahead so far.
@@ -86,19 +87,24 @@ func (e *Engine) addQueue(ctx context.Context, d *device, s *stage.Stage) error 
 	if err != nil {
 		return err
 	}
+	var before *queue.Queue
+	if old := e.loaded().queues[id]; old != nil {
+		before = old.queue
+	}
 	q, err := queue.New(queue.Options{
 		ID: id, Settings: *d.Queue, Stage: s, DB: e.db, Remember: e.options.Remember, Server: e.line, Trouble: e.trouble, Log: d.log,
-		Totals: &d.totals, Budget: e.budget,
+		Totals: &d.totals, Budget: e.budget, Before: before,
 	})
 	if err != nil {
 		return err
 	}
 	d.queue = &Queue{Channel: c.Name, Name: d.Name, engine: e, channel: c, queue: q}
-	c.queues, e.loaded().queues[id] = append(c.queues, d.queue), d.queue
+	c.queues = append(c.queues, d.queue)
 	return nil
 }
 
 func (c *channel) close() {
+	defer c.shift.interrupt(nil)
 	for _, d := range c.devices {
 		if d.queue != nil {
 			d.queue.queue.Close()
@@ -124,11 +130,4 @@ func (e *Engine) Queue(channel, name string) (*Queue, error) {
 	return nil, refuse(ErrNotFound, "the channel %s has no queue %q", channel, name)
 }
 
-func (e *Engine) channel(name string) *channel {
-	for _, c := range e.loaded().channels {
-		if c.Name == name {
-			return c
-		}
-	}
-	return nil
-}
+func (e *Engine) channel(name string) *channel { return e.loaded().channel(name) }

@@ -24,12 +24,14 @@ type device struct {
 	queue  *Queue
 	opened any
 	health health
+	// spoke has a value once the device has said how it is.
+	spoke chan struct{}
 	*counters
 }
 
 func newDevice(c *channel, link config.Device) *device {
 	log := c.log.With("device", link.Name)
-	return &device{Device: link, channel: c, log: log,
+	return &device{Device: link, channel: c, log: log, spoke: make(chan struct{}, 1),
 		health: health{log: log, sick: "the device is unhealthy", well: "the device is healthy again", sickKind: "device.unhealthy", wellKind: "device.healthy"}}
 }
 
@@ -38,6 +40,15 @@ func (d *device) setHealth(err error) {
 		err = errors.New(d.channel.Redactor.String(err.Error()))
 	}
 	d.health.set(err)
+	nudge(d.spoke)
+}
+
+// awaitWord waits until a source that has been started says that it works, or that it does not.
+func (d *device) awaitWord(patience time.Duration) {
+	select {
+	case <-d.spoke:
+	case <-time.After(patience):
+	}
 }
 
 // report counts a processor's result. A cancel means that it cannot work now;

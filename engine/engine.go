@@ -56,6 +56,8 @@ type Options struct {
 	MemoryBudget devices.Size
 	// Alerts says where notices go by default, and how e-mail is sent.
 	Alerts AlertOptions
+	// Load reads the channel files again. Without it the engine cannot reload.
+	Load func() ([]*config.Channel, config.Findings)
 }
 
 // An Engine runs a set of channels on one node.
@@ -79,6 +81,15 @@ type Engine struct {
 	// haltHint wakes the watcher of halts.
 	haltHint     chan struct{}
 	readingHalts sync.Mutex
+	// beatNow wakes the owner, and reloadAsked passes on another node's request.
+	beatNow, reloadAsked chan struct{}
+	started              time.Time
+	// work ends when every device should give up.
+	work      context.Context
+	interrupt context.CancelCauseFunc
+	// reloading is held through a reload. It guards running, which is the context of [Engine.Run].
+	reloading sync.Mutex
+	running   context.Context
 }
 
 // New opens the channels' devices and registers their queues. Nothing moves
@@ -108,37 +119,17 @@ func New(ctx context.Context, db *repository.DB, channels []*config.Channel, o O
 		line:    queue.NewLine(db, repository.Server, o.Quota),
 		budget:  budget.New(o.MemoryBudget),
 		options: o, db: db, redactor: redactor, events: events, jobAdded: make(chan struct{}, 1),
+		beatNow: make(chan struct{}, 1), reloadAsked: make(chan struct{}, 1), started: time.Now(),
 		haltHint: make(chan struct{}, 1), imports: make(chan struct{}, maxImports),
 		database: &health{log: o.Log, sick: "the database is failing; work waits for it", well: "the database is back", sickKind: "database.down", wellKind: "database.back"},
 	}
-	e.loadout.Store(&loadout{queues: map[repository.QueueID]*Queue{}})
-	for _, c := range channels {
-		e.redactor.Include(c.Redactor)
-	}
-	for _, c := range channels {
-		if err := e.open(ctx, c); err != nil {
-			e.Close()
-			return nil, fmt.Errorf("channel %s: %s", c.Name, c.Redactor.String(err.Error()))
-		}
-	}
-	if err := e.link(); err != nil {
-		e.Close()
+	e.work, e.interrupt = context.WithCancelCause(context.Background())
+	e.loadout.Store(&loadout{})
+	if err := e.load(ctx, channels); err != nil {
 		return nil, err
-	}
-	if err := e.readHalts(ctx); err != nil {
-		e.Close()
-		return nil, fmt.Errorf("cannot read which channels are stopped: %w", err)
 	}
 	return e, nil
 }
-
-// A loadout is the channels that a node runs. It never changes: a reload replaces it.
-type loadout struct {
-	channels []*channel
-	queues   map[repository.QueueID]*Queue
-}
-
-func (e *Engine) loaded() *loadout { return e.loadout.Load() }
 
 // Options returns the settings in force. Its Log masks secrets and feeds the event log.
 func (e *Engine) Options() Options { return e.options }
@@ -161,12 +152,11 @@ const lastCall = 3 * time.Second
 func (e *Engine) Run(ctx, hurry context.Context) error {
 	e.options.Log.Info("the node has started", "event", "node.started", "build", e.options.Build)
 	defer e.options.Log.Info("the node has stopped", "event", "node.stopped")
-	work, interrupt := context.WithCancelCause(context.WithoutCancel(ctx))
-	defer interrupt(nil)
+	defer e.interrupt(nil)
 	stopped, markStopped := context.WithCancel(context.Background())
 	go func() {
 		defer markStopped()
-		e.run(ctx, work)
+		e.run(ctx, e.work)
 	}()
 
 	<-ctx.Done()
@@ -176,9 +166,9 @@ func (e *Engine) Run(ctx, hurry context.Context) error {
 	case <-stopped.Done():
 		return nil
 	case <-hurry.Done():
-		interrupt(errors.New("the server was told to stop at once"))
+		e.interrupt(errors.New("the server was told to stop at once"))
 	case <-deadline.C:
-		interrupt(fmt.Errorf("the server stopped after waiting %s", units.FormatDuration(e.options.StopTimeout)))
+		e.interrupt(fmt.Errorf("the server stopped after waiting %s", units.FormatDuration(e.options.StopTimeout)))
 	}
 	if backoff.Sleep(stopped, lastCall) {
 		return errors.New("a device did not return when it was interrupted; its message stays queued")
@@ -192,25 +182,35 @@ func (e *Engine) run(ctx, work context.Context) {
 	var first, then, last sync.WaitGroup
 	last.Go(func() { e.events.Run(sampling, e.trouble) })
 	last.Go(func() { (&sampler{Engine: e}).run(sampling) })
-	then.Go(func() { newOwner(e).run(dispatching, work) })
+	then.Go(func() { newOwner(e).run(dispatching) })
 	first.Go(func() { e.runJobs(ctx) })
 	first.Go(func() { e.watchAlerts(ctx, work) })
 	first.Go(func() { e.foldCounts(ctx) })
 	first.Go(func() { e.watchHalts(ctx) })
 	first.Go(func() { e.maintain(ctx) })
-	for _, c := range e.loaded().channels {
-		for _, d := range c.devices {
-			switch opened := d.opened.(type) {
-			case devices.Source:
-				first.Go(func() { d.runSource(ctx, work, opened) })
-			case devices.Prober:
-				first.Go(func() { d.probe(ctx, opened) })
-			}
-		}
-	}
+	first.Go(func() { e.reloadWhenAsked(ctx) })
+	first.Go(func() { e.warnOfStranded(ctx) })
+	first.Go(func() { e.runSources(ctx) })
 	first.Wait()
 	stopDispatching()
 	then.Wait()
 	stopSampling()
 	last.Wait()
+}
+
+// runSources returns when ctx has ended, and with it every source and any reload.
+func (e *Engine) runSources(ctx context.Context) {
+	e.reloading.Lock()
+	e.running = ctx
+	for _, c := range e.loaded().channels {
+		c.start(ctx)
+	}
+	e.reloading.Unlock()
+
+	<-ctx.Done()
+	e.reloading.Lock()
+	defer e.reloading.Unlock()
+	for _, c := range e.loaded().channels {
+		c.shift.sources.Wait()
+	}
 }

@@ -84,24 +84,23 @@ func (e *Engine) watchHalts(ctx context.Context) {
 	}
 }
 
-func (e *Engine) hintHalts() {
-	select {
-	case e.haltHint <- struct{}{}:
-	default:
-	}
-}
+func (e *Engine) hintHalts() { nudge(e.haltHint) }
 
 // readHalts makes one read at a time, so that an older answer never follows a newer.
 func (e *Engine) readHalts(ctx context.Context) error {
 	e.readingHalts.Lock()
 	defer e.readingHalts.Unlock()
+	return e.setValves(ctx, e.loaded().channels)
+}
+
+func (e *Engine) setValves(ctx context.Context, channels []*channel) error {
 	ctx, cancel := context.WithTimeout(ctx, enqueueTimeout)
 	defer cancel()
 	halted, err := e.db.Halted(ctx)
 	if err != nil {
 		return err
 	}
-	for _, c := range e.loaded().channels {
+	for _, c := range channels {
 		c.valve.set(slices.Contains(halted, c.Name))
 	}
 	return nil

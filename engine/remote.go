@@ -29,7 +29,7 @@ func (q *Queue) receive(ctx context.Context, from queue.Sender, messages []*devi
 	verdicts := make([]devices.Verdict, 0, len(messages))
 	for most := len(messages); len(verdicts) < len(messages); {
 		rest := messages[len(verdicts):]
-		got := q.queue.Emit(ctx, ctx, from, copies(rest[:min(most, len(rest))]))
+		got := q.emit(ctx, ctx, from, copies(rest[:min(most, len(rest))]))
 		full := slices.IndexFunc(got, func(v devices.Verdict) bool { return errors.Is(v.Err, devices.ErrFull) })
 		if full >= 0 && len(got) > 1 {
 			// A quota refuses a commit whole, so a batch above it would never get in.

@@ -116,7 +116,7 @@ func masked(what string) error {
 func (q *Queue) enqueue(ctx context.Context, from queue.Sender, m *devices.Message) (id string, duplicate bool, err error) {
 	waiting, cancel := context.WithTimeout(ctx, enqueueTimeout)
 	defer cancel()
-	verdict := q.queue.Emit(waiting, ctx, from, []*devices.Message{m})[0]
+	verdict := q.emit(waiting, ctx, from, []*devices.Message{m})[0]
 	switch {
 	case errors.Is(verdict.Err, devices.ErrTooLarge):
 		return "", false, refuse(ErrTooLarge, "%v", verdict.Err)

@@ -7,4 +7,6 @@ ALTER TABLE sluice.node
     -- The version of each channel that the node has loaded, by name.
     ADD channels   jsonb NOT NULL DEFAULT '{}',
     -- The queues that it is ready to dispatch: none while it stops.
-    ADD queues     integer[] NOT NULL DEFAULT '{}';
+    ADD queues     integer[] NOT NULL DEFAULT '{}',
+    -- Another node has asked it to read its channel files again.
+    ADD reload     boolean NOT NULL DEFAULT false;

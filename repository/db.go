@@ -11,10 +11,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"math/rand/v2"
 	"net"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -60,6 +62,8 @@ type DB struct {
 	// pulse is one connection for short questions that must wait for neither.
 	pulse *pgxpool.Pool
 	node  int64
+	// joined says that the node has had a session.
+	joined atomic.Bool
 	// cut closes every socket.
 	cut context.CancelFunc
 }
@@ -74,7 +78,7 @@ func OpenWith(ctx context.Context, url string, connections int32) (*DB, error) {
 	if err != nil {
 		return nil, err
 	}
-	db := &DB{node: rand.Int64()}
+	db := &DB{node: 1 + rand.Int64N(math.MaxInt64)}
 	conn := config.ConnConfig
 	conn.RuntimeParams["application_name"] = "sluice " + strconv.FormatInt(db.node, 10)
 	db.requireWrites(conn)

@@ -58,11 +58,20 @@ func claim(t testing.TB, db *repository.DB, node string) (repository.Lease, *rep
 	session, err := db.Join(t.Context(), node)
 	must(t, err)
 	t.Cleanup(session.Close)
-	owned, err := session.Beat(t.Context(), []repository.QueueID{queue})
-	if must(t, err); len(owned) == 0 {
-		return repository.Lease{Queue: queue}, session
+	return take(t, session, queue), session
+}
+
+// take returns a lease with the epoch 0 if the queue has another owner.
+func take(t testing.TB, session *repository.Session, queue repository.QueueID) repository.Lease {
+	t.Helper()
+	wanted := []repository.QueueID{queue}
+	_, err := session.Beat(t.Context(), &repository.Presence{Queues: wanted})
+	must(t, err)
+	leases, err := session.Trade(t.Context(), wanted, nil)
+	if must(t, err); len(leases) == 0 {
+		return repository.Lease{Queue: queue}
 	}
-	return owned[0].Lease, session
+	return leases[0]
 }
 
 // store queues n messages, and returns a settlement for each that makes it processed.

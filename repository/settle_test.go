@@ -47,11 +47,10 @@ func TestASilentOwnerLosesItsQueueAndItsLocks(t *testing.T) {
 	}
 
 	exec(t, connect(t, url), `UPDATE sluice.node SET seen_at = now() - interval '11s' WHERE name = 'frozen'`)
-	owned, err := session.Beat(t.Context(), []repository.QueueID{old.Queue})
-	if must(t, err); len(owned) != 1 {
-		t.Fatalf("the next node owns %v", owned)
+	if lease = take(t, session, old.Queue); lease.Epoch == 0 {
+		t.Fatal("the next node did not get the queue")
 	}
-	if oldSession.Listen(t.Context(), nil) == nil {
+	if oldSession.Listen(t.Context(), func(repository.QueueID) {}) == nil {
 		t.Error("the frozen node's connection was left open")
 	}
 	for _, late := range [][]*repository.Settlement{settlements[:1], settlements} {

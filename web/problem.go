@@ -16,6 +16,8 @@ type problem struct {
 	Title  string `json:"title"`
 	Status int    `json:"status"`
 	Detail string `json:"detail"`
+	// Findings are the mistakes in channel files that have kept a reload from being made.
+	Findings []string `json:"findings,omitempty"`
 }
 
 func (p problem) Error() string { return p.Detail }

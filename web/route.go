@@ -38,6 +38,7 @@ func (s *Server) routes() []route {
 		s.controlRoutes(),
 		s.unblockRoutes(),
 		s.channelRoutes(),
+		s.reloadRoutes(),
 		s.settingsRoutes(),
 		s.transferRoutes(),
 		s.sqsRoutes(),

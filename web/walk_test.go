@@ -50,6 +50,7 @@ var whoMayUse = map[role]string{
 		POST /sqs/{channel}/{device}/{name}/redrive, POST ~S/{name}/messages, POST ~S/{name}/redrives`,
 	administrator: `
 		GET /debug/pprof/, GET /debug/pprof/{name},
+		POST ~/reload,
 		GET /users, POST /users, GET /users/{user}, POST /users/{user}, POST /users/{user}/remove,
 		POST /users/{user}/tokens, POST /users/{user}/tokens/revoke, GET /audit,
 		GET ~/users, POST ~/users, GET ~/users/{user}, POST ~/users/{user}, POST ~/users/{user}/remove,

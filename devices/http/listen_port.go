@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -37,6 +38,8 @@ type port struct {
 	address   string
 	listeners []*listener
 	binding   *binding
+	// certificate is that of the listener that joined last, so that a reload can change it while the port stays bound.
+	certificate atomic.Pointer[tls.Config]
 }
 
 // A binding is the server on a port.
@@ -68,12 +71,7 @@ func (ps *ports) open(c ListenConfig, env devices.Env) (devices.Source, error) {
 		l.port = &port{address: address}
 		ps.byAddress[address] = l.port
 	}
-	for _, other := range l.port.listeners {
-		// A channel has one source, so this one is to replace another of its channel.
-		if clash := c.ValidatePeer(other.env.Channel, &other.ListenConfig); len(clash) > 0 && other.env.Channel != env.Channel {
-			return nil, errors.New(clash[0].Text)
-		}
-	}
+	// The loader has checked it against its peers, so one that it clashes with is being replaced by a reload.
 	l.port.listeners = append(l.port.listeners, l)
 	return l, nil
 }
@@ -90,7 +88,7 @@ func (l *listener) Close() error {
 func (ps *ports) join(l *listener, r *run) (*binding, error) {
 	ps.mu.Lock()
 	defer ps.mu.Unlock()
-	if l.port.binding == nil {
+	if l.port.certificate.Store(l.certificate); l.port.binding == nil {
 		b, err := ps.bind(l)
 		if err != nil {
 			return nil, err
@@ -111,9 +109,7 @@ func (ps *ports) bind(l *listener) (*binding, error) {
 	} else if err != nil {
 		return nil, fmt.Errorf("cannot listen on %s: %w", p.address, errors.Unwrap(err))
 	}
-	if l.certificate != nil {
-		socket = tls.NewListener(socket, l.certificate)
-	}
+	socket = securing{socket, p}
 	b := &binding{ended: make(chan struct{}), server: &http.Server{
 		Handler:     http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { ps.route(p, w, r) }),
 		ReadTimeout: headerTimeout, WriteTimeout: headerTimeout, IdleTimeout: idleTimeout, MaxHeaderBytes: int(maxHeaders),
@@ -126,6 +122,20 @@ func (ps *ports) bind(l *listener) (*binding, error) {
 		b.err = b.server.Serve(b.socket)
 	}()
 	return b, nil
+}
+
+// securing gives each new connection the port's present certificate, if it has one.
+type securing struct {
+	net.Listener
+	port *port
+}
+
+func (s securing) Accept() (net.Conn, error) {
+	conn, err := s.Listener.Accept()
+	if certificate := s.port.certificate.Load(); err == nil && certificate != nil {
+		return tls.Server(conn, certificate), nil
+	}
+	return conn, err
 }
 
 // leave turns the listener's new requests away, and waits for those in hand. The last to leave frees the port.
@@ -169,6 +179,10 @@ func (ps *ports) route(p *port, w http.ResponseWriter, r *http.Request) {
 	case run == nil:
 		// A caller would not come back after a 404.
 		refuse(http.StatusServiceUnavailable, "the channel is starting or stopping").write(w)
+	case l.certificate != nil && r.TLS == nil:
+		defer run.requests.Done()
+		w.Header().Set("Connection", "close")
+		refuse(http.StatusBadRequest, "this address takes HTTPS now").write(w)
 	default:
 		defer run.requests.Done()
 		l.serve(run, w, r)

@@ -256,26 +256,15 @@ func TestListenWithTLS(t *testing.T) {
 
 func TestConflictsOnOneAddress(t *testing.T) {
 	kind, cert := httpdevice.ListenKind(), certtest.New(t)
-	open := func(channel, settings string) (any, error) {
-		env := devicetest.Env(t)
-		env.Channel = channel
-		return kind.Open(devicetest.Config(t, kind, "allow_anonymous: true\n"+settings), env)
-	}
-	first, err := open("orders", "listen: 127.0.0.1:8081")
-	if err != nil {
-		t.Fatal(err)
-	}
+	first := devicetest.Config(t, kind, "allow_anonymous: true\nlisten: 127.0.0.1:8081")
 	for settings, want := range map[string]string{
 		"listen: localhost:8081": "the channel orders already listens on this address at the same path",
 		"listen: 127.0.0.1:8081\npath: /b\ntls: {cert_file: " + cert.File + ", key_file: " + cert.KeyFile + "}": "other tls settings",
 	} {
-		if _, err := open("refunds", settings); err == nil || !strings.Contains(err.Error(), want) {
-			t.Errorf("%q: got %v", settings, err)
+		second := devicetest.Config(t, kind, "allow_anonymous: true\n"+settings).(devices.PeerValidator)
+		if problems := second.ValidatePeer("orders", first); len(problems) != 1 || !strings.Contains(problems[0].Text, want) {
+			t.Errorf("%q: got %v", settings, problems)
 		}
-	}
-	first.(io.Closer).Close()
-	if _, err := open("refunds", "listen: 127.0.0.1:8081"); err != nil {
-		t.Errorf("the path was not given up: %v", err)
 	}
 }
 

@@ -1,7 +1,10 @@
 package config
 
 import (
+	"crypto/sha256"
 	"errors"
+	"fmt"
+	"hash"
 	"io"
 	"io/fs"
 	"os"
@@ -19,6 +22,19 @@ import (
 // branches must be among the channels of the same call.
 func (l Loader) Load(paths ...string) ([]*Channel, Findings) {
 	c := l.newCollector()
+	c.paths(paths)
+	return c.finish()
+}
+
+// Stamp is a digest of the names and bytes of the files that [Loader.Load] would read. It checks none.
+func (l Loader) Stamp(paths ...string) string {
+	c := l.newCollector()
+	c.stamp = sha256.New()
+	c.paths(paths)
+	return fmt.Sprintf("%x %v", c.stamp.Sum(nil), c.findings)
+}
+
+func (c *collector) paths(paths []string) {
 	for _, name := range paths {
 		info, err := os.Stat(name)
 		switch {
@@ -33,7 +49,6 @@ func (l Loader) Load(paths ...string) ([]*Channel, Findings) {
 	if len(c.files) == 0 && len(c.findings) == 0 {
 		c.nothingIn(append(slices.Clip(paths), ".")[0])
 	}
-	return c.finish()
 }
 
 // LoadFS is [Loader.Load] for the whole of fsys.
@@ -67,6 +82,8 @@ type collector struct {
 	fileOf map[string]string
 	// incomplete is set if something could not be read, and so may hold any channel.
 	incomplete bool
+	// stamp, if set, takes the files in place of a decoder.
+	stamp hash.Hash
 }
 
 // decoded is a file that has been checked on its own. Its channel may be nil.
@@ -131,6 +148,10 @@ func (c *collector) add(file string, open func() (fs.File, error)) {
 	data, err := readPast(open, c.loader.maxFileSize())
 	if err != nil {
 		c.unreadable(file, err)
+		return
+	}
+	if c.stamp != nil {
+		fmt.Fprintf(c.stamp, "%q %d %s", file, len(data), data)
 		return
 	}
 	d := c.loader.newDecoder(file)

@@ -103,6 +103,9 @@ func (q *Queue) Dispatch(ctx, work context.Context, lease repository.Lease) {
 		lanes.Go(func() { d.lane(ctx, work, recording) })
 	}
 	lanes.Wait()
+	// The next owner's source must not start while this one's still stores.
+	q.pulling.Lock()
+	defer q.pulling.Unlock()
 	endRecording()
 	helpers.Wait()
 }

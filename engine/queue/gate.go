@@ -17,32 +17,45 @@ func (q *Queue) Pull(ctx context.Context, singleton bool, source func(ctx contex
 		return
 	}
 	for q.await(ctx, true) {
-		open, shut := context.WithCancel(ctx)
-		var running sync.WaitGroup
-		running.Go(func() { source(open) })
-		q.await(ctx, false)
-		shut()
-		running.Wait()
+		q.pullOnce(ctx, source)
 	}
+}
+
+func (q *Queue) pullOnce(ctx context.Context, source func(ctx context.Context)) {
+	q.pulling.Lock()
+	defer q.pulling.Unlock()
+	if open, _, _ := q.openness(); !open {
+		return
+	}
+	open, shut := context.WithCancel(ctx)
+	var running sync.WaitGroup
+	running.Go(func() { source(open) })
+	q.await(ctx, false)
+	shut()
+	running.Wait()
+}
+
+// openness says whether the queue can take messages now, whether stored ones come first, and when its timetable changes.
+func (q *Queue) openness() (open, backlog bool, until time.Time) {
+	r := q.timetable.at(time.Now())
+	if d := q.dispatcher.Load(); d != nil {
+		d.mu.Lock()
+		defer d.mu.Unlock()
+		if open = d.holdsRead >= 0 && !d.stopping; q.Settings.Mode == config.Synchronous {
+			open = open && !d.control.Paused && !r.disabled
+			backlog = !d.caughtUp || len(d.window.entries) > 0
+		}
+	}
+	return open, backlog, r.until
 }
 
 // await waits until the queue can take messages, or until it cannot. It reports false if ctx ends first.
 func (q *Queue) await(ctx context.Context, wanted bool) bool {
 	for ctx.Err() == nil {
-		now := time.Now()
-		r := q.timetable.at(now)
-		open, backlog, again := false, false, r.until
-		if d := q.dispatcher.Load(); d != nil {
-			d.mu.Lock()
-			if open = d.holdsRead >= 0 && !d.stopping; q.Settings.Mode == config.Synchronous {
-				open = open && !d.control.Paused && !r.disabled
-				backlog = !d.caughtUp || len(d.window.entries) > 0
-			}
-			d.mu.Unlock()
-		}
+		open, backlog, again := q.openness()
 		// What was stored under another mode, or requeued, came first and goes first.
 		if wanted && open && backlog {
-			again = earlier(again, now.Add(50*time.Millisecond))
+			again = earlier(again, time.Now().Add(50*time.Millisecond))
 		} else if open == wanted {
 			return true
 		}

@@ -23,7 +23,7 @@ type meter struct {
 
 // Drain moves what the queue has counted into a report.
 func (q *Queue) Drain(into *repository.Report) {
-	m := &q.meter
+	m := q.meter
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	into.Queues[q.ID], m.activity = m.activity, repository.Activity{}

@@ -32,6 +32,8 @@ type Options struct {
 	Server *Line
 	// Budget is the node's memory for bodies.
 	Budget *budget.Budget
+	// Before is the version of the queue that a reload replaces, or nil. Its counts carry on.
+	Before *Queue
 	// Trouble hears of each failed use of the database, and nil when one works again.
 	Trouble func(error)
 	Log     *slog.Logger
@@ -50,7 +52,7 @@ type Queue struct {
 	line      *Line
 	slots     slots
 	stalls    stalls
-	meter     meter
+	meter     *meter
 	// changed tells [Queue.Pull] that the dispatcher or its control is another.
 	changed chan struct{}
 	intake  sharer[*delivery]
@@ -58,6 +60,10 @@ type Queue struct {
 	storing    sync.WaitGroup
 	endStoring context.CancelFunc
 	dispatcher atomic.Pointer[dispatcher]
+	// pulling is held while a source runs that may run only on the owner.
+	pulling sync.Mutex
+	// heir is the version that has replaced this one.
+	heir atomic.Pointer[Queue]
 }
 
 // New returns a queue that takes messages in, and waits to be dispatched.
@@ -73,8 +79,11 @@ func New(o Options) (*Queue, error) {
 		Options: o, timetable: timetable, line: NewLine(o.DB, o.ID, quota), changed: make(chan struct{}, 1),
 		slots: slots{free: o.Settings.Concurrency, inUse: map[string]bool{}}, endStoring: cancel, Callers: o.Budget.Intake.Account(),
 	}
+	q.meter = &meter{totals: o.Totals}
+	if o.Before != nil {
+		q.meter, q.Before = o.Before.meter, nil
+	}
 	q.intake.commit = func(all []*delivery) { q.commit(ctx, all) }
-	q.meter.totals = o.Totals
 	q.Stage.Store = q.storeFetched
 	return q, nil
 }
@@ -103,7 +112,13 @@ func (q *Queue) Hint() {
 	if d := q.dispatcher.Load(); d != nil {
 		d.update(func() { d.window.behind = true })
 	}
+	if heir := q.heir.Load(); heir != nil {
+		heir.Hint()
+	}
 }
+
+// Bequeath names the version that replaces q, which then hears of what is still stored through q.
+func (q *Queue) Bequeath(heir *Queue) { q.heir.Store(heir) }
 
 // Notice tells the queue of a revision. If this node dispatches the queue, it
 // starts no further message until it has read what changed.

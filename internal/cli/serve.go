@@ -6,6 +6,8 @@ import (
 	"crypto/tls"
 	"fmt"
 	"os"
+	"os/signal"
+	"syscall"
 	"time"
 
 	"github.com/sluice-engine/sluice/devices"
@@ -18,6 +20,7 @@ import (
 
 type serveCommand struct {
 	Channels       string        `required:"" placeholder:"DIR" help:"The folder of channel files, or one file."`
+	Watch          bool          `help:"Reload when a channel file changes. SIGHUP and the API reload in any case."`
 	Listen         string        `default:"127.0.0.1:8080" placeholder:"ADDR" help:"The address of the API and the console (${default})."`
 	TLSCert        string        `name:"tls-cert" and:"tls" placeholder:"FILE" help:"A PEM certificate and its chain. With it the API and the console speak HTTPS."`
 	TLSKey         string        `name:"tls-key" and:"tls" placeholder:"FILE" help:"The certificate's private key, in PEM."`
@@ -67,7 +70,12 @@ func (c *serveCommand) Run(p *process) error {
 	if err != nil {
 		return err
 	}
-	channels, findings := c.loader(p).Load(c.Channels)
+	// From here on SIGHUP no longer ends the process, and one that comes during the start is kept.
+	hangups := make(chan os.Signal, 1)
+	signal.Notify(hangups, syscall.SIGHUP)
+	files := channelFiles{c.loader(p), c.Channels}
+	stamp := files.stamp()
+	channels, findings := files.load()
 	if err := report(p.stderr, findings); err != nil {
 		return err
 	}
@@ -89,8 +97,12 @@ func (c *serveCommand) Run(p *process) error {
 			Retention: c.Retention, AuditRetention: c.AuditRetention, EventRetention: c.EventRetention, Maintenance: &maintenance, MaxHops: int(c.MaxHops),
 			Quota: repository.Quota{Messages: int64(c.QuotaMessages), Bytes: int64(c.QuotaBytes)}, MemoryBudget: c.MemoryBudget,
 			Alerts: alerts,
+			Load:   files.load,
 		},
-		started: func(ctx context.Context, r running) { greet(ctx, p, r) },
+		started: func(ctx context.Context, r running) {
+			greet(ctx, p, r)
+			files.follow(ctx, r.engine, hangups, c.Watch, stamp)
+		},
 	}
 	return p.untilSignal(func(ctx, hurry context.Context) error { return s.run(ctx, hurry, p) })
 }

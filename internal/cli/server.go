@@ -5,7 +5,6 @@ import (
 	"context"
 	"crypto/tls"
 	"errors"
-	"fmt"
 	"os"
 	"strings"
 	"sync"
@@ -19,6 +18,8 @@ import (
 
 // tokenVariable has no flag, since a command line is there for other users to read.
 const tokenVariable = "SLUICE_ADMIN_TOKEN"
+
+func adminToken() string { return strings.TrimSpace(os.Getenv(tokenVariable)) }
 
 // A server is the database, the engine and the console together, as both serve and demo run them.
 type server struct {
@@ -46,10 +47,7 @@ type running struct {
 
 // run starts the parts, the quickest to fail first, and stops them in reverse.
 func (s server) run(ctx, hurry context.Context, p *process) (err error) {
-	token := strings.TrimSpace(os.Getenv(tokenVariable))
-	if err := s.checkOwnToken(token); err != nil {
-		return err
-	}
+	token := adminToken()
 	listener, err := listen(s.listen)
 	if err != nil {
 		return err
@@ -89,18 +87,6 @@ func (s server) run(ctx, hurry context.Context, p *process) (err error) {
 	defer beside.Wait()
 	beside.Go(func() { s.started(ctx, running{baseURL(listener), token != "", e, console}) })
 	return e.Run(ctx, hurry)
-}
-
-// checkOwnToken keeps a queue's token, which another server holds, from opening the whole API.
-func (s server) checkOwnToken(token string) error {
-	for _, c := range s.channels {
-		for _, d := range c.Devices {
-			if token != "" && d.Queue != nil && d.Queue.ExternalAccess.Secret() == token {
-				return fmt.Errorf("the external_access token of %s/%s is the same as %s; give the queue one of its own", c.Name, d.Name, tokenVariable)
-			}
-		}
-	}
-	return nil
 }
 
 // unlessStopped drops an error that a signal during the start has caused.

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"log/slog"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -35,6 +36,7 @@ type Node struct {
 	Setup Setup
 	// Stop ends the node as a signal would, and Hurry as a second signal. Both wait.
 	Stop, Hurry func()
+	files       atomic.Pointer[[]string]
 }
 
 // Start runs a node until it is stopped or the test ends.
@@ -47,19 +49,25 @@ func Start(t testing.TB, s Setup) *Node {
 		value, ok := s.Env[name]
 		return value, ok
 	}}
-	var channels []*config.Channel
-	for i, text := range s.Channels {
-		channel, findings := loader.Parse(fmt.Sprintf("channel-%d.yaml", i), []byte(text))
-		if len(findings) > 0 {
-			t.Fatalf("the channel has findings: %v", findings)
+	n := &Node{Setup: s}
+	n.files.Store(&s.Channels)
+	load := func() (channels []*config.Channel, findings config.Findings) {
+		for i, text := range *n.files.Load() {
+			channel, found := loader.Parse(fmt.Sprintf("channel-%d.yaml", i), []byte(text))
+			channels, findings = append(channels, channel), append(findings, found...)
 		}
-		channels = append(channels, channel)
+		return channels, findings
+	}
+	channels, findings := load()
+	if findings != nil {
+		t.Fatalf("the channel has findings: %v", findings)
 	}
 	db, err := repository.Open(context.Background(), s.URL)
 	if err != nil {
 		t.Fatal(err)
 	}
 	options := s.Options
+	options.Load = load
 	if options.Log == nil {
 		options.Log = slog.New(slog.NewTextHandler(t.Output(), &slog.HandlerOptions{Level: slog.LevelWarn}))
 	}
@@ -73,7 +81,7 @@ func Start(t testing.TB, s Setup) *Node {
 	patient, hurry := context.WithCancel(context.Background())
 	ended := make(chan error, 1)
 	go func() { ended <- e.Run(running, patient) }()
-	n := &Node{Engine: e, Setup: s}
+	n.Engine = e
 	n.Stop = sync.OnceFunc(func() {
 		stop()
 		if err := <-ended; err != nil {
@@ -89,6 +97,9 @@ func Start(t testing.TB, s Setup) *Node {
 	t.Cleanup(n.Hurry)
 	return n
 }
+
+// Rewrite replaces the texts that the next reload reads.
+func (n *Node) Rewrite(channels ...string) { n.files.Store(&channels) }
 
 // MustQueue returns a queue that the node's channels have.
 func (n *Node) MustQueue(t testing.TB, channel, name string) *engine.Queue {
