@@ -86,7 +86,11 @@ func OpenWith(ctx context.Context, url string, connections int32) (*DB, error) {
 		return nil, err
 	}
 
+	var history timeline
 	config.AfterConnect = func(ctx context.Context, c *pgx.Conn) error {
+		if err := history.follow(ctx, c, db.node); err != nil {
+			return err
+		}
 		_, err := c.Exec(ctx, mendHorizons+sessionSettings)
 		return err
 	}
