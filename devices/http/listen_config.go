@@ -20,7 +20,7 @@ type ListenConfig struct {
 	Listen         string         `yaml:"listen" required:"true" doc:"The address, such as 127.0.0.1:8081, or :8081 for every interface."`
 	Path           string         `yaml:"path" doc:"The exact path of requests. Channels with different paths can share an address."`
 	Method         string         `yaml:"method" enum:"POST,PUT,PATCH" doc:"The method of requests."`
-	TLS            ListenTLS      `yaml:"tls" doc:"The certificate for HTTPS. The files are read at the start."`
+	TLS            ListenTLS      `yaml:"tls" doc:"The certificate for HTTPS. The files are read when the channel starts."`
 	Token          devices.Secret `yaml:"token" doc:"A token that callers must send."`
 	TokenHeader    string         `yaml:"token_header" doc:"The header that has the bare token. Without it, callers send Authorization: Bearer TOKEN."`
 	Signature      *Signature     `yaml:"signature" doc:"An HMAC of the body that callers must send."`
