@@ -50,9 +50,6 @@ func TestMain(m *testing.M) {
 	if asked.soak && asked.only == nil {
 		asked.only = []Kind{Reload}
 	}
-	if asked.only == nil {
-		asked.only = slices.DeleteFunc(kinds(), func(k Kind) bool { return k == Reload })
-	}
 	os.Exit(m.Run())
 }
 
