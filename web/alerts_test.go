@@ -20,6 +20,8 @@ func TestOpenAlertsAndFailingDestinationsAreShown(t *testing.T) {
 		{request: "GET " + apiRoot + "/alerts", status: 200, has: parts("open_errors", "1 message is errored.", "failing_destinations", "webhook"), lacks: secret},
 		{request: "GET /", status: 200, has: shown, lacks: secret},
 		{request: "GET " + store + "/settings", status: 200, has: shown, lacks: secret},
+		{request: "GET /metrics", status: 200, lacks: secret, has: parts(
+			`sluice_alert_notices_stuck{channel="orders",destination="webhook",queue="store"} 1`, `sluice_alert_open{alert="open_errors",channel="orders",queue="store"} 1`)},
 		{request: "GET /channels/orders", status: 200, lacks: secret},
 		{request: "GET /channels/spare/queues/idle", status: 200, lacks: shown},
 	})

@@ -42,6 +42,9 @@ func (c collector) Collect(out chan<- prometheus.Metric) {
 	s.traffic(r.Queues)
 	s.stored(r.Queues)
 	s.devices(r.Devices)
+	if r.DatabaseUp {
+		s.alerts(c.engine)
+	}
 }
 
 type scrape chan<- prometheus.Metric

@@ -1,0 +1,26 @@
+package metrics
+
+import (
+	"context"
+	"time"
+
+	"github.com/sluice-engine/sluice/engine"
+)
+
+// alerts adds the open alerts and the destinations that fail. What the database does not give in time is left out.
+func (s scrape) alerts(e *engine.Engine) {
+	ctx, cancel := context.WithTimeout(context.Background(), 2*time.Second)
+	defer cancel()
+	if alerts, err := e.OpenAlerts(ctx); err == nil {
+		open := s.gauge("alert_open", "1 for each alert that is open.", "channel", "queue", "alert")
+		for _, a := range alerts {
+			open(1, a.Channel, a.Queue, a.Name)
+		}
+	}
+	if notices, err := e.StuckNotices(ctx); err == nil {
+		stuck := s.gauge("alert_notices_stuck", "Notices that wait for a destination that fails.", "channel", "queue", "destination")
+		for _, n := range notices {
+			stuck(float64(n.Waiting), n.Channel, n.Queue, n.Destination)
+		}
+	}
+}
