@@ -124,7 +124,7 @@ func (s *Session) Beat(ctx context.Context, news *Presence) (View, error) {
 				FOR UPDATE SKIP LOCKED)
 			RETURNING id)
 		SELECT `+beatHintSQL+`, (SELECT count(pg_terminate_backend(pid)) FROM pg_stat_activity
-		        WHERE application_name = 'sluice ' || dead.id AND usename = current_user) FROM dead`,
+		        WHERE application_name = 'sluice ' || dead.id AND usename = current_user AND datname = current_database()) FROM dead`,
 		s.node, silenceLimit, time.Now().After(s.lenientUntil))
 	batch.Queue(`
 		SELECT id, CASE WHEN seen_at >= now() - $1::interval THEN queues
