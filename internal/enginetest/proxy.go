@@ -19,8 +19,7 @@ type Proxy struct {
 	toLose, lost atomic.Int32
 	silent       atomic.Bool
 	cut          atomic.Pointer[cut]
-	// wire is locked while the network is partitioned.
-	wire sync.RWMutex
+	partition    partition
 }
 
 // A cut waits for a request that holds its marker.
@@ -57,6 +56,7 @@ func NewProxy(t testing.TB, databaseURL string) *Proxy {
 	})
 	t.Cleanup(func() {
 		listener.Close()
+		p.Heal()
 		relays.Wait()
 	})
 	return p
@@ -72,12 +72,6 @@ func (p *Proxy) Silence() { p.silent.Store(true) }
 // it: before the server gets that or, if landed, when it has committed.
 func (p *Proxy) CutRequest(marker string, landed bool) { p.cut.Store(&cut{[]byte(marker), landed}) }
 
-// Partition holds back all that either side sends, until heal delivers it late.
-func (p *Proxy) Partition() (heal func()) {
-	p.wire.Lock()
-	return p.wire.Unlock
-}
-
 // Mend takes back a LoseNextReply or a CutRequest that has not struck.
 func (p *Proxy) Mend() {
 	p.toLose.Store(0)
@@ -87,8 +81,7 @@ func (p *Proxy) Mend() {
 // read returns what comes next from one side, as soon as no partition holds it back.
 func (p *Proxy) read(from net.Conn, buffer []byte) ([]byte, error) {
 	n, err := from.Read(buffer)
-	p.wire.RLock()
-	defer p.wire.RUnlock()
+	p.partition.wait()
 	return buffer[:n], err
 }
 
@@ -103,6 +96,11 @@ func (p *Proxy) forward(client, server net.Conn, doomed *atomic.Bool) {
 				return
 			}
 			doomed.Store(true)
+		}
+		if commit := len(request) - syncLength; commit > 0 && p.partition.strike(request) {
+			_, _ = server.Write(request[:commit]) // the next write fails too
+			request = request[commit:]
+			p.partition.wait()
 		}
 		if _, writeErr := server.Write(request); err != nil || writeErr != nil {
 			return
