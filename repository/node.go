@@ -48,3 +48,11 @@ func (db *DB) Unowned(ctx context.Context, loaded []QueueID) ([]NamedQueue, erro
 		ORDER BY channel, name`, silenceLimit, loaded)
 	return pgx.CollectRows(rows, pgx.RowToStructByPos[NamedQueue])
 }
+
+// unstickSQL ends the transactions older than $3 of the nodes, other than $1, that
+// have been silent for $2. It comes first in a beat and takes no lock, since such a
+// transaction may hold its own node's row, or that of the node that beats.
+const unstickSQL = `
+	SELECT (SELECT count(pg_terminate_backend(pid, 500)) FROM pg_stat_activity
+	        WHERE application_name = 'sluice ' || n.id AND usename = current_user AND xact_start < now() - $3::interval)
+	FROM sluice.node n WHERE id <> $1 AND seen_at < now() - $2::interval`

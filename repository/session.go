@@ -103,6 +103,7 @@ func (s *Session) Beat(ctx context.Context, news *Presence) (View, error) {
 	defer cancel()
 	view := View{Self: NodeID(s.node), Queues: map[QueueID]Ownership{}}
 	var batch pgx.Batch
+	batch.Queue(unstickSQL, s.node, silenceLimit, lateLimit)
 	if news != nil {
 		batch.Queue(`
 			INSERT INTO sluice.node (id, name, seen_at, started_at, build, channels, queues)
