@@ -130,15 +130,19 @@ func (p *process) wantExit(code int) {
 	}
 }
 
+func (p *process) request(method, path, body string) (*http.Response, error) {
+	request, err := http.NewRequestWithContext(p.t.Context(), method, p.url+path, strings.NewReader(body))
+	if err != nil {
+		return nil, err
+	}
+	request.Header.Set("Authorization", "Bearer "+token)
+	return http.DefaultClient.Do(request)
+}
+
 // call makes an API request, decodes a JSON answer into into unless that is nil, and returns the status.
 func (p *process) call(method, path, body string, into any) int {
 	p.t.Helper()
-	request, err := http.NewRequestWithContext(p.t.Context(), method, p.url+path, strings.NewReader(body))
-	if err != nil {
-		p.t.Fatal(err)
-	}
-	request.Header.Set("Authorization", "Bearer "+token)
-	response, err := http.DefaultClient.Do(request)
+	response, err := p.request(method, path, body)
 	if err != nil {
 		p.t.Fatal(err)
 	}
