@@ -10,6 +10,8 @@ import (
 func (s *Server) nodeRoutes() []route {
 	return []route{
 		page("/nodes", viewer, s.showNodes),
+		page("/nodes/reload", administrator, s.showReload),
+		{method: http.MethodPost, pattern: "/nodes/reload", least: administrator, action: "reload", serve: s.submitReload},
 		get(apiRoot+"/nodes", viewer, "Lists the living nodes, what each owns, and where they differ.", s.getNodes),
 	}
 }

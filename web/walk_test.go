@@ -54,6 +54,7 @@ var whoMayUse = map[role]string{
 		GET /users, POST /users, GET /users/{user}, POST /users/{user}, POST /users/{user}/remove,
 		POST /users/{user}/tokens, POST /users/{user}/tokens/revoke, GET /audit,
 		GET ~/users, POST ~/users, GET ~/users/{user}, POST ~/users/{user}, POST ~/users/{user}/remove,
+		GET /nodes/reload, POST /nodes/reload,
 		POST ~/users/{user}/tokens, POST ~/users/{user}/tokens/revoke, GET ~/audit`,
 }
 

@@ -54,14 +54,19 @@ devices:
 - {name: third, type: queue}
 - {name: again, type: branch, routes: [{when: .again, to: orders/first}, {when: .stay, to: orders/third}]}
 `, "--database-url", pgtest.URL(t)))
-	headers := network.SetExtraHTTPHeadersParams{Headers: network.Headers{"Authorization": "Bearer " + token}}
-	if _, err := chromedp.Call(b.tab, network.SetExtraHTTPHeaders, headers); err != nil {
-		t.Fatal(err)
-	}
+	b.bearToken()
 	b.open("/")
 	b.see("main", `(?s)Nothing needs attention.*No message was settled.*orders`)
 	b.picture("overview-idle")
 	b.press("Flow")
 	b.see(".maps", "orders/third")
 	b.picture("flow-cycle")
+}
+
+// bearToken has the tab send the administrator's token, in place of signing in.
+func (b *browser) bearToken() {
+	headers := network.SetExtraHTTPHeadersParams{Headers: network.Headers{"Authorization": "Bearer " + token}}
+	if _, err := chromedp.Call(b.tab, network.SetExtraHTTPHeaders, headers); err != nil {
+		b.t.Fatal(err)
+	}
 }

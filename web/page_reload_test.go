@@ -1,0 +1,46 @@
+package web
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/sluice-engine/sluice/internal/enginetest"
+)
+
+func TestTheConsolePreviewsAReloadAndThenMakesIt(t *testing.T) {
+	t.Parallel()
+	const preview, submit = "GET /nodes/reload", "POST /nodes/reload"
+	s := newSite(t)
+	form := headers{"Content-Type": "application/x-www-form-urlencoded"}
+	s.playAll([]scenario{
+		{request: "GET /nodes", status: 200, has: parts("Reload this node")},
+		{request: "GET /nodes", headers: s.as(operator), status: 200, lacks: parts("Reload this node")},
+		{request: preview, status: 200, has: parts("Reload node-1?", "already runs", "2 channels"), lacks: parts("all_nodes")},
+	})
+
+	s.node.Rewrite(ordersChannel + "- {name: odd, type: <b>}\n")
+	mistake := parts("node-1 cannot reload", "channel-0.yaml:9:", "&lt;b&gt;", "Check again")
+	s.playAll([]scenario{
+		{request: preview, status: 422, has: mistake},
+		{request: submit, body: "node=node-1", headers: form, status: 422, has: mistake},
+	})
+
+	files := []string{clockChannel, strings.Replace(ordersChannel, "Orders go", "Orders now go", 1)}
+	s.node.Rewrite(files...)
+	setup := s.node.Setup
+	setup.Options.Node = "node-2"
+	enginetest.Start(t, setup).Rewrite(files...)
+	s.awaitText("/nodes", "2 nodes")
+	changes := parts(">added<", ">clock<", ">changed<", ">orders<", ">removed<", ">spare<")
+	s.playAll([]scenario{
+		{request: preview, status: 200, has: append(changes, "Reload the other node too")},
+		{request: submit, body: "node=node-2", headers: form, status: 409, has: parts("preview was of the node")},
+		{request: "GET /channels/clock", status: 404},
+		{request: submit, body: "node=node-1", headers: form, status: 200, has: append(parts("node-1 has reloaded"), changes...), lacks: parts("asked to reload")},
+		{request: "GET /channels/clock", status: 200},
+	})
+	s.awaitText("/nodes", "orders differs between nodes")
+	s.play(scenario{request: submit, body: "node=node-2&all_nodes=yes", headers: form, status: 200, has: parts("One other node was asked")})
+	s.awaitText("/nodes", "run the same channels")
+	s.play(scenario{request: "GET " + apiRoot + "/audit?action=reload", status: 200, has: parts(`"outcome":"done"`, `"outcome":"refused"`)})
+}
