@@ -54,5 +54,6 @@ func (db *DB) Unowned(ctx context.Context, loaded []QueueID) ([]NamedQueue, erro
 // transaction may hold its own node's row, or that of the node that beats.
 const unstickSQL = `
 	SELECT (SELECT count(pg_terminate_backend(pid, 500)) FROM pg_stat_activity
-	        WHERE application_name = 'sluice ' || n.id AND usename = current_user AND xact_start < now() - $3::interval)
+	        WHERE application_name = 'sluice ' || n.id AND usename = current_user AND datname = current_database()
+	          AND xact_start < now() - $3::interval)
 	FROM sluice.node n WHERE id <> $1 AND seen_at < now() - $2::interval`
