@@ -33,6 +33,8 @@ type Queue struct {
 	engine  *Engine
 	channel *channel
 	queue   *queue.Queue
+	// gone is set, and channel is nil, for a queue that is only in the database.
+	gone *remnant
 }
 
 // open opens a channel's devices. It returns the channel with an error too, to be closed.

@@ -20,7 +20,7 @@ func (q *Queue) CheckFilter(ctx context.Context, f repository.Filter) error {
 		return refuse(ErrInvalid, "there is no state %.64q; the states are queued, delayed, processed, filtered, errored and shelved", f.State)
 	}
 	for name := range f.Fields {
-		if declared := q.fields(); !slices.Contains(declared, name) {
+		if declared := q.fields(); q.gone == nil && !slices.Contains(declared, name) {
 			return refuse(ErrInvalid, "the queue %s declares no field %.64q; it has %s", q.Name, name, cmp.Or(strings.Join(declared, ", "), "none"))
 		}
 	}

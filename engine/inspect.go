@@ -41,6 +41,10 @@ type Message struct {
 	Ahead bool
 	// Reached has, for each step of History that sent something, the body that reached its device. For others it is empty.
 	Reached []Version
+	// QueueGone says that none of this node's channels has its queue, and DeviceGone that its stage lacks the device at which it would resume.
+	QueueGone, DeviceGone bool
+	// LoadedVersion is that of its channel on this node. It is empty if the queue is gone.
+	LoadedVersion string
 	// Copies are the newest edited copies of the message.
 	Copies []repository.Summary
 
@@ -72,7 +76,7 @@ func (e *Engine) message(ctx context.Context, id int64) (*Message, error) {
 		return nil, err
 	}
 	q := e.loaded().queues[d.QueueID]
-	if q != nil {
+	if m.place(q); q != nil {
 		for _, device := range q.channel.devices {
 			m.destinations[device.Name] = device.Queue == nil && device.Branch == nil && device.Kind.Role == devices.RoleDestination
 		}
@@ -81,7 +85,9 @@ func (e *Engine) message(ctx context.Context, id int64) (*Message, error) {
 	switch m.veil(ctx); {
 	case !m.State.Waits():
 	case q == nil:
-		m.WaitingReason = "Its queue is in none of this node's channel files."
+		m.WaitingReason = "Its queue is in none of this node's channel files. Put the queue back, or move the message to another."
+	case m.DeviceGone:
+		m.WaitingReason = "It is to resume at the device " + m.Device + ", which is no longer there. Unless that is put back, its next try errors it, and it can then be requeued from the top or moved."
 	default:
 		m.WaitingReason, err = q.messageWaits(ctx, &d.Summary)
 	}

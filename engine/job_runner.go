@@ -15,6 +15,8 @@ const (
 	jobPoll = 2 * time.Second
 	// copyPoll is how often a copy looks for room in a full queue.
 	copyPoll = 250 * time.Millisecond
+	// loadedPoll is how often a job on waiting messages looks whether every node has let go of their queue.
+	loadedPoll = 500 * time.Millisecond
 	// jobRest is the shortest wait, for when the job that is due is locked.
 	jobRest = 5 * time.Millisecond
 )
@@ -50,6 +52,8 @@ func (e *Engine) advance(ctx context.Context, job *repository.Job) error {
 		return nil
 	case errors.Is(err, devices.ErrFull):
 		return e.db.PostponeJob(ctx, job, "there is no room in the quota of "+job.To+" or of the server", copyPoll)
+	case errors.Is(err, repository.ErrLoaded):
+		return e.db.PostponeJob(ctx, job, "a node has the queue "+job.Channel+"/"+job.Queue+" loaded, so its waiting messages stay where they are", loadedPoll)
 	case errors.Is(err, ErrInvalid):
 		return e.db.PostponeJob(ctx, job, err.Error(), jobPoll)
 	default:
@@ -62,7 +66,7 @@ func (e *Engine) step(ctx context.Context, job *repository.Job) error {
 	if err != nil {
 		return err
 	}
-	if job.Action != repository.Copy {
+	if !job.Action.HasTarget() {
 		revision, err := e.db.TakeStep(ctx, step, record.WithoutQuotes)
 		if q := e.loaded().queues[job.QueueID]; q != nil {
 			q.queue.Notice(revision)
@@ -72,6 +76,13 @@ func (e *Engine) step(ctx context.Context, job *repository.Job) error {
 	target, err := e.copyTarget(job.QueueID, job.To)
 	if err != nil {
 		return err
+	}
+	if job.Action == repository.Move {
+		step, movers, err := e.db.Movers(ctx, step)
+		if err != nil {
+			return err
+		}
+		return target.queue.Move(ctx, step, movers, job.Entry)
 	}
 	step, originals, err := e.db.Originals(ctx, step)
 	if err != nil {

@@ -19,13 +19,14 @@ const (
 	minPace, maxPace = 0.001, 100_000
 )
 
-// An Order is an operator's action on some of a queue's settled messages.
+// An Order is an operator's action on some of a queue's messages. Those that
+// wait can only be moved or purged, and only once their queue is gone.
 type Order struct {
 	Action repository.Action
-	// FromTop makes a requeue start again from the message as received, where
+	// FromTop makes a requeue or a move start again from the message as received, where
 	// an error would resume at the device that failed.
 	FromTop bool
-	// To is the queue that a copy goes to, as channel/queue.
+	// To is the queue that a copy or a move goes to, as channel/queue.
 	To string
 	// Either IDs or Filter picks the messages.
 	IDs    []string
@@ -48,7 +49,7 @@ type Preview struct {
 	AsOf time.Time
 }
 
-// DryRun checks an order and counts its messages. A copy need not name its target yet.
+// DryRun checks an order and counts its messages. A copy or a move need not name its target yet.
 func (q *Queue) DryRun(ctx context.Context, o Order) (p Preview, err error) {
 	request, err := q.request(ctx, o)
 	if err != nil {
@@ -63,12 +64,15 @@ func (q *Queue) DryRun(ctx context.Context, o Order) (p Preview, err error) {
 
 // picked counts the messages that a request picks.
 func (q *Queue) picked(ctx context.Context, r repository.Request) (total Total, err error) {
-	if r.IDs == nil {
+	switch {
+	case r.IDs == nil && r.Filter.State == "":
+		total, err = q.countOpen(ctx, r.Filter)
+	case r.IDs == nil:
 		total, err = q.Count(ctx, r.Filter)
-	} else {
+	default:
 		var messages []repository.Summary
 		messages, err = q.engine.db.Summaries(ctx, slices.Repeat([]repository.QueueID{q.queue.ID}, len(r.IDs)), r.IDs)
-		total.Count, err = int64(len(slices.DeleteFunc(messages, r.Action.Skips))), unavailable(err)
+		total.Count, err = int64(len(slices.DeleteFunc(messages, r.Skips))), unavailable(err)
 	}
 	if r.Limit > 0 && total.Count >= r.Limit {
 		total = Total{Count: r.Limit}
@@ -82,8 +86,8 @@ func (q *Queue) Act(ctx context.Context, o Order) (job repository.Job, err error
 	if err != nil {
 		return job, err
 	}
-	if o.Action == repository.Copy && o.To == "" {
-		return job, refuse(ErrInvalid, `say which queue to copy to, with "to": channel/queue`)
+	if o.Action.HasTarget() && o.To == "" {
+		return job, refuse(ErrInvalid, `say which queue to %s to, with "to": channel/queue`, o.Action)
 	}
 	if o.Count <= 0 {
 		if o.Total, err = q.picked(ctx, request); err != nil {
@@ -104,12 +108,12 @@ func (q *Queue) Act(ctx context.Context, o Order) (job repository.Job, err error
 
 func (o Order) check() error {
 	switch {
-	case !slices.Contains([]repository.Action{repository.Requeue, repository.Shelve, repository.Purge, repository.Copy}, o.Action):
-		return refuse(ErrInvalid, "there is no action %.64q; the actions are requeue, shelve, purge and copy", o.Action)
-	case o.FromTop && o.Action != repository.Requeue:
-		return refuse(ErrInvalid, "only a requeue can start from the top")
-	case o.To != "" && o.Action != repository.Copy:
-		return refuse(ErrInvalid, `only a copy takes "to"`)
+	case !slices.Contains([]repository.Action{repository.Requeue, repository.Shelve, repository.Purge, repository.Copy, repository.Move}, o.Action):
+		return refuse(ErrInvalid, "there is no action %.64q; the actions are requeue, shelve, purge, copy and move", o.Action)
+	case o.FromTop && o.Action != repository.Requeue && o.Action != repository.Move:
+		return refuse(ErrInvalid, "only a requeue or a move can start from the top")
+	case o.To != "" && !o.Action.HasTarget():
+		return refuse(ErrInvalid, `only a copy or a move takes "to"`)
 	case (len(o.IDs) == 0) == (o.Filter == nil):
 		return refuse(ErrInvalid, "pick the messages with either ids or a filter")
 	case len(o.IDs) > maxActionIDs:
@@ -119,10 +123,13 @@ func (o Order) check() error {
 	case o.PerSecond != 0 && (cmp.Less(o.PerSecond, minPace) || o.PerSecond > maxPace):
 		return refuse(ErrInvalid, "a pace is from %v to %v messages a second, not %v", minPace, maxPace, o.PerSecond)
 	case o.Filter == nil:
+	case o.Action == repository.Move:
+		if state := o.Filter.State; state != "" && state != repository.Errored && !state.Waits() {
+			return refuse(ErrInvalid, "only waiting and errored messages can be moved; others can be copied")
+		}
 	case o.Filter.State == "":
 		return refuse(ErrInvalid, "an action's filter needs a state, so that it cannot pick every message by mistake")
 	case o.Filter.State.Waits():
-		return refuse(ErrInvalid, "%s messages are still waiting, and actions are for settled ones", o.Filter.State)
 	case o.Action == repository.Shelve && o.Filter.State != repository.Errored:
 		return refuse(ErrInvalid, "only errored messages can be shelved")
 	}
@@ -139,11 +146,20 @@ func (q *Queue) request(ctx context.Context, o Order) (r repository.Request, err
 		}
 	}
 	step := record.Step{Outcome: string(o.Action), Reason: o.Note, By: o.By, At: record.At(time.Now())}
+	if o.Action == repository.Move {
+		step.To = o.To
+	}
 	r = repository.Request{
 		Action: o.Action, FromTop: o.FromTop, To: o.To, AsOf: o.AsOf, Limit: o.Limit, PerSecond: o.PerSecond,
 		By: o.By, Note: o.Note, Entry: record.Append("", step),
 	}
-	r.Erases = o.Action == repository.Shelve && slices.Contains(q.queue.Settings.DeleteBodyOn, string(repository.Shelved))
+	erases := func(state repository.State) bool {
+		return slices.Contains(q.queue.Settings.DeleteBodyOn, string(state))
+	}
+	r.Erases = o.Action == repository.Shelve && erases(repository.Shelved) || o.Action == repository.Move && erases(repository.Processed)
+	if r.Waiting, err = q.takesWaiting(o); err != nil {
+		return r, err
+	}
 	if o.Filter != nil {
 		r.Filter = *o.Filter
 	}
@@ -159,13 +175,13 @@ func (q *Queue) request(ctx context.Context, o Order) (r repository.Request, err
 	return r, q.CheckFilter(ctx, r.Filter)
 }
 
-// copyTarget returns the queue at an address, if another's messages can be copied to it.
+// copyTarget returns the queue at an address, if another's messages can be copied or moved to it.
 func (e *Engine) copyTarget(from repository.QueueID, address string) (*Queue, error) {
 	for id, q := range e.loaded().queues {
 		switch {
 		case q.queue.Address() != address:
 		case id == from:
-			return nil, refuse(ErrInvalid, "a copy goes to another queue; to run messages again in their own, requeue them")
+			return nil, refuse(ErrInvalid, "a copy or a move goes to another queue; to run messages again in their own, requeue them")
 		case q.queue.Settings.Mode == config.Synchronous:
 			return nil, refuse(ErrInvalid, "the queue %s is synchronous, and has nowhere to keep copies", address)
 		default:

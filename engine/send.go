@@ -114,6 +114,9 @@ func masked(what string) error {
 }
 
 func (q *Queue) enqueue(ctx context.Context, from queue.Sender, m *devices.Message) (id string, duplicate bool, err error) {
+	if err := q.CheckLoaded(); err != nil {
+		return "", false, err
+	}
 	waiting, cancel := context.WithTimeout(ctx, enqueueTimeout)
 	defer cancel()
 	verdict := q.emit(waiting, ctx, from, []*devices.Message{m})[0]

@@ -58,6 +58,8 @@ type QueueStatus struct {
 	Concurrency   int
 	// Disabled says that the channel file or its schedule has the queue stopped now.
 	Disabled bool
+	// Gone says that none of this node's channels has the queue, and Elsewhere that another living node's do.
+	Gone, Elsewhere bool
 	// Full says that the queue's quota has no room for another message.
 	Full bool
 	// Fields are the names of the declared fields, sorted.
@@ -175,7 +177,7 @@ func (e *Engine) statuses(ctx context.Context, queues []*Queue) (map[repository.
 		id := q.queue.ID
 		s := &QueueStatus{
 			Channel: q.Channel, Name: q.Name, Mode: q.queue.Settings.Mode, Concurrency: q.queue.Settings.Concurrency,
-			Fields: q.fields(), QueueStatus: stored[id],
+			Fields: q.fields(), QueueStatus: stored[id], Gone: q.gone != nil, Elsewhere: q.gone != nil && len(q.gone.nodes) > 0,
 		}
 		if head := headOf[id]; head != nil {
 			s.OldestWaiting = head.ReceivedAt

@@ -83,7 +83,7 @@ func (e *Engine) strandedBy(ctx context.Context, channels []*config.Channel) (al
 	var surveys []survey
 	for _, q := range stored {
 		points := resumePoints(files[q.Channel], q.Name)
-		if points == nil && q.Counts.Total() > 0 {
+		if points == nil && q.Counts.Stored() > 0 {
 			all = append(all, strandedQueue(q))
 		}
 		for _, state := range []repository.State{repository.Errored, repository.Delayed, repository.Queued} {

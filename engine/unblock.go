@@ -83,7 +83,10 @@ func (e *Engine) pushable(ctx context.Context, id string, p Push) (*Queue, *repo
 	if err != nil {
 		return nil, nil, missing(err, "message", id)
 	}
-	q, err := e.Queue(d.Channel, d.Queue)
+	q, err := e.FindQueue(ctx, d.Channel, d.Queue)
+	if err == nil {
+		err = q.CheckLoaded()
+	}
 	return q, &d.Summary, err
 }
 

@@ -21,6 +21,9 @@ type Blocker struct {
 
 // waits says why a queue isn't moving. head is its first queued message, if it has one.
 func (q *Queue) waits(ctx context.Context, s *repository.QueueStatus, head *repository.Summary) (string, *Blocker, error) {
+	if q.gone != nil {
+		return q.gone.reason(), nil, nil
+	}
 	if reason := q.stopped(s); reason != "" {
 		return reason, nil, nil
 	}

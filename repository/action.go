@@ -7,7 +7,7 @@ import (
 	"github.com/jackc/pgx/v5"
 )
 
-// An Action is something that an operator does to settled messages.
+// An Action is something that an operator does to stored messages.
 type Action string
 
 // The actions.
@@ -21,11 +21,20 @@ const (
 	Purge Action = "purge"
 	// Copy stores a message, as it was received, in another queue too.
 	Copy Action = "copy"
+	// Move hands a waiting or errored message over to another queue.
+	Move Action = "move"
 )
 
-// Skips reports whether a message, as it stands, is unfit for the action.
-func (a Action) Skips(m Summary) bool {
-	return m.State.Waits() || a == Shelve && m.State != Errored || m.Erased && (a == Requeue || a == Copy)
+// HasTarget reports whether the action stores messages in another queue.
+func (a Action) HasTarget() bool { return a == Copy || a == Move }
+
+// Skips reports whether a message, as it stands, is unfit for the request.
+func (r Request) Skips(m Summary) bool {
+	if m.State.Waits() {
+		return !r.Waiting
+	}
+	a := r.Action
+	return (a == Shelve || a == Move) && m.State != Errored || m.Erased && (a == Requeue || a == Copy || a == Move)
 }
 
 // takeSQL begins a statement that removes the outcomes of the messages $2 of
@@ -95,6 +104,9 @@ const (
 
 // states are those in which a message may be acted on.
 func (r Request) states() []State {
+	if r.Filter.State.Waits() {
+		return []State{Errored} // as giveUpWaiting leaves them
+	}
 	if r.Filter.State != "" {
 		return []State{r.Filter.State}
 	}

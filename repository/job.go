@@ -11,14 +11,16 @@ import (
 	"github.com/jackc/pgx/v5"
 )
 
-// A Request is an operator's action on some of a queue's settled messages.
+// A Request is an operator's action on some of a queue's messages.
 type Request struct {
 	Action Action `json:"action"`
-	// FromTop makes a requeue start again from the message as received.
+	// FromTop makes a requeue or a move start again from the message as received.
 	FromTop bool `json:"from_top,omitempty"`
-	// Erases makes a shelve erase the bodies.
+	// Erases makes a shelve or a move erase the bodies that it leaves.
 	Erases bool `json:"erases,omitempty"`
-	// To is the queue that a copy goes to, as channel/queue.
+	// Waiting makes a move or a purge take waiting messages too. Each step then needs a queue that no living node has.
+	Waiting bool `json:"waiting,omitempty"`
+	// To is the queue that a copy or a move goes to, as channel/queue.
 	To string `json:"to,omitempty"`
 	// IDs, in rising order, name the messages. Without any, Filter picks them.
 	IDs    []int64 `json:"ids,omitempty"`
@@ -45,7 +47,7 @@ type Expected struct {
 }
 
 // A Job is a stored request and its progress. It acts on a message at most
-// once, in arrival order, and only if that was settled before the job was made.
+// once, in arrival order, and on a settled one only if it was settled before the job was made.
 type Job struct {
 	ID             int64
 	QueueID        QueueID

@@ -63,6 +63,8 @@ type Step struct {
 	ids []int64
 	// cursor is the job's after the step, or 0 at the end.
 	cursor int64
+	// turns has, for a move, each message's turn when it was read.
+	turns map[int64]int32
 }
 
 // NextStep picks a claimed job's next messages.
@@ -77,13 +79,17 @@ func (db *DB) NextStep(ctx context.Context, j *Job) (Step, error) {
 	if j.IDs != nil {
 		start, _ := slices.BinarySearch(j.IDs, j.cursor+1)
 		if ids := j.IDs[start:]; len(ids) > size {
-			return Step{j, ids[:size], ids[size-1]}, nil
+			return Step{job: j, ids: ids[:size], cursor: ids[size-1]}, nil
 		}
-		return Step{j, j.IDs[start:], 0}, nil
+		return Step{job: j, ids: j.IDs[start:]}, nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, workTimeout)
 	defer cancel()
-	f, err := scan(ctx, db.work, j.QueueID, Scan{Filter: j.Filter, OldestFirst: true, Cursor: j.cursor, Limit: size})
+	read := scan
+	if j.Action == Move && j.Filter.State == "" {
+		read = scanOpen
+	}
+	f, err := read(ctx, db.work, j.QueueID, Scan{Filter: j.Filter, OldestFirst: true, Cursor: j.cursor, Limit: size})
 	step := Step{job: j, cursor: f.Cursor}
 	for _, m := range f.Messages {
 		// What arrived after the job was made is none of its business, and would keep it from ever ending.
@@ -91,7 +97,7 @@ func (db *DB) NextStep(ctx context.Context, j *Job) (Step, error) {
 			step.cursor = 0
 			break
 		}
-		if !m.TriedAt.After(j.cutoff()) {
+		if m.State.Waits() || !m.TriedAt.After(j.cutoff()) {
 			step.ids = append(step.ids, m.ID)
 		}
 	}
@@ -109,7 +115,7 @@ func (j Job) cutoff() time.Time {
 // Before returns the part of the step that comes before one of its messages, which is not its first.
 func (s Step) Before(id int64) Step {
 	n := slices.Index(s.ids, id)
-	return Step{s.job, s.ids[:n], s.ids[n-1]}
+	return Step{s.job, s.ids[:n], s.ids[n-1], s.turns}
 }
 
 // queueProgress adds the statement that records the step. It fails with
@@ -144,6 +150,11 @@ func (db *DB) TakeStep(ctx context.Context, s Step, scrub Scrub) (revision int64
 	ctx, cancel := context.WithTimeout(ctx, workTimeout)
 	defer cancel()
 	err = pgx.BeginFunc(ctx, db.work, func(tx pgx.Tx) (err error) {
+		if s.job.Waiting {
+			if err := giveUpWaiting(ctx, tx, *s.job, s.ids); err != nil {
+				return err
+			}
+		}
 		var done int
 		done, revision, err = act(ctx, tx, *s.job, s.ids)
 		if err == nil && s.job.Erases {
@@ -190,11 +201,15 @@ func (db *DB) Originals(ctx context.Context, s Step) (Step, []Original, error) {
 	return s, originals, err
 }
 
-// StoreCopies is [DB.Store] in one commit with the job's progress, so each copy is made exactly once.
+// StoreCopies is [DB.Store] in one commit with the job's progress, so each copy is
+// made exactly once. For a move, that commit also settles the originals.
 func (db *DB) StoreCopies(ctx context.Context, s Step, in *Intake) error {
 	var batch pgx.Batch
 	if len(in.Arrivals) > 0 {
 		queueLocks(&batch, []*Intake{in})
+		if s.job.Action == Move {
+			s.queueMoveOut(&batch, in.Arrivals)
+		}
 		db.queueStore(&batch, in, 0, false)
 	}
 	s.queueProgress(&batch, len(in.Arrivals))

@@ -14,6 +14,8 @@ var (
 	ErrStale = errors.New("a message was settled or stored already")
 	// ErrRaced says that a business key was claimed after it had been looked up.
 	ErrRaced = errors.New("a dedup key has just been taken")
+	// ErrLoaded says that waiting messages cannot be taken from a queue, since a living node has it.
+	ErrLoaded = errors.New("a node has the queue loaded")
 )
 
 // A FullError says that a write would have passed a quota.
@@ -30,6 +32,7 @@ const (
 	codeStale    = "SL002"
 	codeRaced    = "SL003"
 	codeFull     = "SL004"
+	codeLoaded   = "SL007"
 )
 
 // refusal turns a statement's refusal of itself into its error, and passes any other on.
@@ -45,6 +48,8 @@ func refusal(err error) error {
 		return ErrStale
 	case codeRaced:
 		return ErrRaced
+	case codeLoaded:
+		return ErrLoaded
 	case codeFull:
 		queue, _ := strconv.ParseInt(refused.Message, 10, 32) // the statement wrote it
 		return FullError{QueueID(queue)}

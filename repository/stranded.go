@@ -15,11 +15,6 @@ type StoredQueue struct {
 	Counts Counts
 }
 
-// Total returns the number of messages in all states.
-func (c Counts) Total() int64 {
-	return c.Queued + c.Delayed + c.Processed + c.Filtered + c.Errored + c.Shelved
-}
-
 // runsQueueSQL says that the node n lives and has the queue q loaded, or has yet to let go of it. It takes [silenceLimit] as $2.
 const runsQueueSQL = `CASE WHEN (q.id = ANY (n.queues) OR n.id = q.owner) AND n.seen_at >= now() - $2::interval
 	THEN NOT pg_try_advisory_xact_lock_shared(n.id) ELSE false END`

@@ -89,6 +89,9 @@ type channelPage struct {
 func (s *Server) showChannel(w http.ResponseWriter, r *http.Request) (err error) {
 	var p channelPage
 	if p.Channel, err = s.engine.Channel(r.Context(), chi.URLParam(r, "channel")); err != nil {
+		if s.leftBehind(r.Context(), chi.URLParam(r, "channel")) {
+			return redirect(w, strandedPath)
+		}
 		return err
 	}
 	if caller(r).Role >= operator {

@@ -36,7 +36,7 @@ func (u upload) Read(p []byte) (int, error) {
 }
 
 func (s *Server) postImport(w http.ResponseWriter, r *http.Request) error {
-	q, err := s.queue(r)
+	q, err := s.loadedQueue(r)
 	if err != nil {
 		return err
 	}

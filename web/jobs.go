@@ -35,11 +35,11 @@ func (j jobView) Path() string { return "/jobs/" + formatID(j.ID) }
 // Title says what the job does, and nothing that a viewer may not see.
 func (j jobView) Title() string {
 	title := verb(j.Action) + " " + wordTotal(j.Expected.Count, j.Expected.AtLeast)
-	switch {
-	case j.To != "":
-		return title + " to " + j.To
-	case j.FromTop:
-		return title + " from the top"
+	if j.To != "" {
+		title += " to " + j.To
+	}
+	if j.FromTop {
+		title += " from the top"
 	}
 	return title
 }

@@ -31,6 +31,7 @@ func formatID(id int64) string {
 type channelJSON struct {
 	Name        string              `json:"name"`
 	Description string              `json:"description"`
+	Version     string              `json:"version"`
 	State       engine.ChannelState `json:"state"`
 	Devices     []deviceJSON        `json:"devices"`
 	Stop        *pauseJSON          `json:"stop,omitempty"`
@@ -52,7 +53,7 @@ func troubleToJSON(t engine.Trouble) *troubleJSON {
 }
 
 func channelToJSON(c engine.ChannelStatus) channelJSON {
-	return channelJSON{c.Name, c.Description, c.State, each(c.Devices, deviceToJSON), pauseToJSON(c.Stop), troubleToJSON(c.Trouble())}
+	return channelJSON{c.Name, c.Description, c.Version, c.State, each(c.Devices, deviceToJSON), pauseToJSON(c.Stop), troubleToJSON(c.Trouble())}
 }
 
 type deviceJSON struct {
@@ -103,6 +104,7 @@ type queueJSON struct {
 	Owner         string                     `json:"owner"`
 	NextDueAt     time.Time                  `json:"next_due_at,omitzero"`
 	Disabled      bool                       `json:"disabled"`
+	Gone          bool                       `json:"gone"`
 	Full          bool                       `json:"full"`
 	HeldKeys      int                        `json:"held_keys"`
 	PausedKeys    int                        `json:"paused_keys"`
@@ -130,7 +132,7 @@ func queueToJSON(q *engine.QueueStatus) *queueJSON {
 		Channel: q.Channel, Name: q.Name, Mode: q.Mode, Concurrency: q.Concurrency, Fields: append([]string{}, q.Fields...),
 		Counts: map[repository.State]int64{}, WaitingBytes: q.Counts.Bytes,
 		Paused: q.Pause != nil, Pause: pauseToJSON(q.Pause), WaitingReason: q.WaitingReason, Owner: q.Owner, NextDueAt: q.NextDue.UTC(),
-		Disabled: q.Disabled, Full: q.Full, HeldKeys: q.HeldKeys, PausedKeys: q.PausedKeys, Returned: q.Counts.Returned,
+		Disabled: q.Disabled, Gone: q.Gone, Full: q.Full, HeldKeys: q.HeldKeys, PausedKeys: q.PausedKeys, Returned: q.Counts.Returned,
 	}
 	if at := q.OldestWaiting; !at.IsZero() {
 		out.OldestWaitingAt, out.OldestWaitingSeconds = at.UTC(), max(time.Since(at), 0).Round(time.Millisecond).Seconds()

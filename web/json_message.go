@@ -59,6 +59,9 @@ func deviceName(point string) string {
 type messageJSON struct {
 	summaryJSON
 	WaitingReason string               `json:"waiting_reason"`
+	LoadedVersion string               `json:"loaded_version"`
+	QueueGone     bool                 `json:"queue_gone"`
+	DeviceGone    bool                 `json:"device_gone"`
 	Metadata      map[string]valueJSON `json:"metadata"`
 	Final         finalJSON            `json:"final"`
 	History       []stepJSON           `json:"history"`
@@ -100,6 +103,7 @@ func messageToJSON(m *engine.Message) messageJSON {
 	}
 	return messageJSON{
 		summaryJSON: summaryToJSON(m.Summary), WaitingReason: m.WaitingReason, Metadata: metadataToJSON(m.Meta),
+		LoadedVersion: m.LoadedVersion, QueueGone: m.QueueGone, DeviceGone: m.DeviceGone,
 		Final: finalJSON{m.Changed, m.FinalSize, m.Cut, metadataToJSON(m.FinalMeta)}, History: history,
 		Copies: each(m.Copies, func(c repository.Summary) string { return formatID(c.ID) }),
 	}
@@ -132,6 +136,8 @@ type stepJSON struct {
 	DurationMS float64        `json:"duration_ms"`
 	Until      time.Time      `json:"until,omitzero"`
 	Node       string         `json:"node,omitempty"`
+	Version    string         `json:"channel_version,omitempty"`
+	To         string         `json:"to,omitempty"`
 	By         string         `json:"by,omitempty"`
 	Log        []lineJSON     `json:"log"`
 	Exchange   *exchangeJSON  `json:"exchange,omitempty"`
@@ -155,7 +161,7 @@ type exchangeJSON struct {
 func stepToJSON(s record.Step) stepJSON {
 	return stepJSON{
 		Attempt: s.Attempt, Device: s.Device, Outcome: s.Outcome, Reason: s.Reason,
-		At: s.At.Time().UTC(), DurationMS: float64(s.Took) / 1000, Until: s.Until.Time().UTC(), Node: s.Node, By: s.By,
+		At: s.At.Time().UTC(), DurationMS: float64(s.Took) / 1000, Until: s.Until.Time().UTC(), Node: s.Node, Version: s.Version, By: s.By, To: s.To,
 		Log: each(s.Log, func(l record.Line) lineJSON { return lineJSON(l) }), Exchange: (*exchangeJSON)(s.Exchange),
 		Repeats: s.Repeats, Since: s.Since.Time().UTC(),
 	}

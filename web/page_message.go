@@ -44,7 +44,7 @@ func (s *Server) showMessage(w http.ResponseWriter, r *http.Request) error {
 
 // Resumes reports whether a requeue can start at the device that failed.
 func (p messagePage) Resumes() bool {
-	return (p.State == repository.Errored || p.State == repository.Shelved) && deviceName(p.Device) != ""
+	return (p.State == repository.Errored || p.State == repository.Shelved) && deviceName(p.Device) != "" && !p.DeviceGone
 }
 
 func (p messagePage) Skip() skipDialog {

@@ -18,6 +18,8 @@ type overviewPage struct {
 	Total          int
 	Charts         charts
 	Alerts         alertPanel
+	// Gone are the queues that hold messages and are in no loaded channel.
+	Gone []engine.Stranded
 	// Nodes is where the nodes differ.
 	Nodes engine.Differences
 }
@@ -52,6 +54,9 @@ func (s *Server) showOverview(w http.ResponseWriter, r *http.Request) error {
 	if page.Alerts, err = s.alertPanel(r.Context(), "", ""); err != nil {
 		return err
 	}
+	if page.Gone, err = s.engine.GoneQueues(r.Context()); err != nil {
+		return err
+	}
 	engine.Rank(channels)
 	for i, c := range channels {
 		if row := newChannelRow(c, trends[c.Name]); c.Trouble().Any() {
@@ -62,6 +67,14 @@ func (s *Server) showOverview(w http.ResponseWriter, r *http.Request) error {
 		}
 	}
 	return s.render(w, r, http.StatusOK, "overview", page)
+}
+
+// Stranded counts the waiting and errored messages of the queues that are gone.
+func (p overviewPage) Stranded() (n int64) {
+	for _, q := range p.Gone {
+		n += q.Waiting + q.Errored
+	}
+	return n
 }
 
 func newChannelRow(c engine.ChannelStatus, trend []float64) channelRow {

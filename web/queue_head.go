@@ -35,6 +35,13 @@ func (s *Server) queueHead(r *http.Request, view string) (head queueHead, q *eng
 	if head.Job, err = s.followedJob(r); err != nil {
 		return head, nil, err
 	}
+	if gone := q.CheckLoaded(); gone != nil {
+		if !slices.Contains([]string{"", "errors", "charts", "diagnosis"}, view) {
+			return head, nil, gone
+		}
+		head.Queue, err = q.Status(r.Context())
+		return head, q, err
+	}
 	channel, err := s.engine.Channel(r.Context(), q.Channel)
 	if err != nil {
 		return head, nil, err

@@ -15,7 +15,12 @@ func (s *Server) settingsRoutes() []route {
 	return []route{
 		page(queuePattern+"/settings", viewer, s.showSettings),
 		get(apiQueue+"/settings", viewer, "Gives a queue's effective settings, retention and next windows.",
-			ofQueue(s, func(_ *http.Request, q *engine.Queue) (queueSettingsJSON, error) { return settingsToJSON(q), nil })),
+			ofQueue(s, func(_ *http.Request, q *engine.Queue) (queueSettingsJSON, error) {
+				if err := q.CheckLoaded(); err != nil {
+					return queueSettingsJSON{}, err
+				}
+				return settingsToJSON(q), nil
+			})),
 	}
 }
 

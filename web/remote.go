@@ -4,6 +4,8 @@ import (
 	"errors"
 	"net/http"
 
+	"github.com/go-chi/chi/v5"
+
 	"github.com/sluice-engine/sluice/devices"
 	"github.com/sluice-engine/sluice/devices/remote/wire"
 )
@@ -21,7 +23,7 @@ func (s *Server) remoteRoutes() []route {
 // token opens this route and no other, and no other token opens it.
 func (s *Server) postRemote(w http.ResponseWriter, r *http.Request) error {
 	token := ""
-	q, err := s.queue(r)
+	q, err := s.engine.Queue(chi.URLParam(r, "channel"), chi.URLParam(r, "queue"))
 	if err == nil {
 		token = q.ExternalToken()
 	}

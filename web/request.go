@@ -63,8 +63,8 @@ func parseFrom(action repository.Action, from string) (top bool, err error) {
 	switch {
 	case from != "" && from != "failed" && from != "top":
 		return false, invalid(`"from" is failed or top, not %.64q`, from)
-	case from != "" && action != repository.Requeue:
-		return false, invalid(`only a requeue takes "from"`)
+	case from != "" && action != repository.Requeue && action != repository.Move:
+		return false, invalid(`only a requeue or a move takes "from"`)
 	}
 	return from == "top", nil
 }

@@ -40,6 +40,7 @@ func (s *Server) routes() []route {
 		s.channelRoutes(),
 		s.reloadRoutes(),
 		s.settingsRoutes(),
+		s.strandedRoutes(),
 		s.transferRoutes(),
 		s.sqsRoutes(),
 		s.remoteRoutes(),

@@ -33,7 +33,7 @@ type sentJSON struct {
 }
 
 func (s *Server) postMessage(w http.ResponseWriter, r *http.Request) error {
-	q, err := s.queue(r)
+	q, err := s.loadedQueue(r)
 	if err != nil {
 		return err
 	}
@@ -123,7 +123,7 @@ func (v valueJSON) parse(name string) (devices.Value, error) {
 }
 
 func (s *Server) postDraft(w http.ResponseWriter, r *http.Request) error {
-	q, err := s.queue(r)
+	q, err := s.loadedQueue(r)
 	if err != nil {
 		return err
 	}

@@ -96,5 +96,5 @@ func (s *Server) noRoute(w http.ResponseWriter, r *http.Request) error {
 
 // queue returns the queue that r's path names.
 func (s *Server) queue(r *http.Request) (*engine.Queue, error) {
-	return s.engine.Queue(chi.URLParam(r, "channel"), chi.URLParam(r, "queue"))
+	return s.engine.FindQueue(r.Context(), chi.URLParam(r, "channel"), chi.URLParam(r, "queue"))
 }

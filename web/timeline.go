@@ -16,7 +16,6 @@ const maxSent = 2 << 10
 // A leg is one message's part of a timeline.
 type leg struct {
 	*engine.Message
-	// QueuePath is empty if the message's queue is in none of this node's channels.
 	QueuePath string
 	Timeline  []episode
 	// Asked marks a message that the reader looked for, and Indent is its depth in the outline of its trace.
@@ -33,10 +32,7 @@ type event struct {
 }
 
 func (s *Server) newLeg(r *http.Request, m *engine.Message) (leg, error) {
-	l := leg{Message: m}
-	if _, err := s.engine.Queue(m.Channel, m.Queue); err == nil {
-		l.QueuePath = queuePath(m.Channel, m.Queue)
-	}
+	l := leg{Message: m, QueuePath: queuePath(m.Channel, m.Queue)}
 	panes := map[engine.Version]*bodyPane{}
 	if caller(r).Role >= operator {
 		panes[engine.Unkept] = &bodyPane{Version: engine.Unkept}
@@ -134,6 +130,8 @@ func wordOutcome(outcome string) wording {
 		return wording{"shelved", repository.Shelved}
 	case string(repository.Copy):
 		return wording{"copied", repository.Queued}
+	case string(repository.Move):
+		return wording{"moved", repository.Queued}
 	case string(repository.Purge):
 		return wording{"purged", repository.Filtered}
 	}

@@ -28,6 +28,7 @@ var whoMayUse = map[role]string{
 	viewer: `
 		POST /sign-out, GET /account, POST /account/password, POST /account/tokens, POST /account/tokens/revoke,
 		GET ~/account, POST ~/account/password, GET ~/openapi.json, GET /metrics,
+		GET /stranded, GET ~/stranded,
 		GET /, GET /flow, GET Q/charts, GET Q/diagnosis,
 		GET ~/alerts, GET ~/channels, GET ~/flow, GET ~/series, GET ~C/series, GET ~Q/series, GET ~Q/diagnosis,
 		GET /search, GET /traces/{id}, GET /messages/{id}, GET ~/search, GET ~/traces/{id}, GET ~/messages/{id},

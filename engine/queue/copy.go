@@ -18,6 +18,11 @@ const labelFor = time.Second
 // room for, each with the history given. With room for none it returns
 // [devices.ErrFull]. It never waits.
 func (q *Queue) Copy(ctx context.Context, step repository.Step, originals []repository.Original, history string) error {
+	return q.copy(ctx, step, originals, history, func(int, *entrant) {})
+}
+
+// copy lets adjust change each copy, by its original's place, before it is stored.
+func (q *Queue) copy(ctx context.Context, step repository.Step, originals []repository.Original, history string, adjust func(int, *entrant)) error {
 	room, err := q.roomFor(ctx, originals)
 	if err != nil {
 		return q.wordFull(err)
@@ -36,6 +41,7 @@ func (q *Queue) Copy(ctx context.Context, step repository.Step, originals []repo
 		if err := q.label(ctx, e); err != nil {
 			return err
 		}
+		adjust(i, e)
 		copies = append(copies, e)
 	}
 	for err = repository.ErrRaced; errors.Is(err, repository.ErrRaced); {

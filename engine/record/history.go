@@ -27,8 +27,9 @@ type Step struct {
 	// Node, and the Version of the channel there, are set on the first step of each try.
 	Node    string `json:"node,omitempty"`
 	Version string `json:"v,omitempty"`
-	// By is the operator.
+	// By is the operator, and To the queue that they moved the message to.
 	By       string    `json:"by,omitempty"`
+	To       string    `json:"to,omitempty"`
 	Log      []Line    `json:"log,omitempty"`
 	Exchange *Exchange `json:"x,omitempty"`
 	// Rewrote says that the device changed the body.

@@ -1,0 +1,126 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/sluice-engine/sluice/devices"
+	"github.com/sluice-engine/sluice/engine/config"
+	"github.com/sluice-engine/sluice/engine/queue"
+	"github.com/sluice-engine/sluice/engine/stage"
+	"github.com/sluice-engine/sluice/repository"
+)
+
+// fieldSample is how many of a gone queue's newest messages tell which fields it declared.
+const fieldSample = 20
+
+// A remnant is what is known of a queue that none of this node's channels has.
+type remnant struct {
+	// nodes are the other living nodes that have it.
+	nodes []string
+}
+
+// GoneQueues returns the queues that hold messages and that none of this node's channels has. It reads no message.
+func (e *Engine) GoneQueues(ctx context.Context) (gone []Stranded, err error) {
+	stored, err := e.db.StoredQueues(ctx, slices.Collect(maps.Keys(e.loaded().queues)))
+	for _, q := range stored {
+		if q.Counts.Stored() > 0 {
+			gone = append(gone, strandedQueue(q))
+		}
+	}
+	return gone, unavailable(err)
+}
+
+// FindQueue is [Engine.Queue] that also finds a queue that is only in the
+// database. Such a queue has the default settings, takes nothing in and is
+// never dispatched. It serves one operation, and needs no closing.
+func (e *Engine) FindQueue(ctx context.Context, channelName, name string) (*Queue, error) {
+	q, unloaded := e.Queue(channelName, name)
+	if unloaded == nil {
+		return q, nil
+	}
+	stored, err := e.db.StoredQueue(ctx, channelName, name)
+	if errors.Is(err, repository.ErrNotFound) {
+		return nil, unloaded
+	} else if err != nil {
+		return nil, unavailable(err)
+	}
+	newest, err := e.db.Scan(ctx, stored.ID, repository.Scan{Limit: fieldSample})
+	if err != nil {
+		return nil, unavailable(err)
+	}
+	settings := config.DefaultQueue()
+	settings.Fields = map[string]devices.Expression{}
+	for _, m := range newest.Messages {
+		for field := range m.Fields {
+			settings.Fields[field] = nil
+		}
+	}
+	q = &Queue{Channel: channelName, Name: name, engine: e, gone: &remnant{stored.Nodes}}
+	q.queue, err = queue.New(queue.Options{ID: stored.ID, Settings: settings, Stage: &stage.Stage{Channel: channelName, Queue: name}, DB: e.db})
+	return q, err
+}
+
+// CheckLoaded returns nil unless the queue is in none of this node's channels.
+func (q *Queue) CheckLoaded() error {
+	if q.gone == nil {
+		return nil
+	}
+	return refuse(ErrNotFound, "the queue %s is in none of this node's channel files, so it has no settings and takes nothing in; "+
+		"its messages can be read, moved and purged", q.queue.Address())
+}
+
+// reason says why the queue's messages do not move on this node.
+func (r *remnant) reason() string {
+	if len(r.nodes) > 0 {
+		return "The queue is in none of this node's channel files, and is still loaded on " + strings.Join(r.nodes, ", ") + "."
+	}
+	return "The queue is in no channel file, so nothing processes or purges its messages. Put it back, or move them to another queue."
+}
+
+// takesWaiting reports whether an order is to act on the queue's waiting messages too, and refuses one that needs to and cannot.
+func (q *Queue) takesWaiting(o Order) (bool, error) {
+	waits := o.Filter != nil && (o.Filter.State == "" || o.Filter.State.Waits())
+	switch {
+	case o.Action != repository.Move && o.Action != repository.Purge:
+		if waits {
+			return false, refuse(ErrInvalid, "%s messages are still waiting, and a %s is for settled ones", o.Filter.State, o.Action)
+		}
+		return false, nil
+	case q.gone != nil && len(q.gone.nodes) == 0:
+		return o.Filter == nil || waits, nil
+	case !waits:
+		return false, nil
+	case q.gone != nil:
+		return false, refuse(ErrInvalid, "the queue %s is still loaded on %s, so its waiting messages cannot be taken; reload or stop that first, or pick the errored ones",
+			q.queue.Address(), strings.Join(q.gone.nodes, ", "))
+	case o.Filter.State == "":
+		return false, refuse(ErrInvalid, "the queue %s is loaded, so only its errors can be moved; give the filter the state errored", q.queue.Address())
+	}
+	return false, refuse(ErrInvalid, "%s messages are still waiting, and actions are for settled ones while the queue is loaded", o.Filter.State)
+}
+
+// countOpen counts the queued, delayed and errored messages that a filter without a state picks.
+func (q *Queue) countOpen(ctx context.Context, f repository.Filter) (all Total, err error) {
+	for _, f.State = range []repository.State{repository.Queued, repository.Delayed, repository.Errored} {
+		total, err := q.Count(ctx, f)
+		if err != nil {
+			return Total{}, err
+		}
+		all = Total{all.Count + total.Count, all.AtLeast || total.AtLeast}
+	}
+	return all, nil
+}
+
+// place says how a message stands to the channels that are loaded. q is its queue, or nil if that is gone.
+func (m *Message) place(q *Queue) {
+	if m.QueueGone = q == nil; m.QueueGone {
+		return
+	}
+	m.LoadedVersion = q.channel.Version
+	resumes := m.State != repository.Processed && m.State != repository.Filtered
+	m.DeviceGone = resumes && !slices.Contains(resumePoints(q.channel.Channel, q.Name), m.Device)
+}
