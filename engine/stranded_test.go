@@ -1,0 +1,277 @@
+package engine_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/sluice-engine/sluice/devices"
+	"github.com/sluice-engine/sluice/engine"
+	"github.com/sluice-engine/sluice/internal/enginetest"
+	"github.com/sluice-engine/sluice/internal/pgtest"
+	"github.com/sluice-engine/sluice/repository"
+)
+
+// oldChannel is c under another name, without its tap.
+func oldChannel(settings string, rest ...string) string {
+	return strings.NewReplacer("name: c\n", "name: old\n", "- {name: in, type: tap}\n", "").Replace(channel(settings, rest...))
+}
+
+func (r *rig) find(channel string) *engine.Queue {
+	r.t.Helper()
+	q, err := r.FindQueue(r.t.Context(), channel, "q")
+	r.must(err)
+	return q
+}
+
+func (r *rig) stranded() (all []string) {
+	r.t.Helper()
+	found, err := r.Stranded(r.t.Context())
+	r.must(err)
+	for _, s := range found {
+		all = append(all, fmt.Sprintf("%s/%s@%s %d %d %d", s.Channel, s.Queue, s.Device, s.Waiting, s.Errored, s.Settled))
+	}
+	return all
+}
+
+func (r *rig) refused(q *engine.Queue, o engine.Order, why string) {
+	r.t.Helper()
+	if _, err := q.Act(r.t.Context(), o); !errors.Is(err, engine.ErrInvalid) || !strings.Contains(err.Error(), why) {
+		r.t.Fatalf("the order gave %v, want a refusal with %q", err, why)
+	}
+}
+
+func marks(_ context.Context, m *devices.Message) devices.Result {
+	m.SetBody(append([]byte("+"), m.Body()...))
+	return devices.Pass()
+}
+
+// strand leaves a message in each of four states in old/q, and one that is untried, and restarts without that channel.
+func strand(t *testing.T, c string) (r *rig, ids []string) {
+	r = newRig(t, c, oldChannel("fields: {body: .}", one, two))
+	r.script("one", marks)
+	r.script("two", func(_ context.Context, m *devices.Message) devices.Result {
+		return map[string]devices.Result{
+			"+done": devices.Pass(), "+later": devices.Delay(time.Now().Add(time.Hour)),
+			"+bad": devices.Fail(errors.New("422")), "+stuck": devices.Cancel(errors.New("down")),
+		}[string(m.Body())]
+	})
+	for _, body := range []string{"done", "later", "bad", "stuck", "new"} {
+		ids = append(ids, enginetest.Enqueue(t, r.find("old"), "k", body))
+	}
+	r.awaitCalls("two", 4)
+	r.Stop()
+	r.script("two", nil)
+	r.calls = nil
+	r.restart(c)
+	return r, ids
+}
+
+func moveAll() engine.Order {
+	return engine.Order{Action: repository.Move, To: "c/q", Filter: &repository.Filter{}, By: "ann"}
+}
+
+func TestARenamedChannelsMessagesAreMovedAndResume(t *testing.T) {
+	t.Parallel()
+	r, ids := strand(t, channel("dedup: {key: '1'}", one, two))
+	old := r.find("old")
+	equalAll(t, "what is stranded", r.stranded(), "old/q@ 3 1 1")
+	page, err := old.Messages(t.Context(), engine.Listing{Filter: repository.Filter{Fields: map[string]string{"body": "bad"}}})
+	r.must(err)
+	equal(t, "the messages with the field", len(page.Messages), 1)
+	if _, _, err := old.Enqueue(t.Context(), devices.NewMessage(nil)); !errors.Is(err, engine.ErrNotFound) {
+		t.Errorf("a queue that is gone answers a message with %v", err)
+	}
+
+	r.q, old = old, r.q
+	job := r.act(moveAll())
+	equal(t, "the job", fmt.Sprint(job.Expected.Count, job.Done, job.Skipped), "4 4 0")
+	r.await(counts{Processed: 5})
+	enginetest.AwaitCounts(t, old, counts{Processed: 4})
+	r.wantSeen("one", "new")
+	r.wantSeen("two", "+later", "+bad", "+stuck", "+new")
+	equal(t, "the second move", r.act(moveAll()).Done, 0)
+
+	left := r.message(ids[2])
+	equalAll(t, "the history", trail(left), "one:pass", "two:fail", ":move")
+	equal(t, "where it went", left.History[2].To+" "+left.Reason, "c/q moved to c/q")
+	trace, err := r.Trace(t.Context(), fmt.Sprintf("%x", left.TraceID))
+	r.must(err)
+	moved := trace.Subject
+	equal(t, "the moved message", fmt.Sprint(moved.Channel, " ", moved.Key, " ", moved.Parent, moved.Fields), "c k "+ids[2]+" map[body:bad]")
+	equal(t, "its body as received", r.body(fmt.Sprint(moved.ID), false), "bad")
+}
+
+func TestAMoveSkipsAndRepeatsNoDeviceUnasked(t *testing.T) {
+	t.Parallel()
+	r, ids := strand(t, channel("", one))
+	live := r.q
+	r.q = r.find("old")
+	r.act(engine.Order{Action: repository.Move, To: "c/q", IDs: ids[:2]})
+	enginetest.AwaitCounts(t, live, counts{Errored: 1})
+	r.wantSeen("one")
+	r.act(engine.Order{Action: repository.Move, To: "c/q", IDs: ids[2:3], FromTop: true})
+	enginetest.AwaitCounts(t, live, counts{Errored: 1, Processed: 1})
+	r.wantSeen("one", "bad")
+	equalAll(t, "what is stranded", r.stranded(), "c/q@two 0 1 0", "old/q@ 2 0 3")
+}
+
+func TestOnlyAnOperatorPurgesAQueueThatIsGone(t *testing.T) {
+	t.Parallel()
+	r, ids := strand(t, channel(""))
+	r.Setup.Options.Retention = time.Nanosecond
+	r.restart()
+	purged, err := r.Maintain(t.Context())
+	r.must(err)
+	equal(t, "what retention purged", purged, 0)
+	r.q = r.find("old")
+	equal(t, "the queued", r.act(engine.Order{Action: repository.Purge, Filter: &repository.Filter{State: repository.Queued}}).Done, 2)
+	r.await(counts{Delayed: 1, Errored: 1, Processed: 1})
+	equal(t, "the rest", r.act(engine.Order{Action: repository.Purge, IDs: ids}).Done, 3)
+	equal(t, "the counts", r.status().Counts, counts{})
+	equalAll(t, "what is stranded", r.stranded())
+}
+
+func TestWaitingMessagesStayWhileANodeHasTheirQueue(t *testing.T) {
+	t.Parallel()
+	r, _ := strand(t, channel("", one, two))
+	r.must(r.find("old").Pause(t.Context(), "ann", ""))
+	before := r.find("old")
+	s := r.Setup
+	s.Channels, s.Options.Node = []string{oldChannel("", one, two)}, "other"
+	other := enginetest.Start(t, s)
+	enginetest.Eventually(t, func() error {
+		if status, err := r.find("old").Status(t.Context()); err != nil || !status.Elsewhere {
+			return fmt.Errorf("the other node does not have the queue: %w", err)
+		}
+		return nil
+	})
+	r.refused(r.find("old"), moveAll(), "still loaded on other")
+
+	// This order was checked before the other node came.
+	job, err := before.Act(t.Context(), moveAll())
+	r.must(err)
+	enginetest.Eventually(t, func() (err error) {
+		if job, err = r.Job(t.Context(), fmt.Sprint(job.ID)); !strings.Contains(job.Obstacle, "has the queue old/q loaded") {
+			return fmt.Errorf("the job is %+v: %w", job, err)
+		}
+		return nil
+	})
+	equal(t, "the moved", job.Done, 0)
+	other.Stop()
+	r.await(counts{Processed: 4})
+}
+
+func TestAMoveKeepsOrderAndCountsOnceOverLostRepliesAndARestart(t *testing.T) {
+	t.Parallel()
+	const n, c = 1200, "mode: batch, quota: {messages: 450}"
+	proxy := enginetest.NewProxy(t, pgtest.URL(t))
+	r := newRigWith(t, enginetest.Setup{URL: proxy.URL, Channels: []string{channel(c, one), oldChannel("mode: batch", one)}})
+	r.script("one", func(_ context.Context, m *devices.Message) devices.Result {
+		if m.Body()[len(m.Body())-1]%2 == 0 {
+			return devices.Delay(time.Now().Add(time.Hour))
+		}
+		return devices.Fail(errors.New("422"))
+	})
+	var messages []*devices.Message
+	for _, body := range numbers(n) {
+		messages = append(messages, enginetest.Message(body, "", body))
+	}
+	r.find("old").Receive(t.Context(), messages)
+	enginetest.AwaitCounts(t, r.find("old"), counts{Delayed: n / 2, Errored: n / 2})
+	r.must(r.q.Pause(t.Context(), "ann", ""))
+	r.restart(channel(c, two, one))
+	r.script("one", nil)
+
+	order := moveAll()
+	order.FromTop = true
+	_, err := r.find("old").Act(t.Context(), order)
+	r.must(err)
+	r.await(counts{Queued: 450})
+	r.restart()
+	r.must(r.q.Resume(t.Context()))
+	proxy.LoseNextReply()
+	r.await(counts{Processed: n})
+	enginetest.AwaitCounts(t, r.find("old"), counts{Processed: n})
+	r.wantSeen("two", numbers(n)...)
+}
+
+func TestALoadedQueueGivesUpOnlyItsErrors(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, channel("on_error: hold, delete_body_on: [processed]", one), oldChannel("", one))
+	r.answer("one", devices.Fail(errors.New("422")), "bad")
+	ids := r.send("k", "bad", "held")
+	r.await(counts{Errored: 1, Queued: 1})
+	r.script("one", nil)
+	r.refused(r.q, engine.Order{Action: repository.Move, To: "old/q", Filter: &repository.Filter{}}, "only its errors")
+	r.refused(r.q, engine.Order{Action: repository.Move, To: "old/q", Filter: &repository.Filter{State: repository.Processed}}, "can be copied")
+	job := r.act(engine.Order{Action: repository.Move, To: "old/q", IDs: ids})
+	equal(t, "the job", fmt.Sprint(job.Done, job.Skipped), "1 1")
+	r.await(counts{Processed: 2})
+	enginetest.AwaitCounts(t, r.find("old"), counts{Processed: 1})
+	equal(t, "the original is erased", r.message(ids[0]).Erased, true)
+}
+
+func TestWaitingMessagesFindTheirDeviceByName(t *testing.T) {
+	t.Parallel()
+	const first = "- {name: first, type: one}\n"
+	r := newRig(t, channel("concurrency: 2", first, one, two))
+	r.answer("two", devices.Cancel(errors.New("down")))
+	id := r.send("", "a")[0]
+	r.awaitCalls("two", 1)
+	r.must(r.q.Pause(t.Context(), "ann", ""))
+	r.restart(channel("", two, "- {name: last, type: one}\n"))
+	equalAll(t, "what is stranded", r.stranded())
+	r.restart(channel("", one))
+	equalAll(t, "what is stranded", r.stranded(), "c/q@two 1 0 0")
+	if m := r.message(id); !m.DeviceGone || !strings.Contains(m.WaitingReason, "no longer there") {
+		t.Errorf("the message waits because %q", m.WaitingReason)
+	}
+
+	r.restart(channel("", one, first, two))
+	r.script("two", nil)
+	r.must(r.q.Resume(t.Context()))
+	r.await(counts{Processed: 1})
+	r.wantSeen("one", "a", "a")
+	m := r.message(id)
+	if was, now := m.History[0].Version, m.History[len(m.History)-1].Version; was == "" || was == now || now != m.LoadedVersion || m.History[1].Version != "" {
+		t.Errorf("under the version %s, the history is %+v", m.LoadedVersion, m.History)
+	}
+}
+
+func TestAWaitingMessageWhoseDeviceIsGoneIsErroredUntouched(t *testing.T) {
+	t.Parallel()
+	const next = "- {name: next, type: queue}\n"
+	r := newRig(t, channel("", one, two))
+	r.answer("two", devices.Cancel(errors.New("down")))
+	id := r.send("", "a")[0]
+	r.awaitCalls("two", 1)
+	r.restart(channel("", one, next, two))
+	r.await(counts{Errored: 1})
+	equalAll(t, "what is stranded", r.stranded(), "c/q@two 0 1 0")
+	r.wantSeen("one", "a")
+
+	r.script("two", nil)
+	r.act(engine.Order{Action: repository.Move, To: "c/next", IDs: []string{id}})
+	enginetest.AwaitCounts(t, r.MustQueue(t, "c", "next"), counts{Processed: 1})
+	r.wantSeen("one", "a")
+}
+
+func TestResumeDevicesAreCountedOverManySteps(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, channel("disabled: true", one))
+	conn, err := pgx.Connect(t.Context(), r.Setup.URL)
+	r.must(err)
+	defer conn.Close(t.Context())
+	_, err = conn.Exec(t.Context(), `
+		INSERT INTO sluice.pending (id, queue_id, size, meta_size, key, since, delayed, due_at, device)
+		SELECT n, 1, 1, 2, '', now(), true, now() + interval '1h', CASE WHEN n % 5000 = 0 THEN 'two' ELSE 'one' END FROM generate_series(1, 20001) n;
+		INSERT INTO sluice.tally (queue_id, delayed) VALUES (1, 20001)`)
+	r.must(err)
+	equalAll(t, "what is stranded", r.stranded(), "c/q@two 4 0 0")
+}
