@@ -92,7 +92,7 @@ func TestAPIRefusalsNameTheCause(t *testing.T) {
 		{request: list + "?cursor=abc", status: 400, has: parts("cursor")},
 		{request: "POST " + apiStore + "/pause", body: `{"why":"x"}`, status: 400, has: parts("unknown key", "why")},
 		{request: "POST " + apiStore + "/resume", body: `{"reason":"x"}`, status: 400, has: parts("unknown key", "reason")},
-		{request: act, status: 400, has: parts("requeue, shelve, purge and copy")},
+		{request: act, status: 400, has: parts("requeue, shelve, purge, copy and move")},
 		{request: act, body: `{"action":`, status: 400, has: parts("not valid JSON")},
 		{request: act, body: `[]`, status: 400, has: parts("array where an object belongs")},
 		{request: act, body: `{"action":"purge","ids":["1"]}}`, status: 400, has: parts("goes on after")},

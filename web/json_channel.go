@@ -104,8 +104,8 @@ type queueJSON struct {
 	Owner         string                     `json:"owner"`
 	NextDueAt     time.Time                  `json:"next_due_at,omitzero"`
 	Disabled      bool                       `json:"disabled"`
-	Gone          bool                       `json:"gone"`
 	Full          bool                       `json:"full"`
+	Gone          bool                       `json:"gone"`
 	HeldKeys      int                        `json:"held_keys"`
 	PausedKeys    int                        `json:"paused_keys"`
 	Returned      int64                      `json:"returned"`
