@@ -67,7 +67,7 @@ func TestConsoleWithOtherChannels(t *testing.T) {
 	s.playAll([]scenario{
 		{request: "GET /", status: 200, has: parts("No channels are loaded")},
 		{request: "GET /search?q=A-2", status: 200, has: parts(legOf(id))},
-		{request: "GET /messages/" + id, status: 200, has: parts("Attempt 1"), lacks: parts(store, "Requeue")},
+		{request: "GET /messages/" + id, status: 200, has: parts(store, "Attempt 1"), lacks: parts("Requeue")},
 	})
 }
 
