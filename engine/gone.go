@@ -60,7 +60,10 @@ func (e *Engine) FindQueue(ctx context.Context, channelName, name string) (*Queu
 		}
 	}
 	q = &Queue{Channel: channelName, Name: name, engine: e, gone: &remnant{stored.Nodes}}
-	q.queue, err = queue.New(queue.Options{ID: stored.ID, Settings: settings, Stage: &stage.Stage{Channel: channelName, Queue: name}, DB: e.db, Budget: e.budget})
+	q.queue, err = queue.New(queue.Options{
+		ID: stored.ID, Settings: settings, Stage: &stage.Stage{Channel: channelName, Queue: name}, DB: e.db, Budget: e.budget,
+		Log: e.redactor.Logger(e.options.Log).With("channel", channelName, "device", name),
+	})
 	return q, err
 }
 
