@@ -120,14 +120,14 @@ func (e *Engine) reload(ctx context.Context) (Reload, error) {
 	if e.running != nil && e.running.Err() != nil {
 		return Reload{}, refuse(ErrUnavailable, "the server is stopping")
 	}
-	for _, warning := range r.Warnings {
-		e.warnStranded(warning)
-	}
 	before := e.loaded()
 	if err := e.load(ctx, files); err != nil {
 		return Reload{}, refuse(ErrFailed, "nothing has changed: %v", err)
 	}
 	after := e.loaded()
+	for _, warning := range r.Warnings {
+		e.warnStranded(warning)
+	}
 
 	var replacing sync.WaitGroup
 	names := slices.Concat(r.Added, r.Changed, r.Removed)

@@ -195,3 +195,38 @@ func TestQueuesSpreadAndDrainBeforeTheyMove(t *testing.T) {
 	r.must(err)
 	awaitOwners("map[a:5 c:1]")
 }
+
+func TestARaisedQuotaFreesAHandOverThatWaits(t *testing.T) {
+	t.Parallel()
+	source := channel("", "- {name: fork, type: branch, routes: [{when: 'true', to: d/q}]}\n")
+	const target = "name: d\ndevices:\n- {name: q, type: queue, disabled: true, quota: {messages: %d}}\n"
+	r := newRig(t, source, fmt.Sprintf(target, 1))
+	ids := r.send("k", "a", "b")
+	enginetest.Eventually(t, func() error {
+		if reason := r.message(ids[1]).Reason; !strings.Contains(reason, "d/q is full") {
+			return fmt.Errorf("the second message's reason is %q", reason)
+		}
+		return nil
+	})
+	r.reload(source, fmt.Sprintf(target, 2))
+	enginetest.AwaitCounts(t, r.MustQueue(t, "d", "q"), counts{Queued: 2})
+}
+
+func TestAReloadClearsRemovedAlertsAndCarriesTheCountersOn(t *testing.T) {
+	t.Parallel()
+	h := newHook(t)
+	alerting := fmt.Sprintf("alerts: [{name: errors, when: open_errors}], notify: [{webhook: %q}]", h.url)
+	r := newRigWith(t, enginetest.Setup{Channels: []string{channel(alerting, one, two), fed("gone")}, Options: quickAlerts("a")})
+	r.answer("one", devices.Fail(errors.New("no")))
+	r.send("k", "a")
+	h.await(t, "errors opened")
+	r.reload(channel("", one))
+	h.await(t, "errors opened", "errors removed")
+
+	r.send("k", "b")
+	r.await(counts{Errored: 2})
+	readings := r.Readings(t.Context())
+	equal(t, "the numbers of queues and devices", fmt.Sprint(len(readings.Queues), len(readings.Devices)), "1 2")
+	equal(t, "what the queue has received", readings.Queues[0].Totals.Received.Load(), 2)
+	equal(t, "the device's failures", readings.Devices[1].Results[devices.Failed], 2)
+}

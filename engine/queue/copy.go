@@ -49,7 +49,7 @@ func (q *Queue) copy(ctx context.Context, step repository.Step, originals []repo
 		if s, err = q.ship(ctx, copies); err != nil {
 			return err
 		}
-		s.intake.Quota, s.intake.ServerQuota, s.intake.Alone = q.line.quota, q.Server.quota, len(copies) == 1
+		s.intake.Quota, s.intake.ServerQuota, s.intake.Alone = q.line.quota(), q.Server.quota(), len(copies) == 1
 		if err = q.DB.StoreCopies(ctx, step, &s.intake); len(copies) > 0 {
 			s.ended(err)
 		}
@@ -64,14 +64,14 @@ func (q *Queue) roomFor(ctx context.Context, originals []repository.Original) (i
 		volumes[i] = repository.Volume{Messages: 1, Bytes: int64(len(o.Body))}
 	}
 	for _, l := range []*Line{q.line, q.Server} {
-		if !l.quota.Applies() {
+		if !l.quota().Applies() {
 			continue
 		}
 		waiting, err := q.DB.Waiting(ctx, l.scope)
 		if err != nil {
 			return 0, err
 		}
-		n := fitting(l.quota, waiting, volumes)
+		n := fitting(l.quota(), waiting, volumes)
 		if n == 0 && len(volumes) > 0 {
 			return 0, repository.FullError{Queue: l.scope}
 		}

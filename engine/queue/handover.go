@@ -33,11 +33,11 @@ func (q *Queue) handover(ctx context.Context, t *stage.Try, parent int64) (hando
 	if t.Successors == nil {
 		return nil, nil
 	}
-	h := handover{}
+	h, targets := handover{}, q.Targets()
 	for _, next := range t.Successors {
 		// The commit is what makes a successor unique, and a requeue must be able to make it again.
 		next.Message.SourceID = ""
-		target := q.Targets()[next.To]
+		target := targets[next.To]
 		e := target.enter("", next.Message)
 		e.arrival.Parent, e.arrival.Hops = parent, next.Hops
 		if err := target.label(ctx, e); err != nil {
@@ -64,9 +64,14 @@ func (q *Queue) storeFetched(ctx context.Context, to, fetcher string, parent *de
 // shipAll readies hand-overs for one commit, keeping their order in each target.
 func shipAll(ctx context.Context, handovers ...handover) (shipments []*shipment, intakes []*repository.Intake, err error) {
 	merged := handover{}
+	// Around a reload they may name two versions of one queue, which must make one shipment.
+	versions := map[repository.QueueID]Target{}
 	for _, h := range handovers {
 		for target, p := range h {
-			merged[target] = append(merged[target], p...)
+			if first, met := versions[target.ID]; met {
+				target = first
+			}
+			versions[target.ID], merged[target] = target, append(merged[target], p...)
 		}
 	}
 	for target, p := range merged {
@@ -75,7 +80,7 @@ func shipAll(ctx context.Context, handovers ...handover) (shipments []*shipment,
 			return nil, nil, err
 		}
 		if !target.Cyclic {
-			s.intake.Quota, s.intake.Alone = target.line.quota, len(handovers) == 1
+			s.intake.Quota, s.intake.Alone = target.line.quota(), len(handovers) == 1
 		}
 		shipments, intakes = append(shipments, s), append(intakes, &s.intake)
 	}

@@ -210,7 +210,7 @@ func (q *Queue) commit(ctx context.Context, deliveries []*delivery) {
 	for errors.Is(err, repository.ErrRaced) {
 		var s *shipment
 		if s, err = q.ship(ctx, slices.Concat(parties...)); err == nil {
-			s.intake.Quota, s.intake.ServerQuota, s.intake.Alone = q.line.quota, q.Server.quota, len(parties) == 1
+			s.intake.Quota, s.intake.ServerQuota, s.intake.Alone = q.line.quota(), q.Server.quota(), len(parties) == 1
 			err = q.DB.Store(ctx, &s.intake)
 			s.ended(err)
 		}

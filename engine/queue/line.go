@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/sluice-engine/sluice/devices"
@@ -22,7 +23,7 @@ const (
 type Line struct {
 	db    *repository.DB
 	scope repository.QueueID
-	quota repository.Quota
+	limit atomic.Pointer[repository.Quota]
 	freed chan struct{}
 
 	mu sync.Mutex
@@ -37,12 +38,16 @@ type place struct {
 
 // NewLine returns the line for a queue's quota, or for the [repository.Server]'s.
 func NewLine(db *repository.DB, scope repository.QueueID, quota repository.Quota) *Line {
-	return &Line{db: db, scope: scope, quota: quota, freed: make(chan struct{}, 1)}
+	l := &Line{db: db, scope: scope, freed: make(chan struct{}, 1)}
+	l.limit.Store(&quota)
+	return l
 }
+
+func (l *Line) quota() repository.Quota { return *l.limit.Load() }
 
 // empty reports whether a sender may try at once, without passing anyone.
 func (l *Line) empty() bool {
-	if !l.quota.Applies() {
+	if !l.quota().Applies() {
 		return true
 	}
 	l.mu.Lock()
@@ -52,7 +57,7 @@ func (l *Line) empty() bool {
 
 // free says that some messages have stopped waiting.
 func (l *Line) free() {
-	if l.quota.Applies() {
+	if l.quota().Applies() {
 		nudge(l.freed)
 	}
 }
@@ -90,7 +95,7 @@ func (l *Line) whenRoom(ctx context.Context, volumes []repository.Volume, send f
 	for {
 		// An error is reported by whatever else uses the database, and here only means "later".
 		if waiting, err := l.db.Waiting(ctx, l.scope); err == nil {
-			if n := fitting(l.quota, waiting, volumes); n > 0 {
+			if n := fitting(l.quota(), waiting, volumes); n > 0 {
 				return send(n)
 			}
 		}

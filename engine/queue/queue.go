@@ -32,12 +32,16 @@ type Options struct {
 	Server *Line
 	// Budget is the node's memory for bodies.
 	Budget *budget.Budget
-	// Before is the version of the queue that a reload replaces, or nil. Its counts carry on.
+	// Before is the version of the queue that a reload replaces, or nil. Its counts and its line carry on.
 	Before *Queue
 	// Trouble hears of each failed use of the database, and nil when one works again.
 	Trouble func(error)
 	Log     *slog.Logger
 	Totals  *Totals
+}
+
+func (o Options) quota() repository.Quota {
+	return repository.Quota{Messages: o.Settings.Quota.Messages, Bytes: int64(o.Settings.Quota.Bytes)}
 }
 
 // A Queue is one queue device on one node.
@@ -72,16 +76,15 @@ func New(o Options) (*Queue, error) {
 	if err != nil {
 		return nil, err
 	}
-	quota := repository.Quota{Messages: o.Settings.Quota.Messages, Bytes: int64(o.Settings.Quota.Bytes)}
 	// A commit serves several callers, so no one caller's context may end it.
 	ctx, cancel := context.WithCancel(context.Background())
 	q := &Queue{
-		Options: o, timetable: timetable, line: NewLine(o.DB, o.ID, quota), changed: make(chan struct{}, 1),
+		Options: o, timetable: timetable, line: NewLine(o.DB, o.ID, o.quota()), changed: make(chan struct{}, 1),
 		slots: slots{free: o.Settings.Concurrency, inUse: map[string]bool{}}, endStoring: cancel, Callers: o.Budget.Intake.Account(),
 	}
 	q.meter = &meter{totals: o.Totals}
 	if o.Before != nil {
-		q.meter, q.Before = o.Before.meter, nil
+		q.meter, q.line, q.Before = o.Before.meter, o.Before.line, nil
 	}
 	q.intake.commit = func(all []*delivery) { q.commit(ctx, all) }
 	q.Stage.Store = q.storeFetched
@@ -92,7 +95,7 @@ func New(o Options) (*Queue, error) {
 func (q *Queue) Address() string { return q.Stage.Channel + "/" + q.Stage.Queue }
 
 // Quota returns the cap on what may wait in the queue.
-func (q *Queue) Quota() repository.Quota { return q.line.quota }
+func (q *Queue) Quota() repository.Quota { return q.line.quota() }
 
 // Dispatched reports whether this node is the queue's owner.
 func (q *Queue) Dispatched() bool { return q.dispatcher.Load() != nil }
@@ -118,7 +121,11 @@ func (q *Queue) Hint() {
 }
 
 // Bequeath names the version that replaces q, which then hears of what is still stored through q.
-func (q *Queue) Bequeath(heir *Queue) { q.heir.Store(heir) }
+// From now on its quota applies, also to the senders that are waiting for room.
+func (q *Queue) Bequeath(heir *Queue) {
+	q.heir.Store(heir)
+	q.line.limit.Store(new(heir.quota()))
+}
 
 // Notice tells the queue of a revision. If this node dispatches the queue, it
 // starts no further message until it has read what changed.
