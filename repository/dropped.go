@@ -25,7 +25,7 @@ const fateSQL = `coalesce(
 	 WHERE state = ANY ('{filtered,errored,shelved}') AND queue_id = m.queue_id AND id = m.id), 0)`
 
 // droppedSQL gives a row for each message stored for one of the source ids, and
-// then, with no source id, those of their traces. It leaves out an id that is
+// then, with no source id, those of their traces from there on. It leaves out an id that is
 // plainly open: in a message of its own, or in a successor among its trace's newest.
 const droppedSQL = partsSQL + `,
 	root AS MATERIALIZED (
@@ -40,8 +40,8 @@ const droppedSQL = partsSQL + `,
 	SELECT source_id, unnest(ids), NULL::uuid, 0::bigint, 0 FROM asked
 	UNION ALL
 	SELECT NULL, m.id, t.id, CASE WHEN m.source IN ('', '` + CopySource + `') THEN m.parent_id ELSE 0 END, ` + fateSQL + `
-	FROM (SELECT DISTINCT unnest(traces) AS id FROM asked) t,
-	LATERAL (SELECT queue_id, id, parent_id, source FROM sluice.message WHERE trace_id = t.id OFFSET 0) m`
+	FROM (SELECT trace AS id, min(root) AS first FROM asked, unnest(traces) trace, unnest(ids) root GROUP BY trace) t,
+	LATERAL (SELECT queue_id, id, parent_id, source FROM sluice.message WHERE trace_id = t.id AND id + 0 >= t.first OFFSET 0) m`
 
 // A relative is a message of a trace. Its parent is 0 if it arrived from outside.
 type relative struct {
@@ -89,15 +89,23 @@ func (db *DB) Dropped(ctx context.Context, queue QueueID, source string, ids []s
 }
 
 // inherit adds to each message's fate those of its descendants, whose ids are
-// higher. One whose parent was purged counts for every earlier arrival of its trace.
+// higher. One whose parent was purged counts for every arrival of its trace before that parent.
 func inherit(family map[int64]*relative) {
+	purged := map[int64]*relative{}
+	for _, r := range family {
+		if r.parent != 0 && family[r.parent] == nil {
+			purged[r.parent] = &relative{id: r.parent, trace: r.trace}
+		}
+	}
+	maps.Copy(family, purged)
 	orphans := map[[16]byte]fate{}
 	for _, r := range slices.SortedFunc(maps.Values(family), func(a, b *relative) int { return cmp.Compare(b.id, a.id) }) {
-		if parent := family[r.parent]; parent != nil {
-			parent.fate |= r.fate
-		} else if r.parent != 0 {
+		switch {
+		case purged[r.id] != nil:
 			orphans[r.trace] |= r.fate
-		} else {
+		case r.parent != 0:
+			family[r.parent].fate |= r.fate
+		default:
 			r.fate |= orphans[r.trace]
 		}
 	}
