@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"net"
@@ -60,24 +61,51 @@ func (f alertFlags) options(channels []*config.Channel) (o engine.AlertOptions, 
 	if err != nil {
 		return o, err
 	}
-	all, found := slices.Clone(o.Notify), f.NotifyQueue == ""
+	if _, err := f.unreachable(channels); err != nil {
+		return o, err
+	}
+	if f.SMTPServer != "" {
+		o.SMTP, err = f.smtp()
+	}
+	return o, err
+}
+
+// unreachable returns why some notices could not be delivered under the channels, and the file that asks for them, if one does.
+func (f alertFlags) unreachable(channels []*config.Channel) (file string, err error) {
+	const needsSMTP = "notices go to %s by e-mail, which needs --smtp-server and --smtp-from"
+	if f.SMTPServer == "" && len(f.NotifyEmail) > 0 {
+		return "", fmt.Errorf(needsSMTP, f.NotifyEmail[0])
+	}
+	found := f.NotifyQueue == ""
 	for _, c := range channels {
 		for _, d := range c.Devices {
-			if d.Queue != nil {
-				all = append(all, d.Queue.Notify...)
-				found = found || c.Name+"/"+d.Name == f.NotifyQueue && d.Queue.Mode != config.Synchronous
+			if d.Queue == nil {
+				continue
+			}
+			found = found || c.Name+"/"+d.Name == f.NotifyQueue && d.Queue.Mode != config.Synchronous
+			if i := slices.IndexFunc(d.Queue.Notify, func(to config.Destination) bool { return to.Email != "" }); i >= 0 && err == nil && f.SMTPServer == "" {
+				file, err = c.File, fmt.Errorf(needsSMTP, d.Queue.Notify[i].Email)
 			}
 		}
 	}
-	switch mailed := slices.IndexFunc(all, func(d config.Destination) bool { return d.Email != "" }); {
-	case !found:
-		err = fmt.Errorf("--notify-queue: no channel has the queue %s, or it is synchronous", f.NotifyQueue)
-	case f.SMTPServer != "":
-		o.SMTP, err = f.smtp()
-	case mailed >= 0:
-		err = fmt.Errorf("notices go to %s by e-mail, which needs --smtp-server and --smtp-from", all[mailed].Email)
+	if !found {
+		return "", fmt.Errorf("--notify-queue: no channel has the queue %s, or it is synchronous", f.NotifyQueue)
 	}
-	return o, err
+	return file, err
+}
+
+// loadFor returns what a reload reads the files with. It refuses those that [alertFlags.options] refuses at the start.
+func (f alertFlags) loadFor(files channelFiles) func() ([]*config.Channel, config.Findings) {
+	return func() ([]*config.Channel, config.Findings) {
+		channels, findings := files.load()
+		if findings != nil {
+			return nil, findings
+		}
+		if file, err := f.unreachable(channels); err != nil {
+			return nil, config.Findings{{File: cmp.Or(file, files.path), Line: 1, Column: 1, Message: err.Error()}}
+		}
+		return channels, nil
+	}
 }
 
 func (f alertFlags) smtp() (s alert.SMTP, err error) {

@@ -2,6 +2,8 @@ package cli
 
 import (
 	"fmt"
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -27,6 +29,25 @@ func TestAlertFlagsAreCheckedAtTheStart(t *testing.T) {
 	} {
 		if _, err := flags.options([]*config.Channel{channel}); !strings.Contains(fmt.Sprint(err), want) {
 			t.Errorf("got %v, want %q", err, want)
+		}
+	}
+}
+
+func TestAReloadRefusesNoticesThatCannotBeDelivered(t *testing.T) {
+	t.Parallel()
+	files := channelFiles{path: t.TempDir()}
+	text := "name: c\ndevices: [{name: q, type: queue, notify: [{email: ops@example.com}]}]"
+	if err := os.WriteFile(filepath.Join(files.path, "c.yaml"), []byte(text), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	mailing := alertFlags{SMTPServer: "127.0.0.1:587", NotifyQueue: "c/q"}
+	if channels, findings := mailing.loadFor(files)(); len(channels) != 1 || findings != nil {
+		t.Errorf("got %d channels and %v, want one and no findings", len(channels), findings)
+	}
+	mailing.NotifyQueue = "c/removed"
+	for want, flags := range map[string]alertFlags{"c.yaml:1:1: notices go to ops@example.com": {}, "has the queue c/removed": mailing} {
+		if _, findings := flags.loadFor(files)(); !strings.Contains(findings.String(), want) {
+			t.Errorf("got %v, want %q", findings, want)
 		}
 	}
 }

@@ -97,7 +97,7 @@ func (c *serveCommand) Run(p *process) error {
 			Retention: c.Retention, AuditRetention: c.AuditRetention, EventRetention: c.EventRetention, Maintenance: &maintenance, MaxHops: int(c.MaxHops),
 			Quota: repository.Quota{Messages: int64(c.QuotaMessages), Bytes: int64(c.QuotaBytes)}, MemoryBudget: c.MemoryBudget,
 			Alerts: alerts,
-			Load:   files.load,
+			Load:   c.Alerts.loadFor(files),
 		},
 		started: func(ctx context.Context, r running) {
 			greet(ctx, p, r)
