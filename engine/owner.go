@@ -133,7 +133,7 @@ func (o *owner) beat(ctx context.Context, wanted *loadout) (err error) {
 // depose ends a term whose lease is gone.
 func (o *owner) depose(t *term) {
 	if t.epoch != 0 {
-		t.queue.queue.Log.Warn("another node has taken the queue", "event", "queue.lost")
+		t.queue.queue.Log.Warn("this node has lost the queue, to another node or by a failover of the database", "event", "queue.lost")
 		t.end(repository.ErrNotOwner)
 		t.epoch = 0
 	}

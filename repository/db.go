@@ -20,6 +20,7 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/sluice-engine/sluice/internal/pgsocket"
@@ -145,6 +146,10 @@ func (db *DB) send(ctx context.Context, batch *pgx.Batch) error {
 func Cause(err error) string {
 	if dial, ok := errors.AsType[*net.OpError](err); ok {
 		return dial.Error()
+	}
+	// A prepared statement that is there twice, or not at all, belongs to another server connection.
+	if refusal, ok := errors.AsType[*pgconn.PgError](err); ok && (refusal.Code == "42P05" || refusal.Code == "26000") {
+		return refusal.Message + ": a pooler in transaction mode does that; connect directly, or in session mode"
 	}
 	lines := strings.Split(err.Error(), "\n")
 	return strings.TrimSpace(lines[len(lines)-1])

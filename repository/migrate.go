@@ -72,7 +72,7 @@ func visitSchema(ctx context.Context, config *pgx.ConnConfig, apply bool) (s Sch
 		s.Found, err = readVersion(ctx, conn, s.Known)
 	}
 	if err != nil {
-		return s, fmt.Errorf("cannot use the database at %s: %w", address(config), err)
+		return s, fmt.Errorf("cannot use the database at %s: %s", address(config), Cause(err))
 	}
 	if !apply {
 		return s, nil
@@ -85,7 +85,7 @@ func visitSchema(ctx context.Context, config *pgx.ConnConfig, apply bool) (s Sch
 		_, err = readVersion(ctx, conn, s.Known)
 	}
 	if err != nil {
-		return s, fmt.Errorf("cannot set up the schema \"sluice\" at %s: %w", address(config), err)
+		return s, fmt.Errorf("cannot set up the schema \"sluice\" at %s: %s", address(config), Cause(err))
 	}
 	return s, nil
 }
