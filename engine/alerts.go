@@ -222,7 +222,7 @@ func (a *alerter) decide(r *repository.Readings) (changes []repository.AlertChan
 func (a *alerter) announce(ctx context.Context, n *alert.Notice) {
 	level, text, detail := slog.LevelWarn, "the alert "+n.Name+" opened", slog.String("summary", n.Summary)
 	if n.Event == alert.Cleared {
-		level, text, detail = slog.LevelInfo, "the alert "+n.Name+" cleared", slog.String("reason", string(n.Reason))
+		level, text, detail = slog.LevelInfo, "the alert "+n.Name+" cleared", slog.String("ending", string(n.Reason))
 	}
 	a.options.Log.Log(ctx, level, text, "event", n.Event, "channel", n.Channel, "device", n.Queue, "alert_id", n.AlertID, detail)
 	a.courier.wake()

@@ -15,7 +15,7 @@ import (
 const eventPage, maxEventPage = 50, 1000
 
 // plainAttributes are those that cannot hold content. Any other is left out under [WithoutContent].
-const plainAttributes = "action added alert_id at attempts build by changed done dropped job message_id queue removed repeats skipped trace_id unchanged varied version was"
+const plainAttributes = "action added alert_id at attempts build by changed done dropped ending job message_id queue removed repeats skipped trace_id unchanged varied version was"
 
 // An EventListing asks for a page of the event log.
 type EventListing struct {

@@ -16,6 +16,8 @@ type Cluster struct {
 	Nodes []NodeStatus
 	// Unowned are the queues that some node has loaded and none dispatches.
 	Unowned []QueuePlace
+	// Refused are the nodes whose last reload was refused.
+	Refused []RefusedReload
 	Differences
 }
 
@@ -86,6 +88,9 @@ func (e *Engine) Nodes(ctx context.Context) (Cluster, error) {
 		return Cluster{}, unavailable(err)
 	}
 	cluster := Cluster{Unowned: here.places(unowned), Differences: compareNodes(nodes)}
+	if cluster.Refused, err = e.refusedReloads(ctx, nodes); err != nil {
+		return Cluster{}, err
+	}
 	for _, n := range nodes {
 		cluster.Nodes = append(cluster.Nodes, NodeStatus{
 			Name: n.Name, Build: n.Build, StartedAt: n.StartedAt, SeenAt: n.SeenAt, Answering: n.Self,

@@ -67,14 +67,19 @@ type alertPanel struct {
 	OneQueue bool
 }
 
-// alertPanel returns the alerts of one queue, or of all if channel is empty.
+// alertPanel returns the alerts of a queue or a channel. An empty name stands for all.
 func (s *Server) alertPanel(ctx context.Context, channel, queue string) (alertPanel, error) {
 	all, err := s.alerts(ctx)
+	elsewhere := func(c, q string) bool { return c != channel || queue != "" && q != queue }
 	if channel != "" {
-		all.Alerts = slices.DeleteFunc(all.Alerts, func(a alertJSON) bool { return a.Channel != channel || a.Queue != queue })
-		all.Failing = slices.DeleteFunc(all.Failing, func(n stuckNoticeJSON) bool { return n.Channel != channel || n.Queue != queue })
+		all.Alerts = slices.DeleteFunc(all.Alerts, func(a alertJSON) bool { return elsewhere(a.Channel, a.Queue) })
+		all.Failing = slices.DeleteFunc(all.Failing, func(n stuckNoticeJSON) bool { return elsewhere(n.Channel, n.Queue) })
 	}
-	return alertPanel{all, channel != ""}, err
+	return alertPanel{all, queue != ""}, err
+}
+
+func (p alertPanel) isOpenIn(channel string) bool {
+	return slices.ContainsFunc(p.Alerts, func(a alertJSON) bool { return a.Channel == channel })
 }
 
 // Any reports whether there is something to show.

@@ -26,3 +26,22 @@ func TestOpenAlertsAndFailingDestinationsAreShown(t *testing.T) {
 		{request: "GET /channels/spare/queues/idle", status: 200, lacks: shown},
 	})
 }
+
+func TestAChannelWithAnAlertNeedsAttention(t *testing.T) {
+	t.Parallel()
+	s := newSiteWith(t, spareChannel, strings.Replace(ordersChannel, "type: queue,", "type: queue, alerts: [{when: nothing_received, for: 1s}],", 1))
+	s.awaitText(apiRoot+"/alerts", "Nothing has been received")
+	s.playAll([]scenario{
+		{request: "GET /", status: 200, has: parts("1 of 2 needs attention", `<section id="channel-orders"`, "Running well", "channel-spare")},
+		{request: "GET /channels/orders", status: 200, has: parts("orders/store", "Nothing has been received")},
+		{request: "GET /channels/spare", status: 200, lacks: parts("Nothing has been received")},
+	})
+
+	s.node.Rewrite(spareChannel, ordersChannel)
+	s.play(scenario{request: "POST " + apiRoot + "/reload", body: "{}", status: 200})
+	s.awaitText(apiRoot+"/events", "alert.cleared")
+	s.playAll([]scenario{
+		{request: "GET /", status: 200, has: parts("Nothing needs attention")},
+		{request: "GET " + apiRoot + "/events?kind=alert.cleared", headers: s.as(viewer), status: 200, has: parts(`"ending":"removed"`)},
+	})
+}

@@ -82,6 +82,7 @@ type channelPage struct {
 	// SQS is the channel's first SQS device, if it has one.
 	SQS    string
 	Charts charts
+	Alerts alertPanel
 	// Events are the latest few.
 	Events []eventJSON
 }
@@ -100,6 +101,9 @@ func (s *Server) showChannel(w http.ResponseWriter, r *http.Request) (err error)
 		}
 	}
 	if p.Charts, err = s.channelCharts(r, p.Channel.Name); err != nil {
+		return err
+	}
+	if p.Alerts, err = s.alertPanel(r.Context(), p.Channel.Name, ""); err != nil {
 		return err
 	}
 	if p.Events, err = s.latestEvents(r, p.Channel.Name); err != nil {

@@ -28,6 +28,13 @@ type clusterJSON struct {
 	Nodes       []nodeJSON       `json:"nodes"`
 	Unowned     []queuePlaceJSON `json:"unowned_queues"`
 	Differences differencesJSON  `json:"differences"`
+	Refused     []refusedJSON    `json:"refused_reloads"`
+}
+
+type refusedJSON struct {
+	Node  string    `json:"node"`
+	At    time.Time `json:"at"`
+	Cause string    `json:"cause,omitempty"`
 }
 
 type nodeJSON struct {
@@ -77,7 +84,11 @@ func (s *Server) getNodes(r *http.Request) (clusterJSON, error) {
 			return channelDifferenceJSON{c.Name, each(c.Versions, variantToJSON), append([]string{}, c.Lacking...)}
 		}),
 		Builds: each(cluster.Builds, variantToJSON), SharedNames: append([]string{}, cluster.SharedNames...),
-	}}, err
+	}, each(cluster.Refused, refusedToJSON)}, err
+}
+
+func refusedToJSON(r engine.RefusedReload) refusedJSON {
+	return refusedJSON{r.Node, r.At.UTC(), r.Cause}
 }
 
 func nodeToJSON(n engine.NodeStatus) nodeJSON {

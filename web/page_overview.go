@@ -21,7 +21,8 @@ type overviewPage struct {
 	// Gone are the queues that hold messages and are in no loaded channel.
 	Gone []engine.Stranded
 	// Nodes is where the nodes differ.
-	Nodes engine.Differences
+	Nodes   engine.Differences
+	Refused []engine.RefusedReload
 }
 
 // A channelRow is a channel with its figures over all its queues.
@@ -50,7 +51,7 @@ func (s *Server) showOverview(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	page.Nodes = cluster.Differences
+	page.Nodes, page.Refused = cluster.Differences, cluster.Refused
 	if page.Alerts, err = s.alertPanel(r.Context(), "", ""); err != nil {
 		return err
 	}
@@ -58,9 +59,9 @@ func (s *Server) showOverview(w http.ResponseWriter, r *http.Request) error {
 		return err
 	}
 	engine.Rank(channels)
-	for i, c := range channels {
-		if row := newChannelRow(c, trends[c.Name]); c.Trouble().Any() {
-			row.ShowsChain = i < chainsShown
+	for _, c := range channels {
+		if row := newChannelRow(c, trends[c.Name]); c.Trouble().Any() || page.Alerts.isOpenIn(c.Name) {
+			row.ShowsChain = len(page.Troubled) < chainsShown
 			page.Troubled = append(page.Troubled, row)
 		} else {
 			page.Calm = append(page.Calm, row)
