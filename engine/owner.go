@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/sluice-engine/sluice/engine/queue"
 	"github.com/sluice-engine/sluice/internal/backoff"
 	"github.com/sluice-engine/sluice/repository"
 )
@@ -20,6 +21,8 @@ const beatEvery = time.Second
 type owner struct {
 	*Engine
 	session *repository.Session
+	// beating outlasts the work, since what was interrupted is still recorded under its lease.
+	beating context.Context
 	// announced is what the other nodes have been told of this one.
 	announced *loadout
 	terms     map[repository.QueueID]*term
@@ -52,6 +55,10 @@ func newOwner(e *Engine) *owner { return &owner{Engine: e, terms: map[repository
 // run returns when ctx has ended and the work in flight is settled. It keeps
 // each lease until then, so that no other node repeats that work.
 func (o *owner) run(ctx context.Context) {
+	beating, endBeats := context.WithCancel(context.Background())
+	defer endBeats()
+	defer afterGrace(o.work, queue.LastWord, endBeats)()
+	o.beating = beating
 	o.keep(ctx, o.loaded)
 
 	draining, drained := context.WithCancel(context.Background())
@@ -97,8 +104,8 @@ func (o *owner) beat(ctx context.Context, wanted *loadout) (err error) {
 			news.Channels[c.Name] = c.Version
 		}
 	}
-	// Ending a statement early costs its connection, and so the leases: only work may end these.
-	view, err := o.session.Beat(o.work, news)
+	// Ending a statement early costs its connection, and so the leases, so ctx must not end these.
+	view, err := o.session.Beat(o.beating, news)
 	if err != nil {
 		return err
 	}
@@ -116,7 +123,7 @@ func (o *owner) beat(ctx context.Context, wanted *loadout) (err error) {
 		}
 	}
 	take, give := o.decide(view, wanted)
-	leases, err := o.session.Trade(o.work, take, give)
+	leases, err := o.session.Trade(o.beating, take, give)
 	if err != nil {
 		return err
 	}

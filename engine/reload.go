@@ -42,7 +42,7 @@ func (e *Engine) Reload(ctx context.Context) (Reload, error) {
 		if r.Findings != nil {
 			cause = r.Findings[:min(len(r.Findings), 20)].String()
 		}
-		e.options.Log.Error("the reload has changed nothing", "event", "reload.refused", "cause", cause)
+		e.options.Log.Error("the reload was refused, and the channels run as before", "event", "reload.refused", "cause", cause)
 		return r, err
 	}
 	e.options.Log.Info("the channel files have been reloaded", "event", "reload.done",

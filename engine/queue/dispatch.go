@@ -20,8 +20,8 @@ const (
 	windowSize = 10_000
 	// runningBytes bounds the bodies in a queue's lanes.
 	runningBytes = 24 << 20
-	// lastWord is how long a result may still take to be recorded once work is cut short.
-	lastWord = 2 * time.Second
+	// LastWord is how long a result may still take to be recorded once work is cut short.
+	LastWord = 2 * time.Second
 )
 
 // A dispatcher is a queue under one lease.
@@ -91,7 +91,7 @@ func (q *Queue) Dispatch(ctx, work context.Context, lease repository.Lease) {
 		nudge(q.changed)
 		select {
 		case <-work.Done():
-			backoff.Sleep(recording, lastWord)
+			backoff.Sleep(recording, LastWord)
 			endRecording()
 		case <-recording.Done():
 		}
