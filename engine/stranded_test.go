@@ -22,9 +22,9 @@ func oldChannel(settings string, rest ...string) string {
 	return strings.NewReplacer("name: c\n", "name: old\n", "- {name: in, type: tap}\n", "").Replace(channel(settings, rest...))
 }
 
-func (r *rig) find(channel string) *engine.Queue {
+func (r *rig) oldQueue() *engine.Queue {
 	r.t.Helper()
-	q, err := r.FindQueue(r.t.Context(), channel, "q")
+	q, err := r.FindQueue(r.t.Context(), "old", "q")
 	r.must(err)
 	return q
 }
@@ -62,7 +62,7 @@ func strand(t *testing.T, c string) (r *rig, ids []string) {
 		}[string(m.Body())]
 	})
 	for _, body := range []string{"done", "later", "bad", "stuck", "new"} {
-		ids = append(ids, enginetest.Enqueue(t, r.find("old"), "k", body))
+		ids = append(ids, enginetest.Enqueue(t, r.oldQueue(), "k", body))
 	}
 	r.awaitCalls("two", 4)
 	r.Stop()
@@ -79,7 +79,7 @@ func moveAll() engine.Order {
 func TestARenamedChannelsMessagesAreMovedAndResume(t *testing.T) {
 	t.Parallel()
 	r, ids := strand(t, channel("dedup: {key: '1'}", one, two))
-	old := r.find("old")
+	old := r.oldQueue()
 	equalAll(t, "what is stranded", r.stranded(), "old/q@ 3 1 1")
 	page, err := old.Messages(t.Context(), engine.Listing{Filter: repository.Filter{Fields: map[string]string{"body": "bad"}}})
 	r.must(err)
@@ -111,7 +111,7 @@ func TestAMoveSkipsAndRepeatsNoDeviceUnasked(t *testing.T) {
 	t.Parallel()
 	r, ids := strand(t, channel("", one))
 	live := r.q
-	r.q = r.find("old")
+	r.q = r.oldQueue()
 	r.act(engine.Order{Action: repository.Move, To: "c/q", IDs: ids[:2]})
 	enginetest.AwaitCounts(t, live, counts{Errored: 1})
 	r.wantSeen("one")
@@ -129,7 +129,7 @@ func TestOnlyAnOperatorPurgesAQueueThatIsGone(t *testing.T) {
 	purged, err := r.Maintain(t.Context())
 	r.must(err)
 	equal(t, "what retention purged", purged, 0)
-	r.q = r.find("old")
+	r.q = r.oldQueue()
 	equal(t, "the queued", r.act(engine.Order{Action: repository.Purge, Filter: &repository.Filter{State: repository.Queued}}).Done, 2)
 	r.await(counts{Delayed: 1, Errored: 1, Processed: 1})
 	equal(t, "the rest", r.act(engine.Order{Action: repository.Purge, IDs: ids}).Done, 3)
@@ -140,18 +140,18 @@ func TestOnlyAnOperatorPurgesAQueueThatIsGone(t *testing.T) {
 func TestWaitingMessagesStayWhileANodeHasTheirQueue(t *testing.T) {
 	t.Parallel()
 	r, _ := strand(t, channel("", one, two))
-	r.must(r.find("old").Pause(t.Context(), "ann", ""))
-	before := r.find("old")
+	r.must(r.oldQueue().Pause(t.Context(), "ann", ""))
+	before := r.oldQueue()
 	s := r.Setup
 	s.Channels, s.Options.Node = []string{oldChannel("", one, two)}, "other"
 	other := enginetest.Start(t, s)
 	enginetest.Eventually(t, func() error {
-		if status, err := r.find("old").Status(t.Context()); err != nil || !status.Elsewhere {
+		if status, err := r.oldQueue().Status(t.Context()); err != nil || !status.Elsewhere {
 			return fmt.Errorf("the other node does not have the queue: %w", err)
 		}
 		return nil
 	})
-	r.refused(r.find("old"), moveAll(), "still loaded on other")
+	r.refused(r.oldQueue(), moveAll(), "still loaded on other")
 
 	// This order was checked before the other node came.
 	job, err := before.Act(t.Context(), moveAll())
@@ -182,22 +182,22 @@ func TestAMoveKeepsOrderAndCountsOnceOverLostRepliesAndARestart(t *testing.T) {
 	for _, body := range numbers(n) {
 		messages = append(messages, enginetest.Message(body, "", body))
 	}
-	r.find("old").Receive(t.Context(), messages)
-	enginetest.AwaitCounts(t, r.find("old"), counts{Delayed: n / 2, Errored: n / 2})
+	r.oldQueue().Receive(t.Context(), messages)
+	enginetest.AwaitCounts(t, r.oldQueue(), counts{Delayed: n / 2, Errored: n / 2})
 	r.must(r.q.Pause(t.Context(), "ann", ""))
 	r.restart(channel(c, two, one))
 	r.script("one", nil)
 
 	order := moveAll()
 	order.FromTop = true
-	_, err := r.find("old").Act(t.Context(), order)
+	_, err := r.oldQueue().Act(t.Context(), order)
 	r.must(err)
 	r.await(counts{Queued: 450})
 	r.restart()
 	r.must(r.q.Resume(t.Context()))
 	proxy.LoseNextReply()
 	r.await(counts{Processed: n})
-	enginetest.AwaitCounts(t, r.find("old"), counts{Processed: n})
+	enginetest.AwaitCounts(t, r.oldQueue(), counts{Processed: n})
 	r.wantSeen("two", numbers(n)...)
 }
 
@@ -213,7 +213,7 @@ func TestALoadedQueueGivesUpOnlyItsErrors(t *testing.T) {
 	job := r.act(engine.Order{Action: repository.Move, To: "old/q", IDs: ids})
 	equal(t, "the job", fmt.Sprint(job.Done, job.Skipped), "1 1")
 	r.await(counts{Processed: 2})
-	enginetest.AwaitCounts(t, r.find("old"), counts{Processed: 1})
+	enginetest.AwaitCounts(t, r.oldQueue(), counts{Processed: 1})
 	equal(t, "the original is erased", r.message(ids[0]).Erased, true)
 }
 

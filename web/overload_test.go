@@ -82,7 +82,7 @@ func TestTheConsoleAnswersWhileIntakeIsSaturated(t *testing.T) {
 		if strings.HasPrefix(rt.pattern, apiRoot) {
 			who = admin
 		}
-		if w := s.do("GET "+fillPattern(rt.pattern, "store", id), nil, who); w.Code >= 500 {
+		if w := s.do("GET "+fillPattern(rt.pattern, id), nil, who); w.Code >= 500 {
 			t.Errorf("%s gives %d: %.300s", rt.pattern, w.Code, w.Body)
 		}
 	}

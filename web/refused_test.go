@@ -26,7 +26,7 @@ func TestARefusedReloadShowsUntilTheNodeReloadsOrRestarts(t *testing.T) {
 	})
 
 	other.Rewrite(bad)
-	if _, err := other.Engine.Reload(t.Context()); err == nil {
+	if _, err := other.Reload(t.Context()); err == nil {
 		t.Fatal("the other node has loaded a bad file")
 	}
 	s.node.Rewrite(spareChannel, ordersChannel)

@@ -31,7 +31,7 @@ func TestAQueueThatIsGoneCanBeReadAndMoved(t *testing.T) {
 		if !strings.Contains(pattern, queuePattern) && !strings.Contains(pattern, "/messages/") {
 			return nil
 		}
-		request := fillPattern(method+" "+pattern, "store", ids.delayed)
+		request := fillPattern(method+" "+pattern, ids.delayed)
 		if w := s.do(request, nil, headers{"Authorization": "Bearer " + testToken}); w.Code >= 500 {
 			t.Errorf("%s gives %d: %.300s", request, w.Code, w.Body)
 		}

@@ -72,8 +72,8 @@ func leastRoles() map[string]role {
 }
 
 // fillPattern names a device that has no SQS, so that no request leaves the process.
-func fillPattern(pattern, queue, id string) string {
-	return strings.NewReplacer("{channel}", "orders", "{queue}", queue, "{id}", id,
+func fillPattern(pattern, id string) string {
+	return strings.NewReplacer("{channel}", "orders", "{queue}", "store", "{id}", id,
 		"{device}", "partner", "{name}", "base.css", "{code}", "guess", "{user}", "nobody").Replace(pattern)
 }
 
@@ -88,7 +88,7 @@ func TestEveryRouteAdmitsItsRolesAndNoOthers(t *testing.T) {
 	}
 	err := chi.Walk(s.router, func(method, pattern string, _ http.Handler, _ ...func(http.Handler) http.Handler) error {
 		name, api := method+" "+pattern, strings.HasPrefix(pattern, apiRoot) || isForTools(pattern)
-		request := fillPattern(name, "store", id)
+		request := fillPattern(name, id)
 		least, listed := table[name]
 		if delete(table, name); !listed {
 			t.Errorf("%s is not in whoMayUse: decide who may use it", name)
@@ -204,7 +204,7 @@ func TestNoAnswerToAViewerHoldsContent(t *testing.T) {
 		}
 		for _, id := range ids {
 			for _, query := range variants {
-				request := rt.method + " " + fillPattern(rt.pattern, "store", id) + "?" + query
+				request := rt.method + " " + fillPattern(rt.pattern, id) + "?" + query
 				w := s.do(request, nil, s.as(viewer))
 				answer := fmt.Sprint(w.Header(), w.Body)
 				if at := strings.Index(answer, marker); at >= 0 || w.Code >= 500 {
