@@ -89,6 +89,7 @@ func OpenWith(ctx context.Context, url string, connections int32) (*DB, error) {
 
 	var history timeline
 	config.AfterConnect = func(ctx context.Context, c *pgx.Conn) error {
+		useOwnArrays(c.TypeMap())
 		if err := history.follow(ctx, c, db.node); err != nil {
 			return err
 		}

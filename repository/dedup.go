@@ -40,12 +40,9 @@ func (db *DB) Claimed(ctx context.Context, queue QueueID, keys []string, now tim
 }
 
 // queueDedupCheck fails the batch if a key that an arrival claims is taken.
-// It returns each arrival's claim, or nil if none makes one.
-func queueDedupCheck(batch *pgx.Batch, queue QueueID, rows []*Arrival) (keys []string, until []time.Time) {
-	if !slices.ContainsFunc(rows, func(a *Arrival) bool { return a.DedupKey != "" }) {
-		return nil, nil
+func queueDedupCheck(batch *pgx.Batch, queue QueueID, rows []*Arrival) {
+	if slices.ContainsFunc(rows, func(a *Arrival) bool { return a.DedupKey != "" }) {
+		keys := column(rows, func(a *Arrival) string { return a.DedupKey })
+		batch.Queue(`SELECT sluice.refuse('`+codeRaced+`', 'a dedup key is taken') FROM (`+knownSQL+`) k`, int32(queue), dedupSource, keys, time.Now())
 	}
-	keys = column(rows, func(a *Arrival) string { return a.DedupKey })
-	batch.Queue(`SELECT sluice.refuse('`+codeRaced+`', 'a dedup key is taken') FROM (`+knownSQL+`) k`, int32(queue), dedupSource, keys, time.Now())
-	return keys, column(rows, func(a *Arrival) time.Time { return a.DedupUntil })
 }

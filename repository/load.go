@@ -2,9 +2,10 @@ package repository
 
 import (
 	"context"
-	"time"
+	"maps"
 
 	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgtype"
 )
 
 // Work is a queued message with all that it takes to process it.
@@ -21,30 +22,49 @@ type Work struct {
 
 // Load returns those of the messages that are still queued, by id.
 func (db *DB) Load(ctx context.Context, queue QueueID, ids []int64) (map[int64]*Work, error) {
+	const inRuns = ` FROM unnest($2::bigint[], $3::bigint[]) AS u (first, last), LATERAL (SELECT * FROM `
+	const ofRun = ` queue_id = $1 AND id BETWEEN u.first AND u.last OFFSET 0) r`
+	wanted := runsOf(column(ids, func(id int64) turnOf { return turnOf{id: id} }))
 	loaded := make(map[int64]*Work, len(ids))
 	var batch pgx.Batch
-	batch.Queue(`
-		SELECT p.id, p.turn, p.size, p.key, p.due_at, p.attempts, p.resends, p.failures, p.cancels, p.woken,
-		       p.device, p.reason, p.history, coalesce(p.meta, ''), p.body,
-		       p.since, m.trace_id, m.hops, m.source_id, m.meta, CASE WHEN p.body IS NULL THEN m.body END
-		FROM unnest($2::bigint[]) AS u (id),
-		LATERAL (SELECT * FROM sluice.pending WHERE queue_id = $1 AND id = u.id AND NOT delayed OFFSET 0) p,
-		LATERAL (SELECT * FROM sluice.message WHERE queue_id = $1 AND id = u.id OFFSET 0) m`, int32(queue), ids,
-	).Query(func(rows pgx.Rows) error {
-		for rows.Next() {
-			w := &Work{Progress: Progress{State: Queued}}
-			var due *time.Time
-			if err := rows.Scan(&w.Ref.ID, &w.Ref.Turn, &w.Ref.Size, &w.Ref.Key, &due, &w.Attempts, &w.Resends, &w.Failures,
-				&w.Cancels, &w.Woken, &w.Device, &w.Reason, &w.History, &w.Progress.Meta, &w.Progress.Body,
-				&w.Since, &w.TraceID, &w.Hops, &w.SourceID, &w.Meta, &w.Body); err != nil {
-				return err
-			}
-			w.Ref.MetaSize, w.Ref.Extra, w.Ref.DueAt = int32(len(w.Meta)), w.Weight(), zeroTime(due)
-			loaded[w.Ref.ID] = w
-		}
-		return rows.Err()
+	// The messages are read first: one that is still queued afterwards had its body then.
+	batch.Queue(`SELECT id, trace_id, hops, source_id, meta, body`+inRuns+`sluice.message WHERE`+ofRun, int32(queue), wanted.first, wanted.last).Query(func(rows pgx.Rows) error {
+		var w Work
+		_, err := pgx.ForEachRow(rows, []any{&w.Ref.ID, (*rawID)(&w.TraceID), &w.Hops, &w.SourceID, &w.Meta, &w.Body}, func() error {
+			loaded[w.Ref.ID] = new(w)
+			return nil
+		})
+		return err
 	})
-	return loaded, db.send(ctx, &batch)
+	batch.Queue(`
+		SELECT id, turn, size, key, since, due_at, attempts, resends, failures, cancels, woken, device, reason, history, coalesce(meta, ''), body`+
+		inRuns+`sluice.pending WHERE NOT delayed AND`+ofRun, int32(queue), wanted.first, wanted.last).Query(func(rows pgx.Rows) error {
+		var ref Ref
+		var due pgtype.Timestamptz
+		p := Progress{State: Queued}
+		_, err := pgx.ForEachRow(rows, []any{&ref.ID, &ref.Turn, &ref.Size, &ref.Key, &p.Since, &due, &p.Attempts, &p.Resends, &p.Failures,
+			&p.Cancels, &p.Woken, &p.Device, &p.Reason, &p.History, &p.Meta, &p.Body}, func() error {
+			if w := loaded[ref.ID]; w != nil {
+				ref.MetaSize, ref.Extra, ref.DueAt = int32(len(w.Meta)), p.Weight(), due.Time
+				if w.Ref, w.Progress = ref, p; p.Body != nil {
+					w.Body = nil
+				}
+			}
+			return nil
+		})
+		return err
+	})
+	err := db.send(ctx, &batch)
+	maps.DeleteFunc(loaded, func(_ int64, w *Work) bool { return w.State != Queued })
+	return loaded, err
+}
+
+// A rawID takes a uuid without the driver's use of reflection.
+type rawID [16]byte
+
+func (id *rawID) ScanUUID(value pgtype.UUID) error {
+	*id = value.Bytes
+	return nil
 }
 
 // Oldest returns the next waiting messages beyond an id, with no body or metadata.

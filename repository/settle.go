@@ -2,6 +2,7 @@ package repository
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -27,22 +28,30 @@ const fenceSQL = `coalesce(
 
 const refuseStale = `sluice.refuse('` + codeStale + `', 'a message was settled already')`
 
-// settleSQL takes every message out of pending, and records those that end.
-const settleSQL = `
+// A settle begins with settleHead, which takes the [runs] $3 to $5 out of pending
+// and counts the change, and ends with settleTail, which sees that they were all $6 messages.
+const (
+	settleHead = `
 	WITH taken AS (
 		DELETE FROM sluice.pending WHERE ctid = ANY (ARRAY(
-			SELECT (SELECT ctid FROM sluice.pending WHERE queue_id = $1 AND NOT delayed AND id = u.id AND turn = u.turn)
-			FROM unnest($3::bigint[], $4::int[]) AS u (id, turn)))
+			SELECT p.ctid FROM unnest($3::bigint[], $4::bigint[], $5::int[]) AS u (first, last, turn), LATERAL (
+				SELECT ctid FROM sluice.pending WHERE queue_id = $1 AND NOT delayed AND id BETWEEN u.first AND u.last AND turn = u.turn OFFSET 0) p))
 		RETURNING 1),
-	outcome AS (
-		INSERT INTO sluice.outcome (queue_id, id, turn, state, attempts, resends, full_size, device, reason, history, held_key, meta, body)
-		SELECT $1, unnest($5::bigint[]), unnest($6::int[]), unnest($7::text[])::sluice.state, unnest($8::int[]),
-		       unnest($9::int[]), unnest($10::int[]), unnest($11::text[]), unnest($12::text[]), unnest($13::text[]),
-		       unnest($14::text[]), nullif(unnest($15::text[]), ''), unnest($16::bytea[])),
 	tally AS (
-		INSERT INTO sluice.tally (queue_id, queued, delayed, processed, filtered, errored, bytes)
-		VALUES ($1, $17, $18, $19, $20, $21, $22))
-	SELECT ` + fenceSQL + `, CASE WHEN (SELECT count(*) FROM taken) <> cardinality($3) THEN ` + refuseStale + ` END`
+		INSERT INTO sluice.tally (queue_id, queued, delayed, processed, filtered, errored, bytes) VALUES ($1, $7, $8, $9, $10, $11, $12)),
+	outcome AS (
+		INSERT INTO sluice.outcome (queue_id, id, history, turn, state, attempts, resends, full_size, device, reason, held_key, meta, body)
+		SELECT $1, unnest($13::bigint[]), unnest($14::text[]), `
+	settleTail = `)
+	SELECT ` + fenceSQL + `, CASE WHEN (SELECT count(*) FROM taken) <> $6 THEN ` + refuseStale + ` END`
+)
+
+// settleSQL records any messages that end.
+const settleSQL = settleHead + `unnest($15::int[]), unnest($16::text[])::sluice.state, unnest($17::int[]), unnest($18::int[]), unnest($19::int[]),
+	unnest($20::text[]), unnest($21::text[]), unnest($22::text[]), nullif(unnest($23::text[]), ''), unnest($24::bytea[])` + settleTail
+
+// settleAlikeSQL is for messages that differ only in their histories.
+const settleAlikeSQL = settleHead + `$15, $16, $17, $18, 0, $19, $20, NULL, NULL, NULL` + settleTail
 
 // settleOneSQL is settleSQL for a single message that ends. A queue in strict
 // order runs nothing else, and arrays would cost it a tenth of its rate.
@@ -111,10 +120,16 @@ func queueSettle(batch *pgx.Batch, lease Lease, all []*Settlement) *pgx.QueuedQu
 			s.Attempts, s.Resends, s.FullSize, s.Device, text(s.Reason), s.History, s.heldKey(), s.Meta, s.Body,
 			change.Processed, change.Filtered, change.Errored, change.Bytes)
 	}
-	return batch.Queue(settleSQL, int32(lease.Queue), lease.Epoch,
-		column(all, func(s *Settlement) int64 { return s.Ref.ID }),
-		column(all, func(s *Settlement) int32 { return s.Ref.Turn }),
+	taken := runsOf(column(all, func(s *Settlement) turnOf { return turnOf{s.Ref.ID, s.Ref.Turn} }))
+	args := []any{int32(lease.Queue), lease.Epoch, taken.first, taken.last, taken.turn, len(all),
+		change.Queued, change.Delayed, change.Processed, change.Filtered, change.Errored, change.Bytes,
 		column(ended, func(s *Settlement) int64 { return s.Ref.ID }),
+		column(ended, func(s *Settlement) string { return s.History })}
+	if len(ended) > 0 && !slices.ContainsFunc(ended, ended[0].differs) {
+		s := ended[0]
+		return batch.Queue(settleAlikeSQL, append(args, s.Ref.Turn+1, string(s.State), s.Attempts, s.Resends, s.Device, text(s.Reason))...)
+	}
+	return batch.Queue(settleSQL, append(args,
 		column(ended, func(s *Settlement) int32 { return s.Ref.Turn + 1 }),
 		column(ended, func(s *Settlement) string { return string(s.State) }),
 		column(ended, func(s *Settlement) int32 { return s.Attempts }),
@@ -122,11 +137,15 @@ func queueSettle(batch *pgx.Batch, lease Lease, all []*Settlement) *pgx.QueuedQu
 		column(ended, func(s *Settlement) int32 { return s.FullSize }),
 		column(ended, func(s *Settlement) string { return s.Device }),
 		column(ended, func(s *Settlement) string { return text(s.Reason) }),
-		column(ended, func(s *Settlement) string { return s.History }),
 		column(ended, (*Settlement).heldKey),
 		column(ended, func(s *Settlement) string { return s.Meta }),
-		column(ended, func(s *Settlement) []byte { return s.Body }),
-		change.Queued, change.Delayed, change.Processed, change.Filtered, change.Errored, change.Bytes)
+		column(ended, func(s *Settlement) []byte { return s.Body }))...)
+}
+
+// differs reports whether [settleAlikeSQL] cannot record other with the values of s.
+func (s *Settlement) differs(other *Settlement) bool {
+	return other.Holds || other.Meta != "" || other.Body != nil || other.FullSize != 0 || other.Ref.Turn != s.Ref.Turn ||
+		other.State != s.State || other.Attempts != s.Attempts || other.Resends != s.Resends || other.Device != s.Device || other.Reason != s.Reason
 }
 
 func (s *Settlement) heldKey() *string {

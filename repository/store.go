@@ -62,91 +62,14 @@ type Stored struct {
 	Revision int64
 }
 
-// lastIDSQL is the highest id in the queue $1.
-const lastIDSQL = `(SELECT id FROM sluice.message WHERE queue_id = $1 ORDER BY id DESC LIMIT 1)`
-
-// earlierSQL is a subquery that gives, for each arrival, the copy of it that
-// the queue $1 has stored, or null. It takes [identities] as $3 to $7.
-const earlierSQL = `(
-	SELECT CASE
-		WHEN u.source_id <> '' THEN (
-			SELECT message_id FROM sluice.arrival a
-			WHERE hashtextextended(a.source_id, 0) = hashtextextended(u.source_id, 0) AND a.source_id = u.source_id
-			  AND a.queue_id = $1 AND a.source = u.source AND a.expires_at > u.received_at LIMIT 1)
-		WHEN u.in_doubt THEN (
-			SELECT id FROM sluice.message m
-			WHERE m.trace_id = u.trace_id AND m.received_at = u.received_at AND m.queue_id + 0 = $1 LIMIT 1)
-		END AS earlier
-	FROM unnest($3::uuid[], $4::timestamptz[], $5::text[], $6::text[], $7::bool[])
-		AS u (trace_id, received_at, source, source_id, in_doubt) OFFSET 0)`
-
-// identities are the columns by which arrivals are known again.
-func identities(rows []*Arrival) []any {
-	return []any{
-		column(rows, func(a *Arrival) [16]byte { return a.TraceID }),
-		column(rows, func(a *Arrival) time.Time { return a.ReceivedAt }),
-		column(rows, func(a *Arrival) string { return a.Source }),
-		column(rows, func(a *Arrival) string { return a.SourceID }),
-		column(rows, func(a *Arrival) bool { return a.InDoubt }),
-	}
-}
-
-// storeSQL runs under the queue's intake lock, so ids commit in order and the
-// look-up of source ids has no race. Bodies are unnested in a select list,
-// which streams, where unnest in FROM would first copy them all.
-const storeSQL = `
-	WITH ids AS MATERIALIZED (
-		SELECT array_agg(coalesce(-earlier, nextval('sluice.message_id'))) AS ids FROM ` + earlierSQL + ` u),
-	message AS (
-		INSERT INTO sluice.message (id, queue_id, trace_id, received_at, source, source_id, key, size, fields, meta, body, ahead, hops, parent_id)
-		SELECT * FROM (
-			SELECT unnest(ids) AS id, $1::int, unnest($3), unnest($4), unnest($5), unnest($6), unnest($9::text[]),
-			       unnest($10::int[]), unnest($11::text[]), unnest($12::text[]), unnest($13::bytea[]), unnest($26::bool[]),
-			       unnest($27::int[]), unnest($28::bigint[]) + coalesce((SELECT id FROM sluice.message WHERE queue_id = $29 ORDER BY id DESC LIMIT 1), 0)
-			FROM ids) u
-		WHERE id > 0),
-	arrival AS (
-		INSERT INTO sluice.arrival (message_id, queue_id, source, source_id, expires_at, orphan)
-		SELECT * FROM (
-			SELECT unnest(ids) AS id, $1, unnest($5), unnest($6) AS source_id, unnest($8::timestamptz[]), false FROM ids
-			UNION ALL
-			SELECT unnest(ids), $1, '` + dedupSource + `', unnest($30::text[]), unnest($31::timestamptz[]), true FROM ids WHERE $30 IS NOT NULL) u
-		WHERE id > 0 AND source_id <> ''),
-	progress AS MATERIALIZED (
-		SELECT * FROM (
-			SELECT unnest(ids) AS id, unnest($9) AS key, unnest($10) AS size, unnest($4) AS since, unnest($14::text[]) AS state,
-			       unnest($15::text[]) AS device, unnest($16::text[]) AS reason, unnest($17::text[]) AS history,
-			       nullif(unnest($18::text[]), '') AS meta, unnest($19::bytea[]) AS body,
-			       unnest($20::int[]) AS full_size, unnest($21::int[]) AS attempts, unnest($22::bool[]) AS holds,
-			       octet_length(unnest($12)) AS meta_size FROM ids) u
-		WHERE id > 0),
-	pending AS (
-		INSERT INTO sluice.pending (id, queue_id, since, key, size, meta_size, device, history, meta, body)
-		SELECT id, $1, since, key, size, meta_size, device, history, meta, body FROM progress WHERE state = 'queued'),
-	outcome AS (
-		INSERT INTO sluice.outcome (id, queue_id, state, turn, attempts, resends, full_size, device, reason, history, held_key, meta, body)
-		SELECT id, $1, state::sluice.state, 0, attempts, 0, full_size, device, reason, history, CASE WHEN holds THEN key END, meta, body
-		FROM progress WHERE state <> 'queued'),
-	field AS (
-		INSERT INTO sluice.field (message_id, queue_id, name, value)
-		SELECT ids[f.place], $1, f.name, f.value
-		FROM ids, unnest($23::int[], $24::text[], $25::text[]) AS f (place, name, value) WHERE ids[f.place] > 0),
-	tally AS (
-		INSERT INTO sluice.tally (queue_id, queued, processed, filtered, errored, bytes)
-		SELECT $1, count(*) FILTER (WHERE state = 'queued'), count(*) FILTER (WHERE state = 'processed'),
-		       count(*) FILTER (WHERE state = 'filtered'), count(*) FILTER (WHERE state = 'errored'),
-		       coalesce(sum(size) FILTER (WHERE state = 'queued'), 0)
-		FROM progress HAVING count(*) > 0)
-	SELECT ids, coalesce(` + lastIDSQL + `, 0), q.revision,
-	       CASE WHEN q.owner <> $2 THEN pg_notify('` + hintChannel + `', q.id::text) END,
-	       CASE WHEN $32 AND ids[1] < 0 THEN ` + refuseStale + ` END
-	FROM ids, sluice.queue q WHERE q.id = $1`
-
 // Store carries out an intake in one commit, and drops the arrivals whose
 // source id it has seen. With successors, the intake is of one message that
 // hands them over, and fails with [ErrStale] if that is stored already. After
 // an error that this package does not name, the commit may have landed.
 func (db *DB) Store(ctx context.Context, in *Intake, successors ...*Intake) error {
+	if len(successors) == 0 && isBulk(in) {
+		return refusal(db.storeBulk(ctx, in))
+	}
 	var batch pgx.Batch
 	queueLocks(&batch, append([]*Intake{in}, successors...))
 	db.queueStore(&batch, in, 0, len(successors) > 0)
@@ -171,56 +94,51 @@ func queueLocks(batch *pgx.Batch, intakes []*Intake) {
 // queueStore adds an intake's statements to a batch. A parentQueue makes that
 // queue's last message the parent of arrivals that could not know its id.
 func (db *DB) queueStore(batch *pgx.Batch, in *Intake, parentQueue QueueID, mustBeNew bool) {
-	all := in.Arrivals
-	rows, places := distinct(all)
-	var fieldPlaces []int32
-	var fieldNames, fieldValues, held []string
-	for i, a := range rows {
+	s := db.beginStore(batch, in)
+	s.messages(parentQueue)
+	s.send(batch, mustBeNew)
+}
+
+// An admission is an intake whose checks are in the batch, and whose statement lacks only the messages themselves.
+type admission struct {
+	*storing
+	in *Intake
+	// places has each arrival's place among the statement's rows.
+	places []int
+}
+
+func (db *DB) beginStore(batch *pgx.Batch, in *Intake) admission {
+	rows, places := distinct(in.Arrivals)
+	queueDedupCheck(batch, in.Queue, rows)
+	queueQuotaCheck(batch, in, rows)
+	var held []string
+	for _, a := range rows {
 		if a.Holds {
 			held = append(held, a.Key)
 		}
-		for name, value := range a.Fields {
-			fieldPlaces = append(fieldPlaces, int32(i+1))
-			fieldNames, fieldValues = append(fieldNames, name), append(fieldValues, value)
-		}
 	}
-	dedupKeys, dedupUntil := queueDedupCheck(batch, in.Queue, rows)
-	queueQuotaCheck(batch, in, rows)
 	if held != nil {
 		batch.Queue(rereadSQL, int32(in.Queue), held)
 	}
+	s := newStoring(in.Queue, db.node, rows)
+	s.sourceIDs()
+	s.fields()
+	s.progress()
+	return admission{s, in, places}
+}
 
-	stored := &in.Stored
-	batch.Queue(storeSQL, slices.Concat([]any{int32(in.Queue), db.node}, identities(rows), []any{
-		column(rows, func(a *Arrival) time.Time { return a.RememberUntil }),
-		column(rows, func(a *Arrival) string { return a.Key }),
-		column(rows, func(a *Arrival) int32 { return int32(len(a.Body)) }),
-		column(rows, func(a *Arrival) string { return encodeFields(a.Fields) }),
-		column(rows, func(a *Arrival) string { return a.Meta }),
-		column(rows, (*Arrival).keptBody),
-		column(rows, func(a *Arrival) string { return string(a.State) }),
-		column(rows, func(a *Arrival) string { return a.Device }),
-		column(rows, func(a *Arrival) string { return text(a.Reason) }),
-		column(rows, func(a *Arrival) string { return a.History }),
-		column(rows, func(a *Arrival) string { return a.Progress.Meta }),
-		column(rows, func(a *Arrival) []byte { return a.Progress.Body }),
-		column(rows, func(a *Arrival) int32 { return a.FullSize }),
-		column(rows, func(a *Arrival) int32 { return a.Attempts }),
-		column(rows, func(a *Arrival) bool { return a.Holds }),
-		fieldPlaces, fieldNames, fieldValues,
-		column(rows, func(a *Arrival) bool { return a.Ahead }),
-		column(rows, func(a *Arrival) int32 { return a.Hops }),
-		column(rows, func(a *Arrival) int64 { return a.Parent }),
-		int32(parentQueue), dedupKeys, dedupUntil, mustBeNew,
-	})...).QueryRow(func(row pgx.Row) error {
+// send adds the statement to the batch, and has its answer fill in the intake.
+func (s admission) send(batch *pgx.Batch, mustBeNew bool) {
+	all, stored, sql := s.in.Arrivals, &s.in.Stored, s.end(mustBeNew)
+	batch.Queue(sql, s.args...).QueryRow(func(row pgx.Row) error {
 		var ids []int64
 		if err := row.Scan(&ids, &stored.Previous, &stored.Revision, nil, nil); err != nil {
 			return err
 		}
 		stored.IDs, stored.Fresh = make([]int64, len(all)), make([]bool, len(all))
-		for i, place := range places {
+		for i, place := range s.places {
 			id := ids[place]
-			stored.IDs[i], stored.Fresh[i] = max(id, -id), id > 0 && rows[place] == all[i]
+			stored.IDs[i], stored.Fresh[i] = max(id, -id), id > 0 && s.rows[place] == all[i]
 		}
 		return nil
 	})

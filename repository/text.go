@@ -42,12 +42,3 @@ func text(s string) string {
 	}
 	return strings.ToValidUTF8(strings.ReplaceAll(s, "\x00", "\uFFFD"), "\uFFFD")
 }
-
-// column picks one value from each row, for a statement that takes its rows as arrays.
-func column[R, V any](rows []R, pick func(R) V) []V {
-	values := make([]V, len(rows))
-	for i, row := range rows {
-		values[i] = pick(row)
-	}
-	return values
-}

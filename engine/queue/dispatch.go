@@ -56,6 +56,9 @@ type dispatcher struct {
 	alarmAt time.Time
 	// stir wakes the feeder.
 	stir chan struct{}
+	// appetite calls for the next bodies, and sinceRead counts the messages that have started since it last did.
+	appetite  chan struct{}
+	sinceRead int
 }
 
 // Dispatch processes the queue's messages while the lease holds. When ctx
@@ -68,7 +71,7 @@ func (q *Queue) Dispatch(ctx, work context.Context, lease repository.Lease) {
 	defer stop()
 	recording, endRecording := context.WithCancel(context.WithoutCancel(work))
 
-	d := &dispatcher{Queue: q, lease: lease, abandon: abandon, window: newWindow(q.limits()), holdsRead: -1, stir: make(chan struct{}, 1)}
+	d := &dispatcher{Queue: q, lease: lease, abandon: abandon, window: newWindow(q.limits()), holdsRead: -1, stir: make(chan struct{}, 1), appetite: make(chan struct{}, 1)}
 	d.idle.L, d.account = &d.mu, q.Budget.Lanes.Account()
 	defer d.update(d.window.shed)
 	d.alarm = time.AfterFunc(time.Hour, func() { d.update(func() { d.alarmAt = time.Time{} }); d.idle.Signal() })
@@ -80,6 +83,7 @@ func (q *Queue) Dispatch(ctx, work context.Context, lease repository.Lease) {
 
 	var lanes, helpers sync.WaitGroup
 	helpers.Go(func() { d.feed(ctx) })
+	helpers.Go(func() { d.readAhead(ctx) })
 	helpers.Go(func() {
 		select {
 		case <-ctx.Done():

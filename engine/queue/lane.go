@@ -125,7 +125,10 @@ func (d *dispatcher) acquire() (taken []*entry, gap time.Duration) {
 		}
 		taken = d.take(now, r.gap)
 		if d.wakeAt(d.window.nextAlarm()); taken != nil {
-			d.moved = true
+			if d.moved, d.sinceRead = true, d.sinceRead+len(taken); 2*d.sinceRead >= d.window.readCount {
+				d.sinceRead = 0
+				nudge(d.appetite)
+			}
 			d.rouse()
 			return taken, r.gap
 		}

@@ -57,12 +57,28 @@ func (d *dispatcher) load(ctx context.Context, taken []*entry) (ready []*entry, 
 	return ready, back, true
 }
 
+// readAhead has the next bodies read while the lanes work, so that they need not wait for them.
+func (d *dispatcher) readAhead(ctx context.Context) {
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-d.appetite:
+		}
+		d.mu.Lock()
+		_ = d.read(ctx, nil) // the lane that needs one of them reads again, and deals with the error
+	}
+}
+
 // read loads the needed entries and those that come next. It is called with
 // the lock held, and returns with it released.
 func (d *dispatcher) read(ctx context.Context, needed []*entry) error {
 	d.borrow(d.window.readBytes)
 	all := slices.Concat(needed, d.window.upcoming(time.Now(), needed))
-	d.repay()
+	if d.repay(); len(all) == 0 {
+		d.mu.Unlock()
+		return nil
+	}
 	done := make(chan struct{})
 	defer close(done)
 	ids := make([]int64, len(all))

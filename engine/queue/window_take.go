@@ -122,6 +122,9 @@ func (w *window) finish(taken []*entry, back []repository.Ref, held []string) {
 func (w *window) upcoming(now time.Time, needed []*entry) []*entry {
 	count, bytes := w.readCount-len(needed), w.readBytes-w.idleBytes
 	var strands []*strand
+	if all := w.strands[""]; w.strict && all != nil && all.running && needed == nil {
+		strands = append(strands, all)
+	}
 	for _, e := range needed {
 		bytes -= e.size()
 		if len(strands) == 0 || strands[len(strands)-1] != e.strand {

@@ -95,14 +95,11 @@ func Append(history string, steps ...Step) string {
 			history, steps = "", shorten(append(Steps(history), steps...))
 		}
 	}
-	var out strings.Builder
-	out.WriteString(history)
-	encoder := json.NewEncoder(&out)
-	encoder.SetEscapeHTML(false)
+	out := make([]byte, 0, 512)
 	for i := range steps {
-		_ = encoder.Encode(&steps[i]) // a Step always encodes, and a Builder never fails
+		out = steps[i].appendLine(out)
 	}
-	return out.String()
+	return history + string(out)
 }
 
 func repeats(last, next Step) bool {
