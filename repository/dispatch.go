@@ -122,9 +122,10 @@ const readHead = `
 	SELECT q.revision, coalesce(` + lastIDSQL + `, 0),
 	       coalesce(p.id, 0), coalesce(p.turn, 0), coalesce(p.size, 0), coalesce(p.meta_size, 0), coalesce(p.extra, 0),
 	       coalesce(p.key, ''), p.due_at,
-	       coalesce(p.delayed, false), ` + stoppedSQL + `
+	       coalesce(p.untouched AND p.extra = 0, false), coalesce(p.delayed, false), ` + stoppedSQL + `
 	FROM sluice.queue q LEFT JOIN LATERAL (
-		SELECT ` + refColumns + `, delayed FROM sluice.pending WHERE queue_id = $1 AND `
+		SELECT ` + refColumns + `, delayed, turn = 0 AND attempts = 0 AND resends = 0 AND device = '' AND body IS NULL AND due_at IS NULL AS untouched
+		FROM sluice.pending WHERE queue_id = $1 AND `
 
 const (
 	readSQL = readHead + `NOT delayed AND id > $2 ORDER BY id LIMIT $3) p ON true WHERE q.id = $1`
@@ -144,7 +145,7 @@ func (db *DB) Read(ctx context.Context, queue QueueID, r Range) (page Page, err 
 		var due *time.Time
 		var delayed, stopped bool
 		tag, err := pgx.ForEachRow(rows, []any{&page.Revision, &page.Through,
-			&ref.ID, &ref.Turn, &ref.Size, &ref.MetaSize, &ref.Extra, &ref.Key, &due, &delayed, &stopped}, func() error {
+			&ref.ID, &ref.Turn, &ref.Size, &ref.MetaSize, &ref.Extra, &ref.Key, &due, &ref.Untouched, &delayed, &stopped}, func() error {
 			page.Stopped = page.Stopped || stopped
 			if ref.DueAt = zeroTime(due); ref.ID != 0 && !delayed && !stopped {
 				page.Refs = append(page.Refs, ref)

@@ -20,22 +20,49 @@ type Work struct {
 	Progress
 }
 
-// Load returns those of the messages that are still queued, by id.
-func (db *DB) Load(ctx context.Context, queue QueueID, ids []int64) (map[int64]*Work, error) {
-	const inRuns = ` FROM unnest($2::bigint[], $3::bigint[]) AS u (first, last), LATERAL (SELECT * FROM `
-	const ofRun = ` queue_id = $1 AND id BETWEEN u.first AND u.last OFFSET 0) r`
-	wanted := runsOf(column(ids, func(id int64) turnOf { return turnOf{id: id} }))
-	loaded := make(map[int64]*Work, len(ids))
+// A table's name and conditions go between these, to give its rows in the queue $1 and the [runs] $2 and $3.
+const (
+	inRuns = ` FROM unnest($2::bigint[], $3::bigint[]) AS u (first, last), LATERAL (SELECT * FROM `
+	ofRun  = ` queue_id = $1 AND id BETWEEN u.first AND u.last OFFSET 0) r`
+)
+
+// Load returns those of the messages that are still queued, by id. It takes
+// the caller's word for those whose refs say that they are untouched.
+func (db *DB) Load(ctx context.Context, queue QueueID, refs []Ref) (map[int64]*Work, error) {
+	loaded, all := make(map[int64]*Work, len(refs)), make([]Work, len(refs))
+	var doubtful []turnOf
+	for i, ref := range refs {
+		if all[i].Ref, loaded[ref.ID] = ref, &all[i]; !ref.Untouched {
+			doubtful = append(doubtful, turnOf{id: ref.ID})
+		}
+	}
 	var batch pgx.Batch
 	// The messages are read first: one that is still queued afterwards had its body then.
-	batch.Queue(`SELECT id, trace_id, hops, source_id, meta, body`+inRuns+`sluice.message WHERE`+ofRun, int32(queue), wanted.first, wanted.last).Query(func(rows pgx.Rows) error {
+	wanted := runsOf(column(refs, func(ref Ref) turnOf { return turnOf{id: ref.ID} }))
+	batch.Queue(`SELECT id, trace_id, received_at, hops, source_id, meta, body`+inRuns+`sluice.message WHERE`+ofRun,
+		int32(queue), wanted.first, wanted.last,
+	).Query(func(rows pgx.Rows) error {
 		var w Work
-		_, err := pgx.ForEachRow(rows, []any{&w.Ref.ID, (*rawID)(&w.TraceID), &w.Hops, &w.SourceID, &w.Meta, &w.Body}, func() error {
-			loaded[w.Ref.ID] = new(w)
+		_, err := pgx.ForEachRow(rows, []any{&w.Ref.ID, (*rawID)(&w.TraceID), &w.Since, &w.Hops, &w.SourceID, &w.Meta, &w.Body}, func() error {
+			into := loaded[w.Ref.ID]
+			if w.Ref, w.State = into.Ref, ""; w.Ref.Untouched && w.Body != nil {
+				w.State = Queued
+			}
+			*into = w
 			return nil
 		})
 		return err
 	})
+	if doubtful != nil {
+		queueProgress(&batch, queue, runsOf(doubtful), loaded)
+	}
+	err := db.send(ctx, &batch)
+	maps.DeleteFunc(loaded, func(_ int64, w *Work) bool { return w.State != Queued })
+	return loaded, err
+}
+
+// queueProgress adds how far they have come to those of the loaded messages that are queued.
+func queueProgress(batch *pgx.Batch, queue QueueID, wanted runs, loaded map[int64]*Work) {
 	batch.Queue(`
 		SELECT id, turn, size, key, since, due_at, attempts, resends, failures, cancels, woken, device, reason, history, coalesce(meta, ''), body`+
 		inRuns+`sluice.pending WHERE NOT delayed AND`+ofRun, int32(queue), wanted.first, wanted.last).Query(func(rows pgx.Rows) error {
@@ -44,19 +71,15 @@ func (db *DB) Load(ctx context.Context, queue QueueID, ids []int64) (map[int64]*
 		p := Progress{State: Queued}
 		_, err := pgx.ForEachRow(rows, []any{&ref.ID, &ref.Turn, &ref.Size, &ref.Key, &p.Since, &due, &p.Attempts, &p.Resends, &p.Failures,
 			&p.Cancels, &p.Woken, &p.Device, &p.Reason, &p.History, &p.Meta, &p.Body}, func() error {
-			if w := loaded[ref.ID]; w != nil {
-				ref.MetaSize, ref.Extra, ref.DueAt = int32(len(w.Meta)), p.Weight(), due.Time
-				if w.Ref, w.Progress = ref, p; p.Body != nil {
-					w.Body = nil
-				}
+			w := loaded[ref.ID]
+			ref.MetaSize, ref.Extra, ref.DueAt = int32(len(w.Meta)), p.Weight(), due.Time
+			if w.Ref, w.Progress = ref, p; p.Body != nil {
+				w.Body = nil
 			}
 			return nil
 		})
 		return err
 	})
-	err := db.send(ctx, &batch)
-	maps.DeleteFunc(loaded, func(_ int64, w *Work) bool { return w.State != Queued })
-	return loaded, err
 }
 
 // A rawID takes a uuid without the driver's use of reflection.

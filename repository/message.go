@@ -71,6 +71,8 @@ type Ref struct {
 	Extra int32
 	Key   string
 	DueAt time.Time
+	// Untouched says that the message had no try, resume point or history when it was read.
+	Untouched bool
 }
 
 func nullTime(t time.Time) *time.Time {

@@ -47,7 +47,7 @@ func exercise(t *testing.T, db *repository.DB, lease repository.Lease) {
 	check(db.Control(ctx, lease, 0, true))
 	check(db.Read(ctx, queue, repository.Range{Limit: 10, Holds: true, PausedKeys: true}))
 	check(db.Read(ctx, queue, repository.Range{Limit: 10, Key: "1"}))
-	check(db.Load(ctx, queue, ids))
+	check(db.Load(ctx, queue, []repository.Ref{s[0].Ref, s[1].Ref, s[3].Ref}))
 	check(db.Settle(ctx, lease, s[:1]))
 	check(db.Settle(ctx, lease, s[1:]))
 	check(db.Unsettled(ctx, queue, s))

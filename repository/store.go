@@ -94,23 +94,8 @@ func queueLocks(batch *pgx.Batch, intakes []*Intake) {
 // queueStore adds an intake's statements to a batch. A parentQueue makes that
 // queue's last message the parent of arrivals that could not know its id.
 func (db *DB) queueStore(batch *pgx.Batch, in *Intake, parentQueue QueueID, mustBeNew bool) {
-	s := db.beginStore(batch, in)
-	s.messages(parentQueue)
-	s.send(batch, mustBeNew)
-}
-
-// An admission is an intake whose checks are in the batch, and whose statement lacks only the messages themselves.
-type admission struct {
-	*storing
-	in *Intake
-	// places has each arrival's place among the statement's rows.
-	places []int
-}
-
-func (db *DB) beginStore(batch *pgx.Batch, in *Intake) admission {
 	rows, places := distinct(in.Arrivals)
-	queueDedupCheck(batch, in.Queue, rows)
-	queueQuotaCheck(batch, in, rows)
+	queueChecks(batch, in, rows)
 	var held []string
 	for _, a := range rows {
 		if a.Holds {
@@ -121,27 +106,39 @@ func (db *DB) beginStore(batch *pgx.Batch, in *Intake) admission {
 		batch.Queue(rereadSQL, int32(in.Queue), held)
 	}
 	s := newStoring(in.Queue, db.node, rows)
+	s.messages(parentQueue)
 	s.sourceIDs()
 	s.fields()
 	s.progress()
-	return admission{s, in, places}
-}
-
-// send adds the statement to the batch, and has its answer fill in the intake.
-func (s admission) send(batch *pgx.Batch, mustBeNew bool) {
-	all, stored, sql := s.in.Arrivals, &s.in.Stored, s.end(mustBeNew)
+	sql := s.end(mustBeNew)
 	batch.Queue(sql, s.args...).QueryRow(func(row pgx.Row) error {
 		var ids []int64
-		if err := row.Scan(&ids, &stored.Previous, &stored.Revision, nil, nil); err != nil {
+		if err := row.Scan(&ids, &in.Stored.Previous, &in.Stored.Revision, nil, nil); err != nil {
 			return err
 		}
-		stored.IDs, stored.Fresh = make([]int64, len(all)), make([]bool, len(all))
-		for i, place := range s.places {
-			id := ids[place]
-			stored.IDs[i], stored.Fresh[i] = max(id, -id), id > 0 && s.rows[place] == all[i]
-		}
+		in.note(rows, places, ids)
 		return nil
 	})
+}
+
+func queueChecks(batch *pgx.Batch, in *Intake, rows []*Arrival) {
+	queueDedupCheck(batch, in.Queue, rows)
+	queueQuotaCheck(batch, in, rows)
+}
+
+// note fills in the ids of an intake, from those of its [distinct] rows. A negative one is an earlier copy's.
+func (in *Intake) note(rows []*Arrival, places []int, ids []int64) {
+	stored := &in.Stored
+	stored.IDs, stored.Fresh = make([]int64, len(places)), make([]bool, len(places))
+	for i, place := range places {
+		id := ids[place]
+		stored.IDs[i], stored.Fresh[i] = max(id, -id), id > 0 && rows[place] == in.Arrivals[i]
+	}
+}
+
+// Untouched reports whether the message is to wait as it came, with no resume point or history.
+func (a *Arrival) Untouched() bool {
+	return a.State == Queued && a.Device == "" && a.History == "" && a.Progress.Meta == "" && a.Progress.Body == nil && !a.Erases
 }
 
 func (a *Arrival) keptBody() []byte {

@@ -3,25 +3,40 @@ package repository
 import (
 	"context"
 	"encoding/binary"
-	"io"
+	"errors"
+	"slices"
 
 	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
 )
 
-// bulkBytes is the size from which COPY saves more than its two further round trips cost.
+// bulkBytes is the size from which COPY saves more than its further round trips cost.
 const bulkBytes = 128 << 10
 
+// isBulk reports whether an intake is large, and of nothing but new messages that are to wait as they came.
 func isBulk(in *Intake) bool {
 	size := 0
 	for _, a := range in.Arrivals {
-		size += len(a.Body) + 200
+		if !a.Untouched() || a.InDoubt {
+			return false
+		}
+		size += len(a.Body) + 500
 	}
 	return size >= bulkBytes
 }
 
-// storeBulk streams the messages in by COPY, after the statement that gives
-// them their ids. The server then works while the rest is on its way, and
-// neither side holds a second copy of all the bodies.
+// reserveSQL gives $3 new ids for the queue $1, and counts them and their $5
+// bytes as queued. It gives null if the queue may know one of the source ids $4.
+const reserveSQL = `
+	WITH tally AS (
+		INSERT INTO sluice.tally (queue_id, queued, bytes) SELECT $1, $3, $5
+		WHERE NOT EXISTS (SELECT FROM sluice.arrival WHERE hashtextextended(source_id, 0) = ANY (ARRAY(SELECT hashtextextended(unnest($4::text[]), 0))))
+		RETURNING queued)
+	SELECT (SELECT ARRAY(SELECT nextval('sluice.message_id') FROM generate_series(1, queued)) FROM tally), ` + storedSQL + `
+	FROM sluice.queue q WHERE q.id = $1`
+
+// storeBulk is [DB.Store] by COPY, which fills a page at a time where INSERT
+// takes a row, and for which neither side holds a second copy of all the bodies.
 func (db *DB) storeBulk(ctx context.Context, in *Intake) error {
 	ctx, cancel := context.WithTimeout(ctx, workTimeout)
 	defer cancel()
@@ -31,64 +46,105 @@ func (db *DB) storeBulk(ctx context.Context, in *Intake) error {
 	}
 	defer conn.Release() // which closes a connection that is still in its transaction
 
-	var batch pgx.Batch
-	batch.Queue(`BEGIN`)
-	queueLocks(&batch, []*Intake{in})
-	s := db.beginStore(&batch, in)
-	s.send(&batch, false)
-	if err = conn.SendBatch(ctx, &batch).Close(); err != nil {
+	rows, places := distinct(in.Arrivals)
+	var size int64
+	for _, a := range rows {
+		size += int64(len(a.Body))
+	}
+	var reserve pgx.Batch
+	var ids []int64
+	reserve.Queue(`BEGIN`)
+	queueLocks(&reserve, []*Intake{in})
+	queueChecks(&reserve, in, rows)
+	reserve.Queue(reserveSQL, int32(in.Queue), db.node, len(rows), column(rows, func(a *Arrival) string { return a.SourceID }), size).
+		QueryRow(func(row pgx.Row) error { return row.Scan(&ids, &in.Stored.Previous, &in.Stored.Revision, nil) })
+	if err := conn.SendBatch(ctx, &reserve).Close(); err != nil {
 		_, _ = conn.Exec(ctx, `ROLLBACK`) // so that a refusal does not cost the connection
 		return err
 	}
-	rows := &copyStream{in: in, pending: []byte("PGCOPY\n\xff\r\n\x00" + "\x00\x00\x00\x00" + "\x00\x00\x00\x00")}
-	_, err = conn.Conn().PgConn().CopyFrom(ctx, rows, `COPY sluice.message `+messageColumns+` FROM STDIN (FORMAT binary); COMMIT`)
-	return err
+	if ids == nil {
+		var store pgx.Batch
+		db.queueStore(&store, in, 0, false)
+		store.Queue(`COMMIT`)
+		return conn.SendBatch(ctx, &store).Close()
+	}
+	in.note(rows, places, ids)
+	return bulk{int32(in.Queue), rows, ids}.commit(ctx, conn.Conn().PgConn())
 }
 
-// A copyStream is an intake's fresh messages in the binary format of COPY.
-type copyStream struct {
-	in   *Intake
-	next int
-	// pending, body and tail are what is still to be read of the present row, in that order.
-	pending, body, tail []byte
-	buffer              []byte
+// A bulk is new messages with their ids.
+type bulk struct {
+	queue int32
+	rows  []*Arrival
+	ids   []int64
 }
 
-func (c *copyStream) Read(into []byte) (n int, err error) {
-	for n < len(into) {
-		for _, part := range [...]*[]byte{&c.pending, &c.body, &c.tail} {
-			copied := copy(into[n:], *part)
-			n, *part = n+copied, (*part)[copied:]
+// A rowWriter adds a message's rows of one table. It may leave the bytes of the last value in rest, uncopied.
+type rowWriter func(out []byte, id int64, a *Arrival) (rows, rest []byte)
+
+// commit copies into every table and commits, in one round trip. After an
+// error the server skips the later statements, and discards their data.
+func (b bulk) commit(ctx context.Context, conn *pgconn.PgConn) error {
+	var sql string
+	var writers []rowWriter
+	copyInto := func(table string, write rowWriter) {
+		sql, writers = sql+`COPY sluice.`+table+` FROM STDIN (FORMAT binary); `, append(writers, write)
+	}
+	copyInto(`message (id, queue_id, trace_id, received_at, source, source_id, key, size, fields, meta, ahead, hops, parent_id, body)`, b.message)
+	copyInto(`pending (id, queue_id, since, key, size, meta_size)`, b.pending)
+	if slices.ContainsFunc(b.rows, func(a *Arrival) bool { return a.SourceID != "" || a.DedupKey != "" }) {
+		copyInto(`arrival (message_id, queue_id, source, source_id, expires_at, orphan)`, b.arrivals)
+	}
+	if slices.ContainsFunc(b.rows, func(a *Arrival) bool { return len(a.Fields) > 0 }) {
+		copyInto(`field (message_id, queue_id, name, value)`, b.fields)
+	}
+
+	results, stream := conn.Exec(ctx, sql+`COMMIT`), newCopyStream(conn.Conn())
+	for _, write := range writers {
+		stream.begin()
+		for i, a := range b.rows {
+			stream.add(write(stream.buffer, b.ids[i], a))
 		}
-		if n < len(into) && !c.advance() {
-			return n, io.EOF
-		}
+		stream.end()
 	}
-	return n, nil
+	if err := stream.flush(); err != nil {
+		_ = conn.Conn().Close() // so that the server does not wait for the rest
+		return errors.Join(results.Close(), err)
+	}
+	return results.Close()
 }
 
-// advance readies the next row, in the order of [messageColumns].
-func (c *copyStream) advance() bool {
-	stored := &c.in.Stored
-	for c.next < len(stored.Fresh) && !stored.Fresh[c.next] {
-		c.next++
+// row begins a row of so many columns, of which the first two are the message and the queue.
+func (b bulk) row(out []byte, columns byte, id int64) []byte {
+	return appendInt32(appendInt64(append(out, 0, columns), id), b.queue)
+}
+
+func (b bulk) message(out []byte, id int64, a *Arrival) (rows, rest []byte) {
+	out = appendTime(appendValue(b.row(out, 14, id), a.TraceID[:]), a.ReceivedAt)
+	out = appendValue(appendValue(appendValue(out, a.Source), a.SourceID), a.Key)
+	out = appendValue(appendValue(appendInt32(out, int32(len(a.Body))), encodeFields(a.Fields)), a.Meta)
+	out = appendInt64(appendInt32(appendBool(out, a.Ahead), a.Hops), a.Parent)
+	return binary.BigEndian.AppendUint32(out, uint32(len(a.Body))), a.Body
+}
+
+func (b bulk) pending(out []byte, id int64, a *Arrival) (rows, rest []byte) {
+	out = appendValue(appendTime(b.row(out, 6, id), a.ReceivedAt), a.Key)
+	return appendInt32(appendInt32(out, int32(len(a.Body))), int32(len(a.Meta))), nil
+}
+
+func (b bulk) arrivals(out []byte, id int64, a *Arrival) (rows, rest []byte) {
+	if a.SourceID != "" {
+		out = appendBool(appendTime(appendValue(appendValue(b.row(out, 6, id), a.Source), a.SourceID), a.RememberUntil), false)
 	}
-	if c.next == len(stored.Fresh) {
-		return false
+	if a.DedupKey != "" {
+		out = appendBool(appendTime(appendValue(appendValue(b.row(out, 6, id), dedupSource), a.DedupKey), a.DedupUntil), true)
 	}
-	a, row := c.in.Arrivals[c.next], append(c.buffer[:0], 0, 14)
-	row = appendInt32(appendInt64(row, stored.IDs[c.next]), int32(c.in.Queue))
-	row = appendTime(appendValue(row, a.TraceID[:]), a.ReceivedAt)
-	row = appendValue(appendValue(appendValue(row, a.Source), a.SourceID), a.Key)
-	row = appendValue(appendValue(appendInt32(row, int32(len(a.Body))), encodeFields(a.Fields)), a.Meta)
-	length := int32(-1)
-	if c.body = a.keptBody(); c.body != nil {
-		length = int32(len(c.body))
+	return out, nil
+}
+
+func (b bulk) fields(out []byte, id int64, a *Arrival) (rows, rest []byte) {
+	for name, value := range a.Fields {
+		out = appendValue(appendValue(b.row(out, 4, id), name), value)
 	}
-	row = binary.BigEndian.AppendUint32(row, uint32(length))
-	head := len(row)
-	row = appendInt64(appendInt32(appendBool(row, a.Ahead), a.Hops), a.Parent)
-	c.buffer, c.pending, c.tail = row, row[:head], row[head:]
-	c.next++
-	return true
+	return out, nil
 }

@@ -9,6 +9,9 @@ import (
 // lastIDSQL is the highest id in the queue $1.
 const lastIDSQL = `(SELECT id FROM sluice.message WHERE queue_id = $1 ORDER BY id DESC LIMIT 1)`
 
+// storedSQL gives the last id of the queue q, which is $1, and its revision. It wakes an owner other than the node $2.
+const storedSQL = `coalesce(` + lastIDSQL + `, 0), q.revision, CASE WHEN q.owner <> $2 THEN pg_notify('` + hintChannel + `', q.id::text) END`
+
 // earlierSQL is a subquery that gives, for each arrival, the copy of it that
 // the queue $1 has stored, or null. It takes [identities] as $3 to $7. One scan
 // first asks whether any source id may be known, which is far cheaper than asking for each.
@@ -84,8 +87,6 @@ const (
 	sizesSQL = `unnest($9::int[])`
 )
 
-const messageColumns = `(id, queue_id, trace_id, received_at, source, source_id, key, size, fields, meta, body, ahead, hops, parent_id)`
-
 // messages stores the arrivals as received. A parentQueue makes that queue's
 // last message the parent of arrivals that could not know its id.
 func (s *storing) messages(parentQueue QueueID) {
@@ -94,7 +95,8 @@ func (s *storing) messages(parentQueue QueueID) {
 		parent += ` + (SELECT id FROM sluice.message WHERE queue_id = ` + s.param(int32(parentQueue), "int") + ` ORDER BY id DESC LIMIT 1)`
 	}
 	s.add(`, message AS (
-		INSERT INTO sluice.message `+messageColumns+` SELECT * FROM (
+		INSERT INTO sluice.message (id, queue_id, trace_id, received_at, source, source_id, key, size, fields, meta, body, ahead, hops, parent_id)
+		SELECT * FROM (
 			SELECT unnest(ids) AS id, $1::int, unnest($3), unnest($4), unnest($5), unnest($6), `+keysSQL+`, `+sizesSQL+`, `,
 		each(s, "text", func(a *Arrival) string { return encodeFields(a.Fields) }), `, `,
 		each(s, "text", func(a *Arrival) string { return a.Meta }), `, `,
@@ -137,7 +139,7 @@ func (s *storing) fields() {
 func (s *storing) progress() {
 	metaSizes := each(s, "int", func(a *Arrival) int32 { return int32(len(a.Meta)) })
 	if !s.any(func(a *Arrival) bool {
-		return a.State != Queued || a.Device != "" || a.Weight() > 0 || a.Progress.Body != nil
+		return !a.Untouched()
 	}) {
 		s.add(`, pending AS (
 			INSERT INTO sluice.pending (id, queue_id, since, key, size, meta_size)
@@ -173,12 +175,10 @@ func (s *storing) progress() {
 		FROM progress HAVING count(*) > 0)`)
 }
 
-// end returns the statement, which gives the ids, the queue's last id before them, and its revision.
+// end returns the statement.
 func (s *storing) end(mustBeNew bool) string {
 	s.add(`
-	SELECT ids, coalesce(`+lastIDSQL+`, 0), q.revision,
-	       CASE WHEN q.owner <> $2 THEN pg_notify('`+hintChannel+`', q.id::text) END,
-	       CASE WHEN `, s.param(mustBeNew, "bool"), ` AND ids[1] < 0 THEN `+refuseStale+` END
+	SELECT ids, `+storedSQL+`, CASE WHEN `, s.param(mustBeNew, "bool"), ` AND ids[1] < 0 THEN `+refuseStale+` END
 	FROM ids, sluice.queue q WHERE q.id = $1`)
 	return string(s.sql)
 }

@@ -81,16 +81,17 @@ func (d *dispatcher) read(ctx context.Context, needed []*entry) error {
 	}
 	done := make(chan struct{})
 	defer close(done)
-	ids := make([]int64, len(all))
+	refs := make([]repository.Ref, len(all))
 	for i, e := range all {
-		ids[i], e.loading = e.ID, done
+		refs[i], e.loading = e.Ref, done
+		refs[i].Untouched = e.untouched
 	}
 	d.mu.Unlock()
 
-	loaded, err := d.DB.Load(ctx, d.ID, ids)
+	loaded, err := d.DB.Load(ctx, d.ID, refs)
 	parcels := make([]*parcel, len(all))
-	for i, id := range ids {
-		if w := loaded[id]; w != nil && err == nil {
+	for i, ref := range refs {
+		if w := loaded[ref.ID]; w != nil && err == nil {
 			parcels[i] = unpack(w)
 		}
 	}

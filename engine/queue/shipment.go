@@ -94,7 +94,7 @@ func (s *shipment) ended(err error) {
 			p := newParcel(e.message, a.Progress)
 			p.hops, p.cached = a.Hops, true
 			fresh = append(fresh, &entry{parcel: p,
-				Ref: repository.Ref{ID: last, Size: int32(len(a.Body)), MetaSize: int32(len(a.Meta)), Extra: a.Weight(), Key: a.Key}})
+				Ref: repository.Ref{ID: last, Size: int32(len(a.Body)), MetaSize: int32(len(a.Meta)), Extra: a.Weight(), Key: a.Key}, untouched: a.Untouched()})
 			size += fresh[len(fresh)-1].size()
 		}
 	}

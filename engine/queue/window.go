@@ -61,6 +61,8 @@ type entry struct {
 	running bool
 	// weight is what the entry adds to idleBytes or runningBytes.
 	weight int64
+	// untouched says that the message is as it was stored, and has never been in the window before, so nothing can have settled it.
+	untouched bool
 	// again says that a read met a later turn of the message while this one ran.
 	again bool
 }
@@ -95,12 +97,12 @@ func (w *window) room() int { return w.maxEntries - len(w.entries) }
 
 // advance takes in a page that was read from position on.
 func (w *window) advance(page repository.Page) {
-	from := w.position
+	from, furthest := w.position, w.furthest
 	w.moveTo(page.Through)
 	w.behind = w.behind || page.More
 	for _, ref := range page.Refs {
 		if ref.ID > from {
-			w.admit(&entry{Ref: ref})
+			w.admit(&entry{Ref: ref, untouched: ref.Untouched && ref.ID > furthest})
 		}
 	}
 }

@@ -2,6 +2,7 @@ package record
 
 import (
 	"encoding/json"
+	"slices"
 	"unicode/utf8"
 
 	"github.com/sluice-engine/sluice/devices"
@@ -20,6 +21,9 @@ func EncodeMeta(meta devices.Metadata) string {
 	if len(meta) == 0 {
 		return "{}"
 	}
+	if encoded, ok := encodePlainMeta(meta); ok {
+		return encoded
+	}
 	object := make(map[string]any, len(meta))
 	for name, v := range meta {
 		switch {
@@ -33,6 +37,29 @@ func EncodeMeta(meta devices.Metadata) string {
 	}
 	encoded, _ := json.Marshal(object) // strings and bytes always encode
 	return string(encoded)
+}
+
+// encodePlainMeta spares reflection for what most sources give: texts and numbers that need no escape.
+func encodePlainMeta(meta devices.Metadata) (string, bool) {
+	names := make([]string, 0, 16)
+	for name, v := range meta {
+		if v.Type != devices.TypeText && v.Type != devices.TypeNumber || v.Label != "" || !isPlain(name) || !isPlain(v.Data) {
+			return "", false
+		}
+		names = append(names, name)
+	}
+	slices.Sort(names)
+	out := make([]byte, 0, 512)
+	for _, name := range names {
+		out = append(append(append(out, `,"`...), name...), `":`...)
+		if v := meta[name]; v.Type == devices.TypeText {
+			out = append(append(append(out, '"'), v.Data...), '"')
+		} else {
+			out = append(appendText(appendText(out, `{"type":"`, string(v.Type)), `,"text":"`, v.Data), '}')
+		}
+	}
+	out[0] = '{'
+	return string(append(out, '}')), true
 }
 
 // DecodeMeta reads what [EncodeMeta] wrote. Anything else, which only an edit

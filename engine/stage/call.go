@@ -17,9 +17,9 @@ import (
 // enter readies the message for a device, and returns it as it is now.
 func (t *Try) enter(d *Device) devices.Message {
 	m := t.Message
-	identity := t.Identity + "/" + d.Name + "/" + strconv.Itoa(int(t.Resends))
-	digest := sha256.Sum256([]byte(identity))
-	m.IdempotencyKey = hex.EncodeToString(digest[:16])
+	identity := append(append(append(make([]byte, 0, 128), t.Identity...), '/'), d.Name...)
+	digest := sha256.Sum256(strconv.AppendInt(append(identity, '/'), int64(t.Resends), 10))
+	m.IdempotencyKey = string(hex.AppendEncode(identity[:0], digest[:16]))
 	return *m
 }
 
