@@ -31,24 +31,24 @@ func (s *copyStream) begin() {
 	s.buffer = append(s.buffer, copyHeader...)
 }
 
-// add takes the buffer back with rows appended. rest follows them, and is not copied if it is large.
+// add takes the buffer back with rows appended, and adds rest after them. It
+// sends that in chunks too, since the server makes room for each message whole.
 func (s *copyStream) add(buffer, rest []byte) {
-	if s.buffer = buffer; len(rest) < copyChunk/4 {
-		if s.buffer, rest = append(s.buffer, rest...), nil; len(s.buffer) < copyChunk {
+	for s.buffer = buffer; ; {
+		n := min(len(rest), max(copyChunk-len(s.buffer), 0))
+		if s.buffer, rest = append(s.buffer, rest[:n]...), rest[n:]; len(s.buffer) < copyChunk {
 			return
 		}
+		s.closeMessage()
+		s.flush()
+		s.openMessage()
 	}
-	s.closeMessage(len(rest))
-	if s.flush() == nil && rest != nil {
-		_, s.err = s.to.Write(rest)
-	}
-	s.openMessage()
 }
 
 // end adds the format's trailer, and the message CopyDone.
 func (s *copyStream) end() {
 	s.buffer = append(s.buffer, 0xff, 0xff)
-	s.closeMessage(0)
+	s.closeMessage()
 	s.buffer = append(s.buffer, 'c', 0, 0, 0, 4)
 }
 
@@ -56,14 +56,13 @@ func (s *copyStream) openMessage() {
 	s.open, s.buffer = len(s.buffer), append(s.buffer, 'd', 0, 0, 0, 0)
 }
 
-func (s *copyStream) closeMessage(following int) {
-	binary.BigEndian.PutUint32(s.buffer[s.open+1:], uint32(len(s.buffer)-s.open-1+following))
+func (s *copyStream) closeMessage() {
+	binary.BigEndian.PutUint32(s.buffer[s.open+1:], uint32(len(s.buffer)-s.open-1))
 }
 
-func (s *copyStream) flush() error {
+func (s *copyStream) flush() {
 	if s.err == nil {
 		_, s.err = s.to.Write(s.buffer)
 	}
 	s.buffer = s.buffer[:0]
-	return s.err
 }

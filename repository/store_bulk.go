@@ -79,7 +79,7 @@ type bulk struct {
 	ids   []int64
 }
 
-// A rowWriter adds a message's rows of one table. It may leave the bytes of the last value in rest, uncopied.
+// A rowWriter adds a message's rows of one table. It may leave the bytes of the last value in rest.
 type rowWriter func(out []byte, id int64, a *Arrival) (rows, rest []byte)
 
 // commit copies into every table and commits, in one round trip. After an
@@ -107,9 +107,9 @@ func (b bulk) commit(ctx context.Context, conn *pgconn.PgConn) error {
 		}
 		stream.end()
 	}
-	if err := stream.flush(); err != nil {
+	if stream.flush(); stream.err != nil {
 		_ = conn.Conn().Close() // so that the server does not wait for the rest
-		return errors.Join(results.Close(), err)
+		return errors.Join(results.Close(), stream.err)
 	}
 	return results.Close()
 }

@@ -17,7 +17,7 @@ import (
 // delivered again, and intake knows its id.
 const batchTries = 4
 
-// delete deletes up to [maxBatch] messages, and returns an error or nil for each.
+// delete deletes messages, and returns an error or nil for each.
 func (c *client) delete(ctx context.Context, handles []string) []error {
 	return c.batch(ctx, actionDelete, len(handles), func(ctx context.Context, api *sqs.Client, url *string, positions []int) (r batchReply, err error) {
 		in := &sqs.DeleteMessageBatchInput{QueueUrl: url}
@@ -43,7 +43,7 @@ type hiding struct {
 	time   time.Duration
 }
 
-// hide sets the visibility of up to [maxBatch] messages, and returns an error or nil for each.
+// hide sets the visibility of messages, and returns an error or nil for each.
 func (c *client) hide(ctx context.Context, hidings []hiding) []error {
 	return c.batch(ctx, actionHide, len(hidings), func(ctx context.Context, api *sqs.Client, url *string, positions []int) (r batchReply, err error) {
 		in := &sqs.ChangeMessageVisibilityBatchInput{QueueUrl: url}
@@ -80,14 +80,22 @@ func entryID(position int) *string { return aws.String(strconv.Itoa(position)) }
 // A batchCall makes one call for the entries at the given positions.
 type batchCall func(ctx context.Context, api *sqs.Client, url *string, positions []int) (batchReply, error)
 
-// batch runs n entries through do, and again those whose fault is passing.
+// batch runs n entries through do, [maxBatch] at a time, and returns an error or nil for each.
+func (c *client) batch(ctx context.Context, a action, n int, do batchCall) []error {
+	errs, positions := make([]error, n), make([]int, n)
+	for i := range positions {
+		positions[i] = i
+	}
+	for some := range slices.Chunk(positions, maxBatch) {
+		c.persist(ctx, a, some, errs, do)
+	}
+	return errs
+}
+
+// persist runs the pending entries through do, and again those whose fault is passing.
 // Entries fail one by one inside a successful call, so only an entry that the
 // reply lists as done counts as done.
-func (c *client) batch(ctx context.Context, a action, n int, do batchCall) []error {
-	errs, pending := make([]error, n), make([]int, n)
-	for i := range pending {
-		pending[i] = i
-	}
+func (c *client) persist(ctx context.Context, a action, pending []int, errs []error, do batchCall) {
 	pause := backoff.Policy{Initial: 100 * time.Millisecond, Max: time.Second}
 	for try := 1; len(pending) > 0; try++ {
 		var reply batchReply
@@ -109,7 +117,6 @@ func (c *client) batch(ctx context.Context, a action, n int, do batchCall) []err
 			break
 		}
 	}
-	return errs
 }
 
 type batchReply struct {

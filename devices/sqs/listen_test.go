@@ -75,7 +75,7 @@ func TestListenDeletesInBatchesWhileItReceives(t *testing.T) {
 	t.Parallel()
 	s := sqstest.Start(t)
 	name, url := s.Queue(t, false, nil)
-	s.Send(t, url, "", numbered("m", 30)...)
+	s.Send(t, url, "", numbered("m", 200)...)
 	let := make(chan struct{})
 	p := startProxy(t, s, spoilers{"DeleteMessageBatch": func(x *exchange) bool {
 		blockedUntil(let)(x.r.Context(), nil)
@@ -83,17 +83,19 @@ func TestListenDeletesInBatchesWhileItReceives(t *testing.T) {
 	}})
 	c := newChannel(t, name, p.URL).start()
 	c.awaitOffers(20)
-	if n := len(p.calls("ReceiveMessage")); n != 2 {
-		t.Errorf("%d receives while the first delete hangs, want 2", n)
+	eventually(t, "the first delete", func() bool { return len(p.calls("DeleteMessageBatch")) > 0 })
+	if n := len(p.calls("ReceiveMessage")); n > 13 {
+		t.Errorf("%d receives while the first delete hangs, want at most that one, six stored and six gathered", n)
 	}
 	close(let)
 	awaitEmpty(t, s, url)
-	if got := slices.Sorted(slices.Values(c.bodies())); !slices.Equal(got, numbered("m", 30)) {
+	if got := slices.Sorted(slices.Values(c.bodies())); !slices.Equal(got, slices.Sorted(slices.Values(numbered("m", 200)))) {
 		t.Errorf("stored %v", got)
 	}
-	if n := len(p.calls("DeleteMessageBatch")); n != 3 {
-		t.Errorf("%d deletes, want 3", n)
+	if n := len(p.calls("DeleteMessageBatch")); n != 20 {
+		t.Errorf("%d deletes, want 20", n)
 	}
+	c.wantNoAlarm()
 }
 
 func TestListenGivesTypedMetadata(t *testing.T) {

@@ -6,6 +6,7 @@ import (
 	"crypto/rand"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/service/sqs/types"
@@ -24,7 +25,7 @@ const (
 )
 
 // A receiver is one of sqs-listen's loops of receive, emit and settle. It holds
-// at most two receives: one that it is storing and one that it is deleting.
+// what it is storing, what it is deleting, and what its [gatherer] has.
 // Several keep the order of a FIFO group, as SQS gives it to one receive at a time.
 type receiver struct {
 	*listener
@@ -36,12 +37,19 @@ type receiver struct {
 	visibilityAt time.Time
 	attemptID    string
 	settling     sync.WaitGroup
+	// quick says that the channel took the last messages at once.
+	quick atomic.Bool
 }
 
 func (r *receiver) run(ctx context.Context) {
 	defer r.settling.Wait()
+	g := &gatherer{receiver: r, inbox: make(chan gathered, gatherCount-1)}
+	var taking sync.WaitGroup
+	taking.Go(func() { g.takeAll(ctx) })
+	defer taking.Wait()
+	defer close(g.inbox)
 	for messages := r.await(ctx); len(messages) > 0; {
-		if r.take(ctx, messages); ctx.Err() != nil {
+		if g.hand(ctx, messages); ctx.Err() != nil {
 			return
 		}
 		// A fault that lasts is met again by the watch, which reports it.
@@ -110,13 +118,14 @@ func (r *receiver) poll(ctx context.Context, wait time.Duration) ([]types.Messag
 	return messages, err
 }
 
-// take offers one receive to the channel and settles it.
-func (r *receiver) take(ctx context.Context, messages []types.Message) {
+// take offers messages to the channel and settles them.
+func (r *receiver) take(ctx context.Context, messages []types.Message, visibility time.Duration) {
 	grace := devices.Grace(ctx)
-	h := newHold(r.client, messages, r.visibility)
+	h := newHold(r.client, messages, visibility)
 	h.renewDuring(grace, r.health, func() {
 		offering, cancel := linger(grace, ctx, emitAtStop)
 		defer cancel()
+		began := time.Now()
 		// What the channel cannot take now stays here, since each receive counts toward the redrive limit.
 		again := backoff.Policy{Initial: 100 * time.Millisecond, Max: 5 * time.Second}
 		for tries := 1; r.intake.offer(offering, h, r.emit) != nil; tries++ {
@@ -124,6 +133,7 @@ func (r *receiver) take(ctx context.Context, messages []types.Message) {
 				break
 			}
 		}
+		r.quick.Store(time.Since(began) < quickTake)
 		r.settling.Wait()
 	})
 	settle := func() {

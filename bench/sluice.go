@@ -1,0 +1,203 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"strconv"
+
+	"github.com/sluice-engine/sluice/devices"
+	"github.com/sluice-engine/sluice/devices/builtin"
+	"github.com/sluice-engine/sluice/engine"
+	"github.com/sluice-engine/sluice/engine/config"
+	"github.com/sluice-engine/sluice/repository"
+)
+
+// The settings of the queue in each mode. Everything else has its default.
+const (
+	regularMode     = "mode: regular"
+	batchMode       = "mode: batch, batch: {max_count: 500}"
+	lanesMode       = "concurrency: 64"
+	synchronousMode = "mode: synchronous"
+)
+
+// laneKeys is how many keys the lanes share.
+const laneKeys = 1000
+
+// A plan is some equal channels: a source, a queue and devices. Its zero fields have defaults.
+type plan struct {
+	// queue has the queue's settings. source and devices replace the tap and the sink.
+	queue, source, devices string
+	// keys is how many keys the messages have in each channel. With none, they keep one order.
+	keys     int
+	channels int
+	corpus   *corpus
+	// ledger replaces the one that would check the order.
+	ledger *ledger
+}
+
+// A sluice is the real engine, fed through a source that the benchmark holds.
+type sluice struct {
+	plan
+	engine *engine.Engine
+	queues []*engine.Queue
+	taps   []tap
+}
+
+func (r *rig) sluice(p plan) opener {
+	return func(ctx context.Context) (subject, error) {
+		url, err := r.database(ctx)
+		if err != nil {
+			return subject{}, err
+		}
+		return r.sluiceOn(ctx, url, p)
+	}
+}
+
+func (r *rig) sluiceOn(ctx context.Context, url string, p plan) (subject, error) {
+	p.channels, p.corpus = max(p.channels, 1), cmp.Or(p.corpus, r.corpus)
+	p.ledger = cmp.Or(p.ledger, newLedger(max(p.keys, 1)))
+	s := &sluice{plan: p}
+	var files []*config.Channel
+	for i := range p.channels {
+		s.taps = append(s.taps, make(tap))
+		text := fmt.Sprintf("name: c%d\ndevices:\n- {name: in, %s}\n- {name: q, type: queue, %s}\n%s",
+			i, cmp.Or(p.source, "type: tap"), p.queue, cmp.Or(p.devices, "- {name: out, type: sink}\n"))
+		file, findings := config.Loader{Kinds: append(builtin.Kinds(), s.taps[i].kind(), sink{p.ledger}.kind())}.Parse("bench.yaml", []byte(text))
+		if findings != nil {
+			return subject{}, errors.New(findings.String())
+		}
+		files = append(files, file)
+	}
+	db, err := repository.Open(ctx, url)
+	if err != nil {
+		return subject{}, err
+	}
+	r.later(func() error { db.Close(); return nil })
+	log := slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: slog.LevelWarn}))
+	if s.engine, err = engine.New(ctx, db, files, engine.Options{Log: log}); err != nil {
+		return subject{}, err
+	}
+	r.later(func() error { s.engine.Close(); return nil })
+	for _, file := range files {
+		q, err := s.engine.Queue(file.Name, "q")
+		if err != nil {
+			return subject{}, err
+		}
+		s.queues = append(s.queues, q)
+	}
+	if err := s.pause(ctx); err != nil {
+		return subject{}, err
+	}
+
+	running, stop := context.WithCancel(context.WithoutCancel(ctx))
+	ended := make(chan error, 1)
+	go func() { ended <- s.engine.Run(running, running) }()
+	r.later(func() error { stop(); return <-ended })
+	return subject{s, p.ledger, url}, until(ctx, func() (bool, error) {
+		status, err := s.queues[0].Status(ctx)
+		return err == nil && status.Owner != "", err
+	})
+}
+
+func (s *sluice) pause(ctx context.Context) error {
+	if s.source != "" {
+		return s.engine.PauseSource(ctx, s.queues[0].Channel, "bench", "")
+	}
+	for _, q := range s.queues {
+		if err := q.Pause(ctx, "bench", ""); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s *sluice) start(ctx context.Context) error {
+	if s.source != "" {
+		return s.engine.ResumeSource(ctx, s.queues[0].Channel)
+	}
+	for _, q := range s.queues {
+		if err := q.Resume(ctx); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s *sluice) put(ctx context.Context, from, to int) error { return s.putIn(ctx, 0, from, to, 1) }
+
+// putIn stores every step-th of the numbers in one channel.
+func (s *sluice) putIn(ctx context.Context, channel, from, to, step int) error {
+	messages := make([]*devices.Message, 0, (to-from)/step+1)
+	for n := from; n < to; n += step {
+		m := devices.NewMessage(s.corpus.body(n))
+		if m.SourceID = sourceID(); s.keys > 0 {
+			m.Key = "key-" + strconv.Itoa(n%s.keys)
+		}
+		messages = append(messages, m)
+	}
+	select {
+	case emit := <-s.taps[channel]:
+		for _, verdict := range emit(ctx, messages...) {
+			if verdict.Err != nil {
+				return verdict.Err
+			}
+		}
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+func (s *sluice) finished(ctx context.Context, _ int) (bool, error) {
+	for _, q := range s.queues {
+		status, err := q.Status(ctx)
+		if err != nil || status.Counts.Queued > 0 {
+			return false, err
+		}
+		if status.Counts.Errored > 0 {
+			return false, fmt.Errorf("%d messages were errored", status.Counts.Errored)
+		}
+	}
+	return true, nil
+}
+
+// A tap is a source that lends out its emit.
+type tap chan devices.Emit
+
+func (t tap) kind() devices.Kind {
+	return devices.SourceKind("tap", "Emits the benchmark's messages.", struct{}{}, func(struct{}, devices.Env) (devices.Source, error) { return t, nil })
+}
+
+func (t tap) Run(ctx context.Context, emit devices.Emit) error {
+	for {
+		select {
+		case t <- emit:
+		case <-ctx.Done():
+			return nil
+		}
+	}
+}
+
+// A sink is a destination that only tells the ledger.
+type sink struct{ *ledger }
+
+func (s sink) kind() devices.Kind {
+	return devices.ProcessorKind("sink", "Ticks messages off.", struct{}{}, func(struct{}, devices.Env) (devices.Processor, error) { return s, nil })
+}
+
+func (s sink) Process(_ context.Context, m *devices.Message) devices.Result {
+	s.deliver(number(m.Body()))
+	return devices.Pass()
+}
+
+func (s sink) ProcessBatch(ctx context.Context, messages []*devices.Message) []devices.Result {
+	results := make([]devices.Result, len(messages))
+	for i, m := range messages {
+		results[i] = s.Process(ctx, m)
+	}
+	return results
+}
