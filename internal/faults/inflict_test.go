@@ -48,8 +48,8 @@ func plan(s settings, flows int) []blow {
 		}
 		b.Node, b.Flow = int8(random.IntN(s.servers)), random.IntN(flows)
 		b.due = 0.02 + 0.93*(float64(i)+random.Float64())/float64(s.faults)
-		// These are the parameters, each after its length, that only a store and a settle send.
-		b.marker = []string{"\x00\x00\x00\x06queued", "\x00\x00\x00\x09processed"}[random.IntN(2)]
+		// Only a store sends the head of an array of uuids, and only a settle this parameter.
+		b.marker = []string{"\x00\x00\x00\x01\x00\x00\x0b\x86", "\x00\x00\x00\x09processed"}[random.IntN(2)]
 		b.length = between(300*time.Millisecond, 2500*time.Millisecond)
 		mayLast := i >= len(first) && slices.Contains([]Kind{Hang, SQSStall, ReadOnly}, b.Kind)
 		if b.Kind == LongFreeze || b.Kind == LongPartition || mayLast && random.IntN(4) == 0 {
