@@ -5,35 +5,38 @@ import (
 	"slices"
 )
 
-// batch gives River a shorter backlog, which saves time and costs it nothing.
 func (r *rig) batch(ctx context.Context) error {
-	return r.batches(ctx, "batch", r.count(100_000), r.count(20_000))
+	return r.batches(ctx, "batch", r.count(100_000))
 }
 
-// shortBatch is where watermill-sql is at its best, since each of its reads passes over all that it has read before.
-func (r *rig) shortBatch(ctx context.Context) error {
-	return r.batches(ctx, "short_batch", r.count(20_000), r.count(20_000))
+func (r *rig) regular(ctx context.Context) error { return r.inOrder(ctx, "regular", r.count(4000)) }
+
+// short has the backlogs that favour watermill-sql, which slows down as its table grows.
+func (r *rig) short(ctx context.Context) error {
+	if err := r.batches(ctx, "short_batch", r.count(20_000)); err != nil {
+		return err
+	}
+	return r.inOrder(ctx, "short_regular", r.count(1000))
 }
 
-func (r *rig) batches(ctx context.Context, name string, n, forRiver int) error {
+func (r *rig) batches(ctx context.Context, name string, n int) error {
 	rates, err := r.turns(ctx, name, r.report.Rates,
 		fresh("sluice", r.sluice(plan{queue: batchMode}), subject.storeThenDrain, n),
 		fresh("watermill", r.watermill(batchSize), subject.storeThenDrain, n),
-		fresh("river", r.river(2000), subject.storeThenDrain, forRiver),
+		fresh("river", r.river(2000), subject.storeThenDrain, n),
 		r.bareCopy(n))
 	r.report.compare(name+"_vs_best_peer", rates["sluice"], rates["river"], rates["watermill"])
 	return err
 }
 
-func (r *rig) regular(ctx context.Context) error {
-	n, few := r.count(4000), r.count(1000)
-	rates, err := r.turns(ctx, "regular", r.report.Rates,
+func (r *rig) inOrder(ctx context.Context, name string, n int) error {
+	rates, err := r.turns(ctx, name, r.report.Rates,
 		fresh("sluice", r.sluice(plan{queue: regularMode}), subject.drain, n),
 		r.bareCommits(n),
-		fresh("watermill", r.watermill(1), subject.drain, few),
-		fresh("river", r.river(1), subject.drain, few))
-	r.report.compare("regular_vs_best_peer", rates["sluice"], rates["river"], rates["watermill"])
-	r.report.compare("regular_vs_commit", rates["sluice"], rates["bare_commits"])
+		fresh("watermill", r.watermill(1), subject.drain, n),
+		fresh("river", r.river(1), subject.drain, n))
+	r.report.compare(name+"_vs_best_peer", rates["sluice"], rates["river"], rates["watermill"])
+	r.report.compare(name+"_vs_commit", rates["sluice"], rates["bare_commits"])
 	return err
 }
 

@@ -63,7 +63,7 @@ func headlineCases() []benchCase {
 
 func furtherCases() []benchCase {
 	return []benchCase{
-		{"short", (*rig).shortBatch}, {"realistic", (*rig).realistic}, {"saturated", (*rig).saturatedSQS}, {"network", (*rig).network}, {"channels", (*rig).channels}, {"bodies", (*rig).bodySizes},
+		{"short", (*rig).short}, {"realistic", (*rig).realistic}, {"saturated", (*rig).saturatedSQS}, {"network", (*rig).network}, {"channels", (*rig).channels}, {"bodies", (*rig).bodySizes},
 		{"memory", (*rig).memory}, {"bytes", (*rig).storedBytes}, {"purge", (*rig).purge}, {"growth", (*rig).growth},
 	}
 }
