@@ -103,6 +103,9 @@ func (d *decoder) decode(n *yaml.Node, s setting) bool {
 		target.node = n
 		return true
 	}
+	if target, ok := s.value.Addr().Interface().(*JSON); ok {
+		return d.decodeJSON(n, s, target)
+	}
 	switch {
 	case n.Style&yaml.TaggedStyle != 0 && !among(n.Tag, "!!str !!int !!float !!bool !!null !!map !!seq"), n.Tag == "!":
 		d.spoil(n, s.path, "YAML reads a leading ! as a tag; put the value in single quotes (in jq, negate with | not)")

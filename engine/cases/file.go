@@ -1,0 +1,84 @@
+// Package cases reads, writes and runs the tests of channels, which stand in
+// *.test.yaml files.
+package cases
+
+import (
+	"go.yaml.in/yaml/v4"
+)
+
+// A File is the tests of one channel.
+type File struct {
+	// Channel is the channel's file, from the test file's folder. If it is empty,
+	// that is the file with the same base name.
+	Channel string `yaml:"channel,omitempty"`
+	// Env is all the environment that the channels see.
+	Env   map[string]string `yaml:"env,omitempty"`
+	Tests []Test            `yaml:"tests" required:"true"`
+}
+
+// A Test is one message, and what should become of it. Replies and Expect.Sent
+// name a device of another channel as channel/device.
+type Test struct {
+	Name string `yaml:"name" required:"true"`
+	// Queue, if set, is where the message starts, in place of the source.
+	Queue   string             `yaml:"queue,omitempty"`
+	Input   Message            `yaml:"input" required:"true"`
+	Replies map[string]Replies `yaml:"replies,omitempty"`
+	Expect  Expect             `yaml:"expect"`
+}
+
+// A Message is a body with its key and metadata.
+type Message struct {
+	Content `yaml:",inline"`
+	Key     string `yaml:"key,omitempty"`
+	// Meta takes each entry's type from its JSON: text, a number, or else JSON.
+	Meta map[string]JSON `yaml:"meta,omitempty"`
+}
+
+// Replies answer a device's calls in turn. The last answers all that follow.
+type Replies []Reply
+
+// MarshalYAML writes a lone reply without a list around it.
+func (r Replies) MarshalYAML() (any, error) {
+	if len(r) == 1 {
+		return r[0], nil
+	}
+	return []Reply(r), nil
+}
+
+// A Reply stands in for a partner's answer. The zero Reply is plain success.
+type Reply struct {
+	Status  int               `yaml:"status,omitempty"`
+	Headers map[string]string `yaml:"headers,omitempty"`
+	Content `yaml:",inline"`
+	Outage  string `yaml:"outage,omitempty"`
+	Refusal string `yaml:"refusal,omitempty"`
+}
+
+// Expect is what a test compares. What is left out may be anything.
+type Expect struct {
+	// Outcome is how the message ends, after every hand-over. Of several parts or copies, the
+	// first with the worst outcome speaks for all: errored, then queued, then filtered.
+	Outcome string `yaml:"outcome,omitempty" enum:"processed,filtered,errored,queued"`
+	Reason  string `yaml:"reason,omitempty"`
+	// Route is the queues reached, as channel/queue: each once, the nearest first.
+	Route []string `yaml:"route,omitempty"`
+	// Fields are those that the first queue on the route gives the message.
+	Fields map[string]string `yaml:"fields,omitempty"`
+	// Sent lists every call of a device, retries included.
+	Sent map[string][]Sent `yaml:"sent,omitempty"`
+	// Message is the message as it ended.
+	Message *Message `yaml:"message,omitempty"`
+}
+
+// Sent is one call that a device would make.
+type Sent struct {
+	Target  string            `yaml:"target,omitempty"`
+	Headers map[string]string `yaml:"headers,omitempty"`
+	Content `yaml:",inline"`
+}
+
+// Marshal returns the text of a test file.
+func Marshal(f File) ([]byte, error) {
+	return yaml.Dump(f, yaml.WithIndent(2), yaml.WithLineWidth(-1), yaml.WithCompactSeqIndent(false))
+}
