@@ -33,6 +33,8 @@ type Channel struct {
 	// Inputs is a digest of the file's bytes and of every value filled in. It tells whether a
 	// reload changes the channel. Secrets go into it, so it is never stored or shown.
 	Inputs [sha256.Size]byte
+	// Unchecked names each setting that was not checked, since a placeholder stood for its variable.
+	Unchecked Findings
 }
 
 // A Device is one link of a channel.

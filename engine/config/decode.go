@@ -77,6 +77,11 @@ func (d *decoder) fill(mapping *yaml.Node, entries []entry, p path, targets ...a
 			standIn(s.value)
 		}
 	}
+	for _, e := range entries {
+		if filled, i := d.placeheld[e.value], slices.Index(keys, e.key.Value); filled != nil && i >= 0 {
+			d.fitPlaceholders(settings[i], filled, targets)
+		}
+	}
 	for _, target := range targets {
 		d.validate(mapping, p, target)
 	}

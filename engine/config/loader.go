@@ -23,6 +23,11 @@ type Loader struct {
 	MaxFileSize devices.Size
 	// Limits bound the channels' jq and templates.
 	Limits query.Limits
+	// WithoutSecrets gives a ${secret:NAME} that is not at hand a placeholder, in place of a
+	// finding. [Channel.Unchecked] lists the settings that got one. Such a channel is not for serving.
+	WithoutSecrets bool
+	// WithoutVariables does the same for a ${NAME} that is unset and has no default.
+	WithoutVariables bool
 }
 
 // Parse checks the contents of one file. It returns a channel or findings, never both.
@@ -63,6 +68,9 @@ type decoder struct {
 	file     string
 	findings Findings
 	secrets  secrets
+	// unchecked names the settings that hold placeholders, and placeheld has the text of those that took it.
+	unchecked Findings
+	placeheld map[*yaml.Node]text
 	// filled holds what each setting came to, once its variables were filled in.
 	filled []string
 	// credentials are the scalars that are secrets as a whole.
@@ -82,7 +90,7 @@ func (l Loader) newDecoder(file string) *decoder {
 	if l.Env == nil {
 		l.Env = os.LookupEnv
 	}
-	return &decoder{Loader: l, file: file, keyed: map[*yaml.Node]map[string]entry{}, credentials: map[*yaml.Node]bool{}}
+	return &decoder{Loader: l, file: file, keyed: map[*yaml.Node]map[string]entry{}, credentials: map[*yaml.Node]bool{}, placeheld: map[*yaml.Node]text{}}
 }
 
 // report adds a finding at n, about the setting at p if p is not empty.

@@ -74,7 +74,9 @@ func (d *decoder) checkPlaces(links []link) {
 		}
 		if validator, ok := l.Config.(devices.PlaceValidator); ok {
 			for _, problem := range validator.ValidatePlace(devices.Place{Earlier: slices.Clip(earlier), Timeout: l.Timeout}) {
-				d.report(d.locate(l.node, problem.Key), problem.Key, "%s", problem.Text)
+				if !l.spoiled.overlaps(problem.Key) {
+					d.report(d.locate(l.node, problem.Key), problem.Key, "%s", problem.Text)
+				}
 			}
 		}
 		if l.Config != nil {

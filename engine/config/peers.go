@@ -1,6 +1,10 @@
 package config
 
-import "github.com/sluice-engine/sluice/devices"
+import (
+	"slices"
+
+	"github.com/sluice-engine/sluice/devices"
+)
 
 // A peer is a device that has claimed something for its channel.
 type peer struct {
@@ -36,6 +40,7 @@ func (file decoded) fitsPeers(l link, peers []peer) bool {
 			continue
 		}
 		problems := l.Config.(devices.PeerValidator).ValidatePeer(other.channel, other.config)
+		problems = slices.DeleteFunc(problems, func(p devices.Problem) bool { return l.spoiled.overlaps(p.Key) })
 		for _, problem := range problems {
 			file.report(file.locate(l.node, problem.Key), problem.Key, "%s", problem.Text)
 		}

@@ -21,8 +21,7 @@ import (
 // So 1.10 keeps its spelling as text, and a number may come from a variable.
 func (d *decoder) decodeScalar(n *yaml.Node, s setting) bool {
 	wanted := describe(s.value)
-	isText := s.value.Kind() == reflect.String || s.value.Kind() == reflect.Interface
-	if isText && n.Kind != yaml.ScalarNode && n.Style&yaml.FlowStyle != 0 {
+	if isText(s.value) && n.Kind != yaml.ScalarNode && n.Style&yaml.FlowStyle != 0 {
 		d.spoil(n, s.path, "expected %s, but YAML reads a leading { or [ as its own; put the whole value in single quotes, as in %s",
 			wanted, quotedExample(s.value))
 		return false
@@ -41,6 +40,9 @@ func (d *decoder) decodeScalar(n *yaml.Node, s setting) bool {
 	}
 	if faults != nil {
 		return false
+	}
+	if filled.unset() != nil {
+		return d.decodeUnchecked(n, s, filled)
 	}
 	if filled.String() == "" && !takesEmpty(s, n) {
 		d.absent(n, s)

@@ -67,6 +67,7 @@ func (d *decoder) channel(data []byte) (channel *Channel, nameNode *yaml.Node) {
 	d.noteClaimants(links)
 	channel.Redactor = redact.New(d.secrets...)
 	if d.findings == nil {
+		channel.Unchecked = d.unchecked.sorted()
 		channel.Written = d.written(data, root)
 		channel.Version = fmt.Sprintf("%.4x", sha256.Sum256([]byte(channel.Written)))
 		channel.Inputs = sha256.Sum256(fmt.Appendf(nil, "%q %q", data, d.filled))
@@ -128,6 +129,10 @@ func (d *decoder) kindOf(device *yaml.Node) (string, devices.Kind) {
 	var name string
 	e, ok := d.find(device, "type")
 	if !ok || !d.decode(e.value, setting{path: path{"type"}, value: reflect.ValueOf(&name).Elem(), required: true}) {
+		return "", devices.Kind{}
+	}
+	if unset := d.placeheld[e.value].unset(); unset != nil {
+		d.report(e.value, path{"type"}, "nothing can be checked without the type; set %s", strings.Join(unset, " and "))
 		return "", devices.Kind{}
 	}
 	types := []string{QueueType, BranchType}

@@ -22,6 +22,8 @@ type piece struct {
 	variable string
 	// secret is set if the variable's value is or holds a secret.
 	secret bool
+	// unset is set if value is a placeholder.
+	unset bool
 }
 
 func (t text) String() string {
@@ -102,7 +104,9 @@ func (d *decoder) reference(inside string, depth int) (text, []error) {
 	if declared && value == "" {
 		if file, _ := d.Env(name + "_FILE"); file != "" {
 			var err error
-			if value, err = d.secretFile(file); err != nil {
+			if value, err = d.secretFile(file); err != nil && d.WithoutSecrets {
+				return d.placeholder(name, true), nil
+			} else if err != nil {
 				return nil, []error{fmt.Errorf("the file that %s_FILE names cannot be read: %w", name, err)}
 			}
 			set = true
@@ -118,7 +122,9 @@ func (d *decoder) reference(inside string, depth int) (text, []error) {
 		}
 		return filled, faults
 	case set:
-		return text{{value, name, d.secrets.variable(name, value, declared)}}, nil
+		return text{{value: value, variable: name, secret: d.secrets.variable(name, value, declared)}}, nil
+	case declared && d.WithoutSecrets, !declared && d.WithoutVariables:
+		return d.placeholder(name, declared), nil
 	case declared:
 		return nil, []error{fmt.Errorf("the secret %s is not set; set the environment variable %[1]s, or %[1]s_FILE to a file that holds it", name)}
 	}

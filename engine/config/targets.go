@@ -18,8 +18,7 @@ type target struct {
 // noteTargets keeps a branch's well-formed targets until every file has been read.
 func (d *decoder) noteTargets(device *yaml.Node, branch *Branch) {
 	for i, route := range branch.Routes {
-		if route.Validate() == nil {
-			at := path{"routes", strconv.Itoa(i), "to"}
+		if at := (path{"routes", strconv.Itoa(i), "to"}); route.Validate() == nil && !d.spoiled.overlaps(at) {
 			d.targets = append(d.targets, target{route, d.locate(device, at), at})
 		}
 	}
@@ -28,8 +27,7 @@ func (d *decoder) noteTargets(device *yaml.Node, branch *Branch) {
 // noteNotified does the same for the queues that take a queue's notices.
 func (d *decoder) noteNotified(device *yaml.Node, queue *Queue) {
 	for i, to := range queue.Notify {
-		if to.Queue != "" && to.Validate() == nil {
-			at := path{"notify", strconv.Itoa(i), "queue"}
+		if at := (path{"notify", strconv.Itoa(i), "queue"}); to.Queue != "" && to.Validate() == nil && !d.spoiled.overlaps(at) {
 			d.targets = append(d.targets, target{Route{To: to.Queue}, d.locate(device, at), at})
 		}
 	}
