@@ -47,7 +47,7 @@ func (g *gatherer) suits(messages []types.Message) bool {
 // hand has a receive taken, after those before it.
 func (g *gatherer) hand(ctx context.Context, messages []types.Message) {
 	if !g.suits(messages) {
-		g.untaken.Wait()
+		newHold(g.client, messages, g.visibility).renewDuring(devices.Grace(ctx), g.health, g.untaken.Wait)
 		g.take(ctx, messages, g.visibility)
 		return
 	}

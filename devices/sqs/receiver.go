@@ -39,6 +39,8 @@ type receiver struct {
 	settling     sync.WaitGroup
 	// quick says that the channel took the last messages at once.
 	quick atomic.Bool
+	// gaveUp says that a stop has waited for the channel in vain, so what was received later goes back unoffered.
+	gaveUp bool
 }
 
 func (r *receiver) run(ctx context.Context) {
@@ -128,10 +130,8 @@ func (r *receiver) take(ctx context.Context, messages []types.Message, visibilit
 		began := time.Now()
 		// What the channel cannot take now stays here, since each receive counts toward the redrive limit.
 		again := backoff.Policy{Initial: 100 * time.Millisecond, Max: 5 * time.Second}
-		for tries := 1; r.intake.offer(offering, h, r.emit) != nil; tries++ {
-			if !backoff.Sleep(ctx, again.Wait(tries)) {
-				break
-			}
+		for tries := 1; !r.gaveUp && r.intake.offer(offering, h, r.emit) != nil; tries++ {
+			r.gaveUp = !backoff.Sleep(ctx, again.Wait(tries))
 		}
 		r.quick.Store(time.Since(began) < quickTake)
 		r.settling.Wait()
