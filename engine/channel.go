@@ -12,9 +12,6 @@ import (
 	"github.com/sluice-engine/sluice/engine/stage"
 )
 
-// maxReply is the most of a partner's reply that a history keeps.
-const maxReply = 16 * devices.KB
-
 // A channel is a channel file with its devices open.
 type channel struct {
 	*config.Channel
@@ -42,49 +39,39 @@ func (e *Engine) open(ctx context.Context, file *config.Channel) (*channel, erro
 	c := &channel{Channel: file, log: e.options.Log.With("channel", file.Name)}
 	c.shift.begin(e.work)
 
-	current := &stage.Stage{
-		Channel: c.Name, Version: c.Version, Node: e.options.Node, MaxBody: e.options.MaxBody, MaxHops: int32(e.options.MaxHops), Redactor: e.redactor, Log: c.log,
-	}
 	for _, link := range file.Devices {
 		d := newDevice(c, link)
 		d.counters = e.counters.of(c.Name, link.Name)
 		c.devices = append(c.devices, d)
-		if link.Queue != nil {
-			if current.Queue != "" {
-				next := *current
-				current.Next, next.Devices = link.Name, nil
-				current = &next
-			}
-			if err := e.addQueue(ctx, d, current); err != nil {
-				return c, fmt.Errorf("cannot open the queue %s: %w", link.Name, err)
-			}
+		if link.Queue != nil || link.Branch != nil {
 			continue
 		}
-		step := stage.Device{Name: link.Name, Branch: link.Branch, Policy: link.Policy, Report: d.report, Latency: &d.latency}
-		if link.Branch == nil {
-			opened, err := link.Kind.Open(link.Config, devices.Env{Channel: c.Name, Device: link.Name, MaxBody: e.options.MaxBody, Remember: e.options.Remember, Log: d.log, Health: d.setHealth, Receipts: receipts{e, d}, Memory: e.budget.Intake.Account().Take})
-			if err != nil {
-				return c, fmt.Errorf("cannot open the device %s: %w", link.Name, err)
-			}
-			switch d.opened = opened; link.Kind.Role {
-			case devices.RoleSource:
-				continue
-			case devices.RoleExpander:
-				step.Expander = opened.(devices.Expander)
-			default:
-				step.Processor = opened.(devices.Processor)
-			}
+		opened, err := link.Kind.Open(link.Config, devices.Env{Channel: c.Name, Device: link.Name, MaxBody: e.options.MaxBody, Remember: e.options.Remember, Log: d.log, Health: d.setHealth, Receipts: receipts{e, d}, Memory: e.budget.Intake.Account().Take})
+		if err != nil {
+			return c, fmt.Errorf("cannot open the device %s: %w", link.Name, err)
 		}
-		current.Devices = append(current.Devices, step)
+		d.opened = opened
+	}
+
+	server := stage.Stage{Node: e.options.Node, MaxBody: e.options.MaxBody, MaxHops: int32(e.options.MaxHops), Redactor: e.redactor, Log: c.log}
+	stages := stage.Build(file, server, func(place int) stage.Opened {
+		d := c.devices[place]
+		return stage.Opened{Device: d.opened, Report: d.report, Latency: &d.latency}
+	})
+	for _, d := range c.devices {
+		if d.Queue == nil {
+			continue
+		}
+		if err := e.addQueue(ctx, d, stages[len(c.queues)]); err != nil {
+			return c, fmt.Errorf("cannot open the queue %s: %w", d.Name, err)
+		}
 	}
 	return c, nil
 }
 
-// addQueue makes d the queue of a stage that has only its devices ahead so far.
+// addQueue makes d the queue of a stage.
 func (e *Engine) addQueue(ctx context.Context, d *device, s *stage.Stage) error {
 	c := d.channel
-	s.Queue, s.Ahead, s.Holds = d.Name, len(s.Devices), d.Queue.OnError == config.OnErrorHold
-	s.MaxReply = min(maxReply, d.Queue.HistoryMaxBytes)
 	id, err := e.db.Register(ctx, c.Name, d.Name)
 	if err != nil {
 		return err

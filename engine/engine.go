@@ -17,6 +17,7 @@ import (
 	"github.com/sluice-engine/sluice/engine/config"
 	"github.com/sluice-engine/sluice/engine/eventlog"
 	"github.com/sluice-engine/sluice/engine/queue"
+	"github.com/sluice-engine/sluice/engine/stage"
 	"github.com/sluice-engine/sluice/internal/backoff"
 	"github.com/sluice-engine/sluice/internal/budget"
 	"github.com/sluice-engine/sluice/internal/redact"
@@ -97,7 +98,7 @@ type Engine struct {
 func New(ctx context.Context, db *repository.DB, channels []*config.Channel, o Options) (*Engine, error) {
 	o.Node = cmp.Or(o.Node, "sluice")
 	o.Log = cmp.Or(o.Log, slog.New(slog.DiscardHandler))
-	o.MaxBody = cmp.Or(o.MaxBody, 64*devices.MB)
+	o.MaxBody = cmp.Or(o.MaxBody, stage.DefaultMaxBody)
 	o.MaxPage = cmp.Or(o.MaxPage, 1000)
 	o.Remember = cmp.Or(o.Remember, 24*time.Hour)
 	o.StopTimeout = cmp.Or(o.StopTimeout, 30*time.Second)
@@ -105,7 +106,7 @@ func New(ctx context.Context, db *repository.DB, channels []*config.Channel, o O
 	o.AuditRetention = cmp.Or(o.AuditRetention, 365*24*time.Hour)
 	o.EventRetention = cmp.Or(o.EventRetention, 30*24*time.Hour)
 	o.MemoryBudget = cmp.Or(o.MemoryBudget, 256*devices.MB)
-	o.MaxHops = cmp.Or(o.MaxHops, 16)
+	o.MaxHops = cmp.Or(o.MaxHops, stage.DefaultMaxHops)
 	if o.Maintenance == nil {
 		everyMinute, err := schedule.Parse("* * * * *", "")
 		if err != nil {

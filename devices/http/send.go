@@ -23,24 +23,31 @@ type sender struct {
 	SendConfig
 	headerNames []string
 	maxBody     devices.Size
-	transport   *http.Transport
+	transport   httpcall.Transport
 	// fixed signs each request in, unless tokens is set.
 	fixed  *credential
 	tokens *tokens
 }
 
-func openSender(c SendConfig, env devices.Env) (devices.Processor, error) {
+func newSender(c SendConfig, env devices.Env, transport httpcall.Transport) (*sender, error) {
 	u, err := sampleURL(c.URL)
 	if err != nil {
 		return nil, err
 	}
+	return &sender{
+		SendConfig: c, headerNames: slices.Sorted(maps.Keys(c.Headers)), maxBody: env.MaxBody,
+		transport: transport, fixed: fixedCredential(c.Auth, u.User),
+	}, nil
+}
+
+func openSender(c SendConfig, env devices.Env) (devices.Processor, error) {
 	transport, err := httpcall.NewTransport(c.TLS)
 	if err != nil {
 		return nil, err
 	}
-	s := &sender{
-		SendConfig: c, headerNames: slices.Sorted(maps.Keys(c.Headers)), maxBody: env.MaxBody,
-		transport: transport, fixed: fixedCredential(c.Auth, u.User),
+	s, err := newSender(c, env, transport)
+	if err != nil {
+		return nil, err
 	}
 	if c.Auth != nil && c.Auth.OAuth2 != nil {
 		if s.tokens, err = newTokens(*c.Auth.OAuth2, transport); err != nil {

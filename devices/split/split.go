@@ -72,6 +72,9 @@ func open(c Config, _ devices.Env) (_ devices.Expander, err error) {
 	return split{c}, err
 }
 
+// Rehearse implements [devices.Rehearser]: a split has no outside effect to hold back.
+func (c Config) Rehearse(env devices.Env, _ devices.Outside) (any, error) { return open(c, env) }
+
 type split struct{ Config }
 
 func (s split) Expand(ctx context.Context, m *devices.Message, emit devices.Emit) devices.Result {

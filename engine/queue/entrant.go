@@ -9,9 +9,10 @@ import (
 	"time"
 
 	"github.com/sluice-engine/sluice/devices"
+	"github.com/sluice-engine/sluice/engine/config"
 	"github.com/sluice-engine/sluice/engine/record"
 	"github.com/sluice-engine/sluice/engine/stage"
-	"github.com/sluice-engine/sluice/internal/units"
+	"github.com/sluice-engine/sluice/internal/redact"
 	"github.com/sluice-engine/sluice/repository"
 )
 
@@ -54,9 +55,9 @@ func (q *Queue) enter(source string, m *devices.Message) *entrant {
 
 // prepare takes a new message up to the queue.
 func (q *Queue) prepare(ctx context.Context, from Sender, m *devices.Message) (party, error) {
-	if size, limit := devices.Size(len(m.Body())), q.Stage.MaxBody; size > limit {
-		q.Log.Warn("a message is too large, and stays with its source", "source_id", repository.Label(m.SourceID), "bytes", int64(size))
-		return nil, devices.Permanent(fmt.Errorf("%w: it has %d bytes, and the limit is %s", devices.ErrTooLarge, size, units.FormatSize(limit)))
+	if err := q.Stage.CheckSize(m); err != nil {
+		q.Log.Warn("a message is too large, and stays with its source", "source_id", repository.Label(m.SourceID), "bytes", int64(len(m.Body())))
+		return nil, err
 	}
 	if m.TraceID != "" && m.SourceID == "" {
 		// Without a source id, a store that is sent again is known by its trace id and time, which others could share.
@@ -98,38 +99,45 @@ func (q *Queue) identity(e *entrant) string {
 	if e.arrival.SourceID == "" {
 		return e.message.TraceID + "/" + rand.Text()
 	}
-	return q.Address() + "/" + e.arrival.Source + "/" + e.arrival.SourceID
+	return stage.SourceIdentity(q.Address(), e.arrival.Source, e.arrival.SourceID)
 }
 
-// label works out the message's key, fields and business key. One that gives
-// an error or nothing is left unset, unless that is only because ctx ended.
+// label notes the message's key, fields and business key. It fails if ctx has ended, which may have left some unset.
 func (q *Queue) label(ctx context.Context, e *entrant) error {
-	m, a, settings := e.message, &e.arrival, &q.Settings
+	a := &e.arrival
+	a.Fields, a.DedupKey = Label(ctx, &q.Settings, q.Stage.Redactor, e.message)
+	if a.Key = e.message.Key; q.Settings.Dedup != nil {
+		a.DedupUntil = a.ReceivedAt.Add(q.Settings.Dedup.Window)
+	}
+	return ctx.Err()
+}
+
+// Label gives a message the key that it has in a queue, and returns its fields
+// and business key there. One that gives an error or nothing is left unset.
+func Label(ctx context.Context, settings *config.Queue, secrets *redact.Redactor, m *devices.Message) (fields map[string]string, dedupKey string) {
 	evaluate := func(x devices.Expression) (string, bool) {
 		value, ok, err := x.Value(ctx, m)
 		if !ok || err != nil {
 			return "", false
 		}
-		return repository.Label(q.Stage.Redactor.String(value.Data)), true
+		return repository.Label(secrets.String(value.Data)), true
 	}
 	if settings.OrderBy != nil {
 		m.Key, _ = evaluate(settings.OrderBy)
 	}
 	m.Key = repository.Label(m.Key)
-	a.Key = m.Key
 	if len(settings.Fields) > 0 {
-		a.Fields = make(map[string]string, len(settings.Fields))
+		fields = make(map[string]string, len(settings.Fields))
 	}
 	for name, field := range settings.Fields {
 		if value, ok := evaluate(field); ok {
-			a.Fields[name] = value
+			fields[name] = value
 		}
 	}
-	if dedup := settings.Dedup; dedup != nil {
-		a.DedupKey, _ = evaluate(dedup.Key)
-		a.DedupUntil = a.ReceivedAt.Add(dedup.Window)
+	if settings.Dedup != nil {
+		dedupKey, _ = evaluate(settings.Dedup.Key)
 	}
-	return ctx.Err()
+	return fields, dedupKey
 }
 
 // traceID keeps a trace id that the message has. A new one begins with the

@@ -50,7 +50,7 @@ func unpack(w *repository.Work) *parcel {
 func (p *parcel) begin() *stage.Try {
 	p.message.Attempt = int(p.stored.Attempts) + 1
 	return &stage.Try{
-		Message: p.message, Identity: p.message.TraceID + "/" + p.message.ID, Device: p.stored.Device, Hops: p.hops,
+		Message: p.message, Identity: stage.StoredIdentity(p.message), Device: p.stored.Device, Hops: p.hops,
 		Failures: p.stored.Failures, Cancels: p.stored.Cancels, Resends: p.stored.Resends,
 	}
 }

@@ -14,6 +14,14 @@ import (
 	"github.com/sluice-engine/sluice/internal/units"
 )
 
+// StoredIdentity returns the [Try.Identity] of a stored message.
+func StoredIdentity(m *devices.Message) string { return m.TraceID + "/" + m.ID }
+
+// SourceIdentity returns that of a message which a source has named, on its way to the queue at an address.
+func SourceIdentity(address, source, sourceID string) string {
+	return address + "/" + source + "/" + sourceID
+}
+
 // enter readies the message for a device, and returns it as it is now.
 func (t *Try) enter(d *Device) devices.Message {
 	m := t.Message
