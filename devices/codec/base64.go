@@ -3,6 +3,8 @@ package codec
 import (
 	"bytes"
 	"encoding/base64"
+
+	"github.com/sluice-engine/sluice/internal/plaintext"
 )
 
 func encodeBase64(body []byte) ([]byte, error) {
@@ -11,7 +13,7 @@ func encodeBase64(body []byte) ([]byte, error) {
 
 // decodeBase64 takes either alphabet, with or without padding, on any number of lines.
 func decodeBase64(body []byte) ([]byte, error) {
-	text := bytes.TrimSpace(bytes.TrimPrefix(body, []byte("\uFEFF")))
+	text := bytes.TrimSpace(plaintext.Unmarked(body))
 	encoding := base64.StdEncoding
 	if bytes.ContainsAny(text, "-_") {
 		encoding = base64.URLEncoding

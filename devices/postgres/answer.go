@@ -12,6 +12,7 @@ import (
 	"github.com/jackc/pgx/v5/pgtype"
 
 	"github.com/sluice-engine/sluice/devices"
+	"github.com/sluice-engine/sluice/internal/plaintext"
 	"github.com/sluice-engine/sluice/internal/units"
 )
 
@@ -140,7 +141,7 @@ func column(oid uint32, text []byte) any {
 // enrich returns a JSON object with one field set.
 func (d *database) enrich(body []byte, name string, result []byte) ([]byte, error) {
 	var fields map[string]json.RawMessage
-	if json.Unmarshal(bytes.TrimPrefix(body, []byte("\uFEFF")), &fields) != nil || fields == nil {
+	if json.Unmarshal(plaintext.Unmarked(body), &fields) != nil || fields == nil {
 		return nil, fmt.Errorf("the body is not a JSON object, so it cannot take the field %s", name)
 	}
 	fields[name] = result

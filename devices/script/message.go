@@ -11,6 +11,7 @@ import (
 	"github.com/dop251/goja"
 
 	"github.com/sluice-engine/sluice/devices"
+	"github.com/sluice-engine/sluice/internal/plaintext"
 	"github.com/sluice-engine/sluice/internal/units"
 )
 
@@ -31,7 +32,7 @@ func (r *run) msg() *goja.Object {
 	}
 	r.lazy(msg, "body", &r.body, r.readBody, true)
 	r.lazy(msg, "meta", &r.meta, r.readMeta, true)
-	r.lazy(msg, "text", new(part), func() goja.Value { return r.vm.ToValue(string(m.Body())) }, false)
+	r.lazy(msg, "text", new(part), func() goja.Value { return r.vm.ToValue(plaintext.String(m.Body())) }, false)
 	r.lazy(msg, "bytes", new(part), func() goja.Value { return r.byteArray(bytes.Clone(m.Body())) }, false)
 	// Setting a misspelt name then throws.
 	must(method(r.vm, "Object", "preventExtensions")(nil, msg))
@@ -57,12 +58,18 @@ func (r *run) lazy(msg *goja.Object, name string, p *part, read func() goja.Valu
 }
 
 func (r *run) readBody() goja.Value {
-	text := string(r.message.Body())
-	value, err := r.json.read(strings.TrimPrefix(text, "\uFEFF"))
-	if errors.Is(err, errTooDeep) {
+	body := r.message.Body()
+	text := plaintext.Unmarked(body)
+	value, err := r.json.read(string(text))
+	switch {
+	case errors.Is(err, errTooDeep):
 		panic(r.vm.NewTypeError("the body's JSON is nested deeper than the limit of %d", r.maxDepth))
-	} else if err != nil {
-		value = r.vm.ToValue(text)
+	case err != nil:
+		value = r.vm.ToValue(plaintext.String(body))
+	default:
+		if err := plaintext.Check(body, text); err != nil {
+			panic(r.vm.NewTypeError("the body's JSON cannot be read: %s", err))
+		}
 	}
 	r.body.read = map[string]devices.Value{"": r.export(value)}
 	return value

@@ -45,7 +45,7 @@ func TestContract(t *testing.T) {
 }
 
 func TestBodies(t *testing.T) {
-	const odd = "\uFEFF{ \"b\": 1.10, \"2\": \"\\u00e9\xff\",\r\n \"id\": 9007199254740993 }"
+	const odd = "\uFEFF{ \"b\": 1.10, \"2\": \"\\u00e9\",\r\n \"id\": 9007199254740993 }"
 	const numbers = `{"id":9007199254740993,"low":-123456789012345678901234567890,"price":1.10,"fine":[0.12345678901234567890123],"vast":1e400,"mole":6.02e23,"odd":9007199254740993.0`
 	for _, c := range []struct{ name, source, body, want string }{
 		{"not read", `msg.meta.a = 1`, odd, odd},

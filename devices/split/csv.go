@@ -15,6 +15,8 @@ import (
 	"unicode/utf8"
 
 	"github.com/itchyny/gojq"
+
+	"github.com/sluice-engine/sluice/internal/plaintext"
 )
 
 // maxColumns is a spreadsheet's limit. The CSV reader takes far more memory
@@ -145,7 +147,7 @@ func (s sheet) checkWidth() error {
 			columns = 1
 		case s.delimiter:
 			if columns++; columns > maxColumns {
-				return faultAt(s.above+lineOf(s.text, i), "the row has more than %d columns", maxColumns)
+				return faultAt(s.above+plaintext.LineOf(s.text, i), "the row has more than %d columns", maxColumns)
 			}
 		}
 	}

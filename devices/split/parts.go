@@ -3,8 +3,6 @@ package split
 import (
 	"bytes"
 	"context"
-	"encoding/json"
-	"errors"
 	"fmt"
 	"iter"
 
@@ -38,18 +36,6 @@ func elements(ctx context.Context, items devices.Expression, m *devices.Message)
 			}
 		}
 	}}, nil
-}
-
-// brokenJSON says where text that begins as an array or an object stops being JSON, if it does.
-func brokenJSON(text []byte) error {
-	if start := bytes.TrimSpace(text); len(start) == 0 || start[0] != '[' && start[0] != '{' {
-		return nil
-	}
-	fault, ok := errors.AsType[*json.SyntaxError](json.Unmarshal(text, new(struct{})))
-	if !ok {
-		return nil
-	}
-	return faultAt(lineOf(text, max(0, int(fault.Offset)-1)), "the body is not JSON: %v; mend it, or set by: lines if each line is a value", fault)
 }
 
 func encode(element any) ([]byte, error) {

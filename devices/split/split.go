@@ -2,8 +2,6 @@
 package split
 
 import (
-	"bytes"
-	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -11,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/sluice-engine/sluice/devices"
+	"github.com/sluice-engine/sluice/internal/plaintext"
 	"github.com/sluice-engine/sluice/internal/query"
 )
 
@@ -86,22 +85,20 @@ func (s split) Expand(ctx context.Context, m *devices.Message, emit devices.Emit
 }
 
 func (s split) partsOf(ctx context.Context, m *devices.Message) (parts, error) {
-	text, err := decode(m.Body())
-	switch {
+	text := plaintext.Unmarked(m.Body())
+	switch err := plaintext.Check(m.Body(), text); {
 	case err != nil:
-		return parts{}, err
+		return parts{}, devices.Permanent(err)
 	case s.By == byLines:
 		return lines(withLineFeeds(text)), nil
 	case s.By == byCSV:
 		return csvRows(ctx, withLineFeeds(text), s.Config)
-	case !bytes.Equal(text, m.Body()):
-		decoded := *m
-		decoded.SetBody(text)
-		m = &decoded
 	}
 	all, err := elements(ctx, s.Items, m)
 	if devices.IsPermanent(err) {
-		err = cmp.Or(brokenJSON(text), err)
+		if broken := plaintext.BrokenJSON(text); broken != nil {
+			err = devices.Permanent(fmt.Errorf("%w; mend it, or set by: lines if each line is a value", broken))
+		}
 	}
 	return all, err
 }

@@ -2,12 +2,16 @@ package query
 
 import (
 	"context"
+	"encoding/json"
 	"math"
 	"strconv"
+	"strings"
+	"unicode/utf8"
 
 	"github.com/itchyny/gojq"
 
 	"github.com/sluice-engine/sluice/devices"
+	"github.com/sluice-engine/sluice/internal/plaintext"
 )
 
 type expression struct {
@@ -71,7 +75,19 @@ func (e *expression) follow(m *devices.Message) (any, bool) {
 		}
 		value = object[key]
 	}
-	return value, err == nil
+	return value, err == nil || intact(value)
+}
+
+// intact reports whether a value owes nothing to bytes that are not text. Such
+// a value is still given, so that a stray byte elsewhere costs no message its key.
+func intact(value any) bool {
+	switch value := value.(type) {
+	case string:
+		return !strings.ContainsRune(value, utf8.RuneError)
+	case json.Number, bool:
+		return true
+	}
+	return false
 }
 
 func (e *expression) run(ctx context.Context, m *devices.Message) (value any, ok bool, err error) {
@@ -103,13 +119,23 @@ func (e *expression) run(ctx context.Context, m *devices.Message) (value any, ok
 			return value, ok, checkDepth(ctx, value, e.limits.Depth)
 		}
 		if err, failed := next.(error); failed {
-			return nil, false, permanent("jq: %s", brief(err))
+			return nil, false, explain(err, input, m)
 		}
 		if ok {
 			return nil, false, permanent("jq gave more than one result; collect them with [ ], or pick one with first( )")
 		}
 		value, ok = next, true
 	}
+}
+
+// explain words a program's error, and says why if it was given a string for what looks like JSON.
+func explain(err error, input any, m *devices.Message) error {
+	if _, isText := input.(string); isText {
+		if broken := plaintext.BrokenJSON(m.Body()); broken != nil {
+			return permanent("jq: %s (%w)", brief(err), broken)
+		}
+	}
+	return permanent("jq: %s", brief(err))
 }
 
 // checkDepth refuses a result that would overflow the stack of whoever encodes

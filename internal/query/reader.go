@@ -9,12 +9,10 @@ import (
 	"strings"
 
 	"github.com/sluice-engine/sluice/devices"
+	"github.com/sluice-engine/sluice/internal/plaintext"
 )
 
-const (
-	byteOrderMark = "\uFEFF"
-	whitespace    = " \t\r\n"
-)
+const whitespace = " \t\r\n"
 
 // The keys of a message's views. They hold the depth limit, on which a parse's
 // result depends.
@@ -34,16 +32,21 @@ type reader struct {
 func newReader(depth int) *reader { return &reader{depth, jsonView(depth)} }
 
 // input returns the parsed body if it is JSON, and else the body as a string.
+// JSON with bytes that are not text gives an error, beside a value that has U+FFFD for them.
 func (r *reader) input(m *devices.Message) (any, error) {
 	return m.View(r.jsonKey, func(body []byte) (any, error) {
-		value, err := parseJSON(bytes.TrimPrefix(body, []byte(byteOrderMark)), r.depth)
+		text := plaintext.Unmarked(body)
+		value, err := parseJSON(text, r.depth)
 		switch {
 		case err == nil:
+			if err := plaintext.Check(body, text); err != nil {
+				return value, permanent("the body's JSON cannot be read: %w", err)
+			}
 			return value, nil
 		case errors.Is(err, errTooDeep):
 			return nil, permanent("the body's JSON is nested deeper than the limit of %d", r.depth)
 		}
-		return string(body), nil
+		return plaintext.String(body), nil
 	})
 }
 

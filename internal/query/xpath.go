@@ -1,7 +1,6 @@
 package query
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"sync"
@@ -93,32 +92,6 @@ func texts(nodes *xpath.NodeIterator) any {
 		return all[0]
 	}
 	return all
-}
-
-// xml returns the body as a document. The parser fetches no DTD and expands no
-// entity but XML's own.
-func (r *reader) xml(m *devices.Message) (*xmlquery.Node, error) {
-	view, err := m.View(xmlView(r.depth), func(body []byte) (any, error) {
-		document, err := xmlquery.Parse(bytes.NewReader(bytes.TrimPrefix(body, []byte(byteOrderMark))))
-		if err != nil {
-			return nil, fmt.Errorf("xpath needs a body of XML: %s", brief(err))
-		}
-		if !xmlWithin(document, r.depth) {
-			return nil, fmt.Errorf("the body's XML is nested deeper than the limit of %d", r.depth)
-		}
-		return document, nil
-	})
-	document, _ := view.(*xmlquery.Node)
-	return document, err
-}
-
-func xmlWithin(parent *xmlquery.Node, depth int) bool {
-	for child := parent.FirstChild; child != nil; child = child.NextSibling {
-		if child.Type == xmlquery.ElementNode && (depth == 0 || !xmlWithin(child, depth-1)) {
-			return false
-		}
-	}
-	return true
 }
 
 // A navigator is xmlquery's, but gives up when its time is over. The XPath
