@@ -22,6 +22,7 @@ type Defaulter interface {
 type setting struct {
 	path  path
 	value reflect.Value
+	doc   string
 	// enum applies to each item of a list or map.
 	enum     []string
 	required bool
@@ -41,7 +42,7 @@ func settingsOf(p path, targets ...any) (settings []setting, keys []string) {
 				continue
 			}
 			s := setting{path: p.with(key), value: v.FieldByIndex(field.Index), required: field.Tag.Get("required") == "true"}
-			s.positive = field.Tag.Get("positive") == "true"
+			s.doc, s.positive = field.Tag.Get("doc"), field.Tag.Get("positive") == "true"
 			if enum := field.Tag.Get("enum"); enum != "" {
 				s.enum = strings.Split(enum, ",")
 			}

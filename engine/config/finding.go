@@ -9,10 +9,11 @@ import (
 
 // A Finding is one mistake in a channel file. It never holds a secret.
 type Finding struct {
-	File string
+	File string `json:"file"`
 	// Line and Column count from 1. Both are 1 when the whole file is meant.
-	Line, Column int
-	Message      string
+	Line    int    `json:"line"`
+	Column  int    `json:"column"`
+	Message string `json:"message"`
 }
 
 // String returns "file:line:column: message".

@@ -15,17 +15,17 @@ import (
 
 // channelHead is the top of a channel file.
 type channelHead struct {
-	Name        string  `yaml:"name" required:"true"`
-	Description string  `yaml:"description"`
-	Devices     []later `yaml:"devices" required:"true"`
+	Name        string  `yaml:"name" required:"true" doc:"The channel's name, unique among the files."`
+	Description string  `yaml:"description" doc:"What the channel is for, as the console shows it."`
+	Devices     []later `yaml:"devices" required:"true" doc:"The chain: a source or a queue first, and at least one queue."`
 }
 
 func (h channelHead) Validate() []devices.Problem { return checkName(h.Name, "-_", "name") }
 
 // deviceHead is the keys that every device has.
 type deviceHead struct {
-	Name string `yaml:"name" required:"true"`
-	Type later  `yaml:"type" required:"true"`
+	Name string `yaml:"name" required:"true" doc:"The device's name, unique within its channel."`
+	Type later  `yaml:"type" required:"true" doc:"The kind of device, which decides its other keys."`
 }
 
 func (h deviceHead) Validate() []devices.Problem { return checkName(h.Name, "-_", "name") }
@@ -85,8 +85,8 @@ func (d *decoder) device(n *yaml.Node) (device Device) {
 		return device
 	}
 	var head deviceHead
-	entries, targets := d.entries(n), []any{&head}
 	device.Type, device.Kind = d.kindOf(n)
+	entries, targets := d.entries(n), append([]any{&head}, device.defaults()...)
 	switch {
 	case device.Type == "":
 		// Without a type there is no telling which other keys are right.
@@ -94,20 +94,10 @@ func (d *decoder) device(n *yaml.Node) (device Device) {
 			_, nearest := suggest(e.key.Value, []string{"name", "type"})
 			return nearest == ""
 		})
-	case device.Type == QueueType:
-		device.Queue = new(DefaultQueue())
-		targets = append(targets, device.Queue)
+	case device.Queue != nil:
 		entries = d.refusePolicy(entries, "a queue", device.Queue)
-	case device.Type == BranchType:
-		device.Branch, device.Timeout = new(DefaultBranch()), DefaultTimeout
-		targets = append(targets, device.Branch, &device.Policy)
 	case device.Kind.Role == devices.RoleSource:
-		device.Config = device.Kind.NewConfig()
-		targets = append(targets, device.Config)
 		entries = d.refusePolicy(entries, "a source", device.Config)
-	default:
-		device.Config, device.Timeout = device.Kind.NewConfig(), DefaultTimeout
-		targets = append(targets, device.Config, &device.Policy)
 	}
 	d.fill(n, entries, nil, targets...)
 	if device.Queue != nil && !d.spoiled.overlaps(path{"mode"}) {
@@ -121,6 +111,25 @@ func (d *decoder) device(n *yaml.Node) (device Device) {
 	}
 	device.Name = head.Name
 	return device
+}
+
+// defaults gives the device the default settings of its type, and returns the structs that hold them.
+func (device *Device) defaults() []any {
+	switch {
+	case device.Type == "":
+		return nil
+	case device.Type == QueueType:
+		device.Queue = new(DefaultQueue())
+		return []any{device.Queue}
+	case device.Type == BranchType:
+		device.Branch, device.Timeout = new(DefaultBranch()), DefaultTimeout
+		return []any{device.Branch, &device.Policy}
+	case device.Kind.Role == devices.RoleSource:
+		device.Config = device.Kind.NewConfig()
+		return []any{device.Config}
+	}
+	device.Config, device.Timeout = device.Kind.NewConfig(), DefaultTimeout
+	return []any{device.Config, &device.Policy}
 }
 
 // kindOf looks up a device's type. It takes one in the wrong letter case after

@@ -22,19 +22,56 @@ func (f loadFlags) loader(p *process) config.Loader {
 }
 
 type validateCommand struct {
-	Paths []string `arg:"" name:"path" help:"Channel files, or folders of them."`
+	Paths          []string `arg:"" name:"path" help:"Channel files, or folders of them."`
+	JSON           bool     `name:"json" help:"Print the result as JSON."`
+	WithoutSecrets bool     `help:"Pass over the settings whose secrets or variables are not set, and list them."`
 	loadFlags
 }
 
+// validation is what validate --json prints. No list is null.
+type validation struct {
+	Valid     bool            `json:"valid"`
+	Findings  config.Findings `json:"findings"`
+	Unchecked config.Findings `json:"unchecked"`
+	Channels  []validChannel  `json:"channels"`
+}
+
+type validChannel struct {
+	Name string `json:"name"`
+	File string `json:"file"`
+}
+
 func (c *validateCommand) Run(p *process) error {
-	channels, findings := c.loader(p).Load(c.Paths...)
+	loader := c.loader(p)
+	loader.WithoutSecrets, loader.WithoutVariables = c.WithoutSecrets, c.WithoutSecrets
+	channels, findings := loader.Load(c.Paths...)
+	if c.JSON {
+		return p.printValidation(channels, findings)
+	}
 	if err := report(p.stdout, findings); err != nil {
 		return err
 	}
 	for _, channel := range channels {
-		fmt.Fprintf(p.stdout, "%s: the channel %s is valid\n", channel.File, channel.Name)
+		verdict := "valid"
+		if channel.Unchecked != nil {
+			fmt.Fprintln(p.stdout, channel.Unchecked)
+			verdict = "valid, as far as it was checked"
+		}
+		fmt.Fprintf(p.stdout, "%s: the channel %s is %s\n", channel.File, channel.Name, verdict)
 	}
 	return nil
+}
+
+func (p *process) printValidation(channels []*config.Channel, findings config.Findings) error {
+	result := validation{len(findings) == 0, append(config.Findings{}, findings...), config.Findings{}, []validChannel{}}
+	for _, channel := range channels {
+		result.Channels = append(result.Channels, validChannel{channel.Name, channel.File})
+		result.Unchecked = append(result.Unchecked, channel.Unchecked...)
+	}
+	if err := p.print(true, result, nil); err != nil || result.Valid {
+		return err
+	}
+	return errReported
 }
 
 // report prints the findings, and fails if there are any.
