@@ -1,6 +1,10 @@
 package devices
 
-import "context"
+import (
+	"context"
+	"errors"
+	"fmt"
+)
 
 // A Sending is what a device would send to the outside.
 type Sending struct {
@@ -24,10 +28,26 @@ type StandIn struct {
 	Refusal string
 }
 
+// Err reads the answer for a partner that does not speak HTTP. It is nil for success,
+// and [Permanent] for a refusal. A status from 500 up is an outage, and one from 300 a refusal.
+func (s StandIn) Err() error {
+	switch {
+	case s.Outage != "":
+		return errors.New(s.Outage)
+	case s.Refusal != "":
+		return Permanent(errors.New(s.Refusal))
+	case s.Status >= 500:
+		return fmt.Errorf("the stand-in answered %d", s.Status)
+	case s.Status >= 300:
+		return Permanent(fmt.Errorf("the stand-in answered %d", s.Status))
+	}
+	return nil
+}
+
 // Outside takes the place of a device's partner in a rehearsal. ctx is that of the device's call.
 type Outside func(ctx context.Context, s Sending) StandIn
 
-// A Rehearser is the config of a destination or fetcher that can be tried
+// A Rehearser is the config of a destination or expander that can be tried
 // with no outside effect, as in `sluice test` and `sluice replay`.
 type Rehearser interface {
 	// Rehearse is called in place of [Kind.Open], and returns the same sort of

@@ -51,8 +51,15 @@ func WriteKind() devices.Kind {
 		func(c WriteConfig, _ devices.Env) (devices.Processor, error) { return &writer{WriteConfig: c}, nil })
 }
 
+// Rehearse implements [devices.Rehearser].
+func (c WriteConfig) Rehearse(_ devices.Env, outside devices.Outside) (any, error) {
+	return &writer{WriteConfig: c, outside: outside}, nil
+}
+
 type writer struct {
 	WriteConfig
+	// outside takes the place of the disk in a rehearsal.
+	outside devices.Outside
 	// making keeps a call from using a new folder before it is durable.
 	making sync.Mutex
 	// appending spares this device's own calls the wait for a file's lock.
@@ -97,6 +104,13 @@ func (w *writer) deliver(ctx context.Context, path string, messages ...*devices.
 }
 
 func (w *writer) write(ctx context.Context, path string, messages []*devices.Message) error {
+	if w.outside != nil {
+		body := messages[0].Body()
+		if w.Append {
+			body = records(messages)
+		}
+		return w.outside(ctx, devices.Sending{Target: path, Body: body}).Err()
+	}
 	w.making.Lock()
 	err := makeFolder(filepath.Dir(path))
 	w.making.Unlock()
@@ -130,7 +144,7 @@ func judge(err error) devices.Result {
 	case errors.Is(err, syscall.ENAMETOOLONG):
 		// The error would quote the whole name, which may be as long as a body.
 		return devices.Fail(devices.Permanent(errors.New("path: the name is too long for the file system")))
-	case errors.Is(err, syscall.EILSEQ):
+	case errors.Is(err, syscall.EILSEQ), devices.IsPermanent(err):
 		return devices.Fail(devices.Permanent(err))
 	case errors.Is(err, errNotRegular), errors.Is(err, syscall.ENOTDIR):
 		return devices.Fail(err)

@@ -54,6 +54,11 @@ func (d *database) answerTo(m *devices.Message, rows *pgconn.ResultReader) (answ
 	if err != nil {
 		return answer{}, err
 	}
+	return d.answerOf(m, tag, result)
+}
+
+// answerOf judges a statement that has ended with the tag, and given the result if one is wanted.
+func (d *database) answerOf(m *devices.Message, tag pgconn.CommandTag, result []byte) (_ answer, err error) {
 	a := answer{exchange: devices.Exchange{Request: d.summary, Status: tag.String()}}
 	// A procedure does not count its rows.
 	if tag.RowsAffected() == 0 && tag.String() != "CALL" {
@@ -82,7 +87,7 @@ func (d *database) collect(rows *pgconn.ResultReader) ([]byte, error) {
 	for rows.NextRow() {
 		if out.Len() > 0 {
 			if d.Rows == "one" {
-				return nil, unreadError{devices.Permanent(errors.New("the statement gave more than one row: add LIMIT 1, or set rows: all"))}
+				return nil, tooManyRows()
 			}
 			out.WriteByte(',')
 		}
@@ -101,7 +106,11 @@ func (d *database) collect(rows *pgconn.ResultReader) ([]byte, error) {
 		}
 		out.WriteByte('}')
 	}
-	result := out.Bytes()
+	return d.enclose(out.Bytes())
+}
+
+// enclose makes the result of rows that are joined by commas.
+func (d *database) enclose(result []byte) ([]byte, error) {
 	if d.Rows == "all" {
 		result = fmt.Appendf(nil, "[%s]", result)
 	} else if len(result) == 0 {
@@ -111,6 +120,10 @@ func (d *database) collect(rows *pgconn.ResultReader) ([]byte, error) {
 		return nil, d.tooLarge()
 	}
 	return result, nil
+}
+
+func tooManyRows() error {
+	return unreadError{devices.Permanent(errors.New("the statement gave more than one row: add LIMIT 1, or set rows: all"))}
 }
 
 func (d *database) tooLarge() error {

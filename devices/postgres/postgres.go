@@ -24,10 +24,23 @@ type database struct {
 	summary string
 	maxBody devices.Size
 	pool    *pgxpool.Pool
+	// outside takes the place of pool in a rehearsal.
+	outside devices.Outside
 	// cut closes every socket.
 	cut context.CancelFunc
 	// streak is carried from one call's [batch] to the next.
 	streak atomic.Int64
+}
+
+// newDatabase returns a device with no way to its database yet.
+func newDatabase(c Config, env devices.Env) *database {
+	if c.NoRow == "" && c.Into != "" && c.Rows == "one" {
+		c.NoRow = "fail"
+	}
+	c.MaxResult = min(c.MaxResult, env.MaxBody)
+	d := &database{Config: c, summary: c.Describe(), maxBody: env.MaxBody}
+	d.streak.Store(math.MaxInt32)
+	return d
 }
 
 func open(c Config, env devices.Env) (devices.Processor, error) {
@@ -45,15 +58,11 @@ func open(c Config, env devices.Env) (devices.Processor, error) {
 		// A row is read whole before it can be measured. The margin is for an error that quotes a body.
 		conn.MaxProtocolMessageBodyLen = int(env.MaxBody + devices.MB)
 	}
-	if c.NoRow == "" && c.Into != "" && c.Rows == "one" {
-		c.NoRow = "fail"
-	}
-	c.MaxResult = min(c.MaxResult, env.MaxBody)
 
 	life, cut := context.WithCancel(context.Background())
 	conn.DialFunc = pgsocket.DialUntil(life, conn.DialFunc)
-	d := &database{Config: c, summary: c.Describe(), maxBody: env.MaxBody, cut: cut}
-	d.streak.Store(math.MaxInt32)
+	d := newDatabase(c, env)
+	d.cut = cut
 	if d.pool, err = pgxpool.NewWithConfig(life, settings); err != nil {
 		cut()
 		return nil, err

@@ -15,6 +15,9 @@ import (
 // and needs nothing of a session. The commit goes in the same round trip,
 // unless an answer could still fail its message.
 func (d *database) transact(ctx context.Context, jobs []*job) error {
+	if d.outside != nil {
+		return d.rehearse(ctx, jobs)
+	}
 	pooled, err := d.pool.Acquire(ctx)
 	if err != nil {
 		return setupError{err}

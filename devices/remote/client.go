@@ -28,18 +28,17 @@ const (
 type client struct {
 	url, host, token string
 	secrets          *redact.Redactor
-	transport        *http.Transport
+	transport        httpcall.Transport
 }
 
-func newClient(c Config) (*client, error) {
+func newClient(c Config, transport httpcall.Transport) (*client, error) {
 	base, err := url.Parse(c.URL)
 	if err != nil {
 		return nil, err
 	}
-	transport, err := httpcall.NewTransport(c.TLS)
 	channel, queue, _ := strings.Cut(c.To, "/")
 	route := base.JoinPath("api/v1/channels", channel, "queues", queue, wire.Route)
-	return &client{route.String(), base.Host, c.token(), redact.New(c.token()), transport}, err
+	return &client{route.String(), base.Host, c.token(), redact.New(c.token()), transport}, nil
 }
 
 // Close ends the connections that were kept for reuse.

@@ -17,7 +17,11 @@ var errBehind = errors.New("an earlier message of its key was not stored")
 type sender struct{ *client }
 
 func open(c Config, _ devices.Env) (devices.Processor, error) {
-	client, err := newClient(c)
+	transport, err := httpcall.NewTransport(c.TLS)
+	if err != nil {
+		return nil, err
+	}
+	client, err := newClient(c, transport)
 	return sender{client}, err
 }
 

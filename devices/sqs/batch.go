@@ -19,6 +19,9 @@ const batchTries = 4
 
 // delete deletes messages, and returns an error or nil for each.
 func (c *client) delete(ctx context.Context, handles []string) []error {
+	if c.outside != nil {
+		return c.rehearseDelete(ctx, handles)
+	}
 	return c.batch(ctx, actionDelete, len(handles), func(ctx context.Context, api *sqs.Client, url *string, positions []int) (r batchReply, err error) {
 		in := &sqs.DeleteMessageBatchInput{QueueUrl: url}
 		for _, i := range positions {

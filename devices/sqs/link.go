@@ -3,6 +3,7 @@ package sqs
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -16,6 +17,8 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/sqs"
 	"github.com/aws/aws-sdk-go-v2/service/sts"
 	"github.com/aws/smithy-go/logging"
+
+	"github.com/sluice-engine/sluice/devices"
 )
 
 const (
@@ -35,6 +38,8 @@ type link struct {
 	// target is the device's queue, or any one of those that it may choose.
 	target   Target
 	patience time.Duration
+	// outside takes the place of AWS in a rehearsal.
+	outside devices.Outside
 
 	mu      sync.Mutex
 	session *session // nil until the first call
@@ -66,6 +71,9 @@ func (l *link) Close() error {
 // connect is put off until the first call, since loading the SDK's settings
 // may use the network, and may fail for a reason that mends.
 func (l *link) connect(ctx context.Context) (*session, error) {
+	if l.outside != nil {
+		return nil, errors.New("a rehearsal makes no call to AWS")
+	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.session != nil {

@@ -99,6 +99,9 @@ func (f *fetcher) Expand(ctx context.Context, m *devices.Message, emit devices.E
 // drain receives, stores and deletes until the limit, an empty receive or the
 // time-out, which is no error. It returns how many messages it has received.
 func (f *fetcher) drain(ctx context.Context, c *client, m *devices.Message, emit devices.Emit) (received int, err error) {
+	if c.outside != nil {
+		return 0, f.rehearseDrain(ctx, c, m, emit)
+	}
 	deadline, ok := ctx.Deadline()
 	if !ok {
 		deadline = time.Now().Add(maxVisibility)

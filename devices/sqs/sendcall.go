@@ -24,6 +24,9 @@ type answer struct {
 // send sends up to [maxBatch] checked messages in one request. It returns an
 // answer for each, or else the error of the whole call.
 func (c *client) send(ctx context.Context, messages []outgoing) (answers []answer, err error) {
+	if c.outside != nil {
+		return c.rehearseSend(ctx, messages), nil
+	}
 	// A device gives all its messages the same delay.
 	var options []func(*sqs.Options)
 	if delay := messages[0].delay; delay != nil && *delay == 0 {

@@ -131,7 +131,7 @@ func (d *dispatch) prepare(ctx context.Context, p *parcel) error {
 			return errHeldBack
 		}
 	}
-	if p.err != nil || p.object == nil {
+	if p.err != nil || p.object == nil || d.outside != nil {
 		return p.err
 	}
 	if err := d.down[p.client]; err != nil {
@@ -170,7 +170,7 @@ func (d *dispatch) send(ctx context.Context, parcels []*parcel) {
 		if err == nil {
 			a = answers[i]
 		}
-		if hasClass(a.err, badMessage) && p.dropTrace() {
+		if hasClass(a.err, badMessage) && d.outside == nil && p.dropTrace() {
 			// The queue may have a size limit of its own, which the message meets without the trace.
 			d.send(ctx, parcels[i:i+1])
 			continue
