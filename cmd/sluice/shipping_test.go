@@ -50,7 +50,7 @@ func TestADatabaseFromANewerSluiceIsRefusedUntouched(t *testing.T) {
 	wantSaid(t, 0, `Migrated`, "migrate", "--database-url", url)
 	sqlText(t, url, `INSERT INTO sluice.migration (version_id, is_applied) VALUES (9999, true) RETURNING ''`)
 	// Any write would now fail with another error.
-	readOnly := url + "&default_transaction_read_only=on"
+	readOnly := url + "&default_transaction_read_only=on&target_session_attrs=read-only"
 	for _, command := range [][]string{
 		{"migrate"}, {"migrate", "--check"}, {"user", "add", "ops", "--no-password"},
 		{"serve", "--listen", "127.0.0.1:0", "--channels", writeChannel(t, bareChannel)},
