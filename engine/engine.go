@@ -72,6 +72,8 @@ type Engine struct {
 	events   *eventlog.Log
 	// redactor masks the secrets of every channel, since a branch or a copy carries a message from one to another.
 	redactor *redact.Redactor
+	// trials has an entry for each expression that is being tried.
+	trials chan struct{}
 	// imports holds a place for each import that is under way.
 	imports chan struct{}
 	// line is where senders wait at the server's quota.
@@ -119,7 +121,7 @@ func New(ctx context.Context, db *repository.DB, channels []*config.Channel, o O
 	e := &Engine{
 		line:    queue.NewLine(db, repository.Server, o.Quota),
 		budget:  budget.New(o.MemoryBudget),
-		options: o, db: db, redactor: redactor, events: events, jobAdded: make(chan struct{}, 1),
+		options: o, db: db, redactor: redactor, events: events, jobAdded: make(chan struct{}, 1), trials: make(chan struct{}, maxTrials),
 		beatNow: make(chan struct{}, 1), reloadAsked: make(chan struct{}, 1), started: time.Now(),
 		haltHint: make(chan struct{}, 1), imports: make(chan struct{}, maxImports),
 		database: &health{log: o.Log, sick: "the database is failing; work waits for it", well: "the database is back", sickKind: "database.down", wellKind: "database.back"},

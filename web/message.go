@@ -58,9 +58,9 @@ func (s *Server) getTrace(r *http.Request) (traceJSON, error) {
 
 // getBody sends a body as a download, so that no browser ever runs one as our page.
 func (s *Server) getBody(w http.ResponseWriter, r *http.Request) error {
-	version := cmp.Or(engine.Version(r.URL.Query().Get("version")), engine.Received)
-	if !slices.Contains([]engine.Version{engine.Received, engine.Final}, version) {
-		return invalid("the version is received or final, not %.64q", version)
+	version, err := parseVersion(r.URL.Query().Get("version"))
+	if err != nil {
+		return err
 	}
 	id := chi.URLParam(r, "id")
 	body, err := s.engine.Body(r.Context(), id, version == engine.Final, 0)
@@ -71,6 +71,14 @@ func (s *Server) getBody(w http.ResponseWriter, r *http.Request) error {
 	w.Header().Set("Content-Disposition", fmt.Sprintf(`attachment; filename="message-%s-%s"`, id, version))
 	write(w, http.StatusOK, "application/octet-stream", body)
 	return nil
+}
+
+func parseVersion(text string) (engine.Version, error) {
+	version := cmp.Or(engine.Version(text), engine.Received)
+	if !slices.Contains([]engine.Version{engine.Received, engine.Final}, version) {
+		return "", invalid("the version is received or final, not %.64q", version)
+	}
+	return version, nil
 }
 
 type foundJSON struct {

@@ -33,6 +33,7 @@ func (s *Server) routes() []route {
 		s.overviewRoutes(),
 		s.alertRoutes(),
 		s.messageRoutes(),
+		s.trialRoutes(),
 		s.browseRoutes(),
 		s.actionRoutes(),
 		s.controlRoutes(),

@@ -1,0 +1,126 @@
+package web
+
+import (
+	"context"
+	"encoding/json"
+	"log/slog"
+	"net/url"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/sluice-engine/sluice/devices"
+	"github.com/sluice-engine/sluice/devices/builtin"
+	"github.com/sluice-engine/sluice/engine"
+	"github.com/sluice-engine/sluice/internal/enginetest"
+	"github.com/sluice-engine/sluice/internal/query/trial"
+)
+
+func (s *site) try(id, version, jq string) trialJSON {
+	s.t.Helper()
+	body, _ := json.Marshal(trialRequest{jq, version})
+	return decode[trialJSON](s.t, s.play(scenario{request: "POST " + apiRoot + "/messages/" + id + "/jq", body: string(body), status: 200}))
+}
+
+func TestTryingJQ(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	id, xml := s.seed().processed, s.enqueue("", "<order><id>7</id></order>")
+	for _, c := range []struct {
+		id, version, jq string
+		want            trialJSON
+	}{
+		{id, "", `[.z, $key, $id, $meta.shaped, $body[:5]]`, trialJSON{Result: `[12345678901234567890.10,"ann","` + id + `",null,"{\"ord"]`, Type: "array"}},
+		{id, "final", `.wrapped.order_id + $meta.shaped`, trialJSON{Result: `"A-1yes"`, Type: "string"}},
+		{xml, "", `xpath("//id")`, trialJSON{Result: `"7"`, Type: "string"}},
+		{id, "", `empty`, trialJSON{}},
+		{id, "", `"é" * 20000`, trialJSON{Result: `"` + strings.Repeat("é", int(trial.MaxResult)/2-1), Type: "string", Cut: true}},
+	} {
+		if got := s.try(c.id, c.version, c.jq); got != c.want {
+			t.Errorf("%s gives %.200v, want %.200v", c.jq, got, c.want)
+		}
+	}
+	for jq, want := range map[string]string{
+		`.a |`: "ends too soon", `.a.b`: "expected an object", `.[]`: "more than one result",
+		`env`: "cannot read the environment", `$ENV.PATH`: "cannot read the environment", `input`: "not available",
+		`import "a" as a; .`: "cannot import", `include "a"; .`: "cannot import",
+	} {
+		if got := s.try(id, "", jq); !strings.Contains(got.Error, want) || got.Result != "" {
+			t.Errorf("%s gives %+v, want the error %q", jq, got, want)
+		}
+	}
+
+	page, api := "GET /messages/"+id+"/jq", "POST "+apiRoot+"/messages/"+id+"/jq"
+	s.playAll([]scenario{
+		{request: page, status: 200, has: parts("Type an expression", "A-1", "ann")},
+		{request: page + "?version=final&jq=" + url.QueryEscape(`"</textarea><b>" + $key`), status: 200, has: parts("&lt;b&gt;ann", "wrapped"), lacks: parts("</textarea><b>")},
+		{request: page + "?jq=.a+|", status: 200, has: parts(".a |</textarea>", "ends too soon")},
+		{request: page + "?jq=" + strings.Repeat(".a", 3000), status: 200, has: parts(".a</textarea>", "at most 4KB")},
+		{request: api, body: `{"jq":"` + strings.Repeat(".a", 3000) + `"}`, status: 413, has: parts("at most 4KB")},
+		{request: api, body: `{"jq":".","version":"last"}`, status: 400, has: parts("received or final")},
+		{request: "POST " + apiRoot + "/messages/999/jq", body: `{"jq":"."}`, status: 404},
+	})
+	log := s.play(scenario{request: "GET " + apiRoot + "/audit?limit=1000", status: 200, has: parts("try jq on a message"), lacks: parts("order_id")})
+	if entries := strings.Count(log.Body.String(), `"/messages/`+id+`/jq"`); entries != 1 {
+		t.Errorf("the page has %d entries in the audit log, want one for all that was typed", entries)
+	}
+}
+
+func TestGreedyJQCostsOnlyItsOwnProcess(t *testing.T) {
+	t.Parallel()
+	// On a slow machine the time may run out before the memory does.
+	var all sync.WaitGroup
+	for jq, want := range map[string]string{
+		`"x" * 1e9 | length`:                      "256MB of memory",
+		`reduce range(40) as $i ("x"; . + .) | 1`: "that it has here",
+		`[range(1e9)] | length`:                   "that it has here",
+		`def again: again; again`:                 "longer than the 2s",
+	} {
+		all.Go(func() {
+			got, err := trial.Run(t.Context(), trial.Question{JQ: jq})
+			if err != nil || !strings.Contains(got.Error, want) {
+				t.Errorf("%s gives %.200v (%v), want the error %q", jq, got, err, want)
+			}
+		})
+	}
+	all.Wait()
+}
+
+// newLeakySite has a device that writes its channel's secret into the body and the metadata.
+func newLeakySite(t *testing.T, queue string) *site {
+	leak := enginetest.Script(func(_ context.Context, m *devices.Message) devices.Result {
+		m.SetBody([]byte(`{"token":"hunter2"}`))
+		m.SetMeta("token", devices.Text("hunter2"))
+		return devices.Pass()
+	})
+	s := &site{t: t, node: enginetest.Start(t, enginetest.Setup{
+		Channels: []string{"name: orders\ndescription: ${secret:SECRET}\ndevices:\n- {name: store, type: queue, " + queue + "}\n- {name: leak, type: leak}\n"},
+		Kinds:    append(builtin.Kinds(), leak.Kind("leak")), Env: map[string]string{"SECRET": "hunter2"},
+		Options: engine.Options{Log: slog.New(slog.DiscardHandler)},
+	})}
+	s.q, s.Server = s.node.MustQueue(t, "orders", "store"), New(s.node.Engine, Options{Token: testToken})
+	return s
+}
+
+func TestJQSeesSecretsOnlyMasked(t *testing.T) {
+	t.Parallel()
+	s := newLeakySite(t, "history: all")
+	id, large := s.enqueue("", "{}"), s.enqueue("", strings.Repeat("x", int(trial.MaxBody)+1))
+	s.await(counts{Processed: 2})
+	// Masking the result would miss a secret that the expression has respelt.
+	got := s.try(id, "final", `[.token, $meta.token, $body] | map(ascii_upcase)`)
+	if want := `["[REDACTED]","[REDACTED]","{\"TOKEN\":\"[REDACTED]\"}"]`; got.Result != want {
+		t.Errorf("got %+v, want %s", got, want)
+	}
+	s.play(scenario{request: "POST " + apiRoot + "/messages/" + large + "/jq", body: `{"jq":"."}`, status: 413, has: parts("at most 8MB")})
+}
+
+func TestJQRefusesABodyThatIsNotWhole(t *testing.T) {
+	t.Parallel()
+	for queue, want := range map[string]string{"history_max_bytes: 4B": "not kept whole", "delete_body_on: [processed]": "was erased"} {
+		s := newLeakySite(t, queue)
+		id := s.enqueue("", "{}")
+		s.await(counts{Processed: 1})
+		s.play(scenario{request: "POST " + apiRoot + "/messages/" + id + "/jq", body: `{"jq":".","version":"final"}`, status: 410, has: parts(want)})
+	}
+}
