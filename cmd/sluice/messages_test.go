@@ -52,6 +52,8 @@ devices:
 	run("search absent", "", 0, "No message has")
 	run("search --queue orders/store --state errored --since 1h --oldest --limit 2", "", 0, `n=1 +check: too small.*n=2 .*Raise --limit`)
 	run("search --queue orders/store --field n=3 --json", "", 0, `^\{\s+"messages": \[.*"n": "3"`)
+	run("errors orders/store", "", 0, `^COUNT .*\n3 .* 3 +check +too small\n$`)
+	run("errors orders/store --json", "", 0, `"count": 3`)
 	run("search 4 --state errored", "", 1, "name it with --queue")
 	run("search --queue orders", "", 2, "CHANNEL/QUEUE")
 

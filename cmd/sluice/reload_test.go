@@ -71,6 +71,10 @@ func TestReloadsTurnNoCallerAway(t *testing.T) {
 		t.Errorf("a bad file gave %q", problem.Findings)
 	}
 	p.awaitLog("reload.refused")
+	refused := start(t, nil, "reload", "--url", p.url)
+	if refused.wantExit(1); !strings.Contains(refused.stderr.String(), problem.Findings[0]) {
+		t.Errorf("sluice reload wrote %q, without the finding", refused.stderr)
+	}
 	close(stop)
 	sending.Wait()
 	p.await(counts{Processed: sent})

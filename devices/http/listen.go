@@ -50,6 +50,7 @@ func (l *listener) Run(ctx context.Context, emit devices.Emit) error {
 	}
 	defer l.ports.leave(l)
 	l.env.Health(nil)
+	l.env.Log.Info("listening", "address", l.port.address, "path", l.Path)
 	select {
 	case <-ctx.Done():
 		return nil

@@ -25,6 +25,7 @@ type commands struct {
 	Serve    serveCommand    `cmd:"" help:"Run your channels, with the API and the console."`
 	Validate validateCommand `cmd:"" help:"Check channel files, without touching the network or a database."`
 	Schema   schemaCommand   `cmd:"" help:"Print the JSON Schema of channel files, for editors."`
+	Reload   reloadCommand   `cmd:"" help:"Have a running server read its channel files again."`
 	Messages messagesCommand `cmd:"" help:"Search, export, import or requeue the messages of a running server."`
 	User     userCommand     `cmd:"" help:"Manage users and API tokens, straight in the database."`
 	SQS      sqsCommand      `cmd:"" name:"sqs" help:"Look at Amazon SQS queues, send to one, or move dead letters back."`

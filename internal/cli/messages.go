@@ -11,6 +11,7 @@ import (
 
 type messagesCommand struct {
 	Search  searchCommand  `cmd:"" help:"Find messages in all channels by a value, or list one queue's by filters."`
+	Errors  errorsCommand  `cmd:"" help:"Group a queue's newest errors by device and cause."`
 	Export  exportCommand  `cmd:"" help:"Write a queue's messages as JSON Lines, or their list as CSV."`
 	Import  importCommand  `cmd:"" help:"Store the messages of a JSON Lines file in a queue, each once."`
 	Requeue requeueCommand `cmd:"" help:"Have settled messages processed again, and follow the job."`

@@ -65,7 +65,8 @@ func (f serverFlags) connect(run func(context.Context, *client) error) error {
 
 // A refusal is an error that the server has worded.
 type refusal struct {
-	Detail string `json:"detail"`
+	Detail   string   `json:"detail"`
+	Findings []string `json:"findings"`
 }
 
 func (r refusal) Error() string { return printable(r.Detail) }
@@ -97,7 +98,7 @@ func (c *client) send(ctx context.Context, path string, body io.Reader, header h
 	var refused refusal
 	switch err := json.NewDecoder(io.LimitReader(response.Body, 1<<20)).Decode(&refused); {
 	case response.StatusCode == http.StatusUnauthorized:
-		return nil, refusal{c.base + " does not take the token; check SLUICE_TOKEN, or else SLUICE_ADMIN_TOKEN"}
+		return nil, refusal{Detail: c.base + " does not take the token; check SLUICE_TOKEN, or else SLUICE_ADMIN_TOKEN"}
 	case err != nil || refused.Detail == "":
 		return nil, fmt.Errorf("%s answered with the status %d, and not as Sluice does; check --url and any proxy", c.base, response.StatusCode)
 	}
@@ -130,5 +131,7 @@ func (c *client) post(ctx context.Context, path string, request, into any) error
 	if err != nil {
 		return err
 	}
-	return c.call(ctx, path, bytes.NewReader(body), http.Header{"Content-Type": {"application/json"}}, into)
+	return c.call(ctx, path, bytes.NewReader(body), jsonContent(), into)
 }
+
+func jsonContent() http.Header { return http.Header{"Content-Type": {"application/json"}} }
