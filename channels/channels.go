@@ -3,7 +3,7 @@ package channels
 
 import "embed"
 
-// Files are the examples' channel files.
+// Files are the examples' channel files, and their tests, which a loader passes over.
 //
 //go:embed *.yaml
 var Files embed.FS

@@ -60,7 +60,8 @@ type Expect struct {
 	// Outcome is how the message ends, after every hand-over. Of several parts or copies, the
 	// first with the worst outcome speaks for all: errored, then queued, then filtered.
 	Outcome string `yaml:"outcome,omitempty" enum:"processed,filtered,errored,queued"`
-	Reason  string `yaml:"reason,omitempty"`
+	// Reason is a part of the reason that goes with the outcome.
+	Reason string `yaml:"reason,omitempty"`
 	// Route is the queues reached, as channel/queue: each once, the nearest first.
 	Route []string `yaml:"route,omitempty"`
 	// Fields are those that the first queue on the route gives the message.

@@ -136,6 +136,7 @@ func (d *decoder) decode(n *yaml.Node, s setting) bool {
 		d.fill(n, d.entries(n), s.path, s.value.Addr().Interface())
 		return true
 	case reflect.Slice:
+		n = d.asList(n, s)
 		return d.expect(n, s.path, yaml.SequenceNode, "a list") && d.decodeList(n, s)
 	case reflect.Map:
 		return d.expect(n, s.path, yaml.MappingNode, "a mapping of names to values") && d.decodeMap(n, s)
@@ -145,7 +146,8 @@ func (d *decoder) decode(n *yaml.Node, s setting) bool {
 
 // absent handles a setting that is written with no value.
 func (d *decoder) absent(n *yaml.Node, s setting) {
-	if s.required || s.item {
+	// What a test leaves empty would else go uncompared.
+	if s.required || s.item || d.inTestFile {
 		d.spoil(n, s.path, "needs a value")
 	}
 }

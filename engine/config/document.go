@@ -26,9 +26,12 @@ func (d *decoder) document(data []byte) (root *yaml.Node, ok bool) {
 		if err = stream.Load(&document); err != nil || len(document.Content) == 0 || isNull(document.Content[0]) {
 			continue
 		}
-		if root == nil {
+		switch {
+		case root == nil:
 			root = document.Content[0]
-		} else {
+		case d.inTestFile:
+			d.report(&document, nil, "a file holds one list of tests; move these into it")
+		default:
 			d.report(&document, nil, "a file holds one channel; move this document to a file of its own")
 		}
 	}

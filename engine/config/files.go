@@ -84,6 +84,9 @@ type collector struct {
 	incomplete bool
 	// stamp, if set, takes the files in place of a decoder.
 	stamp hash.Hash
+	// forTests has the names of test files gathered in testFiles, in place of channels.
+	forTests  bool
+	testFiles []string
 }
 
 // decoded is a file that has been checked on its own. Its channel may be nil.
@@ -122,7 +125,7 @@ func (c *collector) folder(t tree, dir string, above []fs.FileInfo) (met bool) {
 			}
 			continue
 		}
-		if !isYAML(name) || isTestFile(name) {
+		if !isYAML(name) || isTestFile(name) != c.forTests {
 			continue
 		}
 		met = true
@@ -144,6 +147,10 @@ func (c *collector) add(file string, open func() (fs.File, error)) {
 			return
 		}
 		c.read[absolute] = true
+	}
+	if c.forTests {
+		c.testFiles = append(c.testFiles, file)
+		return
 	}
 	data, err := readPast(open, c.loader.maxFileSize())
 	if err != nil {
@@ -188,6 +195,10 @@ func (c *collector) unreadable(name string, err error) {
 }
 
 func (c *collector) nothingIn(name string) {
+	if c.forTests {
+		c.findings = append(c.findings, fileFinding(name, "no tests found; those of orders.yaml stand beside it, in orders.test.yaml"))
+		return
+	}
 	c.findings = append(c.findings, fileFinding(name, "no channel found; a channel is a *.yaml or *.yml file that is not named *.test.yaml"))
 }
 

@@ -84,6 +84,8 @@ type decoder struct {
 	targets []target
 	// claimants are the file's devices that must be checked against other channels'.
 	claimants []link
+	// inTestFile is set if the file holds tests, and not a channel.
+	inTestFile bool
 }
 
 func (l Loader) newDecoder(file string) *decoder {

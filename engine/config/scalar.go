@@ -31,7 +31,7 @@ func (d *decoder) decodeScalar(n *yaml.Node, s setting) bool {
 	}
 	d.noteCredential(n, s)
 	filled, faults := text{{value: n.Value}}, []error(nil)
-	if s.value.Type() != reflect.TypeFor[devices.Code]() {
+	if s.value.Type() != reflect.TypeFor[devices.Code]() && !d.inTestFile {
 		filled, faults = d.substitute(n.Value, 0)
 		d.filled = append(d.filled, filled.String())
 	}

@@ -20,7 +20,10 @@ type channelHead struct {
 	Devices     []later `yaml:"devices" required:"true" doc:"The chain: a source or a queue first, and at least one queue."`
 }
 
-func (h channelHead) Validate() []devices.Problem { return checkName(h.Name, "-_", "name") }
+func (h channelHead) Validate() []devices.Problem { return CheckChannelName(h.Name) }
+
+// CheckChannelName says what keeps name from being a channel's.
+func CheckChannelName(name string) []devices.Problem { return checkName(name, "-_", "name") }
 
 // deviceHead is the keys that every device has.
 type deviceHead struct {

@@ -39,3 +39,11 @@ func TestTheChannelIsValid(t *testing.T) {
 		t.Errorf("%v: %s", err, output)
 	}
 }
+
+func TestTheChannelPassesItsTests(t *testing.T) {
+	test := exec.CommandContext(t.Context(), os.Args[0], "test")
+	test.Env = []string{"RUN_AS_SLUICE=1"}
+	if output, err := test.CombinedOutput(); err != nil {
+		t.Errorf("%v: %s", err, output)
+	}
+}

@@ -22,10 +22,12 @@ import (
 
 type commands struct {
 	Demo     demoCommand     `cmd:"" help:"Run the example channels with sample traffic, a private PostgreSQL and a local SQS."`
+	Init     initCommand     `cmd:"" help:"Write a first channel, with its tests and a schema for your editor."`
 	Serve    serveCommand    `cmd:"" help:"Run your channels, with the API and the console."`
 	Validate validateCommand `cmd:"" help:"Check channel files, without touching the network or a database."`
 	Schema   schemaCommand   `cmd:"" help:"Print the JSON Schema of channel files, for editors."`
 	Reload   reloadCommand   `cmd:"" help:"Have a running server read its channel files again."`
+	Test     testCommand     `cmd:"" help:"Run the tests of your channels, without touching the network or a database."`
 	Messages messagesCommand `cmd:"" help:"Search, export, import or requeue the messages of a running server."`
 	User     userCommand     `cmd:"" help:"Manage users and API tokens, straight in the database."`
 	SQS      sqsCommand      `cmd:"" name:"sqs" help:"Look at Amazon SQS queues, send to one, or move dead letters back."`

@@ -1,0 +1,141 @@
+package cases
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/sluice-engine/sluice/devices"
+	"github.com/sluice-engine/sluice/internal/units"
+)
+
+// maxListed is the most calls that a failure lists.
+const maxListed = 10
+
+// A comparison holds one test's expectations against what happened.
+type comparison struct {
+	*suite
+	test     int
+	failures []Failure
+}
+
+func (s *suite) run(ctx context.Context, i int) Result {
+	start, test := time.Now(), s.Tests[i]
+	j := s.follow(ctx, test)
+	c := comparison{suite: s, test: i}
+	if j.endless {
+		c.fail(nil, "the message became more than %d messages, or %s; look for a loop of branches", maxStages, units.FormatSize(maxCarried))
+	} else {
+		c.journey(test.Expect, j)
+	}
+	result := Result{Name: visible(test.Name), Took: time.Since(start), Failures: c.failures, Opaque: j.opaque}
+	if c.failures != nil {
+		slices.SortStableFunc(result.Failures, func(a, b Failure) int { return cmp.Compare(a.Line, b.Line) })
+		result.Steps = j.steps
+	}
+	return result
+}
+
+// fail notes a failure of the expectation that keys and positions lead to.
+func (c *comparison) fail(at []string, format string, args ...any) {
+	line := c.text.Line(append(testPath(c.test, "expect"), at...)...)
+	c.failures = append(c.failures, Failure{line, c.secrets.String(fmt.Sprintf(format, args...))})
+}
+
+func (c *comparison) journey(want Expect, j *journey) {
+	if want.Outcome != "" && want.Outcome != string(j.end.State) {
+		c.fail([]string{"outcome"}, "the outcome is %s, but %s was expected", visible(withReason(string(j.end.State), j.end.Reason)), want.Outcome)
+	}
+	if !strings.Contains(j.end.Reason, want.Reason) {
+		c.fail([]string{"reason"}, "the reason is %q, which does not contain %q", j.end.Reason, want.Reason)
+	}
+	if want.Route != nil && !slices.EqualFunc(want.Route, j.route, func(a, b string) bool { return c.long(a) == b }) {
+		c.fail([]string{"route"}, "the route is [%s], but [%s] was expected", strings.Join(j.route, ", "), strings.Join(want.Route, ", "))
+	}
+	c.entries([]string{"fields"}, "the field", want.Fields, j.fields)
+	for _, device := range slices.Sorted(maps.Keys(want.Sent)) {
+		c.calls(device, want.Sent[device], j.sent[c.short(device)])
+	}
+	if want.Message != nil {
+		c.message(*want.Message, j)
+	}
+}
+
+func (c *comparison) calls(device string, want []Sent, got []devices.Sending) {
+	if len(want) != len(got) {
+		var listed strings.Builder
+		for _, call := range got[:min(len(got), maxListed)] {
+			listed.WriteString("\n" + visible(call.Target+"  "+string(call.Body)))
+		}
+		c.fail([]string{"sent", device}, "the number of calls by %s is %d, but %d was expected%s", device, len(got), len(want), &listed)
+	}
+	for n := range min(len(want), len(got)) {
+		at := func(key string) []string { return []string{"sent", device, strconv.Itoa(n), key} }
+		call := fmt.Sprintf("call %d by %s", n+1, device)
+		// A statement that is written as a block ends in a line break, which says nothing.
+		if target := strings.TrimSpace(c.secrets.String(want[n].Target)); target != "" && target != strings.TrimSpace(got[n].Target) {
+			c.fail(at("target"), "%s has another target\n%s", call, textDiff(target+"\n", strings.TrimSpace(got[n].Target)+"\n"))
+		}
+		headers := maps.Clone(got[n].Headers)
+		for name := range want[n].Headers {
+			for sentName, value := range got[n].Headers {
+				if _, exact := got[n].Headers[name]; !exact && strings.EqualFold(name, sentName) {
+					headers[name] = value
+				}
+			}
+		}
+		c.entries(at("headers"), "in "+call+", the header", want[n].Headers, headers)
+		c.body(at, call, want[n].Content, got[n].Body)
+	}
+}
+
+func (c *comparison) message(want Message, j *journey) {
+	at := func(key string) []string { return []string{"message", key} }
+	c.body(at, "the message", want.Content, c.secrets.Bytes(j.end.Message.Body()))
+	if want.Key != "" && want.Key != j.end.Key {
+		c.fail(at("key"), "the key is %q, but %q was expected", j.end.Key, want.Key)
+	}
+	meta := MetaOf(j.end.Message.Meta)
+	for _, name := range slices.Sorted(maps.Keys(want.Meta)) {
+		if got, ok := meta[name]; !ok {
+			c.fail(append(at("meta"), name), "the metadata has no %q, but %s was expected", name, visible(string(want.Meta[name])))
+		} else if diff := jsonDiff(c.secrets.Bytes([]byte(want.Meta[name])), c.secrets.Bytes([]byte(got))); diff != "" {
+			c.fail(append(at("meta"), name), "the metadata has another %q\n%s", name, diff)
+		}
+	}
+}
+
+// entries compares the names that want has, and no others.
+func (c *comparison) entries(at []string, what string, want, got map[string]string) {
+	for _, name := range slices.Sorted(maps.Keys(want)) {
+		expected := c.secrets.String(want[name])
+		if value, ok := got[name]; !ok {
+			c.fail(append(slices.Clip(at), name), "%s %q is not set, but %q was expected", what, name, expected)
+		} else if value != expected {
+			c.fail(append(slices.Clip(at), name), "%s %q is %q, but %q was expected", what, name, value, expected)
+		}
+	}
+}
+
+// body masks the secrets in want, as they are in got.
+func (c *comparison) body(at func(key string) []string, whose string, want Content, got []byte) {
+	ways := want.ways()
+	if ways == nil {
+		return
+	}
+	expected := c.secrets.Bytes(want.bytes())
+	var diff string
+	if want.JSON != "" {
+		diff = jsonDiff(expected, got)
+	} else {
+		diff = textDiff(string(expected), string(got))
+	}
+	if diff != "" {
+		c.fail(at(ways[0]), "%s has another body\n%s", whose, diff)
+	}
+}
