@@ -1,6 +1,7 @@
 package config
 
 import (
+	"fmt"
 	"reflect"
 	"slices"
 	"strconv"
@@ -57,13 +58,21 @@ func settingsOf(p path, targets ...any) (settings []setting, keys []string) {
 func (d *decoder) fill(mapping *yaml.Node, entries []entry, p path, targets ...any) {
 	settings, keys := settingsOf(p, targets...)
 	given := make([]bool, len(settings))
+	var last path
 	for _, e := range entries {
 		if i := slices.Index(keys, e.key.Value); i >= 0 {
-			given[i] = true
+			given[i], last = true, settings[i].path
 			d.decode(e.value, settings[i])
 			continue
 		}
 		advice, nearest := suggest(e.key.Value, keys)
+		if nearest == "" && last != nil && mapping.Style&yaml.FlowStyle != 0 && isNull(e.value) && !strings.Contains(e.key.Value, ":") {
+			d.spoil(e.key, last, "among braces a comma ends the value; %s", quoteIt)
+			continue
+		}
+		if parent, key := parentOf(e.key.Value, settings); nearest == "" && parent != "" {
+			advice = fmt.Sprintf("it belongs under %s, as in %[1]s: {%s: …}", parent, key)
+		}
 		d.report(e.key, p, "unknown key %s; %s", quoteKey(e.key.Value), advice)
 		if nearest != "" {
 			d.spoiled.add(p.with(nearest))
@@ -88,6 +97,24 @@ func (d *decoder) fill(mapping *yaml.Node, entries []entry, p path, targets ...a
 	}
 }
 
+// parentOf looks one level down for a key that is indented too little.
+func parentOf(word string, settings []setting) (parent, key string) {
+	for _, s := range settings {
+		t := s.value.Type()
+		if t.Kind() == reflect.Pointer {
+			t = t.Elem()
+		}
+		if t.Kind() != reflect.Struct {
+			continue
+		}
+		_, keys := settingsOf(nil, reflect.New(t).Interface())
+		if i := slices.IndexFunc(keys, func(key string) bool { return bare(key) == bare(word) }); i >= 0 {
+			return s.path[len(s.path)-1], keys[i]
+		}
+	}
+	return "", ""
+}
+
 // validate runs even when some settings are spoiled, so that all findings come
 // at once, but drops what it then says about those and about the whole.
 func (d *decoder) validate(mapping *yaml.Node, p path, target any) {
@@ -97,7 +124,7 @@ func (d *decoder) validate(mapping *yaml.Node, p path, target any) {
 	}
 	for _, problem := range validator.Validate() {
 		if at := p.with(problem.Key...); !d.spoiled.overlaps(at) {
-			d.report(d.locate(mapping, problem.Key), at, "%s", problem.Text)
+			d.report(d.whereIsProblem(mapping, problem.Key), at, "%s", problem.Text)
 		}
 	}
 }

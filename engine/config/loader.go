@@ -65,7 +65,10 @@ func (l Loader) maxFileSize() devices.Size { return cmp.Or(l.MaxFileSize, device
 // A decoder is the state of checking one file.
 type decoder struct {
 	Loader
-	file     string
+	file string
+	// data is the file, and lines its text once a finding has needed it.
+	data     []byte
+	lines    [][]rune
 	findings Findings
 	secrets  secrets
 	// unchecked names the settings that hold placeholders, and placeheld has the text of those that took it.

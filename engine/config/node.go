@@ -57,6 +57,11 @@ func resolve(n *yaml.Node) *yaml.Node {
 
 func isNull(n *yaml.Node) bool { return n.Kind == yaml.ScalarNode && n.Tag == "!!null" }
 
+// isBraces reports whether n is what YAML makes of an unquoted {{ x }}.
+func isBraces(n *yaml.Node) bool {
+	return n.Kind == yaml.MappingNode && len(n.Content) == 2 && n.Content[0].Kind == yaml.MappingNode && isNull(n.Content[1])
+}
+
 // An entry is a key and its value, with aliases resolved.
 type entry struct{ key, value *yaml.Node }
 

@@ -64,7 +64,7 @@ func (d *decoder) decodeUnchecked(n *yaml.Node, s setting, filled text) bool {
 	// Outside of jq's strings the placeholder is no value, but a number is.
 	err := d.set(s, filled.reshaped("0"))
 	if err != nil {
-		d.report(n, s.path, "%v", err)
+		d.report(d.whereIs(err, n), s.path, "%v", err)
 	}
 	return err == nil
 }

@@ -26,6 +26,10 @@ func (d *decoder) decodeScalar(n *yaml.Node, s setting) bool {
 			wanted, quotedExample(s.value))
 		return false
 	}
+	if isBraces(n) {
+		d.spoil(n, s.path, "expected %s; this setting takes no {{ }} template, but it does take a ${NAME}", wanted)
+		return false
+	}
 	if !d.expect(n, s.path, yaml.ScalarNode, wanted) {
 		return false
 	}
@@ -49,7 +53,7 @@ func (d *decoder) decodeScalar(n *yaml.Node, s setting) bool {
 		return false
 	}
 	if err := d.set(s, filled); err != nil {
-		d.spoil(n, s.path, "%v", err)
+		d.spoil(d.whereIs(err, n), s.path, "%v", err)
 		return false
 	}
 	return true
@@ -170,7 +174,7 @@ func numberAdvice(err error, advice string) error {
 func compile[T any](filled text, limits query.Limits, build func(*query.Source, query.Limits) (T, error)) (T, error) {
 	compiled, err := build(sourceOf(filled), limits)
 	if err == nil || !filled.holdsSecret() {
-		return compiled, err
+		return compiled, placeIn(filled, err)
 	}
 	masked := slices.Clone(filled)
 	for i, p := range masked {
@@ -181,7 +185,7 @@ func compile[T any](filled text, limits query.Limits, build func(*query.Source, 
 	if _, err = build(sourceOf(masked), limits); err == nil {
 		err = errors.New("the jq is not valid once its secret is filled in; put the ${…} between double quotes")
 	}
-	return compiled, err
+	return compiled, placeIn(masked, err)
 }
 
 func sourceOf(filled text) *query.Source {

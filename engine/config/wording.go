@@ -31,11 +31,19 @@ func suggest(word string, valid []string) (advice, nearest string) {
 		if len(word) > 2*maxNameLength {
 			continue
 		}
-		if distance := editDistance(strings.ToLower(word), strings.ToLower(candidate)); distance < best {
+		if distance := editDistance(bare(word), bare(candidate)); distance < best {
 			best, nearest = distance, candidate
 		}
 	}
+	var akin []string
+	for _, candidate := range valid {
+		if nearest == "" && isAkin(word, candidate) {
+			akin = append(akin, strconv.Quote(candidate))
+		}
+	}
 	switch {
+	case akin != nil:
+		return "did you mean " + either(akin) + "?", ""
 	case nearest != "":
 		return "did you mean " + strconv.Quote(nearest) + "?", nearest
 	case len(valid) == 0:
@@ -43,7 +51,27 @@ func suggest(word string, valid []string) (advice, nearest string) {
 	case len(valid) == 1:
 		return "the only one is " + valid[0], ""
 	}
-	return "use " + strings.Join(valid[:len(valid)-1], ", ") + " or " + valid[len(valid)-1], ""
+	return "use " + either(valid), ""
+}
+
+func either(words []string) string {
+	last := len(words) - 1
+	if last == 0 {
+		return words[0]
+	}
+	return strings.Join(words[:last], ", ") + " or " + words[last]
+}
+
+// bare makes maxCount, MAX-COUNT and max_count the same.
+func bare(word string) string {
+	return strings.ReplaceAll(strings.ReplaceAll(strings.ToLower(word), "_", ""), "-", "")
+}
+
+// isAkin reports whether word is the first part of candidate, as http is of
+// http-send, or its plural, as retries is of retry.
+func isAkin(word, candidate string) bool {
+	word = strings.ToLower(word)
+	return strings.HasPrefix(candidate, word+"-") || strings.HasPrefix(candidate, word+"_") || word == strings.TrimSuffix(candidate, "y")+"ies"
 }
 
 // editDistance counts the insertions, deletions, changes and swaps of

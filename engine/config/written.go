@@ -10,8 +10,6 @@ import (
 	"unicode/utf8"
 
 	"go.yaml.in/yaml/v4"
-	encodings "golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 
 	"github.com/sluice-engine/sluice/devices"
 	"github.com/sluice-engine/sluice/internal/redact"
@@ -41,8 +39,7 @@ func (d *decoder) noteCredential(n *yaml.Node, s setting) {
 // written returns a file's text with its secrets masked. It looks for them in
 // the parsed values, since escapes and folded lines change how one is spelled.
 func (d *decoder) written(data []byte, root *yaml.Node) string {
-	text, _, _ := transform.String(encodings.BOMOverride(transform.Nop), string(data)) // the parser has read it
-	text = strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(text)
+	text := plainText(data)
 	redactor := d.writtenSecrets(text, root)
 
 	var out strings.Builder

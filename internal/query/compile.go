@@ -47,10 +47,7 @@ func compile(source string, limits Limits) (*expression, error) {
 		options = append(options, gojq.WithFunction("_xpath", 2, 2, paths.call))
 	}
 	if e.code, err = gojq.Compile(tree, options...); err != nil {
-		if strings.HasPrefix(err.Error(), "variable not defined") {
-			return nil, fmt.Errorf("%w; there are $body, $meta, $key, $id, $attempt and $idempotency_key", err)
-		}
-		return nil, err
+		return nil, undefined(source, err)
 	}
 	return e, nil
 }
@@ -60,23 +57,26 @@ func compile(source string, limits Limits) (*expression, error) {
 func (e *expression) link(names names, paths xpaths) error {
 	for _, call := range names.calls {
 		variable := ""
+		refuse := func(err error) error {
+			return atCall(e.source, call.Name, err, func(args []*gojq.Query) bool { return fmt.Sprint(args) == fmt.Sprint(call.Args) })
+		}
 		switch name := call.Name; {
 		case name == runVariable || name == "_xpath":
-			return fmt.Errorf("%s is reserved", name)
+			return refuse(fmt.Errorf("%s is reserved", name))
 		case names.defined[name]:
 			// The program's own function may hide ours in one scope only.
 			if name == "xpath" {
 				variable = runVariable
 			}
 		case name == "$ENV" || name == "env":
-			return errors.New("jq cannot read the environment; write ${NAME} to have a variable filled in")
+			return refuse(errors.New("jq cannot read the environment; write ${NAME} to have a variable filled in"))
 		case slices.Contains([]string{"input", "inputs", "input_filename", "debug", "stderr", "halt", "halt_error", "modulemeta"}, name):
-			return fmt.Errorf("%s is not available: jq sees only the message", name)
+			return refuse(fmt.Errorf("%s is not available: jq sees only the message", name))
 		case name == "xpath" && len(call.Args) == 1:
 			variable = runVariable
 			if path, ok := constantString(call.Args[0]); ok {
 				if err := paths.add(path); err != nil {
-					return err
+					return refuse(err)
 				}
 			}
 		case isMessageVariable(name):
@@ -95,7 +95,7 @@ func syntaxError(source string, err error) error {
 		return err
 	}
 	if err.Error() == "unexpected EOF" {
-		return errors.New("the jq ends too soon")
+		return &Mistake{errors.New("the jq ends too soon"), max(0, len(strings.TrimRight(source, " \t\r\n"))-1)}
 	}
 	before := source[:max(0, min(parse.Offset-len(parse.Token), len(source)))]
 	line := before[strings.LastIndexByte(before, '\n')+1:]
@@ -104,7 +104,7 @@ func syntaxError(source string, err error) error {
 		where = fmt.Sprintf("line %d, %s", strings.Count(before, "\n")+1, where)
 	}
 	if parse.Token == "'" {
-		return fmt.Errorf("unexpected ' at %s of the jq; its strings take double quotes", where)
+		return &Mistake{fmt.Errorf("unexpected ' at %s of the jq; its strings take double quotes", where), len(before)}
 	}
-	return fmt.Errorf("%w at %s of the jq", err, where)
+	return &Mistake{fmt.Errorf("%w at %s of the jq", err, where), len(before)}
 }

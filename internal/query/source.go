@@ -36,7 +36,7 @@ func (s *Source) Expression(limits Limits) (devices.Expression, error) {
 	program, _ := s.scanProgram(0, false)
 	e, err := compile(program, limits)
 	if err != nil {
-		return nil, err
+		return nil, s.place(err, 0)
 	}
 	return e, nil
 }

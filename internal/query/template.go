@@ -27,10 +27,15 @@ func (s *Source) Template(limits Limits) (devices.Template, error) {
 		}
 		program, end := s.scanProgram(i+2, true)
 		if end == len(s.text) {
-			return nil, errors.New(`a {{ is never closed: end it with }}, or write {{ "{{" }} for the braces themselves`)
+			return nil, &Mistake{errors.New(`a {{ is never closed: end it with }}, or write {{ "{{" }} for the braces themselves`), i}
 		}
 		e, err := compile(strings.TrimSpace(program), limits)
 		if err != nil {
+			if _, placed := errors.AsType[*Mistake](err); placed {
+				err = s.place(err, i+2+strings.Index(program, strings.TrimSpace(program)))
+			} else {
+				err = &Mistake{err, i}
+			}
 			return nil, fmt.Errorf("in placeholder %d: %w", len(t.placeholders)+1, err)
 		}
 		t.literals = append(t.literals, t.source[start:i])
