@@ -68,10 +68,10 @@ func parsePlace(cursor string, before time.Time, log string) (p repository.Place
 		return repository.Place{At: cmp.Or(before, time.Now().AddDate(1, 0, 0))}, nil
 	}
 	var micros int64
-	if _, err := fmt.Sscanf(cursor, "%17d-%d", &micros, &p.ID); err != nil || micros < 0 {
+	_, err = fmt.Sscanf(cursor, "%17d-%d", &micros, &p.ID)
+	if p.At = time.UnixMicro(micros); err != nil || micros < 0 || p.ID < 0 || formatPlace(p) != cursor {
 		return p, refuse(ErrInvalid, "the cursor %.64q is not one that %s gave", cursor, log)
 	}
-	p.At = time.UnixMicro(micros)
 	return p, nil
 }
 

@@ -62,6 +62,13 @@ func TestCSVAsPeopleSaveIt(t *testing.T) {
 	}
 }
 
+func TestUnitsTotalsAndExtraColumnsAreData(t *testing.T) {
+	const want = `{"id":"","note":"","weight":"kg"} {"id":"1","note":"x","weight":"2"} {"id":"Total","note":"","weight":"2"}`
+	if got, result := expand(t, "by: csv", "id,weight,note\n,kg,\n1,2,x\nTotal,2,\n"); strings.Join(got, " ") != want {
+		t.Errorf("got %q, %+v", got, result)
+	}
+}
+
 func TestFaultsNameTheirCauseAndLine(t *testing.T) {
 	const byCSV = "by: csv"
 	loneSurrogate := inUTF16(binary.LittleEndian, "a\n") + "\x00\xd8b\x00"

@@ -23,13 +23,19 @@ const Token = "test-token-0123456789"
 func Build(dir string) (binary string, err error) {
 	binary = filepath.Join(dir, "sluice")
 	args := []string{"build", "-o", binary}
-	if info, ok := debug.ReadBuildInfo(); ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
+	if Racing() {
 		args = append(args, "-race")
 	}
 	if out, err := exec.Command("go", append(args, "github.com/sluice-engine/sluice/cmd/sluice")...).CombinedOutput(); err != nil {
 		return "", fmt.Errorf("cannot build sluice: %w\n%s", err, out)
 	}
 	return binary, nil
+}
+
+// Racing reports whether the test has the race detector.
+func Racing() bool {
+	info, ok := debug.ReadBuildInfo()
+	return ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
 }
 
 // Output collects what a process writes.
