@@ -28,6 +28,7 @@ type commands struct {
 	Schema   schemaCommand   `cmd:"" help:"Print the JSON Schema of channel files, for editors."`
 	Reload   reloadCommand   `cmd:"" help:"Have a running server read its channel files again."`
 	Test     testCommand     `cmd:"" help:"Run the tests of your channels, without touching the network or a database."`
+	Replay   replayCommand   `cmd:"" help:"Show what an edited channel would have done to the stored messages. It sends and writes nothing."`
 	Messages messagesCommand `cmd:"" help:"Search, export, import or requeue the messages of a running server."`
 	User     userCommand     `cmd:"" help:"Manage users and API tokens, straight in the database."`
 	SQS      sqsCommand      `cmd:"" name:"sqs" help:"Look at Amazon SQS queues, send to one, or move dead letters back."`

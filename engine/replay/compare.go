@@ -1,0 +1,214 @@
+package replay
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/sluice-engine/sluice/devices"
+	"github.com/sluice-engine/sluice/engine/config"
+	"github.com/sluice-engine/sluice/engine/record"
+	"github.com/sluice-engine/sluice/engine/rehearsal"
+	"github.com/sluice-engine/sluice/repository"
+)
+
+// A comparison sets the way that a message went against the way that it would go.
+type comparison struct {
+	verdict
+	channel  *config.Channel
+	stored   *repository.Whole
+	result   rehearsal.Result
+	was, now *way
+	// tries counts each device's sends.
+	tries map[string]int
+	// accepting is the device whose recorded failure was set aside.
+	accepting string
+}
+
+func (c *comparison) differ(kind Kind, summary string, lines ...string) {
+	c.differences = append(c.differences, difference{kind, summary, lines})
+}
+
+func (c *comparison) note(format string, device string) {
+	c.notes = append(c.notes, fmt.Sprintf(format, device))
+}
+
+// refusedAgain reports whether the message ended at a recorded failure that stood in for the reply.
+func (c *comparison) refusedAgain() bool {
+	device := c.was.device
+	return c.was.state == repository.Errored && c.now.state == repository.Errored && c.now.device == device &&
+		c.tries[device] > 0 && device != c.accepting && c.was.at(device) >= 0
+}
+
+// unanswered returns the device whose recorded failure is no answer to what it would send now, if there is one.
+func (c *comparison) unanswered() string {
+	if !c.refusedAgain() {
+		return ""
+	}
+	device := c.was.device
+	if lines, _ := c.sentDiff(device); lines != nil || c.neverSent(device) {
+		return device
+	}
+	return ""
+}
+
+// neverSent reports whether a device that records its replies had failed before it could send.
+func (c *comparison) neverSent(device string) bool {
+	was := c.was.visits[c.was.at(device)]
+	return failed(was.Step) && was.Exchange == nil && httpStatus(c.now.visits[c.now.at(device)].Step) != 0
+}
+
+func (c *comparison) compare() verdict {
+	bodyShown := false
+	for i, now := range c.now.visits {
+		if c.tries[now.Device] == 0 {
+			continue
+		}
+		bodyShown = c.compareSent(now.Device) || bodyShown
+		if doubt := c.doubt(i); doubt != "" {
+			// What follows rests on a reply that is not known, so only an agreement counts.
+			sure := c.verdict
+			if c.compareRest(i+1, bodyShown); len(c.differences) == len(sure.differences) {
+				return c.verdict
+			} else if len(sure.differences) == 0 {
+				sure.skipped = doubt
+			}
+			return sure
+		}
+	}
+	c.compareRest(len(c.now.visits), bodyShown)
+	return c.verdict
+}
+
+// compareRest compares the sends from a visit on, and how the ways end.
+func (c *comparison) compareRest(from int, bodyShown bool) {
+	for _, now := range c.now.visits[from:] {
+		if c.tries[now.Device] > 0 {
+			bodyShown = c.compareSent(now.Device) || bodyShown
+		}
+	}
+	for _, was := range c.was.visits {
+		gone := place(c.channel, was.Device) < 0
+		if c.tries[was.Device] == 0 && (was.Exchange != nil || c.isDestination(was.Device) && !failed(was.Step)) {
+			c.differ(Sent, was.Device+" would no longer be sent it")
+		} else if gone && !was.Rewrote && was.Reason == "" {
+			c.note("passed %s, which is not in the new file; the history does not say whether that sent anything", was.Device)
+		}
+	}
+	was, now := c.was, c.now
+	switch {
+	case was.outcome() != now.outcome():
+		summary := was.outcome() + ", and would be " + now.outcome()
+		if c.accepting != "" && !c.neverSent(c.accepting) {
+			summary = "if it is accepted, it would be " + now.outcome()
+		}
+		c.differ(Outcome, summary, c.textDiff(was.reason, now.reason)...)
+		return
+	case was.route() != now.route():
+		c.differ(Route, "went to "+withoutCount(was.route())+", and would go to "+withoutCount(now.route()), c.textDiff(was.route(), now.route())...)
+	case c.refusedAgain():
+		c.note("would be refused by %s again, unless the change is in what the history lacks: headers, parameters and credentials", was.device)
+	case was.state != repository.Processed:
+		if lines := c.textDiff(was.reason, now.reason); lines != nil {
+			c.differ(Reason, "would be "+now.outcome()+" for another reason", lines...)
+		}
+	}
+	if lines := c.bodyDiff(was.final, now.final, was.fullSize); lines != nil && !bodyShown {
+		c.differ(Body, "would leave with another body", lines...)
+	}
+}
+
+func withoutCount(route string) string {
+	if to, _, split := strings.Cut(route, " in "); split {
+		return to + " in parts"
+	}
+	return route
+}
+
+func (c *comparison) isDestination(device string) bool {
+	i := place(c.channel, device)
+	return i >= 0 && c.channel.Devices[i].Kind.Role == devices.RoleDestination
+}
+
+// compareSent compares what a device would send, and reports whether that shows how the final bodies differ.
+func (c *comparison) compareSent(device string) (bodyShown bool) {
+	if c.was.at(device) < 0 || c.neverSent(device) {
+		c.note("%s is taken to accept it, since the history has no reply", device)
+		c.differ(Sent, device+" would now be sent it", "+ "+clip(c.sending(device).Target))
+		return false
+	}
+	lines, known := c.sentDiff(device)
+	if !known {
+		c.note("the body that %s was sent is not kept, and so was not compared", device)
+	}
+	switch {
+	case lines == nil:
+		return false
+	case device == c.accepting:
+		c.note("%s is taken to accept the new request, since its refusal answered the old one", device)
+		c.differ(Request, "refused by "+device+", which would now be sent something else", lines...)
+	default:
+		c.differ(Sent, device+" would be sent something else", lines...)
+	}
+	final := c.bodyDiff(c.was.final, c.now.final, c.was.fullSize)
+	return len(final) <= len(lines) && slices.Equal(final, lines[len(lines)-len(final):])
+}
+
+func (c *comparison) sending(device string) rehearsal.Sent {
+	return c.result.Sent[slices.IndexFunc(c.result.Sent, func(s rehearsal.Sent) bool { return s.Device == device })]
+}
+
+// sentDiff returns how the request of a device that both ways visit differs, and whether its body could be compared.
+func (c *comparison) sentDiff(device string) (lines []string, known bool) {
+	i, j := c.was.at(device), c.now.at(device)
+	was, now := c.was.visits[i].request(), c.now.visits[j].request()
+	if was != "" && now != "" {
+		lines = c.textDiff(was, now)
+	}
+	if strings.HasPrefix(was, "GET ") || strings.HasPrefix(was, "HEAD ") {
+		return lines, true
+	}
+	before, kept := c.was.reached(i)
+	after, known := c.now.reached(j)
+	if !known {
+		after = c.sending(device).Body
+	}
+	if !kept || !known && len(after) == 0 {
+		return lines, false
+	}
+	return append(lines, c.bodyDiff(before, after, 0)...), true
+}
+
+// doubt says why the recorded reply to a rehearsed visit may not have had its true effect, if it may not.
+func (c *comparison) doubt(i int) string {
+	now := c.now.visits[i]
+	at := c.was.at(now.Device)
+	if at < 0 || now.Device == c.accepting {
+		return ""
+	}
+	was := c.was.visits[at]
+	if httpStatus(was.Step) != 0 {
+		if x := was.Exchange; (was.Rewrote || now.Rewrote) && (x.Cut || strings.ContainsRune(x.Reply, utf8.RuneError)) {
+			return "the reply to " + now.Device + " was cut, or is not text"
+		}
+		return ""
+	}
+	if was.Rewrote || now.Rewrote || was.Outcome != now.Outcome || c.metaDiffers() {
+		return "the reply to " + now.Device + " was not kept"
+	}
+	return ""
+}
+
+// metaDiffers reports whether an entry that the message gained on its way would be another, as when a reply goes there.
+func (c *comparison) metaDiffers() bool {
+	if c.stored.Final.Meta == "" {
+		return false
+	}
+	for name, value := range record.DecodeMeta(c.stored.Final.Meta) {
+		if now, set := c.result.Message.Meta[name]; set && now != value {
+			return true
+		}
+	}
+	return false
+}

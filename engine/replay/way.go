@@ -1,0 +1,122 @@
+package replay
+
+import (
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/sluice-engine/sluice/devices"
+	"github.com/sluice-engine/sluice/engine/record"
+	"github.com/sluice-engine/sluice/repository"
+)
+
+// A visit is a device's last word on a message.
+type visit struct {
+	record.Step
+	// failures are the tries that failed before it, since the last requeue.
+	failures []record.Step
+}
+
+func failed(s record.Step) bool { return s.Outcome == string(devices.Failed) }
+
+// A way is how a message went through a stage, as recorded or as rehearsed.
+// Outages, and whatever a requeue has replaced, are no part of it.
+type way struct {
+	visits         []visit
+	state          repository.State
+	device, reason string
+	// received and final are the bodies at its ends. Where final is only a start, fullSize is the size of the whole.
+	received, final []byte
+	fullSize        int
+}
+
+// follow fills in the visits from a history.
+func (w *way) follow(steps []record.Step) {
+	requeued := false
+	for _, step := range steps {
+		if step.Device == "" {
+			requeued = requeued || step.Outcome == string(repository.Requeue)
+			continue
+		}
+		next := visit{Step: step}
+		if n := len(w.visits) - 1; n >= 0 && w.visits[n].Device == step.Device {
+			if last := w.visits[n]; !requeued {
+				if next.failures = last.failures; failed(last.Step) {
+					next.failures = append(next.failures, last.Step)
+				}
+				next.Rewrote = next.Rewrote || last.Rewrote
+			}
+			w.visits = w.visits[:n]
+		} else if requeued {
+			w.visits = nil
+		}
+		w.visits, requeued = append(w.visits, next), false
+	}
+}
+
+// at returns the place of a device's visit, or -1.
+func (w *way) at(device string) int {
+	return slices.IndexFunc(w.visits, func(v visit) bool { return v.Device == device })
+}
+
+// reached returns the body that came to a visit, if that is one of the two at the way's ends.
+func (w *way) reached(i int) (body []byte, known bool) {
+	rewrote := func(v visit) bool { return v.Rewrote }
+	if !slices.ContainsFunc(w.visits[:i], rewrote) {
+		return w.received, true
+	}
+	return w.final, w.fullSize == 0 && !slices.ContainsFunc(w.visits[i:], rewrote)
+}
+
+// route words where the message was handed over to.
+func (w *way) route() string {
+	if n := len(w.visits) - 1; n >= 0 && w.state == repository.Processed {
+		if to, ok := strings.CutPrefix(w.visits[n].Reason, "handed over to "); ok {
+			return to
+		}
+	}
+	return "no other queue"
+}
+
+// outcome words how the message ended.
+func (w *way) outcome() string {
+	if w.state == repository.Processed {
+		return string(w.state)
+	}
+	return string(w.state) + " at " + w.device
+}
+
+// reply returns what stands in for a try, counted from 0. Tries past the recorded ones get the last reply.
+func (v visit) reply(try int) devices.StandIn {
+	step := v.Step
+	if try < len(v.failures) {
+		step = v.failures[try]
+	}
+	if status := httpStatus(step); status != 0 {
+		return devices.StandIn{Status: status, Body: []byte(step.Exchange.Reply)}
+	} else if failed(step) {
+		return devices.StandIn{Refusal: step.Reason}
+	}
+	return devices.StandIn{}
+}
+
+// httpStatus returns the status of a step's reply, or 0 if it was not a reply to a request for a URL.
+func httpStatus(s record.Step) int {
+	if s.Exchange == nil {
+		return 0
+	}
+	method, _, _ := strings.Cut(s.Exchange.Request, " ")
+	code, _, _ := strings.Cut(s.Exchange.Status, " ")
+	if status, err := strconv.Atoi(code); err == nil && len(code) == 3 && method == strings.ToUpper(method) {
+		return status
+	}
+	return 0
+}
+
+// request returns the recorded line of what was asked. Whether it went in a batch makes no difference.
+func (v visit) request() string {
+	if v.Exchange == nil {
+		return ""
+	}
+	return strings.Replace(v.Exchange.Request, "SendMessageBatch ", "SendMessage ", 1)
+}

@@ -1,0 +1,172 @@
+package cli
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+	"strings"
+	"unicode"
+	"unicode/utf16"
+
+	"github.com/sluice-engine/sluice/engine/config"
+	"github.com/sluice-engine/sluice/engine/replay"
+	"github.com/sluice-engine/sluice/internal/units"
+	"github.com/sluice-engine/sluice/repository"
+)
+
+type replayCommand struct {
+	Channel          string  `required:"" placeholder:"FILE" help:"The edited channel file. Its name says whose messages are read."`
+	Since            string  `group:"Filters" default:"24h" help:"Received at or after this time in UTC, or within this age."`
+	Until            *string `group:"Filters" placeholder:"TIME" help:"Received before this time or age."`
+	Queue            string  `group:"Filters" placeholder:"NAME" help:"Only this queue of the channel."`
+	State            string  `group:"Filters" placeholder:"STATE" help:"One of processed, filtered, errored and shelved."`
+	Limit            uint32  `group:"Filters" placeholder:"N" help:"Stop after this many messages."`
+	Samples          uint8   `default:"3" help:"How many messages to show of each group."`
+	JSON             bool    `name:"json" help:"Print the report as JSON."`
+	FailOnDifference bool    `help:"Exit with 1 if a message would change, or if none could be compared."`
+	databaseFlags
+	loadFlags
+}
+
+func (c *replayCommand) Run(p *process) error {
+	filter, err := c.filter()
+	if err != nil {
+		return err
+	}
+	channel, err := c.load(p)
+	if err != nil {
+		return err
+	}
+	return c.reach(p, func(ctx context.Context, url string) error {
+		db, err := repository.OpenReader(ctx, url)
+		if err != nil {
+			return err
+		}
+		defer db.Close()
+		bar := newProgress(p.stderr)
+		found, err := replay.Run(ctx, db, channel, replay.Options{
+			Filter: filter, Queue: c.Queue, Limit: int64(c.Limit), Samples: int(c.Samples),
+			Progress: func(messages, done, total int64) { bar.show(done, total, countMessages(messages)+" replayed") },
+		})
+		if bar.end(); err != nil {
+			return err
+		}
+		return c.finish(p, found)
+	})
+}
+
+func (c *replayCommand) filter() (f repository.Filter, err error) {
+	if f.State = repository.State(c.State); f.State != "" && (f.State.Waits() || !slices.Contains(repository.States(), f.State)) {
+		return f, fmt.Errorf("--state is one of processed, filtered, errored and shelved, not %.64q", c.State)
+	}
+	if f.Since, err = units.ParseMoment("--since", c.Since); err != nil || c.Until == nil {
+		return f, err
+	}
+	if f.Until, err = units.ParseMoment("--until", *c.Until); err == nil && !f.Since.Before(f.Until) {
+		err = fmt.Errorf("--until must be later than --since, which is %s", c.Since)
+	}
+	return f, err
+}
+
+// load checks the file alone, so the channels that it branches to need not be at hand.
+func (c *replayCommand) load(p *process) (*config.Channel, error) {
+	file, err := os.Open(c.Channel)
+	if err != nil {
+		return nil, fmt.Errorf("read the channel: %w", err)
+	}
+	defer file.Close()
+	data, err := io.ReadAll(io.LimitReader(file, int64(c.MaxChannelFile)+1))
+	if err != nil {
+		return nil, fmt.Errorf("read the channel: %w", err)
+	}
+	loader := c.loader(p)
+	loader.WithoutSecrets = true
+	channel, findings := loader.Parse(c.Channel, data)
+	return channel, report(p.stderr, findings)
+}
+
+func (c *replayCommand) finish(p *process, r *replay.Report) error {
+	if !c.JSON {
+		printReplay(p.stdout, r)
+	} else if err := printInertJSON(p.stdout, r); err != nil {
+		return err
+	}
+	switch {
+	case !c.FailOnDifference:
+	case r.Different > 0:
+		return errReported
+	case r.Same == 0:
+		return errors.New("no message could be compared, so the replay shows nothing")
+	}
+	return nil
+}
+
+// printInertJSON also escapes the characters that JSON allows and a terminal would obey.
+func printInertJSON(w io.Writer, value any) error {
+	encoded, err := json.MarshalIndent(value, "", "  ")
+	if err != nil {
+		return err
+	}
+	var out strings.Builder
+	for _, r := range string(encoded) {
+		if r == '\n' || unicode.IsGraphic(r) {
+			out.WriteRune(r)
+			continue
+		}
+		for _, unit := range utf16.AppendRune(nil, r) {
+			fmt.Fprintf(&out, `\u%04x`, unit)
+		}
+	}
+	_, err = fmt.Fprintln(w, out.String())
+	return err
+}
+
+func printReplay(w io.Writer, r *replay.Report) {
+	if r.Messages == 0 {
+		fmt.Fprintf(w, "No stored message of %s fits. Try an earlier --since.\n", r.Channel)
+		return
+	}
+	for _, g := range r.Differences {
+		fmt.Fprintln(w, groupLine(g))
+		for _, sample := range g.Samples {
+			fmt.Fprintf(w, "  message %s\n", sample.ID)
+			for _, line := range sample.Diff {
+				fmt.Fprintf(w, "    %s\n", printable(line))
+			}
+		}
+		fmt.Fprintln(w)
+	}
+	printGroups(w, "Not compared", r.Skipped)
+	printGroups(w, "Notes", r.Notes)
+	fmt.Fprintf(w, "Replayed %s of %s: %d would change, %d would not, %d not compared.\n", countMessages(r.Messages), r.Channel, r.Different, r.Same, r.NotCompared)
+	if r.Limited {
+		fmt.Fprintln(w, "There are more, past --limit.")
+	}
+}
+
+func printGroups(w io.Writer, heading string, groups []replay.Group) {
+	if len(groups) == 0 {
+		return
+	}
+	fmt.Fprintln(w, heading+":")
+	for _, g := range groups {
+		line := groupLine(g)
+		if len(g.Samples) > 0 {
+			line += " (such as " + g.Samples[0].ID + ")"
+		}
+		fmt.Fprintln(w, "  "+line)
+	}
+	fmt.Fprintln(w)
+}
+
+func groupLine(g replay.Group) string {
+	line := countMessages(g.Count)
+	if g.Queue != "" {
+		line += " in " + g.Queue
+	}
+	return printable(line + ": " + g.Summary)
+}

@@ -1,0 +1,147 @@
+package repository
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+)
+
+// What one read of a [Reader] takes. A single message may pass the bytes.
+const (
+	readMessages = 500
+	readBytes    = 8 << 20
+)
+
+// A Reader reads stored messages on one read-only connection, a statement at
+// a time, so that it holds no snapshot. It is for one goroutine.
+type Reader struct{ conn *pgx.Conn }
+
+// OpenReader connects to a database whose schema is this program's, and changes nothing there.
+func OpenReader(ctx context.Context, url string) (*Reader, error) {
+	pool, err := parseURL(url)
+	if err != nil {
+		return nil, err
+	}
+	config := pool.ConnConfig
+	config.RuntimeParams["application_name"] = "sluice replay"
+	schema, err := visitSchema(ctx, config, false)
+	switch {
+	case err != nil:
+		return nil, err
+	case schema.Found == 0:
+		return nil, fmt.Errorf("the database at %s has no tables of Sluice's; give the one that the server uses", address(config))
+	case schema.Found != schema.Known:
+		return nil, fmt.Errorf("the database at %s has the schema version %d, and this Sluice reads %d; use the server's own version of Sluice, or run sluice migrate",
+			address(config), schema.Found, schema.Known)
+	}
+	conn, err := pgx.ConnectConfig(ctx, config)
+	if err != nil {
+		return nil, fmt.Errorf("cannot reach the database at %s: %s", address(config), Cause(err))
+	}
+	r := &Reader{conn}
+	if _, err := conn.Exec(ctx, `SET default_transaction_read_only = on;`+sessionSettings); err != nil {
+		r.Close()
+		return nil, err
+	}
+	return r, nil
+}
+
+// Close ends the connection.
+func (r *Reader) Close() {
+	ctx, cancel := context.WithTimeout(context.Background(), time.Second)
+	defer cancel()
+	_ = r.conn.Close(ctx) // nothing was written
+}
+
+// A Stretch is the ids of one queue that are still to be read: those above After, up to Last.
+type Stretch struct {
+	Queue       string
+	After, Last int64
+	id          QueueID
+}
+
+// Stretches returns, for each stored queue of a channel, where the messages of the filter's times lie now.
+func (r *Reader) Stretches(ctx context.Context, channel string, f Filter) ([]Stretch, error) {
+	ctx, cancel := context.WithTimeout(ctx, workTimeout)
+	defer cancel()
+	rows, _ := r.conn.Query(ctx, `
+		SELECT name, id, coalesce((SELECT id - 1 FROM sluice.message WHERE queue_id = q.id ORDER BY id LIMIT 1), 0),
+		       coalesce((SELECT id FROM sluice.message WHERE queue_id = q.id ORDER BY id DESC LIMIT 1), 0)
+		FROM sluice.queue q WHERE channel = $1`, channel)
+	all, err := pgx.CollectRows(rows, func(row pgx.CollectableRow) (s Stretch, err error) {
+		err = row.Scan(&s.Queue, &s.id, &s.After, &s.Last)
+		return s, err
+	})
+	if err != nil {
+		return nil, err
+	}
+	for i := range all {
+		s := &all[i]
+		above, below, err := seek(ctx, r.conn, s.id, f)
+		if err != nil {
+			return nil, err
+		}
+		s.Last = min(s.Last, below-1)
+		s.After = min(max(s.After, above), s.Last)
+	}
+	return all, nil
+}
+
+// Whole is a message with all that is stored of it.
+type Whole struct {
+	ID            int64
+	TraceID       [16]byte
+	Key, SourceID string
+	Hops          int32
+	Received      Content
+	// Final has the state, device, reason, history, body, metadata and full size.
+	Final Progress
+}
+
+// Next returns the stretch's next messages that have the filter's times and state, and moves it past them.
+// There may be none although the stretch goes on.
+func (r *Reader) Next(ctx context.Context, s *Stretch, f Filter) ([]Whole, error) {
+	ctx, cancel := context.WithTimeout(ctx, workTimeout)
+	defer cancel()
+	ids, reached, err := r.pick(ctx, *s, f)
+	if err != nil {
+		return nil, err
+	}
+	rows, _ := r.conn.Query(ctx, `
+		SELECT m.id, m.trace_id, m.key, m.source_id, m.hops, m.body, m.meta, m.ahead,
+		       s.state, s.device, s.reason, s.history, s.body, coalesce(s.meta, ''), s.full_size
+		FROM unnest($2::bigint[]) AS u (id),
+		LATERAL (SELECT * FROM sluice.message WHERE queue_id = $1 AND id = u.id OFFSET 0) m, LATERAL `+standingSQL+` s`, int32(s.id), ids)
+	s.After = reached
+	return pgx.CollectRows(rows, func(row pgx.CollectableRow) (m Whole, err error) {
+		in, out := &m.Received, &m.Final
+		err = row.Scan(&m.ID, &m.TraceID, &m.Key, &m.SourceID, &m.Hops, &in.Body, &in.Meta, &in.Ahead,
+			&out.State, &out.Device, &out.Reason, &out.History, &out.Body, &out.Meta, &out.FullSize)
+		return m, err
+	})
+}
+
+// pick chooses the messages of one read by their sizes alone, and returns the id up to which it has looked.
+func (r *Reader) pick(ctx context.Context, s Stretch, f Filter) (ids []int64, reached int64, err error) {
+	rows, _ := r.conn.Query(ctx, `
+		SELECT m.id, m.received_at, s.state, m.size::bigint + octet_length(m.meta) + octet_length(s.history)
+		       + coalesce(octet_length(s.body), 0) + coalesce(octet_length(s.meta), 0)
+		FROM (SELECT * FROM sluice.message WHERE queue_id = $1 AND id > $2 AND id <= $3 ORDER BY id LIMIT $4) m, LATERAL `+standingSQL+` s`,
+		int32(s.id), s.After, s.Last, readMessages)
+	var id, size, total int64
+	var received time.Time
+	var state State
+	reached = s.Last
+	_, err = pgx.ForEachRow(rows, []any{&id, &received, &state, &size}, func() error {
+		if total >= readBytes {
+			return nil
+		}
+		if reached = id; (f.State == "" || state == f.State) && !received.Before(f.Since) && (f.Until.IsZero() || received.Before(f.Until)) {
+			ids, total = append(ids, id), total+size
+		}
+		return nil
+	})
+	return ids, reached, err
+}
