@@ -24,6 +24,8 @@ type comparison struct {
 	tries map[string]int
 	// accepting is the device whose recorded failure was set aside.
 	accepting string
+	// unsure is why finding no difference would prove nothing.
+	unsure string
 }
 
 func (c *comparison) differ(kind Kind, summary string, lines ...string) {
@@ -98,15 +100,16 @@ func (c *comparison) compareRest(from int, bodyShown bool) {
 	}
 	was, now := c.was, c.now
 	switch {
+	case c.accepting != "" && !c.neverSent(c.accepting):
+		c.differ(Outcome, "if it is accepted, it would be "+now.outcome(), c.textDiff("", now.reason)...)
+		return
 	case was.outcome() != now.outcome():
-		summary := was.outcome() + ", and would be " + now.outcome()
-		if c.accepting != "" && !c.neverSent(c.accepting) {
-			summary = "if it is accepted, it would be " + now.outcome()
-		}
-		c.differ(Outcome, summary, c.textDiff(was.reason, now.reason)...)
+		c.differ(Outcome, was.outcome()+", and would be "+now.outcome(), c.textDiff(was.reason, now.reason)...)
 		return
 	case was.route() != now.route():
 		c.differ(Route, "went to "+withoutCount(was.route())+", and would go to "+withoutCount(now.route()), c.textDiff(was.route(), now.route())...)
+	case c.refusedAgain() && was.visits[was.at(was.device)].Exchange == nil && was.version != c.channel.Version:
+		c.unsure = "the request that " + was.device + " refused was not recorded, so the edit may have mended it"
 	case c.refusedAgain():
 		c.note("would be refused by %s again, unless the change is in what the history lacks: headers, parameters and credentials", was.device)
 	case was.state != repository.Processed:

@@ -42,7 +42,11 @@ func (p player) play(ctx context.Context, queue string, m *repository.Whole) ver
 	if len(c.result.Opaque) > 0 {
 		return verdict{skipped: "the device " + c.result.Opaque[0] + " cannot be rehearsed"}
 	}
-	return c.compare()
+	v := c.compare()
+	if v.skipped == "" && len(v.differences) == 0 {
+		v.skipped = c.unsure
+	}
+	return v
 }
 
 // recorded returns the way that a message went, or why that is not known.

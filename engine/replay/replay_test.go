@@ -42,7 +42,7 @@ devices:
   - {name: route, type: branch, routes: [{when: '.id == "refund"', to: other/store}], otherwise: continue}
   - {name: shape, type: transform, jq: '{id, total: .total, items: (.items // [1])}'}
   - {name: erp, type: http-send, url: 'PARTNER/orders/{{ .id }}', retry: {attempts: 3, initial: 1ms, max: 1ms}}
-  - {name: parts, type: split, jq: '.items[]'}
+  - {name: parts, type: split, items: .items}
   - {name: lines, type: queue}
   - {name: price, type: http-send, url: 'PARTNER/price', pass_reply: true}
 `

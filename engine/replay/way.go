@@ -1,6 +1,7 @@
 package replay
 
 import (
+	"cmp"
 	"slices"
 	"strconv"
 	"strings"
@@ -13,7 +14,7 @@ import (
 // A visit is a device's last word on a message.
 type visit struct {
 	record.Step
-	// failures are the tries that failed before it, since the last requeue.
+	// failures are the tries before it, since the last requeue, that failed with a reply that can stand in.
 	failures []record.Step
 }
 
@@ -28,6 +29,8 @@ type way struct {
 	// received and final are the bodies at its ends. Where final is only a start, fullSize is the size of the whole.
 	received, final []byte
 	fullSize        int
+	// version is that of the channel at the last try.
+	version string
 }
 
 // follow fills in the visits from a history.
@@ -39,9 +42,10 @@ func (w *way) follow(steps []record.Step) {
 			continue
 		}
 		next := visit{Step: step}
+		w.version = cmp.Or(step.Version, w.version)
 		if n := len(w.visits) - 1; n >= 0 && w.visits[n].Device == step.Device {
 			if last := w.visits[n]; !requeued {
-				if next.failures = last.failures; failed(last.Step) {
+				if next.failures = last.failures; failed(last.Step) && httpStatus(last.Step) != 0 {
 					next.failures = append(next.failures, last.Step)
 				}
 				next.Rewrote = next.Rewrote || last.Rewrote
@@ -92,12 +96,18 @@ func (v visit) reply(try int) devices.StandIn {
 	if try < len(v.failures) {
 		step = v.failures[try]
 	}
-	if status := httpStatus(step); status != 0 {
-		return devices.StandIn{Status: status, Body: []byte(step.Exchange.Reply)}
-	} else if failed(step) {
+	switch status, x := httpStatus(step), step.Exchange; {
+	case status != 0:
+		return devices.StandIn{Status: status, Body: []byte(x.Reply)}
+	case failed(step):
 		return devices.StandIn{Refusal: step.Reason}
+	case x == nil || x.Cut:
+		return devices.StandIn{}
+	case strings.HasSuffix(x.Status, " 0"): // a statement that met no row
+		return devices.StandIn{Body: []byte("[]")}
+	default:
+		return devices.StandIn{Body: []byte(x.Reply)}
 	}
-	return devices.StandIn{}
 }
 
 // httpStatus returns the status of a step's reply, or 0 if it was not a reply to a request for a URL.
