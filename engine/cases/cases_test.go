@@ -64,6 +64,7 @@ func one(test string) string { return "tests:\n  - {name: t, " + test + "}\n" }
 func TestWhatPassesAndWhatFails(t *testing.T) {
 	t.Parallel()
 	const ok = "ok   orders.test.yaml: t\n"
+	long := strings.Repeat("x", 2000)
 	sends := func(input, body string) string {
 		return "input: {" + input + "}, expect: {sent: {erp: {" + body + "}}}"
 	}
@@ -79,6 +80,7 @@ func TestWhatPassesAndWhatFails(t *testing.T) {
 		sends("body: '${HOME}'", "base64: JHtIT01FfQ=="):                                                                           ok,
 		sends("file: body.bin", "base64: /w0K"):                                                                                    ok,
 		sends("file: body.bin", `body: "\e[2J\n"`):                                                                                 `-\x1b[2J` + "\n       " + `+\xff\r`,
+		sends("body: "+long+"got", "body: "+long+"wanted"):                                                                         "xwanted\n",
 		sends("body: a", "body: ''"):                                                                                               "another body",
 		sends("body: a", "target: 'POST http://erp/orders', headers: {x-shop: north}"):                                             ok,
 		sends("body: a", "target: 'POST http://erp/'"):                                                                             "another target",

@@ -28,10 +28,25 @@ func textDiff(want, got string) string {
 	if len(lines) > maxDiffLines {
 		lines = append(lines[:maxDiffLines], "…")
 	}
+	cut := false
 	for i, line := range lines {
-		lines[i] = visible(line)
+		lines[i], cut = visible(line), cut || len(line) > maxLineBytes
+	}
+	if cut {
+		lines = append(lines, firstDifference(want, got)...)
 	}
 	return strings.Join(lines, "\n")
+}
+
+// firstDifference shows the place where two texts part, which a line that is cut may not reach.
+func firstDifference(want, got string) []string {
+	const around = 40
+	at := 0
+	for at < min(len(want), len(got)) && want[at] == got[at] {
+		at++
+	}
+	near := func(text string) string { return visible(text[max(0, at-around):min(len(text), at+around)]) }
+	return []string{"around the first difference:", "-" + near(want), "+" + near(got)}
 }
 
 // jsonDiff is [textDiff] for values, whatever their spacing and their order of keys.
