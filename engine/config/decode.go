@@ -88,7 +88,7 @@ func (d *decoder) fill(mapping *yaml.Node, entries []entry, p path, targets ...a
 		}
 	}
 	for _, e := range entries {
-		if filled, i := d.placeheld[e.value], slices.Index(keys, e.key.Value); filled != nil && i >= 0 {
+		if filled, i := d.stoodIn[e.value], slices.Index(keys, e.key.Value); filled != nil && i >= 0 {
 			d.fitPlaceholders(settings[i], filled, targets)
 		}
 	}

@@ -79,7 +79,7 @@ func nodeOf(tokens *json.Decoder) (*yaml.Node, error) {
 }
 
 func isJSONNumber(text string) bool {
-	return text != "" && strings.Contains("-0123456789", text[:1]) && text == strings.TrimSpace(text) && json.Valid([]byte(text))
+	return text != "" && strings.ContainsAny(text[:1], "-0123456789") && text == strings.TrimSpace(text) && json.Valid([]byte(text))
 }
 
 func (d *decoder) decodeJSON(n *yaml.Node, s setting, target *JSON) bool {

@@ -71,9 +71,9 @@ type decoder struct {
 	lines    [][]rune
 	findings Findings
 	secrets  secrets
-	// unchecked names the settings that hold placeholders, and placeheld has the text of those that took it.
+	// unchecked names the settings that hold placeholders, and stoodIn has the text of those that took it.
 	unchecked Findings
-	placeheld map[*yaml.Node]text
+	stoodIn   map[*yaml.Node]text
 	// filled holds what each setting came to, once its variables were filled in.
 	filled []string
 	// credentials are the scalars that are secrets as a whole.
@@ -95,7 +95,7 @@ func (l Loader) newDecoder(file string) *decoder {
 	if l.Env == nil {
 		l.Env = os.LookupEnv
 	}
-	return &decoder{Loader: l, file: file, keyed: map[*yaml.Node]map[string]entry{}, credentials: map[*yaml.Node]bool{}, placeheld: map[*yaml.Node]text{}}
+	return &decoder{Loader: l, file: file, keyed: map[*yaml.Node]map[string]entry{}, credentials: map[*yaml.Node]bool{}, stoodIn: map[*yaml.Node]text{}}
 }
 
 // report adds a finding at n, about the setting at p if p is not empty.

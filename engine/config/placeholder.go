@@ -58,7 +58,7 @@ func (d *decoder) decodeUnchecked(n *yaml.Node, s setting, filled text) bool {
 		return false
 	}
 	if d.set(s, filled) == nil {
-		d.placeheld[n] = filled
+		d.stoodIn[n] = filled
 		return true
 	}
 	// Outside of jq's strings the placeholder is no value, but a number is.

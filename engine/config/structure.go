@@ -143,7 +143,7 @@ func (d *decoder) kindOf(device *yaml.Node) (string, devices.Kind) {
 	if !ok || !d.decode(e.value, setting{path: path{"type"}, value: reflect.ValueOf(&name).Elem(), required: true}) {
 		return "", devices.Kind{}
 	}
-	if unset := d.placeheld[e.value].unset(); unset != nil {
+	if unset := d.stoodIn[e.value].unset(); unset != nil {
 		d.report(e.value, path{"type"}, "nothing can be checked without the type; set %s", strings.Join(unset, " and "))
 		return "", devices.Kind{}
 	}

@@ -111,7 +111,7 @@ func (c *Channel) Run(ctx context.Context, in Input) Result {
 		}
 	}
 	result.State, result.Device, result.Reason, result.Key, result.Steps = t.State, t.Device, t.Reason, m.Key, t.Steps
-	result.Sent, result.Opaque, result.Successors = r.sent, r.opaque, append(r.fetched, t.Successors...)
+	result.Sent, result.Opaque, result.Successors = r.sent, r.opaque, slices.Concat(r.fetched, t.Successors)
 	return result
 }
 

@@ -35,13 +35,14 @@ func (c *comparison) bodyDiff(was, now []byte, fullSize int) []string {
 	}
 	was, now = c.channel.Redactor.Bytes(was), c.channel.Redactor.Bytes(now)
 	d := diff{veiled: bytes.Contains(now, []byte(redact.Mask)) && !bytes.Contains(was, []byte(redact.Mask))}
-	if fullSize > 0 {
+	switch {
+	case fullSize > 0:
 		if d.texts(string(was), string(now[:min(len(now), len(was))])); fullSize != len(now) {
 			d.lines = append(d.lines, fmt.Sprintf("- %d bytes", fullSize), fmt.Sprintf("+ %d bytes", len(now)))
 		}
-	} else if json.Valid(was) && json.Valid(now) {
+	case json.Valid(was) && json.Valid(now):
 		d.values("", decode(was), decode(now))
-	} else {
+	default:
 		d.texts(string(was), string(now))
 	}
 	return d.lines

@@ -57,7 +57,7 @@ func TestInitAndTest(t *testing.T) {
 	if _, err := os.Stat(filepath.Join(dir, strings.TrimPrefix(first, "# yaml-language-server: $schema="))); err != nil {
 		t.Error(err)
 	}
-	if err := os.WriteFile(channel, []byte(strings.Replace(string(text), `"paid"`, `"payed"`, 1)), 0o600); err != nil {
+	if err := os.WriteFile(channel, []byte(strings.Replace(string(text), `"paid"`, `"settled"`, 1)), 0o600); err != nil {
 		t.Fatal(err)
 	}
 	wantRun(t, 1, "nothing was written", "init", dir)
