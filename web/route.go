@@ -34,6 +34,7 @@ func (s *Server) routes() []route {
 		s.alertRoutes(),
 		s.messageRoutes(),
 		s.trialRoutes(),
+		s.testCaseRoutes(),
 		s.browseRoutes(),
 		s.actionRoutes(),
 		s.controlRoutes(),

@@ -40,7 +40,7 @@ var whoMayUse = map[role]string{
 		GET /sqs, GET /sqs/{channel}/{device}/{name}, GET ~S, GET ~S/{name}, GET ~S/{name}/redrives`,
 	operator: `
 		GET /messages/{id}/body, GET ~/messages/{id}/body,
-		GET /messages/{id}/jq, POST ~/messages/{id}/jq,
+		GET /messages/{id}/jq, POST ~/messages/{id}/jq, GET /messages/{id}/test, GET /messages/{id}/test.yaml, GET ~/messages/{id}/test.yaml,
 		GET Q/send, POST Q/send, POST ~Q/send, POST ~Q/messages,
 		GET Q/actions, POST Q/actions, POST /jobs/{id}/cancel, POST ~Q/actions, POST ~Q/actions/dry-run, POST ~/jobs/{id}/cancel,
 		GET Q/export, GET Q/import, POST Q/import, GET ~Q/export, POST ~Q/import,

@@ -6,6 +6,7 @@ package record
 import (
 	"encoding/json"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 )
@@ -69,6 +70,19 @@ type Exchange struct {
 	Reply   string `json:"b,omitempty"`
 	// Cut says that Reply is only the start of the reply.
 	Cut bool `json:"cut,omitempty"`
+}
+
+// HTTPStatus returns the status of the reply, or 0 if x is nil or no reply to a request for a URL.
+func (x *Exchange) HTTPStatus() int {
+	if x == nil {
+		return 0
+	}
+	method, _, _ := strings.Cut(x.Request, " ")
+	code, _, _ := strings.Cut(x.Status, " ")
+	if status, err := strconv.Atoi(code); err == nil && len(code) == 3 && method == strings.ToUpper(method) {
+		return status
+	}
+	return 0
 }
 
 // A history that passes maxSteps keeps its first headSteps and its latest.
