@@ -97,6 +97,10 @@ func TestWhatPassesAndWhatFails(t *testing.T) {
 		"input: {}, replies: {erp: {status: 500}}, expect: {outcome: errored, sent: {erp: [{}, {}]}}":                              ok,
 		"input: {}, replies: {erp: [{status: 500}, {}]}, expect: {outcome: processed}":                                             ok,
 		"input: {}, replies: {erp: {outage: down}}, expect: {outcome: queued, reason: down}":                                       ok,
+		"input: {}, replies: {erp: [{outage: down}, {}]}, expect: {sent: {erp: {}}}":                                               "reply 2 to erp was never used, since its number of calls is 1; an outage",
+		"input: {}, replies: {erp: [{status: 400}, {status: 500}]}, expect: {outcome: errored}":                                    "orders.test.yaml:2: reply 2 to erp was never used",
+		"input: {body: no}, replies: {erp: {status: 500}}, expect: {route: [store]}":                                               "reply 1 to erp was never used",
+		"input: {body: no}, replies: {erp: {}}, expect: {route: [store]}":                                                          ok,
 	} {
 		report, got := runTests(t, one(test))
 		if !strings.Contains(got, want) || report.Findings != nil || want != ok && !strings.HasPrefix(got, "FAIL") {
@@ -208,6 +212,17 @@ devices:
 `,
 	})
 	if strings.Count(got, "ok   ") != 3 {
+		t.Error(got)
+	}
+}
+
+func TestASplitHasNoCallsToExpect(t *testing.T) {
+	t.Parallel()
+	report, got := run(t, map[string]string{
+		"orders.yaml":      "name: orders\ndevices: [{name: store, type: queue}, {name: unpack, type: split, items: .}, {name: items, type: queue}]",
+		"orders.test.yaml": one("input: {json: [1]}, expect: {sent: {unpack: []}}"),
+	})
+	if report.Findings == nil || !strings.Contains(got, "unpack calls nothing") {
 		t.Error(got)
 	}
 }

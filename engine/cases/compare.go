@@ -12,6 +12,7 @@ import (
 
 	"github.com/sluice-engine/sluice/devices"
 	"github.com/sluice-engine/sluice/internal/units"
+	"github.com/sluice-engine/sluice/repository"
 )
 
 // maxListed is the most calls that a failure lists.
@@ -32,6 +33,9 @@ func (s *suite) run(ctx context.Context, i int) Result {
 		c.fail(nil, "the message became more than %d messages, or %s; look for a loop of branches", maxStages, units.FormatSize(maxCarried))
 	} else {
 		c.journey(test.Expect, j)
+		if c.failures == nil {
+			c.unused(test.Replies, j)
+		}
 	}
 	result := Result{Name: visible(test.Name), Took: time.Since(start), Failures: c.failures, Opaque: j.opaque}
 	if c.failures != nil {
@@ -63,6 +67,21 @@ func (c *comparison) journey(want Expect, j *journey) {
 	}
 	if want.Message != nil {
 		c.message(*want.Message, j)
+	}
+}
+
+// unused fails a test that lists a reply which no call asked for, since it has not tried what it describes.
+func (c *comparison) unused(replies map[string]Replies, j *journey) {
+	for _, device := range slices.Sorted(maps.Keys(replies)) {
+		list, calls := replies[device], len(j.sent[c.short(device)])
+		if calls >= len(list) || calls == 0 && !slices.ContainsFunc(list, Reply.given) {
+			continue
+		}
+		text := fmt.Sprintf("reply %d to %s was never used, since its number of calls is %d", calls+1, device, calls)
+		if j.end.State == repository.Queued {
+			text += "; an outage, such as a 503, ends the test of a message"
+		}
+		c.failures = append(c.failures, Failure{c.text.Line(testPath(c.test, "replies", device, strconv.Itoa(calls))...), text})
 	}
 }
 

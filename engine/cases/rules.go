@@ -33,9 +33,13 @@ func (r *Reply) Validate() []devices.Problem {
 	if r.Status != 0 && (r.Status < 100 || r.Status > 599) {
 		problems = append(problems, devices.Problem{Key: []string{"status"}, Text: "must be an HTTP status, from 100 to 599"})
 	}
-	answers := r.Status != 0 || r.Headers != nil || r.ways() != nil
-	if r.Outage != "" && r.Refusal != "" || r.Outage+r.Refusal != "" && answers {
+	if r.Outage != "" && r.Refusal != "" || r.Outage+r.Refusal != "" && r.answers() {
 		problems = append(problems, devices.Problem{Text: "a reply is an outage, a refusal or an answer; give one of them"})
 	}
 	return problems
 }
+
+func (r Reply) answers() bool { return r.Status != 0 || r.Headers != nil || r.ways() != nil }
+
+// given reports whether a reply is more than the plain success that every call gets by default.
+func (r Reply) given() bool { return r.answers() || r.Outage+r.Refusal != "" }

@@ -199,6 +199,9 @@ func (s *suite) check(i int) {
 	}
 	s.checkSenders(slices.Sorted(maps.Keys(test.Expect.Sent)), testPath(i, "expect", "sent"))
 	for device, calls := range test.Expect.Sent {
+		if channel, name, _ := strings.Cut(s.long(device), "/"); s.channels[channel] != nil && s.channels[channel].Inward(name) {
+			s.text.Report(testPath(i, "expect", "sent", device), "%s calls nothing; expect its parts under route, or under sent for a later destination", device)
+		}
 		for n := range calls {
 			s.resolve(&calls[n].Content, testPath(i, "expect", "sent", device, strconv.Itoa(n)))
 		}

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
+	"slices"
 
 	"github.com/sluice-engine/sluice/devices"
 	"github.com/sluice-engine/sluice/engine/config"
@@ -27,9 +28,11 @@ type Options struct {
 type Channel struct {
 	name string
 	// source is the name of the channel's source, if it has one.
-	source  string
-	queues  []rehearsed
-	opened  []any
+	source string
+	queues []rehearsed
+	opened []any
+	// inward names the expanders that work from the message alone.
+	inward  []string
 	secrets *redact.Redactor
 }
 
@@ -60,6 +63,9 @@ func Open(file *config.Channel, o Options) (*Channel, error) {
 				return nil, fmt.Errorf("cannot open the device %s: %s", link.Name, c.secrets.String(err.Error()))
 			}
 			c.opened[place] = opened
+			if _, fetches := opened.(devices.Fetcher); link.Kind.Role == devices.RoleExpander && !fetches {
+				c.inward = append(c.inward, link.Name)
+			}
 		}
 	}
 	stages := stage.Build(file, server, func(place int) stage.Opened {
@@ -86,6 +92,9 @@ func open(link config.Device, env devices.Env) (any, error) {
 	// Whether an expander fetches shows only once it is open, so it is taken to.
 	return opaque(link.Name), nil
 }
+
+// Inward reports whether the named device is an expander that has no partner, such as a split.
+func (c *Channel) Inward(device string) bool { return slices.Contains(c.inward, device) }
 
 // Close releases the channel's devices.
 func (c *Channel) Close() {
