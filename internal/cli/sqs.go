@@ -2,27 +2,19 @@ package cli
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"os"
 	"os/signal"
-	"slices"
 	"strings"
 	"syscall"
-	"text/tabwriter"
 	"time"
-
-	"github.com/alecthomas/kong"
 
 	"github.com/sluice-engine/sluice/devices"
 	"github.com/sluice-engine/sluice/devices/sqs"
 	"github.com/sluice-engine/sluice/internal/units"
 )
-
-// maxSQSBody is the most that SQS takes, and so the most that is read of a file.
-const maxSQSBody = 1 << 20
 
 type sqsCommand struct {
 	List    sqsListCommand    `cmd:"" help:"List queues with their depth, type, encryption and redrive policy."`
@@ -58,19 +50,6 @@ func (f sqsFlags) browse(queue string, run func(context.Context, *sqs.Browser) e
 
 func (f sqsFlags) print(p *process, value any, plain func(io.Writer)) error {
 	return p.print(f.JSON, value, plain)
-}
-
-// print writes value as JSON, or else has plain write it, with tabs between columns.
-func (p *process) print(asJSON bool, value any, plain func(io.Writer)) error {
-	if asJSON {
-		encoder := json.NewEncoder(p.stdout)
-		encoder.SetEscapeHTML(false)
-		encoder.SetIndent("", "  ")
-		return encoder.Encode(value)
-	}
-	table := tabwriter.NewWriter(p.stdout, 0, 0, 2, ' ', 0)
-	plain(table)
-	return table.Flush()
 }
 
 type sqsListCommand struct {
@@ -177,143 +156,4 @@ func printQueue(w io.Writer, q sqs.QueueInfo) {
 	if !q.CreatedAt.IsZero() {
 		row("Created", q.CreatedAt.Format(time.RFC3339))
 	}
-}
-
-// exactText is an argument with its bytes as given. Kong would replace those that are not UTF-8.
-type exactText string
-
-func (t *exactText) Decode(ctx *kong.DecodeContext) error {
-	token, err := ctx.Scan.PopValue("text")
-	*t = exactText(token.String())
-	return err
-}
-
-type sqsSendCommand struct {
-	Queue     string        `arg:"" help:"The queue's name or URL."`
-	Body      exactText     `arg:"" optional:"" help:"The message's body."`
-	File      string        `placeholder:"PATH" help:"Take the body from this file, or from standard input if it is -."`
-	Attribute []exactText   `sep:"none" placeholder:"NAME=TEXT" help:"A String attribute. Repeat it for more."`
-	Number    []exactText   `sep:"none" placeholder:"NAME=N" help:"A Number attribute. Repeat it for more."`
-	GroupID   string        `name:"group-id" placeholder:"ID" help:"The message group. On a FIFO queue it defaults to sluice."`
-	DedupID   string        `name:"dedup-id" placeholder:"ID" help:"The deduplication id, on a FIFO queue. It defaults to a random one."`
-	Delay     time.Duration `help:"How long SQS hides the message, up to 15m, on a standard queue."`
-	sqsFlags
-}
-
-func (c *sqsSendCommand) Run(p *process) error {
-	body, err := c.body()
-	if err != nil {
-		return err
-	}
-	draft := sqs.Draft{Body: body, GroupID: c.GroupID, DedupID: c.DedupID, Delay: c.Delay, Attributes: devices.Metadata{}}
-	for i, pair := range slices.Concat(c.Attribute, c.Number) {
-		name, text, ok := strings.Cut(string(pair), "=")
-		if _, repeated := draft.Attributes[name]; !ok || repeated {
-			return fmt.Errorf("give the attribute %.100q once, as NAME=VALUE", name)
-		}
-		if draft.Attributes[name] = devices.Text(text); i >= len(c.Attribute) {
-			draft.Attributes[name] = devices.Number(text)
-		}
-	}
-	return c.browse(c.Queue, func(ctx context.Context, b *sqs.Browser) error {
-		sent, err := b.Send(ctx, b.Own(), draft)
-		if err != nil {
-			return err
-		}
-		return c.print(p, sent, func(w io.Writer) { fmt.Fprintf(w, "Sent to %s as %s\n", b.Own(), sent.MessageID) })
-	})
-}
-
-func (c *sqsSendCommand) body() (string, error) {
-	if (c.Body == "") == (c.File == "") {
-		return "", errors.New("give either a body that is not empty, or --file")
-	}
-	if c.File == "" {
-		return string(c.Body), nil
-	}
-	file := os.Stdin
-	if c.File != "-" {
-		var err error
-		if file, err = os.Open(c.File); err != nil {
-			return "", fmt.Errorf("cannot read the body: %w", err)
-		}
-		defer file.Close()
-	}
-	body, err := io.ReadAll(io.LimitReader(file, maxSQSBody+1))
-	if err != nil {
-		return "", fmt.Errorf("cannot read the body: %w", err)
-	}
-	if len(body) > maxSQSBody {
-		return "", fmt.Errorf("the body is over the %d bytes that SQS takes", maxSQSBody)
-	}
-	return string(body), nil
-}
-
-type sqsRedriveCommand struct {
-	Queue  string `arg:"" help:"The dead-letter queue's name or URL."`
-	To     string `xor:"to" placeholder:"NAME" help:"Move the messages to this queue, and not each back to its own."`
-	Rate   int    `xor:"rate" placeholder:"N" help:"Move at most this many a second, up to 500. By default SQS chooses."`
-	NoWait bool   `help:"Print the progress so far, and do not follow it."`
-	Status bool   `xor:"to,rate" help:"Start nothing, and follow the queue's last redrive."`
-	sqsFlags
-}
-
-func (c *sqsRedriveCommand) Run(p *process) error {
-	return c.browse(c.Queue, func(ctx context.Context, b *sqs.Browser) error {
-		move, err := c.begin(ctx, b)
-		if err != nil {
-			return err
-		}
-		if !c.NoWait {
-			move, err = b.Follow(ctx, move, func(m sqs.Move) { fmt.Fprintln(p.stderr, describeMove(m)) })
-			if ctx.Err() != nil {
-				err = errors.New("interrupted")
-			}
-			if err != nil {
-				return fmt.Errorf("%w; the redrive goes on in SQS, and --status follows it again", err)
-			}
-		}
-		if err := c.print(p, move, func(w io.Writer) { fmt.Fprintln(w, describeMove(move)) }); err != nil {
-			return err
-		}
-		if move.Active() || move.State == sqs.MoveCompleted || move.State == sqs.MoveStarted {
-			return nil
-		}
-		return errReported
-	})
-}
-
-// begin returns the move to follow.
-func (c *sqsRedriveCommand) begin(ctx context.Context, b *sqs.Browser) (sqs.Move, error) {
-	if !c.Status {
-		return b.Redrive(ctx, b.Own(), sqs.Redrive{To: c.To, Rate: c.Rate})
-	}
-	moves, err := b.Redrives(ctx, b.Own())
-	if err != nil {
-		return sqs.Move{}, err
-	}
-	if len(moves) == 0 {
-		return sqs.Move{}, fmt.Errorf("SQS remembers no redrive of %s", b.Own())
-	}
-	return moves[0], nil
-}
-
-func describeMove(m sqs.Move) string {
-	if m.State == sqs.MoveStarted {
-		return fmt.Sprintf("Redrive of %s started, but it cannot be followed: %s", m.Queue, m.Reason)
-	}
-	text := fmt.Sprintf("Redrive of %s %s: %d", m.Queue, m.State, m.Moved)
-	if m.Total != nil {
-		text += fmt.Sprintf(" of %d", *m.Total)
-	}
-	if text += " moved"; m.To != "" {
-		text += " to " + m.To
-	}
-	if m.Reason != "" {
-		text += " (" + m.Reason + ")"
-	}
-	if m.Reason == "CouldNotDetermineMessageSource" {
-		text += "; a message has no queue to go back to, so name one with --to"
-	}
-	return text
 }

@@ -1,0 +1,20 @@
+package cli
+
+import (
+	"encoding/json"
+	"io"
+	"text/tabwriter"
+)
+
+// print writes value as JSON, or else has plain write it, with tabs between columns.
+func (p *process) print(asJSON bool, value any, plain func(io.Writer)) error {
+	if asJSON {
+		encoder := json.NewEncoder(p.stdout)
+		encoder.SetEscapeHTML(false)
+		encoder.SetIndent("", "  ")
+		return encoder.Encode(value)
+	}
+	table := tabwriter.NewWriter(p.stdout, 0, 0, 2, ' ', 0)
+	plain(table)
+	return table.Flush()
+}
