@@ -2,12 +2,12 @@ package http
 
 import (
 	"errors"
-	"fmt"
 	"net/url"
 	"strconv"
 	"strings"
 
 	"github.com/sluice-engine/sluice/devices"
+	"github.com/sluice-engine/sluice/internal/urltext"
 )
 
 // sampleURL checks a URL template, and returns it with a letter for each
@@ -53,15 +53,7 @@ func splitOrigin(text string) (origin, rest string) {
 // decoded form, and so turn a placeholder's %2F back into a slash.
 func parseURL(text string) (*url.URL, error) {
 	origin, rest := splitOrigin(text)
-	encoded := append(make([]byte, 0, len(text)), origin...)
-	for _, c := range []byte(rest) {
-		if c >= 0x80 || strings.IndexByte(" \"<>\\^`{|}", c) >= 0 {
-			encoded = fmt.Appendf(encoded, "%%%02X", c)
-		} else {
-			encoded = append(encoded, c)
-		}
-	}
-	u, err := url.Parse(string(encoded))
+	u, err := url.Parse(origin + urltext.Literal(rest))
 	if err != nil {
 		// The parser's error quotes the text, and with it any password.
 		return nil, errors.New("this is not a valid URL: look for a line break, a bad host or port, a stray %, or a password that needs percent-encoding")
@@ -74,8 +66,7 @@ func parseURL(text string) (*url.URL, error) {
 func escapeInURL(before, value string) (string, error) {
 	switch {
 	case strings.ContainsAny(before, "?#"):
-		// Not every server reads + as a space.
-		return strings.ReplaceAll(url.QueryEscape(value), "+", "%20"), nil
+		return urltext.QueryValue(value), nil
 	case value == "." || value == "..":
 		return strings.Repeat("%2E", len(value)), nil
 	}

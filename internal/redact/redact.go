@@ -10,6 +10,8 @@ import (
 	"strconv"
 	"strings"
 	"sync/atomic"
+
+	"github.com/sluice-engine/sluice/internal/urltext"
 )
 
 // Mask stands in for a secret.
@@ -33,7 +35,7 @@ func New(secrets ...string) *Redactor {
 		}
 		inJSON, _ := json.Marshal(s) // a string always encodes
 		quoted := strconv.Quote(s)
-		forms = append(forms, s, url.QueryEscape(s), url.PathEscape(s),
+		forms = append(forms, s, url.QueryEscape(s), url.PathEscape(s), urltext.Literal(s), urltext.QueryValue(s),
 			string(inJSON[1:len(inJSON)-1]), quoted[1:len(quoted)-1])
 	}
 	if forms == nil {
