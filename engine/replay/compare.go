@@ -92,13 +92,18 @@ func (c *comparison) compareRest(from int, bodyShown bool) {
 	}
 	for _, was := range c.was.visits {
 		gone := place(c.channel, was.Device) < 0
-		if c.tries[was.Device] == 0 && (was.Exchange != nil || c.isDestination(was.Device) && !failed(was.Step)) {
+		if c.tries[was.Device] == 0 && (was.Exchange != nil || gone && was.request() != "" || c.has(was.Device, devices.RoleDestination) && !failed(was.Step)) {
 			c.differ(Sent, was.Device+" would no longer be sent it")
 		} else if gone && !was.Rewrote && was.Reason == "" {
 			c.note("passed %s, which is not in the new file; the history does not say whether that sent anything", was.Device)
 		}
 	}
 	was, now := c.was, c.now
+	if n := len(now.visits) - 1; n >= 0 && len(c.result.Successors) > 0 && was.version != c.channel.Version {
+		if last := now.visits[n].Device; c.has(last, devices.RoleExpander) {
+			c.note("the messages that %s makes were compared by their number, and not by their bodies", last)
+		}
+	}
 	switch {
 	case c.accepting != "" && !c.neverSent(c.accepting):
 		c.differ(Outcome, "if it is accepted, it would be "+now.outcome(), c.textDiff("", now.reason)...)
@@ -129,9 +134,9 @@ func withoutCount(route string) string {
 	return route
 }
 
-func (c *comparison) isDestination(device string) bool {
+func (c *comparison) has(device string, role devices.Role) bool {
 	i := place(c.channel, device)
-	return i >= 0 && c.channel.Devices[i].Kind.Role == devices.RoleDestination
+	return i >= 0 && c.channel.Devices[i].Kind.Role == role
 }
 
 // compareSent compares what a device would send, and reports whether that shows how the final bodies differ.

@@ -203,6 +203,11 @@ func TestReplay(t *testing.T) {
 		})
 	}
 
+	t.Run("an edit that may change the parts says that they were only counted", func(t *testing.T) {
+		r := w.report(t, strings.Replace(orders, "items: .items}", "items: '.items | map(. + 1)'}", 1), "--state", "processed")
+		wantGroups(t, r.Notes, "4 store : the messages that parts makes were compared by their number, and not by their bodies")
+	})
+
 	t.Run("what cannot be compared is counted", func(t *testing.T) {
 		wantGroups(t, w.report(t, gaps).Skipped, "1 erased : the body was erased", "1 bare : the history was not kept",
 			"1 short : the reply to ask was cut, or is not text", "1 own : the device mine cannot be rehearsed", "1 closed : still waiting")

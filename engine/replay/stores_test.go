@@ -2,6 +2,7 @@ package replay_test
 
 import (
 	"fmt"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -39,6 +40,11 @@ devices:
 	r = w.report(t, strings.Replace(channel, "1 / $1", "$1", 1), "--queue", "store")
 	wantGroups(t, r.Differences, "2 store sent: check would be sent something else")
 	wantGroups(t, r.Skipped, "1 store : the request that check refused was not recorded, so the edit may have mended it")
+
+	r = w.report(t, strings.Replace(channel, "all.txt", "other.txt", 1), "--state", "processed")
+	wantGroups(t, r.Differences, "1 store sent: keep would be sent something else")
+	r = w.report(t, regexp.MustCompile(`.*file-write.*\n`).ReplaceAllString(channel, ""), "--state", "processed")
+	wantGroups(t, r.Differences, "1 store sent: keep would no longer be sent it")
 }
 
 func TestLargeMessagesAreReadAFewAtATime(t *testing.T) {

@@ -123,9 +123,15 @@ func httpStatus(s record.Step) int {
 	return 0
 }
 
-// request returns the recorded line of what was asked. Whether it went in a batch makes no difference.
+// request returns the recorded line of what was asked, or of the file that was written.
+// Whether it went in a batch makes no difference.
 func (v visit) request() string {
 	if v.Exchange == nil {
+		for _, line := range v.Log {
+			if strings.HasPrefix(line.Text, "written to ") {
+				return line.Text
+			}
+		}
 		return ""
 	}
 	return strings.Replace(v.Exchange.Request, "SendMessageBatch ", "SendMessage ", 1)
