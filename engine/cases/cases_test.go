@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -223,6 +224,23 @@ func TestASplitHasNoCallsToExpect(t *testing.T) {
 		"orders.test.yaml": one("input: {json: [1]}, expect: {sent: {unpack: []}}"),
 	})
 	if report.Findings == nil || !strings.Contains(got, "unpack calls nothing") {
+		t.Error(got)
+	}
+}
+
+func TestARefusalMayBeADevicesOwnFailure(t *testing.T) {
+	t.Parallel()
+	files := map[string]string{
+		"orders.yaml":      "name: orders\ndevices: [{name: store, type: queue}, {name: unpack, type: split, items: .}, {name: items, type: queue}]",
+		"orders.test.yaml": one("input: {json: 1}, expect: {outcome: processed}"),
+	}
+	_, got := run(t, files)
+	reason := regexp.MustCompile(`unpack: fail \((.*)\)`).FindStringSubmatch(got)
+	if reason == nil {
+		t.Fatal(got)
+	}
+	files["orders.test.yaml"] = one("input: {json: 1}, replies: {unpack: {refusal: " + strconv.Quote(reason[1]) + "}}, expect: {outcome: errored}")
+	if _, got = run(t, files); !strings.HasPrefix(got, "ok") {
 		t.Error(got)
 	}
 }

@@ -77,6 +77,10 @@ func (c *comparison) unused(replies map[string]Replies, j *journey) {
 		if calls >= len(list) || calls == 0 && !slices.ContainsFunc(list, Reply.given) {
 			continue
 		}
+		// A saved test takes a failure for a refusal, though the device may have met it before any call.
+		if refusal := list[calls].Refusal; refusal != "" && refusal == j.end.Reason && calls == len(list)-1 {
+			continue
+		}
 		text := fmt.Sprintf("reply %d to %s was never used, since its number of calls is %d", calls+1, device, calls)
 		if j.end.State == repository.Queued {
 			text += "; an outage, such as a 503, ends the test of a message"
