@@ -58,7 +58,7 @@ func (c *comparison) unanswered() string {
 // neverSent reports whether a device that records its replies had failed before it could send.
 func (c *comparison) neverSent(device string) bool {
 	was := c.was.visits[c.was.at(device)]
-	return failed(was.Step) && was.Exchange == nil && httpStatus(c.now.visits[c.now.at(device)].Step) != 0
+	return failed(was.Step) && was.Exchange == nil && c.now.visits[c.now.at(device)].Exchange.HTTPStatus() != 0
 }
 
 func (c *comparison) compare() verdict {
@@ -196,7 +196,7 @@ func (c *comparison) doubt(i int) string {
 		return ""
 	}
 	was := c.was.visits[at]
-	if httpStatus(was.Step) != 0 {
+	if was.Exchange.HTTPStatus() != 0 {
 		if x := was.Exchange; (was.Rewrote || now.Rewrote) && (x.Cut || strings.ContainsRune(x.Reply, utf8.RuneError)) {
 			return "the reply to " + now.Device + " was cut, or is not text"
 		}

@@ -3,7 +3,6 @@ package replay
 import (
 	"cmp"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/sluice-engine/sluice/devices"
@@ -45,7 +44,7 @@ func (w *way) follow(steps []record.Step) {
 		w.version = cmp.Or(step.Version, w.version)
 		if n := len(w.visits) - 1; n >= 0 && w.visits[n].Device == step.Device {
 			if last := w.visits[n]; !requeued {
-				if next.failures = last.failures; failed(last.Step) && httpStatus(last.Step) != 0 {
+				if next.failures = last.failures; failed(last.Step) && last.Exchange.HTTPStatus() != 0 {
 					next.failures = append(next.failures, last.Step)
 				}
 				next.Rewrote = next.Rewrote || last.Rewrote
@@ -96,7 +95,7 @@ func (v visit) reply(try int) devices.StandIn {
 	if try < len(v.failures) {
 		step = v.failures[try]
 	}
-	switch status, x := httpStatus(step), step.Exchange; {
+	switch status, x := step.Exchange.HTTPStatus(), step.Exchange; {
 	case status != 0:
 		return devices.StandIn{Status: status, Body: []byte(x.Reply)}
 	case failed(step):
@@ -108,19 +107,6 @@ func (v visit) reply(try int) devices.StandIn {
 	default:
 		return devices.StandIn{Body: []byte(x.Reply)}
 	}
-}
-
-// httpStatus returns the status of a step's reply, or 0 if it was not a reply to a request for a URL.
-func httpStatus(s record.Step) int {
-	if s.Exchange == nil {
-		return 0
-	}
-	method, _, _ := strings.Cut(s.Exchange.Request, " ")
-	code, _, _ := strings.Cut(s.Exchange.Status, " ")
-	if status, err := strconv.Atoi(code); err == nil && len(code) == 3 && method == strings.ToUpper(method) {
-		return status
-	}
-	return 0
 }
 
 // request returns the recorded line of what was asked, or of the file that was written.
