@@ -17,6 +17,7 @@ import (
 	"github.com/sluice-engine/sluice/engine/queue"
 	"github.com/sluice-engine/sluice/internal/backoff"
 	"github.com/sluice-engine/sluice/internal/httpcall"
+	"github.com/sluice-engine/sluice/internal/wake"
 	"github.com/sluice-engine/sluice/repository"
 )
 
@@ -130,10 +131,7 @@ func (c *courier) release(to config.Destination) {
 }
 
 func (c *courier) wake() {
-	select {
-	case c.woken <- struct{}{}:
-	default:
-	}
+	wake.Nudge(c.woken)
 }
 
 func (c *courier) run(ctx, work context.Context) {

@@ -13,6 +13,7 @@ import (
 	"github.com/sluice-engine/sluice/engine/config"
 	"github.com/sluice-engine/sluice/engine/queue"
 	"github.com/sluice-engine/sluice/internal/backoff"
+	"github.com/sluice-engine/sluice/internal/wake"
 )
 
 // A device is one link of a running channel.
@@ -40,7 +41,7 @@ func (d *device) setHealth(err error) {
 		err = errors.New(d.channel.Redactor.String(err.Error()))
 	}
 	d.health.set(err)
-	nudge(d.spoke)
+	wake.Nudge(d.spoke)
 }
 
 // awaitWord waits until a source that has been started says that it works, or that it does not.

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/sluice-engine/sluice/devices"
+	"github.com/sluice-engine/sluice/internal/wake"
 	"github.com/sluice-engine/sluice/repository"
 )
 
@@ -84,7 +85,7 @@ func (e *Engine) watchHalts(ctx context.Context) {
 	}
 }
 
-func (e *Engine) hintHalts() { nudge(e.haltHint) }
+func (e *Engine) hintHalts() { wake.Nudge(e.haltHint) }
 
 // readHalts makes one read at a time, so that an older answer never follows a newer.
 func (e *Engine) readHalts(ctx context.Context) error {

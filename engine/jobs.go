@@ -10,6 +10,7 @@ import (
 
 	"github.com/sluice-engine/sluice/engine/config"
 	"github.com/sluice-engine/sluice/engine/record"
+	"github.com/sluice-engine/sluice/internal/wake"
 	"github.com/sluice-engine/sluice/repository"
 )
 
@@ -99,10 +100,7 @@ func (q *Queue) Act(ctx context.Context, o Order) (job repository.Job, err error
 	if errors.Is(err, repository.ErrTokenUsed) {
 		return repository.Job{}, refuse(ErrInvalid, "this idempotency key was used for a different action, job %d; give each action its own", job.ID)
 	}
-	select {
-	case q.engine.jobAdded <- struct{}{}:
-	default:
-	}
+	wake.Nudge(q.engine.jobAdded)
 	return job, unavailable(err)
 }
 

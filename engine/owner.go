@@ -10,6 +10,7 @@ import (
 
 	"github.com/sluice-engine/sluice/engine/queue"
 	"github.com/sluice-engine/sluice/internal/backoff"
+	"github.com/sluice-engine/sluice/internal/wake"
 	"github.com/sluice-engine/sluice/repository"
 )
 
@@ -112,7 +113,7 @@ func (o *owner) beat(ctx context.Context, wanted *loadout) (err error) {
 	o.announced = wanted
 	o.trouble(nil)
 	if view.Reload {
-		nudge(o.reloadAsked)
+		wake.Nudge(o.reloadAsked)
 	}
 
 	for id, t := range o.terms {
@@ -217,7 +218,7 @@ func (o *owner) begin(ctx context.Context, q *Queue, lease repository.Lease) {
 	t := &term{q, lease.Epoch, drain, end, make(chan struct{})}
 	o.terms[lease.Queue] = t
 	o.dispatchers.Go(func() {
-		defer nudge(o.beatNow)
+		defer wake.Nudge(o.beatNow)
 		defer close(t.over)
 		defer shift.leave()
 		defer end(nil)
@@ -237,12 +238,4 @@ func afterGrace(ctx context.Context, grace time.Duration, overdue func()) (stop 
 		}
 	})
 	return func() { forget(); cancel() }
-}
-
-// nudge wakes whoever waits on c, or else the next to wait.
-func nudge(c chan struct{}) {
-	select {
-	case c <- struct{}{}:
-	default:
-	}
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/sluice-engine/sluice/engine/config"
 	"github.com/sluice-engine/sluice/internal/backoff"
 	"github.com/sluice-engine/sluice/internal/units"
+	"github.com/sluice-engine/sluice/internal/wake"
 )
 
 // A Reload is what reading the channel files again has changed, or would change.
@@ -135,7 +136,7 @@ func (e *Engine) reload(ctx context.Context) (Reload, error) {
 	for i, name := range names {
 		replacing.Go(func() { stuck[i] = e.replace(before.channel(name), after.channel(name)) })
 	}
-	nudge(e.beatNow)
+	wake.Nudge(e.beatNow)
 	replacing.Wait()
 	for _, err := range stuck {
 		if err != nil {

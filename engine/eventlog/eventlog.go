@@ -12,6 +12,7 @@ import (
 
 	"github.com/sluice-engine/sluice/internal/backoff"
 	"github.com/sluice-engine/sluice/internal/logfold"
+	"github.com/sluice-engine/sluice/internal/wake"
 	"github.com/sluice-engine/sluice/repository"
 )
 
@@ -77,10 +78,7 @@ func (l *Log) add(e repository.Event) {
 	l.lastID++
 	e.ID, e.Node = l.lastID, l.node
 	l.waiting, l.bytes = append(l.waiting, e), l.bytes+bytes
-	select {
-	case l.wake <- struct{}{}:
-	default:
-	}
+	wake.Nudge(l.wake)
 }
 
 // Run stores events until ctx ends. It tells failed of each write that fails, and tries that again.

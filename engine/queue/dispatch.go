@@ -9,6 +9,7 @@ import (
 	"github.com/sluice-engine/sluice/engine/config"
 	"github.com/sluice-engine/sluice/internal/backoff"
 	"github.com/sluice-engine/sluice/internal/budget"
+	"github.com/sluice-engine/sluice/internal/wake"
 	"github.com/sluice-engine/sluice/repository"
 )
 
@@ -78,7 +79,7 @@ func (q *Queue) Dispatch(ctx, work context.Context, lease repository.Lease) {
 	defer d.alarm.Stop()
 	d.settler.commit = func(all []*report) { d.commit(recording, all) }
 	q.dispatcher.Store(d)
-	defer nudge(q.changed)
+	defer wake.Nudge(q.changed)
 	defer q.dispatcher.CompareAndSwap(d, nil)
 
 	var lanes, helpers sync.WaitGroup
@@ -92,7 +93,7 @@ func (q *Queue) Dispatch(ctx, work context.Context, lease repository.Lease) {
 		stop()
 		d.update(func() { d.stopping = true })
 		d.idle.Broadcast()
-		nudge(q.changed)
+		wake.Nudge(q.changed)
 		select {
 		case <-work.Done():
 			backoff.Sleep(recording, LastWord)
@@ -141,7 +142,7 @@ func (d *dispatcher) rouse() {
 		d.idle.Signal()
 	}
 	if !d.current() || d.grantable() != 0 || d.wantsPage() || len(d.window.hungry) > 0 {
-		nudge(d.stir)
+		wake.Nudge(d.stir)
 	}
 }
 

@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/sluice-engine/sluice/internal/wake"
 	"github.com/sluice-engine/sluice/repository"
 )
 
@@ -89,7 +90,7 @@ func (d *dispatcher) readControl(ctx context.Context) error {
 		return err
 	}
 	d.pacer.inherit(control.PacedAt)
-	defer nudge(d.changed)
+	defer wake.Nudge(d.changed)
 	d.update(func() {
 		for _, key := range control.Reread {
 			d.window.reread(key)
@@ -161,6 +162,6 @@ func (d *dispatcher) returnDue(ctx context.Context) error {
 func (d *dispatcher) returnBy(at time.Time) {
 	if !at.IsZero() && (d.returnAt.IsZero() || at.Before(d.returnAt)) {
 		d.returnAt = at
-		nudge(d.stir)
+		wake.Nudge(d.stir)
 	}
 }

@@ -6,6 +6,7 @@ import (
 
 	"github.com/sluice-engine/sluice/engine/config"
 	"github.com/sluice-engine/sluice/engine/stage"
+	"github.com/sluice-engine/sluice/internal/wake"
 	"github.com/sluice-engine/sluice/repository"
 )
 
@@ -127,13 +128,13 @@ func (d *dispatcher) acquire() (taken []*entry, gap time.Duration) {
 		if d.wakeAt(d.window.nextAlarm()); taken != nil {
 			if d.moved, d.sinceRead = true, d.sinceRead+len(taken); 2*d.sinceRead >= d.window.readCount {
 				d.sinceRead = 0
-				nudge(d.appetite)
+				wake.Nudge(d.appetite)
 			}
 			d.rouse()
 			return taken, r.gap
 		}
 		if d.wantsPage() || len(d.window.hungry) > 0 {
-			nudge(d.stir)
+			wake.Nudge(d.stir)
 		}
 	}
 	return nil, 0

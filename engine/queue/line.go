@@ -10,6 +10,7 @@ import (
 
 	"github.com/sluice-engine/sluice/devices"
 	"github.com/sluice-engine/sluice/internal/backoff"
+	"github.com/sluice-engine/sluice/internal/wake"
 	"github.com/sluice-engine/sluice/repository"
 )
 
@@ -58,7 +59,7 @@ func (l *Line) empty() bool {
 // free says that some messages have stopped waiting.
 func (l *Line) free() {
 	if l.quota().Applies() {
-		nudge(l.freed)
+		wake.Nudge(l.freed)
 	}
 }
 
@@ -142,13 +143,5 @@ func (l *Line) leave(me *place) {
 	at := slices.Index(l.places, me)
 	if l.places = slices.Delete(l.places, at, at+1); at == 0 && len(l.places) > 0 {
 		close(l.places[0].turn)
-	}
-}
-
-// nudge wakes whoever waits on a channel with room for one, now or later.
-func nudge(c chan<- struct{}) {
-	select {
-	case c <- struct{}{}:
-	default:
 	}
 }

@@ -8,6 +8,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/sluice-engine/sluice/internal/wake"
 )
 
 // grace is how long a connection may go without a request while a newcomer waits.
@@ -124,8 +126,5 @@ func (l *Listener) change(do func()) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	do()
-	select {
-	case l.left <- struct{}{}:
-	default:
-	}
+	wake.Nudge(l.left)
 }
