@@ -89,7 +89,8 @@ func (db *DB) Dropped(ctx context.Context, queue QueueID, source string, ids []s
 }
 
 // inherit adds to each message's fate those of its descendants, whose ids are
-// higher. One whose parent was purged counts for every arrival of its trace before that parent.
+// higher. One whose parent was purged may descend from any earlier arrival of its
+// trace, a purged one too. So if it is open it holds them all, and it drops none.
 func inherit(family map[int64]*relative) {
 	purged := map[int64]*relative{}
 	for _, r := range family {
@@ -102,7 +103,7 @@ func inherit(family map[int64]*relative) {
 	for _, r := range slices.SortedFunc(maps.Values(family), func(a, b *relative) int { return cmp.Compare(b.id, a.id) }) {
 		switch {
 		case purged[r.id] != nil:
-			orphans[r.trace] |= r.fate
+			orphans[r.trace] |= r.fate & someOpen
 		case r.parent != 0:
 			family[r.parent].fate |= r.fate
 		default:
