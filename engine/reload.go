@@ -19,7 +19,8 @@ import (
 type Reload struct {
 	// These hold names of channels.
 	Added, Changed, Removed, Unchanged []string
-	// Warnings tell of messages that are left without their queue or device, and of devices that would not stop.
+	// Warnings tell of messages that are left without their queue or device, of those
+	// that a new order makes skip or repeat a device, and of devices that would not stop.
 	Warnings []string
 	// Findings are the mistakes in the files. With any, nothing has changed, and there is an error too.
 	Findings config.Findings
@@ -96,6 +97,11 @@ func (e *Engine) planReload(ctx context.Context) (files []*config.Channel, r Rel
 	for _, s := range stranded {
 		r.Warnings = append(r.Warnings, s.String())
 	}
+	if err != nil {
+		return nil, r, err
+	}
+	reordered, err := e.reorderedBy(ctx, loaded, files)
+	r.Warnings = append(r.Warnings, reordered...)
 	return files, r, err
 }
 

@@ -33,12 +33,18 @@ type Stranded struct {
 	Nodes []string
 }
 
+// open counts, in words, the messages that have still to resume.
+func (s Stranded) open() string {
+	open := fmt.Sprintf("%d waiting and %d errored", s.Waiting, s.Errored)
+	if s.AtLeast {
+		return "at least " + open
+	}
+	return open
+}
+
 // String says what is stranded, and what to do about it.
 func (s Stranded) String() string {
-	address, open := s.Channel+"/"+s.Queue, fmt.Sprintf("%d waiting and %d errored", s.Waiting, s.Errored)
-	if s.AtLeast {
-		open = "at least " + open
-	}
+	address, open := s.Channel+"/"+s.Queue, s.open()
 	switch {
 	case s.Device != "":
 		return fmt.Sprintf("the queue %s has messages (%s) that resume at the device %q, which is not in its stage; "+
@@ -70,6 +76,11 @@ type survey struct {
 	after  int64
 }
 
+// openStates are those in which a message has a resume point.
+func openStates() []repository.State {
+	return []repository.State{repository.Errored, repository.Delayed, repository.Queued}
+}
+
 // strandedBy returns what is, or would be, stranded under the channels, sorted by channel, queue and device.
 func (e *Engine) strandedBy(ctx context.Context, channels []*config.Channel) (all []Stranded, err error) {
 	stored, err := e.db.StoredQueues(ctx, nil)
@@ -86,7 +97,7 @@ func (e *Engine) strandedBy(ctx context.Context, channels []*config.Channel) (al
 		if points == nil && q.Counts.Stored() > 0 {
 			all = append(all, strandedQueue(q))
 		}
-		for _, state := range []repository.State{repository.Errored, repository.Delayed, repository.Queued} {
+		for _, state := range openStates() {
 			if points != nil && q.Counts.Of(state) > 0 {
 				surveys = append(surveys, survey{q, state, points, 0})
 			}
@@ -108,7 +119,8 @@ func strandedQueue(q repository.StoredQueue) Stranded {
 	}
 }
 
-// lostDevices takes the surveys' steps in turn, so that a deep backlog hides no other queue's messages.
+// lostDevices counts the messages that resume elsewhere than at their survey's points.
+// It takes the surveys' steps in turn, so that a deep backlog hides no other queue's messages.
 func (e *Engine) lostDevices(ctx context.Context, surveys []survey) (all []Stranded, err error) {
 	type place struct {
 		queue  repository.QueueID
