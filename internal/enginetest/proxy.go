@@ -17,6 +17,7 @@ type Proxy struct {
 	// URL reaches the database through the proxy.
 	URL          string
 	toLose, lost atomic.Int32
+	copies       atomic.Int32
 	silent       atomic.Bool
 	cut          atomic.Pointer[cut]
 	partition    partition
@@ -30,6 +31,9 @@ type cut struct {
 
 // readyForQuery ends the server's reply once a transaction is over.
 const readyForQuery = "Z\x00\x00\x00\x05I"
+
+// CopyEnd is a marker for the end of the data of a binary COPY: its trailer, and the message CopyDone.
+const CopyEnd = "\xff\xffc\x00\x00\x00\x04"
 
 // NewProxy listens on loopback until the test ends.
 func NewProxy(t testing.TB, databaseURL string) *Proxy {
@@ -90,6 +94,9 @@ func (p *Proxy) forward(client, server net.Conn, doomed *atomic.Bool) {
 	defer server.Close()
 	for buffer := make([]byte, 32<<10); ; {
 		request, err := p.read(client, buffer)
+		if bytes.Contains(request, []byte("COPY sluice.message ")) {
+			p.copies.Add(1)
+		}
 		if c := p.cut.Load(); c != nil && bytes.Contains(request, c.marker) && p.cut.CompareAndSwap(c, nil) {
 			if !c.landed {
 				p.lost.Add(1)
@@ -110,6 +117,9 @@ func (p *Proxy) forward(client, server net.Conn, doomed *atomic.Bool) {
 
 // Lost counts the requests and replies that were lost.
 func (p *Proxy) Lost() int { return int(p.lost.Load()) }
+
+// Copies counts the requests that store messages by COPY.
+func (p *Proxy) Copies() int { return int(p.copies.Load()) }
 
 func (p *Proxy) relay(client net.Conn, config *pgconn.Config) {
 	defer client.Close()

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/sluice-engine/sluice/internal/backoff"
+	"github.com/sluice-engine/sluice/internal/enginetest"
 )
 
 // A blow is a fault as the seed has planned it.
@@ -19,7 +20,7 @@ type blow struct {
 	// due is the part of the traffic that is released before it.
 	due    float64
 	length time.Duration
-	// marker tells the commit that a cut waits for.
+	// marker tells the commit that a cut waits for, besides a COPY.
 	marker string
 }
 
@@ -121,10 +122,25 @@ func (r *rig) awaitStrike(ctx context.Context, count func() int64, from int64) b
 	return count() > from
 }
 
-// cut waits on every node's connections, since any of them may make the next commit.
+// cut strikes the commit that was drawn, and then one by COPY.
 func (r *rig) cut(ctx context.Context, b *blow) bool {
 	r.turns.cut.Lock()
 	defer r.turns.cut.Unlock()
+	b.Begin = r.now()
+	landed, copies := b.Kind == CutAfter, &r.copiesCut.before
+	if landed {
+		copies = &r.copiesCut.after
+	}
+	struck := r.cutNext(ctx, b.marker, landed)
+	if r.cutNext(ctx, enginetest.CopyEnd, landed) {
+		copies.Add(1)
+		return true
+	}
+	return struck
+}
+
+// cutNext waits on every node's connections, since any of them may make the next commit.
+func (r *rig) cutNext(ctx context.Context, marker string, landed bool) bool {
 	lost := func() (sum int64) {
 		for _, n := range r.nodes {
 			sum += int64(n.proxy.Lost())
@@ -132,9 +148,8 @@ func (r *rig) cut(ctx context.Context, b *blow) bool {
 		return sum
 	}
 	before := lost()
-	b.Begin = r.now()
 	for _, n := range r.nodes {
-		n.proxy.CutRequest(b.marker, b.Kind == CutAfter)
+		n.proxy.CutRequest(marker, landed)
 		defer n.proxy.Mend()
 	}
 	return r.awaitStrike(ctx, lost, before)

@@ -50,6 +50,8 @@ type rig struct {
 	// clock releases the traffic and the faults. It runs from 0 to the duration, and waits for a slow machine.
 	clock                               atomic.Int64
 	acknowledged, delivered, hung, turn atomic.Int64
+	// copiesCut counts the faults that cut a COPY, before its commit and after.
+	copiesCut struct{ before, after atomic.Int64 }
 }
 
 func newRig(t *testing.T, s settings) *rig {
@@ -239,7 +241,7 @@ func (r *rig) holdings(c *route, place int) (q Queue) {
 			var state string
 			rows, _ := conn.Query(ctx, holdingsSQL, c.Name, q.Name) // the rows report its error
 			_, err := pgx.ForEachRow(rows, []any{&text, &state}, func() error {
-				if n := number(text); n >= 0 && n < len(q.Copies) {
+				if n := c.number(text); n >= 0 && n < len(q.Copies) {
 					q.Copies[n] = min(q.Copies[n], 254) + 1
 				} else {
 					state = "broken"

@@ -73,6 +73,7 @@ func TestThePromiseHoldsUnderFaults(t *testing.T) {
 	for clause, breaches := range verdict.Breaches {
 		t.Errorf("it does not hold that %s:\n%s", clause, strings.Join(breaches, "\n"))
 	}
+	r.requireCopies()
 	if t.Failed() {
 		for _, f := range struck {
 			t.Logf("%v to %v: %s (node %d, flow %s)", f.Begin.Round(time.Millisecond), f.End.Round(time.Millisecond), f.Kind, f.Node, r.routes[f.Flow].Name)
@@ -80,6 +81,18 @@ func TestThePromiseHoldsUnderFaults(t *testing.T) {
 	}
 	t.Logf("seed %d: %d messages acknowledged and %d delivered by %d nodes in %v\n%s",
 		r.seed, r.acknowledged.Load(), r.delivered.Load(), len(r.nodes), took.Round(time.Second), summary(record, verdict, r.faults))
+}
+
+// requireCopies fails a run that sent a whole padded batch, and in which no node used COPY.
+func (r *rig) requireCopies() {
+	var copies int
+	for _, n := range r.nodes {
+		copies += n.proxy.Copies()
+	}
+	r.t.Logf("%d stores went by COPY; %d faults cut one before its commit, and %d after", copies, r.copiesCut.before.Load(), r.copiesCut.after.Load())
+	if copies == 0 && slices.ContainsFunc(r.routes, func(c *route) bool { return c.feed == byBatches && len(c.Acknowledged) >= batchSize }) {
+		r.t.Error("no store went by COPY, so that path was not tested; the padded batches may be too small for it")
+	}
 }
 
 func summary(record Record, v Verdict, planned int) string {

@@ -14,6 +14,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strconv"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -90,12 +91,23 @@ func (r *rig) writeChannel(c *route) error {
 
 const feedToken = "feed-token-0123456789"
 
-func body(message int) string { return `{"n":` + strconv.Itoa(message) + `}` }
+// batchSize is how many messages one call brings to a route that is fed by batches.
+const batchSize = 50
+
+// body pads the messages of every third batch, so that they are enough to be stored by COPY.
+func (c *route) body(message int) string {
+	var padding string
+	if c.feed == byBatches && message/batchSize%3 == 0 {
+		padding = strings.Repeat(fmt.Sprintf("%09d ", message), 230)
+	}
+	return fmt.Sprintf(`{"n":%d,"padding":"%s"}`, message, padding)
+}
 
 // number is the reverse of body, and -1 for any other text.
-func number(text []byte) int {
-	n, err := strconv.Atoi(string(bytes.Trim(text, `{"n:}`)))
-	if err != nil || body(n) != string(text) {
+func (c *route) number(text []byte) int {
+	head, _, _ := bytes.Cut(text, []byte(","))
+	n, err := strconv.Atoi(strings.TrimPrefix(string(head), `{"n":`))
+	if err != nil || c.body(n) != string(text) {
 		return -1
 	}
 	return n
@@ -107,7 +119,7 @@ func (r *rig) produce(ctx context.Context, c *route, running *sync.WaitGroup) {
 	senders, size, total := 1, 10, len(c.Acknowledged)
 	switch c.feed {
 	case byBatches:
-		size = 50
+		size = batchSize
 	case byPosts:
 		senders, size = c.Keys, 1
 	}
@@ -133,8 +145,9 @@ func (r *rig) send(ctx context.Context, c *route, from, to int) bool {
 	var bodies []string
 	var batch []byte
 	for n := from; n < to; n++ {
-		bodies = append(bodies, body(n))
-		batch = fmt.Appendf(batch, `{"id":"%d","key":"%d","size":%d}`+"\n%s", n, c.Key(n), len(body(n)), body(n))
+		body := c.body(n)
+		bodies = append(bodies, body)
+		batch = fmt.Appendf(batch, `{"id":"%d","key":"%d","size":%d}`+"\n%s", n, c.Key(n), len(body), body)
 	}
 	if c.feed == bySQS {
 		r.sqs.Send(r.t, c.queueURL, strconv.Itoa(c.Key(from)), bodies...)
@@ -188,7 +201,7 @@ func (r *rig) receive(c *route) http.HandlerFunc {
 		revision, _ := strconv.Atoi(request.Header.Get("X-Revision"))
 		identity := fnv.New64a()
 		identity.Write([]byte(request.Header.Get("Idempotency-Key")))
-		n := number(text)
+		n := c.number(text)
 
 		c.mu.Lock()
 		hanging := c.hanging
