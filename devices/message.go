@@ -3,6 +3,7 @@ package devices
 import (
 	"log/slog"
 	"maps"
+	"time"
 )
 
 // A Message is what travels along a channel. One goroutine uses it at a time.
@@ -26,6 +27,10 @@ type Message struct {
 	IdempotencyKey string
 	// Woken is set when the message is back at the device that delayed it.
 	Woken bool
+	// ProgramTime is how long jq and scripts have run on the message in this try
+	// of its stage, or in its intake. They share one limit. A device that runs
+	// [Code] takes no more than is left of that, and adds what it took.
+	ProgramTime time.Duration
 
 	body  []byte
 	views *[]view

@@ -24,8 +24,8 @@ type Secret string
 type Code interface {
 	// String returns the program as written.
 	String() string
-	// Limits returns the server's limits on a program: how long it may run on
-	// one message, and how deeply the JSON that it handles may nest.
+	// Limits returns the server's limits on a program: how high it may bring a
+	// [Message.ProgramTime], and how deeply the JSON that it handles may nest.
 	Limits() (run time.Duration, depth int)
 }
 

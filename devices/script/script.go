@@ -12,7 +12,7 @@ import (
 	"github.com/dop251/goja"
 
 	"github.com/sluice-engine/sluice/devices"
-	"github.com/sluice-engine/sluice/internal/units"
+	"github.com/sluice-engine/sluice/internal/query"
 )
 
 // Config is the settings of a script.
@@ -74,7 +74,11 @@ func (s *script) Process(ctx context.Context, m *devices.Message) devices.Result
 	if s.strays.Load() >= maxStrays {
 		return devices.Cancel(errors.New("earlier runs of the script are stuck in a built-in function, such as a regular expression that backtracks; mend the script and restart the server"))
 	}
-	limited, cancel := context.WithTimeout(ctx, s.maxTime)
+	earlier, began := m.ProgramTime, time.Now()
+	if earlier >= s.maxTime {
+		return devices.Fail(query.OutOfTime("the script", s.maxTime, earlier))
+	}
+	limited, cancel := context.WithDeadline(ctx, began.Add(s.maxTime-earlier))
 	defer cancel()
 	// The run has a copy, which a stray can keep.
 	own := *m
@@ -94,11 +98,12 @@ func (s *script) Process(ctx context.Context, m *devices.Message) devices.Result
 			go func() { <-done; s.strays.Add(-1) }()
 		}
 	}
+	m.ProgramTime += time.Since(began)
 	switch {
 	case ctx.Err() != nil:
 		return devices.Fail(fmt.Errorf("the script was stopped: %w", ctx.Err()))
 	case limited.Err() != nil:
-		return devices.Fail(devices.Permanent(fmt.Errorf("the script ran for longer than its limit of %s", units.FormatDuration(s.maxTime))))
+		return devices.Fail(query.OutOfTime("the script", s.maxTime, earlier))
 	}
 	return result
 }

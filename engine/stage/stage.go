@@ -81,8 +81,10 @@ func (s *Stage) Run(ctx context.Context, t *Try) {
 	s.end(t)
 }
 
-// begin returns the place at which a message resumes, and errors it if there is none.
+// begin gives a message the whole of its time for jq and scripts. It returns
+// the place at which the message resumes, and errors it if there is none.
 func (s *Stage) begin(t *Try) int {
+	t.Message.ProgramTime = 0
 	place, known := s.find(t.Device)
 	if !known {
 		t.State = repository.Errored
@@ -123,6 +125,7 @@ func (s *Stage) address(queue string) string { return s.Channel + "/" + queue }
 func (s *Stage) RunAhead(ctx context.Context, t *Try) {
 	for start := 0; ; start, _ = s.find(t.Device) {
 		s.run(ctx, t, s.Devices[start:s.Ahead])
+		t.Message.ProgramTime = 0 // for the next try, or for the queue's key and fields
 		t.RefuseDelay()
 		if t.State != repository.Queued || t.Cancels > 0 || !backoff.Sleep(ctx, time.Until(t.DueAt)) {
 			return

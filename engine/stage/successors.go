@@ -45,7 +45,7 @@ func (s *Stage) Targets() (targets []string) {
 // parsed body, since the copies go on in different goroutines.
 func (t *Try) successor(to string, n int) Successor {
 	m := *t.Message
-	if m.ID, m.SourceID, m.Attempt, m.IdempotencyKey = "", "", 0, ""; n > 0 {
+	if m.ID, m.SourceID, m.Attempt, m.IdempotencyKey, m.ProgramTime = "", "", 0, "", 0; n > 0 {
 		m.SetBody(m.Body())
 	}
 	return Successor{to, &m, t.Hops}
@@ -137,6 +137,7 @@ func (s *Stage) expand(ctx context.Context, t *Try, d *Device) (successors []Suc
 			if m.TraceID, m.SourceID = parent.TraceID, repository.PartID(parent.SourceID, len(successors)); m.Key == "" {
 				m.Key = parent.Key
 			}
+			m.ProgramTime = 0
 			successors = append(successors, Successor{to, m, t.Hops})
 		}
 		return verdicts

@@ -14,7 +14,7 @@ import (
 type loadFlags struct {
 	MaxChannelFile devices.Size  `group:"Limits" default:"1MB" help:"The largest channel file."`
 	MaxDepth       uint16        `group:"Limits" default:"1000" help:"The deepest nesting of JSON or XML that jq or a script reads."`
-	MaxJQTime      time.Duration `group:"Limits" name:"max-jq-time" default:"5s" help:"The longest that a jq expression or a script may take on one message."`
+	MaxJQTime      time.Duration `group:"Limits" name:"max-jq-time" default:"5s" help:"The longest that all jq and scripts together may take in one try of a message."`
 }
 
 func (f loadFlags) loader(p *process) config.Loader {

@@ -6,6 +6,7 @@ import (
 	"math"
 	"strconv"
 	"strings"
+	"time"
 	"unicode/utf8"
 
 	"github.com/itchyny/gojq"
@@ -22,7 +23,8 @@ type expression struct {
 	// variables and readsBody say what code needs of a message. Nothing else is built.
 	variables []string
 	readsBody bool
-	// path is set if the program needs neither the interpreter nor a timer.
+	// path is set if the program needs neither the interpreter nor a timer. It
+	// is then followed even when the message has no time left.
 	path *path
 }
 
@@ -35,16 +37,22 @@ func (e *expression) Eval(ctx context.Context, m *devices.Message) (any, bool, e
 			return value, true, nil
 		}
 	}
-	limited, cancel := context.WithTimeout(ctx, e.limits.Time)
+	earlier := m.ProgramTime
+	if earlier >= e.limits.Time {
+		return nil, false, OutOfTime("jq", e.limits.Time, earlier)
+	}
+	began := time.Now()
+	limited, cancel := context.WithDeadline(ctx, began.Add(e.limits.Time-earlier))
 	defer cancel()
 	value, ok, err := e.run(limited, m)
+	m.ProgramTime += time.Since(began)
 	switch {
 	case err == nil:
 		return value, ok, nil
 	case ctx.Err() != nil:
 		return nil, false, ctx.Err()
 	case limited.Err() != nil:
-		return nil, false, permanent("jq ran for longer than its limit of %s", e.limits.Time)
+		return nil, false, OutOfTime("jq", e.limits.Time, earlier)
 	}
 	return nil, false, err
 }

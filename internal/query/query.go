@@ -12,11 +12,12 @@ import (
 	"time"
 
 	"github.com/sluice-engine/sluice/devices"
+	"github.com/sluice-engine/sluice/internal/units"
 )
 
-// Limits bound one evaluation. A zero field stands for its default.
+// Limits bound the evaluations of a message. A zero field stands for its default.
 type Limits struct {
-	// Time is the longest that one program may run on one message.
+	// Time is the most that programs may bring a [devices.Message.ProgramTime] to.
 	Time time.Duration
 	// Depth is the deepest nesting of JSON or XML, at most 10,000.
 	Depth int
@@ -65,6 +66,16 @@ type code struct {
 func (c code) String() string { return c.source }
 
 func (c code) Limits() (time.Duration, int) { return c.limits.Time, c.limits.Depth }
+
+// OutOfTime returns the error of a program, named by what, that met the time
+// limit. earlier is the message's [devices.Message.ProgramTime] when it began.
+func OutOfTime(what string, limit, earlier time.Duration) error {
+	text := what + " ran for longer than its limit of " + units.FormatDuration(limit)
+	if earlier = min(earlier, limit).Truncate(time.Millisecond); earlier > 0 {
+		text += ", of which the message's earlier jq and scripts took " + units.FormatDuration(earlier)
+	}
+	return permanent("%s", text)
+}
 
 // brief returns the text of an error or a panic, cut short: jq and the parsers
 // may quote a whole body.
