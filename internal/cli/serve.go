@@ -35,23 +35,19 @@ type serveCommand struct {
 	Maintenance    string        `default:"* * * * *" placeholder:"CRON" help:"When retention is applied, in UTC (every minute)."`
 	QuotaMessages  uint32        `group:"Limits" placeholder:"N" help:"The most messages that may wait in all queues together (no cap)."`
 	QuotaBytes     devices.Size  `group:"Limits" placeholder:"SIZE" help:"The most bytes that may wait in all queues together (no cap)."`
-	MaxHops        uint8         `group:"Limits" default:"16" help:"The most branches that one message may take."`
-	MaxBody        devices.Size  `group:"Limits" default:"64MB" help:"The largest body of a message, up to 256MB."`
 	MaxPage        uint16        `group:"Limits" default:"1000" help:"The most messages in one page."`
 	OIDC           oidcFlags     `embed:"" prefix:"oidc-" group:"Single sign-on"`
+	messageFlags
 	overloadFlags
 	Alerts alertFlags `embed:"" group:"Alerts"`
 	loadFlags
 	logFlags
 }
 
-// largestBody keeps a message and its changed copy within one PostgreSQL statement.
-const largestBody = 256 * devices.MB
-
 func (c *serveCommand) Run(p *process) error {
 	defer c.startLog(p)()
-	if c.MaxBody > largestBody {
-		return fmt.Errorf("--max-body can be at most %dMB", largestBody/devices.MB)
+	if err := c.checkMaxBody(); err != nil {
+		return err
 	}
 	if err := c.checkOverload(); err != nil {
 		return err

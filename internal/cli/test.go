@@ -6,21 +6,22 @@ import (
 	"os"
 	"regexp"
 
-	"github.com/sluice-engine/sluice/devices"
 	"github.com/sluice-engine/sluice/engine/cases"
 	"github.com/sluice-engine/sluice/engine/rehearsal"
 )
 
 type testCommand struct {
-	Paths   []string       `arg:"" name:"path" default:"." help:"Test files, channel files or folders (the current folder)."`
-	Only    *regexp.Regexp `name:"run" placeholder:"PATTERN" help:"Run only the tests with a name that this regular expression matches."`
-	JUnit   string         `name:"junit" placeholder:"FILE" help:"Write the results there too, as JUnit XML."`
-	MaxHops uint8          `group:"Limits" default:"16" help:"The most branches that one message may take."`
-	MaxBody devices.Size   `group:"Limits" default:"64MB" help:"The largest body of a message."`
+	Paths []string       `arg:"" name:"path" default:"." help:"Test files, channel files or folders (the current folder)."`
+	Only  *regexp.Regexp `name:"run" placeholder:"PATTERN" help:"Run only the tests with a name that this regular expression matches."`
+	JUnit string         `name:"junit" placeholder:"FILE" help:"Write the results there too, as JUnit XML."`
+	messageFlags
 	loadFlags
 }
 
 func (c *testCommand) Run(p *process) error {
+	if err := c.checkMaxBody(); err != nil {
+		return err
+	}
 	runner := cases.Runner{Loader: c.loader(p), Only: c.Only, Options: rehearsal.Options{MaxBody: c.MaxBody, MaxHops: int(c.MaxHops)}}
 	for _, path := range c.Paths {
 		if info, err := os.Stat(path); err == nil && info.IsDir() {

@@ -50,6 +50,8 @@ func TestInitAndTest(t *testing.T) {
 	wantRun(t, 0, "4 passed, 0 failed", "test", dir, channel)
 	wantRun(t, 0, "1 passed, 0 failed", "test", channel, "--run", "unpaid")
 	wantRun(t, 1, `--run "nothing" matches`, "test", dir, "--run", "nothing")
+	wantRun(t, 1, "the limit is 2B", "test", dir, "--max-body", "2B", "--max-hops", "1")
+	wantRun(t, 1, "--max-body can be at most 256MB", "test", dir, "--max-body", "257MB")
 	wantRun(t, 2, "--run", "test", dir, "--run", "(")
 
 	text, _ := os.ReadFile(channel)

@@ -1,0 +1,23 @@
+package cli
+
+import (
+	"fmt"
+
+	"github.com/sluice-engine/sluice/devices"
+)
+
+// largestBody keeps a message and its changed copy within one PostgreSQL statement.
+const largestBody = 256 * devices.MB
+
+// messageFlags are the limits on one message, which a test shares with the server.
+type messageFlags struct {
+	MaxHops uint8        `group:"Limits" default:"16" help:"The most branches that one message may take."`
+	MaxBody devices.Size `group:"Limits" default:"64MB" help:"The largest body of a message, up to 256MB."`
+}
+
+func (f messageFlags) checkMaxBody() error {
+	if f.MaxBody > largestBody {
+		return fmt.Errorf("--max-body can be at most %dMB", largestBody/devices.MB)
+	}
+	return nil
+}
