@@ -107,6 +107,9 @@ type Problem struct {
 	Key []string
 	// Text says what is wrong and what to write.
 	Text string
+	// At is the byte of a [Code] setting at which the mistake lies, counted
+	// from 1. The finding is then placed there. It is 0 for the whole setting.
+	At int
 }
 
 // A Describer is a config struct that can say in a few words, for the console,

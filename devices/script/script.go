@@ -23,8 +23,8 @@ type Config struct {
 
 // Validate implements [devices.Validator].
 func (c Config) Validate() []devices.Problem {
-	if _, err := compile(c.Source.String()); err != nil {
-		return []devices.Problem{{Key: []string{"source"}, Text: err.Error()}}
+	if _, fault, err := compile(c.Source.String()); err != nil {
+		return []devices.Problem{{Key: []string{"source"}, Text: err.Error(), At: fault}}
 	}
 	return nil
 }
@@ -43,7 +43,7 @@ func Kind() devices.Kind {
 	return devices.ProcessorKind("script", "Runs JavaScript that can change, filter, cancel, delay or fail a message.",
 		Config{},
 		func(c Config, env devices.Env) (devices.Processor, error) {
-			program, err := compile(c.Source.String())
+			program, _, err := compile(c.Source.String())
 			s := &script{program: program, vars: c.Vars, maxBody: env.MaxBody}
 			s.maxTime, s.maxDepth = c.Source.Limits()
 			return s, err

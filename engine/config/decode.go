@@ -124,7 +124,7 @@ func (d *decoder) validate(mapping *yaml.Node, p path, target any) {
 	}
 	for _, problem := range validator.Validate() {
 		if at := p.with(problem.Key...); !d.spoiled.overlaps(at) {
-			d.report(d.whereIsProblem(mapping, problem.Key), at, "%s", problem.Text)
+			d.report(d.whereIsProblem(mapping, problem), at, "%s", problem.Text)
 		}
 	}
 }

@@ -9,6 +9,7 @@ import (
 	encodings "golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
+	"github.com/sluice-engine/sluice/devices"
 	"github.com/sluice-engine/sluice/internal/query"
 )
 
@@ -95,14 +96,18 @@ func (d *decoder) endOf(start string, n *yaml.Node) *yaml.Node {
 
 func isBlock(n *yaml.Node) bool { return n.Style&(yaml.LiteralStyle|yaml.FoldedStyle) != 0 }
 
-// whereIsProblem returns the place of a validator's problem with the setting at
-// p in mapping: its key, or its value if that is one line further down.
-func (d *decoder) whereIsProblem(mapping *yaml.Node, p path) *yaml.Node {
-	key := d.locate(mapping, p)
-	if len(p) != 1 {
+// whereIsProblem returns the place of a validator's problem with a setting of mapping:
+// the byte that it names, or else its key, or its value if that is one line further down.
+func (d *decoder) whereIsProblem(mapping *yaml.Node, problem devices.Problem) *yaml.Node {
+	key := d.locate(mapping, problem.Key)
+	if len(problem.Key) != 1 {
 		return key
 	}
-	if e, ok := d.find(mapping, p[0]); ok && isBlock(e.value) && e.value.Line == key.Line {
+	e, ok := d.find(mapping, problem.Key[0])
+	if ok && problem.At > 0 {
+		return d.whereIs(placedError{through: e.value.Value[:min(problem.At, len(e.value.Value))]}, e.value)
+	}
+	if ok && isBlock(e.value) && e.value.Line == key.Line {
 		if value := strings.TrimSpace(e.value.Value); value != "" && !strings.Contains(value, "\n") {
 			return d.endOf(value[:1], e.value)
 		}
