@@ -10,6 +10,7 @@ import (
 	"github.com/sluice-engine/sluice/devices"
 	"github.com/sluice-engine/sluice/devices/codec"
 	"github.com/sluice-engine/sluice/devices/devicetest"
+	"github.com/sluice-engine/sluice/devices/filter"
 	"github.com/sluice-engine/sluice/devices/script"
 	"github.com/sluice-engine/sluice/devices/transform"
 )
@@ -71,7 +72,11 @@ func TestABodyThatCannotBeReadNamesItsCause(t *testing.T) {
 		{transform.Kind(), `jq: .name == "Zoë"`, latin, "line 2: " + notText},
 		{transform.Kind(), "jq: .", latin, "line 2: " + notText},
 		{transform.Kind(), "jq: .name", unmarked(`{"name": 1}`), "line 1: " + notText},
-		{transform.Kind(), "jq: .name", "{\n\"name\": 1,\n}", "line 3: the body is not JSON"},
+		{transform.Kind(), "jq: .name", "{\n\"name\": 1,\n}", "line 3, character 1: the body is not valid JSON"},
+		{transform.Kind(), "jq: .name", `{"é": 1 "name": 2}`, "line 1, character 9: the body is not valid JSON"},
+		{transform.Kind(), "template: '{{ .name? }}'", ` [1,`, "line 1, character 4: the body is not valid JSON: unexpected end"},
+		{filter.Kind(), "keep: .paid?", `{paid: true}`, "line 1, character 2: the body is not valid JSON"},
+		{script.Kind(), "source: msg.body.customer.name", `{"customer": {},}`, "line 1, character 17: the body is not valid JSON"},
 		{transform.Kind(), `jq: xpath("/a")`, unmarked("<a/>"), "line 1: " + notText},
 		{transform.Kind(), `jq: xpath("/a")`, "<a>\nZo\xeb</a>", "line 2: invalid UTF-8"},
 		{script.Kind(), "source: msg.body.name", latin, "line 2: " + notText},

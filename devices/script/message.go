@@ -75,6 +75,16 @@ func (r *run) readBody() goja.Value {
 	return value
 }
 
+// whyText adds to an error why msg.body was a string, if the script read one that looks like JSON.
+func (r *run) whyText() string {
+	if r.body.read[""].Type == devices.TypeText {
+		if broken := plaintext.BrokenJSON(r.message.Body()); broken != nil {
+			return " (" + broken.Error() + ")"
+		}
+	}
+	return ""
+}
+
 func (r *run) readMeta() goja.Value {
 	meta := r.vm.NewObject()
 	r.meta.read = map[string]devices.Value{}

@@ -77,7 +77,7 @@ func (r *run) step(work func()) devices.Result {
 		reason = fmt.Sprintf("calls are nested deeper than the limit of %d%s", maxCalls, thrownAt(overflow.Stack()))
 	} else if thrown, ok := errors.AsType[*goja.Exception](err); ok {
 		_ = r.protect(func() { reason = r.show(thrown.Value()) }) // else the reason above stands
-		reason += thrownAt(thrown.Stack())
+		reason += thrownAt(thrown.Stack()) + r.whyText()
 	}
 	return devices.Fail(devices.Permanent(errors.New(reason)))
 }

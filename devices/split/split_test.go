@@ -63,7 +63,7 @@ func TestBodiesWithoutParts(t *testing.T) {
 		{"by: csv", "", devices.Filtered, "no row"},
 		{"by: csv", "a,b\n,\n", devices.Filtered, "no row"},
 		{"", "{}", devices.Failed, "gave an object"},
-		{"", "[1,", devices.Failed, "not JSON"},
+		{"", "[1,", devices.Failed, "not valid JSON"},
 		{"", "7", devices.Failed, "gave a number"},
 		{"items: .lines", "{}", devices.Failed, ".lines gave null"},
 		{"items: empty", "{}", devices.Failed, "gave nothing"},

@@ -59,7 +59,9 @@ func BrokenJSON(body []byte) error {
 	if !ok {
 		return nil
 	}
-	return fmt.Errorf("line %d: the body is not JSON: %w", LineOf(text, max(0, int(fault.Offset)-1)), fault)
+	at := max(0, int(fault.Offset)-1)
+	before := text[bytes.LastIndexByte(text[:at], '\n')+1 : at]
+	return fmt.Errorf("line %d, character %d: the body is not valid JSON: %w", LineOf(text, at), utf8.RuneCount(before)+1, fault)
 }
 
 // LineOf returns the line, from 1, on which an offset stands.

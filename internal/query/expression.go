@@ -127,7 +127,7 @@ func (e *expression) run(ctx context.Context, m *devices.Message) (value any, ok
 			return value, ok, checkDepth(ctx, value, e.limits.Depth)
 		}
 		if err, failed := next.(error); failed {
-			return nil, false, explain(err, input, m)
+			return nil, false, e.explain(m, "jq: "+brief(err))
 		}
 		if ok {
 			return nil, false, permanent("jq gave more than one result; collect them with [ ], or pick one with first( )")
@@ -136,14 +136,18 @@ func (e *expression) run(ctx context.Context, m *devices.Message) (value any, ok
 	}
 }
 
-// explain words a program's error, and says why if it was given a string for what looks like JSON.
-func explain(err error, input any, m *devices.Message) error {
+// explain returns a program's error, and says why if it was given a string for what looks like JSON.
+func (e *expression) explain(m *devices.Message, text string) error {
+	var input any
+	if e.readsBody {
+		input, _ = e.reader.input(m) // the program has had it already
+	}
 	if _, isText := input.(string); isText {
 		if broken := plaintext.BrokenJSON(m.Body()); broken != nil {
-			return permanent("jq: %s (%w)", brief(err), broken)
+			return permanent("%s (%w)", text, broken)
 		}
 	}
-	return permanent("jq: %s", brief(err))
+	return permanent("%s", text)
 }
 
 // checkDepth refuses a result that would overflow the stack of whoever encodes
@@ -187,7 +191,7 @@ func (e *expression) Test(ctx context.Context, m *devices.Message) (bool, error)
 	if ok {
 		gave = gojq.Preview(value)
 	}
-	return false, permanent("a condition must give true or false, but this one gave %s", gave)
+	return false, e.explain(m, "a condition must give true or false, but this one gave "+gave)
 }
 
 func (e *expression) Value(ctx context.Context, m *devices.Message) (devices.Value, bool, error) {

@@ -71,7 +71,7 @@ func fill(ctx context.Context, e *expression, m *devices.Message, before string,
 	case err != nil:
 		return "", err
 	case !ok:
-		return "", permanent(`it gave null or nothing; if that is expected, add a default such as // ""`)
+		return "", e.explain(m, `it gave null or nothing; if that is expected, add a default such as // ""`)
 	case escape == nil:
 		return value.Data, nil
 	}
