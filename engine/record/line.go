@@ -9,7 +9,7 @@ import (
 // appendLine adds the step as a line of JSON. Most steps have only names and
 // numbers, and every message has one, so those are written without reflection.
 func (s *Step) appendLine(out []byte) []byte {
-	if s.Log != nil || s.Exchange != nil || s.By != "" || s.Until != 0 || s.Repeats != 0 || s.Since != 0 || s.Outcome == "" || s.At == 0 ||
+	if s.Log != nil || s.Exchange != nil || s.By != "" || s.To != "" || s.Until != 0 || s.Repeats != 0 || s.Since != 0 || s.Outcome == "" || s.At == 0 ||
 		!isPlain(s.Device) || !isPlain(s.Outcome) || !isPlain(s.Reason) || !isPlain(s.Node) || !isPlain(s.Version) {
 		return append(out, encode(*s)...)
 	}
