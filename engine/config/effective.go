@@ -36,7 +36,7 @@ func effective(prefix string, given, usual reflect.Value) (all []Effective) {
 		case field.Type == reflect.TypeFor[Retention]():
 		case field.Type.Kind() == reflect.Struct && field.Type != reflect.TypeFor[Disabled]():
 			all = append(all, effective(key+".", value, fallback)...)
-		case value.IsZero() && field.Tag.Get("positive") == "true":
+		case isOff(field, value):
 			all = append(all, Effective{key, "", true, field.Tag.Get("doc")})
 		default:
 			all = append(all, Effective{key, spell(value), spell(value) == spell(fallback), field.Tag.Get("doc")})
@@ -45,12 +45,20 @@ func effective(prefix string, given, usual reflect.Value) (all []Effective) {
 	return all
 }
 
+// isOff reports whether a setting has the 0 that stands for one left out.
+func isOff(field reflect.StructField, value reflect.Value) bool {
+	return value.IsZero() && field.Tag.Get("positive") == "true"
+}
+
 // spell writes a value on one line, in YAML's flow style.
 func spell(v reflect.Value) string {
 	switch value := v.Interface().(type) {
 	case nil:
 		return ""
 	case devices.Secret:
+		if value == "" {
+			return ""
+		}
 		return redact.Mask
 	case time.Duration:
 		return units.FormatDuration(value)
@@ -83,7 +91,8 @@ func spell(v reflect.Value) string {
 		slices.Sort(parts)
 	case reflect.Struct:
 		for _, field := range reflect.VisibleFields(v.Type()) {
-			if text := spell(v.FieldByIndex(field.Index)); text != "" {
+			value := v.FieldByIndex(field.Index)
+			if text := spell(value); text != "" && !isOff(field, value) {
 				parts = append(parts, field.Tag.Get("yaml")+": "+text)
 			}
 		}
