@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/sluice-engine/sluice/devices"
+	"github.com/sluice-engine/sluice/internal/plaintext"
 	"github.com/sluice-engine/sluice/internal/units"
 )
 
@@ -140,7 +141,7 @@ func (d *decoder) secretFile(name string) (string, error) {
 	if devices.Size(len(data)) > d.maxFileSize() {
 		return "", fmt.Errorf("it is larger than the limit of %s", units.FormatSize(d.maxFileSize()))
 	}
-	return strings.TrimSuffix(strings.TrimSuffix(string(data), "\n"), "\r"), nil
+	return strings.TrimSuffix(strings.TrimSuffix(plaintext.String(data), "\n"), "\r"), nil
 }
 
 func isVariableName(name string) bool {

@@ -45,6 +45,18 @@ func TestSubstitution(t *testing.T) {
 	}
 }
 
+func TestASecretFileMayHaveAByteOrderMark(t *testing.T) {
+	for _, saved := range []string{"\uFEFFkey\r\n", "\xff\xfek\x00e\x00y\x00\r\x00\n\x00"} {
+		file := filepath.Join(t.TempDir(), "secret")
+		if err := os.WriteFile(file, []byte(saved), 0o600); err != nil {
+			t.Fatal(err)
+		}
+		if got := decode[mixedConfig](t, mixedKind(), map[string]string{"S_FILE": file}, "text: ${secret:S}").Text; got != "key" {
+			t.Errorf("%q was read as %q", saved, got)
+		}
+	}
+}
+
 func TestSecretFileOverTheLimit(t *testing.T) {
 	file := filepath.Join(t.TempDir(), "secret")
 	if err := os.WriteFile(file, make([]byte, 2*devices.KB), 0o600); err != nil {
