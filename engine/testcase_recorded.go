@@ -84,7 +84,7 @@ func (c *TestCase) expect(legs []*Message, whole bool) cases.Expect {
 		switch {
 		case m.State.Waits():
 			return assume("Message %d is still %s", m.ID, m.State)
-		case m.Device == m.Queue, slices.ContainsFunc(m.History, endedByOperator):
+		case m.Device == m.Queue, endedByOperator(m):
 			return assume("An operator or the queue itself ended message %d", m.ID)
 		case gravity[m.State] > gravity[end.State]:
 			end = m
@@ -99,8 +99,17 @@ func (c *TestCase) expect(legs []*Message, whole bool) cases.Expect {
 	return cases.Expect{Outcome: string(repository.Errored), Reason: lasting(end.Reason)}
 }
 
-func endedByOperator(s record.Step) bool {
-	return s.Device == "" && (s.Outcome == string(repository.Move) || s.Outcome == "skip")
+// endedByOperator reports whether a message was moved, or was skipped while a device could not work.
+func endedByOperator(m *Message) bool {
+	var cancelled bool
+	for _, step := range m.History {
+		if step.Device != "" {
+			cancelled = step.Outcome == string(devices.Cancelled)
+		} else if step.Outcome == string(repository.Move) {
+			return true
+		}
+	}
+	return cancelled && m.State == repository.Shelved
 }
 
 // lasting returns the part of a reason that holds in a test, which has other hosts and no secrets.
