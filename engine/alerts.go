@@ -12,7 +12,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/sluice-engine/sluice/devices"
 	"github.com/sluice-engine/sluice/engine/alert"
 	"github.com/sluice-engine/sluice/engine/config"
 	"github.com/sluice-engine/sluice/internal/backoff"
@@ -111,21 +110,8 @@ func (a *alerter) load(loaded *loadout) {
 	a.survey.Queues = slices.Collect(maps.Keys(a.watches))
 }
 
-// ownDevices returns the devices between the queue and the next and, for a channel's first queue, those ahead of it.
-func (q *Queue) ownDevices() (own []*device) {
-	current := q.channel.queues[0]
-	for _, d := range q.channel.devices {
-		if d.queue != nil {
-			current = d.queue
-		} else if current == q {
-			own = append(own, d)
-		}
-	}
-	return own
-}
-
 // faults lists the watched devices that are unhealthy on this node. Unless it
-// owns the queue, those that run only on the owner are left out: their health here is stale.
+// owns the queue, those that run only on the owner are left out: only a probe speaks for them here.
 func (w *watch) faults(owner bool) (faults []repository.DeviceFault) {
 	for _, d := range w.devices {
 		if d.health.fault.Load() != nil && (owner || w.runsEverywhere(d)) {
@@ -133,14 +119,6 @@ func (w *watch) faults(owner bool) (faults []repository.DeviceFault) {
 		}
 	}
 	return faults
-}
-
-func (w *watch) runsEverywhere(d *device) bool {
-	all := w.channel.devices
-	if source, ok := all[0].opened.(devices.Singleton); ok && source.IsSingleton() {
-		return false
-	}
-	return w.queue.Settings.Mode == config.Synchronous || slices.Index(all, d) < slices.IndexFunc(all, func(d *device) bool { return d.queue != nil })
 }
 
 func (a *alerter) check(ctx context.Context) error {

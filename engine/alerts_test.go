@@ -229,3 +229,50 @@ func TestASourceAlertsFromANodeThatDoesNotOwnItsQueue(t *testing.T) {
 	health[sick](nil)
 	h.await(t, "unhealthy_device opened", "unhealthy_device recovered")
 }
+
+func TestANodeForgetsTheFaultsOfAQueueThatHasMovedAway(t *testing.T) {
+	t.Parallel()
+	for _, mode := range []string{"regular", "synchronous"} {
+		t.Run(mode, func(t *testing.T) {
+			t.Parallel()
+			// On the node a the partner is down behind a regular queue, and the source that a synchronous one pulls from.
+			start := func(url, name string) *enginetest.Node {
+				text := channel("mode: "+mode, one)
+				return enginetest.Start(t, enginetest.Setup{
+					URL: url, Options: engine.Options{Node: name}, Channels: []string{text, strings.Replace(text, "name: c", "name: d", 1)},
+					Kinds: []devices.Kind{
+						devices.SourceKind("tap", "Cannot work on one node.", struct{}{}, func(_ struct{}, env devices.Env) (devices.Source, error) {
+							if name == "a" && mode == "synchronous" {
+								env.Health(errors.New("no route"))
+							}
+							return enginetest.NewTap(), nil
+						}),
+						enginetest.Script(func(context.Context, *devices.Message) devices.Result {
+							return devices.Result{Outcome: devices.Cancelled, Reason: "no route"}
+						}).Kind("one"),
+					},
+				})
+			}
+			a := start("", "a")
+			awaitUnhealthy := func(want int) {
+				t.Helper()
+				enginetest.Eventually(t, func() error {
+					channels, err := a.Channels(t.Context())
+					if got := len(slices.DeleteFunc(channels, func(c engine.ChannelStatus) bool { return c.State != engine.Unhealthy })); got != want {
+						return errors.Join(fmt.Errorf("%d channels are unhealthy on the node a, want %d", got, want), err)
+					}
+					return nil
+				})
+			}
+			for _, name := range []string{"c", "d"} {
+				q := a.MustQueue(t, name, "q")
+				if awaitOwner(t, q); mode == "regular" {
+					enginetest.Enqueue(t, q, "", "m")
+				}
+			}
+			awaitUnhealthy(2)
+			start(a.Setup.URL, "b")
+			awaitUnhealthy(1)
+		})
+	}
+}

@@ -55,3 +55,11 @@ func (h *health) setAs(name string, err error) {
 		h.log.Warn(h.sick, "event", h.sickKind, name, fault.Cause)
 	}
 }
+
+// forget drops the fault without an all-clear, since nobody has seen it end.
+func (h *health) forget() {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.fault.Store(nil)
+	h.warned = false
+}

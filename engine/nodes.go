@@ -6,8 +6,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/sluice-engine/sluice/devices"
-	"github.com/sluice-engine/sluice/engine/config"
 	"github.com/sluice-engine/sluice/repository"
 )
 
@@ -120,15 +118,6 @@ func (l *loadout) singletonsOn(n repository.Node) (sources []SourcePlace) {
 		}
 	}
 	return sources
-}
-
-// followsOwner reports whether the device is a source that runs only on the owner of its queue.
-func (d *device) followsOwner() bool {
-	if _, responds := d.opened.(devices.Responder); responds || d.Kind.Role != devices.RoleSource {
-		return false
-	}
-	singleton, ok := d.opened.(devices.Singleton)
-	return ok && singleton.IsSingleton() || d.channel.queues[0].queue.Settings.Mode == config.Synchronous
 }
 
 // compareNodes takes nodes that are sorted by name.

@@ -226,6 +226,7 @@ func (o *owner) begin(ctx context.Context, q *Queue, lease repository.Lease) {
 		defer context.AfterFunc(shift.open, drain)()
 		defer afterGrace(ctx, o.options.StopTimeout+time.Second, func() { end(errors.New("the queue is moving to another node")) })()
 		q.queue.Dispatch(ctx, work, lease)
+		q.forgetFaults()
 	})
 }
 
