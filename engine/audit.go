@@ -3,7 +3,6 @@ package engine
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"slices"
 	"time"
 
@@ -62,39 +61,8 @@ func (a Accounts) Audit(ctx context.Context, l AuditListing) (entries []reposito
 	return entries, formatPlace(next), unavailable(err)
 }
 
-// parsePlace returns where a page of a log begins: at the cursor, or else at a time, or else at the newest.
-func parsePlace(cursor string, before time.Time, log string) (p repository.Place, err error) {
-	if cursor == "" {
-		return repository.Place{At: cmp.Or(before, time.Now().AddDate(1, 0, 0))}, nil
-	}
-	var micros int64
-	_, err = fmt.Sscanf(cursor, "%17d-%d", &micros, &p.ID)
-	if p.At = time.UnixMicro(micros); err != nil || micros < 0 || p.ID < 0 || formatPlace(p) != cursor {
-		return p, refuse(ErrInvalid, "the cursor %.64q is not one that %s gave", cursor, log)
-	}
-	return p, nil
-}
-
-func formatPlace(p repository.Place) string {
-	if p.ID == 0 {
-		return ""
-	}
-	return fmt.Sprintf("%d-%d", p.At.UnixMicro(), p.ID)
-}
-
 // AuditActions returns the actions that the log holds, in order.
 func (a Accounts) AuditActions(ctx context.Context) ([]string, error) {
 	actions, err := a.db.AuditActions(ctx)
 	return actions, unavailable(err)
-}
-
-// sweepLogs applies the retentions of the audit log and the event log.
-func (e *Engine) sweepLogs(ctx context.Context) (err error) {
-	for more := true; more && err == nil; {
-		more, err = e.db.SweepAuditStep(ctx, time.Now().Add(-e.options.AuditRetention))
-	}
-	for more := true; more && err == nil; {
-		more, err = e.db.SweepEventsStep(ctx, time.Now().Add(-e.options.EventRetention))
-	}
-	return err
 }

@@ -107,16 +107,21 @@ func (c *channel) close() {
 
 // Queue returns a queue of a loaded channel.
 func (e *Engine) Queue(channel, name string) (*Queue, error) {
-	c := e.channel(channel)
-	if c == nil {
-		return nil, refuse(ErrNotFound, "there is no channel %q", channel)
+	c, err := e.channel(channel)
+	if err != nil {
+		return nil, err
 	}
 	for _, q := range c.queues {
 		if q.Name == name {
 			return q, nil
 		}
 	}
-	return nil, refuse(ErrNotFound, "the channel %s has no queue %q", channel, name)
+	return nil, refuse(ErrNotFound, "the channel %s has no queue %.64q", channel, name)
 }
 
-func (e *Engine) channel(name string) *channel { return e.loaded().channel(name) }
+func (e *Engine) channel(name string) (*channel, error) {
+	if c := e.loaded().channel(name); c != nil {
+		return c, nil
+	}
+	return nil, refuse(ErrNotFound, "there is no channel %.64q", name)
+}

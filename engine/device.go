@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"log/slog"
 	"runtime/debug"
-	"slices"
 	"time"
 
 	"github.com/sluice-engine/sluice/devices"
@@ -99,7 +98,7 @@ func (d *device) runSource(ctx, work context.Context, source devices.Source) {
 func (d *device) supervise(ctx, work context.Context, source devices.Source, from queue.Sender) {
 	emit := func(ctx context.Context, messages ...*devices.Message) []devices.Verdict {
 		if !from.Patient && d.channel.valve.isShut() {
-			return slices.Repeat([]devices.Verdict{{Err: errHalted}}, len(messages))
+			return refuseAll(messages, errHalted)
 		}
 		verdicts := d.channel.queues[0].queue.Emit(ctx, work, from, messages)
 		for _, v := range verdicts {

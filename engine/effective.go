@@ -12,9 +12,9 @@ import (
 // ChannelFile returns the path of a channel's file and its text as this node
 // loaded it, with no variable filled in and with its secrets masked.
 func (e *Engine) ChannelFile(ctx context.Context, name string) (path, text string, err error) {
-	c := e.channel(name)
-	if c == nil {
-		return "", "", refuse(ErrNotFound, "there is no channel %.64q", name)
+	c, err := e.channel(name)
+	if err != nil {
+		return "", "", err
 	}
 	if err := needContent(ctx, "reading a channel's file"); err != nil {
 		return "", "", err

@@ -3,7 +3,9 @@ package engine
 import (
 	"errors"
 	"fmt"
+	"slices"
 
+	"github.com/sluice-engine/sluice/devices"
 	"github.com/sluice-engine/sluice/repository"
 )
 
@@ -12,13 +14,13 @@ import (
 var (
 	ErrInvalid  = errors.New("invalid request")
 	ErrNotFound = errors.New("not found")
-	// ErrForbidden is content that was asked for under [WithoutContent].
+	// ErrForbidden is a sign-in that is refused, or content that was asked for under [WithoutContent].
 	ErrForbidden = errors.New("forbidden")
 	ErrErased    = errors.New("erased")
 	ErrTooLarge  = errors.New("too large")
-	// ErrFailed is a device's failure in synchronous mode.
+	// ErrFailed is a device's failure in synchronous mode, or a reload that changed nothing.
 	ErrFailed = errors.New("failed")
-	// ErrFull is a quota that has no room.
+	// ErrFull is a quota that has no room, or a node that is busy with as many of an operation as it allows.
 	ErrFull        = errors.New("full")
 	ErrUnavailable = errors.New("unavailable")
 )
@@ -49,4 +51,22 @@ func missing(err error, thing, id string) error {
 		return refuse(ErrNotFound, "there is no %s %.64q", thing, id)
 	}
 	return unavailable(err)
+}
+
+// refuseAll gives each of the messages the same error for its verdict.
+func refuseAll(messages []*devices.Message, err error) []devices.Verdict {
+	return slices.Repeat([]devices.Verdict{{Err: err}}, len(messages))
+}
+
+// kindOf returns the kind of error for a verdict's, or otherwise if that has none of its own.
+func kindOf(verdict, otherwise error) error {
+	switch {
+	case errors.Is(verdict, devices.ErrTooLarge):
+		return ErrTooLarge
+	case errors.Is(verdict, devices.ErrFull):
+		return ErrFull
+	case errors.Is(verdict, devices.ErrFailed):
+		return ErrFailed
+	}
+	return otherwise
 }

@@ -61,22 +61,18 @@ func (q *Queue) Export(ctx context.Context, filter repository.Filter, ids []stri
 	return x, err
 }
 
-func (x *Export) pick(ctx context.Context, texts []string) (err error) {
+func (x *Export) pick(ctx context.Context, texts []string) error {
 	if x.filter.State != "" || x.filter.Narrows() {
 		return refuse(ErrInvalid, "pick the messages with either ids or a filter, not both")
 	}
 	if len(texts) > maxActionIDs {
 		return refuse(ErrInvalid, "an export takes at most %d ids, and this one has %d; use a filter", maxActionIDs, len(texts))
 	}
-	ids := make([]int64, len(texts))
-	for i, text := range texts {
-		if ids[i] = parseID(text); ids[i] == 0 {
-			return refuse(ErrInvalid, "%.64q is not a message's id", text)
-		}
+	ids, err := parseIDs(texts)
+	if err != nil {
+		return err
 	}
-	slices.Sort(ids)
-	ids = slices.Compact(ids)
-	if x.picked, err = x.q.engine.db.Summaries(ctx, slices.Repeat([]repository.QueueID{x.q.queue.ID}, len(ids)), ids); err != nil {
+	if x.picked, err = x.q.summaries(ctx, ids...); err != nil {
 		return unavailable(err)
 	}
 	for i, id := range ids {

@@ -62,7 +62,7 @@ func (e *Engine) FindQueue(ctx context.Context, channelName, name string) (*Queu
 	q = &Queue{Channel: channelName, Name: name, engine: e, gone: &remnant{stored.Nodes}}
 	q.queue, err = queue.New(queue.Options{
 		ID: stored.ID, Settings: settings, Stage: &stage.Stage{Channel: channelName, Queue: name}, DB: e.db, Budget: e.budget,
-		Log: e.redactor.Logger(e.options.Log).With("channel", channelName, "device", name),
+		Log: e.options.Log.With("channel", channelName, "device", name),
 	})
 	return q, err
 }
@@ -82,40 +82,6 @@ func (r *remnant) reason() string {
 		return "The queue is in none of this node's channel files, and is still loaded on " + strings.Join(r.nodes, ", ") + "."
 	}
 	return "The queue is in no channel file, so nothing processes or purges its messages. Put it back, or move them to another queue."
-}
-
-// takesWaiting reports whether an order is to act on the queue's waiting messages too, and refuses one that needs to and cannot.
-func (q *Queue) takesWaiting(o Order) (bool, error) {
-	waits := o.Filter != nil && (o.Filter.State == "" || o.Filter.State.Waits())
-	switch {
-	case o.Action != repository.Move && o.Action != repository.Purge:
-		if waits {
-			return false, refuse(ErrInvalid, "%s messages are still waiting, and a %s is for settled ones", o.Filter.State, o.Action)
-		}
-		return false, nil
-	case q.gone != nil && len(q.gone.nodes) == 0:
-		return o.Filter == nil || waits, nil
-	case !waits:
-		return false, nil
-	case q.gone != nil:
-		return false, refuse(ErrInvalid, "the queue %s is still loaded on %s, so its waiting messages cannot be taken; reload or stop that first, or pick the errored ones",
-			q.queue.Address(), strings.Join(q.gone.nodes, ", "))
-	case o.Filter.State == "":
-		return false, refuse(ErrInvalid, "the queue %s is loaded, so only its errors can be moved; give the filter the state errored", q.queue.Address())
-	}
-	return false, refuse(ErrInvalid, "%s messages are still waiting, and actions are for settled ones while the queue is loaded", o.Filter.State)
-}
-
-// countOpen counts the queued, delayed and errored messages that a filter without a state picks.
-func (q *Queue) countOpen(ctx context.Context, f repository.Filter) (all Total, err error) {
-	for _, f.State = range []repository.State{repository.Queued, repository.Delayed, repository.Errored} {
-		total, err := q.Count(ctx, f)
-		if err != nil {
-			return Total{}, err
-		}
-		all = Total{all.Count + total.Count, all.AtLeast || total.AtLeast}
-	}
-	return all, nil
 }
 
 // place says how a message stands to the channels that are loaded. q is its queue, or nil if that is gone.

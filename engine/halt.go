@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"sync"
 	"time"
 
 	"github.com/sluice-engine/sluice/devices"
@@ -51,10 +50,10 @@ func (e *Engine) endHalt(ctx context.Context, name string, part repository.Part)
 }
 
 func (e *Engine) changeHalt(ctx context.Context, name string, part repository.Part, change func() (map[repository.QueueID]int64, error)) error {
-	c := e.channel(name)
+	c, err := e.channel(name)
 	switch {
-	case c == nil:
-		return refuse(ErrNotFound, "there is no channel %.64q", name)
+	case err != nil:
+		return err
 	case part == repository.Source && c.devices[0].Kind.Role != devices.RoleSource:
 		return refuse(ErrNotFound, "the channel %s has no source; pause its queue, or stop the channel", name)
 	}
@@ -95,8 +94,6 @@ func (e *Engine) readHalts(ctx context.Context) error {
 }
 
 func (e *Engine) setValves(ctx context.Context, channels []*channel) error {
-	ctx, cancel := context.WithTimeout(ctx, enqueueTimeout)
-	defer cancel()
 	halted, err := e.db.Halted(ctx)
 	if err != nil {
 		return err
@@ -105,43 +102,4 @@ func (e *Engine) setValves(ctx context.Context, channels []*channel) error {
 		c.valve.set(slices.Contains(halted, c.Name))
 	}
 	return nil
-}
-
-// A valve says whether a channel's source may take messages in. The zero valve is open.
-type valve struct {
-	mu   sync.Mutex
-	shut bool
-	// turn ends the wait, or the run, that began under the present setting.
-	turn context.CancelFunc
-}
-
-func (v *valve) set(shut bool) {
-	v.mu.Lock()
-	defer v.mu.Unlock()
-	if v.shut != shut && v.turn != nil {
-		v.turn()
-	}
-	v.shut = shut
-}
-
-func (v *valve) isShut() bool {
-	v.mu.Lock()
-	defer v.mu.Unlock()
-	return v.shut
-}
-
-// whileOpen calls run each time that the valve opens, with a context that ends when it shuts. It returns when ctx ends.
-func (v *valve) whileOpen(ctx context.Context, run func(context.Context)) {
-	for ctx.Err() == nil {
-		spell, turn := context.WithCancel(ctx)
-		v.mu.Lock()
-		shut := v.shut
-		v.turn = turn
-		v.mu.Unlock()
-		if !shut {
-			run(spell)
-		}
-		<-spell.Done()
-		turn()
-	}
 }

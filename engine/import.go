@@ -150,13 +150,5 @@ func (in *importer) store(ctx context.Context) error {
 
 // atLine words why an import stopped. The error is of the given kind, unless its cause has one.
 func atLine(line int, cause, kind error) error {
-	switch {
-	case errors.Is(cause, devices.ErrTooLarge):
-		kind = ErrTooLarge
-	case errors.Is(cause, devices.ErrFull):
-		kind = ErrFull
-	case errors.Is(cause, devices.ErrFailed):
-		kind = ErrFailed
-	}
-	return refuse(kind, "line %d: %v", line, cause)
+	return refuse(kindOf(cause, kind), "line %d: %v", line, cause)
 }

@@ -73,7 +73,7 @@ func (e *Engine) step(ctx context.Context, job *repository.Job) error {
 		}
 		return err
 	}
-	target, err := e.copyTarget(job.QueueID, job.To)
+	target, err := e.actionTarget(job.QueueID, job.To)
 	if err != nil {
 		return err
 	}

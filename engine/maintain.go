@@ -3,6 +3,7 @@ package engine
 import (
 	"cmp"
 	"context"
+	"slices"
 	"time"
 
 	"github.com/sluice-engine/sluice/internal/backoff"
@@ -72,5 +73,30 @@ func (q *Queue) Retention() map[repository.State]time.Duration {
 	return map[repository.State]time.Duration{
 		repository.Processed: cmp.Or(own.Processed, server), repository.Filtered: cmp.Or(own.Filtered, server),
 		repository.Errored: cmp.Or(own.Errored, server), repository.Shelved: cmp.Or(own.Shelved, server),
+	}
+}
+
+// erases reports whether the queue keeps no body of a message in the state.
+func (q *Queue) erases(state repository.State) bool {
+	return slices.Contains(q.queue.Settings.DeleteBodyOn, string(state))
+}
+
+// sweepLogs applies the retentions of the audit log and the event log.
+func (e *Engine) sweepLogs(ctx context.Context) (err error) {
+	for more := true; more && err == nil; {
+		more, err = e.db.SweepAuditStep(ctx, time.Now().Add(-e.options.AuditRetention))
+	}
+	for more := true; more && err == nil; {
+		more, err = e.db.SweepEventsStep(ctx, time.Now().Add(-e.options.EventRetention))
+	}
+	return err
+}
+
+// foldCounts keeps the counts cheap to read.
+func (e *Engine) foldCounts(ctx context.Context) {
+	for backoff.Sleep(ctx, time.Second) {
+		if err := e.db.FoldCounts(ctx); err != nil {
+			e.trouble(err)
+		}
 	}
 }

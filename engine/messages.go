@@ -106,11 +106,16 @@ func (q *Queue) fillPage(ctx context.Context, l Listing, from int64) (page Page,
 	if last == 0 || !l.Narrows() {
 		return page, scan.Cursor, nil
 	}
-	reached, err := q.engine.db.Summaries(ctx, []repository.QueueID{q.queue.ID}, []int64{last})
+	reached, err := q.summaries(ctx, last)
 	if len(reached) > 0 {
 		page.Reached = reached[0].ReceivedAt
 	}
 	return page, scan.Cursor, err
+}
+
+// summaries returns those of the messages that the queue holds, in the order given.
+func (q *Queue) summaries(ctx context.Context, ids ...int64) ([]repository.Summary, error) {
+	return q.engine.db.Summaries(ctx, slices.Repeat([]repository.QueueID{q.queue.ID}, len(ids)), ids)
 }
 
 // Display returns how the channel's file has the queue listed, and every column that the list can have.
@@ -125,13 +130,4 @@ func (e *Engine) pageSize(limit int) (int, error) {
 		return 0, refuse(ErrInvalid, "a page holds from 1 to %d messages, not %d", e.options.MaxPage, limit)
 	}
 	return cmp.Or(limit, min(defaultPage, e.options.MaxPage)), nil
-}
-
-// parseID returns 0, which nothing has as its id, for text that is no id.
-func parseID(text string) int64 {
-	id, err := strconv.ParseInt(text, 10, 64)
-	if err != nil || id < 0 {
-		return 0
-	}
-	return id
 }

@@ -25,7 +25,7 @@ func (q *Queue) Receive(ctx context.Context, messages []*devices.Message) []devi
 
 func (q *Queue) receive(ctx context.Context, from queue.Sender, messages []*devices.Message) []devices.Verdict {
 	if err := q.CheckLoaded(); err != nil {
-		return slices.Repeat([]devices.Verdict{{Err: err}}, len(messages))
+		return refuseAll(messages, err)
 	}
 	ctx, cancel := context.WithTimeout(ctx, enqueueTimeout)
 	defer cancel()

@@ -71,9 +71,9 @@ func (e *Engine) Series(ctx context.Context, channel, period string) (Series, er
 	if channel == "" {
 		return e.series(ctx, slices.Collect(maps.Keys(e.loaded().queues)), period)
 	}
-	c := e.channel(channel)
-	if c == nil {
-		return Series{}, refuse(ErrNotFound, "there is no channel %.64q", channel)
+	c, err := e.channel(channel)
+	if err != nil {
+		return Series{}, err
 	}
 	var ids []repository.QueueID
 	for _, q := range c.queues {

@@ -4,10 +4,10 @@ import (
 	"bytes"
 	"context"
 	"encoding/hex"
-	"errors"
 	"maps"
 	"math"
 	"strings"
+	"time"
 
 	"github.com/sluice-engine/sluice/devices"
 	"github.com/sluice-engine/sluice/engine/queue"
@@ -15,6 +15,16 @@ import (
 	"github.com/sluice-engine/sluice/internal/redact"
 	"github.com/sluice-engine/sluice/repository"
 )
+
+// enqueueTimeout is how long Enqueue waits for the database, or for a synchronous queue's lane.
+const enqueueTimeout = 10 * time.Second
+
+// Enqueue stores a message in the queue, past any devices ahead of it. A
+// SourceID that the queue has been given before makes it a duplicate. It is
+// refused at a full quota. A synchronous queue processes it first, under ctx.
+func (q *Queue) Enqueue(ctx context.Context, m *devices.Message) (id string, duplicate bool, err error) {
+	return q.enqueue(ctx, queue.Sender{}, m)
+}
 
 // A Draft is a message that an operator has written. In a copy, a nil Body, Key or Meta stays as in the original.
 type Draft struct {
@@ -120,15 +130,8 @@ func (q *Queue) enqueue(ctx context.Context, from queue.Sender, m *devices.Messa
 	waiting, cancel := context.WithTimeout(ctx, enqueueTimeout)
 	defer cancel()
 	verdict := q.emit(waiting, ctx, from, []*devices.Message{m})[0]
-	switch {
-	case errors.Is(verdict.Err, devices.ErrTooLarge):
-		return "", false, refuse(ErrTooLarge, "%v", verdict.Err)
-	case errors.Is(verdict.Err, devices.ErrFull):
-		return "", false, refuse(ErrFull, "%v", verdict.Err)
-	case errors.Is(verdict.Err, devices.ErrFailed):
-		return "", false, refuse(ErrFailed, "%v", verdict.Err)
-	case verdict.Err != nil:
-		return "", false, refuse(ErrUnavailable, "%v", verdict.Err)
+	if verdict.Err != nil {
+		return "", false, refuse(kindOf(verdict.Err, ErrUnavailable), "%v", verdict.Err)
 	}
 	return verdict.ID, verdict.Duplicate, nil
 }

@@ -6,9 +6,9 @@ import "github.com/sluice-engine/sluice/internal/redact"
 // operation that is particular to its kind. The struct may hold secrets, so
 // whatever is shown of it or of its system passes through the redactor first.
 func (e *Engine) Settings(channel, name string) (any, *redact.Redactor, error) {
-	c := e.channel(channel)
-	if c == nil {
-		return nil, nil, refuse(ErrNotFound, "there is no channel %.64q", channel)
+	c, err := e.channel(channel)
+	if err != nil {
+		return nil, nil, err
 	}
 	for _, d := range c.devices {
 		if d.Name == name {

@@ -75,11 +75,7 @@ func (q *Queue) emit(ctx, work context.Context, from queue.Sender, messages []*d
 	for !q.channel.shift.enter() {
 		next := q.engine.loaded().queues[q.queue.ID]
 		if next == nil || next == q {
-			verdicts := make([]devices.Verdict, len(messages))
-			for i := range verdicts {
-				verdicts[i].Err = refuse(ErrNotFound, "a reload has removed the queue %s", q.queue.Address())
-			}
-			return verdicts
+			return refuseAll(messages, refuse(ErrNotFound, "a reload has removed the queue %s", q.queue.Address()))
 		}
 		q = next
 	}

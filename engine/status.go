@@ -80,9 +80,9 @@ func (e *Engine) Channels(ctx context.Context) ([]ChannelStatus, error) {
 
 // Channel returns one channel.
 func (e *Engine) Channel(ctx context.Context, name string) (ChannelStatus, error) {
-	c := e.channel(name)
-	if c == nil {
-		return ChannelStatus{}, refuse(ErrNotFound, "there is no channel %.64q", name)
+	c, err := e.channel(name)
+	if err != nil {
+		return ChannelStatus{}, err
 	}
 	statuses, err := e.channelStatuses(ctx, []*channel{c})
 	if err != nil {

@@ -2,7 +2,6 @@ package engine
 
 import (
 	"context"
-	"slices"
 	"time"
 
 	"github.com/sluice-engine/sluice/engine/record"
@@ -67,8 +66,7 @@ func (e *Engine) Skip(ctx context.Context, id string, p Push) (Pushed, error) {
 	case m.State != repository.Queued && m.State != repository.Errored:
 		return Pushed{}, refuse(ErrInvalid, "message %d is %s, so it blocks nothing", m.ID, m.State)
 	}
-	erases := slices.Contains(q.queue.Settings.DeleteBodyOn, string(repository.Shelved))
-	return q.wish(ctx, repository.Wish{Message: m.ID, Skip: true, Entry: p.entry(string(repository.Shelve)), Erases: erases})
+	return q.wish(ctx, repository.Wish{Message: m.ID, Skip: true, Entry: p.entry(string(repository.Shelve)), Erases: q.erases(repository.Shelved)})
 }
 
 func (p Push) entry(outcome string) string {

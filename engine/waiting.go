@@ -29,7 +29,7 @@ func (q *Queue) waits(ctx context.Context, s *repository.QueueStatus, head *repo
 	}
 	if stall, ok := q.queue.Stalled(); ok {
 		m := repository.Summary{State: repository.Queued, Attempts: stall.Attempt, Device: stall.Device, Reason: stall.Reason, DueAt: stall.DueAt}
-		return "A message is " + trouble(ctx, &m) + ".", nil, nil
+		return "A message is " + setback(ctx, &m) + ".", nil, nil
 	}
 	if head == nil {
 		return q.idle(s), nil, nil
@@ -101,8 +101,7 @@ func (q *Queue) throttled() string {
 
 // stuck says, to follow "it is", what stands in a queued message's way.
 func (q *Queue) stuck(ctx context.Context, m *repository.Summary) (string, *Blocker, error) {
-	db := q.engine.db
-	o, err := db.Obstacles(ctx, q.queue.ID, m.ID, m.Key, q.queue.Settings.Concurrency == 1)
+	o, err := q.engine.db.Obstacles(ctx, q.queue.ID, m.ID, m.Key, q.queue.Settings.Concurrency == 1)
 	switch {
 	case err != nil:
 		return "", nil, err
@@ -110,20 +109,20 @@ func (q *Queue) stuck(ctx context.Context, m *repository.Summary) (string, *Bloc
 		return fmt.Sprintf("waiting for its key %q, which was %s", m.Key, paused(o.KeyPause)), nil, nil
 	case o.HeldBy != 0:
 		return fmt.Sprintf("held behind the errored message %d, until that is requeued, shelved or purged", o.HeldBy), &Blocker{ID: o.HeldBy}, nil
-	case o.First >= m.ID || trouble(ctx, m) != "":
+	case o.First >= m.ID || setback(ctx, m) != "":
 		return q.blocks(ctx, m)
 	}
-	first, err := db.Summaries(ctx, []repository.QueueID{q.queue.ID}, []int64{o.First})
-	if len(first) == 0 || trouble(ctx, &first[0]) == "" {
+	first, err := q.summaries(ctx, o.First)
+	if len(first) == 0 || setback(ctx, &first[0]) == "" {
 		return "", nil, err
 	}
 	reason, blocker, err := q.blocks(ctx, &first[0])
 	return fmt.Sprintf("behind message %d, which is %s", o.First, reason), blocker, err
 }
 
-// blocks is [trouble] for a stored message, which an operator may have asked to skip.
+// blocks is [setback] for a stored message, which an operator may have asked to skip.
 func (q *Queue) blocks(ctx context.Context, m *repository.Summary) (reason string, b *Blocker, err error) {
-	if reason = trouble(ctx, m); reason == "" || !retries(m) {
+	if reason = setback(ctx, m); reason == "" || !retries(m) {
 		return reason, nil, nil
 	}
 	b = &Blocker{ID: m.ID, Attempts: m.Attempts}
@@ -133,8 +132,8 @@ func (q *Queue) blocks(ctx context.Context, m *repository.Summary) (reason strin
 	return reason, b, err
 }
 
-// trouble says, to follow "it is", what a message's own last try ran into.
-func trouble(ctx context.Context, m *repository.Summary) string {
+// setback says, to follow "it is", what a message's own last try ran into.
+func setback(ctx context.Context, m *repository.Summary) string {
 	switch {
 	case m.State != repository.Queued || m.Reason == "":
 		return ""

@@ -3,25 +3,11 @@ package engine
 import (
 	"cmp"
 	"context"
-	"time"
 
-	"github.com/sluice-engine/sluice/devices"
 	"github.com/sluice-engine/sluice/engine/config"
-	"github.com/sluice-engine/sluice/engine/queue"
 )
 
-const (
-	// enqueueTimeout is how long Enqueue waits for the database, or for a synchronous queue's lane.
-	enqueueTimeout = 10 * time.Second
-	maxNote        = 1000
-)
-
-// Enqueue stores a message in the queue, past any devices ahead of it. A
-// SourceID that the queue has been given before makes it a duplicate. It is
-// refused at a full quota. A synchronous queue processes it first, under ctx.
-func (q *Queue) Enqueue(ctx context.Context, m *devices.Message) (id string, duplicate bool, err error) {
-	return q.enqueue(ctx, queue.Sender{}, m)
-}
+const maxNote = 1000
 
 // Pause stops the queue's processing on every node, until [Queue.Resume]. The
 // queue still takes messages in, and those in flight finish.
