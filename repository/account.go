@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5"
-	"github.com/jackc/pgx/v5/pgconn"
 )
 
 // A Role is how much a user may do.
@@ -58,17 +57,6 @@ const (
 	accountColumns   = `id, name, role::text, password, coalesce(subject, ''), disabled, created_at, signed_in_at`
 	anyAdministrator = `SELECT EXISTS (SELECT FROM sluice.account WHERE role = 'administrator' AND NOT disabled)`
 )
-
-// oneRow reads a query's only row into a struct's fields, in order.
-func oneRow[T any](rows pgx.Rows, _ error) (T, error) {
-	value, err := pgx.CollectOneRow(rows, pgx.RowToStructByPos[T])
-	if failure, ok := errors.AsType[*pgconn.PgError](err); ok && failure.Code == "23505" {
-		err = ErrNameTaken
-	} else if errors.Is(err, pgx.ErrNoRows) {
-		err = ErrNotFound
-	}
-	return value, err
-}
 
 // Accounts returns all users, by name.
 func (db *DB) Accounts(ctx context.Context) ([]Account, error) {
@@ -170,10 +158,4 @@ func (db *DB) ShutOutSubject(ctx context.Context, subject string) error {
 	return db.desk.exec(ctx, `
 		WITH a AS (SELECT id FROM sluice.account WHERE subject = $1), ended AS (DELETE FROM sluice.sign_in WHERE account_id = (TABLE a))
 		DELETE FROM sluice.token WHERE account_id = (TABLE a)`, Label(subject))
-}
-
-func (d desk) exec(ctx context.Context, sql string, args ...any) error {
-	rows, _ := d.Query(ctx, sql, args...)
-	rows.Close()
-	return rows.Err()
 }

@@ -7,7 +7,7 @@ import (
 	"github.com/jackc/pgx/v5"
 )
 
-// A Holder is who a session or a token stands for. The zero Holder is the built-in admin.
+// A Holder is who a session or a token stands for. For a session of the built-in admin, [DB.SignIn] gives the zero Holder.
 type Holder struct {
 	Name string
 	Role Role

@@ -127,16 +127,6 @@ func (db *DB) SurveyAlerts(ctx context.Context, s Survey) (*Readings, error) {
 	return r, db.send(ctx, &batch)
 }
 
-func queueEach(batch *pgx.Batch, sql string, args, targets []any, visit func()) {
-	batch.Queue(sql, args...).Query(func(rows pgx.Rows) error {
-		_, err := pgx.ForEachRow(rows, targets, func() error {
-			visit()
-			return nil
-		})
-		return err
-	})
-}
-
 func (r *Readings) askVitals(batch *pgx.Batch, node int64, queues []QueueID) {
 	var id QueueID
 	var queued, errored int64

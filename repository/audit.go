@@ -80,26 +80,7 @@ func (db *DB) AuditActions(ctx context.Context) ([]string, error) {
 	return db.distinct(ctx, "sluice.audit", "action")
 }
 
-// distinct returns the values of an indexed column but the empty one, in order, at the cost of one look-up for each.
-func (db *DB) distinct(ctx context.Context, table, name string) ([]string, error) {
-	rows, _ := db.desk.Query(ctx, `
-		WITH RECURSIVE found (value) AS (
-			SELECT '' UNION ALL
-			SELECT (SELECT `+name+` FROM `+table+` WHERE `+name+` > f.value ORDER BY 1 LIMIT 1) FROM found f WHERE f.value IS NOT NULL)
-		SELECT value FROM found WHERE value <> ''`)
-	return pgx.CollectRows(rows, pgx.RowTo[string])
-}
-
 // SweepAuditStep deletes some entries from before the cutoff, and reports whether more may be left.
 func (db *DB) SweepAuditStep(ctx context.Context, cutoff time.Time) (more bool, err error) {
 	return db.sweepLog(ctx, "sluice.audit", cutoff)
-}
-
-func (db *DB) sweepLog(ctx context.Context, table string, cutoff time.Time) (more bool, err error) {
-	ctx, cancel := context.WithTimeout(ctx, workTimeout)
-	defer cancel()
-	tag, err := db.work.Exec(ctx, `
-		DELETE FROM `+table+` WHERE ctid = ANY (ARRAY(
-			SELECT ctid FROM `+table+` WHERE at < $1 ORDER BY at LIMIT $2 FOR UPDATE SKIP LOCKED))`, cutoff, purgeStep)
-	return tag.RowsAffected() == purgeStep, err
 }

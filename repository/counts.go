@@ -18,6 +18,11 @@ type Counts struct {
 // Of returns the count for one state.
 func (c Counts) Of(state State) int64 { return *c.of(state) }
 
+// Stored counts the messages in all states.
+func (c Counts) Stored() int64 {
+	return c.Queued + c.Delayed + c.Processed + c.Filtered + c.Errored + c.Shelved
+}
+
 func (c *Counts) of(state State) *int64 {
 	switch state {
 	case Queued:

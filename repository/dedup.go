@@ -22,15 +22,9 @@ const knownSQL = `
 func (db *DB) Known(ctx context.Context, queue QueueID, source string, ids []string, now time.Time) (map[string]int64, error) {
 	known := map[string]int64{}
 	var batch pgx.Batch
-	batch.Queue(knownSQL, int32(queue), source, ids, now).Query(func(rows pgx.Rows) error {
-		var id string
-		var message int64
-		_, err := pgx.ForEachRow(rows, []any{&id, &message}, func() error {
-			known[id] = message
-			return nil
-		})
-		return err
-	})
+	var id string
+	var message int64
+	queueEach(&batch, knownSQL, []any{int32(queue), source, ids, now}, []any{&id, &message}, func() { known[id] = message })
 	return known, db.send(ctx, &batch)
 }
 

@@ -57,3 +57,9 @@ func (r deskRow) Scan(targets ...any) error {
 	defer r.cancel()
 	return r.Row.Scan(targets...)
 }
+
+func (d desk) exec(ctx context.Context, sql string, args ...any) error {
+	rows, _ := d.Query(ctx, sql, args...)
+	rows.Close()
+	return rows.Err()
+}

@@ -7,17 +7,6 @@ import (
 	"github.com/jackc/pgx/v5"
 )
 
-// NoteMaintenance records that maintenance has just finished for some queues, with how many messages it purged from each.
-func (db *DB) NoteMaintenance(ctx context.Context, purged map[QueueID]int64) error {
-	var batch pgx.Batch
-	for queue, n := range purged {
-		batch.Queue(`
-			INSERT INTO sluice.maintenance (queue_id, finished_at, purged) VALUES ($1, now(), $2)
-			ON CONFLICT (queue_id) DO UPDATE SET finished_at = now(), purged = $2`, int32(queue), n)
-	}
-	return db.send(ctx, &batch)
-}
-
 // Upkeep is what a queue costs the database, and when it was last tidied.
 type Upkeep struct {
 	// EstimatedBytes is worked out from the counts and the newest messages.
@@ -51,11 +40,6 @@ func (db *DB) Upkeep(ctx context.Context, queue QueueID, c Counts) (u Upkeep, er
 	).Scan(&at, &u.Purged, &u.EstimatedBytes)
 	u.MaintainedAt = zeroTime(at)
 	return u, err
-}
-
-// Stored counts the messages in all states.
-func (c Counts) Stored() int64 {
-	return c.Queued + c.Delayed + c.Processed + c.Filtered + c.Errored + c.Shelved
 }
 
 // A Table is one that all queues share, as PostgreSQL's statistics have it.

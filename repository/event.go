@@ -12,12 +12,6 @@ import (
 // eventStep is the most events that one page examines.
 const eventStep = 5000
 
-// A Place is a position in a log that is ordered by time.
-type Place struct {
-	At time.Time
-	ID int64
-}
-
 // An Event is a line of a node's log that is kept.
 type Event struct {
 	Place

@@ -3,7 +3,6 @@ package repository
 import (
 	"context"
 	"encoding/json"
-	"errors"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -95,13 +94,6 @@ func collectSummaries(rows pgx.Rows) ([]Summary, error) {
 		err = scanSummary(row, &s)
 		return s, err
 	})
-}
-
-func found(err error) error {
-	if errors.Is(err, pgx.ErrNoRows) {
-		return ErrNotFound
-	}
-	return err
 }
 
 // Summaries returns those of the messages that are stored, in the order

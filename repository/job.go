@@ -166,10 +166,7 @@ func (db *DB) Jobs(ctx context.Context, below int64, limit int, onlyRunning bool
 
 // CancelJob ends a job if it still runs. No step of it commits afterwards.
 func (db *DB) CancelJob(ctx context.Context, id int64, by string) error {
-	ctx, cancel := context.WithTimeout(ctx, deskTimeout)
-	defer cancel()
-	_, err := db.desk.pool.Exec(ctx, `UPDATE sluice.job SET finished_at = now(), cancelled_by = $2, obstacle = '' WHERE id = $1 AND finished_at IS NULL`, id, text(by))
-	return err
+	return db.desk.exec(ctx, `UPDATE sluice.job SET finished_at = now(), cancelled_by = $2, obstacle = '' WHERE id = $1 AND finished_at IS NULL`, id, text(by))
 }
 
 // Now returns the time by the clock that dates outcomes.

@@ -11,7 +11,7 @@ import (
 )
 
 const (
-	// jobStep is the most messages in one step, and copyBytes the size at which a copy's step takes no more.
+	// jobStep is the most messages in one step, and copyBytes the size at which a copy's or a move's step takes no more.
 	jobStep   = 500
 	copyBytes = 8 << 20
 	// pacedSteps is how many steps a paced job takes in a second, where its pace allows.
@@ -173,7 +173,7 @@ func (db *DB) TakeStep(ctx context.Context, s Step, scrub Scrub) (revision int64
 	return revision, nil
 }
 
-// An Original is a message, as it was received, that is to be copied.
+// An Original is a message, as it was received, that is to be copied or moved.
 type Original struct {
 	ID        int64
 	TraceID   [16]byte

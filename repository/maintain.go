@@ -71,3 +71,14 @@ func (db *DB) SweepStep(ctx context.Context) (more bool, err error) {
 	err = db.send(ctx, &batch)
 	return more, err
 }
+
+// NoteMaintenance records that maintenance has just finished for some queues, with how many messages it purged from each.
+func (db *DB) NoteMaintenance(ctx context.Context, purged map[QueueID]int64) error {
+	var batch pgx.Batch
+	for queue, n := range purged {
+		batch.Queue(`
+			INSERT INTO sluice.maintenance (queue_id, finished_at, purged) VALUES ($1, now(), $2)
+			ON CONFLICT (queue_id) DO UPDATE SET finished_at = now(), purged = $2`, int32(queue), n)
+	}
+	return db.send(ctx, &batch)
+}

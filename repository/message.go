@@ -74,17 +74,3 @@ type Ref struct {
 	// Untouched says that the message had no try, resume point or history when it was read.
 	Untouched bool
 }
-
-func nullTime(t time.Time) *time.Time {
-	if t.IsZero() {
-		return nil
-	}
-	return &t
-}
-
-func zeroTime(t *time.Time) time.Time {
-	if t == nil {
-		return time.Time{}
-	}
-	return *t
-}

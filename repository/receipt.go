@@ -76,22 +76,16 @@ func (db *DB) KeepReceipts(ctx context.Context, k Keeping) (done []string, err e
 
 // Receipts returns the receipts that are kept for the source ids.
 func (db *DB) Receipts(ctx context.Context, origin string, ids []string) (map[string]Receipt, error) {
-	found := map[string]Receipt{}
+	kept := map[string]Receipt{}
+	var id string
+	var handle []byte
+	var done bool
 	var batch pgx.Batch
-	batch.Queue(`
+	queueEach(&batch, `
 		SELECT u.id, r.* FROM unnest($2::text[]) AS u (id),
-		LATERAL (SELECT handle, done FROM sluice.receipt WHERE origin = $1 AND source_id = u.id OFFSET 0) r`, origin, ids,
-	).Query(func(rows pgx.Rows) error {
-		var id string
-		var handle []byte
-		var done bool
-		_, err := pgx.ForEachRow(rows, []any{&id, &handle, &done}, func() error {
-			found[id] = Receipt{string(handle), done}
-			return nil
-		})
-		return err
-	})
-	return found, db.send(ctx, &batch)
+		LATERAL (SELECT handle, done FROM sluice.receipt WHERE origin = $1 AND source_id = u.id OFFSET 0) r`,
+		[]any{origin, ids}, []any{&id, &handle, &done}, func() { kept[id] = Receipt{string(handle), done} })
+	return kept, db.send(ctx, &batch)
 }
 
 // FinishReceipts marks receipts as done, and as stale from the given time on.
