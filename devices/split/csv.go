@@ -8,6 +8,7 @@ import (
 	"errors"
 	"io"
 	"iter"
+	"math"
 	"slices"
 	"strconv"
 	"strings"
@@ -52,8 +53,12 @@ func csvRows(ctx context.Context, text []byte, c Config) (parts, error) {
 		return parts{}, err
 	}
 	all := parts{whyNone: "there is no row below the header"}
+	if c.SkipFirstRows > 0 || c.SkipLastRows > 0 {
+		all.whyNone += ", but for those to skip"
+	}
+	rows := s.kept(c.SkipFirstRows, c.SkipLastRows)
 	var h *header
-	for r, err := range s.rows() {
+	for r, err := range rows {
 		switch {
 		case err != nil:
 		case h == nil:
@@ -67,7 +72,7 @@ func csvRows(ctx context.Context, text []byte, c Config) (parts, error) {
 		}
 	}
 	all.bodies = func(yield func([]byte, error) bool) {
-		for r := range s.rows() { // the same text again, so without an error
+		for r := range rows { // the same text again, so without an error
 			if r.line != h.line && !yield(h.object(r)) {
 				return
 			}
@@ -188,6 +193,26 @@ func (s sheet) rows() iter.Seq2[row, error] {
 	}
 }
 
+// kept yields the header, and the rows below it less so many of the first and of the last.
+func (s sheet) kept(first, last int) iter.Seq2[row, error] {
+	end := math.MaxInt
+	if last > 0 {
+		end = -last
+		for range s.rows() {
+			end++
+		}
+	}
+	return func(yield func(row, error) bool) {
+		n := 0
+		for r, err := range s.rows() {
+			if (err != nil || n == 0 || n > first && n < end) && !yield(r, err) {
+				return
+			}
+			n++
+		}
+	}
+}
+
 func (s sheet) explain(err error) error {
 	const advice = `put the whole value in quotes, with no space around them, and write a quote within it as ""`
 	switch fault, ok := errors.AsType[*csv.ParseError](err); {
@@ -233,7 +258,7 @@ func (h *header) check(r row) error {
 		advice += ", or set skip_lines if a title stands above the header"
 	}
 	if width < h.needed {
-		return faultAt(r.line, "the row ends after column %d, but the header on line %d has %d; give every row all of its columns", width, h.line, h.needed)
+		return faultAt(r.line, "the row ends after column %d, but the header on line %d has %d; give every row all of its columns, or set skip_last_rows if it is a footer", width, h.line, h.needed)
 	}
 	for i, value := range r.values {
 		if (i >= h.needed || h.names[i] == "") && filled(value) {

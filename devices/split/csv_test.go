@@ -55,6 +55,8 @@ func TestCSVAsPeopleSaveIt(t *testing.T) {
 		"a padded header":        {"", with("id,name", " id , name").Replace(clean)},
 		"spaces after commas":    {"", with(",", ", ").Replace(clean)},
 		"a title":                {"skip_lines: 1", "The 5\" report; May\n\n" + clean},
+		"units":                  {"skip_first_rows: 1", with("name\n", "name\n\nno.,text\n").Replace(clean)},
+		"totals and a footer":    {"skip_last_rows: 2", clean + "Total,2\n\nEnd of report\n,\n"},
 	} {
 		if got, result := expand(t, "by: csv\n"+c[0], c[1]); strings.Join(got, " ") != want {
 			t.Errorf("%s: got %q, %+v", name, got, result)
@@ -65,6 +67,13 @@ func TestCSVAsPeopleSaveIt(t *testing.T) {
 func TestUnitsTotalsAndExtraColumnsAreData(t *testing.T) {
 	const want = `{"id":"","note":"","weight":"kg"} {"id":"1","note":"x","weight":"2"} {"id":"Total","note":"","weight":"2"}`
 	if got, result := expand(t, "by: csv", "id,weight,note\n,kg,\n1,2,x\nTotal,2,\n"); strings.Join(got, " ") != want {
+		t.Errorf("got %q, %+v", got, result)
+	}
+}
+
+func TestSkippingEveryRowFilters(t *testing.T) {
+	got, result := expand(t, "by: csv\nskip_first_rows: 1\nskip_last_rows: 5", "id,weight\n,kg\nTotal,0\n")
+	if got != nil || result.Outcome != devices.Filtered || !strings.Contains(result.Reason, "but for those to skip") {
 		t.Errorf("got %q, %+v", got, result)
 	}
 }
@@ -90,6 +99,7 @@ func TestFaultsNameTheirCauseAndLine(t *testing.T) {
 		{"by: json", "[1,\n2,\n]", "line 3, character 1: the body is not valid JSON: invalid character ']'"},
 		{"items: .lines", "{\"lines\": []}\n{}\n", "line 2, character 1: the body is not valid JSON"},
 		{byCSV + "\nskip_lines: 1", "title\na,b\n1,\"2\n3,4\n", "line 3: a quote is not closed"},
+		{byCSV + "\nskip_last_rows: 1", "a,b\n1,2\n3,\"4\n5,6\nTotal,12\n", "line 3: a quote is not closed"},
 		{byCSV, "a,b\n1,5\" nail\n", "line 2: a value has a quote"},
 		{byCSV, "a,b\n" + strings.Repeat(",", 20_000), "line 2: the row has more than 16384 columns"},
 		{byCSV, "a\nZo\xeb\n", "line 2: these bytes are not text"},

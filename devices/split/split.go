@@ -21,10 +21,12 @@ const (
 
 // Config is the settings of a split.
 type Config struct {
-	By        string             `yaml:"by" enum:"json,lines,csv" doc:"What the parts are: the elements of a JSON array, the lines that are not empty, or the rows below a CSV header."`
-	Items     devices.Expression `yaml:"items" doc:"For json, a jq program that gives the array. By default it is the whole body."`
-	Delimiter string             `yaml:"delimiter" doc:"For csv, the character between values, or the word tab. By default it is a comma."`
-	SkipLines int                `yaml:"skip_lines" doc:"For csv, how many lines to pass over at the top, such as a title."`
+	By            string             `yaml:"by" enum:"json,lines,csv" doc:"What the parts are: the elements of a JSON array, the lines that are not empty, or the rows below a CSV header."`
+	Items         devices.Expression `yaml:"items" doc:"For json, a jq program that gives the array. By default it is the whole body."`
+	Delimiter     string             `yaml:"delimiter" doc:"For csv, the character between values, or the word tab. By default it is a comma."`
+	SkipLines     int                `yaml:"skip_lines" doc:"For csv, how many lines to pass over at the top, such as a title."`
+	SkipFirstRows int                `yaml:"skip_first_rows" doc:"For csv, how many rows to leave out directly below the header, such as one of units."`
+	SkipLastRows  int                `yaml:"skip_last_rows" doc:"For csv, how many rows to leave out at the end, such as one of totals."`
 }
 
 // Validate implements [devices.Validator].
@@ -38,11 +40,16 @@ func (c Config) Validate() (problems []devices.Problem) {
 	} else if _, ok := parseDelimiter(c.Delimiter); !ok {
 		refuse("delimiter", `write one character that is not a letter, a digit, a quote or a line break, such as ";", or the word tab`)
 	}
-	if c.By != byCSV && c.SkipLines != 0 {
-		refuse("skip_lines", "only CSV has lines to skip: leave it out, or set by: csv")
-	} else if c.SkipLines < 0 {
-		refuse("skip_lines", "cannot be negative; to skip none, leave it out")
+	checkSkip := func(key string, count int) {
+		if c.By != byCSV && count != 0 {
+			refuse(key, "only CSV has lines to skip: leave it out, or set by: csv")
+		} else if count < 0 {
+			refuse(key, "cannot be negative; to skip none, leave it out")
+		}
 	}
+	checkSkip("skip_lines", c.SkipLines)
+	checkSkip("skip_first_rows", c.SkipFirstRows)
+	checkSkip("skip_last_rows", c.SkipLastRows)
 	return problems
 }
 
