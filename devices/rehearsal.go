@@ -11,7 +11,7 @@ type Sending struct {
 	// Target is where it would go, such as "POST https://erp/orders/1", an SQS
 	// queue, a file's path or an SQL statement.
 	Target string
-	// Headers are its headers, attributes or parameters.
+	// Headers are its headers, attributes or parameters. It is nil for a device that can have none.
 	Headers map[string]string
 	Body    []byte
 }

@@ -94,6 +94,7 @@ type Whole struct {
 	ID            int64
 	TraceID       [16]byte
 	Key, SourceID string
+	Fields        map[string]string
 	Hops          int32
 	Received      Content
 	// Final has the state, device, reason, history, body, metadata and full size.
@@ -110,14 +111,14 @@ func (r *Reader) Next(ctx context.Context, s *Stretch, f Filter) ([]Whole, error
 		return nil, err
 	}
 	rows, _ := r.conn.Query(ctx, `
-		SELECT m.id, m.trace_id, m.key, m.source_id, m.hops, m.body, m.meta, m.ahead,
+		SELECT m.id, m.trace_id, m.key, m.source_id, nullif(m.fields, '')::json, m.hops, m.body, m.meta, m.ahead,
 		       s.state, s.device, s.reason, s.history, s.body, coalesce(s.meta, ''), s.full_size
 		FROM unnest($2::bigint[]) AS u (id),
 		LATERAL (SELECT * FROM sluice.message WHERE queue_id = $1 AND id = u.id OFFSET 0) m, LATERAL `+standingSQL+` s`, int32(s.id), ids)
 	s.After = reached
 	return pgx.CollectRows(rows, func(row pgx.CollectableRow) (m Whole, err error) {
 		in, out := &m.Received, &m.Final
-		err = row.Scan(&m.ID, &m.TraceID, &m.Key, &m.SourceID, &m.Hops, &in.Body, &in.Meta, &in.Ahead,
+		err = row.Scan(&m.ID, &m.TraceID, &m.Key, &m.SourceID, &m.Fields, &m.Hops, &in.Body, &in.Meta, &in.Ahead,
 			&out.State, &out.Device, &out.Reason, &out.History, &out.Body, &out.Meta, &out.FullSize)
 		return m, err
 	})
@@ -126,7 +127,7 @@ func (r *Reader) Next(ctx context.Context, s *Stretch, f Filter) ([]Whole, error
 // pick chooses the messages of one read by their sizes alone, and returns the id up to which it has looked.
 func (r *Reader) pick(ctx context.Context, s Stretch, f Filter) (ids []int64, reached int64, err error) {
 	rows, _ := r.conn.Query(ctx, `
-		SELECT m.id, m.received_at, s.state, m.size::bigint + octet_length(m.meta) + octet_length(s.history)
+		SELECT m.id, m.received_at, s.state, m.size::bigint + octet_length(m.meta) + octet_length(m.fields) + octet_length(s.history)
 		       + coalesce(octet_length(s.body), 0) + coalesce(octet_length(s.meta), 0)
 		FROM (SELECT * FROM sluice.message WHERE queue_id = $1 AND id > $2 AND id <= $3 ORDER BY id LIMIT $4) m, LATERAL `+standingSQL+` s`,
 		int32(s.id), s.After, s.Last, readMessages)

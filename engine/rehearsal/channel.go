@@ -69,7 +69,7 @@ func Open(file *config.Channel, o Options) (*Channel, error) {
 		}
 	}
 	stages := stage.Build(file, server, func(place int) stage.Opened {
-		return stage.Opened{Device: c.opened[place], Report: func(devices.Result) {}, Latency: new(stage.Latency)}
+		return stage.Opened{Device: c.opened[place], Latency: new(stage.Latency)}
 	})
 	for n, s := range stages {
 		for i, d := range s.Devices {

@@ -3,6 +3,7 @@ package rehearsal
 import (
 	"context"
 	"log/slog"
+	"maps"
 	"slices"
 	"sync"
 
@@ -29,7 +30,7 @@ func runOf(ctx context.Context) *run { return ctx.Value(runKey{}).(*run) }
 
 // send notes what a device would send, and returns its stand-in.
 func (r *run) send(device string, s devices.Sending) devices.StandIn {
-	masked := devices.Sending{Target: r.secrets.String(s.Target), Headers: make(map[string]string, len(s.Headers)), Body: r.secrets.Bytes(s.Body)}
+	masked := devices.Sending{Target: r.secrets.String(s.Target), Headers: maps.Clone(s.Headers), Body: r.secrets.Bytes(s.Body)}
 	for name, value := range s.Headers {
 		masked.Headers[name] = r.secrets.String(value)
 	}

@@ -59,6 +59,8 @@ type Result struct {
 	Sent           []Sent
 	// Message is as it left, or as it reached the device that stopped it. Its secrets are not masked.
 	Message *devices.Message
+	// MetaSet has, for each device that gave entries of the metadata a new value, their names.
+	MetaSet map[string][]string
 	// Successors were handed to other queues, or fetched into them, and are not followed.
 	Successors []stage.Successor
 	// Replaced says that the message was split, or set off a fetcher, ahead of the queue. It is
@@ -86,6 +88,8 @@ func (c *Channel) Run(ctx context.Context, in Input) Result {
 		return result
 	}
 
+	result.MetaSet = map[string][]string{}
+	q.Stage = watchMeta(*q.Stage, &m, result.MetaSet)
 	r := &run{reply: in.Reply, secrets: c.secrets, tries: map[string]int{}}
 	ctx = context.WithValue(ctx, runKey{}, r)
 	t := &stage.Try{Message: &m, Hops: in.Hops, Identity: m.TraceID}
@@ -113,6 +117,27 @@ func (c *Channel) Run(ctx context.Context, in Input) Result {
 	result.State, result.Device, result.Reason, result.Key, result.Steps = t.State, t.Device, t.Reason, m.Key, t.Steps
 	result.Sent, result.Opaque, result.Successors = r.sent, r.opaque, slices.Concat(r.fetched, t.Successors)
 	return result
+}
+
+// watchMeta returns a copy of a stage that notes in set which entries of m's metadata each device sets.
+func watchMeta(s stage.Stage, m *devices.Message, set map[string][]string) *stage.Stage {
+	last := m.Meta
+	s.Devices = slices.Clone(s.Devices)
+	for i := range s.Devices {
+		d := &s.Devices[i]
+		d.Report = func(r devices.Result) {
+			if r.Outcome != devices.Passed && r.Outcome != devices.Delayed {
+				return // its changes are taken back
+			}
+			for name, value := range m.Meta {
+				if last[name] != value {
+					set[d.Name] = append(set[d.Name], name)
+				}
+			}
+			last = m.Meta
+		}
+	}
+	return &s
 }
 
 // finish tries a message until it is settled, or meets an outage.

@@ -8,7 +8,6 @@ import (
 
 	"github.com/sluice-engine/sluice/devices"
 	"github.com/sluice-engine/sluice/engine/config"
-	"github.com/sluice-engine/sluice/engine/record"
 	"github.com/sluice-engine/sluice/engine/rehearsal"
 	"github.com/sluice-engine/sluice/repository"
 )
@@ -62,6 +61,14 @@ func (c *comparison) neverSent(device string) bool {
 }
 
 func (c *comparison) compare() verdict {
+	if lines := c.labelDiff(); lines != nil && !c.result.Replaced {
+		c.differ(Label, "would be stored with another key or other fields", lines...)
+	}
+	for _, s := range c.result.Sent {
+		if s.Headers != nil {
+			c.withHeaders = append(c.withHeaders, s.Device)
+		}
+	}
 	bodyShown := false
 	for i, now := range c.now.visits {
 		if c.tries[now.Device] == 0 {
@@ -124,6 +131,9 @@ func (c *comparison) compareRest(from int, bodyShown bool) {
 	}
 	if lines := c.bodyDiff(was.final, now.final, was.fullSize); lines != nil && !bodyShown {
 		c.differ(Body, "would leave with another body", lines...)
+	}
+	if lines := c.metaDiff(); lines != nil {
+		c.differ(Metadata, "would leave with other metadata", lines...)
 	}
 }
 
@@ -202,21 +212,8 @@ func (c *comparison) doubt(i int) string {
 		}
 		return ""
 	}
-	if was.Rewrote || now.Rewrote || was.Outcome != now.Outcome || c.metaDiffers() {
+	if was.Rewrote || now.Rewrote || was.Outcome != now.Outcome || c.result.MetaSet[now.Device] != nil {
 		return "the reply to " + now.Device + " was not kept"
 	}
 	return ""
-}
-
-// metaDiffers reports whether an entry that the message gained on its way would be another, as when a reply goes there.
-func (c *comparison) metaDiffers() bool {
-	if c.stored.Final.Meta == "" {
-		return false
-	}
-	for name, value := range record.DecodeMeta(c.stored.Final.Meta) {
-		if now, set := c.result.Message.Meta[name]; set && now != value {
-			return true
-		}
-	}
-	return false
 }

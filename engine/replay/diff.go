@@ -4,9 +4,7 @@ import (
 	"bytes"
 	"encoding/json"
 	"fmt"
-	"maps"
 	"math/big"
-	"slices"
 	"strings"
 	"unicode/utf8"
 
@@ -134,9 +132,7 @@ func (d *diff) values(path string, was, now any) {
 }
 
 func (d *diff) objects(path string, was, now map[string]any) {
-	names := slices.AppendSeq(slices.Collect(maps.Keys(was)), maps.Keys(now))
-	slices.Sort(names)
-	for _, name := range slices.Compact(names) {
+	for _, name := range names(was, now) {
 		d.values(clip(path)+"."+name, member(was, name), member(now, name))
 	}
 }

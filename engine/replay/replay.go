@@ -27,6 +27,16 @@ type Options struct {
 	Rehearsal rehearsal.Options
 }
 
+// tell reports the progress towards the last id or the limit, whichever is nearer.
+func (o Options) tell(messages, done, total int64) {
+	if o.Limit > 0 && float64(messages)/float64(o.Limit) > float64(done)/float64(total) {
+		done, total = messages, o.Limit
+	}
+	if o.Progress != nil {
+		o.Progress(messages, done, total)
+	}
+}
+
 // Run replays the stored messages of the channel's name: queue by queue, oldest first.
 func Run(ctx context.Context, db *repository.Reader, channel *config.Channel, o Options) (*Report, error) {
 	stretches, err := find(ctx, db, channel, o)
@@ -61,11 +71,10 @@ func Run(ctx context.Context, db *repository.Reader, channel *config.Channel, o 
 				if ctx.Err() != nil {
 					return nil, fmt.Errorf("the replay was interrupted after %d messages", report.Messages)
 				}
-				if o.Progress != nil {
-					o.Progress(report.Messages, done+m.ID-at, total)
-				}
+				o.tell(report.Messages, done+m.ID-at, total)
 			}
 			done += s.After - at
+			o.tell(report.Messages, done, total) // the filter may have left the page empty
 		}
 	}
 	return report, nil

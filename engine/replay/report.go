@@ -15,15 +15,18 @@ type Kind string
 // The kinds, from the weightiest. A message counts under the first that it has.
 const (
 	// Request is a refused message for which the destination would now be sent something else.
-	Request Kind = "request"
-	Outcome Kind = "outcome"
-	Route   Kind = "route"
-	Sent    Kind = "sent"
-	Reason  Kind = "reason"
-	Body    Kind = "body"
+	Request  Kind = "request"
+	Outcome  Kind = "outcome"
+	Route    Kind = "route"
+	Sent     Kind = "sent"
+	Reason   Kind = "reason"
+	Body     Kind = "body"
+	Metadata Kind = "metadata"
+	// Label is another key, or other fields.
+	Label Kind = "label"
 )
 
-func kinds() []Kind { return []Kind{Request, Outcome, Route, Sent, Reason, Body} }
+func kinds() []Kind { return []Kind{Request, Outcome, Route, Sent, Reason, Body, Metadata, Label} }
 
 // A Report is what a replay found. Its texts have their secrets masked, but may hold any character.
 type Report struct {
@@ -39,6 +42,8 @@ type Report struct {
 	// Skipped says why messages were not compared, and Notes what was assumed of those that were.
 	Skipped []Group `json:"skipped"`
 	Notes   []Group `json:"notes"`
+	// HeadersNotCompared names the devices that would send headers, attributes or parameters, which no history has.
+	HeadersNotCompared []string `json:"headers_not_compared"`
 
 	samples int
 }
@@ -72,10 +77,12 @@ type verdict struct {
 	skipped     string
 	differences []difference
 	notes       []string
+	// withHeaders names the devices that would send it with headers, attributes or parameters.
+	withHeaders []string
 }
 
 func newReport(channel string, samples int) *Report {
-	return &Report{Channel: channel, Differences: []Group{}, Skipped: []Group{}, Notes: []Group{}, samples: samples}
+	return &Report{Channel: channel, Differences: []Group{}, Skipped: []Group{}, Notes: []Group{}, HeadersNotCompared: []string{}, samples: samples}
 }
 
 func (r *Report) add(queue string, id int64, v verdict) {
@@ -88,6 +95,11 @@ func (r *Report) add(queue string, id int64, v verdict) {
 	}
 	for _, note := range v.notes {
 		r.count(&r.Notes, Group{Queue: queue, Summary: note}, sample)
+	}
+	for _, device := range v.withHeaders {
+		if !slices.Contains(r.HeadersNotCompared, device) {
+			r.HeadersNotCompared = append(r.HeadersNotCompared, device)
+		}
 	}
 	if len(v.differences) == 0 {
 		r.Same++
