@@ -94,6 +94,7 @@ func TestAPIRefusalsNameTheCause(t *testing.T) {
 		{request: "POST " + apiStore + "/resume", body: `{"reason":"x"}`, status: 400, has: parts("unknown key", "reason")},
 		{request: act, status: 400, has: parts("requeue, shelve, purge, copy and move")},
 		{request: act, body: `{"action":`, status: 400, has: parts("not valid JSON")},
+		{request: "POST " + apiRoot + "/reload", body: `{"dry_run":"yes"}`, status: 400, has: parts("dry_run", "string where true or false belongs")},
 		{request: act, body: `[]`, status: 400, has: parts("array where an object belongs")},
 		{request: act, body: `{"action":"purge","ids":["1"]}}`, status: 400, has: parts("goes on after")},
 		{request: act, body: `{"action":"purge","ids":[1]}`, status: 400, has: parts("ids", "number where a string belongs")},

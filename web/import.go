@@ -93,14 +93,17 @@ func (s *Server) submitImport(w http.ResponseWriter, r *http.Request) error {
 	p.Counts, err = q.Import(r.Context(), file, run)
 	if detail(r, "%s: %s", p.File, importedJSON(p.Counts)); err != nil {
 		detail(r, "%s, which stopped: %s", p.File, importedJSON(p.Counts))
-		stopped, _ := asProblem(err)
+		stopped := s.forCaller(r, err)
 		status, p.Fault, p.Run, p.Resumes = stopped.Status, stopped.Detail, cmp.Or(run, p.Run), run != ""
 		_, _ = io.Copy(io.Discard, file) // a browser shows no answer until it has sent all
 	}
 	if head, _, err := s.queueHead(r, "import"); err == nil {
 		p.queueHead = head
 	}
-	return s.render(w, r, status, "import", p)
+	if failure := s.render(w, r, status, "import", p); failure != nil || err == nil {
+		return failure
+	}
+	return answered{err}
 }
 
 // readUpload reads a form up to its file, which is its last part, so that nothing is kept in memory or on disk.

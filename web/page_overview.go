@@ -79,6 +79,9 @@ func (p overviewPage) Stranded() (n int64) {
 }
 
 func newChannelRow(c engine.ChannelStatus, trend []float64) channelRow {
+	if trend == nil { // a reload has just removed the channel
+		trend = []float64{0, 0}
+	}
 	row := channelRow{ChannelStatus: c, Rate: formatRate(trend[len(trend)-1])}
 	for _, d := range c.Devices {
 		if q := d.Queue; q != nil {

@@ -1,6 +1,8 @@
 package web
 
 import (
+	"net/http"
+	"net/http/httptest"
 	"strings"
 	"testing"
 
@@ -43,4 +45,31 @@ func TestTheConsolePreviewsAReloadAndThenMakesIt(t *testing.T) {
 	s.play(scenario{request: submit, body: "node=node-2&all_nodes=yes", headers: form, status: 200, has: parts("One other node was asked")})
 	s.awaitText("/nodes", "run the same channels")
 	s.play(scenario{request: "GET " + apiRoot + "/audit?action=reload", status: 200, has: parts(`"outcome":"done"`, `"outcome":"refused"`)})
+}
+
+func TestAPageBearsAReloadBetweenItsReads(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	spare, err := s.node.Channel(t.Context(), "spare")
+	if err != nil {
+		t.Fatal(err)
+	}
+	for name, orders := range map[string]string{
+		"renamed":      strings.Replace(ordersChannel, "name: store", "name: inbox", 1),
+		"not a queue":  strings.NewReplacer("name: store", "name: inbox", "name: shape", "name: store").Replace(ordersChannel),
+		"channel gone": strings.Replace(ordersChannel, "name: orders", "name: sales", 1),
+	} {
+		s.node.Rewrite(orders)
+		if _, err := s.node.Reload(t.Context()); err != nil {
+			t.Fatal(err)
+		}
+		_, err := s.headOf(httptest.NewRequest(http.MethodGet, store, nil), s.q, "")
+		if p, _ := asProblem(err); p.Status != http.StatusNotFound {
+			t.Errorf("%s: the head of a queue that has just gone gave %v", name, err)
+		}
+	}
+	trends, err := s.node.Trends(t.Context())
+	if row := newChannelRow(spare, trends["spare"]); err != nil || row.Rate != "0/s" {
+		t.Errorf("a channel that has just gone has the rate %q (%v)", row.Rate, err)
+	}
 }

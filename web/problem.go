@@ -61,16 +61,22 @@ type answered struct{ error }
 
 func (a answered) Unwrap() error { return a.error }
 
+// forCaller words an error, and logs one whose text is not for the caller.
+func (s *Server) forCaller(r *http.Request, err error) problem {
+	p, worded := asProblem(err)
+	if !worded {
+		s.log.Error("a request failed", "route", routeName(r), "error", err)
+	}
+	return p
+}
+
 // fail answers with err: as JSON in the API, and elsewhere as a page.
 func (s *Server) fail(w http.ResponseWriter, r *http.Request, err error) {
 	if errors.As(err, new(answered)) {
 		return
 	}
 	hurryBody(w, r)
-	p, worded := asProblem(err)
-	if !worded {
-		s.log.Error("a request failed", "route", routeName(r), "error", err)
-	}
+	p := s.forCaller(r, err)
 	if errors.Is(err, engine.ErrFull) {
 		w.Header().Set("Retry-After", retryWhenFull)
 	}

@@ -29,30 +29,38 @@ func (s *Server) queueHead(r *http.Request, view string) (head queueHead, q *eng
 	if q, err = s.queue(r); err != nil {
 		return head, nil, err
 	}
+	head, err = s.headOf(r, q, view)
+	return head, q, err
+}
+
+func (s *Server) headOf(r *http.Request, q *engine.Queue, view string) (head queueHead, err error) {
 	query := r.URL.Query()
 	query.Del(jobParameter)
 	head.View, head.Here = view, (&url.URL{Path: r.URL.Path, RawQuery: query.Encode()}).String()
 	if head.Job, err = s.followedJob(r); err != nil {
-		return head, nil, err
+		return head, err
 	}
 	if gone := q.CheckLoaded(); gone != nil {
 		if !slices.Contains([]string{"", "errors", "charts", "diagnosis"}, view) {
-			return head, nil, gone
+			return head, gone
 		}
 		head.Queue, err = q.Status(r.Context())
-		return head, q, err
+		return head, err
 	}
 	channel, err := s.engine.Channel(r.Context(), q.Channel)
 	if err != nil {
-		return head, nil, err
+		return head, err
 	}
-	head.Devices = channel.Devices
-	head.Queue = head.Devices[slices.IndexFunc(head.Devices, func(d engine.DeviceStatus) bool { return d.Name == q.Name })].Queue
+	i := slices.IndexFunc(channel.Devices, func(d engine.DeviceStatus) bool { return d.Name == q.Name && d.Queue != nil })
+	if i < 0 {
+		return head, refuse(http.StatusNotFound, "a reload has just removed the queue %s/%s; load this page again", q.Channel, q.Name)
+	}
+	head.Devices, head.Queue = channel.Devices, channel.Devices[i].Queue
 	if head.Alerts, err = s.alertPanel(r.Context(), q.Channel, q.Name); err != nil {
-		return head, nil, err
+		return head, err
 	}
 	head.Keys, err = q.StoppedKeys(r.Context())
-	return head, q, err
+	return head, err
 }
 
 func (h queueHead) Path() string { return queuePath(h.Queue.Channel, h.Queue.Name) }

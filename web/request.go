@@ -115,7 +115,9 @@ func wordJSONError(err error) error {
 		if wrong.Field != "" {
 			place = strconv.Quote(wrong.Field)
 		}
-		want := map[reflect.Kind]string{reflect.String: "a string", reflect.Slice: "an array", reflect.Int: "a whole number", reflect.Float64: "a number"}[wrong.Type.Kind()]
+		want := map[reflect.Kind]string{
+			reflect.String: "a string", reflect.Slice: "an array", reflect.Int: "a whole number", reflect.Float64: "a number", reflect.Bool: "true or false",
+		}[wrong.Type.Kind()]
 		return invalid("%s has a JSON %s where %s belongs", place, wrong.Value, cmp.Or(want, "an object"))
 	}
 	if key, ok := strings.CutPrefix(err.Error(), "json: unknown field "); ok {

@@ -182,6 +182,7 @@ func TestImportPage(t *testing.T) {
 	send("r", "a.jsonl", bodies(0, 2), 200, "<b>1</b> stored", "<b>1</b> duplicate")
 	send("", "", "", 400, "has no file")
 	s.play(scenario{request: "GET /audit", status: 200, has: parts("import messages", "a.jsonl, which stopped: 1 stored", "&lt;img src=x&gt;.jsonl: 2 stored")})
+	s.play(scenario{request: "GET " + apiRoot + "/audit?outcome=refused", status: 200, has: parts("a.jsonl, which stopped")})
 	s.await(counts{Processed: 4})
 }
 
