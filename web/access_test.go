@@ -86,10 +86,10 @@ func TestLinksExpire(t *testing.T) {
 		s := &Server{links: newTickets(maxLinks), setups: newTickets(maxLinks)}
 		reusable, setup := path.Base(s.SignInPath()), path.Base(s.SetupPath())
 		time.Sleep(time.Hour - time.Second)
-		if !s.setups.redeem(setup) {
+		if !s.setups.valid(setup) {
 			t.Error("a link expired early")
 		}
-		if time.Sleep(time.Second); s.setups.redeem(setup) || !s.links.redeem(reusable) {
+		if time.Sleep(time.Second); s.setups.valid(setup) || !s.links.valid(reusable) {
 			t.Error("after an hour, the reusable link is not the only good one")
 		}
 	})
@@ -103,7 +103,7 @@ func TestTheOldestTicketMakesRoom(t *testing.T) {
 			codes = append(codes, ts.issue(0))
 			time.Sleep(time.Second)
 		}
-		if got := each(codes, ts.redeem); !slices.Equal(got, []bool{false, true, true}) {
+		if got := each(codes, ts.valid); !slices.Equal(got, []bool{false, true, true}) {
 			t.Errorf("the tickets are good: %v", got)
 		}
 	})

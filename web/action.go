@@ -12,18 +12,15 @@ import (
 	"github.com/sluice-engine/sluice/repository"
 )
 
-// exportAction is confirmed like the others, but is a download and no job.
-const exportAction repository.Action = "export"
-
 func (s *Server) actionRoutes() []route {
-	return append(s.jobRoutes(),
+	return []route{
 		page(queuePattern+"/errors", viewer, s.showErrors),
 		get(apiQueue+"/errors", viewer, "Groups a queue's newest errors by device and cause.", ofQueue(s, getErrors)).with("cursor"),
 		page(queuePattern+"/actions", operator, s.showConfirmation),
 		form(queuePattern+"/actions", operator, "act on messages", inQueue(s, submitAction)),
 		post(apiQueue+"/actions", operator, "act on messages", "Starts a job that acts on messages.", inQueue(s, postAction)),
 		post(apiQueue+"/actions/dry-run", operator, "", "Checks an action and counts its messages, and changes nothing.", inQueue(s, postDryRun)),
-	)
+	}
 }
 
 type orderJSON struct {
@@ -144,63 +141,6 @@ func submitAction(r *http.Request, q *engine.Queue, form url.Values) (next strin
 		return "/messages/" + formatID(job.IDs[0]) + follow, nil
 	}
 	return jobView{job}.Path(), nil
-}
-
-// A confirmationPage says how many messages an action picks, and asks for the rest of the order.
-type confirmationPage struct {
-	engine.Order
-	Channel, Queue string
-	// Query picks the same messages in a list or an export.
-	Query   url.Values
-	Targets []string
-}
-
-func (s *Server) showConfirmation(w http.ResponseWriter, r *http.Request) error {
-	q, err := s.queue(r)
-	if err != nil {
-		return err
-	}
-	page := confirmationPage{Channel: q.Channel, Queue: q.Name, Targets: q.CopyTargets()}
-	if page.Order, err = parsePick(r.URL.Query()); err != nil {
-		return err
-	}
-	if page.Query = (url.Values{"id": page.IDs}); page.Filter != nil {
-		page.Query = filterQuery(*page.Filter)
-	}
-	switch {
-	case page.Action != exportAction:
-		page.Preview, err = q.DryRun(r.Context(), page.Order)
-	case page.Filter != nil:
-		page.Total, err = q.Count(r.Context(), *page.Filter)
-	default:
-		page.Count = int64(len(page.IDs))
-	}
-	if err != nil {
-		return err
-	}
-	return s.render(w, r, http.StatusOK, "confirm", page)
-}
-
-func (p confirmationPage) Path() string { return queuePath(p.Channel, p.Queue) }
-func (p confirmationPage) Verb() string { return verb(p.Action) }
-func (p confirmationPage) What() string { return wordTotal(p.Count, p.AtLeast) }
-
-// Unfit counts the selected messages that the action would skip.
-func (p confirmationPage) Unfit() int64 { return max(0, int64(len(p.IDs))-p.Count) }
-
-// Back returns the address of the messages.
-func (p confirmationPage) Back() string {
-	switch {
-	case p.Filter != nil:
-		return p.Path() + "?" + p.Query.Encode()
-	case len(p.IDs) == 1:
-		return "/messages/" + url.PathEscape(p.IDs[0])
-	}
-	return p.Path()
-}
-
-func (p confirmationPage) Export(format string) string {
-	return p.Path() + "/export?format=" + format + "&" + p.Query.Encode()
 }
 
 func verb(action repository.Action) string { return strings.TrimSuffix(sentence(string(action)), ".") }

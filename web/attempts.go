@@ -17,7 +17,7 @@ type attempts struct {
 	byAddress, byName allowance
 	// byBearer is apart, so that a program with a wrong token keeps nobody from signing in.
 	byBearer    allowance
-	wrongTokens recentViews
+	wrongTokens recentSet
 }
 
 // An allowance gives each key a burst of tries, and one more at each interval.

@@ -2,11 +2,9 @@ package web
 
 import (
 	"context"
-	"crypto/sha256"
 	"fmt"
 	"net/http"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/sluice-engine/sluice/engine"
@@ -16,7 +14,6 @@ import (
 const (
 	// foldTime is how long one entry stands for the repeats of a page that keeps itself live, or of a program's sends.
 	foldTime = 10 * time.Minute
-	maxViews = 10_000
 
 	foldedDetail = "and any more like it in the next 10 minutes"
 )
@@ -121,36 +118,7 @@ func (s *Server) audit(r *http.Request, action, detail string) error {
 	return err
 }
 
-// A viewDigest stands for one person's look at one thing.
-type viewDigest [sha256.Size]byte
-
-func viewOf(r *http.Request, action, detail string) viewDigest {
+// viewOf stands for one person's look at one thing.
+func viewOf(r *http.Request, action, detail string) fingerprint {
 	return digest(fmt.Sprintf("%q", []string{caller(r).Name, caller(r).token, clientAddress(r).String(), r.Method, r.URL.Path, action, detail}))
-}
-
-// recentViews are those that this node has recorded lately. To forget one costs only another entry.
-type recentViews struct {
-	mu       sync.Mutex
-	recorded map[viewDigest]time.Time
-}
-
-func (v *recentViews) has(view viewDigest) bool {
-	v.mu.Lock()
-	defer v.mu.Unlock()
-	return time.Since(v.recorded[view]) < foldTime
-}
-
-func (v *recentViews) add(view viewDigest) {
-	v.mu.Lock()
-	defer v.mu.Unlock()
-	if v.recorded == nil || len(v.recorded) >= maxViews {
-		v.recorded = map[viewDigest]time.Time{}
-	}
-	v.recorded[view] = time.Now()
-}
-
-func (v *recentViews) remove(view viewDigest) {
-	v.mu.Lock()
-	defer v.mu.Unlock()
-	delete(v.recorded, view)
 }

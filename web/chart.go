@@ -176,33 +176,3 @@ func axisTop(highest, least float64) float64 {
 	}
 	return 10 * power
 }
-
-// formatFigure gives a number in three digits at most: 0.25, 12.5, 1.2k.
-func formatFigure(v float64) string {
-	suffix := ""
-	for _, larger := range []string{"k", "M", "G"} {
-		if v >= 999.5 {
-			v, suffix = v/1000, larger
-		}
-	}
-	if v > 0 && v < 0.01 {
-		return "<0.01"
-	} else if v < 1 {
-		v = math.Round(v*100) / 100
-	}
-	return strconv.FormatFloat(v, 'g', 3, 64) + suffix
-}
-
-func formatRate(perSecond float64) string { return formatFigure(perSecond) + "/s" }
-
-func formatSeconds(s float64) string {
-	switch {
-	case s < 1:
-		return formatFigure(s*1000) + " ms"
-	case s < 600:
-		return formatFigure(s) + " s"
-	case s < 36000:
-		return formatFigure(s/60) + " min"
-	}
-	return formatFigure(s/3600) + " h"
-}

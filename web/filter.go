@@ -79,3 +79,10 @@ func (f filterJSON) filter() repository.Filter {
 	}
 	return filter
 }
+
+func filterToJSON(f repository.Filter) filterJSON {
+	return filterJSON{
+		State: string(f.State), Since: f.Since, Until: f.Until, Key: f.Key, Fields: f.Fields,
+		Device: f.Device, Reason: f.Reason, Cause: f.Cause, Contains: string(f.Contains),
+	}
+}

@@ -2,6 +2,7 @@ package web
 
 import (
 	"fmt"
+	"math"
 	"strconv"
 	"strings"
 	"time"
@@ -78,4 +79,42 @@ func sentence(text string) string {
 	}
 	first, size := utf8.DecodeRuneInString(text)
 	return string(unicode.ToUpper(first)) + strings.TrimSuffix(text[size:], ".") + "."
+}
+
+// formatID gives no text for 0, which nothing has as its id.
+func formatID(id int64) string {
+	if id == 0 {
+		return ""
+	}
+	return strconv.FormatInt(id, 10)
+}
+
+// formatFigure gives a number in three digits at most: 0.25, 12.5, 1.2k.
+func formatFigure(v float64) string {
+	suffix := ""
+	for _, larger := range []string{"k", "M", "G"} {
+		if v >= 999.5 {
+			v, suffix = v/1000, larger
+		}
+	}
+	if v > 0 && v < 0.01 {
+		return "<0.01"
+	} else if v < 1 {
+		v = math.Round(v*100) / 100
+	}
+	return strconv.FormatFloat(v, 'g', 3, 64) + suffix
+}
+
+func formatRate(perSecond float64) string { return formatFigure(perSecond) + "/s" }
+
+func formatSeconds(s float64) string {
+	switch {
+	case s < 1:
+		return formatFigure(s*1000) + " ms"
+	case s < 600:
+		return formatFigure(s) + " s"
+	case s < 36000:
+		return formatFigure(s/60) + " min"
+	}
+	return formatFigure(s/3600) + " h"
 }

@@ -2,7 +2,6 @@ package web
 
 import (
 	"cmp"
-	"strconv"
 	"time"
 
 	"github.com/sluice-engine/sluice/devices"
@@ -10,23 +9,6 @@ import (
 	"github.com/sluice-engine/sluice/engine/config"
 	"github.com/sluice-engine/sluice/repository"
 )
-
-// each converts a list. The result is never nil, so an empty one is [] in JSON.
-func each[A, B any](list []A, convert func(A) B) []B {
-	converted := make([]B, len(list))
-	for i, item := range list {
-		converted[i] = convert(item)
-	}
-	return converted
-}
-
-// formatID gives no text for 0, which nothing has as its id.
-func formatID(id int64) string {
-	if id == 0 {
-		return ""
-	}
-	return strconv.FormatInt(id, 10)
-}
 
 type channelJSON struct {
 	Name        string              `json:"name"`

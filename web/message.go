@@ -15,7 +15,7 @@ import (
 const idempotencyHeader = "Idempotency-Key"
 
 func (s *Server) messageRoutes() []route {
-	return append([]route{
+	return []route{
 		page("/search", viewer, s.showSearch),
 		page("/traces/{id}", viewer, s.showTrace),
 		page("/messages/{id}", viewer, s.showMessage),
@@ -25,7 +25,7 @@ func (s *Server) messageRoutes() []route {
 		get(apiRoot+"/messages/{id}", viewer, "Gives a message with its history.", s.getMessage),
 		raw(http.MethodGet, apiRoot+"/messages/{id}/body", operator, "Gives a message's bytes, as received or final.", s.getBody).
 			audited("download a body").with("version").gives(http.StatusOK, content{media: "application/octet-stream"}),
-	}, s.sendRoutes()...)
+	}
 }
 
 // viewed records that the caller is shown the content of a message or a trace. A viewer is shown none.

@@ -33,7 +33,7 @@ func (s *Server) tokenHolder(r *http.Request) (repository.Holder, error) {
 	if r.URL.Path != metricsPath {
 		return s.accounts.Bearer(ctx, token)
 	}
-	scraper := viewDigest(digest(token))
+	scraper := digest(token)
 	known := s.scrapers.has(scraper)
 	if known {
 		var cancel context.CancelFunc

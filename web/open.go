@@ -25,7 +25,7 @@ func (s *Server) getReady(r *http.Request) (healthJSON, error) {
 		return healthJSON{}, err
 	} else if err != nil {
 		// The cause may name the database's host and user, and anyone may ask here.
-		return healthJSON{}, refuse(http.StatusServiceUnavailable, "the database did not answer")
+		return healthJSON{}, errNoDatabase
 	}
 	return healthJSON{"ready"}, nil
 }

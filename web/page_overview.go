@@ -98,5 +98,3 @@ func newChannelRow(c engine.ChannelStatus, trend []float64) channelRow {
 	row.Spark = line.String()
 	return row
 }
-
-func stands(q *engine.QueueStatus) bool { return q.Stands() }

@@ -39,16 +39,17 @@ func functions(a assets, r role) template.FuncMap {
 		"relative": func(t time.Time) string { return formatRelative(time.Until(t)) }, "exact": formatExact,
 		"viewJob": viewJob, "filterQuery": filterQuery,
 		"grouped": func(n int) string { return formatNumber(int64(n)) },
-		"trace":   formatTrace, "device": deviceName, "outcome": wordOutcome, "stands": stands,
+		"trace":   formatTrace, "device": deviceName, "outcome": wordOutcome,
 	}
 }
 
 // A frame is what the layout needs around a page.
 type frame struct {
-	Caller person
+	Caller      person
+	Node, Build string
 	// Section is the first part of the page's path.
-	Node, Build, Section string
-	Page                 any
+	Section string
+	Page    any
 }
 
 // render writes a whole page or, on an error, nothing.

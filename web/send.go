@@ -157,7 +157,9 @@ func writeSent(w http.ResponseWriter, r *http.Request, d engine.Draft, sent sent
 }
 
 func detailSent(r *http.Request, d engine.Draft, id string) {
-	if detail(r, "message %s", id); d.CopyOf != "" {
+	if d.CopyOf == "" {
+		detail(r, "message %s", id)
+	} else {
 		detail(r, "message %s, an edited copy of message %s", id, d.CopyOf)
 	}
 }

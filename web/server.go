@@ -16,7 +16,7 @@ import (
 
 // Options are a server's settings.
 type Options struct {
-	// Token is the administrator's bearer token. If it is empty, no token works.
+	// Token is the built-in administrator's bearer token. If it is empty, only users' API tokens work.
 	Token string
 	// OIDC is nil if there is no provider to sign in with.
 	OIDC *sso.Provider
@@ -34,8 +34,8 @@ type Server struct {
 	oidc          *sso.Provider
 	links, setups *tickets
 	attempts      *attempts
-	views         recentViews
-	scrapers      recentViews
+	views         recentSet
+	scrapers      recentSet
 	assets        assets
 	pages         pages
 	intakes       chan struct{}
@@ -97,4 +97,13 @@ func (s *Server) noRoute(w http.ResponseWriter, r *http.Request) error {
 // queue returns the queue that r's path names.
 func (s *Server) queue(r *http.Request) (*engine.Queue, error) {
 	return s.engine.FindQueue(r.Context(), chi.URLParam(r, "channel"), chi.URLParam(r, "queue"))
+}
+
+// loadedQueue is [Server.queue] for what a queue that is gone cannot do.
+func (s *Server) loadedQueue(r *http.Request) (*engine.Queue, error) {
+	q, err := s.queue(r)
+	if err != nil {
+		return nil, err
+	}
+	return q, q.CheckLoaded()
 }

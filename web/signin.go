@@ -4,9 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"net/http"
-	"strings"
 	"time"
-	"unicode"
 
 	"github.com/go-chi/chi/v5"
 
@@ -14,10 +12,7 @@ import (
 	"github.com/sluice-engine/sluice/repository"
 )
 
-const (
-	linkLife = time.Hour
-	maxLinks = 100
-)
+const maxLinks = 100
 
 // SignInPath returns a path with a fresh code that signs a browser in as admin and
 // leads to the overview. It works for as long as the server runs.
@@ -84,7 +79,7 @@ func (s *Server) signInByLink(w http.ResponseWriter, r *http.Request) error {
 		return redirect(w, "/")
 	}
 	return s.signIn(w, r, signInPage{Next: "/"}, "with a link", func() (repository.Account, error) {
-		return builtIn(s.links.redeem(chi.URLParam(r, "code")), staleLink)
+		return builtIn(s.links.valid(chi.URLParam(r, "code")), staleLink)
 	})
 }
 
@@ -151,22 +146,4 @@ func (s *Server) signOut(w http.ResponseWriter, r *http.Request) error {
 	}
 	setCookie(w, r, sessionCookie, "", -time.Second)
 	return redirect(w, "/sign-in")
-}
-
-// localPath returns target if it is a path on this site, and else the
-// overview's. Browsers read a backslash as a slash and drop tabs and line
-// ends, so either could turn a path into another host's address.
-func localPath(target string) string {
-	if !strings.HasPrefix(target, "/") || strings.HasPrefix(target, "//") ||
-		strings.ContainsFunc(target, func(c rune) bool { return c == '\\' || unicode.IsControl(c) }) {
-		return "/"
-	}
-	return target
-}
-
-// redirect sends the browser to a path exactly as given.
-func redirect(w http.ResponseWriter, path string) error {
-	w.Header().Set("Location", path)
-	w.WriteHeader(http.StatusSeeOther)
-	return nil
 }

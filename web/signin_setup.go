@@ -3,6 +3,7 @@ package web
 import (
 	"net/http"
 	"net/url"
+	"time"
 
 	"github.com/go-chi/chi/v5"
 
@@ -10,14 +11,16 @@ import (
 	"github.com/sluice-engine/sluice/repository"
 )
 
+const setupLife = time.Hour
+
 // SetupPath returns a path with a fresh code at which someone can make
 // themselves the first administrator. It works once, within an hour.
-func (s *Server) SetupPath() string { return "/setup/" + s.setups.issue(linkLife) }
+func (s *Server) SetupPath() string { return "/setup/" + s.setups.issue(setupLife) }
 
 type setupPage struct{ Name, Refusal string }
 
 func (s *Server) showSetup(w http.ResponseWriter, r *http.Request) error {
-	if !s.setups.redeem(chi.URLParam(r, "code")) {
+	if !s.setups.valid(chi.URLParam(r, "code")) {
 		return s.drawSignIn(w, r, http.StatusForbidden, signInPage{Next: "/", Refusal: staleLink})
 	}
 	return s.render(w, r, http.StatusOK, "setup", setupPage{})
@@ -25,7 +28,7 @@ func (s *Server) showSetup(w http.ResponseWriter, r *http.Request) error {
 
 func (s *Server) setUp(w http.ResponseWriter, r *http.Request) error {
 	code := chi.URLParam(r, "code")
-	if !s.setups.redeem(code) {
+	if !s.setups.valid(code) {
 		return s.showSetup(w, r)
 	}
 	form, err := readForm(w, r)

@@ -55,12 +55,3 @@ func (s *Server) leftBehind(ctx context.Context, channel string) bool {
 	gone, _ := s.engine.GoneQueues(ctx) // without them, the channel is just not found
 	return slices.ContainsFunc(gone, func(q engine.Stranded) bool { return q.Channel == channel })
 }
-
-// loadedQueue is [Server.queue] for what a queue that is gone cannot do.
-func (s *Server) loadedQueue(r *http.Request) (*engine.Queue, error) {
-	q, err := s.queue(r)
-	if err != nil {
-		return nil, err
-	}
-	return q, q.CheckLoaded()
-}

@@ -2,7 +2,6 @@ package web
 
 import (
 	"crypto/rand"
-	"crypto/sha256"
 	"maps"
 	"slices"
 	"sync"
@@ -15,7 +14,7 @@ type tickets struct {
 	limit int
 
 	mu   sync.Mutex
-	held map[[sha256.Size]byte]ticket
+	held map[fingerprint]ticket
 }
 
 type ticket struct {
@@ -27,16 +26,16 @@ type ticket struct {
 func (t ticket) expired() bool { return t.life > 0 && time.Since(t.issued) >= t.life }
 
 func newTickets(limit int) *tickets {
-	return &tickets{limit: limit, held: map[[sha256.Size]byte]ticket{}}
+	return &tickets{limit: limit, held: map[fingerprint]ticket{}}
 }
 
 // issue returns a new code. At the limit, the oldest makes room for it.
 func (ts *tickets) issue(life time.Duration) string {
 	ts.mu.Lock()
 	defer ts.mu.Unlock()
-	maps.DeleteFunc(ts.held, func(_ [sha256.Size]byte, t ticket) bool { return t.expired() })
+	maps.DeleteFunc(ts.held, func(_ fingerprint, t ticket) bool { return t.expired() })
 	if len(ts.held) >= ts.limit {
-		delete(ts.held, slices.MinFunc(slices.Collect(maps.Keys(ts.held)), func(a, b [sha256.Size]byte) int {
+		delete(ts.held, slices.MinFunc(slices.Collect(maps.Keys(ts.held)), func(a, b fingerprint) int {
 			return ts.held[a].issued.Compare(ts.held[b].issued)
 		}))
 	}
@@ -45,8 +44,8 @@ func (ts *tickets) issue(life time.Duration) string {
 	return code
 }
 
-// redeem reports whether code is good.
-func (ts *tickets) redeem(code string) bool {
+// valid reports whether code is good, and does not use it up.
+func (ts *tickets) valid(code string) bool {
 	ts.mu.Lock()
 	defer ts.mu.Unlock()
 	t, ok := ts.held[digest(code)]
@@ -58,5 +57,3 @@ func (ts *tickets) revoke(code string) {
 	defer ts.mu.Unlock()
 	delete(ts.held, digest(code))
 }
-
-func digest(secret string) [sha256.Size]byte { return sha256.Sum256([]byte(secret)) }

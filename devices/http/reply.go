@@ -2,7 +2,6 @@ package http
 
 import (
 	"errors"
-	"io"
 	"net/http"
 
 	"github.com/sluice-engine/sluice/devices"
@@ -12,14 +11,6 @@ import (
 
 // maxReply is how much is read of a reply that is not passed on.
 const maxReply = 64 * devices.KB
-
-// readReply returns the start of the reply.
-func readReply(response *http.Response, limit devices.Size) ([]byte, error) {
-	if response.StatusCode == http.StatusSwitchingProtocols {
-		return nil, nil // the body is the raw connection, which no context ends
-	}
-	return io.ReadAll(io.LimitReader(response.Body, int64(limit)))
-}
 
 // judge turns a partner's answer into the message's outcome.
 func judge(host string, response *http.Response, secrets *redact.Redactor, reply []byte) devices.Result {

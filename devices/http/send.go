@@ -101,7 +101,7 @@ func (s *sender) send(request *http.Request, as *credential, m *devices.Message)
 	if passes {
 		limit = s.maxBody + 1
 	}
-	reply, err := readReply(response, limit)
+	reply, err := httpcall.ReadReply(response, limit)
 	exchange.Status, exchange.Reply = httpcall.StatusLine(status), as.secrets.Bytes(reply[:min(len(reply), int(maxReply))])
 	m.Record(exchange)
 	switch {

@@ -5,7 +5,6 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"io"
 	"net/http"
 	"net/url"
 	"strings"
@@ -75,11 +74,7 @@ func (c *client) post(ctx context.Context, entries []entry) ([]wire.Result, erro
 		return nil, fmt.Errorf("no answer from %s: %w", c.host, httpcall.Plainly(err))
 	}
 	defer response.Body.Close()
-	var reply []byte
-	// After a 101 the body is the raw connection, which no context ends.
-	if response.StatusCode != http.StatusSwitchingProtocols {
-		reply, err = io.ReadAll(io.LimitReader(response.Body, int64(maxAnswer)))
-	}
+	reply, err := httpcall.ReadReply(response, maxAnswer)
 	var answer wire.Answer
 	switch {
 	case response.StatusCode != http.StatusOK:

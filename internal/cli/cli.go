@@ -97,6 +97,11 @@ func positive[T ~int64](parse func(string) (T, error)) kong.MapperFunc {
 	}
 }
 
+// signalContext returns a context that ends at SIGINT or SIGTERM.
+func signalContext() (context.Context, context.CancelFunc) {
+	return signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+}
+
 // untilSignal calls run with a context that ends at the first SIGINT or
 // SIGTERM, and one that ends at the second. A third ends the process.
 func (p *process) untilSignal(run func(ctx, hurry context.Context) error) error {

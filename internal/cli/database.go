@@ -5,9 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"os"
-	"os/signal"
-	"syscall"
 	"time"
 
 	"github.com/sluice-engine/sluice/internal/backoff"
@@ -22,7 +19,7 @@ type databaseFlags struct {
 
 // reach calls run with the database's URL, and starts the private one meanwhile if no server has. A signal ends the context.
 func (f databaseFlags) reach(p *process, run func(ctx context.Context, url string) error) (err error) {
-	ctx, cancel := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	ctx, cancel := signalContext()
 	defer cancel()
 	if f.DatabaseURL == "" {
 		if f.Data == "" {

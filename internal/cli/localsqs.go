@@ -16,7 +16,7 @@ func (c *localSQSCommand) Run(p *process) error {
 	sqs := localsqs.New()
 	for _, name := range c.Queue {
 		if err := sqs.CreateQueue(name, nil); err != nil {
-			return fmt.Errorf("cannot make the queue %q: %w", name, err)
+			return err
 		}
 	}
 	return p.untilSignal(func(ctx, _ context.Context) error {

@@ -9,7 +9,6 @@ import (
 	"io"
 	"os"
 	"strings"
-	"text/tabwriter"
 	"time"
 
 	"golang.org/x/term"
@@ -120,12 +119,12 @@ func (c *userListCommand) Run(p *process) error {
 		if err != nil {
 			return err
 		}
-		table := tabwriter.NewWriter(p.stdout, 0, 0, 2, ' ', 0)
-		fmt.Fprintln(table, "NAME\tROLE\tSIGN-IN\tDISABLED\tLAST SIGN-IN")
-		for _, u := range users {
-			fmt.Fprintf(table, "%s\t%s\t%s\t%t\t%s\n", u.Name, u.Role, u.Way(), u.Disabled, timeOrNever(u.SignedInAt))
-		}
-		return table.Flush()
+		return p.print(false, nil, func(table io.Writer) {
+			fmt.Fprintln(table, "NAME\tROLE\tSIGN-IN\tDISABLED\tLAST SIGN-IN")
+			for _, u := range users {
+				fmt.Fprintf(table, "%s\t%s\t%s\t%t\t%s\n", u.Name, u.Role, u.Way(), u.Disabled, timeOrNever(u.SignedInAt))
+			}
+		})
 	})
 }
 
@@ -208,10 +207,10 @@ func (c *userTokenCommand) list(ctx context.Context, p *process, accounts engine
 	if err != nil {
 		return err
 	}
-	table := tabwriter.NewWriter(p.stdout, 0, 0, 2, ' ', 0)
-	fmt.Fprintln(table, "NAME\tROLE\tEXPIRES\tLAST USE")
-	for _, t := range tokens {
-		fmt.Fprintf(table, "%s\t%s\t%s\t%s\n", t.Name, t.Role, timeOrNever(t.ExpiresAt), timeOrNever(t.UsedAt))
-	}
-	return table.Flush()
+	return p.print(false, nil, func(table io.Writer) {
+		fmt.Fprintln(table, "NAME\tROLE\tEXPIRES\tLAST USE")
+		for _, t := range tokens {
+			fmt.Fprintf(table, "%s\t%s\t%s\t%s\n", t.Name, t.Role, timeOrNever(t.ExpiresAt), timeOrNever(t.UsedAt))
+		}
+	})
 }

@@ -4,12 +4,15 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"net"
 	"net/http"
 	"strconv"
 	"strings"
 	"time"
 	"unicode"
+
+	"github.com/sluice-engine/sluice/devices"
 )
 
 // maxExcerpt is how many characters of a partner's text go into a reason.
@@ -50,4 +53,12 @@ func Excerpt(text string) string {
 		return string(line[:maxExcerpt]) + "…"
 	}
 	return string(line)
+}
+
+// ReadReply returns the start of a response's body.
+func ReadReply(response *http.Response, limit devices.Size) ([]byte, error) {
+	if response.StatusCode == http.StatusSwitchingProtocols {
+		return nil, nil // the body is the raw connection, which no context ends
+	}
+	return io.ReadAll(io.LimitReader(response.Body, int64(limit)))
 }

@@ -20,7 +20,7 @@ const (
 // error if the queue exists with those attributes.
 func (s *Server) CreateQueue(name string, attributes map[string]string) error {
 	if f := s.create(name, attributes); f != nil {
-		return fmt.Errorf("create queue %q: %s", name, f.text)
+		return fmt.Errorf("cannot make the queue %q: %s", name, f.text)
 	}
 	return nil
 }

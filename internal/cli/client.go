@@ -12,9 +12,7 @@ import (
 	"net/http"
 	"net/url"
 	"os"
-	"os/signal"
 	"strings"
-	"syscall"
 	"time"
 
 	"github.com/sluice-engine/sluice/internal/httpcall"
@@ -51,14 +49,14 @@ func (f serverFlags) connect(run func(context.Context, *client) error) error {
 		return err
 	}
 	c := &client{base: base}
-	if c.token = strings.TrimSpace(cmp.Or(os.Getenv("SLUICE_TOKEN"), os.Getenv("SLUICE_ADMIN_TOKEN"))); c.token == "" {
+	if c.token = strings.TrimSpace(cmp.Or(os.Getenv("SLUICE_TOKEN"), adminToken())); c.token == "" {
 		return errors.New("set SLUICE_TOKEN to an API token, or SLUICE_ADMIN_TOKEN to the server's")
 	}
 	if c.transport, err = httpcall.NewTransport(httpcall.TLS{CAFile: f.CAFile}); err != nil {
 		return err
 	}
 	defer c.transport.CloseIdleConnections()
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	ctx, stop := signalContext()
 	defer stop()
 	return run(ctx, c)
 }
