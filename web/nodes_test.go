@@ -19,7 +19,7 @@ func TestTheNodesShowWhatTheyOwnAndWhereTheyDiffer(t *testing.T) {
 			`"queues":[{"channel":"clock","name":"ticks"},{"channel":"orders","name":"store"}]`,
 			`"singleton_sources":[{"channel":"clock","name":"tick","type":"timer","halted":false}]`,
 			`"differences":{"channels":[],"builds":[],"shared_names":[]}`)},
-		{request: "GET /nodes", status: 200, has: parts("One node is running", "node-1", "answering", `href="`+store+`"`, "clock/tick<"), lacks: parts("notice delayed")},
+		{request: "GET /nodes", status: 200, has: parts("One node is running", "node-1", ">this node<", `href="`+store+`"`, "clock/tick<"), lacks: parts("notice delayed")},
 		{request: "GET /", status: 200, has: parts(`href="/nodes"`, "Nothing needs attention")},
 		{request: "POST " + apiRoot + "/channels/clock/source/pause", body: "{}", status: 200},
 		{request: "GET " + api, status: 200, has: parts(`"halted":true`)},
