@@ -119,7 +119,15 @@ func (e *Engine) Body(ctx context.Context, id string, final bool, limit int) ([]
 		return nil, erased(d.Summary)
 	}
 	if final && d.Changed || e.written(d.Summary, d.Ahead) {
-		body = e.redactor.Bytes(body)
+		masked := e.redactor.Bytes(body)
+		// Masks are shorter than secrets, so they may draw the cut end of what was read within the limit.
+		if len(body) == limit+longestSecret && len(masked) < len(body) {
+			if body, err = e.db.Body(ctx, d.ID, final, math.MaxInt32); err != nil {
+				return nil, missing(err, "message", id)
+			}
+			masked = e.redactor.Bytes(body)
+		}
+		body = masked
 	}
 	return body[:min(len(body), limit)], nil
 }
