@@ -24,6 +24,8 @@ var shared struct {
 	inMain bool
 	server *Server
 	err    error
+	// spare are the names of empty databases. A new one costs more than most tests do.
+	spare []string
 }
 
 // Main runs a package's tests, then stops and removes the server that [URL]
@@ -44,8 +46,8 @@ func Main(m *testing.M) int {
 	return code
 }
 
-// URL returns the address of a new, empty UTF-8 database on the package's
-// shared server. It is dropped when the test ends, even if it is still in use.
+// URL returns the address of an empty UTF-8 database on the package's shared
+// server. It is gone when the test ends, even if it is still in use.
 func URL(t testing.TB) string {
 	t.Helper()
 	admin, err := sharedURL()
@@ -56,17 +58,65 @@ func URL(t testing.TB) string {
 	if err != nil {
 		t.Fatal(err)
 	}
-	name := "test_" + strings.ToLower(rand.Text())
-	if err := execute(admin, "CREATE DATABASE "+name+" TEMPLATE template0 ENCODING 'UTF8'"); err != nil {
+	name, err := takeDatabase(admin)
+	if err != nil {
 		t.Fatalf("create a test database: %v", err)
 	}
 	t.Cleanup(func() {
-		if err := execute(admin, "DROP DATABASE "+name+" WITH (FORCE)"); err != nil {
-			t.Errorf("drop the test database: %v", err)
+		if err := recycle(*address, name); err != nil {
+			t.Errorf("empty the test database: %v", err)
 		}
 	})
-	address.Path = "/" + name
-	return address.String()
+	return addressOf(*address, name)
+}
+
+func addressOf(server url.URL, database string) string {
+	server.Path = "/" + database
+	return server.String()
+}
+
+func newName() string { return "test_" + strings.ToLower(rand.Text()) }
+
+func takeDatabase(admin string) (name string, err error) {
+	shared.Lock()
+	if len(shared.spare) > 0 {
+		name, shared.spare = shared.spare[0], shared.spare[1:]
+	}
+	shared.Unlock()
+	if name != "" {
+		return name, nil
+	}
+	name = newName()
+	return name, execute(admin, "CREATE DATABASE "+name+" TEMPLATE template0 ENCODING 'UTF8'")
+}
+
+const emptySQL = `
+	DO $$ DECLARE name text; BEGIN
+		FOR name IN SELECT nspname FROM pg_namespace WHERE nspname !~ '^pg_|^information_schema$' LOOP
+			EXECUTE format('DROP SCHEMA %I CASCADE', name);
+		END LOOP;
+	END $$;
+	CREATE SCHEMA public`
+
+// recycle makes a database spare, under a name that nothing left running by its test knows.
+func recycle(admin url.URL, name string) error {
+	next := newName()
+	err := execute(admin.String(),
+		"ALTER DATABASE "+name+" ALLOW_CONNECTIONS false",
+		"SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE datname = '"+name+"'",
+		"ALTER DATABASE "+name+" RENAME TO "+next,
+		"ALTER DATABASE "+next+" ALLOW_CONNECTIONS true")
+	if err != nil {
+		// A connection that was just being made has escaped the list.
+		return execute(admin.String(), "DROP DATABASE "+name+" WITH (FORCE)")
+	}
+	if err := execute(addressOf(admin, next), emptySQL); err != nil {
+		return err
+	}
+	shared.Lock()
+	defer shared.Unlock()
+	shared.spare = append(shared.spare, next)
+	return nil
 }
 
 func sharedURL() (string, error) {
@@ -85,13 +135,17 @@ func sharedURL() (string, error) {
 }
 
 // execute has a context of its own, since a test's has ended by its cleanup.
-func execute(address, statement string) error {
+func execute(address string, statements ...string) error {
 	ctx, cancel := context.WithTimeout(context.Background(), 2*time.Minute)
 	defer cancel()
 	conn, err := pgx.Connect(ctx, address)
 	if err != nil {
 		return err
 	}
-	_, err = conn.Exec(ctx, statement)
+	for _, statement := range statements {
+		if _, err = conn.Exec(ctx, statement); err != nil {
+			break
+		}
+	}
 	return errors.Join(err, conn.Close(ctx))
 }

@@ -25,21 +25,23 @@ func connect(t *testing.T, url string) *pgx.Conn {
 }
 
 func TestEachDatabaseIsEmptyAndDurable(t *testing.T) {
-	for range 2 {
-		conn := connect(t, pgtest.URL(t))
-		if _, err := conn.Exec(t.Context(), "CREATE TABLE only_once ()"); err != nil {
-			t.Fatal(err)
-		}
-		for setting, want := range map[string]string{"server_encoding": "UTF8", "fsync": "on", "synchronous_commit": "on"} {
-			var got string
-			if err := conn.QueryRow(t.Context(), "SHOW "+setting).Scan(&got); err != nil || got != want {
-				t.Errorf("%s is %q, %v; want %q", setting, got, err, want)
+	for _, name := range []string{"new", "used before"} {
+		t.Run(name, func(t *testing.T) {
+			conn := connect(t, pgtest.URL(t))
+			if _, err := conn.Exec(t.Context(), "CREATE TABLE only_once (); CREATE SCHEMA once"); err != nil {
+				t.Fatal(err)
 			}
-		}
+			for setting, want := range map[string]string{"server_encoding": "UTF8", "fsync": "on", "synchronous_commit": "on"} {
+				var got string
+				if err := conn.QueryRow(t.Context(), "SHOW "+setting).Scan(&got); err != nil || got != want {
+					t.Errorf("%s is %q, %v; want %q", setting, got, err, want)
+				}
+			}
+		})
 	}
 }
 
-func TestDatabaseIsDroppedWhileInUse(t *testing.T) {
+func TestDatabaseIsGoneThoughInUse(t *testing.T) {
 	var url string
 	t.Run("user", func(user *testing.T) {
 		url = pgtest.URL(user)
