@@ -2,7 +2,6 @@ package repository
 
 import (
 	"context"
-	"slices"
 
 	"github.com/jackc/pgx/v5"
 )
@@ -62,11 +61,14 @@ func queueQuotaCheck(batch *pgx.Batch, in *Intake, rows []*Arrival) {
 	}
 	check := func(queue QueueID, quota Quota) {
 		if more.Messages > 0 && quota.Applies() {
-			batch.Queue(`
-				SELECT sluice.refuse('`+codeFull+`', $2::int::text) FROM `+waitingSQL("$2")+` w
-				WHERE (messages > 0 OR NOT $8) AND (messages + $9 > nullif($10::bigint, 0) OR bytes + $11 > nullif($12::bigint, 0))
-				  AND EXISTS (SELECT FROM `+earlierSQL+` u WHERE earlier IS NULL)`,
-				slices.Concat([]any{int32(in.Queue), int32(queue)}, identities(rows), []any{in.Alone, more.Messages, quota.Messages, more.Bytes, quota.Bytes})...)
+			s := newStoring(in.Queue, int32(queue), rows)
+			s.add(`SELECT sluice.refuse('`+codeFull+`', $2::int::text) FROM `, waitingSQL("$2"), ` w WHERE (messages > 0 OR NOT `, s.param(in.Alone, "bool"), `)
+				AND (messages + `, s.param(more.Messages, "bigint"), ` > nullif(`, s.param(quota.Messages, "bigint"), `, 0)
+				  OR bytes + `, s.param(more.Bytes, "bigint"), ` > nullif(`, s.param(quota.Bytes, "bigint"), `, 0))
+				AND EXISTS (SELECT FROM `)
+			s.earlier()
+			s.add(` WHERE earlier IS NULL)`)
+			batch.Queue(string(s.sql), s.args...)
 		}
 	}
 	check(in.Queue, in.Quota)

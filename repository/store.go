@@ -106,6 +106,7 @@ func (db *DB) queueStore(batch *pgx.Batch, in *Intake, parentQueue QueueID, must
 		batch.Queue(rereadSQL, int32(in.Queue), held)
 	}
 	s := newStoring(in.Queue, db.node, rows)
+	s.ids()
 	s.messages(parentQueue)
 	s.sourceIDs()
 	s.fields()

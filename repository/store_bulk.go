@@ -27,13 +27,15 @@ func isBulk(in *Intake) bool {
 
 // reserveSQL gives $3 new ids for the queue $1, and counts them and their $5
 // bytes as queued. It gives null if the queue may know one of the source ids $4.
-const reserveSQL = `
+func reserveSQL() string {
+	return `
 	WITH tally AS (
 		INSERT INTO sluice.tally (queue_id, queued, bytes) SELECT $1, $3, $5
-		WHERE NOT EXISTS (SELECT FROM sluice.arrival WHERE hashtextextended(source_id, 0) = ANY (ARRAY(SELECT hashtextextended(unnest($4::text[]), 0))))
+		WHERE NOT ` + mayKnowSQL("$4") + `
 		RETURNING queued)
 	SELECT (SELECT ARRAY(SELECT nextval('sluice.message_id') FROM generate_series(1, queued)) FROM tally), ` + storedSQL + `
 	FROM sluice.queue q WHERE q.id = $1`
+}
 
 // storeBulk is [DB.Store] by COPY, which fills a page at a time where INSERT
 // takes a row, and for which neither side holds a second copy of all the bodies.
@@ -56,7 +58,7 @@ func (db *DB) storeBulk(ctx context.Context, in *Intake) error {
 	reserve.Queue(`BEGIN`)
 	queueLocks(&reserve, []*Intake{in})
 	queueChecks(&reserve, in, rows)
-	reserve.Queue(reserveSQL, int32(in.Queue), db.node, len(rows), column(rows, func(a *Arrival) string { return a.SourceID }), size).
+	reserve.Queue(reserveSQL(), int32(in.Queue), db.node, len(rows), column(rows, func(a *Arrival) string { return a.SourceID }), size).
 		QueryRow(func(row pgx.Row) error { return row.Scan(&ids, &in.Stored.Previous, &in.Stored.Revision, nil) })
 	if err := conn.SendBatch(ctx, &reserve).Close(); err != nil {
 		_, _ = conn.Exec(ctx, `ROLLBACK`) // so that a refusal does not cost the connection

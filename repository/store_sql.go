@@ -12,45 +12,45 @@ const lastIDSQL = `(SELECT id FROM sluice.message WHERE queue_id = $1 ORDER BY i
 // storedSQL gives the last id of the queue q, which is $1, and its revision. It wakes an owner other than the node $2.
 const storedSQL = `coalesce(` + lastIDSQL + `, 0), q.revision, CASE WHEN q.owner <> $2 THEN pg_notify('` + hintChannel + `', q.id::text) END`
 
-// earlierSQL is a subquery that gives, for each arrival, the copy of it that
-// the queue $1 has stored, or null. It takes [identities] as $3 to $7. One scan
-// first asks whether any source id may be known, which is far cheaper than asking for each.
-const earlierSQL = `(
-	SELECT CASE
-		WHEN u.source_id <> '' THEN CASE WHEN EXISTS (
-			SELECT FROM sluice.arrival WHERE hashtextextended(source_id, 0) = ANY (ARRAY(SELECT hashtextextended(unnest($6::text[]), 0))))
-		THEN (
-			SELECT message_id FROM sluice.arrival a
-			WHERE hashtextextended(a.source_id, 0) = hashtextextended(u.source_id, 0) AND a.source_id = u.source_id
-			  AND a.queue_id = $1 AND a.source = u.source AND a.expires_at > u.received_at LIMIT 1) END
-		WHEN u.in_doubt THEN (
-			SELECT id FROM sluice.message m
-			WHERE m.trace_id = u.trace_id AND m.received_at = u.received_at AND m.queue_id + 0 = $1 LIMIT 1)
-		END AS earlier
-	FROM (SELECT unnest($3::uuid[]) AS trace_id, unnest($4::timestamptz[]) AS received_at, unnest($5::text[]) AS source,
-	             unnest($6::text[]) AS source_id, unnest($7::bool[]) AS in_doubt) u OFFSET 0)`
-
-// identities are the columns by which arrivals are known again.
-func identities(rows []*Arrival) []any {
-	return []any{
-		column(rows, func(a *Arrival) [16]byte { return a.TraceID }),
-		column(rows, func(a *Arrival) time.Time { return a.ReceivedAt }),
-		column(rows, func(a *Arrival) string { return a.Source }),
-		column(rows, func(a *Arrival) string { return a.SourceID }),
-		column(rows, func(a *Arrival) bool { return a.InDoubt }),
-	}
+// mayKnowSQL asks in one scan whether any of the source ids in a parameter may be known, which is far cheaper than asking for each.
+func mayKnowSQL(ids string) string {
+	return `EXISTS (SELECT FROM sluice.arrival WHERE hashtextextended(source_id, 0) = ANY (ARRAY(SELECT hashtextextended(unnest(` + ids + `::text[]), 0))))`
 }
 
-// A storing is the statement that stores an intake. It runs under the queue's
-// intake lock, so ids commit in order and the look-up of source ids has no race.
+// These give the copy of the arrival u that the queue $1 has stored, or null.
+const (
+	bySourceIDSQL = `(
+		SELECT message_id FROM sluice.arrival a
+		WHERE hashtextextended(a.source_id, 0) = hashtextextended(u.source_id, 0) AND a.source_id = u.source_id
+		  AND a.queue_id = $1 AND a.source = u.source AND a.expires_at > u.received_at LIMIT 1)`
+	byTraceSQL = `(SELECT id FROM sluice.message m WHERE m.trace_id = u.trace_id AND m.received_at = u.received_at AND m.queue_id + 0 = $1 LIMIT 1)`
+)
+
+// A storing is a statement about the arrivals of an intake. It runs under the
+// queue's intake lock, so ids commit in order and the look-up of source ids has no race.
 //
 // Each table that a statement names costs it time, with rows or without, so it
 // is put together from the parts that its arrivals need. No value goes into its
-// text. Arrays are unnested in select lists, which stream, where unnest in FROM would first copy them.
+// text. Arrays are unnested in select lists, which stream, where unnest in FROM
+// would first copy them. A lone arrival is quicker with none.
 type storing struct {
 	rows []*Arrival
 	sql  []byte
 	args []any
+	// The text of the columns that several parts need.
+	id, trace, received, source, sourceID, key, size string
+	// sourceIDsAt is the parameter of sourceID.
+	sourceIDsAt string
+}
+
+// newStoring begins a statement whose $1 is the queue, and whose $2 is the given value.
+func newStoring(queue QueueID, second any, rows []*Arrival) *storing {
+	s := &storing{rows: rows, sql: make([]byte, 0, 4096), args: append(make([]any, 0, 32), int32(queue), second)}
+	s.trace = each(s, "uuid", func(a *Arrival) [16]byte { return a.TraceID })
+	s.received = each(s, "timestamptz", func(a *Arrival) time.Time { return a.ReceivedAt })
+	s.source = each(s, "text", func(a *Arrival) string { return a.Source })
+	s.sourceID, s.sourceIDsAt = each(s, "text", func(a *Arrival) string { return a.SourceID }), "$6"
+	return s
 }
 
 func (s *storing) add(parts ...string) {
@@ -65,27 +65,47 @@ func (s *storing) param(value any, kind string) string {
 	return "$" + strconv.Itoa(len(s.args)) + "::" + kind
 }
 
-// each adds a column of the arrivals, and returns the text that unnests it.
+// each adds a column of the arrivals, and returns the text that gives it in a select list.
 func each[V any](s *storing, kind string, pick func(*Arrival) V) string {
+	if len(s.rows) == 1 {
+		return s.param(pick(s.rows[0]), kind)
+	}
 	return "unnest(" + s.param(column(s.rows, pick), kind+"[]") + ")"
 }
 
 func (s *storing) any(has func(*Arrival) bool) bool { return slices.ContainsFunc(s.rows, has) }
 
-// newStoring begins a statement. In ids, an arrival that is stored already has the negative of its copy's.
-func newStoring(queue QueueID, node int64, rows []*Arrival) *storing {
-	s := &storing{rows: rows, sql: make([]byte, 0, 4096), args: append([]any{int32(queue), node}, identities(rows)...)}
-	s.args = append(s.args, column(rows, func(a *Arrival) string { return a.Key }), column(rows, func(a *Arrival) int32 { return int32(len(a.Body)) }))
-	s.add(`WITH ids AS MATERIALIZED (
-		SELECT array_agg(coalesce(-earlier, nextval('sluice.message_id'))) AS ids FROM ` + earlierSQL + ` u)`)
-	return s
+// earlier adds a subquery whose column earlier has, for each arrival, the copy of it that is stored, or null.
+func (s *storing) earlier() {
+	columns := s.trace + ` AS trace_id, ` + s.received + ` AS received_at, ` + s.source + ` AS source, ` + s.sourceID + ` AS source_id`
+	s.add(`(SELECT CASE WHEN u.source_id <> '' THEN `)
+	if len(s.rows) == 1 {
+		s.add(bySourceIDSQL)
+	} else {
+		s.add(`CASE WHEN `, mayKnowSQL(s.sourceIDsAt), ` THEN `+bySourceIDSQL+` END`)
+	}
+	if s.any(func(a *Arrival) bool { return a.InDoubt }) {
+		columns += `, ` + each(s, "bool", func(a *Arrival) bool { return a.InDoubt }) + ` AS in_doubt`
+		s.add(` WHEN u.in_doubt THEN ` + byTraceSQL)
+	}
+	s.add(` END AS earlier FROM (SELECT `, columns, `) u) u`)
 }
 
-// The columns that every statement has, besides the [identities].
-const (
-	keysSQL  = `unnest($8::text[])`
-	sizesSQL = `unnest($9::int[])`
-)
+// ids begins the statement that stores. In its array, an arrival that is stored already has the negative of its copy's id.
+func (s *storing) ids() {
+	const id = `coalesce(-earlier, nextval('sluice.message_id'))`
+	if len(s.rows) == 1 {
+		s.id = `ids[1]`
+		s.add(`WITH ids AS MATERIALIZED (SELECT ARRAY[` + id + `] AS ids FROM `)
+	} else {
+		s.id = `unnest(ids)`
+		s.add(`WITH ids AS MATERIALIZED (SELECT array_agg(` + id + `) AS ids FROM `)
+	}
+	s.earlier()
+	s.add(`)`)
+	s.key = each(s, "text", func(a *Arrival) string { return a.Key })
+	s.size = each(s, "int", func(a *Arrival) int32 { return int32(len(a.Body)) })
+}
 
 // messages stores the arrivals as received. A parentQueue makes that queue's
 // last message the parent of arrivals that could not know its id.
@@ -97,7 +117,7 @@ func (s *storing) messages(parentQueue QueueID) {
 	s.add(`, message AS (
 		INSERT INTO sluice.message (id, queue_id, trace_id, received_at, source, source_id, key, size, fields, meta, body, ahead, hops, parent_id)
 		SELECT * FROM (
-			SELECT unnest(ids) AS id, $1::int, unnest($3), unnest($4), unnest($5), unnest($6), `+keysSQL+`, `+sizesSQL+`, `,
+			SELECT `, s.id, ` AS id, $1::int, `, s.trace, `, `, s.received, `, `, s.source, `, `, s.sourceID, `, `, s.key, `, `, s.size, `, `,
 		each(s, "text", func(a *Arrival) string { return encodeFields(a.Fields) }), `, `,
 		each(s, "text", func(a *Arrival) string { return a.Meta }), `, `,
 		each(s, "bytea", (*Arrival).keptBody), `, `,
@@ -108,13 +128,14 @@ func (s *storing) messages(parentQueue QueueID) {
 
 // sourceIDs remembers the source ids, and the business keys that are claimed.
 func (s *storing) sourceIDs() {
-	const into = ` AS (INSERT INTO sluice.arrival (message_id, queue_id, source, source_id, expires_at, orphan) SELECT * FROM (SELECT unnest(ids) AS id, $1, `
+	const into = ` AS (INSERT INTO sluice.arrival (message_id, queue_id, source, source_id, expires_at, orphan) SELECT * FROM (SELECT `
 	const from = ` FROM ids) u WHERE id > 0 AND source_id <> '')`
 	if s.any(func(a *Arrival) bool { return a.SourceID != "" }) {
-		s.add(`, arrival`+into+`unnest($5), unnest($6) AS source_id, `, each(s, "timestamptz", func(a *Arrival) time.Time { return a.RememberUntil }), `, false`+from)
+		s.add(`, arrival`+into, s.id, ` AS id, $1, `, s.source, `, `, s.sourceID, ` AS source_id, `,
+			each(s, "timestamptz", func(a *Arrival) time.Time { return a.RememberUntil }), `, false`+from)
 	}
 	if s.any(func(a *Arrival) bool { return a.DedupKey != "" }) {
-		s.add(`, claim`+into+`'`+dedupSource+`', `, each(s, "text", func(a *Arrival) string { return a.DedupKey }), ` AS source_id, `,
+		s.add(`, claim`+into, s.id, ` AS id, $1, '`+dedupSource+`', `, each(s, "text", func(a *Arrival) string { return a.DedupKey }), ` AS source_id, `,
 			each(s, "timestamptz", func(a *Arrival) time.Time { return a.DedupUntil }), `, true`+from)
 	}
 }
@@ -138,18 +159,16 @@ func (s *storing) fields() {
 // progress gives each message its row in pending or in outcome, and counts it.
 func (s *storing) progress() {
 	metaSizes := each(s, "int", func(a *Arrival) int32 { return int32(len(a.Meta)) })
-	if !s.any(func(a *Arrival) bool {
-		return !a.Untouched()
-	}) {
+	if !s.any(func(a *Arrival) bool { return !a.Untouched() }) {
 		s.add(`, pending AS (
 			INSERT INTO sluice.pending (id, queue_id, since, key, size, meta_size)
-			SELECT * FROM (SELECT unnest(ids) AS id, $1, unnest($4), `+keysSQL+`, `+sizesSQL+`, `, metaSizes, ` FROM ids) u WHERE id > 0 RETURNING size),
+			SELECT * FROM (SELECT `, s.id, ` AS id, $1, `, s.received, `, `, s.key, `, `, s.size, `, `, metaSizes, ` FROM ids) u WHERE id > 0 RETURNING size),
 		tally AS (INSERT INTO sluice.tally (queue_id, queued, bytes) SELECT $1, count(*), sum(size) FROM pending HAVING count(*) > 0)`)
 		return
 	}
 	s.add(`, progress AS MATERIALIZED (
 		SELECT * FROM (
-			SELECT unnest(ids) AS id, `+keysSQL+` AS key, `+sizesSQL+` AS size, unnest($4) AS since, `, metaSizes, ` AS meta_size, `,
+			SELECT `, s.id, ` AS id, `, s.key, ` AS key, `, s.size, ` AS size, `, s.received, ` AS since, `, metaSizes, ` AS meta_size, `,
 		each(s, "text", func(a *Arrival) string { return string(a.State) }), ` AS state, `,
 		each(s, "text", func(a *Arrival) string { return a.Device }), ` AS device, `,
 		each(s, "text", func(a *Arrival) string { return text(a.Reason) }), ` AS reason, `,
