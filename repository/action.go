@@ -84,6 +84,7 @@ const (
 			DELETE FROM sluice.message WHERE ctid = ANY (ARRAY(
 				SELECT (SELECT ctid FROM sluice.message WHERE queue_id = $1 AND id = t.id) FROM taken t))
 			RETURNING id, source_id, fields),
+		piece AS (` + dropPiecesSQL + `),
 		field AS (
 			DELETE FROM sluice.field WHERE ctid = ANY (ARRAY(
 				SELECT (SELECT ctid FROM sluice.field WHERE value = f.value AND queue_id = $1 AND name = f.key AND message_id = m.id)

@@ -17,7 +17,7 @@ type Content struct {
 
 // Contents returns the content of those of the messages that are stored, by id.
 func (db *DB) Contents(ctx context.Context, queue QueueID, ids []int64) (map[int64]Content, error) {
-	rows, _ := db.desk.Query(ctx, `SELECT m.id, m.body, m.meta, m.ahead FROM unnest($2::bigint[]) AS u (id),
+	rows, _ := db.desk.Query(ctx, `SELECT m.id, `+bodySQL+`, m.meta, m.ahead FROM unnest($2::bigint[]) AS u (id),
 		LATERAL (SELECT * FROM sluice.message WHERE queue_id = $1 AND id = u.id OFFSET 0) m`, int32(queue), ids)
 	contents := make(map[int64]Content, len(ids))
 	var id int64

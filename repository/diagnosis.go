@@ -22,6 +22,9 @@ const rowOverhead = 400
 // progressSize is what a row of pending or outcome stores. No value is read to measure it.
 const progressSize = `pg_column_size(history) + pg_column_size(reason) + coalesce(pg_column_size(meta), 0) + coalesce(pg_column_size(body), 0)`
 
+// storedBodySize takes the further pieces of a message's body to shrink as its first has.
+const storedBodySize = `pg_column_size(body)::bigint * size / nullif(octet_length(body), 0)`
+
 // Upkeep returns a queue's upkeep. It measures 100 messages of each kind, whatever the queue holds.
 func (db *DB) Upkeep(ctx context.Context, queue QueueID, c Counts) (u Upkeep, err error) {
 	var at *time.Time
@@ -34,7 +37,7 @@ func (db *DB) Upkeep(ctx context.Context, queue QueueID, c Counts) (u Upkeep, er
 		            SELECT `+progressSize+` AS size FROM sluice.outcome WHERE state = u.state AND queue_id = $1 ORDER BY id DESC LIMIT 100) o))
 		           FROM unnest(`+settledStates+`, $3::bigint[]) AS u (state, n))
 		        + $4::bigint * (SELECT coalesce(avg(size), 0) + $5::int FROM (
-		            SELECT pg_column_size(meta) + 2 * pg_column_size(fields) + coalesce(pg_column_size(body), 0) AS size
+		            SELECT pg_column_size(meta) + 2 * pg_column_size(fields) + coalesce(`+storedBodySize+`, 0) AS size
 		            FROM sluice.message WHERE queue_id = $1 ORDER BY id DESC LIMIT 100) m))::bigint`,
 		int32(queue), []int64{c.Queued, c.Delayed}, []int64{c.Processed, c.Filtered, c.Errored, c.Shelved}, c.Stored(), rowOverhead,
 	).Scan(&at, &u.Purged, &u.EstimatedBytes)

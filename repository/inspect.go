@@ -114,6 +114,6 @@ func (db *DB) Message(ctx context.Context, id int64) (d Detail, err error) {
 // Body returns up to limit bytes of a message's body, as received or, if
 // final, as it left or will resume. It is nil if the body was erased.
 func (db *DB) Body(ctx context.Context, id int64, final bool, limit int32) (body []byte, err error) {
-	err = db.desk.QueryRow(ctx, `SELECT substring(coalesce(CASE WHEN $2 THEN s.body END, m.body) FOR $3)`+byID, id, final, limit).Scan(&body)
+	err = db.desk.QueryRow(ctx, `SELECT substring(coalesce(CASE WHEN $2 THEN s.body END, `+bodyStartSQL+`) FOR $3)`+byID, id, final, limit).Scan(&body)
 	return body, found(err)
 }

@@ -186,10 +186,10 @@ func (db *DB) Originals(ctx context.Context, s Step) (Step, []Original, error) {
 	ctx, cancel := context.WithTimeout(ctx, workTimeout)
 	defer cancel()
 	rows, _ := db.work.Query(ctx, `
-		SELECT m.id, m.trace_id, m.key, CASE WHEN ahead < $5 THEN m.meta ELSE '' END, CASE WHEN ahead < $5 THEN m.body END FROM (
+		SELECT m.id, m.trace_id, m.key, CASE WHEN ahead < $5 THEN m.meta ELSE '' END, CASE WHEN ahead < $5 THEN `+bodySQL+` END FROM (
 			SELECT m.*, sum(m.weight) OVER (ROWS UNBOUNDED PRECEDING) - m.weight AS ahead
 			FROM unnest($2::bigint[]) AS u (id), LATERAL (
-				SELECT id, trace_id, key, meta, body, size + octet_length(meta) AS weight FROM sluice.message
+				SELECT id, queue_id, trace_id, key, meta, body, size, size + octet_length(meta) AS weight FROM sluice.message
 				WHERE queue_id = $1 AND id = u.id AND body IS NOT NULL AND (
 					SELECT settled_at <= $4 FROM sluice.outcome WHERE state = ANY ($3::text[]::sluice.state[]) AND queue_id = $1 AND id = u.id)
 				OFFSET 0) m) m`,

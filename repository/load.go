@@ -53,6 +53,7 @@ func (db *DB) Load(ctx context.Context, queue QueueID, refs []Ref) (map[int64]*W
 		})
 		return err
 	})
+	queuePieces(&batch, queue, refs, loaded)
 	if doubtful != nil {
 		queueProgress(&batch, queue, runsOf(doubtful), loaded)
 	}

@@ -81,7 +81,7 @@ func (db *DB) Movers(ctx context.Context, s Step) (Step, []Mover, error) {
 	ctx, cancel := context.WithTimeout(ctx, workTimeout)
 	defer cancel()
 	rows, _ := db.work.Query(ctx, `
-		SELECT id, turn, trace_id, key, ahead, fields, device, CASE WHEN fits THEN meta ELSE '' END, CASE WHEN fits THEN body END,
+		SELECT id, turn, trace_id, key, ahead, fields, device, CASE WHEN fits THEN meta ELSE '' END, CASE WHEN fits THEN `+bodySQL+` END,
 		       CASE WHEN fits THEN coalesce(later_meta, '') ELSE '' END, CASE WHEN fits THEN later_body END FROM (
 			SELECT m.*, p.*, sum(w.weight) OVER (ROWS UNBOUNDED PRECEDING) - w.weight < $5 AS fits
 			FROM unnest($2::bigint[]) AS u (id),

@@ -17,7 +17,7 @@ import (
 const bulk = `
 	INSERT INTO sluice.message (id, received_at, trace_id, queue_id, size, key, source, source_id, fields, meta, body, parent_id, hops, ahead)
 	SELECT n, now(), CASE WHEN n BETWEEN 3000 AND 39000 THEN rpad('ff', 32, '0')::uuid ELSE gen_random_uuid() END,
-	       1, 1, 'bulk', 'in', n, '{"f":"bulk"}', '{}', 'x', 0, 0, true FROM generate_series(1001, 41000) n;
+	       1, 2, 'bulk', 'in', n, '{"f":"bulk"}', '{}', 'x', 0, 0, true FROM generate_series(1001, 41000) n;
 	INSERT INTO sluice.pending (id, queue_id, size, meta_size, key, delayed, due_at, since)
 	SELECT n, 1, 1, 2, 'bulk', n <= 11000, now() + interval '1h', now() FROM generate_series(1001, 21000) n;
 	INSERT INTO sluice.outcome (id, queue_id, state, turn, attempts, resends, full_size, device, reason, history)
@@ -27,6 +27,7 @@ const bulk = `
 	INSERT INTO sluice.arrival (message_id, expires_at, queue_id, source, source_id, orphan)
 	SELECT n, now() + interval '1h', 1, 'in', n, true FROM generate_series(1001, 41000) n;
 	INSERT INTO sluice.receipt SELECT now() + interval '1h', false, 'origin', n, 'h' FROM generate_series(1001, 41000) n;
+	INSERT INTO sluice.piece SELECT n, 1, 1, 'y' FROM generate_series(1001, 41000) n;
 	INSERT INTO sluice.field SELECT n, 1, 'f', 'bulk' FROM generate_series(1001, 41000) n;
 	INSERT INTO sluice.tally (queue_id, queued, delayed) VALUES (1, 10000, 10000);
 	SELECT setval('sluice.message_id', 50000)`
@@ -47,7 +48,7 @@ func exercise(t *testing.T, db *repository.DB, lease repository.Lease) {
 	check(db.Control(ctx, lease, 0, true))
 	check(db.Read(ctx, queue, repository.Range{Limit: 10, Holds: true, PausedKeys: true}))
 	check(db.Read(ctx, queue, repository.Range{Limit: 10, Key: "1"}))
-	check(db.Load(ctx, queue, []repository.Ref{s[0].Ref, s[1].Ref, s[3].Ref}))
+	check(db.Load(ctx, queue, []repository.Ref{s[0].Ref, s[1].Ref, s[3].Ref, {ID: 2000, Size: 1 << 20}}))
 	check(db.Settle(ctx, lease, s[:1]))
 	check(db.Settle(ctx, lease, s[1:]))
 	check(db.Unsettled(ctx, queue, s))
@@ -75,6 +76,7 @@ func exercise(t *testing.T, db *repository.DB, lease repository.Lease) {
 	check(db.Gauges(ctx, []repository.QueueID{queue}))
 	check(db.Message(ctx, ids[0]))
 	check(db.Body(ctx, ids[0], true, 10))
+	check(db.Contents(ctx, queue, []int64{2000}))
 	check(db.Copies(ctx, 0, 10))
 	check(db.Trace(ctx, [16]byte{0xff}, 10))
 	check(db.Successors(ctx, &repository.Summary{TraceID: [16]byte{0xff}}, time.Time{}, 20, 10))
@@ -107,7 +109,7 @@ func TestNoStatementScansWhatHasPiledUp(t *testing.T) {
 	url := pgtest.URL(t)
 	db, conn := open(t, url+"&pool_max_conns=1"), connect(t, url)
 	lease, session := claim(t, db, "a")
-	for _, table := range []string{"message", "pending", "outcome", "arrival", "receipt", "field", "tally"} {
+	for _, table := range []string{"message", "piece", "pending", "outcome", "arrival", "receipt", "field", "tally"} {
 		exec(t, conn, `ALTER TABLE sluice.`+table+` SET (autovacuum_enabled = off)`)
 	}
 	exec(t, conn, `VACUUM ANALYZE`)

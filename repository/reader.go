@@ -111,7 +111,7 @@ func (r *Reader) Next(ctx context.Context, s *Stretch, f Filter) ([]Whole, error
 		return nil, err
 	}
 	rows, _ := r.conn.Query(ctx, `
-		SELECT m.id, m.trace_id, m.key, m.source_id, nullif(m.fields, '')::json, m.hops, m.body, m.meta, m.ahead,
+		SELECT m.id, m.trace_id, m.key, m.source_id, nullif(m.fields, '')::json, m.hops, `+bodySQL+`, m.meta, m.ahead,
 		       s.state, s.device, s.reason, s.history, s.body, coalesce(s.meta, ''), s.full_size
 		FROM unnest($2::bigint[]) AS u (id),
 		LATERAL (SELECT * FROM sluice.message WHERE queue_id = $1 AND id = u.id OFFSET 0) m, LATERAL `+standingSQL+` s`, int32(s.id), ids)

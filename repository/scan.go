@@ -102,7 +102,7 @@ func scan(ctx context.Context, q querier, queue QueueID, s Scan) (f Found, err e
 		limit = len(ids)
 	}
 	rows, _ := q.Query(ctx, `SELECT `+summaryColumns+byAddress+`
-		WHERE $3 IN ('', s.state) AND ($4::bytea IS NULL OR position($4 IN m.body) > 0)
+		WHERE $3 IN ('', s.state) AND ($4::bytea IS NULL OR position($4 IN `+bodySQL+`) > 0)
 		  AND m.received_at >= coalesce($8::timestamptz, '-infinity') AND m.received_at < coalesce($9::timestamptz, 'infinity')
 		  AND $10 IN ('', m.key) AND $11 IN ('', s.device) AND ($12 = '' OR strpos(lower(s.reason), lower($12)) > 0)
 		  AND NOT EXISTS (

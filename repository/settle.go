@@ -101,8 +101,10 @@ func (db *DB) Settle(ctx context.Context, lease Lease, settlements []*Settlement
 
 // eraseSQL erases the bodies of the messages $2 of the queue $1.
 const eraseSQL = `
-	UPDATE sluice.message SET body = NULL WHERE ctid = ANY (ARRAY(
-		SELECT (SELECT ctid FROM sluice.message WHERE queue_id = $1 AND id = u.id) FROM unnest($2::bigint[]) AS u (id)))`
+	WITH message AS (
+		UPDATE sluice.message SET body = NULL WHERE ctid = ANY (ARRAY(
+			SELECT (SELECT ctid FROM sluice.message WHERE queue_id = $1 AND id = u.id) FROM unnest($2::bigint[]) AS u (id)))
+		RETURNING id)` + dropPiecesSQL
 
 func queueSettle(batch *pgx.Batch, lease Lease, all []*Settlement) *pgx.QueuedQuery {
 	var change Counts

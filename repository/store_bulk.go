@@ -81,8 +81,8 @@ type bulk struct {
 	ids   []int64
 }
 
-// A rowWriter adds a message's rows of one table. It may leave the bytes of the last value in rest.
-type rowWriter func(out []byte, id int64, a *Arrival) (rows, rest []byte)
+// A rowWriter adds a message's rows of one table.
+type rowWriter func(to *copyStream, id int64, a *Arrival)
 
 // commit copies into every table and commits, in one round trip. After an
 // error the server skips the later statements, and discards their data.
@@ -93,6 +93,9 @@ func (b bulk) commit(ctx context.Context, conn *pgconn.PgConn) error {
 		sql, writers = sql+`COPY sluice.`+table+` FROM STDIN (FORMAT binary); `, append(writers, write)
 	}
 	copyInto(`message (id, queue_id, trace_id, received_at, source, source_id, key, size, fields, meta, ahead, hops, parent_id, body)`, b.message)
+	if slices.ContainsFunc(b.rows, func(a *Arrival) bool { return len(a.Body) > pieceSize }) {
+		copyInto(`piece (id, queue_id, start, bytes)`, b.pieces)
+	}
 	copyInto(`pending (id, queue_id, since, key, size, meta_size)`, b.pending)
 	if slices.ContainsFunc(b.rows, func(a *Arrival) bool { return a.SourceID != "" || a.DedupKey != "" }) {
 		copyInto(`arrival (message_id, queue_id, source, source_id, expires_at, orphan)`, b.arrivals)
@@ -105,7 +108,7 @@ func (b bulk) commit(ctx context.Context, conn *pgconn.PgConn) error {
 	for _, write := range writers {
 		stream.begin()
 		for i, a := range b.rows {
-			stream.add(write(stream.buffer, b.ids[i], a))
+			write(stream, b.ids[i], a)
 		}
 		stream.end()
 	}
@@ -116,37 +119,46 @@ func (b bulk) commit(ctx context.Context, conn *pgconn.PgConn) error {
 	return results.Close()
 }
 
-// row begins a row of so many columns, of which the first two are the message and the queue.
-func (b bulk) row(out []byte, columns byte, id int64) []byte {
-	return appendInt32(appendInt64(append(out, 0, columns), id), b.queue)
+// row returns the stream's buffer with the start of a row of so many columns, of which the first two are the message and the queue.
+func (b bulk) row(to *copyStream, columns byte, id int64) []byte {
+	return appendInt32(appendInt64(append(to.buffer, 0, columns), id), b.queue)
 }
 
-func (b bulk) message(out []byte, id int64, a *Arrival) (rows, rest []byte) {
-	out = appendTime(appendValue(b.row(out, 14, id), a.TraceID[:]), a.ReceivedAt)
+func (b bulk) message(to *copyStream, id int64, a *Arrival) {
+	out := appendTime(appendValue(b.row(to, 14, id), a.TraceID[:]), a.ReceivedAt)
 	out = appendValue(appendValue(appendValue(out, a.Source), a.SourceID), a.Key)
 	out = appendValue(appendValue(appendInt32(out, int32(len(a.Body))), encodeFields(a.Fields)), a.Meta)
-	out = appendInt64(appendInt32(appendBool(out, a.Ahead), a.Hops), a.Parent)
-	return binary.BigEndian.AppendUint32(out, uint32(len(a.Body))), a.Body
+	addWithPiece(to, appendInt64(appendInt32(appendBool(out, a.Ahead), a.Hops), a.Parent), a.Body)
 }
 
-func (b bulk) pending(out []byte, id int64, a *Arrival) (rows, rest []byte) {
-	out = appendValue(appendTime(b.row(out, 6, id), a.ReceivedAt), a.Key)
-	return appendInt32(appendInt32(out, int32(len(a.Body))), int32(len(a.Meta))), nil
+func (b bulk) pieces(to *copyStream, id int64, a *Arrival) {
+	for start := pieceSize; start < len(a.Body); start += pieceSize {
+		addWithPiece(to, appendInt32(b.row(to, 4, id), int32(start)), a.Body[start:])
+	}
 }
 
-func (b bulk) arrivals(out []byte, id int64, a *Arrival) (rows, rest []byte) {
+// addWithPiece ends a row with the first piece of body.
+func addWithPiece(to *copyStream, row, body []byte) {
+	piece := body[:min(len(body), pieceSize)]
+	to.add(binary.BigEndian.AppendUint32(row, uint32(len(piece))), piece)
+}
+
+func (b bulk) pending(to *copyStream, id int64, a *Arrival) {
+	out := appendValue(appendTime(b.row(to, 6, id), a.ReceivedAt), a.Key)
+	to.add(appendInt32(appendInt32(out, int32(len(a.Body))), int32(len(a.Meta))), nil)
+}
+
+func (b bulk) arrivals(to *copyStream, id int64, a *Arrival) {
 	if a.SourceID != "" {
-		out = appendBool(appendTime(appendValue(appendValue(b.row(out, 6, id), a.Source), a.SourceID), a.RememberUntil), false)
+		to.add(appendBool(appendTime(appendValue(appendValue(b.row(to, 6, id), a.Source), a.SourceID), a.RememberUntil), false), nil)
 	}
 	if a.DedupKey != "" {
-		out = appendBool(appendTime(appendValue(appendValue(b.row(out, 6, id), dedupSource), a.DedupKey), a.DedupUntil), true)
+		to.add(appendBool(appendTime(appendValue(appendValue(b.row(to, 6, id), dedupSource), a.DedupKey), a.DedupUntil), true), nil)
 	}
-	return out, nil
 }
 
-func (b bulk) fields(out []byte, id int64, a *Arrival) (rows, rest []byte) {
+func (b bulk) fields(to *copyStream, id int64, a *Arrival) {
 	for name, value := range a.Fields {
-		out = appendValue(appendValue(b.row(out, 4, id), name), value)
+		to.add(appendValue(appendValue(b.row(to, 4, id), name), value), nil)
 	}
-	return out, nil
 }
