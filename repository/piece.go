@@ -48,7 +48,7 @@ func queuePieces(batch *pgx.Batch, queue QueueID, refs []Ref, loaded map[int64]*
 		for _, message := range large {
 			w := loaded[message.id]
 			if n := int(w.Ref.Size) - len(w.Body); n > 0 && w.Body != nil {
-				lacking[w], w.Body = n, append(w.Body, make([]byte, n)...)
+				lacking[w] = n
 			}
 		}
 		var id int64
@@ -56,6 +56,8 @@ func queuePieces(batch *pgx.Batch, queue QueueID, refs []Ref, loaded map[int64]*
 		var piece pgtype.DriverBytes
 		_, err := pgx.ForEachRow(rows, []any{&id, &start, &piece}, func() error {
 			if w := loaded[id]; lacking[w] > 0 {
+				// Room is made for one body at a time, while the server goes on reading.
+				w.Body = append(w.Body, make([]byte, int(w.Ref.Size)-len(w.Body))...)
 				lacking[w] -= copy(w.Body[start:], piece)
 			}
 			return nil
