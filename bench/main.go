@@ -61,6 +61,13 @@ func headlineCases() []benchCase {
 	}
 }
 
+// quickSchedule says how far into a quick run each case is to end. On a slow
+// machine a case keeps to that with fewer rounds, so the run takes under 5 minutes.
+func quickSchedule() map[string]time.Duration {
+	const s = time.Second
+	return map[string]time.Duration{"batch": 125 * s, "regular": 195 * s, "lanes": 215 * s, "sqs": 230 * s, "snapshot": 255 * s, "latency": 280 * s}
+}
+
 func furtherCases() []benchCase {
 	return []benchCase{
 		{"short", (*rig).short}, {"realistic", (*rig).realistic}, {"saturated", (*rig).saturatedSQS}, {"network", (*rig).network}, {"channels", (*rig).channels}, {"bodies", (*rig).bodySizes},
@@ -106,8 +113,12 @@ func run(ctx context.Context, o options, stdout, progress io.Writer) (err error)
 		defer pprof.StopCPUProfile()
 	}
 
+	start := time.Now()
 	for _, c := range cases {
 		began := time.Now()
+		if o.quick {
+			r.deadline = start.Add(quickSchedule()[c.name])
+		}
 		if err := errors.Join(c.run(r, ctx), r.tidy(0)); err != nil {
 			return fmt.Errorf("%s: %w", c.name, err)
 		}

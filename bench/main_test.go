@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"strings"
 	"testing"
+	"time"
 )
 
 func TestTheQuickRunGivesEveryHeadlineRatio(t *testing.T) {
@@ -22,6 +23,14 @@ func TestTheQuickRunGivesEveryHeadlineRatio(t *testing.T) {
 		if got.Ratios[key] <= 0 {
 			t.Errorf("%s is missing from %v", key, got.Ratios)
 		}
+	}
+}
+
+func TestACaseThatIsLateTakesFewerRoundsAndSaysSo(t *testing.T) {
+	r := &rig{options: options{rounds: 3}, report: &report{Setup: map[string]string{}}, deadline: time.Now()}
+	results, err := r.turns(t.Context(), "late", map[string]float64{}, turn{"a", func(context.Context) (float64, error) { return 1, nil }})
+	if err != nil || len(results["a"]) != 1 || r.report.Setup["rounds of late"] != "1" {
+		t.Errorf("got %v and %v: %v", results, r.report.Setup, err)
 	}
 }
 

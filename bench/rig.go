@@ -29,6 +29,8 @@ type rig struct {
 	// undo has what must be closed or dropped, oldest first. Those below kept last for the whole run.
 	undo []func() error
 	kept int
+	// deadline, unless zero, is when the rounds of the running case are to have ended.
+	deadline time.Time
 }
 
 func newRig(ctx context.Context, o options) (_ *rig, err error) {
@@ -133,8 +135,12 @@ type turn struct {
 // turns runs each turn once in each round, starting one further on each time,
 // and returns the results by name. It reports their medians as the figures case/name.
 func (r *rig) turns(ctx context.Context, name string, into map[string]float64, turns ...turn) (map[string][]float64, error) {
-	results := map[string][]float64{}
+	results, began := map[string][]float64{}, time.Now()
 	for round := range r.rounds {
+		if round > 0 && !r.deadline.IsZero() && time.Until(r.deadline) < time.Since(began)/time.Duration(round) {
+			r.report.Setup["rounds of "+name] = fmt.Sprint(round)
+			break
+		}
 		for i := range turns {
 			t, mark := turns[(round+i)%len(turns)], r.mark()
 			bounded, cancel := context.WithTimeout(ctx, patience)

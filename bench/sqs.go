@@ -18,6 +18,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/sluice-engine/sluice/internal/localsqs"
+	"github.com/sluice-engine/sluice/internal/sqstest"
 )
 
 // manyReceivers is enough receives at once to keep every core busy.
@@ -44,9 +45,10 @@ func (r *rig) backlog(ctx context.Context, n int, lag time.Duration) (*backlog, 
 	}))
 	r.later(func() error { server.CloseClientConnections(); server.Close(); return nil })
 	b.endpoint, b.url = server.URL, server.URL+"/000000000000/bench"
+	pooled := awshttp.NewBuildableClient().WithTransportOptions(func(t *http.Transport) { t.MaxIdleConnsPerHost = manyReceivers })
 	b.client = sqs.New(sqs.Options{
 		Region: "us-east-1", BaseEndpoint: &b.endpoint, Credentials: credentials.NewStaticCredentialsProvider("dummy", "dummy", ""),
-		HTTPClient: awshttp.NewBuildableClient().WithTransportOptions(func(t *http.Transport) { t.MaxIdleConnsPerHost = manyReceivers }),
+		HTTPClient: sqstest.ReadOnlyBodies{Client: pooled},
 	})
 	for from := b.ledger.expect(n); from < n; from += 10 {
 		var entries []types.SendMessageBatchRequestEntry

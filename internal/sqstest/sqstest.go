@@ -109,19 +109,20 @@ func connect(t testing.TB, endpoint string) *Server {
 		BaseEndpoint: &endpoint,
 		Credentials:  credentials.NewStaticCredentialsProvider(dummyKey, dummyKey, ""),
 		Retryer:      aws.NopRetryer{},
-		HTTPClient:   readOnlyBodies{&http.Client{Transport: transport, Timeout: callTimeout}},
+		HTTPClient:   ReadOnlyBodies{&http.Client{Transport: transport, Timeout: callTimeout}},
 	})}
 }
 
-// readOnlyBodies hides each request body's WriteTo, through which the SDK now
+// ReadOnlyBodies hides each request body's WriteTo, through which the SDK now
 // and then loses a good reply. The SQS devices do the same, and say more.
-type readOnlyBodies struct{ client *http.Client }
+type ReadOnlyBodies struct{ Client aws.HTTPClient }
 
-func (c readOnlyBodies) Do(r *http.Request) (*http.Response, error) {
+// Do sends a request of the SDK.
+func (c ReadOnlyBodies) Do(r *http.Request) (*http.Response, error) {
 	if r.ContentLength > 0 {
 		r.Body = struct{ io.ReadCloser }{r.Body}
 	}
-	return c.client.Do(r)
+	return c.Client.Do(r)
 }
 
 // Env returns NAME=value pairs under which the AWS SDK uses dummy credentials,
