@@ -21,8 +21,8 @@ func (r *rig) short(ctx context.Context) error {
 
 func (r *rig) batches(ctx context.Context, name string, n int) error {
 	rates, err := r.turns(ctx, name, r.report.Rates,
-		fresh("sluice", r.sluice(plan{queue: batchMode}), subject.storeThenDrain, n),
 		fresh("watermill", r.watermill(batchSize), subject.storeThenDrain, n),
+		fresh("sluice", r.sluice(plan{queue: batchMode}), subject.storeThenDrain, n),
 		fresh("river", r.river(2000), subject.storeThenDrain, n),
 		r.bareCopy(n))
 	r.report.compare(name+"_vs_best_peer", rates["sluice"], rates["river"], rates["watermill"])
@@ -31,10 +31,10 @@ func (r *rig) batches(ctx context.Context, name string, n int) error {
 
 func (r *rig) inOrder(ctx context.Context, name string, n int) error {
 	rates, err := r.turns(ctx, name, r.report.Rates,
-		fresh("sluice", r.sluice(plan{queue: regularMode}), subject.drain, n),
 		r.bareCommits(n),
-		fresh("watermill", r.watermill(1), subject.drain, n),
-		fresh("river", r.river(1), subject.drain, n))
+		fresh("sluice", r.sluice(plan{queue: regularMode}), subject.drain, n),
+		fresh("river", r.river(1), subject.drain, n),
+		fresh("watermill", r.watermill(1), subject.drain, n))
 	r.report.compare(name+"_vs_best_peer", rates["sluice"], rates["river"], rates["watermill"])
 	r.report.compare(name+"_vs_commit", rates["sluice"], rates["bare_commits"])
 	return err

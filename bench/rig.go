@@ -132,8 +132,9 @@ type turn struct {
 	run  func(context.Context) (float64, error)
 }
 
-// turns runs each turn once in each round, starting one further on each time,
-// and returns the results by name. It reports their medians as the figures case/name.
+// turns runs each turn once in each round, forwards and backwards by turns, so
+// that neighbours always meet the machine in much the same state. It returns the
+// results by name, and reports their medians as the figures case/name.
 func (r *rig) turns(ctx context.Context, name string, into map[string]float64, turns ...turn) (map[string][]float64, error) {
 	results, began := map[string][]float64{}, time.Now()
 	for round := range r.rounds {
@@ -141,8 +142,8 @@ func (r *rig) turns(ctx context.Context, name string, into map[string]float64, t
 			r.report.Setup["rounds of "+name] = fmt.Sprint(round)
 			break
 		}
-		for i := range turns {
-			t, mark := turns[(round+i)%len(turns)], r.mark()
+		for _, t := range turns {
+			mark := r.mark()
 			bounded, cancel := context.WithTimeout(ctx, patience)
 			result, err := t.run(bounded)
 			cancel()
@@ -151,6 +152,7 @@ func (r *rig) turns(ctx context.Context, name string, into map[string]float64, t
 			}
 			results[t.name] = append(results[t.name], result)
 		}
+		slices.Reverse(turns)
 	}
 	for who, values := range results {
 		into[name+"/"+who] = median(values)

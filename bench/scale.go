@@ -70,7 +70,8 @@ func (r *rig) channels(ctx context.Context) error {
 // bodySizes stores and drains the same bytes in bodies of three sizes, 10 MB to a commit.
 func (r *rig) bodySizes(ctx context.Context) error {
 	var turns []turn
-	for name, size := range map[string]int{"100KB": 100_000, "1MB": 1_000_000, "10MB": 10_000_000} {
+	for i, name := range []string{"100KB", "1MB", "10MB"} {
+		size := []int{100_000, 1_000_000, 10_000_000}[i]
 		n := r.count(200_000_000 / size)
 		turns = append(turns, fresh(name, r.sluice(plan{queue: batchMode, corpus: newCorpus(size)}), func(s subject, ctx context.Context, n int) (float64, error) {
 			bytesPerSecond, err := s.timed(ctx, n*size, func() error { return s.store(ctx, n, 10_000_000/size) }, func() error { return s.start(ctx) })

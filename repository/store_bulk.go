@@ -31,7 +31,7 @@ func reserveSQL() string {
 	return `
 	WITH tally AS (
 		INSERT INTO sluice.tally (queue_id, queued, bytes) SELECT $1, $3, $5
-		WHERE NOT ` + mayKnowSQL("$4") + `
+		WHERE NOT ` + mayKnowSQL("unnest($4::text[])") + `
 		RETURNING queued)
 	SELECT (SELECT ARRAY(SELECT nextval('sluice.message_id') FROM generate_series(1, queued)) FROM tally), ` + storedSQL + `
 	FROM sluice.queue q WHERE q.id = $1`

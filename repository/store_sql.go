@@ -12,9 +12,9 @@ const lastIDSQL = `(SELECT id FROM sluice.message WHERE queue_id = $1 ORDER BY i
 // storedSQL gives the last id of the queue q, which is $1, and its revision. It wakes an owner other than the node $2.
 const storedSQL = `coalesce(` + lastIDSQL + `, 0), q.revision, CASE WHEN q.owner <> $2 THEN pg_notify('` + hintChannel + `', q.id::text) END`
 
-// mayKnowSQL asks in one scan whether any of the source ids in a parameter may be known, which is far cheaper than asking for each.
+// mayKnowSQL asks in one scan whether any of the source ids that a select list gives may be known, which is far cheaper than asking for each.
 func mayKnowSQL(ids string) string {
-	return `EXISTS (SELECT FROM sluice.arrival WHERE hashtextextended(source_id, 0) = ANY (ARRAY(SELECT hashtextextended(unnest(` + ids + `::text[]), 0))))`
+	return `EXISTS (SELECT FROM sluice.arrival WHERE hashtextextended(source_id, 0) = ANY (ARRAY(SELECT hashtextextended(` + ids + `, 0))))`
 }
 
 // These give the copy of the arrival u that the queue $1 has stored, or null.
@@ -39,8 +39,6 @@ type storing struct {
 	args []any
 	// The text of the columns that several parts need.
 	id, trace, received, source, sourceID, key, size string
-	// sourceIDsAt is the parameter of sourceID.
-	sourceIDsAt string
 }
 
 // newStoring begins a statement whose $1 is the queue, and whose $2 is the given value.
@@ -49,7 +47,7 @@ func newStoring(queue QueueID, second any, rows []*Arrival) *storing {
 	s.trace = each(s, "uuid", func(a *Arrival) [16]byte { return a.TraceID })
 	s.received = each(s, "timestamptz", func(a *Arrival) time.Time { return a.ReceivedAt })
 	s.source = each(s, "text", func(a *Arrival) string { return a.Source })
-	s.sourceID, s.sourceIDsAt = each(s, "text", func(a *Arrival) string { return a.SourceID }), "$6"
+	s.sourceID = each(s, "text", func(a *Arrival) string { return a.SourceID })
 	return s
 }
 
@@ -82,7 +80,7 @@ func (s *storing) earlier() {
 	if len(s.rows) == 1 {
 		s.add(bySourceIDSQL)
 	} else {
-		s.add(`CASE WHEN `, mayKnowSQL(s.sourceIDsAt), ` THEN `+bySourceIDSQL+` END`)
+		s.add(`CASE WHEN `, mayKnowSQL(s.sourceID), ` THEN `+bySourceIDSQL+` END`)
 	}
 	if s.any(func(a *Arrival) bool { return a.InDoubt }) {
 		columns += `, ` + each(s, "bool", func(a *Arrival) bool { return a.InDoubt }) + ` AS in_doubt`
