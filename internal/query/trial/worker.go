@@ -30,10 +30,13 @@ func Serve(in io.Reader, out io.Writer) int {
 	answered := make(chan Answer, 1)
 	go func() { answered <- answer(q) }()
 
-	memory := []metrics.Sample{{Name: "/memory/classes/total:bytes"}, {Name: "/memory/classes/heap/released:bytes"}}
 	for watch, late := time.Tick(watchEvery), time.After(MaxTime); ; {
 		select {
 		case a := <-answered:
+			// On a busy machine the answer can come before the look that would have stopped it.
+			if outgrown() {
+				return exitMemory
+			}
 			if gob.NewEncoder(out).Encode(a) != nil {
 				return 1
 			}
@@ -41,11 +44,17 @@ func Serve(in io.Reader, out io.Writer) int {
 		case <-late:
 			return exitTime
 		case <-watch:
-			if metrics.Read(memory); memory[0].Value.Uint64()-memory[1].Value.Uint64() > uint64(MaxMemory) {
+			if outgrown() {
 				return exitMemory
 			}
 		}
 	}
+}
+
+func outgrown() bool {
+	memory := []metrics.Sample{{Name: "/memory/classes/total:bytes"}, {Name: "/memory/classes/heap/released:bytes"}}
+	metrics.Read(memory)
+	return memory[0].Value.Uint64()-memory[1].Value.Uint64() > uint64(MaxMemory)
 }
 
 func answer(q Question) Answer {
