@@ -10,9 +10,9 @@ import (
 // pieces: the first in message, and the others in piece. INSERT, which holds
 // all of its values at once anyway, stores it whole.
 
-// pieceSize is the size of each piece but the last. [DB.Load] looks for no
-// pieces of a smaller body, so raising it takes a migration.
-const pieceSize = 128 << 10
+// pieceSize is the size of each piece but the last, and lets a row fit a buffer of 64 KB.
+// [DB.Load] looks for no pieces of a smaller body, so raising it takes a migration.
+const pieceSize = 60 << 10
 
 // bodySQL is the whole body of the message m, or null if that is erased.
 const bodySQL = bodyHead + bodyTail

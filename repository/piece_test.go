@@ -12,7 +12,7 @@ import (
 	"github.com/sluice-engine/sluice/repository"
 )
 
-const pieceSize = 128 << 10
+const pieceSize = 60 << 10
 
 // storeLarge queues bodies that end before, at and beyond the end of a piece.
 // In doubt they go by INSERT, which keeps them whole.
@@ -142,7 +142,7 @@ func TestNoPieceOutlastsItsBody(t *testing.T) {
 	wantPieces(3)
 
 	// As when it is erased between the reads of its first piece and of the others.
-	exec(t, conn, `DELETE FROM sluice.piece WHERE start = 262144`)
+	exec(t, conn, fmt.Sprint(`DELETE FROM sluice.piece WHERE start = `, 2*pieceSize))
 	if loaded, err := db.Load(ctx, lease.Queue, refs[6:]); err != nil || len(loaded) > 0 {
 		t.Fatalf("%d messages were loaded with a piece missing: %v", len(loaded), err)
 	}
