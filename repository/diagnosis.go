@@ -61,7 +61,7 @@ func (db *DB) Tables(ctx context.Context) ([]Table, error) {
 		SELECT name, pg_total_relation_size(id), pg_stat_get_live_tuples(id), pg_stat_get_dead_tuples(id),
 		       pg_stat_get_blocks_hit(id), pg_stat_get_blocks_fetched(id) - pg_stat_get_blocks_hit(id),
 		       greatest(pg_stat_get_last_vacuum_time(id), pg_stat_get_last_autovacuum_time(id))
-		FROM unnest('{message,pending,outcome,arrival,field,tally}'::text[]) AS name, to_regclass('sluice.' || name) AS id`)
+		FROM unnest('{message,piece,pending,outcome,arrival,field,tally}'::text[]) AS name, to_regclass('sluice.' || name) AS id`)
 	return pgx.CollectRows(rows, func(row pgx.CollectableRow) (t Table, err error) {
 		var at *time.Time
 		err = row.Scan(&t.Name, &t.Bytes, &t.LiveRows, &t.DeadRows, &t.BlocksHit, &t.BlocksRead, &at)

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"testing"
 	"time"
 
@@ -149,4 +150,17 @@ func TestNoPieceOutlastsItsBody(t *testing.T) {
 	_, _, err = db.PurgeStep(ctx, lease.Queue, repository.Errored, time.Now().Add(time.Hour), 0)
 	must(t, err)
 	wantPieces(0)
+}
+
+func TestTheTablesSizesCountThePieces(t *testing.T) {
+	t.Parallel()
+	db := open(t, pgtest.URL(t))
+	lease, _ := claim(t, db, "a")
+	storeLarge(t, db, lease.Queue, false)
+	tables, err := db.Tables(t.Context())
+	must(t, err)
+	i := slices.IndexFunc(tables, func(table repository.Table) bool { return table.Name == "piece" })
+	if i < 0 || tables[i].Bytes < 3*pieceSize {
+		t.Errorf("the tables are %+v", tables)
+	}
 }
