@@ -32,6 +32,8 @@ type Input struct {
 	Ahead bool
 	// Message is not changed. With a stored message's ids it gets that message's idempotency keys.
 	Message *devices.Message
+	// KeepsKey leaves the message its key, whatever the queue's order_by.
+	KeepsKey bool
 	// Hops counts the branches that the message has come through.
 	Hops int32
 	// Reply gives the stand-in for a device's sendings, which try counts from 1. Nil means success.
@@ -100,7 +102,11 @@ func (c *Channel) Run(ctx context.Context, in Input) Result {
 		q.RunAhead(ctx, t)
 	}
 	if result.Replaced = t.State == repository.Processed; !result.Replaced {
-		result.Fields, _ = queue.Label(ctx, q.settings, c.secrets, &m)
+		settings := *q.settings
+		if in.KeepsKey {
+			settings.OrderBy = nil
+		}
+		result.Fields, _ = queue.Label(ctx, &settings, c.secrets, &m)
 	}
 	if t.State == "" {
 		if q.settings.Mode != config.Synchronous {

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/sluice-engine/sluice/devices"
+	"github.com/sluice-engine/sluice/engine/config"
 	"github.com/sluice-engine/sluice/engine/record"
 )
 
@@ -82,14 +83,20 @@ func (c *comparison) labelDiff() []string {
 			d.add("+ ", path+": ", strconv.Quote(now))
 		}
 	}
-	// The stored key has replaced the source's, so one that is made from that cannot be made again.
-	if by := c.channel.Devices[place(c.channel, c.result.Queue)].Queue.OrderBy; by != nil && !strings.Contains(by.String(), "$key") {
+	if c.stored.Key != c.result.Key { // else it may be the source's, which nothing has masked
 		pair("$key", c.stored.Key, c.result.Key)
 	}
 	for _, name := range names(c.stored.Fields, c.result.Fields) {
 		pair("fields."+name, c.stored.Fields[name], c.result.Fields[name])
 	}
 	return d.lines
+}
+
+// usesSourcesKey reports whether a queue makes its keys from the source's.
+// The stored key has replaced that, so it cannot be made again.
+func usesSourcesKey(channel *config.Channel, queue string) bool {
+	by := channel.Devices[place(channel, queue)].Queue.OrderBy
+	return by != nil && strings.Contains(by.String(), "$key")
 }
 
 // names returns the keys of both maps, each once and in order.

@@ -57,3 +57,20 @@ devices:
 		}
 	}
 }
+
+func TestAKeyMadeFromTheSourcesIsNotMadeTwice(t *testing.T) {
+	t.Parallel()
+	const channel = `
+name: tags
+devices:
+  - {name: store, type: queue, order_by: '"eu-" + $key', fields: {lane: $key}}
+  - {name: tag, type: transform, meta: {lane: $key}}
+`
+	w := world{url: pgtest.URL(t), kinds: builtin.Kinds()}
+	store := enginetest.Start(t, enginetest.Setup{URL: w.url, Channels: []string{channel}, Kinds: w.kinds}).MustQueue(t, "tags", "store")
+	enginetest.Enqueue(t, store, "ann", `{}`)
+	enginetest.AwaitCounts(t, store, repository.Counts{Processed: 1})
+	if r := w.report(t, channel); r.Same != 1 {
+		t.Errorf("unchanged: %+v", r)
+	}
+}

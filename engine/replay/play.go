@@ -96,7 +96,7 @@ func (p player) rehearse(ctx context.Context, queue string, m *repository.Whole,
 	message.Key, message.SourceID, message.Meta = m.Key, m.SourceID, record.DecodeMeta(m.Received.Meta)
 	c := &comparison{channel: p.channel, stored: m, was: was, accepting: accepting, tries: map[string]int{}}
 	c.result = p.rehearsed.Run(ctx, rehearsal.Input{
-		Queue: queue, Ahead: m.Received.Ahead, Message: message, Hops: m.Hops,
+		Queue: queue, Ahead: m.Received.Ahead, Message: message, KeepsKey: usesSourcesKey(p.channel, queue), Hops: m.Hops,
 		Reply: func(device string, _ int, _ devices.Sending) devices.StandIn {
 			c.tries[device]++
 			if i := was.at(device); i >= 0 && device != accepting {
