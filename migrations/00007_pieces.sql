@@ -1,5 +1,9 @@
 -- +goose Up
 
+-- A node that knows no pieces would deliver a body's first as the whole.
+SELECT sluice.refuse('55006', 'stop the node ' || name || ' first: no older Sluice may run beside this version')
+FROM sluice.node WHERE NOT pg_try_advisory_xact_lock(id);
+
 -- The rest of a body whose row in message holds less than its size.
 CREATE TABLE sluice.piece (
     id       bigint NOT NULL,

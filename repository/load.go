@@ -76,6 +76,8 @@ func queueProgress(batch *pgx.Batch, queue QueueID, wanted runs, loaded map[int6
 			ref.MetaSize, ref.Extra, ref.DueAt = int32(len(w.Meta)), p.Weight(), due.Time
 			if w.Ref, w.Progress = ref, p; p.Body != nil {
 				w.Body = nil
+			} else if w.Body == nil {
+				w.State = "" // it has lost a piece
 			}
 			return nil
 		})

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -141,15 +142,34 @@ func TestNoPieceOutlastsItsBody(t *testing.T) {
 	_, err := db.TakeStep(ctx, firstStep(t, db, lease.Queue, repository.Request{Action: repository.Shelve, Erases: true, IDs: []int64{refs[5].ID}}), record.WithoutQuotes)
 	must(t, err)
 	wantPieces(3)
-
-	// As when it is erased between the reads of its first piece and of the others.
-	exec(t, conn, fmt.Sprint(`DELETE FROM sluice.piece WHERE start = `, 2*pieceSize))
-	if loaded, err := db.Load(ctx, lease.Queue, refs[6:]); err != nil || len(loaded) > 0 {
-		t.Fatalf("%d messages were loaded with a piece missing: %v", len(loaded), err)
-	}
 	_, _, err = db.PurgeStep(ctx, lease.Queue, repository.Errored, time.Now().Add(time.Hour), 0)
 	must(t, err)
 	wantPieces(0)
+}
+
+func TestNoBodyIsLoadedWithoutAllOfItsPieces(t *testing.T) {
+	t.Parallel()
+	url := pgtest.URL(t)
+	db := open(t, url)
+	lease, _ := claim(t, db, "a")
+	refs, _ := storeLarge(t, db, lease.Queue, false)
+	// As when they are erased between the reads of their first pieces and of the others.
+	exec(t, connect(t, url), fmt.Sprint(`DELETE FROM sluice.piece WHERE start = `, pieceSize))
+	if loaded, err := db.Load(t.Context(), lease.Queue, refs[4:]); err != nil || len(loaded) > 0 {
+		t.Fatalf("%d messages were loaded: %v", len(loaded), err)
+	}
+}
+
+func TestPiecesWaitUntilOlderNodesHaveStopped(t *testing.T) {
+	t.Parallel()
+	url := pgtest.URL(t)
+	_, session := claim(t, open(t, url), "elder")
+	exec(t, connect(t, url), `DROP TABLE sluice.piece; DELETE FROM sluice.migration WHERE version_id = 7`)
+	if _, err := repository.Open(t.Context(), url); err == nil || !strings.Contains(err.Error(), "stop the node elder first") {
+		t.Fatalf("beside a running node: %v", err)
+	}
+	session.Close()
+	open(t, url)
 }
 
 func TestTheTablesSizesCountThePieces(t *testing.T) {
