@@ -27,6 +27,12 @@ type Message struct {
 	IdempotencyKey string
 	// Woken is set when the message is back at the device that delayed it.
 	Woken bool
+	// Restricted says that a device has put a secret into the message, so that only
+	// administrators may read it. The engine sets it, and passes it on to parts and copies.
+	Restricted bool
+	// Fault is for a source that cannot take in something that it has found, such as a file
+	// above the size limit. A message with a fault is stored as errored, with that reason and no body.
+	Fault string
 	// ProgramTime is how long jq and scripts have run on the message in this try
 	// of its stage, or in its intake. They share one limit. A device that runs
 	// [Code] takes no more than is left of that, and adds what it took.

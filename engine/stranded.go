@@ -183,5 +183,5 @@ func resumePoints(c *config.Channel, queue string) []string {
 	if current != queue {
 		return nil
 	}
-	return append(row, "", repository.FromTop)
+	return append(row, "", queue, repository.FromTop)
 }

@@ -60,10 +60,10 @@ const (
 	requeueSQL = `
 		moved AS MATERIALIZED (
 			SELECT t.*, m.*, NOT $6 AND t.state IN ('errored', 'shelved') AS resumes
-			FROM taken t, LATERAL (SELECT key, size, octet_length(meta) AS meta_size, ahead FROM sluice.message WHERE queue_id = $1 AND id = t.id OFFSET 0) m),
+			FROM taken t, LATERAL (SELECT key, size, octet_length(meta) AS meta_size, ahead, order_rule FROM sluice.message WHERE queue_id = $1 AND id = t.id OFFSET 0) m),
 		pending AS (
-			INSERT INTO sluice.pending (id, queue_id, since, turn, size, meta_size, key, attempts, resends, tried_at, history, device, meta, body)
-			SELECT id, $1, now(), turn + 1, size, meta_size, key, attempts, resends + 1, settled_at, history || $5,
+			INSERT INTO sluice.pending (id, queue_id, since, turn, size, meta_size, key, order_rule, attempts, resends, tried_at, history, device, meta, body)
+			SELECT id, $1, now(), turn + 1, size, meta_size, key, order_rule, attempts, resends + 1, settled_at, history || $5,
 			       CASE WHEN resumes THEN device WHEN ahead THEN '` + FromTop + `' ELSE '' END,
 			       CASE WHEN resumes THEN meta END, CASE WHEN resumes THEN body END FROM moved),
 		tally AS (

@@ -13,7 +13,10 @@ type Work struct {
 	Ref      Ref
 	TraceID  [16]byte
 	Hops     int32
+	Copies   int32
 	SourceID string
+	// Restricted says that only administrators may read the message as it was received.
+	Restricted bool
 	// Body and Meta are as received. Body is nil where Progress has its own.
 	Body []byte
 	Meta string
@@ -39,11 +42,11 @@ func (db *DB) Load(ctx context.Context, queue QueueID, refs []Ref) (map[int64]*W
 	var batch pgx.Batch
 	// The messages are read first: one that is still queued afterwards had its body then.
 	wanted := runsOf(column(refs, func(ref Ref) turnOf { return turnOf{id: ref.ID} }))
-	batch.Queue(`SELECT id, trace_id, received_at, hops, source_id, meta, body`+inRuns+`sluice.message WHERE`+ofRun,
+	batch.Queue(`SELECT id, trace_id, received_at, hops, copies, restricted, final_restricted, source_id, meta, body`+inRuns+`sluice.message WHERE`+ofRun,
 		int32(queue), wanted.first, wanted.last,
 	).Query(func(rows pgx.Rows) error {
 		var w Work
-		_, err := pgx.ForEachRow(rows, []any{&w.Ref.ID, (*rawID)(&w.TraceID), &w.Since, &w.Hops, &w.SourceID, &w.Meta, &w.Body}, func() error {
+		_, err := pgx.ForEachRow(rows, []any{&w.Ref.ID, (*rawID)(&w.TraceID), &w.Since, &w.Hops, &w.Copies, &w.Restricted, &w.FinalRestricted, &w.SourceID, &w.Meta, &w.Body}, func() error {
 			into := loaded[w.Ref.ID]
 			if w.Ref, w.State = into.Ref, ""; w.Ref.Untouched && w.Body != nil {
 				w.State = Queued
@@ -65,14 +68,15 @@ func (db *DB) Load(ctx context.Context, queue QueueID, refs []Ref) (map[int64]*W
 // queueProgress adds how far they have come to those of the loaded messages that are queued.
 func queueProgress(batch *pgx.Batch, queue QueueID, wanted runs, loaded map[int64]*Work) {
 	batch.Queue(`
-		SELECT id, turn, size, key, since, due_at, attempts, resends, failures, cancels, woken, device, reason, history, coalesce(meta, ''), body`+
+		SELECT id, turn, size, key, order_rule, since, due_at, attempts, resends, failures, cancels, woken, device, reason, history, coalesce(meta, ''), body`+
 		inRuns+`sluice.pending WHERE NOT delayed AND`+ofRun, int32(queue), wanted.first, wanted.last).Query(func(rows pgx.Rows) error {
 		var ref Ref
 		var due pgtype.Timestamptz
 		p := Progress{State: Queued}
-		_, err := pgx.ForEachRow(rows, []any{&ref.ID, &ref.Turn, &ref.Size, &ref.Key, &p.Since, &due, &p.Attempts, &p.Resends, &p.Failures,
+		_, err := pgx.ForEachRow(rows, []any{&ref.ID, &ref.Turn, &ref.Size, &ref.Key, &ref.Rule, &p.Since, &due, &p.Attempts, &p.Resends, &p.Failures,
 			&p.Cancels, &p.Woken, &p.Device, &p.Reason, &p.History, &p.Meta, &p.Body}, func() error {
 			w := loaded[ref.ID]
+			p.FinalRestricted = w.FinalRestricted
 			ref.MetaSize, ref.Extra, ref.DueAt = int32(len(w.Meta)), p.Weight(), due.Time
 			if w.Ref, w.Progress = ref, p; p.Body != nil {
 				w.Body = nil

@@ -24,6 +24,9 @@ func (s State) Waits() bool { return s == Queued || s == Delayed }
 // A QueueID names a queue in the database.
 type QueueID int32
 
+// An OrderRule identifies the order_by and the concurrency that a message was stored under.
+type OrderRule int32
+
 // FromTop is the resume point of a message that starts again at its source.
 // No device can have this name.
 const FromTop = "^"
@@ -51,6 +54,8 @@ type Progress struct {
 	DueAt time.Time
 	// Holds says that this error stops the later messages of its key.
 	Holds bool
+	// FinalRestricted says that only administrators may read Body and Meta. Once it is stored, it stays.
+	FinalRestricted bool
 	// Erases says that the body as received is not to be kept.
 	Erases bool
 	// Since is when the message was received or last requeued.
@@ -70,6 +75,7 @@ type Ref struct {
 	// Extra is the weight of its progress.
 	Extra int32
 	Key   string
+	Rule  OrderRule
 	DueAt time.Time
 	// Untouched says that the message had no try, resume point or history when it was read.
 	Untouched bool

@@ -68,11 +68,11 @@ const settleOneSQL = `
 
 const putBackSQL = `
 	INSERT INTO sluice.pending (queue_id, tried_at, id, turn, size, key, delayed, woken, due_at,
-		attempts, resends, failures, cancels, device, reason, history, meta, body, since, meta_size)
+		attempts, resends, failures, cancels, device, reason, history, meta, body, since, meta_size, order_rule)
 	SELECT $1, now(), unnest($2::bigint[]), unnest($3::int[]), unnest($4::int[]), unnest($5::text[]), unnest($6::bool[]),
 	       unnest($7::bool[]), unnest($8::timestamptz[]), unnest($9::int[]), unnest($10::int[]), unnest($11::int[]),
 	       unnest($12::int[]), unnest($13::text[]), unnest($14::text[]), unnest($15::text[]),
-	       nullif(unnest($16::text[]), ''), unnest($17::bytea[]), unnest($18::timestamptz[]), unnest($19::int[])`
+	       nullif(unnest($16::text[]), ''), unnest($17::bytea[]), unnest($18::timestamptz[]), unnest($19::int[]), unnest($20::int[])`
 
 // Settle records the settlements and stores their successors, in one commit
 // and one round trip, and returns the queue's revision. After an error that
@@ -83,11 +83,17 @@ func (db *DB) Settle(ctx context.Context, lease Lease, settlements []*Settlement
 	queueLocks(&batch, successors)
 	queueSettle(&batch, lease, settlements).QueryRow(func(row pgx.Row) error { return row.Scan(&revision, nil) })
 	queuePutBack(&batch, lease.Queue, settlements)
-	var erased []int64
+	var erased, restricted []int64
 	for _, s := range settlements {
 		if s.Erases {
 			erased = append(erased, s.Ref.ID)
 		}
+		if s.FinalRestricted {
+			restricted = append(restricted, s.Ref.ID)
+		}
+	}
+	if restricted != nil {
+		batch.Queue(restrictFinalSQL, int32(lease.Queue), restricted)
 	}
 	if erased != nil {
 		batch.Queue(eraseSQL, int32(lease.Queue), erased)
@@ -98,6 +104,12 @@ func (db *DB) Settle(ctx context.Context, lease Lease, settlements []*Settlement
 	err = refusal(db.send(ctx, &batch))
 	return revision, err
 }
+
+// restrictFinalSQL marks the messages $2 of the queue $1 as restricted in their final form.
+const restrictFinalSQL = `
+	UPDATE sluice.message SET final_restricted = true WHERE ctid = ANY (ARRAY(
+		SELECT (SELECT ctid FROM sluice.message WHERE queue_id = $1 AND id = u.id AND NOT restricted AND NOT final_restricted)
+		FROM unnest($2::bigint[]) AS u (id)))`
 
 // eraseSQL erases the bodies of the messages $2 of the queue $1.
 const eraseSQL = `
@@ -186,7 +198,8 @@ func queuePutBack(batch *pgx.Batch, queue QueueID, all []*Settlement) {
 		column(rows, func(s *Settlement) string { return s.Meta }),
 		column(rows, func(s *Settlement) []byte { return s.Body }),
 		column(rows, func(s *Settlement) time.Time { return s.Since }),
-		column(rows, func(s *Settlement) int32 { return s.Ref.MetaSize }))
+		column(rows, func(s *Settlement) int32 { return s.Ref.MetaSize }),
+		column(rows, func(s *Settlement) int32 { return int32(s.Ref.Rule) }))
 }
 
 // Unsettled says of each settlement whether it has still to be recorded.

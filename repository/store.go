@@ -20,6 +20,12 @@ type Arrival struct {
 	// Parent is the message that handed this one over, and Hops counts the branches on its way.
 	Parent int64
 	Hops   int32
+	// Copies is how many times cycles of branches have multiplied the message, or 0.
+	Copies int32
+	// Rule is the one that gave the message its Key.
+	Rule OrderRule
+	// Restricted says that only administrators may read the message as it is received.
+	Restricted bool
 	// SourceID, Key, DedupKey and the values of Fields are labels: see [Label].
 	SourceID string
 	Key      string
@@ -139,7 +145,7 @@ func (in *Intake) note(rows []*Arrival, places []int, ids []int64) {
 
 // Untouched reports whether the message is to wait as it came, with no resume point or history.
 func (a *Arrival) Untouched() bool {
-	return a.State == Queued && a.Device == "" && a.History == "" && a.Progress.Meta == "" && a.Progress.Body == nil && !a.Erases
+	return a.State == Queued && a.Device == "" && a.History == "" && a.Progress.Meta == "" && a.Progress.Body == nil && !a.Erases && !a.FinalRestricted
 }
 
 func (a *Arrival) keptBody() []byte {

@@ -92,11 +92,11 @@ func (b bulk) commit(ctx context.Context, conn *pgconn.PgConn) error {
 	copyInto := func(table string, write rowWriter) {
 		sql, writers = sql+`COPY sluice.`+table+` FROM STDIN (FORMAT binary); `, append(writers, write)
 	}
-	copyInto(`message (id, queue_id, trace_id, received_at, source, source_id, key, size, fields, meta, ahead, hops, parent_id, body)`, b.message)
+	copyInto(`message (id, queue_id, trace_id, received_at, source, source_id, key, size, fields, meta, ahead, hops, parent_id, order_rule, copies, restricted, body)`, b.message)
 	if slices.ContainsFunc(b.rows, func(a *Arrival) bool { return len(a.Body) > pieceSize }) {
 		copyInto(`piece (id, queue_id, start, bytes)`, b.pieces)
 	}
-	copyInto(`pending (id, queue_id, since, key, size, meta_size)`, b.pending)
+	copyInto(`pending (id, queue_id, since, key, size, meta_size, order_rule)`, b.pending)
 	if slices.ContainsFunc(b.rows, func(a *Arrival) bool { return a.SourceID != "" || a.DedupKey != "" }) {
 		copyInto(`arrival (message_id, queue_id, source, source_id, expires_at, orphan)`, b.arrivals)
 	}
@@ -125,10 +125,12 @@ func (b bulk) row(to *copyStream, columns byte, id int64) []byte {
 }
 
 func (b bulk) message(to *copyStream, id int64, a *Arrival) {
-	out := appendTime(appendValue(b.row(to, 14, id), a.TraceID[:]), a.ReceivedAt)
+	out := appendTime(appendValue(b.row(to, 17, id), a.TraceID[:]), a.ReceivedAt)
 	out = appendValue(appendValue(appendValue(out, a.Source), a.SourceID), a.Key)
 	out = appendValue(appendValue(appendInt32(out, int32(len(a.Body))), encodeFields(a.Fields)), a.Meta)
-	addWithPiece(to, appendInt64(appendInt32(appendBool(out, a.Ahead), a.Hops), a.Parent), a.Body)
+	out = appendInt64(appendInt32(appendBool(out, a.Ahead), a.Hops), a.Parent)
+	out = appendBool(appendInt32(appendInt32(out, int32(a.Rule)), a.Copies), a.Restricted)
+	addWithPiece(to, out, a.Body)
 }
 
 func (b bulk) pieces(to *copyStream, id int64, a *Arrival) {
@@ -144,8 +146,9 @@ func addWithPiece(to *copyStream, row, body []byte) {
 }
 
 func (b bulk) pending(to *copyStream, id int64, a *Arrival) {
-	out := appendValue(appendTime(b.row(to, 6, id), a.ReceivedAt), a.Key)
-	to.add(appendInt32(appendInt32(out, int32(len(a.Body))), int32(len(a.Meta))), nil)
+	out := appendValue(appendTime(b.row(to, 7, id), a.ReceivedAt), a.Key)
+	out = appendInt32(appendInt32(out, int32(len(a.Body))), int32(len(a.Meta)))
+	to.add(appendInt32(out, int32(a.Rule)), nil)
 }
 
 func (b bulk) arrivals(to *copyStream, id int64, a *Arrival) {

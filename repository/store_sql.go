@@ -38,7 +38,7 @@ type storing struct {
 	sql  []byte
 	args []any
 	// The text of the columns that several parts need.
-	id, trace, received, source, sourceID, key, size string
+	id, trace, received, source, sourceID, key, size, rule string
 }
 
 // newStoring begins a statement whose $1 is the queue, and whose $2 is the given value.
@@ -102,6 +102,7 @@ func (s *storing) ids() {
 	s.earlier()
 	s.add(`)`)
 	s.key = each(s, "text", func(a *Arrival) string { return a.Key })
+	s.rule = each(s, "int", func(a *Arrival) int32 { return int32(a.Rule) })
 	s.size = each(s, "int", func(a *Arrival) int32 { return int32(len(a.Body)) })
 }
 
@@ -112,15 +113,22 @@ func (s *storing) messages(parentQueue QueueID) {
 	if parentQueue != 0 {
 		parent += ` + (SELECT id FROM sluice.message WHERE queue_id = ` + s.param(int32(parentQueue), "int") + ` ORDER BY id DESC LIMIT 1)`
 	}
+	var rareColumns, rareValues string
+	if s.any(func(a *Arrival) bool { return a.Copies != 0 || a.Restricted || a.FinalRestricted }) {
+		rareColumns = `, copies, restricted, final_restricted`
+		rareValues = `, ` + each(s, "int", func(a *Arrival) int32 { return a.Copies }) +
+			`, ` + each(s, "bool", func(a *Arrival) bool { return a.Restricted }) +
+			`, ` + each(s, "bool", func(a *Arrival) bool { return a.FinalRestricted })
+	}
 	s.add(`, message AS (
-		INSERT INTO sluice.message (id, queue_id, trace_id, received_at, source, source_id, key, size, fields, meta, body, ahead, hops, parent_id)
+		INSERT INTO sluice.message (id, queue_id, trace_id, received_at, source, source_id, key, size, fields, meta, body, ahead, hops, parent_id, order_rule`, rareColumns, `)
 		SELECT * FROM (
 			SELECT `, s.id, ` AS id, $1::int, `, s.trace, `, `, s.received, `, `, s.source, `, `, s.sourceID, `, `, s.key, `, `, s.size, `, `,
 		each(s, "text", func(a *Arrival) string { return encodeFields(a.Fields) }), `, `,
 		each(s, "text", func(a *Arrival) string { return a.Meta }), `, `,
 		each(s, "bytea", (*Arrival).keptBody), `, `,
 		each(s, "bool", func(a *Arrival) bool { return a.Ahead }), `, `,
-		each(s, "int", func(a *Arrival) int32 { return a.Hops }), `, `, parent, ` FROM ids) u
+		each(s, "int", func(a *Arrival) int32 { return a.Hops }), `, `, parent, `, `, s.rule, rareValues, ` FROM ids) u
 		WHERE id > 0)`)
 }
 
@@ -159,14 +167,14 @@ func (s *storing) progress() {
 	metaSizes := each(s, "int", func(a *Arrival) int32 { return int32(len(a.Meta)) })
 	if !s.any(func(a *Arrival) bool { return !a.Untouched() }) {
 		s.add(`, pending AS (
-			INSERT INTO sluice.pending (id, queue_id, since, key, size, meta_size)
-			SELECT * FROM (SELECT `, s.id, ` AS id, $1, `, s.received, `, `, s.key, `, `, s.size, `, `, metaSizes, ` FROM ids) u WHERE id > 0 RETURNING size),
+			INSERT INTO sluice.pending (id, queue_id, since, key, size, meta_size, order_rule)
+			SELECT * FROM (SELECT `, s.id, ` AS id, $1, `, s.received, `, `, s.key, `, `, s.size, `, `, metaSizes, `, `, s.rule, ` FROM ids) u WHERE id > 0 RETURNING size),
 		tally AS (INSERT INTO sluice.tally (queue_id, queued, bytes) SELECT $1, count(*), sum(size) FROM pending HAVING count(*) > 0)`)
 		return
 	}
 	s.add(`, progress AS MATERIALIZED (
 		SELECT * FROM (
-			SELECT `, s.id, ` AS id, `, s.key, ` AS key, `, s.size, ` AS size, `, s.received, ` AS since, `, metaSizes, ` AS meta_size, `,
+			SELECT `, s.id, ` AS id, `, s.key, ` AS key, `, s.size, ` AS size, `, s.received, ` AS since, `, metaSizes, ` AS meta_size, `, s.rule, ` AS order_rule, `,
 		each(s, "text", func(a *Arrival) string { return string(a.State) }), ` AS state, `,
 		each(s, "text", func(a *Arrival) string { return a.Device }), ` AS device, `,
 		each(s, "text", func(a *Arrival) string { return text(a.Reason) }), ` AS reason, `,
@@ -178,8 +186,8 @@ func (s *storing) progress() {
 		each(s, "bool", func(a *Arrival) bool { return a.Holds }), ` AS holds FROM ids) u
 		WHERE id > 0),
 	pending AS (
-		INSERT INTO sluice.pending (id, queue_id, since, key, size, meta_size, device, history, meta, body)
-		SELECT id, $1, since, key, size, meta_size, device, history, meta, body FROM progress WHERE state = 'queued'),
+		INSERT INTO sluice.pending (id, queue_id, since, key, size, meta_size, order_rule, device, history, meta, body)
+		SELECT id, $1, since, key, size, meta_size, order_rule, device, history, meta, body FROM progress WHERE state = 'queued'),
 	outcome AS (
 		INSERT INTO sluice.outcome (id, queue_id, state, turn, attempts, resends, full_size, device, reason, history, held_key, meta, body)
 		SELECT id, $1, state::sluice.state, 0, attempts, 0, full_size, device, reason, history, CASE WHEN holds THEN key END, meta, body

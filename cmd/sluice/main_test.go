@@ -54,7 +54,12 @@ type process struct {
 // start runs the binary with dummy AWS credentials, and none of the machine's Sluice settings.
 func start(t testing.TB, env []string, args ...string) *process {
 	t.Helper()
-	run, err := proctest.Start(os.Getenv(binaryVariable), env, args...)
+	return startBinary(t, os.Getenv(binaryVariable), env, args...)
+}
+
+func startBinary(t testing.TB, binary string, env []string, args ...string) *process {
+	t.Helper()
+	run, err := proctest.Start(binary, env, args...)
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -50,12 +50,15 @@ type Device struct {
 	Config any
 	// Policy is set for all but sources and queues.
 	Policy
+	// UsesSecret says that a secret is filled into a setting that the device reads as data.
+	UsesSecret bool
 }
 
 // A Policy is the settings that fit any processor.
 type Policy struct {
-	Retry   *Retry        `yaml:"retry" doc:"Tries a failure again, in its place, before the message is errored."`
-	Timeout time.Duration `yaml:"timeout" doc:"The longest that one call of the device may take."`
+	Retry    *Retry        `yaml:"retry" doc:"Tries a failure again, in its place, before the message is errored."`
+	Timeout  time.Duration `yaml:"timeout" doc:"The longest that one call of the device may take."`
+	Restrict *bool         `yaml:"restrict" doc:"Whether only administrators may read what the device makes. By default that is so if it puts a secret into the message."`
 }
 
 // Retry says how often and how soon a failure is tried again.

@@ -45,6 +45,9 @@ func (d *decoder) decodeScalar(n *yaml.Node, s setting) bool {
 	if faults != nil {
 		return false
 	}
+	if filled.holdsSecret() && s.value.Type() != reflect.TypeFor[devices.Secret]() {
+		d.secretAsData = true
+	}
 	if filled.unset() != nil {
 		return d.decodeUnchecked(n, s, filled)
 	}

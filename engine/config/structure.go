@@ -83,7 +83,7 @@ func (d *decoder) channel(data []byte) (channel *Channel, nameNode *yaml.Node) {
 
 // device returns a device with no Type if that is unknown.
 func (d *decoder) device(n *yaml.Node) (device Device) {
-	d.spoiled = pathSet{}
+	d.spoiled, d.secretAsData = pathSet{}, false
 	if !d.expect(n, nil, yaml.MappingNode, "a device, with a name and a type") {
 		return device
 	}
@@ -113,6 +113,7 @@ func (d *decoder) device(n *yaml.Node) (device Device) {
 		d.noteTargets(n, device.Branch)
 	}
 	device.Name = head.Name
+	device.UsesSecret = d.secretAsData
 	return device
 }
 

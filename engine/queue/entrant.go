@@ -12,7 +12,6 @@ import (
 	"github.com/sluice-engine/sluice/engine/config"
 	"github.com/sluice-engine/sluice/engine/record"
 	"github.com/sluice-engine/sluice/engine/stage"
-	"github.com/sluice-engine/sluice/internal/redact"
 	"github.com/sluice-engine/sluice/repository"
 )
 
@@ -47,7 +46,7 @@ func (q *Queue) enter(source string, m *devices.Message) *entrant {
 	e := &entrant{message: m, arrival: repository.Arrival{
 		TraceID: traceID(m.TraceID, now), ReceivedAt: now, RememberUntil: now.Add(q.Remember),
 		Source: source, SourceID: repository.Label(m.SourceID), Body: present(m.Body()), Meta: record.EncodeMeta(m.Meta),
-		Progress: repository.Progress{State: repository.Queued, Since: now},
+		Restricted: m.Restricted, Progress: repository.Progress{State: repository.Queued, Since: now},
 	}}
 	m.TraceID, m.SourceID = hex.EncodeToString(e.arrival.TraceID[:]), e.arrival.SourceID
 	return e
@@ -64,7 +63,12 @@ func (q *Queue) prepare(ctx context.Context, from Sender, m *devices.Message) (p
 		m.SourceID = rand.Text()
 	}
 	e := q.enter(from.Source, m)
-	if e.arrival.Ahead, e.arrival.Parent = from.Ahead, from.Parent; !from.Ahead || q.Stage.Ahead == 0 {
+	e.arrival.Ahead, e.arrival.Parent = from.Ahead, from.Parent
+	if m.Fault != "" {
+		q.reject(e, from.Source)
+		return party{e}, nil
+	}
+	if !from.Ahead || q.Stage.Ahead == 0 {
 		return party{e}, q.label(ctx, e)
 	}
 
@@ -94,6 +98,17 @@ func (q *Queue) prepare(ctx context.Context, from Sender, m *devices.Message) (p
 	return party{e}, err
 }
 
+// reject errors a message that only reports its source's fault. It keeps no body, so it cannot be requeued.
+func (q *Queue) reject(e *entrant, source string) {
+	m := e.message
+	m.Key = repository.Label(m.Key)
+	t := &stage.Try{Message: m}
+	q.Stage.Fail(t, source, m.Fault)
+	e.arrival.Key = m.Key
+	e.arrival.Progress = q.progress(newParcel(m, e.arrival.Progress), t)
+	e.arrival.Erases = true
+}
+
 // identity is what the idempotency keys of a message that is not stored yet come from.
 func (q *Queue) identity(e *entrant) string {
 	if e.arrival.SourceID == "" {
@@ -105,7 +120,7 @@ func (q *Queue) identity(e *entrant) string {
 // label notes the message's key, fields and business key. It fails if ctx has ended, which may have left some unset.
 func (q *Queue) label(ctx context.Context, e *entrant) error {
 	a := &e.arrival
-	a.Fields, a.DedupKey = Label(ctx, &q.Settings, q.Stage.Redactor, e.message)
+	a.Fields, a.DedupKey = Label(ctx, &q.Settings, e.message)
 	if a.Key = e.message.Key; q.Settings.Dedup != nil {
 		a.DedupUntil = a.ReceivedAt.Add(q.Settings.Dedup.Window)
 	}
@@ -114,13 +129,13 @@ func (q *Queue) label(ctx context.Context, e *entrant) error {
 
 // Label gives a message the key that it has in a queue, and returns its fields
 // and business key there. One that gives an error or nothing is left unset.
-func Label(ctx context.Context, settings *config.Queue, secrets *redact.Redactor, m *devices.Message) (fields map[string]string, dedupKey string) {
+func Label(ctx context.Context, settings *config.Queue, m *devices.Message) (fields map[string]string, dedupKey string) {
 	evaluate := func(x devices.Expression) (string, bool) {
 		value, ok, err := x.Value(ctx, m)
 		if !ok || err != nil {
 			return "", false
 		}
-		return repository.Label(secrets.String(value.Data)), true
+		return repository.Label(value.Data), true
 	}
 	if settings.OrderBy != nil {
 		m.Key, _ = evaluate(settings.OrderBy)

@@ -81,7 +81,7 @@ func (q *Queue) processOne(ctx, work context.Context, from Sender, e *entrant) e
 		a.Progress = q.progress(p, try)
 	}
 	reply = devices.Reply{Body: e.message.Body(), Filtered: a.State == repository.Filtered, Reason: a.Reason}
-	if a.State == repository.Errored {
+	if a.State == repository.Errored && e.message.Fault == "" {
 		return q.giveBack(work, e)
 	}
 

@@ -106,7 +106,7 @@ func (c *Channel) Run(ctx context.Context, in Input) Result {
 		if in.KeepsKey {
 			settings.OrderBy = nil
 		}
-		result.Fields, _ = queue.Label(ctx, &settings, c.secrets, &m)
+		result.Fields, _ = queue.Label(ctx, &settings, &m)
 	}
 	if t.State == "" {
 		if q.settings.Mode != config.Synchronous {

@@ -2,34 +2,14 @@ package stage
 
 import (
 	"context"
-	"crypto/sha256"
-	"encoding/hex"
 	"errors"
 	"fmt"
 	"runtime/debug"
-	"strconv"
 	"time"
 
 	"github.com/sluice-engine/sluice/devices"
 	"github.com/sluice-engine/sluice/internal/units"
 )
-
-// StoredIdentity returns the [Try.Identity] of a stored message.
-func StoredIdentity(m *devices.Message) string { return m.TraceID + "/" + m.ID }
-
-// SourceIdentity returns that of a message which a source has named, on its way to the queue at an address.
-func SourceIdentity(address, source, sourceID string) string {
-	return address + "/" + source + "/" + sourceID
-}
-
-// enter readies the message for a device, and returns it as it is now.
-func (t *Try) enter(d *Device) devices.Message {
-	m := t.Message
-	identity := append(append(append(make([]byte, 0, 128), t.Identity...), '/'), d.Name...)
-	digest := sha256.Sum256(strconv.AppendInt(append(identity, '/'), int64(t.Resends), 10))
-	m.IdempotencyKey = string(hex.AppendEncode(identity[:0], digest[:16]))
-	return *m
-}
 
 // call runs a device within its time-out. It returns an error if the device
 // panicked, or was not called because ctx had ended.

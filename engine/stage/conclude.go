@@ -72,6 +72,12 @@ func (s *Stage) conclude(t *Try, d *Device, before devices.Message, result devic
 	}
 }
 
+// Fail errors a message for a reason that no call of a device gave.
+func (s *Stage) Fail(t *Try, device, reason string) {
+	t.State, t.Device, t.Reason = repository.Errored, device, s.keep(reason)
+	s.note(t, device, devices.Failed, t.Reason)
+}
+
 // check turns a result that cannot stand into a failure.
 func (s *Stage) check(result devices.Result, m *devices.Message, notes devices.Notes) devices.Result {
 	switch result.Outcome {

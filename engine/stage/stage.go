@@ -4,31 +4,15 @@ package stage
 
 import (
 	"context"
-	"fmt"
 	"log/slog"
-	"slices"
 	"time"
 
 	"github.com/sluice-engine/sluice/devices"
-	"github.com/sluice-engine/sluice/engine/config"
 	"github.com/sluice-engine/sluice/engine/record"
 	"github.com/sluice-engine/sluice/internal/backoff"
 	"github.com/sluice-engine/sluice/internal/redact"
 	"github.com/sluice-engine/sluice/repository"
 )
-
-// A Device is an open device with its policy. It has a Processor, an Expander or a Branch.
-type Device struct {
-	Name      string
-	Processor devices.Processor
-	Expander  devices.Expander
-	Branch    *config.Branch
-	config.Policy
-	// Report hears each of the device's results.
-	Report func(devices.Result)
-	// Latency times each of the device's calls.
-	Latency *Latency
-}
 
 // A Stage is the devices from one queue to the next.
 type Stage struct {
@@ -81,20 +65,6 @@ func (s *Stage) Run(ctx context.Context, t *Try) {
 	s.end(t)
 }
 
-// begin gives a message the whole of its time for jq and scripts. It returns
-// the place at which the message resumes, and errors it if there is none.
-func (s *Stage) begin(t *Try) int {
-	t.Message.ProgramTime = 0
-	place, known := s.find(t.Device)
-	if !known {
-		t.State = repository.Errored
-		t.Reason = fmt.Sprintf("the message was to resume at the device %q, which is no longer there; requeue it from the top, move it to another queue, or put the device back and requeue it", t.Device)
-		s.note(t, t.Device, devices.Failed, t.Reason)
-		return len(s.Devices)
-	}
-	return place
-}
-
 // end settles a message that has passed every device.
 func (s *Stage) end(t *Try) {
 	if t.State != "" {
@@ -139,19 +109,6 @@ func (t *Try) RefuseDelay() {
 	if t.State == repository.Delayed {
 		t.State, t.Reason, t.DueAt = repository.Errored, "a message cannot be delayed before it is stored", time.Time{}
 	}
-}
-
-func (s *Stage) find(device string) (place int, known bool) {
-	switch device {
-	case "":
-		return s.Ahead, true
-	case repository.FromTop:
-		return 0, true
-	case s.Next:
-		return len(s.Devices), true
-	}
-	place = slices.IndexFunc(s.Devices, func(d Device) bool { return d.Name == device })
-	return place, place >= 0
 }
 
 func (s *Stage) run(ctx context.Context, t *Try, row []Device) {

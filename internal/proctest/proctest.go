@@ -10,6 +10,7 @@ import (
 	"regexp"
 	"runtime/debug"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 
@@ -21,12 +22,17 @@ const Token = "test-token-0123456789"
 
 // Build makes the binary in dir, with the race detector if the test has it.
 func Build(dir string) (binary string, err error) {
-	binary = filepath.Join(dir, "sluice")
-	args := []string{"build", "-o", binary}
-	if Racing() {
-		args = append(args, "-race")
-	}
-	if out, err := exec.Command("go", append(args, "github.com/sluice-engine/sluice/cmd/sluice")...).CombinedOutput(); err != nil {
+	return build(filepath.Join(dir, "sluice"), Racing())
+}
+
+// BuildPlain makes the binary in dir without the race detector, whose own memory would pass any cap.
+func BuildPlain(dir string) (binary string, err error) {
+	return build(filepath.Join(dir, "sluice-plain"), false)
+}
+
+func build(binary string, race bool) (string, error) {
+	command := exec.Command("go", "build", "-o", binary, "-race="+strconv.FormatBool(race), "github.com/sluice-engine/sluice/cmd/sluice")
+	if out, err := command.CombinedOutput(); err != nil {
 		return "", fmt.Errorf("cannot build sluice: %w\n%s", err, out)
 	}
 	return binary, nil

@@ -1,0 +1,73 @@
+package queue
+
+import (
+	"bytes"
+	"maps"
+	"slices"
+
+	"github.com/sluice-engine/sluice/engine/config"
+	"github.com/sluice-engine/sluice/engine/record"
+	"github.com/sluice-engine/sluice/engine/stage"
+	"github.com/sluice-engine/sluice/repository"
+)
+
+// progress returns what is to be stored of a parcel after a try.
+func (q *Queue) progress(p *parcel, t *stage.Try) repository.Progress {
+	m := t.Message
+	next := repository.Progress{
+		State: t.State, Device: t.Device, Reason: t.Reason, DueAt: t.DueAt, Woken: m.Woken, Since: p.stored.Since,
+		Attempts: int32(m.Attempt), Resends: t.Resends, Failures: t.Failures, Cancels: t.Cancels, Body: p.stored.Body, Meta: p.stored.Meta,
+		Holds:  t.State == repository.Errored && q.holds(p, m.Key),
+		Erases: slices.Contains(q.Settings.DeleteBodyOn, string(t.State)), FinalRestricted: m.Restricted,
+	}
+	if t.Halted {
+		next.Attempts = p.stored.Attempts
+	}
+	if !next.DueAt.IsZero() {
+		next.DueAt = earlier(next.DueAt, q.expiry(&next))
+	}
+	if !bytes.Equal(m.Body(), p.body) {
+		next.Body = present(m.Body())
+	}
+	if !maps.Equal(m.Meta, p.meta) {
+		next.Meta = record.EncodeMeta(m.Meta)
+	}
+	keeps := q.keepsHistory(t.State, t.Resends)
+	// Without the steps, a later shelve could not tell that the reason quotes a reply.
+	scrubs := next.Erases || !keeps && t.State == repository.Errored && slices.Contains(q.Settings.DeleteBodyOn, string(repository.Shelved))
+	if keeps || scrubs {
+		next.History = record.Append(p.stored.History, t.Steps...)
+	}
+	if scrubs {
+		next.History, next.Reason = record.WithoutQuotes(next.History, next.Reason)
+	}
+	if next.Erases {
+		next.Body = nil
+	}
+	if !keeps {
+		next.History = ""
+	}
+
+	// Nothing resumes from these states, so what they keep is only for viewing.
+	if (t.State == repository.Processed || t.State == repository.Filtered) && next.Body != nil {
+		limit := 0
+		if keeps {
+			limit = int(q.Settings.HistoryMaxBytes)
+		}
+		if len(next.Body) > limit {
+			next.FullSize, next.Body = int32(len(next.Body)), next.Body[:limit]
+		}
+	}
+	return next
+}
+
+// keepsHistory reports whether a message in the state keeps its steps, and its body as it left.
+func (q *Queue) keepsHistory(state repository.State, resends int32) bool {
+	switch q.Settings.History {
+	case config.HistoryNone:
+		return false
+	case config.HistoryErrors:
+		return state.Waits() || state == repository.Errored || resends > 0
+	}
+	return true
+}
