@@ -16,6 +16,8 @@ type Message struct {
 	// SourceID is the origin's name for the message, by which intake drops
 	// redeliveries. A source sets it if it has one.
 	SourceID string
+	// Origin is the place that SourceID belongs to. A source sets it if it can read from several.
+	Origin Origin
 	// Key ties the message to the others that must keep their order with it.
 	Key string
 	// Meta may be nil; write to it with [Message.SetMeta].
@@ -41,6 +43,18 @@ type Message struct {
 	body  []byte
 	views *[]view
 	notes Notes
+}
+
+// An Origin is one of the places that a source can read from, such as one SQS
+// queue. Intake remembers source ids for each origin, so the same id from
+// another origin is another message. An id that was stored with no origin
+// counts for every origin.
+type Origin struct {
+	// Name must not change with the way in which the place is written or reached.
+	Name string
+	// Moved says that the message had its id in another origin before, as a dead letter
+	// had. An id with no origin then counts only while its message is still stored.
+	Moved bool
 }
 
 type view struct {

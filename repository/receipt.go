@@ -28,8 +28,9 @@ type Keeping struct {
 
 // partsSQL begins a statement with what the queue $1 has stored for the source
 // ids $3 of the source $2: each message itself, or else its parts (see [PartID]).
+// Of an id that has come from several of the source's origins, it gives the newest.
 const partsSQL = `
-	WITH RECURSIVE part (id, next, source_id, message_id) AS (
+	WITH RECURSIVE part (id, next, source_id, message_id, source) AS (
 		SELECT u.id, first.next, a.* FROM unnest($3::text[]) AS u (id),
 			LATERAL (VALUES (NULL, u.id), (1, u.id || '#0')) AS first (next, name),
 			LATERAL (` + newestArrivalSQL + `first.name, 0) AND source_id = first.name GROUP BY source_id) a
@@ -38,8 +39,8 @@ const partsSQL = `
 			LATERAL (` + newestArrivalSQL + `p.id || '#' || p.next, 0) AND source_id = p.id || '#' || p.next GROUP BY source_id) a)`
 
 const newestArrivalSQL = `
-	SELECT source_id, max(message_id) FROM sluice.arrival
-	WHERE queue_id = $1 AND source = $2 AND hashtextextended(source_id, 0) = hashtextextended(`
+	SELECT source_id, max(message_id), (array_agg(source ORDER BY message_id DESC))[1] FROM sluice.arrival
+	WHERE queue_id = $1 AND split_part(source, '@', 1) = $2 AND hashtextextended(source_id, 0) = hashtextextended(`
 
 // rememberSQL prolongs the source ids of the messages that have a receipt
 // from the origin $4. It does so in an orphan row beside the message's own,
@@ -52,9 +53,9 @@ const rememberSQL = partsSQL + `,
 			SELECT a.ctid FROM back b, LATERAL (
 				SELECT ctid FROM sluice.arrival
 				WHERE hashtextextended(source_id, 0) = hashtextextended(b.source_id, 0) AND source_id = b.source_id
-				  AND queue_id = $1 AND source = $2 AND orphan IS TRUE FOR UPDATE SKIP LOCKED) a)))
+				  AND queue_id = $1 AND source = b.source AND orphan IS TRUE FOR UPDATE SKIP LOCKED) a)))
 	INSERT INTO sluice.arrival (message_id, queue_id, source, source_id, expires_at, orphan)
-	SELECT message_id, $1, $2, source_id, $5, true FROM back`
+	SELECT message_id, $1, source, source_id, $5, true FROM back`
 
 // KeepReceipts stores handles in place of older ones, and returns the source ids whose receipts are done.
 func (db *DB) KeepReceipts(ctx context.Context, k Keeping) (done []string, err error) {
