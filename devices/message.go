@@ -101,6 +101,28 @@ func (m *Message) View(key any, parse func(body []byte) (any, error)) (any, erro
 	return value, err
 }
 
+// Footprint estimates the memory of the message's views and metadata. A view
+// counts as much as the body, unless it has a Footprint method of its own.
+func (m *Message) Footprint() (size Size) {
+	for name, value := range m.Meta {
+		size += Size(len(name) + len(value.Data) + metaEntryOverhead)
+	}
+	if m.views == nil {
+		return size
+	}
+	for _, v := range *m.views {
+		if sized, ok := v.value.(interface{ Footprint() Size }); ok {
+			size += sized.Footprint()
+		} else {
+			size += Size(len(m.body))
+		}
+	}
+	return size
+}
+
+// metaEntryOverhead is about what a map takes for an entry, besides its text.
+const metaEntryOverhead = 100
+
 // Notes are what a device adds to a message's history in one call.
 type Notes struct {
 	Lines    []Line

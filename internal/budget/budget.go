@@ -1,7 +1,7 @@
-// Package budget bounds the bodies that a node has in memory.
+// Package budget bounds the memory that a node gives to messages.
 //
-// The budget has three parts that never borrow from each other, so that intake
-// cannot take what the lanes need in order to drain.
+// The budget's parts never borrow from each other, so that intake cannot take
+// what the lanes need in order to drain.
 package budget
 
 import (
@@ -14,14 +14,28 @@ import (
 type Budget struct {
 	// Intake is for bodies that are being received, and Lanes for those that are being processed.
 	Intake, Lanes *Pool
+	// IntakeProducts and LaneProducts are for what devices make of those bodies.
+	IntakeProducts, LaneProducts *Products
 	// Ahead is for bodies that are kept only to spare a read.
 	Ahead *Spare
 }
 
 // New divides a limit among the parts.
 func New(limit devices.Size) *Budget {
-	part := limit / 8 * 3
-	return &Budget{Intake: &Pool{limit: part}, Lanes: &Pool{limit: part}, Ahead: &Spare{limit: int64(limit - 2*part)}}
+	eighth := limit / 8
+	return &Budget{
+		Intake: &Pool{limit: 3 * eighth}, IntakeProducts: &Products{limit: eighth},
+		Lanes: &Pool{limit: 2 * eighth}, LaneProducts: &Products{limit: eighth},
+		Ahead: &Spare{limit: int64(eighth)},
+	}
+}
+
+// ceiling is the use of a part above which a second large claim may not pass its limit.
+func ceiling(limit devices.Size) devices.Size { return max(2*limit, 128*devices.MB) }
+
+// LanesWait reports whether any lane is waiting for memory.
+func (b *Budget) LanesWait() bool {
+	return b.Lanes.use("").Waiting > 0 || b.LaneProducts.use().Waiting > 0
 }
 
 // A Use is the state of one part.
@@ -34,8 +48,10 @@ type Use struct {
 
 // Uses returns the state of each part.
 func (b *Budget) Uses() []Use {
+	intake, lanes := b.IntakeProducts.use(), b.LaneProducts.use()
 	return []Use{
 		b.Intake.use("intake"), b.Lanes.use("lanes"),
+		{Part: "products", Used: intake.Used + lanes.Used, Limit: intake.Limit + lanes.Limit, Waiting: intake.Waiting + lanes.Waiting},
 		{Part: "ahead", Used: devices.Size(b.Ahead.used.Load()), Limit: devices.Size(b.Ahead.limit)},
 	}
 }

@@ -22,7 +22,8 @@ const (
 //
 // Those who hold room may be stuck, or may be waiting for those who have none.
 // So in a jam one claim at a time goes beyond the limit, for an account that
-// holds next to nothing. If that one sticks too, another follows after overdraftTerm.
+// holds next to nothing. If that one sticks too, another follows after
+// overdraftTerm, as long as it is small or the pool is below its [ceiling].
 type Pool struct {
 	limit devices.Size
 
@@ -177,6 +178,7 @@ func (p *Pool) grant() {
 		case p.used+c.size > p.limit:
 			p.jammed = p.jammed || now.Sub(c.came) >= patience
 			vacant := p.overdraft == nil || now.Sub(p.overdraftAt) >= overdraftTerm
+			vacant = vacant && (c.small() || p.used <= ceiling(p.limit))
 			if p.used > 0 && (!p.jammed || !vacant || !c.alone()) {
 				c.account.passedOver, reserved = p.round, !p.jammed
 				return false
