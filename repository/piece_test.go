@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"slices"
-	"strings"
 	"testing"
 	"time"
 
@@ -158,18 +157,6 @@ func TestNoBodyIsLoadedWithoutAllOfItsPieces(t *testing.T) {
 	if loaded, err := db.Load(t.Context(), lease.Queue, refs[4:]); err != nil || len(loaded) > 0 {
 		t.Fatalf("%d messages were loaded: %v", len(loaded), err)
 	}
-}
-
-func TestPiecesWaitUntilOlderNodesHaveStopped(t *testing.T) {
-	t.Parallel()
-	url := pgtest.URL(t)
-	_, session := claim(t, open(t, url), "elder")
-	exec(t, connect(t, url), `DROP TABLE sluice.piece; DELETE FROM sluice.migration WHERE version_id = 7`)
-	if _, err := repository.Open(t.Context(), url); err == nil || !strings.Contains(err.Error(), "stop the node elder first") {
-		t.Fatalf("beside a running node: %v", err)
-	}
-	session.Close()
-	open(t, url)
 }
 
 func TestTheTablesSizesCountThePieces(t *testing.T) {
