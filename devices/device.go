@@ -85,6 +85,11 @@ type Env struct {
 	Health func(err error)
 	// Receipts keeps what acknowledges a message, for a later device to use.
 	Receipts Receipts
+	// Journal keeps what a destination must know if its delivery is repeated. It is nil in a rehearsal.
+	Journal Journal
+	// Synchronous says that a message which fails is not stored. It is about the
+	// queue that a source or an expander emits into, and the one before any other device.
+	Synchronous bool
 	// Memory is where a source takes room for the bodies that it is about to read.
 	Memory Memory
 }

@@ -98,6 +98,8 @@ type Place struct {
 	Earlier []any
 	// Timeout is the longest that one call of the device may take. It is 0 for a source.
 	Timeout time.Duration
+	// Synchronous says that the queue before it is synchronous, so a message that fails is not stored.
+	Synchronous bool
 }
 
 // A Problem is a mistake in a device's settings.

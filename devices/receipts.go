@@ -1,6 +1,9 @@
 package devices
 
-import "context"
+import (
+	"context"
+	"time"
+)
 
 // A Receipt is what acknowledges one delivery of a message to its origin.
 type Receipt struct {
@@ -28,4 +31,21 @@ type Receipts interface {
 	Find(ctx context.Context, origin string, sourceIDs []string) ([]Receipt, error)
 	// Finish marks the receipts as done.
 	Finish(ctx context.Context, origin string, sourceIDs []string) error
+}
+
+// A ReceiptTracker is [Receipts] that can tell which messages are still on
+// their way, so that a source can keep its origin from delivering them again.
+// The engine's Receipts is one, except in a rehearsal.
+type ReceiptTracker interface {
+	// Waiting returns those of the source ids whose receipts are not done, and
+	// whose messages or their descendants wait in a queue. Intake remembers each anew.
+	Waiting(ctx context.Context, origin string, sourceIDs []string) ([]string, error)
+	// Open returns up to limit of the newest receipts that are not done.
+	Open(ctx context.Context, origin string, limit int) ([]OpenReceipt, error)
+}
+
+// An OpenReceipt is a receipt that is not done, with the time when it was last kept.
+type OpenReceipt struct {
+	Receipt
+	KeptAt time.Time
 }

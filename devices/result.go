@@ -27,6 +27,8 @@ type Result struct {
 	Permanent bool
 	// Until is when a delayed message returns. For a cancel it is the earliest next try, or zero.
 	Until time.Time
+	// Postponed marks the cancel that [Postpone] gives.
+	Postponed bool
 }
 
 // Pass sends the message on to the next device.
@@ -43,6 +45,12 @@ func Cancel(cause error) Result { return Result{Outcome: Cancelled, Reason: desc
 // engine waits at least its own backoff, and at most an hour.
 func CancelUntil(cause error, until time.Time) Result {
 	return Result{Outcome: Cancelled, Reason: describe(cause), Until: until}
+}
+
+// Postpone is a [KeyKeeper]'s result for the rest of a batch, once the earlier
+// messages have used the memory that one call may. It is no fault of the device.
+func Postpone() Result {
+	return Result{Outcome: Cancelled, Reason: "the results of the batch's earlier messages have used its memory", Postponed: true}
 }
 
 // Fail errors the message, once the device's retry policy is spent. A cause

@@ -39,14 +39,18 @@ func (e *Engine) open(ctx context.Context, file *config.Channel) (*channel, erro
 	c := &channel{Channel: file, log: e.options.Log.With("channel", file.Name)}
 	c.shift.begin(e.work)
 
-	for _, link := range file.Devices {
+	for place, link := range file.Devices {
 		d := newDevice(c, link)
 		d.counters = e.counters.of(c.Name, link.Name)
 		c.devices = append(c.devices, d)
 		if link.Queue != nil || link.Branch != nil {
 			continue
 		}
-		opened, err := link.Kind.Open(link.Config, devices.Env{Channel: c.Name, Device: link.Name, MaxBody: e.options.MaxBody, Remember: e.options.Remember, Log: d.log, Health: d.setHealth, Receipts: receipts{e, d}, Memory: e.budget.Intake.Account().Take})
+		opened, err := link.Kind.Open(link.Config, devices.Env{
+			Channel: c.Name, Device: link.Name, MaxBody: e.options.MaxBody, Remember: e.options.Remember, Log: d.log, Health: d.setHealth,
+			Receipts: receipts{e, d}, Journal: &journal{engine: e, device: d}, Synchronous: isSynchronous(file.Devices, place),
+			Memory: e.budget.Intake.Account().Take,
+		})
 		if err != nil {
 			return c, fmt.Errorf("cannot open the device %s: %w", link.Name, err)
 		}
@@ -67,6 +71,20 @@ func (e *Engine) open(ctx context.Context, file *config.Channel) (*channel, erro
 		}
 	}
 	return c, nil
+}
+
+// isSynchronous gives [devices.Env.Synchronous] for the device at a place.
+func isSynchronous(links []config.Device, place int) bool {
+	step := -1
+	if role := links[place].Kind.Role; role == devices.RoleSource || role == devices.RoleExpander {
+		step = 1
+	}
+	for i := place; i >= 0 && i < len(links); i += step {
+		if links[i].Queue != nil {
+			return links[i].Queue.Mode == config.Synchronous
+		}
+	}
+	return false
 }
 
 // addQueue makes d the queue of a stage.

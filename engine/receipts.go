@@ -29,7 +29,7 @@ func (r receipts) Keep(ctx context.Context, origin string, kept []devices.Receip
 	for _, receipt := range kept {
 		k.Handles[repository.Label(receipt.SourceID)] = receipt.Handle
 	}
-	return r.persist(ctx, func() error {
+	return r.engine.persist(ctx, func() error {
 		k.KeepUntil, k.RememberUntil = r.staleAt(openReceiptLife), time.Now().Add(r.engine.options.Remember)
 		done, err := r.engine.db.KeepReceipts(ctx, k)
 		for i := range kept {
@@ -41,7 +41,7 @@ func (r receipts) Keep(ctx context.Context, origin string, kept []devices.Receip
 
 func (r receipts) Dropped(ctx context.Context, sourceIDs []string) ([]string, error) {
 	var dropped []string
-	err := r.persist(ctx, func() (err error) {
+	err := r.engine.persist(ctx, func() (err error) {
 		dropped, err = r.engine.db.Dropped(ctx, r.queue(), r.device.Name, labels(sourceIDs))
 		return err
 	})
@@ -50,7 +50,7 @@ func (r receipts) Dropped(ctx context.Context, sourceIDs []string) ([]string, er
 
 func (r receipts) Find(ctx context.Context, origin string, sourceIDs []string) ([]devices.Receipt, error) {
 	found := make([]devices.Receipt, len(sourceIDs))
-	return found, r.persist(ctx, func() error {
+	return found, r.engine.persist(ctx, func() error {
 		kept, err := r.engine.db.Receipts(ctx, repository.Label(origin), labels(sourceIDs))
 		for i, id := range sourceIDs {
 			receipt := kept[repository.Label(id)]
@@ -61,9 +61,35 @@ func (r receipts) Find(ctx context.Context, origin string, sourceIDs []string) (
 }
 
 func (r receipts) Finish(ctx context.Context, origin string, sourceIDs []string) error {
-	return r.persist(ctx, func() error {
+	return r.engine.persist(ctx, func() error {
 		return r.engine.db.FinishReceipts(ctx, repository.Label(origin), labels(sourceIDs), r.staleAt(doneReceiptLife))
 	})
+}
+
+// Waiting implements [devices.ReceiptTracker].
+func (r receipts) Waiting(ctx context.Context, origin string, sourceIDs []string) ([]string, error) {
+	var waiting map[string]bool
+	err := r.engine.persist(ctx, func() (err error) {
+		rememberUntil := time.Now().Add(r.engine.options.Remember)
+		waiting, err = r.engine.db.WaitingReceipts(ctx, r.queue(), r.device.Name, repository.Label(origin), labels(sourceIDs), rememberUntil)
+		return err
+	})
+	return slices.DeleteFunc(slices.Clone(sourceIDs), func(id string) bool { return !waiting[repository.Label(id)] }), err
+}
+
+// Open implements [devices.ReceiptTracker].
+func (r receipts) Open(ctx context.Context, origin string, limit int) ([]devices.OpenReceipt, error) {
+	var stored []repository.OpenReceipt
+	err := r.engine.persist(ctx, func() (err error) {
+		stored, err = r.engine.db.OpenReceipts(ctx, repository.Label(origin), limit)
+		return err
+	})
+	life := time.Until(r.staleAt(openReceiptLife))
+	open := make([]devices.OpenReceipt, len(stored))
+	for i, s := range stored {
+		open[i] = devices.OpenReceipt{Receipt: devices.Receipt{SourceID: s.SourceID, Handle: s.Handle}, KeptAt: s.KeepUntil.Add(-life)}
+	}
+	return open, err
 }
 
 // staleAt keeps a receipt for at least as long as its source id. Otherwise a
@@ -84,11 +110,11 @@ func (r receipts) queue() repository.QueueID {
 }
 
 // persist uses the database until that works or ctx ends.
-func (r receipts) persist(ctx context.Context, use func() error) error {
+func (e *Engine) persist(ctx context.Context, use func() error) error {
 	for failures := 1; ; failures++ {
 		err := use()
 		if ctx.Err() == nil {
-			r.engine.trouble(err)
+			e.trouble(err)
 		}
 		if err == nil {
 			return nil

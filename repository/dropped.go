@@ -24,10 +24,14 @@ const fateSQL = `coalesce(
 	(SELECT CASE state WHEN 'errored' THEN 1 ELSE 2 END FROM sluice.outcome
 	 WHERE state = ANY ('{filtered,errored,shelved}') AND queue_id = m.queue_id AND id = m.id), 0)`
 
-// droppedSQL gives a row for each message stored for one of the source ids, and
-// then, with no source id, those of their traces from there on. It leaves out an id that is
-// plainly open: in a message of its own, or in a successor among its trace's newest.
-const droppedSQL = partsSQL + `,
+// waitsSQL is [fateSQL] for a caller to whom only a message that waits is open.
+const waitsSQL = `coalesce((SELECT 1 FROM sluice.pending WHERE queue_id = m.queue_id AND ` + delayedOrNot + ` AND id = m.id), 0)`
+
+// familySQL gives a row for each message stored for one of the source ids, and then,
+// with no source id, those of their traces from there on. It gives only the message 0 for an
+// id that is plainly open: in a message of its own, or in a successor among its trace's newest.
+func familySQL(fateSQL string) string {
+	return partsSQL + `,
 	root AS MATERIALIZED (
 		SELECT p.id AS source_id, m.id, m.trace_id, ` + fateSQL + ` AS fate FROM part p,
 		LATERAL (SELECT queue_id, id, trace_id FROM sluice.message WHERE queue_id = $1 AND id = p.message_id OFFSET 0) m),
@@ -39,9 +43,12 @@ const droppedSQL = partsSQL + `,
 			WHERE m.parent_id = ANY (u.ids) AND m.source = '' AND ` + fateSQL + ` = 1 OFFSET 0))
 	SELECT source_id, unnest(ids), NULL::uuid, 0::bigint, 0 FROM asked
 	UNION ALL
+	SELECT source_id, 0, NULL, 0, 0 FROM (SELECT source_id FROM root EXCEPT SELECT source_id FROM asked) plain
+	UNION ALL
 	SELECT NULL, m.id, t.id, CASE WHEN m.source IN ('', '` + CopySource + `') THEN m.parent_id ELSE 0 END, ` + fateSQL + `
 	FROM (SELECT trace AS id, min(root) AS first FROM asked, unnest(traces) trace, unnest(ids) root GROUP BY trace) t,
 	LATERAL (SELECT queue_id, id, parent_id, source FROM sluice.message WHERE trace_id = t.id AND id + 0 >= t.first OFFSET 0) m`
+}
 
 // A relative is a message of a trace. Its parent is 0 if it arrived from outside.
 type relative struct {
@@ -54,9 +61,21 @@ type relative struct {
 // descendants none waits or is errored, and one is filtered or shelved. Other
 // arrivals can share a trace, and do not count.
 func (db *DB) Dropped(ctx context.Context, queue QueueID, source string, ids []string) (dropped []string, err error) {
+	fates, err := db.fates(ctx, familySQL(fateSQL), queue, source, ids)
+	for id, f := range fates {
+		if f == someDropped {
+			dropped = append(dropped, id)
+		}
+	}
+	slices.Sort(dropped)
+	return dropped, err
+}
+
+// fates runs a [familySQL], and returns the fate of each source id that has a message.
+func (db *DB) fates(ctx context.Context, sql string, queue QueueID, source string, ids []string) (map[string]fate, error) {
 	roots, family := map[string][]int64{}, map[int64]*relative{}
 	var batch pgx.Batch
-	batch.Queue(droppedSQL, int32(queue), source, ids).Query(func(rows pgx.Rows) error {
+	batch.Queue(sql, int32(queue), source, ids).Query(func(rows pgx.Rows) error {
 		var sourceID *string
 		var trace *[16]byte
 		var r relative
@@ -75,17 +94,14 @@ func (db *DB) Dropped(ctx context.Context, queue QueueID, source string, ids []s
 		return nil, err
 	}
 	inherit(family)
+	family[0] = &relative{fate: someOpen}
+	fates := make(map[string]fate, len(roots))
 	for sourceID, messages := range roots {
-		var all fate
 		for _, id := range messages {
-			all |= family[id].fate
-		}
-		if all == someDropped {
-			dropped = append(dropped, sourceID)
+			fates[sourceID] |= family[id].fate
 		}
 	}
-	slices.Sort(dropped)
-	return dropped, nil
+	return fates, nil
 }
 
 // inherit adds to each message's fate those of its descendants, whose ids are

@@ -98,3 +98,51 @@ func (db *DB) FinishReceipts(ctx context.Context, origin string, ids []string, k
 		origin, slices.Compact(slices.Sorted(slices.Values(ids))), keepUntil)
 	return db.send(ctx, &batch)
 }
+
+// An OpenReceipt is a receipt that is not done.
+type OpenReceipt struct {
+	SourceID, Handle string
+	KeepUntil        time.Time
+}
+
+// OpenReceipts returns the newest of an origin's receipts that are not done.
+func (db *DB) OpenReceipts(ctx context.Context, origin string, limit int) (open []OpenReceipt, err error) {
+	var r OpenReceipt
+	var handle []byte
+	var batch pgx.Batch
+	queueEach(&batch, `
+		SELECT source_id, handle, expires_at FROM sluice.receipt
+		WHERE origin = $1 AND NOT done ORDER BY expires_at + interval '0' DESC LIMIT $2`,
+		[]any{origin, limit}, []any{&r.SourceID, &handle, &r.KeepUntil}, func() {
+			r.Handle = string(handle)
+			open = append(open, r)
+		})
+	err = db.send(ctx, &batch)
+	return open, err
+}
+
+// WaitingReceipts returns those of a source's ids whose receipts are not done, and
+// of whose messages and their descendants one waits. It remembers them until the given time.
+func (db *DB) WaitingReceipts(ctx context.Context, queue QueueID, source, origin string, ids []string, rememberUntil time.Time) (map[string]bool, error) {
+	receipts, err := db.Receipts(ctx, origin, ids)
+	if err != nil {
+		return nil, err
+	}
+	open := slices.DeleteFunc(slices.Clone(ids), func(id string) bool { return receipts[id].Done })
+	if len(open) == 0 {
+		return nil, nil
+	}
+	fates, err := db.fates(ctx, familySQL(waitsSQL), queue, source, open)
+	if err != nil {
+		return nil, err
+	}
+	waiting := map[string]bool{}
+	for id, f := range fates {
+		if f&someOpen != 0 {
+			waiting[id] = true
+		}
+	}
+	var batch pgx.Batch
+	batch.Queue(rememberSQL, int32(queue), source, slices.Sorted(maps.Keys(waiting)), origin, rememberUntil)
+	return waiting, db.send(ctx, &batch)
+}

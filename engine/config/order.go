@@ -68,12 +68,17 @@ func (d *decoder) checkPastBranch(branch, next link) {
 // checkPlaces asks the devices about their places, up to the first with findings of its own.
 func (d *decoder) checkPlaces(links []link) {
 	var earlier []any
+	synchronous := false
 	for _, l := range links {
 		if !l.sound {
 			return
 		}
+		if l.Queue != nil {
+			synchronous = l.Queue.Mode == Synchronous
+		}
 		if validator, ok := l.Config.(devices.PlaceValidator); ok {
-			for _, problem := range validator.ValidatePlace(devices.Place{Earlier: slices.Clip(earlier), Timeout: l.Timeout}) {
+			place := devices.Place{Earlier: slices.Clip(earlier), Timeout: l.Timeout, Synchronous: synchronous}
+			for _, problem := range validator.ValidatePlace(place) {
 				if !l.spoiled.overlaps(problem.Key) {
 					d.report(d.locate(l.node, problem.Key), problem.Key, "%s", problem.Text)
 				}
