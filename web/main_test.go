@@ -9,7 +9,6 @@ import (
 	"log/slog"
 	"net/http/httptest"
 	"os"
-	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -21,16 +20,10 @@ import (
 	"github.com/sluice-engine/sluice/engine"
 	"github.com/sluice-engine/sluice/internal/enginetest"
 	"github.com/sluice-engine/sluice/internal/pgtest"
-	"github.com/sluice-engine/sluice/internal/query/trial"
 	"github.com/sluice-engine/sluice/repository"
 )
 
-func TestMain(m *testing.M) {
-	if slices.Contains(os.Args, trial.Flag) {
-		os.Exit(trial.Serve(os.Stdin, os.Stdout))
-	}
-	os.Exit(pgtest.Main(m))
-}
+func TestMain(m *testing.M) { os.Exit(pgtest.Main(m)) }
 
 const (
 	testToken = "the-token"

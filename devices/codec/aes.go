@@ -1,6 +1,7 @@
 package codec
 
 import (
+	"context"
 	"crypto/aes"
 	"crypto/cipher"
 	"encoding/hex"
@@ -20,7 +21,7 @@ func newCipher(secret devices.Secret) (cipher.AEAD, error) {
 	// Hex goes first, since it is also valid as base64.
 	key, err := hex.DecodeString(text)
 	if err != nil {
-		key, err = decodeBase64([]byte(text))
+		key, err = decodeBase64(context.Background(), []byte(text))
 	}
 	if err != nil {
 		return nil, errors.New("the key is neither base64 nor hex; " + keyAdvice)
@@ -34,7 +35,7 @@ func newCipher(secret devices.Secret) (cipher.AEAD, error) {
 
 func encrypter(key devices.Secret) (conversion, error) {
 	gcm, err := newCipher(key)
-	return func(body []byte) ([]byte, error) { return gcm.Seal(nil, nil, body, nil), nil }, err
+	return func(_ context.Context, body []byte) ([]byte, error) { return gcm.Seal(nil, nil, body, nil), nil }, err
 }
 
 func decrypter(keys []devices.Secret) (_ conversion, err error) {
@@ -44,7 +45,7 @@ func decrypter(keys []devices.Secret) (_ conversion, err error) {
 			return nil, err
 		}
 	}
-	return func(body []byte) ([]byte, error) {
+	return func(_ context.Context, body []byte) ([]byte, error) {
 		if least := ciphers[0].Overhead(); len(body) < least {
 			return nil, fmt.Errorf("the body has %d bytes, and its nonce and tag alone take %d", len(body), least)
 		}

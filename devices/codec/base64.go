@@ -2,17 +2,18 @@ package codec
 
 import (
 	"bytes"
+	"context"
 	"encoding/base64"
 
 	"github.com/sluice-engine/sluice/internal/plaintext"
 )
 
-func encodeBase64(body []byte) ([]byte, error) {
+func encodeBase64(_ context.Context, body []byte) ([]byte, error) {
 	return base64.StdEncoding.AppendEncode(nil, body), nil
 }
 
 // decodeBase64 takes either alphabet, with or without padding, on any number of lines.
-func decodeBase64(body []byte) ([]byte, error) {
+func decodeBase64(_ context.Context, body []byte) ([]byte, error) {
 	text := bytes.TrimSpace(plaintext.Unmarked(body))
 	encoding := base64.StdEncoding
 	if bytes.ContainsAny(text, "-_") {

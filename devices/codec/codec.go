@@ -4,10 +4,12 @@ package codec
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"strconv"
 
 	"github.com/sluice-engine/sluice/devices"
+	"github.com/sluice-engine/sluice/internal/budget"
 	"github.com/sluice-engine/sluice/internal/units"
 )
 
@@ -70,9 +72,9 @@ func Kind() devices.Kind {
 	return devices.ProcessorKind("codec", "Compresses, encodes or encrypts a message's body, or undoes that.", Config{}, open)
 }
 
-// A conversion returns a new body, and is safe for concurrent use. One whose
-// result can be far larger than its input stops once it is past the limit.
-type conversion func(body []byte) ([]byte, error)
+// A conversion returns a new body, and is safe for concurrent use. One whose result
+// can be far larger than its input reserves memory as it goes, and stops once it is past the limit.
+type conversion func(ctx context.Context, body []byte) ([]byte, error)
 
 type codec struct {
 	name    string
@@ -108,8 +110,14 @@ func open(c Config, env devices.Env) (_ devices.Processor, err error) {
 	return d, err
 }
 
-func (d codec) Process(_ context.Context, m *devices.Message) devices.Result {
-	body, err := d.convert(m.Body())
+func (d codec) Process(ctx context.Context, m *devices.Message) devices.Result {
+	if err := budget.Reserve(ctx, 2*devices.Size(len(m.Body()))); err != nil {
+		return devices.Cancel(err)
+	}
+	body, err := d.convert(ctx, m.Body())
+	if errors.Is(err, devices.ErrBusy) {
+		return devices.Cancel(devices.ErrBusy)
+	}
 	if err == nil && devices.Size(len(body)) > d.limit {
 		err = fmt.Errorf("the result is larger than %s, which is %s", units.FormatSize(d.limit), d.limitedBy)
 	}

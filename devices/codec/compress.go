@@ -2,6 +2,7 @@ package codec
 
 import (
 	"bytes"
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -11,6 +12,7 @@ import (
 	"github.com/klauspost/compress/zstd"
 
 	"github.com/sluice-engine/sluice/devices"
+	"github.com/sluice-engine/sluice/internal/budget"
 	"github.com/sluice-engine/sluice/internal/units"
 )
 
@@ -26,7 +28,7 @@ var (
 
 func gzipEncoder() conversion {
 	writers := sync.Pool{New: func() any { return gzip.NewWriter(nil) }}
-	return func(body []byte) ([]byte, error) {
+	return func(_ context.Context, body []byte) ([]byte, error) {
 		var packed bytes.Buffer
 		w := writers.Get().(*gzip.Writer)
 		defer writers.Put(w)
@@ -43,7 +45,7 @@ func gzipDecoder(limit devices.Size) conversion {
 
 func zstdEncoder() (conversion, error) {
 	encoder, err := zstd.NewWriter(nil, zstd.WithZeroFrames(true))
-	return func(body []byte) ([]byte, error) { return encoder.EncodeAll(body, nil), nil }, err
+	return func(_ context.Context, body []byte) ([]byte, error) { return encoder.EncodeAll(body, nil), nil }, err
 }
 
 func zstdDecoder(limit devices.Size) conversion {
@@ -52,8 +54,15 @@ func zstdDecoder(limit devices.Size) conversion {
 		// Without concurrency it starts no goroutine, and so needs no Close.
 		return zstd.NewReader(nil, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxMemory(uint64(window)))
 	})
-	return func(body []byte) ([]byte, error) {
-		plain, err := inflate(body)
+	return func(ctx context.Context, body []byte) ([]byte, error) {
+		// The decoder makes room for the window that the stream declares.
+		var header zstd.Header
+		if header.Decode(body) == nil {
+			if err := budget.Reserve(ctx, devices.Size(min(max(header.WindowSize, header.FrameContentSize), uint64(window)))); err != nil {
+				return nil, err
+			}
+		}
+		plain, err := inflate(ctx, body)
 		if errors.Is(err, zstd.ErrWindowSizeExceeded) || errors.Is(err, zstd.ErrDecoderSizeExceeded) {
 			err = fmt.Errorf("the body needs a window larger than the limit of %s; raise max_size or --max-body, or compress it without --long or --ultra",
 				units.FormatSize(window))
@@ -71,7 +80,7 @@ type unpacker interface {
 // inflater returns a conversion that reads at most one byte past the limit.
 func inflater(limit devices.Size, create func() (unpacker, error)) conversion {
 	var idle sync.Pool
-	return func(body []byte) (plain []byte, err error) {
+	return func(ctx context.Context, body []byte) (plain []byte, err error) {
 		if len(body) == 0 {
 			return nil, errEmpty
 		}
@@ -84,7 +93,7 @@ func inflater(limit devices.Size, create func() (unpacker, error)) conversion {
 		defer idle.Put(u)
 		// zstd would decode a bytes.Buffer whole, but it streams a bytes.Reader.
 		if err = u.Reset(bytes.NewReader(body)); err == nil {
-			plain, err = io.ReadAll(io.LimitReader(u, int64(limit)+1))
+			plain, err = budget.ReadAll(ctx, u, limit)
 		}
 		switch {
 		case errors.Is(err, io.ErrUnexpectedEOF), errors.Is(err, io.EOF):

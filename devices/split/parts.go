@@ -6,9 +6,8 @@ import (
 	"fmt"
 	"iter"
 
-	"github.com/itchyny/gojq"
-
 	"github.com/sluice-engine/sluice/devices"
+	"github.com/sluice-engine/sluice/internal/query"
 )
 
 // parts are the bodies that a message splits into. Each is made only when it
@@ -21,44 +20,29 @@ type parts struct {
 }
 
 func elements(ctx context.Context, items devices.Expression, m *devices.Message) (parts, error) {
-	value, ok, err := items.Eval(ctx, m)
+	array, err := query.Elements(ctx, items, m)
 	if err != nil {
 		return parts{}, fmt.Errorf("items: %w", err)
 	}
-	array, isArray := value.([]any)
-	if !isArray {
-		return parts{}, devices.Permanent(fmt.Errorf("items must give an array, but %s gave %s", items, nameOf(value, ok)))
+	if array.Type != "array" {
+		return parts{}, devices.Permanent(fmt.Errorf("items must give an array, but %s gave %s", items, nameOf(array.Type)))
 	}
-	return parts{count: len(array), whyNone: "the array is empty", bodies: func(yield func([]byte, error) bool) {
-		for _, element := range array {
-			if !yield(encode(element)) {
-				return
-			}
-		}
-	}}, nil
+	return parts{count: array.Len, whyNone: "the array is empty", bodies: array.Bodies}, nil
 }
 
-func encode(element any) ([]byte, error) {
-	if text, ok := element.(string); ok {
-		return []byte(text), nil
-	}
-	return gojq.Marshal(element)
-}
-
-// nameOf names the type of a result, since its value may be the whole body.
-func nameOf(value any, ok bool) string {
-	switch name := gojq.TypeOf(value); {
-	case !ok:
+// nameOf words the type of a result, since its value may be the whole body.
+func nameOf(kind string) string {
+	switch kind {
+	case "":
 		return "nothing"
-	case name == "null":
-		return name
-	case name == "object":
+	case "null":
+		return kind
+	case "object":
 		return "an object"
-	case name == "string":
+	case "string":
 		return "a string, which is also what a body is that is not JSON"
-	default:
-		return "a " + name
 	}
+	return "a " + kind
 }
 
 func lines(body []byte) parts {

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/sluice-engine/sluice/devices"
+	"github.com/sluice-engine/sluice/internal/budget"
 	"github.com/sluice-engine/sluice/internal/plaintext"
 	"github.com/sluice-engine/sluice/internal/query"
 )
@@ -92,6 +93,10 @@ func (s split) Expand(ctx context.Context, m *devices.Message, emit devices.Emit
 }
 
 func (s split) partsOf(ctx context.Context, m *devices.Message) (parts, error) {
+	// Decoding the text, and mending its line ends, can each take a copy.
+	if err := budget.Reserve(ctx, devices.Size(len(m.Body()))); err != nil {
+		return parts{}, err
+	}
 	text := plaintext.Unmarked(m.Body())
 	switch err := plaintext.Check(m.Body(), text); {
 	case err != nil:
@@ -117,7 +122,7 @@ func emitParts(ctx context.Context, parent *devices.Message, all parts, emit dev
 	index, count := 0, devices.Number(strconv.Itoa(all.count))
 	for body, err := range all.bodies {
 		if err != nil {
-			return devices.Fail(devices.Permanent(fmt.Errorf("part %d: %w", index, err)))
+			return devices.Fail(fmt.Errorf("part %d: %w", index, err))
 		}
 		if err := ctx.Err(); err != nil {
 			return devices.Fail(err)

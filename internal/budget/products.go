@@ -75,6 +75,28 @@ func TryReserve(ctx context.Context, size devices.Size) bool {
 	return UsageOf(ctx).reserve(ctx, size, false)
 }
 
+// Reserved returns how much the present call of a device has reserved.
+func Reserved(ctx context.Context) devices.Size {
+	u := UsageOf(ctx)
+	if u == nil {
+		return 0
+	}
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	return u.reserved
+}
+
+// Return lets the present call use size bytes of what it has reserved again.
+func Return(ctx context.Context, size devices.Size) {
+	u := UsageOf(ctx)
+	if u == nil {
+		return
+	}
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	u.reserved = max(0, u.reserved-size)
+}
+
 // ReadAll reads up to limit+1 bytes, so that the caller can tell when there are too many, and reserves room as it goes.
 func ReadAll(ctx context.Context, r io.Reader, limit devices.Size) ([]byte, error) {
 	return io.ReadAll(reservingReader{ctx, io.LimitReader(r, int64(limit)+1)})

@@ -16,7 +16,6 @@ import (
 	"github.com/alecthomas/kong"
 
 	"github.com/sluice-engine/sluice/devices"
-	"github.com/sluice-engine/sluice/internal/query/trial"
 	"github.com/sluice-engine/sluice/internal/units"
 )
 
@@ -51,9 +50,6 @@ var errReported = errors.New("reported")
 // Run carries out a command line. It returns 0 for success, 1 for a failure
 // and 2 for a command line that cannot be understood.
 func Run(args []string, kinds []devices.Kind, stdout, stderr io.Writer) int {
-	if len(args) == 1 && args[0] == trial.Flag {
-		return trial.Serve(os.Stdin, stdout)
-	}
 	helped := false
 	parser := kong.Must(new(commands), kong.Name("sluice"),
 		kong.Description("Sluice runs channels of messages through durable queues on PostgreSQL. Start with: sluice demo"),

@@ -14,11 +14,12 @@ import (
 type loadFlags struct {
 	MaxChannelFile devices.Size  `group:"Limits" default:"1MB" help:"The largest channel file."`
 	MaxDepth       uint16        `group:"Limits" default:"1000" help:"The deepest nesting of JSON or XML that jq or a script reads."`
-	MaxJQTime      time.Duration `group:"Limits" name:"max-jq-time" default:"5s" help:"The longest that all jq and scripts together may take in one try of a message."`
+	MaxJQTime      time.Duration `group:"Limits" name:"max-jq-time" default:"5s" help:"The most processor time that all jq and scripts together may take in one try of a message."`
+	MaxJQMemory    devices.Size  `group:"Limits" name:"max-jq-memory" default:"512MB" help:"The most memory that one run of jq or a script may take, with the parsed body."`
 }
 
 func (f loadFlags) loader(p *process) config.Loader {
-	return config.Loader{Kinds: p.kinds, MaxFileSize: f.MaxChannelFile, Limits: query.Limits{Time: f.MaxJQTime, Depth: int(f.MaxDepth)}}
+	return config.Loader{Kinds: p.kinds, MaxFileSize: f.MaxChannelFile, Limits: query.Limits{Time: f.MaxJQTime, Depth: int(f.MaxDepth), Memory: f.MaxJQMemory}}
 }
 
 type validateCommand struct {

@@ -8,6 +8,8 @@ import (
 	"unicode/utf8"
 
 	"github.com/itchyny/gojq"
+
+	"github.com/sluice-engine/sluice/internal/worker"
 )
 
 // runVariable carries an [xpathRun] to the xpath function, since gojq gives a
@@ -27,16 +29,19 @@ func compile(source string, limits Limits) (*expression, error) {
 	}
 	limits = limits.withDefaults()
 	e := &expression{
-		source:    source,
-		limits:    limits,
-		reader:    newReader(limits.Depth),
-		readsBody: readsInput(tree),
-		path:      plainPath(tree),
+		source:  source,
+		limits:  limits,
+		reader:  newReader(limits.Depth),
+		program: &worker.Program{Source: worker.Source{Language: languageJQ, Text: source, Depth: limits.Depth}},
+		reads:   selectionOf(tree),
+		cost:    costOf(tree, false),
+		path:    plainPath(tree),
 	}
 	paths := xpaths{}
 	if err := e.link(outline(tree), paths); err != nil {
 		return nil, err
 	}
+	e.readsText = slices.Contains(e.variables, "$body") || slices.Contains(e.variables, runVariable)
 	options := []gojq.CompilerOption{gojq.WithVariables(e.variables)}
 	if slices.Contains(e.variables, runVariable) {
 		prelude, err := gojq.Parse("def xpath($path): _xpath(" + runVariable + "; $path);")

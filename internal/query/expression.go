@@ -2,59 +2,93 @@ package query
 
 import (
 	"context"
+	"encoding/gob"
 	"encoding/json"
-	"math"
-	"strconv"
 	"strings"
-	"time"
 	"unicode/utf8"
 
 	"github.com/itchyny/gojq"
 
 	"github.com/sluice-engine/sluice/devices"
 	"github.com/sluice-engine/sluice/internal/plaintext"
+	"github.com/sluice-engine/sluice/internal/worker"
 )
 
 type expression struct {
-	source string
-	limits Limits
-	reader *reader
-	code   *gojq.Code
-	// variables and readsBody say what code needs of a message. Nothing else is built.
+	source  string
+	limits  Limits
+	reader  *reader
+	code    *gojq.Code
+	program *worker.Program
+	cost    cost
+	// variables and reads say what code needs of a message. Nothing else is built.
 	variables []string
-	readsBody bool
-	// path is set if the program needs neither the interpreter nor a timer. It
-	// is then followed even when the message has no time left.
+	reads     *selection
+	// readsText says that it also needs the body's own bytes.
+	readsText bool
+	// path is set if the program does not need the interpreter.
 	path *path
 }
 
 func (e *expression) Eval(ctx context.Context, m *devices.Message) (any, bool, error) {
-	if err := ctx.Err(); err != nil {
+	p, err := e.place(ctx, m)
+	defer p.release(ctx)
+	if err != nil {
 		return nil, false, err
 	}
+	if p.local {
+		return e.evaluate(context.Background(), p.message)
+	}
+	r, err := e.resultFromWorker(ctx, m, p.message, asTree)
+	if err != nil || r.kind == "" {
+		return nil, false, err
+	}
+	var t tree
+	err = gob.NewDecoder(strings.NewReader(r.data)).Decode(&t)
+	return t.Value, err == nil, err
+}
+
+func (e *expression) Test(ctx context.Context, m *devices.Message) (bool, error) {
+	r, err := e.result(ctx, m, asCondition)
+	return r.data == "true", err
+}
+
+func (e *expression) Value(ctx context.Context, m *devices.Message) (devices.Value, bool, error) {
+	r, err := e.result(ctx, m, asValue)
+	return devices.Value{Type: devices.Type(r.kind), Data: r.data}, r.kind != "", err
+}
+
+func (e *expression) String() string { return e.source }
+
+// result runs the program where it belongs.
+func (e *expression) result(ctx context.Context, m *devices.Message, f form) (result, error) {
+	p, err := e.place(ctx, m)
+	defer p.release(ctx)
+	switch {
+	case err != nil:
+		return result{}, err
+	case p.local:
+		return e.resultHere(context.Background(), p.message, f)
+	}
+	return e.resultFromWorker(ctx, m, p.message, f)
+}
+
+// resultHere runs the program in this process, until ctx ends.
+func (e *expression) resultHere(ctx context.Context, m *devices.Message, f form) (result, error) {
+	value, gave, err := e.evaluate(ctx, m)
+	if err != nil {
+		return result{}, err
+	}
+	return e.resultIn(f, m, value, gave)
+}
+
+func (e *expression) evaluate(ctx context.Context, m *devices.Message) (value any, gave bool, err error) {
 	if e.path != nil {
 		if value, ok := e.follow(m); ok {
 			return value, true, nil
 		}
 	}
-	earlier := m.ProgramTime
-	if earlier >= e.limits.Time {
-		return nil, false, OutOfTime("jq", e.limits.Time, earlier)
-	}
-	began := time.Now()
-	limited, cancel := context.WithDeadline(ctx, began.Add(e.limits.Time-earlier))
-	defer cancel()
-	value, ok, err := e.run(limited, m)
-	m.ProgramTime += time.Since(began)
-	switch {
-	case err == nil:
-		return value, ok, nil
-	case ctx.Err() != nil:
-		return nil, false, ctx.Err()
-	case limited.Err() != nil:
-		return nil, false, OutOfTime("jq", e.limits.Time, earlier)
-	}
-	return nil, false, err
+	return e.run(ctx, m)
 }
 
 // follow looks up the plain path. It gives up on anything that is an error, so
@@ -107,7 +141,7 @@ func (e *expression) run(ctx context.Context, m *devices.Message) (value any, ok
 		}
 	}()
 	var input any
-	if e.readsBody {
+	if !e.reads.isEmpty() {
 		if input, err = e.reader.input(m); err != nil {
 			return nil, false, err
 		}
@@ -138,11 +172,7 @@ func (e *expression) run(ctx context.Context, m *devices.Message) (value any, ok
 
 // explain returns a program's error, and says why if it was given a string for what looks like JSON.
 func (e *expression) explain(m *devices.Message, text string) error {
-	var input any
-	if e.readsBody {
-		input, _ = e.reader.input(m) // the program has had it already
-	}
-	if _, isText := input.(string); isText {
+	if !e.reads.isEmpty() {
 		if broken := plaintext.BrokenJSON(m.Body()); broken != nil {
 			return permanent("%s (%w)", text, broken)
 		}
@@ -178,47 +208,3 @@ func within(ctx context.Context, value any, depth int) bool {
 	}
 	return depth > 0 && ctx.Err() == nil
 }
-
-func (e *expression) Test(ctx context.Context, m *devices.Message) (bool, error) {
-	value, ok, err := e.Eval(ctx, m)
-	if err != nil {
-		return false, err
-	}
-	if answer, isBool := value.(bool); isBool {
-		return answer, nil
-	}
-	gave := "nothing"
-	if ok {
-		gave = gojq.Preview(value)
-	}
-	return false, e.explain(m, "a condition must give true or false, but this one gave "+gave)
-}
-
-func (e *expression) Value(ctx context.Context, m *devices.Message) (devices.Value, bool, error) {
-	value, _, err := e.Eval(ctx, m)
-	if err != nil {
-		return devices.Value{}, false, err
-	}
-	switch value := value.(type) {
-	case nil:
-		return devices.Value{}, false, nil
-	case string:
-		return devices.Text(value), true, nil
-	case int:
-		return devices.Number(strconv.Itoa(value)), true, nil
-	case float64:
-		if math.IsNaN(value) { // jq writes it as null
-			return devices.Value{}, false, nil
-		}
-	}
-	text, err := gojq.Marshal(value)
-	if err != nil {
-		return devices.Value{}, false, permanent("jq: %s", brief(err))
-	}
-	if gojq.TypeOf(value) == "number" {
-		return devices.Number(string(text)), true, nil
-	}
-	return devices.JSON(string(text)), true, nil
-}
-
-func (e *expression) String() string { return e.source }

@@ -4,6 +4,9 @@
 // A program sees the message and nothing else: it has no way to the
 // environment, to files or to the process. What it compiles to is safe for
 // concurrent use.
+//
+// A program that is known to be cheap runs inside the node. Any other, and
+// every script, runs in a worker, which alone is lost if it needs too much memory.
 package query
 
 import (
@@ -12,7 +15,6 @@ import (
 	"time"
 
 	"github.com/sluice-engine/sluice/devices"
-	"github.com/sluice-engine/sluice/internal/units"
 )
 
 // Limits bound the evaluations of a message. A zero field stands for its default.
@@ -21,13 +23,17 @@ type Limits struct {
 	Time time.Duration
 	// Depth is the deepest nesting of JSON or XML, at most 10,000.
 	Depth int
+	// Memory is the most that one run of a program may take, with the parsed body.
+	Memory devices.Size
 }
 
 // maxDepth is where encoding/json stops, whatever it is asked.
 const maxDepth = 10_000
 
 // DefaultLimits returns the limits that apply when none are set.
-func DefaultLimits() Limits { return Limits{Time: 5 * time.Second, Depth: 1000} }
+func DefaultLimits() Limits {
+	return Limits{Time: 5 * time.Second, Depth: 1000, Memory: 512 * devices.MB}
+}
 
 func (l Limits) withDefaults() Limits {
 	defaults := DefaultLimits()
@@ -36,6 +42,9 @@ func (l Limits) withDefaults() Limits {
 	}
 	if l.Depth <= 0 {
 		l.Depth = defaults.Depth
+	}
+	if l.Memory <= 0 {
+		l.Memory = defaults.Memory
 	}
 	l.Depth = min(l.Depth, maxDepth)
 	return l
@@ -53,28 +62,6 @@ func CompileTemplate(source string, limits Limits) (devices.Template, error) {
 	var s Source
 	s.Write(source)
 	return s.Template(limits)
-}
-
-// Code returns a program in another language, which runs under the same limits.
-func Code(source string, limits Limits) devices.Code { return code{source, limits.withDefaults()} }
-
-type code struct {
-	source string
-	limits Limits
-}
-
-func (c code) String() string { return c.source }
-
-func (c code) Limits() (time.Duration, int) { return c.limits.Time, c.limits.Depth }
-
-// OutOfTime returns the error of a program, named by what, that met the time
-// limit. earlier is the message's [devices.Message.ProgramTime] when it began.
-func OutOfTime(what string, limit, earlier time.Duration) error {
-	text := what + " ran for longer than its limit of " + units.FormatDuration(limit)
-	if earlier = min(earlier, limit).Truncate(time.Millisecond); earlier > 0 {
-		text += ", of which the message's earlier jq and scripts took " + units.FormatDuration(earlier)
-	}
-	return permanent("%s", text)
 }
 
 // brief returns the text of an error or a panic, cut short: jq and the parsers

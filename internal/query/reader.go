@@ -31,23 +31,58 @@ type reader struct {
 
 func newReader(depth int) *reader { return &reader{depth, jsonView(depth)} }
 
+// A document is a body that is parsed when it is first needed.
+type document struct {
+	parsed bool
+	value  any
+	err    error
+	// size estimates the memory of value.
+	size devices.Size
+}
+
+// Footprint implements the method that [devices.Message.Footprint] asks for.
+func (d *document) Footprint() devices.Size {
+	if d.parsed {
+		return d.size
+	}
+	return 0
+}
+
+func (r *reader) document(m *devices.Message) *document {
+	view, _ := m.View(r.jsonKey, func(body []byte) (any, error) { return &document{size: parsedSize(body)}, nil })
+	return view.(*document)
+}
+
+// unparsedSize is the memory that [reader.input] is still to take for a message.
+func (r *reader) unparsedSize(m *devices.Message) devices.Size {
+	d := r.document(m)
+	return d.size - d.Footprint()
+}
+
 // input returns the parsed body if it is JSON, and else the body as a string.
 // JSON with bytes that are not text gives an error, beside a value that has U+FFFD for them.
 func (r *reader) input(m *devices.Message) (any, error) {
-	return m.View(r.jsonKey, func(body []byte) (any, error) {
-		text := plaintext.Unmarked(body)
-		value, err := parseJSON(text, r.depth)
-		switch {
-		case err == nil:
-			if err := plaintext.Check(body, text); err != nil {
-				return value, permanent("the body's JSON cannot be read: %w", err)
-			}
-			return value, nil
-		case errors.Is(err, errTooDeep):
-			return nil, permanent("the body's JSON is nested deeper than the limit of %d", r.depth)
+	d := r.document(m)
+	if !d.parsed {
+		d.value, d.err = r.parse(m.Body())
+		d.parsed = true
+	}
+	return d.value, d.err
+}
+
+func (r *reader) parse(body []byte) (any, error) {
+	text := plaintext.Unmarked(body)
+	value, err := parseJSON(text, r.depth)
+	switch {
+	case err == nil:
+		if err := plaintext.Check(body, text); err != nil {
+			return value, permanent("the body's JSON cannot be read: %w", err)
 		}
-		return plaintext.String(body), nil
-	})
+		return value, nil
+	case errors.Is(err, errTooDeep):
+		return nil, permanent("the body's JSON is nested deeper than the limit of %d", r.depth)
+	}
+	return plaintext.String(body), nil
 }
 
 func isMessageVariable(name string) bool {

@@ -22,7 +22,7 @@ func TestOnlyWhatIsReadIsBuilt(t *testing.T) {
 		"$key": {}, "$meta.text": {}, `"constant"`: {}, `$meta.text == "12" and $attempt > 1`: {},
 		"$key | ascii_upcase": {}, `{$id, at: now, s: "\($key)"}`: {}, `xpath("/a") | length`: {},
 		"$body | length": {false, true},
-		".":              {true}, "length": {true}, "$key as $k | .": {true}, "$meta[.]": {true},
+		".":              {true}, "length": {true}, "$key | .": {}, "$meta[.]": {true},
 	} {
 		m := message("<a/>")
 		if _, _, err := mustCompile(t, source, Limits{}).Eval(t.Context(), m); err != nil {
@@ -68,7 +68,7 @@ func TestShortcutsChangeNoResult(t *testing.T) {
 			source := drawProgram(rt, rapid.IntRange(0, 2).Draw(rt, "depth"))
 			quick := mustCompile(t, source, Limits{})
 			full := *quick
-			full.path, full.readsBody = nil, true
+			full.path, full.reads = nil, &selection{whole: true}
 			m := message(`{"a":{"b":1},"s":"text"}`)
 			if got, want := outcome(t.Context(), quick, m), outcome(t.Context(), &full, m); got != want {
 				rt.Fatalf("%s: got %s, want %s", source, got, want)

@@ -1,4 +1,4 @@
-package script
+package javascript
 
 import (
 	"bytes"
@@ -13,6 +13,7 @@ import (
 	"github.com/sluice-engine/sluice/devices"
 	"github.com/sluice-engine/sluice/internal/plaintext"
 	"github.com/sluice-engine/sluice/internal/units"
+	"github.com/sluice-engine/sluice/internal/worker"
 )
 
 // A part is the body or the metadata, as the script has it.
@@ -126,8 +127,8 @@ func (r *run) export(value goja.Value) devices.Value {
 	return devices.JSON(text)
 }
 
-// writeBack gives the message what the script changed.
-func (r *run) writeBack() {
+// writeBack gives out what the script changed.
+func (r *run) writeBack(out *worker.Output) {
 	if len(r.rejected) > 0 {
 		panic(r.rejected[0].Result())
 	}
@@ -138,10 +139,12 @@ func (r *run) writeBack() {
 			if body.Type == "" {
 				panic(r.vm.NewTypeError("msg.body is null or undefined; to drop a message, call filter()"))
 			}
-			r.message.SetBody([]byte(body.Data))
+			out.Type, out.Data = string(body.Type), body.Data
 		}
 	}
-	r.message.Meta = meta
+	if r.meta.value != nil {
+		out.Meta, out.SetsMeta = meta, true
+	}
 }
 
 func (r *run) newMeta() devices.Metadata {

@@ -1,4 +1,4 @@
-package script
+package javascript
 
 import (
 	"context"
@@ -14,6 +14,7 @@ import (
 
 	"github.com/sluice-engine/sluice/devices"
 	"github.com/sluice-engine/sluice/internal/units"
+	"github.com/sluice-engine/sluice/internal/worker"
 )
 
 const (
@@ -36,9 +37,8 @@ type run struct {
 	rejected   []*goja.Promise
 }
 
-// run runs the script, and writes its changes to m if they count.
-func (s *script) run(ctx context.Context, m *devices.Message) (result devices.Result) {
-	// No guard of the engine's covers this goroutine.
+// run runs the script, and writes its changes to out if they count.
+func (s *script) run(ctx context.Context, m *devices.Message, out *worker.Output) (result devices.Result) {
 	defer func() {
 		if cause := recover(); cause != nil {
 			result = devices.Fail(devices.Permanent(fmt.Errorf("the script broke its interpreter: %v", cause)))
@@ -52,7 +52,7 @@ func (s *script) run(ctx context.Context, m *devices.Message) (result devices.Re
 
 	result = r.step(r.call)
 	if result.Outcome == devices.Passed || result.Outcome == devices.Delayed {
-		if written := r.step(r.writeBack); written.Outcome != devices.Passed {
+		if written := r.step(func() { r.writeBack(out) }); written.Outcome != devices.Passed {
 			return written
 		}
 	}

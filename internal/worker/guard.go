@@ -1,0 +1,106 @@
+package worker
+
+import (
+	"os"
+	"runtime/debug"
+	"runtime/metrics"
+	"sync"
+	"time"
+
+	"github.com/sluice-engine/sluice/devices"
+	"github.com/sluice-engine/sluice/internal/wake"
+)
+
+const (
+	// watchEvery is short enough that a program can fill only a few megabytes between two looks.
+	watchEvery = 2 * time.Millisecond
+	// idleLooks is how many looks in a row find no job before the guard sleeps.
+	idleLooks = 50
+	// stopTime is the processor time that a program gets to return once it is told to.
+	// A built-in function, such as a regular expression that backtracks, may not listen.
+	stopTime = 250 * time.Millisecond
+	// largeJob is the memory above which a worker gives it all back after the job.
+	largeJob = 128 * devices.MB
+)
+
+// A guard ends its worker when a job passes the limit of memory or time.
+type guard struct {
+	// base is what the process used before its first job.
+	base, limit devices.Size
+	jobBegun    chan struct{}
+
+	mu sync.Mutex
+	// stop is nil between jobs. deadline is in processor time.
+	stop     func()
+	deadline time.Duration
+}
+
+func startGuard(limit devices.Size) *guard {
+	g := &guard{base: memoryInUse(), limit: limit, jobBegun: make(chan struct{}, 1)}
+	// Garbage is collected before it can count against the limit.
+	debug.SetGCPercent(300)
+	debug.SetMemoryLimit(int64(g.base + limit - max(limit/8, min(limit/2, 16*devices.MB))))
+	confine(limit)
+	go g.watch()
+	return g
+}
+
+// begin gives the job so much processor time from now, after which stop is called. It returns the time used so far.
+func (g *guard) begin(allowed time.Duration, stop func()) time.Duration {
+	now := processorTime()
+	g.mu.Lock()
+	g.stop, g.deadline = stop, now+allowed
+	g.mu.Unlock()
+	wake.Nudge(g.jobBegun)
+	return now
+}
+
+func (g *guard) end() {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.stop = nil
+}
+
+func (g *guard) watch() {
+	for range g.jobBegun {
+		for idle := 0; idle < idleLooks; idle++ {
+			time.Sleep(watchEvery)
+			if g.look() {
+				idle = 0
+			}
+		}
+	}
+}
+
+// look enforces the limits, and reports whether a job is running.
+func (g *guard) look() bool {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if g.stop == nil {
+		return false
+	}
+	g.checkMemory()
+	late := processorTime() - g.deadline
+	if late > stopTime {
+		os.Exit(exitTime)
+	}
+	if late > 0 {
+		g.stop()
+	}
+	return true
+}
+
+func (g *guard) checkMemory() {
+	if memoryInUse()-g.base > g.limit {
+		os.Exit(exitMemory)
+	}
+}
+
+func (g *guard) large() bool { return g.limit > largeJob && memoryInUse()-g.base > largeJob }
+
+// memoryInUse counts an allocation from the moment it is made, before its pages are touched.
+func memoryInUse() devices.Size {
+	samples := []metrics.Sample{{Name: "/memory/classes/total:bytes"}, {Name: "/memory/classes/heap/released:bytes"}}
+	metrics.Read(samples)
+	return devices.Size(samples[0].Value.Uint64() - samples[1].Value.Uint64())
+}
