@@ -30,6 +30,8 @@ type Arrival struct {
 	SourceID string
 	Key      string
 	Fields   map[string]string
+	// Origin is the place that SourceID belongs to.
+	Origin Origin
 	// RememberUntil is how long SourceID makes another arrival a duplicate.
 	RememberUntil time.Time
 	// DedupKey, unless empty, is a business key that the message claims until DedupUntil.
@@ -148,6 +150,9 @@ func (a *Arrival) Untouched() bool {
 	return a.State == Queued && a.Device == "" && a.History == "" && a.Progress.Meta == "" && a.Progress.Body == nil && !a.Erases && !a.FinalRestricted
 }
 
+// scope returns the source under which the arrival's id is remembered.
+func (a *Arrival) scope() string { return a.Origin.scope(a.Source) }
+
 func (a *Arrival) keptBody() []byte {
 	if a.Erases {
 		return nil
@@ -162,7 +167,7 @@ func distinct(all []*Arrival) (rows []*Arrival, places []int) {
 	seen := make(map[identity]int, len(all))
 	rows, places = make([]*Arrival, 0, len(all)), make([]int, len(all))
 	for i, a := range all {
-		who := identity{a.Source, a.SourceID}
+		who := identity{a.scope(), a.SourceID}
 		place, known := seen[who]
 		if !known || a.SourceID == "" {
 			place = len(rows)

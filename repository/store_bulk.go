@@ -66,6 +66,8 @@ func (db *DB) storeBulk(ctx context.Context, in *Intake) error {
 	}
 	if ids == nil {
 		var store pgx.Batch
+		// A short statement first stops the server's idle timer while the bodies are uploaded.
+		store.Queue(`SELECT`)
 		db.queueStore(&store, in, 0, false)
 		store.Queue(`COMMIT`)
 		return conn.SendBatch(ctx, &store).Close()
@@ -153,7 +155,7 @@ func (b bulk) pending(to *copyStream, id int64, a *Arrival) {
 
 func (b bulk) arrivals(to *copyStream, id int64, a *Arrival) {
 	if a.SourceID != "" {
-		to.add(appendBool(appendTime(appendValue(appendValue(b.row(to, 6, id), a.Source), a.SourceID), a.RememberUntil), false), nil)
+		to.add(appendBool(appendTime(appendValue(appendValue(b.row(to, 6, id), a.scope()), a.SourceID), a.RememberUntil), false), nil)
 	}
 	if a.DedupKey != "" {
 		to.add(appendBool(appendTime(appendValue(appendValue(b.row(to, 6, id), dedupSource), a.DedupKey), a.DedupUntil), true), nil)

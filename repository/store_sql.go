@@ -38,7 +38,7 @@ type storing struct {
 	sql  []byte
 	args []any
 	// The text of the columns that several parts need.
-	id, trace, received, source, sourceID, key, size, rule string
+	id, trace, received, source, scope, sourceID, key, size, rule string
 }
 
 // newStoring begins a statement whose $1 is the queue, and whose $2 is the given value.
@@ -47,6 +47,10 @@ func newStoring(queue QueueID, second any, rows []*Arrival) *storing {
 	s.trace = each(s, "uuid", func(a *Arrival) [16]byte { return a.TraceID })
 	s.received = each(s, "timestamptz", func(a *Arrival) time.Time { return a.ReceivedAt })
 	s.source = each(s, "text", func(a *Arrival) string { return a.Source })
+	s.scope = s.source
+	if s.any(func(a *Arrival) bool { return a.Origin.Name != "" }) {
+		s.scope = each(s, "text", (*Arrival).scope)
+	}
 	s.sourceID = each(s, "text", func(a *Arrival) string { return a.SourceID })
 	return s
 }
@@ -76,11 +80,16 @@ func (s *storing) any(has func(*Arrival) bool) bool { return slices.ContainsFunc
 // earlier adds a subquery whose column earlier has, for each arrival, the copy of it that is stored, or null.
 func (s *storing) earlier() {
 	columns := s.trace + ` AS trace_id, ` + s.received + ` AS received_at, ` + s.source + ` AS source, ` + s.sourceID + ` AS source_id`
+	bySourceID := bySourceIDSQL
+	if s.scope != s.source {
+		bySourceID = byOriginSQL
+		columns += `, ` + s.scope + ` AS scope, ` + each(s, "bool", func(a *Arrival) bool { return a.Origin.Moved }) + ` AS moved`
+	}
 	s.add(`(SELECT CASE WHEN u.source_id <> '' THEN `)
 	if len(s.rows) == 1 {
-		s.add(bySourceIDSQL)
+		s.add(bySourceID)
 	} else {
-		s.add(`CASE WHEN `, mayKnowSQL(s.sourceID), ` THEN `+bySourceIDSQL+` END`)
+		s.add(`CASE WHEN `, mayKnowSQL(s.sourceID), ` THEN `, bySourceID, ` END`)
 	}
 	if s.any(func(a *Arrival) bool { return a.InDoubt }) {
 		columns += `, ` + each(s, "bool", func(a *Arrival) bool { return a.InDoubt }) + ` AS in_doubt`
@@ -137,7 +146,7 @@ func (s *storing) sourceIDs() {
 	const into = ` AS (INSERT INTO sluice.arrival (message_id, queue_id, source, source_id, expires_at, orphan) SELECT * FROM (SELECT `
 	const from = ` FROM ids) u WHERE id > 0 AND source_id <> '')`
 	if s.any(func(a *Arrival) bool { return a.SourceID != "" }) {
-		s.add(`, arrival`+into, s.id, ` AS id, $1, `, s.source, `, `, s.sourceID, ` AS source_id, `,
+		s.add(`, arrival`+into, s.id, ` AS id, $1, `, s.scope, `, `, s.sourceID, ` AS source_id, `,
 			each(s, "timestamptz", func(a *Arrival) time.Time { return a.RememberUntil }), `, false`+from)
 	}
 	if s.any(func(a *Arrival) bool { return a.DedupKey != "" }) {

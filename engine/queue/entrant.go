@@ -64,6 +64,7 @@ func (q *Queue) prepare(ctx context.Context, from Sender, m *devices.Message) (p
 	}
 	e := q.enter(from.Source, m)
 	e.arrival.Ahead, e.arrival.Parent = from.Ahead, from.Parent
+	e.arrival.Origin = repository.Origin{Name: repository.Label(m.Origin.Name), Moved: m.Origin.Moved}
 	if m.Fault != "" {
 		q.reject(e, from.Source)
 		return party{e}, nil
@@ -85,6 +86,7 @@ func (q *Queue) prepare(ctx context.Context, from Sender, m *devices.Message) (p
 		for i, part := range try.Successors {
 			parts[i] = q.enter(from.Source, part.Message)
 			parts[i].arrival.History, parts[i].arrival.Parent = history, from.Parent
+			parts[i].arrival.Origin = e.arrival.Origin
 			if err := q.label(ctx, parts[i]); err != nil {
 				return nil, err
 			}
@@ -103,7 +105,7 @@ func (q *Queue) reject(e *entrant, source string) {
 	m := e.message
 	m.Key = repository.Label(m.Key)
 	t := &stage.Try{Message: m}
-	q.Stage.Fail(t, source, m.Fault)
+	q.Stage.Fail(t, q.Stage.IDs.Name(source), m.Fault)
 	e.arrival.Key = m.Key
 	e.arrival.Progress = q.progress(newParcel(m, e.arrival.Progress), t)
 	e.arrival.Erases = true
@@ -114,7 +116,7 @@ func (q *Queue) identity(e *entrant) string {
 	if e.arrival.SourceID == "" {
 		return e.message.TraceID + "/" + rand.Text()
 	}
-	return stage.SourceIdentity(q.Address(), e.arrival.Source, e.arrival.SourceID)
+	return stage.SourceIdentity(q.Stage.IDs.Address(q.Stage.Channel, q.Stage.Queue), e.arrival.Source, e.arrival.SourceID)
 }
 
 // label notes the message's key, fields and business key. It fails if ctx has ended, which may have left some unset.

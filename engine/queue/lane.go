@@ -86,7 +86,7 @@ func (d *dispatcher) run(ctx, work, recording context.Context, ready []*entry) (
 		if expiry := d.expiry(&e.parcel.stored); !expiry.IsZero() && !expiry.After(time.Now()) {
 			tries[i] = d.expired(e.parcel)
 		} else {
-			tries[i] = e.parcel.begin()
+			tries[i] = e.parcel.begin(d.Stage)
 			live = append(live, tries[i])
 		}
 	}

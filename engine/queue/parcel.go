@@ -44,10 +44,10 @@ func unpack(w *repository.Work) *parcel {
 }
 
 // begin starts the parcel's next try.
-func (p *parcel) begin() *stage.Try {
+func (p *parcel) begin(s *stage.Stage) *stage.Try {
 	p.message.Attempt = int(p.stored.Attempts) + 1
 	return &stage.Try{
-		Message: p.message, Identity: stage.StoredIdentity(p.message), Device: p.stored.Device, Hops: p.hops,
+		Message: p.message, Identity: stage.StoredIdentity(p.message), Device: s.IDs.Name(p.stored.Device), Hops: p.hops,
 		Failures: p.stored.Failures, Cancels: p.stored.Cancels, Resends: p.stored.Resends,
 	}
 }

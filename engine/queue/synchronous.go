@@ -110,12 +110,14 @@ func (q *Queue) processOne(ctx, work context.Context, from Sender, e *entrant) e
 func (q *Queue) screen(ctx context.Context, e *entrant) (stored bool, err error) {
 	a, now := &e.arrival, time.Now()
 	if a.SourceID != "" {
-		known, err := q.DB.Known(ctx, q.ID, a.Source, []string{a.SourceID}, now)
-		if id, stored := known[a.SourceID]; err != nil || stored {
-			if e.verdict = (devices.Verdict{ID: fmt.Sprint(id), Duplicate: true}); stored {
-				q.Totals.Duplicates.Add(1)
-			}
-			return stored, err
+		id, err := q.DB.StoredCopy(ctx, q.ID, a.Source, a.Origin, a.SourceID, now)
+		if err != nil {
+			return false, err
+		}
+		if id != 0 {
+			e.verdict = devices.Verdict{ID: fmt.Sprint(id), Duplicate: true}
+			q.Totals.Duplicates.Add(1)
+			return true, nil
 		}
 	}
 	if a.DedupKey != "" && a.State == repository.Queued && a.Source != repository.CopySource {
@@ -132,7 +134,7 @@ func (q *Queue) screen(ctx context.Context, e *entrant) (stored bool, err error)
 
 // runNow takes a message through the stage, and waits here for its retries.
 func (q *Queue) runNow(ctx, work context.Context, from Sender, p *parcel, identity string) (*stage.Try, error) {
-	try := p.begin()
+	try := p.begin(q.Stage)
 	try.Identity = identity
 	moved := func() {}
 	defer func() { moved() }()

@@ -22,6 +22,8 @@ type Stage struct {
 	// before the queue, which is so only for a channel's first.
 	Devices []Device
 	Ahead   int
+	// IDs gives what is stored in place of the channel's and the devices' names.
+	IDs IDs
 	// Holds says that an error stops the later messages of its key.
 	Holds bool
 	// Store is the emit of a fetcher, which the message parent has set off, into the queue at the address to.

@@ -107,7 +107,7 @@ func (s *Stage) fetch(ctx context.Context, t *Try, d *Device) devices.Result {
 	to := s.after(d)
 	var brought atomic.Int64
 	result := d.Expander.Expand(ctx, t.Message, func(ctx context.Context, messages ...*devices.Message) []devices.Verdict {
-		verdicts := s.Store(ctx, to, d.Name, t.Message, messages)
+		verdicts := s.Store(ctx, to, s.IDs.Of(d.Name), t.Message, messages)
 		for _, v := range verdicts {
 			if v.Err == nil && !v.Duplicate {
 				brought.Add(1)
