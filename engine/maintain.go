@@ -4,14 +4,23 @@ import (
 	"cmp"
 	"context"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/sluice-engine/sluice/internal/backoff"
 	"github.com/sluice-engine/sluice/repository"
 )
 
-// maintain purges what is past its retention, on the maintenance schedule.
+// maintain looks after the database until ctx ends.
 func (e *Engine) maintain(ctx context.Context) {
+	var tasks sync.WaitGroup
+	tasks.Go(func() { e.shareConnections(ctx) })
+	tasks.Go(func() { e.applyRetention(ctx) })
+	tasks.Wait()
+}
+
+// applyRetention purges what is past its retention, on the maintenance schedule.
+func (e *Engine) applyRetention(ctx context.Context) {
 	for next := e.options.Maintenance.Next(time.Now()); !next.IsZero(); next = e.options.Maintenance.Next(time.Now()) {
 		if !backoff.Sleep(ctx, time.Until(next)) {
 			return

@@ -20,7 +20,6 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5"
-	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/sluice-engine/sluice/internal/pgsocket"
@@ -37,99 +36,132 @@ const (
 	lockFold
 	lockServerQuota
 	lockSweep
+	lockSpans
 )
 
 const (
-	connectTimeout = 5 * time.Second
-	// workTimeout ends a statement whose server has silently gone.
+	// workTimeout is how long work may go without progress.
 	workTimeout = time.Minute
 	// hintChannel carries the id of a queue whose owner has something new to read.
 	hintChannel = "sluice"
 )
 
-const sessionSettings = `
-	SET enable_seqscan = off; SET enable_bitmapscan = off; SET enable_sort = off;
-	SET enable_hashjoin = off; SET enable_mergejoin = off; SET enable_memoize = off; SET jit = off;
-	SET plan_cache_mode = force_generic_plan;
-	SET default_transaction_isolation = 'read committed';
-	SET idle_in_transaction_session_timeout = '10s';
-	SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'`
-
 // DB is one node's connections to the database.
 type DB struct {
 	// work moves messages and desk answers operators, so neither starves the other.
-	work *pgxpool.Pool
+	work *pool
 	desk desk
 	// pulse is one connection for short questions that must wait for neither.
-	pulse *pgxpool.Pool
-	node  int64
+	pulse    *pool
+	watchdog watchdog
+	// config is for connections outside the pools.
+	config *pgx.ConnConfig
+	node   int64
 	// joined says that the node has had a session.
 	joined atomic.Bool
 	// cut closes every socket.
 	cut context.CancelFunc
 }
 
-// Open connects to PostgreSQL and brings the schema up to date. Its errors
-// never hold the URL's password.
-func Open(ctx context.Context, url string) (*DB, error) { return OpenWith(ctx, url, 0) }
+// Open connects to PostgreSQL and brings the schema up to date. It opens
+// connections as they are needed. Its errors never hold the URL's password.
+func Open(ctx context.Context, url string) (*DB, error) { return open(ctx, url, 0) }
 
-// OpenWith is [Open] with a cap on the working connections. 0 leaves that to the URL's pool_max_conns, or else 16.
+// OpenWith is [Open] for a node, and fails unless the node can have its minimum of connections.
+// connections caps the working ones. 0 leaves that to the URL's pool_max_conns, or else 16.
 func OpenWith(ctx context.Context, url string, connections int32) (*DB, error) {
+	db, err := open(ctx, url, connections)
+	if err != nil {
+		return nil, err
+	}
+	if err := db.reserveConnections(ctx); err != nil {
+		db.Close()
+		return nil, startError(db.config, err)
+	}
+	return db, nil
+}
+
+func open(ctx context.Context, url string, connections int32) (*DB, error) {
 	config, err := parseURL(url)
 	if err != nil {
 		return nil, err
 	}
-	db := &DB{node: 1 + rand.Int64N(math.MaxInt64)}
-	conn := config.ConnConfig
-	conn.RuntimeParams["application_name"] = "sluice " + strconv.FormatInt(db.node, 10)
-	db.requireWrites(conn)
-	if _, err := visitSchema(ctx, conn, true); err != nil {
-		return nil, err
-	}
-
-	var history timeline
-	config.AfterConnect = func(ctx context.Context, c *pgx.Conn) error {
-		useOwnArrays(c.TypeMap())
-		if err := history.follow(ctx, c, db.node); err != nil {
-			return err
-		}
-		_, err := c.Exec(ctx, mendHorizons+sessionSettings)
-		return err
-	}
-	life, cut := context.WithCancel(context.Background())
-	db.cut, conn.DialFunc = cut, pgsocket.DialUntil(life, conn.DialFunc)
-	deskConfig := config.Copy()
-	allowReads(deskConfig)
-	pulseConfig := deskConfig.Copy()
-	deskConfig.MaxConns, pulseConfig.MaxConns = 4, 1
 	if connections > 0 {
 		config.MaxConns = connections
 	} else if !strings.Contains(url, "pool_max_conns") {
-		config.MaxConns = 16
+		config.MaxConns = workConnections
 	}
-	if db.work, err = pgxpool.NewWithConfig(ctx, config); err != nil {
+	db := &DB{node: 1 + rand.Int64N(math.MaxInt64), config: config.ConnConfig}
+	db.config.RuntimeParams["application_name"] = "sluice " + strconv.FormatInt(db.node, 10)
+	db.requireWrites(db.config)
+	if _, err := visitSchema(ctx, db.config, true); err != nil {
 		return nil, err
 	}
-	if db.desk.pool, err = pgxpool.NewWithConfig(ctx, deskConfig); err != nil {
-		db.work.Close()
+
+	life, cut := context.WithCancel(context.Background())
+	db.cut = cut
+	db.config.DialFunc = dialWatched(pgsocket.DialUntil(life, db.config.DialFunc))
+	if err := db.openPools(ctx, config); err != nil {
+		db.Close()
 		return nil, err
 	}
-	if db.pulse, err = pgxpool.NewWithConfig(ctx, pulseConfig); err != nil {
-		db.work.Close()
-		db.desk.pool.Close()
-		return nil, err
+	return db, nil
+}
+
+func (db *DB) openPools(ctx context.Context, config *pgxpool.Config) (err error) {
+	var history timeline
+	config.AfterConnect = func(ctx context.Context, c *pgx.Conn) error {
+		useOwnArrays(c.TypeMap())
+		if err := applySettings(ctx, c); err != nil {
+			return err
+		}
+		ctx, cancel := context.WithTimeout(ctx, workTimeout)
+		defer cancel()
+		if err := c.QueryRow(ctx, `SELECT pg_backend_pid()`).Scan(&socketOf(c).pid); err != nil {
+			return err
+		}
+		if err := history.follow(ctx, c, db.node); err != nil {
+			return err
+		}
+		_, err := c.Exec(ctx, mendHorizons+plannerSettings)
+		return err
+	}
+	// Connections are opened only on demand, so that each counts against its pool's limit.
+	config.MinConns, config.MinIdleConns = 0, 0
+	deskConfig := config.Copy()
+	allowReads(deskConfig.ConnConfig)
+	pulseConfig := deskConfig.Copy()
+	deskConfig.MaxConns, pulseConfig.MaxConns = consoleConnections, 1
+
+	if db.work, err = newPool(ctx, config, db.makeRoom); err != nil {
+		return err
+	}
+	if db.desk.pool, err = newPool(ctx, deskConfig, db.makeRoom); err != nil {
+		return err
+	}
+	if db.pulse, err = newPool(ctx, pulseConfig, db.makeRoom); err != nil {
+		return err
 	}
 	db.desk.work = db.work
-	return db, nil
+	db.watchdog.pulse, db.watchdog.timeout = db.pulse, workTimeout
+	db.work.watch = db.watchdog.watch
+	return nil
+}
+
+// eachPool calls do with the driver's side of each pool that is open.
+func (db *DB) eachPool(do func(*pgxpool.Pool)) {
+	for _, p := range []*pool{db.work, db.desk.pool, db.pulse} {
+		if p != nil {
+			do(p.inner)
+		}
+	}
 }
 
 // Close ends every connection: politely for a second, and then by force.
 func (db *DB) Close() {
 	defer db.cut()
 	defer time.AfterFunc(time.Second, db.cut).Stop()
-	db.work.Close()
-	db.desk.pool.Close()
-	db.pulse.Close()
+	db.eachPool((*pgxpool.Pool).Close)
 }
 
 // Ping reports whether the database answers now.
@@ -137,9 +169,12 @@ func (db *DB) Ping(ctx context.Context) error { return db.pulse.Ping(ctx) }
 
 // send runs a batch as one transaction, in one round trip.
 func (db *DB) send(ctx context.Context, batch *pgx.Batch) error {
-	ctx, cancel := context.WithTimeout(ctx, workTimeout)
-	defer cancel()
-	return db.work.SendBatch(ctx, batch).Close()
+	conn, err := db.work.Acquire(ctx)
+	if err != nil {
+		return err
+	}
+	defer conn.Release()
+	return conn.SendBatch(ctx, batch).Close()
 }
 
 // Cause shortens an error from this package to one line for an operator. The
@@ -148,9 +183,8 @@ func Cause(err error) string {
 	if dial, ok := errors.AsType[*net.OpError](err); ok {
 		return dial.Error()
 	}
-	// A prepared statement that is there twice, or not at all, belongs to another server connection.
-	if refusal, ok := errors.AsType[*pgconn.PgError](err); ok && (refusal.Code == "42P05" || refusal.Code == "26000") {
-		return refusal.Message + ": a pooler in transaction mode does that; connect directly, or in session mode"
+	if stall, ok := errors.AsType[stallError](err); ok {
+		return stall.Error()
 	}
 	lines := strings.Split(err.Error(), "\n")
 	return strings.TrimSpace(lines[len(lines)-1])

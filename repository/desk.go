@@ -5,7 +5,6 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5"
-	"github.com/jackc/pgx/v5/pgxpool"
 )
 
 // deskTimeout is how long an operator waits for one statement.
@@ -13,14 +12,14 @@ const deskTimeout = 8 * time.Second
 
 // A desk is a pool whose statements have a deadline, so that a silent server
 // gives an error and frees the connection.
-type desk struct{ pool, work *pgxpool.Pool }
+type desk struct{ pool, work *pool }
 
 type workKey struct{}
 
 // AsWork returns a context under which the statements of the console use the working connections instead.
 func AsWork(ctx context.Context) context.Context { return context.WithValue(ctx, workKey{}, true) }
 
-func (d desk) poolFor(ctx context.Context) *pgxpool.Pool {
+func (d desk) poolFor(ctx context.Context) *pool {
 	if ctx.Value(workKey{}) != nil {
 		return d.work
 	}

@@ -5,7 +5,6 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5"
-	"github.com/jackc/pgx/v5/pgxpool"
 )
 
 // A Gauge is what monitoring reads of a queue's stored state.
@@ -50,9 +49,11 @@ type PoolUse struct {
 
 // Pools says how far each of this node's pools is used.
 func (db *DB) Pools() []PoolUse {
-	use := func(name string, pool *pgxpool.Pool) PoolUse {
-		s := pool.Stat()
-		return PoolUse{name, s.AcquiredConns(), s.AcquiredConns() + s.IdleConns(), s.MaxConns()}
+	use := func(name string, p *pool) PoolUse {
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		s := p.inner.Stat()
+		return PoolUse{name, s.AcquiredConns(), s.AcquiredConns() + s.IdleConns(), p.limit()}
 	}
 	return []PoolUse{use("work", db.work), use("console", db.desk.pool), use("health", db.pulse)}
 }

@@ -83,8 +83,6 @@ func (db *DB) NextStep(ctx context.Context, j *Job) (Step, error) {
 		}
 		return Step{job: j, ids: j.IDs[start:]}, nil
 	}
-	ctx, cancel := context.WithTimeout(ctx, workTimeout)
-	defer cancel()
 	read := scan
 	if j.Action == Move && j.Filter.State == "" {
 		read = scanOpen
@@ -147,8 +145,6 @@ type Scrub func(history, reason string) (string, string)
 // TakeStep does the step of a requeue, shelve or purge, in one commit with the
 // job's progress. revision is the queue's, or 0 if its owner has nothing to hear.
 func (db *DB) TakeStep(ctx context.Context, s Step, scrub Scrub) (revision int64, err error) {
-	ctx, cancel := context.WithTimeout(ctx, workTimeout)
-	defer cancel()
 	err = pgx.BeginFunc(ctx, db.work, func(tx pgx.Tx) (err error) {
 		if s.job.Waiting {
 			if err := giveUpWaiting(ctx, tx, *s.job, s.ids); err != nil {
@@ -183,8 +179,6 @@ type Original struct {
 
 // Originals reads those of a step's messages that can be copied. Where they are large, it shortens the step.
 func (db *DB) Originals(ctx context.Context, s Step) (Step, []Original, error) {
-	ctx, cancel := context.WithTimeout(ctx, workTimeout)
-	defer cancel()
 	rows, _ := db.work.Query(ctx, `
 		SELECT m.id, m.trace_id, m.key, CASE WHEN ahead < $5 THEN m.meta ELSE '' END, CASE WHEN ahead < $5 THEN `+bodySQL+` END FROM (
 			SELECT m.*, sum(m.weight) OVER (ROWS UNBOUNDED PRECEDING) - m.weight AS ahead

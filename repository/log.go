@@ -24,8 +24,6 @@ func (db *DB) distinct(ctx context.Context, table, name string) ([]string, error
 }
 
 func (db *DB) sweepLog(ctx context.Context, table string, cutoff time.Time) (more bool, err error) {
-	ctx, cancel := context.WithTimeout(ctx, workTimeout)
-	defer cancel()
 	tag, err := db.work.Exec(ctx, `
 		DELETE FROM `+table+` WHERE ctid = ANY (ARRAY(
 			SELECT ctid FROM `+table+` WHERE at < $1 ORDER BY at LIMIT $2 FOR UPDATE SKIP LOCKED))`, cutoff, purgeStep)

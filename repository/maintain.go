@@ -15,8 +15,6 @@ const purgeStep = 1000
 // were settled in the state before the cutoff. It spares an error that holds a
 // key. next is where the next step starts, or 0 at the end.
 func (db *DB) PurgeStep(ctx context.Context, queue QueueID, state State, cutoff time.Time, after int64) (purged int, next int64, err error) {
-	ctx, cancel := context.WithTimeout(ctx, workTimeout)
-	defer cancel()
 	err = pgx.BeginFunc(ctx, db.work, func(tx pgx.Tx) error {
 		rows, _ := tx.Query(ctx, `
 			SELECT o.id, m.received_at, m.size, o.held_key IS NULL AND o.settled_at <= $3 FROM (

@@ -6,6 +6,7 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
+	"strconv"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
@@ -54,12 +55,15 @@ func parseURL(url string) (*pgxpool.Config, error) {
 // visitSchema checks that this program can use the database, and only then,
 // if asked to, applies what is missing. Nodes that start together take turns.
 func visitSchema(ctx context.Context, config *pgx.ConnConfig, apply bool) (s Schema, err error) {
-	conn, err := pgx.ConnectConfig(ctx, config)
+	conn, err := dial(ctx, config)
 	if err != nil {
-		return s, fmt.Errorf("cannot reach the database at %s: %s; check the database URL, and that PostgreSQL is running", address(config), Cause(err))
+		return s, startError(config, err)
 	}
-	defer conn.Close(ctx)
-	db := stdlib.OpenDB(*config)
+	defer disconnect(conn)
+	if err := checkPooler(ctx, conn); err != nil {
+		return s, startError(config, err)
+	}
+	db := stdlib.OpenDB(*config, stdlib.OptionAfterConnect(applySettings))
 	defer db.Close()
 	provider, err := newProvider(db)
 	if err != nil {
@@ -68,14 +72,18 @@ func visitSchema(ctx context.Context, config *pgx.ConnConfig, apply bool) (s Sch
 	sources := provider.ListSources()
 	s.Known = sources[len(sources)-1].Version
 
-	if err = checkServer(ctx, conn); err == nil {
+	err = checkServer(ctx, conn)
+	if err == nil {
 		s.Found, err = readVersion(ctx, conn, s.Known)
 	}
 	if err != nil {
 		return s, fmt.Errorf("cannot use the database at %s: %s", address(config), Cause(err))
 	}
-	if !apply {
+	if !apply || s.Found == s.Known {
 		return s, nil
+	}
+	if err := retryAtLimit(ctx, func() error { return db.PingContext(ctx) }); err != nil {
+		return s, startError(config, err)
 	}
 	if err = createSchema(ctx, conn); err == nil {
 		_, err = provider.Up(ctx)
@@ -90,19 +98,23 @@ func visitSchema(ctx context.Context, config *pgx.ConnConfig, apply bool) (s Sch
 	return s, nil
 }
 
+// checkServer applies the base settings, if the server is one that Sluice can use.
 func checkServer(ctx context.Context, conn *pgx.Conn) error {
-	var version int
-	var encoding string
-	err := conn.QueryRow(ctx, `SELECT current_setting('server_version_num')::int, current_setting('server_encoding')`).Scan(&version, &encoding)
-	switch {
+	results, err := execEarly(ctx, conn, `SELECT current_setting('server_version_num')::int / 10000, current_setting('server_encoding')`)
+	if err != nil {
+		return err
+	}
+	row := results[0].Rows[0]
+	version, err := strconv.Atoi(string(row[0]))
+	switch encoding := string(row[1]); {
 	case err != nil:
 		return err
-	case version < 150000:
-		return fmt.Errorf("it runs PostgreSQL %d, and Sluice needs 15 or later", version/10000)
+	case version < 15:
+		return fmt.Errorf("it runs PostgreSQL %d, and Sluice needs 15 or later", version)
 	case encoding != "UTF8":
 		return fmt.Errorf("its encoding is %s; create a database with ENCODING 'UTF8'", encoding)
 	}
-	return nil
+	return applySettings(ctx, conn)
 }
 
 // readVersion does not ask goose, which would create its table.

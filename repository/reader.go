@@ -36,12 +36,12 @@ func OpenReader(ctx context.Context, url string) (*Reader, error) {
 		return nil, fmt.Errorf("the database at %s has the schema version %d, and this Sluice reads %d; use the server's own version of Sluice, or run sluice migrate",
 			address(config), schema.Found, schema.Known)
 	}
-	conn, err := pgx.ConnectConfig(ctx, config)
+	conn, err := connect(ctx, config, func() {})
 	if err != nil {
-		return nil, fmt.Errorf("cannot reach the database at %s: %s", address(config), Cause(err))
+		return nil, startError(config, err)
 	}
 	r := &Reader{conn}
-	if _, err := conn.Exec(ctx, `SET default_transaction_read_only = on;`+sessionSettings); err != nil {
+	if _, err := conn.Exec(ctx, `SET default_transaction_read_only = on;`+plannerSettings); err != nil {
 		r.Close()
 		return nil, err
 	}
@@ -49,11 +49,7 @@ func OpenReader(ctx context.Context, url string) (*Reader, error) {
 }
 
 // Close ends the connection.
-func (r *Reader) Close() {
-	ctx, cancel := context.WithTimeout(context.Background(), time.Second)
-	defer cancel()
-	_ = r.conn.Close(ctx) // nothing was written
-}
+func (r *Reader) Close() { disconnect(r.conn) }
 
 // A Stretch is the ids of one queue that are still to be read: those above After, up to Last.
 type Stretch struct {

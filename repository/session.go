@@ -73,7 +73,7 @@ type Ownership struct {
 func (db *DB) Join(ctx context.Context, name string) (*Session, error) {
 	ctx, cancel := context.WithTimeout(ctx, silenceLimit)
 	defer cancel()
-	conn, err := pgx.ConnectConfig(ctx, db.work.Config().ConnConfig)
+	conn, err := connect(ctx, db.config, db.makeRoom)
 	if err != nil {
 		return nil, err
 	}
@@ -87,7 +87,6 @@ func (db *DB) Join(ctx context.Context, name string) (*Session, error) {
 		SELECT pg_terminate_backend(pid) FROM pg_locks
 		WHERE locktype = 'advisory' AND objsubid = 1 AND mode = 'ExclusiveLock' AND classid::bigint << 32 | objid::bigint = $1`, s.node)
 	batch.Queue(`SELECT pg_advisory_lock($1)`, s.node)
-	batch.Queue(`SET default_transaction_isolation = 'read committed'`)
 	batch.Queue(`LISTEN ` + hintChannel)
 	if err := conn.SendBatch(ctx, &batch).Close(); err != nil {
 		s.Close()
@@ -211,8 +210,4 @@ func (s *Session) Leave() {
 }
 
 // Close ends the session, which frees the node's queues for the others.
-func (s *Session) Close() {
-	ctx, cancel := context.WithTimeout(context.Background(), time.Second)
-	defer cancel()
-	_ = s.conn.Close(ctx) // the socket is closed whatever the server says
-}
+func (s *Session) Close() { disconnect(s.conn) }

@@ -68,8 +68,6 @@ const (
 // Grant carries out the wish about a message that is in no lane, and returns
 // the queue's new revision. A wish that the message has outlived is dropped.
 func (db *DB) Grant(ctx context.Context, lease Lease, id int64, scrub Scrub) (revision int64, err error) {
-	ctx, cancel := context.WithTimeout(ctx, workTimeout)
-	defer cancel()
 	err = pgx.BeginFunc(ctx, db.work, func(tx pgx.Tx) error {
 		keys, err := grant(ctx, tx, lease.Queue, id, scrub)
 		if err != nil {

@@ -52,20 +52,14 @@ func (db *DB) requireWrites(config *pgx.ConnConfig) {
 			return survives(c, err)
 		}
 		// The others lead to the same server, and each would fail a write long after the failover.
-		if db.pulse != nil {
-			db.work.Reset()
-			db.desk.pool.Reset()
-			db.pulse.Reset()
-		}
+		db.eachPool((*pgxpool.Pool).Reset)
 		return false
 	}
 }
 
-// allowReads lets a pool read from a read-only server if the URL names no other, on connections that it does not keep.
-func allowReads(config *pgxpool.Config) {
-	conn := config.ConnConfig
+// allowReads lets a pool read from a read-only server if the URL names no other. A pool keeps no such connection.
+func allowReads(conn *pgx.ConnConfig) {
 	if !slices.ContainsFunc(conn.Fallbacks, func(f *pgconn.FallbackConfig) bool { return f.Host != conn.Host || f.Port != conn.Port }) {
 		conn.ValidateConnect = nil
 	}
-	config.AfterRelease = func(c *pgx.Conn) bool { return !readOnly(c.PgConn()) }
 }

@@ -21,9 +21,11 @@ type healthJSON struct {
 }
 
 func (s *Server) getReady(r *http.Request) (healthJSON, error) {
-	if err := s.engine.Ready(r.Context()); errors.Is(err, engine.ErrRefusesWrites) {
+	err := s.engine.Ready(r.Context())
+	if errors.Is(err, engine.ErrRefusesWrites) || errors.Is(err, engine.ErrWorkFails) {
 		return healthJSON{}, err
-	} else if err != nil {
+	}
+	if err != nil {
 		// The cause may name the database's host and user, and anyone may ask here.
 		return healthJSON{}, errNoDatabase
 	}

@@ -1,0 +1,126 @@
+package repository
+
+import (
+	"context"
+	"errors"
+	"strings"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
+
+	"github.com/sluice-engine/sluice/internal/backoff"
+)
+
+const (
+	connectTimeout = 5 * time.Second
+	// reconnectWait is the pause after a connection was refused for a limit.
+	reconnectWait = 100 * time.Millisecond
+)
+
+const (
+	codeProtocolViolation  = "08P01"
+	codeTooManyConnections = "53300"
+	codeCanceled           = "57014"
+)
+
+// baseSettings start every connection. They override what the server, the
+// database, the role or the URL has set, where that could stop Sluice's work.
+// Sluice has time limits of its own. transaction_timeout came with PostgreSQL 17.
+const baseSettings = `
+	SET statement_timeout = 0; SET lock_timeout = 0; SET idle_session_timeout = 0;
+	SELECT set_config('transaction_timeout', '0', false) WHERE current_setting('transaction_timeout', true) IS NOT NULL;
+	SET idle_in_transaction_session_timeout = '10s';
+	SET default_transaction_isolation = 'read committed';
+	SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off';
+	SET standard_conforming_strings = on; SET array_nulls = on; SET transform_null_equals = off;
+	SET DateStyle = 'ISO'; SET IntervalStyle = 'postgres';`
+
+// plannerSettings hold each statement to its index, as the package comment explains.
+const plannerSettings = `
+	SET enable_seqscan = off; SET enable_bitmapscan = off; SET enable_sort = off;
+	SET enable_hashjoin = off; SET enable_mergejoin = off; SET enable_memoize = off; SET jit = off;
+	SET enable_indexscan = on; SET enable_indexonlyscan = on; SET enable_tidscan = on; SET enable_nestloop = on;
+	SET max_parallel_workers_per_gather = 0; SET plan_cache_mode = force_generic_plan;`
+
+var errNoAnswer = errors.New("a new connection got no answer to its first statement, as when a pooler has no server connection free")
+
+// isConnectionLimit reports whether a connection failed because the role, the database, the server or a pooler allows no more.
+func isConnectionLimit(err error) bool {
+	refused, ok := errors.AsType[*pgconn.PgError](err)
+	if !ok {
+		return errors.Is(err, errNoAnswer)
+	}
+	fromPgBouncer := refused.Code == codeProtocolViolation && strings.Contains(refused.Message, "connections")
+	return refused.Code == codeTooManyConnections || fromPgBouncer
+}
+
+// retryAtLimit calls connect until it does not meet a connection limit, or [connectTimeout] has passed.
+// The server counts a closed connection for a moment longer, and other nodes give up some of theirs.
+func retryAtLimit(ctx context.Context, connect func() error) error {
+	deadline := time.Now().Add(connectTimeout)
+	for {
+		err := connect()
+		if !isConnectionLimit(err) || time.Now().After(deadline) {
+			return err
+		}
+		if !backoff.Sleep(ctx, reconnectWait) {
+			return err
+		}
+	}
+}
+
+// dial opens a connection outside the pools, and sends nothing on it.
+func dial(ctx context.Context, config *pgx.ConnConfig) (conn *pgx.Conn, err error) {
+	err = retryAtLimit(ctx, func() error {
+		conn, err = pgx.ConnectConfig(ctx, config)
+		return err
+	})
+	return conn, err
+}
+
+// connect opens a connection outside the pools, with the base settings. It calls atLimit each time that a limit refuses it.
+func connect(ctx context.Context, config *pgx.ConnConfig, atLimit func()) (conn *pgx.Conn, err error) {
+	err = retryAtLimit(ctx, func() error {
+		conn, err = pgx.ConnectConfig(ctx, config)
+		if err == nil {
+			err = applySettings(ctx, conn)
+		}
+		if isConnectionLimit(err) {
+			atLimit()
+		}
+		if err != nil && conn != nil {
+			disconnect(conn)
+		}
+		return err
+	})
+	return conn, err
+}
+
+func applySettings(ctx context.Context, conn *pgx.Conn) error {
+	_, err := execEarly(ctx, conn, baseSettings)
+	return err
+}
+
+// execEarly runs statements on a connection that lacks the base settings, so
+// the role's statement_timeout may cancel them. It prepares nothing.
+func execEarly(ctx context.Context, conn *pgx.Conn, sql string) (results []*pgconn.Result, err error) {
+	ctx, cancel := context.WithTimeoutCause(ctx, conn.Config().ConnectTimeout, errNoAnswer)
+	defer cancel()
+	for range 10 {
+		results, err = conn.PgConn().Exec(ctx, sql).ReadAll()
+		if !hasCode(err, codeCanceled) {
+			break
+		}
+	}
+	if err != nil && ctx.Err() != nil {
+		return nil, context.Cause(ctx)
+	}
+	return results, err
+}
+
+func disconnect(conn *pgx.Conn) {
+	ctx, cancel := context.WithTimeout(context.Background(), time.Second)
+	defer cancel()
+	_ = conn.Close(ctx) // the socket is closed whatever the server says
+}

@@ -1,0 +1,104 @@
+package repository
+
+import (
+	"context"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
+)
+
+// These methods work as those of the driver's pool do. Each releases its connection when its result has been read.
+
+func (p *pool) Ping(ctx context.Context) error {
+	conn, err := p.Acquire(ctx)
+	if err != nil {
+		return err
+	}
+	defer conn.Release()
+	return conn.Ping(ctx)
+}
+
+func (p *pool) Exec(ctx context.Context, sql string, args ...any) (pgconn.CommandTag, error) {
+	conn, err := p.Acquire(ctx)
+	if err != nil {
+		return pgconn.CommandTag{}, err
+	}
+	defer conn.Release()
+	return conn.Exec(ctx, sql, args...)
+}
+
+func (p *pool) Query(ctx context.Context, sql string, args ...any) (pgx.Rows, error) {
+	conn, err := p.Acquire(ctx)
+	if err != nil {
+		return pgx.FailedBatchResults(new(pgx.Batch), err).Query()
+	}
+	rows, err := conn.Query(ctx, sql, args...)
+	if err != nil {
+		conn.Release()
+	}
+	return pooledRows{rows, conn}, err
+}
+
+type pooledRows struct {
+	pgx.Rows
+	conn *pooledConn
+}
+
+func (r pooledRows) Next() bool {
+	more := r.Rows.Next()
+	if !more {
+		r.Close()
+	}
+	return more
+}
+
+func (r pooledRows) Close() {
+	r.Rows.Close()
+	r.conn.Release()
+}
+
+func (p *pool) QueryRow(ctx context.Context, sql string, args ...any) pgx.Row {
+	conn, err := p.Acquire(ctx)
+	if err != nil {
+		return pgx.FailedBatchResults(new(pgx.Batch), err).QueryRow()
+	}
+	return pooledRow{conn.QueryRow(ctx, sql, args...), conn}
+}
+
+type pooledRow struct {
+	pgx.Row
+	conn *pooledConn
+}
+
+func (r pooledRow) Scan(targets ...any) error {
+	defer r.conn.Release()
+	return r.Row.Scan(targets...)
+}
+
+func (p *pool) Begin(ctx context.Context) (pgx.Tx, error) {
+	conn, err := p.Acquire(ctx)
+	if err != nil {
+		return nil, err
+	}
+	tx, err := conn.Begin(ctx)
+	if err != nil {
+		conn.Release()
+		return nil, err
+	}
+	return pooledTx{tx, conn}, nil
+}
+
+type pooledTx struct {
+	pgx.Tx
+	conn *pooledConn
+}
+
+func (t pooledTx) Commit(ctx context.Context) error {
+	defer t.conn.Release()
+	return t.Tx.Commit(ctx)
+}
+
+func (t pooledTx) Rollback(ctx context.Context) error {
+	defer t.conn.Release()
+	return t.Tx.Rollback(ctx)
+}
