@@ -15,6 +15,7 @@ import (
 func (e *Engine) maintain(ctx context.Context) {
 	var tasks sync.WaitGroup
 	tasks.Go(func() { e.shareConnections(ctx) })
+	tasks.Go(func() { e.keepSpans(ctx) })
 	tasks.Go(func() { e.applyRetention(ctx) })
 	tasks.Wait()
 }
@@ -76,13 +77,19 @@ func (e *Engine) Maintain(ctx context.Context) (purged int, err error) {
 	return purged, unavailable(err)
 }
 
-// Retention returns how long the queue keeps a message in each settled state.
+// Retention returns how long the queue keeps a message in each settled state that is purged by age.
+// An error has been neither delivered nor dealt with, so the server's default does not apply to it.
 func (q *Queue) Retention() map[repository.State]time.Duration {
 	own, server := q.queue.Settings.Retention, q.engine.options.Retention
-	return map[repository.State]time.Duration{
-		repository.Processed: cmp.Or(own.Processed, server), repository.Filtered: cmp.Or(own.Filtered, server),
-		repository.Errored: cmp.Or(own.Errored, server), repository.Shelved: cmp.Or(own.Shelved, server),
+	retention := map[repository.State]time.Duration{
+		repository.Processed: cmp.Or(own.Processed, server),
+		repository.Filtered:  cmp.Or(own.Filtered, server),
+		repository.Shelved:   cmp.Or(own.Shelved, server),
 	}
+	if own.Errored != 0 {
+		retention[repository.Errored] = own.Errored
+	}
+	return retention
 }
 
 // erases reports whether the queue keeps no body of a message in the state.

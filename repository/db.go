@@ -54,6 +54,7 @@ type DB struct {
 	// pulse is one connection for short questions that must wait for neither.
 	pulse    *pool
 	watchdog watchdog
+	purges   purgeMemos
 	// config is for connections outside the pools.
 	config *pgx.ConnConfig
 	node   int64

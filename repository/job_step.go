@@ -18,8 +18,6 @@ const (
 	pacedSteps = 5
 	// jobClaim is how long other nodes leave a job to the one that is at it. It only spares them work: the cursor fences each step.
 	jobClaim = 2 * time.Second
-	// clockSlack allows for a node's clock, which dates arrivals, being ahead of the database's.
-	clockSlack = time.Minute
 )
 
 // ClaimJob returns the job that has been due the longest, so jobs take steps
@@ -83,16 +81,22 @@ func (db *DB) NextStep(ctx context.Context, j *Job) (Step, error) {
 		}
 		return Step{job: j, ids: j.IDs[start:]}, nil
 	}
+	var newest int64
+	if err := db.work.QueryRow(ctx, `SELECT newest_id FROM sluice.job WHERE id = $1`, j.ID).Scan(&newest); err != nil {
+		return Step{job: j}, err
+	}
 	read := scan
 	if j.Action == Move && j.Filter.State == "" {
 		read = scanOpen
 	}
 	f, err := read(ctx, db.work, j.QueueID, Scan{Filter: j.Filter, OldestFirst: true, Cursor: j.cursor, Limit: size})
 	step := Step{job: j, cursor: f.Cursor}
+	// What was stored after the job was made is left alone, or the job might never end.
+	if step.cursor >= newest {
+		step.cursor = 0
+	}
 	for _, m := range f.Messages {
-		// What arrived after the job was made is none of its business, and would keep it from ever ending.
-		if m.ReceivedAt.After(j.CreatedAt.Add(clockSlack)) {
-			step.cursor = 0
+		if m.ID > newest {
 			break
 		}
 		if m.State.Waits() || !m.TriedAt.After(j.cutoff()) {

@@ -15,22 +15,36 @@ const purgeStep = 1000
 // were settled in the state before the cutoff. It spares an error that holds a
 // key. next is where the next step starts, or 0 at the end.
 func (db *DB) PurgeStep(ctx context.Context, queue QueueID, state State, cutoff time.Time, after int64) (purged int, next int64, err error) {
+	key := purgeKey{queue, state}
+	if after == 0 {
+		after = db.purges.start(key, cutoff)
+	}
+	// earliest is when the first of the messages that stay was settled.
+	var earliest time.Time
 	err = pgx.BeginFunc(ctx, db.work, func(tx pgx.Tx) error {
+		// An outcome that is being committed now is dated a little earlier.
+		if err := tx.QueryRow(ctx, `SELECT now() - $1::interval`, workTimeout).Scan(&earliest); err != nil {
+			return err
+		}
 		rows, _ := tx.Query(ctx, `
-			SELECT o.id, m.received_at, m.size, o.held_key IS NULL AND o.settled_at <= $3 FROM (
+			SELECT o.id, m.received_at, o.settled_at, m.size, o.held_key IS NULL AND o.settled_at <= $3 FROM (
 				SELECT id, held_key, settled_at FROM sluice.outcome WHERE state = $2 AND queue_id = $1 AND id > $4 ORDER BY id LIMIT $5) o,
 			LATERAL (SELECT received_at, size FROM sluice.message WHERE queue_id = $1 AND id = o.id OFFSET 0) m`,
 			int32(queue), string(state), cutoff, after, purgeStep)
 		var ids []int64
 		var id, size, bytes int64
-		var received time.Time
+		var received, settled time.Time
 		var due, reachedYoung bool
-		tag, err := pgx.ForEachRow(rows, []any{&id, &received, &size, &due}, func() error {
-			if bytes < stepBytes {
-				// A message is settled after it is received, so beyond one received since the cutoff none is due.
-				if next, reachedYoung = id, received.After(cutoff); due {
-					ids, bytes = append(ids, id), bytes+size
-				}
+		tag, err := pgx.ForEachRow(rows, []any{&id, &received, &settled, &size, &due}, func() error {
+			if bytes >= stepBytes {
+				return nil
+			}
+			// A message is settled after it is received, so beyond one received since the cutoff none is due.
+			next, reachedYoung = id, received.After(cutoff)
+			if due {
+				ids, bytes = append(ids, id), bytes+size
+			} else if settled.Before(earliest) {
+				earliest = settled
 			}
 			return nil
 		})
@@ -43,6 +57,9 @@ func (db *DB) PurgeStep(ctx context.Context, queue QueueID, state State, cutoff 
 		purged, _, err = act(ctx, tx, Job{QueueID: queue, CreatedAt: cutoff, Request: Request{Action: Purge, Filter: Filter{State: state}}}, ids)
 		return err
 	})
+	if err == nil && next != 0 {
+		db.purges.note(key, after, purgeMemo{next, earliest}, cutoff)
+	}
 	return purged, next, err
 }
 

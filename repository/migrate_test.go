@@ -2,8 +2,10 @@ package repository_test
 
 import (
 	"database/sql"
+	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/pressly/goose/v3"
 
@@ -46,4 +48,47 @@ func TestSchema7IsNotMigratedBesideARunningNode(t *testing.T) {
 	// A node that was killed leaves its row, but not its lock.
 	exec(t, node, `SELECT pg_advisory_unlock(42)`)
 	open(t, url)
+}
+
+func TestEveryTableHasAReplicaIdentity(t *testing.T) {
+	t.Parallel()
+	url := pgtest.URL(t)
+	open(t, url)
+	var tables int
+	var without []string
+	must(t, connect(t, url).QueryRow(t.Context(), `
+		SELECT count(*), array_agg(relname::text) FILTER (WHERE relreplident <> 'f' AND pg_get_replica_identity_index(oid) IS NULL)
+		FROM pg_class WHERE relnamespace = 'sluice'::regnamespace AND relkind IN ('r', 'p')`).Scan(&tables, &without))
+	if tables == 0 || len(without) > 0 {
+		t.Errorf("of %d tables, these need a primary key or REPLICA IDENTITY FULL: %v", tables, without)
+	}
+}
+
+func TestAPublishedDatabaseIsUpgraded(t *testing.T) {
+	t.Parallel()
+	url := pgtest.URL(t)
+	migrateTo(t, url, 7)
+	conn := connect(t, url)
+	exec(t, conn, `CREATE PUBLICATION everything FOR ALL TABLES`)
+	defer exec(t, conn, `DROP PUBLICATION everything`)
+	db := open(t, url)
+	lease, _ := claim(t, db, "a")
+	exercise(t, db, lease)
+}
+
+func TestARunningJobKeepsItsEndThroughTheUpgrade(t *testing.T) {
+	t.Parallel()
+	url := pgtest.URL(t)
+	migrateTo(t, url, 7)
+	conn := connect(t, url)
+	exec(t, conn, `
+		INSERT INTO sluice.queue (channel, name) VALUES ('c', 'q'); INSERT INTO sluice.total (queue_id) VALUES (1);
+		INSERT INTO sluice.job (queue_id, request, created_at) VALUES (1, '{"action": "purge", "filter": {"state": "processed"}}', '2020-01-01 01:00Z')`)
+	addProcessed(t, conn, []time.Time{second(0), second(1), second(7200)})
+	exec(t, conn, `UPDATE sluice.outcome SET settled_at = '2020-01-01 00:30Z'`)
+	db := open(t, url)
+	runJob(t, db)
+	if left, _ := scanAll(t, db, repository.Scan{Limit: 10}); !slices.Equal(left, []int64{3}) {
+		t.Errorf("the job left %v", left)
+	}
 }

@@ -75,14 +75,24 @@ func (r *Reader) Stretches(ctx context.Context, channel string, f Filter) ([]Str
 	}
 	for i := range all {
 		s := &all[i]
-		above, below, err := seek(ctx, r.conn, s.id, f)
+		first, err := r.edge(ctx, *s, f, false)
 		if err != nil {
 			return nil, err
 		}
-		s.Last = min(s.Last, below-1)
-		s.After = min(max(s.After, above), s.Last)
+		last, err := r.edge(ctx, *s, f, true)
+		if err != nil {
+			return nil, err
+		}
+		s.After, s.Last = min(max(s.After, first-1), last), last
 	}
 	return all, nil
+}
+
+// edge returns the first or the last id of the stretch that may have the filter's times, or 0.
+func (r *Reader) edge(ctx context.Context, s Stretch, f Filter, last bool) (id int64, err error) {
+	sql, args := idQuery{queue: s.id, above: s.After, below: s.Last + 1, newestFirst: last, limit: 1, times: f}.sql(`id`, `sluice.message`)
+	err = r.conn.QueryRow(ctx, `SELECT coalesce((`+sql+`), 0)`, args...).Scan(&id)
+	return id, err
 }
 
 // Whole is a message with all that is stored of it.
@@ -122,11 +132,11 @@ func (r *Reader) Next(ctx context.Context, s *Stretch, f Filter) ([]Whole, error
 
 // pick chooses the messages of one read by their sizes alone, and returns the id up to which it has looked.
 func (r *Reader) pick(ctx context.Context, s Stretch, f Filter) (ids []int64, reached int64, err error) {
+	messages, args := idQuery{queue: s.id, above: s.After, below: s.Last + 1, limit: readMessages, times: f}.sql(`*`, `sluice.message`)
 	rows, _ := r.conn.Query(ctx, `
 		SELECT m.id, m.received_at, s.state, m.size::bigint + octet_length(m.meta) + octet_length(m.fields) + octet_length(s.history)
 		       + coalesce(octet_length(s.body), 0) + coalesce(octet_length(s.meta), 0)
-		FROM (SELECT * FROM sluice.message WHERE queue_id = $1 AND id > $2 AND id <= $3 ORDER BY id LIMIT $4) m, LATERAL `+standingSQL+` s`,
-		int32(s.id), s.After, s.Last, readMessages)
+		FROM (`+messages+`) m, LATERAL `+standingSQL+` s`, args...)
 	var id, size, total int64
 	var received time.Time
 	var state State

@@ -131,23 +131,20 @@ func scan(ctx context.Context, q querier, queue QueueID, s Scan) (f Found, err e
 
 // candidates returns the next ids from the index that fits the filter best.
 func candidates(ctx context.Context, q querier, queue QueueID, s Scan) (ids []int64, more bool, err error) {
-	above, below, err := seek(ctx, q, queue, s.Filter)
-	if err != nil {
-		return nil, false, err
-	}
-	order := "DESC"
-	if s.OldestFirst {
-		above, order = max(above, s.Cursor), "ASC"
-	} else if s.Cursor != 0 {
-		below = min(below, s.Cursor)
-	}
 	limit := s.Limit
 	if !s.indexed() {
 		limit = max(limit, stepCount)
 	}
 
-	args := []any{int32(queue), above, below, limit + 1}
+	query := idQuery{queue: queue, newestFirst: !s.OldestFirst, limit: limit + 1, times: s.Filter}
+	if s.OldestFirst {
+		query.above = s.Cursor
+	} else {
+		query.below = s.Cursor
+	}
+
 	var from string
+	var args []any
 	switch {
 	case len(s.Fields) > 0:
 		name := slices.Min(slices.Collect(maps.Keys(s.Fields)))
@@ -170,7 +167,8 @@ func candidates(ctx context.Context, q querier, queue QueueID, s Scan) (ids []in
 	if len(s.Contains) > 0 {
 		size = `(SELECT size FROM sluice.message WHERE queue_id = $1 AND id = c.id)`
 	}
-	rows, _ := q.Query(ctx, `SELECT id, `+size+` FROM `+from+` c WHERE queue_id = $1 AND id > $2 AND id < $3 ORDER BY id `+order+` LIMIT $4`, args...)
+	sql, args := query.sql(`id, `+size, from, args...)
+	rows, _ := q.Query(ctx, sql, args...)
 	var id, weight, total int64
 	_, err = pgx.ForEachRow(rows, []any{&id, &weight}, func() error {
 		if more = len(ids) == limit || total >= stepBytes; !more {

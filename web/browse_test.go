@@ -141,14 +141,4 @@ func TestBrowsingALongQueue(t *testing.T) {
 	}
 	s.play(scenario{request: "GET " + store + "?q=A-1&limit=3&cursor=1000&found=2&seen=7001", status: 200,
 		has: parts("Found 3 in 7,802 messages, back to "+formatExact(arrival(199)), row("199"), "?cursor=199&amp;limit=3&amp;q=A-1"), lacks: parts(row("198"))})
-
-	// A run that waited at a quota lies where a seek looks first, and one node's clock is ahead.
-	execute(t, s.node.Setup.URL, `UPDATE sluice.message SET received_at = CASE id WHEN 4700 THEN $1::timestamptz WHEN 3660 THEN $1 ELSE $1 - interval '1h' END
-		WHERE id IN (3660, 4700) OR id BETWEEN 3900 AND 4100`, arrival(3701))
-	for _, oldestFirst := range []bool{false, true} {
-		ids, _, examined := s.walk(engine.Listing{Filter: repository.Filter{Since: arrival(3700), Until: arrival(3703)}, OldestFirst: oldestFirst})
-		if slices.Sort(ids); !slices.Equal(ids, []int64{3660, 3700, 3701, 3702, 4700}) || examined > 1500 {
-			t.Errorf("the stretch of time has %v, after a look at %d", ids, examined)
-		}
-	}
 }

@@ -37,6 +37,7 @@ devices:
 			`"key":"mode","value":"regular","default":true`, `"key":"concurrency","value":"3","default":false`, `"key":"batch.max_bytes","value":"20MB"`,
 			`{"state":"processed","for":"30d","from":"server"}`, `{"state":"errored","for":"90d","from":"queue"}`,
 			`"effect":"disabled"`, `"open":false`, `-02-29T01:00:00Z"`, `-02-29T01:00:01Z"`, `"effect":"throttle","min_gap":"2s"`, `"open":true`, `"min_gap":"2s","next_maintenance_at"`)},
+		{request: "GET " + store + "/settings", status: 200, has: parts("<b>No limit</b>", "kept until requeued, shelved or purged")},
 		{request: "GET " + paced + "/settings", status: 200, has: parts("Throttled now", "Europe/Berlin", "90d", "set by the queue", "{token: [redacted]}"), lacks: parts("sixteen")},
 	})
 

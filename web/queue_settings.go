@@ -65,7 +65,10 @@ func settingsToJSON(q *engine.Queue) queueSettingsJSON {
 }
 
 func retentionToJSON(k engine.Keeping) retentionJSON {
-	out := retentionJSON{k.State, units.FormatDuration(k.For), "server"}
+	out := retentionJSON{State: k.State, From: "server"}
+	if k.For != 0 {
+		out.For = units.FormatDuration(k.For)
+	}
 	if k.Own {
 		out.From = "queue"
 	}

@@ -62,11 +62,11 @@ type Batch struct {
 	Linger   time.Duration `yaml:"linger" doc:"How long a batch that is not full waits for more."`
 }
 
-// Retention is how long a message is kept after it was settled. Zero is the server's default.
+// Retention is how long a message is kept after it was settled. Zero is the server's default, or for errors no limit.
 type Retention struct {
 	Processed time.Duration `yaml:"processed" positive:"true" doc:"For processed messages."`
 	Filtered  time.Duration `yaml:"filtered" positive:"true" doc:"For filtered messages."`
-	Errored   time.Duration `yaml:"errored" positive:"true" doc:"For errored messages."`
+	Errored   time.Duration `yaml:"errored" positive:"true" doc:"For errored messages. Without it they are kept until they are requeued, shelved or purged."`
 	Shelved   time.Duration `yaml:"shelved" positive:"true" doc:"For shelved messages."`
 }
 
