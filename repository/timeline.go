@@ -22,11 +22,8 @@ type timeline struct {
 // before that connection can settle anything. The node then takes its queues
 // anew, and reads each from its start.
 func (t *timeline) follow(ctx context.Context, conn *pgx.Conn, node int64) error {
-	var now string
-	err := conn.QueryRow(ctx, `SELECT left(pg_walfile_name(pg_current_wal_lsn()), 8)`).Scan(&now)
-	if _, refused := errors.AsType[*pgconn.PgError](err); refused && !conn.IsClosed() {
-		return nil // a standby, or a server that does not show its log
-	} else if err != nil {
+	now, err := readTimeline(ctx, conn)
+	if err != nil || now == "" {
 		return err
 	}
 	t.mu.Lock()
@@ -39,4 +36,18 @@ func (t *timeline) follow(ctx context.Context, conn *pgx.Conn, node int64) error
 	}
 	t.seen = now
 	return nil
+}
+
+// readTimeline returns nothing for a standby. Of a server that does not show its
+// log it returns the time of its start, so that a restart counts as a promotion.
+func readTimeline(ctx context.Context, conn *pgx.Conn) (id string, err error) {
+	if conn.PgConn().ParameterStatus("in_hot_standby") == "on" {
+		return "", nil
+	}
+	err = conn.QueryRow(ctx, `SELECT left(pg_walfile_name(pg_current_wal_lsn()), 8)`).Scan(&id)
+	_, refused := errors.AsType[*pgconn.PgError](err)
+	if refused && !conn.IsClosed() {
+		err = conn.QueryRow(ctx, `SELECT extract(epoch FROM pg_postmaster_start_time())::text`).Scan(&id)
+	}
+	return id, err
 }

@@ -5,6 +5,7 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/sluice-engine/sluice/internal/enginetest"
@@ -12,37 +13,61 @@ import (
 	"github.com/sluice-engine/sluice/repository"
 )
 
-func TestALeaseOutlastsARestartButNotAPromotion(t *testing.T) {
-	t.Parallel()
-	server := pgtest.Own(t)
-	db := open(t, server.URL)
-	lease, _ := claim(t, db, "a")
-	waiting := store(t, db, lease.Queue, 2)
-	// settle tries again while the pool still has connections from before the stop.
-	settle := func(s []*repository.Settlement) (fenced bool) {
-		enginetest.Eventually(t, func() error {
-			_, err := db.Settle(t.Context(), lease, s)
-			if fenced = errors.Is(err, repository.ErrNotOwner); fenced {
-				return nil
-			}
-			return err
-		})
-		return fenced
-	}
+// settleIsFenced tries again while the pool still has connections from before a restart.
+func settleIsFenced(t *testing.T, db *repository.DB, lease repository.Lease, s []*repository.Settlement) (fenced bool) {
+	enginetest.Eventually(t, func() error {
+		_, err := db.Settle(t.Context(), lease, s)
+		fenced = errors.Is(err, repository.ErrNotOwner)
+		if fenced {
+			return nil
+		}
+		return err
+	})
+	return fenced
+}
 
-	server.Stop(t)
-	server.Start(t)
-	if settle(waiting[:1]) {
-		t.Fatal("the restart ended the lease")
-	}
-
+// promote restarts a server as a standby, and promotes it.
+func promote(t *testing.T, server *pgtest.Server) {
 	address, err := url.Parse(server.URL)
 	must(t, err)
 	server.Stop(t)
 	must(t, os.WriteFile(filepath.Join(address.Query().Get("host"), "data", "standby.signal"), nil, 0o600))
 	server.Start(t)
 	exec(t, connect(t, server.URL), `SELECT pg_promote()`)
-	if !settle(waiting[1:]) {
+}
+
+func TestALeaseOutlastsARestartButNotAPromotion(t *testing.T) {
+	t.Parallel()
+	server := pgtest.Own(t)
+	db := open(t, server.URL)
+	lease, _ := claim(t, db, "a")
+	waiting := store(t, db, lease.Queue, 2)
+
+	server.Stop(t)
+	server.Start(t)
+	if settleIsFenced(t, db, lease, waiting[:1]) {
+		t.Fatal("the restart ended the lease")
+	}
+	promote(t, server)
+	if !settleIsFenced(t, db, lease, waiting[1:]) {
+		t.Fatal("the lease held on the new timeline")
+	}
+}
+
+func TestAPromotionEndsALeaseThoughTheServerHidesItsLog(t *testing.T) {
+	t.Parallel()
+	server := pgtest.Own(t)
+	exec(t, connect(t, server.URL), `
+		CREATE ROLE tenant LOGIN; CREATE SCHEMA sluice AUTHORIZATION tenant;
+		REVOKE EXECUTE ON FUNCTION pg_current_wal_lsn FROM PUBLIC`)
+	db := open(t, strings.Replace(server.URL, "user=postgres", "user=tenant", 1))
+	lease, _ := claim(t, db, "a")
+	waiting := store(t, db, lease.Queue, 2)
+	if settleIsFenced(t, db, lease, waiting[:1]) {
+		t.Fatal("the lease ended without a promotion")
+	}
+	promote(t, server)
+	if !settleIsFenced(t, db, lease, waiting[1:]) {
 		t.Fatal("the lease held on the new timeline")
 	}
 }

@@ -29,7 +29,7 @@ type serveCommand struct {
 	Node           string        `placeholder:"NAME" help:"This server's name among those that share the database (the host's name)."`
 	StopTimeout    time.Duration `default:"30s" help:"How long a stop waits for work in flight."`
 	RememberIDs    time.Duration `name:"remember-ids" default:"24h" help:"How long a source's message id marks a redelivery."`
-	Retention      time.Duration `default:"30d" help:"How long settled messages are kept, where their queue doesn't say."`
+	Retention      time.Duration `default:"30d" help:"How long processed, filtered and shelved messages are kept, where their queue doesn't say."`
 	AuditRetention time.Duration `default:"365d" help:"How long the audit log keeps an entry."`
 	EventRetention time.Duration `default:"30d" help:"How long the event log keeps an event."`
 	Maintenance    string        `default:"* * * * *" placeholder:"CRON" help:"When retention is applied, in UTC (every minute)."`
