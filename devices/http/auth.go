@@ -52,8 +52,8 @@ func tokenProblems(token devices.Secret, key string) []devices.Problem {
 type credential struct {
 	header  string
 	secrets *redact.Redactor
-	// derived hides the secrets that the channel file doesn't spell out. The
-	// engine cannot redact those, so they must not go on in a body.
+	// derived finds the secrets that the channel file doesn't spell out. The engine
+	// does not know those, so the device restricts a reply that holds one.
 	derived *redact.Redactor
 }
 

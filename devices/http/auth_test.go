@@ -98,8 +98,9 @@ func TestTokenIsRenewedOnceAndNeverShown(t *testing.T) {
 		t.Errorf("got %+v and %q after %d tokens", got, notes.Exchange, issued.Load())
 	}
 	m := devices.NewMessage(nil)
-	if devicetest.Open(t, httpdevice.SendKind(), "pass_reply: true\nurl: "+url+auth).Process(t.Context(), m); string(m.Body()) != "you sent Bearer [redacted]" {
-		t.Errorf("the next message is %q", m.Body())
+	devicetest.Open(t, httpdevice.SendKind(), "pass_reply: true\nurl: "+url+auth).Process(t.Context(), m)
+	if body := string(m.Body()); !strings.HasPrefix(body, "you sent Bearer ") || !strings.Contains(body, "opaque") || !m.Restricted {
+		t.Errorf("the next message is %q (restricted: %t), want the exact reply, restricted", body, m.Restricted)
 	}
 }
 

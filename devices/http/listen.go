@@ -24,7 +24,7 @@ type listener struct {
 	ListenConfig
 	env         devices.Env
 	certificate *tls.Config
-	// token hides the token, should a caller repeat it in something that is kept.
+	// token finds the token, should a caller repeat it in something that is kept.
 	token *redact.Redactor
 	slots chan struct{}
 	ports *ports
@@ -132,9 +132,11 @@ func (l *listener) tooLarge() answer {
 func (l *listener) message(r *http.Request, body []byte) *devices.Message {
 	m := devices.NewMessage(body)
 	m.SourceID, m.Meta = r.Header.Get(l.IDHeader), devices.Metadata{}
+	// Another header has other ids. The path does not count: a caller that moves to a new one keeps its ids.
+	m.Origin.Name = strings.ToLower(l.IDHeader)
 	keep := func(name string, values []string) {
 		if len(values) > 0 {
-			m.Meta[name] = devices.Text(l.token.String(strings.Join(values, ", ")))
+			m.Meta[name] = devices.Text(strings.Join(values, ", "))
 		}
 	}
 	r.Header.Set("Host", r.Host) // the server has moved it out
@@ -145,8 +147,11 @@ func (l *listener) message(r *http.Request, body []byte) *devices.Message {
 	for _, name := range l.Query {
 		keep("query_"+name, query[name])
 	}
-	trace := devices.TraceInHeader(r.Header.Values)
-	trace.State = l.token.String(trace.State)
-	m.JoinTrace(trace)
+	m.JoinTrace(devices.TraceInHeader(r.Header.Values))
+	for _, value := range m.Meta {
+		if l.token.String(value.Data) != value.Data {
+			m.Restricted = true
+		}
+	}
 	return m
 }

@@ -132,8 +132,8 @@ func TestRequestBecomesAMessage(t *testing.T) {
 	address, _ := listen(t, "path: /in\ntoken: hunter2\nid_header: x-delivery\nheaders: [X-Event, Absent]\nquery: [shop, note]", emit)
 	post(address+"/in?shop=a+b&shop=%C3%A9&note=hunter2&other=1", "\x00\xff\r\n",
 		"Authorization: bearer hunter2", "X-Delivery: d1", "X-Event: paid", "Cookie: a=b").want(t, 202, `{"id":"7"}`)
-	want := devices.Metadata{"header_x_event": devices.Text("paid"), "query_shop": devices.Text("a b, é"), "query_note": devices.Text("[redacted]")}
-	if m := <-kept; string(m.Body()) != "\x00\xff\r\n" || m.SourceID != "d1" || !maps.Equal(m.Meta, want) {
+	want := devices.Metadata{"header_x_event": devices.Text("paid"), "query_shop": devices.Text("a b, é"), "query_note": devices.Text("hunter2")}
+	if m := <-kept; string(m.Body()) != "\x00\xff\r\n" || m.SourceID != "d1" || m.Origin.Name != "x-delivery" || !m.Restricted || !maps.Equal(m.Meta, want) {
 		t.Errorf("got %+v", m)
 	}
 	post(address+"/in/", "").want(t, 404, "")

@@ -96,16 +96,37 @@ func TestGetAndHeadHaveNoBody(t *testing.T) {
 
 func TestPlaceholdersStayWhereTheyLand(t *testing.T) {
 	for _, c := range []struct{ url, value, want string }{
-		{"/a/{{ $body }}/b", "../x?y#z %", "/a/..%2Fx%3Fy%23z%20%25/b"},
-		{"/a/{{ $body }}/b", "..", "/a/%2E%2E/b"},
-		{"/a/{{ $body }}{{ $body }}", ".", "/a/%2E%2E"},
+		{"/a/{{ $body }}/b", "w/x?y#z %", "/a/w%2Fx%3Fy%23z%20%25/b"},
+		{"/a/{{ $body }}/b", "1..2...", "/a/1..2.../b"},
+		{"/a/{{ $body }}/b", "#12", "/a/%2312/b"},
+		{"/a/{{ $body }}.json", "", "/a/.json"},
+		{"/a/../{{ $body }}/", "b", "/a/../b/"},
+		{"/a?q={{ $body }}", "..", "/a?q=.."},
 		{"/{{ $body }}", "/@b\r\n\xff", "/%2F@b%0D%0A%FF"},
-		{"/é {x}/{{ $body }}?a b", "../x", "/%C3%A9%20%7Bx%7D/..%2Fx?a%20b"},
+		{"/é {x}/{{ $body }}?a b", "w/x", "/%C3%A9%20%7Bx%7D/w%2Fx?a%20b"},
 		{"?q={{ $body }}&r=1", "a&b=c d+#", "/?q=a%26b%3Dc%20d%2B%23&r=1"},
 		{"/a#{{ $body }}", "b#%?", "/a"},
 	} {
 		if got := receive(t, "url: 'http://HOST"+c.url+"'", c.value).RequestURI; got != c.want {
 			t.Errorf("%s with %q: got %s, want %s", c.url, c.value, got, c.want)
+		}
+	}
+}
+
+func TestAValueThatCouldLeadToAnotherPathIsNotSent(t *testing.T) {
+	url := serve(t, func(_ http.ResponseWriter, r *http.Request) { t.Errorf("%s was sent", r.RequestURI) })
+	for path, values := range map[string][]string{
+		"/a/{{ $body }}/b":          {"..", ".", "", "/", "../x", "x/../..", `..\x`, "%2e%2E", "%252e%252e%252fx", "..;x", ".. ", "..\x00", "..?x", "\uFF0E\uFF0E"},
+		"/a/{{ $body }}":            {"", "..", "./"},
+		"/a/{{ $body }}{{ $body }}": {"."},
+		"/a/.{{ $body }}?q=1":       {".", ""},
+		"/a/x{{ $body }}":           {"/../y"},
+	} {
+		for _, value := range values {
+			got, _ := send(t, "url: '"+url+path+"'", value)
+			if got.Outcome != devices.Failed || !got.Permanent || !strings.Contains(got.Reason, "could lead to another path") {
+				t.Errorf("%s with %q: got %+v", path, value, got)
+			}
 		}
 	}
 }

@@ -15,6 +15,7 @@ import (
 	"golang.org/x/net/http/httpguts"
 
 	"github.com/sluice-engine/sluice/devices"
+	"github.com/sluice-engine/sluice/internal/budget"
 	"github.com/sluice-engine/sluice/internal/httpcall"
 	"github.com/sluice-engine/sluice/internal/units"
 )
@@ -22,8 +23,10 @@ import (
 type sender struct {
 	SendConfig
 	headerNames []string
-	maxBody     devices.Size
-	transport   httpcall.Transport
+	// segments are those of the URL's path, with a letter for each placeholder.
+	segments  []string
+	maxBody   devices.Size
+	transport httpcall.Transport
 	// fixed signs each request in, unless tokens is set.
 	fixed  *credential
 	tokens *tokens
@@ -35,7 +38,7 @@ func newSender(c SendConfig, env devices.Env, transport httpcall.Transport) (*se
 		return nil, err
 	}
 	return &sender{
-		SendConfig: c, headerNames: slices.Sorted(maps.Keys(c.Headers)), maxBody: env.MaxBody,
+		SendConfig: c, headerNames: slices.Sorted(maps.Keys(c.Headers)), segments: pathSegments(u), maxBody: env.MaxBody,
 		transport: transport, fixed: fixedCredential(c.Auth, u.User),
 	}, nil
 }
@@ -96,13 +99,15 @@ func (s *sender) send(request *http.Request, as *credential, m *devices.Message)
 	}
 	defer response.Body.Close()
 
-	status, limit := response.StatusCode, maxReply
+	status := response.StatusCode
 	passes := s.PassReply && status/100 == 2
+	var reply []byte
 	if passes {
-		limit = s.maxBody + 1
+		reply, err = budget.ReadAll(request.Context(), response.Body, s.maxBody)
+	} else {
+		reply, err = httpcall.ReadReply(response, maxReply)
 	}
-	reply, err := httpcall.ReadReply(response, limit)
-	exchange.Status, exchange.Reply = httpcall.StatusLine(status), as.secrets.Bytes(reply[:min(len(reply), int(maxReply))])
+	exchange.Status, exchange.Reply = httpcall.StatusLine(status), as.secrets.Bytes(bytes.Clone(reply[:min(len(reply), int(maxReply))]))
 	m.Record(exchange)
 	switch {
 	case !passes:
@@ -117,7 +122,10 @@ func (s *sender) send(request *http.Request, as *credential, m *devices.Message)
 		return devices.Fail(devices.Permanent(fmt.Errorf("%s took the request, but its reply is over the limit of %s for a body",
 			host, units.FormatSize(s.maxBody)))), status
 	}
-	m.SetBody(as.derived.Bytes(reply))
+	m.SetBody(reply)
+	if !bytes.Equal(as.derived.Bytes(reply), reply) {
+		m.Restricted = true
+	}
 	m.SetMeta("http_status", devices.Number(strconv.Itoa(status)))
 	return devices.Pass(), status
 }
@@ -134,6 +142,9 @@ func (s *sender) request(ctx context.Context, m *devices.Message) (*http.Request
 		return nil, fmt.Errorf("url: %w", err)
 	}
 	u, err := parseURL(withoutUser(text))
+	if err == nil {
+		err = checkPath(u, s.segments)
+	}
 	if err != nil {
 		return nil, devices.Permanent(fmt.Errorf("url: %w", err))
 	}

@@ -2,6 +2,7 @@ package http
 
 import (
 	"errors"
+	"fmt"
 	"net/url"
 	"strconv"
 	"strings"
@@ -64,14 +65,28 @@ func parseURL(text string) (*url.URL, error) {
 // escapeInURL keeps a value within the path segment, query value or fragment
 // that it lands in.
 func escapeInURL(before, value string) (string, error) {
-	switch {
-	case strings.ContainsAny(before, "?#"):
+	if strings.ContainsAny(before, "?#") {
 		return urltext.QueryValue(value), nil
-	case value == "." || value == "..":
-		return strings.Repeat("%2E", len(value)), nil
 	}
 	return url.PathEscape(value), nil
 }
+
+// checkPath refuses a URL whose placeholders could lead to another path than the
+// template's, whose segments are given. Escaping does not prevent that, since
+// some servers decode a path before they route it.
+func checkPath(u *url.URL, template []string) error {
+	for i, segment := range pathSegments(u) {
+		if i < len(template) && segment == template[i] {
+			continue
+		}
+		if urltext.Climbs(segment) || urltext.Vanishes(segment) {
+			return fmt.Errorf(`the path's segment %.100q could lead to another path; a placeholder must not leave it empty or ".", or put ".." in it`, segment)
+		}
+	}
+	return nil
+}
+
+func pathSegments(u *url.URL) []string { return strings.Split(u.EscapedPath(), "/") }
 
 // withoutUser drops the user and the password from a URL, or from a template of one.
 func withoutUser(text string) string {
