@@ -112,23 +112,32 @@ func (c *client) lookUp(ctx context.Context) error {
 	})
 }
 
-// visibility returns the queue's visibility time-out, and so shows that the
-// queue exists. No device needs the permission for it: if that is lacking, the
-// time-out is zero and there is no error.
-func (c *client) visibility(ctx context.Context) (time.Duration, error) {
-	const name = types.QueueAttributeNameVisibilityTimeout
-	var n int
+// queueSettings are those of a queue's attributes that receivers depend on.
+type queueSettings struct {
+	// visibility is zero if it is unknown.
+	visibility time.Duration
+	// redrives says that the queue has a dead-letter queue, or that this is unknown.
+	redrives bool
+}
+
+// settings returns the queue's settings, and so shows that the queue exists. No
+// device needs the permission for it: if that is lacking, they are unknown and there is no error.
+func (c *client) settings(ctx context.Context) (queueSettings, error) {
+	const visibility, redrive = types.QueueAttributeNameVisibilityTimeout, types.QueueAttributeNameRedrivePolicy
+	settings := queueSettings{redrives: true}
 	err := c.call(ctx, actionAttributes, 0, func(ctx context.Context, api *sqs.Client, url *string) error {
-		out, err := api.GetQueueAttributes(ctx, &sqs.GetQueueAttributesInput{QueueUrl: url, AttributeNames: []types.QueueAttributeName{name}})
-		if err == nil {
-			n, _ = strconv.Atoi(out.Attributes[string(name)]) // zero stands for unknown
+		out, err := api.GetQueueAttributes(ctx, &sqs.GetQueueAttributesInput{QueueUrl: url, AttributeNames: []types.QueueAttributeName{visibility, redrive}})
+		if err != nil {
+			return err
 		}
-		return err
+		n, _ := strconv.Atoi(out.Attributes[string(visibility)]) // zero stands for unknown
+		settings = queueSettings{visibility: time.Duration(n) * time.Second, redrives: out.Attributes[string(redrive)] != ""}
+		return nil
 	})
 	if f, ok := errors.AsType[*fault](err); ok && f.class == denied && f.action == actionAttributes {
-		return 0, nil
+		return settings, nil
 	}
-	return time.Duration(n) * time.Second, err
+	return settings, err
 }
 
 // A poll is one request for messages. Neither duration may be zero, which the

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"log/slog"
 	"slices"
+	"strings"
 
 	"github.com/sluice-engine/sluice/devices"
 )
@@ -14,7 +15,7 @@ import (
 func DeleteKind() devices.Kind {
 	return devices.DestinationKind("sqs-delete", "Deletes each message from the Amazon SQS queue in which it was left.", DeleteConfig{},
 		func(c DeleteConfig, env devices.Env) (devices.Processor, error) {
-			return &deleter{pool: newPool(c.Choice), config: c, receipts: env.Receipts}, nil
+			return &deleter{pool: newPool(c.Choice), config: c, receipts: env.Receipts, synchronous: env.Synchronous}, nil
 		})
 }
 
@@ -62,8 +63,9 @@ func (c DeleteConfig) ValidatePlace(place devices.Place) []devices.Problem {
 
 type deleter struct {
 	*pool
-	config   DeleteConfig
-	receipts devices.Receipts
+	config      DeleteConfig
+	receipts    devices.Receipts
+	synchronous bool
 }
 
 // Process implements [devices.Processor].
@@ -80,6 +82,8 @@ func (d *deleter) ProcessBatch(ctx context.Context, messages []*devices.Message)
 			results[i] = devices.Fail(devices.Permanent(errors.New("the message has no metadata sqs_message_id, so it did not come from SQS, or a device has removed that")))
 		} else if c, err := d.choose(ctx, m); err != nil {
 			results[i] = d.config.result(m, err)
+		} else if d.synchronous && isUnstored(c, m) {
+			results[i] = d.deleteOnceStored(ctx, c, m)
 		} else {
 			byQueue[c] = append(byQueue[c], i)
 		}
@@ -112,6 +116,21 @@ func (d *deleter) ProcessBatch(ctx context.Context, messages []*devices.Message)
 		}
 	}
 	return results
+}
+
+// isUnstored reports whether m, or the message that it is a part of, has just been received from the queue.
+func isUnstored(c *client, m *devices.Message) bool {
+	return m.ID == "" && strings.HasPrefix(m.SourceID, m.Meta[metaMessageID].Data) && m.Meta[metaQueue].Data == c.name
+}
+
+// deleteOnceStored leaves the deletion to the device that has received m. Until
+// a synchronous queue has stored the message, a later device or another part can still fail.
+func (d *deleter) deleteOnceStored(ctx context.Context, c *client, m *devices.Message) devices.Result {
+	if err := d.receipts.Finish(ctx, passedOrigin(c), []string{m.Meta[metaMessageID].Data}); err != nil {
+		return devices.Cancel(err)
+	}
+	m.Log(slog.LevelInfo, "the message is deleted from SQS once it is stored")
+	return devices.Pass()
 }
 
 // A deletion is a message's receipt, and if that was open, SQS's answer to its handle.

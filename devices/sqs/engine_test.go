@@ -12,7 +12,6 @@ import (
 	"time"
 
 	awssqs "github.com/aws/aws-sdk-go-v2/service/sqs"
-	"github.com/aws/aws-sdk-go-v2/service/sqs/types"
 	"github.com/jackc/pgx/v5"
 
 	"github.com/sluice-engine/sluice/devices"
@@ -33,6 +32,7 @@ type rig struct {
 	t         *testing.T
 	sqs       *sqstest.Server
 	url, dead string
+	tap       *enginetest.Tap
 	up        atomic.Bool
 	// cancels counts work's cancels, and intakes the calls of the device of the type count.
 	cancels, intakes atomic.Int32
@@ -44,15 +44,11 @@ type rig struct {
 // newRig makes a queue with a visibility time-out of 1 s, and a redrive policy unless maxReceives is 0.
 func newRig(t *testing.T, fifo bool, maxReceives int, unless ...sqstest.Deviation) *rig {
 	t.Helper()
-	r := &rig{t: t, sqs: sqstest.Start(t, unless...)}
+	r := &rig{t: t, tap: enginetest.NewTap(), sqs: sqstest.Start(t, unless...)}
 	attributes := map[string]string{"VisibilityTimeout": "1"}
 	if maxReceives > 0 {
 		_, r.dead = r.sqs.Queue(t, fifo, nil)
-		out, err := r.sqs.Client.GetQueueAttributes(t.Context(), &awssqs.GetQueueAttributesInput{QueueUrl: &r.dead, AttributeNames: []types.QueueAttributeName{"QueueArn"}})
-		if err != nil {
-			t.Fatal(err)
-		}
-		attributes["RedrivePolicy"] = fmt.Sprintf(`{"deadLetterTargetArn":%q,"maxReceiveCount":%d}`, out.Attributes["QueueArn"], maxReceives)
+		attributes["RedrivePolicy"] = r.sqs.RedrivePolicy(t, r.dead, maxReceives)
 	}
 	_, r.url = r.sqs.Queue(t, fifo, attributes)
 	return r
@@ -66,7 +62,7 @@ func (r *rig) start(options engine.Options, lists ...string) {
 		return devices.Pass()
 	})
 	setup := enginetest.Setup{Options: options, Env: map[string]string{"Q": r.url}, Kinds: []devices.Kind{
-		sqs.ListenKind(), sqs.ReceiveKind(), sqs.DeleteKind(), split.Kind(), enginetest.Script(r.work).Kind("work"), count.Kind("count"),
+		sqs.ListenKind(), sqs.ReceiveKind(), sqs.DeleteKind(), split.Kind(), r.tap.Kind(), enginetest.Script(r.work).Kind("work"), count.Kind("count"),
 	}}
 	for i, list := range lists {
 		setup.Channels = append(setup.Channels, fmt.Sprintf("name: c%d\ndevices:%s", i, list))
@@ -121,7 +117,7 @@ func TestRedrivePolicyTakesOnlyWhatFailsSynchronously(t *testing.T) {
 	for _, c := range []struct {
 		fifo     bool
 		settings string
-	}{{false, "concurrency: 1"}, {false, "concurrency: 4"}, {true, "concurrency: 4, max_messages: 1"}} {
+	}{{false, "concurrency: 1"}, {false, "concurrency: 4"}, {true, "concurrency: 4, max_messages: 10"}, {true, "singleton: false"}} {
 		t.Run(c.settings, func(t *testing.T) {
 			t.Parallel()
 			r := newRig(t, c.fifo, 3, sqstest.ReordersAfterExpiry, sqstest.SharesAGroup)
@@ -173,7 +169,7 @@ func TestProcessManagedMessagesStayUntilTheirWayEnds(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, false, 0)
 	r.sqs.Send(t, r.url, "", "good", "filter", "fail", "wait")
-	// Two of the messages go on coming for longer than their ids would be remembered.
+	// The error goes on coming for longer than its id would be remembered.
 	r.start(engine.Options{Remember: 2 * time.Second}, managedListener+`
 - {name: q, type: queue}
 - {name: on, type: branch, routes: [{to: c1/q}]}`, `

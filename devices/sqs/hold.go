@@ -2,6 +2,7 @@ package sqs
 
 import (
 	"context"
+	"slices"
 	"sync"
 	"time"
 
@@ -35,6 +36,8 @@ type hold struct {
 	fates      []fate
 	visibility time.Duration
 	since      time.Time
+	// oversized has the places of the messages whose objects in S3 are larger than their senders state.
+	oversized []int
 }
 
 func newHold(c *client, messages []types.Message, visibility time.Duration) *hold {
@@ -51,8 +54,33 @@ func (h *hold) with(f fate) (places []int) {
 	return places
 }
 
+// splitOff moves the undecided messages to a hold of their own.
+func (h *hold) splitOff() *hold {
+	rest := &hold{client: h.client, visibility: h.visibility, since: h.since}
+	var messages []types.Message
+	var fates []fate
+	for i, m := range h.messages {
+		if h.fates[i] == undecided {
+			rest.messages, rest.fates = append(rest.messages, m), append(rest.fates, undecided)
+		} else {
+			messages, fates = append(messages, m), append(fates, h.fates[i])
+		}
+	}
+	h.messages, h.fates, h.oversized = messages, fates, nil
+	return rest
+}
+
 func (h *hold) id(i int) string     { return aws.ToString(h.messages[i].MessageId) }
 func (h *hold) handle(i int) string { return aws.ToString(h.messages[i].ReceiptHandle) }
+
+// finish decides that the left messages with these ids are to be deleted.
+func (h *hold) finish(ids []string) {
+	for _, i := range h.with(left) {
+		if slices.Contains(ids, h.id(i)) {
+			h.fates[i] = finished
+		}
+	}
+}
 
 // refuse decides that a message goes back, and with it the rest of its FIFO group.
 func (h *hold) refuse(i int) {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/sluice-engine/sluice/devices"
@@ -49,6 +50,26 @@ type intake struct {
 	env devices.Env
 	// deletes says that a stored message is finished. Otherwise its receipt is kept for sqs-delete.
 	deletes bool
+	// keeper is nil unless stored messages are left in SQS.
+	keeper *keeper
+	// hasRefused is set once a message has been refused.
+	hasRefused atomic.Bool
+}
+
+func newIntake(r Receiving, env devices.Env, deletes bool, health *health) *intake {
+	in := &intake{Receiving: r, env: env, deletes: deletes}
+	if tracker, ok := env.Receipts.(devices.ReceiptTracker); ok && !deletes {
+		in.keeper = newKeeper(tracker, health)
+	}
+	return in
+}
+
+// risksSuccessors reports whether a message may be refused with later ones of its FIFO
+// group in the same receive. SQS counts a receive for those each time, and moves them
+// to the dead-letter queue with it. Only receiving one message at a time prevents that.
+func (in *intake) risksSuccessors(c *client) bool {
+	lowLimit := in.env.MaxBody > 0 && in.env.MaxBody < devices.MB
+	return c.fifo && (in.env.Synchronous || len(in.S3Buckets) > 0 || lowLimit || in.hasRefused.Load())
 }
 
 // offer emits the undecided messages. It returns why some still are, if they are.
@@ -56,18 +77,29 @@ func (in *intake) offer(ctx context.Context, h *hold, emit devices.Emit) (notNow
 	if err := in.keepReceipts(ctx, h); err != nil {
 		return err
 	}
-	for rest := h.with(undecided); len(rest) > 0 && notNow == nil; {
-		n, size := 1, in.expectedSize(h.messages[rest[0]], in.env.MaxBody)
+	for rest := h.with(undecided); len(rest) > 0 && notNow == nil; rest = h.with(undecided) {
+		n, size := 1, in.roomFor(h, rest[0])
 		for ; n < len(rest); n++ {
-			next := in.expectedSize(h.messages[rest[n]], in.env.MaxBody)
+			next := in.roomFor(h, rest[n])
 			if size+next > offerBytes {
 				break
 			}
 			size += next
 		}
-		notNow, rest = in.offerSome(ctx, h, rest[:n], size, emit), rest[n:]
+		notNow = in.offerSome(ctx, h, rest[:n], size, emit)
+	}
+	if len(h.with(refused)) > 0 {
+		in.hasRefused.Store(true)
 	}
 	return notNow
+}
+
+// roomFor returns the most that is read of a message's body.
+func (in *intake) roomFor(h *hold, i int) devices.Size {
+	if slices.Contains(h.oversized, i) {
+		return in.env.MaxBody
+	}
+	return in.expectedSize(h.messages[i], in.env.MaxBody)
 }
 
 // offerSome emits the messages at some places, once the node has room for their size.
@@ -86,7 +118,7 @@ func (in *intake) offerSome(ctx context.Context, h *hold, some []int, size devic
 		size += devices.Size(len(m.Body()))
 	}
 	room.Resize(size)
-	var mayBeDropped []string
+	var accepted, mayBeDropped []string
 	for n, v := range emit(ctx, batch...) {
 		switch i := places[n]; {
 		case h.fates[i] == refused:
@@ -97,11 +129,14 @@ func (in *intake) offerSome(ctx context.Context, h *hold, some []int, size devic
 		case in.deletes:
 			h.fates[i] = finished
 		default:
-			if h.fates[i] = left; v.Duplicate || v.Reply != nil && v.Reply.Filtered {
+			h.fates[i] = left
+			accepted = append(accepted, h.id(i))
+			if v.Duplicate || v.Reply != nil && v.Reply.Filtered {
 				mayBeDropped = append(mayBeDropped, h.id(i))
 			}
 		}
 	}
+	in.finishPassed(ctx, h, accepted)
 	in.finishDropped(ctx, h, mayBeDropped)
 	return notNow
 }
@@ -128,9 +163,34 @@ func (in *intake) keepReceipts(ctx context.Context, h *hold) error {
 	return nil
 }
 
-// origin is what a queue's receipts are kept under. The name is all that two
-// devices are sure to agree on, and SQS's message ids tell namesakes apart.
+// origin is what a queue's source ids and receipts are kept under. The name is all
+// that two devices are sure to agree on. SQS's message ids tell namesakes apart, since a
+// message keeps its id only in a dead-letter queue, which is in the same account and region.
 func origin(c *client) string { return "sqs:" + c.name }
+
+// passedOrigin is where sqs-delete notes the messages that have passed it before they were stored.
+func passedOrigin(c *client) string { return "sqs-passed:" + c.name }
+
+// finishPassed finishes those of the accepted messages that have passed sqs-delete in a synchronous queue.
+func (in *intake) finishPassed(ctx context.Context, h *hold, ids []string) {
+	if !in.env.Synchronous || len(ids) == 0 {
+		return
+	}
+	notes, err := in.env.Receipts.Find(ctx, passedOrigin(h.client), ids)
+	if err != nil {
+		return // the next redelivery asks again
+	}
+	var passed []string
+	for _, note := range notes {
+		if note.Done {
+			passed = append(passed, note.SourceID)
+		}
+	}
+	if len(passed) > 0 {
+		_ = in.env.Receipts.Finish(ctx, origin(h.client), passed) // the note stands in for this at a redelivery
+		h.finish(passed)
+	}
+}
 
 // finishDropped finishes those of the accepted messages that will never reach
 // sqs-delete. It asks only after the emit, as a part of a split that failed in
@@ -140,15 +200,12 @@ func (in *intake) finishDropped(ctx context.Context, h *hold, ids []string) {
 		return
 	}
 	dropped, _ := in.env.Receipts.Dropped(ctx, ids) // without an answer, the next redelivery asks again
-	for _, i := range h.with(left) {
-		if slices.Contains(dropped, h.id(i)) {
-			h.fates[i] = finished
-		}
-	}
+	h.finish(dropped)
 }
 
 // unpackAll makes the channel's messages of the undecided among some, and refuses
-// those that cannot be read. It fails only if ctx ends.
+// those that cannot be read. It stops at one that needs more room than was
+// taken for it. It fails only if ctx ends.
 func (in *intake) unpackAll(ctx context.Context, h *hold, some []int) (places []int, batch []*devices.Message, err error) {
 	for _, i := range some {
 		if h.fates[i] != undecided {
@@ -157,12 +214,18 @@ func (in *intake) unpackAll(ctx context.Context, h *hold, some []int) (places []
 		m, err := in.unpackPatiently(ctx, h, i)
 		if err != nil && ctx.Err() != nil {
 			return nil, nil, err
-		} else if err != nil {
+		}
+		if isTooLarge(err) && in.roomFor(h, i) < in.env.MaxBody {
+			h.oversized = append(h.oversized, i)
+			break
+		}
+		if err != nil {
 			in.env.Log.Warn("a message cannot be unpacked, and stays in SQS", "source_id", h.id(i), "reason", err)
 			h.refuse(i)
 			continue
 		}
 		m.Meta[metaMessageID], m.Meta[metaQueue] = devices.Text(h.id(i)), devices.Text(h.client.name)
+		m.Origin = devices.Origin{Name: origin(h.client), Moved: isDeadLetter(h.messages[i])}
 		places, batch = append(places, i), append(batch, m)
 	}
 	return places, batch, nil
@@ -173,7 +236,7 @@ func (in *intake) unpackAll(ctx context.Context, h *hold, some []int) (places []
 // of a missing object to those who may not list the bucket.
 func (in *intake) unpackPatiently(ctx context.Context, h *hold, i int) (*devices.Message, error) {
 	for tries := 1; ; tries++ {
-		m, err := in.unpack(ctx, h.client, h.messages[i], in.env.MaxBody)
+		m, err := in.unpack(ctx, h.client, h.messages[i], min(in.roomFor(h, i), in.env.MaxBody))
 		if !hasClass(err, passing) && !hasClass(err, unauthenticated) || !backoff.Sleep(ctx, faultWait(tries)) {
 			return m, err
 		}

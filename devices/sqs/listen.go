@@ -18,17 +18,15 @@ func ListenKind() devices.Kind {
 	return devices.SourceKind("sqs-listen", "Takes messages from an Amazon SQS queue, and deletes each once it is stored.",
 		ListenConfig{MaxMessages: maxBatch, Concurrency: 1, Commit: "at-least-once", Receiving: Receiving{Wait: defaultWait}},
 		func(c ListenConfig, env devices.Env) (devices.Source, error) {
-			return &listener{
-				config: c, client: newClient(c.Target), health: &health{report: env.Health},
-				intake: &intake{Receiving: c.Receiving, env: env, deletes: c.deletes()},
-			}, nil
+			health := &health{report: env.Health}
+			return &listener{config: c, client: newClient(c.Target), health: health, intake: newIntake(c.Receiving, env, c.deletes(), health)}, nil
 		})
 }
 
 // ListenConfig holds the settings of sqs-listen.
 type ListenConfig struct {
 	Target
-	MaxMessages  int           `yaml:"max_messages" doc:"The most messages that one receive asks for, from 1 to 10."`
+	MaxMessages  int           `yaml:"max_messages" doc:"The most messages that one receive asks for, from 1 to 10. It is 1 where a FIFO message could take others to the dead-letter queue."`
 	Concurrency  int           `yaml:"concurrency" doc:"The most receives that a node works on at once, up to 100. An empty queue is polled by one."`
 	PollInterval time.Duration `yaml:"poll_interval" doc:"A pause after each poll that brings nothing."`
 	Visibility   time.Duration `yaml:"visibility" doc:"How long SQS hides a received message, from 1s to 12h. It is renewed while the message is held, and defaults to the queue's."`
@@ -67,6 +65,7 @@ func (l *listener) IsSingleton() bool { return l.config.Singleton }
 
 // Run implements [devices.Source].
 func (l *listener) Run(ctx context.Context, emit devices.Emit) error {
+	l.intake.keeper.resume(l.client, l.config.Visibility)
 	watch := make(chan struct{}, 1)
 	var receivers sync.WaitGroup
 	for range l.config.Concurrency {
@@ -77,4 +76,7 @@ func (l *listener) Run(ctx context.Context, emit devices.Emit) error {
 }
 
 // Close implements [io.Closer].
-func (l *listener) Close() error { return l.client.Close() }
+func (l *listener) Close() error {
+	l.intake.keeper.close()
+	return l.client.Close()
+}

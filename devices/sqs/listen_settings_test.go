@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"slices"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -181,5 +182,36 @@ func TestWhatCannotBeUnpackedStopsOnlyItsGroup(t *testing.T) {
 	offers := c.offers()
 	if !slices.Equal(c.bodies(), []string{"large", "inner"}) || offers[0].Meta["sqs_receive_count"].Data != "1" || offers[1].Meta["sqs_queue"].Data != c.client.name {
 		t.Errorf("stored %v, with %v and %v", c.bodies(), offers[0].Meta, offers[len(offers)-1].Meta)
+	}
+}
+
+func TestAnObjectIsReadOnlyWithRoomForItsTrueSize(t *testing.T) {
+	t.Parallel()
+	s := sqstest.Start(t)
+	_, url := s.Queue(t, true, nil)
+	body := strings.Repeat("x", 5000)
+	s3 := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { _, _ = w.Write([]byte(body)) }))
+	t.Cleanup(s3.Close)
+	s.Send(t, url, "a", "before")
+	sendPointer(t, s, url, "a", "listed", "understated")
+	s.Send(t, url, "a", "behind")
+
+	c := newChannel(t, url, "", "s3_buckets: [listed]", "s3_endpoint: "+s3.URL)
+	var room atomic.Int64
+	c.intake.env.MaxBody = 8 * devices.KB
+	c.intake.env.Memory = func(ctx context.Context, size devices.Size) (devices.Hold, error) {
+		room.Store(int64(size))
+		return devices.Memory(nil).Take(ctx, size)
+	}
+	c.judge = func(_ context.Context, m *devices.Message) devices.Verdict {
+		if int64(len(m.Body())) > room.Load() {
+			t.Errorf("%d bytes were read with room for %d", len(m.Body()), room.Load())
+		}
+		return devices.Verdict{}
+	}
+	c.start()
+	awaitEmpty(t, s, url)
+	if got := c.bodies(); !slices.Equal(got, []string{"before", body, "behind"}) {
+		t.Errorf("stored %.20q", got)
 	}
 }

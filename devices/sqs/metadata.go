@@ -49,6 +49,9 @@ func toMessage(in types.Message, fifo bool) *devices.Message {
 
 func groupID(m types.Message) string { return m.Attributes["MessageGroupId"] }
 
+// isDeadLetter reports whether a redrive policy has moved m from another queue, where it had the same id.
+func isDeadLetter(m types.Message) bool { return m.Attributes["DeadLetterQueueSourceArn"] != "" }
+
 // receiveCount returns how often m has been received, or zero if SQS did not say.
 func receiveCount(m types.Message) int {
 	n, _ := strconv.Atoi(m.Attributes["ApproximateReceiveCount"])

@@ -59,7 +59,7 @@ func (p *pool) choose(ctx context.Context, m *devices.Message) (*client, error) 
 // choose, it can only make sure of the credentials.
 func (p *pool) Probe(ctx context.Context) error {
 	if p.only != nil {
-		_, err := p.only.visibility(ctx)
+		_, err := p.only.settings(ctx)
 		return err
 	}
 	c := &client{link: p.link, name: p.choice.name()}

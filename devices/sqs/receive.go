@@ -7,9 +7,11 @@ import (
 	"log/slog"
 	"slices"
 	"strconv"
+	"sync"
 	"time"
 
 	"github.com/sluice-engine/sluice/devices"
+	"github.com/sluice-engine/sluice/internal/budget"
 	"github.com/sluice-engine/sluice/internal/units"
 )
 
@@ -26,7 +28,8 @@ func ReceiveKind() devices.Kind {
 	return devices.ExpanderKind("sqs-receive", "Brings in messages from an Amazon SQS queue, when a message sets it off.",
 		ReceiveConfig{Delete: true, Receiving: Receiving{Wait: minWait}},
 		func(c ReceiveConfig, env devices.Env) (devices.Expander, error) {
-			return &fetcher{pool: newPool(c.Choice), config: c, intake: &intake{Receiving: c.Receiving, env: env, deletes: c.Delete}}, nil
+			health := &health{report: env.Health}
+			return &fetcher{pool: newPool(c.Choice), config: c, intake: newIntake(c.Receiving, env, c.Delete, health), carrier: newCarrier(health)}, nil
 		})
 }
 
@@ -72,6 +75,25 @@ type fetcher struct {
 	*pool
 	config ReceiveConfig
 	intake *intake
+	// carrier is nil in a rehearsal.
+	carrier *carrier
+}
+
+// Probe implements [devices.Prober]. It is also the first call after a start.
+func (f *fetcher) Probe(ctx context.Context) error {
+	if f.only != nil {
+		f.intake.keeper.resumeOnce(f.only, f.config.Visibility)
+	}
+	return f.pool.Probe(ctx)
+}
+
+// Close implements [io.Closer].
+func (f *fetcher) Close() error {
+	f.intake.keeper.close()
+	if f.carrier != nil {
+		f.carrier.close()
+	}
+	return f.pool.Close()
 }
 
 // Fetches implements [devices.Fetcher].
@@ -96,11 +118,24 @@ func (f *fetcher) Expand(ctx context.Context, m *devices.Message, emit devices.E
 	return ErrorOption{}.result(m, err)
 }
 
+// nextCount returns how many messages to ask for, once a run has received some.
+func (f *fetcher) nextCount(received int) int {
+	if f.config.Limit == nil {
+		return maxBatch
+	}
+	return min(maxBatch, *f.config.Limit-received)
+}
+
 // drain receives, stores and deletes until the limit, an empty receive or the
 // time-out, which is no error. It returns how many messages it has received.
 func (f *fetcher) drain(ctx context.Context, c *client, m *devices.Message, emit devices.Emit) (received int, err error) {
 	if c.outside != nil {
 		return 0, f.rehearseDrain(ctx, c, m, emit)
+	}
+	f.intake.keeper.resumeOnce(c, f.config.Visibility)
+	// A receive is in memory before its size is known.
+	if err := budget.Reserve(ctx, devices.Size(f.nextCount(0))*devices.MB); err != nil {
+		return 0, err
 	}
 	deadline, ok := ctx.Deadline()
 	if !ok {
@@ -110,6 +145,11 @@ func (f *fetcher) drain(ctx context.Context, c *client, m *devices.Message, emit
 	// SQS can still hide messages for a receive that is cut short.
 	late, cancel := linger(context.WithoutCancel(ctx), ctx, overtime)
 	defer cancel()
+
+	redrives := sync.OnceValue(func() bool {
+		settings, _ := c.settings(late) // after a fault they are unknown, and a receive reports it
+		return settings.redrives
+	})
 
 	// Nothing goes back before the end, or this run would receive it again and again.
 	var back []hiding
@@ -123,27 +163,33 @@ func (f *fetcher) drain(ctx context.Context, c *client, m *devices.Message, emit
 	}()
 
 	for ctx.Err() == nil {
-		count := maxBatch
-		if f.config.Limit != nil {
-			count = min(count, *f.config.Limit-received)
-		}
+		count := f.nextCount(received)
 		if count <= 0 {
 			return received, nil
 		}
-		wait := max(minWait, min(f.config.Wait, time.Until(deadline)))
-		messages, err := c.receive(late, poll{count: count, wait: wait, visibility: visibility, attemptID: rand.Text()})
-		if len(messages) == 0 {
-			return received, err
+		h := f.carrier.take(late, c, count)
+		if h == nil {
+			if f.intake.risksSuccessors(c) && redrives() {
+				count = 1
+			}
+			wait := max(minWait, min(f.config.Wait, time.Until(deadline)))
+			messages, err := c.receive(late, poll{count: count, wait: wait, visibility: visibility, attemptID: rand.Text()})
+			if len(messages) == 0 {
+				return received, err
+			}
+			h = newHold(c, messages, visibility)
 		}
-		received += len(messages)
-		h := newHold(c, messages, visibility)
+		received += len(h.messages)
 		notNow := f.intake.offer(ctx, h, emit)
-		back = append(back, h.returns(f.config.FailureVisibility)...)
+		f.intake.keeper.add(h)
 		if n := len(h.with(refused)); n > 0 {
 			// What is undecided beside them is behind one of them, by the queue's order_by.
 			notNow = nil
 			m.Log(slog.LevelWarn, "messages that were refused, and stay in SQS: "+strconv.Itoa(n))
+		} else if notNow != nil && redrives() {
+			f.carrier.put(h.splitOff())
 		}
+		back = append(back, h.returns(f.config.FailureVisibility)...)
 		if err := firstFault(h.deleteFinished(late)); err != nil {
 			return received, err
 		}

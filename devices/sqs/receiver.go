@@ -16,8 +16,8 @@ import (
 )
 
 const (
-	// visibilityLife is how long the queue's time-out is taken to be unchanged.
-	visibilityLife = 5 * time.Minute
+	// settingsLife is how long the queue's settings are taken to be unchanged.
+	settingsLife = 5 * time.Minute
 	// emitAtStop is how long a stop waits for emit before it gives the messages back.
 	emitAtStop = 2 * time.Second
 	// minEmptyPoll keeps a server that ignores the wait from being polled flat out.
@@ -33,10 +33,11 @@ type receiver struct {
 	// watch has room for the one receiver that polls a queue which is empty or at fault.
 	watch chan struct{}
 
-	visibility   time.Duration
-	visibilityAt time.Time
-	attemptID    string
-	settling     sync.WaitGroup
+	visibility time.Duration
+	settings   queueSettings
+	settingsAt time.Time
+	attemptID  string
+	settling   sync.WaitGroup
 	// quick says that the channel took the last messages at once.
 	quick atomic.Bool
 	// gaveUp says that a stop has waited for the channel in vain, so what was received later goes back unoffered.
@@ -99,20 +100,23 @@ func (r *receiver) await(ctx context.Context) []types.Message {
 // poll makes one receive. A stop does not interrupt it, since SQS could still
 // take messages for the abandoned request, and hide them.
 func (r *receiver) poll(ctx context.Context, wait time.Duration) ([]types.Message, error) {
-	if r.config.Visibility != 0 {
-		r.visibility = r.config.Visibility
-	} else if r.visibility == 0 || time.Since(r.visibilityAt) > visibilityLife {
-		visibility, err := r.client.visibility(ctx)
+	count, atRisk := r.config.MaxMessages, r.intake.risksSuccessors(r.client)
+	if (r.config.Visibility == 0 || atRisk) && time.Since(r.settingsAt) > settingsLife {
+		settings, err := r.client.settings(ctx)
 		if err = cmp.Or(err, ctx.Err()); err != nil {
 			return nil, err
 		}
-		r.visibility, r.visibilityAt = cmp.Or(visibility, fallbackVisibility), time.Now()
+		r.settings, r.settingsAt = settings, time.Now()
+	}
+	r.visibility = cmp.Or(r.config.Visibility, r.settings.visibility, fallbackVisibility)
+	if atRisk && r.settings.redrives {
+		count = 1
 	}
 	if r.attemptID == "" {
 		r.attemptID = rand.Text()
 	}
 	// Naming the time-out keeps renewal right even if the queue's has just changed.
-	messages, err := r.client.receive(devices.Grace(ctx), poll{count: r.config.MaxMessages, wait: wait, visibility: r.visibility, attemptID: r.attemptID})
+	messages, err := r.client.receive(devices.Grace(ctx), poll{count: count, wait: wait, visibility: r.visibility, attemptID: r.attemptID})
 	if err == nil {
 		r.attemptID = ""
 		r.health.polled(nil)
@@ -136,6 +140,7 @@ func (r *receiver) take(ctx context.Context, messages []types.Message, visibilit
 		r.quick.Store(time.Since(began) < quickTake)
 		r.settling.Wait()
 	})
+	r.intake.keeper.add(h)
 	settle := func() {
 		errs := slices.Concat(h.deleteFinished(grace), r.client.hide(grace, h.returns(r.config.FailureVisibility)))
 		if grace.Err() == nil {

@@ -5,17 +5,17 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"regexp"
-	"slices"
-	"strings"
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/s3"
 
 	"github.com/sluice-engine/sluice/devices"
+	"github.com/sluice-engine/sluice/internal/urltext"
 )
 
 // The extended client's names for a pointer, and for the attribute that marks one.
@@ -30,6 +30,8 @@ const (
 	// transferTime is what moving an object may take, beyond a call's usual time.
 	transferTime = 50 * time.Second
 	maxKeyLength = 1024
+	// codeTooLarge is the code of the fault for an object above the limit.
+	codeTooLarge = "EntityTooLarge"
 )
 
 var bucketPattern = regexp.MustCompile(`^[a-z0-9][a-z0-9.-]{1,61}[a-z0-9]$`)
@@ -83,11 +85,9 @@ func decodePointer(body []byte) (p pointer, ok bool) {
 	var name string
 	parts := [2]any{&name, &p}
 	ok = json.Unmarshal(body, &parts) == nil && (name == pointerClass || name == legacyPointerClass)
-	return p, ok && p.Key != "" && len(p.Key) <= maxKeyLength && !climbs(p.Key)
+	// A server that tidies paths could follow a key that climbs into another bucket.
+	return p, ok && p.Key != "" && len(p.Key) <= maxKeyLength && !urltext.Climbs(p.Key)
 }
-
-// climbs reports whether a server that tidies paths could follow key into another bucket.
-func climbs(key string) bool { return slices.Contains(strings.Split(key, "/"), "..") }
 
 // getObject reads an object of at most limit bytes.
 func (c *client) getObject(ctx context.Context, a S3Access, p pointer, limit devices.Size) (body []byte, err error) {
@@ -99,14 +99,21 @@ func (c *client) getObject(ctx context.Context, a S3Access, p pointer, limit dev
 		defer out.Body.Close()
 		size := aws.ToInt64(out.ContentLength)
 		if size <= int64(limit) {
-			body, err = io.ReadAll(io.LimitReader(out.Body, int64(limit)+1))
+			buffer := bytes.NewBuffer(make([]byte, 0, max(size, 0)+bytes.MinRead))
+			_, err = buffer.ReadFrom(io.LimitReader(out.Body, int64(limit)+1))
+			body = buffer.Bytes()
 		}
 		if max(size, int64(len(body))) > int64(limit) {
-			return &fault{class: badMessage, action: actionGetObject, text: fmt.Sprintf("the body at %s is over the server's limit of %d bytes", p, limit)}
+			return &fault{class: badMessage, action: actionGetObject, code: codeTooLarge, text: fmt.Sprintf("the body at %s is over the server's limit of %d bytes", p, limit)}
 		}
 		return explainS3(actionGetObject, p, err)
 	})
 	return body, err
+}
+
+func isTooLarge(err error) bool {
+	f, ok := errors.AsType[*fault](err)
+	return ok && f.code == codeTooLarge
 }
 
 func (c *client) putObject(ctx context.Context, a S3Access, p pointer, body []byte) error {

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/sluice-engine/sluice/devices"
+	"github.com/sluice-engine/sluice/internal/urltext"
 )
 
 // maxPrefixLength leaves room in an object's key for the 64 digits that follow the prefix.
@@ -108,7 +109,7 @@ func (c SendConfig) s3Problems() problems {
 	if c.S3Threshold > maxMessageBytes {
 		p.add("s3_threshold", "s3_threshold is at most 1MB, which is all that SQS takes")
 	}
-	if len(c.S3Prefix) > maxPrefixLength || checkText(c.S3Prefix) != nil || climbs(c.S3Prefix) {
+	if len(c.S3Prefix) > maxPrefixLength || checkText(c.S3Prefix) != nil || urltext.Climbs(c.S3Prefix) {
 		p.add("s3_prefix", "s3_prefix is at most %d bytes, with no control characters and no .. between slashes", maxPrefixLength)
 	}
 	if c.S3Bucket == "" && (c.S3Prefix != "" || c.S3Threshold < maxMessageBytes) {
