@@ -2,6 +2,7 @@ package postgres
 
 import (
 	"bytes"
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -12,21 +13,31 @@ import (
 	"github.com/jackc/pgx/v5/pgtype"
 
 	"github.com/sluice-engine/sluice/devices"
+	"github.com/sluice-engine/sluice/internal/budget"
 	"github.com/sluice-engine/sluice/internal/plaintext"
 	"github.com/sluice-engine/sluice/internal/units"
 )
 
-const noRow = "the statement found or changed no row"
+const (
+	noRow = "the statement found or changed no row"
+	// resultCopies is how often a result is in memory at once: as it grows, in the message, and for the journal.
+	resultCopies = 4
+)
 
 // An answer is what a statement's result does to its message.
 type answer struct {
 	filtered bool
 	exchange devices.Exchange
+	// result is the rows as JSON, if they are wanted.
+	result []byte
 	// body is nil, and metaName empty, if that part stays as it is.
 	body     []byte
 	metaName string
 	meta     devices.Value
 }
+
+// size is what the answer adds to the message's memory.
+func (a answer) size() devices.Size { return devices.Size(len(a.body) + len(a.meta.Data)) }
 
 func (a answer) apply(m *devices.Message) devices.Result {
 	m.Record(a.exchange)
@@ -42,11 +53,11 @@ func (a answer) apply(m *devices.Message) devices.Result {
 }
 
 // answerTo reads one statement's rows. It leaves m as it is.
-func (d *database) answerTo(m *devices.Message, rows *pgconn.ResultReader) (answer, error) {
+func (d *database) answerTo(ctx context.Context, m *devices.Message, rows *pgconn.ResultReader) (answer, error) {
 	var result []byte
 	if d.Into != "" {
 		var err error
-		if result, err = d.collect(rows); err != nil {
+		if result, err = d.collect(ctx, rows); err != nil {
 			return answer{}, err
 		}
 	}
@@ -54,12 +65,12 @@ func (d *database) answerTo(m *devices.Message, rows *pgconn.ResultReader) (answ
 	if err != nil {
 		return answer{}, err
 	}
-	return d.answerOf(m, tag, result)
+	return d.answerOf(ctx, m, tag, result)
 }
 
 // answerOf judges a statement that has ended with the tag, and given the result if one is wanted.
-func (d *database) answerOf(m *devices.Message, tag pgconn.CommandTag, result []byte) (_ answer, err error) {
-	a := answer{exchange: devices.Exchange{Request: d.summary, Status: tag.String()}}
+func (d *database) answerOf(ctx context.Context, m *devices.Message, tag pgconn.CommandTag, result []byte) (_ answer, err error) {
+	a := answer{exchange: devices.Exchange{Request: d.summary, Status: tag.String()}, result: result}
 	// A procedure does not count its rows.
 	if tag.RowsAffected() == 0 && tag.String() != "CALL" {
 		if d.NoRow == "fail" {
@@ -74,6 +85,10 @@ func (d *database) answerOf(m *devices.Message, tag pgconn.CommandTag, result []
 	case name == "":
 		a.body = result
 	default:
+		// The body is copied into its fields, and again when they are joined.
+		if err := budget.Reserve(ctx, 3*devices.Size(len(m.Body()))); err != nil {
+			return a, err
+		}
 		if a.body, err = d.enrich(m.Body(), name, result); err != nil {
 			return a, answerError{devices.Permanent(err)}
 		}
@@ -82,7 +97,7 @@ func (d *database) answerOf(m *devices.Message, tag pgconn.CommandTag, result []
 }
 
 // collect returns the rows as JSON.
-func (d *database) collect(rows *pgconn.ResultReader) ([]byte, error) {
+func (d *database) collect(ctx context.Context, rows *pgconn.ResultReader) ([]byte, error) {
 	var out bytes.Buffer
 	for rows.NextRow() {
 		if out.Len() > 0 {
@@ -90,6 +105,9 @@ func (d *database) collect(rows *pgconn.ResultReader) ([]byte, error) {
 				return nil, tooManyRows()
 			}
 			out.WriteByte(',')
+		}
+		if err := budget.Reserve(ctx, resultCopies*rowSize(rows)); err != nil {
+			return nil, err
 		}
 		out.WriteByte('{')
 		for i, field := range rows.FieldDescriptions() {
@@ -107,6 +125,15 @@ func (d *database) collect(rows *pgconn.ResultReader) ([]byte, error) {
 		out.WriteByte('}')
 	}
 	return d.enclose(out.Bytes())
+}
+
+// rowSize is about the size of the present row as JSON.
+func rowSize(rows *pgconn.ResultReader) devices.Size {
+	size := 0
+	for i, field := range rows.FieldDescriptions() {
+		size += len(field.Name) + len(rows.Values()[i]) + len(`"":"",`)
+	}
+	return devices.Size(size)
 }
 
 // enclose makes the result of rows that are joined by commas.

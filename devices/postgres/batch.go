@@ -8,6 +8,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/jackc/pgx/v5/pgconn"
+
 	"github.com/sluice-engine/sluice/devices"
 	"github.com/sluice-engine/sluice/internal/backoff"
 )
@@ -15,6 +17,9 @@ import (
 // maxTries is how often one message meets a deadlock or a serialization
 // failure in one call, before it is cancelled.
 const maxTries = 4
+
+// batchRoom is the size of answers past which a call postpones the rest of its messages.
+const batchRoom = 16 * devices.MB
 
 // A job is one message's statement.
 type job struct {
@@ -24,6 +29,10 @@ type job struct {
 	params  [][]byte
 	// answer counts only once its transaction has committed.
 	answer answer
+	// version is that of the message's journal entry, if it has one.
+	version string
+	// saved is set if an earlier try has committed.
+	saved *savedResult
 }
 
 // A batch deals its messages into transactions.
@@ -43,17 +52,21 @@ type batch struct {
 	next int
 	// failedAt has, for a key, the place of its first message that failed.
 	failedAt map[string]int
+	// used is the size of the answers that messages have taken.
+	used devices.Size
 }
 
 func (d *database) ProcessBatch(ctx context.Context, messages []*devices.Message) []devices.Result {
 	b := &batch{database: d, messages: messages, results: make([]devices.Result, len(messages)), failedAt: map[string]int{}}
-	undone := errors.New("an earlier message of its key failed")
+	undone := devices.Cancel(errors.New("an earlier message of its key failed"))
 	if err := b.run(ctx); err != nil {
-		undone = explain(err)
+		undone = devices.Cancel(explain(err))
+	} else if b.used >= batchRoom {
+		undone = devices.Postpone()
 	}
 	for i, result := range b.results {
 		if result.Outcome == "" {
-			b.results[i] = devices.Cancel(undone)
+			b.results[i] = undone
 		}
 	}
 	return b.results
@@ -63,17 +76,29 @@ func (d *database) ProcessBatch(ctx context.Context, messages []*devices.Message
 func (b *batch) run(ctx context.Context) error {
 	streak, tries := b.streak.Load(), 0
 	defer func() { b.streak.Store(min(streak, math.MaxInt32)) }()
-	for {
-		jobs := b.deal(ctx, int(max(1, min(streak, int64(len(b.messages))))))
+	for b.used < batchRoom {
+		room := batchRoom - b.used
+		fitting := 1 + int64(room)/max(1, b.answerSize.Load())
+		jobs := b.deal(ctx, int(max(1, min(streak, fitting, int64(len(b.messages))))))
 		if len(jobs) == 0 {
 			return ctx.Err()
 		}
-		err := b.transact(ctx, jobs)
+		jobs, err := b.withoutCommitted(ctx, jobs)
+		if err != nil {
+			return err
+		}
+		if len(jobs) == 0 {
+			continue
+		}
+		err = b.transact(ctx, jobs, room)
 		if err == nil {
-			for _, j := range jobs {
-				b.results[j.place] = j.answer.apply(j.message)
-			}
+			b.apply(jobs)
 			streak, tries = streak+int64(len(jobs)), 0
+			continue
+		}
+		if full, ok := errors.AsType[roomError](err); ok {
+			streak = int64(full.fitted)
+			b.putBack(jobs)
 			continue
 		}
 		fault := classify(err)
@@ -93,9 +118,62 @@ func (b *batch) run(ctx context.Context) error {
 				return err
 			}
 		}
-		for _, j := range slices.Backward(jobs) {
-			b.again = append(b.again, j)
+		b.putBack(jobs)
+	}
+	return nil
+}
+
+// withoutCommitted gives their saved results to the first jobs, if an earlier try
+// has committed them. It returns the jobs to run now, which end before the next such one.
+func (b *batch) withoutCommitted(ctx context.Context, jobs []*job) ([]*job, error) {
+	if err := b.recall(ctx, jobs); err != nil {
+		return nil, err
+	}
+	first := slices.IndexFunc(jobs, func(j *job) bool { return j.saved != nil })
+	switch {
+	case first < 0:
+		return jobs, nil
+	case first > 0:
+		b.putBack(jobs[first:])
+		return jobs[:first], nil
+	}
+	for ; len(jobs) > 0 && jobs[0].saved != nil && b.used < batchRoom; jobs = jobs[1:] {
+		j := jobs[0]
+		if b.stopped(j.place) {
+			continue
 		}
+		j.saved.note(j.message)
+		var err error
+		j.answer, err = b.answerOf(ctx, j.message, pgconn.NewCommandTag(j.saved.Tag), j.saved.result)
+		switch {
+		case err == nil:
+			b.apply(jobs[:1])
+		case classify(err) == badMessage:
+			b.fail(j.place, err)
+		default:
+			return nil, err
+		}
+	}
+	b.putBack(jobs)
+	return nil, nil
+}
+
+// apply gives the messages the answers of jobs that have committed.
+func (b *batch) apply(jobs []*job) {
+	var size devices.Size
+	for _, j := range jobs {
+		b.results[j.place] = j.answer.apply(j.message)
+		size += j.answer.size()
+	}
+	b.used += size
+	b.answerSize.Store(int64(size) / int64(len(jobs)))
+}
+
+// putBack has jobs dealt again, ahead of all others.
+func (b *batch) putBack(jobs []*job) {
+	for _, j := range slices.Backward(jobs) {
+		j.answer, j.saved = answer{}, nil
+		b.again = append(b.again, j)
 	}
 }
 

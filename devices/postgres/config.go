@@ -83,8 +83,11 @@ var (
 	parameter   = regexp.MustCompile(`\B\$(\d+)`)
 )
 
+// code returns the statement without its strings, quoted names and comments.
+func (c Config) code() string { return inert.ReplaceAllString(c.Statement, " ") }
+
 func (c Config) statementProblem() (key, text string) {
-	code := inert.ReplaceAllString(c.Statement, " ")
+	code := c.code()
 	switch {
 	case placeholder.MatchString(c.Statement):
 		return "statement", "a statement takes no {{ }}: write $1 there, and put the jq in params"

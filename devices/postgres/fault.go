@@ -38,6 +38,11 @@ type unreadError struct{ error }
 
 func (e unreadError) Unwrap() error { return answerError(e) }
 
+// A roomError says that only a transaction's first jobs have room for their answers.
+type roomError struct{ fitted int }
+
+func (roomError) Error() string { return "the results are too large for one batch" }
+
 func classify(err error) fault {
 	if errors.As(err, new(answerError)) {
 		return badMessage

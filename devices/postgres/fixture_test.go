@@ -26,13 +26,19 @@ type fixture struct {
 
 func newFixture(t *testing.T, schema string) fixture {
 	t.Helper()
-	f := fixture{T: t, url: pgtest.URL(t)}
+	f := connectTo(t, pgtest.URL(t))
+	f.exec(schema)
+	return f
+}
+
+func connectTo(t *testing.T, url string) fixture {
+	t.Helper()
+	f := fixture{T: t, url: url}
 	var err error
 	if f.conn, err = pgx.Connect(t.Context(), f.url); err != nil {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() { f.conn.Close(context.Background()) })
-	f.exec(schema)
 	return f
 }
 

@@ -30,6 +30,15 @@ type database struct {
 	cut context.CancelFunc
 	// streak is carried from one call's [batch] to the next.
 	streak atomic.Int64
+	// answerSize is the mean size of the last transaction's answers.
+	answerSize atomic.Int64
+	// journal is nil unless a message depends on its statement's result.
+	journal devices.Journal
+	// writes says that the statement's own text inserts, updates or deletes.
+	writes      bool
+	synchronous bool
+	// countsChanges says that a transaction fails if it updates or deletes a row.
+	countsChanges bool
 }
 
 // newDatabase returns a device with no way to its database yet.
@@ -63,6 +72,12 @@ func open(c Config, env devices.Env) (devices.Processor, error) {
 	conn.DialFunc = pgsocket.DialUntil(life, conn.DialFunc)
 	d := newDatabase(c, env)
 	d.cut = cut
+	if d.Into != "" || d.NoRow == "fail" || d.NoRow == "filter" {
+		d.journal = env.Journal
+	}
+	code := c.code()
+	d.writes = inserts.MatchString(code) || updates.MatchString(code) || deletes.MatchString(code)
+	d.synchronous, d.countsChanges = env.Synchronous, env.Synchronous && c.mayHideTaking()
 	if d.pool, err = pgxpool.NewWithConfig(life, settings); err != nil {
 		cut()
 		return nil, err

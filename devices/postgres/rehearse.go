@@ -56,7 +56,7 @@ func (d *database) rehearse(ctx context.Context, jobs []*job) error {
 				return err
 			}
 		}
-		if j.answer, err = d.answerOf(j.message, d.tag(len(rows)), result); err != nil {
+		if j.answer, err = d.answerOf(ctx, j.message, d.tag(len(rows)), result); err != nil {
 			return err
 		}
 	}
@@ -87,7 +87,7 @@ func rowsIn(body []byte) (rows [][]byte, err error) {
 
 // tag returns what the server says of a statement that has met so many rows. One that begins with WITH counts as a SELECT.
 func (d *database) tag(rows int) pgconn.CommandTag {
-	command := strings.ToUpper(verb.FindStringSubmatch(inert.ReplaceAllString(d.Statement, " "))[1])
+	command := strings.ToUpper(verb.FindStringSubmatch(d.code())[1])
 	switch command {
 	case "CALL":
 		return pgconn.NewCommandTag(command)
