@@ -1,11 +1,16 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"math"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/sluice-engine/sluice/devices"
+	"github.com/sluice-engine/sluice/engine/queue"
 	"github.com/sluice-engine/sluice/internal/units"
 	"github.com/sluice-engine/sluice/repository"
 )
@@ -27,18 +32,20 @@ func (q *Queue) waits(ctx context.Context, s *repository.QueueStatus, head *repo
 	if reason := q.stopped(s); reason != "" {
 		return reason, nil, nil
 	}
-	if stall, ok := q.queue.Stalled(); ok {
-		m := repository.Summary{State: repository.Queued, Attempts: stall.Attempt, Device: stall.Device, Reason: stall.Reason, DueAt: stall.DueAt}
-		return "A message is " + setback(ctx, &m) + ".", nil, nil
+	stalls, err := q.stalls(ctx, head != nil)
+	if err != nil {
+		return "", nil, err
 	}
 	if head == nil {
-		return q.idle(s), nil, nil
+		return cmp.Or(stallOfAll(ctx, stalls, 1), q.idle(s)), nil, nil
 	}
 	reason, blocker, err := q.stuck(ctx, head)
 	if reason != "" {
-		return fmt.Sprintf("Message %d is %s.", head.ID, reason), blocker, err
+		// Where the first message stops only its own key, what stops the others is said too.
+		others := stallOfAll(ctx, slices.DeleteFunc(stalls, func(s repository.Stall) bool { return s.Message == head.ID }), math.MaxInt64)
+		return strings.TrimSpace(fmt.Sprintf("Message %d is %s. %s", head.ID, reason, others)), blocker, err
 	}
-	return q.throttled(), nil, err
+	return cmp.Or(stallOfAll(ctx, stalls, head.ID), q.throttled()), nil, err
 }
 
 // idle says why a queue has no queued message, unless that is just for want of traffic.
@@ -68,10 +75,10 @@ func (q *Queue) messageWaits(ctx context.Context, m *repository.Summary) (string
 	if reason, _, err := q.stuck(ctx, m); reason != "" || err != nil {
 		return "It is " + reason + ".", err
 	}
-	if reason := q.throttled(); reason != "" {
-		return reason, nil
+	if reason, err := q.messageStall(ctx, m); reason != "" || err != nil {
+		return reason, err
 	}
-	return "Nothing holds it up: it is being processed, or waiting for its turn.", nil
+	return cmp.Or(q.throttled(), "Nothing holds it up: it is being processed, or waiting for its turn."), nil
 }
 
 // stopped says what keeps the whole queue from starting any message.
@@ -122,7 +129,7 @@ func (q *Queue) stuck(ctx context.Context, m *repository.Summary) (string, *Bloc
 
 // blocks is [setback] for a stored message, which an operator may have asked to skip.
 func (q *Queue) blocks(ctx context.Context, m *repository.Summary) (reason string, b *Blocker, err error) {
-	if reason = setback(ctx, m); reason == "" || !retries(m) {
+	if reason = setback(ctx, m); reason == "" || !retries(m) || queue.IsFullReason(m.Reason) {
 		return reason, nil, nil
 	}
 	b = &Blocker{ID: m.ID, Attempts: m.Attempts}
@@ -137,7 +144,7 @@ func setback(ctx context.Context, m *repository.Summary) string {
 	switch {
 	case m.State != repository.Queued || m.Reason == "":
 		return ""
-	case m.DueAt.IsZero():
+	case m.DueAt.IsZero(), queue.IsFullReason(m.Reason):
 		return "waiting to be handed over, because " + m.Reason
 	}
 	cause := m.Reason

@@ -14,3 +14,38 @@ ALTER TABLE sluice.message
     ADD final_restricted boolean NOT NULL DEFAULT false;
 
 ALTER TABLE sluice.pending ADD order_rule integer NOT NULL DEFAULT 0;
+
+-- The rule that 0 stands for: the one that the queue had when it was first dispatched after this migration.
+ALTER TABLE sluice.queue ADD first_order_rule integer NOT NULL DEFAULT 0;
+
+-- The messages that wait for a retry, by time and by key. The expression keeps
+-- the planner from taking pending_key, which would read a key's whole backlog.
+CREATE INDEX pending_retry ON sluice.pending (queue_id, due_at, id) WHERE NOT delayed AND due_at IS NOT NULL;
+CREATE INDEX pending_retry_key ON sluice.pending (queue_id, (key || ''), id) WHERE NOT delayed AND due_at IS NOT NULL;
+
+-- What keeps a queue from making progress on one node, as a list in JSON. The node renews the row each second.
+CREATE TABLE sluice.stall (
+    queue_id integer NOT NULL,
+    node     bigint NOT NULL,
+    seen_at  timestamptz NOT NULL,
+    stalls   text NOT NULL,
+    PRIMARY KEY (queue_id, node)
+);
+
+-- Unfinished messages whose keys may have been stored with a secret masked. Their queue's
+-- owner works the keys out again. A key that ends in a digest may hide the mask.
+CREATE TABLE sluice.masked_key (
+    queue_id integer NOT NULL,
+    id       bigint NOT NULL,
+    PRIMARY KEY (queue_id, id)
+);
+INSERT INTO sluice.masked_key
+SELECT queue_id, id FROM (
+    SELECT queue_id, id, key FROM sluice.pending
+    UNION ALL
+    SELECT queue_id, id, m.key FROM sluice.outcome JOIN sluice.message m USING (queue_id, id) WHERE state IN ('errored', 'shelved')) unfinished
+WHERE strpos(key, '[redacted]') > 0 OR key ~ '…[0-9a-f]{32}$';
+
+-- A message that stopped ahead of its queue gets its key and fields when it reaches the queue. That is the rule 1.
+UPDATE sluice.message m SET order_rule = 1 FROM sluice.outcome o
+WHERE (o.queue_id, o.id) = (m.queue_id, m.id) AND o.state IN ('errored', 'shelved') AND o.attempts = 0 AND m.key = '';

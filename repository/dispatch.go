@@ -20,6 +20,8 @@ type Control struct {
 	Holds, PausedKeys bool
 	// FirstHold is the id of the first error that holds its key, if it was asked for.
 	FirstHold int64
+	// FirstRule is what the rule of that name stands for in this queue.
+	FirstRule OrderRule
 	// PacedAt is a time after which no throttled message has started, or zero.
 	PacedAt time.Time
 	// NextDue is when the first delayed message returns, or zero.
@@ -40,13 +42,13 @@ func (db *DB) Control(ctx context.Context, lease Lease, heard int64, firstHold b
 		       ARRAY(SELECT message_id FROM sluice.wish WHERE queue_id = $1),
 		       (SELECT held_key FROM sluice.outcome WHERE queue_id = $1 AND held_key IS NOT NULL ORDER BY held_key LIMIT 1) IS NOT NULL,
 		       EXISTS (SELECT FROM sluice.paused_key WHERE queue_id = $1),
-		       `+nextDueSQL+`, paced_at,
+		       `+nextDueSQL+`, paced_at, first_order_rule,
 		       CASE WHEN $2 THEN `+firstHoldSQL+` ELSE 0 END
 		FROM sluice.queue q WHERE id = $1`, int32(lease.Queue), firstHold,
 	).QueryRow(func(row pgx.Row) error {
 		var epoch int64
 		var due, paced *time.Time
-		if err := row.Scan(&epoch, &c.Revision, &c.Paused, &c.Reread, &c.Wishes, &c.Holds, &c.PausedKeys, &due, &paced, &c.FirstHold); err != nil {
+		if err := row.Scan(&epoch, &c.Revision, &c.Paused, &c.Reread, &c.Wishes, &c.Holds, &c.PausedKeys, &due, &paced, &c.FirstRule, &c.FirstHold); err != nil {
 			return err
 		}
 		if c.NextDue, c.PacedAt = zeroTime(due), zeroTime(paced); epoch != lease.Epoch {
@@ -95,6 +97,13 @@ type Range struct {
 	Key string
 	// Holds and PausedKeys leave out the messages behind a hold, and those of a paused key.
 	Holds, PausedKeys bool
+	// Horizon, unless zero, leaves out the messages whose retry is beyond it, and their keys' later ones.
+	Horizon Horizon
+}
+
+// args returns the arguments $3 to $7 of a statement that reads the range.
+func (r Range) args() []any {
+	return []any{r.Limit, r.Holds, r.PausedKeys, nullTime(r.Horizon.At), r.Horizon.ID}
 }
 
 // A Page is what reading a [Range] found, all as of one moment.
@@ -110,18 +119,18 @@ type Page struct {
 	Revision int64
 }
 
-const refColumns = `id, turn, size, meta_size, key, due_at,
+const refColumns = `id, turn, size, meta_size, key, order_rule, due_at,
 	coalesce(octet_length(body), 0) + coalesce(octet_length(meta), 0) + octet_length(history) AS extra`
 
-// stoppedSQL says whether the message p of the queue $1 is behind a hold, if $4, or of a paused key, if $5.
+// stoppedSQL says whether the message p of the queue $1 is behind a hold, if $4, of a paused key, if $5, or beyond the horizon.
 const stoppedSQL = `coalesce(p.key <> '' AND (
 	$4 AND (SELECT min(id + 0) FROM sluice.outcome WHERE queue_id = $1 AND held_key = p.key) < p.id OR
-	$5 AND (SELECT true FROM sluice.paused_key WHERE queue_id = $1 AND key = p.key)), false)`
+	$5 AND (SELECT true FROM sluice.paused_key WHERE queue_id = $1 AND key = p.key)) OR ` + beyondHorizonSQL + `, false)`
 
 const readHead = `
 	SELECT q.revision, coalesce(` + lastIDSQL + `, 0),
 	       coalesce(p.id, 0), coalesce(p.turn, 0), coalesce(p.size, 0), coalesce(p.meta_size, 0), coalesce(p.extra, 0),
-	       coalesce(p.key, ''), p.due_at,
+	       coalesce(p.key, ''), coalesce(p.order_rule, 0), p.due_at,
 	       coalesce(p.untouched AND p.extra = 0, false), coalesce(p.delayed, false), ` + stoppedSQL + `
 	FROM sluice.queue q LEFT JOIN LATERAL (
 		SELECT ` + refColumns + `, delayed, turn = 0 AND attempts = 0 AND resends = 0 AND device = '' AND body IS NULL AND due_at IS NULL AS untouched
@@ -130,12 +139,12 @@ const readHead = `
 const (
 	readSQL = readHead + `NOT delayed AND id > $2 ORDER BY id LIMIT $3) p ON true WHERE q.id = $1`
 	// A range on the key, where an equality would do, leaves only the key's index able to give the order.
-	readKeySQL = readHead + `key <> '' AND (key, id) > ($6, $2) AND key <= $6 ORDER BY key, id LIMIT $3) p ON true WHERE q.id = $1`
+	readKeySQL = readHead + `key <> '' AND (key, id) > ($8, $2) AND key <= $8 ORDER BY key, id LIMIT $3) p ON true WHERE q.id = $1`
 )
 
 // Read returns the next page of a range, without bodies.
 func (db *DB) Read(ctx context.Context, queue QueueID, r Range) (page Page, err error) {
-	sql, args := readSQL, []any{int32(queue), r.After, r.Limit, r.Holds, r.PausedKeys}
+	sql, args := readSQL, append([]any{int32(queue), r.After}, r.args()...)
 	if r.Key != "" {
 		sql, args = readKeySQL, append(args, r.Key)
 	}
@@ -145,7 +154,7 @@ func (db *DB) Read(ctx context.Context, queue QueueID, r Range) (page Page, err 
 		var due *time.Time
 		var delayed, stopped bool
 		tag, err := pgx.ForEachRow(rows, []any{&page.Revision, &page.Through,
-			&ref.ID, &ref.Turn, &ref.Size, &ref.MetaSize, &ref.Extra, &ref.Key, &due, &ref.Untouched, &delayed, &stopped}, func() error {
+			&ref.ID, &ref.Turn, &ref.Size, &ref.MetaSize, &ref.Extra, &ref.Key, &ref.Rule, &due, &ref.Untouched, &delayed, &stopped}, func() error {
 			page.Stopped = page.Stopped || stopped
 			if ref.DueAt = zeroTime(due); ref.ID != 0 && !delayed && !stopped {
 				page.Refs = append(page.Refs, ref)
@@ -173,11 +182,11 @@ func (db *DB) ReturnDue(ctx context.Context, lease Lease, now time.Time, r Range
 			RETURNING `+refColumns+`),
 		tally AS (
 			INSERT INTO sluice.tally (queue_id, queued, delayed) SELECT $1, count(*), -count(*) FROM due HAVING count(*) > 0)
-		SELECT id, turn, size, meta_size, extra, key FROM due p WHERE NOT `+stoppedSQL+` ORDER BY id`,
-		int32(lease.Queue), now, r.Limit, r.Holds, r.PausedKeys,
+		SELECT id, turn, size, meta_size, extra, key, order_rule FROM due p WHERE NOT `+stoppedSQL+` ORDER BY id`,
+		append([]any{int32(lease.Queue), now}, r.args()...)...,
 	).Query(func(rows pgx.Rows) (err error) {
 		refs, err = pgx.CollectRows(rows, func(row pgx.CollectableRow) (ref Ref, err error) {
-			err = row.Scan(&ref.ID, &ref.Turn, &ref.Size, &ref.MetaSize, &ref.Extra, &ref.Key)
+			err = row.Scan(&ref.ID, &ref.Turn, &ref.Size, &ref.MetaSize, &ref.Extra, &ref.Key, &ref.Rule)
 			return ref, err
 		})
 		return err

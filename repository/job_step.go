@@ -179,15 +179,20 @@ type Original struct {
 	TraceID   [16]byte
 	Key, Meta string
 	Body      []byte
+	// Ahead says that the devices ahead of a queue are part of its way.
+	Ahead bool
+	// Restricted says that only administrators may read it.
+	Restricted bool
 }
 
 // Originals reads those of a step's messages that can be copied. Where they are large, it shortens the step.
 func (db *DB) Originals(ctx context.Context, s Step) (Step, []Original, error) {
 	rows, _ := db.work.Query(ctx, `
-		SELECT m.id, m.trace_id, m.key, CASE WHEN ahead < $5 THEN m.meta ELSE '' END, CASE WHEN ahead < $5 THEN `+bodySQL+` END FROM (
-			SELECT m.*, sum(m.weight) OVER (ROWS UNBOUNDED PRECEDING) - m.weight AS ahead
+		SELECT m.id, m.trace_id, m.key, CASE WHEN earlier < $5 THEN m.meta ELSE '' END, CASE WHEN earlier < $5 THEN `+bodySQL+` END,
+		       m.ahead, m.restricted FROM (
+			SELECT m.*, sum(m.weight) OVER (ROWS UNBOUNDED PRECEDING) - m.weight AS earlier
 			FROM unnest($2::bigint[]) AS u (id), LATERAL (
-				SELECT id, queue_id, trace_id, key, meta, body, size, size + octet_length(meta) AS weight FROM sluice.message
+				SELECT id, queue_id, trace_id, key, meta, body, ahead, restricted, size, size + octet_length(meta) AS weight FROM sluice.message
 				WHERE queue_id = $1 AND id = u.id AND body IS NOT NULL AND (
 					SELECT settled_at <= $4 FROM sluice.outcome WHERE state = ANY ($3::text[]::sluice.state[]) AND queue_id = $1 AND id = u.id)
 				OFFSET 0) m) m`,
@@ -210,6 +215,7 @@ func (db *DB) StoreCopies(ctx context.Context, s Step, in *Intake) error {
 		}
 		db.queueStore(&batch, in, 0, false)
 	}
-	s.queueProgress(&batch, len(in.Arrivals))
+	// The parts of one copy stand together.
+	s.queueProgress(&batch, len(slices.Compact(column(in.Arrivals, func(a *Arrival) int64 { return a.Parent }))))
 	return refusal(db.send(ctx, &batch))
 }

@@ -74,15 +74,16 @@ type Obstacles struct {
 	First int64
 }
 
-// Obstacles returns what stands ahead of a queued message. strict says that the queue runs all keys in one order.
+// Obstacles returns what stands ahead of a queued message. strict says that the queue runs all keys
+// in one order. So does a message that was stored when it did.
 func (db *DB) Obstacles(ctx context.Context, queue QueueID, id int64, key string, strict bool) (o Obstacles, err error) {
 	var pause pauseRow
 	err = db.desk.QueryRow(ctx, `
 		SELECT k.paused_at, coalesce(k.paused_by, ''), coalesce(k.reason, ''),
-		       CASE WHEN $4 THEN `+firstHoldSQL+`
+		       CASE WHEN one.strict THEN `+firstHoldSQL+`
 		            ELSE coalesce((SELECT min(id + 0) FROM sluice.outcome WHERE queue_id = $1 AND held_key = $3), 0) END,
 		       coalesce(CASE
-			       WHEN $4 THEN (
+			       WHEN one.strict THEN (
 				       SELECT min(id) FROM (
 					       SELECT id, key FROM sluice.pending WHERE queue_id = $1 AND NOT delayed ORDER BY id LIMIT $5) p
 				       WHERE (SELECT true FROM sluice.paused_key WHERE queue_id = $1 AND key = p.key) IS NULL)
@@ -90,7 +91,11 @@ func (db *DB) Obstacles(ctx context.Context, queue QueueID, id int64, key string
 				       SELECT id FROM sluice.pending WHERE queue_id = $1 AND key <> '' AND (key, id) > ($3, 0) AND key <= $3 AND NOT delayed
 				       ORDER BY key, id LIMIT 1)
 			       END, $2)
-		FROM (SELECT) one LEFT JOIN sluice.paused_key k ON k.queue_id = $1 AND k.key = $3`, int32(queue), id, key, strict, lookAhead,
+		FROM (
+			SELECT $4 OR coalesce((
+				SELECT r > 2 AND r & 1 = 1 FROM sluice.pending, coalesce(nullif(order_rule, 0), (SELECT first_order_rule FROM sluice.queue WHERE id = $1)) r
+				WHERE queue_id = $1 AND NOT delayed AND id = $2), false) AS strict) one
+		LEFT JOIN sluice.paused_key k ON k.queue_id = $1 AND k.key = $3`, int32(queue), id, key, strict, lookAhead,
 	).Scan(&pause.at, &pause.by, &pause.reason, &o.HeldBy, &o.First)
 	if o.KeyPause = pause.get(); o.HeldBy > id {
 		o.HeldBy = 0

@@ -18,6 +18,9 @@ type Lease struct {
 type Settlement struct {
 	Ref Ref
 	Progress
+	// Relabels says that the message is to have the key and rule of Ref from now on, and these fields.
+	Relabels bool
+	Fields   map[string]string
 }
 
 // fenceSQL holds the queue's row against a change of owner until the commit,
@@ -87,6 +90,9 @@ func (db *DB) Settle(ctx context.Context, lease Lease, settlements []*Settlement
 	for _, s := range settlements {
 		if s.Erases {
 			erased = append(erased, s.Ref.ID)
+		}
+		if s.Relabels {
+			queueRelabel(&batch, lease.Queue, s.Ref, s.Fields)
 		}
 		if s.FinalRestricted {
 			restricted = append(restricted, s.Ref.ID)

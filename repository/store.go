@@ -76,7 +76,7 @@ type Stored struct {
 // an error that this package does not name, the commit may have landed.
 func (db *DB) Store(ctx context.Context, in *Intake, successors ...*Intake) error {
 	if len(successors) == 0 && isBulk(in) {
-		return refusal(db.storeBulk(ctx, in))
+		return db.confirmDuplicates(ctx, in, refusal(db.storeBulk(ctx, in)))
 	}
 	var batch pgx.Batch
 	queueLocks(&batch, append([]*Intake{in}, successors...))
@@ -84,7 +84,7 @@ func (db *DB) Store(ctx context.Context, in *Intake, successors ...*Intake) erro
 	for _, next := range successors {
 		db.queueStore(&batch, next, in.Queue, false)
 	}
-	return refusal(db.send(ctx, &batch))
+	return db.confirmDuplicates(ctx, in, refusal(db.send(ctx, &batch)))
 }
 
 // queueLocks takes the locks that the intakes need, in one order for all, ahead of any other lock.

@@ -40,8 +40,6 @@ func reserveSQL() string {
 // storeBulk is [DB.Store] by COPY, which fills a page at a time where INSERT
 // takes a row, and for which neither side holds a second copy of all the bodies.
 func (db *DB) storeBulk(ctx context.Context, in *Intake) error {
-	ctx, cancel := context.WithTimeout(ctx, workTimeout)
-	defer cancel()
 	conn, err := db.work.Acquire(ctx)
 	if err != nil {
 		return err

@@ -4,9 +4,11 @@ import (
 	"context"
 	"errors"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/sluice-engine/sluice/engine/config"
+	"github.com/sluice-engine/sluice/internal/activity"
 	"github.com/sluice-engine/sluice/internal/backoff"
 	"github.com/sluice-engine/sluice/internal/budget"
 	"github.com/sluice-engine/sluice/internal/wake"
@@ -16,9 +18,10 @@ import (
 const (
 	// pageSize is how many messages one read puts in order. It brings no bodies.
 	pageSize = 1000
-	// windowSize bounds the messages that are in order in memory, and so the
-	// keys that can be stuck in retries before the others have to wait.
+	// windowSize bounds the messages that are in order in memory.
 	windowSize = 10_000
+	// maxSleeping is how many of them may wait for retries before those are parked.
+	maxSleeping = 4000
 	// runningBytes bounds the bodies in a queue's lanes.
 	runningBytes = 24 << 20
 	// LastWord is how long a result may still take to be recorded once work is cut short.
@@ -34,6 +37,11 @@ type dispatcher struct {
 	abandon context.CancelCauseFunc
 	// account is the lanes' in the node's budget.
 	account *budget.Account
+	// lanes and feeder say what each is doing.
+	lanes  []*activity.Tracker
+	feeder activity.Tracker
+	// waitingLanes counts those that have met a full target.
+	waitingLanes atomic.Int32
 
 	mu     sync.Mutex
 	window *window
@@ -44,6 +52,12 @@ type dispatcher struct {
 	holdsMade, holdsRead int
 	// returnAt is when the next delayed message is due, or zero.
 	returnAt time.Time
+	// settledAt is when the queue last made progress.
+	settledAt time.Time
+	// batchCount is the most messages in the next batch. It shrinks after one that did not fit in memory.
+	batchCount int
+	// lastChores numbers each kind of the feeder's reads by when it was last done.
+	lastChores [choreKinds]int
 	// caughtUp says that the last read reached the end of the queue.
 	caughtUp bool
 	// lingering is since when a batch has been waiting to fill, or zero.
@@ -74,6 +88,11 @@ func (q *Queue) Dispatch(ctx, work context.Context, lease repository.Lease) {
 
 	d := &dispatcher{Queue: q, lease: lease, abandon: abandon, window: newWindow(q.limits()), holdsRead: -1, stir: make(chan struct{}, 1), appetite: make(chan struct{}, 1)}
 	d.idle.L, d.account = &d.mu, q.Budget.Lanes.Account()
+	d.settledAt, d.batchCount = time.Now(), q.Settings.Batch.MaxCount
+	for range q.Settings.Concurrency {
+		d.lanes = append(d.lanes, new(activity.Tracker))
+	}
+	defer q.stalls.follow(d)()
 	defer d.update(d.window.shed)
 	d.alarm = time.AfterFunc(time.Hour, func() { d.update(func() { d.alarmAt = time.Time{} }); d.idle.Signal() })
 	defer d.alarm.Stop()
@@ -104,8 +123,8 @@ func (q *Queue) Dispatch(ctx, work context.Context, lease repository.Lease) {
 	if q.Settings.ExpireAfter > 0 {
 		helpers.Go(func() { d.expire(ctx) })
 	}
-	for range q.Settings.Concurrency {
-		lanes.Go(func() { d.lane(ctx, work, recording) })
+	for _, tracker := range d.lanes {
+		lanes.Go(func() { d.lane(ctx, work, recording, tracker) })
 	}
 	lanes.Wait()
 	// The next owner's source must not start while this one's still stores.
@@ -122,7 +141,7 @@ func (q *Queue) limits() limits {
 		perStrand = max(perStrand, 2*s.Batch.MaxCount)
 	}
 	return limits{
-		strict: q.strict(), maxEntries: windowSize + s.Concurrency*perStrand, perStrand: perStrand, cacheBytes: int64(s.Cache),
+		strict: q.strict(), maxEntries: windowSize + s.Concurrency*perStrand, perStrand: perStrand, maxSleeping: maxSleeping, cacheBytes: int64(s.Cache),
 		readCount: s.Batch.MaxCount, readBytes: int64(s.Batch.MaxBytes),
 		maxRunningBytes: int64(min(max(runningBytes, s.Batch.MaxBytes), q.Budget.Lanes.Share())),
 	}
@@ -141,9 +160,15 @@ func (d *dispatcher) rouse() {
 	if len(d.window.ready) > 0 && d.open() {
 		d.idle.Signal()
 	}
-	if !d.current() || d.grantable() != 0 || d.wantsPage() || len(d.window.hungry) > 0 {
+	if !d.current() || d.grantable() != 0 || d.wantsFeeder() {
 		wake.Nudge(d.stir)
 	}
+}
+
+// wantsFeeder reports whether the window may have work for the feeder.
+func (d *dispatcher) wantsFeeder() bool {
+	w := d.window
+	return d.wantsPage() || len(w.hungry) > 0 || w.wantsParking() || w.parked && d.hasRoom() || w.next != nil && w.drained()
 }
 
 func (d *dispatcher) current() bool {
@@ -154,9 +179,13 @@ func (d *dispatcher) current() bool {
 func (d *dispatcher) open() bool { return d.current() && !d.control.Paused && d.grantable() == 0 }
 
 // gated reports whether some keys are stopped, which only the database can name.
-func (d *dispatcher) gated() bool { return d.control.PausedKeys || d.control.Holds && !d.strict() }
+func (d *dispatcher) gated() bool {
+	return d.control.PausedKeys || d.control.Holds && !d.window.strict || d.window.parked
+}
 
-func (d *dispatcher) wantsPage() bool { return d.window.behind && d.window.room() >= 2*pageSize }
+func (d *dispatcher) hasRoom() bool { return d.window.room() >= 2*pageSize }
+
+func (d *dispatcher) wantsPage() bool { return d.window.behind && d.window.next == nil && d.hasRoom() }
 
 // failed deals with an error from the database, and reports whether to try again.
 func (d *dispatcher) failed(ctx context.Context, err error, failures int) bool {
@@ -165,7 +194,7 @@ func (d *dispatcher) failed(ctx context.Context, err error, failures int) bool {
 		return false
 	}
 	if ctx.Err() == nil {
-		d.Trouble(err)
+		d.noteDatabase(err)
 	}
 	return backoff.Sleep(ctx, databaseWait(failures))
 }

@@ -5,15 +5,19 @@ import (
 	"crypto/rand"
 	"encoding/binary"
 	"encoding/hex"
-	"fmt"
+	"strings"
 	"time"
 
 	"github.com/sluice-engine/sluice/devices"
-	"github.com/sluice-engine/sluice/engine/config"
 	"github.com/sluice-engine/sluice/engine/record"
 	"github.com/sluice-engine/sluice/engine/stage"
 	"github.com/sluice-engine/sluice/repository"
 )
+
+// Cancelled says that a device ahead of the queue cannot take a message now.
+type Cancelled struct{ Device, Reason string }
+
+func (c Cancelled) Error() string { return c.Device + ": " + c.Reason }
 
 // An entrant is a message that is ready to be stored.
 type entrant struct {
@@ -46,7 +50,7 @@ func (q *Queue) enter(source string, m *devices.Message) *entrant {
 	e := &entrant{message: m, arrival: repository.Arrival{
 		TraceID: traceID(m.TraceID, now), ReceivedAt: now, RememberUntil: now.Add(q.Remember),
 		Source: source, SourceID: repository.Label(m.SourceID), Body: present(m.Body()), Meta: record.EncodeMeta(m.Meta),
-		Restricted: m.Restricted, Progress: repository.Progress{State: repository.Queued, Since: now},
+		Rule: q.rule, Restricted: m.Restricted, Progress: repository.Progress{State: repository.Queued, Since: now},
 	}}
 	m.TraceID, m.SourceID = hex.EncodeToString(e.arrival.TraceID[:]), e.arrival.SourceID
 	return e
@@ -69,35 +73,54 @@ func (q *Queue) prepare(ctx context.Context, from Sender, m *devices.Message) (p
 		q.reject(e, from.Source)
 		return party{e}, nil
 	}
-	if !from.Ahead || q.Stage.Ahead == 0 {
-		return party{e}, q.label(ctx, e)
-	}
+	return q.bringToQueue(ctx, e)
+}
 
-	received, try := newParcel(m, e.arrival.Progress), &stage.Try{Message: m, Identity: q.identity(e)}
+// bringToQueue takes an entrant through the devices ahead of the queue, if those are part of its way, and labels what comes of it.
+func (q *Queue) bringToQueue(ctx context.Context, e *entrant) (party, error) {
+	if !e.arrival.Ahead || q.Stage.Ahead == 0 {
+		return party{e}, q.labelOrFail(ctx, e)
+	}
+	received, try := newParcel(e.message, e.arrival.Progress), &stage.Try{Message: e.message, Identity: q.identity(e)}
 	q.Stage.RunAhead(ctx, try)
 	switch try.State {
 	case repository.Queued:
-		return nil, fmt.Errorf("%s: %s", try.Device, try.Reason)
+		return nil, Cancelled{try.Device, try.Reason}
 	case repository.Processed:
-		parts, history := make(party, len(try.Successors)), ""
-		if q.keepsHistory(repository.Queued, 0) {
-			history = record.Append("", try.Steps...)
+		return q.enterParts(ctx, e, try)
+	}
+	sourceKey := e.message.Key
+	fault, err := q.label(ctx, e)
+	switch {
+	case try.State != "":
+		// Its labels are only a guess from a body that was not meant for them. A requeue makes them again, from the source's key.
+		if e.arrival.Key == sourceKey || q.Settings.OrderBy == nil || !strings.Contains(q.Settings.OrderBy.String(), "$key") {
+			e.arrival.Rule = repository.Unlabelled
 		}
-		for i, part := range try.Successors {
-			parts[i] = q.enter(from.Source, part.Message)
-			parts[i].arrival.History, parts[i].arrival.Parent = history, from.Parent
-			parts[i].arrival.Origin = e.arrival.Origin
-			if err := q.label(ctx, parts[i]); err != nil {
-				return nil, err
-			}
-		}
-		return parts, nil
-	case "":
+	case fault != "":
+		q.Stage.Fail(try, q.Stage.Queue, fault)
+	default:
 		try.State = repository.Queued
 	}
-	err := q.label(ctx, e)
 	e.arrival.Progress = q.progress(received, try)
 	return party{e}, err
+}
+
+// enterParts returns the parts that take an entrant's place.
+func (q *Queue) enterParts(ctx context.Context, whole *entrant, try *stage.Try) (party, error) {
+	parts, history := make(party, len(try.Successors)), whole.arrival.History
+	if q.keepsHistory(repository.Queued, 0) {
+		history = record.Append(history, try.Steps...)
+	}
+	for i, part := range try.Successors {
+		parts[i] = q.enter(whole.arrival.Source, part.Message)
+		a := &parts[i].arrival
+		a.History, a.Parent, a.Origin = history, whole.arrival.Parent, whole.arrival.Origin
+		if err := q.labelOrFail(ctx, parts[i]); err != nil {
+			return nil, err
+		}
+	}
+	return parts, nil
 }
 
 // reject errors a message that only reports its source's fault. It keeps no body, so it cannot be requeued.
@@ -117,44 +140,6 @@ func (q *Queue) identity(e *entrant) string {
 		return e.message.TraceID + "/" + rand.Text()
 	}
 	return stage.SourceIdentity(q.Stage.IDs.Address(q.Stage.Channel, q.Stage.Queue), e.arrival.Source, e.arrival.SourceID)
-}
-
-// label notes the message's key, fields and business key. It fails if ctx has ended, which may have left some unset.
-func (q *Queue) label(ctx context.Context, e *entrant) error {
-	a := &e.arrival
-	a.Fields, a.DedupKey = Label(ctx, &q.Settings, e.message)
-	if a.Key = e.message.Key; q.Settings.Dedup != nil {
-		a.DedupUntil = a.ReceivedAt.Add(q.Settings.Dedup.Window)
-	}
-	return ctx.Err()
-}
-
-// Label gives a message the key that it has in a queue, and returns its fields
-// and business key there. One that gives an error or nothing is left unset.
-func Label(ctx context.Context, settings *config.Queue, m *devices.Message) (fields map[string]string, dedupKey string) {
-	evaluate := func(x devices.Expression) (string, bool) {
-		value, ok, err := x.Value(ctx, m)
-		if !ok || err != nil {
-			return "", false
-		}
-		return repository.Label(value.Data), true
-	}
-	if settings.OrderBy != nil {
-		m.Key, _ = evaluate(settings.OrderBy)
-	}
-	m.Key = repository.Label(m.Key)
-	if len(settings.Fields) > 0 {
-		fields = make(map[string]string, len(settings.Fields))
-	}
-	for name, field := range settings.Fields {
-		if value, ok := evaluate(field); ok {
-			fields[name] = value
-		}
-	}
-	if settings.Dedup != nil {
-		dedupKey, _ = evaluate(settings.Dedup.Key)
-	}
-	return fields, dedupKey
 }
 
 // traceID keeps a trace id that the message has. A new one begins with the

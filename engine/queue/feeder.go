@@ -2,8 +2,10 @@ package queue
 
 import (
 	"context"
+	"slices"
 	"time"
 
+	"github.com/sluice-engine/sluice/internal/activity"
 	"github.com/sluice-engine/sluice/internal/wake"
 	"github.com/sluice-engine/sluice/repository"
 )
@@ -19,7 +21,9 @@ func (d *dispatcher) feed(ctx context.Context) {
 		d.mu.Unlock()
 
 		if chore != nil {
+			d.feeder.Set(activity.State{Since: time.Now()})
 			err := chore(ctx)
+			d.feeder.Set(activity.State{})
 			if err == nil {
 				failures = 0
 			} else if failures++; !d.failed(ctx, err, failures) {
@@ -37,7 +41,16 @@ func (d *dispatcher) feed(ctx context.Context) {
 	}
 }
 
-// nextChore returns the most urgent read, or else when one will be due.
+// The kinds of read that take turns, so that a flood of one starves no other.
+const (
+	readsKey = iota
+	returnsDelayed
+	readsRetries
+	readsPage
+	choreKinds
+)
+
+// nextChore returns the next read, or else when one will be due.
 func (d *dispatcher) nextChore(now time.Time) (chore func(context.Context) error, wakeAt time.Time) {
 	w := d.window
 	if !d.current() {
@@ -46,46 +59,99 @@ func (d *dispatcher) nextChore(now time.Time) (chore func(context.Context) error
 	if id := d.grantable(); id != 0 {
 		return func(ctx context.Context) error { return d.grant(ctx, id) }, wakeAt
 	}
-	if !d.returnAt.IsZero() {
-		if wakeAt = d.returnAt; !wakeAt.After(now) {
-			if w.room() <= 0 {
-				w.rewind() // what returns may belong ahead of all that fills the window
-			}
-			return d.returnDue, wakeAt
+	if w.wantsParking() {
+		w.park(now)
+		d.rouse()
+	}
+	// isDue also notes the time of what is not.
+	isDue := func(at time.Time) bool {
+		if at.After(now) {
+			wakeAt = earlier(wakeAt, at)
+		}
+		return !at.After(now)
+	}
+	if next := w.next; next != nil && w.drained() && isDue(next.lookAt) {
+		return func(ctx context.Context) error { return d.beginSegment(ctx, next) }, wakeAt
+	}
+	wanted := [choreKinds]bool{
+		readsKey:       len(w.hungry) > 0,
+		returnsDelayed: !d.returnAt.IsZero() && isDue(d.returnAt),
+		readsRetries:   w.parked && d.hasRoom() && len(w.hungry) < retryPage && isDue(w.retryAt),
+		readsPage:      d.wantsPage(),
+	}
+	next := -1
+	for kind := range wanted {
+		if wanted[kind] && (next < 0 || d.lastChores[kind] < d.lastChores[next]) {
+			next = kind
 		}
 	}
-	if m, ok := w.nextMeal(); ok {
+	if next < 0 {
+		return nil, wakeAt
+	}
+	d.lastChores[next] = slices.Max(d.lastChores[:]) + 1
+	return d.choreOf(next), wakeAt
+}
+
+func (d *dispatcher) choreOf(kind int) func(context.Context) error {
+	w := d.window
+	switch kind {
+	case readsKey:
+		m, ok := w.nextMeal()
+		if !ok {
+			return func(context.Context) error { return nil }
+		}
 		m.Range = d.gate(m.Range)
-		return func(ctx context.Context) error { return d.readKey(ctx, m) }, wakeAt
+		return func(ctx context.Context) error { return d.readKey(ctx, m) }
+	case returnsDelayed:
+		if w.room() <= 0 {
+			w.rewind() // what returns may belong ahead of all that fills the window
+		}
+		return d.returnDue
+	case readsRetries:
+		horizon := w.horizon
+		return func(ctx context.Context) error { return d.readRetries(ctx, horizon) }
 	}
-	if d.wantsPage() {
-		w.behind = false
-		r := d.gate(repository.Range{After: w.position, Limit: pageSize})
-		return func(ctx context.Context) error { return d.readPage(ctx, r) }, wakeAt
-	}
-	return nil, wakeAt
+	w.behind = false
+	r := d.gate(repository.Range{After: w.position, Limit: pageSize})
+	return func(ctx context.Context) error { return d.readPage(ctx, r) }
 }
 
 func (d *dispatcher) gate(r repository.Range) repository.Range {
-	r.PausedKeys, r.Holds = d.control.PausedKeys, d.control.Holds && !d.strict()
+	r.PausedKeys, r.Holds = d.control.PausedKeys, d.control.Holds && !d.window.strict
+	if d.window.parked {
+		r.Horizon = d.window.horizon
+	}
 	return r
 }
 
-func (d *dispatcher) readControl(ctx context.Context) error {
-	d.mu.Lock()
-	heard, holds, first := d.control.Revision, d.holdsMade, d.holdsRead < 0
-	d.mu.Unlock()
-	if first && (!d.Stage.Holds || !d.strict()) {
-		if err := d.DB.DropHolds(ctx, d.ID, d.Stage.Holds); err != nil {
+// takeOver brings what is stored in line with the queue's settings, before its first message starts.
+func (d *dispatcher) takeOver(ctx context.Context) error {
+	if err := d.DB.NoteFirstRule(ctx, d.ID, d.rule); err != nil {
+		return err
+	}
+	if !d.Stage.Holds {
+		if err := d.DB.DropHolds(ctx, d.ID, false); err != nil {
 			return err
 		}
 	}
-	if first && d.Settings.ExpireAfter > 0 {
+	if d.Settings.ExpireAfter > 0 {
 		if err := d.DB.CapDelays(ctx, d.ID, d.Settings.ExpireAfter); err != nil {
 			return err
 		}
 	}
-	control, err := d.DB.Control(ctx, d.lease, heard, d.strict() && d.Stage.Holds)
+	return d.unmaskKeys(ctx)
+}
+
+func (d *dispatcher) readControl(ctx context.Context) error {
+	d.mu.Lock()
+	heard, holds, first, strict := d.control.Revision, d.holdsMade, d.holdsRead < 0, d.window.strict
+	d.mu.Unlock()
+	if first {
+		if err := d.takeOver(ctx); err != nil {
+			return err
+		}
+	}
+	control, err := d.DB.Control(ctx, d.lease, heard, strict && d.Stage.Holds)
 	if err != nil {
 		return err
 	}
@@ -96,6 +162,8 @@ func (d *dispatcher) readControl(ctx context.Context) error {
 			d.window.reread(key)
 		}
 		d.control, d.holdsRead, d.window.ceiling = control, holds, control.FirstHold
+		d.window.firstRule = control.FirstRule
+		d.window.retryAt = time.Now() // an operator may have ended a parked retry's wait
 		d.returnBy(control.NextDue)
 	})
 	d.idle.Signal() // a lane has its alarm to set again after a pause
@@ -113,7 +181,10 @@ func (d *dispatcher) readPage(ctx context.Context, r repository.Range) error {
 	d.update(func() {
 		if err == nil && d.fresh(page) && r.After <= d.window.position {
 			d.window.advance(page)
-			d.caughtUp = !page.More
+			d.caughtUp = !page.More && d.window.next == nil
+			if d.caughtUp && d.window.rule == 0 {
+				d.window.next = &boundary{id: d.window.position + 1, rule: d.rule}
+			}
 		} else {
 			d.window.behind = true
 		}
@@ -149,7 +220,7 @@ func (d *dispatcher) returnDue(ctx context.Context) error {
 		}
 		for _, ref := range refs {
 			// An error may have come to hold the key since the statement began.
-			if d.window.admit(&entry{Ref: ref}); d.holdsMade != d.holdsRead && !d.strict() && ref.Key != "" {
+			if d.window.admit(&entry{Ref: ref}); d.holdsMade != d.holdsRead && !d.window.strict && ref.Key != "" {
 				d.window.reread(ref.Key)
 			}
 		}

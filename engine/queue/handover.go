@@ -39,8 +39,8 @@ func (q *Queue) handover(ctx context.Context, t *stage.Try, parent int64) (hando
 		next.Message.SourceID = ""
 		target := targets[next.To]
 		e := target.enter("", next.Message)
-		e.arrival.Parent, e.arrival.Hops = parent, next.Hops
-		if err := target.label(ctx, e); err != nil {
+		e.arrival.Parent, e.arrival.Hops, e.arrival.Copies = parent, next.Hops, next.Copies
+		if err := target.labelOrFail(ctx, e); err != nil {
 			return nil, err
 		}
 		h[target] = append(h[target], e)
@@ -124,5 +124,3 @@ func (q *Queue) known(id repository.QueueID) *Queue {
 	}
 	return q
 }
-
-func fullReason(q *Queue) string { return "the queue " + q.Address() + " is full" }

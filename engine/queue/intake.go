@@ -8,78 +8,22 @@ import (
 	"time"
 
 	"github.com/sluice-engine/sluice/devices"
-	"github.com/sluice-engine/sluice/engine/config"
 	"github.com/sluice-engine/sluice/internal/backoff"
 	"github.com/sluice-engine/sluice/repository"
 )
 
-var errBehind = errors.New("an earlier message of its key was not taken")
-
-// A Sender is where emitted messages come from.
-type Sender struct {
-	// Source is the name under which the messages' source ids are remembered.
-	Source string
-	// Ahead senders' messages go through the devices ahead of the queue.
-	Ahead bool
-	// Parent is the stored message that set the sender off, or 0.
-	Parent int64
-	// Patient senders wait out a full quota, and a cancel in synchronous mode. Others are refused.
-	Patient bool
-}
-
-// Emit is a [devices.Emit]. ctx bounds the waiting. In synchronous mode work
-// bounds the devices, so that a sender's impatience does not cut a send short.
-func (q *Queue) Emit(ctx, work context.Context, from Sender, messages []*devices.Message) []devices.Verdict {
-	came := time.Now()
-	verdicts := make([]devices.Verdict, len(messages))
-	var parties []party
-	var places []int
-	stopped := map[string]bool{}
-	for i, m := range messages {
-		key := m.Key
-		if stopped[key] {
-			verdicts[i].Err = errBehind
-			continue
-		}
-		p, err := q.prepare(ctx, from, m)
-		if err != nil {
-			verdicts[i].Err, stopped[key] = err, key != ""
-			continue
-		}
-		if len(p) > 0 {
-			parties, places = append(parties, p), append(places, i)
-		}
-	}
-
-	var errs []error
-	if q.Settings.Mode == config.Synchronous {
-		errs = q.processNow(ctx, work, from, parties)
-	} else {
-		errs = q.storeAll(ctx, from, came, parties)
-	}
-	for n, i := range places {
-		if verdicts[i].Err = errs[n]; errs[n] == nil {
-			verdicts[i] = parties[n][0].verdict
-		}
-	}
-	return verdicts
-}
-
-// storeAll stores the parties in order, up to the first that it cannot.
-func (q *Queue) storeAll(ctx context.Context, from Sender, came time.Time, parties []party) []error {
-	errs := make([]error, 0, len(parties))
-	for len(errs) < len(parties) {
-		rest := parties[len(errs):]
+// storeAll stores the parties in order, up to the first that it cannot, and returns how many it has stored.
+func (q *Queue) storeAll(ctx context.Context, from Sender, came time.Time, parties []party) (stored int, err error) {
+	for stored < len(parties) && err == nil {
+		rest := parties[stored:]
 		n, size := 1, rest[0].size()
 		for ; n < len(rest) && size+rest[n].size() <= sharedBytes; n++ {
 			size += rest[n].size()
 		}
-		n, err := q.admit(ctx, from, came, rest[:n])
-		if errs = errs[:len(errs)+n]; err != nil {
-			return append(errs, slices.Repeat([]error{err}, len(parties)-len(errs))...)
-		}
+		n, err = q.admit(ctx, from, came, rest[:n])
+		stored += n
 	}
-	return errs
+	return stored, err
 }
 
 // admit stores as many of the parties as the quotas allow, and returns how many that was.
@@ -215,8 +159,10 @@ func (q *Queue) commit(ctx context.Context, deliveries []*delivery) {
 			s.ended(err)
 		}
 	}
-	if !isFull(err) {
-		q.Trouble(err)
+	if err == nil {
+		q.Trouble(nil)
+	} else if !isFull(err) {
+		q.noteDatabase(err)
 	}
 	for _, d := range deliveries {
 		d.err = err

@@ -2,19 +2,28 @@ package queue
 
 import (
 	"context"
+	"strconv"
 	"time"
 
 	"github.com/sluice-engine/sluice/engine/config"
 	"github.com/sluice-engine/sluice/engine/stage"
+	"github.com/sluice-engine/sluice/internal/activity"
 	"github.com/sluice-engine/sluice/internal/wake"
 	"github.com/sluice-engine/sluice/repository"
 )
 
 // lane runs messages until ctx ends. It starts one only after the last is
 // committed, which is why a crash repeats at most one, or one batch.
-func (d *dispatcher) lane(ctx, work, recording context.Context) {
+func (d *dispatcher) lane(ctx, work, recording context.Context, tracker *activity.Tracker) {
+	work, usage := d.Budget.LaneProducts.Open(activity.With(work, tracker))
+	recording = usage.Attach(activity.With(recording, tracker))
+	ctx = activity.With(ctx, tracker)
 	for taken, gap := d.acquire(); taken != nil; taken, gap = d.acquire() {
-		if !d.turn(ctx, work, recording, taken, gap) {
+		tracker.Set(activity.State{Message: strconv.FormatInt(taken[0].ID, 10), Since: time.Now()})
+		goesOn := d.turn(ctx, work, recording, taken, gap)
+		tracker.Set(activity.State{})
+		usage.Release()
+		if !goesOn {
 			return
 		}
 	}
@@ -69,6 +78,7 @@ func (d *dispatcher) join(ctx context.Context, key string, gap time.Duration) (l
 		d.pacer.unclaim() // an arrival may be waiting for the claim in the slot
 	}
 	names := slotNames(key, "", "")
+	defer activity.Wait(ctx, "a lane that arriving messages have")()
 	if d.slots.take(ctx, names) != nil {
 		return func() {}, false
 	}
@@ -87,27 +97,46 @@ func (d *dispatcher) run(ctx, work, recording context.Context, ready []*entry) (
 			tries[i] = d.expired(e.parcel)
 		} else {
 			tries[i] = e.parcel.begin(d.Stage)
+			tries[i].Unlabelled = e.Rule == repository.Unlabelled
 			live = append(live, tries[i])
 		}
 	}
 	if d.Settings.Mode == config.Batched {
-		d.Stage.RunBatch(work, live, func() bool { return ctx.Err() != nil })
+		fitted := d.Stage.RunBatch(work, live, func() bool { return ctx.Err() != nil })
+		d.fitBatches(fitted, len(live))
 	} else if len(live) > 0 {
 		d.Stage.Run(work, live[0])
 	}
 	for i, e := range ready {
 		t := tries[i]
-		if t.Halted && len(t.Steps) == 0 {
+		if t.Halted && len(t.Steps) == 0 && !t.AtQueue {
 			untouched = append(untouched, e.Ref)
 			continue
 		}
-		r := &result{Settlement: repository.Settlement{Ref: e.Ref, Progress: d.progress(e.parcel, t)}, parcel: e.parcel, try: t}
+		r := &result{Settlement: repository.Settlement{Ref: e.Ref}, parcel: e.parcel, try: t}
+		if t.AtQueue {
+			if err := d.relabel(recording, r); err != nil {
+				return nil, nil, err
+			}
+		}
+		r.Progress = d.progress(e.parcel, t)
 		if r.next, err = d.handover(recording, t, e.ID); err != nil {
 			return nil, nil, err
 		}
 		results = append(results, r)
 	}
 	return results, untouched, nil
+}
+
+// fitBatches sizes the next batches, after so many messages of the last one have fitted in memory. That spares reading bodies in vain.
+func (d *dispatcher) fitBatches(fitted, of int) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if fitted < of {
+		d.batchCount = fitted
+	} else {
+		d.batchCount = min(2*d.batchCount, d.Settings.Batch.MaxCount)
+	}
 }
 
 // acquire waits for messages to run, and returns nil when the queue stops.
@@ -133,7 +162,7 @@ func (d *dispatcher) acquire() (taken []*entry, gap time.Duration) {
 			d.rouse()
 			return taken, r.gap
 		}
-		if d.wantsPage() || len(d.window.hungry) > 0 {
+		if d.wantsFeeder() {
 			wake.Nudge(d.stir)
 		}
 	}
@@ -161,7 +190,7 @@ func (d *dispatcher) take(now time.Time, gap time.Duration) []*entry {
 		return taken
 	case d.Settings.Mode != config.Batched:
 		return w.take(now, 1, 0)
-	case batch.Linger > 0 && !w.fills(batch.MaxCount, int64(batch.MaxBytes)):
+	case batch.Linger > 0 && !w.fills(d.batchCount, int64(batch.MaxBytes)):
 		d.lingering = earlier(d.lingering, now)
 		if end := d.lingering.Add(batch.Linger); now.Before(end) {
 			d.wakeAt(end)
@@ -169,7 +198,7 @@ func (d *dispatcher) take(now time.Time, gap time.Duration) []*entry {
 		}
 	}
 	d.lingering = time.Time{}
-	return w.take(now, batch.MaxCount, int64(batch.MaxBytes))
+	return w.take(now, d.batchCount, int64(batch.MaxBytes))
 }
 
 // wakeAt has a lane woken at the given time, unless that is zero.
@@ -191,10 +220,14 @@ func (d *dispatcher) finish(taken []*entry, back []repository.Ref, results []*re
 			next := s.Ref
 			next.Turn, next.Extra, next.DueAt = next.Turn+1, s.Weight(), s.DueAt
 			back = append(back, next)
+			if s.Relabels && s.Ref.Key != "" {
+				held = append(held, s.Ref.Key) // its new key may be paused or held
+			}
 		case s.State == repository.Delayed:
 			d.returnBy(s.DueAt)
 		case s.Holds:
-			if d.holdsMade++; !d.strict() {
+			d.holdsMade++
+			if !d.window.strict {
 				held = append(held, s.Ref.Key)
 			}
 		}

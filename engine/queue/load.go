@@ -45,12 +45,15 @@ func (d *dispatcher) load(ctx context.Context, taken []*entry) (ready []*entry, 
 
 	now := time.Now()
 	var stalled *strand
+	d.mu.Lock()
+	defer d.mu.Unlock()
 	for _, e := range taken {
 		switch {
 		case gone[e]:
-		case e.strand == stalled || e.DueAt.After(now):
+		case e.strand == stalled || !d.window.isDue(e, now):
 			stalled, back = e.strand, append(back, e.Ref)
 		default:
+			e.parcel.strict = d.window.strict
 			ready = append(ready, e)
 		}
 	}

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/sluice-engine/sluice/devices"
+	"github.com/sluice-engine/sluice/internal/activity"
 	"github.com/sluice-engine/sluice/internal/budget"
 )
 
@@ -24,6 +25,7 @@ func (d *dispatcher) awaitRoom(ctx context.Context, claim *budget.Claim, taken [
 	if claim.Granted() {
 		return true
 	}
+	defer activity.Wait(ctx, "memory")()
 	d.mu.Lock()
 	for _, e := range taken {
 		e.parcel, e.loading = nil, nil

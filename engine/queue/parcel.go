@@ -16,6 +16,9 @@ type parcel struct {
 	message *devices.Message
 	stored  repository.Progress
 	hops    int32
+	copies  int32
+	// strict says that the message runs in a segment that keeps all keys in one order.
+	strict bool
 	// body and meta are the message's at its stored resume point, by which a change is told.
 	body []byte
 	meta devices.Metadata
@@ -39,7 +42,7 @@ func unpack(w *repository.Work) *parcel {
 	m.Restricted = w.Restricted || w.FinalRestricted && (w.Progress.Body != nil || w.Progress.Meta != "")
 	m.Meta = record.DecodeMeta(cmp.Or(w.Progress.Meta, w.Meta))
 	p := newParcel(m, w.Progress)
-	p.hops = w.Hops
+	p.hops, p.copies = w.Hops, w.Copies
 	return p
 }
 
@@ -47,7 +50,7 @@ func unpack(w *repository.Work) *parcel {
 func (p *parcel) begin(s *stage.Stage) *stage.Try {
 	p.message.Attempt = int(p.stored.Attempts) + 1
 	return &stage.Try{
-		Message: p.message, Identity: stage.StoredIdentity(p.message), Device: s.IDs.Name(p.stored.Device), Hops: p.hops,
+		Message: p.message, Identity: stage.StoredIdentity(p.message), Device: s.IDs.Name(p.stored.Device), Hops: p.hops, Copies: p.copies,
 		Failures: p.stored.Failures, Cancels: p.stored.Cancels, Resends: p.stored.Resends,
 	}
 }
@@ -60,7 +63,9 @@ func (p *parcel) note(t *stage.Try) {
 }
 
 // holds reports whether an error of the parcel, which has the key, stops later messages.
-func (q *Queue) holds(_ *parcel, key string) bool { return q.Stage.Holds && (key != "" || q.strict()) }
+func (q *Queue) holds(p *parcel, key string) bool {
+	return q.Stage.Holds && (key != "" || p.strict || q.strict())
+}
 
 // present keeps an empty body apart from nil, which in storage means none.
 func present(body []byte) []byte {

@@ -51,11 +51,12 @@ type Queue struct {
 	Callers *budget.Account
 
 	targets   atomic.Pointer[map[string]Target]
+	rule      repository.OrderRule
 	timetable *timetable
 	pacer     pacer
 	line      *Line
 	slots     slots
-	stalls    stalls
+	stalls    *stalls
 	meter     *meter
 	// changed tells [Queue.Pull] that the dispatcher or its control is another.
 	changed chan struct{}
@@ -82,12 +83,18 @@ func New(o Options) (*Queue, error) {
 		Options: o, timetable: timetable, line: NewLine(o.DB, o.ID, o.quota()), changed: make(chan struct{}, 1),
 		slots: slots{free: o.Settings.Concurrency, inUse: map[string]bool{}}, endStoring: cancel, Callers: o.Budget.Intake.Account(),
 	}
-	q.meter = &meter{totals: o.Totals}
+	q.meter, q.stalls = &meter{totals: o.Totals}, new(stalls)
 	if o.Before != nil {
-		q.meter, q.line, q.Before = o.Before.meter, o.Before.line, nil
+		q.meter, q.stalls, q.line, q.Before = o.Before.meter, o.Before.stalls, o.Before.line, nil
 	}
+	var orderBy string
+	if o.Settings.OrderBy != nil {
+		orderBy = o.Settings.OrderBy.String()
+	}
+	q.rule = repository.RuleOf(orderBy, q.strict())
 	q.intake.commit = func(all []*delivery) { q.commit(ctx, all) }
 	q.Stage.Store = q.storeFetched
+	q.Stage.Cyclic = func(to string) bool { return q.Targets()[to].Cyclic }
 	return q, nil
 }
 
@@ -100,7 +107,7 @@ func (q *Queue) Quota() repository.Quota { return q.line.quota() }
 // Dispatched reports whether this node is the queue's owner.
 func (q *Queue) Dispatched() bool { return q.dispatcher.Load() != nil }
 
-// strict reports whether all messages keep one order, whatever their keys.
+// strict reports whether the settings have all messages keep one order, whatever their keys.
 func (q *Queue) strict() bool { return q.Settings.Concurrency == 1 }
 
 // Close ends the commits that their callers have given up on. No emit may

@@ -3,10 +3,8 @@ package queue
 import (
 	"context"
 	"errors"
-	"slices"
 	"time"
 
-	"github.com/sluice-engine/sluice/devices"
 	"github.com/sluice-engine/sluice/engine/stage"
 	"github.com/sluice-engine/sluice/repository"
 )
@@ -24,68 +22,6 @@ type result struct {
 type report struct {
 	results []*result
 	err     error
-}
-
-// record returns true once the results are durable. It gives up when the
-// lease is lost, when recording ends, or when ctx ends while a target is full.
-func (d *dispatcher) record(ctx, recording context.Context, results []*result) bool {
-	var err error
-	for _, r := range results {
-		if err = r.next.blocked(); err != nil {
-			break
-		}
-	}
-	if err == nil {
-		// A shared commit is refused for the sake of any of its lanes, so each then tries by itself.
-		if err = d.settle(recording, results, true); isFull(err) {
-			err = d.settle(recording, results, false)
-		}
-	}
-	if full, ok := errors.AsType[repository.FullError](err); ok {
-		err = d.outwait(ctx, recording, results, d.known(full.Queue))
-	}
-	return err == nil
-}
-
-// outwait records results when a target is full. It first stores how far each
-// message has come, so that no send is repeated whatever happens during the
-// wait, and so that every node can tell what the message is waiting for.
-func (d *dispatcher) outwait(ctx, recording context.Context, results []*result, full *Queue) error {
-	came, parked := time.Now(), slices.Clone(results)
-	for i, r := range results {
-		if r.next != nil {
-			parked[i] = &result{Settlement: repository.Settlement{Ref: r.Ref, Progress: d.progress(r.parcel, r.try.Unhanded(fullReason(full)))}}
-		}
-	}
-	if err := d.settle(recording, parked, false); err != nil {
-		return err
-	}
-	for i, r := range results {
-		if r.next != nil {
-			r.Ref.Turn++
-			if err := d.handOn(ctx, recording, came, r, parked[i].Progress); err != nil {
-				return err
-			}
-		}
-	}
-	return nil
-}
-
-// handOn records a parked result when its targets have room, or filters its message if that expires first.
-func (d *dispatcher) handOn(ctx, recording context.Context, came time.Time, r *result, parked repository.Progress) error {
-	waiting := ctx
-	if expiry := d.expiry(&parked); !expiry.IsZero() {
-		var cancel context.CancelFunc
-		waiting, cancel = context.WithDeadline(ctx, expiry)
-		defer cancel()
-	}
-	commit := func() error { return d.settle(recording, []*result{r}, false) }
-	if err := r.next.whenRoom(waiting, came, commit); !errors.Is(err, devices.ErrFull) || ctx.Err() != nil {
-		return err
-	}
-	p := newParcel(r.try.Message, parked)
-	r.Progress, r.next = d.progress(p, d.expired(p)), nil
-	return commit()
 }
 
 // settle commits results, and outlasts an outage. It fails only on a full
@@ -164,6 +100,9 @@ func (d *dispatcher) commitOnce(ctx context.Context, results []*result) error {
 	}
 	d.mu.Lock()
 	d.announced = max(d.announced, revision)
+	if err == nil {
+		d.settledAt = time.Now()
+	}
 	d.mu.Unlock()
 	return err
 }

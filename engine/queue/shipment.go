@@ -92,9 +92,9 @@ func (s *shipment) ended(err error) {
 		if last = stored.IDs[i]; a.State == repository.Queued {
 			e.message.ID = e.verdict.ID
 			p := newParcel(e.message, a.Progress)
-			p.hops, p.cached = a.Hops, true
+			p.hops, p.copies, p.cached = a.Hops, a.Copies, true
 			fresh = append(fresh, &entry{parcel: p,
-				Ref: repository.Ref{ID: last, Size: int32(len(a.Body)), MetaSize: int32(len(a.Meta)), Extra: a.Weight(), Key: a.Key}, untouched: a.Untouched()})
+				Ref: repository.Ref{ID: last, Size: int32(len(a.Body)), MetaSize: int32(len(a.Meta)), Extra: a.Weight(), Key: a.Key, Rule: a.Rule}, untouched: a.Untouched()})
 			size += fresh[len(fresh)-1].size()
 		}
 	}

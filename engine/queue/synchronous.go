@@ -4,12 +4,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"sync"
 	"time"
 
 	"github.com/sluice-engine/sluice/devices"
 	"github.com/sluice-engine/sluice/engine/stage"
 	"github.com/sluice-engine/sluice/internal/backoff"
+	"github.com/sluice-engine/sluice/internal/budget"
 	"github.com/sluice-engine/sluice/repository"
 )
 
@@ -18,12 +20,12 @@ const storePatience = 10 * time.Second
 
 // processNow is synchronous mode: each message is processed first, and stored
 // only if it did not fail. Keys run side by side if the queue has the lanes.
-func (q *Queue) processNow(ctx, work context.Context, from Sender, parties []party) []error {
+func (e *emission) processNow(ctx, work context.Context, parties []party, places []int) {
 	var rows [][]int
 	rowOf := map[string]int{}
 	for n, p := range parties {
 		key := p[0].arrival.Key
-		if q.strict() {
+		if e.strict() {
 			key = "all"
 		}
 		row, known := rowOf[key]
@@ -33,25 +35,50 @@ func (q *Queue) processNow(ctx, work context.Context, from Sender, parties []par
 		rows[row] = append(rows[row], n)
 	}
 
-	errs := make([]error, len(parties))
+	failed := make([]map[string]bool, len(rows))
 	var running sync.WaitGroup
-	for _, row := range rows {
+	for i, row := range rows {
 		running.Go(func() {
-			stopped := map[string]bool{}
+			failed[i] = map[string]bool{}
 			for _, n := range row {
-				for _, e := range parties[n] {
-					if key := e.arrival.Key; stopped[key] {
-						errs[n] = errBehind
-					} else if errs[n] == nil {
-						errs[n] = q.processOne(ctx, work, from, e)
-					}
-					stopped[e.arrival.Key] = errs[n] != nil && e.arrival.Key != ""
-				}
+				e.verdicts[places[n]] = e.processParty(ctx, work, parties[n], failed[i])
+				parties[n] = nil // so that what its devices made can go
 			}
 		})
 	}
 	running.Wait()
-	return errs
+	for _, keys := range failed {
+		maps.Copy(e.failed, keys)
+	}
+}
+
+// processParty processes a party's messages in order, up to the first that fails, and adds to failed the keys that must not go on.
+func (e *emission) processParty(ctx, work context.Context, p party, failed map[string]bool) (verdict devices.Verdict) {
+	work, usage := e.Budget.SynchronousProducts.Open(work)
+	var err error
+	for i, one := range p {
+		key := one.arrival.Key
+		if failed[key] || e.failed[key] {
+			err = errBehind
+		} else if err == nil {
+			err = e.processOne(ctx, work, e.from, one)
+			usage.Release()
+		}
+		if err != nil && key != "" {
+			failed[key] = true
+		}
+		if i == 0 {
+			verdict = one.verdict
+		}
+		p[i] = nil
+	}
+	if err != nil {
+		return devices.Verdict{Err: err}
+	}
+	if reply := verdict.Reply; reply != nil && len(e.verdicts) > 1 && devices.Size(len(reply.Body)) > budget.Small {
+		reply.Body = nil
+	}
+	return verdict
 }
 
 func (q *Queue) processOne(ctx, work context.Context, from Sender, e *entrant) error {
@@ -100,7 +127,7 @@ func (q *Queue) processOne(ctx, work context.Context, from Sender, e *entrant) e
 		err = commit()
 	}
 	if full, ok := errors.AsType[repository.FullError](err); ok && from.Patient {
-		defer q.stalls.note(Stall{Reason: fullReason(q.known(full.Queue))})()
+		defer q.stalls.note("A message is waiting to be handed over, because "+fullReason(q.known(full.Queue)), "")()
 		return next.whenRoom(ctx, a.ReceivedAt, commit)
 	}
 	return q.wordFull(err)
@@ -147,7 +174,8 @@ func (q *Queue) runNow(ctx, work context.Context, from Sender, p *parcel, identi
 			return try, nil
 		}
 		moved()
-		moved = q.stalls.note(Stall{int32(try.Message.Attempt), try.Device, try.Reason, try.DueAt})
+		moved = q.stalls.note(fmt.Sprintf("A message is retrying the device %s after attempt %d; the next try is at %s",
+			try.Device, try.Message.Attempt, clock(try.DueAt)), try.Reason)
 		if try.Cancels > 0 && !from.Patient || !backoff.Sleep(ctx, time.Until(try.DueAt)) {
 			return nil, fmt.Errorf("the device %s cannot take the message now: %s", try.Device, try.Reason)
 		}
@@ -238,7 +266,7 @@ func (q *Queue) persist(ctx context.Context, use func() error) error {
 			return err
 		}
 		if ctx.Err() == nil && !errors.Is(err, repository.ErrRaced) {
-			q.Trouble(err)
+			q.noteDatabase(err)
 		}
 		if !backoff.Sleep(ctx, databaseWait(failures)) {
 			return fmt.Errorf("the database did not answer: %s", repository.Cause(err))

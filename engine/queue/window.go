@@ -13,10 +13,12 @@ import (
 // what runs next. It does no I/O and reads no clock.
 //
 // It holds every queued message up to position, except those of a key that is
-// held or paused, and those that a spilled strand has left in the database.
+// held, paused or parked, and those that a spilled strand has left in the database.
 // It may also hold one that has just been settled; loading finds that out.
 type window struct {
 	limits
+	segment
+	parking
 	entries map[int64]*entry
 	// strands has the strand of each key. In strict order there is one, for the empty key.
 	strands  map[string]*strand
@@ -42,7 +44,9 @@ type limits struct {
 	strict bool
 	// entries caps the window, and perStrand what one key may have of it.
 	maxEntries, perStrand int
-	cacheBytes            int64
+	// maxSleeping is how many strands may wait for retries before they are parked.
+	maxSleeping int
+	cacheBytes  int64
 	// readCount and readBytes cap one read of bodies.
 	readCount int
 	readBytes int64
@@ -98,6 +102,11 @@ func (w *window) room() int { return w.maxEntries - len(w.entries) }
 // advance takes in a page that was read from position on.
 func (w *window) advance(page repository.Page) {
 	from, furthest := w.position, w.furthest
+	if i := slices.IndexFunc(page.Refs, func(ref repository.Ref) bool { return ref.ID > from && !w.includes(ref) }); i >= 0 {
+		first := page.Refs[i]
+		w.next = &boundary{id: first.ID, rule: w.ruleOf(first)}
+		page.Refs, page.Through, page.More = page.Refs[:i], first.ID-1, true
+	}
 	w.moveTo(page.Through)
 	w.behind = w.behind || page.More
 	for _, ref := range page.Refs {
@@ -119,6 +128,7 @@ func (w *window) offer(previous, last int64, fresh []*entry, allowed bool) {
 	if last <= w.position {
 		return
 	}
+	allowed = allowed && w.next == nil && !slices.ContainsFunc(fresh, func(e *entry) bool { return !w.includes(e.Ref) })
 	if !allowed || w.cacheBytes == 0 || previous > w.position || w.position < w.furthest || len(fresh) > w.room() {
 		w.behind = true
 		return
@@ -241,6 +251,11 @@ func (w *window) forget(settled []*repository.Settlement) {
 		s.alarm = time.Time{}
 		w.list(s)
 	}
+	for _, s := range settled {
+		if w.parked && s.Ref.Key != "" {
+			w.reread(s.Ref.Key) // its later messages may have been parked behind it
+		}
+	}
 }
 
 func (w *window) rewind() {
@@ -254,7 +269,7 @@ func (w *window) rewind() {
 		}
 	}
 	w.strands, w.ready, w.sleeping, w.hungry = running, nil, nil, nil
-	w.position, w.behind = 0, true
+	w.position, w.behind, w.next, w.toPark = 0, true, nil, nil
 }
 
 // list files a strand that has changed: to be run, to be fed, or to be forgotten.

@@ -20,14 +20,14 @@ func (w *window) take(now time.Time, count int, maxBytes int64) []*entry {
 	}
 	for len(w.ready) > 0 && len(taken) < count {
 		s := w.ready[0]
-		if !s.running && len(s.waiting) > 0 && !s.waiting[0].DueAt.After(now) && !fits(s.waiting[0]) {
+		if !s.running && len(s.waiting) > 0 && w.isDue(s.waiting[0], now) && !fits(s.waiting[0]) {
 			break
 		}
 		w.ready[0], s.listed = nil, false
 		if w.ready = w.ready[1:]; s.running || len(s.waiting) == 0 {
 			continue
 		}
-		for len(s.waiting) > 0 && !s.waiting[0].DueAt.After(now) && fits(s.waiting[0]) {
+		for len(s.waiting) > 0 && w.isDue(s.waiting[0], now) && fits(s.waiting[0]) {
 			e := s.waiting[0]
 			s.waiting[0], s.waiting = nil, s.waiting[1:]
 			w.idleBytes -= e.weight
@@ -52,7 +52,11 @@ func (w *window) sleep(s *strand) {
 		w.release(s.waiting[0])
 	}
 	s.alarm = s.waiting[0].DueAt
-	heap.Push(&w.sleeping, alarm{s.alarm, s})
+	if w.parked {
+		w.toPark = append(w.toPark, alarm{s.alarm, s})
+	} else {
+		heap.Push(&w.sleeping, alarm{s.alarm, s})
+	}
 }
 
 func (w *window) wake(now time.Time) {

@@ -40,26 +40,18 @@ func runWithin(t *testing.T, limit time.Duration, own enginetest.Script, list ..
 
 func TestJQAndScriptsShareOneLimit(t *testing.T) {
 	t.Parallel()
-	// Each takes at least 10 ms, by the clock.
+	// Each takes far less than the limit, and 400 of them far more.
 	const (
-		filter = `type: filter, keep: '(now + 0.01) as $stop | until(now > $stop; .) | true'`
-		script = `type: script, source: 'for (const stop = Date.now() + 11; Date.now() < stop;);'`
+		filter = `type: filter, keep: 'last(range(10000)) > 0'`
+		script = `type: script, source: 'for (let i = 0; i < 20000; i++);'`
 	)
 	for _, mode := range []string{"regular", "batch", "synchronous"} {
 		for _, pair := range [][]string{{filter, filter}, {script, script}, {filter, script}} {
-			got := runWithin(t, 50*time.Millisecond, nil, append([]string{"type: queue, mode: " + mode}, slices.Repeat(pair, 3)...)...)
-			if got.State != repository.Errored || !strings.Contains(got.Reason, "longer than its limit of 50ms") {
+			got := runWithin(t, 100*time.Millisecond, nil, append([]string{"type: queue, mode: " + mode}, slices.Repeat(pair, 200)...)...)
+			if got.State != repository.Errored || !strings.Contains(got.Reason, "longer than its limit of 100ms, of which") {
 				t.Errorf("%s, %.12q: the message is %s: %s", mode, pair, got.State, got.Reason)
 			}
 		}
-	}
-}
-
-func TestAKeyAndFieldsShareOneLimitAndFailNoMessage(t *testing.T) {
-	t.Parallel()
-	got := runWithin(t, 20*time.Millisecond, nil, `type: queue, order_by: 'last(repeat(1))', fields: {sum: .id + 1, plain: .id}`)
-	if got.State != repository.Processed || got.Key != "" || len(got.Fields) != 1 || got.Fields["plain"] != "7" {
-		t.Errorf("the message is %s, with the key %q and the fields %v", got.State, got.Key, got.Fields)
 	}
 }
 
@@ -107,7 +99,7 @@ func TestTimeInOtherDevicesIsNotCounted(t *testing.T) {
 		<-ctx.Done()
 		return devices.Pass()
 	}
-	runWithin(t, time.Minute, wait, "type: queue", "type: filter, keep: .id > 1", "type: own, timeout: 5ms", "type: own, timeout: 5ms")
+	runWithin(t, time.Minute, wait, "type: queue", "type: filter, keep: 'last(range(20000)) > 1'", "type: own, timeout: 5ms", "type: own, timeout: 5ms")
 	if len(spent) != 2 || spent[0] == 0 || spent[1] != spent[0] {
 		t.Errorf("before and after a wait, the message had spent %v", spent)
 	}

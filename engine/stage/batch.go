@@ -6,6 +6,8 @@ import (
 	"time"
 
 	"github.com/sluice-engine/sluice/devices"
+	"github.com/sluice-engine/sluice/internal/activity"
+	"github.com/sluice-engine/sluice/internal/budget"
 	"github.com/sluice-engine/sluice/repository"
 )
 
@@ -17,26 +19,41 @@ type batch struct {
 	// stoppedAt has, for a key, the message that its later ones must wait for.
 	stoppedAt map[string]int
 	stopping  func() bool
+	// last is the last message that may go on. It moves forward when the devices have made too much of those up to it.
+	last  int
+	usage *budget.Usage
+	// kept is the usage when the present device began.
+	kept devices.Size
 }
 
 // RunBatch is [Stage.Run] for many messages, in arrival order. Each has its
 // own outcome. One that stays queued, or errors and holds its key, halts that
-// key's later ones. So does stopping, for all, once it reports true.
-func (s *Stage) RunBatch(ctx context.Context, tries []*Try, stopping func() bool) {
-	b := &batch{s, tries, map[string]int{}, stopping}
+// key's later ones. So does stopping, for all, once it reports true. When what
+// a device makes fills the memory of a batch, the rest halt before that device.
+// It returns how many messages fitted.
+func (s *Stage) RunBatch(ctx context.Context, tries []*Try, stopping func() bool) (fitted int) {
+	b := &batch{Stage: s, tries: tries, stoppedAt: map[string]int{}, stopping: stopping, last: len(tries), usage: budget.UsageOf(ctx)}
 	starts := make([]int, len(tries))
 	for i, t := range tries {
 		starts[i] = s.begin(t)
 		b.heed(i)
 	}
-	for place := range s.Devices {
+	for place := range len(s.Devices) + 1 {
 		var here []int
 		for i, t := range tries {
-			if t.State == "" && starts[i] <= place {
-				here = append(here, i)
+			if t.State != "" || starts[i] > place {
+				continue
 			}
+			if place == s.Ahead && t.Unlabelled {
+				t.stopAtQueue()
+				b.heed(i)
+				continue
+			}
+			here = append(here, i)
 		}
-		b.pass(ctx, &s.Devices[place], here)
+		if place < len(s.Devices) {
+			b.pass(ctx, &s.Devices[place], here)
+		}
 	}
 	for i, t := range tries {
 		// A successor must not reach its queue ahead of an earlier message's.
@@ -44,9 +61,11 @@ func (s *Stage) RunBatch(ctx context.Context, tries []*Try, stopping func() bool
 			*t = *t.Unhanded("")
 		}
 	}
+	return min(b.last+1, len(tries))
 }
 
 func (b *batch) pass(ctx context.Context, d *Device, here []int) {
+	b.kept = b.usage.Kept()
 	switch p := d.Processor.(type) {
 	case devices.KeyKeeper:
 		for len(here) > 0 {
@@ -54,7 +73,9 @@ func (b *batch) pass(ctx context.Context, d *Device, here []int) {
 		}
 	case devices.BatchProcessor:
 		for _, wave := range b.waves(here) {
-			b.together(ctx, d, p, wave)
+			for len(wave) > 0 {
+				wave = b.together(ctx, d, p, wave)
+			}
 		}
 	default:
 		b.singly(ctx, d, here)
@@ -66,7 +87,15 @@ func (b *batch) singly(ctx context.Context, d *Device, some []int) {
 		if !b.halts(i, d) {
 			b.visit(ctx, b.tries[i], d)
 			b.heed(i)
+			b.endIfFull(i)
 		}
+	}
+}
+
+// endIfFull makes a message the last, if the present device has made enough for one batch.
+func (b *batch) endIfFull(i int) {
+	if b.usage.Outgrew(b.kept) {
+		b.last = min(b.last, i)
 	}
 }
 
@@ -93,10 +122,11 @@ func (b *batch) together(ctx context.Context, d *Device, p devices.BatchProcesso
 	}
 	messages, before := make([]*devices.Message, len(some)), make([]devices.Message, len(some))
 	for n, i := range some {
+		b.tries[i].measure()
 		messages[n], before[n] = b.tries[i].Message, b.tries[i].enter(d)
 	}
 	began, results := time.Now(), make([]devices.Result, len(some))
-	if err := b.call(ctx, d, func(call context.Context) {
+	if err := b.call(ctx, d, before[0].ID, func(call *activity.Call) {
 		copy(results, p.ProcessBatch(call, slices.Clone(messages)))
 		for n := range results {
 			results[n] = blame(ctx, call, d, results[n])
@@ -111,9 +141,13 @@ func (b *batch) together(ctx context.Context, d *Device, p devices.BatchProcesso
 	}
 
 	broken := map[string]bool{}
+	var growth devices.Size
 	for n, i := range some {
 		key := before[n].Key
-		if broken[key] {
+		if results[n].Postponed && n > 0 {
+			b.last = min(b.last, i-1)
+		}
+		if broken[key] || results[n].Postponed && n > 0 {
 			*messages[n], undone = before[n], append(undone, i)
 			continue
 		}
@@ -121,7 +155,10 @@ func (b *batch) together(ctx context.Context, d *Device, p devices.BatchProcesso
 		broken[key] = key != "" && outcome != devices.Passed && outcome != devices.Filtered && outcome != devices.Delayed
 		b.conclude(b.tries[i], d, before[n], results[n], began)
 		b.heed(i)
+		growth += b.tries[i].growth()
 	}
+	b.usage.Keep(growth)
+	b.endIfFull(some[len(some)-1])
 	return undone
 }
 
@@ -135,7 +172,7 @@ func (b *batch) heed(i int) {
 
 func (b *batch) stopped(i int) bool {
 	first, stopped := b.stoppedAt[b.tries[i].Message.Key]
-	return stopped && first < i
+	return stopped && first < i || i > b.last
 }
 
 // halts leaves a message queued before a device, if it may not go on.

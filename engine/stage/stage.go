@@ -9,7 +9,9 @@ import (
 
 	"github.com/sluice-engine/sluice/devices"
 	"github.com/sluice-engine/sluice/engine/record"
+	"github.com/sluice-engine/sluice/internal/activity"
 	"github.com/sluice-engine/sluice/internal/backoff"
+	"github.com/sluice-engine/sluice/internal/budget"
 	"github.com/sluice-engine/sluice/internal/redact"
 	"github.com/sluice-engine/sluice/repository"
 )
@@ -28,6 +30,9 @@ type Stage struct {
 	Holds bool
 	// Store is the emit of a fetcher, which the message parent has set off, into the queue at the address to.
 	Store func(ctx context.Context, to, fetcher string, parent *devices.Message, messages []*devices.Message) []devices.Verdict
+
+	// Cyclic reports whether the queue at an address can hand messages back to this one. If it is nil, none can.
+	Cyclic func(to string) bool
 
 	Node     string
 	MaxBody  devices.Size
@@ -55,16 +60,35 @@ type Try struct {
 	Failures, Cancels int32
 	Resends, Hops     int32
 	Steps             []record.Step
+	// Copies is how many times cycles of branches have multiplied the message, or 0.
+	Copies int32
+	// Unlabelled has the message stop when it reaches the queue, to be given its key. AtQueue says that it has.
+	Unlabelled, AtQueue bool
 	// Halted says that the message stays queued through no outcome of its own, and so has spent no attempt.
 	Halted bool
 	// Successors are to be stored in the commit that settles the message.
 	Successors []Successor
+
+	memory footprint
 }
 
 // Run takes a stored message from its resume point as far as it goes.
 func (s *Stage) Run(ctx context.Context, t *Try) {
-	s.run(ctx, t, s.Devices[s.begin(t):])
+	start := s.begin(t)
+	if start <= s.Ahead && t.Unlabelled {
+		s.run(ctx, t, s.Devices[start:s.Ahead])
+		t.stopAtQueue()
+		return
+	}
+	s.run(ctx, t, s.Devices[start:])
 	s.end(t)
+}
+
+// stopAtQueue leaves a message that is under way queued, at the start of its stage.
+func (t *Try) stopAtQueue() {
+	if t.State == "" {
+		t.State, t.Device, t.Halted, t.AtQueue = repository.Queued, "", true, true
+	}
 }
 
 // end settles a message that has passed every device.
@@ -121,11 +145,12 @@ func (s *Stage) run(ctx context.Context, t *Try, row []Device) {
 
 // visit takes one message through one device.
 func (s *Stage) visit(ctx context.Context, t *Try, d *Device) {
+	t.measure()
 	before, began := t.enter(d), time.Now()
 	var successors []Successor
 	var result devices.Result
 	_, fetches := d.Expander.(devices.Fetcher)
-	if err := s.call(ctx, d, func(call context.Context) {
+	if err := s.call(ctx, d, before.ID, func(call *activity.Call) {
 		switch {
 		case d.Branch != nil:
 			successors, result = s.branch(call, t, d.Branch)
@@ -143,7 +168,10 @@ func (s *Stage) visit(ctx context.Context, t *Try, d *Device) {
 			result = interrupted(ctx)
 		}
 	}
-	if s.conclude(t, d, before, result, began); t.State == "" && (successors != nil || fetches) {
+	s.conclude(t, d, before, result, began)
+	if t.State == "" && (successors != nil || fetches) {
 		t.State, t.Successors = repository.Processed, successors
+		t.restrictSuccessors()
 	}
+	budget.UsageOf(ctx).Keep(t.growth())
 }

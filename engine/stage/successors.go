@@ -9,12 +9,17 @@ import (
 
 	"github.com/sluice-engine/sluice/devices"
 	"github.com/sluice-engine/sluice/engine/config"
+	"github.com/sluice-engine/sluice/internal/budget"
 	"github.com/sluice-engine/sluice/internal/units"
 	"github.com/sluice-engine/sluice/repository"
 )
 
-// maxParts bounds a split, whose parts all go in one commit.
-const maxParts = 100_000
+const (
+	// maxParts bounds a split, whose parts all go in one commit.
+	maxParts = 100_000
+	// maxCopies bounds how often cycles of branches may multiply a message that they have multiplied before.
+	maxCopies = 1000
+)
 
 // A Successor is a message that starts in a queue when another ends.
 type Successor struct {
@@ -22,6 +27,7 @@ type Successor struct {
 	To      string
 	Message *devices.Message
 	Hops    int32
+	Copies  int32
 }
 
 // Targets returns the queues that the stage can hand a message over to.
@@ -48,7 +54,36 @@ func (t *Try) successor(to string, n int) Successor {
 	if m.ID, m.SourceID, m.Attempt, m.IdempotencyKey, m.ProgramTime = "", "", 0, "", 0; n > 0 {
 		m.SetBody(m.Body())
 	}
-	return Successor{to, &m, t.Hops}
+	return Successor{to, &m, t.Hops, t.Copies}
+}
+
+// restrictSuccessors passes the message's restriction on to its parts.
+func (t *Try) restrictSuccessors() {
+	for _, next := range t.Successors {
+		next.Message.Restricted = next.Message.Restricted || t.Message.Restricted
+	}
+}
+
+// multiply notes in the successors how many of them can come back to this queue.
+// Quotas do not apply within a cycle, so this limit alone keeps a loop from filling the database.
+func (s *Stage) multiply(t *Try, successors []Successor) (devices.Result, bool) {
+	var returning int64
+	for _, next := range successors {
+		if s.Cyclic != nil && s.Cyclic(next.To) {
+			returning++
+		}
+	}
+	if returning < 2 {
+		return devices.Result{}, true
+	}
+	copies := returning * int64(max(t.Copies, 1))
+	if t.Copies > 1 && copies > maxCopies {
+		return refuse("a cycle of branches would make %d messages of one, and the limit is %d; look for a loop that leads to %s", copies, maxCopies, successors[0].To), false
+	}
+	for i := range successors {
+		successors[i].Copies = int32(copies)
+	}
+	return devices.Result{}, true
 }
 
 // Unhanded returns the try as it stood just before it made its successors.
@@ -92,6 +127,9 @@ func (s *Stage) branch(ctx context.Context, t *Try, b *config.Branch) (successor
 		successors = append(successors, t.successor(to, n))
 		successors[n].Hops++
 	}
+	if refusal, ok := s.multiply(t, successors); !ok {
+		return nil, refusal
+	}
 	return successors, passed("handed over to " + strings.Join(targets, ", "))
 }
 
@@ -131,6 +169,9 @@ func (s *Stage) expand(ctx context.Context, t *Try, d *Device) (successors []Suc
 			if size += weigh(m); excess == nil {
 				excess = s.checkParts(len(successors)+1, size, m)
 			}
+			if excess == nil {
+				excess = budget.Reserve(ctx, storingSize(m))
+			}
 			if verdicts[i].Err = excess; excess != nil {
 				continue
 			}
@@ -138,7 +179,7 @@ func (s *Stage) expand(ctx context.Context, t *Try, d *Device) (successors []Suc
 				m.Key = parent.Key
 			}
 			m.ProgramTime = 0
-			successors = append(successors, Successor{to, m, t.Hops})
+			successors = append(successors, Successor{to, m, t.Hops, t.Copies})
 		}
 		return verdicts
 	})
@@ -149,6 +190,12 @@ func (s *Stage) expand(ctx context.Context, t *Try, d *Device) (successors []Suc
 		return nil, result
 	case successors == nil:
 		return nil, devices.Filter("it has no parts")
+	}
+	// A split ahead of the queue hands over to that queue itself, which is no cycle.
+	if to != s.address(s.Queue) {
+		if refusal, ok := s.multiply(t, successors); !ok {
+			return nil, refusal
+		}
 	}
 	return successors, passed(fmt.Sprintf("handed over to %s in %d parts", to, len(successors)))
 }

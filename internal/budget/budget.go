@@ -14,8 +14,9 @@ import (
 type Budget struct {
 	// Intake is for bodies that are being received, and Lanes for those that are being processed.
 	Intake, Lanes *Pool
-	// IntakeProducts and LaneProducts are for what devices make of those bodies.
-	IntakeProducts, LaneProducts *Products
+	// These are for what devices make of those bodies: ahead of a queue, in a synchronous stage,
+	// and in a lane. Each may wait for the later ones, and so they share nothing.
+	IntakeProducts, SynchronousProducts, LaneProducts *Products
 	// Ahead is for bodies that are kept only to spare a read.
 	Ahead *Spare
 }
@@ -24,7 +25,7 @@ type Budget struct {
 func New(limit devices.Size) *Budget {
 	eighth := limit / 8
 	return &Budget{
-		Intake: &Pool{limit: 3 * eighth}, IntakeProducts: &Products{limit: eighth},
+		Intake: &Pool{limit: 3 * eighth}, IntakeProducts: &Products{limit: eighth / 2}, SynchronousProducts: &Products{limit: eighth / 2},
 		Lanes: &Pool{limit: 2 * eighth}, LaneProducts: &Products{limit: eighth},
 		Ahead: &Spare{limit: int64(eighth)},
 	}
@@ -48,10 +49,16 @@ type Use struct {
 
 // Uses returns the state of each part.
 func (b *Budget) Uses() []Use {
-	intake, lanes := b.IntakeProducts.use(), b.LaneProducts.use()
+	products := Use{Part: "products"}
+	for _, p := range []*Products{b.IntakeProducts, b.SynchronousProducts, b.LaneProducts} {
+		use := p.use()
+		products.Used += use.Used
+		products.Limit += use.Limit
+		products.Waiting += use.Waiting
+	}
 	return []Use{
 		b.Intake.use("intake"), b.Lanes.use("lanes"),
-		{Part: "products", Used: intake.Used + lanes.Used, Limit: intake.Limit + lanes.Limit, Waiting: intake.Waiting + lanes.Waiting},
+		products,
 		{Part: "ahead", Used: devices.Size(b.Ahead.used.Load()), Limit: devices.Size(b.Ahead.limit)},
 	}
 }

@@ -51,7 +51,12 @@ type usageKey struct{}
 // Open returns a new usage, and a context whose reservations go to it.
 func (p *Products) Open(ctx context.Context) (context.Context, *Usage) {
 	u := &Usage{pool: p}
-	return context.WithValue(ctx, usageKey{}, u), u
+	return u.Attach(ctx), u
+}
+
+// Attach returns a further context whose reservations go to the usage.
+func (u *Usage) Attach(ctx context.Context) context.Context {
+	return context.WithValue(ctx, usageKey{}, u)
 }
 
 // UsageOf returns the usage of a context, or nil.
@@ -155,18 +160,21 @@ func (u *Usage) Release() {
 
 // Kept returns what stays in the messages.
 func (u *Usage) Kept() devices.Size {
+	if u == nil {
+		return 0
+	}
 	u.mu.Lock()
 	defer u.mu.Unlock()
 	return u.kept
 }
 
 // Full reports whether the usage should be released before devices work on any further message.
-func (u *Usage) Full() bool {
-	if u == nil {
-		return false
-	}
-	kept := u.Kept()
-	return kept > Small && (kept > u.pool.limit/2 || u.pool.use().Used > u.pool.limit)
+func (u *Usage) Full() bool { return u.Outgrew(0) }
+
+// Outgrew is [Usage.Full] for what has been added since [Usage.Kept] returned earlier.
+func (u *Usage) Outgrew(earlier devices.Size) bool {
+	added := u.Kept() - earlier
+	return added > Small && (added > u.pool.limit/2 || u.pool.use().Used > u.pool.limit)
 }
 
 func (p *Products) use() Use {

@@ -52,6 +52,7 @@ func (c *serveCommand) Run(p *process) error {
 	if err := c.checkOverload(); err != nil {
 		return err
 	}
+	c.sizeProcess(c.MaxBody)
 	maintenance, err := schedule.Parse(c.Maintenance, "")
 	if err != nil {
 		return fmt.Errorf("--maintenance: %w", err)

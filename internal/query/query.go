@@ -57,6 +57,12 @@ func Compile(source string, limits Limits) (devices.Expression, error) {
 	return s.Expression(limits)
 }
 
+// IsPlainPath reports whether a compiled program only looks up keys, as .order.id does.
+func IsPlainPath(program devices.Expression) bool {
+	e, ours := program.(*expression)
+	return ours && e.path != nil
+}
+
 // CompileTemplate compiles text with {{ jq }} placeholders.
 func CompileTemplate(source string, limits Limits) (devices.Template, error) {
 	var s Source
