@@ -37,3 +37,31 @@ func whileLocked(file *os.File, do func() error) (ran bool, err error) {
 	err = do()
 	return true, errors.Join(err, syscall.Flock(fd, syscall.LOCK_UN))
 }
+
+// isLocked reports whether another program holds an advisory write lock on a
+// file, of either kind: fcntl's or flock's.
+func isLocked(file *os.File) bool {
+	lock := syscall.Flock_t{Type: syscall.F_RDLCK}
+	err := syscall.FcntlFlock(file.Fd(), syscall.F_GETLK, &lock)
+	if err == nil && lock.Type != syscall.F_UNLCK {
+		return true
+	}
+	err = syscall.Flock(int(file.Fd()), syscall.LOCK_SH|syscall.LOCK_NB)
+	if err == nil {
+		_ = syscall.Flock(int(file.Fd()), syscall.LOCK_UN) // closing the file unlocks it too
+	}
+	return errors.Is(err, syscall.EWOULDBLOCK)
+}
+
+func truncate(file *os.File, size int64) error { return file.Truncate(size) }
+
+// lockTemp marks a temporary file as in use, until the returned function is called or the process ends.
+func lockTemp(file *os.File) (unlock func()) {
+	// The lock has a descriptor of its own, since the file is closed before it is renamed.
+	holder, err := os.OpenFile(file.Name(), os.O_WRONLY, 0)
+	if err != nil {
+		return func() {}
+	}
+	_ = syscall.Flock(int(holder.Fd()), syscall.LOCK_EX|syscall.LOCK_NB)
+	return func() { _ = holder.Close() }
+}

@@ -1,23 +1,19 @@
 package file
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
-	"strconv"
 	"syscall"
 	"time"
 
 	"github.com/sluice-engine/sluice/devices"
 	"github.com/sluice-engine/sluice/internal/backoff"
-	"github.com/sluice-engine/sluice/internal/units"
 )
 
 const (
@@ -34,16 +30,39 @@ type reader struct {
 	claims string
 	// seen has the files of the last look, by name.
 	seen map[string]sighting
-	// judged has the verdicts on claimed files that could not be moved aside
-	// yet, by path, so that they are not emitted again. nil means stored.
-	judged map[string]error
+	// judged has what is known of claimed files that could not be moved aside
+	// yet, by path, so that they are not emitted again.
+	judged map[string]*claimedFile
+	// rechecks has the time at which each claim's stored files are next checked, by
+	// its id. listed is when the claims were last looked up on the disk.
+	rechecks map[string]time.Time
+	listed   time.Time
+	// activity shows the writers in the folder that it knows as watch.
+	activity *activity
+	watch    watchID
+	// unwatched says that the log has been told why activity cannot follow the folder.
+	unwatched bool
 	// trouble is this round's first fault that held up one file only.
 	trouble error
 }
 
-func newReader(c ReadConfig, env devices.Env) *reader {
-	channel, _ := escapeName("", env.Channel) // it never fails
-	return &reader{ReadConfig: c, env: env, claims: filepath.Join(claimsFolder, channel), judged: map[string]error{}}
+func newReader(c ReadConfig, env devices.Env, shared *activity) *reader {
+	shared.retain()
+	return &reader{
+		ReadConfig: c, env: env, claims: claimsOf(env.Channel), activity: shared,
+		judged: map[string]*claimedFile{}, rechecks: map[string]time.Time{},
+	}
+}
+
+func claimsOf(channel string) string {
+	name, _ := escapeName("", channel) // it never fails
+	return filepath.Join(claimsFolder, name)
+}
+
+// Close implements [io.Closer].
+func (r *reader) Close() error {
+	r.activity.release()
+	return nil
 }
 
 // IsSingleton implements [devices.Singleton].
@@ -88,6 +107,8 @@ func (r *reader) round(ctx context.Context, store storeFunc) error {
 		return err
 	}
 	defer root.Close()
+	r.follow()
+	r.recheck(root)
 	left, err := list(root, r.claims)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
@@ -103,17 +124,64 @@ func (r *reader) round(ctx context.Context, store storeFunc) error {
 		err = root.MkdirAll(r.Done, folderMode) // so that files stay in sight if it cannot be made
 	}
 	for len(files) > 0 && err == nil && ctx.Err() == nil {
-		var c claim
-		if c, err = newClaim(root, r.claims); err != nil {
-			break
-		}
-		for n, size := 0, devices.Size(0); len(files) > 0 && n < claimFiles && size < claimBytes; n++ {
-			r.note(blameMove(files[0].Name(), c.add(files[0])))
-			size, files = size+devices.Size(files[0].Size()), files[1:]
-		}
-		err = r.settle(ctx, c, store)
+		files, err = r.take(ctx, root, files, store)
 	}
 	return err
+}
+
+// follow makes sure that the folder's writers are followed, also after it has been replaced.
+func (r *reader) follow() {
+	var err error
+	r.watch, err = r.activity.watch(r.Folder)
+	if err != nil && !r.unwatched {
+		r.env.Log.Warn("the folder cannot be watched with inotify, so other users' writers may go unseen", "folder", r.Folder, "error", err)
+	}
+	r.unwatched = err != nil
+}
+
+// take moves the first files into a new claim and settles it. It returns the files that are left.
+func (r *reader) take(ctx context.Context, root *os.Root, files []sighting, store storeFunc) ([]sighting, error) {
+	c, err := newClaim(root, r.claims)
+	if err != nil {
+		return nil, err
+	}
+	var size devices.Size
+	for n := 0; len(files) > 0 && n < claimFiles && size < claimBytes; n++ {
+		s := files[0]
+		files = files[1:]
+		// The claims before this one may have taken long.
+		now, err := root.Lstat(s.Name())
+		if err != nil {
+			r.note(err)
+			continue
+		}
+		if !unchanged(s.FileInfo, now) || r.hasWriter(root, now) {
+			if r.Order == byName {
+				files = nil
+			}
+			continue
+		}
+		size += devices.Size(s.Size())
+		err = blameMove(s.Name(), c.add(s))
+		r.note(err)
+		if err == nil {
+			delete(r.seen, s.Name())
+		} else if errors.Is(err, fs.ErrPermission) {
+			r.reportUnmovable(s, err, store)
+		}
+	}
+	return files, r.settle(ctx, c, store)
+}
+
+// reportUnmovable stores one errored message for a file that has to stay where it is.
+func (r *reader) reportUnmovable(s sighting, cause error, store storeFunc) {
+	if s.reported {
+		return
+	}
+	m := newMessage(fmt.Sprintf("unmoved/%s/%d/%d", s.Name(), s.Size(), s.ModTime().UnixNano()), s, nil)
+	m.Fault = fmt.Sprintf("the file %q cannot be taken: %v. It stays in %s, and is taken once Sluice may move it", s.Name(), errors.Unwrap(cause), r.Folder)
+	s.reported = store([]*devices.Message{m})[0].Err == nil
+	r.seen[s.Name()] = s
 }
 
 // blameMove leaves a claim's name out of a fault, which would look new at every try.
@@ -122,131 +190,4 @@ func blameMove(name string, err error) error {
 		return &fs.PathError{Op: "move", Path: name, Err: errno}
 	}
 	return err
-}
-
-// settle stores a claim's files and moves them aside. Two nodes may settle one
-// claim at once, since they give its files the same ids.
-func (r *reader) settle(ctx context.Context, c claim, store storeFunc) (outage error) {
-	files, err := r.contents(c)
-	if err == nil && len(files) > 0 {
-		err = c.sync()
-	}
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil
-	} else if err != nil {
-		return err
-	}
-	var size devices.Size
-	for _, info := range files {
-		if n := devices.Size(info.Size()); n <= r.env.MaxBody {
-			size += n
-		}
-	}
-	hold, err := r.env.Memory.Take(ctx, size)
-	if err != nil {
-		return err
-	}
-	defer hold.Release()
-	var names []string
-	var messages []*devices.Message
-	for _, info := range files {
-		if verdict, known := r.judged[c.pathOf(info.Name())]; known {
-			r.putAside(c, info.Name(), verdict)
-			continue
-		}
-		switch m, err := r.load(c, info); {
-		case err == nil:
-			names, messages = append(names, info.Name()), append(messages, m)
-		case errors.Is(err, syscall.EMFILE), errors.Is(err, syscall.ENFILE), errors.Is(err, syscall.ENOMEM):
-			return err
-		case !errors.Is(err, fs.ErrNotExist):
-			r.putAside(c, info.Name(), err)
-		}
-	}
-	if len(messages) > 0 {
-		for i, verdict := range store(messages) {
-			if verdict.Err == nil || devices.IsPermanent(verdict.Err) {
-				r.putAside(c, names[i], verdict.Err)
-			} else {
-				outage = cmp.Or(outage, verdict.Err)
-			}
-		}
-	}
-	_ = c.root.Remove(c.path) // it stays for the next round unless it is empty
-	return outage
-}
-
-// contents returns a claim's files in order, after finishing what a crash cut short.
-func (r *reader) contents(c claim) (files []fs.FileInfo, err error) {
-	names, err := list(c.root, c.path)
-	if err != nil {
-		return nil, err
-	}
-	for i, name := range names {
-		if marked := r.markedBy(name); marked != "" {
-			names[i] = marked
-			if err := c.redeem(name, marked); err != nil {
-				r.note(blameMove(marked, err))
-			}
-		}
-	}
-	slices.Sort(names)
-	for _, name := range slices.DeleteFunc(slices.Compact(names), isTemporary) {
-		if info, err := c.root.Lstat(c.pathOf(name)); err == nil {
-			files = append(files, info)
-		} else {
-			r.note(err)
-		}
-	}
-	slices.SortFunc(files, r.compare)
-	return files, nil
-}
-
-func (r *reader) load(c claim, info fs.FileInfo) (*devices.Message, error) {
-	switch {
-	case info.Mode()&fs.ModeSymlink != 0:
-		return nil, errors.New("the file is a link, and links are not followed")
-	case !info.Mode().IsRegular():
-		return nil, fmt.Errorf("it %w", errNotRegular)
-	case devices.Size(info.Size()) > r.env.MaxBody:
-		return nil, fmt.Errorf("the file has %d bytes, and the server's --max-body is %s", info.Size(), units.FormatSize(r.env.MaxBody))
-	}
-	body := bytes.NewBuffer(make([]byte, 0, info.Size()+bytes.MinRead))
-	f, err := c.root.OpenFile(c.pathOf(info.Name()), readFlags, 0)
-	if err == nil {
-		defer f.Close()
-		_, err = body.ReadFrom(io.LimitReader(f, info.Size()+1))
-	}
-	if fault, ok := errors.AsType[*fs.PathError](err); ok {
-		err = fault.Err
-	}
-	switch {
-	case err != nil:
-		return nil, fmt.Errorf("the file cannot be read: %w", err)
-	case int64(body.Len()) != info.Size():
-		return nil, errors.New("the file was still being written; raise settle, or use a marker")
-	}
-	m := devices.NewMessage(body.Bytes())
-	m.SourceID = c.id() + "/" + info.Name()
-	m.Meta = devices.Metadata{
-		"file_name":     devices.Text(info.Name()),
-		"file_size":     devices.Number(strconv.Itoa(body.Len())),
-		"file_modified": devices.Text(info.ModTime().UTC().Format(time.RFC3339)),
-	}
-	return m, nil
-}
-
-// putAside moves a claimed file to done, or to failed if there is a reason.
-func (r *reader) putAside(c claim, name string, reason error) {
-	var err error
-	var to string
-	if reason == nil {
-		_, err = c.release(name, r.Done)
-	} else if to, err = c.reject(name, r.Failed, reason); err == nil {
-		r.env.Log.Warn("a file failed, and is set aside", "file", filepath.Join(r.Folder, to), "reason", reason.Error())
-	}
-	if delete(r.judged, c.pathOf(name)); err != nil && !c.isFree(c.pathOf(name)) {
-		r.judged[c.pathOf(name)] = reason
-		r.trouble = cmp.Or(r.trouble, fmt.Errorf("%s cannot be moved aside: %w", c.pathOf(name), err))
-	}
 }

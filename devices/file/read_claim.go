@@ -38,13 +38,9 @@ func (c claim) id() string { return filepath.Base(c.path) }
 
 func (c claim) pathOf(name string) string { return filepath.Join(c.path, name) }
 
-// add moves a file in, unless it has changed since it was seen. Its marker
-// goes first, so that none is ever left to vouch for a later file of that name.
+// add moves a file in. Its marker goes first, so that none is ever left to
+// vouch for a later file of that name.
 func (c claim) add(s sighting) error {
-	now, err := c.root.Lstat(s.Name())
-	if err != nil || !unchanged(s.FileInfo, now) {
-		return err
-	}
 	if s.marker == "" {
 		return c.root.Rename(s.Name(), c.pathOf(s.Name()))
 	}
@@ -80,19 +76,26 @@ func (c claim) sync() error {
 
 // release moves a file out into a folder, and returns its new path. Where its
 // name is taken, it goes one deeper, into a folder with the claim's name.
-func (c claim) release(name, folder string) (string, error) {
+// announce is called with each path before the file can appear there.
+func (c claim) release(name, folder string, announce func(to string) error) (string, error) {
 	if err := c.root.MkdirAll(folder, folderMode); err != nil {
 		return "", err
 	}
-	// A link, unlike a rename, never replaces what is there.
 	from, to := c.pathOf(name), filepath.Join(folder, name)
-	if c.root.Link(from, to) == nil || c.isLinked(from, to) {
-		return to, c.root.Remove(from)
+	if c.isFree(to) || c.isLinked(from, to) {
+		if err := announce(to); err != nil {
+			return "", err
+		}
+		// A link, unlike a rename, never replaces what is there.
+		err := c.root.Link(from, to)
+		if err == nil || c.isLinked(from, to) {
+			return to, c.root.Remove(from)
+		}
 	}
-	return c.releaseApart(name, folder)
+	return c.releaseApart(name, folder, announce)
 }
 
-func (c claim) releaseApart(name, folder string) (string, error) {
+func (c claim) releaseApart(name, folder string, announce func(to string) error) (string, error) {
 	to := filepath.Join(folder, c.id(), name)
 	if _, err := c.root.Lstat(c.pathOf(name)); err != nil {
 		return "", err
@@ -100,7 +103,19 @@ func (c claim) releaseApart(name, folder string) (string, error) {
 	if err := c.root.MkdirAll(filepath.Dir(to), folderMode); err != nil {
 		return "", err
 	}
+	if err := announce(to); err != nil {
+		return "", err
+	}
 	return to, c.root.Rename(c.pathOf(name), to)
+}
+
+// accept is release for a file that is stored. It adds the new path to the file's record.
+func (c claim) accept(rec record, folder string) error {
+	_, err := c.release(rec.name, folder, func(to string) error {
+		rec.path, rec.stored = to, time.Now().Unix()
+		return c.addRecords(rec)
+	})
+	return err
 }
 
 // isLinked reports whether two paths are one file, as a crash in a release leaves them.
@@ -112,15 +127,16 @@ func (c claim) isLinked(a, b string) bool {
 
 // reject is release for a file that failed. It writes the reason beside the file.
 func (c claim) reject(name, folder string, reason error) (to string, err error) {
+	silent := func(string) error { return nil }
 	if c.isFree(filepath.Join(folder, name+reasonEnding)) {
-		to, err = c.release(name, folder)
+		to, err = c.release(name, folder, silent)
 	} else {
-		to, err = c.releaseApart(name, folder)
+		to, err = c.releaseApart(name, folder, silent)
 	}
 	if err != nil {
 		return "", err
 	}
-	// The log has the reason too, which must do if the name is too long or the disk full.
+	// The errored message has the reason too, which must do if the name is too long or the disk full.
 	if note, err := c.root.OpenFile(to+reasonEnding, os.O_WRONLY|os.O_CREATE|os.O_EXCL, fileMode); err == nil {
 		_, err = note.WriteString(reason.Error() + "\n")
 		_ = finish(note, err)

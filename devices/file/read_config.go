@@ -16,20 +16,21 @@ const byName = "name"
 type ReadConfig struct {
 	Folder    string        `yaml:"folder" required:"true" doc:"The folder to watch. Folders within it are not read."`
 	Pattern   string        `yaml:"pattern" doc:"The names to take, with *, ? and [a-z], in any letter case."`
-	Order     string        `yaml:"order" enum:"oldest,name" doc:"Which of the complete files goes first."`
-	Settle    time.Duration `yaml:"settle" doc:"How long a file must be seen unchanged to count as complete."`
+	Order     string        `yaml:"order" enum:"oldest,name" doc:"Which of the complete files goes first. With name, a file also waits for an earlier name that is being written."`
+	Settle    time.Duration `yaml:"settle" doc:"How long a file must be seen unchanged, and with no writer, to count as complete."`
 	Marker    string        `yaml:"marker" doc:"An ending such as .ok. In place of settling, a.csv is then complete once a.csv.ok exists."`
 	Poll      time.Duration `yaml:"poll" doc:"The pause between two looks at the folder."`
 	Done      string        `yaml:"done" doc:"Where stored files go, within the folder."`
-	Failed    string        `yaml:"failed" doc:"Where files that cannot be stored go, within the folder."`
+	Failed    string        `yaml:"failed" doc:"Where files go that cannot be stored, or that change after they were taken, within the folder."`
 	Singleton bool          `yaml:"singleton" doc:"Watches on one node only. Turn it off if each node has a folder of its own."`
 }
 
 // ReadKind returns the file-read kind.
 func ReadKind() devices.Kind {
+	shared := new(activity)
 	return devices.SourceKind("file-read", "Takes each complete file from a folder, and moves it aside once it is stored.",
 		ReadConfig{Pattern: "*", Order: "oldest", Settle: 5 * time.Second, Poll: time.Second, Done: "done", Failed: "failed", Singleton: true},
-		func(c ReadConfig, env devices.Env) (devices.Source, error) { return newReader(c, env), nil })
+		func(c ReadConfig, env devices.Env) (devices.Source, error) { return newReader(c, env, shared), nil })
 }
 
 // Validate implements [devices.Validator].

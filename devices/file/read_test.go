@@ -29,7 +29,8 @@ type inbox struct {
 func newInbox(t *testing.T, settings string) *inbox {
 	b, env := &inbox{t: t, dir: t.TempDir()}, devicetest.Env(t)
 	env.MaxBody = devices.KB
-	b.reader = newReader(*devicetest.Config(t, ReadKind(), fmt.Sprintf("folder: '%s'\n%s", b.dir, settings)).(*ReadConfig), env)
+	b.reader = newReader(*devicetest.Config(t, ReadKind(), fmt.Sprintf("folder: '%s'\n%s", b.dir, settings)).(*ReadConfig), env, new(activity))
+	t.Cleanup(func() { must(t, b.reader.Close()) })
 	return b
 }
 
@@ -40,9 +41,24 @@ func (b *inbox) put(name, body string) {
 	must(b.t, os.WriteFile(b.path(name), []byte(body), fileMode))
 }
 
-func (b *inbox) restart() { b.reader, b.answer = newReader(b.reader.ReadConfig, b.reader.env), nil }
+// restart replaces the device, as a reload does.
+func (b *inbox) restart() {
+	old := b.reader
+	b.reader, b.answer = newReader(old.ReadConfig, old.env, old.activity), nil
+	must(b.t, old.Close())
+}
 
-// round checks which bodies one round emits, and returns its fault.
+// inBubble runs a test on a fake clock. The first round is outside, since
+// that clock would wait for the goroutine which it starts.
+func inBubble(t *testing.T, settings string, test func(t *testing.T, b *inbox)) {
+	b := newInbox(t, settings)
+	must(t, b.round())
+	b.reader.listed = time.Time{}
+	synctest.Test(t, func(t *testing.T) { test(t, b) })
+}
+
+// round checks which bodies one round emits, and returns its fault. An errored
+// message is given as "!" and its file's name.
 func (b *inbox) round(want ...string) error {
 	b.t.Helper()
 	var got []string
@@ -50,7 +66,12 @@ func (b *inbox) round(want ...string) error {
 	err := b.reader.round(b.t.Context(), func(messages []*devices.Message) []devices.Verdict {
 		verdicts := make([]devices.Verdict, len(messages))
 		for i, m := range messages {
-			if got, b.emitted = append(got, string(m.Body())), append(b.emitted, m); b.answer != nil {
+			text := string(m.Body())
+			if m.Fault != "" {
+				text += "!" + m.Meta["file_name"].Data
+			}
+			got, b.emitted = append(got, text), append(b.emitted, m)
+			if b.answer != nil {
 				verdicts[i].Err = b.answer(m)
 			}
 		}
@@ -67,6 +88,9 @@ func (b *inbox) holds(want ...string) {
 	b.t.Helper()
 	var got []string
 	must(b.t, fs.WalkDir(os.DirFS(b.dir), ".", func(path string, entry fs.DirEntry, err error) error {
+		if filepath.Base(path) == recordsFolder {
+			return fs.SkipDir
+		}
 		if err == nil && entry.Type().IsRegular() {
 			got = append(got, path+"="+read(b.t, b.path(path)))
 		} else if err == nil && !entry.IsDir() {
@@ -104,8 +128,7 @@ func TestWhichFilesAreTakenInWhatOrder(t *testing.T) {
 }
 
 func TestAFileSettlesWhateverItsOwnTimeSays(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		b := newInbox(t, "")
+	inBubble(t, "", func(t *testing.T, b *inbox) {
 		for _, body := range []string{"h", "ha", "half"} {
 			b.put("a", body)
 			must(t, os.Chtimes(b.path("a"), time.Time{}, time.Unix(1, 0)))
@@ -195,10 +218,10 @@ func TestBadFilesFailAlone(t *testing.T) {
 	b.put("a", "bad")
 	b.put("b", strings.Repeat("x", 1025))
 	b.put("c", "good")
-	must(t, b.round("bad", "good"))
+	must(t, b.round("bad", "!b", "good", "!a"))
 	must(t, os.Rename(b.path("failed/a"), b.path("a")))
-	must(t, b.round("bad"))
-	b.holds("done/c=good", "failed/*/a=bad", "failed/*/a.reason.txt=no such customer\n", "failed/a.reason.txt=no such customer\n",
+	must(t, b.round("bad", "!a"))
+	b.holds("done/c=good", "failed/*/a=bad", "failed/*/a.reason.txt=*refused: no such customer\n", "failed/a.reason.txt=*no such customer\n",
 		"failed/b=x*", "failed/b.reason.txt=*1025 bytes*1KB\n")
 }
 

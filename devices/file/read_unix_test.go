@@ -10,13 +10,13 @@ import (
 )
 
 func TestLinksAndPipesAreSetAsideUnread(t *testing.T) {
-	b, outside := newInbox(t, "settle: 0s"), filepath.Join(t.TempDir(), "outside")
+	b, outside := newInbox(t, "settle: 0s\norder: name"), filepath.Join(t.TempDir(), "outside")
 	must(t, os.WriteFile(outside, []byte("private"), fileMode))
 	must(t, os.Symlink(outside, b.path("link")))
 	must(t, syscall.Mkfifo(b.path("pipe"), fileMode))
-	b.put("plain", "1")
-	must(t, b.round("1"))
-	b.holds("done/plain=1", "failed/link", "failed/link.reason.txt=*not followed\n", "failed/pipe", "failed/pipe.reason.txt=*not a regular file\n")
+	b.put("text", "1")
+	must(t, b.round("!link", "!pipe", "1"))
+	b.holds("done/text=1", "failed/link", "failed/link.reason.txt=*not followed\n", "failed/pipe", "failed/pipe.reason.txt=*not a regular file\n")
 }
 
 func TestNothingIsMovedThroughALink(t *testing.T) {

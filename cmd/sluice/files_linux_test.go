@@ -1,0 +1,117 @@
+package main
+
+import (
+	"fmt"
+	"io"
+	"net/http"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/sluice-engine/sluice/internal/enginetest"
+	"github.com/sluice-engine/sluice/internal/pgtest"
+)
+
+// fileChannel returns a channel that reads a new folder, and has the given devices after its source.
+func fileChannel(t *testing.T, devices string) (channels, inbox string) {
+	inbox = t.TempDir()
+	source := fmt.Sprintf("- {name: inbox, type: file-read, folder: '%s', settle: 100ms, poll: 20ms}\n", inbox)
+	return writeChannel(t, "name: orders\ndevices:\n"+source+devices), inbox
+}
+
+func awaitFile(t *testing.T, path string, size int) {
+	t.Helper()
+	enginetest.Eventually(t, func() error {
+		info, err := os.Stat(path)
+		if err == nil && info.Size() != int64(size) {
+			return fmt.Errorf("%s has %d bytes, want %d", path, info.Size(), size)
+		}
+		return err
+	})
+}
+
+// wantFileError checks that the queue has one errored message, whose reason has the given text.
+func (p *process) wantFileError(text string) {
+	p.t.Helper()
+	var page struct{ Messages []struct{ Reason string } }
+	p.call(http.MethodGet, store+"/messages?state=errored", "", &page)
+	if len(page.Messages) != 1 || !strings.Contains(page.Messages[0].Reason, text) {
+		p.t.Errorf("the errors are %+v, want one with %q", page.Messages, text)
+	}
+}
+
+func TestAStalledUploadIsReadWhole(t *testing.T) {
+	t.Parallel()
+	const rows = 30000
+	var csv strings.Builder
+	csv.WriteString("id,name\n")
+	for i := range rows {
+		fmt.Fprintf(&csv, "%d,customer %d\n", i, i)
+	}
+	text, half := csv.String(), csv.Len()/2
+
+	channels, inbox := fileChannel(t, "- {name: rows, type: split, by: csv}\n- {name: store, type: queue, mode: batch}")
+	p := serveCapped(t, nil, channels, pgtest.URL(t))
+	path := filepath.Join(inbox, "customers.csv")
+	writer := exec.CommandContext(t.Context(), "tee", path)
+	upload, err := writer.StdinPipe()
+	succeed(t, err)
+	succeed(t, writer.Start())
+	_, err = io.WriteString(upload, text[:half])
+	succeed(t, err)
+	awaitFile(t, path, half)
+
+	// A file that was written after the stall began has settled, so the upload has too.
+	succeed(t, os.WriteFile(filepath.Join(inbox, "later.csv"), []byte("id\n1\n"), 0o600))
+	awaitFile(t, filepath.Join(inbox, "done", "later.csv"), 5)
+	p.await(counts{Processed: 1})
+
+	_, err = io.WriteString(upload, text[half:])
+	succeed(t, err)
+	succeed(t, upload.Close())
+	succeed(t, writer.Wait())
+	p.await(counts{Processed: rows + 1})
+}
+
+func TestAFileThatGrowsWhileTheServerIsDownIsErrored(t *testing.T) {
+	t.Parallel()
+	channels, inbox := fileChannel(t, "- {name: store, type: queue}")
+	database := pgtest.URL(t)
+	p := serveCapped(t, nil, channels, database)
+	succeed(t, os.WriteFile(filepath.Join(inbox, "a.csv"), []byte("ha"), 0o600))
+	p.await(counts{Processed: 1})
+	awaitFile(t, filepath.Join(inbox, "done", "a.csv"), 2)
+	p.signal(os.Interrupt)
+	p.wantExit(0)
+
+	// A writer on another machine follows its open file to done.
+	succeed(t, os.WriteFile(filepath.Join(inbox, "done", "a.csv"), []byte("half"), 0o600))
+	p = serveCapped(t, nil, channels, database)
+	p.await(counts{Processed: 1, Errored: 1})
+	p.wantFileError(`"a.csv" changed after it was taken`)
+	awaitFile(t, filepath.Join(inbox, "failed", "a.csv"), 4)
+}
+
+func TestAFileAboveTheLimitIsAnErroredMessage(t *testing.T) {
+	t.Parallel()
+	for _, mode := range []string{"regular", "synchronous"} {
+		t.Run(mode, func(t *testing.T) {
+			t.Parallel()
+			channels, inbox := fileChannel(t, "- {name: store, type: queue, mode: "+mode+", alerts: [{when: open_errors}]}")
+			p := serveCapped(t, nil, channels, pgtest.URL(t))
+			const size = memoryCap + 1
+			large, err := os.Create(filepath.Join(inbox, "large.csv"))
+			succeed(t, err)
+			succeed(t, large.Truncate(size))
+			succeed(t, large.Close())
+			succeed(t, os.WriteFile(filepath.Join(inbox, "small.csv"), []byte("1"), 0o600))
+
+			awaitFile(t, filepath.Join(inbox, "failed", "large.csv"), size)
+			p.await(counts{Processed: 1, Errored: 1})
+			p.wantFileError(fmt.Sprintf(`"large.csv" has %d bytes, and the server's --max-body is`, size))
+			p.awaitLog("alert.opened")
+		})
+	}
+}

@@ -1,0 +1,178 @@
+package file
+
+import (
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"syscall"
+	"time"
+)
+
+const (
+	// recheckFor is how long a stored file is checked for changes.
+	recheckFor = 24 * time.Hour
+	// The time between two checks of a claim is a quarter of its age, up to recheckGap.
+	recheckGap = time.Hour
+	// recheckClaims bounds the checks of one round, so that new files do not wait for them.
+	recheckClaims = 200
+	// relistGap is how often the records are listed, to find those of other nodes.
+	relistGap = time.Minute
+)
+
+// recheck looks for stored files that have changed, as they do when a writer
+// that could not be seen goes on. It moves each back into its claim, where
+// settle finds that it differs from its record.
+func (r *reader) recheck(root *os.Root) {
+	if time.Since(r.listed) >= relistGap {
+		ids, err := list(root, filepath.Join(r.claims, recordsFolder))
+		r.note(err)
+		for _, id := range ids {
+			if _, known := r.rechecks[id]; !known {
+				r.rechecks[id] = time.Time{}
+			}
+		}
+		r.listed = time.Now()
+	}
+	checked := 0
+	for id, due := range r.rechecks {
+		if time.Now().Before(due) {
+			continue
+		}
+		if checked == recheckClaims {
+			return
+		}
+		checked++
+		if err := r.recheckClaim(claim{root, filepath.Join(r.claims, id)}); err != nil {
+			r.note(fmt.Errorf("stored files cannot be checked for changes: %w", err))
+		}
+	}
+}
+
+// recheckClaim checks one claim's files, and sets the time of its next check.
+// It deletes the records when no file is left to check.
+func (r *reader) recheckClaim(c claim) error {
+	unsettled := !c.isFree(c.path)
+	records, err := c.records()
+	if err != nil {
+		return err
+	}
+	wait, keep := recheckGap, unsettled
+	for _, rec := range records {
+		if unsettled && !c.isFree(c.pathOf(rec.name)) {
+			wait = 0
+			continue
+		}
+		if rec.path == "" {
+			continue
+		}
+		changed, err := hasChanged(c, rec)
+		if errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR) {
+			continue
+		}
+		if err != nil {
+			return err
+		}
+		if !changed {
+			wait, keep = min(wait, rec.age()/4), keep || rec.age() < recheckFor
+			continue
+		}
+		reused, err := c.isPathReused(rec)
+		if err != nil {
+			return err
+		}
+		if reused {
+			// Without a path, the record is never checked again.
+			rec.path = ""
+			err = c.addRecords(rec)
+		} else {
+			wait, keep = 0, true
+			err = c.takeBack(rec)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	if keep {
+		r.rechecks[c.id()] = time.Now().Add(wait)
+		return nil
+	}
+	delete(r.rechecks, c.id())
+	return c.root.Remove(c.recordsPath())
+}
+
+// hasChanged compares a stored file with its record. A new time alone is no change.
+func hasChanged(c claim, rec record) (bool, error) {
+	info, err := c.root.Lstat(rec.path)
+	switch {
+	case err != nil:
+		return false, err
+	case !info.Mode().IsRegular():
+		return false, fs.ErrNotExist
+	case info.Size() != rec.size:
+		return true, nil
+	case info.ModTime().UnixNano() == rec.modified:
+		return false, nil
+	}
+	f, err := c.root.OpenFile(rec.path, readFlags, 0)
+	if err != nil {
+		return false, err
+	}
+	defer f.Close()
+	hash := sha256.New()
+	if _, err := io.Copy(hash, io.LimitReader(f, rec.size+1)); err != nil {
+		return false, err
+	}
+	if fmt.Sprintf("%x", hash.Sum(nil)) != rec.digest {
+		return true, nil
+	}
+	rec.modified = info.ModTime().UnixNano()
+	return false, c.addRecords(rec)
+}
+
+// takeBack moves a stored file into its claim again.
+func (c claim) takeBack(rec record) error {
+	if err := c.root.MkdirAll(c.path, folderMode); err != nil {
+		return err
+	}
+	if err := c.root.Rename(rec.path, c.pathOf(rec.name)); err != nil {
+		return err
+	}
+	if folder := filepath.Dir(rec.path); filepath.Base(folder) == c.id() {
+		_ = c.root.Remove(folder) // it stays unless it is empty
+	}
+	return nil
+}
+
+// isPathReused reports whether a later claim, of any channel, has put a file
+// where rec's was. It can once that one has been deleted or moved away.
+func (c claim) isPathReused(rec record) (bool, error) {
+	channels, err := list(c.root, claimsFolder)
+	if err != nil {
+		return false, err
+	}
+	for _, channel := range channels {
+		ids, err := list(c.root, filepath.Join(claimsFolder, channel, recordsFolder))
+		if err != nil {
+			continue // it has stored nothing, or is no channel's folder
+		}
+		first, found := slices.BinarySearch(ids, c.id())
+		if found {
+			first++
+		}
+		for _, later := range ids[first:] {
+			records, err := claim{c.root, filepath.Join(claimsFolder, channel, later)}.records()
+			if err != nil {
+				return false, err
+			}
+			if records[rec.name].path == rec.path {
+				return true, nil
+			}
+		}
+	}
+	return false, nil
+}
