@@ -11,7 +11,7 @@ var errKeyStopped = errors.New("an earlier message of its key was not written")
 
 // A group is the messages of a batch that one write stores, by their positions.
 type group struct {
-	path    string
+	target  target
 	members []int
 }
 
@@ -45,7 +45,7 @@ func (w *writer) ProcessBatch(ctx context.Context, messages []*devices.Message) 
 		if len(due) == 0 {
 			continue
 		}
-		result := w.deliver(ctx, g.path, due...)
+		result := w.deliver(ctx, g.target, due...)
 		for _, i := range positions {
 			if results[i] = result; result.Outcome != devices.Passed {
 				stopped.add(messages[i].Key)
@@ -59,21 +59,21 @@ func (w *writer) ProcessBatch(ctx context.Context, messages []*devices.Message) 
 // Appends to one file share a group, unless that would write a message before
 // an earlier one of its key that goes to another file.
 func (w *writer) plan(ctx context.Context, messages []*devices.Message, results []devices.Result) (groups []group) {
-	lastOfPath, lastOfKey, stopped := map[string]int{}, map[string]int{}, stoppedKeys{}
+	lastOfTarget, lastOfKey, stopped := map[target]int{}, map[string]int{}, stoppedKeys{}
 	for i, m := range messages {
 		if stopped[m.Key] {
 			continue
 		}
-		path, refusal := w.pathOf(ctx, m)
-		if path == "" {
+		t, refusal := w.targetOf(ctx, m)
+		if t.path == "" {
 			results[i] = refusal
 			stopped.add(m.Key)
 			continue
 		}
-		at, found := lastOfPath[path]
+		at, found := lastOfTarget[t]
 		if !found || !w.Append || at < lastOfKey[m.Key] {
-			at, groups = len(groups), append(groups, group{path: path})
-			lastOfPath[path] = at
+			at, groups = len(groups), append(groups, group{target: t})
+			lastOfTarget[t] = at
 		}
 		groups[at].members = append(groups[at].members, i)
 		if m.Key != "" {

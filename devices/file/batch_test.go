@@ -31,7 +31,11 @@ func TestAppendsShareAWriteUnlessAKeyWouldBeOvertaken(t *testing.T) {
 		"x:a x:b x:a y:a y:c": "[{a [0]} {b [1]} {a [2 3]} {c [4]}]",
 	} {
 		messages := batchOf(words)
-		if got := fmt.Sprint(w.plan(t.Context(), messages, make([]devices.Result, len(messages)))); got != want {
+		var writes []string
+		for _, g := range w.plan(t.Context(), messages, make([]devices.Result, len(messages))) {
+			writes = append(writes, fmt.Sprintf("{%s %v}", g.target.path, g.members))
+		}
+		if got := fmt.Sprint(writes); got != want {
 			t.Errorf("%s: got %s, want %s", words, got, want)
 		}
 	}

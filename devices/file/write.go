@@ -48,7 +48,9 @@ func (c WriteConfig) Describe() string {
 func WriteKind() devices.Kind {
 	return devices.DestinationKind("file-write", "Writes each message's body to a file, or appends it to one.",
 		WriteConfig{},
-		func(c WriteConfig, _ devices.Env) (devices.Processor, error) { return &writer{WriteConfig: c}, nil })
+		func(c WriteConfig, env devices.Env) (devices.Processor, error) {
+			return &writer{WriteConfig: c, appender: appender{log: env.Log, files: map[string]*appendQueue{}}}, nil
+		})
 }
 
 // Rehearse implements [devices.Rehearser].
@@ -61,66 +63,70 @@ type writer struct {
 	// outside takes the place of the disk in a rehearsal.
 	outside devices.Outside
 	// making keeps a call from using a new folder before it is durable.
-	making sync.Mutex
-	// appending spares this device's own calls the wait for a file's lock.
-	appending sync.Mutex
+	making   sync.Mutex
+	appender appender
+	replacer replacer
 }
 
 // Process passes a message only once its bytes, and the names that lead to
 // them, are on the disk.
 func (w *writer) Process(ctx context.Context, m *devices.Message) devices.Result {
-	path, refusal := w.pathOf(ctx, m)
-	if path == "" {
+	t, refusal := w.targetOf(ctx, m)
+	if t.path == "" {
 		return refusal
 	}
-	return w.deliver(ctx, path, m)
+	return w.deliver(ctx, t, m)
 }
 
-// pathOf returns a message's file, or "" and the result that says why it has none.
-func (w *writer) pathOf(ctx context.Context, m *devices.Message) (string, devices.Result) {
-	path, err := w.Path.Render(ctx, m, escapeName)
+// targetOf returns a message's file, or one with no path and the result that says why.
+func (w *writer) targetOf(ctx context.Context, m *devices.Message) (target, devices.Result) {
+	var values []string
+	path, err := w.Path.Render(ctx, m, func(before, value string) (string, error) {
+		values = append(values, value)
+		return escapeName(before, value)
+	})
 	switch {
 	case ctx.Err() != nil:
-		return "", devices.Cancel(ctx.Err())
+		return target{}, devices.Cancel(ctx.Err())
 	case err != nil:
-		return "", devices.Fail(fmt.Errorf("path: %w", err))
+		return target{}, devices.Fail(fmt.Errorf("path: %w", err))
 	}
-	return filepath.Clean(path), devices.Result{}
+	return newTarget(filepath.Clean(path), w.Path.Literals(), values), devices.Result{}
 }
 
 // deliver stores messages in one write, and returns the result that they
 // share. Only an append takes more than one.
-func (w *writer) deliver(ctx context.Context, path string, messages ...*devices.Message) devices.Result {
+func (w *writer) deliver(ctx context.Context, t target, messages ...*devices.Message) devices.Result {
 	if err := ctx.Err(); err != nil {
 		return devices.Cancel(err)
 	}
-	if err := w.write(ctx, path, messages); err != nil {
+	if err := w.write(ctx, t, messages); err != nil {
 		return judge(err)
 	}
 	for _, m := range messages {
-		m.Log(slog.LevelInfo, "written to "+path)
+		m.Log(slog.LevelInfo, "written to "+t.path)
 	}
 	return devices.Pass()
 }
 
-func (w *writer) write(ctx context.Context, path string, messages []*devices.Message) error {
+func (w *writer) write(ctx context.Context, t target, messages []*devices.Message) error {
 	if w.outside != nil {
 		body := messages[0].Body()
 		if w.Append {
 			body = records(messages)
 		}
-		return w.outside(ctx, devices.Sending{Target: path, Body: body}).Err()
+		return w.outside(ctx, devices.Sending{Target: t.path, Body: body}).Err()
 	}
 	w.making.Lock()
-	err := makeFolder(filepath.Dir(path))
+	err := makeFolder(filepath.Dir(t.path))
 	w.making.Unlock()
 	switch {
 	case err != nil:
 		return err
 	case w.Append:
-		return appendRecords(ctx, &w.appending, path, records(messages))
+		return w.appender.append(ctx, t, records(messages))
 	}
-	return replace(path, messages[0].Body())
+	return w.replacer.replace(t, messages[0].Body())
 }
 
 // records joins the bodies, and ends each with a newline if it has none.

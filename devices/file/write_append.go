@@ -1,0 +1,151 @@
+package file
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/sluice-engine/sluice/internal/backoff"
+)
+
+// An appender adds records to files. A file has one unsynced write at a time,
+// which its intent describes. The calls that come meanwhile share the next.
+type appender struct {
+	log   *slog.Logger
+	mu    sync.Mutex
+	files map[string]*appendQueue
+}
+
+// An appendQueue is the writes that wait for one path.
+type appendQueue struct {
+	// turn is held for a write and its sync.
+	turn sync.Mutex
+	// open has the writes that can still be joined, and writes counts all that have not ended.
+	open   map[target]*sharedWrite
+	writes int
+}
+
+type sharedWrite struct {
+	records [][]byte
+	// err is set before done is closed.
+	err  error
+	done chan struct{}
+}
+
+// append adds whole records to a file, all or none.
+func (a *appender) append(ctx context.Context, t target, records []byte) error {
+	queue, write, first := a.join(t, records)
+	if !first {
+		<-write.done
+		return write.err
+	}
+	queue.turn.Lock()
+	a.mu.Lock()
+	delete(queue.open, t)
+	a.mu.Unlock()
+
+	if len(write.records) > 1 {
+		records = bytes.Join(write.records, nil)
+	}
+	write.err = a.write(ctx, t, records)
+	queue.turn.Unlock()
+	close(write.done)
+
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	queue.writes--
+	if queue.writes == 0 {
+		delete(a.files, t.path)
+	}
+	return write.err
+}
+
+// join adds records to the target's next write. The first caller has to make that write.
+func (a *appender) join(t target, records []byte) (queue *appendQueue, write *sharedWrite, first bool) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	queue = a.files[t.path]
+	if queue == nil {
+		queue = &appendQueue{open: map[target]*sharedWrite{}}
+		a.files[t.path] = queue
+	}
+	write = queue.open[t]
+	first = write == nil
+	if first {
+		write = &sharedWrite{done: make(chan struct{})}
+		queue.open[t] = write
+		queue.writes++
+	}
+	write.records = append(write.records, records)
+	return queue, write, first
+}
+
+// write appends under the file's advisory lock, which other devices and processes take too.
+func (a *appender) write(ctx context.Context, t target, records []byte) error {
+	if info, err := os.Stat(t.path); err == nil && !info.Mode().IsRegular() {
+		return fmt.Errorf("%s %w", t.path, errNotRegular)
+	}
+	file, err := os.OpenFile(t.path, os.O_RDWR|os.O_APPEND|os.O_CREATE, fileMode)
+	if err != nil {
+		return err
+	}
+	for {
+		ran, err := whileLocked(file, func() error { return a.extend(file, t, records) })
+		if ran || err != nil {
+			return errors.Join(err, file.Close())
+		}
+		if !backoff.Sleep(ctx, time.Millisecond) {
+			return errors.Join(fmt.Errorf("%s is locked by another writer: %w", t.path, ctx.Err()), file.Close())
+		}
+	}
+}
+
+// extend writes records to the end of a locked file and syncs it, or leaves the file as it was.
+func (a *appender) extend(file *os.File, t target, records []byte) error {
+	labelled, err := t.checkLabel()
+	if err != nil {
+		return err
+	}
+	if !labelled {
+		t.label(file)
+	}
+	size, err := undoTornWrite(file, a.log)
+	if err != nil {
+		return err
+	}
+	last := []byte("\n")
+	if size == 0 {
+		err = syncFolder(filepath.Dir(t.path)) // the file may be new
+	} else {
+		_, err = file.ReadAt(last, size-1)
+	}
+	if err != nil {
+		return err
+	}
+	if last[0] != '\n' {
+		// Another program left its last line open.
+		records = slices.Concat([]byte("\n"), records)
+	}
+
+	if err := newIntent(size, records).save(file); err != nil {
+		return err
+	}
+	n, err := file.Write(records)
+	if err == nil {
+		err = file.Sync()
+	}
+	if err != nil && n > 0 {
+		if undo := truncate(file, size); undo != nil {
+			return errors.Join(err, undo) // the intent stays, so the next write tries again
+		}
+	}
+	clearIntent(file)
+	return err
+}
