@@ -31,6 +31,7 @@ type Message struct {
 	Woken bool
 	// Restricted says that a device has put a secret into the message, so that only
 	// administrators may read it. The engine sets it, and passes it on to parts and copies.
+	// A device may set it too, and cannot clear it.
 	Restricted bool
 	// Fault is for a source that cannot take in something that it has found, such as a file
 	// above the size limit. A message with a fault is stored as errored, with that reason and no body.
@@ -127,6 +128,7 @@ const metaEntryOverhead = 100
 type Notes struct {
 	Lines    []Line
 	Exchange *Exchange
+	Summary  string
 }
 
 // A Line is one entry in a message's log.
@@ -153,6 +155,10 @@ func (m *Message) Log(level slog.Level, text string) {
 
 // Record keeps an exchange with a partner in the message's history.
 func (m *Message) Record(e Exchange) { m.notes.Exchange = &e }
+
+// Summarize gives a form of the call's reason that holds nothing from the message.
+// It is shown in place of the reason if the message is restricted, or its body is erased.
+func (m *Message) Summarize(text string) { m.notes.Summary = text }
 
 // TakeNotes returns what was logged and recorded since the last call.
 func (m *Message) TakeNotes() Notes {

@@ -191,7 +191,10 @@ func (c *courier) try(ctx, work context.Context, to config.Destination, n reposi
 		return err
 	}
 	if err := c.send(claimed, to, n.Content); err != nil {
-		failure := c.redactor.String(err.Error())
+		failure := err.Error()
+		if channel := c.loaded().channel(n.Channel); channel != nil {
+			failure = channel.Redactor.String(failure)
+		}
 		if n.Failure == "" {
 			c.logOf(n).Warn("an alert's notice cannot be delivered, and will be tried again", "event", "notice.failed", "cause", failure)
 		}

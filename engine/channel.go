@@ -36,7 +36,7 @@ type Queue struct {
 
 // open opens a channel's devices. It returns the channel with an error too, to be closed.
 func (e *Engine) open(ctx context.Context, file *config.Channel) (*channel, error) {
-	c := &channel{Channel: file, log: e.options.Log.With("channel", file.Name)}
+	c := &channel{Channel: file, log: channelLog(e.options.Log, file)}
 	c.shift.begin(e.work)
 
 	for place, link := range file.Devices {
@@ -57,7 +57,7 @@ func (e *Engine) open(ctx context.Context, file *config.Channel) (*channel, erro
 		d.opened = opened
 	}
 
-	server := stage.Stage{Node: e.options.Node, MaxBody: e.options.MaxBody, MaxHops: int32(e.options.MaxHops), Redactor: e.redactor, Log: c.log}
+	server := stage.Stage{Node: e.options.Node, MaxBody: e.options.MaxBody, MaxHops: int32(e.options.MaxHops), Redactor: file.Redactor, Log: c.log}
 	stages := stage.Build(file, server, func(place int) stage.Opened {
 		d := c.devices[place]
 		return stage.Opened{Device: d.opened, Report: d.report, Latency: &d.latency}

@@ -57,7 +57,7 @@ func (q *Queue) Settings(now time.Time) QueueSettings {
 	set := q.queue.Settings
 	s := QueueSettings{Settings: set.Effective(), Gap: q.queue.Gap(now), NextMaintenance: q.engine.options.Maintenance.Next(now)}
 	for i := range s.Settings {
-		s.Settings[i].Value = q.engine.redactor.String(s.Settings[i].Value)
+		s.Settings[i].Value = q.queue.Stage.Redactor.String(s.Settings[i].Value)
 	}
 	kept := q.Retention()
 	keeping := func(state repository.State, own time.Duration) Keeping { return Keeping{state, kept[state], own != 0} }

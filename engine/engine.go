@@ -20,7 +20,6 @@ import (
 	"github.com/sluice-engine/sluice/engine/stage"
 	"github.com/sluice-engine/sluice/internal/backoff"
 	"github.com/sluice-engine/sluice/internal/budget"
-	"github.com/sluice-engine/sluice/internal/redact"
 	"github.com/sluice-engine/sluice/internal/schedule"
 	"github.com/sluice-engine/sluice/internal/units"
 	"github.com/sluice-engine/sluice/repository"
@@ -70,8 +69,7 @@ type Engine struct {
 	counters counterBook
 	outage   outage
 	events   *eventlog.Log
-	// redactor masks the secrets of every channel, since a branch or a copy carries a message from one to another.
-	redactor *redact.Redactor
+	review   *review
 	// trials has an entry for each expression that is being tried.
 	trials chan struct{}
 	// imports holds a place for each import that is under way.
@@ -116,12 +114,12 @@ func New(ctx context.Context, db *repository.DB, channels []*config.Channel, o O
 		}
 		o.Maintenance = &everyMinute
 	}
-	events, redactor := eventlog.New(db, o.Node, o.Log.Handler()), new(redact.Redactor)
-	o.Log = redactor.Logger(events.Logger())
+	events := eventlog.New(db, o.Node, o.Log.Handler())
+	o.Log = events.Logger()
 	e := &Engine{
 		line:    queue.NewLine(db, repository.Server, o.Quota),
 		budget:  budget.New(o.MemoryBudget),
-		options: o, db: db, redactor: redactor, events: events, jobAdded: make(chan struct{}, 1), trials: make(chan struct{}, maxTrials),
+		options: o, db: db, events: events, jobAdded: make(chan struct{}, 1), trials: make(chan struct{}, maxTrials),
 		beatNow: make(chan struct{}, 1), reloadAsked: make(chan struct{}, 1), started: time.Now(),
 		haltHint: make(chan struct{}, 1), imports: make(chan struct{}, maxImports),
 		database: &health{log: o.Log, sick: "the database is failing; work waits for it", well: "the database is back", sickKind: "database.down", wellKind: "database.back"},
@@ -131,10 +129,16 @@ func New(ctx context.Context, db *repository.DB, channels []*config.Channel, o O
 	if err := e.load(ctx, channels); err != nil {
 		return nil, err
 	}
+	review, err := startReview(ctx, db, e.loaded())
+	if err != nil {
+		e.Close()
+		return nil, fmt.Errorf("cannot check the stored messages for secrets: %s", repository.Cause(err))
+	}
+	e.review = review
 	return e, nil
 }
 
-// Options returns the settings in force. Its Log masks secrets and feeds the event log.
+// Options returns the settings in force. Its Log feeds the event log.
 func (e *Engine) Options() Options { return e.options }
 
 // Close releases the devices, and stores the last events. Run has returned, and no operation is under way.
@@ -186,6 +190,7 @@ func (e *Engine) run(ctx, work context.Context) {
 	last.Go(func() { e.events.Run(sampling, e.trouble) })
 	last.Go(func() { (&sampler{Engine: e}).run(sampling) })
 	then.Go(func() { newOwner(e).run(dispatching) })
+	first.Go(func() { e.review.run(ctx, e.trouble) })
 	first.Go(func() { e.runJobs(ctx) })
 	first.Go(func() { e.watchAlerts(ctx, work) })
 	first.Go(func() { e.foldCounts(ctx) })

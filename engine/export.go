@@ -1,11 +1,10 @@
 package engine
 
 import (
-	"bytes"
+	"cmp"
 	"context"
 	"encoding/hex"
 	"io"
-	"maps"
 	"slices"
 	"strconv"
 	"time"
@@ -42,7 +41,7 @@ func (q *Queue) Export(ctx context.Context, filter repository.Filter, ids []stri
 	if err := q.CheckFilter(ctx, filter); err != nil {
 		return nil, err
 	}
-	x := &Export{q: q, filter: filter}
+	x := &Export{q: q, filter: scoped(ctx, filter)}
 	if len(ids) > 0 {
 		return x, x.pick(ctx, ids)
 	}
@@ -85,7 +84,7 @@ func (x *Export) pick(ctx context.Context, texts []string) error {
 }
 
 // WriteLines writes the messages as JSON Lines, with their bodies and metadata as
-// received. A secret that a device has written there is masked, and the file says so.
+// received. A restricted one that the caller may not read has a line that says so.
 func (x *Export) WriteLines(ctx context.Context, w io.Writer) error {
 	out := archive.NewLines(w, x.q.Channel, x.q.Name, time.Now())
 	return x.write(ctx, out, func(messages []repository.Summary) error {
@@ -119,11 +118,9 @@ func (x *Export) writeContents(ctx context.Context, out archive.Writer, messages
 			continue // it has been purged since it was listed
 		}
 		r := &archive.Record{Standing: standing(m), Meta: record.DecodeMeta(c.Meta), Body: c.Body}
-		r.Ahead, r.Erased = c.Ahead, c.Body == nil
-		if e := x.q.engine; e.written(m, c.Ahead) {
-			body, meta := e.redactor.Bytes(r.Body), e.redactMeta(r.Meta)
-			r.Masked = !bytes.Equal(body, r.Body) || !maps.Equal(meta, r.Meta)
-			r.Body, r.Meta = body, meta
+		r.Ahead, r.Erased, r.Restricted = c.Ahead, c.Body == nil, m.Restricted
+		if m.Restricted && !seesRestricted(ctx) {
+			r.Withheld, r.Body, r.Meta = !r.Erased, nil, nil
 		}
 		if err := out.Write(r); err != nil {
 			return err
@@ -155,7 +152,10 @@ func (x *Export) write(ctx context.Context, out archive.Writer, step func([]repo
 		if err != nil {
 			return unavailable(err)
 		}
-		if err := step(slices.DeleteFunc(found.Messages, func(m repository.Summary) bool { return m.ID > x.last })); err != nil {
+		// A restricted message that was not searched may match, so the file lists it.
+		messages := slices.Concat(found.Messages, found.Unsearched)
+		slices.SortFunc(messages, func(a, b repository.Summary) int { return cmp.Compare(a.ID, b.ID) })
+		if err := step(slices.DeleteFunc(messages, func(m repository.Summary) bool { return m.ID > x.last })); err != nil {
 			return err
 		}
 		if scan.Cursor = found.Cursor; scan.Cursor == 0 {

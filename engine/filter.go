@@ -62,13 +62,14 @@ func (q *Queue) Count(ctx context.Context, f repository.Filter) (total Total, er
 		}
 		return total, unavailable(err)
 	}
-	scan := repository.Scan{Filter: f, Limit: countStep}
+	scan := repository.Scan{Filter: scoped(ctx, f), Limit: countStep}
 	for began := time.Now(); ; {
 		found, err := q.engine.db.Scan(ctx, q.queue.ID, scan)
 		if err != nil {
 			return Total{}, unavailable(err)
 		}
-		scan.Cursor, total = found.Cursor, Total{total.Count + int64(len(found.Messages)), found.Cursor != 0}
+		scan.Cursor, total.AtLeast = found.Cursor, found.Cursor != 0
+		total.Count += int64(len(found.Messages))
 		if !total.AtLeast || time.Since(began) > scanFor {
 			return total, nil
 		}

@@ -95,6 +95,7 @@ func (in *importer) read(ctx context.Context, file *archive.Reader) error {
 		}
 		m, meta := devices.NewMessage(r.Body), record.EncodeMeta(r.Meta)
 		m.Key, m.TraceID, m.Meta, m.SourceID = r.Key, r.TraceID, r.Meta, in.identify(r, meta)
+		m.Restricted = r.Restricted
 		in.batch, in.lines, in.size, in.ahead = append(in.batch, m), append(in.lines, file.Line()), in.size+len(r.Body)+len(meta)+len(r.Key), r.Ahead
 	}
 }

@@ -3,7 +3,6 @@ package engine
 import (
 	"cmp"
 	"context"
-	"maps"
 	"math"
 
 	"github.com/sluice-engine/sluice/devices"
@@ -31,6 +30,8 @@ type Message struct {
 	History []record.Step
 	// Meta is as received, and FinalMeta as the message left or will resume.
 	Meta, FinalMeta devices.Metadata
+	// Withheld and FinalWithheld say that those versions are restricted, and that the caller may not read them.
+	Withheld, FinalWithheld bool
 	// Changed says that the final body is not the one received. FinalSize is
 	// its size, and Cut says that only its start was kept.
 	Changed, Cut bool
@@ -66,11 +67,8 @@ func (e *Engine) message(ctx context.Context, id int64) (*Message, error) {
 	}
 	m := &Message{
 		Summary: d.Summary, History: record.Steps(d.History), Ahead: d.Ahead,
-		Meta: record.DecodeMeta(d.Meta), FinalMeta: e.redactMeta(record.DecodeMeta(cmp.Or(d.FinalMeta, d.Meta))),
+		Meta: record.DecodeMeta(d.Meta), FinalMeta: record.DecodeMeta(cmp.Or(d.FinalMeta, d.Meta)),
 		Changed: d.Changed, Cut: d.KeptSize < d.FinalSize, FinalSize: d.FinalSize, destinations: map[string]bool{},
-	}
-	if e.written(d.Summary, d.Ahead) {
-		m.Meta = e.redactMeta(m.Meta)
 	}
 	if m.Copies, err = e.db.Copies(ctx, id, maxCopies); err != nil {
 		return nil, err
@@ -82,7 +80,9 @@ func (e *Engine) message(ctx context.Context, id int64) (*Message, error) {
 		}
 	}
 	m.Reached, m.Copies = m.reached(), veil(ctx, m.Copies)
-	switch m.veil(ctx); {
+	m.withhold(ctx)
+	m.veil(ctx)
+	switch {
 	case !m.State.Waits():
 	case q == nil:
 		m.WaitingReason = "Its queue is in none of this node's channel files. Put the queue back, or move the message to another."
@@ -94,12 +94,8 @@ func (e *Engine) message(ctx context.Context, id int64) (*Message, error) {
 	return m, err
 }
 
-// longestSecret is how far past a limit a body is read, so that the cut leaves no half of a secret.
-const longestSecret = 16 << 10
-
 // Body returns a message's body, or its first limit bytes if limit is above
 // 0. It is as received or, if final, as the message left or will resume.
-// Secrets are redacted in a body that a device may have written.
 func (e *Engine) Body(ctx context.Context, id string, final bool, limit int) ([]byte, error) {
 	if err := needContent(ctx, "reading a body"); err != nil {
 		return nil, err
@@ -108,47 +104,36 @@ func (e *Engine) Body(ctx context.Context, id string, final bool, limit int) ([]
 	if err != nil {
 		return nil, missing(err, "message", id)
 	}
+	if d.Erased {
+		return nil, erased(d.Summary)
+	}
+	// Deciding what to read here keeps out a final body that is stored between the two reads.
+	final = final && d.Changed
+	if err := checkRestricted(ctx, d.ID, d.Restricted || final && d.FinalRestricted); err != nil {
+		return nil, err
+	}
 	if limit <= 0 || limit > math.MaxInt32/2 {
 		limit = math.MaxInt32 / 2
 	}
-	body, err := e.db.Body(ctx, d.ID, final, int32(limit+longestSecret))
+	body, err := e.db.Body(ctx, d.ID, final, int32(limit))
 	if err != nil {
 		return nil, missing(err, "message", id)
 	}
 	if body == nil {
 		return nil, erased(d.Summary)
 	}
-	if final && d.Changed || e.written(d.Summary, d.Ahead) {
-		masked := e.redactor.Bytes(body)
-		// Masks are shorter than secrets, so they may draw the cut end of what was read within the limit.
-		if len(body) == limit+longestSecret && len(masked) < len(body) {
-			if body, err = e.db.Body(ctx, d.ID, final, math.MaxInt32); err != nil {
-				return nil, missing(err, "message", id)
-			}
-			masked = e.redactor.Bytes(body)
+	if final && !seesRestricted(ctx) {
+		// The message may have moved on, and been restricted, since it was checked.
+		if d, err = e.db.Message(ctx, d.ID); err != nil {
+			return nil, missing(err, "message", id)
 		}
-		body = masked
+		if err := checkRestricted(ctx, d.ID, d.FinalRestricted); err != nil {
+			return nil, err
+		}
 	}
-	return body[:min(len(body), limit)], nil
+	return body, nil
 }
 
 func erased(m repository.Summary) error {
 	return refuse(ErrErased, "the body of message %d was erased when it was %s", m.ID, m.State)
-}
-
-// written reports whether a device may have written a message before it was
-// stored: in an earlier queue, or on its way to a split ahead of its own.
-// With stillAhead, what is stored is what came before those devices.
-func (e *Engine) written(m repository.Summary, stillAhead bool) bool {
-	q := e.loaded().queues[m.QueueID]
-	return m.Parent != 0 || !stillAhead && (q == nil || q.queue.Stage.Ahead > 0)
-}
-
-func (e *Engine) redactMeta(meta devices.Metadata) devices.Metadata {
-	meta = maps.Clone(meta)
-	for name, value := range meta {
-		value.Data = e.redactor.String(value.Data)
-		meta[name] = value
-	}
-	return meta
 }

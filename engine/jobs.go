@@ -40,8 +40,11 @@ func (e *Engine) CancelJob(ctx context.Context, id, by string) (repository.Job, 
 	return e.Job(ctx, id)
 }
 
-// veilJob takes out of a job what may quote a message, under [WithoutContent].
+// veilJob takes out of a job what may quote a message, under [WithoutContent] or [WithoutRestricted].
 func veilJob(ctx context.Context, j *repository.Job) {
+	if len(j.Filter.Contains) > 0 && !j.Filter.SkipsRestricted && !seesRestricted(ctx) {
+		j.Filter.Contains = []byte("(shown to administrators)")
+	}
 	if !veiled(ctx) {
 		return
 	}

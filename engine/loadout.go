@@ -7,7 +7,6 @@ import (
 
 	"github.com/sluice-engine/sluice/engine/config"
 	"github.com/sluice-engine/sluice/engine/queue"
-	"github.com/sluice-engine/sluice/internal/redact"
 	"github.com/sluice-engine/sluice/repository"
 )
 
@@ -40,18 +39,12 @@ func (e *Engine) load(ctx context.Context, files []*config.Channel) (err error) 
 			}
 		}
 	}()
-	// A secret that has been replaced may still be in stored messages, so none is forgotten.
-	redactors := make([]*redact.Redactor, len(files))
-	for i, file := range files {
-		redactors[i] = file.Redactor
-	}
-	e.redactor.Include(redactors...)
 	for _, file := range files {
 		c := before.channel(file.Name)
 		if c == nil || c.Inputs != file.Inputs {
 			c, err = e.open(ctx, file)
 			if fresh = append(fresh, c); err != nil {
-				return fmt.Errorf("channel %s: %s", c.Name, e.redactor.String(err.Error()))
+				return fmt.Errorf("channel %s: %s", c.Name, file.Redactor.String(err.Error()))
 			}
 		}
 		after.channels = append(after.channels, c)

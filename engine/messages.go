@@ -47,6 +47,8 @@ type Page struct {
 	// search, Reached is when the last of them was received.
 	Examined int
 	Reached  time.Time
+	// Unsearched counts the restricted messages among them whose bodies the caller may not search.
+	Unsearched int
 }
 
 // Messages returns one page of the queue's messages, without bodies.
@@ -88,7 +90,7 @@ func (q *Queue) Messages(ctx context.Context, l Listing) (page Page, err error) 
 
 // fillPage scans from beyond one id, and returns the id at which it stopped, or 0 at the end.
 func (q *Queue) fillPage(ctx context.Context, l Listing, from int64) (page Page, stop int64, err error) {
-	scan := repository.Scan{Filter: l.Filter, OldestFirst: l.OldestFirst, Cursor: from}
+	scan := repository.Scan{Filter: scoped(ctx, l.Filter), OldestFirst: l.OldestFirst, Cursor: from}
 	var last int64
 	for began := time.Now(); ; {
 		scan.Limit = l.Limit - len(page.Messages)
@@ -97,6 +99,7 @@ func (q *Queue) fillPage(ctx context.Context, l Listing, from int64) (page Page,
 			return Page{}, 0, err
 		}
 		page.Messages, page.Examined = append(page.Messages, veil(ctx, found.Messages)...), page.Examined+found.Examined
+		page.Unsearched += len(found.Unsearched)
 		scan.Cursor, last = found.Cursor, cmp.Or(found.Last, last)
 		page.Unfinished = scan.Cursor != 0 && len(page.Messages) < l.Limit
 		if !page.Unfinished || time.Since(began) > cmp.Or(l.Patience, scanFor) {

@@ -176,11 +176,11 @@ func TestATimeOutEndsTheCall(t *testing.T) {
 	equal(t, "the reason", r.message(id).Reason, "timed out after 20ms: no answer")
 }
 
-func TestHistoryKeepsLogsRepliesAndBothBodiesButNoSecret(t *testing.T) {
+func TestHistoryKeepsLogsRepliesAndBothBodiesAndMasksOnlyText(t *testing.T) {
 	t.Parallel()
 	var log strings.Builder
 	r := newRigWith(t, enginetest.Setup{
-		Channels: []string{"description: ${secret:KEY}\n" + channel(`history_max_bytes: 30B, fields: {leak: '"${secret:KEY}"'}`, one, two)},
+		Channels: []string{"description: ${secret:KEY}\n" + channel(`history_max_bytes: 30B`, one, two)},
 		Env:      map[string]string{"KEY": "hunter2"},
 		Options:  engine.Options{Log: slog.New(slog.NewTextHandler(&log, nil))},
 	})
@@ -200,14 +200,19 @@ func TestHistoryKeepsLogsRepliesAndBothBodiesButNoSecret(t *testing.T) {
 	ids := r.send("", "a", "b")
 	r.await(counts{Processed: 1, Errored: 1})
 
-	done, failed := r.message(ids[0]), r.message(ids[1])
+	done := r.message(ids[0])
 	step := done.History[0]
 	equal(t, "the log line", step.Log[0].Level+" "+step.Log[0].Text, "warn key [redacted]")
 	equal(t, "the exchange", fmt.Sprint(*step.Exchange), "{GET /[redacted] 200 OK [redacted] "+strings.Repeat("r", 19)+" true}")
 	equal(t, "the body as received", r.body(ids[0], false), "a")
-	equal(t, "the body as it left", r.body(ids[0], true), "a [redacted] "+strings.Repeat("x", 17))
-	equal(t, "cut", done.Cut && done.Changed && done.FinalSize == 53, true)
-	equal(t, "the body to resume with", r.body(ids[1], true), "b [redacted] "+strings.Repeat("x", 40))
+	equal(t, "the body as it left", r.body(ids[0], true), "a hunter2 "+strings.Repeat("x", 20))
+	equal(t, "cut", done.Cut && done.Changed && done.FinalSize == 50, true)
+	equal(t, "the body to resume with", r.body(ids[1], true), "b hunter2 "+strings.Repeat("x", 40))
+	operator := engine.WithoutRestricted(t.Context())
+	done, err := r.Message(operator, ids[0])
+	r.must(err)
+	failed, err := r.Message(operator, ids[1])
+	r.must(err)
 	channels, err := r.Channels(t.Context())
 	r.must(err)
 

@@ -186,12 +186,12 @@ func TestDeleteBodyOnErasesEveryCopyAndKeepsTheTrail(t *testing.T) {
 			equal(t, "refused as erased", errors.Is(err, engine.ErrErased), true)
 		}
 	}
-	equal(t, "the reason", r.message(ids[1]).Reason, "409 Conflict")
+	equal(t, "the reason", r.message(ids[1]).Reason, "409 Conflict; details were erased with the body")
 }
 
 func TestDeleteBodyOnShelvedErasesEveryCopy(t *testing.T) {
 	t.Parallel()
-	for _, history := range []string{"all", "none"} {
+	for history, reason := range map[string]string{"all": "409 Conflict; details were erased with the body", "none": "details were erased with the body"} {
 		t.Run(history, func(t *testing.T) {
 			t.Parallel()
 			r := newRig(t, channel("delete_body_on: [shelved], history: "+history, one, two))
@@ -202,7 +202,7 @@ func TestDeleteBodyOnShelvedErasesEveryCopy(t *testing.T) {
 			equalAll(t, "the tables with an error's body", r.tablesHolding("e 4711x"), "message")
 			r.act(engine.Order{Action: repository.Shelve, IDs: ids})
 			equalAll(t, "the tables with a body", append(r.tablesHolding("e 4711x"), r.tablesHolding("E 4711X")...))
-			equal(t, "the reason", r.message(ids[0]).Reason, "409 Conflict")
+			equal(t, "the reason", r.message(ids[0]).Reason, reason)
 		})
 	}
 }

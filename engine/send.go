@@ -1,18 +1,14 @@
 package engine
 
 import (
-	"bytes"
 	"context"
 	"encoding/hex"
-	"maps"
 	"math"
-	"strings"
 	"time"
 
 	"github.com/sluice-engine/sluice/devices"
 	"github.com/sluice-engine/sluice/engine/queue"
 	"github.com/sluice-engine/sluice/engine/record"
-	"github.com/sluice-engine/sluice/internal/redact"
 	"github.com/sluice-engine/sluice/repository"
 )
 
@@ -49,9 +45,7 @@ func (q *Queue) Send(ctx context.Context, d Draft) (id string, duplicate bool, e
 			return "", false, err
 		}
 	}
-	if err := q.edit(m, d); err != nil {
-		return "", false, err
-	}
+	d.edit(m)
 	if d.CopyOf == "" {
 		m.JoinTrace(d.Trace)
 		m.JoinTrace(devices.TraceInMeta(m.Meta))
@@ -71,12 +65,16 @@ func (q *Queue) original(ctx context.Context, id string) (*devices.Message, queu
 	if err := q.CanCopy(d.Summary); err != nil {
 		return nil, queue.Sender{}, err
 	}
+	if err := checkRestricted(ctx, d.ID, d.Restricted); err != nil {
+		return nil, queue.Sender{}, err
+	}
 	body, err := q.engine.db.Body(ctx, d.ID, false, math.MaxInt32/2)
 	if err == nil && body == nil {
 		return nil, queue.Sender{}, erased(d.Summary)
 	}
 	m := devices.NewMessage(body)
 	m.TraceID, m.Key, m.Meta = hex.EncodeToString(d.TraceID[:]), d.Key, record.DecodeMeta(d.Meta)
+	m.Restricted = d.Restricted
 	return m, queue.Sender{Source: repository.CopySource, Ahead: d.Ahead, Parent: d.ID}, missing(err, "message", id)
 }
 
@@ -91,36 +89,17 @@ func (q *Queue) CanCopy(m repository.Summary) error {
 	return nil
 }
 
-// edit puts a draft's changes into a message. What comes back as it was shown, with its secrets masked, is no change.
-func (q *Queue) edit(m *devices.Message, d Draft) error {
-	if d.Key != nil && *d.Key != m.Key {
-		if m.Key = *d.Key; strings.Contains(m.Key, redact.Mask) {
-			return masked("the key")
-		}
+// edit puts the draft's changes into a message.
+func (d Draft) edit(m *devices.Message) {
+	if d.Key != nil {
+		m.Key = *d.Key
 	}
-	if d.Body != nil && !bytes.Equal(d.Body, q.engine.redactor.Bytes(m.Body())) {
-		if mask := []byte(redact.Mask); bytes.Count(d.Body, mask) > bytes.Count(m.Body(), mask) {
-			return masked("the body")
-		}
+	if d.Body != nil {
 		m.SetBody(d.Body)
 	}
-	if d.Meta == nil {
-		return nil
+	if d.Meta != nil {
+		m.Meta = d.Meta
 	}
-	meta, shown := maps.Clone(d.Meta), q.engine.redactMeta(m.Meta)
-	for name, value := range d.Meta {
-		if was, had := shown[name]; had && was == value {
-			meta[name] = m.Meta[name]
-		} else if strings.Count(value.Data, redact.Mask) > strings.Count(m.Meta[name].Data, redact.Mask) {
-			return masked("the metadata " + name)
-		}
-	}
-	m.Meta = meta
-	return nil
-}
-
-func masked(what string) error {
-	return refuse(ErrInvalid, "%.100s holds %s, which stands for a secret and is not content; replace it or take it out", what, redact.Mask)
 }
 
 func (q *Queue) enqueue(ctx context.Context, from queue.Sender, m *devices.Message) (id string, duplicate bool, err error) {

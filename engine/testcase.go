@@ -12,6 +12,7 @@ import (
 
 	"github.com/sluice-engine/sluice/devices"
 	"github.com/sluice-engine/sluice/engine/cases"
+	"github.com/sluice-engine/sluice/engine/record"
 	"github.com/sluice-engine/sluice/internal/redact"
 	"github.com/sluice-engine/sluice/internal/units"
 	"github.com/sluice-engine/sluice/repository"
@@ -38,7 +39,7 @@ func (c *TestCase) note(format string, args ...any) {
 }
 
 // TestCase writes a test with a message as its input, the recorded replies as
-// stand-ins, and the recorded outcome as what is expected. Secrets are masked.
+// stand-ins, and the recorded outcome as what is expected.
 func (e *Engine) TestCase(ctx context.Context, id string) (*TestCase, error) {
 	body, err := e.Body(ctx, id, false, int(maxTestFile))
 	if err != nil {
@@ -60,13 +61,19 @@ func (e *Engine) TestCase(ctx context.Context, id string) (*TestCase, error) {
 
 	c := &TestCase{Summary: m.Summary, FileName: fmt.Sprintf("%s-%d.test.yaml", m.Channel, m.ID)}
 	test := cases.Test{
-		Input:   cases.Message{Key: e.redactor.String(m.Key), Meta: cases.MetaOf(e.redactMeta(m.Meta))},
+		Input:   cases.Message{Key: m.Key, Meta: cases.MetaOf(m.Meta)},
 		Replies: map[string]cases.Replies{},
 	}
 	if !m.Ahead || q.queue.Stage.Ahead == 0 {
 		test.Queue = m.Queue
 	}
+	if m.Restricted {
+		c.note("The message is restricted, so this file may hold a secret. Take that out before you share or commit it.")
+	}
 	for _, leg := range legs {
+		if slices.ContainsFunc(leg.History, isRestricted) {
+			c.noteRestricted(ctx, leg)
+		}
 		if q := running.queues[leg.QueueID]; q != nil {
 			c.addReplies(test.Replies, leg, q.channel)
 			c.noteVariables(q.channel)
@@ -75,7 +82,7 @@ func (e *Engine) TestCase(ctx context.Context, id string) (*TestCase, error) {
 	test.Expect = c.expect(legs, whole)
 	test.Name = fmt.Sprintf("message %d is %s", m.ID, test.Expect.Outcome)
 	if devices.Size(m.Size) < maxTestFile {
-		test.Input.Content = cases.ContentOf(e.redactor.Bytes(body))
+		test.Input.Content = cases.ContentOf(body)
 		if err := c.write(q.channel, test); !errors.Is(err, ErrTooLarge) {
 			return c, err
 		}
@@ -108,6 +115,17 @@ func (e *Engine) legs(ctx context.Context, m *Message) (legs []*Message, whole b
 		}
 	}
 	return legs, true, nil
+}
+
+func isRestricted(s record.Step) bool { return s.Restricted }
+
+// noteRestricted says what a message's restricted steps mean for the test.
+func (c *TestCase) noteRestricted(ctx context.Context, leg *Message) {
+	if seesRestricted(ctx) {
+		c.note("The replies and the reason of message %d are restricted, and may hold a secret.", leg.ID)
+	} else {
+		c.note("The replies and the reason of message %d are restricted. The test has only the status of each reply.", leg.ID)
+	}
 }
 
 // noteVariables names the variables without a default. Their values are shown nowhere, and so not here.

@@ -90,13 +90,19 @@ func (c *TestCase) expect(legs []*Message, whole bool) cases.Expect {
 			end = m
 		}
 	}
+	reason := lasting(record.FullReason(end.History, end.Reason))
+	if slices.ContainsFunc(end.History, func(s record.Step) bool {
+		return (s.Restricted || s.Erased) && s.Reason == end.Reason && s.Summary != s.Reason
+	}) {
+		reason = "" // only a summary is at hand
+	}
 	switch end.State {
 	case repository.Processed:
 		return cases.Expect{Outcome: string(end.State)}
 	case repository.Filtered:
-		return cases.Expect{Outcome: string(end.State), Reason: lasting(end.Reason)}
+		return cases.Expect{Outcome: string(end.State), Reason: reason}
 	}
-	return cases.Expect{Outcome: string(repository.Errored), Reason: lasting(end.Reason)}
+	return cases.Expect{Outcome: string(repository.Errored), Reason: reason}
 }
 
 // endedByOperator reports whether a message was moved, or was skipped while a device could not work.

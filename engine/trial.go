@@ -14,8 +14,11 @@ import (
 const maxTrials = 2
 
 // TryJQ runs an expression on a stored message, as received or, if final, as it
-// left or will resume. The expression sees what [Engine.Body] and [Engine.Message] show.
+// left or will resume.
 func (e *Engine) TryJQ(ctx context.Context, m *Message, final bool, jq string) (trial.Answer, error) {
+	if err := checkRestricted(ctx, m.ID, m.Restricted || final && m.FinalRestricted); err != nil {
+		return trial.Answer{}, err
+	}
 	if err := checkTrial(m, final, jq); err != nil {
 		return trial.Answer{}, err
 	}

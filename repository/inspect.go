@@ -32,6 +32,9 @@ type Summary struct {
 	Holds bool
 	// Erased says that the body is no longer stored.
 	Erased bool
+	// Restricted says that only administrators may read the message as it was received,
+	// and FinalRestricted as it left or will resume. The first implies the second.
+	Restricted, FinalRestricted bool
 }
 
 // Detail is a stored message without its bodies.
@@ -64,7 +67,8 @@ const delayedOrNot = `delayed = ANY ('{f,t}')`
 const settledStates = `'{processed,filtered,errored,shelved}'::sluice.state[]`
 
 const summaryColumns = `m.id, m.queue_id, q.channel, q.name, m.trace_id, m.key, m.source, m.source_id, m.fields, m.size,
-	m.received_at, s.state, s.device, s.reason, s.attempts, s.tried_at, s.due_at, s.holds, m.body IS NULL, m.parent_id`
+	m.received_at, s.state, s.device, s.reason, s.attempts, s.tried_at, s.due_at, s.holds, m.body IS NULL, m.parent_id,
+	` + restrictedSQL + `, ` + finalRestrictedSQL
 
 // byID is the FROM clause for the message $1, in whichever queue it is.
 const byID = ` FROM sluice.queue q,
@@ -79,7 +83,8 @@ func scanSummary(row pgx.Row, s *Summary, more ...any) error {
 	var fields string
 	var tried, due *time.Time
 	err := row.Scan(append([]any{&s.ID, &s.QueueID, &s.Channel, &s.Queue, &s.TraceID, &s.Key, &s.Source, &s.SourceID, &fields,
-		&s.Size, &s.ReceivedAt, &s.State, &s.Device, &s.Reason, &s.Attempts, &tried, &due, &s.Holds, &s.Erased, &s.Parent}, more...)...)
+		&s.Size, &s.ReceivedAt, &s.State, &s.Device, &s.Reason, &s.Attempts, &tried, &due, &s.Holds, &s.Erased, &s.Parent,
+		&s.Restricted, &s.FinalRestricted}, more...)...)
 	if err != nil {
 		return found(err)
 	}

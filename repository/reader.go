@@ -103,7 +103,9 @@ type Whole struct {
 	Fields        map[string]string
 	Hops          int32
 	Received      Content
-	// Final has the state, device, reason, history, body, metadata and full size.
+	// Restricted says that only administrators may read Received.
+	Restricted bool
+	// Final has the state, device, reason, history, body, metadata, full size and restriction.
 	Final Progress
 }
 
@@ -118,14 +120,14 @@ func (r *Reader) Next(ctx context.Context, s *Stretch, f Filter) ([]Whole, error
 	}
 	rows, _ := r.conn.Query(ctx, `
 		SELECT m.id, m.trace_id, m.key, m.source_id, nullif(m.fields, '')::json, m.hops, `+bodySQL+`, m.meta, m.ahead,
-		       s.state, s.device, s.reason, s.history, s.body, coalesce(s.meta, ''), s.full_size
-		FROM unnest($2::bigint[]) AS u (id),
+		       s.state, s.device, s.reason, s.history, s.body, coalesce(s.meta, ''), s.full_size, `+restrictedSQL+`, `+finalRestrictedSQL+`
+		FROM (SELECT * FROM sluice.queue WHERE id = $1 OFFSET 0) q, unnest($2::bigint[]) AS u (id),
 		LATERAL (SELECT * FROM sluice.message WHERE queue_id = $1 AND id = u.id OFFSET 0) m, LATERAL `+standingSQL+` s`, int32(s.id), ids)
 	s.After = reached
 	return pgx.CollectRows(rows, func(row pgx.CollectableRow) (m Whole, err error) {
 		in, out := &m.Received, &m.Final
 		err = row.Scan(&m.ID, &m.TraceID, &m.Key, &m.SourceID, &m.Fields, &m.Hops, &in.Body, &in.Meta, &in.Ahead,
-			&out.State, &out.Device, &out.Reason, &out.History, &out.Body, &out.Meta, &out.FullSize)
+			&out.State, &out.Device, &out.Reason, &out.History, &out.Body, &out.Meta, &out.FullSize, &m.Restricted, &out.FinalRestricted)
 		return m, err
 	})
 }

@@ -30,6 +30,8 @@ type Filter struct {
 	Cause string `json:"cause,omitempty"`
 	// Contains is a literal part of the body as received.
 	Contains []byte `json:"contains,omitempty"`
+	// SkipsRestricted keeps Contains from looking into restricted messages.
+	SkipsRestricted bool `json:"skips_restricted,omitempty"`
 }
 
 // stored returns the filter with its values as the tables hold them, which JSON leaves unchanged.
@@ -69,6 +71,8 @@ type Scan struct {
 // Found is what one [Scan] found.
 type Found struct {
 	Messages []Summary
+	// Unsearched are the restricted messages that meet every condition but Contains, which skipped them.
+	Unsearched []Summary
 	// Cursor is where the next step starts, or 0 at the end.
 	Cursor int64
 	// Examined counts the messages that the step looked at, and Last is the id of the last of them.
@@ -102,7 +106,7 @@ func scan(ctx context.Context, q querier, queue QueueID, s Scan) (f Found, err e
 		limit = len(ids)
 	}
 	rows, _ := q.Query(ctx, `SELECT `+summaryColumns+byAddress+`
-		WHERE $3 IN ('', s.state) AND ($4::bytea IS NULL OR position($4 IN `+bodySQL+`) > 0)
+		WHERE $3 IN ('', s.state) AND ($4::bytea IS NULL OR $13 AND `+restrictedSQL+` OR position($4 IN `+bodySQL+`) > 0)
 		  AND m.received_at >= coalesce($8::timestamptz, '-infinity') AND m.received_at < coalesce($9::timestamptz, 'infinity')
 		  AND $10 IN ('', m.key) AND $11 IN ('', s.device) AND ($12 = '' OR strpos(lower(s.reason), lower($12)) > 0)
 		  AND NOT EXISTS (
@@ -111,7 +115,7 @@ func scan(ctx context.Context, q querier, queue QueueID, s Scan) (f Found, err e
 		LIMIT $7`,
 		slices.Repeat([]QueueID{queue}, len(ids)), ids, string(s.State), s.Contains,
 		names, column(names, func(name string) string { return s.Fields[name] }), limit,
-		nullTime(s.Since), nullTime(s.Until), s.Key, s.Device, s.Reason)
+		nullTime(s.Since), nullTime(s.Until), s.Key, s.Device, s.Reason, s.SkipsRestricted)
 	if f.Messages, err = collectSummaries(rows); err != nil {
 		return f, err
 	}
@@ -125,6 +129,10 @@ func scan(ctx context.Context, q querier, queue QueueID, s Scan) (f Found, err e
 	}
 	if f.Last = ids[f.Examined-1]; more || f.Examined < len(ids) {
 		f.Cursor = f.Last
+	}
+	if s.SkipsRestricted {
+		f.Unsearched = slices.DeleteFunc(slices.Clone(f.Messages), func(m Summary) bool { return !m.Restricted })
+		f.Messages = slices.DeleteFunc(f.Messages, func(m Summary) bool { return m.Restricted })
 	}
 	return f, nil
 }

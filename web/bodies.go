@@ -34,6 +34,8 @@ type bodyPane struct {
 	Size    int32
 	// Cut says that only the body's start is stored, and Erased that none of it is.
 	Cut, Erased bool
+	// Withheld says that the body is restricted, and that the reader is no administrator.
+	Withheld bool
 	preview
 }
 
@@ -47,7 +49,7 @@ func (b *bodyView) With(name, value string) string {
 
 // Comparable reports whether there are two bodies to tell apart.
 func (b *bodyView) Comparable() bool {
-	return len(b.Panes) == 2 && !b.Erased && (!b.Cut || b.Panes[1].Shown > 0)
+	return len(b.Panes) == 2 && !b.Erased && !b.Panes[1].Withheld && (!b.Cut || b.Panes[1].Shown > 0)
 }
 
 // bodies returns nil for a viewer.
@@ -91,7 +93,8 @@ func (s *Server) pane(r *http.Request, m *engine.Message, version engine.Version
 		pane = bodyPane{Version: version, Size: m.FinalSize, Cut: m.Cut}
 	}
 	body, err := s.engine.Body(r.Context(), formatID(m.ID), pane.Version == engine.Final, limit+1)
-	if pane.Erased = errors.Is(err, engine.ErrErased); pane.Erased {
+	pane.Erased, pane.Withheld = errors.Is(err, engine.ErrErased), errors.Is(err, engine.ErrForbidden)
+	if pane.Erased || pane.Withheld {
 		return pane, nil
 	}
 	pane.preview = newPreview(body, pane.Cut, as, limit)

@@ -24,6 +24,7 @@ type pageJSON struct {
 	PrevCursor string        `json:"prev_cursor"`
 	Examined   int           `json:"examined"`
 	Reached    time.Time     `json:"reached,omitzero"`
+	Unsearched int           `json:"unsearched,omitempty"`
 }
 
 func getMessages(r *http.Request, q *engine.Queue) (pageJSON, error) {
@@ -32,7 +33,7 @@ func getMessages(r *http.Request, q *engine.Queue) (pageJSON, error) {
 		return pageJSON{}, err
 	}
 	page, err := q.Messages(r.Context(), listing)
-	return pageJSON{each(page.Messages, summaryToJSON), page.NextCursor, page.PrevCursor, page.Examined, page.Reached.UTC()}, err
+	return pageJSON{each(page.Messages, summaryToJSON), page.NextCursor, page.PrevCursor, page.Examined, page.Reached.UTC(), page.Unsearched}, err
 }
 
 type totalJSON struct {

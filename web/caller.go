@@ -85,6 +85,9 @@ func (s *Server) require(least role, serve handler) handler {
 			return redirect(w, "/sign-in")
 		}
 		ctx := context.WithValue(r.Context(), callerKey{}, who)
+		if who.Role < administrator {
+			ctx = engine.WithoutRestricted(ctx)
+		}
 		if who.Role < operator {
 			ctx = engine.WithoutContent(ctx)
 		}

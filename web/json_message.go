@@ -30,6 +30,7 @@ type summaryJSON struct {
 	Attempts   int32             `json:"attempts"`
 	Holds      bool              `json:"holds"`
 	Erased     bool              `json:"erased"`
+	Restricted bool              `json:"restricted"`
 	ReceivedAt time.Time         `json:"received_at"`
 	TriedAt    time.Time         `json:"tried_at,omitzero"`
 	DueAt      time.Time         `json:"due_at,omitzero"`
@@ -41,7 +42,7 @@ func summaryToJSON(m repository.Summary) summaryJSON {
 	return summaryJSON{
 		ID: formatID(m.ID), Channel: m.Channel, Queue: m.Queue, State: m.State, Key: m.Key, TraceID: formatTrace(m.TraceID),
 		ParentID: formatID(m.Parent), CopyOf: formatID(m.CopyOf()), Source: m.Source, SourceID: m.SourceID, Fields: fields, Size: m.Size,
-		Device: deviceName(m.Device), Reason: m.Reason, Attempts: m.Attempts, Holds: m.Holds, Erased: m.Erased,
+		Device: deviceName(m.Device), Reason: m.Reason, Attempts: m.Attempts, Holds: m.Holds, Erased: m.Erased, Restricted: m.Restricted,
 		ReceivedAt: m.ReceivedAt.UTC(), TriedAt: m.TriedAt.UTC(), DueAt: m.DueAt.UTC(),
 	}
 }
@@ -90,10 +91,11 @@ func traceToJSON(t *engine.Trace) traceJSON {
 
 // finalJSON is the message as it left, or as it will resume.
 type finalJSON struct {
-	Changed  bool                 `json:"changed"`
-	Size     int32                `json:"size"`
-	Cut      bool                 `json:"cut"`
-	Metadata map[string]valueJSON `json:"metadata"`
+	Changed    bool                 `json:"changed"`
+	Size       int32                `json:"size"`
+	Cut        bool                 `json:"cut"`
+	Restricted bool                 `json:"restricted"`
+	Metadata   map[string]valueJSON `json:"metadata"`
 }
 
 func messageToJSON(m *engine.Message) messageJSON {
@@ -104,7 +106,7 @@ func messageToJSON(m *engine.Message) messageJSON {
 	return messageJSON{
 		summaryJSON: summaryToJSON(m.Summary), WaitingReason: m.WaitingReason, Metadata: metadataToJSON(m.Meta),
 		LoadedVersion: m.LoadedVersion, QueueGone: m.QueueGone, DeviceGone: m.DeviceGone,
-		Final: finalJSON{m.Changed, m.FinalSize, m.Cut, metadataToJSON(m.FinalMeta)}, History: history,
+		Final: finalJSON{m.Changed, m.FinalSize, m.Cut, m.FinalRestricted, metadataToJSON(m.FinalMeta)}, History: history,
 		Copies: each(m.Copies, func(c repository.Summary) string { return formatID(c.ID) }),
 	}
 }
@@ -144,6 +146,8 @@ type stepJSON struct {
 	Body       engine.Version `json:"body,omitempty"`
 	Repeats    int            `json:"repeats,omitempty"`
 	Since      time.Time      `json:"since,omitzero"`
+	Restricted bool           `json:"restricted,omitempty"`
+	Erased     bool           `json:"erased,omitempty"`
 }
 
 type lineJSON struct {
@@ -163,6 +167,6 @@ func stepToJSON(s record.Step) stepJSON {
 		Attempt: s.Attempt, Device: s.Device, Outcome: s.Outcome, Reason: s.Reason,
 		At: s.At.Time().UTC(), DurationMS: float64(s.Took) / 1000, Until: s.Until.Time().UTC(), Node: s.Node, Version: s.Version, By: s.By, To: s.To,
 		Log: each(s.Log, func(l record.Line) lineJSON { return lineJSON(l) }), Exchange: (*exchangeJSON)(s.Exchange),
-		Repeats: s.Repeats, Since: s.Since.Time().UTC(),
+		Repeats: s.Repeats, Since: s.Since.Time().UTC(), Restricted: s.Restricted, Erased: s.Erased,
 	}
 }

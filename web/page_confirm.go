@@ -18,6 +18,8 @@ type confirmationPage struct {
 	// Query picks the same messages in a list or an export.
 	Query   url.Values
 	Targets []string
+	// ShelvingErases says that a shelve is final.
+	ShelvingErases bool
 }
 
 func (s *Server) showConfirmation(w http.ResponseWriter, r *http.Request) error {
@@ -25,7 +27,7 @@ func (s *Server) showConfirmation(w http.ResponseWriter, r *http.Request) error 
 	if err != nil {
 		return err
 	}
-	page := confirmationPage{Channel: q.Channel, Queue: q.Name, Targets: q.CopyTargets()}
+	page := confirmationPage{Channel: q.Channel, Queue: q.Name, Targets: q.CopyTargets(), ShelvingErases: q.ShelvingErases()}
 	if page.Order, err = parsePick(r.URL.Query()); err != nil {
 		return err
 	}

@@ -17,6 +17,8 @@ type messagePage struct {
 	Metadata []metadataRow
 	// Bodies is nil for a viewer.
 	Bodies *bodyView
+	// ShelvingErases says that a shelve or a skip is final.
+	ShelvingErases bool
 }
 
 func (s *Server) showMessage(w http.ResponseWriter, r *http.Request) error {
@@ -33,6 +35,12 @@ func (s *Server) showMessage(w http.ResponseWriter, r *http.Request) error {
 		return err
 	}
 	page := messagePage{Job: job, Metadata: metadataRows(m.Meta, m.FinalMeta)}
+	if m.FinalWithheld {
+		page.Metadata = metadataRows(m.Meta, m.Meta)
+	}
+	if q, err := s.engine.Queue(m.Channel, m.Queue); err == nil {
+		page.ShelvingErases = q.ShelvingErases()
+	}
 	if page.leg, err = s.newLeg(r, m); err != nil {
 		return err
 	}
@@ -48,7 +56,7 @@ func (p messagePage) Resumes() bool {
 }
 
 func (p messagePage) Skip() skipDialog {
-	return queueHead{Here: "/messages/" + formatID(p.ID)}.Skip("skip", p.ID)
+	return queueHead{Here: "/messages/" + formatID(p.ID), ShelvingErases: p.ShelvingErases}.Skip("skip", p.ID)
 }
 
 // A metadataRow is one entry, as received and as it left. Either may be nil.

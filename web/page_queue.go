@@ -45,7 +45,7 @@ func (s *Server) showQueue(w http.ResponseWriter, r *http.Request) error {
 	}
 	// The filter form sends its blank inputs too.
 	maps.DeleteFunc(query, func(_ string, values []string) bool { return values[0] == "" })
-	page := queuePage{queueHead: head, Query: without(query, jobParameter, "total", "found", "seen")}
+	page := queuePage{queueHead: head, Query: without(query, jobParameter, "total", "found", "seen", "unsearched")}
 	if page.Listing, err = parseListing(query); err != nil {
 		return err
 	}
@@ -59,6 +59,8 @@ func (s *Server) showQueue(w http.ResponseWriter, r *http.Request) error {
 		return err
 	}
 	page.Found, page.Seen = int64(found)+int64(len(page.Messages)), int64(seen)+int64(page.Examined)
+	unsearched, _ := strconv.ParseUint(query.Get("unsearched"), 10, 31)
+	page.Unsearched += int(unsearched)
 	if query.Has("total") {
 		total, err := q.Count(r.Context(), page.Listing.Filter)
 		if err != nil {
@@ -110,6 +112,9 @@ func (p queuePage) NextStep() string {
 	query.Set("cursor", p.Onward())
 	query.Set("found", strconv.FormatInt(p.Found, 10))
 	query.Set("seen", strconv.FormatInt(p.Seen, 10))
+	if p.Unsearched > 0 {
+		query.Set("unsearched", strconv.Itoa(p.Unsearched))
+	}
 	return p.address(query)
 }
 

@@ -13,7 +13,6 @@ import (
 
 	"github.com/sluice-engine/sluice/devices"
 	"github.com/sluice-engine/sluice/engine"
-	"github.com/sluice-engine/sluice/internal/redact"
 	"github.com/sluice-engine/sluice/internal/units"
 )
 
@@ -44,8 +43,6 @@ type entryRow struct {
 	Name string
 	valueJSON
 }
-
-func (p sendPage) Masked() bool { return strings.Contains(p.Body, redact.Mask) }
 
 func (sendPage) Types() []devices.Type {
 	return []devices.Type{devices.TypeText, devices.TypeNumber, devices.TypeJSON, devices.TypeBinary}

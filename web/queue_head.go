@@ -23,6 +23,8 @@ type queueHead struct {
 	Job *repository.Job
 	// View is the page's name among the queue's, and Here its address.
 	View, Here string
+	// ShelvingErases says that a shelve or a skip is final.
+	ShelvingErases bool
 }
 
 func (s *Server) queueHead(r *http.Request, view string) (head queueHead, q *engine.Queue, err error) {
@@ -37,6 +39,7 @@ func (s *Server) headOf(r *http.Request, q *engine.Queue, view string) (head que
 	query := r.URL.Query()
 	query.Del(jobParameter)
 	head.View, head.Here = view, (&url.URL{Path: r.URL.Path, RawQuery: query.Encode()}).String()
+	head.ShelvingErases = q.ShelvingErases()
 	if head.Job, err = s.followedJob(r); err != nil {
 		return head, err
 	}
@@ -74,9 +77,10 @@ func (h queueHead) MoreKeys() bool {
 type skipDialog struct {
 	Name, Next string
 	Message    int64
+	Erases     bool
 }
 
 // Skip names the dialog after its message, so that an open one never turns into another's.
 func (h queueHead) Skip(place string, message int64) skipDialog {
-	return skipDialog{place + "-" + formatID(message), h.Here, message}
+	return skipDialog{place + "-" + formatID(message), h.Here, message, h.ShelvingErases}
 }

@@ -130,26 +130,9 @@ devices:
 	s.await(counts{Errored: 1, Processed: 2, Filtered: 1})
 }
 
-func TestCopyNeverSendsAMask(t *testing.T) {
+func TestACopyTakesTheWordRedactedAsText(t *testing.T) {
 	t.Parallel()
-	s := newSiteWith(t, `
-name: orders
-devices:
-- {name: first, type: queue}
-- {name: sign, type: transform, template: "key=${secret:SECRET}"}
-- {name: store, type: queue}
-- {name: check, type: filter, keep: '$body | endswith("ter2")'}
-`)
-	first := enginetest.Enqueue(t, s.node.MustQueue(t, "orders", "first"), "", "1")
-	s.await(counts{Processed: 1})
-	id := s.trace(s.message(first).TraceID).Messages[1].ID
-	s.playAll([]scenario{
-		{request: "GET " + store + "/send?copy=" + id, status: 200, has: parts("key=[redacted]", "stands for a secret"), lacks: parts("hunter2")},
-		{request: "GET /messages/" + id, status: 200, lacks: parts("hunter2")},
-		sendForm(id, url.Values{"body": {"key=[redacted]&more"}}, 400, "stands for a secret and is not content"),
-		{request: "POST " + apiStore + "/send", body: `{"copy_of":"` + id + `","metadata":{"a":{"value":"[redacted]"}}}`, status: 400, has: parts("the metadata a holds")},
-		{request: "POST " + apiStore + "/messages?copy=" + id, body: "key=[redacted]", status: 201},
-	})
+	s := newSiteWith(t, "name: orders\ndevices:\n- {name: store, type: queue}\n")
+	id := s.enqueue("", "key=hunter2")
 	s.hasBody(s.sendTwice(id, url.Values{"body": {"key=[redacted]"}}), "key=[redacted]")
-	s.await(counts{Processed: 3})
 }

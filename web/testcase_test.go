@@ -53,8 +53,8 @@ func TestASavedCasePassesAgainstItsChannel(t *testing.T) {
 		has       []string
 	}{
 		{"pass", `{"z":12345678901234567890.10,"a":"${HOME}"}`, parts("queue: store", "json:", "key: pass", "count: 3", "status: 200", "outcome: processed")},
-		{"skip", "a: b\r\n\t# hunter2 ", parts("stands for a secret", "body:", "outcome: filtered", "reason: not wanted")},
-		{"refuse", "\xff\x00", parts("base64: /wA=", "status: 422", "outcome: errored", "answered 422")},
+		{"skip", "a: b\r\n\t# text ", parts("body:", "outcome: filtered", "reason: not wanted")},
+		{"refuse", "\xff\x00", parts("stands for a secret", "base64: /wA=", "status: 422", "outcome: errored", "answered 422")},
 		{"stumble", "", parts("status: 500", "status: 200", "outcome: processed")},
 		{"large", strings.Repeat("x", int(devices.MB)), parts("too large for a test file", "file: message-", "status: 200")},
 		{"later", "{}", parts("is still delayed")},

@@ -186,7 +186,7 @@ func TestImportPage(t *testing.T) {
 	s.await(counts{Processed: 4})
 }
 
-func TestAWrittenSecretIsNeitherExportedNorShownInACopy(t *testing.T) {
+func TestAWrittenSecretIsExportedOnlyToAdministrators(t *testing.T) {
 	t.Parallel()
 	s := newSiteWith(t, `
 name: orders
@@ -198,22 +198,24 @@ devices:
 `, `
 name: spare
 devices:
-- {name: idle, type: queue, fields: {all: $body}}
+- {name: idle, type: queue}
 - {name: check, type: filter, keep: '$body | endswith("ter2")'}
 `)
 	s.play(scenario{request: "POST " + apiStore + "/import", body: `{"ahead":true,"body":"1"}`, status: 200})
 	s.await(counts{Processed: 1})
 	s.play(scenario{request: "POST " + apiStore + "/actions", body: `{"action":"copy","to":"spare/idle","filter":{"state":"processed"}}`, status: 202})
 	enginetest.AwaitCounts(t, s.node.MustQueue(t, "spare", "idle"), counts{Processed: 1})
+	asOperator := s.as(operator)
 	for _, queue := range []string{apiStore, apiRoot + "/channels/spare/queues/idle"} {
-		file := s.play(scenario{request: "GET " + queue + "/export", status: 200,
-			has: parts(`"masked":true`, `"value":"[redacted]"`, `"body":"key=[redacted]"`, `"masked_messages":1`), lacks: parts("hunter2")}).Body.String()
+		s.play(scenario{request: "GET " + queue + "/export", status: 200, has: parts(`"restricted":true`, `"value":"hunter2"`, `"body":"key=hunter2"`)})
+		file := s.play(scenario{request: "GET " + queue + "/export", headers: asOperator, status: 200,
+			has: parts(`"withheld":true`, `"withheld_messages":1`), lacks: parts("hunter2")}).Body.String()
 		_, rest, _ := strings.Cut(file, `{"id":"`)
 		id, _, _ := strings.Cut(rest, `"`)
-		for _, path := range []string{queue + "/export?format=csv", apiRoot + "/messages/" + id, apiRoot + "/messages/" + id + "/body", "/messages/" + id} {
-			s.play(scenario{request: "GET " + path, status: 200, lacks: parts("hunter2")})
+		for _, path := range []string{queue + "/export?format=csv", apiRoot + "/messages/" + id, "/messages/" + id} {
+			s.play(scenario{request: "GET " + path, headers: asOperator, status: 200, lacks: parts("hunter2")})
 		}
-		s.play(scenario{request: "POST " + queue + "/import", body: file, status: 400, has: parts("line 2", "for a secret")})
+		s.play(scenario{request: "POST " + queue + "/import", body: file, status: 400, has: parts("line 2", "is restricted")})
 	}
 }
 

@@ -49,8 +49,13 @@ func (f filter) reason(ctx context.Context, m *devices.Message) string {
 		if err != nil {
 			m.Log(slog.LevelWarn, "the reason could not be written: "+err.Error())
 		} else if text != "" {
+			if len(f.Reason.Literals()) == 1 {
+				m.Summarize(text) // it has no placeholder
+			}
 			return text
 		}
 	}
-	return "does not meet " + f.Keep.String()
+	text := "does not meet " + f.Keep.String()
+	m.Summarize(text)
+	return text
 }

@@ -52,6 +52,9 @@ func (l logger) Process(ctx context.Context, m *devices.Message) devices.Result 
 	}
 	m.Log(l.level, text)
 	if l.server != nil {
+		if m.Restricted {
+			text = "a line about a restricted message is in its history"
+		}
 		l.server.Log(logfold.Authored(ctx), l.level, text, "message_id", m.ID, "trace_id", m.TraceID)
 	}
 	return devices.Pass()

@@ -23,12 +23,25 @@ type comparison struct {
 	*suite
 	test     int
 	failures []Failure
+	// hidden says that no failure may show what the message holds.
+	hidden bool
+}
+
+// notShown stands for a value of a restricted message.
+const notShown = "(not shown, since it may hold a secret; leave the secrets unset to see it)"
+
+// actual returns text that came from the message, as a failure may show it.
+func (c *comparison) actual(text string) string {
+	if c.hidden && text != "" {
+		return notShown
+	}
+	return text
 }
 
 func (s *suite) run(ctx context.Context, i int) Result {
 	start, test := time.Now(), s.Tests[i]
 	j := s.follow(ctx, test)
-	c := comparison{suite: s, test: i}
+	c := comparison{suite: s, test: i, hidden: j.hidden}
 	if j.endless {
 		c.fail(nil, "the message became more than %d messages, or %s; look for a loop of branches", maxStages, units.FormatSize(maxCarried))
 	} else {
@@ -53,10 +66,10 @@ func (c *comparison) fail(at []string, format string, args ...any) {
 
 func (c *comparison) journey(want Expect, j *journey) {
 	if want.Outcome != "" && want.Outcome != string(j.end.State) {
-		c.fail([]string{"outcome"}, "the outcome is %s, but %s was expected", visible(withReason(string(j.end.State), j.end.Reason)), want.Outcome)
+		c.fail([]string{"outcome"}, "the outcome is %s, but %s was expected", visible(withReason(string(j.end.State), c.actual(j.end.Reason))), want.Outcome)
 	}
-	if !strings.Contains(j.end.Reason, want.Reason) {
-		c.fail([]string{"reason"}, "the reason is %q, which does not contain %q", j.end.Reason, want.Reason)
+	if !strings.Contains(j.end.Reason, want.Reason) && !strings.Contains(c.secrets.String(j.end.Reason), want.Reason) {
+		c.fail([]string{"reason"}, "the reason is %q, which does not contain %q", c.actual(j.end.Reason), want.Reason)
 	}
 	if want.Route != nil && !slices.EqualFunc(want.Route, j.route, func(a, b string) bool { return c.long(a) == b }) {
 		c.fail([]string{"route"}, "the route is [%s], but [%s] was expected", strings.Join(j.route, ", "), strings.Join(want.Route, ", "))
@@ -93,7 +106,7 @@ func (c *comparison) calls(device string, want []Sent, got []devices.Sending) {
 	if len(want) != len(got) {
 		var listed strings.Builder
 		for _, call := range got[:min(len(got), maxListed)] {
-			listed.WriteString("\n" + visible(call.Target+"  "+string(call.Body)))
+			listed.WriteString("\n" + c.actual(visible(call.Target+"  "+string(call.Body))))
 		}
 		c.fail([]string{"sent", device}, "the number of calls by %s is %d, but %d was expected%s", device, len(got), len(want), &listed)
 	}
@@ -102,7 +115,7 @@ func (c *comparison) calls(device string, want []Sent, got []devices.Sending) {
 		call := fmt.Sprintf("call %d by %s", n+1, device)
 		// A statement that is written as a block ends in a line break, which says nothing.
 		if target := strings.TrimSpace(c.secrets.String(want[n].Target)); target != "" && target != strings.TrimSpace(got[n].Target) {
-			c.fail(at("target"), "%s has another target\n%s", call, textDiff(target+"\n", strings.TrimSpace(got[n].Target)+"\n"))
+			c.fail(at("target"), "%s has another target\n%s", call, c.actual(textDiff(target+"\n", strings.TrimSpace(got[n].Target)+"\n")))
 		}
 		headers := maps.Clone(got[n].Headers)
 		for name := range want[n].Headers {
@@ -120,15 +133,15 @@ func (c *comparison) calls(device string, want []Sent, got []devices.Sending) {
 func (c *comparison) message(want Message, j *journey) {
 	at := func(key string) []string { return []string{"message", key} }
 	c.body(at, "the message", want.Content, c.secrets.Bytes(j.end.Message.Body()))
-	if want.Key != "" && want.Key != j.end.Key {
-		c.fail(at("key"), "the key is %q, but %q was expected", j.end.Key, want.Key)
+	if want.Key != "" && c.secrets.String(want.Key) != c.secrets.String(j.end.Key) {
+		c.fail(at("key"), "the key is %q, but %q was expected", c.actual(j.end.Key), want.Key)
 	}
 	meta := MetaOf(j.end.Message.Meta)
 	for _, name := range slices.Sorted(maps.Keys(want.Meta)) {
 		if got, ok := meta[name]; !ok {
 			c.fail(append(at("meta"), name), "the metadata has no %q, but %s was expected", name, visible(string(want.Meta[name])))
 		} else if diff := jsonDiff(c.secrets.Bytes([]byte(want.Meta[name])), c.secrets.Bytes([]byte(got))); diff != "" {
-			c.fail(append(at("meta"), name), "the metadata has another %q\n%s", name, diff)
+			c.fail(append(at("meta"), name), "the metadata has another %q\n%s", name, c.actual(diff))
 		}
 	}
 }
@@ -139,8 +152,8 @@ func (c *comparison) entries(at []string, what string, want, got map[string]stri
 		expected := c.secrets.String(want[name])
 		if value, ok := got[name]; !ok {
 			c.fail(append(slices.Clip(at), name), "%s %q is not set, but %q was expected", what, name, expected)
-		} else if value != expected {
-			c.fail(append(slices.Clip(at), name), "%s %q is %q, but %q was expected", what, name, value, expected)
+		} else if c.secrets.String(value) != expected {
+			c.fail(append(slices.Clip(at), name), "%s %q is %q, but %q was expected", what, name, c.actual(value), expected)
 		}
 	}
 }
@@ -159,6 +172,6 @@ func (c *comparison) body(at func(key string) []string, whose string, want Conte
 		diff = textDiff(string(expected), string(got))
 	}
 	if diff != "" {
-		c.fail(at(ways[0]), "%s has another body\n%s", whose, diff)
+		c.fail(at(ways[0]), "%s has another body\n%s", whose, c.actual(diff))
 	}
 }

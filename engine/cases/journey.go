@@ -9,6 +9,7 @@ import (
 	"github.com/sluice-engine/sluice/devices"
 	"github.com/sluice-engine/sluice/engine/rehearsal"
 	"github.com/sluice-engine/sluice/engine/stage"
+	"github.com/sluice-engine/sluice/internal/redact"
 	"github.com/sluice-engine/sluice/repository"
 )
 
@@ -33,11 +34,14 @@ type journey struct {
 	steps  []string
 	// endless is set if the journey was cut short.
 	endless bool
+	// hidden is set once a message may hold a real secret in a form that masking misses.
+	hidden  bool
+	secrets *redact.Redactor
 }
 
 // follow takes a test's message through every queue that it is handed to, the nearest first.
 func (s *suite) follow(ctx context.Context, test Test) *journey {
-	j := &journey{sent: map[string][]devices.Sending{}}
+	j := &journey{sent: map[string][]devices.Sending{}, secrets: s.secrets}
 	replies := map[string]Replies{}
 	for device, list := range test.Replies {
 		replies[s.short(device)] = list
@@ -94,8 +98,17 @@ func (s *suite) note(j *journey, channel string, result rehearsal.Result) {
 		j.end = result
 	}
 
-	j.tell("in %s: %s", queue, withReason(string(result.State), result.Reason))
+	hidden := result.Restricted && s.realSecrets
+	j.hidden = j.hidden || hidden
+	if hidden {
+		j.tell("in %s: %s", queue, result.State)
+	} else {
+		j.tell("in %s: %s", queue, withReason(string(result.State), result.Reason))
+	}
 	for _, step := range result.Steps {
+		if hidden {
+			step = step.ForOperators()
+		}
 		j.tell("  %s: %s", step.Device, withReason(step.Outcome, step.Reason))
 		if x := step.Exchange; x != nil {
 			j.tell("    %s", withReason(x.Request, x.Status))
@@ -108,7 +121,7 @@ func (s *suite) note(j *journey, channel string, result rehearsal.Result) {
 
 func (j *journey) tell(format string, args ...any) {
 	if len(j.steps) < maxSteps {
-		j.steps = append(j.steps, visible(fmt.Sprintf(format, args...)))
+		j.steps = append(j.steps, visible(j.secrets.String(fmt.Sprintf(format, args...))))
 	} else if len(j.steps) == maxSteps {
 		j.steps = append(j.steps, "…")
 	}

@@ -68,14 +68,16 @@ type suite struct {
 	queues, senders []string
 	channels        map[string]*rehearsal.Channel
 	secrets         *redact.Redactor
-	maxBody         devices.Size
+	// realSecrets says that some are set, where the rest are placeholders.
+	realSecrets bool
+	maxBody     devices.Size
 }
 
 // Run runs the tests of one file.
 func (r *Runner) Run(ctx context.Context, file string) Report {
 	s := &suite{
 		dir: filepath.Dir(file), channels: map[string]*rehearsal.Channel{},
-		secrets: new(redact.Redactor), maxBody: cmp.Or(r.Options.MaxBody, stage.DefaultMaxBody),
+		maxBody: cmp.Or(r.Options.MaxBody, stage.DefaultMaxBody),
 	}
 	defer func() {
 		for _, channel := range s.channels {
@@ -143,10 +145,11 @@ func (r *Runner) find(channel, beside string) string {
 }
 
 func (s *suite) open(channels []*config.Channel, options rehearsal.Options) {
-	s.own, options.Redactor = channels[0].Name, s.secrets
 	for _, channel := range channels {
-		s.secrets.Include(channel.Redactor)
+		s.secrets = redact.Join(s.secrets, channel.Redactor)
+		s.realSecrets = s.realSecrets || channel.HasRealSecrets()
 	}
+	s.own, options.Redactor = channels[0].Name, s.secrets
 	for _, channel := range channels {
 		for _, d := range channel.Devices {
 			if _, sends := d.Config.(devices.Rehearser); sends {

@@ -12,11 +12,18 @@ import (
 	"github.com/sluice-engine/sluice/devices"
 )
 
+const placeholderPrefix = "placeholder0"
+
+// HasRealSecrets reports whether any of the channel's secrets is set, and so is no placeholder.
+func (c *Channel) HasRealSecrets() bool {
+	return slices.ContainsFunc(c.Redactor.Secrets(), func(secret string) bool { return !strings.Contains(secret, placeholderPrefix) })
+}
+
 // placeholder stands for a variable that is not at hand. Its 32 letters and
 // digits make a name, a host, a token, and in base64 a key.
 func (d *decoder) placeholder(name string, secret bool) text {
 	digest := sha256.Sum256([]byte(name))
-	value := fmt.Sprintf("placeholder0%x", digest[:10])
+	value := fmt.Sprintf("%s%x", placeholderPrefix, digest[:10])
 	if secret {
 		d.secrets.declared(value)
 	}

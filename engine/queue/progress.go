@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/sluice-engine/sluice/devices"
 	"github.com/sluice-engine/sluice/engine/config"
 	"github.com/sluice-engine/sluice/engine/record"
 	"github.com/sluice-engine/sluice/engine/stage"
@@ -32,17 +33,16 @@ func (q *Queue) progress(p *parcel, t *stage.Try) repository.Progress {
 	if !maps.Equal(m.Meta, p.meta) {
 		next.Meta = record.EncodeMeta(m.Meta)
 	}
+	if m.Restricted && next.Body == nil && next.Meta == "" && t.State != repository.Processed {
+		// The mark belongs to the stored resume point, so there has to be one.
+		next.Meta = record.EncodeMeta(m.Meta)
+	}
 	keeps := q.keepsHistory(t.State, t.Resends)
-	// Without the steps, a later shelve could not tell that the reason quotes a reply.
-	scrubs := next.Erases || !keeps && t.State == repository.Errored && slices.Contains(q.Settings.DeleteBodyOn, string(repository.Shelved))
-	if keeps || scrubs {
-		next.History = record.Append(p.stored.History, t.Steps...)
-	}
-	if scrubs {
-		next.History, next.Reason = record.WithoutQuotes(next.History, next.Reason)
-	}
 	if next.Erases {
-		next.Body = nil
+		next.History, next.Reason = record.WithoutQuotes(record.Append(p.stored.History, q.summarized(t.Steps)...), t.Reason)
+		next.Body, next.Meta = nil, ""
+	} else if keeps {
+		next.History = record.Append(p.stored.History, t.Steps...)
 	}
 	if !keeps {
 		next.History = ""
@@ -59,6 +59,17 @@ func (q *Queue) progress(p *parcel, t *stage.Try) repository.Progress {
 		}
 	}
 	return next
+}
+
+// summarized lets the queue's own reasons to filter, an expiry or a duplicate, outlast the body.
+func (q *Queue) summarized(steps []record.Step) []record.Step {
+	steps = slices.Clone(steps)
+	for i, step := range steps {
+		if step.Device == q.Stage.Queue && step.Outcome == string(devices.Filtered) {
+			steps[i].Summary = step.Reason
+		}
+	}
+	return steps
 }
 
 // keepsHistory reports whether a message in the state keeps its steps, and its body as it left.

@@ -35,6 +35,12 @@ type Step struct {
 	Exchange *Exchange `json:"x,omitempty"`
 	// Rewrote says that the device changed the body.
 	Rewrote bool `json:"w,omitempty"`
+	// Summary is a form of Reason that does not quote the message, if one is known.
+	Summary string `json:"sum,omitempty"`
+	// Restricted says that Reason, Log and Exchange may hold a secret, and are for administrators.
+	Restricted bool `json:"restricted,omitempty"`
+	// Erased says that they were erased with the body.
+	Erased bool `json:"erased,omitempty"`
 	// Repeats counts the earlier steps, from Since on, that this one stands for.
 	Repeats int    `json:"repeats,omitempty"`
 	Since   Micros `json:"since,omitempty"`
@@ -129,38 +135,6 @@ func shorten(steps []Step) []Step {
 		}
 	}
 	return slices.Replace(steps, headSteps, headSteps+len(middle), gap)
-}
-
-// WithoutQuotes takes out of a history and its last reason what may repeat the
-// message: partners' replies, and the text of jq's errors. A reason that goes
-// with a reply may quote it, and becomes the status.
-func WithoutQuotes(history, reason string) (string, string) {
-	if !strings.Contains(history, `"x":{`) && !strings.Contains(history, jqError) {
-		return history, withoutJQ(reason)
-	}
-	steps := Steps(history)
-	for i := range steps {
-		s := &steps[i]
-		if x := s.Exchange; x != nil && (x.Reply != "" || x.Cut) {
-			if x.Reply, x.Cut = "", true; s.Reason != "" {
-				if reason == s.Reason {
-					reason = x.Status
-				}
-				s.Reason = x.Status
-			}
-		}
-		s.Reason = withoutJQ(s.Reason)
-	}
-	return Append("", steps...), withoutJQ(reason)
-}
-
-const jqError = "jq: "
-
-func withoutJQ(reason string) string {
-	if before, _, found := strings.Cut(reason, jqError); found {
-		return before + jqError + "an error, whose text was erased with the body"
-	}
-	return reason
 }
 
 // Steps reads a history.

@@ -10,6 +10,7 @@ import (
 // numbers, and every message has one, so those are written without reflection.
 func (s *Step) appendLine(out []byte) []byte {
 	if s.Log != nil || s.Exchange != nil || s.By != "" || s.To != "" || s.Until != 0 || s.Repeats != 0 || s.Since != 0 || s.Outcome == "" || s.At == 0 ||
+		s.Erased || !isPlain(s.Summary) ||
 		!isPlain(s.Device) || !isPlain(s.Outcome) || !isPlain(s.Reason) || !isPlain(s.Node) || !isPlain(s.Version) {
 		return append(out, encode(*s)...)
 	}
@@ -18,8 +19,13 @@ func (s *Step) appendLine(out []byte) []byte {
 	out = appendText(appendText(appendText(out, `,"d":"`, s.Device), `,"o":"`, s.Outcome), `,"r":"`, s.Reason)
 	out = appendNumber(appendNumber(out, `,"t":`, int64(s.At)), `,"us":`, s.Took)
 	out = appendText(appendText(out, `,"node":"`, s.Node), `,"v":"`, s.Version)
-	if out[start] = '{'; s.Rewrote {
+	out[start] = '{'
+	if s.Rewrote {
 		out = append(out, `,"w":true`...)
+	}
+	out = appendText(out, `,"sum":"`, s.Summary)
+	if s.Restricted {
+		out = append(out, `,"restricted":true`...)
 	}
 	return append(out, "}\n"...)
 }

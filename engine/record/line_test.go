@@ -20,7 +20,8 @@ func TestTheQuickWayWritesStepsAsJSONDoes(t *testing.T) {
 		text := func() string { return mostlyPlain().Draw(t, "text") }
 		number := func() int64 { return rapid.Int64Range(-1, 2).Draw(t, "number") }
 		s := Step{Attempt: int32(number()), Device: text(), Outcome: text(), Reason: text(), At: Micros(number()), Took: number(),
-			To: text(), Node: text(), Version: text(), Rewrote: rapid.Bool().Draw(t, "rewrote")}
+			To: text(), Node: text(), Version: text(), Rewrote: rapid.Bool().Draw(t, "rewrote"),
+			Summary: text(), Restricted: rapid.Bool().Draw(t, "restricted"), Erased: rapid.Bool().Draw(t, "erased")}
 		if got, want := string(s.appendLine([]byte("before"))), "before"+string(encode(s)); got != want {
 			t.Fatalf("got %s, want %s", got, want)
 		}

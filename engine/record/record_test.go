@@ -44,11 +44,29 @@ func TestALongHistoryKeepsItsEndsAndCountsTheRest(t *testing.T) {
 	}
 }
 
-func TestErasingTakesOutWhatJQQuoted(t *testing.T) {
-	const reason = `the route to c/q: jq: cannot add: string ("4111") and number (1)`
-	for _, history := range []string{"", record.Append("", record.Step{Device: "sort", Reason: reason})} {
-		if history, reason := record.WithoutQuotes(history, reason); strings.Contains(history+reason, "4111") || !strings.HasPrefix(reason, "the route") {
-			t.Errorf("what is left is %q and %q", history, reason)
+func TestErasingKeepsOnlyWhatCannotQuoteTheMessage(t *testing.T) {
+	const note = "; details were erased with the body"
+	for _, c := range []struct {
+		step record.Step
+		want string
+	}{
+		{record.Step{Outcome: "fail", Reason: `jq: cannot add: string ("4111")`}, "the device failed" + note},
+		{record.Step{Outcome: "filter", Reason: "not for 4111", Log: []record.Line{{Text: "4111"}}}, "the message was filtered" + note},
+		{record.Step{Outcome: "filter", Reason: "unpaid", Summary: "unpaid"}, "unpaid"},
+		{record.Step{Outcome: "cancel", Reason: "no answer from 4111.example: connection refused"}, "connection refused" + note},
+		{record.Step{Outcome: "fail", Reason: "4111", Restricted: true, Exchange: &record.Exchange{Request: "GET /4111", Status: "404 4111", Reply: "4111"}}, "404 Not Found" + note},
+		{record.Step{Outcome: "pass", Reason: "handed over to c/q"}, "handed over to c/q"},
+	} {
+		c.step.Device = "d"
+		history, reason := record.Append("", c.step), c.step.ForOperators().Reason
+		for range 2 {
+			history, reason = record.WithoutQuotes(history, reason)
+			if strings.Contains(history, "4111") || reason != c.want {
+				t.Errorf("what is left is %q and %q, want the reason %q", history, reason, c.want)
+			}
 		}
+	}
+	if _, reason := record.WithoutQuotes("", "4111"); reason != note[2:] {
+		t.Errorf("without a history the reason is %q", reason)
 	}
 }

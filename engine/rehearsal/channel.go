@@ -20,7 +20,7 @@ import (
 type Options struct {
 	MaxBody devices.Size
 	MaxHops int
-	// Redactor hides secrets besides the channel's own, such as those of the channels that hand over to it.
+	// Redactor hides secrets in what is sent, besides the channel's own, such as those of the channels that hand over to it.
 	Redactor *redact.Redactor
 }
 
@@ -44,11 +44,10 @@ type rehearsed struct {
 
 // Open readies a channel's devices. It opens no source, and nothing that sends or fetches.
 func Open(file *config.Channel, o Options) (*Channel, error) {
-	c := &Channel{name: file.Name, opened: make([]any, len(file.Devices)), secrets: new(redact.Redactor)}
-	c.secrets.Include(file.Redactor, o.Redactor)
+	c := &Channel{name: file.Name, opened: make([]any, len(file.Devices)), secrets: redact.Join(file.Redactor, o.Redactor)}
 	server := stage.Stage{
 		MaxBody: cmp.Or(o.MaxBody, stage.DefaultMaxBody), MaxHops: int32(cmp.Or(o.MaxHops, stage.DefaultMaxHops)),
-		Redactor: c.secrets, Log: slog.New(slog.DiscardHandler), Store: storeFetched,
+		Redactor: file.Redactor, Log: slog.New(slog.DiscardHandler), Store: storeFetched,
 	}
 	for place, link := range file.Devices {
 		switch {

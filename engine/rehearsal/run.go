@@ -55,10 +55,12 @@ type Result struct {
 	State repository.State
 	// Device is where the message stopped, and Reason why.
 	Device, Reason string
-	Key            string
-	Fields         map[string]string
-	Steps          []record.Step
-	Sent           []Sent
+	// Restricted says that the message or a step is restricted. Any part of the result may then hold a secret that masking misses.
+	Restricted bool
+	Key        string
+	Fields     map[string]string
+	Steps      []record.Step
+	Sent       []Sent
 	// Message is as it left, or as it reached the device that stopped it. Its secrets are not masked.
 	Message *devices.Message
 	// MetaSet has, for each device that gave entries of the metadata a new value, their names.
@@ -121,6 +123,8 @@ func (c *Channel) Run(ctx context.Context, in Input) Result {
 		}
 	}
 	result.State, result.Device, result.Reason, result.Key, result.Steps = t.State, t.Device, t.Reason, m.Key, t.Steps
+	result.Reason = record.FullReason(t.Steps, t.Reason)
+	result.Restricted = m.Restricted || slices.ContainsFunc(t.Steps, func(s record.Step) bool { return s.Restricted })
 	result.Sent, result.Opaque, result.Successors = r.sent, r.opaque, slices.Concat(r.fetched, t.Successors)
 	return result
 }

@@ -119,7 +119,7 @@ func (c *comparison) compareRest(from int, bodyShown bool) {
 		c.differ(Outcome, was.outcome()+", and would be "+now.outcome(), c.textDiff(was.reason, now.reason)...)
 		return
 	case was.route() != now.route():
-		c.differ(Route, "went to "+withoutCount(was.route())+", and would go to "+withoutCount(now.route()), c.textDiff(was.route(), now.route())...)
+		c.differ(Route, "went to "+withoutCount(was.route())+", and would go to "+withoutCount(now.route()), routeDiff(was.route(), now.route())...)
 	case c.refusedAgain() && was.visits[was.at(was.device)].Exchange == nil && was.version != c.channel.Version:
 		c.unsure = "the request that " + was.device + " refused was not recorded, so the edit may have mended it"
 	case c.refusedAgain():
@@ -135,6 +135,13 @@ func (c *comparison) compareRest(from int, bodyShown bool) {
 	if lines := c.metaDiff(); lines != nil {
 		c.differ(Metadata, "would leave with other metadata", lines...)
 	}
+}
+
+// routeDiff shows both routes, which name only queues.
+func routeDiff(was, now string) []string {
+	var d diff
+	d.texts(was, now)
+	return d.lines
 }
 
 func withoutCount(route string) string {
@@ -153,7 +160,9 @@ func (c *comparison) has(device string, role devices.Role) bool {
 func (c *comparison) compareSent(device string) (bodyShown bool) {
 	if c.was.at(device) < 0 || c.neverSent(device) {
 		c.note("%s is taken to accept it, since the history has no reply", device)
-		c.differ(Sent, device+" would now be sent it", "+ "+clip(c.sending(device).Target))
+		d := c.newDiff()
+		d.add("+ ", "", c.sending(device).Target)
+		c.differ(Sent, device+" would now be sent it", d.lines...)
 		return false
 	}
 	lines, known := c.sentDiff(device)

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"math/big"
+	"slices"
 	"strings"
 	"unicode/utf8"
 
@@ -21,22 +22,27 @@ const (
 
 // textDiff returns a line for each text that is not empty, or nil if they agree.
 func (c *comparison) textDiff(was, now string) []string {
-	var d diff
+	d := c.newDiff()
 	d.texts(c.channel.Redactor.String(was), c.channel.Redactor.String(now))
 	return d.lines
 }
 
 // bodyDiff compares JSON by value and all else by bytes. If fullSize is not 0, was is the start of a body of that size.
 func (c *comparison) bodyDiff(was, now []byte, fullSize int) []string {
-	if fullSize == 0 && bytes.Equal(was, now) {
+	if fullSize == 0 && bytes.Equal(was, now) || fullSize == len(now) && fullSize > 0 && bytes.HasPrefix(now, was) {
 		return nil
 	}
+	size := len(now)
 	was, now = c.channel.Redactor.Bytes(was), c.channel.Redactor.Bytes(now)
-	d := diff{veiled: bytes.Contains(now, []byte(redact.Mask)) && !bytes.Contains(was, []byte(redact.Mask))}
+	masked := bytes.Contains(now, []byte(redact.Mask))
+	d := c.newDiff()
+	d.veiled = masked && !bytes.Contains(was, []byte(redact.Mask))
 	switch {
 	case fullSize > 0:
-		if d.texts(string(was), string(now[:min(len(now), len(was))])); fullSize != len(now) {
-			d.lines = append(d.lines, fmt.Sprintf("- %d bytes", fullSize), fmt.Sprintf("+ %d bytes", len(now)))
+		d.texts(string(was), string(now[:min(len(now), len(was))]))
+		// A placeholder does not have the length of its secret.
+		if fullSize != size && !masked {
+			d.lines = append(d.lines, fmt.Sprintf("- %d bytes", fullSize), fmt.Sprintf("+ %d bytes", size))
 		}
 	case json.Valid(was) && json.Valid(now):
 		d.values("", decode(was), decode(now))
@@ -59,11 +65,43 @@ type diff struct {
 	// veiled hides the recorded values. The new body has a secret that is not masked in
 	// the recorded one, so that may hold it in a form that this process does not know.
 	veiled bool
+	// public reports whether a name or a value may be shown. It is nil if all may.
+	public func(text string) bool
+}
+
+const notShown = "(not shown, since it may hold a secret)"
+
+func (c *comparison) newDiff() diff {
+	if !c.restricted() {
+		return diff{}
+	}
+	return diff{public: c.public}
+}
+
+// restricted reports whether either way may hold a secret in a form that masking misses.
+func (c *comparison) restricted() bool {
+	return c.stored.Final.FinalRestricted || c.result.Restricted || slices.ContainsFunc(c.was.visits, func(v visit) bool { return v.Restricted })
+}
+
+// public reports whether text stands in the channel's masked file, or in an unrestricted body as it was received.
+func (c *comparison) public(text string) bool {
+	text = strings.Trim(text, `"`)
+	return strings.Contains(c.channel.Written, text) || !c.stored.Restricted && bytes.Contains(c.stored.Received.Body, []byte(text))
+}
+
+func (d *diff) hides(text string) bool { return d.public != nil && !d.public(text) }
+
+// name returns the name of a member or of an entry, as it may be shown.
+func (d *diff) name(name string) string {
+	if d.hides(name) {
+		return "…"
+	}
+	return name
 }
 
 func (d *diff) add(sign, path, text string) {
-	if d.veiled && sign == "- " {
-		text = "(not shown, since it may hold a secret)"
+	if d.veiled && sign == "- " || d.hides(text) {
+		text = notShown
 	}
 	if len(d.lines) < maxLines {
 		d.lines = append(d.lines, sign+clip(path)+clip(text))
@@ -133,7 +171,7 @@ func (d *diff) values(path string, was, now any) {
 
 func (d *diff) objects(path string, was, now map[string]any) {
 	for _, name := range names(was, now) {
-		d.values(clip(path)+"."+name, member(was, name), member(now, name))
+		d.values(clip(path)+"."+d.name(name), member(was, name), member(now, name))
 	}
 }
 

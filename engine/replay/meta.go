@@ -16,14 +16,14 @@ import (
 // metaDiff compares the metadata with which the message leaves its stage.
 func (c *comparison) metaDiff() []string {
 	was, now := record.DecodeMeta(cmp.Or(c.stored.Final.Meta, c.stored.Received.Meta)), c.result.Message.Meta
-	var d diff
+	d := c.newDiff()
 	for _, name := range names(was, now) {
 		before, had := was[name]
 		after, has := now[name]
 		if had && has && (c.sameValue(before, after) || c.fromUnkeptReply(name)) {
 			continue
 		}
-		path := "$meta." + name + ": "
+		path := "$meta." + d.name(name) + ": "
 		if had {
 			d.veiled = !c.cameWith(name, before)
 			d.add("- ", path, c.shown(before))
@@ -72,8 +72,12 @@ func (c *comparison) shown(v devices.Value) string {
 // labelDiff compares the key and the fields that the queue gives the message.
 func (c *comparison) labelDiff() []string {
 	var d diff
+	if c.stored.Restricted || slices.ContainsFunc(c.result.Steps, func(s record.Step) bool { return s.Attempt == 0 && s.Restricted }) {
+		d = c.newDiff() // the message is restricted before it reaches the queue
+	}
 	pair := func(path, was, now string) {
-		if was = c.channel.Redactor.String(was); agree(was, now) {
+		was, now = c.channel.Redactor.String(was), c.channel.Redactor.String(now)
+		if agree(was, now) {
 			return
 		}
 		if was != "" {
@@ -83,9 +87,7 @@ func (c *comparison) labelDiff() []string {
 			d.add("+ ", path+": ", strconv.Quote(now))
 		}
 	}
-	if c.stored.Key != c.result.Key { // else it may be the source's, which nothing has masked
-		pair("$key", c.stored.Key, c.result.Key)
-	}
+	pair("$key", c.stored.Key, c.result.Key)
 	for _, name := range names(c.stored.Fields, c.result.Fields) {
 		pair("fields."+name, c.stored.Fields[name], c.result.Fields[name])
 	}

@@ -46,6 +46,7 @@ devices:
 		{"region: .region", "zone: .region", metadata, `- $meta.region: "eu"|+ $meta.zone: "eu"`},
 		{"count: .n", "count: .n | tostring", metadata, `- $meta.count: 7|+ $meta.count: "7"`},
 		{"${secret:REPLAY_TEST_TOKEN}", "none", metadata, `- $meta.token: (not shown, since it may hold a secret)|+ $meta.token: "none"`},
+		{`TOKEN}"'`, `TOKEN}" | @base64'`, metadata, `- $meta.token: (not shown, since it may hold a secret)|+ $meta.token: (not shown, since it may hold a secret)`},
 		{"order_by: .who", "order_by: .region", label, `- $key: "ann"|+ $key: "eu"`},
 		{"amount: .n", "amount: .n + 1", label, `- fields.amount: "7"|+ fields.amount: "8"`},
 	} {

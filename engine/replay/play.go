@@ -74,7 +74,7 @@ func (p player) recorded(queue string, m *repository.Whole) (was *way, skipped s
 			return nil, byOperator
 		}
 	}
-	was = &way{state: end.State, device: end.Device, reason: end.Reason, received: m.Received.Body, final: end.Body, fullSize: int(end.FullSize)}
+	was = &way{state: end.State, device: end.Device, reason: record.FullReason(steps, end.Reason), received: m.Received.Body, final: end.Body, fullSize: int(end.FullSize)}
 	if was.final == nil {
 		was.final = was.received
 	}
@@ -94,6 +94,7 @@ func (p player) rehearse(ctx context.Context, queue string, m *repository.Whole,
 	message := devices.NewMessage(m.Received.Body)
 	message.ID, message.TraceID = strconv.FormatInt(m.ID, 10), hex.EncodeToString(m.TraceID[:])
 	message.Key, message.SourceID, message.Meta = m.Key, m.SourceID, record.DecodeMeta(m.Received.Meta)
+	message.Restricted = m.Restricted
 	c := &comparison{channel: p.channel, stored: m, was: was, accepting: accepting, tries: map[string]int{}}
 	c.result = p.rehearsed.Run(ctx, rehearsal.Input{
 		Queue: queue, Ahead: m.Received.Ahead, Message: message, KeepsKey: usesSourcesKey(p.channel, queue), Hops: m.Hops,

@@ -226,11 +226,18 @@ func TestReplay(t *testing.T) {
 		if r := w.report(t, other); r.Same != 1 {
 			t.Errorf("%+v", r)
 		}
-		code, out, _ := w.run(t, strings.Replace(other, "{token:", `{"\u001b[2J\u009b": 1, key:`, 1), "--fail-on-difference")
-		if code != 1 || strings.Contains(out, secret) || strings.ContainsAny(out, "\x1b\u009b") || !strings.Contains(out, `+ .\x1b[2J\u009b: 1`) {
+		code, out, _ := w.run(t, strings.Replace(other, "{token:", "{key:", 1), "--fail-on-difference")
+		if code != 1 || strings.Contains(out, secret) || !strings.Contains(out, "+ .key: (not shown") {
 			t.Errorf("exit %d: %q", code, out)
 		}
-		if _, out, _ = w.run(t, strings.Replace(other, "{token:", `{"\u009b": 1, token:`, 1), "--json"); !strings.Contains(out, `.\u009b: 1`) {
+	})
+
+	t.Run("control characters are escaped", func(t *testing.T) {
+		edited := strings.Replace(orders, "{id, total", `{"\u001b[2J\u009b": 1, id, total`, 1)
+		if _, out, _ := w.run(t, edited); strings.ContainsAny(out, "\x1b\u009b") || !strings.Contains(out, `+ .\x1b[2J\u009b: 1`) {
+			t.Errorf("%q", out)
+		}
+		if _, out, _ := w.run(t, edited, "--json"); !strings.Contains(out, `[2J\u009b: 1`) {
 			t.Errorf("%q", out)
 		}
 	})

@@ -35,17 +35,23 @@ func (s *Stage) conclude(t *Try, d *Device, before devices.Message, result devic
 	now := time.Now()
 	notes := t.Message.TakeNotes()
 	result = s.check(result, t.Message, notes)
-	result.Reason = s.keep(result.Reason)
-	t.Steps = append(t.Steps, s.step(t, d, result, notes, began, now))
+	step := s.step(t, d, result, notes, began, now)
+	if result.Outcome == devices.Passed || result.Outcome == devices.Delayed {
+		step.Rewrote = !bytes.Equal(t.Message.Body(), before.Body())
+		t.Message.Restricted = s.restricts(d, &before, t.Message, step.Rewrote)
+	} else {
+		*t.Message = before
+	}
+	step.Restricted = t.Message.Restricted || d.handlesSecret()
+	t.Steps = append(t.Steps, step)
+
+	// Only the step keeps a restricted reason. The message's own goes to lists, health, events and callers.
+	result.Reason = step.ForOperators().Reason
 	d.Report(result)
 
 	if result.Outcome != devices.Cancelled {
 		t.Cancels = 0
 	}
-	if result.Outcome != devices.Passed && result.Outcome != devices.Delayed {
-		*t.Message = before
-	}
-	t.Steps[len(t.Steps)-1].Rewrote = !bytes.Equal(t.Message.Body(), before.Body())
 
 	t.Device, t.Reason, t.DueAt = d.Name, result.Reason, time.Time{}
 	switch result.Outcome {
@@ -74,8 +80,13 @@ func (s *Stage) conclude(t *Try, d *Device, before devices.Message, result devic
 
 // Fail errors a message for a reason that no call of a device gave.
 func (s *Stage) Fail(t *Try, device, reason string) {
-	t.State, t.Device, t.Reason = repository.Errored, device, s.keep(reason)
-	s.note(t, device, devices.Failed, t.Reason)
+	s.note(t, device, devices.Failed, s.keep(reason))
+	step := &t.Steps[len(t.Steps)-1]
+	step.Restricted = t.Message.Restricted
+	if reason == t.Message.Fault {
+		step.Summary = step.Reason // there is no body that it could quote
+	}
+	t.State, t.Device, t.Reason = repository.Errored, device, step.ForOperators().Reason
 }
 
 // check turns a result that cannot stand into a failure.
@@ -104,8 +115,13 @@ func (s *Stage) check(result devices.Result, m *devices.Message, notes devices.N
 
 func (s *Stage) step(t *Try, d *Device, result devices.Result, notes devices.Notes, began, now time.Time) record.Step {
 	step := record.Step{
-		Attempt: int32(t.Message.Attempt), Device: d.Name, Outcome: string(result.Outcome), Reason: result.Reason,
+		Attempt: int32(t.Message.Attempt), Device: d.Name, Outcome: string(result.Outcome),
 		At: record.At(began), Took: now.Sub(began).Microseconds(),
+	}
+	if result.Outcome != devices.Passed {
+		step.Reason, step.Summary = s.keep(result.Reason), s.keep(notes.Summary)
+	} else if d.Processor == nil {
+		step.Reason = result.Reason // the engine's own words on where the message went
 	}
 	if len(t.Steps) == 0 {
 		step.Node, step.Version = s.Node, s.Version

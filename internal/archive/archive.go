@@ -8,7 +8,8 @@ import (
 	"github.com/sluice-engine/sluice/devices"
 )
 
-// Version is that of the JSON Lines format. It rises when a key is added or changes its meaning.
+// Version is that of the JSON Lines format. It rises when a key changes its
+// meaning. A new key needs no new version, since a reader refuses a line with a key that it does not know.
 const Version = 1
 
 // A Record is one message as it was received, with how it stood when it
@@ -37,8 +38,10 @@ type Standing struct {
 	Ahead bool `json:"ahead,omitempty"`
 	// Erased says that there is no body.
 	Erased bool `json:"erased,omitempty"`
-	// Masked says that a mask stands for a secret in the body or the metadata.
-	Masked bool `json:"masked,omitempty"`
+	// Restricted says that only administrators may read the body and the metadata.
+	Restricted bool `json:"restricted,omitempty"`
+	// Withheld says that they were left out for that reason.
+	Withheld bool `json:"withheld,omitempty"`
 }
 
 // A Writer writes one file. It buffers, so a file that fails early has left no byte.
@@ -60,7 +63,7 @@ type opening struct {
 type Closing struct {
 	End      bool  `json:"end"`
 	Messages int64 `json:"messages"`
-	Masked   int64 `json:"masked_messages,omitempty"`
+	Withheld int64 `json:"withheld_messages,omitempty"`
 }
 
 // A value is an entry of metadata, as either text or bytes.

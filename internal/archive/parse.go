@@ -29,6 +29,8 @@ type line struct {
 	Ahead      bool             `json:"ahead"`
 	Erased     bool             `json:"erased"`
 	Masked     bool             `json:"masked"`
+	Restricted bool             `json:"restricted"`
+	Withheld   bool             `json:"withheld"`
 	Metadata   map[string]value `json:"metadata"`
 	Body       *string          `json:"body"`
 	BodyBase64 *string          `json:"body_base64"`
@@ -36,11 +38,12 @@ type line struct {
 	// These only inform, so it does no harm if a tool has respelt their values.
 	Channel, Queue, Messages, State, Attempts, Device, Reason, Fields, Size json.RawMessage
 
-	MaskedMessages json.RawMessage `json:"masked_messages"`
-	ExportedAt     json.RawMessage `json:"exported_at"`
-	ReceivedAt     json.RawMessage `json:"received_at"`
-	TriedAt        json.RawMessage `json:"tried_at"`
-	SourceID       json.RawMessage `json:"source_id"`
+	MaskedMessages   json.RawMessage `json:"masked_messages"`
+	WithheldMessages json.RawMessage `json:"withheld_messages"`
+	ExportedAt       json.RawMessage `json:"exported_at"`
+	ReceivedAt       json.RawMessage `json:"received_at"`
+	TriedAt          json.RawMessage `json:"tried_at"`
+	SourceID         json.RawMessage `json:"source_id"`
 }
 
 // parse reads a line strictly, since a misspelt key would otherwise lose its value.
@@ -88,7 +91,7 @@ func wordJSON(err error) error {
 }
 
 func (l *line) record(maxBody devices.Size) (r *Record, err error) {
-	r = &Record{Standing: Standing{ID: l.ID, Key: l.Key, TraceID: l.TraceID, Ahead: l.Ahead}}
+	r = &Record{Standing: Standing{ID: l.ID, Key: l.Key, TraceID: l.TraceID, Ahead: l.Ahead, Restricted: l.Restricted}}
 	if trace, err := hex.DecodeString(l.TraceID); err != nil || len(trace) != 0 && len(trace) != 16 {
 		return nil, fmt.Errorf(`"trace_id" is 32 hex digits, not %.64q`, l.TraceID)
 	}
@@ -96,8 +99,11 @@ func (l *line) record(maxBody devices.Size) (r *Record, err error) {
 	if r.Erased = l.Erased && l.Body == nil && l.BodyBase64 == nil; r.Erased {
 		return r, nil
 	}
+	if l.Withheld {
+		return nil, errors.New("this message is restricted, so the export has no body for it; have an administrator export it, or remove the line")
+	}
 	if l.Masked {
-		return nil, errors.New(`the export put [redacted] for a secret in this message; replace that and take out "masked", or remove the line`)
+		return nil, errors.New(`an older Sluice's export put [redacted] for a secret in this message; replace that and take out "masked", or remove the line`)
 	}
 	if r.Body, err = either("body", l.Body, "body_base64", l.BodyBase64); err != nil {
 		return nil, err

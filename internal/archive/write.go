@@ -47,10 +47,11 @@ func (l *lines) Write(r *Record) error {
 			h.Metadata[name] = value{Type: v.Type, Label: v.Label, Value: &v.Data}
 		}
 	}
-	if l.closing.Messages++; r.Masked {
-		l.closing.Masked++
+	l.closing.Messages++
+	if r.Withheld {
+		l.closing.Withheld++
 	}
-	if r.Erased {
+	if r.Erased || r.Withheld {
 		_, err := l.out.Write(encode(h))
 		return err
 	}

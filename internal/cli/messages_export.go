@@ -37,7 +37,7 @@ func (c *exportCommand) Run(p *process) error {
 	}
 	query["format"], query["id"] = []string{cmp.Or(c.Format, format)}, c.ID
 	return c.connect(func(ctx context.Context, api *client) error {
-		var count, masked int64
+		var count, withheld int64
 		err := writeWhole(c.Output, p.stdout, func(out io.Writer) error {
 			response, err := api.send(ctx, c.Queue.path()+"/export?"+query.Encode(), nil, nil)
 			if err != nil {
@@ -57,7 +57,7 @@ func (c *exportCommand) Run(p *process) error {
 			if format == "csv" {
 				err = copyCSV(out, response.Body, counted)
 			} else {
-				masked, err = copyLines(out, response.Body, counted)
+				withheld, err = copyLines(out, response.Body, counted)
 			}
 			if err != nil {
 				return fmt.Errorf("the export broke off after %s: %w", countMessages(count), cmp.Or(context.Cause(ctx), err))
@@ -67,15 +67,15 @@ func (c *exportCommand) Run(p *process) error {
 		if err == nil {
 			fmt.Fprintf(p.stderr, "Exported %s.\n", countMessages(count))
 		}
-		if err == nil && masked > 0 {
-			fmt.Fprintf(p.stderr, "Secrets are masked in %s, which an import refuses until the masks are replaced.\n", countMessages(masked))
+		if err == nil && withheld > 0 {
+			return fmt.Errorf("the export lacks the body of %s: only an administrator can export a restricted one", countMessages(withheld))
 		}
 		return err
 	})
 }
 
 // copyLines looks for the closing line too, since a proxy may end a broken answer as if it were whole.
-func copyLines(out io.Writer, in io.Reader, counted func(int64)) (masked int64, err error) {
+func copyLines(out io.Writer, in io.Reader, counted func(int64)) (withheld int64, err error) {
 	const kept = 128
 	var lines int64
 	var tail []byte
@@ -91,7 +91,7 @@ func copyLines(out io.Writer, in io.Reader, counted func(int64)) (masked int64, 
 	if json.Unmarshal(last, &closing) != nil || !closing.End || closing.Messages != lines-2 {
 		return 0, errors.New("its closing line is missing")
 	}
-	return closing.Masked, nil
+	return closing.Withheld, nil
 }
 
 func copyCSV(out io.Writer, in io.Reader, counted func(int64)) error {

@@ -35,6 +35,7 @@ type listing struct {
 	Messages   []json.RawMessage `json:"messages"`
 	NextCursor string            `json:"next_cursor,omitempty"`
 	Examined   int64             `json:"examined,omitempty"`
+	Unsearched int64             `json:"unsearched,omitempty"`
 }
 
 type listed struct {
@@ -80,7 +81,7 @@ func (c *searchCommand) list(ctx context.Context, api *client, query url.Values,
 		if err := api.get(ctx, c.Queue.path()+"/messages", query, &page); err != nil {
 			return err
 		}
-		*found = listing{append(found.Messages, page.Messages...), page.NextCursor, found.Examined + page.Examined}
+		*found = listing{append(found.Messages, page.Messages...), page.NextCursor, found.Examined + page.Examined, found.Unsearched + page.Unsearched}
 		if found.NextCursor == "" || len(found.Messages) >= c.Limit {
 			return nil
 		}
@@ -90,6 +91,9 @@ func (c *searchCommand) list(ctx context.Context, api *client, query url.Values,
 }
 
 func (c *searchCommand) report(p *process, found listing) error {
+	if found.Unsearched > 0 {
+		fmt.Fprintf(p.stderr, "Not searched: %s. Only an administrator can search a restricted body.\n", countMessages(found.Unsearched))
+	}
 	if len(found.Messages) == 0 && !c.JSON {
 		if c.Term != "" {
 			fmt.Fprintln(p.stderr, "No message has exactly that as a declared field, id, trace id or source id. To search bodies, use --queue and --body.")

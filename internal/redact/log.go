@@ -38,8 +38,12 @@ func (h handler) WithGroup(name string) slog.Handler {
 	return handler{h.Handler.WithGroup(name), h.redactor}
 }
 
-// mask keeps a value's type unless its text holds a secret.
+// mask keeps a value's type unless its text holds a secret. Lines are found
+// by the names of their event, channel and device, so those stay as they are.
 func (h handler) mask(attr slog.Attr) slog.Attr {
+	if attr.Key == "event" || attr.Key == "channel" || attr.Key == "device" {
+		return attr
+	}
 	text := attr.Value.Resolve().String()
 	if masked := h.redactor.String(text); masked != text {
 		return slog.String(attr.Key, masked)

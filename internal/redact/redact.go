@@ -1,4 +1,4 @@
-// Package redact keeps secrets out of whatever is logged, kept or shown.
+// Package redact masks secrets in text that is logged or kept, and finds them in data.
 package redact
 
 import (
@@ -9,7 +9,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"sync/atomic"
 
 	"github.com/sluice-engine/sluice/internal/urltext"
 )
@@ -17,76 +16,108 @@ import (
 // Mask stands in for a secret.
 const Mask = "[redacted]"
 
-// A Redactor replaces a set of secrets. A nil Redactor changes nothing.
-type Redactor struct{ set atomic.Pointer[set] }
-
-type set struct {
-	forms    []string
+// A Redactor knows a fixed set of secrets. A nil Redactor knows none.
+type Redactor struct {
+	secrets  []secret
 	replacer *strings.Replacer
+}
+
+// A secret is a value with the forms in which it is looked for.
+type secret struct {
+	value string
+	forms [][]byte
+}
+
+func (s secret) in(data []byte) bool {
+	return slices.ContainsFunc(s.forms, func(form []byte) bool { return bytes.Contains(data, form) })
 }
 
 // New returns a Redactor for the secrets, as they are and as they would be
 // escaped in a URL, in JSON or in a quoted error. It is nil if there are none.
-func New(secrets ...string) *Redactor {
-	var forms []string
-	for _, s := range secrets {
-		if strings.TrimSpace(s) == "" {
+func New(values ...string) *Redactor {
+	r := new(Redactor)
+	var all []string
+	for _, value := range slices.Compact(slices.Sorted(slices.Values(values))) {
+		if strings.TrimSpace(value) == "" {
 			continue
 		}
-		inJSON, _ := json.Marshal(s) // a string always encodes
-		quoted := strconv.Quote(s)
-		forms = append(forms, s, url.QueryEscape(s), url.PathEscape(s), urltext.Literal(s), urltext.QueryValue(s),
-			string(inJSON[1:len(inJSON)-1]), quoted[1:len(quoted)-1])
+		s := secret{value: value}
+		for _, form := range formsOf(value) {
+			s.forms = append(s.forms, []byte(form))
+			all = append(all, form)
+		}
+		r.secrets = append(r.secrets, s)
 	}
-	if forms == nil {
+	if r.secrets == nil {
 		return nil
 	}
-	r := new(Redactor)
-	r.set.Store(newSet(forms))
+	// The longest goes first, so that a secret which begins with another is hidden whole.
+	slices.SortFunc(all, func(a, b string) int { return cmp.Or(len(b)-len(a), strings.Compare(a, b)) })
+	pairs := make([]string, 0, 2*len(all))
+	for _, form := range all {
+		pairs = append(pairs, form, Mask)
+	}
+	r.replacer = strings.NewReplacer(pairs...)
 	return r
 }
 
-// Include adds the secrets of others. r may be in use meanwhile, but not by another Include.
-func (r *Redactor) Include(others ...*Redactor) {
-	forms := slices.Clone(r.forms())
-	for _, other := range others {
-		forms = append(forms, other.forms()...)
+func formsOf(value string) []string {
+	inJSON, _ := json.Marshal(value) // a string always encodes
+	quoted := strconv.Quote(value)
+	forms := []string{
+		value, url.QueryEscape(value), url.PathEscape(value), urltext.Literal(value), urltext.QueryValue(value),
+		string(inJSON[1 : len(inJSON)-1]), quoted[1 : len(quoted)-1],
 	}
-	r.set.Store(newSet(forms))
+	slices.Sort(forms)
+	return slices.Compact(forms)
 }
 
-func (r *Redactor) forms() []string {
-	if r != nil {
-		if s := r.set.Load(); s != nil {
-			return s.forms
-		}
+// Join returns a Redactor for the secrets of all the given ones.
+func Join(redactors ...*Redactor) *Redactor {
+	var values []string
+	for _, r := range redactors {
+		values = append(values, r.Secrets()...)
 	}
-	return nil
+	return New(values...)
 }
 
-func newSet(forms []string) *set {
-	// The longest goes first, so that a secret which begins with another is hidden whole.
-	slices.SortFunc(forms, func(a, b string) int { return cmp.Or(len(b)-len(a), strings.Compare(a, b)) })
-	forms = slices.Compact(forms)
-	pairs := make([]string, 0, 2*len(forms))
-	for _, form := range forms {
-		pairs = append(pairs, form, Mask)
+// Secrets returns the secrets themselves.
+func (r *Redactor) Secrets() []string {
+	if r == nil {
+		return nil
 	}
-	return &set{forms, strings.NewReplacer(pairs...)}
+	values := make([]string, len(r.secrets))
+	for i, s := range r.secrets {
+		values[i] = s.value
+	}
+	return values
+}
+
+// Holds reports whether any of the data holds a secret.
+func (r *Redactor) Holds(data ...[]byte) bool { return r.Gained(nil, data) }
+
+// Gained reports whether after holds a secret that before does not hold.
+func (r *Redactor) Gained(before, after [][]byte) bool {
+	if r == nil {
+		return false
+	}
+	return slices.ContainsFunc(r.secrets, func(s secret) bool {
+		return slices.ContainsFunc(after, s.in) && !slices.ContainsFunc(before, s.in)
+	})
 }
 
 // String returns s with every secret masked.
 func (r *Redactor) String(s string) string {
-	if !slices.ContainsFunc(r.forms(), func(form string) bool { return strings.Contains(s, form) }) {
+	if r == nil || s == "" || !r.Holds([]byte(s)) {
 		return s
 	}
-	return r.set.Load().replacer.Replace(s)
+	return r.replacer.Replace(s)
 }
 
 // Bytes returns b with every secret masked, and leaves b itself as it is.
 func (r *Redactor) Bytes(b []byte) []byte {
-	if !slices.ContainsFunc(r.forms(), func(form string) bool { return bytes.Contains(b, []byte(form)) }) {
+	if !r.Holds(b) {
 		return b
 	}
-	return []byte(r.String(string(b)))
+	return []byte(r.replacer.Replace(string(b)))
 }

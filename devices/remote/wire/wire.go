@@ -33,6 +33,8 @@ type head struct {
 	Key     string           `json:"key,omitempty"`
 	Meta    map[string]value `json:"metadata,omitempty"`
 	Size    int              `json:"size"`
+	// Restricted is [devices.Message.Restricted]. A receiver that does not know the key ignores it.
+	Restricted bool `json:"restricted,omitempty"`
 }
 
 type value struct {
@@ -57,7 +59,7 @@ func (h head) check() error {
 
 // Head returns the line that goes before a message's body. Its id is the message's idempotency key.
 func Head(m *devices.Message) ([]byte, error) {
-	h := head{m.IdempotencyKey, m.TraceID, m.Key, make(map[string]value, len(m.Meta)), len(m.Body())}
+	h := head{m.IdempotencyKey, m.TraceID, m.Key, make(map[string]value, len(m.Meta)), len(m.Body()), m.Restricted}
 	for name, v := range m.Meta {
 		h.Meta[name] = value{v.Type, v.Label, []byte(v.Data)}
 	}
@@ -95,6 +97,7 @@ func decodeOne(line, rest []byte) (*devices.Message, error) {
 	// The copy lets the request's memory go while this message is still held.
 	m := devices.NewMessage(bytes.Clone(rest[:h.Size]))
 	m.SourceID, m.TraceID, m.Key, m.Meta = h.ID, h.TraceID, h.Key, make(devices.Metadata, len(h.Meta))
+	m.Restricted = h.Restricted
 	for name, v := range h.Meta {
 		m.Meta[name] = devices.Value{Type: v.Type, Label: v.Label, Data: string(v.Data)}
 	}

@@ -5,6 +5,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/sluice-engine/sluice/devices"
 	"github.com/sluice-engine/sluice/devices/remote/wire"
 )
 
@@ -27,6 +28,19 @@ func TestLimitsAndBadRequests(t *testing.T) {
 	} {
 		if _, err := wire.Decode([]byte(request)); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%q: got %v", request, err)
+		}
+	}
+}
+
+func TestTheRestrictedMarkTravels(t *testing.T) {
+	for _, restricted := range []bool{false, true} {
+		head, err := wire.Head(&devices.Message{IdempotencyKey: "a", Restricted: restricted})
+		if err != nil {
+			t.Fatal(err)
+		}
+		messages, err := wire.Decode(head)
+		if err != nil || messages[0].Restricted != restricted || strings.Contains(string(head), "restricted") != restricted {
+			t.Errorf("%s gave %+v and %v", head, messages, err)
 		}
 	}
 }

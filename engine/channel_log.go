@@ -1,0 +1,46 @@
+package engine
+
+import (
+	"context"
+	"log/slog"
+	"slices"
+
+	"github.com/sluice-engine/sluice/engine/config"
+	"github.com/sluice-engine/sluice/engine/record"
+)
+
+// channelLog returns the logger of a channel, which masks that channel's secrets and no others.
+func channelLog(server *slog.Logger, file *config.Channel) *slog.Logger {
+	log := server.With("channel", file.Name)
+	erases := slices.ContainsFunc(file.Devices, func(d config.Device) bool { return d.Queue != nil && len(d.Queue.DeleteBodyOn) > 0 })
+	if erases {
+		log = slog.New(withoutReasons{log.Handler()})
+	}
+	return file.Redactor.Logger(log)
+}
+
+// withoutReasons keeps messages' reasons out of the event log, where they would outlast an erased body.
+type withoutReasons struct{ slog.Handler }
+
+func (h withoutReasons) Handle(ctx context.Context, line slog.Record) error {
+	kept := slog.NewRecord(line.Time, line.Level, line.Message, line.PC)
+	for attr := range line.Attrs {
+		if attr.Key == "reason" {
+			text := "details are not kept, since the channel erases bodies"
+			if cause := record.Cause(attr.Value.Resolve().String()); cause != "" {
+				text = cause + "; " + text
+			}
+			attr.Value = slog.StringValue(text)
+		}
+		kept.AddAttrs(attr)
+	}
+	return h.Handler.Handle(ctx, kept)
+}
+
+func (h withoutReasons) WithAttrs(attrs []slog.Attr) slog.Handler {
+	return withoutReasons{h.Handler.WithAttrs(attrs)}
+}
+
+func (h withoutReasons) WithGroup(name string) slog.Handler {
+	return withoutReasons{h.Handler.WithGroup(name)}
+}

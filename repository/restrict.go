@@ -1,0 +1,94 @@
+package repository
+
+import (
+	"context"
+
+	"github.com/jackc/pgx/v5"
+)
+
+// These say whether the message m, of the queue q and with the standing s, is restricted.
+const (
+	restrictedSQL      = `(m.restricted OR m.id <= q.unreviewed AND (m.parent_id <> 0 OR NOT m.ahead))`
+	finalRestrictedSQL = `(` + restrictedSQL + ` OR m.final_restricted OR m.id <= q.unreviewed AND (s.body IS NOT NULL OR s.meta IS NOT NULL))`
+)
+
+// One read of unreviewed messages takes at most this much. A single message may pass the bytes.
+const (
+	reviewCount = 500
+	reviewBytes = 8 << 20
+)
+
+// Unreviewed returns, for each queue with messages that were stored before there
+// was a restricted mark and have not been checked for secrets, the highest such id.
+func (db *DB) Unreviewed(ctx context.Context) (map[QueueID]int64, error) {
+	last := map[QueueID]int64{}
+	var queue QueueID
+	var id int64
+	var batch pgx.Batch
+	queueEach(&batch, `SELECT id, unreviewed FROM sluice.queue WHERE unreviewed > 0`, nil, []any{&queue, &id}, func() { last[queue] = id })
+	return last, db.send(ctx, &batch)
+}
+
+// A ReviewScan asks for the next unreviewed messages of a queue, newest first.
+type ReviewScan struct {
+	Queue QueueID
+	// Last is the highest id to read.
+	Last int64
+	// State is queued or delayed, or empty for all messages.
+	State State
+	// DevicesAhead says that the queue may have devices ahead of it, which write what it stores as received.
+	DevicesAhead bool
+}
+
+// Written is what devices may have written of a stored message. The rest is left empty.
+type Written struct {
+	ID int64
+	// Received says that the message came to its queue through a device.
+	Received        bool
+	Body, FinalBody []byte
+	Meta, FinalMeta string
+}
+
+// ReadWritten returns some messages, and none only at the end.
+func (db *DB) ReadWritten(ctx context.Context, s ReviewScan) ([]Written, error) {
+	ctx, cancel := context.WithTimeout(ctx, workTimeout)
+	defer cancel()
+	from := `sluice.message WHERE`
+	switch s.State {
+	case Queued:
+		from = `sluice.pending WHERE NOT delayed AND`
+	case Delayed:
+		from = `sluice.pending WHERE delayed AND`
+	}
+	rows, _ := db.work.Query(ctx, `
+		SELECT id, written, CASE WHEN written THEN `+bodySQL+` END, final_body, CASE WHEN written THEN meta ELSE '' END, coalesce(final_meta, '') FROM (
+			SELECT m.*, s.body AS final_body, s.meta AS final_meta, sum(w.weight) OVER (ORDER BY m.id DESC) - w.weight AS earlier
+			FROM (SELECT id FROM `+from+` queue_id = $1 AND id <= $2 ORDER BY id DESC LIMIT $3) u,
+			LATERAL (SELECT *, parent_id <> 0 OR NOT ahead AND $4 AS written FROM sluice.message WHERE queue_id = $1 AND id = u.id OFFSET 0) m,
+			LATERAL `+standingSQL+` s,
+			LATERAL (SELECT CASE WHEN m.written THEN m.size::bigint + octet_length(m.meta) ELSE 0 END
+			                + coalesce(octet_length(s.body), 0) + coalesce(octet_length(s.meta), 0) AS weight) w) m
+		WHERE earlier < $5 ORDER BY id DESC`, int32(s.Queue), s.Last, reviewCount, s.DevicesAhead, reviewBytes)
+	return pgx.CollectRows(rows, pgx.RowToStructByPos[Written])
+}
+
+// Restrict marks some of a queue's messages as restricted as they were received, and others in their final form.
+func (db *DB) Restrict(ctx context.Context, queue QueueID, received, final []int64) error {
+	if len(received)+len(final) == 0 {
+		return nil
+	}
+	var batch pgx.Batch
+	batch.Queue(`
+		UPDATE sluice.message SET restricted = true WHERE ctid = ANY (ARRAY(
+			SELECT (SELECT ctid FROM sluice.message WHERE queue_id = $1 AND id = u.id AND NOT restricted)
+			FROM unnest($2::bigint[]) AS u (id)))`, int32(queue), received)
+	batch.Queue(restrictFinalSQL, int32(queue), final)
+	return db.send(ctx, &batch)
+}
+
+// Reviewed records that the queue's messages above an id have their marks.
+func (db *DB) Reviewed(ctx context.Context, queue QueueID, above int64) error {
+	var batch pgx.Batch
+	batch.Queue(`UPDATE sluice.queue SET unreviewed = $2 WHERE id = $1 AND unreviewed > $2`, int32(queue), above)
+	return db.send(ctx, &batch)
+}
