@@ -4,15 +4,11 @@ import (
 	"context"
 	"errors"
 	"strconv"
-	"sync/atomic"
 	"time"
 
 	"github.com/sluice-engine/sluice/devices"
 	"github.com/sluice-engine/sluice/repository"
 )
-
-// journalSweepInterval is how often a busy device deletes the entries that are no longer needed.
-const journalSweepInterval = 5 * time.Second
 
 var errJournalChanged = errors.New("another try of the message is under way, perhaps on another node")
 
@@ -20,8 +16,6 @@ var errJournalChanged = errors.New("another try of the message is under way, per
 type journal struct {
 	engine *Engine
 	device *device
-	// sweptAt is in Unix nanoseconds.
-	sweptAt atomic.Int64
 }
 
 func (j *journal) Read(ctx context.Context, messages []*devices.Message) ([]devices.Entry, error) {
@@ -47,14 +41,9 @@ func (j *journal) Write(ctx context.Context, messages []*devices.Message, entrie
 		id, _ := strconv.ParseInt(m.ID, 10, 64) // one that is not stored has none
 		rows[i] = repository.JournalEntry{Key: m.IdempotencyKey, Message: id, Version: entries[i].Version, Replaces: entries[i].Replaces, Value: entries[i].Value}
 	}
-	now := time.Now()
-	if now.Sub(time.Unix(0, j.sweptAt.Load())) > journalSweepInterval {
-		j.sweptAt.Store(now.UnixNano())
-		_ = j.engine.db.SweepJournal(ctx) // maintenance sweeps too, and the write reports an outage
-	}
 	var written bool
 	err := j.engine.persist(ctx, func() (err error) {
-		written, err = j.engine.db.WriteJournal(ctx, j.queue(), rows, now.Add(j.engine.options.Remember))
+		written, err = j.engine.db.WriteJournal(ctx, j.queue(), rows, time.Now().Add(j.engine.options.Remember))
 		return err
 	})
 	if err == nil && !written {

@@ -59,16 +59,10 @@ func (db *DB) WriteJournal(ctx context.Context, queue QueueID, entries []Journal
 	return err == nil, err
 }
 
+// sweepJournalSQL deletes up to $1 entries that have expired, and as many whose messages no longer wait.
 const sweepJournalSQL = `
 	DELETE FROM sluice.journal WHERE ctid = ANY (
-		ARRAY(SELECT ctid FROM sluice.journal WHERE message_id = 0 AND expires_at <= now() FOR UPDATE SKIP LOCKED) ||
+		ARRAY(SELECT ctid FROM sluice.journal WHERE message_id = 0 AND expires_at <= now() LIMIT $1 FOR UPDATE SKIP LOCKED) ||
 		ARRAY(SELECT ctid FROM sluice.journal j WHERE message_id <> 0
 		      AND (SELECT true FROM sluice.pending WHERE queue_id = j.queue_id AND ` + delayedOrNot + ` AND id = j.message_id) IS NULL
-		      FOR UPDATE SKIP LOCKED))`
-
-// SweepJournal deletes the entries whose messages no longer wait, and those that have expired.
-func (db *DB) SweepJournal(ctx context.Context) error {
-	var batch pgx.Batch
-	batch.Queue(sweepJournalSQL)
-	return db.send(ctx, &batch)
-}
+		      LIMIT $1 FOR UPDATE SKIP LOCKED))`

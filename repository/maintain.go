@@ -67,7 +67,8 @@ func (db *DB) PurgeStep(ctx context.Context, queue QueueID, state State, cutoff 
 const jobLife = 7 * 24 * time.Hour
 
 // SweepStep deletes some of what belongs to no message and is past its time:
-// source ids, business keys, receipts and finished jobs. It reports whether more may be left.
+// source ids, business keys, receipts, journal entries and finished jobs.
+// It reports whether more may be left.
 func (db *DB) SweepStep(ctx context.Context) (more bool, err error) {
 	var batch pgx.Batch
 	sweep := func(table, past string, cutoff time.Time) {
@@ -83,6 +84,10 @@ func (db *DB) SweepStep(ctx context.Context) (more bool, err error) {
 	sweep("sluice.arrival", "orphan AND expires_at", time.Now())
 	sweep("sluice.receipt", "expires_at", time.Now())
 	sweep("sluice.job", "finished_at", time.Now().Add(-jobLife))
+	batch.Queue(sweepJournalSQL, purgeStep).Exec(func(tag pgconn.CommandTag) error {
+		more = more || tag.RowsAffected() >= purgeStep
+		return nil
+	})
 	err = db.send(ctx, &batch)
 	return more, err
 }

@@ -66,7 +66,6 @@ func exercise(t *testing.T, db *repository.DB, lease repository.Lease) {
 	check(db.WaitingReceipts(ctx, queue, "in", "origin", []string{"5000", "40000"}, time.Now()))
 	check(db.WriteJournal(ctx, queue, []repository.JournalEntry{{Key: "k", Message: ids[0], Version: "1", Value: []byte("v")}}, time.Now()))
 	check(db.ReadJournal(ctx, []string{"k"}))
-	check(db.SweepJournal(ctx))
 	check(db.SweepStep(ctx))
 	check(db.ReturnDue(ctx, lease, time.Now(), repository.Range{Limit: 10, Holds: true, PausedKeys: true}))
 	for _, skip := range []bool{false, true} {

@@ -23,11 +23,11 @@ const outbox = `
 	CREATE TABLE outbox (n int PRIMARY KEY, sent bool DEFAULT false); INSERT INTO outbox SELECT generate_series(1, 6);
 	CREATE FUNCTION pop() RETURNS TABLE (n int) LANGUAGE sql AS 'DELETE FROM outbox WHERE n = (SELECT min(n) FROM outbox) RETURNING n'`
 
-// A pipeline is a channel with a postgres device, and after it one that notes bodies, or fails them while failing is set.
+// A pipeline is a channel with a postgres device, and after it one that notes bodies, or fails or cancels them while failing or waiting is set.
 type pipeline struct {
 	*enginetest.Node
-	tap     *enginetest.Tap
-	failing atomic.Bool
+	tap              *enginetest.Tap
+	failing, waiting atomic.Bool
 
 	mu     sync.Mutex
 	bodies []string
@@ -37,6 +37,9 @@ func startPipeline(t *testing.T, url, queue, device string) *pipeline {
 	t.Helper()
 	p := &pipeline{tap: enginetest.NewTap()}
 	note := enginetest.Script(func(_ context.Context, m *devices.Message) devices.Result {
+		if p.waiting.Load() {
+			return devices.Cancel(errors.New("it is away"))
+		}
 		if p.failing.Load() {
 			return devices.Fail(errors.New("it is refused"))
 		}
@@ -102,12 +105,21 @@ func TestSavedResultsGoWhenTheirMessagesAreSettled(t *testing.T) {
 	p := startPipeline(t, newFixture(t, outbox).url, "mode: regular", `into: body, statement: "SELECT * FROM pop()"`)
 	p.tap.Emit(t.Context(), enginetest.Message("", "", ""))
 	p.expect(t, `{"n":1}`)
+	q := p.MustQueue(t, "c", "q")
+	p.waiting.Store(true)
+	p.tap.Emit(t.Context(), enginetest.Message("", "", ""))
+	enginetest.AwaitCounts(t, q, repository.Counts{Processed: 1, Queued: 1})
 	own := connectTo(t, p.Setup.URL)
-	own.expect("SELECT count(*) FROM sluice.journal", "1")
-	if _, err := p.Maintain(t.Context()); err != nil {
-		t.Fatal(err)
-	}
-	own.expect("SELECT count(*) FROM sluice.journal", "0")
+	enginetest.Eventually(t, func() error {
+		if _, err := p.Maintain(t.Context()); err != nil {
+			return err
+		}
+		const kept = "SELECT string_agg((message_id IN (SELECT id FROM sluice.pending))::text, ' ') FROM sluice.journal"
+		if got := own.text(kept); got != "true" {
+			return fmt.Errorf("whether the entries' messages wait: %q", got)
+		}
+		return nil
+	})
 }
 
 func TestALookupSavesNothing(t *testing.T) {
