@@ -14,8 +14,8 @@ import (
 	"github.com/sluice-engine/sluice/repository"
 )
 
-// migrateTo gives an empty database the schema of an earlier version.
-func migrateTo(t *testing.T, url string, version int64) {
+// migrateToFirstRelease gives an empty database schema 7.
+func migrateToFirstRelease(t *testing.T, url string) {
 	t.Helper()
 	db, err := sql.Open("pgx", url)
 	must(t, err)
@@ -24,14 +24,14 @@ func migrateTo(t *testing.T, url string, version int64) {
 	must(t, err)
 	provider, err := goose.NewProvider(goose.DialectPostgres, db, migrations.Files, goose.WithTableName("sluice.migration"))
 	must(t, err)
-	_, err = provider.UpTo(t.Context(), version)
+	_, err = provider.UpTo(t.Context(), 7)
 	must(t, err)
 }
 
 func TestSchema7IsNotMigratedBesideARunningNode(t *testing.T) {
 	t.Parallel()
 	url := pgtest.URL(t)
-	migrateTo(t, url, 7)
+	migrateToFirstRelease(t, url)
 	node := connect(t, url)
 	exec(t, node, `INSERT INTO sluice.node (id, name, seen_at) VALUES (42, 'old', now()); SELECT pg_advisory_lock(42)`)
 
@@ -67,7 +67,7 @@ func TestEveryTableHasAReplicaIdentity(t *testing.T) {
 func TestAPublishedDatabaseIsUpgraded(t *testing.T) {
 	t.Parallel()
 	url := pgtest.URL(t)
-	migrateTo(t, url, 7)
+	migrateToFirstRelease(t, url)
 	conn := connect(t, url)
 	exec(t, conn, `CREATE PUBLICATION everything FOR ALL TABLES`)
 	defer exec(t, conn, `DROP PUBLICATION everything`)
@@ -79,7 +79,7 @@ func TestAPublishedDatabaseIsUpgraded(t *testing.T) {
 func TestARunningJobKeepsItsEndThroughTheUpgrade(t *testing.T) {
 	t.Parallel()
 	url := pgtest.URL(t)
-	migrateTo(t, url, 7)
+	migrateToFirstRelease(t, url)
 	conn := connect(t, url)
 	exec(t, conn, `
 		INSERT INTO sluice.queue (channel, name) VALUES ('c', 'q'); INSERT INTO sluice.total (queue_id) VALUES (1);

@@ -113,7 +113,7 @@ func TestATimeFilterIsExactWhateverTheOrderOfTimes(t *testing.T) {
 
 	// The first release stored half of them.
 	url := pgtest.URL(t)
-	migrateTo(t, url, 7)
+	migrateToFirstRelease(t, url)
 	conn := connect(t, url)
 	exec(t, conn, `INSERT INTO sluice.queue (channel, name) VALUES ('c', 'q'); INSERT INTO sluice.total (queue_id) VALUES (1)`)
 	stored := size / 2
