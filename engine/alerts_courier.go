@@ -221,7 +221,7 @@ func (c *courier) send(ctx context.Context, to config.Destination, content strin
 	case to.Email != "":
 		return c.options.Alerts.SMTP.Send(ctx, to.Email, n)
 	case to.Queue != "":
-		q, err := c.Queue(config.Route{To: to.Queue}.Target())
+		q, err := c.queueOnceAt(to.Queue)
 		if err != nil {
 			return err
 		}

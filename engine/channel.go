@@ -5,11 +5,13 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
+	"sync/atomic"
 
 	"github.com/sluice-engine/sluice/devices"
 	"github.com/sluice-engine/sluice/engine/config"
 	"github.com/sluice-engine/sluice/engine/queue"
 	"github.com/sluice-engine/sluice/engine/stage"
+	"github.com/sluice-engine/sluice/internal/layout"
 )
 
 // A channel is a channel file with its devices open.
@@ -20,6 +22,13 @@ type channel struct {
 	queues  []*Queue
 	valve   valve
 	shift   shift
+	intake  intakeLock
+	// id, order and record are what the database knows it by, as of its loading.
+	id     string
+	order  layout.Order
+	record *layout.Channel
+	// unconfirmed is set while an edit keeps it stopped on this node.
+	unconfirmed atomic.Pointer[unconfirmedEdit]
 }
 
 // A Queue offers the operations on one queue.
@@ -35,13 +44,15 @@ type Queue struct {
 }
 
 // open opens a channel's devices. It returns the channel with an error too, to be closed.
-func (e *Engine) open(ctx context.Context, file *config.Channel) (*channel, error) {
-	c := &channel{Channel: file, log: channelLog(e.options.Log, file)}
+func (e *Engine) open(ctx context.Context, p *plan, planned *plannedChannel) (*channel, error) {
+	file := planned.file
+	c := &channel{Channel: file, id: planned.id, order: planned.order, record: p.next.Channel(planned.id), log: channelLog(e.options.Log, file)}
 	c.shift.begin(e.work)
 
 	for place, link := range file.Devices {
 		d := newDevice(c, link)
-		d.counters = e.counters.of(c.Name, link.Name)
+		d.id = c.order[place].ID
+		d.counters = e.counters.of(c.id, d.id)
 		c.devices = append(c.devices, d)
 		if link.Queue != nil || link.Branch != nil {
 			continue
@@ -58,6 +69,7 @@ func (e *Engine) open(ctx context.Context, file *config.Channel) (*channel, erro
 	}
 
 	server := stage.Stage{Node: e.options.Node, MaxBody: e.options.MaxBody, MaxHops: int32(e.options.MaxHops), Redactor: file.Redactor, Log: c.log}
+	server.IDs = stage.NewIDs(c.id, c.record.DeviceIDs())
 	stages := stage.Build(file, server, func(place int) stage.Opened {
 		d := c.devices[place]
 		return stage.Opened{Device: d.opened, Report: d.report, Latency: &d.latency}
@@ -66,7 +78,7 @@ func (e *Engine) open(ctx context.Context, file *config.Channel) (*channel, erro
 		if d.Queue == nil {
 			continue
 		}
-		if err := e.addQueue(ctx, d, stages[len(c.queues)]); err != nil {
+		if err := e.addQueue(ctx, p, d, stages[len(c.queues)]); err != nil {
 			return c, fmt.Errorf("cannot open the queue %s: %w", d.Name, err)
 		}
 	}
@@ -88,9 +100,9 @@ func isSynchronous(links []config.Device, place int) bool {
 }
 
 // addQueue makes d the queue of a stage.
-func (e *Engine) addQueue(ctx context.Context, d *device, s *stage.Stage) error {
+func (e *Engine) addQueue(ctx context.Context, p *plan, d *device, s *stage.Stage) error {
 	c := d.channel
-	id, err := e.db.Register(ctx, c.Name, d.Name)
+	id, err := e.queueID(ctx, p, c.id, d.id)
 	if err != nil {
 		return err
 	}

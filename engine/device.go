@@ -18,6 +18,8 @@ import (
 // A device is one link of a running channel.
 type device struct {
 	config.Device
+	// id is what the database knows it by, whatever its name.
+	id      string
 	channel *channel
 	log     *slog.Logger
 	// queue is set for a queue, and opened for any other device.
@@ -78,7 +80,7 @@ func restartWait(n int) time.Duration {
 // runSource runs a source until ctx ends, while this node is a place for it
 // and no operator has halted it. One that answers callers runs on, to refuse them.
 func (d *device) runSource(ctx, work context.Context, source devices.Source) {
-	from := queue.Sender{Source: d.Name, Ahead: true}
+	from := queue.Sender{Source: d.id, Ahead: true}
 	if _, responds := source.(devices.Responder); responds {
 		d.supervise(ctx, work, source, from)
 		return
@@ -100,7 +102,7 @@ func (d *device) supervise(ctx, work context.Context, source devices.Source, fro
 		if !from.Patient && d.channel.valve.isShut() {
 			return refuseAll(messages, errHalted)
 		}
-		verdicts := d.channel.queues[0].queue.Emit(ctx, work, from, messages)
+		verdicts := d.channel.emit(ctx, work, from, messages)
 		for _, v := range verdicts {
 			if v.Err == nil && !v.Duplicate {
 				d.passed.Add(1)

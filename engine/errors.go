@@ -20,6 +20,8 @@ var (
 	ErrTooLarge  = errors.New("too large")
 	// ErrFailed is a device's failure in synchronous mode, or a reload that changed nothing.
 	ErrFailed = errors.New("failed")
+	// ErrConflict is a reload that needs confirming, or that is not the one that was confirmed.
+	ErrConflict = errors.New("conflict")
 	// ErrFull is a quota that has no room, or a node that is busy with as many of an operation as it allows.
 	ErrFull        = errors.New("full")
 	ErrUnavailable = errors.New("unavailable")

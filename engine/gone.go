@@ -48,6 +48,10 @@ func (e *Engine) FindQueue(ctx context.Context, channelName, name string) (*Queu
 	} else if err != nil {
 		return nil, unavailable(err)
 	}
+	// Another node may have renamed a queue that this one has under its old name.
+	if q := e.loaded().queues[stored.ID]; q != nil {
+		return q, nil
+	}
 	newest, err := e.db.Scan(ctx, stored.ID, repository.Scan{Limit: fieldSample})
 	if err != nil {
 		return nil, unavailable(err)
@@ -91,5 +95,11 @@ func (m *Message) place(q *Queue) {
 	}
 	m.LoadedVersion = q.channel.Version
 	resumes := m.State != repository.Processed && m.State != repository.Filtered
-	m.DeviceGone = resumes && !slices.Contains(resumePoints(q.channel.Channel, q.Name), m.Device)
+	m.DeviceGone = resumes && !q.channel.order.Resumes(q.queue.Stage.IDs.Of(q.Name), m.ResumePoint)
+	// A history has the names of its time. They are shown as the loaded file has them.
+	record := q.channel.record
+	for i := range m.History {
+		m.History[i].Device = record.CurrentName(m.History[i].Device)
+	}
+	m.Device = record.CurrentName(m.Device)
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/sluice-engine/sluice/devices"
@@ -22,7 +23,13 @@ func (e *Engine) StopChannel(ctx context.Context, name, by, reason string) error
 }
 
 // StartChannel ends a channel's stop. The pauses of its source, queues and keys stay.
+// If an edit keeps the channel stopped, it only confirms that edit, and an operator's stop stays too.
 func (e *Engine) StartChannel(ctx context.Context, name string) error {
+	if c := e.loaded().channel(name); c != nil {
+		if edit := c.unconfirmed.Load(); edit != nil {
+			return e.confirmEdit(ctx, c, edit)
+		}
+	}
 	return announce(e.options.Log, e.endHalt(ctx, name, repository.WholeChannel), "the channel was started", "channel.started", "channel", name)
 }
 
@@ -42,14 +49,14 @@ func (e *Engine) halt(ctx context.Context, name string, part repository.Part, by
 	if err := checkNote(reason); err != nil {
 		return err
 	}
-	return e.changeHalt(ctx, name, part, func() (map[repository.QueueID]int64, error) { return e.db.Halt(ctx, name, part, by, reason) })
+	return e.changeHalt(ctx, name, part, func(id string) (map[repository.QueueID]int64, error) { return e.db.Halt(ctx, id, part, by, reason) })
 }
 
 func (e *Engine) endHalt(ctx context.Context, name string, part repository.Part) error {
-	return e.changeHalt(ctx, name, part, func() (map[repository.QueueID]int64, error) { return e.db.EndHalt(ctx, name, part) })
+	return e.changeHalt(ctx, name, part, func(id string) (map[repository.QueueID]int64, error) { return e.db.EndHalt(ctx, id, part) })
 }
 
-func (e *Engine) changeHalt(ctx context.Context, name string, part repository.Part, change func() (map[repository.QueueID]int64, error)) error {
+func (e *Engine) changeHalt(ctx context.Context, name string, part repository.Part, change func(id string) (map[repository.QueueID]int64, error)) error {
 	c, err := e.channel(name)
 	switch {
 	case err != nil:
@@ -57,7 +64,7 @@ func (e *Engine) changeHalt(ctx context.Context, name string, part repository.Pa
 	case part == repository.Source && c.devices[0].Kind.Role != devices.RoleSource:
 		return refuse(ErrNotFound, "the channel %s has no source; pause its queue, or stop the channel", name)
 	}
-	revisions, err := change()
+	revisions, err := change(c.id)
 	if err != nil {
 		return unavailable(err)
 	}
@@ -67,8 +74,11 @@ func (e *Engine) changeHalt(ctx context.Context, name string, part repository.Pa
 	return unavailable(e.readHalts(ctx))
 }
 
-// watchHalts keeps this node's sources in step with what any node has halted.
+// watchHalts keeps this node's sources in step with what any node has halted or confirmed.
 func (e *Engine) watchHalts(ctx context.Context) {
+	var unconfirmed sync.WaitGroup
+	defer unconfirmed.Wait()
+	unconfirmed.Go(func() { e.watchUnconfirmed(ctx) })
 	poll := time.NewTicker(beatEvery)
 	defer poll.Stop()
 	for {
@@ -99,7 +109,7 @@ func (e *Engine) setValves(ctx context.Context, channels []*channel) error {
 		return err
 	}
 	for _, c := range channels {
-		c.valve.set(slices.Contains(halted, c.Name))
+		c.valve.set(slices.Contains(halted, c.id) || c.unconfirmed.Load() != nil)
 	}
 	return nil
 }

@@ -86,8 +86,10 @@ func (e *Engine) message(ctx context.Context, id int64) (*Message, error) {
 	case !m.State.Waits():
 	case q == nil:
 		m.WaitingReason = "Its queue is in none of this node's channel files. Put the queue back, or move the message to another."
+	case q.unconfirmedEdit() != nil:
+		m.WaitingReason = "The channel is stopped, since " + q.unconfirmedEdit().reason() + "."
 	case m.DeviceGone:
-		m.WaitingReason = "It is to resume at the device " + m.Device + ", which is no longer there. Unless that is put back, its next try errors it, and it can then be requeued from the top or moved."
+		m.WaitingReason = "It is to resume at the device " + m.Device + ", which is no longer there. Unless that is put back, its next try errors it, and it can then be requeued to continue at the next device."
 	default:
 		m.WaitingReason, err = q.messageWaits(ctx, &d.Summary)
 	}

@@ -66,6 +66,12 @@ func (e *Engine) step(ctx context.Context, job *repository.Job) error {
 	if err != nil {
 		return err
 	}
+	if job.Next {
+		// The order of devices may change while the job runs.
+		if job.Continuations, _, err = e.continuations(repository.AsWork(ctx), job.QueueID); err != nil {
+			return err
+		}
+	}
 	if !job.Action.HasTarget() {
 		revision, err := e.db.TakeStep(ctx, step, record.WithoutQuotes)
 		if q := e.loaded().queues[job.QueueID]; q != nil {
@@ -73,7 +79,7 @@ func (e *Engine) step(ctx context.Context, job *repository.Job) error {
 		}
 		return err
 	}
-	target, err := e.actionTarget(job.QueueID, job.To)
+	target, err := e.jobTarget(job)
 	if err != nil {
 		return err
 	}
@@ -82,6 +88,7 @@ func (e *Engine) step(ctx context.Context, job *repository.Job) error {
 		if err != nil {
 			return err
 		}
+		target.adoptResumePoints(job.Queue, movers)
 		return target.queue.Move(ctx, step, movers, job.Entry)
 	}
 	step, originals, err := e.db.Originals(ctx, step)

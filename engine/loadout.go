@@ -1,19 +1,20 @@
 package engine
 
 import (
-	"context"
 	"fmt"
 	"slices"
+	"sync/atomic"
 
-	"github.com/sluice-engine/sluice/engine/config"
 	"github.com/sluice-engine/sluice/engine/queue"
 	"github.com/sluice-engine/sluice/repository"
 )
 
-// A loadout is the channels that a node runs. It never changes: a reload replaces it.
+// A loadout is the channels that a node runs. They never change: a reload replaces the loadout.
 type loadout struct {
 	channels []*channel
 	queues   map[repository.QueueID]*Queue
+	// ready is the loadout without the queues of unconfirmed channels.
+	ready atomic.Pointer[loadout]
 }
 
 func (e *Engine) loaded() *loadout { return e.loadout.Load() }
@@ -24,52 +25,6 @@ func (l *loadout) channel(name string) *channel {
 			return c
 		}
 	}
-	return nil
-}
-
-// load opens the channels that are not loaded as they are, and makes the files
-// the node's loadout. It starts and stops nothing. After an error nothing has changed.
-func (e *Engine) load(ctx context.Context, files []*config.Channel) (err error) {
-	before, after := e.loaded(), &loadout{queues: map[repository.QueueID]*Queue{}}
-	var fresh []*channel
-	defer func() {
-		if err != nil {
-			for _, c := range fresh {
-				c.close()
-			}
-		}
-	}()
-	for _, file := range files {
-		c := before.channel(file.Name)
-		if c == nil || c.Inputs != file.Inputs {
-			c, err = e.open(ctx, file)
-			if fresh = append(fresh, c); err != nil {
-				return fmt.Errorf("channel %s: %s", c.Name, file.Redactor.String(err.Error()))
-			}
-		}
-		after.channels = append(after.channels, c)
-		for _, q := range c.queues {
-			after.queues[q.queue.ID] = q
-		}
-	}
-	links, err := after.links()
-	if err != nil {
-		return err
-	}
-	e.readingHalts.Lock()
-	defer e.readingHalts.Unlock()
-	if err := e.setValves(ctx, fresh); err != nil {
-		return fmt.Errorf("cannot read which channels are stopped: %s", repository.Cause(err))
-	}
-	for id, q := range after.queues {
-		q.queue.Link(links[id])
-	}
-	for id, q := range after.queues {
-		if old := before.queues[id]; old != nil && old != q {
-			old.queue.Bequeath(q.queue)
-		}
-	}
-	e.loadout.Store(after)
 	return nil
 }
 

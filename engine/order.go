@@ -27,6 +27,8 @@ type Order struct {
 	// FromTop makes a requeue or a move start again from the message as received, where
 	// an error would resume at the device that failed.
 	FromTop bool
+	// Next makes a requeue take only errors at a removed device, which go on with the device after it.
+	Next bool
 	// To is the queue that a copy or a move goes to, as channel/queue.
 	To string
 	// Either IDs or Filter picks the messages.
@@ -66,6 +68,8 @@ func (q *Queue) DryRun(ctx context.Context, o Order) (p Preview, err error) {
 // picked counts the messages that a request picks.
 func (q *Queue) picked(ctx context.Context, r repository.Request) (total Total, err error) {
 	switch {
+	case r.IDs == nil && r.Next:
+		total, err = q.countContinuing(ctx, r.Filter)
 	case r.IDs == nil && r.Filter.State == "":
 		total, err = q.countOpen(ctx, r.Filter)
 	case r.IDs == nil:
@@ -110,6 +114,8 @@ func (o Order) check() error {
 		return refuse(ErrInvalid, "there is no action %.64q; the actions are requeue, shelve, purge, copy and move", o.Action)
 	case o.FromTop && o.Action != repository.Requeue && o.Action != repository.Move:
 		return refuse(ErrInvalid, "only a requeue or a move can start from the top")
+	case o.Next && (o.Action != repository.Requeue || o.FromTop):
+		return refuse(ErrInvalid, "only a requeue can continue at the next device")
 	case o.To != "" && !o.Action.HasTarget():
 		return refuse(ErrInvalid, `only a copy or a move takes "to"`)
 	case (len(o.IDs) == 0) == (o.Filter == nil):
@@ -121,6 +127,8 @@ func (o Order) check() error {
 	case o.PerSecond != 0 && (cmp.Less(o.PerSecond, minPace) || o.PerSecond > maxPace):
 		return refuse(ErrInvalid, "a pace is from %v to %v messages a second, not %v", minPace, maxPace, o.PerSecond)
 	case o.Filter == nil:
+	case o.Next && o.Filter.State != repository.Errored && o.Filter.State != repository.Shelved:
+		return refuse(ErrInvalid, "only errored and shelved messages can continue at the next device")
 	case o.Action == repository.Move:
 		if state := o.Filter.State; state != "" && state != repository.Errored && !state.Waits() {
 			return refuse(ErrInvalid, "only waiting and errored messages can be moved; others can be copied")
@@ -138,8 +146,9 @@ func (q *Queue) request(ctx context.Context, o Order) (r repository.Request, err
 	if err := o.check(); err != nil {
 		return r, err
 	}
+	var target *Queue
 	if o.To != "" {
-		if _, err := q.engine.actionTarget(q.queue.ID, o.To); err != nil {
+		if target, err = q.engine.actionTarget(q.queue.ID, o.To); err != nil {
 			return r, err
 		}
 	}
@@ -148,12 +157,25 @@ func (q *Queue) request(ctx context.Context, o Order) (r repository.Request, err
 		step.To = o.To
 	}
 	r = repository.Request{
-		Action: o.Action, FromTop: o.FromTop, To: o.To, AsOf: o.AsOf, Limit: o.Limit, PerSecond: o.PerSecond,
+		Action: o.Action, FromTop: o.FromTop, Next: o.Next, To: o.To, AsOf: o.AsOf, Limit: o.Limit, PerSecond: o.PerSecond,
 		By: o.By, Note: o.Note, Entry: record.Append("", step),
 	}
 	r.Erases = o.Action == repository.Shelve && q.erases(repository.Shelved) || o.Action == repository.Move && q.erases(repository.Processed)
 	if r.Waiting, err = q.takesWaiting(o); err != nil {
 		return r, err
+	}
+	if target != nil {
+		r.ToID = target.queue.ID
+	}
+	if target != nil && r.Waiting {
+		if err := q.checkPauses(ctx, target); err != nil {
+			return r, err
+		}
+	}
+	if o.Next {
+		if err := q.checkContinue(ctx, &r); err != nil {
+			return r, err
+		}
 	}
 	if o.Filter != nil {
 		r.Filter = *o.Filter
@@ -177,7 +199,11 @@ func (e *Engine) actionTarget(from repository.QueueID, address string) (*Queue, 
 			return q, nil
 		}
 	}
-	return nil, refuse(ErrInvalid, "the queue %.130q is in none of this node's channel files; a queue is written channel/queue", address)
+	return nil, errNoTarget(address)
+}
+
+func errNoTarget(address string) error {
+	return refuse(ErrInvalid, "the queue %.130q is in none of this node's channel files; a queue is written channel/queue", address)
 }
 
 // CopyTargets returns the addresses of the queues that this one's messages can be copied or moved to, sorted.

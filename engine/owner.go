@@ -60,7 +60,7 @@ func (o *owner) run(ctx context.Context) {
 	defer endBeats()
 	defer afterGrace(o.work, queue.LastWord, endBeats)()
 	o.beating = beating
-	o.keep(ctx, o.loaded)
+	o.keep(ctx, o.dispatchable)
 
 	draining, drained := context.WithCancel(context.Background())
 	go func() {
@@ -225,7 +225,9 @@ func (o *owner) begin(ctx context.Context, q *Queue, lease repository.Lease) {
 		defer drain()
 		defer context.AfterFunc(shift.open, drain)()
 		defer afterGrace(ctx, o.options.StopTimeout+time.Second, func() { end(errors.New("the queue is moving to another node")) })()
-		q.queue.Dispatch(ctx, work, lease)
+		if q.admit(ctx, lease) {
+			q.queue.Dispatch(ctx, work, lease)
+		}
 		q.forgetFaults()
 	})
 }

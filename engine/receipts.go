@@ -25,7 +25,7 @@ type receipts struct {
 }
 
 func (r receipts) Keep(ctx context.Context, origin string, kept []devices.Receipt) error {
-	k := repository.Keeping{Queue: r.queue(), Source: r.device.Name, Origin: repository.Label(origin), Handles: map[string]string{}}
+	k := repository.Keeping{Queue: r.queue(), Source: r.device.id, Origin: repository.Label(origin), Handles: map[string]string{}}
 	for _, receipt := range kept {
 		k.Handles[repository.Label(receipt.SourceID)] = receipt.Handle
 	}
@@ -42,7 +42,7 @@ func (r receipts) Keep(ctx context.Context, origin string, kept []devices.Receip
 func (r receipts) Dropped(ctx context.Context, sourceIDs []string) ([]string, error) {
 	var dropped []string
 	err := r.engine.persist(ctx, func() (err error) {
-		dropped, err = r.engine.db.Dropped(ctx, r.queue(), r.device.Name, labels(sourceIDs))
+		dropped, err = r.engine.db.Dropped(ctx, r.queue(), r.device.id, labels(sourceIDs))
 		return err
 	})
 	return slices.DeleteFunc(slices.Clone(sourceIDs), func(id string) bool { return !slices.Contains(dropped, repository.Label(id)) }), err
@@ -71,7 +71,7 @@ func (r receipts) Waiting(ctx context.Context, origin string, sourceIDs []string
 	var waiting map[string]bool
 	err := r.engine.persist(ctx, func() (err error) {
 		rememberUntil := time.Now().Add(r.engine.options.Remember)
-		waiting, err = r.engine.db.WaitingReceipts(ctx, r.queue(), r.device.Name, repository.Label(origin), labels(sourceIDs), rememberUntil)
+		waiting, err = r.engine.db.WaitingReceipts(ctx, r.queue(), r.device.id, repository.Label(origin), labels(sourceIDs), rememberUntil)
 		return err
 	})
 	return slices.DeleteFunc(slices.Clone(sourceIDs), func(id string) bool { return !waiting[repository.Label(id)] }), err

@@ -125,19 +125,19 @@ func TestAnUnchangedChannelFollowsItsTargetAndMasksNewSecrets(t *testing.T) {
 	equalAll(t, "the channels that a new secret changes", r.reload(source, target).Changed, "d")
 }
 
-func TestAReloadWarnsBeforeItStrandsMessages(t *testing.T) {
+func TestAReloadThatStrandsMessagesNeedsConfirming(t *testing.T) {
 	t.Parallel()
 	waiting := "name: d\ndevices:\n- {name: q, type: queue, disabled: true}\n"
 	r := newRig(t, channel(""), waiting)
 	removed := r.MustQueue(t, "d", "q")
 	enginetest.Enqueue(t, removed, "", "a")
-	r.Rewrite(channel(""))
-	preview, err := r.PreviewReload(t.Context())
-	if r.must(err); len(preview.Warnings) != 1 || !strings.Contains(preview.Warnings[0], "d/q") {
-		t.Fatalf("the preview warns of %q", preview.Warnings)
+	preview := r.preview(channel(""))
+	if len(preview.Risks) != 1 || !strings.Contains(preview.Risks[0], "d/q") {
+		t.Fatalf("the preview's risks are %q", preview.Risks)
 	}
-	equal(t, "the queue after a preview", r.MustQueue(t, "d", "q"), removed)
-	equalAll(t, "the warnings", r.reload(channel("")).Warnings, preview.Warnings...)
+	r.wantConflict(engine.ReloadOptions{}, preview.Risks[0])
+	equal(t, "the queue after a refusal", r.MustQueue(t, "d", "q"), removed)
+	equalAll(t, "the confirmed risks", r.force(channel("")).Risks, preview.Risks...)
 	if _, _, err := removed.Enqueue(t.Context(), devices.NewMessage(nil)); err == nil {
 		t.Error("a removed queue took a message")
 	}
@@ -179,8 +179,8 @@ func TestQueuesSpreadAndDrainBeforeTheyMove(t *testing.T) {
 	r.awaitCalls("one", len(names))
 	b, c := join("b"), join("c")
 	enginetest.Eventually(t, func() error {
-		if n, err := r.ReloadOthers(t.Context()); n != 2 {
-			return fmt.Errorf("there are %d other nodes: %w", n, err)
+		if done, err := r.ReloadWith(t.Context(), engine.ReloadOptions{AllNodes: true}); done.OtherNodes != 2 {
+			return fmt.Errorf("there are %d other nodes: %w", done.OtherNodes, err)
 		}
 		return nil
 	})
@@ -191,7 +191,7 @@ func TestQueuesSpreadAndDrainBeforeTheyMove(t *testing.T) {
 	equal(t, "the number of calls", len(r.callsOf("one")), len(names))
 
 	c.Rewrite(files[0])
-	_, err := r.ReloadOthers(t.Context())
+	_, err := r.ReloadWith(t.Context(), engine.ReloadOptions{AllNodes: true})
 	r.must(err)
 	awaitOwners("map[a:5 c:1]")
 }

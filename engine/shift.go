@@ -5,6 +5,7 @@ import (
 	"sync"
 
 	"github.com/sluice-engine/sluice/devices"
+	"github.com/sluice-engine/sluice/engine/config"
 	"github.com/sluice-engine/sluice/engine/queue"
 )
 
@@ -80,5 +81,8 @@ func (q *Queue) emit(ctx, work context.Context, from queue.Sender, messages []*d
 		q = next
 	}
 	defer q.channel.shift.leave()
+	if edit := q.unconfirmedEdit(); edit != nil && q.queue.Settings.Mode == config.Synchronous {
+		return refuseAll(messages, refuse(ErrUnavailable, "the channel is stopped, since %s", edit.reason()))
+	}
 	return q.queue.Emit(ctx, work, from, messages)
 }

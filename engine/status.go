@@ -179,6 +179,9 @@ func (e *Engine) statuses(ctx context.Context, queues []*Queue) (map[repository.
 			Channel: q.Channel, Name: q.Name, Mode: q.queue.Settings.Mode, Concurrency: q.queue.Settings.Concurrency,
 			Fields: q.fields(), QueueStatus: stored[id], Gone: q.gone != nil, Elsewhere: q.gone != nil && len(q.gone.nodes) > 0,
 		}
+		if edit := q.unconfirmedEdit(); edit != nil {
+			s.Stop = edit.stop()
+		}
 		if head := headOf[id]; head != nil {
 			s.OldestWaiting = head.ReceivedAt
 		}

@@ -6,17 +6,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"time"
 
-	"github.com/sluice-engine/sluice/devices"
-	"github.com/sluice-engine/sluice/engine/config"
 	"github.com/sluice-engine/sluice/repository"
-)
-
-const (
-	// surveyStep is how many messages one step of the look for resume devices reads, and surveyFor how long that look goes on.
-	surveyStep = 10_000
-	surveyFor  = 2 * time.Second
 )
 
 // Stranded is messages that a set of channels has no place for.
@@ -27,25 +18,22 @@ type Stranded struct {
 	// Waiting counts the queued and the delayed. Settled counts the processed,
 	// filtered and shelved, and only where the whole queue is gone.
 	Waiting, Errored, Settled int64
-	// AtLeast says that counting stopped early, so that there may be more.
-	AtLeast bool
 	// Nodes are the other living nodes that still have a queue that is gone here.
 	Nodes []string
-}
+	// Continues says where errors at the removed device can go on. It is empty if they cannot.
+	Continues string
 
-// open counts, in words, the messages that have still to resume.
-func (s Stranded) open() string {
-	open := fmt.Sprintf("%d waiting and %d errored", s.Waiting, s.Errored)
-	if s.AtLeast {
-		return "at least " + open
-	}
-	return open
+	queue repository.QueueID
+	point string
 }
 
 // String says what is stranded, and what to do about it.
 func (s Stranded) String() string {
-	address, open := s.Channel+"/"+s.Queue, s.open()
+	address, open := s.Channel+"/"+s.Queue, wordOpen(repository.OpenCounts{Waiting: s.Waiting, Errored: s.Errored})
 	switch {
+	case s.Continues != "":
+		return fmt.Sprintf("the queue %s has messages (%s) that resume at the device %q, which is not in its stage; "+
+			"once they are errored, requeue them to continue at the next device, which %s and repeats no send, or put the device back", address, open, s.Device, s.Continues)
 	case s.Device != "":
 		return fmt.Sprintf("the queue %s has messages (%s) that resume at the device %q, which is not in its stage; "+
 			"put the device back, or requeue them from the top or move them once they are errored", address, open, s.Device)
@@ -61,127 +49,81 @@ func (s Stranded) String() string {
 
 // Stranded returns what is stranded under the channels that this node has loaded.
 func (e *Engine) Stranded(ctx context.Context) ([]Stranded, error) {
-	var files []*config.Channel
-	for _, c := range e.loaded().channels {
-		files = append(files, c.Channel)
-	}
-	return e.strandedBy(ctx, files)
-}
-
-// A survey is one state of one queue, on its way through the messages' resume points.
-type survey struct {
-	queue  repository.StoredQueue
-	state  repository.State
-	points []string
-	after  int64
-}
-
-// openStates are those in which a message has a resume point.
-func openStates() []repository.State {
-	return []repository.State{repository.Errored, repository.Delayed, repository.Queued}
-}
-
-// strandedBy returns what is, or would be, stranded under the channels, sorted by channel, queue and device.
-func (e *Engine) strandedBy(ctx context.Context, channels []*config.Channel) (all []Stranded, err error) {
-	stored, err := e.db.StoredQueues(ctx, nil)
+	p, err := e.planLoaded(ctx)
 	if err != nil {
-		return nil, unavailable(err)
+		return nil, err
 	}
-	files := map[string]*config.Channel{}
-	for _, c := range channels {
-		files[c.Name] = c
-	}
-	var surveys []survey
-	for _, q := range stored {
-		points := resumePoints(files[q.Channel], q.Name)
-		if points == nil && q.Counts.Stored() > 0 {
-			all = append(all, strandedQueue(q))
-		}
-		for _, state := range openStates() {
-			if points != nil && q.Counts.Of(state) > 0 {
-				surveys = append(surveys, survey{q, state, points, 0})
+	return e.newAssessment(p).stranded(ctx, p.channels)
+}
+
+// stranded returns the queues that the plan lacks, and the resume points that
+// some of its channels lack. They are sorted by channel, queue and device.
+func (r *assessment) stranded(ctx context.Context, searched []*plannedChannel) (all []Stranded, err error) {
+	for _, q := range r.next.Queues {
+		c, counts := r.channel(q.ChannelID), q.Counts
+		switch {
+		case c == nil || !c.order.HasQueue(q.DeviceID):
+			if counts.Stored() > 0 {
+				all = append(all, strandedQueue(q))
 			}
+		case slices.Contains(searched, c) && counts.Queued+counts.Delayed+counts.Errored > 0:
+			lost, err := r.lostDevices(ctx, c, q)
+			if err != nil {
+				return nil, err
+			}
+			all = append(all, lost...)
 		}
 	}
-	lost, err := e.lostDevices(ctx, surveys)
-	all = append(all, lost...)
 	slices.SortFunc(all, func(a, b Stranded) int {
 		return cmp.Or(cmp.Compare(a.Channel, b.Channel), cmp.Compare(a.Queue, b.Queue), cmp.Compare(a.Device, b.Device))
 	})
-	return all, unavailable(err)
+	return all, nil
 }
 
 func strandedQueue(q repository.StoredQueue) Stranded {
 	c := q.Counts
 	return Stranded{
-		Channel: q.Channel, Queue: q.Name, Nodes: q.Nodes,
+		Channel: q.Channel, Queue: q.Name, Nodes: q.Nodes, queue: q.ID,
 		Waiting: c.Queued + c.Delayed, Errored: c.Errored, Settled: c.Processed + c.Filtered + c.Shelved,
 	}
 }
 
-// lostDevices counts the messages that resume elsewhere than at their survey's points.
-// It takes the surveys' steps in turn, so that a deep backlog hides no other queue's messages.
-func (e *Engine) lostDevices(ctx context.Context, surveys []survey) (all []Stranded, err error) {
-	type place struct {
-		queue  repository.QueueID
-		device string
+func (r *assessment) lostDevices(ctx context.Context, c *plannedChannel, q repository.StoredQueue) (all []Stranded, err error) {
+	counts, err := r.resumePoints(ctx, q)
+	if err != nil {
+		return nil, err
 	}
-	found := map[place]Stranded{}
-	for began := time.Now(); len(surveys) > 0 && time.Since(began) < surveyFor; surveys = surveys[1:] {
-		s := surveys[0]
-		counts, next, err := e.db.ResumePoints(ctx, s.queue.ID, s.state, s.after, surveyStep)
-		if err != nil {
-			return nil, err
+	record := r.next.Channel(c.id).Adopt(c.order, nil, "", "")
+	for point, open := range counts {
+		if c.order.Resumes(q.DeviceID, point) {
+			continue
 		}
-		for device, n := range counts {
-			if slices.Contains(s.points, device) {
-				continue
+		s := Stranded{
+			Channel: c.file.Name, Queue: r.deviceName(c, q.DeviceID), Device: r.deviceName(c, point),
+			Waiting: open.Waiting, Errored: open.Errored, queue: q.ID, point: point,
+		}
+		if next, ok := record.Continuation(c.order, q.DeviceID, point); ok {
+			s.Continues = "ends their stage"
+			if next.Device != "" {
+				s.Continues = fmt.Sprintf("goes on with %q", r.deviceName(c, next.Device))
 			}
-			lost := found[place{s.queue.ID, device}]
-			if lost.Channel, lost.Queue, lost.Device = s.queue.Channel, s.queue.Name, device; s.state.Waits() {
-				lost.Waiting += n
-			} else {
-				lost.Errored += n
+			if next.Skips != nil {
+				s.Continues += ", skips " + r.wordDevices(c, next.Skips)
 			}
-			found[place{s.queue.ID, device}] = lost
 		}
-		if s.after = next; next != 0 {
-			surveys = append(surveys, s)
-		}
-	}
-	for at, lost := range found {
-		lost.AtLeast = slices.ContainsFunc(surveys, func(s survey) bool { return s.queue.ID == at.queue })
-		all = append(all, lost)
+		all = append(all, s)
 	}
 	return all, nil
 }
 
-// resumePoints returns where a message of a queue can resume, or nil if the channel is nil or has no such queue.
-func resumePoints(c *config.Channel, queue string) []string {
-	if c == nil {
-		return nil
+// warnOfStranded is the warning of a reload, for files that have changed while the node was down.
+func (e *Engine) warnOfStranded(ctx context.Context) {
+	stranded, _ := e.Stranded(repository.AsWork(ctx)) // an outage is reported by those who need the database
+	for _, s := range stranded {
+		e.warnStranded(s.String())
 	}
-	var row []string
-	current := ""
-	for _, d := range c.Devices {
-		if d.Queue == nil {
-			if d.Branch != nil || d.Kind.Role != devices.RoleSource {
-				row = append(row, d.Name)
-			}
-			continue
-		}
-		if current == queue {
-			row = append(row, d.Name)
-			break
-		}
-		// Only the first queue has devices ahead of it.
-		if current != "" {
-			row = nil
-		}
-		current = d.Name
-	}
-	if current != queue {
-		return nil
-	}
-	return append(row, "", queue, repository.FromTop)
+}
+
+func (e *Engine) warnStranded(sentence string) {
+	e.options.Log.Warn(sentence, "event", "messages.stranded")
 }

@@ -140,10 +140,9 @@ func TestOnlyAnOperatorPurgesAQueueThatIsGone(t *testing.T) {
 func TestWaitingMessagesStayWhileANodeHasTheirQueue(t *testing.T) {
 	t.Parallel()
 	r, _ := strand(t, channel("", one, two))
-	r.must(r.oldQueue().Pause(t.Context(), "ann", ""))
 	before := r.oldQueue()
 	s := r.Setup
-	s.Channels, s.Options.Node = []string{oldChannel("", one, two)}, "other"
+	s.Channels, s.Options.Node = []string{oldChannel("disabled: true", one, two)}, "other"
 	other := enginetest.Start(t, s)
 	enginetest.Eventually(t, func() error {
 		if status, err := r.oldQueue().Status(t.Context()); err != nil || !status.Elsewhere {
@@ -229,12 +228,14 @@ func TestWaitingMessagesFindTheirDeviceByName(t *testing.T) {
 	equalAll(t, "what is stranded", r.stranded())
 	r.restart(channel("", one))
 	equalAll(t, "what is stranded", r.stranded(), "c/q@two 1 0 0")
+	r.must(r.StartChannel(t.Context(), "c"))
 	if m := r.message(id); !m.DeviceGone || !strings.Contains(m.WaitingReason, "no longer there") {
 		t.Errorf("the message waits because %q", m.WaitingReason)
 	}
 
 	r.restart(channel("", one, first, two))
 	r.script("two", nil)
+	r.must(r.StartChannel(t.Context(), "c"))
 	r.must(r.q.Resume(t.Context()))
 	r.await(counts{Processed: 1})
 	r.wantSeen("one", "a", "a")
@@ -252,6 +253,7 @@ func TestAWaitingMessageWhoseDeviceIsGoneIsErroredUntouched(t *testing.T) {
 	id := r.send("", "a")[0]
 	r.awaitCalls("two", 1)
 	r.restart(channel("", one, next, two))
+	r.must(r.StartChannel(t.Context(), "c"))
 	r.await(counts{Errored: 1})
 	equalAll(t, "what is stranded", r.stranded(), "c/q@two 0 1 0")
 	r.wantSeen("one", "a")
@@ -262,7 +264,7 @@ func TestAWaitingMessageWhoseDeviceIsGoneIsErroredUntouched(t *testing.T) {
 	r.wantSeen("one", "a")
 }
 
-func TestResumeDevicesAreCountedOverManySteps(t *testing.T) {
+func TestResumeDevicesAreCountedExactly(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, channel("disabled: true", one))
 	conn, err := pgx.Connect(t.Context(), r.Setup.URL)

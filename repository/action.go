@@ -33,6 +33,9 @@ func (r Request) Skips(m Summary) bool {
 	if m.State.Waits() {
 		return !r.Waiting
 	}
+	if _, continues := r.Continuations[m.ResumePoint]; r.Next && (!continues || m.State != Errored && m.State != Shelved) {
+		return true
+	}
 	a := r.Action
 	return (a == Shelve || a == Move) && m.State != Errored || m.Erased && (a == Requeue || a == Copy || a == Move)
 }
@@ -56,15 +59,17 @@ const lostStates = `-count(*) FILTER (WHERE state = 'processed'), -count(*) FILT
 const (
 	releasedKeys = ` SELECT count(*), coalesce(array_agg(held_key) FILTER (WHERE held_key IS NOT NULL), '{}') FROM taken`
 
-	hasBody    = `(SELECT body IS NOT NULL FROM sluice.message WHERE queue_id = $1 AND id = o.id)`
-	requeueSQL = `
+	hasBody = `(SELECT body IS NOT NULL FROM sluice.message WHERE queue_id = $1 AND id = o.id)`
+	// continuesSQL keeps to the resume points that are keys of $7, unless that is null.
+	continuesSQL = ` AND ($7::jsonb IS NULL OR $7 ? o.device AND o.state::text IN ('errored', 'shelved'))`
+	requeueSQL   = `
 		moved AS MATERIALIZED (
 			SELECT t.*, m.*, NOT $6 AND t.state IN ('errored', 'shelved') AS resumes
 			FROM taken t, LATERAL (SELECT key, size, octet_length(meta) AS meta_size, ahead, order_rule FROM sluice.message WHERE queue_id = $1 AND id = t.id OFFSET 0) m),
 		pending AS (
 			INSERT INTO sluice.pending (id, queue_id, since, turn, size, meta_size, key, order_rule, attempts, resends, tried_at, history, device, meta, body)
 			SELECT id, $1, now(), turn + 1, size, meta_size, key, order_rule, attempts, resends + 1, settled_at, history || $5,
-			       CASE WHEN resumes THEN device WHEN ahead THEN '` + FromTop + `' ELSE '' END,
+			       CASE WHEN resumes THEN coalesce($7 ->> device, device) WHEN ahead THEN '` + FromTop + `' ELSE '' END,
 			       CASE WHEN resumes THEN meta END, CASE WHEN resumes THEN body END FROM moved),
 		tally AS (
 			INSERT INTO sluice.tally (queue_id, queued, bytes, processed, filtered, errored, shelved)
@@ -120,7 +125,11 @@ func act(ctx context.Context, tx pgx.Tx, job Job, ids []int64) (done int, revisi
 	var more []any
 	switch job.Action {
 	case Requeue:
-		sql, more = fmt.Sprintf(takeSQL, hasBody)+requeueSQL, []any{job.Entry, job.FromTop}
+		var continuations any
+		if job.Next {
+			continuations = job.Continuations
+		}
+		sql, more = fmt.Sprintf(takeSQL, hasBody+continuesSQL)+requeueSQL, []any{job.Entry, job.FromTop, continuations}
 	case Shelve:
 		sql, more = fmt.Sprintf(takeSQL, `state::text = 'errored'`)+shelveSQL, []any{job.Entry}
 	case Purge:

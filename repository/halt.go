@@ -19,9 +19,12 @@ const (
 const HaltHint QueueID = 0
 
 // stoppedChannelSQL says whether the channel of the queue q is stopped.
-const stoppedChannelSQL = `(SELECT true FROM sluice.halt WHERE channel = q.channel AND part = '` + string(WholeChannel) + `') IS NOT NULL`
+const stoppedChannelSQL = `(SELECT true FROM sluice.halt WHERE channel = q.channel_id AND part = '` + string(WholeChannel) + `') IS NOT NULL`
 
-// Halt stops a part of a channel, and returns the new revisions of its queues.
+// pausedSourceSQL says whether the source of that channel is paused.
+const pausedSourceSQL = `(SELECT true FROM sluice.halt WHERE channel = q.channel_id AND part = '` + string(Source) + `') IS NOT NULL`
+
+// Halt stops a part of the channel with an ID, and returns the new revisions of its queues.
 // A part that is halted already keeps its first halt.
 func (db *DB) Halt(ctx context.Context, channel string, part Part, by, reason string) (map[QueueID]int64, error) {
 	return db.changeHalt(ctx, `INSERT INTO sluice.halt (channel, part, halted_by, reason) VALUES ($1, $2, $3, $4) ON CONFLICT DO NOTHING`,
@@ -36,7 +39,7 @@ func (db *DB) EndHalt(ctx context.Context, channel string, part Part) (map[Queue
 func (db *DB) changeHalt(ctx context.Context, change string, args ...any) (map[QueueID]int64, error) {
 	rows, _ := db.desk.Query(ctx, `
 		WITH changed AS (`+change+`)
-		UPDATE sluice.queue SET revision = revision + 1 WHERE channel = $1
+		UPDATE sluice.queue SET revision = revision + 1 WHERE channel_id = $1
 		RETURNING id, revision, pg_notify('`+hintChannel+`', id::text), pg_notify('`+hintChannel+`', '0')`, args...)
 	revisions := map[QueueID]int64{}
 	var id QueueID
@@ -48,7 +51,7 @@ func (db *DB) changeHalt(ctx context.Context, change string, args ...any) (map[Q
 	return revisions, err
 }
 
-// Halted names the channels whose source must not run, as either part is halted.
+// Halted returns the IDs of the channels whose source must not run, as either part is halted.
 func (db *DB) Halted(ctx context.Context) (channels []string, err error) {
 	ctx, cancel := context.WithTimeout(ctx, deskTimeout)
 	defer cancel()

@@ -6,6 +6,8 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5"
+
+	"github.com/sluice-engine/sluice/internal/layout"
 )
 
 // A Summary is a stored message without its bodies, metadata and history.
@@ -25,7 +27,9 @@ type Summary struct {
 	State      State
 	// Device is where the message resumes or ended, and Reason is why.
 	Device, Reason string
-	Attempts       int32
+	// ResumePoint is what is stored for Device: its ID, or a point that is no device.
+	ResumePoint string
+	Attempts    int32
 	// TriedAt is the end of the last try, and DueAt the earliest time of the next. Either may be zero.
 	TriedAt, DueAt time.Time
 	// Holds says that the message is an error that holds its key.
@@ -66,8 +70,10 @@ const delayedOrNot = `delayed = ANY ('{f,t}')`
 
 const settledStates = `'{processed,filtered,errored,shelved}'::sluice.state[]`
 
-const summaryColumns = `m.id, m.queue_id, q.channel, q.name, m.trace_id, m.key, m.source, m.source_id, m.fields, m.size,
-	m.received_at, s.state, s.device, s.reason, s.attempts, s.tried_at, s.due_at, s.holds, m.body IS NULL, m.parent_id,
+const summaryColumns = `m.id, m.queue_id, q.channel, q.name, m.trace_id, m.key,
+	sluice.device_name(q.device_names, m.source), m.source_id, m.fields, m.size,
+	m.received_at, s.state, s.device, sluice.device_name(q.device_names, s.device),
+	s.reason, s.attempts, s.tried_at, s.due_at, s.holds, m.body IS NULL, m.parent_id,
 	` + restrictedSQL + `, ` + finalRestrictedSQL
 
 // byID is the FROM clause for the message $1, in whichever queue it is.
@@ -83,10 +89,13 @@ func scanSummary(row pgx.Row, s *Summary, more ...any) error {
 	var fields string
 	var tried, due *time.Time
 	err := row.Scan(append([]any{&s.ID, &s.QueueID, &s.Channel, &s.Queue, &s.TraceID, &s.Key, &s.Source, &s.SourceID, &fields,
-		&s.Size, &s.ReceivedAt, &s.State, &s.Device, &s.Reason, &s.Attempts, &tried, &due, &s.Holds, &s.Erased, &s.Parent,
+		&s.Size, &s.ReceivedAt, &s.State, &s.ResumePoint, &s.Device, &s.Reason, &s.Attempts, &tried, &due, &s.Holds, &s.Erased, &s.Parent,
 		&s.Restricted, &s.FinalRestricted}, more...)...)
 	if err != nil {
 		return found(err)
+	}
+	if s.ResumePoint == layout.End {
+		s.Device = ""
 	}
 	if s.TriedAt, s.DueAt = zeroTime(tried), zeroTime(due); fields == "" {
 		return nil

@@ -16,12 +16,18 @@ type Request struct {
 	Action Action `json:"action"`
 	// FromTop makes a requeue or a move start again from the message as received.
 	FromTop bool `json:"from_top,omitempty"`
+	// Next makes a requeue take only errors at a removed device, and Continuations has
+	// the resume point that replaces each such device's. It is worked out for each step.
+	Next          bool              `json:"next,omitempty"`
+	Continuations map[string]string `json:"-"`
 	// Erases makes a shelve or a move erase the bodies that it leaves.
 	Erases bool `json:"erases,omitempty"`
 	// Waiting makes a move or a purge take waiting messages too. Each step then needs a queue that no living node has.
 	Waiting bool `json:"waiting,omitempty"`
 	// To is the queue that a copy or a move goes to, as channel/queue.
 	To string `json:"to,omitempty"`
+	// ToID is that queue, whatever it is called later.
+	ToID QueueID `json:"to_id,omitempty"`
 	// IDs, in rising order, name the messages. Without any, Filter picks them.
 	IDs    []int64 `json:"ids,omitempty"`
 	Filter Filter  `json:"filter,omitzero"`
@@ -134,7 +140,7 @@ func (db *DB) AddJob(ctx context.Context, queue QueueID, r Request, token string
 
 // essence is the same for requests that do the same to the same messages.
 func (r Request) essence() []byte {
-	encoded, _ := json.Marshal(Request{Action: r.Action, FromTop: r.FromTop, To: r.To, IDs: r.IDs, Filter: r.Filter.stored(), Limit: r.Limit}) // it has been encoded before
+	encoded, _ := json.Marshal(Request{Action: r.Action, FromTop: r.FromTop, Next: r.Next, To: r.To, IDs: r.IDs, Filter: r.Filter.stored(), Limit: r.Limit}) // it has been encoded before
 	return encoded
 }
 

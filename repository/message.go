@@ -1,6 +1,10 @@
 package repository
 
-import "time"
+import (
+	"time"
+
+	"github.com/sluice-engine/sluice/internal/layout"
+)
 
 // A State is where a message stands.
 type State string
@@ -29,12 +33,12 @@ type OrderRule int32
 
 // FromTop is the resume point of a message that starts again at its source.
 // No device can have this name.
-const FromTop = "^"
+const FromTop = layout.Top
 
 // Progress is how far a message has come.
 type Progress struct {
 	State State
-	// Device is where the message resumes or ended. Empty is the start of the queue's stage.
+	// Device is the ID of the one where the message resumes or ended. Empty is the start of the queue's stage.
 	Device string
 	Reason string
 	// History is the engine's own encoding, which can be added to by appending.

@@ -72,7 +72,7 @@ type Mover struct {
 	// Ahead says that the devices ahead of the queue are part of its way.
 	Ahead  bool
 	Fields map[string]string
-	// Resume has the Device, Body and Meta of its resume point.
+	// Resume has the Body and Meta of its resume point, and the name of its Device.
 	Resume Progress
 }
 
@@ -81,7 +81,8 @@ func (db *DB) Movers(ctx context.Context, s Step) (Step, []Mover, error) {
 	ctx, cancel := context.WithTimeout(ctx, workTimeout)
 	defer cancel()
 	rows, _ := db.work.Query(ctx, `
-		SELECT id, turn, trace_id, key, ahead, fields, device, CASE WHEN fits THEN meta ELSE '' END, CASE WHEN fits THEN `+bodySQL+` END,
+		SELECT id, turn, trace_id, key, ahead, fields, sluice.device_name((SELECT device_names FROM sluice.queue WHERE id = $1), device),
+		       CASE WHEN fits THEN meta ELSE '' END, CASE WHEN fits THEN `+bodySQL+` END,
 		       CASE WHEN fits THEN coalesce(later_meta, '') ELSE '' END, CASE WHEN fits THEN later_body END FROM (
 			SELECT m.*, p.*, sum(w.weight) OVER (ROWS UNBOUNDED PRECEDING) - w.weight < $5 AS fits
 			FROM unnest($2::bigint[]) AS u (id),

@@ -51,7 +51,7 @@ func TestANodeThatFreezesWithRowsOfNodesLockedLosesItsQueue(t *testing.T) {
 			return err
 		},
 		"in a request to reload": func(ctx context.Context, db *repository.DB, _ *repository.Session) error {
-			_, err := db.AskToReload(ctx)
+			_, err := db.RequestReload(ctx, nil)
 			return err
 		},
 	} {

@@ -7,13 +7,13 @@ import (
 	"github.com/jackc/pgx/v5"
 )
 
-// Register returns the id of a queue, which it makes on first use.
+// Register returns the id of a queue, which it makes on first use. It is for work on a queue without a channel file.
 func (db *DB) Register(ctx context.Context, channel, name string) (id QueueID, err error) {
 	var batch pgx.Batch
 	batch.Queue(`
 		WITH made AS (
-			INSERT INTO sluice.queue (channel, name)
-			SELECT $1, $2 WHERE NOT EXISTS (SELECT FROM sluice.queue WHERE channel = $1 AND name = $2)
+			INSERT INTO sluice.queue (channel_id, device_id, channel, name)
+			SELECT $1, $2, $1, $2 WHERE NOT EXISTS (SELECT FROM sluice.queue WHERE channel = $1 AND name = $2)
 			ON CONFLICT DO NOTHING RETURNING id)
 		INSERT INTO sluice.total (queue_id) SELECT id FROM made`, channel, name)
 	batch.Queue(`SELECT id FROM sluice.queue WHERE channel = $1 AND name = $2`, channel, name).
@@ -56,8 +56,8 @@ func (db *DB) Statuses(ctx context.Context, queues []QueueID) (map[QueueID]Queue
 		       stop.halted_at, coalesce(stop.halted_by, ''), coalesce(stop.reason, ''),
 		       source.halted_at, coalesce(source.halted_by, ''), coalesce(source.reason, ''), c.*
 		FROM sluice.queue q
-		LEFT JOIN sluice.halt stop ON stop.channel = q.channel AND stop.part = 'channel'
-		LEFT JOIN sluice.halt source ON source.channel = q.channel AND source.part = 'source',
+		LEFT JOIN sluice.halt stop ON stop.channel = q.channel_id AND stop.part = 'channel'
+		LEFT JOIN sluice.halt source ON source.channel = q.channel_id AND source.part = 'source',
 		LATERAL `+countsOfQueue+` c WHERE q.id = ANY ($1)`, queues, MaxKeys)
 	statuses := make(map[QueueID]QueueStatus, len(queues))
 	var id QueueID

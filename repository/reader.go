@@ -53,19 +53,20 @@ func (r *Reader) Close() { disconnect(r.conn) }
 
 // A Stretch is the ids of one queue that are still to be read: those above After, up to Last.
 type Stretch struct {
+	// Queue is the ID of the queue's device.
 	Queue       string
 	After, Last int64
 	id          QueueID
 }
 
-// Stretches returns, for each stored queue of a channel, where the messages of the filter's times lie now.
+// Stretches returns, for each stored queue of the channel with an ID, where the messages of the filter's times lie now.
 func (r *Reader) Stretches(ctx context.Context, channel string, f Filter) ([]Stretch, error) {
 	ctx, cancel := context.WithTimeout(ctx, workTimeout)
 	defer cancel()
 	rows, _ := r.conn.Query(ctx, `
-		SELECT name, id, coalesce((SELECT id - 1 FROM sluice.message WHERE queue_id = q.id ORDER BY id LIMIT 1), 0),
+		SELECT device_id, id, coalesce((SELECT id - 1 FROM sluice.message WHERE queue_id = q.id ORDER BY id LIMIT 1), 0),
 		       coalesce((SELECT id FROM sluice.message WHERE queue_id = q.id ORDER BY id DESC LIMIT 1), 0)
-		FROM sluice.queue q WHERE channel = $1`, channel)
+		FROM sluice.queue q WHERE channel_id = $1`, channel)
 	all, err := pgx.CollectRows(rows, func(row pgx.CollectableRow) (s Stretch, err error) {
 		err = row.Scan(&s.Queue, &s.id, &s.After, &s.Last)
 		return s, err

@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5"
-	"github.com/jackc/pgx/v5/pgconn"
 )
 
 const (
@@ -172,17 +171,6 @@ func (s *Session) Trade(ctx context.Context, take, give []QueueID) (leases []Lea
 	})
 	err = s.conn.SendBatch(ctx, &batch).Close()
 	return leases, err
-}
-
-// AskToReload has every other node reload at its next beat, and returns how many they are.
-func (db *DB) AskToReload(ctx context.Context) (n int, err error) {
-	var batch pgx.Batch
-	batch.Queue(`UPDATE sluice.node SET reload = true WHERE id <> $1 RETURNING `+beatHintSQL, db.node).Exec(func(tag pgconn.CommandTag) error {
-		n = int(tag.RowsAffected())
-		return nil
-	})
-	err = db.send(ctx, &batch)
-	return n, err
 }
 
 // Listen calls hint with each queue that another node says has something new,

@@ -47,8 +47,20 @@ func (j orderJSON) order(r *http.Request) (o engine.Order, err error) {
 		}
 		o.Filter = new(j.Filter.filter())
 	}
-	o.FromTop, err = parseFrom(j.Action, j.From)
+	err = setFrom(&o, j.From)
 	return o, err
+}
+
+// setFrom reads where a requeue or a move starts.
+func setFrom(o *engine.Order, from string) error {
+	switch {
+	case from != "" && from != "failed" && from != "next" && from != "top":
+		return invalid(`"from" is failed, next or top, not %.64q`, from)
+	case from != "" && o.Action != repository.Requeue && o.Action != repository.Move:
+		return invalid(`only a requeue or a move takes "from"`)
+	}
+	o.FromTop, o.Next = from == "top", from == "next"
+	return nil
 }
 
 // An orderedJSON is a job that has just been stored.
@@ -91,6 +103,9 @@ func postDryRun(r *http.Request, q *engine.Queue, request orderJSON) (out dryRun
 // parsePick reads an action and its messages: those named, or else all that fit "filter", which is a list's query string.
 func parsePick(form url.Values) (o engine.Order, err error) {
 	o.Action, o.IDs = repository.Action(form.Get("action")), form["id"]
+	if err := setFrom(&o, form.Get("from")); err != nil {
+		return o, err
+	}
 	if o.IDs != nil || !form.Has("filter") {
 		return o, nil
 	}
@@ -120,8 +135,7 @@ func parseOrder(form url.Values) (o engine.Order, err error) {
 	asOf, badTime := parseMoment("as_of", form.Get("as_of"))
 	o.Count, _ = strconv.ParseInt(form.Get("count"), 10, 64) // without one, the engine counts
 	o.Limit, o.AsOf, o.AtLeast = int64(limit), asOf, form.Has("at_least")
-	o.FromTop, err = parseFrom(o.Action, form.Get("from"))
-	return o, cmp.Or(err, badLimit, badTime)
+	return o, cmp.Or(badLimit, badTime)
 }
 
 // submitAction starts a job, and leads to the page where it is best followed.

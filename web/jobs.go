@@ -41,6 +41,9 @@ func (j jobView) Title() string {
 	if j.FromTop {
 		title += " from the top"
 	}
+	if j.Next {
+		title += " from the next device"
+	}
 	return title
 }
 
@@ -185,6 +188,9 @@ func jobToJSON(j repository.Job) jobJSON {
 	}
 	if j.FromTop {
 		out.From = "top"
+	}
+	if j.Next {
+		out.From = "next"
 	}
 	if j.IDs == nil {
 		out.Filter = new(filterToJSON(j.Filter))

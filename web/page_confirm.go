@@ -18,6 +18,8 @@ type confirmationPage struct {
 	// Query picks the same messages in a list or an export.
 	Query   url.Values
 	Targets []string
+	// CanContinue says that a device was removed from the queue's stage.
+	CanContinue bool
 	// ShelvingErases says that a shelve is final.
 	ShelvingErases bool
 }
@@ -44,6 +46,11 @@ func (s *Server) showConfirmation(w http.ResponseWriter, r *http.Request) error 
 	}
 	if err != nil {
 		return err
+	}
+	if page.Action == repository.Requeue {
+		if page.CanContinue, err = q.CanContinue(r.Context()); err != nil {
+			return err
+		}
 	}
 	return s.render(w, r, http.StatusOK, "confirm", page)
 }

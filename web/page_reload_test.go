@@ -3,17 +3,30 @@ package web
 import (
 	"net/http"
 	"net/http/httptest"
+	"regexp"
 	"strings"
 	"testing"
 
 	"github.com/sluice-engine/sluice/internal/enginetest"
 )
 
+// fromAnotherNode changes the part of a plan that names its node.
+func fromAnotherNode(plan string) string {
+	all := strings.Split(plan, "-")
+	all[1] = "other"
+	return strings.Join(all, "-")
+}
+
 func TestTheConsolePreviewsAReloadAndThenMakesIt(t *testing.T) {
 	t.Parallel()
 	const preview, submit = "GET /nodes/reload", "POST /nodes/reload"
 	s := newSite(t)
 	form := headers{"Content-Type": "application/x-www-form-urlencoded"}
+	plan := func() string {
+		page := s.do(preview, nil, headers{"Authorization": "Bearer " + testToken}).Body.String()
+		return "plan=" + regexp.MustCompile(`name="plan" value="([^"]+)"`).FindStringSubmatch(page)[1]
+	}
+	first := plan()
 	s.playAll([]scenario{
 		{request: "GET /nodes", status: 200, has: parts("Reload this node")},
 		{request: "GET /nodes", headers: s.as(operator), status: 200, lacks: parts("Reload this node")},
@@ -24,7 +37,7 @@ func TestTheConsolePreviewsAReloadAndThenMakesIt(t *testing.T) {
 	mistake := parts("node-1 cannot reload", "channel-0.yaml:9:", "&lt;b&gt;", "Check again")
 	s.playAll([]scenario{
 		{request: preview, status: 422, has: mistake},
-		{request: submit, body: "node=node-1", headers: form, status: 422, has: mistake},
+		{request: submit, body: first, headers: form, status: 422, has: mistake},
 	})
 
 	files := []string{clockChannel, strings.Replace(ordersChannel, "Orders go", "Orders now go", 1)}
@@ -36,14 +49,32 @@ func TestTheConsolePreviewsAReloadAndThenMakesIt(t *testing.T) {
 	changes := parts(">added<", ">clock<", ">changed<", ">orders<", ">removed<", ">spare<")
 	s.playAll([]scenario{
 		{request: preview, status: 200, has: append(changes, "Reload the other node too")},
-		{request: submit, body: "node=node-2", headers: form, status: 409, has: parts("preview was of the node")},
+		{request: submit, body: "", headers: form, status: 400, has: parts("names no preview")},
+		{request: submit, body: first, headers: form, status: 409, has: append(parts("This is a new preview"), changes...)},
+		{request: submit, body: fromAnotherNode(plan()), headers: form, status: 409},
 		{request: "GET /channels/clock", status: 404},
-		{request: submit, body: "node=node-1", headers: form, status: 200, has: append(parts("node-1 has reloaded"), changes...), lacks: parts("asked to reload")},
+		{request: submit, body: plan(), headers: form, status: 200, has: append(parts("node-1 has reloaded"), changes...), lacks: parts("asked to reload")},
 		{request: "GET /channels/clock", status: 200},
 	})
 	s.awaitText("/nodes", "orders differs between nodes")
-	s.play(scenario{request: submit, body: "node=node-2&all_nodes=yes", headers: form, status: 200, has: parts("One other node was asked")})
+
+	// The other node would remove a channel, which this preview does not show.
+	s.play(scenario{request: submit, body: fromAnotherNode(plan()) + "&all_nodes=yes", headers: form, status: 200, has: parts("One other node was asked")})
+	s.awaitText("/nodes", "in a way that the preview did not show")
+	s.play(scenario{request: "POST " + apiRoot + "/reload", body: `{"all_nodes": true}`, status: 200})
 	s.awaitText("/nodes", "run the same channels")
+
+	s.play(scenario{request: "POST " + apiStore + "/pause", body: "{}", status: 200})
+	s.node.Rewrite(clockChannel)
+	s.playAll([]scenario{
+		{request: "POST " + apiRoot + "/reload", body: `{"all_nodes": true}`, status: 409, has: parts(`"risks":["the pause of the queue orders/store`)},
+		{request: submit, body: plan() + "&all_nodes=yes&force=yes", headers: form, status: 409, has: parts("Accept this risk", "checked")},
+	})
+	s.node.Rewrite(strings.Replace(files[1], "name: store", "name: inbox", 1))
+	s.playAll([]scenario{
+		{request: submit, body: plan(), headers: form, status: 409, has: parts("Accept this risk")},
+		{request: submit, body: plan() + "&force=yes", headers: form, status: 200, has: parts("node-1 has reloaded")},
+	})
 	s.play(scenario{request: "GET " + apiRoot + "/audit?action=reload", status: 200, has: parts(`"outcome":"done"`, `"outcome":"refused"`)})
 }
 

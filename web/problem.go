@@ -18,6 +18,8 @@ type problem struct {
 	Detail string `json:"detail"`
 	// Findings are the mistakes in channel files that have kept a reload from being made.
 	Findings []string `json:"findings,omitempty"`
+	// Risks are what a refused reload needs confirming for.
+	Risks []string `json:"risks,omitempty"`
 }
 
 func (p problem) Error() string { return p.Detail }
@@ -43,6 +45,7 @@ func asProblem(err error) (problem, bool) {
 		engine.ErrInvalid:     http.StatusBadRequest,
 		engine.ErrForbidden:   http.StatusForbidden,
 		engine.ErrNotFound:    http.StatusNotFound,
+		engine.ErrConflict:    http.StatusConflict,
 		engine.ErrErased:      http.StatusGone,
 		engine.ErrTooLarge:    http.StatusRequestEntityTooLarge,
 		engine.ErrFailed:      http.StatusUnprocessableEntity,

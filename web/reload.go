@@ -14,8 +14,10 @@ func (s *Server) reloadRoutes() []route {
 }
 
 type reloadRequestJSON struct {
-	DryRun   bool `json:"dry_run"`
-	AllNodes bool `json:"all_nodes"`
+	DryRun   bool   `json:"dry_run"`
+	AllNodes bool   `json:"all_nodes"`
+	Force    bool   `json:"force"`
+	Plan     string `json:"plan"`
 }
 
 type reloadJSON struct {
@@ -24,31 +26,35 @@ type reloadJSON struct {
 	Changed    []string `json:"changed"`
 	Removed    []string `json:"removed"`
 	Unchanged  []string `json:"unchanged"`
+	Renamed    []string `json:"renamed"`
+	Risks      []string `json:"risks"`
 	Warnings   []string `json:"warnings"`
+	Plan       string   `json:"plan"`
 	OtherNodes int      `json:"other_nodes_asked"`
 }
 
 func (s *Server) postReload(r *http.Request, in reloadRequestJSON) (reloadJSON, error) {
-	done, others, err := s.reload(r, in)
-	if done.Findings != nil {
-		p, _ := asProblem(err)
-		p.Findings = each(done.Findings, config.Finding.String)
+	done, err := s.reload(r, engine.ReloadOptions{DryRun: in.DryRun, AllNodes: in.AllNodes, Force: in.Force, Plan: in.Plan})
+	if p, worded := asProblem(err); worded {
+		p.Findings, p.Risks = each(done.Findings, config.Finding.String), done.Risks
 		return reloadJSON{}, p
 	}
 	list := func(items []string) []string { return append([]string{}, items...) }
-	return reloadJSON{s.engine.Options().Node, list(done.Added), list(done.Changed), list(done.Removed), list(done.Unchanged), list(done.Warnings), others}, err
+	return reloadJSON{
+		Node: s.engine.Options().Node, Added: list(done.Added), Changed: list(done.Changed), Removed: list(done.Removed), Unchanged: list(done.Unchanged),
+		Renamed: list(done.Renamed), Risks: list(done.Risks), Warnings: list(done.Warnings), Plan: done.Plan, OtherNodes: done.OtherNodes,
+	}, err
 }
 
-// reload asks the other nodes only when this one has found nothing wrong.
-func (s *Server) reload(r *http.Request, in reloadRequestJSON) (done engine.Reload, others int, err error) {
-	if in.DryRun {
+func (s *Server) reload(r *http.Request, o engine.ReloadOptions) (engine.Reload, error) {
+	done, err := s.engine.ReloadWith(r.Context(), o)
+	switch {
+	case o.DryRun:
 		detail(r, "a dry run")
-		done, err = s.engine.PreviewReload(r.Context())
-		return done, 0, err
+	case o.Force:
+		detail(r, "added %q, changed %q, removed %q; other nodes asked: %d; forced, with the risks %q", done.Added, done.Changed, done.Removed, done.OtherNodes, done.Risks)
+	default:
+		detail(r, "added %q, changed %q, removed %q; other nodes asked: %d", done.Added, done.Changed, done.Removed, done.OtherNodes)
 	}
-	if done, err = s.engine.Reload(r.Context()); err == nil && in.AllNodes {
-		others, err = s.engine.ReloadOthers(r.Context())
-	}
-	detail(r, "added %q, changed %q, removed %q; other nodes asked: %d", done.Added, done.Changed, done.Removed, others)
-	return done, others, err
+	return done, err
 }

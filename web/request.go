@@ -15,7 +15,6 @@ import (
 	"strings"
 
 	"github.com/sluice-engine/sluice/devices"
-	"github.com/sluice-engine/sluice/repository"
 )
 
 const (
@@ -56,17 +55,6 @@ func parseLimit(text string) (int, error) {
 		return 0, invalid("the limit is a whole number from 1 up, not %.64q", text)
 	}
 	return limit, nil
-}
-
-// parseFrom reports whether an order's "from" asks for the top.
-func parseFrom(action repository.Action, from string) (top bool, err error) {
-	switch {
-	case from != "" && from != "failed" && from != "top":
-		return false, invalid(`"from" is failed or top, not %.64q`, from)
-	case from != "" && action != repository.Requeue && action != repository.Move:
-		return false, invalid(`only a requeue or a move takes "from"`)
-	}
-	return from == "top", nil
 }
 
 // readBody returns the request's body, and stops reading one that passes limit.

@@ -18,19 +18,20 @@ func (s *Server) strandedRoutes() []route {
 }
 
 type strandedJSON struct {
-	Channel string   `json:"channel"`
-	Queue   string   `json:"queue"`
-	Device  string   `json:"device"`
-	Waiting int64    `json:"waiting"`
-	Errored int64    `json:"errored"`
-	Settled int64    `json:"settled"`
-	AtLeast bool     `json:"at_least"`
-	Nodes   []string `json:"nodes"`
-	Advice  string   `json:"advice"`
+	Channel string `json:"channel"`
+	Queue   string `json:"queue"`
+	Device  string `json:"device"`
+	Waiting int64  `json:"waiting"`
+	Errored int64  `json:"errored"`
+	Settled int64  `json:"settled"`
+	// CanContinue says that the errors can continue at the next device.
+	CanContinue bool     `json:"can_continue"`
+	Nodes       []string `json:"nodes"`
+	Advice      string   `json:"advice"`
 }
 
 func strandedToJSON(s engine.Stranded) strandedJSON {
-	return strandedJSON{s.Channel, s.Queue, s.Device, s.Waiting, s.Errored, s.Settled, s.AtLeast, append([]string{}, s.Nodes...), sentence(s.String())}
+	return strandedJSON{s.Channel, s.Queue, s.Device, s.Waiting, s.Errored, s.Settled, s.Continues != "", append([]string{}, s.Nodes...), sentence(s.String())}
 }
 
 type strandedListJSON struct {

@@ -26,6 +26,10 @@ func TestAQueueThatIsGoneCanBeReadAndMoved(t *testing.T) {
 	s := newSite(t)
 	ids := s.seed()
 	s.restart(strings.Replace(ordersChannel, "name: orders", "name: sales", 1))
+	s.playAll([]scenario{
+		{request: "GET /channels/sales", status: 200, has: parts("stopped", "say so with renamed_from")},
+		{request: "POST /api/v1/channels/sales/start", body: "{}", status: 200},
+	})
 	s.mended.Store(true)
 	err := chi.Walk(s.router, func(method, pattern string, _ http.Handler, _ ...func(http.Handler) http.Handler) error {
 		if !strings.Contains(pattern, queuePattern) && !strings.Contains(pattern, "/messages/") {
@@ -76,9 +80,12 @@ func TestAMessageShowsItsVersionAndADeviceThatIsGone(t *testing.T) {
 		{request: "GET /messages/" + id, status: 200, has: parts("Requeue from partner", version), lacks: parts("not the loaded version")},
 	})
 	s.restart(strings.Replace(ordersChannel, "name: partner", "name: erp", 1))
+	s.play(scenario{request: "POST /api/v1/channels/orders/start", body: "{}", status: 200})
 	s.playAll([]scenario{
-		{request: "GET /messages/" + id, status: 200, has: parts("cannot resume there", version, "not the loaded version"), lacks: parts("Requeue from partner")},
-		{request: "GET /stranded", status: 200, has: parts("device gone", "They resume at partner")},
+		{request: "GET /messages/" + id, status: 200, has: parts("Continue at the next device</button>", "cannot resume there", version, "not the loaded version"), lacks: parts("Requeue from partner")},
+		{request: "GET /stranded", status: 200, has: parts("device gone", "They resume at partner", "from=next&amp;filter=state%3derrored%26device%3dpartner")},
+		{request: "GET " + store + "/actions?action=requeue&from=next&filter=state%3derrored%26device%3dpartner", status: 200, has: parts("Requeue 1 message", `value="next"`)},
+		{request: "GET " + store + "/actions?action=requeue&id=" + id, status: 200, has: parts("Continue at the next device")},
 	})
 	m := decode[messageJSON](t, s.play(scenario{request: "GET /api/v1/messages/" + id, status: 200}))
 	if !m.DeviceGone || version == "" || m.History[0].Version != version || m.LoadedVersion == version {

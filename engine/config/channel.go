@@ -21,6 +21,8 @@ const (
 type Channel struct {
 	Name        string
 	Description string
+	// RenamedFrom is the name that the channel had before, or empty.
+	RenamedFrom string
 	// File is the path that the channel was read from.
 	File    string
 	Devices []Device
@@ -41,6 +43,8 @@ type Channel struct {
 type Device struct {
 	Name string
 	Type string
+	// RenamedFrom is the name that the device had before, or empty.
+	RenamedFrom string
 	// Queue holds a queue's settings, and is nil for any other device.
 	Queue *Queue
 	// Branch holds a branch's settings, and is nil for any other device.

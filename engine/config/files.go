@@ -177,6 +177,7 @@ func (c *collector) add(file string, open func() (fs.File, error)) {
 func (c *collector) finish() (channels []*Channel, findings Findings) {
 	known := newDirectory(c.files, c.incomplete)
 	checkPeers(c.files)
+	checkChannelRenames(c.files, c.fileOf)
 	findings = c.findings
 	for _, file := range c.files {
 		file.checkTargets(known)

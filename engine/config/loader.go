@@ -89,6 +89,8 @@ type decoder struct {
 	targets []target
 	// claimants are the file's devices that must be checked against other channels'.
 	claimants []link
+	// renameNode is where the file gives the channel's old name.
+	renameNode *yaml.Node
 	// inTestFile is set if the file holds tests, and not a channel.
 	inTestFile bool
 }

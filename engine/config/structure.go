@@ -16,22 +16,24 @@ import (
 // channelHead is the top of a channel file.
 type channelHead struct {
 	Name        string  `yaml:"name" required:"true" doc:"The channel's name, unique among the files."`
+	RenamedFrom string  `yaml:"renamed_from" doc:"The name that the channel had before. It keeps its messages, pauses and idempotency keys."`
 	Description string  `yaml:"description" doc:"What the channel is for, as the console shows it."`
 	Devices     []later `yaml:"devices" required:"true" doc:"The chain: a source or a queue first, and at least one queue."`
 }
 
-func (h channelHead) Validate() []devices.Problem { return CheckChannelName(h.Name) }
+func (h channelHead) Validate() []devices.Problem { return checkNaming(h.Name, h.RenamedFrom) }
 
 // CheckChannelName says what keeps name from being a channel's.
 func CheckChannelName(name string) []devices.Problem { return checkName(name, "-_", "name") }
 
 // deviceHead is the keys that every device has.
 type deviceHead struct {
-	Name string `yaml:"name" required:"true" doc:"The device's name, unique within its channel."`
-	Type later  `yaml:"type" required:"true" doc:"The kind of device, which decides its other keys."`
+	Name        string `yaml:"name" required:"true" doc:"The device's name, unique within its channel."`
+	Type        later  `yaml:"type" required:"true" doc:"The kind of device, which decides its other keys."`
+	RenamedFrom string `yaml:"renamed_from" doc:"The name that the device had before. It keeps its messages, pauses and idempotency keys."`
 }
 
-func (h deviceHead) Validate() []devices.Problem { return checkName(h.Name, "-_", "name") }
+func (h deviceHead) Validate() []devices.Problem { return checkNaming(h.Name, h.RenamedFrom) }
 
 // later holds a value that is decoded apart from its mapping.
 type later struct{ node *yaml.Node }
@@ -57,7 +59,7 @@ func (d *decoder) channel(data []byte) (channel *Channel, nameNode *yaml.Node) {
 	}
 	var head channelHead
 	d.fill(root, d.entries(root), nil, &head)
-	channel = &Channel{Name: head.Name, Description: head.Description, File: d.file}
+	channel = &Channel{Name: head.Name, RenamedFrom: head.RenamedFrom, Description: head.Description, File: d.file}
 	var links []link
 	for _, item := range head.Devices {
 		before := len(d.findings)
@@ -65,6 +67,8 @@ func (d *decoder) channel(data []byte) (channel *Channel, nameNode *yaml.Node) {
 		links, channel.Devices = append(links, link{device, item.node, d.spoiled, len(d.findings) == before}), append(channel.Devices, device)
 	}
 	d.checkNames(links)
+	d.checkRenames(links)
+	d.noteRename(root)
 	d.checkOrder(d.locate(root, path{"devices"}), links)
 	d.checkPlaces(links)
 	d.noteClaimants(links)
@@ -112,7 +116,7 @@ func (d *decoder) device(n *yaml.Node) (device Device) {
 	if device.Branch != nil {
 		d.noteTargets(n, device.Branch)
 	}
-	device.Name = head.Name
+	device.Name, device.RenamedFrom = head.Name, head.RenamedFrom
 	device.UsesSecret = d.secretAsData
 	return device
 }

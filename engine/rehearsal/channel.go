@@ -20,6 +20,8 @@ import (
 type Options struct {
 	MaxBody devices.Size
 	MaxHops int
+	// IDs gives a renamed device the idempotency keys that it has in a server.
+	IDs stage.IDs
 	// Redactor hides secrets in what is sent, besides the channel's own, such as those of the channels that hand over to it.
 	Redactor *redact.Redactor
 }
@@ -47,7 +49,7 @@ func Open(file *config.Channel, o Options) (*Channel, error) {
 	c := &Channel{name: file.Name, opened: make([]any, len(file.Devices)), secrets: redact.Join(file.Redactor, o.Redactor)}
 	server := stage.Stage{
 		MaxBody: cmp.Or(o.MaxBody, stage.DefaultMaxBody), MaxHops: int32(cmp.Or(o.MaxHops, stage.DefaultMaxHops)),
-		Redactor: file.Redactor, Log: slog.New(slog.DiscardHandler), Store: storeFetched,
+		Redactor: file.Redactor, Log: slog.New(slog.DiscardHandler), Store: storeFetched, IDs: o.IDs,
 	}
 	for place, link := range file.Devices {
 		switch {

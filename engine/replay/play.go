@@ -28,6 +28,7 @@ const (
 type player struct {
 	channel   *config.Channel
 	rehearsed *rehearsal.Channel
+	names     renamer
 }
 
 func (p player) play(ctx context.Context, queue string, m *repository.Whole) verdict {
@@ -52,6 +53,7 @@ func (p player) play(ctx context.Context, queue string, m *repository.Whole) ver
 // recorded returns the way that a message went, or why that is not known.
 func (p player) recorded(queue string, m *repository.Whole) (was *way, skipped string) {
 	at, end := place(p.channel, queue), m.Final
+	end.Device = p.names.channel.NameOf(end.Device)
 	switch {
 	case at < 0 || p.channel.Devices[at].Queue == nil:
 		return nil, queueGone
@@ -65,7 +67,7 @@ func (p player) recorded(queue string, m *repository.Whole) (was *way, skipped s
 	case end.History == "" && (end.State != repository.Processed || end.Body != nil || p.channel.Devices[at].Queue.History != config.HistoryAll):
 		return nil, historyNone
 	}
-	steps := record.Steps(end.History)
+	steps := p.names.update(record.Steps(end.History))
 	for _, step := range steps {
 		switch step.Outcome {
 		case record.Omitted:

@@ -37,9 +37,14 @@ func (o Options) tell(messages, done, total int64) {
 	}
 }
 
-// Run replays the stored messages of the channel's name: queue by queue, oldest first.
+// Run replays the stored messages of the channel, also from under its old names: queue by queue, oldest first.
 func Run(ctx context.Context, db *repository.Reader, channel *config.Channel, o Options) (*Report, error) {
-	stretches, err := find(ctx, db, channel, o)
+	names, err := readNames(ctx, db, channel)
+	if err != nil {
+		return nil, err
+	}
+	o.Rehearsal.IDs = names.ids()
+	stretches, err := find(ctx, db, channel, names, o)
 	if err != nil {
 		return nil, err
 	}
@@ -53,7 +58,7 @@ func Run(ctx context.Context, db *repository.Reader, channel *config.Channel, o 
 	for _, s := range stretches {
 		total += s.Last - s.After
 	}
-	p, report := player{channel, rehearsed}, newReport(channel.Name, o.Samples)
+	p, report := player{channel, rehearsed, names}, newReport(channel.Name, o.Samples)
 	defer report.sort()
 	for _, s := range stretches {
 		for s.After < s.Last {
@@ -81,13 +86,16 @@ func Run(ctx context.Context, db *repository.Reader, channel *config.Channel, o 
 }
 
 // find returns what there is to read, in the order of the channel's queues.
-func find(ctx context.Context, db *repository.Reader, channel *config.Channel, o Options) ([]repository.Stretch, error) {
-	all, err := db.Stretches(ctx, channel.Name, o.Filter)
+func find(ctx context.Context, db *repository.Reader, channel *config.Channel, names renamer, o Options) ([]repository.Stretch, error) {
+	all, err := db.Stretches(ctx, names.channel.ID, o.Filter)
 	if err != nil {
 		return nil, fmt.Errorf("find the messages of %s: %s", channel.Name, repository.Cause(err))
 	}
 	if len(all) == 0 {
 		return nil, fmt.Errorf("the database knows no channel %q; replay reads the messages that a server has stored under the name in the file", channel.Name)
+	}
+	for i := range all {
+		all[i].Queue = names.channel.NameOf(all[i].Queue)
 	}
 	slices.SortStableFunc(all, func(a, b repository.Stretch) int {
 		return cmp.Compare(uint(place(channel, a.Queue)), uint(place(channel, b.Queue))) // those that are gone come last
@@ -95,13 +103,14 @@ func find(ctx context.Context, db *repository.Reader, channel *config.Channel, o
 	if o.Queue == "" {
 		return all, nil
 	}
-	var names []string
+	var queues []string
 	for _, s := range all {
-		if names = append(names, s.Queue); o.Queue == s.Queue || o.Queue == channel.Name+"/"+s.Queue {
+		queues = append(queues, s.Queue)
+		if o.Queue == s.Queue || o.Queue == channel.Name+"/"+s.Queue {
 			return []repository.Stretch{s}, nil
 		}
 	}
-	return nil, fmt.Errorf("the channel %s has stored no queue %q, only %q", channel.Name, o.Queue, names)
+	return nil, fmt.Errorf("the channel %s has stored no queue %q, only %q", channel.Name, o.Queue, queues)
 }
 
 // place returns where a device stands in the channel, or -1.

@@ -7,7 +7,9 @@ import (
 
 // A Device is an open device with its policy. It has a Processor, an Expander or a Branch.
 type Device struct {
-	Name      string
+	Name string
+	// ID is what its idempotency keys come from. A rename does not change it.
+	ID        string
 	Processor devices.Processor
 	Expander  devices.Expander
 	Branch    *config.Branch

@@ -8,6 +8,7 @@ import (
 	"strconv"
 
 	"github.com/sluice-engine/sluice/devices"
+	"github.com/sluice-engine/sluice/internal/layout"
 	"github.com/sluice-engine/sluice/repository"
 )
 
@@ -22,7 +23,7 @@ func SourceIdentity(address, source, sourceID string) string {
 // enter readies the message for a device, and returns it as it is now.
 func (t *Try) enter(d *Device) devices.Message {
 	m := t.Message
-	identity := append(append(append(make([]byte, 0, 128), t.Identity...), '/'), d.Name...)
+	identity := append(append(append(make([]byte, 0, 128), t.Identity...), '/'), d.ID...)
 	digest := sha256.Sum256(strconv.AppendInt(append(identity, '/'), int64(t.Resends), 10))
 	m.IdempotencyKey = string(hex.AppendEncode(identity[:0], digest[:16]))
 	return *m
@@ -34,7 +35,7 @@ func (s *Stage) begin(t *Try) int {
 	t.Message.ProgramTime = 0
 	place, known := s.find(t.Device)
 	if !known {
-		s.Fail(t, t.Device, fmt.Sprintf("the message was to resume at the device %q, which is no longer there; requeue it from the top, move it to another queue, or put the device back and requeue it", t.Device))
+		s.Fail(t, t.Device, fmt.Sprintf("the message was to resume at the device %q, which is no longer there; requeue it to continue at the next device, or put the device back and requeue it", t.Device))
 		return len(s.Devices)
 	}
 	return place
@@ -46,7 +47,7 @@ func (s *Stage) find(device string) (place int, known bool) {
 		return s.Ahead, true
 	case repository.FromTop:
 		return 0, true
-	case s.Next:
+	case s.Next, layout.End:
 		return len(s.Devices), true
 	}
 	place = slices.IndexFunc(s.Devices, func(d Device) bool { return d.Name == device })

@@ -27,7 +27,7 @@ const (
 type requeueCommand struct {
 	Queue     queueName `arg:"" help:"The queue, as CHANNEL/QUEUE. Its errored messages are meant, unless --state or --id says otherwise."`
 	ID        []string  `name:"id" sep:"none" help:"Requeue this message, and use no filter. Repeat it for more."`
-	From      string    `enum:"failed,top" default:"failed" help:"Resume at the device that failed, or start from the top: failed or top."`
+	From      string    `enum:"failed,next,top" default:"failed" help:"Resume at the device that failed, continue after a device that was removed, or start from the top: failed, next or top."`
 	PerSecond *float64  `placeholder:"N" help:"Requeue at most this many a second."`
 	Limit     *int      `placeholder:"N" help:"Requeue only so many of the oldest."`
 	Note      string    `help:"A note for each message's history."`

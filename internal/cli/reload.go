@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"time"
@@ -43,7 +44,7 @@ func (f channelFiles) follow(ctx context.Context, e *engine.Engine, hangups <-ch
 	if watch {
 		looks = time.Tick(watchEvery)
 	}
-	// A reload that fails for another cause than a mistake in the files, such as an outage, is tried again.
+	// A reload that fails for another cause than a mistake in the files or a risk, such as an outage, is tried again.
 	var retryAt time.Time
 	for seen := loaded; ; {
 		select {
@@ -58,7 +59,7 @@ func (f channelFiles) follow(ctx context.Context, e *engine.Engine, hangups <-ch
 			}
 		}
 		loaded, retryAt = seen, time.Time{}
-		if r, err := e.Reload(ctx); err != nil && r.Findings == nil {
+		if r, err := e.Reload(ctx); err != nil && r.Findings == nil && !errors.Is(err, engine.ErrConflict) {
 			retryAt = time.Now().Add(10 * watchEvery)
 		}
 	}

@@ -13,10 +13,12 @@ import (
 )
 
 func TestTheFlagsOfReload(t *testing.T) {
-	const answer = `{"node":"a","added":["new"],"changed":["x","y"],"removed":[],"unchanged":[],"warnings":["mind this"],"other_nodes_asked":2}`
+	const answer = `{"node":"a","added":["new"],"changed":["x","y"],"removed":[],"unchanged":[],"risks":["skips"],"warnings":["mind this"],"plan":"a-b-c","other_nodes_asked":2}`
 	type order struct {
 		DryRun   bool `json:"dry_run"`
 		AllNodes bool `json:"all_nodes"`
+		Force    bool
+		Plan     string
 	}
 	orders := make(chan order, 1)
 	server := httptest.NewTLSServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
@@ -34,16 +36,17 @@ func TestTheFlagsOfReload(t *testing.T) {
 	}
 	t.Setenv("SLUICE_TOKEN", "token")
 
-	const lists = "Added: new Changed: x, y Warning: mind this"
+	const lists = "Added: new Changed: x, y Risk: skips Warning: mind this"
 	for _, c := range []struct {
 		flags string
 		order order
 		want  string
 	}{
 		{"", order{}, lists},
-		{"--dry-run", order{DryRun: true}, lists + " This was a dry run, and nothing has changed."},
+		{"--dry-run", order{DryRun: true}, lists + " This was a dry run, and nothing has changed. To do exactly this: sluice reload --plan a-b-c --force"},
 		{"--all-nodes", order{AllNodes: true}, lists + " Other nodes asked: 2"},
-		{"--all-nodes --dry-run", order{true, true}, lists + " This was a dry run, and nothing has changed."},
+		{"--all-nodes --dry-run", order{DryRun: true, AllNodes: true}, lists + " This was a dry run, and nothing has changed. To do exactly this: sluice reload --plan a-b-c --force --all-nodes"},
+		{"--force --plan a-b-c", order{Force: true, Plan: "a-b-c"}, lists},
 		{"--all-nodes --json", order{AllNodes: true}, answer},
 	} {
 		var out strings.Builder

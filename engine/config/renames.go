@@ -1,0 +1,84 @@
+package config
+
+import (
+	"go.yaml.in/yaml/v4"
+
+	"github.com/sluice-engine/sluice/devices"
+	"github.com/sluice-engine/sluice/internal/layout"
+)
+
+var renamedFrom = path{"renamed_from"}
+
+// checkNaming checks the name of a channel or a device, and its old name if it has one.
+func checkNaming(name, old string) []devices.Problem {
+	problems := checkName(name, "-_", "name")
+	switch old {
+	case "":
+		return problems
+	case name:
+		return append(problems, devices.Problem{Key: renamedFrom, Text: "is the same as the name; give the name that it had before"})
+	}
+	return append(problems, checkName(old, "-_", renamedFrom...)...)
+}
+
+// checkRenames reports an old name that another device still has, or gives as its old name too.
+func (d *decoder) checkRenames(links []link) {
+	lines, claimed := map[string]int{}, map[string]int{}
+	for _, l := range links {
+		lines[l.Name] = l.node.Line
+	}
+	for _, l := range links {
+		old := l.RenamedFrom
+		if old == "" || old == l.Name {
+			continue
+		}
+		at := d.locate(l.node, renamedFrom)
+		if line, present := lines[old]; present {
+			d.report(at, renamedFrom, "the device on line %d is still named %s; to use that name again, first load the rename, and then remove renamed_from", line, quoteKey(old))
+		} else if line, taken := claimed[old]; taken {
+			d.report(at, renamedFrom, "the device on line %d was also renamed from %s; only one can keep its messages", line, quoteKey(old))
+		}
+		claimed[old] = l.node.Line
+	}
+}
+
+// checkChannelRenames does the same for channels. fileOf has the file of each channel's name.
+func checkChannelRenames(files []decoded, fileOf map[string]string) {
+	claimed := map[string]string{}
+	for _, file := range files {
+		c := file.channel
+		if c == nil || c.RenamedFrom == "" || c.RenamedFrom == c.Name {
+			continue
+		}
+		if other, present := fileOf[c.RenamedFrom]; present {
+			file.reportRename("the channel in %s is still named %s; remove that file, or to use the name again, first load the rename, and then remove renamed_from", other, quoteKey(c.RenamedFrom))
+		} else if other, taken := claimed[c.RenamedFrom]; taken {
+			file.reportRename("the channel in %s was also renamed from %s; only one can keep its messages", other, quoteKey(c.RenamedFrom))
+		}
+		claimed[c.RenamedFrom] = c.File
+	}
+}
+
+// noteRename keeps the place of the channel's old name until every file has been read.
+func (d *decoder) noteRename(root *yaml.Node) { d.renameNode = d.locate(root, renamedFrom) }
+
+func (d *decoder) reportRename(format string, args ...any) {
+	d.report(d.renameNode, renamedFrom, format, args...)
+}
+
+// Outline returns the channel's names, to be matched with the stored ones.
+func (c *Channel) Outline() layout.Outline {
+	outline := layout.Outline{Claim: layout.Claim{Name: c.Name, RenamedFrom: c.RenamedFrom}}
+	for _, d := range c.Devices {
+		var role layout.Role
+		switch {
+		case d.Queue != nil:
+			role = layout.Queue
+		case d.Branch == nil && d.Kind.Role == devices.RoleSource:
+			role = layout.Source
+		}
+		outline.Devices = append(outline.Devices, layout.Claim{Name: d.Name, RenamedFrom: d.RenamedFrom})
+		outline.Roles = append(outline.Roles, role)
+	}
+	return outline
+}

@@ -1,0 +1,59 @@
+package replay
+
+import (
+	"context"
+	"fmt"
+	"regexp"
+	"strings"
+
+	"github.com/sluice-engine/sluice/engine/config"
+	"github.com/sluice-engine/sluice/engine/record"
+	"github.com/sluice-engine/sluice/engine/stage"
+	"github.com/sluice-engine/sluice/internal/layout"
+	"github.com/sluice-engine/sluice/repository"
+)
+
+var queueAddress = regexp.MustCompile(`[\w-]+/[\w-]+`)
+
+// A renamer gives what is stored the names that it would have once the file is loaded.
+type renamer struct {
+	catalog *repository.Catalog
+	channel *layout.Channel
+}
+
+func readNames(ctx context.Context, db *repository.Reader, file *config.Channel) (renamer, error) {
+	stored, err := db.Catalog(ctx)
+	if err != nil {
+		return renamer{}, fmt.Errorf("read the stored channels: %s", repository.Cause(err))
+	}
+	catalog, ids, _ := stored.Resolve([]layout.Outline{file.Outline()}, func(string) bool { return false })
+	return renamer{catalog, catalog.Channel(ids[0])}, nil
+}
+
+func (n renamer) ids() stage.IDs { return stage.NewIDs(n.channel.ID, n.channel.DeviceIDs()) }
+
+// update renames the devices in a history, and the queues that they handed the message over to.
+func (n renamer) update(steps []record.Step) []record.Step {
+	for i := range steps {
+		step := &steps[i]
+		step.Device = n.channel.CurrentName(step.Device)
+		if strings.HasPrefix(step.Reason, "handed over to ") {
+			step.Reason = queueAddress.ReplaceAllStringFunc(step.Reason, n.address)
+		}
+	}
+	return steps
+}
+
+func (n renamer) address(old string) string {
+	name, queue := config.Route{To: old}.Target()
+	current := old
+	for _, c := range n.catalog.Channels {
+		if c.HasName(name) {
+			current = c.Name + "/" + c.CurrentName(queue)
+		}
+		if c.Name == name {
+			break
+		}
+	}
+	return current
+}

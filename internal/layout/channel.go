@@ -1,0 +1,93 @@
+package layout
+
+import (
+	"maps"
+	"slices"
+)
+
+// maxNodes bounds [Channel.Nodes], since containers get a new name at each start.
+const maxNodes = 16
+
+// A Channel is what the database remembers of a channel.
+type Channel struct {
+	Identity
+	// Devices has every device that the channel ever had.
+	Devices []Identity `json:"devices"`
+	// Order is that of the last file that a node was allowed to run.
+	Order Order `json:"order,omitempty"`
+	// Left has, for each resume point that an edit removed from a queue, the devices that stood before it.
+	Left map[string][]string `json:"left,omitempty"`
+	// Accepted has the keys of the risks that an operator has confirmed for Order.
+	Accepted []string `json:"accepted,omitempty"`
+	// New says that no node has been allowed to run the channel yet.
+	New bool `json:"new,omitempty"`
+	// File and Nodes say where the channel was loaded.
+	File  string   `json:"file,omitempty"`
+	Nodes []string `json:"nodes,omitempty"`
+}
+
+// An Outline is the names in a channel file.
+type Outline struct {
+	Claim
+	Devices []Claim
+	// Roles has an entry for each device.
+	Roles []Role
+}
+
+// WithDevices resolves the devices of a file, and returns the channel with their names and their order.
+// holdsMessages reports whether a device is a queue with stored messages.
+func (c Channel) WithDevices(file Outline, holdsMessages func(device string) bool) (Channel, Order) {
+	var ids []string
+	ids, c.Devices = Resolve(c.Devices, file.Devices, func(renamed, holder string) bool {
+		switch {
+		case c.Order.Has(renamed):
+			return true
+		case c.Order == nil, c.Order.HasQueue(holder):
+			return !holdsMessages(holder)
+		}
+		return !c.Order.Has(holder)
+	})
+	order := make(Order, len(ids))
+	for i, id := range ids {
+		order[i] = Link{id, file.Roles[i]}
+	}
+	return c, order
+}
+
+// Adopt returns the channel with an order that a node may run, and with the risks that were confirmed for it.
+func (c Channel) Adopt(order Order, confirmed []string, file, node string) Channel {
+	if !slices.Equal(c.Order, order) {
+		c.Left, c.Accepted = c.leftBy(order), nil
+	}
+	c.Accepted = slices.Compact(slices.Sorted(slices.Values(slices.Concat(c.Accepted, confirmed))))
+	c.Order, c.New, c.File = order, false, file
+	if !slices.Contains(c.Nodes, node) {
+		c.Nodes = slices.Concat(c.Nodes[max(0, len(c.Nodes)+1-maxNodes):], []string{node})
+	}
+	return c
+}
+
+func (c Channel) leftBy(order Order) map[string][]string {
+	left := map[string][]string{}
+	maps.Copy(left, c.Left)
+	for _, queue := range c.Order.Queues() {
+		for point, index := range c.Order.points(queue) {
+			if point != Start && point != End && !order.Resumes(queue, point) {
+				left[leftKey(queue, point)] = c.Order.before(index)
+			}
+		}
+	}
+	return left
+}
+
+// Resembles reports whether a new channel is probably this one under another
+// name: they share two of their file, their devices and their node.
+func (c *Channel) Resembles(order Order, file, node string) bool {
+	signs := 0
+	for _, same := range []bool{c.File == file, slices.Equal(c.Order, order), slices.Contains(c.Nodes, node)} {
+		if same {
+			signs++
+		}
+	}
+	return signs >= 2
+}
