@@ -48,7 +48,7 @@ type Page struct {
 	Examined int
 	Reached  time.Time
 	// Unsearched counts the restricted messages among them whose bodies the caller may not search.
-	Unsearched int
+	Unsearched int64
 }
 
 // Messages returns one page of the queue's messages, without bodies.
@@ -99,7 +99,7 @@ func (q *Queue) fillPage(ctx context.Context, l Listing, from int64) (page Page,
 			return Page{}, 0, err
 		}
 		page.Messages, page.Examined = append(page.Messages, veil(ctx, found.Messages)...), page.Examined+found.Examined
-		page.Unsearched += len(found.Unsearched)
+		page.Unsearched += int64(len(found.Unsearched))
 		scan.Cursor, last = found.Cursor, cmp.Or(found.Last, last)
 		page.Unfinished = scan.Cursor != 0 && len(page.Messages) < l.Limit
 		if !page.Unfinished || time.Since(began) > cmp.Or(l.Patience, scanFor) {

@@ -24,7 +24,7 @@ type pageJSON struct {
 	PrevCursor string        `json:"prev_cursor"`
 	Examined   int           `json:"examined"`
 	Reached    time.Time     `json:"reached,omitzero"`
-	Unsearched int           `json:"unsearched,omitempty"`
+	Unsearched int64         `json:"unsearched,omitempty"`
 }
 
 func getMessages(r *http.Request, q *engine.Queue) (pageJSON, error) {

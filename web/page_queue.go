@@ -60,7 +60,7 @@ func (s *Server) showQueue(w http.ResponseWriter, r *http.Request) error {
 	}
 	page.Found, page.Seen = int64(found)+int64(len(page.Messages)), int64(seen)+int64(page.Examined)
 	unsearched, _ := strconv.ParseUint(query.Get("unsearched"), 10, 31)
-	page.Unsearched += int(unsearched)
+	page.Unsearched += int64(unsearched)
 	if query.Has("total") {
 		total, err := q.Count(r.Context(), page.Listing.Filter)
 		if err != nil {
@@ -113,7 +113,7 @@ func (p queuePage) NextStep() string {
 	query.Set("found", strconv.FormatInt(p.Found, 10))
 	query.Set("seen", strconv.FormatInt(p.Seen, 10))
 	if p.Unsearched > 0 {
-		query.Set("unsearched", strconv.Itoa(p.Unsearched))
+		query.Set("unsearched", strconv.FormatInt(p.Unsearched, 10))
 	}
 	return p.address(query)
 }
