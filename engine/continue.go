@@ -55,7 +55,7 @@ func (q *Queue) countContinuing(ctx context.Context, f repository.Filter) (all T
 		if err != nil {
 			return Total{}, err
 		}
-		all = Total{all.Count + total.Count, all.AtLeast || total.AtLeast}
+		all = Total{all.Count + total.Count, all.AtLeast || total.AtLeast, all.Unsearched + total.Unsearched}
 	}
 	return all, nil
 }

@@ -45,6 +45,8 @@ type Total struct {
 	Count int64
 	// AtLeast says that counting stopped early, so that there may be more.
 	AtLeast bool
+	// Unsearched counts the restricted messages whose bodies the caller may not search.
+	Unsearched int64
 }
 
 // Count counts the messages that a filter picks, for two seconds at most. The
@@ -70,6 +72,7 @@ func (q *Queue) Count(ctx context.Context, f repository.Filter) (total Total, er
 		}
 		scan.Cursor, total.AtLeast = found.Cursor, found.Cursor != 0
 		total.Count += int64(len(found.Messages))
+		total.Unsearched += int64(len(found.Unsearched))
 		if !total.AtLeast || time.Since(began) > scanFor {
 			return total, nil
 		}

@@ -62,6 +62,9 @@ func (e *Engine) advance(ctx context.Context, job *repository.Job) error {
 }
 
 func (e *Engine) step(ctx context.Context, job *repository.Job) error {
+	if err := e.review.allows(ctx, job); err != nil {
+		return err
+	}
 	step, err := e.db.NextStep(ctx, job)
 	if err != nil {
 		return err

@@ -178,7 +178,7 @@ func (q *Queue) request(ctx context.Context, o Order) (r repository.Request, err
 		}
 	}
 	if o.Filter != nil {
-		r.Filter = *o.Filter
+		r.Filter = scoped(ctx, *o.Filter)
 	}
 	if r.IDs, err = parseIDs(o.IDs); err != nil {
 		return r, err
@@ -246,7 +246,7 @@ func (q *Queue) countOpen(ctx context.Context, f repository.Filter) (all Total, 
 		if err != nil {
 			return Total{}, err
 		}
-		all = Total{all.Count + total.Count, all.AtLeast || total.AtLeast}
+		all = Total{all.Count + total.Count, all.AtLeast || total.AtLeast, all.Unsearched + total.Unsearched}
 	}
 	return all, nil
 }

@@ -77,6 +77,7 @@ func TestAFailureOfADeviceThatUsesASecretIsForAdministrators(t *testing.T) {
 	const encoded = "aHVudGVyMg=="
 	for _, device := range []string{
 		`type: transform, jq: '"${secret:KEY}" | @base64 | error'`,
+		`type: http-send, url: 'http://127.0.0.1:1/{{ "${secret:KEY}" | @base64 | error }}'`,
 	} {
 		r := newSecretRig(t, channel("", "- {name: d, "+device+"}\n"))
 		id := r.send("", "1")[0]

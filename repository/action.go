@@ -158,7 +158,7 @@ func eraseShelved(ctx context.Context, tx pgx.Tx, queue QueueID, ids []int64, sc
 	if _, err := pgx.ForEachRow(rows, []any{&id, &history, &reason}, func() error {
 		history, reason := scrub(history, reason)
 		shelved = append(shelved, id)
-		batch.Queue(`UPDATE sluice.outcome SET body = NULL, history = $3, reason = $4 WHERE state = 'shelved' AND queue_id = $1 AND id = $2`,
+		batch.Queue(`UPDATE sluice.outcome SET body = NULL, meta = NULL, history = $3, reason = $4 WHERE state = 'shelved' AND queue_id = $1 AND id = $2`,
 			int32(queue), id, history, text(reason))
 		return nil
 	}); err != nil {

@@ -133,7 +133,7 @@ const moveOutSQL = `
 	outcome AS (
 		INSERT INTO sluice.outcome (id, queue_id, state, turn, attempts, resends, full_size, device, reason, history, meta, body)
 		SELECT id, $1, 'processed', turn + 1, attempts, resends, 0, '', $4,
-		       CASE WHEN $6 THEN '' ELSE history END || $5, meta, CASE WHEN NOT $6 THEN body END
+		       CASE WHEN $6 THEN '' ELSE history END || $5, CASE WHEN NOT $6 THEN meta END, CASE WHEN NOT $6 THEN body END
 		FROM (SELECT id, turn, attempts, resends, history, meta, body FROM waiting
 		      UNION ALL SELECT id, turn, attempts, resends, history, meta, body FROM failed) t
 		RETURNING 1),

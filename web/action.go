@@ -89,6 +89,10 @@ type dryRunJSON struct {
 	Count   int64     `json:"count"`
 	AtLeast bool      `json:"at_least"`
 	AsOf    time.Time `json:"as_of"`
+	// Unsearched counts the restricted messages that a filter on bodies left out.
+	Unsearched int64 `json:"unsearched,omitempty"`
+	// Erases says that the action is final, since it erases the bodies.
+	Erases bool `json:"erases,omitempty"`
 }
 
 func postDryRun(r *http.Request, q *engine.Queue, request orderJSON) (out dryRunJSON, err error) {
@@ -97,7 +101,8 @@ func postDryRun(r *http.Request, q *engine.Queue, request orderJSON) (out dryRun
 		return out, err
 	}
 	p, err := q.DryRun(r.Context(), order)
-	return dryRunJSON{p.Count, p.AtLeast, p.AsOf.UTC()}, err
+	erases := order.Action == repository.Shelve && q.ShelvingErases()
+	return dryRunJSON{p.Count, p.AtLeast, p.AsOf.UTC(), p.Unsearched, erases}, err
 }
 
 // parsePick reads an action and its messages: those named, or else all that fit "filter", which is a list's query string.

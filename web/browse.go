@@ -37,8 +37,9 @@ func getMessages(r *http.Request, q *engine.Queue) (pageJSON, error) {
 }
 
 type totalJSON struct {
-	Count   int64 `json:"count"`
-	AtLeast bool  `json:"at_least"`
+	Count      int64 `json:"count"`
+	AtLeast    bool  `json:"at_least"`
+	Unsearched int64 `json:"unsearched,omitempty"`
 }
 
 func getTotal(r *http.Request, q *engine.Queue) (totalJSON, error) {

@@ -81,8 +81,9 @@ type decoder struct {
 	// spoiled holds the current device's settings that could not be read, so
 	// that one mistake is not reported again as its consequences.
 	spoiled pathSet
-	// secretAsData says that a setting of the current device holds a secret, and is not a [devices.Secret].
-	secretAsData bool
+	// secretAsData says that a setting of the current device holds a secret, and is not a
+	// [devices.Secret]. secretInJQ says that jq can compute with one.
+	secretAsData, secretInJQ bool
 	// keyed holds the entries of the mappings that find has looked in.
 	keyed map[*yaml.Node]map[string]entry
 	// targets are the queues that the file's branches name.

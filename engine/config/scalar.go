@@ -79,11 +79,16 @@ func (d *decoder) set(s setting, filled text) (err error) {
 	switch target := s.value.Addr().Interface().(type) {
 	case *devices.Expression:
 		d.secrets.program(value)
+		d.secretInJQ = d.secretInJQ || filled.holdsSecret()
 		*target, err = compile(filled, d.Limits, (*query.Source).Expression)
 		return err
 	case *devices.Template:
 		if *target, err = compile(filled, d.Limits, (*query.Source).Template); err == nil {
-			d.secrets.setting(name, strings.Join((*target).Literals(), gap))
+			literals := strings.Join((*target).Literals(), gap)
+			d.secrets.setting(name, literals)
+			d.secretInJQ = d.secretInJQ || slices.ContainsFunc(filled, func(p piece) bool {
+				return p.secret && strings.Count(value, p.value) > strings.Count(literals, p.value)
+			})
 		}
 		return err
 	case *devices.Code:

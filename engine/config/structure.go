@@ -87,7 +87,7 @@ func (d *decoder) channel(data []byte) (channel *Channel, nameNode *yaml.Node) {
 
 // device returns a device with no Type if that is unknown.
 func (d *decoder) device(n *yaml.Node) (device Device) {
-	d.spoiled, d.secretAsData = pathSet{}, false
+	d.spoiled, d.secretAsData, d.secretInJQ = pathSet{}, false, false
 	if !d.expect(n, nil, yaml.MappingNode, "a device, with a name and a type") {
 		return device
 	}
@@ -117,7 +117,8 @@ func (d *decoder) device(n *yaml.Node) (device Device) {
 		d.noteTargets(n, device.Branch)
 	}
 	device.Name, device.RenamedFrom = head.Name, head.RenamedFrom
-	device.UsesSecret = d.secretAsData
+	// A secret that a destination sends as it is, in a URL or a header, is a credential.
+	device.UsesSecret = d.secretInJQ || d.secretAsData && device.Kind.Role != devices.RoleDestination
 	return device
 }
 

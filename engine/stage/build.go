@@ -42,7 +42,7 @@ func Build(file *config.Channel, server Stage, opened func(place int) Opened) (s
 			stages = append(stages, current)
 		case link.Kind.Role != devices.RoleSource:
 			o := opened(place)
-			d := Device{Name: link.Name, ID: server.IDs.Of(link.Name), Branch: link.Branch, Policy: link.Policy, UsesSecret: link.UsesSecret && link.Kind.Role != devices.RoleDestination, Report: o.Report, Latency: o.Latency}
+			d := Device{Name: link.Name, ID: server.IDs.Of(link.Name), Branch: link.Branch, Policy: link.Policy, UsesSecret: link.UsesSecret, Report: o.Report, Latency: o.Latency}
 			if link.Kind.Role == devices.RoleExpander {
 				d.Expander = o.Device.(devices.Expander)
 			} else if link.Branch == nil {
