@@ -90,6 +90,10 @@ type Env struct {
 	// Synchronous says that a message which fails is not stored. It is about the
 	// queue that a source or an expander emits into, and the one before any other device.
 	Synchronous bool
+	// State is where a source keeps how far it has come. It is nil in a rehearsal.
+	State State
+	// Paused reports whether an operator has paused the channel, which stops its source. It is nil in a rehearsal.
+	Paused func() bool
 	// Memory is where a source takes room for the bodies that it is about to read.
 	Memory Memory
 }

@@ -13,19 +13,22 @@ import (
 	"github.com/sluice-engine/sluice/internal/units"
 )
 
-const (
-	// handover is how far a new owner looks back for ticks that the old one left.
-	handover = time.Minute
-	// glance is the longest sleep, since the wall clock can jump during one.
-	glance = 10 * time.Second
-)
+// glance is the longest sleep, since the wall clock can jump during one.
+const glance = 10 * time.Second
 
 // Config is the settings of a timer.
 type Config struct {
 	Cron    string           `yaml:"cron" required:"true" doc:"When it ticks: five cron fields, a word such as @daily, or @every and a duration."`
 	Zone    string           `yaml:"zone" doc:"The time zone of cron, such as Europe/Berlin. The default is UTC."`
 	Body    devices.Template `yaml:"body" doc:"The message's body, in which .time is the tick's time. By default it is an object with that one key."`
-	CatchUp time.Duration    `yaml:"catch_up" doc:"How far back a node that starts looks for ticks that were missed."`
+	CatchUp *time.Duration   `yaml:"catch_up" doc:"How late a missed tick may fire; 0s skips them. By default the latest 1,000 fire, back to the server's --remember-ids."`
+}
+
+func (c Config) catchUp() time.Duration {
+	if c.CatchUp == nil {
+		return 0
+	}
+	return *c.CatchUp
 }
 
 // Validate implements [devices.Validator].
@@ -71,7 +74,7 @@ func Kind() devices.Kind {
 }
 
 func open(c Config, env devices.Env) (devices.Source, error) {
-	if c.CatchUp >= env.Remember {
+	if c.catchUp() >= env.Remember {
 		return nil, fmt.Errorf("catch_up would fire ticks twice, since the server forgets them after %s: shorten it, or raise --remember-ids",
 			units.FormatDuration(env.Remember))
 	}
@@ -80,14 +83,16 @@ func open(c Config, env devices.Env) (devices.Source, error) {
 		return nil, err
 	}
 	zone, err := schedule.LoadZone(c.Zone)
-	return &timer{Config: c, env: env, ticks: ticks, zone: zone, reached: time.Now().Round(0).Add(-c.CatchUp)}, err
+	now := time.Now().Round(0)
+	return &timer{Config: c, env: env, ticks: ticks, zone: zone, opened: now, reached: now.Add(-c.catchUp())}, err
 }
 
 type timer struct {
 	Config
-	env   devices.Env
-	ticks schedule.Schedule
-	zone  *time.Location
+	env    devices.Env
+	ticks  schedule.Schedule
+	zone   *time.Location
+	opened time.Time
 	// reached is the time up to which this node has nothing left to fire.
 	reached time.Time
 }
@@ -95,11 +100,14 @@ type timer struct {
 // IsSingleton implements [devices.Singleton].
 func (*timer) IsSingleton() bool { return true }
 
-// Run begins in the past, since it cannot know where the last owner stopped.
-// Intake drops the ticks that were fired already, by their source ids.
+// Run goes on where the last owner stopped. If that one fired a tick and did
+// not get to save it, intake drops the repeat by its source id.
 func (t *timer) Run(ctx context.Context, emit devices.Emit) error {
 	t.env.Health(nil)
-	t.forget(max(t.CatchUp, min(handover, t.env.Remember/2)))
+	defer t.clearIfPaused(ctx)
+	if err := t.resume(ctx); err != nil && ctx.Err() == nil {
+		return err
+	}
 	for failures := 0; ctx.Err() == nil; {
 		if t.forget(t.env.Remember) {
 			t.env.Log.Warn("ticks are too late to fire, and are skipped", "until", t.reached)
@@ -112,6 +120,7 @@ func (t *timer) Run(ctx context.Context, emit devices.Emit) error {
 		err := t.fire(ctx, emit, tick)
 		if err == nil || devices.IsPermanent(err) {
 			t.reached, failures = tick, 0
+			_ = t.save(ctx) // it fails only when ctx ends
 		} else if ctx.Err() == nil {
 			failures++
 			t.env.Health(err)
