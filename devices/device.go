@@ -71,6 +71,8 @@ type Prober interface {
 type Env struct {
 	// Channel and Device are the names in the channel file.
 	Channel, Device string
+	// ChannelID outlasts a rename. It is the name that the channel first had, unless that was taken.
+	ChannelID string
 	// MaxBody is the largest body that the server takes in or lets a device make.
 	MaxBody Size
 	// Remember is how long intake knows a source id, and so drops a redelivery.

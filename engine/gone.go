@@ -94,7 +94,7 @@ func (m *Message) place(q *Queue) {
 		return
 	}
 	m.LoadedVersion = q.channel.Version
-	resumes := m.State != repository.Processed && m.State != repository.Filtered
+	resumes := m.State != repository.Processed && m.State != repository.Filtered && !m.IsSourceFault()
 	m.DeviceGone = resumes && !q.channel.order.Resumes(q.queue.Stage.IDs.Of(q.Name), m.ResumePoint)
 	// A history has the names of its time. They are shown as the loaded file has them.
 	record := q.channel.record

@@ -42,6 +42,20 @@ func (p *process) wantFileError(text string) {
 	}
 }
 
+func (p *process) fetchPage(path string) string {
+	p.t.Helper()
+	response, err := p.request(http.MethodGet, path, "")
+	if err != nil {
+		p.t.Fatal(err)
+	}
+	defer response.Body.Close()
+	body, err := io.ReadAll(response.Body)
+	if err != nil || response.StatusCode != http.StatusOK {
+		p.t.Fatalf("GET %s: %s, %v", path, response.Status, err)
+	}
+	return string(body)
+}
+
 func TestAStalledUploadIsReadWhole(t *testing.T) {
 	t.Parallel()
 	const rows = 30000
@@ -112,6 +126,35 @@ func TestAFileAboveTheLimitIsAnErroredMessage(t *testing.T) {
 			p.await(counts{Processed: 1, Errored: 1})
 			p.wantFileError(fmt.Sprintf(`"large.csv" has %d bytes, and the server's --max-body is`, size))
 			p.awaitLog("alert.opened")
+
+			// The error is at the source, which must not pass for a device that an edit has removed.
+			var page struct{ Messages []struct{ ID string } }
+			p.call(http.MethodGet, store+"/messages?state=errored", "", &page)
+			html := p.fetchPage("/messages/" + page.Messages[0].ID)
+			if !strings.Contains(html, "This message has no body") || strings.Contains(html, `id="gone"`) {
+				t.Errorf("the message's page is:\n%s", html)
+			}
+			if stranded := p.fetchPage("/api/v1/stranded"); strings.Contains(stranded, "inbox") {
+				t.Errorf("the message counts as stranded: %s", stranded)
+			}
 		})
 	}
+}
+
+func TestARenamedChannelKeepsItsClaimedFiles(t *testing.T) {
+	t.Parallel()
+	channels, inbox := fileChannel(t, "- {name: store, type: queue}")
+	path := filepath.Join(channels, "orders.yaml")
+	text, err := os.ReadFile(path)
+	succeed(t, err)
+	named := func(head string) []byte { return []byte(strings.Replace(string(text), "name: orders", head, 1)) }
+	database := pgtest.URL(t)
+	succeed(t, os.WriteFile(path, named("name: sales"), 0o600))
+	serveCapped(t, nil, channels, database).kill()
+
+	claim := filepath.Join(inbox, ".sluice", "sales", "1")
+	succeed(t, os.MkdirAll(claim, 0o700))
+	succeed(t, os.WriteFile(filepath.Join(claim, "a.csv"), []byte("1"), 0o600))
+	succeed(t, os.WriteFile(path, named("name: orders\nrenamed_from: sales"), 0o600))
+	serveCapped(t, nil, channels, database).await(counts{Processed: 1})
 }

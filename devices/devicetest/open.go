@@ -40,7 +40,7 @@ func Refuse(t testing.TB, kind devices.Kind, settings, want string) string {
 // Env returns surroundings for a device in which it logs to the test's output.
 func Env(t testing.TB) devices.Env {
 	return devices.Env{
-		Channel: "test", Device: "device", MaxBody: 64 * devices.MB, Remember: 24 * time.Hour,
+		Channel: "test", ChannelID: "test", Device: "device", MaxBody: 64 * devices.MB, Remember: 24 * time.Hour,
 		Log:    slog.New(slog.NewTextHandler(t.Output(), nil)),
 		Health: func(error) {}, Receipts: &receipts{kept: map[[2]string]devices.Receipt{}},
 		State: new(state), Paused: func() bool { return false },

@@ -49,7 +49,7 @@ type reader struct {
 func newReader(c ReadConfig, env devices.Env, shared *activity) *reader {
 	shared.retain()
 	return &reader{
-		ReadConfig: c, env: env, claims: claimsOf(env.Channel), activity: shared,
+		ReadConfig: c, env: env, claims: claimsOf(env.ChannelID), activity: shared,
 		judged: map[string]*claimedFile{}, rechecks: map[string]time.Time{},
 	}
 }
