@@ -80,10 +80,11 @@ func (o Order) points(queue string) map[string]int {
 	return points
 }
 
-// Resumes reports whether a message of the queue can resume at the point.
+// Resumes reports whether a message of the queue can resume at the point. It is
+// true for the source too: an error there has no body, and so no edit has stranded it.
 func (o Order) Resumes(queue, point string) bool {
 	_, known := o.points(queue)[point]
-	return known || o.HasQueue(queue) && (point == Top || point == queue)
+	return known || o.HasQueue(queue) && (point == Top || point == queue || slices.Contains(o, Link{point, Source}))
 }
 
 // before returns the IDs up to an index.
