@@ -117,10 +117,11 @@ const restrictFinalSQL = `
 		SELECT (SELECT ctid FROM sluice.message WHERE queue_id = $1 AND id = u.id AND NOT restricted AND NOT final_restricted)
 		FROM unnest($2::bigint[]) AS u (id)))`
 
-// eraseSQL erases the bodies of the messages $2 of the queue $1.
+// eraseSQL erases the bodies of the messages $2 of the queue $1. Their metadata stays
+// only if it came from a source, since a device may have copied the body into any other.
 const eraseSQL = `
 	WITH message AS (
-		UPDATE sluice.message SET body = NULL WHERE ctid = ANY (ARRAY(
+		UPDATE sluice.message SET body = NULL, meta = CASE WHEN ahead THEN meta ELSE '{}' END WHERE ctid = ANY (ARRAY(
 			SELECT (SELECT ctid FROM sluice.message WHERE queue_id = $1 AND id = u.id) FROM unnest($2::bigint[]) AS u (id)))
 		RETURNING id)` + dropPiecesSQL
 

@@ -153,6 +153,14 @@ func (a *Arrival) Untouched() bool {
 // scope returns the source under which the arrival's id is remembered.
 func (a *Arrival) scope() string { return a.Origin.scope(a.Source) }
 
+// keptMeta follows the rule of [eraseSQL].
+func (a *Arrival) keptMeta() string {
+	if a.Erases && !a.Ahead {
+		return "{}"
+	}
+	return a.Meta
+}
+
 func (a *Arrival) keptBody() []byte {
 	if a.Erases {
 		return nil

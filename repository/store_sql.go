@@ -134,7 +134,7 @@ func (s *storing) messages(parentQueue QueueID) {
 		SELECT * FROM (
 			SELECT `, s.id, ` AS id, $1::int, `, s.trace, `, `, s.received, `, `, s.source, `, `, s.sourceID, `, `, s.key, `, `, s.size, `, `,
 		each(s, "text", func(a *Arrival) string { return encodeFields(a.Fields) }), `, `,
-		each(s, "text", func(a *Arrival) string { return a.Meta }), `, `,
+		each(s, "text", (*Arrival).keptMeta), `, `,
 		each(s, "bytea", (*Arrival).keptBody), `, `,
 		each(s, "bool", func(a *Arrival) bool { return a.Ahead }), `, `,
 		each(s, "int", func(a *Arrival) int32 { return a.Hops }), `, `, parent, `, `, s.rule, rareValues, ` FROM ids) u

@@ -24,7 +24,7 @@ func (s *Stage) call(ctx context.Context, d *Device, message string, run func(*a
 	defer func() {
 		d.Latency.observe(time.Since(began))
 		if cause := recover(); cause != nil {
-			s.Log.Error("a device panicked", "event", "device.panicked", "device", d.Name, "reason", fmt.Sprint(cause), "stack", string(debug.Stack()))
+			s.Log.Error("a device panicked", "event", "device.panicked", "device", d.Name, "stack", string(debug.Stack()))
 			err = fmt.Errorf("the device panicked: %v", cause)
 		}
 	}()
