@@ -54,7 +54,7 @@ func (x *world) store() {
 		fresh = append(fresh, &entry{Ref: x.pending[x.lastID], parcel: new(parcel)})
 	}
 	last, here := x.lastID, x.random.IntN(4) > 0
-	x.offers = append(x.offers, func() { x.w.offer(previous, last, fresh, here && !x.stale && len(x.held) == 0) })
+	x.offers = append(x.offers, func() { x.w.offer(previous, last, fresh, here && !x.stale && len(x.held) == 0 && !x.w.parked) })
 }
 
 func (x *world) read(r repository.Range) repository.Page {
@@ -64,13 +64,32 @@ func (x *world) read(r repository.Range) repository.Page {
 		refs, page.Through = refs[:r.Limit], refs[r.Limit-1].ID
 	}
 	for _, ref := range refs {
-		if _, held := x.held[ref.Key]; held {
+		if _, held := x.held[ref.Key]; held || x.isParked(ref) {
 			page.Stopped = true
 		} else {
 			page.Refs = append(page.Refs, ref)
 		}
 	}
 	return page
+}
+
+// isParked reports whether the message, or an earlier one of its key, waits for a retry beyond the horizon.
+func (x *world) isParked(ref repository.Ref) bool {
+	return x.w.parked && len(x.sorted(func(other repository.Ref) bool {
+		tied := other.ID == ref.ID || ref.Key != "" && other.Key == ref.Key && other.ID < ref.ID
+		return tied && x.isBeyondHorizon(other)
+	})) > 0
+}
+
+func (x *world) isBeyondHorizon(ref repository.Ref) bool {
+	return !ref.DueAt.IsZero() && !x.w.horizon.Covers(ref)
+}
+
+func (x *world) readRetries() {
+	const limit = 3
+	refs := x.sorted(x.isBeyondHorizon)
+	slices.SortStableFunc(refs, func(a, b repository.Ref) int { return a.DueAt.Compare(b.DueAt) })
+	x.reading = func() { x.w.unpark(refs[:min(len(refs), limit)], limit, x.now) }
 }
 
 func (x *world) feed() {
@@ -82,6 +101,10 @@ func (x *world) feed() {
 			x.w.reread(key)
 		}
 		x.reread, x.stale = nil, false
+	} else if x.w.wantsParking() {
+		x.w.park(x.now)
+	} else if x.w.parked && !x.w.retryAt.After(x.now) && x.w.room() >= 4 && x.random.IntN(2) == 0 {
+		x.readRetries()
 	} else if m, ok := x.w.nextMeal(); ok {
 		page := x.read(m.Range)
 		x.reading = func() {
@@ -122,7 +145,7 @@ func (x *world) start(lane int, troubled bool) func() {
 		if e.parcel != nil && (!queued || ref.Turn != e.Turn) {
 			x.t.Fatalf("message %d came from the cache after it had run", e.ID)
 		}
-		if e.Turn = ref.Turn; queued && (e.strand == stalled || ref.DueAt.After(x.now)) {
+		if e.Turn = ref.Turn; queued && (e.strand == stalled || !x.w.isDue(&entry{Ref: ref}, x.now)) {
 			stalled, back = e.strand, append(back, ref)
 		} else if queued {
 			x.check(ref, ready)
@@ -160,7 +183,7 @@ func (x *world) settle(ready []*entry, back *[]repository.Ref, troubled bool) (h
 		case stopped[ref.Key] && ref.Key != "":
 			*back = append(*back, ref)
 		case troubled && roll == 0:
-			ref.Turn, ref.DueAt, stopped[ref.Key] = ref.Turn+1, x.now.Add(time.Duration(x.random.IntN(40))), true
+			ref.Turn, ref.DueAt, stopped[ref.Key] = ref.Turn+1, x.now.Add(time.Duration(x.random.IntN(20))*10*time.Microsecond).Truncate(10*time.Microsecond), true
 			x.pending[e.ID], *back = ref, append(*back, ref)
 		case troubled && roll == 1 && ref.Key != "" && !x.w.strict:
 			x.held[ref.Key], stopped[ref.Key], held = ref, true, append(held, ref.Key)
@@ -183,7 +206,7 @@ func (x *world) release(key string) {
 }
 
 func (x *world) step(troubled bool) {
-	x.now = x.now.Add(1)
+	x.now = x.now.Add(time.Microsecond)
 	switch roll := x.random.IntN(40); {
 	case roll < 2 && troubled:
 		x.store()
@@ -210,7 +233,7 @@ func TestTheWindowKeepsOrderAndStrandsNothing(t *testing.T) {
 			random := rand.New(rand.NewPCG(seed, 0))
 			x := &world{t: t, random: random, now: time.Unix(1, 0), batch: 1 + random.IntN(2)*4, lanes: make([]func(), 1+random.IntN(4)),
 				pending: map[int64]repository.Ref{}, held: map[string]repository.Ref{}, running: map[int64]bool{}}
-			x.w = newWindow(limits{strict: len(x.lanes) == 1, maxEntries: 30, perStrand: 8, cacheBytes: 40, maxRunningBytes: 25})
+			x.w = newWindow(limits{strict: len(x.lanes) == 1, maxEntries: 30, perStrand: 8, maxSleeping: 1 + random.IntN(4), cacheBytes: 40, maxRunningBytes: 25})
 			x.w.spareBytes = 40
 			for range 1000 {
 				x.step(true)

@@ -1,0 +1,100 @@
+package main
+
+import (
+	"fmt"
+	"net/http"
+	"strings"
+	"sync/atomic"
+	"testing"
+
+	"github.com/sluice-engine/sluice/internal/pgtest"
+)
+
+func sendTo(s *sink) string { return `name: erp, type: http-send, url: "` + s.url + `/{{ .n }}"` }
+
+func TestAChangedOrderKeepsTheOrderOfWhatWaits(t *testing.T) {
+	t.Parallel()
+	for name, change := range map[string][2]string{
+		"a key and lanes":  {"concurrency: 1", "concurrency: 8, order_by: .customer"},
+		"lanes alone":      {"concurrency: 1", "concurrency: 8"},
+		"another key":      {"concurrency: 8, order_by: .customer", "concurrency: 8, order_by: .n"},
+		"lanes of batches": {"mode: batch, order_by: .customer", "mode: batch, concurrency: 8, order_by: .n"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			var refusesFirst atomic.Bool
+			refusesFirst.Store(true)
+			s := newSink(t, func(path string) int {
+				if path == "1" && refusesFirst.Load() {
+					return http.StatusServiceUnavailable
+				}
+				return http.StatusOK
+			})
+			dir, url := writeChannel(t, ordersWith("name: store, type: queue, "+change[0], sendTo(s))), pgtest.URL(t)
+			p := serveCapped(t, nil, dir, url)
+			p.post(store+"/messages", `{"customer":"ann","n":1}`)
+			p.post(store+"/messages", `{"customer":"ann","n":2}`)
+			p.reloadWith(dir, ordersWith("name: store, type: queue, "+change[1], sendTo(s)))
+			third := p.post(store+"/messages", `{"customer":"ann","n":3}`)
+			p.awaitWaitingReason(third, "order_by or concurrency has changed")
+
+			p.kill()
+			p = serveCapped(t, nil, dir, url)
+			p.awaitWaitingReason(third, "order_by or concurrency has changed")
+			refusesFirst.Store(false)
+			s.want("1", "2", "3")
+		})
+	}
+}
+
+func TestNewKeysWaitForAPausedKeyOfTheOldOrder(t *testing.T) {
+	t.Parallel()
+	s := newSink(t, nil)
+	dir := writeChannel(t, ordersWith("name: store, type: queue, concurrency: 8, order_by: .customer", sendTo(s)))
+	p := serveCapped(t, nil, dir, pgtest.URL(t))
+	p.post(store+"/keys/pause", `{"key":"ann"}`)
+	first := p.post(store+"/messages", `{"customer":"ann","n":1}`)
+	p.reloadWith(dir, ordersWith("name: store, type: queue, concurrency: 8, order_by: '.customer | ascii_upcase'", sendTo(s)))
+	p.awaitWaitingReason(p.post(store+"/messages", `{"customer":"ann","n":2}`), "message "+first+" is one of them")
+	p.post(store+"/keys/resume", `{"key":"ann"}`)
+	s.want("1", "2")
+}
+
+func TestAnErrorOfOrderByErrorsItsMessageUntilItIsMended(t *testing.T) {
+	t.Parallel()
+	s := newSink(t, nil)
+	channel := func(orderBy string) string {
+		return ordersWith(fmt.Sprintf("name: store, type: queue, concurrency: 8, order_by: '%s', fields: {n: .n}", orderBy), sendTo(s))
+	}
+	dir := writeChannel(t, channel(".customer.id"))
+	p := serveCapped(t, nil, dir, pgtest.URL(t))
+	id := p.post(store+"/messages", `{"customer":"ann","n":1}`)
+	requeue := func() { p.post(store+"/actions", `{"action":"requeue","ids":["`+id+`"]}`) }
+	if m := p.stored(id); m.State != "errored" || !strings.Contains(m.Reason, "order_by: jq: expected an object") || m.Fields["n"] != "1" {
+		t.Fatalf("the message is %+v", m)
+	}
+
+	p.reloadWith(dir, channel(".customer | .id? // ."))
+	p.post(store+"/keys/pause", `{"key":"ann"}`)
+	requeue()
+	p.awaitWaitingReason(id, `waiting for its key "ann"`)
+	p.post(store+"/keys/resume", `{"key":"ann"}`)
+	s.want("1")
+}
+
+func TestACopyGoesThroughTheDevicesAheadOfItsNewQueue(t *testing.T) {
+	t.Parallel()
+	s := newSink(t, nil)
+	dir := writeChannel(t, ordersWith("name: store, type: queue"))
+	addChannel(t, dir, "sales", "name: sales\ndevices:\n- {name: in, type: timer, cron: '@yearly'}\n"+
+		"- {name: open, type: transform, jq: .order}\n- {name: lines, type: split, items: .lines}\n"+
+		"- {name: store, type: queue, order_by: .n, fields: {n: .n}}\n- {"+sendTo(s)+"}\n")
+	p := serveCapped(t, nil, dir, pgtest.URL(t))
+	p.importAll(1, true, func(int) string { return `{"order":{"lines":[{"n":7},{"n":8}]}}` })
+	p.await(counts{Processed: 1})
+	p.post(store+"/actions", `{"action":"copy","ids":["1"],"to":"sales/store"}`)
+	s.want("7", "8")
+	if m := p.stored("2"); m.Key != "7" || m.Fields["n"] != "7" {
+		t.Errorf("the first part of the copy is %+v", m)
+	}
+}
