@@ -57,6 +57,7 @@ type Verdict struct {
 // A Reply is how a message left a synchronous stage.
 type Reply struct {
 	// Body is not to be changed, since the message may be going on in the next queue.
+	// Of a call with several messages, a body over 64 KB is left out.
 	Body []byte
 	// Filtered says that the message was filtered, and Reason why.
 	Filtered bool

@@ -52,7 +52,7 @@ type Options struct {
 	Quota repository.Quota
 	// MaxHops is the most branches that a message and its forebears may take: 16.
 	MaxHops int
-	// MemoryBudget caps the bodies in memory, over all queues: 256 MB.
+	// MemoryBudget caps the bodies in memory and what devices make of them, over all queues: 256 MB.
 	MemoryBudget devices.Size
 	// Alerts says where notices go by default, and how e-mail is sent.
 	Alerts AlertOptions
@@ -195,6 +195,7 @@ func (e *Engine) run(ctx, work context.Context) {
 	first.Go(func() { e.watchAlerts(ctx, work) })
 	first.Go(func() { e.foldCounts(ctx) })
 	first.Go(func() { e.watchHalts(ctx) })
+	first.Go(func() { e.reportStalls(ctx) })
 	first.Go(func() { e.maintain(ctx) })
 	first.Go(func() { e.reloadWhenAsked(ctx) })
 	first.Go(func() { e.warnOfStranded(ctx) })

@@ -72,9 +72,9 @@ func TestGreedyJQCostsOnlyItsOwnProcess(t *testing.T) {
 	var all sync.WaitGroup
 	for jq, want := range map[string]string{
 		`"x" * 1e9 | length`:                      "256MB of memory",
-		`reduce range(40) as $i ("x"; . + .) | 1`: "that it has here",
-		`[range(1e9)] | length`:                   "that it has here",
-		`def again: again; again`:                 "longer than the 2s",
+		`reduce range(40) as $i ("x"; . + .) | 1`: "its limit of",
+		`[range(1e9)] | length`:                   "its limit of",
+		`def again: again; again`:                 "its limit of",
 	} {
 		all.Go(func() {
 			got, err := trial.Run(t.Context(), trial.Question{JQ: jq})

@@ -123,9 +123,3 @@ func (d *dispatcher) relabel(ctx context.Context, r *result) error {
 	}
 	return err
 }
-
-// Label is [LabelsOf] without its faults.
-func Label(ctx context.Context, settings *config.Queue, m *devices.Message) (fields map[string]string, dedupKey string) {
-	labels, _ := LabelsOf(ctx, settings, m)
-	return labels.Fields, labels.DedupKey
-}

@@ -108,7 +108,14 @@ func (c *Channel) Run(ctx context.Context, in Input) Result {
 		if in.KeepsKey {
 			settings.OrderBy = nil
 		}
-		result.Fields, _ = queue.Label(ctx, &settings, &m)
+		labels, err := queue.LabelsOf(ctx, &settings, &m)
+		if err != nil {
+			labels.Fault = err.Error()
+		}
+		result.Fields = labels.Fields
+		if labels.Fault != "" && t.State == "" {
+			q.Fail(t, q.Queue, labels.Fault)
+		}
 	}
 	if t.State == "" {
 		if q.settings.Mode != config.Synchronous {
