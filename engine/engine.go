@@ -40,7 +40,7 @@ type Options struct {
 	Remember time.Duration
 	// StopTimeout is how long a stop waits for work in flight: 30 seconds.
 	StopTimeout time.Duration
-	// Retention is how long a settled message is kept where its queue doesn't say: 30 days.
+	// Retention is how long a settled message that is no error is kept where its queue doesn't say: 30 days.
 	Retention time.Duration
 	// AuditRetention is how long an entry of the audit log is kept: 365 days.
 	AuditRetention time.Duration

@@ -141,6 +141,9 @@ func (in *importer) store(ctx context.Context) error {
 			}
 		}
 		in.batch, in.lines = in.batch[taken:], in.lines[taken:]
+		if taken > 0 && errors.Is(failure, context.DeadlineExceeded) && ctx.Err() == nil {
+			continue // the devices ahead of the queue need longer for the whole batch
+		}
 		if failure != nil && (!errors.Is(failure, devices.ErrFull) || time.Since(moved) > roomPatience || !backoff.Sleep(ctx, roomPoll)) {
 			return atLine(in.lines[0], failure, ErrUnavailable)
 		}

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/sluice-engine/sluice/devices"
+	"github.com/sluice-engine/sluice/engine/queue"
 	"github.com/sluice-engine/sluice/engine/record"
 	"github.com/sluice-engine/sluice/repository"
 )
@@ -54,7 +55,7 @@ func (e *Engine) advance(ctx context.Context, job *repository.Job) error {
 		return e.db.PostponeJob(ctx, job, "there is no room in the quota of "+job.To+" or of the server", copyPoll)
 	case errors.Is(err, repository.ErrLoaded):
 		return e.db.PostponeJob(ctx, job, "a node has the queue "+job.Channel+"/"+job.Queue+" loaded, so its waiting messages stay where they are", loadedPoll)
-	case errors.Is(err, ErrInvalid):
+	case errors.Is(err, ErrInvalid), errors.As(err, new(queue.Cancelled)):
 		return e.db.PostponeJob(ctx, job, err.Error(), jobPoll)
 	default:
 		return errors.Join(e.db.PostponeJob(ctx, job, "the database did not take the last step", jobPoll), err)

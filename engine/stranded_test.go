@@ -107,6 +107,23 @@ func TestARenamedChannelsMessagesAreMovedAndResume(t *testing.T) {
 	equal(t, "its body as received", r.body(fmt.Sprint(moved.ID), false), "bad")
 }
 
+func TestAMoveKeepsAMessageRestricted(t *testing.T) {
+	t.Parallel()
+	c := channel("", one, two)
+	r := newRig(t, c, oldChannel("", "- {name: one, type: one, restrict: true}\n", two))
+	r.answer("two", devices.Fail(errors.New("422")))
+	enginetest.Enqueue(t, r.oldQueue(), "k", "a")
+	enginetest.AwaitCounts(t, r.oldQueue(), counts{Errored: 1})
+	r.Stop()
+	r.script("two", nil)
+	r.restart(c)
+	target := r.q
+	r.q = r.oldQueue()
+	r.act(moveAll())
+	enginetest.AwaitCounts(t, target, counts{Processed: 1})
+	equal(t, "the final mark", r.storedIn("c/q")[0].FinalRestricted, true)
+}
+
 func TestAMoveSkipsAndRepeatsNoDeviceUnasked(t *testing.T) {
 	t.Parallel()
 	r, ids := strand(t, channel("", one))

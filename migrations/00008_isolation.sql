@@ -46,6 +46,24 @@ SELECT queue_id, id FROM (
     SELECT queue_id, id, m.key FROM sluice.outcome JOIN sluice.message m USING (queue_id, id) WHERE state IN ('errored', 'shelved')) unfinished
 WHERE strpos(key, '[redacted]') > 0 OR key ~ '…[0-9a-f]{32}$';
 
+-- A paused key may have only finished messages. The last of them shows which key it is.
+INSERT INTO sluice.masked_key
+SELECT queue_id, max(m.id) FROM sluice.paused_key JOIN sluice.message m USING (queue_id, key)
+WHERE strpos(key, '[redacted]') > 0 AND m.body IS NOT NULL GROUP BY queue_id, key
+ON CONFLICT DO NOTHING;
+
+-- The same for the dedup keys that messages have claimed. The queue works them out before it takes another message.
+CREATE TABLE sluice.masked_claim (
+    queue_id integer NOT NULL,
+    id       bigint NOT NULL,
+    key      text NOT NULL,
+    PRIMARY KEY (queue_id, id)
+);
+INSERT INTO sluice.masked_claim
+SELECT queue_id, message_id, source_id FROM sluice.arrival
+WHERE source = '#dedup' AND expires_at > now() AND (strpos(source_id, '[redacted]') > 0 OR source_id ~ '…[0-9a-f]{32}$')
+ON CONFLICT DO NOTHING;
+
 -- A message that stopped ahead of its queue gets its key and fields when it reaches the queue. That is the rule 1.
 UPDATE sluice.message m SET order_rule = 1 FROM sluice.outcome o
 WHERE (o.queue_id, o.id) = (m.queue_id, m.id) AND o.state IN ('errored', 'shelved') AND o.attempts = 0 AND m.key = '';

@@ -78,10 +78,9 @@ type Mover struct {
 
 // Movers reads those of a step's messages that can be moved. Where they are large, it shortens the step.
 func (db *DB) Movers(ctx context.Context, s Step) (Step, []Mover, error) {
-	ctx, cancel := context.WithTimeout(ctx, workTimeout)
-	defer cancel()
 	rows, _ := db.work.Query(ctx, `
-		SELECT id, turn, trace_id, key, ahead, fields, sluice.device_name((SELECT device_names FROM sluice.queue WHERE id = $1), device),
+		SELECT id, turn, trace_id, key, ahead, restricted, final_restricted, fields,
+		       sluice.device_name((SELECT device_names FROM sluice.queue WHERE id = $1), device),
 		       CASE WHEN fits THEN meta ELSE '' END, CASE WHEN fits THEN `+bodySQL+` END,
 		       CASE WHEN fits THEN coalesce(later_meta, '') ELSE '' END, CASE WHEN fits THEN later_body END FROM (
 			SELECT m.*, p.*, sum(w.weight) OVER (ROWS UNBOUNDED PRECEDING) - w.weight < $5 AS fits
@@ -99,7 +98,8 @@ func (db *DB) Movers(ctx context.Context, s Step) (Step, []Mover, error) {
 	movers, err := pgx.CollectRows(rows, func(row pgx.CollectableRow) (m Mover, err error) {
 		var turn int32
 		var fields string
-		err = row.Scan(&m.ID, &turn, &m.TraceID, &m.Key, &m.Ahead, &fields, &m.Resume.Device, &m.Meta, &m.Body, &m.Resume.Meta, &m.Resume.Body)
+		err = row.Scan(&m.ID, &turn, &m.TraceID, &m.Key, &m.Ahead, &m.Restricted, &m.Resume.FinalRestricted, &fields,
+			&m.Resume.Device, &m.Meta, &m.Body, &m.Resume.Meta, &m.Resume.Body)
 		if s.turns[m.ID] = turn; err == nil && fields != "" {
 			err = json.Unmarshal([]byte(fields), &m.Fields)
 		}

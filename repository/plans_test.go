@@ -48,6 +48,8 @@ func exercise(t *testing.T, db *repository.DB, lease repository.Lease) {
 	check(db.Control(ctx, lease, 0, true))
 	check(db.Read(ctx, queue, repository.Range{Limit: 10, Holds: true, PausedKeys: true}))
 	check(db.Read(ctx, queue, repository.Range{Limit: 10, Key: "1"}))
+	check(db.Read(ctx, queue, repository.Range{Limit: 10, After: ids[0] - 1, Horizon: repository.Horizon{At: time.Now(), ID: 1}}))
+	check(db.Retries(ctx, queue, repository.Horizon{At: time.Now(), ID: 1}, 10))
 	check(db.Load(ctx, queue, []repository.Ref{s[0].Ref, s[1].Ref, s[3].Ref, {ID: 2000, Size: 1 << 20}}))
 	check(db.Settle(ctx, lease, s[:1]))
 	check(db.Settle(ctx, lease, s[1:]))

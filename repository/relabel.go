@@ -86,3 +86,25 @@ func (db *DB) Unmask(ctx context.Context, lease Lease, all []Unmasking) error {
 	}
 	return refusal(db.send(ctx, &batch))
 }
+
+// MaskedClaims returns the next few dedup keys of a queue that wait for [DB.UnmaskClaim], by their messages' ids.
+func (db *DB) MaskedClaims(ctx context.Context, queue QueueID) (map[int64]string, error) {
+	claims := map[int64]string{}
+	var batch pgx.Batch
+	var id int64
+	var key string
+	queueEach(&batch, `SELECT id, key FROM sluice.masked_claim WHERE queue_id = $1 ORDER BY id LIMIT 100`,
+		[]any{int32(queue)}, []any{&id, &key}, func() { claims[id] = key })
+	return claims, db.send(ctx, &batch)
+}
+
+// UnmaskClaim changes the dedup key that a message has claimed.
+func (db *DB) UnmaskClaim(ctx context.Context, queue QueueID, id int64, masked, exact string) error {
+	var batch pgx.Batch
+	batch.Queue(`
+		UPDATE sluice.arrival SET source_id = $4
+		WHERE hashtextextended(source_id, 0) = hashtextextended($3, 0) AND source_id = $3
+		  AND queue_id = $1 AND source = '`+dedupSource+`' AND message_id = $2`, int32(queue), id, masked, exact)
+	batch.Queue(`DELETE FROM sluice.masked_claim WHERE queue_id = $1 AND id = $2`, int32(queue), id)
+	return db.send(ctx, &batch)
+}

@@ -110,17 +110,6 @@ func (u tokenUser) expect(line, body string, status int, parts ...string) string
 	return string(answer)
 }
 
-func (p *process) awaitQueue(queue string, want counts) {
-	p.t.Helper()
-	enginetest.Eventually(p.t, func() error {
-		var status queueStatus
-		if p.call(http.MethodGet, queue, "", &status); status.Counts != want {
-			return fmt.Errorf("%s is %+v, want the counts %+v", queue, status, want)
-		}
-		return nil
-	})
-}
-
 func TestAnotherChannelsPasswordsMakeNoDuplicate(t *testing.T) {
 	t.Parallel()
 	partner := newEchoPartner(t)
@@ -173,10 +162,10 @@ devices:
 	const parts = "/api/v1/channels/orders/queues/parts"
 	ops := p.addOperator()
 	ops.expect("POST "+store+"/messages", "a book on postgres\n", 201)
-	p.awaitQueue(parts, counts{Processed: 1})
+	p.awaitQueue("parts", counts{Processed: 1})
 	file := ops.expect("GET "+parts+"/export", "", 200, `"body":"a book on postgres"`)
 	ops.expect("POST "+parts+"/import", file, 200, `"stored":1`)
-	p.awaitQueue(parts, counts{Processed: 2})
+	p.awaitQueue("parts", counts{Processed: 2})
 	partner.want(t, "/book a book on postgres", "/book a book on postgres")
 }
 
@@ -197,7 +186,7 @@ devices:
 	p := serveCapped(t, []string{"KEY=" + secret}, channels, database)
 	ops := p.addOperator()
 	ops.expect("POST "+store+"/messages", "7", 201)
-	p.awaitQueue(later, counts{Errored: 1})
+	p.awaitQueue("later", counts{Errored: 1})
 	encoded := base64.StdEncoding.EncodeToString([]byte(`{"key":"` + secret + `","order":7}`))
 	partner.want(t, "/refuse "+encoded)
 	p.kill()
@@ -258,7 +247,7 @@ devices:
 	file := admin.expect("GET "+later+"/export", "", 200, `"restricted":true`, `"body":"`+encoded+`"`)
 	admin.expect("POST "+later+"/import", file, 200, `"stored":1`)
 	admin.expect("POST "+later+"/send", `{"copy_of":"`+id+`"}`, 201)
-	p.awaitQueue(later, counts{Errored: 3})
+	p.awaitQueue("later", counts{Errored: 3})
 	ops.expect("GET "+later+"/export", "", 200, `"withheld_messages":3`)
 }
 

@@ -41,8 +41,8 @@ func storeWaiting(t *testing.T, url string, n int, delayed bool, due string) *pg
 		INSERT INTO sluice.message (id, received_at, parent_id, trace_id, queue_id, size, hops, ahead, key, source, source_id, fields, meta, body)
 		SELECT n, now(), 0, gen_random_uuid(), 1, length(body), 0, false, n, '', '', '', '{}', convert_to(body, 'UTF8')
 		FROM generate_series(1, %[1]d) n, format('{"customer":%%s,"n":%%s}', n, n) body;
-		INSERT INTO sluice.pending (id, since, queue_id, turn, attempts, size, meta_size, key, delayed, due_at)
-		SELECT id, now(), 1, 1, 1, size, 2, key, %[2]t, %[3]s FROM sluice.message;
+		INSERT INTO sluice.pending (id, since, queue_id, turn, attempts, size, meta_size, key, reason, delayed, due_at)
+		SELECT id, now(), 1, 1, 1, size, 2, key, 'not yet', %[2]t, %[3]s FROM sluice.message;
 		INSERT INTO sluice.tally (queue_id, %[4]s, bytes) SELECT 1, count(*), sum(size) FROM sluice.message;
 		SELECT setval('sluice.message_id', %[1]d)`, n, delayed, due, state))
 }
@@ -128,7 +128,7 @@ func TestAFullTargetStopsOnlyTheKeysThatAreBoundForIt(t *testing.T) {
 			s := newSink(t, nil)
 			p := serveCapped(t, nil, writeChannel(t, ordersWith(
 				"name: store, type: queue, order_by: .customer, "+mode,
-				"name: route, type: branch, routes: [{when: .refund, to: orders/refunds}, {to: orders/sales}]",
+				"name: route, type: branch, match: first, routes: [{when: .refund, to: orders/refunds}, {to: orders/sales}]",
 				"name: refunds, type: queue, quota: {messages: 1}",
 				"name: sales, type: queue",
 				sendTo(s),

@@ -65,6 +65,8 @@ type Queue struct {
 	storing    sync.WaitGroup
 	endStoring context.CancelFunc
 	dispatcher atomic.Pointer[dispatcher]
+	// claimsExact says that none of the queue's dedup keys is left in masked form.
+	claimsExact atomic.Bool
 	// pulling is held while a source runs that may run only on the owner.
 	pulling sync.Mutex
 	// heir is the version that has replaced this one.

@@ -35,7 +35,7 @@ func (q *Queue) ship(ctx context.Context, entrants []*entrant) (*shipment, error
 	if keys == nil {
 		return s, nil
 	}
-	claimed, err := q.DB.Claimed(ctx, q.ID, keys, time.Now())
+	claimed, err := q.claimed(ctx, keys, time.Now())
 	if err != nil {
 		return nil, err
 	}

@@ -148,7 +148,7 @@ func (q *Queue) screen(ctx context.Context, e *entrant) (stored bool, err error)
 		}
 	}
 	if a.DedupKey != "" && a.State == repository.Queued && a.Source != repository.CopySource {
-		claimed, err := q.DB.Claimed(ctx, q.ID, []string{a.DedupKey}, now)
+		claimed, err := q.claimed(ctx, []string{a.DedupKey}, now)
 		if err != nil {
 			return false, err
 		}

@@ -6,6 +6,7 @@ import (
 	"encoding/hex"
 	"regexp"
 	"strings"
+	"time"
 
 	"github.com/sluice-engine/sluice/devices"
 	"github.com/sluice-engine/sluice/engine/record"
@@ -43,15 +44,10 @@ func (d *dispatcher) unmask(ctx context.Context, stored repository.MaskedKey) (r
 	if d.Settings.OrderBy == nil && !strings.Contains(stored.Key, redact.Mask) {
 		return change, nil // a source's long key
 	}
-	for _, version := range []repository.Content{stored.Received, stored.Resume} {
-		if d.Settings.OrderBy == nil || version.Body == nil && version.Meta == "" {
-			continue
+	for _, m := range versionsOf(stored) {
+		if d.Settings.OrderBy == nil {
+			break
 		}
-		m := devices.NewMessage(version.Body)
-		if version.Body == nil {
-			m.SetBody(stored.Received.Body)
-		}
-		m.Meta = record.DecodeMeta(cmp.Or(version.Meta, stored.Received.Meta))
 		labels, err := d.labelsOf(ctx, m)
 		if err != nil {
 			return change, err
@@ -69,6 +65,57 @@ func (d *dispatcher) unmask(ctx context.Context, stored repository.MaskedKey) (r
 	}
 	change.Ref.Rule = repository.ForeignRule
 	return change, nil
+}
+
+// versionsOf returns a message as it was received and, if that differs, as it will resume.
+func versionsOf(stored repository.MaskedKey) (versions []*devices.Message) {
+	for _, version := range []repository.Content{stored.Received, stored.Resume} {
+		if version.Body == nil && version.Meta == "" {
+			continue
+		}
+		m := devices.NewMessage(version.Body)
+		if version.Body == nil {
+			m.SetBody(stored.Received.Body)
+		}
+		m.Meta = record.DecodeMeta(cmp.Or(version.Meta, stored.Received.Meta))
+		versions = append(versions, m)
+	}
+	return versions
+}
+
+// claimed returns those of the dedup keys that a message has claimed, each with that message.
+func (q *Queue) claimed(ctx context.Context, keys []string, now time.Time) (map[string]int64, error) {
+	for !q.claimsExact.Load() {
+		claims, err := q.DB.MaskedClaims(ctx, q.ID)
+		if err != nil {
+			return nil, err
+		}
+		for id, masked := range claims {
+			if err := q.unmaskClaim(ctx, id, masked); err != nil {
+				return nil, err
+			}
+		}
+		q.claimsExact.Store(len(claims) == 0)
+	}
+	return q.DB.Claimed(ctx, q.ID, keys, now)
+}
+
+// unmaskClaim works out again the dedup key that schema 7 stored for a message with a secret masked.
+func (q *Queue) unmaskClaim(ctx context.Context, id int64, masked string) error {
+	stored, err := q.DB.MaskedKey(ctx, q.ID, id)
+	if err != nil {
+		return err
+	}
+	for _, m := range versionsOf(stored) {
+		labels, err := q.labelsOf(ctx, m)
+		if err != nil {
+			return err
+		}
+		if couldBe(masked, labels.DedupKey) {
+			return q.DB.UnmaskClaim(ctx, q.ID, id, masked, labels.DedupKey)
+		}
+	}
+	return q.DB.UnmaskClaim(ctx, q.ID, id, masked, masked)
 }
 
 // couldBe reports whether masking some secrets in a label could have given masked.

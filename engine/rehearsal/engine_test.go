@@ -48,6 +48,9 @@ func TestARehearsalEndsAsTheEngineDoes(t *testing.T) {
   - {name: shape, type: transform, jq: '.shaped = true'}
   - {name: b, type: queue, order_by: .shaped}` + erp,
 			[]string{"a", "b"}, []string{`[{"status":200},{"status":404}]`, `[]`, `7`}},
+		"a key that fails": {`
+  - {name: a, type: queue, order_by: .name | ascii_upcase}` + erp,
+			[]string{"a"}, []string{`{"status":200,"name":"x"}`, `{"status":200,"name":1}`}},
 		"batches with a look-up": {`
   - {name: a, type: queue, mode: batch}
   - {name: db, type: postgres, url: "${DB}", statement: "SELECT $1::int AS n WHERE $1::int < 500", params: [.status], into: body.row}

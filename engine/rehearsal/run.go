@@ -98,7 +98,7 @@ func (c *Channel) Run(ctx context.Context, in Input) Result {
 	ctx = context.WithValue(ctx, runKey{}, r)
 	t := &stage.Try{Message: &m, Hops: in.Hops, Identity: m.TraceID}
 	if m.SourceID != "" {
-		t.Identity = stage.SourceIdentity(c.name+"/"+q.Queue, c.source, m.SourceID)
+		t.Identity = stage.SourceIdentity(q.IDs.Address(c.name, q.Queue), q.IDs.Of(c.source), m.SourceID)
 	}
 	if in.Queue == "" || in.Ahead {
 		q.RunAhead(ctx, t)
