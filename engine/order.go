@@ -156,6 +156,9 @@ func (q *Queue) request(ctx context.Context, o Order) (r repository.Request, err
 	if o.Action == repository.Move {
 		step.To = o.To
 	}
+	if o.Next {
+		step.To = record.NextDevice
+	}
 	r = repository.Request{
 		Action: o.Action, FromTop: o.FromTop, Next: o.Next, To: o.To, AsOf: o.AsOf, Limit: o.Limit, PerSecond: o.PerSecond,
 		By: o.By, Note: o.Note, Entry: record.Append("", step),

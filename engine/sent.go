@@ -35,6 +35,7 @@ func (m *Message) reached() []Version {
 		switch {
 		case step.Outcome == record.Omitted:
 			current, open, last = Unkept, nil, record.Step{}
+		case step.Continues():
 		case step.Device == "":
 			requeued = requeued || step.Outcome == string(repository.Requeue) && (last.Device != "" || current == Received)
 		default:

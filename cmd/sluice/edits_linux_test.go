@@ -167,4 +167,15 @@ func TestErrorsContinueAfterARemovedDevice(t *testing.T) {
 	s.command(0, "messages", "requeue", "orders/store", "--from", "next", "--yes")
 	s.await(counts{Processed: 1})
 	s.awaitRequests("/erp 21", "/broken 42", "/crm 42")
+
+	// The page does not take the requeue for a new start from the body as received.
+	response, err := s.request(http.MethodGet, "/messages/1", "")
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer response.Body.Close()
+	page, _ := io.ReadAll(response.Body)
+	if !regexp.MustCompile(`(?s)as it reached crm.{0,400}42`).Match(page) || !strings.Contains(string(page), "to the next device") {
+		t.Errorf("the message's page is %s", page)
+	}
 }

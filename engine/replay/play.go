@@ -69,6 +69,9 @@ func (p player) recorded(queue string, m *repository.Whole) (was *way, skipped s
 	}
 	steps := p.names.update(record.Steps(end.History))
 	for _, step := range steps {
+		if step.Continues() {
+			return nil, byOperator
+		}
 		switch step.Outcome {
 		case record.Omitted:
 			return nil, historyCut
