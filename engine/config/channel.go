@@ -61,7 +61,7 @@ type Device struct {
 // A Policy is the settings that fit any processor.
 type Policy struct {
 	Retry    *Retry        `yaml:"retry" doc:"Tries a failure again, in its place, before the message is errored."`
-	Timeout  time.Duration `yaml:"timeout" doc:"The longest that one call of the device may take."`
+	Timeout  time.Duration `yaml:"timeout" doc:"The longest that one call of the device may take, not counting waits for memory."`
 	Restrict *bool         `yaml:"restrict" doc:"Whether only administrators may read what the device makes. By default that is so if it puts a secret into the message."`
 }
 
