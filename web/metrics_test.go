@@ -44,7 +44,7 @@ func TestMetricsTellWhatTheNodeHasDoneAndWhatIsStored(t *testing.T) {
 		t.Fatal(err)
 	}
 	text := s.awaitSeries(s.as(viewer),
-		`memory_waiting{part="lanes"} 0`, `memory_limit_bytes{part="ahead"} 6.7108864e+07`,
+		`memory_waiting{part="lanes"} 0`, `memory_limit_bytes{part="ahead"} 3.3554432e+07`,
 		`database_up 1`, `database_connections_max{pool="work"} 16`, `queue_owned{Q} 1`, `queue_paused{Q} 1`,
 		`queue_received_total{Q} 5`, `queue_duplicates_total{Q} 2`, `queue_purged_total{Q} 1`,
 		`queue_settled_total{channel="orders",outcome="processed",queue="store"} 1`,

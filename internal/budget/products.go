@@ -19,7 +19,7 @@ const Small = 64 * devices.KB
 // Their size is known only as they grow, so those who wait already hold some.
 // To keep them from waiting for each other, one [Usage] at a time may pass the
 // limit until its messages are done. If that one is stuck, another follows
-// after overdraftTerm, as long as the pool is below its [ceiling].
+// after overdraftTerm. Only one of them may take the pool above its [ceiling].
 type Products struct {
 	limit devices.Size
 
@@ -29,6 +29,8 @@ type Products struct {
 	// overdrafts counts the usages that may pass the limit, and overdraftAt is when the last began to.
 	overdrafts  int
 	overdraftAt time.Time
+	// aboveCeiling is the one of them that may pass the ceiling too.
+	aboveCeiling *Usage
 }
 
 // A Usage is what devices have made for one lane, or for one call of a source.
@@ -196,7 +198,11 @@ func (p *Products) grow(ctx context.Context, u *Usage, total devices.Size, wait 
 		p.mu.Unlock()
 		return false
 	}
-	p.waiting = append(p.waiting, u)
+	place := len(p.waiting)
+	if u.overdraft {
+		place = 0 // the others may be waiting for it to finish
+	}
+	p.waiting = slices.Insert(p.waiting, place, u)
 	p.mu.Unlock()
 
 	defer activity.Wait(ctx, "memory")()
@@ -227,6 +233,9 @@ func (p *Products) set(u *Usage, size devices.Size) {
 	if u.overdraft && (size <= Small || p.used <= p.limit) {
 		u.overdraft = false
 		p.overdrafts--
+		if p.aboveCeiling == u {
+			p.aboveCeiling = nil
+		}
 	}
 	p.grant()
 }
@@ -242,12 +251,19 @@ func (p *Products) grant() {
 // admit gives u what it wants, if it may have it now.
 func (p *Products) admit(u *Usage) bool {
 	more := u.wanted - u.counted
+	passesCeiling := p.used+more > ceiling(p.limit)
+	if passesCeiling && p.aboveCeiling != nil && p.aboveCeiling != u {
+		return false
+	}
 	if p.used+more > p.limit && !u.overdraft {
 		if p.overdrafts > 0 && (time.Since(p.overdraftAt) < overdraftTerm || p.used > ceiling(p.limit)) {
 			return false
 		}
 		u.overdraft, p.overdraftAt = true, time.Now()
 		p.overdrafts++
+	}
+	if passesCeiling {
+		p.aboveCeiling = u
 	}
 	p.used += more
 	u.counted = u.wanted

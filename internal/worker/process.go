@@ -34,7 +34,8 @@ func start(ctx context.Context, memory devices.Size) (*process, error) {
 	command := exec.Command(program, flag, strconv.FormatInt(int64(memory), 10))
 	command.Args[0] = os.Args[0]
 	// One thread is for the job, and one for the guard. The race detector would sleep for a second at the end.
-	command.Env = append(os.Environ(), "GOMAXPROCS=2", "GOTRACEBACK=none", "GORACE=atexit_sleep_ms=0")
+	// A job that ran beside the collector could outrun it on a busy machine, and be ended for its garbage.
+	command.Env = append(os.Environ(), "GODEBUG=gcstoptheworld=1", "GOMAXPROCS=2", "GOTRACEBACK=none", "GORACE=atexit_sleep_ms=0")
 	requests, err := command.StdinPipe()
 	if err != nil {
 		return nil, err
