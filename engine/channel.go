@@ -111,9 +111,13 @@ func (e *Engine) addQueue(ctx context.Context, p *plan, d *device, s *stage.Stag
 	if old := e.loaded().queues[id]; old != nil {
 		before = old.queue
 	}
+	var earlierKeys string
+	if len(c.queues) > 0 {
+		earlierKeys = c.queues[len(c.queues)-1].queue.KeyOrigin()
+	}
 	q, err := queue.New(queue.Options{
 		ID: id, Settings: *d.Queue, Stage: s, DB: e.db, Remember: e.options.Remember, Server: e.line, Trouble: e.trouble, Log: d.log,
-		Totals: &d.totals, Budget: e.budget, Before: before,
+		Totals: &d.totals, Budget: e.budget, Before: before, EarlierKeys: earlierKeys,
 	})
 	if err != nil {
 		return err

@@ -175,6 +175,7 @@ func (db *DB) send(ctx context.Context, batch *pgx.Batch) error {
 		return err
 	}
 	defer conn.Release()
+	queueForgetting(batch)
 	return conn.SendBatch(ctx, batch).Close()
 }
 

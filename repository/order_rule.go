@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/sha256"
 	"encoding/binary"
+	"fmt"
 	"strings"
 
 	"github.com/jackc/pgx/v5"
@@ -33,6 +34,18 @@ func RuleOf(orderBy string, strict bool) OrderRule {
 
 // Strict reports whether the rule runs all keys in one order.
 func (r OrderRule) Strict() bool { return r > ForeignRule && r&1 == 1 }
+
+// Inherited returns what stands in place of r for a message that keeps the key which
+// it had in an earlier queue. There it had the rule was, and that queue's rule is now another.
+func (r OrderRule) Inherited(was, now OrderRule) OrderRule {
+	if was>>1 != now>>1 {
+		r = RuleOf(fmt.Sprint(r>>1, " after ", was>>1), r.Strict())
+	}
+	if was.Strict() {
+		r |= 1
+	}
+	return r
+}
 
 // otherKeysSQL says that the row r of the queue q has a key from another order_by than the rule $3.
 const otherKeysSQL = `r.order_rule <> 1 AND coalesce(nullif(r.order_rule, 0), q.first_order_rule) >> 1 <> $3::int >> 1`

@@ -2,6 +2,8 @@ package repository
 
 import (
 	"context"
+	"maps"
+	"slices"
 
 	"github.com/jackc/pgx/v5"
 )
@@ -87,7 +89,7 @@ func (db *DB) Unmask(ctx context.Context, lease Lease, all []Unmasking) error {
 	return refusal(db.send(ctx, &batch))
 }
 
-// MaskedClaims returns the next few dedup keys of a queue that wait for [DB.UnmaskClaim], by their messages' ids.
+// MaskedClaims returns the next few dedup keys of a queue that wait for [DB.UnmaskClaims], by their messages' ids.
 func (db *DB) MaskedClaims(ctx context.Context, queue QueueID) (map[int64]string, error) {
 	claims := map[int64]string{}
 	var batch pgx.Batch
@@ -98,13 +100,15 @@ func (db *DB) MaskedClaims(ctx context.Context, queue QueueID) (map[int64]string
 	return claims, db.send(ctx, &batch)
 }
 
-// UnmaskClaim changes the dedup key that a message has claimed.
-func (db *DB) UnmaskClaim(ctx context.Context, queue QueueID, id int64, masked, exact string) error {
+// UnmaskClaims gives the dedup keys that messages have claimed their exact form. Both maps are by message id.
+func (db *DB) UnmaskClaims(ctx context.Context, queue QueueID, masked, exact map[int64]string) error {
 	var batch pgx.Batch
-	batch.Queue(`
-		UPDATE sluice.arrival SET source_id = $4
-		WHERE hashtextextended(source_id, 0) = hashtextextended($3, 0) AND source_id = $3
-		  AND queue_id = $1 AND source = '`+dedupSource+`' AND message_id = $2`, int32(queue), id, masked, exact)
-	batch.Queue(`DELETE FROM sluice.masked_claim WHERE queue_id = $1 AND id = $2`, int32(queue), id)
+	for _, id := range slices.Sorted(maps.Keys(masked)) {
+		batch.Queue(`
+			UPDATE sluice.arrival SET source_id = $4
+			WHERE hashtextextended(source_id, 0) = hashtextextended($3, 0) AND source_id = $3
+			  AND queue_id = $1 AND source = '`+dedupSource+`' AND message_id = $2`, int32(queue), id, masked[id], exact[id])
+		batch.Queue(`DELETE FROM sluice.masked_claim WHERE queue_id = $1 AND id = $2`, int32(queue), id)
+	}
 	return db.send(ctx, &batch)
 }

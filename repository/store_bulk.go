@@ -68,6 +68,7 @@ func (db *DB) storeBulk(ctx context.Context, in *Intake) error {
 		store.Queue(`SELECT`)
 		db.queueStore(&store, in, 0, false)
 		store.Queue(`COMMIT`)
+		queueForgetting(&store)
 		return conn.SendBatch(ctx, &store).Close()
 	}
 	in.note(rows, places, ids)

@@ -3,9 +3,12 @@ package main
 import (
 	"fmt"
 	"net/http"
+	"slices"
+	"strconv"
 	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/sluice-engine/sluice/internal/pgtest"
 )
@@ -43,6 +46,94 @@ func TestAChangedOrderKeepsTheOrderOfWhatWaits(t *testing.T) {
 			p.awaitWaitingReason(third, "order_by or concurrency has changed")
 			refusesFirst.Store(false)
 			s.want("1", "2", "3")
+		})
+	}
+}
+
+// newSlowSink answers each of the paths 1 to n sooner than the one before, so that sends which overlap end out of order.
+func newSlowSink(t *testing.T, n int, refuses *atomic.Bool) *sink {
+	return newSink(t, func(path string) int {
+		if refuses.Load() {
+			return http.StatusBadRequest
+		}
+		number, _ := strconv.Atoi(path)
+		time.Sleep(time.Duration(n-number) * 60 * time.Millisecond)
+		return http.StatusOK
+	})
+}
+
+func sendNumbers(p *process, from, to int) {
+	for n := from; n <= to; n++ {
+		p.post(store+"/messages", fmt.Sprintf(`{"customer":"ann","account":"a1","n":%d}`, n))
+	}
+}
+
+func TestMessagesThatReturnAfterAChangedOrderKeepTheirOrder(t *testing.T) {
+	t.Parallel()
+	for name, before := range map[string]string{"strict": "concurrency: 1", "another key": "concurrency: 4, order_by: .account"} {
+		const after = "name: store, type: queue, concurrency: 4, order_by: .customer"
+		t.Run("requeued from "+name, func(t *testing.T) {
+			t.Parallel()
+			var refuses atomic.Bool
+			refuses.Store(true)
+			s := newSlowSink(t, 6, &refuses)
+			dir := writeChannel(t, ordersWith("name: store, type: queue, "+before, sendTo(s)))
+			p := serveCapped(t, nil, dir, pgtest.URL(t))
+			sendNumbers(p, 1, 4)
+			p.awaitQueue("store", counts{Errored: 4})
+			p.reloadWith(dir, ordersWith(after, sendTo(s)))
+			sendNumbers(p, 5, 5)
+			p.awaitQueue("store", counts{Errored: 5})
+			refuses.Store(false)
+			p.post(store+"/pause", "")
+			p.post(store+"/actions", `{"action":"requeue","filter":{"state":"errored"}}`)
+			sendNumbers(p, 6, 6)
+			p.awaitQueue("store", counts{Queued: 6})
+			p.post(store+"/resume", "")
+			s.want("1", "2", "3", "4", "5", "6")
+		})
+		t.Run("delayed from "+name, func(t *testing.T) {
+			t.Parallel()
+			const delay = "name: later, type: delay, for: 3s, when: .n > 0"
+			s := newSlowSink(t, 4, new(atomic.Bool))
+			dir := writeChannel(t, ordersWith("name: store, type: queue, "+before, delay, sendTo(s)))
+			p := serveCapped(t, nil, dir, pgtest.URL(t))
+			sendNumbers(p, 1, 4)
+			p.reloadWith(dir, ordersWith(after, delay, sendTo(s)))
+			sendNumbers(p, 0, 0)
+			p.awaitQueue("store", counts{Processed: 5})
+			if got := slices.DeleteFunc(s.received(), func(n string) bool { return n == "0" }); !slices.IsSorted(got) {
+				t.Errorf("the partner has %v", got)
+			}
+		})
+	}
+}
+
+func TestAChangedOrderIsKeptInTheNextQueue(t *testing.T) {
+	t.Parallel()
+	const tuned, lanes = "concurrency: 4, order_by: .customer", "concurrency: 4"
+	for name, c := range map[string]struct{ first, second, paused string }{
+		"strict, waiting in the first":       {"concurrency: 1", "concurrency: 1", "store"},
+		"another key, waiting in the first":  {"concurrency: 4, order_by: .account", lanes, "store"},
+		"another key, waiting in the second": {"concurrency: 4, order_by: .account", lanes, "next"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			s := newSlowSink(t, 5, new(atomic.Bool))
+			channel := func(first, second string) string {
+				return ordersWith("name: store, type: queue, "+first, "name: next, type: queue, "+second, sendTo(s))
+			}
+			dir := writeChannel(t, channel(c.first, c.second))
+			p := serveCapped(t, nil, dir, pgtest.URL(t))
+			paused := "/api/v1/channels/orders/queues/" + c.paused
+			p.post(paused+"/pause", "")
+			sendNumbers(p, 1, 3)
+			p.awaitQueue(c.paused, counts{Queued: 3})
+			p.reloadWith(dir, channel(tuned, lanes))
+			sendNumbers(p, 4, 5)
+			p.awaitQueue(c.paused, counts{Queued: 5})
+			p.post(paused+"/resume", "")
+			s.want("1", "2", "3", "4", "5")
 		})
 	}
 }

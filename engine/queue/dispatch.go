@@ -168,7 +168,7 @@ func (d *dispatcher) rouse() {
 // wantsFeeder reports whether the window may have work for the feeder.
 func (d *dispatcher) wantsFeeder() bool {
 	w := d.window
-	return d.wantsPage() || len(w.hungry) > 0 || w.wantsParking() || w.parked && d.hasRoom() || w.next != nil && w.drained()
+	return d.wantsPage() || len(w.hungry) > 0 || w.wantsParking() || w.parked && d.hasRoom() || w.mixed || w.mayBegin()
 }
 
 func (d *dispatcher) current() bool {
@@ -176,7 +176,9 @@ func (d *dispatcher) current() bool {
 }
 
 // open reports whether messages may start.
-func (d *dispatcher) open() bool { return d.current() && !d.control.Paused && d.grantable() == 0 }
+func (d *dispatcher) open() bool {
+	return d.current() && !d.control.Paused && !d.window.mixed && d.grantable() == 0
+}
 
 // gated reports whether some keys are stopped, which only the database can name.
 func (d *dispatcher) gated() bool {

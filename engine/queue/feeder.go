@@ -59,6 +59,7 @@ func (d *dispatcher) nextChore(now time.Time) (chore func(context.Context) error
 	if id := d.grantable(); id != 0 {
 		return func(ctx context.Context) error { return d.grant(ctx, id) }, wakeAt
 	}
+	w.goBack()
 	if w.wantsParking() {
 		w.park(now)
 		d.rouse()
@@ -70,7 +71,7 @@ func (d *dispatcher) nextChore(now time.Time) (chore func(context.Context) error
 		}
 		return !at.After(now)
 	}
-	if next := w.next; next != nil && w.drained() && isDue(next.lookAt) {
+	if next := w.next; w.mayBegin() && isDue(next.lookAt) {
 		return func(ctx context.Context) error { return d.beginSegment(ctx, next) }, wakeAt
 	}
 	wanted := [choreKinds]bool{

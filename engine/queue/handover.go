@@ -28,8 +28,8 @@ func (q *Queue) Link(targets map[string]Target) { q.targets.Store(&targets) }
 // A handover is a message's successors, ready to be stored, by their queue.
 type handover map[Target]party
 
-// handover readies a try's successors. parent is its message's id, or 0 if that has none yet.
-func (q *Queue) handover(ctx context.Context, t *stage.Try, parent int64) (handover, error) {
+// handover readies a try's successors. parent is its message's id, or 0 if that has none yet, and rule is that message's.
+func (q *Queue) handover(ctx context.Context, t *stage.Try, parent int64, rule repository.OrderRule) (handover, error) {
 	if t.Successors == nil {
 		return nil, nil
 	}
@@ -40,6 +40,7 @@ func (q *Queue) handover(ctx context.Context, t *stage.Try, parent int64) (hando
 		target := targets[next.To]
 		e := target.enter("", next.Message)
 		e.arrival.Parent, e.arrival.Hops, e.arrival.Copies = parent, next.Hops, next.Copies
+		e.arrival.Rule = q.ruleOfSuccessor(rule, target.Queue)
 		if err := target.labelOrFail(ctx, e); err != nil {
 			return nil, err
 		}

@@ -120,7 +120,7 @@ func (d *dispatcher) run(ctx, work, recording context.Context, ready []*entry) (
 			}
 		}
 		r.Progress = d.progress(e.parcel, t)
-		if r.next, err = d.handover(recording, t, e.ID); err != nil {
+		if r.next, err = d.handover(recording, t, e.ID, e.parcel.rule); err != nil {
 			return nil, nil, err
 		}
 		results = append(results, r)

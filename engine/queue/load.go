@@ -53,7 +53,7 @@ func (d *dispatcher) load(ctx context.Context, taken []*entry) (ready []*entry, 
 		case e.strand == stalled || !d.window.isDue(e, now):
 			stalled, back = e.strand, append(back, e.Ref)
 		default:
-			e.parcel.strict = d.window.strict
+			e.parcel.strict, e.parcel.rule = d.window.strict, d.window.ruleOf(e.Ref)
 			ready = append(ready, e)
 		}
 	}

@@ -19,6 +19,8 @@ type parcel struct {
 	copies  int32
 	// strict says that the message runs in a segment that keeps all keys in one order.
 	strict bool
+	// rule is the one that the message was stored under.
+	rule repository.OrderRule
 	// body and meta are the message's at its stored resume point, by which a change is told.
 	body []byte
 	meta devices.Metadata

@@ -26,6 +26,8 @@ type Options struct {
 	Settings config.Queue
 	Stage    *stage.Stage
 	DB       *repository.DB
+	// EarlierKeys has the [Queue.KeyOrigin] of the queue before this one in its channel.
+	EarlierKeys string
 	// Remember is how long a source's message id marks a redelivery.
 	Remember time.Duration
 	// Server is the line at the server's quota.
@@ -89,11 +91,7 @@ func New(o Options) (*Queue, error) {
 	if o.Before != nil {
 		q.meter, q.stalls, q.line, q.Before = o.Before.meter, o.Before.stalls, o.Before.line, nil
 	}
-	var orderBy string
-	if o.Settings.OrderBy != nil {
-		orderBy = o.Settings.OrderBy.String()
-	}
-	q.rule = repository.RuleOf(orderBy, q.strict())
+	q.rule = repository.RuleOf(q.KeyOrigin(), q.strict())
 	q.intake.commit = func(all []*delivery) { q.commit(ctx, all) }
 	q.Stage.Store = q.storeFetched
 	q.Stage.Cyclic = func(to string) bool { return q.Targets()[to].Cyclic }

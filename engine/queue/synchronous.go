@@ -102,7 +102,7 @@ func (q *Queue) processOne(ctx, work context.Context, from Sender, e *entrant) e
 		if err != nil {
 			return err
 		}
-		if next, err = q.handover(work, try, 0); err != nil {
+		if next, err = q.handover(work, try, 0, q.rule); err != nil {
 			return err
 		}
 		a.Progress = q.progress(p, try)

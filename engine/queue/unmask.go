@@ -85,37 +85,48 @@ func versionsOf(stored repository.MaskedKey) (versions []*devices.Message) {
 
 // claimed returns those of the dedup keys that a message has claimed, each with that message.
 func (q *Queue) claimed(ctx context.Context, keys []string, now time.Time) (map[string]int64, error) {
-	for !q.claimsExact.Load() {
-		claims, err := q.DB.MaskedClaims(ctx, q.ID)
-		if err != nil {
+	if !q.claimsExact.Load() {
+		if err := q.unmaskClaims(ctx); err != nil {
 			return nil, err
 		}
-		for id, masked := range claims {
-			if err := q.unmaskClaim(ctx, id, masked); err != nil {
-				return nil, err
-			}
-		}
-		q.claimsExact.Store(len(claims) == 0)
+		q.claimsExact.Store(true)
 	}
 	return q.DB.Claimed(ctx, q.ID, keys, now)
 }
 
-// unmaskClaim works out again the dedup key that schema 7 stored for a message with a secret masked.
-func (q *Queue) unmaskClaim(ctx context.Context, id int64, masked string) error {
+// unmaskClaims gives their exact form to the dedup keys that schema 7 stored with a secret masked.
+func (q *Queue) unmaskClaims(ctx context.Context) error {
+	for {
+		masked, err := q.DB.MaskedClaims(ctx, q.ID)
+		if err != nil || len(masked) == 0 {
+			return err
+		}
+		q.stalls.noteFailure("New messages wait while the queue's dedup keys are brought up to date after an upgrade", "")
+		exact := map[int64]string{}
+		for id, key := range masked {
+			if exact[id], err = q.exactClaim(ctx, id, key); err != nil {
+				return err
+			}
+		}
+		if err := q.DB.UnmaskClaims(ctx, q.ID, masked, exact); err != nil {
+			return err
+		}
+	}
+}
+
+// exactClaim works a message's dedup key out again. If the body is gone, the key stays masked.
+func (q *Queue) exactClaim(ctx context.Context, id int64, masked string) (string, error) {
 	stored, err := q.DB.MaskedKey(ctx, q.ID, id)
 	if err != nil {
-		return err
+		return "", err
 	}
 	for _, m := range versionsOf(stored) {
 		labels, err := q.labelsOf(ctx, m)
-		if err != nil {
-			return err
-		}
-		if couldBe(masked, labels.DedupKey) {
-			return q.DB.UnmaskClaim(ctx, q.ID, id, masked, labels.DedupKey)
+		if err != nil || couldBe(masked, labels.DedupKey) {
+			return labels.DedupKey, err
 		}
 	}
-	return q.DB.UnmaskClaim(ctx, q.ID, id, masked, masked)
+	return masked, nil
 }
 
 // couldBe reports whether masking some secrets in a label could have given masked.

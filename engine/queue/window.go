@@ -154,6 +154,10 @@ func (w *window) admit(e *entry) {
 	if e.ID > w.position {
 		return
 	}
+	if !w.includes(e.Ref) {
+		w.mixed = true
+		return
+	}
 	s := w.strandOf(e.Key)
 	if s.spilled && e.ID > s.after {
 		s.missed = max(s.missed, e.ID)

@@ -44,6 +44,24 @@ func TestGrowingProductsAllFinishWithinOneOverdraft(t *testing.T) {
 	})
 }
 
+func TestOnlyOneOverdraftGrowsPastTheCeiling(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p := &Products{limit: 10 * mb}
+		first, firstUsage := p.Open(t.Context())
+		second, _ := p.Open(t.Context())
+		if err := errors.Join(Reserve(first, 20*mb), Reserve(second, 20*mb), Reserve(first, 200*mb)); err != nil {
+			t.Fatal(err)
+		}
+		if TryReserve(second, 200*mb) {
+			t.Error("two overdrafts passed the ceiling")
+		}
+		firstUsage.Release()
+		if !TryReserve(second, 200*mb) {
+			t.Error("the second overdraft could not follow the first")
+		}
+	})
+}
+
 func TestAStuckOverdraftIsFollowedOnlyUpToTheCeiling(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		p := &Products{limit: 10 * mb}
