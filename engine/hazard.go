@@ -14,8 +14,8 @@ import (
 // briefBacklog is the most waiting messages that a reload gives a moment to get out of its way.
 const briefBacklog = 1000
 
-// A hazard is one way in which an edit can harm messages or drop a pause. It is
-// a risk if there are such messages or such a pause now, and nobody has confirmed it.
+// A hazard is one way in which an edit can harm messages, or drop a pause, a hold or
+// remembered ids. It is a risk if there are any of those now, and nobody has confirmed it.
 type hazard struct {
 	// channel is the ID of the channel whose edit it is.
 	channel string
@@ -30,6 +30,10 @@ type hazard struct {
 	brief bool
 	// crosses says that two versions of the channel must not share a message.
 	crosses bool
+	// once says that its confirmation is not stored, since the same edit can be made again under the same order of devices.
+	once bool
+	// reloadOnly says that a start only warns of it.
+	reloadOnly bool
 	// queue and point are where the messages are, if it is about messages.
 	queue repository.QueueID
 	point string
@@ -65,7 +69,7 @@ func (p *plan) risksOf(channel string) (risks []hazard) {
 
 func (p *plan) confirmedFor(channel string) (keys []string) {
 	for _, h := range p.hazards {
-		if h.channel == channel && p.accepts(h) {
+		if h.channel == channel && !h.once && p.accepts(h) {
 			keys = append(keys, h.key)
 		}
 	}
@@ -123,15 +127,22 @@ func (r *assessment) edit(ctx context.Context, c *plannedChannel) error {
 	c.assessed = true
 	record := r.next.Channel(c.id)
 	if record.New {
-		r.predecessors(c)
+		if err := r.predecessors(ctx, c); err != nil {
+			return err
+		}
+	}
+	if err := r.forgotten(ctx, c, record); err != nil {
+		return err
 	}
 	for _, q := range r.next.QueuesOf(c.id) {
 		if !c.order.HasQueue(q.DeviceID) {
 			if record.Order.HasQueue(q.DeviceID) || c.old != nil && c.old.order.HasQueue(q.DeviceID) {
 				r.droppedQueue(c.id, q)
+				r.droppedHolds(c.id, q)
 			}
 			continue
 		}
+		r.changedSettings(c, q)
 		if err := r.intake(ctx, c, q); err != nil {
 			return err
 		}
@@ -148,16 +159,21 @@ func (r *assessment) runsElsewhere(channel string) bool {
 
 // predecessors treats a missing channel as removed if the new one c seems to be
 // it under another name. Any other missing channel may be meant for other nodes.
-func (r *assessment) predecessors(c *plannedChannel) {
+func (r *assessment) predecessors(ctx context.Context, c *plannedChannel) error {
 	for _, other := range r.next.Channels {
 		if r.channel(other.ID) != nil || !other.Resembles(c.order, c.file.File, r.engine.options.Node) {
 			continue
 		}
 		removedHere := slices.ContainsFunc(r.removed, func(old *channel) bool { return old.id == other.ID })
-		if removedHere || other.File == c.file.File || !r.runsElsewhere(other.ID) {
-			r.droppedChannel(c.id, other.ID)
+		if !removedHere && other.File != c.file.File && r.runsElsewhere(other.ID) {
+			continue
+		}
+		r.droppedChannel(c.id, other.ID)
+		if err := r.forgotten(ctx, c, &other); err != nil {
+			return err
 		}
 	}
+	return nil
 }
 
 const ifRenamed = "; if it was renamed, say so with renamed_from"
@@ -170,6 +186,10 @@ func (r *assessment) droppedChannel(owner, id string) {
 			continue
 		}
 		r.droppedQueue(owner, q)
+		if owner != id {
+			// A hold only matters if later messages can still come.
+			r.droppedHolds(owner, q)
+		}
 		r.droppedPause(owner, q.Stopped, "the stop of the channel "+q.Channel, id, "stop")
 		r.droppedPause(owner, q.SourcePaused, "the pause of the source of "+q.Channel, id, "source")
 	}
@@ -184,6 +204,10 @@ func (r *assessment) droppedQueue(owner string, q repository.StoredQueue) {
 	})
 	r.droppedPause(owner, q.Paused, "the pause of the queue "+address, q.ChannelID, q.DeviceID, "pause")
 	r.droppedPause(owner, q.PausedKeys, "the pauses of keys in the queue "+address, q.ChannelID, q.DeviceID, "keys")
+}
+
+func (r *assessment) droppedHolds(owner string, q repository.StoredQueue) {
+	r.droppedPause(owner, q.Holds, "the holds of errors in the queue "+q.Channel+"/"+q.Name, q.ChannelID, q.DeviceID, "holds")
 }
 
 func (r *assessment) droppedPause(owner string, present bool, pause string, key ...any) {
@@ -241,11 +265,13 @@ func (r *assessment) effect(ctx context.Context, c *plannedChannel, q repository
 		present: open != repository.OpenCounts{}, fed: effect.AtIntake, brief: effect.AtIntake && open.Errored == 0 && drainsSoon(q),
 	}
 	where := fmt.Sprintf("resume at the device %q", r.deviceName(c, effect.Point))
-	switch effect.Point {
-	case layout.Start:
+	switch {
+	case effect.Point == layout.Start:
 		where = "have yet to start its stage"
-	case layout.End:
+	case effect.Point == layout.End:
 		where = "are at the end of its stage"
+	case !effect.Gone && !c.order.Resumes(q.DeviceID, effect.Point):
+		where = fmt.Sprintf("can continue after the removed device %q", r.deviceName(c, effect.Point))
 	}
 	h.text = fmt.Sprintf("the queue %s has messages (%s) that %s, and in the new order of devices they would %s",
 		r.address(c, q), wordOpen(open), where, r.wordEffect(c, effect))

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/sluice-engine/sluice/engine/config"
 	"github.com/sluice-engine/sluice/repository"
@@ -20,9 +21,18 @@ func (e *Engine) load(ctx context.Context, files []*config.Channel) error {
 		if err := e.newAssessment(p).all(ctx, false); err != nil {
 			return err
 		}
-		if err := e.apply(ctx, p); !errors.Is(err, repository.ErrStale) {
+		warnings := slices.DeleteFunc(p.risks(), func(h hazard) bool { return !h.reloadOnly })
+		p.hazards = slices.DeleteFunc(p.hazards, func(h hazard) bool { return h.reloadOnly })
+		err = e.apply(ctx, p)
+		if errors.Is(err, repository.ErrStale) {
+			continue
+		} else if err != nil {
 			return err
 		}
+		for _, text := range textsOf(warnings) {
+			e.options.Log.Warn(text, "event", "channel.ids_forgotten")
+		}
+		return nil
 	}
 }
 

@@ -101,22 +101,43 @@ func (p *plan) deviceName(c *plannedChannel, id string) string {
 	return p.next.Channel(c.id).NameOf(id)
 }
 
-// renames lists each name that differs from the loaded one, as "old to new".
+// renames lists each name that differs from the one in use, as "old to new". For
+// a channel that does not run on this node, the names in use are the stored ones.
 func (p *plan) renames() (renames []string) {
 	for _, c := range p.channels {
-		if c.old == nil {
+		was := p.stored.Channel(c.id)
+		if was == nil || c.unchanged {
 			continue
 		}
-		if c.old.Name != c.file.Name {
-			renames = append(renames, c.old.Name+" to "+c.file.Name)
+		channelName, deviceNames := was.Name, map[string]string{}
+		if c.old != nil && c.old.unconfirmed.Load() == nil {
+			channelName = c.old.Name
+			for _, d := range c.old.devices {
+				deviceNames[d.id] = d.Name
+			}
+		} else {
+			for _, d := range was.Devices {
+				deviceNames[d.ID] = d.Name
+			}
 		}
-		for _, d := range c.old.devices {
-			if name := p.deviceName(c, d.id); name != d.Name && c.order.Has(d.id) {
-				renames = append(renames, fmt.Sprintf("%s/%s to %s/%s", c.old.Name, d.Name, c.file.Name, name))
+		if channelName != c.file.Name {
+			renames = append(renames, channelName+" to "+c.file.Name)
+		}
+		for place, link := range c.order {
+			name := c.file.Devices[place].Name
+			if old, known := deviceNames[link.ID]; known && old != name {
+				renames = append(renames, fmt.Sprintf("%s/%s to %s/%s", channelName, old, c.file.Name, name))
 			}
 		}
 	}
 	return renames
+}
+
+// corrects reports whether a file takes the place of a removed channel that
+// never ran, as when renamed_from is added after a start has stopped the channel.
+func (p *plan) corrects(c *plannedChannel, removed *channel) bool {
+	stored := p.stored.Channel(removed.id)
+	return c.old == nil && c.file.Name == removed.Name && stored != nil && stored.New
 }
 
 // save stores the plan's names, and the order of each assessed channel that has no risk.
@@ -127,6 +148,7 @@ func (e *Engine) save(ctx context.Context, p *plan) error {
 		c := p.channel(record.ID)
 		if c != nil && c.assessed && p.risksOf(c.id) == nil {
 			record = record.Adopt(c.order, p.confirmedFor(c.id), c.file.File, e.options.Node)
+			record.Settings = settingsOf(c.file, c.order)
 		}
 		if stored := p.stored.Channel(record.ID); stored == nil || !reflect.DeepEqual(*stored, record) {
 			change.Channels = append(change.Channels, record)

@@ -34,8 +34,8 @@ type Reload struct {
 	Added, Changed, Removed, Unchanged []string
 	// Renamed has an entry "old to new" for each channel and device.
 	Renamed []string
-	// Risks say which waiting messages would be stranded, which messages would skip or
-	// repeat a device, and which pauses would be dropped. They need [ReloadOptions.Force].
+	// Risks say which waiting messages would be stranded or overtaken, which messages would skip or repeat
+	// a device, and which pauses, holds and remembered ids would be dropped. They need [ReloadOptions.Force].
 	Risks []string
 	// Warnings tell of other messages that are left without their queue or device, and of devices that would not stop.
 	Warnings []string
@@ -135,15 +135,17 @@ func (e *Engine) planReload(ctx context.Context, files []*config.Channel, o Relo
 		case c.unchanged:
 			r.Unchanged = append(r.Unchanged, c.file.Name)
 			continue
-		case c.old == nil:
+		case c.old == nil && !slices.ContainsFunc(p.removed, func(old *channel) bool { return p.corrects(c, old) }):
 			r.Added = append(r.Added, c.file.Name)
 		default:
 			r.Changed = append(r.Changed, c.file.Name)
 		}
 		differing = append(differing, c)
 	}
-	for _, c := range p.removed {
-		r.Removed = append(r.Removed, c.Name)
+	for _, old := range p.removed {
+		if !slices.ContainsFunc(p.channels, func(c *plannedChannel) bool { return p.corrects(c, old) }) {
+			r.Removed = append(r.Removed, old.Name)
+		}
 	}
 	stranded, err := assessment.stranded(ctx, differing)
 	if err != nil {

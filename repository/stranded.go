@@ -22,7 +22,9 @@ type StoredQueue struct {
 	Order layout.Order
 	// Stopped and SourcePaused are about its channel.
 	Paused, PausedKeys, Stopped, SourcePaused bool
-	Counts                                    Counts
+	// Holds says that an error holds a key.
+	Holds  bool
+	Counts Counts
 }
 
 // runsQueueSQL says that the node n lives and has the queue q loaded, or has yet to let go of it. It takes [silenceLimit] as $2.
@@ -51,10 +53,11 @@ func storedQueues(ctx context.Context, from querier, node int64, where string, a
 		       ARRAY(SELECT name FROM sluice.node n WHERE n.id <> $1 AND `+runsQueueSQL+` ORDER BY name),
 		       EXISTS (SELECT FROM sluice.node n WHERE n.id <> $1 AND q.id = ANY (n.queues) AND `+runsQueueSQL+`),
 		       q.device_order, q.paused_at IS NOT NULL, `+stoppedChannelSQL+`, `+pausedSourceSQL+`,
-		       EXISTS (SELECT FROM sluice.paused_key WHERE queue_id = q.id), c.*
+		       EXISTS (SELECT FROM sluice.paused_key WHERE queue_id = q.id),
+		       (SELECT held_key FROM sluice.outcome WHERE queue_id = q.id AND held_key IS NOT NULL ORDER BY held_key LIMIT 1) IS NOT NULL, c.*
 		FROM sluice.queue q, LATERAL `+countsOfQueue+` c WHERE `+where, append([]any{node, silenceLimit}, args...)...)
 	return pgx.CollectRows(rows, func(row pgx.CollectableRow) (q StoredQueue, err error) {
-		targets := []any{&q.ID, &q.ChannelID, &q.DeviceID, &q.Channel, &q.Name, &q.Nodes, &q.Elsewhere, &q.Order, &q.Paused, &q.Stopped, &q.SourcePaused, &q.PausedKeys}
+		targets := []any{&q.ID, &q.ChannelID, &q.DeviceID, &q.Channel, &q.Name, &q.Nodes, &q.Elsewhere, &q.Order, &q.Paused, &q.Stopped, &q.SourcePaused, &q.PausedKeys, &q.Holds}
 		err = row.Scan(append(targets, q.Counts.targets()...)...)
 		return q, err
 	})

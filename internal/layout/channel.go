@@ -15,6 +15,10 @@ type Channel struct {
 	Devices []Identity `json:"devices"`
 	// Order is that of the last file that a node was allowed to run.
 	Order Order `json:"order,omitempty"`
+	// Settings are those of the same file.
+	Settings Settings `json:"settings,omitzero"`
+	// Removed has, for each device that an edit removed, the devices that stood after it.
+	Removed map[string][]string `json:"removed,omitempty"`
 	// Left has, for each resume point that an edit removed from a queue, the devices that stood before it.
 	Left map[string][]string `json:"left,omitempty"`
 	// Accepted has the keys of the risks that an operator has confirmed for Order.
@@ -24,6 +28,13 @@ type Channel struct {
 	// File and Nodes say where the channel was loaded.
 	File  string   `json:"file,omitempty"`
 	Nodes []string `json:"nodes,omitempty"`
+}
+
+// Settings lists the IDs of the queues that have each setting whose change can harm stored messages.
+type Settings struct {
+	Synchronous []string `json:"synchronous,omitempty"`
+	Hold        []string `json:"hold,omitempty"`
+	Dedup       []string `json:"dedup,omitempty"`
 }
 
 // An Outline is the names in a channel file.
@@ -57,7 +68,7 @@ func (c Channel) WithDevices(file Outline, holdsMessages func(device string) boo
 // Adopt returns the channel with an order that a node may run, and with the risks that were confirmed for it.
 func (c Channel) Adopt(order Order, confirmed []string, file, node string) Channel {
 	if !slices.Equal(c.Order, order) {
-		c.Left, c.Accepted = c.leftBy(order), nil
+		c.Left, c.Removed, c.Accepted = c.leftBy(order), c.removedBy(order), nil
 	}
 	c.Accepted = slices.Compact(slices.Sorted(slices.Values(slices.Concat(c.Accepted, confirmed))))
 	c.Order, c.New, c.File = order, false, file
@@ -78,6 +89,18 @@ func (c Channel) leftBy(order Order) map[string][]string {
 		}
 	}
 	return left
+}
+
+func (c Channel) removedBy(order Order) map[string][]string {
+	removed := map[string][]string{}
+	maps.Copy(removed, c.Removed)
+	ids := c.Order.before(len(c.Order))
+	for i, l := range c.Order {
+		if l.Role == "" && !order.Has(l.ID) {
+			removed[l.ID] = ids[i+1:]
+		}
+	}
+	return removed
 }
 
 // Resembles reports whether a new channel is probably this one under another

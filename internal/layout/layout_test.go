@@ -79,6 +79,12 @@ func TestEffects(t *testing.T) {
 		{"q q2 a, q a q2", "q2", " skips [a] repeats [] crosses; a gone"},
 		{"q q2 a, q n q2 a", "q2", ""},
 		{"q a q2, q a n q2", "q", "$ skips [n] repeats []; q2 skips [n] repeats []"},
+		{"q a b c, q c a", "q", "a skips [c] repeats []; b gone; b skips [c] repeats []; c skips [] repeats [a]"},
+		{"q a b, q a, q n a", "q", "$ skips [n] repeats []; a skips [n] repeats []; b skips [n] repeats []"},
+		{"q a b, q n a, q n a z", "q", "$ skips [z] repeats []"},
+		{"q a q2 b, q q2 b, q q2 b a", "q2", " skips [] repeats [a]; $ skips [a] repeats []; b skips [] repeats [a]"},
+		{"q a b, q b, q b a", "q", "$ skips [a] repeats []; a skips [b] repeats []; b skips [] repeats [a]"},
+		{"q a b, q a, q a b", "q", "$ skips [b] repeats []"},
 		{"q a b, q a, q b a", "q", "a skips [b] repeats []; $ skips [b] repeats []; b skips [] repeats [a]"},
 	} {
 		var before, after Channel

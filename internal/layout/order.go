@@ -50,6 +50,14 @@ func (o Order) Queues() (ids []string) {
 	return ids
 }
 
+// Source returns the ID of the source, or "" if there is none.
+func (o Order) Source() string {
+	if len(o) == 0 || o[0].Role != Source {
+		return ""
+	}
+	return o[0].ID
+}
+
 // stage returns the indexes of a queue's first device, of the queue, and of the
 // next queue or the end. Only the first queue has devices ahead of it.
 func (o Order) stage(queue string) (first, at, end int) {
