@@ -151,23 +151,28 @@ func TestSeveralEditsCannotHideASkipOrARepeat(t *testing.T) {
 	id := r.send("k", "a")[0]
 	r.await(counts{Errored: 1})
 
+	// A processed message shows that the queue runs under the new file, before the next edit.
+	r.script("two", nil)
+	var processed int64
+	edit := func(load func(...string) engine.Reload, rest ...string) {
+		load(channel("", rest...))
+		r.send("k", "b")
+		processed++
+		r.await(counts{Errored: 1, Processed: processed})
+	}
+
 	const removed = `can continue after the removed device "two", and in the new order of devices they would skip `
 	r.wantRisks(channel("", three, one), removed+`"three"`)
-	r.reload(channel("", two, three))
+	edit(r.reload, two, three)
 	r.wantRisks(channel("", two, three, one), `repeat "one"`)
-	r.force(channel("", one, two, three))
-	r.script("two", nil)
-	r.send("k", "b")
-	r.await(counts{Errored: 1, Processed: 1})
+	edit(r.force, one, two, three)
 
-	r.reload(channel("", one, three))
+	edit(r.reload, one, three)
 	r.wantRisks(channel("", named("new"), one, three), removed+`"new"`)
-	r.force(channel("", named("new"), one, three))
-	r.send("k", "c")
-	r.await(counts{Errored: 1, Processed: 2})
-	r.reload(channel("", named("new"), one, three, named("last")))
+	edit(r.force, named("new"), one, three)
+	edit(r.reload, named("new"), one, three, named("last"))
 	r.act(engine.Order{Action: repository.Requeue, Next: true, IDs: []string{id}})
-	r.await(counts{Processed: 3})
+	r.await(counts{Processed: processed + 1})
 }
 
 func TestACorrectionAfterAStartIsReportedAsARename(t *testing.T) {
