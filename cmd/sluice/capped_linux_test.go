@@ -9,8 +9,7 @@ import (
 	"github.com/sluice-engine/sluice/internal/proctest"
 )
 
-// memoryCap is what a node with default settings must live in.
-const memoryCap = 1 << 30
+const memoryCap = proctest.MemoryCap
 
 var plainBinary = sync.OnceValues(func() (string, error) {
 	binary := os.Getenv(binaryVariable)
@@ -29,13 +28,13 @@ func serveCapped(t testing.TB, env []string, channels, databaseURL string, args 
 	}
 	args = append([]string{"serve", "--listen", "127.0.0.1:0", "--channels", channels, "--database-url", databaseURL}, args...)
 	p := startBinary(t, binary, env, args...)
-	limit, err := p.run.Cap(memoryCap)
+	limit, err := p.run.Cap()
 	if err != nil {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() {
 		t.Logf("the server's memory peaked at %d MB", limit.Peak()>>20)
-		if limit.Peak() > memoryCap {
+		if limit.Exceeded() {
 			t.Error("the server was killed for passing its memory cap")
 		}
 	})

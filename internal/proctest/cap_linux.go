@@ -12,14 +12,18 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// A Cap holds a process and its children to a limit of memory, as a container would, and needs no privilege.
+// MemoryCap is what a node with default settings must live in.
+const MemoryCap = 1 << 30
+
+// A Cap holds a process and its children to [MemoryCap], as a container would, and needs no privilege.
 type Cap struct{ peak atomic.Int64 }
 
-// Cap has the kernel refuse the process, and each child, more than limit bytes
-// of data. It kills the process if their resident memory together passes the limit.
-func (p *Process) Cap(limit int64) (*Cap, error) {
+// Cap has the kernel refuse the process, and each child, more than [MemoryCap]
+// of data. It kills the process if their resident memory together passes that.
+// The binary must have no race detector: see [BuildPlain].
+func (p *Process) Cap() (*Cap, error) {
 	pid := p.Cmd.Process.Pid
-	if err := unix.Prlimit(pid, unix.RLIMIT_DATA, &unix.Rlimit{Cur: uint64(limit), Max: uint64(limit)}, nil); err != nil {
+	if err := unix.Prlimit(pid, unix.RLIMIT_DATA, &unix.Rlimit{Cur: MemoryCap, Max: MemoryCap}, nil); err != nil {
 		return nil, err
 	}
 	c := new(Cap)
@@ -35,7 +39,7 @@ func (p *Process) Cap(limit int64) (*Cap, error) {
 				used += resident(child)
 			}
 			c.peak.Store(max(c.peak.Load(), used))
-			if used > limit {
+			if used > MemoryCap {
 				p.Kill()
 			}
 		}
@@ -45,6 +49,9 @@ func (p *Process) Cap(limit int64) (*Cap, error) {
 
 // Peak returns the most resident memory that was seen, in bytes.
 func (c *Cap) Peak() int64 { return c.peak.Load() }
+
+// Exceeded reports whether the process was killed for passing the cap.
+func (c *Cap) Exceeded() bool { return c.Peak() > MemoryCap }
 
 // Children returns the ids of the processes that p has started, and that still run.
 func (p *Process) Children() (pids []int) {
