@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 )
 
@@ -19,6 +20,9 @@ const (
 	OneIdentity     Clause = "each message has one idempotency key, of its own"
 	FewRepeats      Clause = "repeats stay within the promise"
 	CountsEqualRows Clause = "the counts equal the rows"
+	BodiesWhole     Clause = "each body is stored and delivered whole"
+	PoisonErrored   Clause = "each poison message is errored, and never delivered"
+	NodesStayUp     Clause = "no node exits unless it is killed"
 )
 
 const (
@@ -26,6 +30,8 @@ const (
 	aftermath = 15 * time.Second
 	// examples is how many breaches of one clause are put into words.
 	examples = 8
+	// expansion is how many times larger a delivered body must be to count as expanded.
+	expansion = 100
 )
 
 // A Verdict is what [Check] found.
@@ -35,13 +41,30 @@ type Verdict struct {
 	// Repeats counts the answered deliveries beyond each message's first, and
 	// Bound is the most that the faults and the producer's resends allow.
 	Repeats, Bound int
-	// Unanswered counts the sends that met a hanging destination.
+	// Unanswered counts the sends that hung or got a 503.
 	Unanswered int
+	Coverage   Coverage
+}
+
+// Coverage counts the hard cases that took place in a run.
+type Coverage struct {
+	// Poison counts the poison messages that were errored.
+	Poison int
+	// Expanded counts the messages that were delivered far larger than they were sent.
+	Expanded int
+	// InPieces counts the bodies that are stored in pieces.
+	InPieces int
+	// AcrossRename counts the messages that were first sent before a rename, and delivered after it.
+	AcrossRename int
 }
 
 func (v *Verdict) breach(c Clause, f *Flow, format string, args ...any) {
+	v.add(c, f.Name+": "+fmt.Sprintf(format, args...))
+}
+
+func (v *Verdict) add(c Clause, breach string) {
 	if len(v.Breaches[c]) < examples {
-		v.Breaches[c] = append(v.Breaches[c], f.Name+": "+fmt.Sprintf(format, args...))
+		v.Breaches[c] = append(v.Breaches[c], breach)
 	}
 }
 
@@ -53,9 +76,31 @@ func Check(r Record) Verdict {
 		v.checkRepeats(f, r.Faults, v.checkDeliveries(f))
 		for _, q := range f.Queues {
 			v.checkQueue(f, q, r.Purged)
+			v.checkStates(f, q)
 		}
 	}
+	v.checkExits(r.Exits, r.Faults)
 	return v
+}
+
+// checkExits allows one exit for each kill. A node may also fail to start while the database is failing.
+func (v *Verdict) checkExits(exits []Exit, faults []Fault) {
+	unused := slices.Clone(faults)
+	for _, e := range exits {
+		kill := slices.IndexFunc(unused, func(f Fault) bool {
+			return f.kills() && f.Node == e.Node && f.overlaps(e.At, e.At)
+		})
+		if kill >= 0 {
+			unused = slices.Delete(unused, kill, kill+1)
+			continue
+		}
+		outage := slices.ContainsFunc(faults, func(f Fault) bool {
+			return (f.Kind == Restart || f.Kind == ReadOnly) && f.overlaps(e.At-aftermath, e.At)
+		})
+		if !e.Starting || !outage {
+			v.add(NodesStayUp, fmt.Sprintf("node %d ended at %v: %s", e.Node, e.At, e.Cause))
+		}
+	}
 }
 
 // A repeat is an answered delivery of a message, and the one before it.
@@ -71,6 +116,13 @@ func (v *Verdict) checkDeliveries(f *Flow) (repeats []repeat) {
 		if n < 0 || int(n) >= len(first) {
 			v.breach(NothingInvented, f, "message %d was delivered at %v", n, d.At)
 			continue
+		}
+		if f.Poison[n] {
+			v.breach(PoisonErrored, f, "poison message %d was delivered at %v", n, d.At)
+			continue
+		}
+		if d.Body != f.Expected[n] {
+			v.breach(BodiesWhole, f, "message %d came at %v as %+v, and should be %+v", n, d.At, d.Body, f.Expected[n])
 		}
 		if first[n] == 0 {
 			first[n], identities = int32(i+1), append(identities, d.Idempotency)
@@ -88,11 +140,13 @@ func (v *Verdict) checkDeliveries(f *Flow) (repeats []repeat) {
 		}
 		if answered[n] != 0 {
 			repeats = append(repeats, repeat{f.Deliveries[answered[n]-1], d})
+		} else {
+			v.Coverage.count(f.Sent[n], f.Deliveries[first[n]-1], d)
 		}
 		answered[n] = int32(i + 1)
 	}
 	for n, acknowledged := range f.Acknowledged {
-		if acknowledged && answered[n] == 0 {
+		if acknowledged && answered[n] == 0 && !f.Poison[int32(n)] {
 			v.breach(NothingLost, f, "message %d was never delivered", n)
 		}
 	}
@@ -103,17 +157,26 @@ func (v *Verdict) checkDeliveries(f *Flow) (repeats []repeat) {
 	return repeats
 }
 
+// count takes a message's body, its first send, and its first send that was answered.
+func (c *Coverage) count(sent Body, first, answered Delivery) {
+	if answered.Body.Size >= expansion*sent.Size {
+		c.Expanded++
+	}
+	if answered.Renames > first.Renames {
+		c.AcrossRename++
+	}
+}
+
 func (v *Verdict) checkQueue(f *Flow, q Queue, purged bool) {
+	v.Coverage.InPieces += q.InPieces
 	for n, copies := range q.Copies {
 		if copies > 1 {
 			v.breach(StoredOnce, f, "%s has message %d %d times", q.Name, n, copies)
 		} else if copies == 0 && f.Acknowledged[n] && !purged {
 			v.breach(NothingLost, f, "%s lacks message %d", q.Name, n)
 		}
-	}
-	for state, rows := range q.Rows {
-		if state != "processed" && rows > 0 {
-			v.breach(NothingLost, f, "%s has %d messages that are %s", q.Name, rows, state)
+		if copies > 0 && q.Bodies[n] != f.Sent[n] {
+			v.breach(BodiesWhole, f, "%s has message %d as %+v, and it was sent as %+v", q.Name, n, q.Bodies[n], f.Sent[n])
 		}
 	}
 	for _, states := range []map[string]int{q.Rows, q.Counts} {
@@ -122,6 +185,33 @@ func (v *Verdict) checkQueue(f *Flow, q Queue, purged bool) {
 				v.breach(CountsEqualRows, f, "%s counts %v, and has %v", q.Name, q.Counts, q.Rows)
 				return
 			}
+		}
+	}
+}
+
+// checkStates requires the poison messages to be errored for a limit, and all others to be processed.
+func (v *Verdict) checkStates(f *Flow, q Queue) {
+	for state, rows := range q.Rows {
+		if state != "processed" && state != "errored" && rows > 0 {
+			v.breach(NothingLost, f, "%s has %d messages that are %s", q.Name, rows, state)
+		}
+	}
+	for n, reason := range q.Errored {
+		if !f.Poison[n] {
+			v.breach(NothingLost, f, "%s has errored message %d: %s", q.Name, n, reason)
+		}
+	}
+	for n := range f.Poison {
+		reason, errored := q.Errored[n]
+		switch {
+		case q.Copies[n] == 0:
+			// checkQueue reports a missing row.
+		case !errored:
+			v.breach(PoisonErrored, f, "%s has not errored poison message %d", q.Name, n)
+		case !strings.Contains(reason, "limit"):
+			v.breach(PoisonErrored, f, "the reason of poison message %d names no limit: %s", n, reason)
+		default:
+			v.Coverage.Poison++
 		}
 	}
 }

@@ -14,17 +14,54 @@ func soundRecord() Record {
 		Rows: map[string]int{"processed": 6}, Counts: map[string]int{"processed": 6, "queued": 0},
 	}}}
 	for n := range int32(6) {
-		f.Deliveries = append(f.Deliveries, Delivery{At: seconds(60 + int(n)), Idempotency: uint64(100 + n), Message: n})
+		f.Sent = append(f.Sent, bodyOf(n))
+		f.Deliveries = append(f.Deliveries, Delivery{At: seconds(60 + int(n)), Idempotency: uint64(100 + n), Body: bodyOf(n), Message: n})
 	}
+	f.Expected = slices.Clone(f.Sent)
+	f.Queues[0].Bodies = slices.Clone(f.Sent)
 	return Record{Flows: []Flow{f}}
+}
+
+func bodyOf(n int32) Body { return Body{Size: 1000, Digest: uint64(200 + n)} }
+
+const metLimit = "jq needed more than its limit of 512MB of memory"
+
+// storeErrored makes a message's row an errored one.
+func storeErrored(f *Flow, n int32, reason string) {
+	q := &f.Queues[0]
+	q.Errored = map[int32]string{n: reason}
+	q.Rows = map[string]int{"processed": 5, "errored": 1}
+	q.Counts = maps.Clone(q.Rows)
+}
+
+// poison makes message 2 a poison message that was handled well. Messages 0 and 4 have its key.
+func poison(f *Flow) {
+	f.Poison = map[int32]bool{2: true}
+	f.Deliveries = slices.Delete(f.Deliveries, 2, 3)
+	storeErrored(f, 2, metLimit)
+}
+
+// expand has message 1 delivered a thousand times as large as it was sent.
+func expand(f *Flow) {
+	f.Expected[1] = Body{Size: 1_000_000, Digest: 7}
+	f.Deliveries[1].Body = f.Expected[1]
+}
+
+// crossRename has message 5 get a 503 before a rename, and come again after it.
+func crossRename(f *Flow) {
+	f.Deliveries[5].Unanswered = true
+	again(f, 5)
+	f.Deliveries[6].Renames = 1
 }
 
 func seconds(n int) time.Duration { return time.Duration(n) * time.Second }
 
+func swap(f *Flow, i, j int) { f.Deliveries[i], f.Deliveries[j] = f.Deliveries[j], f.Deliveries[i] }
+
 // again has node 1 repeat messages at 70 s.
 func again(f *Flow, messages ...int32) {
 	for _, n := range messages {
-		f.Deliveries = append(f.Deliveries, Delivery{At: seconds(70), Idempotency: uint64(100 + n), Message: n, Node: 1})
+		f.Deliveries = append(f.Deliveries, Delivery{At: seconds(70), Idempotency: uint64(100 + n), Body: bodyOf(n), Message: n, Node: 1})
 	}
 }
 
@@ -34,31 +71,66 @@ func TestTheCheckerFailsABadLedgerOnItsOwnClause(t *testing.T) {
 	}
 	kill := fault(Kill, 0, 66, 67)
 	var harmless []Fault
-	for _, kind := range []Kind{CutBefore, CutAfter, SQSStall, SQSErrors, SQSRedelivery, Hang, Reload} {
+	for _, kind := range []Kind{CutBefore, CutAfter, SQSStall, SQSErrors, SQSRedelivery, Hang, Reload, Rename} {
 		harmless = append(harmless, fault(kind, 0, 50, 80)...)
 	}
+	none := func(*Flow) {}
+	exit := Exit{At: seconds(66)}
+	failedStart := Exit{At: seconds(67), Starting: true}
 	one := func(f *Flow) { again(f, 5) }
 	for name, c := range map[string]struct {
 		spoil  func(*Flow)
 		faults []Fault
+		exits  []Exit
 		purged bool
 		want   Clause
 	}{
-		"a sound run":               {spoil: func(*Flow) {}},
+		"a sound run":               {spoil: none},
 		"a message never delivered": {spoil: func(f *Flow) { f.Deliveries = f.Deliveries[:5] }, want: NothingLost},
 		"a send that only hung":     {spoil: func(f *Flow) { f.Deliveries[5].Unanswered = true }, want: NothingLost},
 		"a missing row":             {spoil: func(f *Flow) { f.Queues[0].Copies[2] = 0 }, want: NothingLost},
 		"a purged row":              {spoil: func(f *Flow) { f.Queues[0].Copies[2] = 0 }, purged: true},
-		"an errored row":            {spoil: func(f *Flow) { f.Queues[0].Rows["errored"], f.Queues[0].Counts["errored"] = 1, 1 }, want: NothingLost},
+		"an errored row":            {spoil: func(f *Flow) { storeErrored(f, 2, metLimit) }, want: NothingLost},
+		"a row that still waits":    {spoil: func(f *Flow) { f.Queues[0].Rows["queued"], f.Queues[0].Counts["queued"] = 1, 1 }, want: NothingLost},
 		"a loss never acknowledged": {spoil: func(f *Flow) { f.Acknowledged[5], f.Queues[0].Copies[5], f.Deliveries = false, 0, f.Deliveries[:5] }},
 		"a message never sent":      {spoil: func(f *Flow) { again(f, 6) }, want: NothingInvented},
 		"a second row":              {spoil: func(f *Flow) { f.Queues[0].Copies[2] = 2 }, purged: true, want: StoredOnce},
-		"a swap within a key":       {spoil: func(f *Flow) { f.Deliveries[0].Message, f.Deliveries[2].Message = 2, 0 }, want: InOrder},
-		"a swap between keys":       {spoil: func(f *Flow) { f.Deliveries[0].Message, f.Deliveries[1].Message = 1, 0 }},
+		"a swap within a key":       {spoil: func(f *Flow) { swap(f, 0, 2) }, want: InOrder},
+		"a swap between keys":       {spoil: func(f *Flow) { swap(f, 0, 1) }},
 		"a shared idempotency key":  {spoil: func(f *Flow) { f.Deliveries[3].Idempotency = 100 }, want: OneIdentity},
 		"a changed idempotency key": {spoil: func(f *Flow) { one(f); f.Deliveries[6].Idempotency = 7 }, faults: kill, want: OneIdentity},
 		"a count that is off":       {spoil: func(f *Flow) { f.Queues[0].Counts["processed"]-- }, want: CountsEqualRows},
 		"a count without rows":      {spoil: func(f *Flow) { f.Queues[0].Counts["queued"]++ }, want: CountsEqualRows},
+
+		"a delivery cut short":        {spoil: func(f *Flow) { f.Deliveries[1].Body.Size-- }, want: BodiesWhole},
+		"a delivery with other bytes": {spoil: func(f *Flow) { f.Deliveries[1].Body.Digest++ }, want: BodiesWhole},
+		"a repeat with other bytes":   {spoil: func(f *Flow) { one(f); f.Deliveries[6].Body.Digest++ }, faults: kill, want: BodiesWhole},
+		"a row that lacks a piece":    {spoil: func(f *Flow) { f.Queues[0].Bodies[1].Size-- }, want: BodiesWhole},
+		"a row with other bytes":      {spoil: func(f *Flow) { f.Queues[0].Bodies[1].Digest++ }, want: BodiesWhole},
+		"a body that expanded":        {spoil: expand},
+		"a body that did not expand":  {spoil: func(f *Flow) { expand(f); f.Deliveries[1].Body = f.Sent[1] }, want: BodiesWhole},
+
+		"poison that is errored":         {spoil: poison},
+		"poison that is delivered":       {spoil: func(f *Flow) { poison(f); again(f, 2) }, want: PoisonErrored},
+		"poison that is processed":       {spoil: func(f *Flow) { poison(f); f.Queues = soundRecord().Flows[0].Queues }, want: PoisonErrored},
+		"poison with another reason":     {spoil: func(f *Flow) { poison(f); storeErrored(f, 2, "EOF") }, want: PoisonErrored},
+		"poison without a row":           {spoil: func(f *Flow) { poison(f); f.Queues[0].Copies[2] = 0 }, want: NothingLost},
+		"poison that blocks its key":     {spoil: func(f *Flow) { poison(f); f.Deliveries = slices.Delete(f.Deliveries, 3, 4) }, want: NothingLost},
+		"poison that errors a neighbour": {spoil: func(f *Flow) { poison(f); f.Queues[0].Errored[4] = metLimit }, want: NothingLost},
+		"poison that reorders its key":   {spoil: func(f *Flow) { poison(f); swap(f, 0, 3) }, want: InOrder},
+
+		"a key kept over a rename":    {spoil: crossRename, faults: fault(Rename, 0, 66, 70)},
+		"a key changed by a rename":   {spoil: func(f *Flow) { crossRename(f); f.Deliveries[6].Idempotency = 7 }, faults: fault(Rename, 0, 66, 70), want: OneIdentity},
+		"a repeat at a rename's kill": {spoil: one, faults: fault(RenameAtStart, 0, 66, 67)},
+
+		"an exit at a kill":              {spoil: none, exits: []Exit{exit}, faults: kill},
+		"an exit at a rename's kill":     {spoil: none, exits: []Exit{exit}, faults: fault(RenameAtStart, 0, 66, 67)},
+		"an exit after harmless faults":  {spoil: none, exits: []Exit{exit}, faults: harmless, want: NodesStayUp},
+		"an exit before a kill":          {spoil: none, exits: []Exit{exit}, faults: fault(Kill, 0, 68, 69), want: NodesStayUp},
+		"an exit at another node's kill": {spoil: none, exits: []Exit{exit}, faults: fault(Kill, 1, 66, 67), want: NodesStayUp},
+		"an exit in an outage":           {spoil: none, exits: []Exit{exit}, faults: fault(Restart, 0, 65, 68), want: NodesStayUp},
+		"a failed start after a kill":    {spoil: none, exits: []Exit{exit, failedStart}, faults: kill, want: NodesStayUp},
+		"a failed start in an outage":    {spoil: none, exits: []Exit{failedStart}, faults: fault(Restart, 0, 65, 68)},
 
 		"a repeat with no fault":             {spoil: one, want: FewRepeats},
 		"a repeat after harmless faults":     {spoil: one, faults: harmless, want: FewRepeats},
@@ -79,11 +151,31 @@ func TestTheCheckerFailsABadLedgerOnItsOwnClause(t *testing.T) {
 		},
 	} {
 		r := soundRecord()
-		r.Faults, r.Purged = c.faults, c.purged
+		r.Faults, r.Exits, r.Purged = c.faults, c.exits, c.purged
 		c.spoil(&r.Flows[0])
 		want := slices.DeleteFunc([]Clause{c.want}, func(c Clause) bool { return c == "" })
 		if got := Check(r).Breaches; !slices.Equal(slices.Collect(maps.Keys(got)), want) {
 			t.Errorf("%s: the breaches are %q, want those of %q", name, got, want)
+		}
+	}
+}
+
+func TestCoverageCountsOnlyWhatTookPlace(t *testing.T) {
+	for name, c := range map[string]struct {
+		change func(*Flow)
+		want   Coverage
+	}{
+		"plain traffic":                 {func(*Flow) {}, Coverage{}},
+		"poison":                        {poison, Coverage{Poison: 1}},
+		"a body that expanded":          {expand, Coverage{Expanded: 1}},
+		"a body in pieces":              {func(f *Flow) { f.Queues[0].InPieces = 1 }, Coverage{InPieces: 1}},
+		"a message across a rename":     {crossRename, Coverage{AcrossRename: 1}},
+		"a rename between two messages": {func(f *Flow) { f.Deliveries[5].Renames = 1 }, Coverage{}},
+	} {
+		r := soundRecord()
+		c.change(&r.Flows[0])
+		if got := Check(r).Coverage; got != c.want {
+			t.Errorf("%s: the coverage is %+v, want %+v", name, got, c.want)
 		}
 	}
 }

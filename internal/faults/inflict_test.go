@@ -1,4 +1,4 @@
-//go:build unix
+//go:build linux
 
 package faults
 
@@ -22,10 +22,12 @@ type blow struct {
 	length time.Duration
 	// marker tells the commit that a cut waits for, besides a COPY.
 	marker string
+	// step has a 1 for each kind of name that a rename changes.
+	step names
 }
 
 func kinds() []Kind {
-	return []Kind{LongFreeze, LongPartition, Kill, Freeze, Partition, Restart, ReadOnly, CutBefore, CutAfter, SQSStall, SQSErrors, SQSRedelivery, Hang, Reload}
+	return []Kind{LongFreeze, LongPartition, Kill, Freeze, Partition, Restart, ReadOnly, CutBefore, CutAfter, SQSStall, SQSErrors, SQSRedelivery, Hang, Reload, Rename, RenameAtStart}
 }
 
 // plan draws the faults: first one of each kind, and then by weight.
@@ -37,7 +39,7 @@ func plan(s settings, flows int) []blow {
 	// The long ones stay in front, so that a short run has the time for them.
 	first := kinds()
 	random.Shuffle(len(first)-2, func(i, j int) { first[i+2], first[j+2] = first[j+2], first[i+2] })
-	weighted := slices.Concat(kinds(), []Kind{Kill, Kill, Kill, Freeze, CutBefore, CutBefore, CutAfter, CutAfter, Reload, Reload})
+	weighted := slices.Concat(kinds(), []Kind{Kill, Kill, Kill, Freeze, CutBefore, CutBefore, CutAfter, CutAfter, Reload, Reload, Rename})
 	unwanted := func(k Kind) bool { return s.only != nil && !slices.Contains(s.only, k) }
 	first, weighted = slices.DeleteFunc(first, unwanted), slices.DeleteFunc(weighted, unwanted)
 
@@ -52,6 +54,11 @@ func plan(s settings, flows int) []blow {
 		// Only a store sends the head of an array of uuids, and only a settle this parameter.
 		b.marker = []string{"\x00\x00\x00\x01\x00\x00\x0b\x86", "\x00\x00\x00\x09processed"}[random.IntN(2)]
 		b.length = between(300*time.Millisecond, 2500*time.Millisecond)
+		b.step = names{channel: 1, queues: 1, devices: 1}
+		if i >= len(first) {
+			bits := 1 + random.IntN(7)
+			b.step = names{channel: bits & 1, queues: bits >> 1 & 1, devices: bits >> 2}
+		}
 		mayLast := i >= len(first) && slices.Contains([]Kind{Hang, SQSStall, ReadOnly}, b.Kind)
 		if b.Kind == LongFreeze || b.Kind == LongPartition || mayLast && random.IntN(4) == 0 {
 			b.length = between(11500*time.Millisecond, 14*time.Second)
@@ -64,7 +71,7 @@ func plan(s settings, flows int) []blow {
 func (r *rig) inflict(ctx context.Context, b *blow) (struck bool, err error) {
 	switch b.Kind {
 	case Kill, Freeze, LongFreeze, Partition, LongPartition:
-		return true, r.harmNode(ctx, b)
+		return true, r.harmNode(ctx, b, nil)
 	case Restart, ReadOnly:
 		return true, r.harmDatabase(ctx, b)
 	case CutBefore, CutAfter:
@@ -73,11 +80,14 @@ func (r *rig) inflict(ctx context.Context, b *blow) (struck bool, err error) {
 		return r.hang(ctx, b), nil
 	case Reload:
 		return r.reload(ctx, b)
+	case Rename, RenameAtStart:
+		return true, r.rename(ctx, b)
 	}
 	return r.spoilSQS(ctx, b), nil
 }
 
-func (r *rig) harmNode(ctx context.Context, b *blow) (err error) {
+// harmNode calls meanwhile, if it is not nil, just before it mends the harm.
+func (r *rig) harmNode(ctx context.Context, b *blow, meanwhile func()) (err error) {
 	// If another fault has the node, the next that is free stands in.
 	for !r.nodes[b.Node].victim.TryLock() {
 		b.Node = (b.Node + 1) % int8(len(r.nodes))
@@ -88,7 +98,7 @@ func (r *rig) harmNode(ctx context.Context, b *blow) (err error) {
 	var mend func()
 	n.ambush.lay(func() {
 		switch b.Begin = r.now(); b.Kind {
-		case Kill:
+		case Kill, RenameAtStart:
 			n.kill()
 			mend = func() { err = n.start(ctx) }
 		case Freeze, LongFreeze:
@@ -100,6 +110,9 @@ func (r *rig) harmNode(ctx context.Context, b *blow) (err error) {
 	})
 	backoff.Sleep(ctx, b.length)
 	b.End = r.now()
+	if meanwhile != nil {
+		meanwhile()
+	}
 	mend()
 	return err
 }
@@ -118,7 +131,7 @@ func (r *rig) harmDatabase(ctx context.Context, b *blow) error {
 
 // awaitStrike waits until count has risen above from, unless the traffic ends first.
 func (r *rig) awaitStrike(ctx context.Context, count func() int64, from int64) bool {
-	until(ctx, func() bool { return count() > from || r.delivered.Load() == r.total })
+	until(ctx, func() bool { return count() > from || r.delivered.Load() == r.deliverable })
 	return count() > from
 }
 
@@ -191,9 +204,7 @@ func (r *rig) reload(ctx context.Context, b *blow) (bool, error) {
 	b.Begin = r.now()
 	err := r.writeChannel(c)
 	revision := c.revision
-	for _, n := range r.nodes {
-		err = errors.Join(err, n.signal(syscall.SIGHUP))
-	}
+	err = errors.Join(err, r.reloadAll())
 	r.turns.reload.Unlock()
 	return err == nil && r.awaitStrike(ctx, func() int64 {
 		c.mu.Lock()

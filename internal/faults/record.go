@@ -8,6 +8,8 @@ import "time"
 type Record struct {
 	Flows  []Flow
 	Faults []Fault
+	// Exits are the ends of the nodes' processes during the run.
+	Exits []Exit
 	// Purged says that retention was at work, so a settled message may have no row.
 	Purged bool
 }
@@ -24,6 +26,10 @@ type Flow struct {
 	Synchronous bool
 	// Acknowledged is the ledger: it says of each message whether its source took it.
 	Acknowledged []bool
+	// Sent has each message's body as its source got it, and Expected as its destination must get it.
+	Sent, Expected []Body
+	// Poison has the messages that make a program exceed a limit.
+	Poison map[int32]bool
 	// Resent counts, by message, the calls to a synchronous queue that got no
 	// verdict and were made again. Each may have been delivered.
 	Resent map[int32]int
@@ -36,14 +42,23 @@ type Flow struct {
 // Key returns the ordering key of a message.
 func (f *Flow) Key(message int) int { return message / f.Run % f.Keys }
 
+// A Body is the length and the digest of a whole body.
+type Body struct {
+	Size   int
+	Digest uint64
+}
+
 // A Delivery is one request to the destination.
 type Delivery struct {
 	At time.Duration
 	// Idempotency is a hash of the Idempotency-Key header.
 	Idempotency uint64
+	Body        Body
 	Message     int32
-	Node        int8
-	// Unanswered says that the destination hung, so the send had to be made again.
+	// Renames is how many renames the sender's channel file had been through.
+	Renames int16
+	Node    int8
+	// Unanswered says that the destination hung or answered 503, so the send had to be made again.
 	Unanswered bool
 }
 
@@ -52,8 +67,24 @@ type Queue struct {
 	Name string
 	// Copies counts the rows of each message.
 	Copies []uint8
+	// Bodies has the stored body of each message that has a row.
+	Bodies []Body
+	// Errored has the reason of each errored message.
+	Errored map[int32]string
+	// InPieces counts the bodies that are stored in pieces.
+	InPieces int
 	// Rows are counted in the tables, and Counts are what the API reports, both by state.
 	Rows, Counts map[string]int
+}
+
+// An Exit is the end of a node's process.
+type Exit struct {
+	At   time.Duration
+	Node int8
+	// Starting says that the process had not begun to listen.
+	Starting bool
+	// Cause is the exit status, or the memory cap.
+	Cause string
 }
 
 // A Kind is a way to do harm.
@@ -75,13 +106,15 @@ const (
 	SQSRedelivery Kind = "sqs-redelivery"
 	Hang          Kind = "destination-hang"
 	Reload        Kind = "reload"
+	Rename        Kind = "rename"
+	RenameAtStart Kind = "rename-at-start"
 )
 
 // A Fault is harm that was done.
 type Fault struct {
 	Kind       Kind
 	Begin, End time.Duration
-	// Node is the victim of a kill, a freeze or a partition, and Flow that of a hang or a reload.
+	// Node is the victim of a kill, a freeze or a partition, and Flow that of a hang, a reload or a rename.
 	Node int8
 	Flow int
 }
@@ -94,12 +127,15 @@ func (f Fault) unseats(node int8) bool {
 	switch f.Kind {
 	case Restart, ReadOnly:
 		return true
-	case Kill:
+	case Kill, RenameAtStart:
 		return node == f.Node
 	case Freeze, LongFreeze, Partition, LongPartition:
 		return node == f.Node && f.End-f.Begin >= shortSilence
 	}
 	return false
 }
+
+// kills reports whether the fault ends its victim's process.
+func (f Fault) kills() bool { return f.Kind == Kill || f.Kind == RenameAtStart }
 
 func (f Fault) overlaps(from, to time.Duration) bool { return f.Begin <= to && from <= f.End }

@@ -1,4 +1,4 @@
-//go:build unix
+//go:build linux
 
 package faults
 
@@ -46,7 +46,8 @@ type rig struct {
 	turns struct{ database, cut, sqs, hang, reload sync.Mutex }
 
 	began time.Time
-	total int64
+	// total counts the messages, and deliverable those that are not poison.
+	total, deliverable int64
 	// clock releases the traffic and the faults. It runs from 0 to the duration, and waits for a slow machine.
 	clock                               atomic.Int64
 	acknowledged, delivered, hung, turn atomic.Int64
@@ -55,22 +56,22 @@ type rig struct {
 }
 
 func newRig(t *testing.T, s settings) *rig {
-	binary, err := proctest.Build(t.TempDir())
+	binary, err := proctest.BuildPlain(t.TempDir())
 	if err != nil {
 		t.Fatal(err)
 	}
 	r := &rig{
 		settings: s, t: t, binary: binary, channels: t.TempDir(), database: pgtest.Own(t), sqs: newFaultySQS(t),
-		client: &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: 8}}, routes: routes(), began: time.Now(),
+		client: &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: 8}}, routes: routes(s.soak), began: time.Now(),
 	}
 	mux := http.NewServeMux()
 	destination := httptest.NewServer(mux)
 	t.Cleanup(destination.Close)
 	r.destination = destination.URL
 	for _, c := range r.routes {
-		share := (s.messages*c.percent + 99) / 100
-		c.Acknowledged, c.delivered, c.Resent = make([]bool, share), make([]bool, share), map[int32]int{}
-		r.total += int64(share)
+		c.prepare(s)
+		r.total += int64(len(c.Acknowledged))
+		r.deliverable += int64(len(c.Acknowledged) - len(c.Poison))
 		if c.feed == bySQS {
 			c.sqsName, c.queueURL = r.sqs.Queue(t, true, map[string]string{"VisibilityTimeout": "2"})
 		}
@@ -105,15 +106,20 @@ func until(ctx context.Context, holds func() bool) bool {
 }
 
 // run sends all the traffic under the planned faults, and returns those that struck.
-func (r *rig) run() (struck []Fault) {
+func (r *rig) run(blows []blow) (struck []Fault) {
 	ctx, cancel := context.WithCancel(r.t.Context())
 	defer cancel()
+	for _, b := range blows {
+		if b.Kind == Rename || b.Kind == RenameAtStart {
+			r.routes[b.Flow].planned.Add(1)
+		}
+	}
 	var running sync.WaitGroup
 	for _, c := range r.routes {
 		r.produce(ctx, c, &running)
 	}
 	var mu sync.Mutex
-	for _, b := range plan(r.settings, len(r.routes)) {
+	for _, b := range blows {
 		running.Go(func() {
 			if !until(ctx, func() bool { return r.progress() >= b.due }) {
 				return
@@ -142,7 +148,7 @@ func (r *rig) run() (struck []Fault) {
 func (r *rig) keepTime(ctx context.Context) bool {
 	var delivered int64
 	tick, moved, reported := r.now(), r.now(), r.now()
-	for delivered < r.total || r.acknowledged.Load() < r.total {
+	for delivered < r.deliverable || r.acknowledged.Load() < r.total {
 		if !backoff.Sleep(ctx, 10*time.Millisecond) {
 			return false
 		}
@@ -150,14 +156,14 @@ func (r *rig) keepTime(ctx context.Context) bool {
 		if count := r.delivered.Load(); count > delivered {
 			delivered, moved = count, now
 		} else if now-moved > patience {
-			r.t.Errorf("nothing new was delivered for %v: %d of %d are, and %d are acknowledged", patience, delivered, r.total, r.acknowledged.Load())
+			r.t.Errorf("nothing new was delivered for %v: %d of %d are, and %d are acknowledged", patience, delivered, r.deliverable, r.acknowledged.Load())
 			return false
 		}
-		served := time.Duration(float64(delivered) / float64(r.total) * float64(r.duration))
+		served := time.Duration(float64(delivered) / float64(r.deliverable) * float64(r.duration))
 		r.clock.Store(int64(min(time.Duration(r.clock.Load())+now-tick, served+lead, r.duration)))
 		if tick = now; now-reported > time.Minute {
 			reported = now
-			r.t.Logf("%v: %d of %d delivered", now.Round(time.Second), delivered, r.total)
+			r.t.Logf("%v: %d of %d delivered", now.Round(time.Second), delivered, r.deliverable)
 		}
 	}
 	return true
@@ -189,6 +195,7 @@ func (r *rig) record(faults []Fault) Record {
 	defer cancel()
 	record := Record{Faults: faults, Purged: r.soak}
 	for _, c := range r.routes {
+		r.awaitNames(rest, c)
 		if c.feed == bySQS && !until(rest, func() bool { return r.sqs.Depth(r.t, c.queueURL) == 0 }) {
 			r.t.Errorf("%s: SQS still has messages", c.Name)
 		}
@@ -205,6 +212,9 @@ func (r *rig) record(faults []Fault) Record {
 		record.Flows = append(record.Flows, c.Flow)
 		c.mu.Unlock()
 	}
+	for _, n := range r.nodes {
+		record.Exits = append(record.Exits, n.exits()...)
+	}
 	return record
 }
 
@@ -217,15 +227,22 @@ func (r *rig) counts(c *route, place int) (map[string]int, error) {
 	return status.Counts, err
 }
 
-// holdingsSQL lists a queue's messages with their states. A message with no
-// state, or a state with no message, shows as "broken".
+// holdingsSQL lists the messages of the queue whose first names are $1 and $2,
+// with the first $3 bytes, the length and the digest of each whole body. A message
+// with no state, or a state with no message, shows as "broken".
 const holdingsSQL = `
-	WITH q AS (SELECT id FROM sluice.queue WHERE channel = $1 AND name = $2)
-	SELECT m.body, CASE WHEN m.id IS NULL OR s.id IS NULL THEN 'broken' ELSE s.state END
-	FROM (SELECT id, body FROM sluice.message WHERE queue_id = (TABLE q)) m FULL JOIN (
-		SELECT id, CASE WHEN delayed THEN 'delayed' ELSE 'queued' END AS state FROM sluice.pending WHERE queue_id = (TABLE q)
+	WITH q AS (SELECT id FROM sluice.queue WHERE channel_id = $1 AND device_id = $2),
+	rest AS (SELECT id, string_agg(bytes, '' ORDER BY start) AS bytes FROM sluice.piece WHERE queue_id = (TABLE q) GROUP BY id),
+	m AS (
+		SELECT id, body || coalesce(rest.bytes, '') AS body, rest.id IS NOT NULL AS in_pieces
+		FROM (SELECT id, body FROM sluice.message WHERE queue_id = (TABLE q)) first FULL JOIN rest USING (id)),
+	s AS (
+		SELECT id, CASE WHEN delayed THEN 'delayed' ELSE 'queued' END AS state, reason FROM sluice.pending WHERE queue_id = (TABLE q)
 		UNION ALL
-		SELECT id, state::text FROM sluice.outcome WHERE queue_id = (TABLE q)) s ON s.id = m.id`
+		SELECT id, state::text, reason FROM sluice.outcome WHERE queue_id = (TABLE q))
+	SELECT substr(m.body, 1, $3), coalesce(length(m.body), 0), sha256(m.body), coalesce(m.in_pieces, false),
+		CASE WHEN m.id IS NULL OR s.id IS NULL THEN 'broken' ELSE s.state END, coalesce(s.reason, '')
+	FROM m FULL JOIN s ON s.id = m.id`
 
 // holdings reads a queue's rows between two readings of its counts that agree.
 func (r *rig) holdings(c *route, place int) (q Queue) {
@@ -235,16 +252,29 @@ func (r *rig) holdings(c *route, place int) (q Queue) {
 		if err != nil {
 			return err
 		}
-		q = Queue{Name: queueName(place), Copies: make([]uint8, len(c.delivered)), Rows: map[string]int{}}
+		q = Queue{
+			Name: queueName(place), Copies: make([]uint8, len(c.delivered)), Bodies: make([]Body, len(c.delivered)),
+			Errored: map[int32]string{}, Rows: map[string]int{},
+		}
 		if err := r.connect(ctx, func(conn *pgx.Conn) error {
-			var text []byte
-			var state string
-			rows, _ := conn.Query(ctx, holdingsSQL, c.Name, q.Name) // the rows report its error
-			_, err := pgx.ForEachRow(rows, []any{&text, &state}, func() error {
-				if n := c.number(text); n >= 0 && n < len(q.Copies) {
-					q.Copies[n] = min(q.Copies[n], 254) + 1
-				} else {
-					state = "broken"
+			var head, digest []byte
+			var size int
+			var inPieces bool
+			var state, reason string
+			rows, _ := conn.Query(ctx, holdingsSQL, c.Name, q.Name, headSize) // the rows report its error
+			_, err := pgx.ForEachRow(rows, []any{&head, &size, &digest, &inPieces, &state, &reason}, func() error {
+				n := number(head)
+				if n < 0 || n >= len(q.Copies) {
+					q.Rows["broken"]++
+					return nil
+				}
+				q.Copies[n] = min(q.Copies[n], 254) + 1
+				q.Bodies[n] = newBody(size, digest)
+				if inPieces {
+					q.InPieces++
+				}
+				if state == "errored" {
+					q.Errored[int32(n)] = reason
 				}
 				q.Rows[state]++
 				return nil

@@ -1,4 +1,4 @@
-//go:build unix
+//go:build linux
 
 package faults
 
@@ -22,15 +22,18 @@ type settings struct {
 	logs                      string
 }
 
+// shortRun is the duration of the run that has no flags.
+const shortRun = 16 * time.Second
+
 // asked is package state because TestMain has no other way to hand flags to a test.
 var asked settings
 
 func TestMain(m *testing.M) {
 	flag.Uint64Var(&asked.seed, "seed", 1, "draws the faults")
-	flag.IntVar(&asked.messages, "messages", 3000, "how many messages to send")
+	flag.IntVar(&asked.messages, "messages", 3000, "how many plain messages to send")
 	flag.IntVar(&asked.faults, "faults", len(kinds()), "how many faults to inflict")
 	flag.IntVar(&asked.servers, "nodes", 3, "how many servers to run")
-	flag.DurationVar(&asked.duration, "duration", 16*time.Second, "the time over which messages and faults are spread, if the machine keeps up")
+	flag.DurationVar(&asked.duration, "duration", shortRun, "the time over which messages and faults are spread, if the machine keeps up")
 	flag.BoolVar(&asked.soak, "soak", false, "purge after 10 s, inflict only reloads, and require flat memory, goroutines and connections")
 	flag.StringVar(&asked.logs, "logs", "", "a folder for the nodes' logs")
 	flag.Func("only", fmt.Sprint("the kinds of fault, with commas, out of ", kinds()), func(list string) error {
@@ -65,7 +68,7 @@ func TestThePromiseHoldsUnderFaults(t *testing.T) {
 	if r.soak {
 		judgeUse = r.watchUse()
 	}
-	struck := r.run()
+	struck := r.run(plan(r.settings, len(r.routes)))
 	took := r.now()
 	judgeUse()
 	record := r.record(struck)
@@ -74,6 +77,7 @@ func TestThePromiseHoldsUnderFaults(t *testing.T) {
 		t.Errorf("it does not hold that %s:\n%s", clause, strings.Join(breaches, "\n"))
 	}
 	r.requireCopies()
+	r.requireCoverage(verdict.Coverage, struck)
 	if t.Failed() {
 		for _, f := range struck {
 			t.Logf("%v to %v: %s (node %d, flow %s)", f.Begin.Round(time.Millisecond), f.End.Round(time.Millisecond), f.Kind, f.Node, r.routes[f.Flow].Name)
@@ -90,17 +94,38 @@ func (r *rig) requireCopies() {
 		copies += n.proxy.Copies()
 	}
 	r.t.Logf("%d stores went by COPY; %d faults cut one before its commit, and %d after", copies, r.copiesCut.before.Load(), r.copiesCut.after.Load())
-	if copies == 0 && slices.ContainsFunc(r.routes, func(c *route) bool { return c.feed == byBatches && len(c.Acknowledged) >= batchSize }) {
+	if copies == 0 && slices.ContainsFunc(r.routes, func(c *route) bool { return c.percent > 0 && c.feed == byBatches && len(c.Acknowledged) >= batchSize }) {
 		r.t.Error("no store went by COPY, so that path was not tested; the padded batches may be too small for it")
+	}
+}
+
+// requireCoverage fails a run that lacked one of the hard cases.
+func (r *rig) requireCoverage(c Coverage, struck []Fault) {
+	r.t.Logf("%d poison messages were errored, %d bodies expanded, %d are stored in pieces, and %d messages were sent on both sides of a rename",
+		c.Poison, c.Expanded, c.InPieces, c.AcrossRename)
+	for _, n := range r.nodes {
+		r.t.Logf("the memory of node %d peaked at %d MB", n.id, n.peakMemory()>>20)
+	}
+	if !r.soak && (c.Poison == 0 || c.Expanded == 0 || c.InPieces == 0) {
+		r.t.Error("the run lacked poison messages, bodies that expand, or bodies in pieces")
+	}
+	renamed := slices.ContainsFunc(struck, func(f Fault) bool { return f.Kind == Rename || f.Kind == RenameAtStart })
+	everyKind := r.only == nil && r.faults >= len(kinds())
+	if (renamed || everyKind) && c.AcrossRename == 0 {
+		r.t.Error("no message was sent both before and after a rename, so their idempotency keys were not compared")
 	}
 }
 
 func summary(record Record, v Verdict, planned int) string {
 	var text strings.Builder
-	fmt.Fprintf(&text, "repeats: %d, of at most %d; and %d sends that hung\n", v.Repeats, v.Bound, v.Unanswered)
+	fmt.Fprintf(&text, "repeats: %d, of at most %d; and %d sends that hung or got a 503\n", v.Repeats, v.Bound, v.Unanswered)
 	for _, f := range record.Flows {
 		alone := Check(Record{Flows: []Flow{f}, Faults: record.Faults})
-		fmt.Fprintf(&text, "  %-9s %8d messages, %d repeats of at most %d\n", f.Name, len(f.Acknowledged), alone.Repeats, alone.Bound)
+		fmt.Fprintf(&text, "  %-13s %8d messages, %d repeats of at most %d", f.Name, len(f.Acknowledged), alone.Repeats, alone.Bound)
+		if len(f.Deliveries) > 0 {
+			fmt.Fprintf(&text, ", the last delivery at %v", f.Deliveries[len(f.Deliveries)-1].At.Round(time.Second))
+		}
+		text.WriteString("\n")
 	}
 	fmt.Fprintf(&text, "faults: %d struck, of %d planned\n", len(record.Faults), planned)
 	counts := map[Kind]int{}

@@ -1,4 +1,4 @@
-//go:build unix
+//go:build linux
 
 package faults
 
@@ -8,7 +8,6 @@ import (
 	"errors"
 	"fmt"
 	"hash/fnv"
-	"io"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -33,10 +32,16 @@ const (
 
 // A route is a channel, its producer's ledger, and its destination's.
 type route struct {
-	feed    feed
-	percent int
+	feed feed
+	// A route has a percentage of the run's messages, or so many for each second of its duration.
+	percent, perSecond int
+	// perCall is how many messages one call brings to a route that is fed by batches.
+	perCall int
 	// queues has the settings of each queue, in the channel's order.
-	queues            []string
+	queues []string
+	// ahead and behind are the settings of a device before the first queue and after the last, if there is one.
+	ahead, behind     string
+	payload           func(message int) payload
 	sqsName, queueURL string
 
 	mu sync.Mutex
@@ -46,42 +51,94 @@ type route struct {
 	hanging chan struct{}
 	// revision is that of the channel's file, and newest the highest that a delivery has shown.
 	revision, newest int
+	renaming
 }
 
-func routes() []*route {
-	return []*route{
-		{Flow: Flow{Name: "strict", Keys: 1, Run: 10, InFlight: 1}, feed: bySQS, percent: 3, queues: []string{"mode: regular"}},
-		{Flow: Flow{Name: "lanes", Keys: 32, Run: 10, InFlight: 16}, feed: bySQS, percent: 20, queues: []string{"concurrency: 16"}},
-		{Flow: Flow{Name: "batch", Keys: 16, Run: 1, InFlight: 2 * 50}, feed: byBatches, percent: 60,
+// routes leaves the channels with costly messages out of a soak, whose load must be steady.
+func routes(soak bool) []*route {
+	plain := []*route{
+		{Flow: Flow{Name: "strict", Keys: 1, Run: 10, InFlight: 1}, feed: bySQS, percent: 3, payload: small, queues: []string{"mode: regular"}},
+		{Flow: Flow{Name: "lanes", Keys: 32, Run: 10, InFlight: 16}, feed: bySQS, percent: 20, payload: small, queues: []string{"concurrency: 16"}},
+		{Flow: Flow{Name: "batch", Keys: 16, Run: 1, InFlight: 2 * 50}, feed: byBatches, percent: 60, perCall: batchSize, payload: padded,
 			queues: []string{"mode: batch, concurrency: 2, batch: {max_count: 50}"}},
-		{Flow: Flow{Name: "handover", Keys: 64, Run: 1, InFlight: 16}, feed: byBatches, percent: 14, queues: []string{"mode: batch", "concurrency: 16"}},
-		{Flow: Flow{Name: "sync-sqs", Keys: 8, Run: 10, InFlight: 4, Synchronous: true}, feed: bySQS, percent: 2, queues: []string{"mode: synchronous, concurrency: 4"}},
+		{Flow: Flow{Name: "handover", Keys: 64, Run: 1, InFlight: 16}, feed: byBatches, percent: 14, perCall: batchSize, payload: padded,
+			queues: []string{"mode: batch", "concurrency: 16"}},
+		{Flow: Flow{Name: "sync-sqs", Keys: 8, Run: 10, InFlight: 4, Synchronous: true}, feed: bySQS, percent: 2, payload: small,
+			queues: []string{"mode: synchronous, concurrency: 4"}},
 		// Only a resend by the producer can repeat a message here, so faults allow for none.
-		{Flow: Flow{Name: "sync-api", Keys: 4, Run: 1, Synchronous: true}, feed: byPosts, percent: 1, queues: []string{"mode: synchronous, concurrency: 4"}},
+		{Flow: Flow{Name: "sync-api", Keys: 4, Run: 1, Synchronous: true}, feed: byPosts, percent: 1, payload: small,
+			queues: []string{"mode: synchronous, concurrency: 4"}},
+	}
+	if soak {
+		return plain
+	}
+	return append(plain, []*route{
+		{Flow: Flow{Name: "poison-jq", Keys: 2, Run: 1, InFlight: 10}, feed: byBatches, perSecond: 3, perCall: 10, payload: sometimesPoison,
+			queues: []string{"mode: batch, batch: {max_count: 10}"}, behind: costlyFilter},
+		{Flow: Flow{Name: "poison-script", Keys: 4, Run: 10, InFlight: 4}, feed: bySQS, perSecond: 2, payload: sometimesPoison,
+			queues: []string{"concurrency: 4"}, behind: costlyScript},
+		{Flow: Flow{Name: "poison-intake", Keys: 4, Run: 10, InFlight: 4}, feed: bySQS, perSecond: 2, payload: sometimesPoison,
+			ahead: costlyFilter, queues: []string{"concurrency: 4"}},
+		{Flow: Flow{Name: "expand", Keys: 8, Run: 1, InFlight: 50}, feed: byBatches, perSecond: 10, perCall: batchSize, payload: compressed,
+			queues: []string{"mode: batch, batch: {max_count: 50}"}, behind: "type: codec, decode: gzip"},
+		{Flow: Flow{Name: "large", Keys: 4, Run: 1, InFlight: 4}, feed: byBatches, perSecond: 2, perCall: 4, payload: large,
+			queues: []string{"mode: batch", "concurrency: 4"}},
+	}...)
+}
+
+// prepare makes the route's ledgers.
+func (c *route) prepare(s settings) {
+	count := (s.messages*c.percent + 99) / 100
+	if c.perSecond > 0 {
+		// A shorter run would lack some of the costly messages.
+		count = c.perSecond * int(max(s.duration, shortRun).Seconds())
+	}
+	c.Acknowledged = make([]bool, count)
+	c.delivered = make([]bool, count)
+	c.Sent = make([]Body, count)
+	c.Expected = make([]Body, count)
+	c.Resent = map[int32]int{}
+	c.Poison = map[int32]bool{}
+	c.history = []names{{}}
+	for n := range count {
+		if strings.HasPrefix(c.Name, "poison-") && isPoison(n) {
+			c.Poison[int32(n)] = true
+		} else {
+			c.last = n
+		}
 	}
 }
 
 func queueName(place int) string { return "queue-" + strconv.Itoa(place+1) }
 
-func (c *route) path(place int) string {
-	return "/api/v1/channels/" + c.Name + "/queues/" + queueName(place)
-}
-
 // writeChannel gives the route's file its next revision.
 func (r *rig) writeChannel(c *route) error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
 	c.revision++
-	text := fmt.Appendf(nil, "name: %s\ndevices:\n", c.Name)
+	renames := len(c.history) - 1
+	now, before := c.history[renames], c.history[max(renames-1, 0)]
+	text := fmt.Appendf(nil, "%s\ndevices:\n", nameKeys(c.Name, now.channel, before.channel, "\n"))
+	addDevice := func(name, settings string) {
+		text = fmt.Appendf(text, "  - {%s, %s}\n", nameKeys(name, now.devices, before.devices, ", "), settings)
+	}
 	if c.feed == bySQS {
-		text = fmt.Appendf(text, "  - {name: inbound, type: sqs-listen, queue: %s, endpoint: %q, wait: 1s, concurrency: 2}\n", c.sqsName, r.sqs.forNodes)
+		addDevice("inbound", fmt.Sprintf("type: sqs-listen, queue: %s, endpoint: %q, wait: 1s, concurrency: 2", c.sqsName, r.sqs.forNodes))
+	}
+	if c.ahead != "" {
+		addDevice("ahead", c.ahead)
 	}
 	for place, settings := range c.queues {
 		if c.feed == byBatches && place == 0 {
 			settings += ", external_access: {token: " + feedToken + "}"
 		}
-		text = fmt.Appendf(text, "  - {name: %s, type: queue, %s}\n", queueName(place), settings)
+		text = fmt.Appendf(text, "  - {%s, type: queue, %s}\n", nameKeys(queueName(place), now.queues, before.queues, ", "), settings)
 	}
-	text = fmt.Appendf(text, `  - {name: out, type: http-send, url: "%s/%s", timeout: 10s, headers: {X-Node: "${FAULTS_NODE}", X-Revision: "%d"}}`+"\n",
-		r.destination, c.Name, c.revision)
+	if c.behind != "" {
+		addDevice("behind", c.behind)
+	}
+	addDevice("out", fmt.Sprintf(`type: http-send, url: "%s/%s", timeout: 10s, headers: {X-Node: "${FAULTS_NODE}", X-Revision: "%d", X-Renames: "%d"}`,
+		r.destination, c.Name, c.revision, renames))
 	draft := filepath.Join(filepath.Dir(r.channels), c.Name)
 	if err := os.WriteFile(draft, text, 0o600); err != nil {
 		return err
@@ -91,35 +148,13 @@ func (r *rig) writeChannel(c *route) error {
 
 const feedToken = "feed-token-0123456789"
 
-// batchSize is how many messages one call brings to a route that is fed by batches.
-const batchSize = 50
-
-// body pads the messages of every third batch, so that they are enough to be stored by COPY.
-func (c *route) body(message int) string {
-	var padding string
-	if c.feed == byBatches && message/batchSize%3 == 0 {
-		padding = strings.Repeat(fmt.Sprintf("%09d ", message), 230)
-	}
-	return fmt.Sprintf(`{"n":%d,"padding":"%s"}`, message, padding)
-}
-
-// number is the reverse of body, and -1 for any other text.
-func (c *route) number(text []byte) int {
-	head, _, _ := bytes.Cut(text, []byte(","))
-	n, err := strconv.Atoi(strings.TrimPrefix(string(head), `{"n":`))
-	if err != nil || c.body(n) != string(text) {
-		return -1
-	}
-	return n
-}
-
 // produce sends the route's messages as the clock releases them. A key belongs
 // to one sender, which goes on only when its last call is acknowledged.
 func (r *rig) produce(ctx context.Context, c *route, running *sync.WaitGroup) {
 	senders, size, total := 1, 10, len(c.Acknowledged)
 	switch c.feed {
 	case byBatches:
-		size = batchSize
+		size = c.perCall
 	case byPosts:
 		senders, size = c.Keys, 1
 	}
@@ -145,9 +180,14 @@ func (r *rig) send(ctx context.Context, c *route, from, to int) bool {
 	var bodies []string
 	var batch []byte
 	for n := from; n < to; n++ {
-		body := c.body(n)
+		p := c.payload(n)
+		c.mu.Lock()
+		c.Sent[n], c.Expected[n] = p.sent, p.expected
+		c.mu.Unlock()
+		body := string(p.bytes)
 		bodies = append(bodies, body)
-		batch = fmt.Appendf(batch, `{"id":"%d","key":"%d","size":%d}`+"\n%s", n, c.Key(n), len(body), body)
+		// An id that any queue has seen would keep the call from being stored by COPY.
+		batch = fmt.Appendf(batch, `{"id":"%s-%d","key":"%d","size":%d}`+"\n%s", c.Name, n, c.Key(n), len(body), body)
 	}
 	if c.feed == bySQS {
 		r.sqs.Send(r.t, c.queueURL, strconv.Itoa(c.Key(from)), bodies...)
@@ -159,9 +199,9 @@ func (r *rig) send(ctx context.Context, c *route, from, to int) bool {
 		var answer []byte
 		var err error
 		if c.feed == byPosts {
-			answer, err = n.call(call, http.MethodPost, fmt.Sprint(c.path(0), "/messages?key=", c.Key(from)), []byte(bodies[0]), "Idempotency-Key", strconv.Itoa(from))
+			answer, err = c.post(call, n, fmt.Sprint("/messages?key=", c.Key(from)), []byte(bodies[0]), "Idempotency-Key", strconv.Itoa(from))
 		} else {
-			answer, err = n.call(call, http.MethodPost, c.path(0)+"/remote", batch, "Authorization", "Bearer "+feedToken)
+			answer, err = c.post(call, n, "/remote", batch, "Authorization", "Bearer "+feedToken)
 		}
 		cancel()
 		if err == nil && (c.feed == byPosts || bytes.Count(answer, []byte(`"stored"`))+bytes.Count(answer, []byte(`"duplicate"`)) == to-from) {
@@ -192,22 +232,27 @@ func (r *rig) pick() (n *node) {
 
 // receive is the route's destination.
 func (r *rig) receive(c *route) http.HandlerFunc {
-	return func(_ http.ResponseWriter, request *http.Request) {
-		text, err := io.ReadAll(request.Body)
+	return func(w http.ResponseWriter, request *http.Request) {
+		n, body, err := readBody(request.Body)
 		if err != nil {
 			panic(http.ErrAbortHandler)
 		}
 		from, _ := strconv.Atoi(request.Header.Get("X-Node"))
 		revision, _ := strconv.Atoi(request.Header.Get("X-Revision"))
+		renames, _ := strconv.Atoi(request.Header.Get("X-Renames"))
 		identity := fnv.New64a()
 		identity.Write([]byte(request.Header.Get("Idempotency-Key")))
-		n := c.number(text)
 
 		c.mu.Lock()
 		hanging := c.hanging
 		c.newest = max(c.newest, revision)
-		c.Deliveries = append(c.Deliveries, Delivery{r.now(), identity.Sum64(), int32(n), int8(from), hanging != nil})
-		if hanging == nil && n >= 0 && n < len(c.delivered) && !c.delivered[n] {
+		awaited := n >= 0 && n < len(c.delivered) && !c.delivered[n] && !c.Poison[int32(n)]
+		turnedAway := awaited && c.turnsAway(n, renames)
+		unanswered := hanging != nil || turnedAway
+		c.Deliveries = append(c.Deliveries, Delivery{
+			At: r.now(), Idempotency: identity.Sum64(), Body: body, Message: int32(n), Renames: int16(renames), Node: int8(from), Unanswered: unanswered,
+		})
+		if awaited && !unanswered {
 			c.delivered[n] = true
 			r.delivered.Add(1)
 		}
@@ -220,6 +265,10 @@ func (r *rig) receive(c *route) http.HandlerFunc {
 			case <-request.Context().Done():
 			}
 			panic(http.ErrAbortHandler)
+		}
+		if turnedAway {
+			w.WriteHeader(http.StatusServiceUnavailable)
+			return
 		}
 		r.nodes[from].ambush.spring()
 	}
