@@ -80,11 +80,11 @@ var block = sync.OnceValues(func() (text, packed []byte) {
 	return text, gzipped(text)
 })
 
-// compressed expands to 512 KB, or to 22 MB in every eighth call. Such a call's bodies together are above the memory cap.
-func compressed(message int) payload {
+// compressed expands to 512 KB, or to so many megabytes in every eighth call.
+func compressed(message, megabytes int) payload {
 	blocks := 1
 	if message/batchSize%8 == 1 {
-		blocks = 44
+		blocks = 2 * megabytes
 	}
 	head := fmt.Appendf(nil, `{"n":%d,`, message)
 	text, packed := block()

@@ -62,7 +62,7 @@ func newRig(t *testing.T, s settings) *rig {
 	}
 	r := &rig{
 		settings: s, t: t, binary: binary, channels: t.TempDir(), database: pgtest.Own(t), sqs: newFaultySQS(t),
-		client: &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: 8}}, routes: routes(s.soak), began: time.Now(),
+		client: &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: 8}}, routes: routes(s), began: time.Now(),
 	}
 	mux := http.NewServeMux()
 	destination := httptest.NewServer(mux)

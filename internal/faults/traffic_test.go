@@ -55,7 +55,7 @@ type route struct {
 }
 
 // routes leaves the channels with costly messages out of a soak, whose load must be steady.
-func routes(soak bool) []*route {
+func routes(s settings) []*route {
 	plain := []*route{
 		{Flow: Flow{Name: "strict", Keys: 1, Run: 10, InFlight: 1}, feed: bySQS, percent: 3, payload: small, queues: []string{"mode: regular"}},
 		{Flow: Flow{Name: "lanes", Keys: 32, Run: 10, InFlight: 16}, feed: bySQS, percent: 20, payload: small, queues: []string{"concurrency: 16"}},
@@ -69,9 +69,15 @@ func routes(soak bool) []*route {
 		{Flow: Flow{Name: "sync-api", Keys: 4, Run: 1, Synchronous: true}, feed: byPosts, percent: 1, payload: small,
 			queues: []string{"mode: synchronous, concurrency: 4"}},
 	}
-	if soak {
+	if s.soak {
 		return plain
 	}
+	// One call's bodies expand to more than the memory budget, or in a longer run to more than the cap.
+	megabytes := 6
+	if s.duration > shortRun {
+		megabytes = 22
+	}
+	expanding := func(message int) payload { return compressed(message, megabytes) }
 	return append(plain, []*route{
 		{Flow: Flow{Name: "poison-jq", Keys: 2, Run: 1, InFlight: 10}, feed: byBatches, perSecond: 3, perCall: 10, payload: sometimesPoison,
 			queues: []string{"mode: batch, batch: {max_count: 10}"}, behind: costlyFilter},
@@ -79,7 +85,7 @@ func routes(soak bool) []*route {
 			queues: []string{"concurrency: 4"}, behind: costlyScript},
 		{Flow: Flow{Name: "poison-intake", Keys: 4, Run: 10, InFlight: 4}, feed: bySQS, perSecond: 2, payload: sometimesPoison,
 			ahead: costlyFilter, queues: []string{"concurrency: 4"}},
-		{Flow: Flow{Name: "expand", Keys: 8, Run: 1, InFlight: 50}, feed: byBatches, perSecond: 10, perCall: batchSize, payload: compressed,
+		{Flow: Flow{Name: "expand", Keys: 8, Run: 1, InFlight: 50}, feed: byBatches, perSecond: 10, perCall: batchSize, payload: expanding,
 			queues: []string{"mode: batch, batch: {max_count: 50}"}, behind: "type: codec, decode: gzip"},
 		{Flow: Flow{Name: "large", Keys: 4, Run: 1, InFlight: 4}, feed: byBatches, perSecond: 2, perCall: 4, payload: large,
 			queues: []string{"mode: batch", "concurrency: 4"}},
