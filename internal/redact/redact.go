@@ -2,15 +2,8 @@
 package redact
 
 import (
-	"bytes"
-	"cmp"
-	"encoding/json"
-	"net/url"
 	"slices"
-	"strconv"
 	"strings"
-
-	"github.com/sluice-engine/sluice/internal/urltext"
 )
 
 // Mask stands in for a secret.
@@ -18,58 +11,22 @@ const Mask = "[redacted]"
 
 // A Redactor knows a fixed set of secrets. A nil Redactor knows none.
 type Redactor struct {
-	secrets  []secret
-	replacer *strings.Replacer
+	secrets []secret
 }
 
-// A secret is a value with the forms in which it is looked for.
-type secret struct {
-	value string
-	forms [][]byte
-}
-
-func (s secret) in(data []byte) bool {
-	return slices.ContainsFunc(s.forms, func(form []byte) bool { return bytes.Contains(data, form) })
-}
-
-// New returns a Redactor for the secrets, as they are and as they would be
-// escaped in a URL, in JSON or in a quoted error. It is nil if there are none.
+// New returns a Redactor for the secrets, as they are and as they may be escaped
+// in a URL, in JSON, in HTML or XML, or in a quoted error. It is nil if there are none.
 func New(values ...string) *Redactor {
 	r := new(Redactor)
-	var all []string
 	for _, value := range slices.Compact(slices.Sorted(slices.Values(values))) {
-		if strings.TrimSpace(value) == "" {
-			continue
+		if strings.TrimSpace(value) != "" {
+			r.secrets = append(r.secrets, secret(value))
 		}
-		s := secret{value: value}
-		for _, form := range formsOf(value) {
-			s.forms = append(s.forms, []byte(form))
-			all = append(all, form)
-		}
-		r.secrets = append(r.secrets, s)
 	}
 	if r.secrets == nil {
 		return nil
 	}
-	// The longest goes first, so that a secret which begins with another is hidden whole.
-	slices.SortFunc(all, func(a, b string) int { return cmp.Or(len(b)-len(a), strings.Compare(a, b)) })
-	pairs := make([]string, 0, 2*len(all))
-	for _, form := range all {
-		pairs = append(pairs, form, Mask)
-	}
-	r.replacer = strings.NewReplacer(pairs...)
 	return r
-}
-
-func formsOf(value string) []string {
-	inJSON, _ := json.Marshal(value) // a string always encodes
-	quoted := strconv.Quote(value)
-	forms := []string{
-		value, url.QueryEscape(value), url.PathEscape(value), urltext.Literal(value), urltext.QueryValue(value),
-		string(inJSON[1 : len(inJSON)-1]), quoted[1 : len(quoted)-1],
-	}
-	slices.Sort(forms)
-	return slices.Compact(forms)
 }
 
 // Join returns a Redactor for the secrets of all the given ones.
@@ -88,7 +45,7 @@ func (r *Redactor) Secrets() []string {
 	}
 	values := make([]string, len(r.secrets))
 	for i, s := range r.secrets {
-		values[i] = s.value
+		values[i] = string(s)
 	}
 	return values
 }
@@ -111,7 +68,7 @@ func (r *Redactor) String(s string) string {
 	if r == nil || s == "" || !r.Holds([]byte(s)) {
 		return s
 	}
-	return r.replacer.Replace(s)
+	return string(r.mask([]byte(s)))
 }
 
 // Bytes returns b with every secret masked, and leaves b itself as it is.
@@ -119,5 +76,26 @@ func (r *Redactor) Bytes(b []byte) []byte {
 	if !r.Holds(b) {
 		return b
 	}
-	return []byte(r.replacer.Replace(string(b)))
+	return r.mask(b)
+}
+
+func (r *Redactor) mask(text []byte) []byte {
+	masked := make([]byte, 0, len(text))
+	for len(text) > 0 {
+		// The longest wins, so that a secret which begins with another is hidden whole.
+		length := 0
+		for _, s := range r.secrets {
+			if text[0] == s[0] || startsEscape(text[0]) {
+				length = max(length, s.lengthAt(text))
+			}
+		}
+		if length > 0 {
+			masked = append(masked, Mask...)
+			text = text[length:]
+		} else {
+			masked = append(masked, text[0])
+			text = text[1:]
+		}
+	}
+	return masked
 }
