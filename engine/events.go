@@ -47,6 +47,7 @@ func (e *Engine) Events(ctx context.Context, l EventListing) (EventPage, error) 
 		return EventPage{}, refuse(ErrInvalid, "ask for a channel's events or for the system's, not both")
 	}
 	l.SkipsAttributes = veiled(ctx)
+	l.SkipsRestricted = !seesRestricted(ctx)
 	events, next, err := e.db.Events(ctx, l.EventFilter, before, cmp.Or(l.Limit, eventPage))
 	if veiled(ctx) {
 		plain := strings.Fields(plainAttributes)

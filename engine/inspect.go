@@ -70,6 +70,11 @@ func (e *Engine) message(ctx context.Context, id int64) (*Message, error) {
 		Meta: record.DecodeMeta(d.Meta), FinalMeta: record.DecodeMeta(cmp.Or(d.FinalMeta, d.Meta)),
 		Changed: d.Changed, Cut: d.KeptSize < d.FinalSize, FinalSize: d.FinalSize, destinations: map[string]bool{},
 	}
+	if d.Unreviewed {
+		for i, step := range m.History {
+			m.History[i].Restricted = step.Restricted || step.Device != ""
+		}
+	}
 	if m.Copies, err = e.db.Copies(ctx, id, maxCopies); err != nil {
 		return nil, err
 	}

@@ -58,6 +58,8 @@ type EventFilter struct {
 	Text string
 	// SkipsAttributes keeps Text from matching attributes.
 	SkipsAttributes bool
+	// SkipsRestricted leaves out the attribute that only administrators may read.
+	SkipsRestricted bool
 	Since           time.Time
 }
 
@@ -77,9 +79,12 @@ func (db *DB) Events(ctx context.Context, f EventFilter, before Place, limit int
 				at >= $3 AND (channel = $4 OR $4 = '' AND NOT $6) AND $5::text IN ('', kind) AND $7::text IN ('', node) AND level >= $8
 				AND ($9 = '' OR strpos(lower(concat_ws(' ', text, kind, device,
 					CASE WHEN NOT $10 THEN (SELECT string_agg(value, ' ') FROM jsonb_each_text(attributes)) END)), lower($9)) > 0) AS fits
-			FROM (SELECT * FROM sluice.event WHERE `+indexed+` ORDER BY `+order+`at DESC, id DESC LIMIT $11) examined) judged
+			FROM (
+				SELECT at, id, level, node, kind, channel, device, text,
+				       CASE WHEN $13 THEN attributes - `+restrictedReasonSQL+` ELSE attributes END AS attributes
+				FROM sluice.event WHERE `+indexed+` ORDER BY `+order+`at DESC, id DESC LIMIT $11) examined) judged
 		WHERE fits OR last LIMIT $12`,
-		before.At, before.ID, f.Since, text(f.Channel), text(f.Kind), f.System, text(f.Node), int32(f.Level), text(f.Text), f.SkipsAttributes, eventStep, limit+1)
+		before.At, before.ID, f.Since, text(f.Channel), text(f.Kind), f.System, text(f.Node), int32(f.Level), text(f.Text), f.SkipsAttributes, eventStep, limit+1, f.SkipsRestricted)
 	defer rows.Close()
 	for rows.Next() {
 		var e Event

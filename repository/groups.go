@@ -23,7 +23,9 @@ func (db *DB) Failures(ctx context.Context, queue QueueID, below int64, limit in
 		below = math.MaxInt64
 	}
 	rows, _ := db.desk.Query(ctx, `
-		SELECT id, sluice.device_name((SELECT device_names FROM sluice.queue WHERE id = $1), device), left(reason, $4), settled_at FROM sluice.outcome
+		SELECT id, sluice.device_name((SELECT device_names FROM sluice.queue WHERE id = $1), device),
+		       CASE WHEN id <= (SELECT unreviewed FROM sluice.queue WHERE id = $1) THEN `+unreviewedReasonSQL+` ELSE left(reason, $4) END,
+		       settled_at FROM sluice.outcome
 		WHERE state = 'errored' AND queue_id = $1 AND id < $2 ORDER BY id DESC LIMIT $3`, int32(queue), below, limit, cause.Reads)
 	var f Failure
 	_, err := pgx.ForEachRow(rows, []any{&f.ID, &f.Device, &f.Reason, &f.At}, func() error {

@@ -45,6 +45,8 @@ type Summary struct {
 type Detail struct {
 	Summary
 	History string
+	// Unreviewed says that History has still to be checked for secrets.
+	Unreviewed bool
 	// Ahead says that the devices ahead of the queue are part of its way.
 	Ahead bool
 	// Meta is as received, and FinalMeta as the message left or will resume. It is empty if unchanged.
@@ -73,7 +75,7 @@ const settledStates = `'{processed,filtered,errored,shelved}'::sluice.state[]`
 const summaryColumns = `m.id, m.queue_id, q.channel, q.name, m.trace_id, m.key,
 	sluice.device_name(q.device_names, m.source), m.source_id, m.fields, m.size,
 	m.received_at, s.state, s.device, sluice.device_name(q.device_names, s.device),
-	s.reason, s.attempts, s.tried_at, s.due_at, s.holds, m.body IS NULL, m.parent_id,
+	` + reasonSQL + `, s.attempts, s.tried_at, s.due_at, s.holds, m.body IS NULL, m.parent_id,
 	` + restrictedSQL + `, ` + finalRestrictedSQL
 
 // byID is the FROM clause for the message $1, in whichever queue it is.
@@ -119,9 +121,9 @@ func (db *DB) Summaries(ctx context.Context, queues []QueueID, ids []int64) ([]S
 
 // Message returns one message, or [ErrNotFound].
 func (db *DB) Message(ctx context.Context, id int64) (d Detail, err error) {
-	err = scanSummary(db.desk.QueryRow(ctx, `SELECT `+summaryColumns+`, m.ahead, s.history, m.meta, coalesce(s.meta, ''),
+	err = scanSummary(db.desk.QueryRow(ctx, `SELECT `+summaryColumns+`, m.ahead, s.history, `+unreviewedTextSQL+`, m.meta, coalesce(s.meta, ''),
 		s.body IS NOT NULL, greatest(s.full_size, coalesce(octet_length(s.body), m.size)), coalesce(octet_length(s.body), m.size)`+byID, id),
-		&d.Summary, &d.Ahead, &d.History, &d.Meta, &d.FinalMeta, &d.Changed, &d.FinalSize, &d.KeptSize)
+		&d.Summary, &d.Ahead, &d.History, &d.Unreviewed, &d.Meta, &d.FinalMeta, &d.Changed, &d.FinalSize, &d.KeptSize)
 	return d, err
 }
 

@@ -2,8 +2,10 @@ package repository
 
 import (
 	"context"
+	"time"
 
 	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
 )
 
 // These say whether the message m, of the queue q and with the standing s, is restricted.
@@ -11,6 +13,16 @@ const (
 	restrictedSQL      = `(m.restricted OR m.id <= q.unreviewed AND (m.parent_id <> 0 OR NOT m.ahead))`
 	finalRestrictedSQL = `(` + restrictedSQL + ` OR m.final_restricted OR m.id <= q.unreviewed AND (s.body IS NOT NULL OR s.meta IS NOT NULL))`
 )
+
+// The reason of a settled message is not shown until it is reviewed. Waiting messages are reviewed before a node starts.
+const (
+	unreviewedTextSQL   = `(m.id <= q.unreviewed AND s.state NOT IN ('queued', 'delayed'))`
+	unreviewedReasonSQL = `'the reason is still being checked for secrets'`
+	reasonSQL           = `CASE WHEN s.reason <> '' AND ` + unreviewedTextSQL + ` THEN ` + unreviewedReasonSQL + ` ELSE s.reason END`
+)
+
+// restrictedReasonSQL names the attribute of an event that only administrators may read.
+const restrictedReasonSQL = `'restricted_reason'::text`
 
 // One read of unreviewed messages takes at most this much. A single message may pass the bytes.
 const (
@@ -38,6 +50,8 @@ type ReviewScan struct {
 	State State
 	// DevicesAhead says that the queue may have devices ahead of it, which write what it stores as received.
 	DevicesAhead bool
+	// Suspects are the queues whose messages may hold a secret in any encoding.
+	Suspects []QueueID
 }
 
 // Written is what devices may have written of a stored message. The rest is left empty.
@@ -47,6 +61,13 @@ type Written struct {
 	Received        bool
 	Body, FinalBody []byte
 	Meta, FinalMeta string
+	// FromSuspect says that the message was handed over, copied or moved from one of [ReviewScan.Suspects].
+	FromSuspect bool
+	State       State
+	// Device is where the message resumes or ended, and At is when it got there.
+	Device          string
+	At              time.Time
+	Reason, History string
 }
 
 // ReadWritten returns some messages, and none only at the end.
@@ -61,14 +82,17 @@ func (db *DB) ReadWritten(ctx context.Context, s ReviewScan) ([]Written, error) 
 		from = `sluice.pending WHERE delayed AND`
 	}
 	rows, _ := db.work.Query(ctx, `
-		SELECT id, written, CASE WHEN written THEN `+bodySQL+` END, final_body, CASE WHEN written THEN meta ELSE '' END, coalesce(final_meta, '') FROM (
-			SELECT m.*, s.body AS final_body, s.meta AS final_meta, sum(w.weight) OVER (ORDER BY m.id DESC) - w.weight AS earlier
+		SELECT id, written, CASE WHEN written THEN `+bodySQL+` END, final_body, CASE WHEN written THEN meta ELSE '' END, coalesce(final_meta, ''),
+		       parent_id <> 0 AND EXISTS (SELECT FROM sluice.message p WHERE p.queue_id = ANY ($6::int[]) AND p.id = m.parent_id OFFSET 0),
+		       state, device, coalesce(tried_at, received_at), reason, history FROM (
+			SELECT m.*, s.body AS final_body, s.meta AS final_meta, s.state, s.device, s.tried_at, s.reason, s.history,
+			       sum(w.weight) OVER (ORDER BY m.id DESC) - w.weight AS earlier
 			FROM (SELECT id FROM `+from+` queue_id = $1 AND id <= $2 ORDER BY id DESC LIMIT $3) u,
 			LATERAL (SELECT *, parent_id <> 0 OR NOT ahead AND $4 AS written FROM sluice.message WHERE queue_id = $1 AND id = u.id OFFSET 0) m,
 			LATERAL `+standingSQL+` s,
 			LATERAL (SELECT CASE WHEN m.written THEN m.size::bigint + octet_length(m.meta) ELSE 0 END
-			                + coalesce(octet_length(s.body), 0) + coalesce(octet_length(s.meta), 0) AS weight) w) m
-		WHERE earlier < $5 ORDER BY id DESC`, int32(s.Queue), s.Last, reviewCount, s.DevicesAhead, reviewBytes)
+			                + coalesce(octet_length(s.body), 0) + coalesce(octet_length(s.meta), 0) + octet_length(s.history) AS weight) w) m
+		WHERE earlier < $5 ORDER BY id DESC`, int32(s.Queue), s.Last, reviewCount, s.DevicesAhead, reviewBytes, s.Suspects)
 	return pgx.CollectRows(rows, pgx.RowToStructByPos[Written])
 }
 
@@ -83,6 +107,43 @@ func (db *DB) Restrict(ctx context.Context, queue QueueID, received, final []int
 			SELECT (SELECT ctid FROM sluice.message WHERE queue_id = $1 AND id = u.id AND NOT restricted)
 			FROM unnest($2::bigint[]) AS u (id)))`, int32(queue), received)
 	batch.Queue(restrictFinalSQL, int32(queue), final)
+	return db.send(ctx, &batch)
+}
+
+// A Rewrite gives a message that was read another reason and history.
+type Rewrite struct {
+	Was             *Written
+	Reason, History string
+}
+
+// RewriteText stores the rewrites. It leaves out a message that has changed since it was read, and reports whether none had.
+func (db *DB) RewriteText(ctx context.Context, queue QueueID, rewrites []Rewrite) (complete bool, err error) {
+	if len(rewrites) == 0 {
+		return true, nil
+	}
+	const set = ` SET reason = $4, history = $5 WHERE queue_id = $1 AND id = $2 AND history = $3 AND `
+	complete = true
+	var batch pgx.Batch
+	for _, r := range rewrites {
+		sql := `UPDATE sluice.outcome` + set + `state = $6::text::sluice.state`
+		if r.Was.State.Waits() {
+			sql = `UPDATE sluice.pending` + set + `delayed = ($6::text = 'delayed')`
+		}
+		batch.Queue(sql, int32(queue), r.Was.ID, r.Was.History, text(r.Reason), r.History, string(r.Was.State)).Exec(func(tag pgconn.CommandTag) error {
+			complete = complete && tag.RowsAffected() == 1
+			return nil
+		})
+	}
+	err = db.send(ctx, &batch)
+	return complete, err
+}
+
+// RestrictOutages leaves to administrators the reasons that a channel's devices gave for their outages in the event log.
+func (db *DB) RestrictOutages(ctx context.Context, channel string) error {
+	var batch pgx.Batch
+	batch.Queue(`
+		UPDATE sluice.event SET attributes = attributes - 'reason' || jsonb_build_object(`+restrictedReasonSQL+`, attributes -> 'reason')
+		WHERE channel = $1 AND kind = 'device.unhealthy' AND attributes ? 'reason'`, channel)
 	return db.send(ctx, &batch)
 }
 

@@ -108,7 +108,7 @@ func scan(ctx context.Context, q querier, queue QueueID, s Scan) (f Found, err e
 	rows, _ := q.Query(ctx, `SELECT `+summaryColumns+byAddress+`
 		WHERE $3 IN ('', s.state) AND ($4::bytea IS NULL OR $13 AND `+restrictedSQL+` OR position($4 IN `+bodySQL+`) > 0)
 		  AND m.received_at >= coalesce($8::timestamptz, '-infinity') AND m.received_at < coalesce($9::timestamptz, 'infinity')
-		  AND $10 IN ('', m.key) AND ($11 = '' OR coalesce(q.device_names -> s.device ? $11, s.device = $11)) AND ($12 = '' OR strpos(lower(s.reason), lower($12)) > 0)
+		  AND $10 IN ('', m.key) AND ($11 = '' OR coalesce(q.device_names -> s.device ? $11, s.device = $11)) AND ($12 = '' OR strpos(lower(`+reasonSQL+`), lower($12)) > 0)
 		  AND NOT EXISTS (
 			SELECT FROM unnest($5::text[], $6::text[]) AS want (name, value)
 			WHERE nullif(m.fields, '')::json ->> want.name IS DISTINCT FROM want.value OFFSET 0)

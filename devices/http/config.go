@@ -23,6 +23,9 @@ type SendConfig struct {
 	PassReply bool                        `yaml:"pass_reply" doc:"Makes the reply's body the message's, and its status the metadata http_status."`
 }
 
+// PassesReply reports whether the partner's reply, which may repeat a secret, becomes the message.
+func (c SendConfig) PassesReply() bool { return c.PassReply }
+
 // SendKind returns the http-send kind.
 func SendKind() devices.Kind {
 	return devices.DestinationKind("http-send", "Sends each message as an HTTP request.",

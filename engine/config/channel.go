@@ -58,6 +58,14 @@ type Device struct {
 	UsesSecret bool
 }
 
+// RestrictsSteps reports whether what the device says of a message may hold a secret in a form that masking misses.
+func (d Device) RestrictsSteps() bool {
+	if d.Restrict != nil {
+		return *d.Restrict
+	}
+	return d.UsesSecret
+}
+
 // A Policy is the settings that fit any processor.
 type Policy struct {
 	Retry    *Retry        `yaml:"retry" doc:"Tries a failure again, in its place, before the message is errored."`

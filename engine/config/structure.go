@@ -118,7 +118,9 @@ func (d *decoder) device(n *yaml.Node) (device Device) {
 	}
 	device.Name, device.RenamedFrom = head.Name, head.RenamedFrom
 	// A secret that a destination sends as it is, in a URL or a header, is a credential.
-	device.UsesSecret = d.secretInJQ || d.secretAsData && device.Kind.Role != devices.RoleDestination
+	// A queue computes only with its expressions.
+	readsSettings := device.Kind.Role != devices.RoleDestination && device.Queue == nil
+	device.UsesSecret = d.secretInJQ || d.secretAsData && readsSettings
 	return device
 }
 

@@ -25,6 +25,30 @@ func (s Step) ForOperators() Step {
 	return s.withoutQuotes(restrictedNote)
 }
 
+// Restrict makes the steps of devices in a history restricted, and returns it with the reason
+// that may be stored beside it. If no step has the reason, last is added to keep it.
+func Restrict(history, reason string, last Step) (string, string) {
+	steps := Steps(history)
+	withheld := strings.HasSuffix(reason, restrictedNote) || strings.HasSuffix(reason, erasedNote)
+	public, kept := reason, reason == "" || withheld || last.Outcome == string(devices.Passed)
+	for i := range steps {
+		step := &steps[i]
+		if step.Device == "" {
+			continue // an operator's note, or a gap
+		}
+		step.Restricted = true
+		if step.Reason == reason {
+			public, kept = step.ForOperators().Reason, true
+		}
+	}
+	if !kept {
+		last.Reason, last.Restricted = reason, true
+		steps = append(steps, last)
+		public = last.ForOperators().Reason
+	}
+	return Append("", steps...), public
+}
+
 // WithoutQuotes takes out of a history, and out of the reason that is stored with it,
 // all text that may quote the message.
 func WithoutQuotes(history, reason string) (string, string) {

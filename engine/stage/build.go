@@ -38,6 +38,7 @@ func Build(file *config.Channel, server Stage, opened func(place int) Opened) (s
 				current = new(server)
 			}
 			current.Queue, current.Ahead, current.Holds = link.Name, len(current.Devices), link.Queue.OnError == config.OnErrorHold
+			current.QueueUsesSecret = link.UsesSecret
 			current.MaxReply = min(maxReply, link.Queue.HistoryMaxBytes)
 			stages = append(stages, current)
 		case link.Kind.Role != devices.RoleSource:

@@ -82,7 +82,7 @@ func (s *Stage) conclude(t *Try, d *Device, before devices.Message, result devic
 func (s *Stage) Fail(t *Try, device, reason string) {
 	s.note(t, device, devices.Failed, s.keep(reason))
 	step := &t.Steps[len(t.Steps)-1]
-	step.Restricted = t.Message.Restricted
+	step.Restricted = t.Message.Restricted || device == s.Queue && s.QueueUsesSecret
 	if reason == t.Message.Fault {
 		step.Summary = step.Reason // there is no body that it could quote
 	}

@@ -28,6 +28,8 @@ type Stage struct {
 	IDs IDs
 	// Holds says that an error stops the later messages of its key.
 	Holds bool
+	// QueueUsesSecret says that an expression of the queue, such as order_by, has a secret in it.
+	QueueUsesSecret bool
 	// Store is the emit of a fetcher, which the message parent has set off, into the queue at the address to.
 	Store func(ctx context.Context, to, fetcher string, parent *devices.Message, messages []*devices.Message) []devices.Verdict
 
