@@ -92,6 +92,9 @@ type Env struct {
 	// Synchronous says that a message which fails is not stored. It is about the
 	// queue that a source or an expander emits into, and the one before any other device.
 	Synchronous bool
+	// Restricted says that what the device says of a message may hold a secret in a form that
+	// masking misses. Such text, like any about a restricted message, does not belong in Log.
+	Restricted bool
 	// State is where a source keeps how far it has come. It is nil in a rehearsal.
 	State State
 	// Paused reports whether an operator has paused the channel, which stops its source. It is nil in a rehearsal.

@@ -225,7 +225,7 @@ func (o *owner) begin(ctx context.Context, q *Queue, lease repository.Lease) {
 		defer drain()
 		defer context.AfterFunc(shift.open, drain)()
 		defer afterGrace(ctx, o.options.StopTimeout+time.Second, func() { end(errors.New("the queue is moving to another node")) })()
-		if q.admit(ctx, lease) {
+		if o.awaitReview(ctx) && q.admit(ctx, lease) {
 			q.queue.Dispatch(ctx, work, lease)
 		}
 		q.forgetFaults()

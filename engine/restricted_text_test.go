@@ -137,3 +137,25 @@ func TestWhatWasStoredAboutOldMessagesIsForAdministrators(t *testing.T) {
 		})
 	}
 }
+
+func TestANodeThatLacksAChannelLeavesItsOldMessagesRestricted(t *testing.T) {
+	t.Parallel()
+	const other = "name: c\ndevices:\n- {name: q, type: queue}\n"
+	const signs = "name: s\ndevices:\n- {name: q, type: queue}\n- {name: d, type: transform, jq: '\"SECRET\"'}\n" +
+		nextQueue + one + "- {name: last, type: queue}\n"
+	r := newSecretRig(t, other, strings.Replace(signs, "SECRET", "hunter2", 1))
+	r.must(r.MustQueue(t, "s", "next").Pause(t.Context(), "ops", ""))
+	enginetest.Enqueue(t, r.MustQueue(t, "s", "q"), "", "1")
+	r.awaitAt("s/next", counts{Queued: 1})
+	id := strconv.FormatInt(r.storedIn("s/next")[0].ID, 10)
+	r.sqlColumn(`UPDATE sluice.queue SET unreviewed = (SELECT max(id) FROM sluice.message) RETURNING name`)
+
+	r.restart(other)
+	_, err := r.Body(engine.WithoutRestricted(t.Context()), id, false, 0)
+	equal(t, "refused to an operator", errors.Is(err, engine.ErrForbidden), true)
+
+	r.force(other, strings.Replace(signs, "SECRET", "${secret:KEY}", 1))
+	r.must(r.MustQueue(t, "s", "next").Resume(t.Context()))
+	r.awaitAt("s/last", counts{Processed: 1})
+	equal(t, "the mark that it passed on", r.storedIn("s/last")[0].Restricted, true)
+}

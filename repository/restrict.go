@@ -41,6 +41,14 @@ func (db *DB) Unreviewed(ctx context.Context) (map[QueueID]int64, error) {
 	return last, db.send(ctx, &batch)
 }
 
+// CountQueues returns how many queues the database has.
+func (db *DB) CountQueues(ctx context.Context) (count int, err error) {
+	var batch pgx.Batch
+	batch.Queue(`SELECT count(*) FROM sluice.queue`).QueryRow(func(row pgx.Row) error { return row.Scan(&count) })
+	err = db.send(ctx, &batch)
+	return count, err
+}
+
 // A ReviewScan asks for the next unreviewed messages of a queue, newest first.
 type ReviewScan struct {
 	Queue QueueID
@@ -50,8 +58,10 @@ type ReviewScan struct {
 	State State
 	// DevicesAhead says that the queue may have devices ahead of it, which write what it stores as received.
 	DevicesAhead bool
-	// Suspects are the queues whose messages may hold a secret in any encoding.
-	Suspects []QueueID
+	// Suspects are the queues whose messages may hold a secret in any encoding, and Clean the other known ones.
+	Suspects, Clean []QueueID
+	// Partial says that there are unknown queues too.
+	Partial bool
 }
 
 // Written is what devices may have written of a stored message. The rest is left empty.
@@ -61,7 +71,7 @@ type Written struct {
 	Received        bool
 	Body, FinalBody []byte
 	Meta, FinalMeta string
-	// FromSuspect says that the message was handed over, copied or moved from one of [ReviewScan.Suspects].
+	// FromSuspect says that the message descends from one in a suspect queue, or may descend from one in an unknown queue.
 	FromSuspect bool
 	State       State
 	// Device is where the message resumes or ended, and At is when it got there.
@@ -83,7 +93,12 @@ func (db *DB) ReadWritten(ctx context.Context, s ReviewScan) ([]Written, error) 
 	}
 	rows, _ := db.work.Query(ctx, `
 		SELECT id, written, CASE WHEN written THEN `+bodySQL+` END, final_body, CASE WHEN written THEN meta ELSE '' END, coalesce(final_meta, ''),
-		       parent_id <> 0 AND EXISTS (SELECT FROM sluice.message p WHERE p.queue_id = ANY ($6::int[]) AND p.id = m.parent_id OFFSET 0),
+		       parent_id <> 0 AND (
+		           WITH RECURSIVE ancestor (id) AS (
+		               SELECT m.parent_id UNION
+		               SELECT p.parent_id FROM ancestor a, LATERAL (SELECT parent_id FROM sluice.message WHERE queue_id = ANY ($7::int[]) AND id = a.id OFFSET 0) p)
+		           SELECT bool_and(a.id <> 0) AND ($8 OR bool_or(EXISTS (SELECT FROM sluice.message WHERE queue_id = ANY ($6::int[]) AND id = a.id OFFSET 0)))
+		           FROM ancestor a),
 		       state, device, coalesce(tried_at, received_at), reason, history FROM (
 			SELECT m.*, s.body AS final_body, s.meta AS final_meta, s.state, s.device, s.tried_at, s.reason, s.history,
 			       sum(w.weight) OVER (ORDER BY m.id DESC) - w.weight AS earlier
@@ -92,7 +107,7 @@ func (db *DB) ReadWritten(ctx context.Context, s ReviewScan) ([]Written, error) 
 			LATERAL `+standingSQL+` s,
 			LATERAL (SELECT CASE WHEN m.written THEN m.size::bigint + octet_length(m.meta) ELSE 0 END
 			                + coalesce(octet_length(s.body), 0) + coalesce(octet_length(s.meta), 0) + octet_length(s.history) AS weight) w) m
-		WHERE earlier < $5 ORDER BY id DESC`, int32(s.Queue), s.Last, reviewCount, s.DevicesAhead, reviewBytes, s.Suspects)
+		WHERE earlier < $5 ORDER BY id DESC`, int32(s.Queue), s.Last, reviewCount, s.DevicesAhead, reviewBytes, s.Suspects, s.Clean, s.Partial)
 	return pgx.CollectRows(rows, pgx.RowToStructByPos[Written])
 }
 

@@ -125,6 +125,11 @@ func answerDifferences(at string, got, want any) (differences []string) {
 		if got, ok := got.(string); ok && (got == want || maskReleaseSecrets(got) == want) {
 			return nil
 		}
+		// A restricted message has its full reason only in its history.
+		summary, restricted := strings.CutSuffix(fmt.Sprint(got), "; details are shown to administrators")
+		if restricted && at == "answer.reason" && strings.Contains(want, summary) {
+			return nil
+		}
 	default:
 		if got == want {
 			return nil

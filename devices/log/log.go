@@ -30,10 +30,12 @@ type logger struct {
 	level slog.Level
 	// server is nil unless the line goes there too.
 	server *slog.Logger
+	// restricted says that every line may hold a secret.
+	restricted bool
 }
 
 func open(c Config, env devices.Env) (devices.Processor, error) {
-	l := logger{line: c.Message}
+	l := logger{line: c.Message, restricted: env.Restricted}
 	if err := l.level.UnmarshalText([]byte(c.Level)); err != nil {
 		return nil, err
 	}
@@ -52,8 +54,8 @@ func (l logger) Process(ctx context.Context, m *devices.Message) devices.Result 
 	}
 	m.Log(l.level, text)
 	if l.server != nil {
-		if m.Restricted {
-			text = "a line about a restricted message is in its history"
+		if m.Restricted || l.restricted {
+			text = "a restricted line is in the message's history"
 		}
 		l.server.Log(logfold.Authored(ctx), l.level, text, "message_id", m.ID, "trace_id", m.TraceID)
 	}

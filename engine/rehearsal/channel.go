@@ -58,7 +58,10 @@ func Open(file *config.Channel, o Options) (*Channel, error) {
 		case link.Kind.Role == devices.RoleSource:
 			c.source = link.Name
 		case link.Branch == nil:
-			opened, err := open(link, devices.Env{Channel: file.Name, Device: link.Name, MaxBody: server.MaxBody, Log: server.Log, Health: func(error) {}, Receipts: noReceipts{}})
+			opened, err := open(link, devices.Env{
+				Channel: file.Name, Device: link.Name, MaxBody: server.MaxBody, Log: server.Log,
+				Health: func(error) {}, Receipts: noReceipts{}, Restricted: link.RestrictsSteps(),
+			})
 			if err != nil {
 				c.Close()
 				return nil, fmt.Errorf("cannot open the device %s: %s", link.Name, c.secrets.String(err.Error()))
