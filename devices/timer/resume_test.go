@@ -49,6 +49,37 @@ func TestWhichMissedTicksFire(t *testing.T) {
 	}
 }
 
+func TestARestartDuringAPauseChangesNoTick(t *testing.T) {
+	const every = "cron: '@every 10s'"
+	for name, c := range map[string]struct {
+		// The pause begins at 00:00:15.
+		settings string
+		pause    time.Duration
+		first    string
+		count    int
+	}{
+		"a short pause":       {every, 30 * time.Second, "00:00:20", 3},
+		"a long pause":        {every, time.Hour, "00:59:20", 6},
+		"a short catch_up":    {every + "\ncatch_up: 0s", 30 * time.Second, "00:00:20", 3},
+		"a long catch_up":     {every + "\ncatch_up: 5m", time.Hour, "00:55:20", 30},
+		"none from before it": {every + "\ncatch_up: 5m", 30 * time.Second, "00:00:20", 3},
+	} {
+		// The next node starts as the pause begins, or as it ends.
+		for _, down := range []time.Duration{0, c.pause} {
+			synctest.Test(t, func(t *testing.T) {
+				env := devicetest.Env(t)
+				env.Paused = func() bool { return true }
+				runNode(t, env, c.settings, 0, 15*time.Second)
+				time.Sleep(down)
+				got := runNode(t, env, c.settings, c.pause-down, time.Second)
+				if len(got) != c.count || got[0] != c.first {
+					t.Errorf("%s, down for %s: got %v, want %d from %s on", name, down, got, c.count, c.first)
+				}
+			})
+		}
+	}
+}
+
 func TestOnlyTheLatestOfVeryManyMissedTicksFire(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		const settings = "cron: '@every 1s'"

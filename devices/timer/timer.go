@@ -104,10 +104,13 @@ func (*timer) IsSingleton() bool { return true }
 // not get to save it, intake drops the repeat by its source id.
 func (t *timer) Run(ctx context.Context, emit devices.Emit) error {
 	t.env.Health(nil)
-	defer t.clearIfPaused(ctx)
-	if err := t.resume(ctx); err != nil && ctx.Err() == nil {
+	if err := t.resume(ctx); err != nil {
+		if ctx.Err() != nil {
+			return nil
+		}
 		return err
 	}
+	defer t.notePause(ctx)
 	for failures := 0; ctx.Err() == nil; {
 		if t.forget(t.env.Remember) {
 			t.env.Log.Warn("ticks are too late to fire, and are skipped", "until", t.reached)
