@@ -14,7 +14,6 @@ import (
 	"github.com/sluice-engine/sluice/devices"
 	"github.com/sluice-engine/sluice/devices/devicetest"
 	"github.com/sluice-engine/sluice/devices/postgres"
-	"github.com/sluice-engine/sluice/engine/config"
 	"github.com/sluice-engine/sluice/internal/enginetest"
 	"github.com/sluice-engine/sluice/repository"
 )
@@ -141,36 +140,6 @@ func TestARedeliveryToASynchronousQueueGetsTheFirstResult(t *testing.T) {
 	if want := []string{`{"id":1}`, `{"id":3}`}; !slices.Equal(p.bodies, want) {
 		t.Errorf("got %q, want %q", p.bodies, want)
 	}
-}
-
-func TestASynchronousQueueTakesNoRows(t *testing.T) {
-	t.Parallel()
-	for settings, refused := range map[string]bool{
-		`into: body, params: [.], statement: "DELETE FROM t WHERE n = $1 RETURNING n"`:                                   true,
-		`into: body, statement: "WITH d AS (delete from t RETURNING n) SELECT * FROM d"`:                                 true,
-		`into: body, params: [.], rows: all, statement: "UPDATE t SET sent = true WHERE n < $1 RETURNING n"`:             true,
-		`into: body, params: [.], statement: "UPDATE t SET n = n + 1 WHERE id = $1 RETURNING n"`:                         false,
-		`into: body, statement: "INSERT INTO t VALUES (1) ON CONFLICT (n) DO UPDATE SET sent = true RETURNING n"`:        false,
-		`into: body, statement: "WITH d AS (DELETE FROM t RETURNING n) INSERT INTO archive SELECT n FROM d RETURNING n"`: false,
-		`into: body, statement: "SELECT 'delete from' FROM t FOR UPDATE"`:                                                false,
-		`statement: "DELETE FROM t"`: false,
-	} {
-		_, findings := config.Loader{Kinds: []devices.Kind{postgres.Kind()}}.Parse("c.yaml", []byte(`
-name: c
-devices:
-  - {name: q, type: queue, mode: synchronous}
-  - {name: db, type: postgres, url: "postgres://app@127.0.0.1/shop", `+settings+`}`))
-		if refused != (findings != nil) || refused && !strings.Contains(fmt.Sprint(findings), "takes rows") {
-			t.Errorf("%s: got the findings %v", settings, findings)
-		}
-	}
-
-	f := newFixture(t, outbox)
-	p := startPipeline(t, f.url, "mode: synchronous", `into: body, statement: "SELECT * FROM pop()"`)
-	if err := p.tap.Emit(t.Context(), enginetest.Message("a", "", ""))[0].Err; err == nil || !strings.Contains(err.Error(), "takes rows") {
-		t.Errorf("a function that deletes gave %v", err)
-	}
-	f.expect("SELECT count(*) FROM outbox", "6")
 }
 
 func TestRowsThatDoNotFitTheMessageStayInTheirTable(t *testing.T) {

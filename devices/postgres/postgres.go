@@ -37,8 +37,9 @@ type database struct {
 	// writes says that the statement's own text inserts, updates or deletes.
 	writes      bool
 	synchronous bool
-	// countsChanges says that a transaction fails if it updates or deletes a row.
+	// countsChanges says that a transaction fails if it deletes a row, or updates one without mayUpdate.
 	countsChanges bool
+	mayUpdate     bool
 }
 
 // newDatabase returns a device with no way to its database yet.
@@ -77,7 +78,8 @@ func open(c Config, env devices.Env) (devices.Processor, error) {
 	}
 	code := c.code()
 	d.writes = inserts.MatchString(code) || updates.MatchString(code) || deletes.MatchString(code)
-	d.synchronous, d.countsChanges = env.Synchronous, env.Synchronous && c.mayHideTaking()
+	d.synchronous, d.countsChanges = env.Synchronous, env.Synchronous && c.Into != ""
+	d.mayUpdate = mayUpdate.MatchString(code)
 	if d.pool, err = pgxpool.NewWithConfig(life, settings); err != nil {
 		cut()
 		return nil, err

@@ -34,14 +34,14 @@ func (d *database) transact(ctx context.Context, jobs []*job, room devices.Size)
 	pipeline := conn.StartPipeline(reading)
 	pipeline.SendQueryParams("BEGIN", nil, nil, nil, nil)
 	if d.countsChanges {
-		pipeline.SendQueryParams(changedRowsSQL, nil, nil, nil, nil)
+		d.askChangedRows(pipeline)
 	}
 	pipeline.SendPrepare("", d.Statement, nil)
 	for _, j := range jobs {
 		pipeline.SendQueryPrepared("", j.params, nil, nil)
 	}
 	if d.countsChanges {
-		pipeline.SendQueryParams(changedRowsSQL, nil, nil, nil, nil)
+		d.askChangedRows(pipeline)
 	}
 	switch {
 	case !commitLater:
@@ -97,8 +97,8 @@ func (d *database) read(ctx context.Context, pipeline *pgconn.Pipeline, jobs []*
 		if err != nil {
 			return "", err
 		}
-		if changed != changedBefore {
-			return "", tookRows()
+		if err := checkChangedRows(changedBefore, changed); err != nil {
+			return "", err
 		}
 	}
 	if d.journal == nil {
