@@ -40,6 +40,8 @@ type Message struct {
 	// of its stage, or in its intake. They share one limit. A device that runs
 	// [Code] takes no more than is left of that, and adds what it took.
 	ProgramTime time.Duration
+	// ProgramOutput is the size of all that jq has given the present device. The engine resets it, and limits it.
+	ProgramOutput Size
 
 	body  []byte
 	views *[]view

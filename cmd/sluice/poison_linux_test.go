@@ -44,6 +44,27 @@ func TestAPoisonMessageIsErroredAndCostsNoCrash(t *testing.T) {
 	}
 }
 
+func TestAMessageIsErroredWhenManyResultsAddUpToTooMuch(t *testing.T) {
+	t.Parallel()
+	const many = `{"s":"/","n":60000000}`
+	for name, c := range map[string]struct{ device, body, reason string }{
+		"placeholders": {"type: transform, template: '" + strings.Repeat("{{ .s * .n }}", 12) + "'", many, "results above 128MB"},
+		"metadata":     {"type: transform, meta: {a: .s * .n, b: .s * .n}", many, "metadata above the limit of 64MB"},
+		"escapes":      {"type: transform, meta: {a: .s * .n}", `{"s":"\u0001","n":60000000}`, "metadata above the limit of 64MB"},
+		"a URL":        {"type: http-send, url: 'http://127.0.0.1:1/?q={{ .s * .n }}'", many, "longer than the limit of 1MB"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			p := serveCapped(t, nil, writeChannel(t, ordersWith("name: store, type: queue", "name: d, "+c.device)), pgtest.URL(t), "--max-jq-time", "1m")
+			id := p.post(store+"/messages", c.body)
+			p.awaitQueue("store", counts{Errored: 1})
+			if m := p.stored(id); !strings.Contains(m.Reason, c.reason) {
+				t.Errorf("the message is %+v", m)
+			}
+		})
+	}
+}
+
 func TestAPoisonMessageInASynchronousQueueGoesBackToItsSender(t *testing.T) {
 	t.Parallel()
 	p := serveCapped(t, nil, writeChannel(t, ordersWith("name: store, type: queue, mode: synchronous", "name: d, type: transform, jq: '.total = .price * .qty'")), pgtest.URL(t))

@@ -32,6 +32,7 @@ type Labels struct {
 // is returned is the node's own, or the end of ctx.
 func LabelsOf(ctx context.Context, settings *config.Queue, m *devices.Message) (labels Labels, err error) {
 	evaluate := func(setting string, x devices.Expression, essential bool) (label string, set, failed bool) {
+		m.ProgramOutput = 0 // a label keeps only the start of a result
 		value, set, failure := x.Value(ctx, m)
 		switch {
 		case failure == nil:

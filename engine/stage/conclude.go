@@ -110,6 +110,9 @@ func (s *Stage) check(result devices.Result, m *devices.Message, notes devices.N
 	if size := devices.Size(len(m.Body())); size > s.MaxBody {
 		return devices.Fail(devices.Permanent(fmt.Errorf("the device made a body of %d bytes, above the limit of %s", size, units.FormatSize(s.MaxBody))))
 	}
+	if metaExceeds(m.Meta, s.MaxBody) {
+		return devices.Fail(devices.Permanent(fmt.Errorf("the device made metadata above the limit of %s", units.FormatSize(s.MaxBody))))
+	}
 	return result
 }
 

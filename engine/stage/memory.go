@@ -1,6 +1,11 @@
 package stage
 
-import "github.com/sluice-engine/sluice/devices"
+import (
+	"strings"
+	"unicode/utf8"
+
+	"github.com/sluice-engine/sluice/devices"
+)
 
 // partOverhead is about what a part takes beyond its text, until it is stored.
 const partOverhead = 1500
@@ -38,3 +43,23 @@ func isSame(a, b []byte) bool { return len(a) == len(b) && (len(a) == 0 || &a[0]
 
 // storingSize is the memory that a successor takes, with the copy that its commit makes.
 func storingSize(m *devices.Message) devices.Size { return 2*weigh(m) + partOverhead }
+
+// metaExceeds reports whether metadata is above a limit as it is stored, where a byte that JSON escapes takes up to six.
+func metaExceeds(meta devices.Metadata, limit devices.Size) bool {
+	const escaped = 6
+	var size devices.Size
+	for name, value := range meta {
+		size += devices.Size(len(name) + len(value.Data))
+	}
+	if size > limit || size <= limit/escaped {
+		return size > limit
+	}
+	for _, value := range meta {
+		for _, r := range value.Data {
+			if r < ' ' || strings.ContainsRune(`<>&`, r) || r == utf8.RuneError {
+				size += escaped - 1
+			}
+		}
+	}
+	return size > limit
+}

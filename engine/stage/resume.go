@@ -23,6 +23,7 @@ func SourceIdentity(address, source, sourceID string) string {
 // enter readies the message for a device, and returns it as it is now.
 func (t *Try) enter(d *Device) devices.Message {
 	m := t.Message
+	m.ProgramOutput = 0
 	identity := append(append(append(make([]byte, 0, 128), t.Identity...), '/'), d.ID...)
 	digest := sha256.Sum256(strconv.AppendInt(append(identity, '/'), int64(t.Resends), 10))
 	m.IdempotencyKey = string(hex.AppendEncode(identity[:0], digest[:16]))

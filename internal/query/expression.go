@@ -55,6 +55,10 @@ func (e *expression) Test(ctx context.Context, m *devices.Message) (bool, error)
 
 func (e *expression) Value(ctx context.Context, m *devices.Message) (devices.Value, bool, error) {
 	r, err := e.result(ctx, m, asValue)
+	m.ProgramOutput += devices.Size(len(r.data))
+	if limit := worker.MaxOutput(e.limits.Memory); err == nil && m.ProgramOutput > limit {
+		return devices.Value{}, false, tooMuchOutput("jq", e.limits)
+	}
 	return devices.Value{Type: devices.Type(r.kind), Data: r.data}, r.kind != "", err
 }
 

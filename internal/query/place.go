@@ -74,6 +74,10 @@ func (e *expression) narrow(ctx context.Context, p *placement) error {
 	if size == 0 || size > len(p.message.Body())/2 {
 		return nil
 	}
+	// A worker parses a moderate body once for all of the message's programs.
+	if size > smallInput && e.needs(p.message.Body()) <= e.limits.Memory/4 {
+		return nil
+	}
 	if err := budget.Reserve(ctx, devices.Size(size)); err != nil {
 		return err
 	}

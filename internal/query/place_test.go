@@ -83,7 +83,7 @@ func TestAProgramMeetsItsLimitOfMemoryAndTheNextOneRuns(t *testing.T) {
 		`[range(1e9)]`:                        "more than its limit of 64MB of memory",
 		`def deeper: 1 + deeper; deeper`:      "more than its limit of 64MB of memory",
 		`reduce range(40) as $i ("x"; . + .)`: "more than its limit of 64MB of memory",
-		`"x" * 17e6`:                          "a result above 16MB",
+		`"x" * 17e6`:                          "results above 16MB",
 	} {
 		_, _, err := mustCompile(t, source, limits).Value(t.Context(), message("{}"))
 		if !devices.IsPermanent(err) || !errors.Is(err, ErrLimit) || !strings.Contains(err.Error(), want) {

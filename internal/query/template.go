@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/sluice-engine/sluice/devices"
+	"github.com/sluice-engine/sluice/internal/units"
 )
 
 type template struct {
@@ -51,21 +52,22 @@ func (t *template) Render(ctx context.Context, m *devices.Message, escape device
 	if len(t.placeholders) == 0 {
 		return t.source, nil
 	}
-	var out strings.Builder
-	out.Grow(len(t.source))
+	pieces := make([]string, 0, 2*len(t.literals))
 	for i, e := range t.placeholders {
-		out.WriteString(t.literals[i])
-		text, err := fill(ctx, e, m, out.String(), escape)
+		pieces = append(pieces, t.literals[i])
+		text, err := fill(ctx, e, m, pieces, escape)
 		if err != nil {
 			return "", fmt.Errorf("{{ %s }}: %w", e.source, err)
 		}
-		out.WriteString(text)
+		pieces = append(pieces, text)
 	}
-	out.WriteString(t.literals[len(t.placeholders)])
-	return out.String(), nil
+	return strings.Join(append(pieces, t.literals[len(t.placeholders)]), ""), nil
 }
 
-func fill(ctx context.Context, e *expression, m *devices.Message, before string, escape devices.Escape) (string, error) {
+// maxEscaped is the most text that may lead up to the end of an escaped value. Those are parts of URLs, paths and names.
+const maxEscaped = devices.MB
+
+func fill(ctx context.Context, e *expression, m *devices.Message, earlier []string, escape devices.Escape) (string, error) {
 	value, ok, err := e.Value(ctx, m)
 	switch {
 	case err != nil:
@@ -74,6 +76,10 @@ func fill(ctx context.Context, e *expression, m *devices.Message, before string,
 		return "", e.explain(m, `it gave null or nothing; if that is expected, add a default such as // ""`)
 	case escape == nil:
 		return value.Data, nil
+	}
+	before := strings.Join(earlier, "")
+	if devices.Size(len(before)+len(value.Data)) > maxEscaped {
+		return "", metLimit("it makes the text longer than the limit of %s", units.FormatSize(maxEscaped))
 	}
 	text, err := escape(before, value.Data)
 	return text, devices.Permanent(err)

@@ -1,6 +1,7 @@
 package query
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -49,6 +50,10 @@ func outOfTime(what string, limit, earlier time.Duration) error {
 	return metLimit("%s", text)
 }
 
+func tooMuchOutput(what string, limits Limits) error {
+	return metLimit("%s gave the device results above %s, which is a quarter of its limit of memory", what, units.FormatSize(worker.MaxOutput(limits.Memory)))
+}
+
 // runInWorker runs a job within the limits, and adds its time to the message's. what names the program in errors.
 func runInWorker(ctx context.Context, what string, job worker.Job, limits Limits, m *devices.Message) (worker.Output, error) {
 	earlier := m.ProgramTime
@@ -65,7 +70,7 @@ func runInWorker(ctx context.Context, what string, job worker.Job, limits Limits
 	case errors.Is(err, worker.ErrMemory):
 		err = metLimit("%s needed more than its limit of %s of memory", what, units.FormatSize(limits.Memory))
 	case errors.Is(err, worker.ErrOutput):
-		err = metLimit("%s gave a result above %s, which is a quarter of its limit of memory", what, units.FormatSize(worker.MaxOutput(limits.Memory)))
+		err = tooMuchOutput(what, limits)
 	case errors.Is(err, worker.ErrKilled):
 		err = metLimit("%s was killed on each of its tries, as happens when the system has less than its limit of %s of memory to give", what, units.FormatSize(limits.Memory))
 	}
@@ -85,19 +90,32 @@ var lastBodyID atomic.Uint64
 // resultFromWorker runs the program on input, which is m or has part of its body.
 func (e *expression) resultFromWorker(ctx context.Context, m, input *devices.Message, f form) (result, error) {
 	job := worker.Job{Program: e.program, Input: worker.Input{Form: int(f)}}
+	if f == asValue {
+		job.EarlierOutput = m.ProgramOutput
+	}
 	if e.readsMeta() {
 		job.Meta = input.Meta
 	}
 	if e.readsBody() {
 		id, _ := input.View(bodyIDView{}, func([]byte) (any, error) { return bodyID(lastBodyID.Add(1)), nil })
 		job.Body, job.BodyID = input.Body(), uint64(id.(bodyID))
-		job.Needs = 2*devices.Size(len(job.Body)) + parsedSize(job.Body)
+		job.Needs = e.needs(job.Body)
 	}
 	output, err := runInWorker(ctx, "jq", job, e.limits, m)
 	if err == nil && output.Outcome == devices.Failed {
 		err = permanent("%s", output.Reason)
 	}
 	return result{output.Type, output.Data}, err
+}
+
+// needs estimates the memory that the program takes with a body, before it has done anything.
+func (e *expression) needs(body []byte) devices.Size {
+	const perTag = 150
+	size := 2*devices.Size(len(body)) + parsedSize(body)
+	if slices.Contains(e.variables, runVariable) {
+		size += devices.Size(perTag * bytes.Count(body, []byte("<")))
+	}
+	return size
 }
 
 // A jqRunner is an expression inside a worker.

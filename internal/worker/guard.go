@@ -27,7 +27,9 @@ const (
 type guard struct {
 	// base is what the process used before its first job.
 	base, limit devices.Size
-	jobBegun    chan struct{}
+	// maxLive is the most that may outlast a collection. Above it the worker would do little but collect.
+	maxLive  devices.Size
+	jobBegun chan struct{}
 
 	mu sync.Mutex
 	// stop is nil between jobs. deadline is in processor time.
@@ -36,10 +38,12 @@ type guard struct {
 }
 
 func startGuard(limit devices.Size) *guard {
-	g := &guard{base: memoryInUse(), limit: limit, jobBegun: make(chan struct{}, 1)}
 	// Garbage is collected before it can count against the limit.
+	collectAt := limit - max(limit/8, min(limit/2, 16*devices.MB))
+	inUse, live := readMemory()
+	g := &guard{base: inUse, limit: limit, maxLive: live + collectAt - collectAt/6, jobBegun: make(chan struct{}, 1)}
 	debug.SetGCPercent(300)
-	debug.SetMemoryLimit(int64(g.base + limit - max(limit/8, min(limit/2, 16*devices.MB))))
+	debug.SetMemoryLimit(int64(g.base + collectAt))
 	confine(limit)
 	go g.watch()
 	return g
@@ -91,16 +95,28 @@ func (g *guard) look() bool {
 }
 
 func (g *guard) checkMemory() {
-	if memoryInUse()-g.base > g.limit {
+	inUse, live := readMemory()
+	if inUse-g.base > g.limit || live > g.maxLive {
 		os.Exit(exitMemory)
 	}
 }
 
-func (g *guard) large() bool { return g.limit > largeJob && memoryInUse()-g.base > largeJob }
+func (g *guard) large() bool {
+	if g.limit <= largeJob {
+		return false
+	}
+	inUse, _ := readMemory()
+	return inUse-g.base > largeJob
+}
 
-// memoryInUse counts an allocation from the moment it is made, before its pages are touched.
-func memoryInUse() devices.Size {
-	samples := []metrics.Sample{{Name: "/memory/classes/total:bytes"}, {Name: "/memory/classes/heap/released:bytes"}}
+// readMemory returns the memory in use, which counts an allocation before its
+// pages are touched, and the part of it that outlasted the last collection.
+func readMemory() (inUse, live devices.Size) {
+	samples := []metrics.Sample{
+		{Name: "/memory/classes/total:bytes"}, {Name: "/memory/classes/heap/released:bytes"},
+		{Name: "/gc/heap/live:bytes"}, {Name: "/memory/classes/heap/stacks:bytes"},
+	}
 	metrics.Read(samples)
-	return devices.Size(samples[0].Value.Uint64() - samples[1].Value.Uint64())
+	size := func(i int) devices.Size { return devices.Size(samples[i].Value.Uint64()) }
+	return size(0) - size(1), size(2) + size(3)
 }

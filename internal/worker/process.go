@@ -90,7 +90,7 @@ func (p *process) exchange(ctx context.Context, job *Job, reserved devices.Size)
 	if err != nil {
 		return answer, err
 	}
-	if sizes.total() > MaxOutput(job.Memory) {
+	if job.EarlierOutput+sizes.total() > MaxOutput(job.Memory) {
 		return answer, errTooLarge
 	}
 	// The caller makes a copy. To wait for room here would keep the worker from those who could free some.

@@ -46,6 +46,8 @@ type Job struct {
 	BodyID uint64
 	// Needs is the memory that the job is known to need. It spares a large job its try in a small worker.
 	Needs devices.Size
+	// EarlierOutput is what other jobs have given the same caller, which counts towards [MaxOutput].
+	EarlierOutput devices.Size
 	// Memory and Time are the job's limits. Time is processor time.
 	Memory devices.Size
 	Time   time.Duration
@@ -58,7 +60,7 @@ func MaxOutput(memory devices.Size) devices.Size { return memory / 4 }
 // call of a device that ctx belongs to is charged that time and no other.
 func Run(ctx context.Context, job Job) (Output, time.Duration, error) {
 	r := runner{Job: job, pool: small, memory: max(job.Memory/16, min(job.Memory, smallMemory))}
-	if job.Needs > r.memory/2 {
+	if job.Needs > r.memory/2 || large.has(job.BodyID) {
 		r.pool, r.memory = large, job.Memory
 	}
 	r.Time = min(job.Time, activity.Remaining(ctx))
@@ -135,22 +137,22 @@ func (r *runner) run(ctx context.Context) (reply, error) {
 // attempt runs the job in one worker.
 func (r *runner) attempt(ctx context.Context) (reply, error) {
 	defer activity.Wait(ctx, "jq or a script to run")()
-	if err := r.pool.acquire(ctx, r.Program); err != nil {
+	if err := r.pool.acquire(ctx, r.Program, r.BodyID); err != nil {
 		return reply{}, err
 	}
 	w, err := r.pool.take(ctx, r.memory, r.BodyID)
 	if err != nil {
-		r.pool.release(nil)
+		r.pool.release(r.Program, nil)
 		return reply{}, err
 	}
 	spare := context.AfterFunc(ctx, w.kill)
 	answer, err := w.exchange(ctx, &r.Job, r.reserved)
 	if spare() && err == nil && !w.bloated() {
-		r.pool.release(w)
+		r.pool.release(r.Program, w)
 		return answer, nil
 	}
 	state := w.end()
-	r.pool.release(nil)
+	r.pool.release(r.Program, nil)
 	_, lacksRoom := errors.AsType[noRoom](err)
 	switch {
 	case err == nil, lacksRoom:

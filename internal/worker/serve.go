@@ -29,6 +29,8 @@ type Runner interface {
 const (
 	// maxCompiled is how many programs a worker keeps.
 	maxCompiled = 200
+	// largeText is the size above which a body or an output counts as large.
+	largeText = 1 << 20
 	// prepareTime is far more processor time than parsing the largest body takes.
 	prepareTime = time.Minute
 )
@@ -83,8 +85,9 @@ func (s *server) serve() error {
 		if err != nil {
 			return err
 		}
-		// The parent is about to hold the output, so a large job's memory goes back first.
-		answer.KeepsBody = !s.guard.large()
+		// A large job's memory goes back before the parent takes a large output. A large parsed body is worth keeping.
+		worthKeeping := len(s.message.Body()) > largeText && len(answer.Data) <= largeText && !answer.OutOfTime
+		answer.KeepsBody = worthKeeping || !s.guard.large()
 		if !answer.KeepsBody {
 			s.message = new(devices.Message)
 			debug.FreeOSMemory()
@@ -129,7 +132,7 @@ func (s *server) answer(sizes frameSizes) (reply, error) {
 }
 
 func (s *server) readBody(size int) error {
-	wasLarge := len(s.message.Body()) > 1<<20
+	wasLarge := len(s.message.Body()) > largeText
 	s.message = nil
 	if wasLarge {
 		runtime.GC() // so that the last job's document does not count against this one
