@@ -2,6 +2,7 @@ package worker
 
 import (
 	"os"
+	"runtime"
 	"runtime/debug"
 	"runtime/metrics"
 	"sync"
@@ -40,6 +41,7 @@ type guard struct {
 func startGuard(limit devices.Size) *guard {
 	// Garbage is collected before it can count against the limit.
 	collectAt := limit - max(limit/8, min(limit/2, 16*devices.MB))
+	runtime.GC()
 	inUse, live := readMemory()
 	g := &guard{base: inUse, limit: limit, maxLive: live + collectAt - collectAt/6, jobBegun: make(chan struct{}, 1)}
 	debug.SetGCPercent(300)
