@@ -129,7 +129,8 @@ func (q *Queue) stuck(ctx context.Context, m *repository.Summary) (string, *Bloc
 
 // blocks is [setback] for a stored message, which an operator may have asked to skip.
 func (q *Queue) blocks(ctx context.Context, m *repository.Summary) (reason string, b *Blocker, err error) {
-	if reason = setback(ctx, m); reason == "" || !retries(m) || queue.IsFullReason(m.Reason) {
+	reason = setback(ctx, m)
+	if reason == "" || !retries(m) || queue.IsFullReason(m.Reason) {
 		return reason, nil, nil
 	}
 	b = &Blocker{ID: m.ID, Attempts: m.Attempts}

@@ -74,7 +74,8 @@ func (s *editedServer) awaitRequests(want ...string) {
 	enginetest.Eventually(s.t, func() error {
 		s.mu.Lock()
 		defer s.mu.Unlock()
-		if got = slices.Clone(s.requests); len(got) < len(want) {
+		got = slices.Clone(s.requests)
+		if len(got) < len(want) {
 			return fmt.Errorf("the partner got %q, want %q", got, want)
 		}
 		return nil
@@ -114,7 +115,8 @@ func TestARenamedQueueKeepsItsPausesAndOrder(t *testing.T) {
 	s.post(inbox+"/messages", `["ann",7]`)
 	s.post(inbox+"/messages", `["bob",8]`)
 	for _, step := range [][2]string{{"The channel was stopped by admin", "/api/v1/channels/sales/start"}, {"The queue was paused", inbox + "/resume"}} {
-		if s.call(http.MethodGet, inbox, "", &status); !strings.Contains(status.WaitingReason, step[0]) || status.Counts.Queued != 4 {
+		s.call(http.MethodGet, inbox, "", &status)
+		if !strings.Contains(status.WaitingReason, step[0]) || status.Counts.Queued != 4 {
 			t.Fatalf("the queue is %+v, want the reason %q", status, step[0])
 		}
 		s.post(step[1], `{}`)

@@ -86,7 +86,8 @@ func TestKillingAWorkerOrItsNodeErrorsNoMessage(t *testing.T) {
 	p.post(store+"/resume", "")
 	awaitWorkers := func() (workers []int) {
 		enginetest.Eventually(t, func() error {
-			if workers = p.run.Children(); len(workers) == 0 {
+			workers = p.run.Children()
+			if len(workers) == 0 {
 				return fmt.Errorf("the node has no worker")
 			}
 			return nil

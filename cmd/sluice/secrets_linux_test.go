@@ -82,7 +82,8 @@ func (p *process) addOperator() tokenUser {
 	p.t.Helper()
 	var made struct{ Secret string }
 	p.asAdministrator().expect("POST /api/v1/users", `{"name":"ops","role":"operator"}`, 200)
-	if p.call(http.MethodPost, "/api/v1/users/ops/tokens", `{"name":"test"}`, &made); made.Secret == "" {
+	p.call(http.MethodPost, "/api/v1/users/ops/tokens", `{"name":"test"}`, &made)
+	if made.Secret == "" {
 		p.t.Fatal("the operator got no token")
 	}
 	return tokenUser{p, made.Secret}

@@ -221,7 +221,8 @@ func (d *dispatcher) returnDue(ctx context.Context) error {
 		}
 		for _, ref := range refs {
 			// An error may have come to hold the key since the statement began.
-			if d.window.admit(&entry{Ref: ref}); d.holdsMade != d.holdsRead && !d.window.strict && ref.Key != "" {
+			d.window.admit(&entry{Ref: ref})
+			if d.holdsMade != d.holdsRead && !d.window.strict && ref.Key != "" {
 				d.window.reread(ref.Key)
 			}
 		}

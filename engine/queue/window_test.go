@@ -145,7 +145,8 @@ func (x *world) start(lane int, troubled bool) func() {
 		if e.parcel != nil && (!queued || ref.Turn != e.Turn) {
 			x.t.Fatalf("message %d came from the cache after it had run", e.ID)
 		}
-		if e.Turn = ref.Turn; queued && (e.strand == stalled || !x.w.isDue(&entry{Ref: ref}, x.now)) {
+		e.Turn = ref.Turn
+		if queued && (e.strand == stalled || !x.w.isDue(&entry{Ref: ref}, x.now)) {
 			stalled, back = e.strand, append(back, ref)
 		} else if queued {
 			x.check(ref, ready)

@@ -82,7 +82,8 @@ func plainPath(q *gojq.Query) *path {
 		return nil
 	}
 	var whole bool
-	if p.keys, whole = leadingKeys(q.Term); !whole {
+	p.keys, whole = leadingKeys(q.Term)
+	if !whole {
 		return nil
 	}
 	return p

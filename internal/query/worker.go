@@ -44,7 +44,8 @@ func metLimit(format string, args ...any) error {
 // limit. earlier is the message's [devices.Message.ProgramTime] when it began.
 func outOfTime(what string, limit, earlier time.Duration) error {
 	text := what + " ran for longer than its limit of " + units.FormatDuration(limit)
-	if earlier = min(earlier, limit).Truncate(time.Millisecond); earlier > 0 {
+	earlier = min(earlier, limit).Truncate(time.Millisecond)
+	if earlier > 0 {
 		text += ", of which the message's earlier jq and scripts took " + units.FormatDuration(earlier)
 	}
 	return metLimit("%s", text)
