@@ -78,7 +78,7 @@ func (q *Queue) labelsOf(ctx context.Context, m *devices.Message) (Labels, error
 		}
 		q.stalls.noteFailure("The keys and fields of new messages cannot be worked out", err.Error())
 		if !backoff.Sleep(ctx, databaseWait(failures)) {
-			return labels, err
+			return labels, fmt.Errorf("the jq for the message's keys and fields had not ended: %w", err)
 		}
 		m.Key, m.ProgramTime = key, 0
 	}
