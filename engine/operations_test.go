@@ -95,15 +95,17 @@ func TestAMessageWhoseDeviceIsGoneCanStartFromTheTop(t *testing.T) {
 	r.await(counts{Errored: 1})
 	r.script("two", nil)
 	r.restart(channel("", one, "- {name: renamed, type: two}\n"))
+	r.send("", "b")
+	r.await(counts{Processed: 1, Errored: 1})
 
 	r.act(engine.Order{Action: repository.Requeue, IDs: ids})
-	r.await(counts{Errored: 1})
+	r.await(counts{Processed: 1, Errored: 1})
 	if reason := r.message(ids[0]).Reason; !strings.Contains(reason, `"two", which is no longer there`) {
 		t.Errorf("the reason is %q", reason)
 	}
 	r.act(engine.Order{Action: repository.Requeue, IDs: ids, FromTop: true})
-	r.await(counts{Processed: 1})
-	r.wantSeen("two", "+a", "+a")
+	r.await(counts{Processed: 2})
+	r.wantSeen("two", "+a", "+b", "+a")
 }
 
 func TestShelveAndPurgeSkipWhatIsNotFit(t *testing.T) {
