@@ -18,8 +18,7 @@ func (d *dispatcher) lane(ctx, work, recording context.Context, tracker *activit
 	work, usage := d.Budget.LaneProducts.Open(activity.With(work, tracker))
 	recording = usage.Attach(activity.With(recording, tracker))
 	ctx = activity.With(ctx, tracker)
-	for taken, gap := d.acquire(); taken != nil; taken, gap = d.acquire() {
-		tracker.Set(activity.State{Message: strconv.FormatInt(taken[0].ID, 10), Since: time.Now()})
+	for taken, gap := d.acquire(tracker); taken != nil; taken, gap = d.acquire(tracker) {
 		goesOn := d.turn(ctx, work, recording, taken, gap)
 		tracker.Set(activity.State{})
 		usage.Release()
@@ -141,7 +140,7 @@ func (d *dispatcher) fitBatches(fitted, of int) {
 
 // acquire waits for messages to run, and returns nil when the queue stops.
 // With a gap above 0 the lane has the pacer's claim.
-func (d *dispatcher) acquire() (taken []*entry, gap time.Duration) {
+func (d *dispatcher) acquire(tracker *activity.Tracker) (taken []*entry, gap time.Duration) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	for ; !d.stopping; d.idle.Wait() {
@@ -159,6 +158,8 @@ func (d *dispatcher) acquire() (taken []*entry, gap time.Duration) {
 				d.sinceRead = 0
 				wake.Nudge(d.appetite)
 			}
+			// A read ahead may still write to the entries, so they are read under the lock.
+			tracker.Set(activity.State{Message: strconv.FormatInt(taken[0].ID, 10), Since: now})
 			d.rouse()
 			return taken, r.gap
 		}

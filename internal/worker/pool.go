@@ -129,8 +129,8 @@ func (p *pool) has(body uint64) bool {
 	return body != 0 && slices.ContainsFunc(p.idle, func(w *process) bool { return w.body == body })
 }
 
-// take returns a worker for a caller who has a slot. It prefers one that has the body already.
-func (p *pool) take(ctx context.Context, memory devices.Size, body uint64) (*process, error) {
+// take returns a worker for a caller who has a slot. It prefers one that has the body already, unless it is to be fresh.
+func (p *pool) take(ctx context.Context, memory devices.Size, body uint64, fresh bool) (*process, error) {
 	p.mu.Lock()
 	i := slices.IndexFunc(p.idle, func(w *process) bool { return body != 0 && w.body == body })
 	if i < 0 {
@@ -144,7 +144,7 @@ func (p *pool) take(ctx context.Context, memory devices.Size, body uint64) (*pro
 	p.idle = slices.Delete(p.idle, i, i+1)
 	p.mu.Unlock()
 
-	if w.memory != memory {
+	if fresh || w.memory != memory {
 		w.end()
 		return start(ctx, memory)
 	}

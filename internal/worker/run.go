@@ -87,7 +87,12 @@ type runner struct {
 	// reserved is the room in the node's budget that the output has.
 	reserved devices.Size
 	kills    int
+	// fresh has the job run in a new worker.
+	fresh bool
 }
+
+// errMemoryInUsed is ErrMemory in a worker that may have held the garbage of earlier jobs.
+var errMemoryInUsed = fmt.Errorf("%w, in a worker that had run other jobs", ErrMemory)
 
 // A killed is a worker that something else than its guard has ended.
 type killed struct {
@@ -110,6 +115,8 @@ func (r *runner) run(ctx context.Context) (reply, error) {
 			return answer, ErrTime
 		case err == nil, errors.Is(err, ErrTime), errors.Is(err, ErrOutput):
 			return answer, err
+		case errors.Is(err, errMemoryInUsed) && r.memory == r.Memory:
+			r.fresh = true
 		case errors.Is(err, ErrMemory) && r.memory == r.Memory:
 			return answer, err
 		case errors.Is(err, ErrMemory):
@@ -140,11 +147,12 @@ func (r *runner) attempt(ctx context.Context) (reply, error) {
 	if err := r.pool.acquire(ctx, r.Program, r.BodyID); err != nil {
 		return reply{}, err
 	}
-	w, err := r.pool.take(ctx, r.memory, r.BodyID)
+	w, err := r.pool.take(ctx, r.memory, r.BodyID, r.fresh)
 	if err != nil {
 		r.pool.release(r.Program, nil)
 		return reply{}, err
 	}
+	used := w.used
 	spare := context.AfterFunc(ctx, w.kill)
 	answer, err := w.exchange(ctx, &r.Job, r.reserved)
 	if spare() && err == nil && !w.bloated() {
@@ -160,6 +168,9 @@ func (r *runner) attempt(ctx context.Context) (reply, error) {
 	case errors.Is(err, errTooLarge):
 		return answer, ErrOutput
 	case state.ExitCode() == exitMemory, state.ExitCode() == exitFatal:
+		if used {
+			return answer, errMemoryInUsed
+		}
 		return answer, ErrMemory
 	case state.ExitCode() == exitTime:
 		return answer, ErrTime
