@@ -91,7 +91,7 @@ func TestAProgramMeetsItsLimitOfMemoryAndTheNextOneRuns(t *testing.T) {
 		}
 	}
 	// This is too much for a small worker.
-	if got := outcome(t.Context(), mustCompile(t, `"x" * 34e6 | length`, limits), message("{}")); got != "34000000" {
+	if got := outcome(t.Context(), mustCompile(t, `"x" * 34e6 | utf8bytelength`, limits), message("{}")); got != "34000000" {
 		t.Errorf("a program within the limit gives %s", got)
 	}
 }
