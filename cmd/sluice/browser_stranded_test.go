@@ -41,6 +41,7 @@ devices:
 
 	rewrite("name: store", "name: inbox")
 	b.open("/nodes/reload")
+	b.press("Accept this risk")
 	b.press("Reload east")
 	b.see("h1", "east has reloaded")
 	b.picture("reload-done")
