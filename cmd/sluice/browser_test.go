@@ -32,7 +32,7 @@ type browser struct {
 
 func newBrowser(t *testing.T) *browser {
 	t.Helper()
-	p := start(t, nil, "demo", "--listen", "127.0.0.1:0", "--data", t.TempDir()).awaitURL()
+	p := start(t, nil, "demo", "--listen", "127.0.0.1:0", "--data", dataFolder(t)).awaitURL()
 	b := attach(t, p)
 	b.do(chromedp.Navigate(regexp.MustCompile(`http://\S+`).FindString(p.stdout.String())))
 	return b

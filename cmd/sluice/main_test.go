@@ -79,6 +79,14 @@ func serve(t testing.TB, channel string, args ...string) *process {
 	return start(t, nil, append([]string{"serve", "--listen", "127.0.0.1:0", "--channels", writeChannel(t, channel)}, args...)...).awaitURL()
 }
 
+// dataFolder returns a folder for --data. The private PostgreSQL of a killed server goes on writing there for a moment.
+func dataFolder(t testing.TB) string {
+	t.Helper()
+	dir := t.TempDir()
+	t.Cleanup(func() { enginetest.Eventually(t, func() error { return os.RemoveAll(dir) }) })
+	return dir
+}
+
 func writeChannel(t testing.TB, text string) (dir string) {
 	t.Helper()
 	dir = t.TempDir()

@@ -100,7 +100,7 @@ func TestAMissingSQSQueueMarksItsDeviceAndStopsNothing(t *testing.T) {
 
 func TestThePrivateDatabaseIsKeptOverCrashesAndStoppedAtTheEnd(t *testing.T) {
 	t.Parallel()
-	data := t.TempDir()
+	data := dataFolder(t)
 	pidFile := func() string {
 		found, _ := filepath.Glob(filepath.Join(data, "*", "*", "postmaster.pid"))
 		return strings.Join(found, "")
@@ -138,7 +138,7 @@ func TestTheDemoShowsEveryStateAndIgnoresTheMachinesAWS(t *testing.T) {
 	}))
 	defer elsewhere.Close()
 	p := start(t, []string{"AWS_PROFILE=absent", "AWS_ENDPOINT_URL=" + elsewhere.URL, "SQS_ENDPOINT=" + elsewhere.URL, "ERP_URL=" + elsewhere.URL},
-		"demo", "--listen", "127.0.0.1:0", "--data", t.TempDir()).awaitURL()
+		"demo", "--listen", "127.0.0.1:0", "--data", dataFolder(t)).awaitURL()
 	enginetest.Eventually(t, func() error {
 		var found struct {
 			Messages []struct{ Channel, State string }

@@ -40,7 +40,7 @@ func TestOneServerFeedsAnotherOverTLS(t *testing.T) {
 
 func TestAQueueCannotHaveTheAdministratorsToken(t *testing.T) {
 	t.Parallel()
-	p := start(t, nil, "serve", "--listen", "127.0.0.1:0", "--data", t.TempDir(), "--channels", writeChannel(t, openChannel(token)))
+	p := start(t, nil, "serve", "--listen", "127.0.0.1:0", "--data", dataFolder(t), "--channels", writeChannel(t, openChannel(token)))
 	if p.wantExit(1); !strings.Contains(p.stderr.String(), "orders/store is the same as SLUICE_ADMIN_TOKEN") {
 		t.Errorf("sluice said %q", p.stderr.String())
 	}

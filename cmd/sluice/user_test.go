@@ -15,7 +15,7 @@ import (
 
 func TestUsersAreSetUpAndRescuedFromAShell(t *testing.T) {
 	t.Parallel()
-	data, channels := t.TempDir(), writeChannel(t, bareChannel)
+	data, channels := dataFolder(t), writeChannel(t, bareChannel)
 	user := func(stdin string, code int, want string, args ...string) {
 		t.Helper()
 		cmd := exec.Command(os.Getenv(binaryVariable), append([]string{"user"}, args...)...)
