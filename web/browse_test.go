@@ -95,7 +95,7 @@ func TestDisplayComesFromTheAddressTheBrowserOrTheQueue(t *testing.T) {
 }
 
 // walk follows one kind of cursor to the end, one step to a page, and returns the ids in the list's order and the last cursor.
-func (s *site) walk(l engine.Listing) (ids []int64, last string, examined int) {
+func (s *site) walk(l engine.Listing) (ids []int64, last string) {
 	s.t.Helper()
 	for l.Patience = time.Nanosecond; ; {
 		page, err := s.q.Messages(s.t.Context(), l)
@@ -103,13 +103,13 @@ func (s *site) walk(l engine.Listing) (ids []int64, last string, examined int) {
 			s.t.Fatal(err)
 		}
 		found := each(page.Messages, func(m repository.Summary) int64 { return m.ID })
-		if examined += page.Examined; l.Backward() {
+		if l.Backward() {
 			ids, l.Cursor = append(found, ids...), page.PrevCursor
 		} else {
 			ids, last, l.Cursor = append(ids, found...), page.PrevCursor, page.NextCursor
 		}
 		if l.Cursor == "" {
-			return ids, last, examined
+			return ids, last
 		}
 	}
 }
@@ -126,9 +126,9 @@ func TestBrowsingALongQueue(t *testing.T) {
 	for want, filter := range map[int]repository.Filter{240: {State: repository.Errored}, 8: {Key: "key-7"}, 1: {Contains: []byte(`"A-3000"`)}} {
 		for _, oldestFirst := range []bool{false, true} {
 			l := engine.Listing{Filter: filter, OldestFirst: oldestFirst, Limit: 7}
-			forth, last, _ := s.walk(l)
+			forth, last := s.walk(l)
 			l.Cursor = last
-			back, _, _ := s.walk(l)
+			back, _ := s.walk(l)
 			if len(forth) != want || len(back) < want-l.Limit || len(back) > want || !slices.Equal(back, forth[:len(back)]) {
 				t.Errorf("%+v gives %v, and then back %v", l, forth, back)
 			}

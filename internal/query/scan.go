@@ -33,7 +33,8 @@ func (v validText) Footprint() devices.Size {
 func (r *reader) validJSON(m *devices.Message) []byte {
 	view, _ := m.View(validView(r.depth), func(body []byte) (any, error) {
 		text := plaintext.Unmarked(body)
-		if !json.Valid(text) || passesDepth(text, r.depth) >= 0 || plaintext.Check(body, text) != nil {
+		valid := json.Valid(text) && passesDepth(text, r.depth) < 0 && plaintext.Check(body, text) == nil
+		if !valid {
 			return validText{}, nil
 		}
 		return validText{bytes.Trim(text, whitespace), len(text) != len(body)}, nil

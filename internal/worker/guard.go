@@ -86,6 +86,11 @@ func (g *guard) look() bool {
 		return false
 	}
 	g.checkMemory()
+	g.checkTime()
+	return true
+}
+
+func (g *guard) checkTime() {
 	late := processorTime() - g.deadline
 	if late > stopTime {
 		os.Exit(exitTime)
@@ -93,7 +98,6 @@ func (g *guard) look() bool {
 	if late > 0 {
 		g.stop()
 	}
-	return true
 }
 
 func (g *guard) checkMemory() {
