@@ -29,6 +29,8 @@ type Message struct {
 	IdempotencyKey string
 	// Woken is set when the message is back at the device that delayed it.
 	Woken bool
+	// Unanswered is set when an earlier try at this device got no answer, so the partner may have the message already.
+	Unanswered bool
 	// Restricted says that a device has put a secret into the message, so that only
 	// administrators may read it. The engine sets it, and passes it on to parts and copies.
 	// A device may set it too, and cannot clear it.

@@ -1,9 +1,6 @@
 package devices
 
-import (
-	"errors"
-	"time"
-)
+import "time"
 
 // An Outcome is what a device says of a message.
 type Outcome string
@@ -25,6 +22,11 @@ type Result struct {
 	Reason string
 	// Permanent marks a failure that no retry can mend.
 	Permanent bool
+	// Doubtful, Transient and Unanswered say that the cause was marked by the function of that name.
+	Doubtful, Transient, Unanswered bool
+	// ReadOnly says that the call of a destination was a lookup, which changed nothing
+	// outside. The engine repeats a lookup that it made ahead of the message's turn.
+	ReadOnly bool
 	// Until is when a delayed message returns. For a cancel it is the earliest next try, or zero.
 	Until time.Time
 	// Postponed marks the cancel that [Postpone] gives.
@@ -39,12 +41,12 @@ func Filter(reason string) Result { return Result{Outcome: Filtered, Reason: rea
 
 // Cancel says "not now", as in an outage. The message keeps its place and is
 // tried again, without limit.
-func Cancel(cause error) Result { return Result{Outcome: Cancelled, Reason: describe(cause)} }
+func Cancel(cause error) Result { return CancelUntil(cause, time.Time{}) }
 
 // CancelUntil is [Cancel] for a partner that has said when to come back. The
 // engine waits at least its own backoff, and at most an hour.
 func CancelUntil(cause error, until time.Time) Result {
-	return Result{Outcome: Cancelled, Reason: describe(cause), Until: until}
+	return Result{Outcome: Cancelled, Reason: describe(cause), Until: until, Unanswered: marksOf(cause)&unanswered != 0}
 }
 
 // Postpone is a [KeyKeeper]'s result for the rest of a batch, once the earlier
@@ -54,9 +56,17 @@ func Postpone() Result {
 }
 
 // Fail errors the message, once the device's retry policy is spent. A cause
-// marked with [Permanent] errors it at once.
+// marked with [Permanent] errors it at once, and one marked with [Doubtful]
+// only when the partner is shown to work.
 func Fail(cause error) Result {
-	return Result{Outcome: Failed, Reason: describe(cause), Permanent: IsPermanent(cause)}
+	marks := marksOf(cause)
+	if marks&permanent != 0 {
+		return Result{Outcome: Failed, Reason: describe(cause), Permanent: true}
+	}
+	return Result{
+		Outcome: Failed, Reason: describe(cause),
+		Doubtful: marks&doubtful != 0, Transient: marks&transient != 0, Unanswered: marks&unanswered != 0,
+	}
 }
 
 // Delay sets the message aside until the given time, and lets later ones pass
@@ -68,21 +78,4 @@ func describe(cause error) string {
 		return "the device gave no reason"
 	}
 	return cause.Error()
-}
-
-type permanentError struct{ error }
-
-func (e permanentError) Unwrap() error { return e.error }
-
-// Permanent marks err as one that trying again cannot mend.
-func Permanent(err error) error {
-	if err == nil {
-		return nil
-	}
-	return permanentError{err}
-}
-
-// IsPermanent reports whether err, or an error it wraps, came from [Permanent].
-func IsPermanent(err error) bool {
-	return errors.As(err, new(permanentError))
 }

@@ -53,8 +53,8 @@ func (d *device) awaitWord(patience time.Duration) {
 	}
 }
 
-// report counts a processor's result. A cancel means that it cannot work now;
-// any other outcome shows that it can.
+// report counts a processor's result. A cancel or a doubtful failure means that
+// it may not work now; any other outcome shows that it does.
 func (d *device) report(result devices.Result) {
 	var fault error
 	switch result.Outcome {
@@ -68,6 +68,8 @@ func (d *device) report(result devices.Result) {
 		d.delayed.Add(1)
 	case devices.Cancelled:
 		d.cancelled.Add(1)
+	}
+	if result.Outcome == devices.Cancelled || result.Doubtful {
 		fault = errors.New(result.Reason)
 	}
 	d.health.setAs("reason", fault) // it may quote a body or a reply

@@ -6,6 +6,8 @@ import (
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgtype"
+
+	"github.com/sluice-engine/sluice/internal/doubt"
 )
 
 // Work is a queued message with all that it takes to process it.
@@ -68,15 +70,17 @@ func (db *DB) Load(ctx context.Context, queue QueueID, refs []Ref) (map[int64]*W
 // queueProgress adds how far they have come to those of the loaded messages that are queued.
 func queueProgress(batch *pgx.Batch, queue QueueID, wanted runs, loaded map[int64]*Work) {
 	batch.Queue(`
-		SELECT id, turn, size, key, order_rule, since, due_at, attempts, resends, failures, cancels, woken, device, reason, history, coalesce(meta, ''), body`+
+		SELECT id, turn, size, key, order_rule, since, due_at, attempts, resends, failures, cancels, woken, device, reason, history, coalesce(meta, ''), body,
+		       coalesce(doubt, '')`+
 		inRuns+`sluice.pending WHERE NOT delayed AND`+ofRun, int32(queue), wanted.first, wanted.last).Query(func(rows pgx.Rows) error {
 		var ref Ref
 		var due pgtype.Timestamptz
+		var doubts string
 		p := Progress{State: Queued}
 		_, err := pgx.ForEachRow(rows, []any{&ref.ID, &ref.Turn, &ref.Size, &ref.Key, &ref.Rule, &p.Since, &due, &p.Attempts, &p.Resends, &p.Failures,
-			&p.Cancels, &p.Woken, &p.Device, &p.Reason, &p.History, &p.Meta, &p.Body}, func() error {
+			&p.Cancels, &p.Woken, &p.Device, &p.Reason, &p.History, &p.Meta, &p.Body, &doubts}, func() error {
 			w := loaded[ref.ID]
-			p.FinalRestricted = w.FinalRestricted
+			p.FinalRestricted, p.Doubt = w.FinalRestricted, doubt.Decode(doubts)
 			ref.MetaSize, ref.Extra, ref.DueAt = int32(len(w.Meta)), p.Weight(), due.Time
 			if w.Ref, w.Progress = ref, p; p.Body != nil {
 				w.Body = nil

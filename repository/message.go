@@ -3,6 +3,7 @@ package repository
 import (
 	"time"
 
+	"github.com/sluice-engine/sluice/internal/doubt"
 	"github.com/sluice-engine/sluice/internal/layout"
 )
 
@@ -52,6 +53,8 @@ type Progress struct {
 	Attempts, Resends int32
 	// Failures and Cancels count those outcomes at Device.
 	Failures, Cancels int32
+	// Doubt is what else a message that waits has met at Device, or nil.
+	Doubt *doubt.Record
 	// Woken says that Device has delayed the message.
 	Woken bool
 	// DueAt is the earliest time of the next try, or zero.

@@ -21,6 +21,8 @@ type Settlement struct {
 	// Relabels says that the message is to have the key and rule of Ref from now on, and these fields.
 	Relabels bool
 	Fields   map[string]string
+	// Probe is set if the try was a probe's send.
+	Probe *Probe
 }
 
 // fenceSQL holds the queue's row against a change of owner until the commit,
@@ -71,11 +73,12 @@ const settleOneSQL = `
 
 const putBackSQL = `
 	INSERT INTO sluice.pending (queue_id, tried_at, id, turn, size, key, delayed, woken, due_at,
-		attempts, resends, failures, cancels, device, reason, history, meta, body, since, meta_size, order_rule)
+		attempts, resends, failures, cancels, device, reason, history, meta, body, since, meta_size, order_rule, doubt)
 	SELECT $1, now(), unnest($2::bigint[]), unnest($3::int[]), unnest($4::int[]), unnest($5::text[]), unnest($6::bool[]),
 	       unnest($7::bool[]), unnest($8::timestamptz[]), unnest($9::int[]), unnest($10::int[]), unnest($11::int[]),
 	       unnest($12::int[]), unnest($13::text[]), unnest($14::text[]), unnest($15::text[]),
-	       nullif(unnest($16::text[]), ''), unnest($17::bytea[]), unnest($18::timestamptz[]), unnest($19::int[]), unnest($20::int[])`
+	       nullif(unnest($16::text[]), ''), unnest($17::bytea[]), unnest($18::timestamptz[]), unnest($19::int[]), unnest($20::int[]),
+	       nullif(unnest($21::text[]), '')`
 
 // Settle records the settlements and stores their successors, in one commit
 // and one round trip, and returns the queue's revision. After an error that
@@ -93,6 +96,9 @@ func (db *DB) Settle(ctx context.Context, lease Lease, settlements []*Settlement
 		}
 		if s.Relabels {
 			queueRelabel(&batch, lease.Queue, s.Ref, s.Fields)
+		}
+		if s.Probe != nil {
+			queueProbeOutcome(&batch, lease.Queue, s.Probe)
 		}
 		if s.FinalRestricted {
 			restricted = append(restricted, s.Ref.ID)
@@ -206,7 +212,8 @@ func queuePutBack(batch *pgx.Batch, queue QueueID, all []*Settlement) {
 		column(rows, func(s *Settlement) []byte { return s.Body }),
 		column(rows, func(s *Settlement) time.Time { return s.Since }),
 		column(rows, func(s *Settlement) int32 { return s.Ref.MetaSize }),
-		column(rows, func(s *Settlement) int32 { return int32(s.Ref.Rule) }))
+		column(rows, func(s *Settlement) int32 { return int32(s.Ref.Rule) }),
+		column(rows, func(s *Settlement) string { return s.Doubt.Encode() }))
 }
 
 // Unsettled says of each settlement whether it has still to be recorded.

@@ -78,4 +78,6 @@ type Retry struct {
 	Attempts int           `yaml:"attempts" doc:"How many tries in all, the first included."`
 	Initial  time.Duration `yaml:"initial" doc:"The wait after the first failure. It doubles each time."`
 	Max      time.Duration `yaml:"max" doc:"The longest wait."`
+	// GiveUpAfter is 0 for never.
+	GiveUpAfter time.Duration `yaml:"give_up_after" doc:"Errors a message that has been failing at the device for this long, even in an outage."`
 }

@@ -23,6 +23,7 @@ func (r *Retry) Validate() []devices.Problem {
 	return slices.Concat(
 		require(r.Attempts >= 1, "must be at least 1; it counts the first try too", "attempts"),
 		require(r.Initial > 0, "must be longer than 0", "initial"),
+		require(r.GiveUpAfter >= 0, "cannot be negative", "give_up_after"),
 		require(r.Max >= r.Initial, fmt.Sprintf("is %s, but must be at least initial, which is %s",
 			units.FormatDuration(r.Max), units.FormatDuration(r.Initial)), "max"),
 	)

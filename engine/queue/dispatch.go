@@ -42,6 +42,9 @@ type dispatcher struct {
 	feeder activity.Tracker
 	// waitingLanes counts those that have met a full target.
 	waitingLanes atomic.Int32
+	// leftProbes has one lane finish those of an earlier owner, while the others wait. leftProbesDone says that it did.
+	leftProbes     sync.Once
+	leftProbesDone bool
 
 	mu     sync.Mutex
 	window *window
@@ -199,4 +202,13 @@ func (d *dispatcher) failed(ctx context.Context, err error, failures int) bool {
 		d.noteDatabase(err)
 	}
 	return backoff.Sleep(ctx, databaseWait(failures))
+}
+
+// retry uses the database until that works, the lease is lost, or ctx ends.
+func (d *dispatcher) retry(ctx context.Context, use func() error) error {
+	for failures := 1; ; failures++ {
+		if err := use(); err == nil || !d.failed(ctx, err, failures) {
+			return err
+		}
+	}
 }

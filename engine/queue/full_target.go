@@ -100,7 +100,7 @@ func (d *dispatcher) saveUnhanded(r *result, reason string) *result {
 		t.Cancels = r.parcel.stored.Cancels + 1
 		t.DueAt = time.Now().Add(backoff.Policy{Initial: firstRoomWait, Max: longestRoomWait}.Wait(int(t.Cancels)))
 	}
-	return &result{Settlement: repository.Settlement{Ref: r.Ref, Progress: d.progress(r.parcel, t)}}
+	return &result{Settlement: repository.Settlement{Ref: r.Ref, Progress: d.progress(r.parcel, t), Probe: r.Probe}}
 }
 
 // handOnAll records the deferred results, in order, as their targets get room.

@@ -18,10 +18,18 @@ func (d *dispatcher) lane(ctx, work, recording context.Context, tracker *activit
 	work, usage := d.Budget.LaneProducts.Open(activity.With(work, tracker))
 	recording = usage.Attach(activity.With(recording, tracker))
 	ctx = activity.With(ctx, tracker)
+	prober := prober{d, ctx, work, recording}
+	d.leftProbes.Do(func() { d.leftProbesDone = prober.finishLeftProbes() })
+	if !d.leftProbesDone {
+		return
+	}
 	for taken, gap := d.acquire(tracker); taken != nil; taken, gap = d.acquire(tracker) {
-		goesOn := d.turn(ctx, work, recording, taken, gap)
-		tracker.Set(activity.State{})
+		probes, goesOn := d.turn(ctx, work, recording, taken, gap)
 		usage.Release()
+		if probes != nil {
+			goesOn = prober.runRound(probes)
+		}
+		tracker.Set(activity.State{})
 		if !goesOn {
 			return
 		}
@@ -29,7 +37,8 @@ func (d *dispatcher) lane(ctx, work, recording context.Context, tracker *activit
 }
 
 // turn runs and settles what a lane has taken, and reports whether the lane goes on.
-func (d *dispatcher) turn(ctx, work, recording context.Context, taken []*entry, gap time.Duration) bool {
+// It may return a round of probes, which the lane must run.
+func (d *dispatcher) turn(ctx, work, recording context.Context, taken []*entry, gap time.Duration) (*round, bool) {
 	claim := d.claim(taken)
 	defer claim.Release()
 	if !d.awaitRoom(ctx, claim, taken, gap) {
@@ -41,7 +50,7 @@ func (d *dispatcher) turn(ctx, work, recording context.Context, taken []*entry, 
 			back[i] = e.Ref
 		}
 		d.finish(taken, back, nil)
-		return ctx.Err() == nil
+		return nil, ctx.Err() == nil
 	}
 	ready, back, ok := d.load(ctx, taken)
 	leave := func() {}
@@ -59,15 +68,14 @@ func (d *dispatcher) turn(ctx, work, recording context.Context, taken []*entry, 
 		}
 	}
 	if !ok {
-		return false
+		return nil, false
 	}
 	results, untouched, err := d.run(ctx, work, recording, ready)
 	recorded := err == nil && d.record(ctx, recording, results)
 	if leave(); !recorded {
-		return false
+		return nil, false
 	}
-	d.finish(taken, append(back, untouched...), results)
-	return true
+	return d.finish(taken, append(back, untouched...), results), true
 }
 
 // join gets a stored message one of a synchronous queue's slots, which it
@@ -100,10 +108,16 @@ func (d *dispatcher) run(ctx, work, recording context.Context, ready []*entry) (
 			live = append(live, tries[i])
 		}
 	}
-	if d.Settings.Mode == config.Batched {
-		fitted := d.Stage.RunBatch(work, live, func() bool { return ctx.Err() != nil })
+	switch {
+	case len(live) == 0:
+	case ready[0].task != nil:
+		if err := d.runTask(work, recording, ready[0], live[0]); err != nil {
+			return nil, nil, err
+		}
+	case d.Settings.Mode == config.Batched:
+		fitted := d.Stage.RunBatch(work, live, ready[0].parcel.strict, func() bool { return ctx.Err() != nil })
 		d.fitBatches(fitted, len(live))
-	} else if len(live) > 0 {
+	default:
 		d.Stage.Run(work, live[0])
 	}
 	for i, e := range ready {
@@ -113,6 +127,9 @@ func (d *dispatcher) run(ctx, work, recording context.Context, ready []*entry) (
 			continue
 		}
 		r := &result{Settlement: repository.Settlement{Ref: e.Ref}, parcel: e.parcel, try: t}
+		if e.task != nil {
+			e.task.attach(r)
+		}
 		if t.AtQueue {
 			if err := d.relabel(recording, r); err != nil {
 				return nil, nil, err
@@ -210,8 +227,8 @@ func (d *dispatcher) wakeAt(at time.Time) {
 	}
 }
 
-// finish tells the window what became of the taken entries.
-func (d *dispatcher) finish(taken []*entry, back []repository.Ref, results []*result) {
+// finish tells the window what became of the taken entries. It returns a round of probes if one of them calls for it.
+func (d *dispatcher) finish(taken []*entry, back []repository.Ref, results []*result) (probes *round) {
 	var held []string
 	d.mu.Lock()
 	defer d.mu.Unlock()
@@ -233,6 +250,13 @@ func (d *dispatcher) finish(taken []*entry, back []repository.Ref, results []*re
 			}
 		}
 	}
+	if len(back) > 0 || d.window.retryGap > 0 {
+		d.window.retryGap, _ = d.Stage.RetryGap()
+	}
 	d.window.finish(taken, back, held)
+	if len(back) > 0 && taken[0].task == nil {
+		probes = d.beginRound(results)
+	}
 	d.rouse()
+	return probes
 }

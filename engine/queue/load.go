@@ -50,7 +50,7 @@ func (d *dispatcher) load(ctx context.Context, taken []*entry) (ready []*entry, 
 	for _, e := range taken {
 		switch {
 		case gone[e]:
-		case e.strand == stalled || !d.window.isDue(e, now):
+		case e.strand == stalled || !d.window.isDue(e, now) && !e.skipsWait(now):
 			stalled, back = e.strand, append(back, e.Ref)
 		default:
 			e.parcel.strict, e.parcel.rule = d.window.strict, d.window.ruleOf(e.Ref)

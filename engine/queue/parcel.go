@@ -53,7 +53,7 @@ func (p *parcel) begin(s *stage.Stage) *stage.Try {
 	p.message.Attempt = int(p.stored.Attempts) + 1
 	return &stage.Try{
 		Message: p.message, Identity: stage.StoredIdentity(p.message), Device: s.IDs.Name(p.stored.Device), Hops: p.hops, Copies: p.copies,
-		Failures: p.stored.Failures, Cancels: p.stored.Cancels, Resends: p.stored.Resends,
+		Failures: p.stored.Failures, Cancels: p.stored.Cancels, Doubt: p.stored.Doubt, Resends: p.stored.Resends,
 	}
 }
 

@@ -65,7 +65,7 @@ func (w *window) park(now time.Time) {
 
 // unpark takes in what a read of limit retries found beyond the horizon, and moves the horizon past those that are due.
 func (w *window) unpark(refs []repository.Ref, limit int, now time.Time) {
-	w.retryAt = now
+	w.retryAt = now.Add(w.retryGap)
 	for _, ref := range refs {
 		if ref.DueAt.After(now) {
 			w.retryAt = ref.DueAt
@@ -85,9 +85,15 @@ func (w *window) unpark(refs []repository.Ref, limit int, now time.Time) {
 const retryPage = 500
 
 func (d *dispatcher) readRetries(ctx context.Context, beyond repository.Horizon) error {
-	refs, err := d.DB.Retries(ctx, d.ID, beyond, retryPage)
+	limit := retryPage
+	d.mu.Lock()
+	if d.window.retryGap > 0 {
+		limit = 1
+	}
+	d.mu.Unlock()
+	refs, err := d.DB.Retries(ctx, d.ID, beyond, limit)
 	if err == nil {
-		d.update(func() { d.window.unpark(refs, retryPage, time.Now()) })
+		d.update(func() { d.window.unpark(refs, limit, time.Now()) })
 	}
 	return err
 }

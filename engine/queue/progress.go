@@ -17,7 +17,7 @@ func (q *Queue) progress(p *parcel, t *stage.Try) repository.Progress {
 	m := t.Message
 	next := repository.Progress{
 		State: t.State, Device: q.Stage.IDs.Of(t.Device), Reason: t.Reason, DueAt: t.DueAt, Woken: m.Woken, Since: p.stored.Since,
-		Attempts: int32(m.Attempt), Resends: t.Resends, Failures: t.Failures, Cancels: t.Cancels, Body: p.stored.Body, Meta: p.stored.Meta,
+		Attempts: int32(m.Attempt), Resends: t.Resends, Failures: t.Failures, Cancels: t.Cancels, Doubt: t.Doubt, Body: p.stored.Body, Meta: p.stored.Meta,
 		Holds:  t.State == repository.Errored && q.holds(p, m.Key),
 		Erases: slices.Contains(q.Settings.DeleteBodyOn, string(t.State)), FinalRestricted: m.Restricted,
 	}

@@ -123,6 +123,10 @@ func (d *dispatcher) stallsAt(now time.Time) (all []repository.Stall) {
 		until := clock(d.lingering.Add(d.Settings.Batch.Linger))
 		all = append(all, repository.Stall{From: 1, Text: "The batch is not full, and lingers for more messages until " + until})
 	}
+	if gap, device := d.Stage.RetryGap(); gap > 0 && (d.window.parked || len(d.window.sleeping) > 1) {
+		text := fmt.Sprintf("The device %s keeps failing, so retries are limited to %d a second until a message passes it", device, time.Second/gap)
+		all = append(all, repository.Stall{From: 1, Text: text})
+	}
 	if next := d.window.next; next != nil && (next.blocker != 0 || d.window.rule != 0) {
 		text := "The queue's order_by or concurrency has changed, and the messages that were stored before go first"
 		if next.blocker != 0 {

@@ -37,6 +37,9 @@ type window struct {
 	idleBytes, runningBytes int64
 	// spareBytes is what the node's budget has lent for idleBytes.
 	spareBytes int64
+	// retryGap, unless 0, is the least time between two retries. The next may start at nextRetry.
+	retryGap  time.Duration
+	nextRetry time.Time
 }
 
 type limits struct {
@@ -69,6 +72,10 @@ type entry struct {
 	untouched bool
 	// again says that a read met a later turn of the message while this one ran.
 	again bool
+	// returned says that the message is back from a lane, and has not been looked at since.
+	returned bool
+	// task is set for a message that a lane has taken out of its turn.
+	task *probeTask
 }
 
 func (e *entry) size() int64 { return int64(e.Size) + int64(e.MetaSize) + int64(e.Extra) }

@@ -27,6 +27,13 @@ func (w *window) take(now time.Time, count int, maxBytes int64) []*entry {
 		if w.ready = w.ready[1:]; s.running || len(s.waiting) == 0 {
 			continue
 		}
+		if first := s.waiting[0]; first.returned {
+			first.returned = false
+			if w.retryGap > 0 && !first.DueAt.IsZero() {
+				w.sleep(s) // even if it is due, since retries are spaced as they wake
+				continue
+			}
+		}
 		for len(s.waiting) > 0 && w.isDue(s.waiting[0], now) && fits(s.waiting[0]) {
 			e := s.waiting[0]
 			s.waiting[0], s.waiting = nil, s.waiting[1:]
@@ -60,10 +67,11 @@ func (w *window) sleep(s *strand) {
 }
 
 func (w *window) wake(now time.Time) {
-	for len(w.sleeping) > 0 && !w.sleeping[0].at.After(now) {
+	for len(w.sleeping) > 0 && !w.nextAlarm().After(now) {
 		if a := heap.Pop(&w.sleeping).(alarm); a.strand.alarm.Equal(a.at) {
 			a.strand.alarm = time.Time{}
 			w.list(a.strand)
+			w.nextRetry = now.Add(w.retryGap)
 		}
 	}
 }
@@ -88,6 +96,9 @@ func (w *window) nextAlarm() time.Time {
 	if len(w.sleeping) == 0 {
 		return time.Time{}
 	}
+	if w.retryGap > 0 && w.nextRetry.After(w.sleeping[0].at) {
+		return w.nextRetry
+	}
 	return w.sleeping[0].at
 }
 
@@ -106,7 +117,7 @@ func (w *window) finish(taken []*entry, back []repository.Ref, held []string) {
 		}
 	}
 	for _, ref := range back {
-		if w.admit(&entry{Ref: ref}); doubted[ref.ID] {
+		if w.admit(&entry{Ref: ref, returned: true}); doubted[ref.ID] {
 			held = append(held, ref.Key)
 		}
 	}

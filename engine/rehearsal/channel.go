@@ -13,6 +13,7 @@ import (
 	"github.com/sluice-engine/sluice/devices"
 	"github.com/sluice-engine/sluice/engine/config"
 	"github.com/sluice-engine/sluice/engine/stage"
+	"github.com/sluice-engine/sluice/internal/doubt"
 	"github.com/sluice-engine/sluice/internal/redact"
 )
 
@@ -76,10 +77,8 @@ func Open(file *config.Channel, o Options) (*Channel, error) {
 		return stage.Opened{Device: c.opened[place], Latency: new(stage.Latency)}
 	})
 	for n, s := range stages {
-		for i, d := range s.Devices {
-			if d.Retry != nil {
-				s.Devices[i].Retry = &config.Retry{Attempts: d.Retry.Attempts} // with no wait
-			}
+		for i := range s.Devices {
+			s.Devices[i].Retries.Mode = doubt.Rehearsing
 		}
 		c.queues[n].Stage = s
 	}

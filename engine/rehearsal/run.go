@@ -165,7 +165,7 @@ func (q rehearsed) finish(ctx context.Context, t *stage.Try) {
 		t.Message.Attempt++
 		switch q.settings.Mode {
 		case config.Batched:
-			q.RunBatch(ctx, []*stage.Try{t}, func() bool { return false })
+			q.RunBatch(ctx, []*stage.Try{t}, true, func() bool { return false })
 		case config.Synchronous:
 			q.Run(ctx, t)
 			t.RefuseDelay()

@@ -24,15 +24,27 @@ type batch struct {
 	usage *budget.Usage
 	// kept is the usage when the present device began.
 	kept devices.Size
+	// strict says that no later batch starts while a message of this one waits.
+	strict bool
+	// lastHere is the last message that the present device may get, and waitsInRow counts those that its partner has left waiting.
+	lastHere, waitsInRow int
+	// firstWaiting is the first message that stays queued.
+	firstWaiting int
 }
+
+// maxWaitsInRow is how many messages in a row a partner may leave waiting before a strict batch stops at its device.
+const maxWaitsInRow = 32
 
 // RunBatch is [Stage.Run] for many messages, in arrival order. Each has its
 // own outcome. One that stays queued, or errors and holds its key, halts that
 // key's later ones. So does stopping, for all, once it reports true. When what
 // a device makes fills the memory of a batch, the rest halt before that device.
-// It returns how many messages fitted.
-func (s *Stage) RunBatch(ctx context.Context, tries []*Try, stopping func() bool) (fitted int) {
-	b := &batch{Stage: s, tries: tries, stoppedAt: map[string]int{}, stopping: stopping, last: len(tries), usage: budget.UsageOf(ctx)}
+// strict says that the queue has one order for all keys. It returns how many messages fitted.
+func (s *Stage) RunBatch(ctx context.Context, tries []*Try, strict bool, stopping func() bool) (fitted int) {
+	b := &batch{
+		Stage: s, tries: tries, stoppedAt: map[string]int{}, stopping: stopping, strict: strict,
+		last: len(tries), firstWaiting: len(tries), usage: budget.UsageOf(ctx),
+	}
 	starts := make([]int, len(tries))
 	for i, t := range tries {
 		starts[i] = s.begin(t)
@@ -66,6 +78,7 @@ func (s *Stage) RunBatch(ctx context.Context, tries []*Try, stopping func() bool
 
 func (b *batch) pass(ctx context.Context, d *Device, here []int) {
 	b.kept = b.usage.Kept()
+	b.lastHere, b.waitsInRow = len(b.tries), 0
 	switch p := d.Processor.(type) {
 	case devices.KeyKeeper:
 		for len(here) > 0 {
@@ -85,10 +98,28 @@ func (b *batch) pass(ctx context.Context, d *Device, here []int) {
 func (b *batch) singly(ctx context.Context, d *Device, some []int) {
 	for _, i := range some {
 		if !b.halts(i, d) {
-			b.visit(ctx, b.tries[i], d)
+			result := b.visit(ctx, b.tries[i], d)
 			b.heed(i)
+			b.sparePartner(i, d, result)
 			b.endIfFull(i)
 		}
+	}
+}
+
+// sparePartner keeps the rest of a strict batch from a device whose partner may be down.
+func (b *batch) sparePartner(i int, d *Device, result devices.Result) {
+	t := b.tries[i]
+	if !b.strict || t.State != repository.Queued || !d.blamesPartner(result) {
+		b.waitsInRow = 0
+		return
+	}
+	b.waitsInRow++
+	// The rest will be needed as probes, which only the first in line can send.
+	needsProbes := result.Doubtful && !t.Doubt.MayHaveArrived() && !b.Holds
+	// Nothing else keeps messages without a key in order when an outage ends.
+	keepsOrder := result.Outcome == devices.Cancelled && t.Message.Key == ""
+	if i == b.firstWaiting && (needsProbes || keepsOrder) || b.waitsInRow >= maxWaitsInRow {
+		b.lastHere = min(b.lastHere, i)
 	}
 }
 
@@ -125,11 +156,12 @@ func (b *batch) together(ctx context.Context, d *Device, p devices.BatchProcesso
 		b.tries[i].measure()
 		messages[n], before[n] = b.tries[i].Message, b.tries[i].enter(d)
 	}
-	began, results := time.Now(), make([]devices.Result, len(some))
+	c := called{began: time.Now()}
+	results := make([]devices.Result, len(some))
 	if err := b.call(ctx, d, before[0].ID, func(call *activity.Call) {
 		copy(results, p.ProcessBatch(call, slices.Clone(messages)))
 		for n := range results {
-			results[n] = blame(ctx, call, d, results[n])
+			results[n] = c.blame(ctx, call, d, results[n])
 		}
 	}); err != nil {
 		// One at a time, a panic errors only the message that causes it.
@@ -141,6 +173,8 @@ func (b *batch) together(ctx context.Context, d *Device, p devices.BatchProcesso
 	}
 
 	broken := map[string]bool{}
+	_, inOrder := p.(devices.KeyKeeper)
+	doubted := false
 	var growth devices.Size
 	for n, i := range some {
 		key := before[n].Key
@@ -153,8 +187,13 @@ func (b *batch) together(ctx context.Context, d *Device, p devices.BatchProcesso
 		}
 		outcome := results[n].Outcome
 		broken[key] = key != "" && outcome != devices.Passed && outcome != devices.Filtered && outcome != devices.Delayed
-		b.conclude(b.tries[i], d, before[n], results[n], began)
+		result := b.conclude(b.tries[i], d, &before[n], results[n], c)
 		b.heed(i)
+		b.sparePartner(i, d, result)
+		if doubted && inOrder && result.Outcome == devices.Passed {
+			d.Partner.Passed(nil, time.Now()) // it was sent after that failure
+		}
+		doubted = doubted || result.Doubtful
 		growth += b.tries[i].growth()
 	}
 	b.usage.Keep(growth)
@@ -165,6 +204,9 @@ func (b *batch) together(ctx context.Context, d *Device, p devices.BatchProcesso
 // heed notes whether a message's later ones must wait for it.
 func (b *batch) heed(i int) {
 	t := b.tries[i]
+	if t.State == repository.Queued {
+		b.firstWaiting = min(b.firstWaiting, i)
+	}
 	if key := t.Message.Key; key != "" && !b.stopped(i) && (t.State == repository.Queued || t.State == repository.Errored && b.Holds) {
 		b.stoppedAt[key] = i
 	}
@@ -177,7 +219,7 @@ func (b *batch) stopped(i int) bool {
 
 // halts leaves a message queued before a device, if it may not go on.
 func (b *batch) halts(i int, d *Device) bool {
-	if !b.stopped(i) && !b.stopping() {
+	if i <= b.lastHere && !b.stopped(i) && !b.stopping() {
 		return false
 	}
 	t := b.tries[i]

@@ -5,6 +5,7 @@ import (
 
 	"github.com/sluice-engine/sluice/devices"
 	"github.com/sluice-engine/sluice/engine/config"
+	"github.com/sluice-engine/sluice/internal/doubt"
 	"github.com/sluice-engine/sluice/internal/units"
 )
 
@@ -30,6 +31,7 @@ type Opened struct {
 func Build(file *config.Channel, server Stage, opened func(place int) Opened) (stages []*Stage) {
 	server.Channel, server.Version = file.Name, file.Version
 	current := new(server)
+	stored := false
 	for place, link := range file.Devices {
 		switch {
 		case link.Queue != nil:
@@ -38,12 +40,15 @@ func Build(file *config.Channel, server Stage, opened func(place int) Opened) (s
 				current = new(server)
 			}
 			current.Queue, current.Ahead, current.Holds = link.Name, len(current.Devices), link.Queue.OnError == config.OnErrorHold
+			stored = link.Queue.Mode != config.Synchronous
 			current.QueueUsesSecret = link.UsesSecret
 			current.MaxReply = min(maxReply, link.Queue.HistoryMaxBytes)
 			stages = append(stages, current)
 		case link.Kind.Role != devices.RoleSource:
 			o := opened(place)
 			d := Device{Name: link.Name, ID: server.IDs.Of(link.Name), Branch: link.Branch, Policy: link.Policy, UsesSecret: link.UsesSecret, Report: o.Report, Latency: o.Latency}
+			d.Sends = link.Kind.Role == devices.RoleDestination
+			d.Retries, d.Partner = retryPolicy(link.Retry, stored), new(doubt.Partner)
 			if link.Kind.Role == devices.RoleExpander {
 				d.Expander = o.Device.(devices.Expander)
 			} else if link.Branch == nil {

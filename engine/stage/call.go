@@ -32,17 +32,27 @@ func (s *Stage) call(ctx context.Context, d *Device, message string, run func(*a
 	return nil
 }
 
+// A called is one call of a device, for one message or several.
+type called struct {
+	began time.Time
+	// excused says that the node cut the call short, or had a fault of its own.
+	excused bool
+}
+
 // blame puts a failure down to the engine where the engine cut the call short.
-func blame(ctx context.Context, call *activity.Call, d *Device, result devices.Result) devices.Result {
+func (c *called) blame(ctx context.Context, call *activity.Call, d *Device, result devices.Result) devices.Result {
+	unanswered := result.Unanswered
 	switch {
 	case result.Outcome != devices.Failed && result.Outcome != devices.Cancelled:
 	case ctx.Err() != nil:
-		return interrupted(ctx)
+		result, c.excused = interrupted(ctx), true
 	case call.Excused():
-		return devices.Cancel(errors.New(result.Reason))
+		result, c.excused = devices.Cancel(errors.New(result.Reason)), true
 	case errors.Is(call.Err(), context.DeadlineExceeded):
 		result.Reason = "timed out after " + units.FormatDuration(d.Timeout) + ": " + result.Reason
+		unanswered = unanswered || result.Doubtful
 	}
+	result.Unanswered = unanswered
 	return result
 }
 

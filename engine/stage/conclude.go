@@ -10,7 +10,6 @@ import (
 
 	"github.com/sluice-engine/sluice/devices"
 	"github.com/sluice-engine/sluice/engine/record"
-	"github.com/sluice-engine/sluice/internal/backoff"
 	"github.com/sluice-engine/sluice/internal/units"
 	"github.com/sluice-engine/sluice/repository"
 )
@@ -21,61 +20,48 @@ const (
 	maxLines = 50
 )
 
-// The backoff after a cancel. Its cap is how long an outage can outlast its cause.
-const (
-	firstCancelWait   = 200 * time.Millisecond
-	longestCancelWait = 10 * time.Second
-	// longestAskedWait bounds what a partner can ask for, since nothing of the key moves meanwhile.
-	longestAskedWait = time.Hour
-)
-
 // conclude records a device's result and moves the message accordingly.
-// before is the message as it reached the device.
-func (s *Stage) conclude(t *Try, d *Device, before devices.Message, result devices.Result, began time.Time) {
+// before is the message as it reached the device. It returns the result as it stands after the engine's checks.
+func (s *Stage) conclude(t *Try, d *Device, before *devices.Message, result devices.Result, c called) devices.Result {
 	now := time.Now()
 	notes := t.Message.TakeNotes()
 	result = s.check(result, t.Message, notes)
-	step := s.step(t, d, result, notes, began, now)
+	step := s.step(t, d, result, notes, c.began, now)
 	if result.Outcome == devices.Passed || result.Outcome == devices.Delayed {
 		step.Rewrote = !bytes.Equal(t.Message.Body(), before.Body())
-		t.Message.Restricted = s.restricts(d, &before, t.Message, step.Rewrote)
+		t.Message.Restricted = s.restricts(d, before, t.Message, step.Rewrote)
 	} else {
-		*t.Message = before
+		*t.Message = *before
 	}
 	step.Restricted = t.Message.Restricted || d.handlesSecret()
+
+	reported := result
+	t.Device, t.DueAt = d.Name, time.Time{}
+	switch result.Outcome {
+	case devices.Passed:
+		d.Partner.Passed(t.Doubt, c.began)
+		t.Device, t.Message.Woken = "", false
+		t.Failures, t.Cancels, t.Doubt = 0, 0, nil
+	case devices.Filtered:
+		d.Partner.Passed(t.Doubt, c.began)
+		t.State, t.Cancels = repository.Filtered, 0
+	case devices.Delayed:
+		t.State, t.DueAt, t.Message.Woken = repository.Delayed, result.Until, true
+		t.Cancels, t.Doubt = 0, nil
+	default:
+		verdict := t.decide(d, result, now, c.excused)
+		reported = explain(verdict, d, result, &step)
+	}
 	t.Steps = append(t.Steps, step)
 
 	// Only the step keeps a restricted reason. The message's own goes to lists, health, events and callers.
-	result.Reason = step.ForOperators().Reason
-	d.Report(result)
-
-	if result.Outcome != devices.Cancelled {
-		t.Cancels = 0
+	reported.Reason = step.ForOperators().Reason
+	d.Report(reported)
+	t.Reason = reported.Reason
+	if result.Outcome == devices.Passed {
+		t.Reason = ""
 	}
-
-	t.Device, t.Reason, t.DueAt = d.Name, result.Reason, time.Time{}
-	switch result.Outcome {
-	case devices.Passed:
-		t.Device, t.Reason, t.Failures, t.Message.Woken = "", "", 0, false
-	case devices.Filtered:
-		t.State = repository.Filtered
-	case devices.Delayed:
-		t.State, t.DueAt, t.Message.Woken = repository.Delayed, result.Until, true
-	case devices.Cancelled:
-		t.Cancels++
-		t.State = repository.Queued
-		t.DueAt = now.Add(backoff.Policy{Initial: firstCancelWait, Max: longestCancelWait}.Wait(int(t.Cancels)))
-		if result.Until.After(t.DueAt) {
-			t.DueAt = now.Add(min(result.Until.Sub(now), longestAskedWait))
-		}
-	case devices.Failed:
-		t.Failures++
-		t.State = repository.Errored
-		if r := d.Retry; r != nil && !result.Permanent && int(t.Failures) < r.Attempts {
-			t.State = repository.Queued
-			t.DueAt = now.Add(backoff.Policy{Initial: r.Initial, Max: r.Max}.Wait(int(t.Failures)))
-		}
-	}
+	return result
 }
 
 // Fail errors a message for a reason that no call of a device gave.

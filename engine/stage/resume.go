@@ -4,7 +4,6 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"fmt"
-	"slices"
 	"strconv"
 
 	"github.com/sluice-engine/sluice/devices"
@@ -24,6 +23,10 @@ func SourceIdentity(address, source, sourceID string) string {
 func (t *Try) enter(d *Device) devices.Message {
 	m := t.Message
 	m.ProgramOutput = 0
+	m.Unanswered = t.Doubt.MayHaveArrived()
+	if t.Doubt != nil {
+		t.evidence = d.Partner.Evidence()
+	}
 	identity := append(append(append(make([]byte, 0, 128), t.Identity...), '/'), d.ID...)
 	digest := sha256.Sum256(strconv.AppendInt(append(identity, '/'), int64(t.Resends), 10))
 	m.IdempotencyKey = string(hex.AppendEncode(identity[:0], digest[:16]))
@@ -51,6 +54,16 @@ func (s *Stage) find(device string) (place int, known bool) {
 	case s.Next, layout.End:
 		return len(s.Devices), true
 	}
-	place = slices.IndexFunc(s.Devices, func(d Device) bool { return d.Name == device })
+	place = s.placeOf(device)
 	return place, place >= 0
+}
+
+// placeOf returns the place of the named device, or -1.
+func (s *Stage) placeOf(device string) int {
+	for place := range s.Devices {
+		if s.Devices[place].Name == device {
+			return place
+		}
+	}
+	return -1
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/sluice-engine/sluice/internal/activity"
 	"github.com/sluice-engine/sluice/internal/backoff"
 	"github.com/sluice-engine/sluice/internal/budget"
+	"github.com/sluice-engine/sluice/internal/doubt"
 	"github.com/sluice-engine/sluice/internal/redact"
 	"github.com/sluice-engine/sluice/repository"
 )
@@ -62,6 +63,8 @@ type Try struct {
 	Failures, Cancels int32
 	Resends, Hops     int32
 	Steps             []record.Step
+	// Doubt is what else the message has met at Device, or nil. It is replaced, and never changed.
+	Doubt *doubt.Record
 	// Copies is how many times cycles of branches have multiplied the message, or 0.
 	Copies int32
 	// Unlabelled has the message stop when it reaches the queue, to be given its key. AtQueue says that it has.
@@ -72,6 +75,8 @@ type Try struct {
 	Successors []Successor
 
 	memory footprint
+	// evidence is what was known of the device's partner when the present call began.
+	evidence time.Time
 }
 
 // Run takes a stored message from its resume point as far as it goes.
@@ -145,10 +150,11 @@ func (s *Stage) run(ctx context.Context, t *Try, row []Device) {
 	}
 }
 
-// visit takes one message through one device.
-func (s *Stage) visit(ctx context.Context, t *Try, d *Device) {
+// visit takes one message through one device, and returns the device's result.
+func (s *Stage) visit(ctx context.Context, t *Try, d *Device) devices.Result {
 	t.measure()
-	before, began := t.enter(d), time.Now()
+	before := t.enter(d)
+	c := called{began: time.Now()}
 	var successors []Successor
 	var result devices.Result
 	_, fetches := d.Expander.(devices.Fetcher)
@@ -163,17 +169,18 @@ func (s *Stage) visit(ctx context.Context, t *Try, d *Device) {
 		default:
 			result = d.Processor.Process(call, t.Message)
 		}
-		result = blame(ctx, call, d, result)
+		result = c.blame(ctx, call, d, result)
 	}); err != nil {
 		result = devices.Fail(err)
 		if ctx.Err() != nil {
-			result = interrupted(ctx)
+			result, c.excused = interrupted(ctx), true
 		}
 	}
-	s.conclude(t, d, before, result, began)
+	result = s.conclude(t, d, &before, result, c)
 	if t.State == "" && (successors != nil || fetches) {
 		t.State, t.Successors = repository.Processed, successors
 		t.restrictSuccessors()
 	}
 	budget.UsageOf(ctx).Keep(t.growth())
+	return result
 }

@@ -12,12 +12,20 @@ type Policy struct{ Initial, Max time.Duration }
 
 // Wait returns the wait after the nth failure in a row, counted from 1. Jitter
 // takes off up to a fifth, so that Max is never passed.
-func (p Policy) Wait(n int) time.Duration {
+func (p Policy) Wait(n int) time.Duration { return Jitter(p.Step(n), rand.Float64()) }
+
+// Jitter takes off a share of a fifth of the wait. The share is from 0 to 1.
+func Jitter(wait time.Duration, share float64) time.Duration {
+	return wait - time.Duration(share*float64(wait/5))
+}
+
+// Step is [Policy.Wait] without jitter.
+func (p Policy) Step(n int) time.Duration {
 	wait := min(p.Initial, p.Max)
 	for ; n > 1 && 0 < wait && wait < p.Max; n-- {
 		wait += min(wait, p.Max-wait)
 	}
-	return wait - rand.N(wait/5+1)
+	return wait
 }
 
 // Sleep waits for d, and reports false if ctx ended first.

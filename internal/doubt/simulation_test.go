@@ -1,0 +1,263 @@
+package doubt_test
+
+import (
+	"errors"
+	"math"
+	"math/rand/v2"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/sluice-engine/sluice/devices"
+	"github.com/sluice-engine/sluice/internal/doubt"
+)
+
+var (
+	start = time.Date(2027, 1, 1, 0, 0, 0, 0, time.UTC)
+
+	serverError = devices.Fail(devices.Doubtful(devices.Transient(errors.New("500"))))
+	notFound    = devices.Fail(devices.Doubtful(errors.New("404")))
+	unavailable = devices.Cancel(errors.New("503"))
+	noAnswer    = devices.Fail(devices.Unanswered(errors.New("timed out")))
+)
+
+// A simulation is a queue's lanes and one partner, on a clock of its own.
+type simulation struct {
+	random *rand.Rand
+	policy doubt.Policy
+	known  doubt.Partner
+	lines  []*line
+	// answer is the partner. It returns what it says to a request that reaches it at a time, and whether it takes the message.
+	answer  func(m *message, at time.Time) (result devices.Result, takes bool)
+	latency time.Duration
+
+	requests, errored, reordered int
+}
+
+type message struct {
+	number int
+	counts doubt.Counts
+	record *doubt.Record
+	taken  bool
+	sends  int
+}
+
+// A line is the messages of one key, with the lane that sends them.
+type line struct {
+	waiting []*message
+	// highest is the highest number that the partner has taken.
+	highest int
+	// at is the time of the lane's next step. sending is the place of the message that it then has an answer for, or -1.
+	at, sentAt, evidence time.Time
+	sending              int
+	result               devices.Result
+	round                *doubt.Round
+	dueAt                time.Time
+}
+
+func newSimulation(random *rand.Rand, keys, messages int, latency time.Duration) *simulation {
+	s := &simulation{random: random, latency: latency}
+	for range keys {
+		l := &line{at: start, sending: -1}
+		for number := range messages {
+			l.waiting = append(l.waiting, &message{number: number + 1})
+		}
+		s.lines = append(s.lines, l)
+	}
+	return s
+}
+
+// run goes on until nothing waits, or the time is over.
+func (s *simulation) run(longest time.Duration) {
+	for len(s.lines) > 0 {
+		l := slices.MinFunc(s.lines, func(a, b *line) int { return a.at.Compare(b.at) })
+		switch {
+		case l.at.Sub(start) > longest:
+			return
+		case len(l.waiting) == 0:
+			s.lines = slices.DeleteFunc(s.lines, func(other *line) bool { return other == l })
+		case l.sending < 0:
+			s.send(l, 0)
+		default:
+			s.receive(l)
+		}
+	}
+}
+
+func (s *simulation) send(l *line, place int) {
+	m := l.waiting[place]
+	took := time.Duration(float64(s.latency) * (0.5 + s.random.Float64()))
+	result, takes := s.answer(m, l.at.Add(took/2))
+	if result.Unanswered {
+		took = max(time.Second, 10*s.latency)
+	}
+	if takes && !m.taken {
+		if m.number < l.highest {
+			s.reordered++
+		}
+		m.taken, l.highest = true, max(l.highest, m.number)
+	}
+	s.requests++
+	m.sends++
+	l.sending, l.result, l.sentAt, l.evidence = place, result, l.at, s.known.Evidence()
+	l.at = l.at.Add(took)
+}
+
+func (s *simulation) receive(l *line) {
+	place, m := l.sending, l.waiting[l.sending]
+	if l.result.Outcome == devices.Passed {
+		s.known.Passed(m.record, l.sentAt)
+		s.errored += place
+		l.waiting = l.waiting[place+1:]
+		l.rest(l.at)
+		return
+	}
+	failure := doubt.Failure{Result: l.result, At: l.at, Evidence: l.evidence, Jitter: s.random.Float64()}
+	s.known.Failed(m.record, &failure)
+	verdict, dueAt := s.policy.Decide(&m.counts, failure)
+	m.record = new(m.counts.Record)
+	switch {
+	case verdict.Errors():
+		s.errored++
+		l.waiting = slices.Delete(l.waiting, place, place+1)
+		l.rest(l.at)
+	case place == 0:
+		l.dueAt = dueAt
+		if len(l.waiting) > 1 {
+			l.round = s.known.BeginRound(m.record, len(s.lines) > 1, l.at)
+		}
+		s.probe(l, 1)
+	case l.result.Unanswered:
+		s.errored += place
+		l.waiting = l.waiting[place:]
+		l.rest(dueAt)
+	case s.policy.ProbeRepeats(m.record, l.result):
+		s.send(l, place)
+	case m.record.Doubtful && !m.record.MayHaveArrived():
+		l.round.ProbeFailed(l.at)
+		s.probe(l, place+1)
+	default:
+		l.rest(l.dueAt)
+	}
+}
+
+func (s *simulation) probe(l *line, place int) {
+	if l.round != nil && place < len(l.waiting) && l.round.GoesOn(l.at) {
+		s.send(l, place)
+	} else {
+		l.rest(l.dueAt)
+	}
+}
+
+// rest ends the lane's round, if it has one, and has it wait for a time.
+func (l *line) rest(until time.Time) {
+	if l.round != nil {
+		l.round.End(l.at)
+	}
+	l.round, l.sending = nil, -1
+	if until.After(l.at) {
+		l.at = until
+	}
+}
+
+// between returns a duration whose logarithm is spread evenly.
+func between(random *rand.Rand, shortest, longest time.Duration) time.Duration {
+	return time.Duration(float64(shortest) * math.Pow(float64(longest)/float64(shortest), random.Float64()))
+}
+
+// outages returns the share of 10,000 outages that errored a good message. Each lasts from a
+// second to an hour, and has a latency from a millisecond to a second. fail gives an outage's results.
+func outages(t *testing.T, fail func(*rand.Rand) func() devices.Result) float64 {
+	const count = 10_000
+	random := rand.New(rand.NewPCG(1, 1))
+	harmful := 0
+	for n := range count {
+		keys := []int{1, 1, 4}[n%3]
+		s := newSimulation(random, keys, 2+random.IntN(100), between(random, time.Millisecond, time.Second))
+		end, failure := start.Add(between(random, time.Second, time.Hour)), fail(random)
+		s.answer = func(_ *message, at time.Time) (devices.Result, bool) {
+			if at.Before(end) {
+				result := failure()
+				return result, result.Unanswered && random.IntN(2) == 0
+			}
+			return devices.Pass(), true
+		}
+		s.run(2 * time.Hour)
+		if s.reordered > 0 || len(s.lines) > 0 {
+			t.Fatalf("outage %d reordered %d messages, and left %d keys waiting", n, s.reordered, len(s.lines))
+		}
+		if s.errored > 0 {
+			harmful++
+		}
+	}
+	share := 100 * float64(harmful) / count
+	t.Logf("%.2f%% of the outages errored a good message", share)
+	return share
+}
+
+func TestFewOutagesErrorAGoodMessage(t *testing.T) {
+	t.Parallel()
+	// Only answers that are doubtful lead to probes, so these are the worst outages of one kind.
+	share := outages(t, func(random *rand.Rand) func() devices.Result {
+		result := []devices.Result{serverError, notFound}[random.IntN(2)]
+		return func() devices.Result { return result }
+	})
+	if share >= 2 {
+		t.Errorf("%.2f%% is not under 2%%", share)
+	}
+}
+
+func TestAnOutageThatMixesAllFailuresReordersNothing(t *testing.T) {
+	t.Parallel()
+	outages(t, func(random *rand.Rand) func() devices.Result {
+		return func() devices.Result {
+			return []devices.Result{serverError, serverError, unavailable, noAnswer}[random.IntN(4)]
+		}
+	})
+}
+
+func TestARunOfBadMessagesIsErroredWithinTwoMinutes(t *testing.T) {
+	t.Parallel()
+	for _, failure := range []devices.Result{serverError, notFound} {
+		for _, bad := range []int{1, 20} {
+			s := newSimulation(rand.New(rand.NewPCG(1, 1)), 1, 100, 5*time.Millisecond)
+			s.answer = func(m *message, _ time.Time) (devices.Result, bool) {
+				if m.number > 10 && m.number <= 10+bad {
+					return failure, false
+				}
+				return devices.Pass(), true
+			}
+			s.run(2 * time.Minute)
+			if s.errored != bad || s.reordered > 0 || len(s.lines) > 0 {
+				t.Errorf("of %d with %s, %d were errored and %d reordered; %d keys wait", bad, failure.Reason, s.errored, s.reordered, len(s.lines))
+			}
+		}
+	}
+}
+
+func TestAFailingPartnerIsNotHammered(t *testing.T) {
+	t.Parallel()
+	for _, failure := range []devices.Result{serverError, notFound, unavailable} {
+		for _, length := range []time.Duration{time.Minute, time.Hour} {
+			s := newSimulation(rand.New(rand.NewPCG(1, 1)), 1, 5000, 100*time.Microsecond)
+			s.answer = func(*message, time.Time) (devices.Result, bool) { return failure, false }
+			s.run(length)
+			if rate := float64(s.requests) / length.Seconds(); rate > 5 || s.errored > 0 {
+				t.Errorf("%s for %s: %.1f requests a second, and %d errors", failure.Reason, length, rate, s.errored)
+			}
+		}
+	}
+}
+
+func TestAMessageWithoutAnAnswerIsSentAtMost15TimesIn16Minutes(t *testing.T) {
+	t.Parallel()
+	for seed := range uint64(100) {
+		s := newSimulation(rand.New(rand.NewPCG(seed, 1)), 1, 10, time.Millisecond)
+		first := s.lines[0].waiting[0]
+		s.answer = func(*message, time.Time) (devices.Result, bool) { return noAnswer, true }
+		s.run(16 * time.Minute)
+		if first.sends > 15 || s.requests != first.sends || s.errored > 0 {
+			t.Fatalf("seed %d: the first had %d of %d requests, and %d were errored", seed, first.sends, s.requests, s.errored)
+		}
+	}
+}
