@@ -27,8 +27,8 @@ type SMTP struct {
 	Port int
 	// TLS is StartTLS if empty. A server that does not offer it then gets no mail.
 	TLS string
-	// Authorities, unless nil, are trusted in place of the system's.
-	Authorities          *x509.CertPool
+	// Authorities, unless nil, returns those to trust in place of the system's.
+	Authorities          func() *x509.CertPool
 	From, User, Password string
 }
 
@@ -63,7 +63,10 @@ func (s SMTP) Send(ctx context.Context, to string, n Notice) error {
 
 // options sets up a client whose connection ends with life, since the library heeds a context only while it dials.
 func (s SMTP) options(life context.Context) []mail.Option {
-	secure := &tls.Config{ServerName: s.Host, RootCAs: s.Authorities}
+	secure := &tls.Config{ServerName: s.Host}
+	if s.Authorities != nil {
+		secure.RootCAs = s.Authorities()
+	}
 	options := []mail.Option{mail.WithPort(s.Port), mail.WithTLSConfig(secure),
 		mail.WithDialContextFunc(func(ctx context.Context, network, address string) (net.Conn, error) {
 			conn, err := new(net.Dialer).DialContext(ctx, network, address)

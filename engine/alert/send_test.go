@@ -1,6 +1,7 @@
 package alert_test
 
 import (
+	"crypto/x509"
 	"io"
 	"net/http"
 	"net/http/httptest"
@@ -42,7 +43,7 @@ func TestMail(t *testing.T) {
 	guarded := smtptest.Options{TLS: cert.Config, User: "sluice", Password: "hush-hush"}
 	implicit := guarded
 	implicit.Implicit = true
-	trusting := alert.SMTP{Authorities: cert.Config.RootCAs, User: "sluice", Password: "hush-hush"}
+	trusting := alert.SMTP{Authorities: func() *x509.CertPool { return cert.Config.RootCAs }, User: "sluice", Password: "hush-hush"}
 	with := func(change func(*alert.SMTP)) alert.SMTP { s := trusting; change(&s); return s }
 	for name, c := range map[string]struct {
 		server smtptest.Options

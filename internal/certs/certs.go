@@ -1,4 +1,4 @@
-// Package certs reads certificates and private keys from PEM files.
+// Package certs reads certificates and private keys from PEM files, and again when those change.
 package certs
 
 import (

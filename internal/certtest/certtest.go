@@ -2,6 +2,7 @@
 package certtest
 
 import (
+	"bytes"
 	"crypto/ecdsa"
 	"crypto/elliptic"
 	"crypto/rand"
@@ -49,4 +50,28 @@ func New(t testing.TB) Cert {
 	must(os.WriteFile(c.File, certPEM, 0o600))
 	must(os.WriteFile(c.KeyFile, pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: keyDER}), 0o600))
 	return c
+}
+
+// Overwrite gives a file the content of another, as a renewal would. The file keeps its time.
+func Overwrite(t testing.TB, file, from string) {
+	t.Helper()
+	content, err := os.ReadFile(from)
+	if err != nil {
+		t.Fatal(err)
+	}
+	info, err := os.Stat(file)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if err := os.WriteFile(file, content, 0o600); err != nil {
+		t.Fatal(err)
+	}
+	if err := os.Chtimes(file, info.ModTime(), info.ModTime()); err != nil {
+		t.Fatal(err)
+	}
+}
+
+// Is reports whether a peer's chain begins with this certificate.
+func (c Cert) Is(chain []*x509.Certificate) bool {
+	return len(chain) > 0 && bytes.Equal(chain[0].Raw, c.Config.Certificates[0].Certificate[0])
 }

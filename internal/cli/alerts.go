@@ -2,8 +2,10 @@ package cli
 
 import (
 	"cmp"
+	"crypto/x509"
 	"errors"
 	"fmt"
+	"log/slog"
 	"net"
 	"net/mail"
 	"net/url"
@@ -38,7 +40,7 @@ type alertFlags struct {
 }
 
 // options checks the flags against each other and against the channels.
-func (f alertFlags) options(channels []*config.Channel) (o engine.AlertOptions, err error) {
+func (f alertFlags) options(channels []*config.Channel, log *slog.Logger) (o engine.AlertOptions, err error) {
 	if u, err := url.Parse(f.ConsoleURL); f.ConsoleURL != "" && (err != nil || u.Host == "" || u.User != nil) {
 		return o, errors.New("give --console-url as a whole URL without a user, such as https://sluice.example.com")
 	}
@@ -65,7 +67,7 @@ func (f alertFlags) options(channels []*config.Channel) (o engine.AlertOptions, 
 		return o, err
 	}
 	if f.SMTPServer != "" {
-		o.SMTP, err = f.smtp()
+		o.SMTP, err = f.smtp(log)
 	}
 	return o, err
 }
@@ -108,7 +110,7 @@ func (f alertFlags) loadFor(files channelFiles) func() ([]*config.Channel, confi
 	}
 }
 
-func (f alertFlags) smtp() (s alert.SMTP, err error) {
+func (f alertFlags) smtp(log *slog.Logger) (s alert.SMTP, err error) {
 	host, digits, _ := net.SplitHostPort(f.SMTPServer) // both are empty after an error
 	port, _ := strconv.ParseUint(digits, 10, 32)
 	if host == "" || port == 0 || port > 65535 {
@@ -124,9 +126,11 @@ func (f alertFlags) smtp() (s alert.SMTP, err error) {
 	case s.User != "" && s.TLS == alert.NoTLS:
 		return s, errors.New("--smtp-tls none would send the password in the clear; use starttls or tls")
 	case f.SMTPCAFile != "":
-		if s.Authorities, err = certs.Authorities(f.SMTPCAFile); err != nil {
+		authorities, err := certs.Watch(log, func() (*x509.CertPool, error) { return certs.Authorities(f.SMTPCAFile) }, f.SMTPCAFile)
+		if err != nil {
 			return s, fmt.Errorf("--smtp-ca-file: %w", err)
 		}
+		s.Authorities = authorities.Get
 	}
 	return s, nil
 }

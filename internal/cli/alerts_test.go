@@ -2,6 +2,7 @@ package cli
 
 import (
 	"fmt"
+	"log/slog"
 	"os"
 	"path/filepath"
 	"strings"
@@ -27,7 +28,7 @@ func TestAlertFlagsAreCheckedAtTheStart(t *testing.T) {
 		"--notify-email: write": {NotifyEmail: []string{"ops"}},
 		"give --console-url":    {ConsoleURL: "sluice"},
 	} {
-		if _, err := flags.options([]*config.Channel{channel}); !strings.Contains(fmt.Sprint(err), want) {
+		if _, err := flags.options([]*config.Channel{channel}, slog.New(slog.DiscardHandler)); !strings.Contains(fmt.Sprint(err), want) {
 			t.Errorf("got %v, want %q", err, want)
 		}
 	}

@@ -59,7 +59,8 @@ func (c *serveCommand) Run(p *process) error {
 	}
 	var certificate *tls.Config
 	if c.TLSCert != "" || c.TLSKey != "" {
-		if certificate, err = certs.Pair(c.TLSCert, c.TLSKey); err != nil {
+		certificate, err = certs.Server(p.log, c.TLSCert, c.TLSKey)
+		if err != nil {
 			return fmt.Errorf("--tls-cert and --tls-key: %w", err)
 		}
 	}
@@ -76,7 +77,7 @@ func (c *serveCommand) Run(p *process) error {
 	if err := report(p.stderr, findings); err != nil {
 		return err
 	}
-	alerts, err := c.Alerts.options(channels)
+	alerts, err := c.Alerts.options(channels, p.log)
 	if err != nil {
 		return err
 	}
