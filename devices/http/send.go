@@ -44,7 +44,7 @@ func newSender(c SendConfig, env devices.Env, transport httpcall.Transport) (*se
 }
 
 func openSender(c SendConfig, env devices.Env) (devices.Processor, error) {
-	transport, err := httpcall.NewTransport(c.TLS)
+	transport, err := httpcall.NewReloadingTransport(c.TLS, env.Log)
 	if err != nil {
 		return nil, err
 	}

@@ -16,8 +16,8 @@ var errBehind = errors.New("an earlier message of its key was not stored")
 
 type sender struct{ *client }
 
-func open(c Config, _ devices.Env) (devices.Processor, error) {
-	transport, err := httpcall.NewTransport(c.TLS)
+func open(c Config, env devices.Env) (devices.Processor, error) {
+	transport, err := httpcall.NewReloadingTransport(c.TLS, env.Log)
 	if err != nil {
 		return nil, err
 	}
