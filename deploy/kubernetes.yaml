@@ -45,8 +45,8 @@ spec:
       serviceAccountName: sluice
       # The Service's variables would begin with SLUICE_, as the flags' do.
       enableServiceLinks: false
-      # Above --stop-timeout.
-      terminationGracePeriodSeconds: 45
+      # It covers the preStop wait and --stop-timeout, with 15 s to spare.
+      terminationGracePeriodSeconds: 55
       securityContext:
         runAsNonRoot: true
         runAsUser: 65532
@@ -66,6 +66,11 @@ spec:
             - secretRef: {name: sluice}
           ports:
             - {name: http, containerPort: 8080}
+          # Requests still arrive until every proxy knows that the pod has left the Service.
+          # The kubelet does the waiting, since the image has no shell. It needs Kubernetes 1.30.
+          lifecycle:
+            preStop:
+              sleep: {seconds: 10}
           # Nothing answers until the migrations are done.
           startupProbe:
             httpGet: {path: /healthz, port: http}
