@@ -3,10 +3,8 @@ package http
 import (
 	"context"
 	"crypto/tls"
-	"errors"
 	"fmt"
 	"net/http"
-	"os"
 	"strings"
 	"sync"
 	"time"
@@ -14,7 +12,7 @@ import (
 	"github.com/sluice-engine/sluice/devices"
 	"github.com/sluice-engine/sluice/internal/budget"
 	"github.com/sluice-engine/sluice/internal/redact"
-	"github.com/sluice-engine/sluice/internal/units"
+	"github.com/sluice-engine/sluice/internal/webhook"
 )
 
 // lastWrite is how long an answer may take to go out once a stop's time is up.
@@ -24,6 +22,8 @@ type listener struct {
 	ListenConfig
 	env         devices.Env
 	certificate *tls.Config
+	// verifier is nil without a signature.
+	verifier *webhook.Verifier
 	// token finds the token, should a caller repeat it in something that is kept.
 	token *redact.Redactor
 	slots chan struct{}
@@ -68,6 +68,10 @@ func (l *listener) serve(run *run, w http.ResponseWriter, r *http.Request) {
 		_ = conn.SetWriteDeadline(time.Now().Add(lastWrite))
 	})()
 	a := l.take(run, w, r)
+	if a.cause != "" {
+		// Anyone can cause this, so it does not mark the device unhealthy. The log folds repeats.
+		l.env.Log.Warn("a request was refused", "event", "request.refused", "status", a.status, "error", a.cause, "from", r.RemoteAddr)
+	}
 	patience := l.ReadTimeout
 	if run.grace.Err() != nil {
 		patience = lastWrite
@@ -79,61 +83,87 @@ func (l *listener) serve(run *run, w http.ResponseWriter, r *http.Request) {
 
 // take checks all that it can before it spends a slot or reads the body.
 func (l *listener) take(run *run, w http.ResponseWriter, r *http.Request) answer {
-	switch {
-	case r.Method != l.Method:
+	if r.Method != l.Method {
 		w.Header().Set("Allow", l.Method)
 		return refuse(http.StatusMethodNotAllowed, "this path takes "+l.Method)
-	case l.Token != "" && !l.hasToken(r.Header):
+	}
+	if l.Token != "" && !l.hasToken(r.Header) {
 		w.Header().Set("WWW-Authenticate", "Bearer")
-		return refuse(http.StatusUnauthorized, "the token is missing or wrong")
-	case l.Signature != nil && l.Signature.claimed(r.Header) == nil:
-		return refuse(http.StatusUnauthorized, fmt.Sprintf("the header %s must hold the signature as %s%s", l.Signature.Header, l.Signature.Prefix, strings.ToUpper(l.Signature.Encoding)))
-	case r.ContentLength > int64(l.MaxBody):
-		return l.tooLarge()
+		return reject(http.StatusUnauthorized, "the token is missing or wrong")
+	}
+	var signed *webhook.Request
+	var err error
+	if l.verifier != nil {
+		signed, err = l.verifier.Begin(r.Header, time.Now())
+		if err != nil {
+			return reject(http.StatusUnauthorized, err.Error())
+		}
+	}
+	gzipped, err := l.mustDecompress(r.Header)
+	if err != nil {
+		w.Header().Set("Accept-Encoding", "gzip")
+		return reject(http.StatusUnsupportedMediaType, err.Error())
+	}
+	if r.ContentLength > int64(l.MaxBody) {
+		return l.tooLarge(gzipped)
 	}
 	select {
 	case l.slots <- struct{}{}:
 		defer func() { <-l.slots }()
 	default:
-		return refuse(http.StatusServiceUnavailable, "too many requests are in hand")
+		return refuse(http.StatusServiceUnavailable, "too many concurrent requests")
 	}
 
-	body, hold, err := budget.ReadRequest(run.grace, l.env.Memory, w, r, l.MaxBody)
-	if err == nil {
-		defer hold.Release()
+	var body []byte
+	var hold devices.Hold
+	if gzipped {
+		body, hold, err = l.readGzip(run.grace, w, r, signed)
+	} else {
+		body, hold, err = budget.ReadRequest(run.grace, l.env.Memory, w, r, l.MaxBody)
 	}
-	switch {
-	case errors.As(err, new(*http.MaxBytesError)):
-		return l.tooLarge()
-	case err != nil && run.grace.Err() != nil:
-		return refuse(http.StatusServiceUnavailable, "the channel is stopping")
-	case errors.Is(err, devices.ErrBusy):
-		return refuse(http.StatusServiceUnavailable, err.Error())
-	case errors.Is(err, os.ErrDeadlineExceeded):
-		return refuse(http.StatusRequestTimeout, "the body did not arrive within "+units.FormatDuration(l.ReadTimeout))
-	case err != nil:
-		return refuse(http.StatusBadRequest, "the body broke off")
-	case l.Signature != nil && !l.Signature.signs(r.Header, body):
-		return refuse(http.StatusUnauthorized, "the signature does not match the body")
+	if err != nil {
+		return l.readFailure(run, err, gzipped)
 	}
+	defer hold.Release()
+
+	var delivery webhook.Delivery
+	if signed != nil {
+		delivery, err = signed.Verify(body)
+		if err != nil {
+			return reject(http.StatusUnauthorized, err.Error())
+		}
+	}
+	if delivery.Handshake {
+		return textAnswer(delivery.Reply)
+	}
+	return l.store(run, w, r, l.message(r, body, delivery))
+}
+
+// store emits a request's message, and waits for the verdict.
+func (l *listener) store(run *run, w http.ResponseWriter, r *http.Request, m *devices.Message) answer {
 	// The server reads on to notice a caller that leaves, and would take the deadline for that.
 	_ = http.NewResponseController(w).SetReadDeadline(time.Time{})
 
 	ctx, cancel := context.WithTimeout(run.grace, l.MaxWait)
 	defer cancel()
 	defer context.AfterFunc(r.Context(), cancel)()
-	return answerTo(run.emit(ctx, l.message(r, body))[0])
+	a := answerTo(run.emit(ctx, m)[0])
+	if a.status == http.StatusAccepted && l.verifier != nil && l.verifier.Scheme.EmptyReply {
+		empty := textAnswer("")
+		empty.id = a.id
+		return empty
+	}
+	return a
 }
 
-func (l *listener) tooLarge() answer {
-	return refuse(http.StatusRequestEntityTooLarge, "the body is over the limit of "+units.FormatSize(l.MaxBody))
-}
-
-func (l *listener) message(r *http.Request, body []byte) *devices.Message {
+func (l *listener) message(r *http.Request, body []byte, delivery webhook.Delivery) *devices.Message {
 	m := devices.NewMessage(body)
-	m.SourceID, m.Meta = r.Header.Get(l.IDHeader), devices.Metadata{}
-	// Another header has other ids. The path does not count: a caller that moves to a new one keeps its ids.
-	m.Origin.Name = strings.ToLower(l.IDHeader)
+	m.SourceID, m.Origin.Name = delivery.ID, delivery.Origin
+	if id := r.Header.Get(l.IDHeader); id != "" {
+		// Another header has other ids. The path does not count: a caller that moves to a new one keeps its ids.
+		m.SourceID, m.Origin.Name = id, strings.ToLower(l.IDHeader)
+	}
+	m.Meta = devices.Metadata{}
 	keep := func(name string, values []string) {
 		if len(values) > 0 {
 			m.Meta[name] = devices.Text(strings.Join(values, ", "))

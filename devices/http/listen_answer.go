@@ -19,6 +19,8 @@ type answer struct {
 	body        []byte
 	// id is the stored message's, if there is one.
 	id string
+	// cause is set if the operator is to be told why the request was refused.
+	cause string
 }
 
 // A receipt says what became of a message, where its own body is not the answer.
@@ -31,13 +33,24 @@ type receipt struct {
 
 func (r receipt) answer(status int) answer {
 	body, _ := json.Marshal(r) // strings and booleans always encode
-	return answer{status, "application/json", append(body, '\n'), r.ID}
+	return answer{status: status, contentType: "application/json", body: append(body, '\n'), id: r.ID}
 }
 
 // refuse answers in the form of RFC 9457, as the API does.
 func refuse(status int, detail string) answer {
 	body, _ := json.Marshal(map[string]any{"title": http.StatusText(status), "status": status, "detail": detail}) // these always encode
 	return answer{status: status, contentType: "application/problem+json", body: append(body, '\n')}
+}
+
+// reject is [refuse] for a fault in the request, of which no message and no other log line would tell.
+func reject(status int, detail string) answer {
+	a := refuse(status, detail)
+	a.cause = detail
+	return a
+}
+
+func textAnswer(text string) answer {
+	return answer{status: http.StatusOK, contentType: "text/plain; charset=utf-8", body: []byte(text)}
 }
 
 func answerTo(v devices.Verdict) answer {
@@ -56,7 +69,7 @@ func answerTo(v devices.Verdict) answer {
 	case v.Reply.Filtered:
 		return receipt{ID: v.ID, Filtered: true, Reason: v.Reply.Reason}.answer(http.StatusAccepted)
 	}
-	return answer{http.StatusOK, contentType(v.Reply.Body), v.Reply.Body, v.ID}
+	return answer{status: http.StatusOK, contentType: contentType(v.Reply.Body), body: v.Reply.Body, id: v.ID}
 }
 
 // write returns when the answer is on its way, so the connection may then be closed.

@@ -20,15 +20,16 @@ type ListenConfig struct {
 	Listen         string         `yaml:"listen" required:"true" doc:"The address, such as 127.0.0.1:8081, or :8081 for every interface."`
 	Path           string         `yaml:"path" doc:"The exact path of requests. Channels with different paths can share an address."`
 	Method         string         `yaml:"method" enum:"POST,PUT,PATCH" doc:"The method of requests."`
-	TLS            ListenTLS      `yaml:"tls" doc:"The certificate for HTTPS. The files are read when the channel starts."`
+	TLS            ListenTLS      `yaml:"tls" doc:"The certificate for HTTPS. The files are read again when they change."`
 	Token          devices.Secret `yaml:"token" doc:"A token that callers must send."`
 	TokenHeader    string         `yaml:"token_header" doc:"The header that has the bare token. Without it, callers send Authorization: Bearer TOKEN."`
-	Signature      *Signature     `yaml:"signature" doc:"An HMAC of the body that callers must send."`
+	Signature      *Signature     `yaml:"signature" doc:"How callers must sign their requests."`
 	AllowAnonymous bool           `yaml:"allow_anonymous" doc:"Takes requests from anyone. It must be set if there is neither a token nor a signature."`
-	IDHeader       string         `yaml:"id_header" doc:"The header that has the caller's delivery id, by which redeliveries are dropped."`
+	IDHeader       string         `yaml:"id_header" doc:"The header that has the caller's delivery id, by which redeliveries are dropped. It takes precedence over a scheme's own id."`
 	Headers        []string       `yaml:"headers" doc:"Headers to keep as metadata: X-Event becomes header_x_event."`
 	Query          []string       `yaml:"query" doc:"Query parameters to keep as metadata: shop becomes query_shop."`
-	MaxBody        devices.Size   `yaml:"max_body" positive:"true" doc:"The largest body. The server's --max-body applies too."`
+	Decompress     bool           `yaml:"decompress" doc:"Decompresses a body with Content-Encoding: gzip, and refuses other encodings. If false, every body is stored as sent."`
+	MaxBody        devices.Size   `yaml:"max_body" positive:"true" doc:"The largest body, both as sent and decompressed. The server's --max-body applies too."`
 	MaxConcurrent  int            `yaml:"max_concurrent" doc:"The most requests in hand at once, on each node."`
 	MaxConnections int            `yaml:"max_connections" doc:"The most open connections to the address, on each node. Of channels that share it, the highest counts."`
 	ReadTimeout    time.Duration  `yaml:"read_timeout" positive:"true" doc:"How long a caller may take to send its body, and again to read the reply."`
@@ -50,7 +51,7 @@ func (c ListenTLS) Validate() []devices.Problem {
 func ListenKind() devices.Kind {
 	shared := &ports{byAddress: map[string]*port{}}
 	return devices.SourceKind("http-listen", "Takes in webhooks and other HTTP requests.", ListenConfig{
-		Path: "/", Method: http.MethodPost, MaxBody: 10 * devices.MB, MaxConcurrent: 100, MaxConnections: 1000,
+		Path: "/", Method: http.MethodPost, Decompress: true, MaxBody: 10 * devices.MB, MaxConcurrent: 100, MaxConnections: 1000,
 		ReadTimeout: 30 * time.Second, MaxWait: 10 * time.Second,
 	}, shared.open)
 }
@@ -116,7 +117,7 @@ func (c ListenConfig) keptHeaderProblems(name string, key ...string) []devices.P
 	if !httpguts.ValidHeaderFieldName(name) {
 		return require(false, notHeaderName, key...)
 	}
-	checked := strings.EqualFold(name, c.TokenHeader) || c.Signature != nil && strings.EqualFold(name, c.Signature.Header)
+	checked := strings.EqualFold(name, c.TokenHeader) || c.Signature.usesHeader(name)
 	return require(!checked && !namesCredential(name), neverKept, key...)
 }
 

@@ -59,8 +59,13 @@ func (ps *ports) open(c ListenConfig, env devices.Env) (devices.Source, error) {
 	}
 	c.MaxBody = min(c.MaxBody, env.MaxBody)
 	l := &listener{ListenConfig: c, env: env, ports: ps, slots: make(chan struct{}, c.MaxConcurrent), token: redact.New(trimmed(c.Token))}
+	l.verifier, err = c.Signature.verifier()
+	if err != nil {
+		return nil, err
+	}
 	if c.TLS.CertFile != "" {
-		if l.certificate, err = certs.Pair(c.TLS.CertFile, c.TLS.KeyFile); err != nil {
+		l.certificate, err = certs.Server(env.Log, c.TLS.CertFile, c.TLS.KeyFile)
+		if err != nil {
 			return nil, err
 		}
 	}
