@@ -117,7 +117,7 @@ func (b *batch) sparePartner(i int, d *Device, result devices.Result) {
 	// The rest will be needed as probes, which only the first in line can send.
 	needsProbes := result.Doubtful && !t.Doubt.MayHaveArrived() && !b.Holds
 	// Nothing else keeps messages without a key in order when an outage ends.
-	keepsOrder := result.Outcome == devices.Cancelled && t.Message.Key == ""
+	keepsOrder := t.Message.Key == ""
 	if i == b.firstWaiting && (needsProbes || keepsOrder) || b.waitsInRow >= maxWaitsInRow {
 		b.lastHere = min(b.lastHere, i)
 	}
