@@ -30,7 +30,7 @@ type serverFlags struct {
 // A client calls a server's API. It follows no redirect, so the token goes to that server alone.
 type client struct {
 	base, token string
-	transport   *http.Transport
+	transport   httpcall.Transport
 }
 
 // serverAddress checks the value of --url, and returns it ready for a path.
