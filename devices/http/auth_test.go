@@ -94,7 +94,7 @@ func TestTokenIsRenewedOnceAndNeverShown(t *testing.T) {
 		fmt.Fprint(w, "you sent ", r.Header.Get("Authorization"))
 	})
 	got, notes := send(t, "url: "+url+"/no"+auth, "")
-	if got.Outcome != devices.Failed || !got.Permanent || issued.Load() != 2 || strings.Contains(fmt.Sprintf("%s %s", got.Reason, notes.Exchange), "opaque") {
+	if got.Outcome != devices.Cancelled || issued.Load() != 2 || strings.Contains(fmt.Sprintf("%s %s", got.Reason, notes.Exchange), "opaque") {
 		t.Errorf("got %+v and %q after %d tokens", got, notes.Exchange, issued.Load())
 	}
 	m := devices.NewMessage(nil)
@@ -185,11 +185,11 @@ func TestReplyAsTheNextMessage(t *testing.T) {
 		t.Fatal(err)
 	}
 	defer device.(io.Closer).Close()
-	for body, want := range map[string]devices.Outcome{"large": devices.Passed, "larger": devices.Failed, "half": devices.Cancelled} {
+	for body, want := range map[string]string{"large": "pass", "larger": "refusal", "half": "unanswered"} {
 		m := devices.NewMessage([]byte(body))
 		got := device.(devices.Processor).Process(t.Context(), m)
 		passed := string(m.Body()) == largest && m.Meta["http_status"] == devices.Number("201")
-		if got.Outcome != want || got.Permanent != (want == devices.Failed) || passed != (want == devices.Passed) {
+		if devicetest.Sort(got) != want || passed != (want == "pass") {
 			t.Errorf("%s: got %+v, with %d bytes", body, got, len(m.Body()))
 		}
 	}

@@ -13,7 +13,7 @@ import (
 const maxReply = 64 * devices.KB
 
 // judge turns a partner's answer into the message's outcome.
-func judge(host string, response *http.Response, secrets *redact.Redactor, reply []byte) devices.Result {
+func judge(m *devices.Message, host string, response *http.Response, progress httpcall.Progress, secrets *redact.Redactor, reply []byte) devices.Result {
 	status := response.StatusCode
 	if status/100 == 2 {
 		return devices.Pass()
@@ -24,14 +24,12 @@ func judge(host string, response *http.Response, secrets *redact.Redactor, reply
 	} else if text := httpcall.Excerpt(string(reply)); text != "" {
 		reason += ": " + text
 	}
-	cause := errors.New(reason)
-	switch status {
-	case http.StatusRequestTimeout, http.StatusTooManyRequests,
-		http.StatusBadGateway, http.StatusServiceUnavailable, http.StatusGatewayTimeout:
-		return devices.CancelUntil(cause, httpcall.RetryAfter(response.Header))
+	if status != http.StatusConflict || !m.Unanswered && !progress.Repeated {
+		return httpcall.StatusFailure(response, errors.New(reason))
 	}
-	if status < http.StatusInternalServerError {
-		cause = devices.Permanent(cause)
+	cause := errors.New(reason + "; an earlier try got no answer, so the partner may still be working on it")
+	if !m.Unanswered {
+		cause = devices.Unanswered(cause)
 	}
-	return devices.Fail(cause)
+	return devices.CancelUntil(cause, httpcall.RetryAfter(response.Header))
 }

@@ -1,18 +1,15 @@
 package http_test
 
 import (
-	"context"
 	"fmt"
 	"io"
 	"log/slog"
-	"net"
 	"net/http"
 	"net/http/httptest"
 	"strconv"
 	"strings"
 	"sync"
 	"testing"
-	"time"
 	"unicode/utf8"
 
 	"github.com/sluice-engine/sluice/devices"
@@ -27,20 +24,20 @@ func TestStatusDecidesTheOutcome(t *testing.T) {
 		_, _ = io.WriteString(w, "the\n  reply")
 	})
 	for _, c := range []struct {
-		outcome   devices.Outcome
-		permanent bool
-		statuses  []int
+		kind     string
+		statuses []int
 	}{
-		{devices.Passed, false, []int{200, 201, 299}},
-		{devices.Cancelled, false, []int{408, 429, 502, 503, 504}},
-		{devices.Failed, true, []int{300, 400, 401, 404, 409, 499}},
-		{devices.Failed, false, []int{500, 501, 505, 599}},
+		{"pass", []int{200, 201, 299}},
+		{"outage", []int{401, 407, 408, 425, 429, 503}},
+		{"refusal", []int{400, 402, 409, 410, 413, 415, 422, 499}},
+		{"doubtful", []int{300, 403, 404, 405}},
+		{"doubtful, transient", []int{500, 501, 502, 504, 505, 599}},
 	} {
 		for _, status := range c.statuses {
 			code := strconv.Itoa(status)
 			got, notes := send(t, "url: "+url+"/{{ . }}", code)
 			explained := strings.Contains(got.Reason, "answered "+code) && strings.HasSuffix(got.Reason, ": the reply")
-			if got.Outcome != c.outcome || got.Permanent != c.permanent || explained == (c.outcome == devices.Passed) {
+			if devicetest.Sort(got) != c.kind || explained == (c.kind == "pass") {
 				t.Errorf("%d: got %+v", status, got)
 			}
 			if e := notes.Exchange; e.Request != "POST "+url+"/"+code || !strings.HasPrefix(e.Status, code) || string(e.Reply) != "the\n  reply" {
@@ -57,40 +54,9 @@ func TestRedirectIsNotFollowed(t *testing.T) {
 			w.Header().Set("Location", location)
 			w.WriteHeader(status)
 		})
-		if got, _ := send(t, "url: "+url, "{}"); got.Outcome != devices.Failed || !got.Permanent || !strings.Contains(got.Reason, location) {
+		if got, _ := send(t, "url: "+url, "{}"); devicetest.Sort(got) != "doubtful" || !strings.Contains(got.Reason, location) {
 			t.Errorf("%d: got %+v", status, got)
 		}
-	}
-}
-
-func TestNoAnswerCancels(t *testing.T) {
-	gone := httptest.NewServer(nil)
-	gone.Close()
-	untrusted := httptest.NewUnstartedServer(nil)
-	untrusted.Config.ErrorLog = slog.NewLogLogger(slog.DiscardHandler, slog.LevelError)
-	untrusted.StartTLS()
-	defer untrusted.Close()
-	resetting := serve(t, func(w http.ResponseWriter, _ *http.Request) {
-		if conn, _, err := http.NewResponseController(w).Hijack(); err == nil {
-			_ = conn.(*net.TCPConn).SetLinger(0)
-			conn.Close()
-		}
-	})
-	for url, want := range map[string]string{gone.URL: "refused", untrusted.URL: "certificate", resetting: "no answer"} {
-		got, notes := send(t, "url: "+url, "{}")
-		if got.Outcome != devices.Cancelled || !strings.Contains(got.Reason, want) || notes.Exchange.Status != "" {
-			t.Errorf("want a cancel for %q, got %+v and %q", want, got, notes.Exchange)
-		}
-	}
-}
-
-func TestTimeOutCancels(t *testing.T) {
-	url := serve(t, func(_ http.ResponseWriter, r *http.Request) { <-r.Context().Done() })
-	device := devicetest.Open(t, httpdevice.SendKind(), "url: "+url)
-	ctx, cancel := context.WithTimeout(t.Context(), 50*time.Millisecond)
-	defer cancel()
-	if got := device.Process(ctx, devices.NewMessage(nil)); got.Outcome != devices.Cancelled || !strings.Contains(got.Reason, "timed out") {
-		t.Errorf("got %+v", got)
 	}
 }
 

@@ -39,7 +39,7 @@ func receive(t *testing.T, settings, body string) received {
 		body, _ := io.ReadAll(r.Body)
 		requests <- received{r, string(body)}
 	})
-	if got, _ := send(t, strings.ReplaceAll(settings, "HOST", strings.TrimPrefix(url, "http://")), body); got != devices.Pass() {
+	if got, _ := send(t, strings.ReplaceAll(settings, "HOST", strings.TrimPrefix(url, "http://")), body); got.Outcome != devices.Passed {
 		t.Fatalf("%q: got %+v", settings, got)
 	}
 	return <-requests

@@ -61,6 +61,14 @@ func openSender(c SendConfig, env devices.Env) (devices.Processor, error) {
 }
 
 func (s *sender) Process(ctx context.Context, m *devices.Message) devices.Result {
+	result := s.deliver(ctx, m)
+	result.ReadOnly = s.isLookup()
+	return result
+}
+
+func (c SendConfig) isLookup() bool { return c.Method == http.MethodGet || c.Method == http.MethodHead }
+
+func (s *sender) deliver(ctx context.Context, m *devices.Message) devices.Result {
 	request, err := s.request(ctx, m)
 	if err != nil {
 		return devices.Fail(err)
@@ -91,11 +99,10 @@ func (s *sender) send(request *http.Request, as *credential, m *devices.Message)
 		request.Header.Set("Authorization", as.header)
 	}
 	host, exchange := request.URL.Host, devices.Exchange{Request: s.Method + " " + request.URL.String()}
-	response, err := s.transport.RoundTrip(request)
+	response, progress, err := httpcall.Send(s.transport, request)
 	if err != nil {
-		// With no answer, nothing says that the message is at fault.
 		m.Record(exchange)
-		return devices.Cancel(fmt.Errorf("no answer from %s: %s", host, as.secrets.String(httpcall.Plainly(err).Error()))), 0
+		return progress.Failure(fmt.Errorf("no answer from %s: %s", host, as.secrets.String(httpcall.Plainly(err).Error()))), 0
 	}
 	defer response.Body.Close()
 
@@ -115,9 +122,9 @@ func (s *sender) send(request *http.Request, as *credential, m *devices.Message)
 			// The status alone decides the outcome.
 			m.Log(slog.LevelWarn, "the reply broke off: "+err.Error())
 		}
-		return judge(host, response, as.secrets, exchange.Reply), status
+		return judge(m, host, response, progress, as.secrets, exchange.Reply), status
 	case err != nil:
-		return devices.Cancel(fmt.Errorf("the reply from %s broke off: %w", host, httpcall.Plainly(err))), status
+		return devices.Fail(devices.Unanswered(fmt.Errorf("the reply from %s broke off: %w", host, httpcall.Plainly(err)))), status
 	case devices.Size(len(reply)) > s.maxBody:
 		return devices.Fail(devices.Permanent(fmt.Errorf("%s took the request, but its reply is over the limit of %s for a body",
 			host, units.FormatSize(s.maxBody)))), status
@@ -149,7 +156,7 @@ func (s *sender) request(ctx context.Context, m *devices.Message) (*http.Request
 		return nil, devices.Permanent(fmt.Errorf("url: %w", err))
 	}
 	var body []byte
-	hasBody := s.Method != http.MethodGet && s.Method != http.MethodHead
+	hasBody := !s.isLookup()
 	if hasBody {
 		body = m.Body()
 	}
@@ -172,7 +179,7 @@ func (s *sender) request(ctx context.Context, m *devices.Message) (*http.Request
 func (s *sender) header(ctx context.Context, m *devices.Message) (http.Header, error) {
 	header := http.Header{"User-Agent": {"sluice"}}
 	if m.IdempotencyKey != "" {
-		// This also lets net/http send again by itself when a kept connection proves dead.
+		// This also lets the transport send once more when a kept connection proves dead.
 		header.Set("Idempotency-Key", m.IdempotencyKey)
 	}
 	for _, name := range s.headerNames {

@@ -11,7 +11,7 @@ import (
 	"github.com/sluice-engine/sluice/devices"
 )
 
-// A Transport carries requests: an [http.Transport], or a [StandIn].
+// A Transport carries requests: the result of [NewTransport], or a [StandIn].
 type Transport interface {
 	http.RoundTripper
 	CloseIdleConnections()

@@ -31,7 +31,7 @@ func (c TLS) Validate() []devices.Problem {
 
 // NewTransport reads the files that c names. The transport is for use without
 // a client, so that no redirect is followed and no error quotes the URL.
-func NewTransport(c TLS) (_ *http.Transport, err error) {
+func NewTransport(c TLS) (_ Transport, err error) {
 	config := new(tls.Config)
 	if c.CertFile != "" {
 		if config, err = certs.Pair(c.CertFile, c.KeyFile); err != nil {
@@ -43,8 +43,7 @@ func NewTransport(c TLS) (_ *http.Transport, err error) {
 			return nil, err
 		}
 	}
-	return &http.Transport{
-		Proxy: http.ProxyFromEnvironment,
+	return newNetwork(&http.Transport{
 		// A dial outlives the request that began it, so it needs limits of its own.
 		DialContext:            (&net.Dialer{Timeout: 30 * time.Second}).DialContext,
 		TLSClientConfig:        config,
@@ -55,5 +54,5 @@ func NewTransport(c TLS) (_ *http.Transport, err error) {
 		MaxIdleConnsPerHost:    idleConnections,
 		IdleConnTimeout:        90 * time.Second,
 		MaxResponseHeaderBytes: 1 << 20,
-	}, nil
+	}), nil
 }

@@ -1,0 +1,93 @@
+package httpcall
+
+import (
+	"errors"
+	"net"
+	"net/http"
+	"net/http/httptrace"
+	"sync"
+
+	"github.com/sluice-engine/sluice/devices"
+)
+
+// Progress is how much of a request has reached the network.
+type Progress struct {
+	// Repeated says that all of it was written to an earlier connection, which gave no answer.
+	Repeated bool
+	// started and written are about the last connection.
+	started, written bool
+}
+
+// Send makes a request, and reports how far it came.
+func Send(transport http.RoundTripper, request *http.Request) (*http.Response, Progress, error) {
+	var (
+		mu       sync.Mutex
+		progress Progress
+	)
+	ctx := httptrace.WithClientTrace(request.Context(), &httptrace.ClientTrace{
+		GetConn: func(string) {
+			mu.Lock()
+			defer mu.Unlock()
+			progress = Progress{Repeated: progress.Repeated || progress.written}
+		},
+		WroteHeaders: func() {
+			mu.Lock()
+			defer mu.Unlock()
+			progress.started = true
+		},
+		WroteRequest: func(info httptrace.WroteRequestInfo) {
+			mu.Lock()
+			defer mu.Unlock()
+			progress.written = info.Err == nil
+		},
+	})
+	response, err := transport.RoundTrip(request.WithContext(ctx))
+
+	mu.Lock()
+	defer mu.Unlock()
+	if isTLSAlert(err) {
+		// In TLS 1.3 a client writes its request before it learns that its certificate is refused.
+		return nil, Progress{Repeated: progress.Repeated}, err
+	}
+	return response, progress, err
+}
+
+func isTLSAlert(err error) bool {
+	op, ok := errors.AsType[*net.OpError](err)
+	return ok && op.Op == "remote error"
+}
+
+// Failure returns the result of a request that came this far and got no answer.
+func (p Progress) Failure(cause error) devices.Result {
+	switch {
+	case p.written, p.started && p.Repeated:
+		return devices.Fail(devices.Unanswered(cause))
+	case p.started:
+		// The partner cannot act on half a request. It may have hung up because of this body's size.
+		return devices.Fail(devices.Doubtful(devices.Transient(cause)))
+	case p.Repeated:
+		return devices.Cancel(devices.Unanswered(cause))
+	}
+	return devices.Cancel(cause)
+}
+
+// StatusFailure returns the result of an answer that is not a 2xx: an outage, a refusal or a doubtful failure.
+func StatusFailure(response *http.Response, cause error) devices.Result {
+	if response.Header.Get("Retry-After") != "" {
+		return devices.CancelUntil(cause, RetryAfter(response.Header))
+	}
+	switch response.StatusCode {
+	case http.StatusUnauthorized, http.StatusProxyAuthRequired, http.StatusRequestTimeout,
+		http.StatusTooEarly, http.StatusTooManyRequests, http.StatusServiceUnavailable:
+		return devices.Cancel(cause)
+	case http.StatusForbidden, http.StatusNotFound, http.StatusMethodNotAllowed:
+		return devices.Fail(devices.Doubtful(cause))
+	}
+	switch response.StatusCode / 100 {
+	case 4:
+		return devices.Fail(devices.Permanent(cause))
+	case 5:
+		return devices.Fail(devices.Doubtful(devices.Transient(cause)))
+	}
+	return devices.Fail(devices.Doubtful(cause))
+}
