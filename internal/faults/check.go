@@ -22,6 +22,7 @@ const (
 	CountsEqualRows Clause = "the counts equal the rows"
 	BodiesWhole     Clause = "each body is stored and delivered whole"
 	PoisonErrored   Clause = "each poison message is errored, and never delivered"
+	BadErrored      Clause = "each bad message is errored, and not sent after a later one has arrived"
 	NodesStayUp     Clause = "no node exits unless it is killed"
 )
 
@@ -41,15 +42,15 @@ type Verdict struct {
 	// Repeats counts the answered deliveries beyond each message's first, and
 	// Bound is the most that the faults and the producer's resends allow.
 	Repeats, Bound int
-	// Unanswered counts the sends that hung or got a 503.
-	Unanswered int
-	Coverage   Coverage
+	// Failed counts the sends that hung or got an error.
+	Failed   int
+	Coverage Coverage
 }
 
 // Coverage counts the hard cases that took place in a run.
 type Coverage struct {
-	// Poison counts the poison messages that were errored.
-	Poison int
+	// Poison and Bad count the messages of each sort that were errored.
+	Poison, Bad int
 	// Expanded counts the messages that were delivered far larger than they were sent.
 	Expanded int
 	// InPieces counts the bodies that are stored in pieces.
@@ -74,6 +75,7 @@ func Check(r Record) Verdict {
 	for i := range r.Flows {
 		f := &r.Flows[i]
 		v.checkRepeats(f, r.Faults, v.checkDeliveries(f))
+		v.checkOrder(f, r.Faults)
 		for _, q := range f.Queues {
 			v.checkQueue(f, q, r.Purged)
 			v.checkStates(f, q)
@@ -109,7 +111,6 @@ type repeat struct{ before, again Delivery }
 func (v *Verdict) checkDeliveries(f *Flow) (repeats []repeat) {
 	// These hold places in f.Deliveries, counted from 1.
 	first, answered := make([]int32, len(f.Acknowledged)), make([]int32, len(f.Acknowledged))
-	newest := make([]int32, f.Keys)
 	identities := make([]uint64, 0, len(first))
 	for i, d := range f.Deliveries {
 		n := d.Message
@@ -126,16 +127,11 @@ func (v *Verdict) checkDeliveries(f *Flow) (repeats []repeat) {
 		}
 		if first[n] == 0 {
 			first[n], identities = int32(i+1), append(identities, d.Idempotency)
-			key := f.Key(int(n))
-			if n < newest[key] {
-				v.breach(InOrder, f, "message %d of key %d came at %v, after message %d", n, key, d.At, newest[key])
-			}
-			newest[key] = max(newest[key], n)
 		} else if f.Deliveries[first[n]-1].Idempotency != d.Idempotency {
 			v.breach(OneIdentity, f, "message %d came again at %v under another key", n, d.At)
 		}
-		if d.Unanswered {
-			v.Unanswered++
+		if d.Hung || d.Status != 0 {
+			v.Failed++
 			continue
 		}
 		if answered[n] != 0 {
@@ -146,7 +142,7 @@ func (v *Verdict) checkDeliveries(f *Flow) (repeats []repeat) {
 		answered[n] = int32(i + 1)
 	}
 	for n, acknowledged := range f.Acknowledged {
-		if acknowledged && answered[n] == 0 && !f.Poison[int32(n)] {
+		if acknowledged && answered[n] == 0 && !f.Poison[int32(n)] && !f.Bad[int32(n)] {
 			v.breach(NothingLost, f, "message %d was never delivered", n)
 		}
 	}
@@ -155,6 +151,36 @@ func (v *Verdict) checkDeliveries(f *Flow) (repeats []repeat) {
 		v.breach(OneIdentity, f, "%d messages have another's key", shared)
 	}
 	return repeats
+}
+
+// checkOrder requires that no message first arrives after a later one of its key. A send that hung has arrived.
+// A bad message never arrives, and only a fault may have it sent again after a later one has.
+func (v *Verdict) checkOrder(f *Flow, faults []Fault) {
+	arrived := make([]bool, len(f.Acknowledged))
+	newest := make([]int32, f.Keys)
+	for _, d := range f.Deliveries {
+		n := d.Message
+		if n < 0 || int(n) >= len(arrived) || f.Poison[n] || arrived[n] {
+			continue
+		}
+		key := f.Key(int(n))
+		if f.Bad[n] && n < newest[key] && !slices.ContainsFunc(faults, d.mayRepeatAfter) {
+			v.breach(BadErrored, f, "bad message %d of key %d was sent at %v, after message %d", n, key, d.At, newest[key])
+		}
+		if d.Status != 0 {
+			continue
+		}
+		if n < newest[key] {
+			v.breach(InOrder, f, "message %d of key %d came at %v, after message %d", n, key, d.At, newest[key])
+		}
+		arrived[n] = true
+		newest[key] = max(newest[key], n)
+	}
+}
+
+// mayRepeatAfter reports whether a fault may have cost the queue's owner its last results before this delivery.
+func (d Delivery) mayRepeatAfter(f Fault) bool {
+	return f.unseats(f.Node) && f.overlaps(d.At-aftermath, d.At)
 }
 
 // count takes a message's body, its first send, and its first send that was answered.
@@ -189,7 +215,7 @@ func (v *Verdict) checkQueue(f *Flow, q Queue, purged bool) {
 	}
 }
 
-// checkStates requires the poison messages to be errored for a limit, and all others to be processed.
+// checkStates requires the poison messages to be errored for a limit, the bad ones to be errored, and all others to be processed.
 func (v *Verdict) checkStates(f *Flow, q Queue) {
 	for state, rows := range q.Rows {
 		if state != "processed" && state != "errored" && rows > 0 {
@@ -197,8 +223,15 @@ func (v *Verdict) checkStates(f *Flow, q Queue) {
 		}
 	}
 	for n, reason := range q.Errored {
-		if !f.Poison[n] {
+		if !f.Poison[n] && !f.Bad[n] {
 			v.breach(NothingLost, f, "%s has errored message %d: %s", q.Name, n, reason)
+		}
+	}
+	for n := range f.Bad {
+		if _, errored := q.Errored[n]; errored {
+			v.Coverage.Bad++
+		} else if q.Copies[n] > 0 {
+			v.breach(BadErrored, f, "%s has not errored bad message %d", q.Name, n)
 		}
 	}
 	for n := range f.Poison {

@@ -41,6 +41,20 @@ func poison(f *Flow) {
 	storeErrored(f, 2, metLimit)
 }
 
+// bad makes message 2 one that always gets 500, and that was handled well.
+func bad(f *Flow) {
+	f.Bad = map[int32]bool{2: true}
+	f.Deliveries[2].Status = 500
+	storeErrored(f, 2, "500 Internal Server Error")
+}
+
+// probe has message 4 sent ahead of message 2, and then again in its turn.
+func probe(f *Flow, status int16) {
+	early := f.Deliveries[4]
+	early.Status, early.Hung = status, status == 0
+	f.Deliveries = slices.Insert(f.Deliveries, 2, early)
+}
+
 // expand has message 1 delivered a thousand times as large as it was sent.
 func expand(f *Flow) {
 	f.Expected[1] = Body{Size: 1_000_000, Digest: 7}
@@ -49,7 +63,7 @@ func expand(f *Flow) {
 
 // crossRename has message 5 get a 503 before a rename, and come again after it.
 func crossRename(f *Flow) {
-	f.Deliveries[5].Unanswered = true
+	f.Deliveries[5].Status = 503
 	again(f, 5)
 	f.Deliveries[6].Renames = 1
 }
@@ -87,7 +101,7 @@ func TestTheCheckerFailsABadLedgerOnItsOwnClause(t *testing.T) {
 	}{
 		"a sound run":               {spoil: none},
 		"a message never delivered": {spoil: func(f *Flow) { f.Deliveries = f.Deliveries[:5] }, want: NothingLost},
-		"a send that only hung":     {spoil: func(f *Flow) { f.Deliveries[5].Unanswered = true }, want: NothingLost},
+		"a send that only hung":     {spoil: func(f *Flow) { f.Deliveries[5].Hung = true }, want: NothingLost},
 		"a missing row":             {spoil: func(f *Flow) { f.Queues[0].Copies[2] = 0 }, want: NothingLost},
 		"a purged row":              {spoil: func(f *Flow) { f.Queues[0].Copies[2] = 0 }, purged: true},
 		"an errored row":            {spoil: func(f *Flow) { storeErrored(f, 2, metLimit) }, want: NothingLost},
@@ -119,6 +133,14 @@ func TestTheCheckerFailsABadLedgerOnItsOwnClause(t *testing.T) {
 		"poison that errors a neighbour": {spoil: func(f *Flow) { poison(f); f.Queues[0].Errored[4] = metLimit }, want: NothingLost},
 		"poison that reorders its key":   {spoil: func(f *Flow) { poison(f); swap(f, 0, 3) }, want: InOrder},
 
+		"a bad message that is errored":     {spoil: bad},
+		"a bad message that is processed":   {spoil: func(f *Flow) { bad(f); f.Queues = soundRecord().Flows[0].Queues }, want: BadErrored},
+		"a bad message sent too late":       {spoil: func(f *Flow) { bad(f); swap(f, 2, 4) }, want: BadErrored},
+		"a bad message sent after a kill":   {spoil: func(f *Flow) { bad(f); swap(f, 2, 4) }, faults: fault(Kill, 0, 60, 61)},
+		"a good message that only failed":   {spoil: func(f *Flow) { f.Deliveries[5].Status = 500 }, want: NothingLost},
+		"a probe that failed":               {spoil: func(f *Flow) { probe(f, 500) }},
+		"a message after a probe that hung": {spoil: func(f *Flow) { probe(f, 0) }, want: InOrder},
+
 		"a key kept over a rename":    {spoil: crossRename, faults: fault(Rename, 0, 66, 70)},
 		"a key changed by a rename":   {spoil: func(f *Flow) { crossRename(f); f.Deliveries[6].Idempotency = 7 }, faults: fault(Rename, 0, 66, 70), want: OneIdentity},
 		"a repeat at a rename's kill": {spoil: one, faults: fault(RenameAtStart, 0, 66, 67)},
@@ -141,7 +163,7 @@ func TestTheCheckerFailsABadLedgerOnItsOwnClause(t *testing.T) {
 		"a repeat before a kill":             {spoil: one, faults: fault(Kill, 0, 71, 72), want: FewRepeats},
 		"a repeat after a short freeze":      {spoil: one, faults: fault(Freeze, 0, 66, 68), want: FewRepeats},
 		"a repeat in a long freeze":          {spoil: one, faults: fault(LongFreeze, 0, 66, 78)},
-		"a repeat of a send that hung":       {spoil: func(f *Flow) { f.Deliveries[5].Unanswered = true; one(f) }},
+		"a repeat of a send that hung":       {spoil: func(f *Flow) { f.Deliveries[5].Hung = true; one(f) }},
 		"a repeat of a resent message":       {spoil: func(f *Flow) { f.Resent = map[int32]int{5: 1}; one(f) }},
 		"two repeats of one resend":          {spoil: func(f *Flow) { f.Resent = map[int32]int{5: 1}; again(f, 5, 5) }, want: FewRepeats},
 		// Only the restart explains the third, so one of the first two has to move to the kill.
@@ -167,6 +189,7 @@ func TestCoverageCountsOnlyWhatTookPlace(t *testing.T) {
 	}{
 		"plain traffic":                 {func(*Flow) {}, Coverage{}},
 		"poison":                        {poison, Coverage{Poison: 1}},
+		"a bad message":                 {bad, Coverage{Bad: 1}},
 		"a body that expanded":          {expand, Coverage{Expanded: 1}},
 		"a body in pieces":              {func(f *Flow) { f.Queues[0].InPieces = 1 }, Coverage{InPieces: 1}},
 		"a message across a rename":     {crossRename, Coverage{AcrossRename: 1}},

@@ -27,11 +27,14 @@ type blow struct {
 }
 
 func kinds() []Kind {
-	return []Kind{LongFreeze, LongPartition, Kill, Freeze, Partition, Restart, ReadOnly, CutBefore, CutAfter, SQSStall, SQSErrors, SQSRedelivery, Hang, Reload, Rename, RenameAtStart}
+	return []Kind{
+		LongFreeze, LongPartition, Kill, Freeze, Partition, Restart, ReadOnly, CutBefore, CutAfter, SQSStall, SQSErrors, SQSRedelivery,
+		Hang, Status500, Status502, Status401, Status403, Status404, Reload, Rename, RenameAtStart,
+	}
 }
 
 // plan draws the faults: first one of each kind, and then by weight.
-func plan(s settings, flows int) []blow {
+func plan(s settings, routes []*route) []blow {
 	random := rand.New(rand.NewPCG(s.seed, 0))
 	between := func(least, most time.Duration) time.Duration {
 		return least + time.Duration(random.Int64N(int64(most-least)))
@@ -49,7 +52,11 @@ func plan(s settings, flows int) []blow {
 		if b.Kind = weighted[random.IntN(len(weighted))]; i < len(first) {
 			b.Kind = first[i]
 		}
-		b.Node, b.Flow = int8(random.IntN(s.servers)), random.IntN(flows)
+		b.Node, b.Flow = int8(random.IntN(s.servers)), random.IntN(len(routes))
+		// With one lane for several keys, a probe may be of another key, and the partner could not tell it.
+		for b.Kind.status() != 0 && routes[b.Flow].keysShareALane() {
+			b.Flow = random.IntN(len(routes))
+		}
 		b.due = 0.02 + 0.93*(float64(i)+random.Float64())/float64(s.faults)
 		// Only a store sends the head of an array of uuids, and only a settle this parameter.
 		b.marker = []string{"\x00\x00\x00\x01\x00\x00\x0b\x86", "\x00\x00\x00\x09processed"}[random.IntN(2)]
@@ -59,7 +66,10 @@ func plan(s settings, flows int) []blow {
 			bits := 1 + random.IntN(7)
 			b.step = names{channel: bits & 1, queues: bits >> 1 & 1, devices: bits >> 2}
 		}
-		mayLast := i >= len(first) && slices.Contains([]Kind{Hang, SQSStall, ReadOnly}, b.Kind)
+		if b.Kind.status() != 0 {
+			b.length += 2 * time.Second // so that it outlasts a message's attempts
+		}
+		mayLast := i >= len(first) && (slices.Contains([]Kind{Hang, SQSStall, ReadOnly}, b.Kind) || b.Kind.status() != 0)
 		if b.Kind == LongFreeze || b.Kind == LongPartition || mayLast && random.IntN(4) == 0 {
 			b.length = between(11500*time.Millisecond, 14*time.Second)
 		}
@@ -76,8 +86,8 @@ func (r *rig) inflict(ctx context.Context, b *blow) (struck bool, err error) {
 		return true, r.harmDatabase(ctx, b)
 	case CutBefore, CutAfter:
 		return r.cut(ctx, b), nil
-	case Hang:
-		return r.hang(ctx, b), nil
+	case Hang, Status500, Status502, Status401, Status403, Status404:
+		return r.failPartner(ctx, b), nil
 	case Reload:
 		return r.reload(ctx, b)
 	case Rename, RenameAtStart:
@@ -178,23 +188,6 @@ func (r *rig) spoilSQS(ctx context.Context, b *blow) bool {
 	defer r.sqs.spell.Store(nil)
 	backoff.Sleep(ctx, b.length)
 	return r.awaitStrike(ctx, r.sqs.spoiled.Load, before)
-}
-
-func (r *rig) hang(ctx context.Context, b *blow) bool {
-	r.turns.hang.Lock()
-	defer r.turns.hang.Unlock()
-	c, before, over := r.routes[b.Flow], r.hung.Load(), make(chan struct{})
-	set := func(hanging chan struct{}) {
-		c.mu.Lock()
-		defer c.mu.Unlock()
-		c.hanging = hanging
-	}
-	b.Begin = r.now()
-	set(over)
-	defer close(over)
-	defer set(nil)
-	backoff.Sleep(ctx, b.length)
-	return r.awaitStrike(ctx, r.hung.Load, before)
 }
 
 // reload changes a channel, and counts only once a delivery shows the change.

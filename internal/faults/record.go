@@ -2,7 +2,11 @@
 // promise. Its tests make such runs, with real binaries: see docs/reliability.md.
 package faults
 
-import "time"
+import (
+	"strconv"
+	"strings"
+	"time"
+)
 
 // A Record is all that is known of a run. Its times count from the run's start.
 type Record struct {
@@ -30,6 +34,8 @@ type Flow struct {
 	Sent, Expected []Body
 	// Poison has the messages that make a program exceed a limit.
 	Poison map[int32]bool
+	// Bad has the messages to which the destination always answers 500 or 404.
+	Bad map[int32]bool
 	// Resent counts, by message, the calls to a synchronous queue that got no
 	// verdict and were made again. Each may have been delivered.
 	Resent map[int32]int
@@ -58,8 +64,10 @@ type Delivery struct {
 	// Renames is how many renames the sender's channel file had been through.
 	Renames int16
 	Node    int8
-	// Unanswered says that the destination hung or answered 503, so the send had to be made again.
-	Unanswered bool
+	// Hung says that the destination took the message, and did not answer.
+	Hung bool
+	// Status is that of an error, with which the destination did not take the message, or 0.
+	Status int16
 }
 
 // A Queue is what the database holds of one queue at the end.
@@ -105,16 +113,27 @@ const (
 	SQSErrors     Kind = "sqs-errors"
 	SQSRedelivery Kind = "sqs-redelivery"
 	Hang          Kind = "destination-hang"
+	Status500     Kind = "destination-500"
+	Status502     Kind = "destination-502"
+	Status401     Kind = "destination-401"
+	Status403     Kind = "destination-403"
+	Status404     Kind = "destination-404"
 	Reload        Kind = "reload"
 	Rename        Kind = "rename"
 	RenameAtStart Kind = "rename-at-start"
 )
 
+// status returns what a destination answers to everything under this kind of fault, or 0.
+func (k Kind) status() int {
+	status, _ := strconv.Atoi(strings.TrimPrefix(string(k), "destination-"))
+	return status
+}
+
 // A Fault is harm that was done.
 type Fault struct {
 	Kind       Kind
 	Begin, End time.Duration
-	// Node is the victim of a kill, a freeze or a partition, and Flow that of a hang, a reload or a rename.
+	// Node is the victim of a kill, a freeze or a partition, and Flow that of a destination's fault, a reload or a rename.
 	Node int8
 	Flow int
 }

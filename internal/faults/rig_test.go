@@ -43,14 +43,14 @@ type rig struct {
 	nodes                         []*node
 	routes                        []*route
 	// turns keeps two faults from spoiling one thing at once.
-	turns struct{ database, cut, sqs, hang, reload sync.Mutex }
+	turns struct{ database, cut, sqs, reload sync.Mutex }
 
 	began time.Time
-	// total counts the messages, and deliverable those that are not poison.
+	// total counts the messages, and deliverable those that are neither poison nor bad.
 	total, deliverable int64
 	// clock releases the traffic and the faults. It runs from 0 to the duration, and waits for a slow machine.
-	clock                               atomic.Int64
-	acknowledged, delivered, hung, turn atomic.Int64
+	clock                         atomic.Int64
+	acknowledged, delivered, turn atomic.Int64
 	// copiesCut counts the faults that cut a COPY, before its commit and after.
 	copiesCut struct{ before, after atomic.Int64 }
 }
@@ -71,7 +71,7 @@ func newRig(t *testing.T, s settings) *rig {
 	for _, c := range r.routes {
 		c.prepare(s)
 		r.total += int64(len(c.Acknowledged))
-		r.deliverable += int64(len(c.Acknowledged) - len(c.Poison))
+		r.deliverable += int64(len(c.Acknowledged) - len(c.Poison) - len(c.Bad))
 		if c.feed == bySQS {
 			c.sqsName, c.queueURL = r.sqs.Queue(t, true, map[string]string{"VisibilityTimeout": "2"})
 		}

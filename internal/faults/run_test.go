@@ -68,7 +68,7 @@ func TestThePromiseHoldsUnderFaults(t *testing.T) {
 	if r.soak {
 		judgeUse = r.watchUse()
 	}
-	struck := r.run(plan(r.settings, len(r.routes)))
+	struck := r.run(plan(r.settings, r.routes))
 	took := r.now()
 	judgeUse()
 	record := r.record(struck)
@@ -101,13 +101,13 @@ func (r *rig) requireCopies() {
 
 // requireCoverage fails a run that lacked one of the hard cases.
 func (r *rig) requireCoverage(c Coverage, struck []Fault) {
-	r.t.Logf("%d poison messages were errored, %d bodies expanded, %d are stored in pieces, and %d messages were sent on both sides of a rename",
-		c.Poison, c.Expanded, c.InPieces, c.AcrossRename)
+	r.t.Logf("%d poison and %d bad messages were errored, %d bodies expanded, %d are stored in pieces, and %d messages were sent on both sides of a rename",
+		c.Poison, c.Bad, c.Expanded, c.InPieces, c.AcrossRename)
 	for _, n := range r.nodes {
 		r.t.Logf("the memory of node %d peaked at %d MB", n.id, n.peakMemory()>>20)
 	}
-	if !r.soak && (c.Poison == 0 || c.Expanded == 0 || c.InPieces == 0) {
-		r.t.Error("the run lacked poison messages, bodies that expand, or bodies in pieces")
+	if !r.soak && (c.Poison == 0 || c.Bad == 0 || c.Expanded == 0 || c.InPieces == 0) {
+		r.t.Error("the run lacked poison messages, bad messages, bodies that expand, or bodies in pieces")
 	}
 	renamed := slices.ContainsFunc(struck, func(f Fault) bool { return f.Kind == Rename || f.Kind == RenameAtStart })
 	everyKind := r.only == nil && r.faults >= len(kinds())
@@ -118,7 +118,7 @@ func (r *rig) requireCoverage(c Coverage, struck []Fault) {
 
 func summary(record Record, v Verdict, planned int) string {
 	var text strings.Builder
-	fmt.Fprintf(&text, "repeats: %d, of at most %d; and %d sends that hung or got a 503\n", v.Repeats, v.Bound, v.Unanswered)
+	fmt.Fprintf(&text, "repeats: %d, of at most %d; and %d sends that hung or failed\n", v.Repeats, v.Bound, v.Failed)
 	for _, f := range record.Flows {
 		alone := Check(Record{Flows: []Flow{f}, Faults: record.Faults})
 		fmt.Fprintf(&text, "  %-13s %8d messages, %d repeats of at most %d", f.Name, len(f.Acknowledged), alone.Repeats, alone.Bound)

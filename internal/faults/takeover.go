@@ -27,7 +27,7 @@ func Takeovers(r Record) (all []Takeover) {
 			if took := f.standstill(flow.Deliveries); took > 0 && !flow.Synchronous {
 				t.Took = max(t.Took, took)
 				t.Disturbed = t.Disturbed || slices.ContainsFunc(r.Faults, func(other Fault) bool {
-					hinders := other.unseats(other.Node) || other.Kind == Freeze || other.Kind == Partition || other.Kind == Hang && other.Flow == i
+					hinders := other.unseats(other.Node) || other.Kind == Freeze || other.Kind == Partition || (other.Kind == Hang || other.Kind.status() != 0) && other.Flow == i
 					return other != f && hinders && other.overlaps(f.Begin, f.Begin+took)
 				})
 			}

@@ -7,8 +7,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"hash/fnv"
-	"net/http"
 	"os"
 	"path/filepath"
 	"slices"
@@ -43,12 +41,13 @@ type route struct {
 	ahead, behind     string
 	payload           func(message int) payload
 	sqsName, queueURL string
+	// hasBad says that the destination always fails some messages.
+	hasBad bool
 
 	mu sync.Mutex
 	Flow
 	delivered []bool
-	// hanging is closed when a hang ends, and nil while there is none.
-	hanging chan struct{}
+	partner
 	// revision is that of the channel's file, and newest the highest that a delivery has shown.
 	revision, newest int
 	renaming
@@ -89,6 +88,12 @@ func routes(s settings) []*route {
 			queues: []string{"mode: batch, batch: {max_count: 50}"}, behind: "type: codec, decode: gzip"},
 		{Flow: Flow{Name: "large", Keys: 4, Run: 1, InFlight: 4}, feed: byBatches, perSecond: 2, perCall: 4, payload: large,
 			queues: []string{"mode: batch", "concurrency: 4"}},
+		{Flow: Flow{Name: "bad-strict", Keys: 1, Run: 1, InFlight: 1}, feed: byBatches, perSecond: 3, perCall: 4, payload: small, hasBad: true,
+			queues: []string{"mode: regular"}},
+		{Flow: Flow{Name: "bad-lanes", Keys: 4, Run: 1, InFlight: 4}, feed: byBatches, perSecond: 3, perCall: 4, payload: small, hasBad: true,
+			queues: []string{"concurrency: 4"}},
+		{Flow: Flow{Name: "bad-batch", Keys: 1, Run: 1, InFlight: 10}, feed: byBatches, perSecond: 3, perCall: 4, payload: small, hasBad: true,
+			queues: []string{"mode: batch, batch: {max_count: 10}"}},
 	}...)
 }
 
@@ -105,14 +110,23 @@ func (c *route) prepare(s settings) {
 	c.Expected = make([]Body, count)
 	c.Resent = map[int32]int{}
 	c.Poison = map[int32]bool{}
+	c.Bad = map[int32]bool{}
+	c.failed = map[int]int{}
 	c.history = []names{{}}
 	for n := range count {
-		if strings.HasPrefix(c.Name, "poison-") && isPoison(n) {
+		switch {
+		case strings.HasPrefix(c.Name, "poison-") && isPoison(n):
 			c.Poison[int32(n)] = true
-		} else {
+		case c.badStatus(n) != 0:
+			c.Bad[int32(n)] = true
+		default:
 			c.last = n
 		}
 	}
+}
+
+func (c *route) keysShareALane() bool {
+	return c.Keys > 1 && !strings.Contains(c.queues[len(c.queues)-1], "concurrency")
 }
 
 func queueName(place int) string { return "queue-" + strconv.Itoa(place+1) }
@@ -234,50 +248,6 @@ func (r *rig) pick() (n *node) {
 		}
 	}
 	return n
-}
-
-// receive is the route's destination.
-func (r *rig) receive(c *route) http.HandlerFunc {
-	return func(w http.ResponseWriter, request *http.Request) {
-		n, body, err := readBody(request.Body)
-		if err != nil {
-			panic(http.ErrAbortHandler)
-		}
-		from, _ := strconv.Atoi(request.Header.Get("X-Node"))
-		revision, _ := strconv.Atoi(request.Header.Get("X-Revision"))
-		renames, _ := strconv.Atoi(request.Header.Get("X-Renames"))
-		identity := fnv.New64a()
-		identity.Write([]byte(request.Header.Get("Idempotency-Key")))
-
-		c.mu.Lock()
-		hanging := c.hanging
-		c.newest = max(c.newest, revision)
-		awaited := n >= 0 && n < len(c.delivered) && !c.delivered[n] && !c.Poison[int32(n)]
-		turnedAway := awaited && c.turnsAway(n, renames)
-		unanswered := hanging != nil || turnedAway
-		c.Deliveries = append(c.Deliveries, Delivery{
-			At: r.now(), Idempotency: identity.Sum64(), Body: body, Message: int32(n), Renames: int16(renames), Node: int8(from), Unanswered: unanswered,
-		})
-		if awaited && !unanswered {
-			c.delivered[n] = true
-			r.delivered.Add(1)
-		}
-		c.mu.Unlock()
-
-		if hanging != nil {
-			r.hung.Add(1)
-			select {
-			case <-hanging:
-			case <-request.Context().Done():
-			}
-			panic(http.ErrAbortHandler)
-		}
-		if turnedAway {
-			w.WriteHeader(http.StatusServiceUnavailable)
-			return
-		}
-		r.nodes[from].ambush.spring()
-	}
 }
 
 // An ambush does harm at the worst moment: with a delivery made and not yet answered.

@@ -1,0 +1,149 @@
+//go:build linux
+
+package faults
+
+import (
+	"context"
+	"hash/fnv"
+	"net/http"
+	"strconv"
+	"sync"
+
+	"github.com/sluice-engine/sluice/internal/backoff"
+)
+
+// A partner is the state of a route's destination. The route's lock guards all but faultTurn.
+type partner struct {
+	// faultTurn is held from the start of an outage until each message that it met has passed.
+	// Otherwise passes between two outages would rightly show such a message to be bad.
+	faultTurn sync.Mutex
+	// outage is the status of every answer, or 0. hanging is closed when a hang ends, and nil while there is none.
+	outage  int
+	hanging chan struct{}
+	// failed has the good messages that an outage or a hang has met, and that have not passed since, with their status.
+	failed map[int]int
+	// struck counts the requests that an outage or a hang has met.
+	struck int64
+}
+
+// badStatus returns the answer that a message always gets, or 0. One in 50 gets 500, and two in a row of one key get 404.
+func (c *route) badStatus(message int) int {
+	if !c.hasBad || message+2*c.Keys >= len(c.Acknowledged) {
+		return 0 // only a later message can show that one is bad
+	}
+	switch message % 50 {
+	case 10:
+		return http.StatusInternalServerError
+	case 30, 30 + c.Keys:
+		return http.StatusNotFound
+	}
+	return 0
+}
+
+// outageStatus returns the answer that an outage gives to a message, or 0. For each key, an outage ends
+// with the first message that it met. One that ended between two probes would error a good message, as documented.
+func (c *route) outageStatus(message int) int {
+	if c.outage != 0 {
+		return c.outage
+	}
+	for earlier, status := range c.failed {
+		if status != 0 && earlier < message && c.Key(earlier) == c.Key(message) {
+			return status
+		}
+	}
+	return 0
+}
+
+// receive is the route's destination.
+func (r *rig) receive(c *route) http.HandlerFunc {
+	return func(w http.ResponseWriter, request *http.Request) {
+		n, body, err := readBody(request.Body)
+		if err != nil {
+			panic(http.ErrAbortHandler)
+		}
+		from, _ := strconv.Atoi(request.Header.Get("X-Node"))
+		revision, _ := strconv.Atoi(request.Header.Get("X-Revision"))
+		renames, _ := strconv.Atoi(request.Header.Get("X-Renames"))
+		identity := fnv.New64a()
+		identity.Write([]byte(request.Header.Get("Idempotency-Key")))
+		d := Delivery{Idempotency: identity.Sum64(), Body: body, Message: int32(n), Renames: int16(renames), Node: int8(from)}
+
+		hanging := r.answer(c, &d, revision)
+		switch {
+		case d.Hung:
+			select {
+			case <-hanging:
+			case <-request.Context().Done():
+			}
+			panic(http.ErrAbortHandler)
+		case d.Status != 0:
+			w.WriteHeader(int(d.Status))
+		default:
+			r.nodes[from].ambush.spring()
+		}
+	}
+}
+
+// answer decides how a request fares, and adds it to the ledger. It returns what a request that hangs waits for.
+func (r *rig) answer(c *route, d *Delivery, revision int) <-chan struct{} {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	n := int(d.Message)
+	c.newest = max(c.newest, revision)
+	awaited := n >= 0 && n < len(c.delivered) && !c.delivered[n] && !c.Poison[d.Message]
+	outage := c.outageStatus(n)
+	switch {
+	case c.Bad[d.Message]:
+		d.Status = int16(c.badStatus(n))
+	case c.hanging != nil || outage != 0:
+		d.Hung, d.Status = c.hanging != nil, int16(outage)
+		c.failed[n] = outage
+		c.struck++
+	case awaited && c.turnsAway(n, int(d.Renames)):
+		d.Status = http.StatusServiceUnavailable
+	default:
+		delete(c.failed, n)
+		if awaited {
+			c.delivered[n] = true
+			r.delivered.Add(1)
+		}
+	}
+	d.At = r.now()
+	c.Deliveries = append(c.Deliveries, *d)
+	return c.hanging
+}
+
+// failPartner has a destination hang, or give one status to everything.
+func (r *rig) failPartner(ctx context.Context, b *blow) bool {
+	c := r.routes[b.Flow]
+	c.faultTurn.Lock()
+	defer c.faultTurn.Unlock()
+	locked := func(f func()) {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		f()
+	}
+	struck := func() (count int64) {
+		locked(func() { count = c.struck })
+		return count
+	}
+	before := struck()
+	over := make(chan struct{})
+	b.Begin = r.now()
+	locked(func() {
+		c.outage = b.Kind.status()
+		if b.Kind == Hang {
+			c.hanging = over
+		}
+	})
+	hit := r.awaitStrike(ctx, struck, before)
+	backoff.Sleep(ctx, b.length)
+	locked(func() { c.outage, c.hanging = 0, nil })
+	close(over)
+	b.End = r.now()
+	until(ctx, func() (recovered bool) {
+		locked(func() { recovered = len(c.failed) == 0 })
+		return recovered || r.delivered.Load() == r.deliverable
+	})
+	return hit
+}
