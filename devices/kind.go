@@ -25,6 +25,9 @@ const (
 // `enum:"a,b"`. An embedded struct's fields are inlined. A field is a string,
 // bool, integer, float, [time.Duration], [Size], [Secret], [Expression],
 // [Template] or [Code], or a struct, pointer, slice or string-keyed map of those.
+// A list with `single:"true"` also takes one value. `jq:"reply"` marks jq or a template that
+// reads an HTTP reply. `jq:"sent"` marks jq whose [Expression.Value] is only sent to the partner,
+// so that a secret which it copies there does not restrict the message.
 // The struct may implement [Validator], [PlaceValidator], [PeerValidator] and [Describer].
 type Kind struct {
 	// Type is the name in channel files, such as "http-send".

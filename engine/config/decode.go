@@ -29,6 +29,10 @@ type setting struct {
 	required bool
 	// positive refuses a duration or a cap of 0, where that stands for one left out.
 	positive bool
+	// single lets one value stand for a list of it.
+	single bool
+	// jq is the tag that says what a program reads, or what becomes of its result.
+	jq string
 	// item is set within a list or map, where a value has no default to keep.
 	item bool
 }
@@ -44,6 +48,7 @@ func settingsOf(p path, targets ...any) (settings []setting, keys []string) {
 			}
 			s := setting{path: p.with(key), value: v.FieldByIndex(field.Index), required: field.Tag.Get("required") == "true"}
 			s.doc, s.positive = field.Tag.Get("doc"), field.Tag.Get("positive") == "true"
+			s.single, s.jq = field.Tag.Get("single") == "true", field.Tag.Get("jq")
 			if enum := field.Tag.Get("enum"); enum != "" {
 				s.enum = strings.Split(enum, ",")
 			}

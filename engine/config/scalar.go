@@ -79,11 +79,15 @@ func (d *decoder) set(s setting, filled text) (err error) {
 	switch target := s.value.Addr().Interface().(type) {
 	case *devices.Expression:
 		d.secrets.program(value)
-		d.secretInJQ = d.secretInJQ || filled.holdsSecret()
-		*target, err = compile(filled, d.Limits, (*query.Source).Expression)
+		*target, err = compile(filled, s, d.Limits, (*query.Source).Expression)
+		credential := false
+		if err == nil && s.jq == jqSent && filled.holdsSecret() {
+			*target, credential = d.asCredential(*target, filled, s)
+		}
+		d.secretInJQ = d.secretInJQ || filled.holdsSecret() && !credential
 		return err
 	case *devices.Template:
-		if *target, err = compile(filled, d.Limits, (*query.Source).Template); err == nil {
+		if *target, err = compile(filled, s, d.Limits, (*query.Source).Template); err == nil {
 			literals := strings.Join((*target).Literals(), gap)
 			d.secrets.setting(name, literals)
 			d.secretInJQ = d.secretInJQ || slices.ContainsFunc(filled, func(p piece) bool {
@@ -179,8 +183,8 @@ func numberAdvice(err error, advice string) error {
 
 // compile builds jq or a template. A compiler's error may quote a fragment of a
 // secret, which redaction would miss, so it is taken from a copy that has none.
-func compile[T any](filled text, limits query.Limits, build func(*query.Source, query.Limits) (T, error)) (T, error) {
-	compiled, err := build(sourceOf(filled), limits)
+func compile[T any](filled text, s setting, limits query.Limits, build func(*query.Source, query.Limits) (T, error)) (T, error) {
+	compiled, err := build(sourceOf(filled, s), limits)
 	if err == nil || !filled.holdsSecret() {
 		return compiled, placeIn(filled, err)
 	}
@@ -190,14 +194,14 @@ func compile[T any](filled text, limits query.Limits, build func(*query.Source, 
 			masked[i].value = "0"
 		}
 	}
-	if _, err = build(sourceOf(masked), limits); err == nil {
+	if _, err = build(sourceOf(masked, s), limits); err == nil {
 		err = errors.New("the jq is not valid once its secret is filled in; put the ${…} between double quotes")
 	}
 	return compiled, placeIn(masked, err)
 }
 
-func sourceOf(filled text) *query.Source {
-	source := new(query.Source)
+func sourceOf(filled text, s setting) *query.Source {
+	source := &query.Source{OnReply: s.jq == jqOnReply}
 	for _, p := range filled {
 		if p.variable == "" {
 			source.Write(p.value)

@@ -108,6 +108,9 @@ func settingSchema(within []reflect.Type, s setting) schema {
 		out["type"] = []string{"object"}
 	case t.Kind() == reflect.Slice:
 		out = schema{"type": []string{"array"}, "items": item(t.Elem())}
+		if s.single {
+			out["type"] = append(item(t.Elem())["type"].([]string), "array")
+		}
 		if s.required {
 			out["minItems"] = 1
 		}

@@ -117,9 +117,10 @@ func (f *TestFile) ReportUnknown(at []string, thing, word string, valid []string
 // Findings returns all that has been found so far.
 func (f *TestFile) Findings() Findings { return f.d.finish() }
 
-// asList returns a test file's lone mapping as a list of one, if s is a list of such.
+// asList returns a list of one for a value that may stand for that: a test file's lone mapping, or where s allows it.
 func (d *decoder) asList(n *yaml.Node, s setting) *yaml.Node {
-	if !d.inTestFile || n.Kind != yaml.MappingNode || s.value.Type().Elem().Kind() != reflect.Struct {
+	single := s.single && n.Kind == yaml.ScalarNode
+	if !single && (!d.inTestFile || n.Kind != yaml.MappingNode || s.value.Type().Elem().Kind() != reflect.Struct) {
 		return n
 	}
 	return &yaml.Node{Kind: yaml.SequenceNode, Content: []*yaml.Node{n}, Line: n.Line, Column: n.Column}

@@ -16,7 +16,7 @@ import (
 // function no other way to the message. Programs cannot name it.
 const runVariable = "$__run"
 
-func compile(source string, limits Limits) (*expression, error) {
+func compile(source, language string, limits Limits) (*expression, error) {
 	tree, err := gojq.Parse(source)
 	if err != nil {
 		return nil, syntaxError(source, err)
@@ -27,18 +27,22 @@ func compile(source string, limits Limits) (*expression, error) {
 	if tree.Term == nil && tree.Left == nil {
 		return nil, errors.New("the jq is empty; write . for the whole body")
 	}
+	found := outline(tree)
+	if language == languageReplyJQ {
+		lowerHeaderNames(found.terms)
+	}
 	limits = limits.withDefaults()
 	e := &expression{
 		source:  source,
 		limits:  limits,
 		reader:  newReader(limits.Depth),
-		program: &worker.Program{Source: worker.Source{Language: languageJQ, Text: source, Depth: limits.Depth}},
+		program: &worker.Program{Source: worker.Source{Language: language, Text: source, Depth: limits.Depth}},
 		reads:   selectionOf(tree),
 		cost:    costOf(tree, false),
 		path:    plainPath(tree),
 	}
 	paths := xpaths{}
-	if err := e.link(outline(tree), paths); err != nil {
+	if err := e.link(found, paths); err != nil {
 		return nil, err
 	}
 	e.readsText = slices.Contains(e.variables, "$body") || slices.Contains(e.variables, runVariable)
@@ -52,7 +56,7 @@ func compile(source string, limits Limits) (*expression, error) {
 		options = append(options, gojq.WithFunction("_xpath", 2, 2, paths.call))
 	}
 	if e.code, err = gojq.Compile(tree, options...); err != nil {
-		return nil, undefined(source, err)
+		return nil, undefined(source, language, err)
 	}
 	return e, nil
 }
@@ -84,7 +88,7 @@ func (e *expression) link(names names, paths xpaths) error {
 					return refuse(err)
 				}
 			}
-		case isMessageVariable(name):
+		case isMessageVariable(name), isReplyVariable(name) && e.program.Source.Language == languageReplyJQ:
 			variable = name
 		}
 		if variable != "" && !slices.Contains(e.variables, variable) {

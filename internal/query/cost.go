@@ -183,7 +183,7 @@ func functionCost(f *gojq.Func, repeated bool) cost {
 		args = args.plus(costOf(arg, repeated || isAmong(f.Name, elementFunctions)).single())
 	}
 	switch {
-	case isMessageVariable(f.Name) && !repeated:
+	case (isMessageVariable(f.Name) || isReplyVariable(f.Name)) && !repeated:
 		return unit
 	case isAmong(f.Name, plainFunctions), isAmong(f.Name, elementFunctions):
 		return unit.plus(args)

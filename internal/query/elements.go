@@ -48,7 +48,7 @@ func Elements(ctx context.Context, program devices.Expression, m *devices.Messag
 }
 
 func (e *expression) streamElements(ctx context.Context, array []byte) (Array, error) {
-	identity, err := compile(".", e.limits)
+	identity, err := compile(".", languageJQ, e.limits)
 	if err != nil {
 		return Array{}, err
 	}

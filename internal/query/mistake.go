@@ -26,7 +26,7 @@ func (s *Source) place(err error, start int) error {
 	if m, ok := errors.AsType[*Mistake](err); ok {
 		m.Offset = start + sort.Search(len(s.text)-start, func(n int) bool {
 			end := start + n + 1
-			program, _ := (&Source{s.text[:end], s.filled[:end]}).scanProgram(start, false)
+			program, _ := (&Source{text: s.text[:end], filled: s.filled[:end]}).scanProgram(start, false)
 			return len(program) > m.Offset
 		})
 	}
@@ -39,14 +39,16 @@ var (
 )
 
 // undefined places the compiler's complaint of an unknown name, and says what may be meant.
-func undefined(source string, err error) error {
+func undefined(source, language string, err error) error {
 	match := undefinedPattern.FindStringSubmatch(err.Error())
 	if match == nil {
 		return err
 	}
 	name := match[1]
 	arity, _ := strconv.Atoi(match[2]) // a variable has none
-	if isVariable(name) {
+	if isVariable(name) && language == languageReplyJQ {
+		err = fmt.Errorf("%w; there are $status, $headers, $body, $meta, $key, $id, $attempt and $idempotency_key", err)
+	} else if isVariable(name) {
 		err = fmt.Errorf("%w; there are $body, $meta, $key, $id, $attempt and $idempotency_key", err)
 	} else if arity == 0 {
 		err = fmt.Errorf("%w; if it is a field write .%s, and if it is text %[2]q", err, name)

@@ -62,6 +62,9 @@ func (r *reader) unparsedSize(m *devices.Message) devices.Size {
 // input returns the parsed body if it is JSON, and else the body as a string.
 // JSON with bytes that are not text gives an error, beside a value that has U+FFFD for them.
 func (r *reader) input(m *devices.Message) (any, error) {
+	if isEmptyReply(m) {
+		return nil, nil
+	}
 	d := r.document(m)
 	if !d.parsed {
 		d.value, d.err = r.parse(m.Body())
@@ -98,9 +101,13 @@ func (r *reader) variable(name string, m *devices.Message) any {
 	case "$meta":
 		meta := make(map[string]any, len(m.Meta))
 		for key, entry := range m.Meta {
-			meta[key] = r.metaValue(entry)
+			if !strings.HasPrefix(key, replyEntry) {
+				meta[key] = r.metaValue(entry)
+			}
 		}
 		return meta
+	case statusVariable, headersVariable:
+		return r.metaValue(m.Meta[replyEntry+name])
 	case "$key":
 		return m.Key
 	case "$id":

@@ -10,6 +10,9 @@ import (
 // A Source is a program or template that is put together from what its author
 // wrote and from values that were filled in. The zero Source is empty.
 type Source struct {
+	// OnReply says that the input is a [Reply], which gives the program $status and $headers.
+	OnReply bool
+
 	text []byte
 	// filled marks the bytes of text that came from WriteValue.
 	filled []bool
@@ -34,11 +37,18 @@ func (s *Source) String() string { return string(s.text) }
 // Expression compiles the source as a jq program.
 func (s *Source) Expression(limits Limits) (devices.Expression, error) {
 	program, _ := s.scanProgram(0, false)
-	e, err := compile(program, limits)
+	e, err := compile(program, s.language(), limits)
 	if err != nil {
 		return nil, s.place(err, 0)
 	}
 	return e, nil
+}
+
+func (s *Source) language() string {
+	if s.OnReply {
+		return languageReplyJQ
+	}
+	return languageJQ
 }
 
 // wrote reports whether the author's own text has mark at offset i.

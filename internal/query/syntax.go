@@ -11,6 +11,9 @@ import (
 type names struct {
 	calls   []*gojq.Func
 	defined map[string]bool
+	terms   []*gojq.Term
+	// cuts says that the program may take a part of a string, by an index or a division.
+	cuts bool
 }
 
 // outline finds every name in a program. gojq has no visitor for its twenty
@@ -43,6 +46,13 @@ func (n *names) note(node any) {
 	switch node := node.(type) {
 	case *gojq.Func:
 		n.calls = append(n.calls, node)
+	case *gojq.Term:
+		n.terms = append(n.terms, node)
+	case *gojq.Index:
+		_, isKey := constantKey(node)
+		n.cuts = n.cuts || !isKey
+	case *gojq.Query:
+		n.cuts = n.cuts || node.Op == gojq.OpDiv || node.Op == gojq.OpUpdateDiv
 	case *gojq.FuncDef:
 		n.defined[node.Name] = true
 	case *gojq.ObjectKeyVal:

@@ -30,7 +30,7 @@ func (s *Source) Template(limits Limits) (devices.Template, error) {
 		if end == len(s.text) {
 			return nil, &Mistake{errors.New(`a {{ is never closed: end it with }}, or write {{ "{{" }} for the braces themselves`), i}
 		}
-		e, err := compile(strings.TrimSpace(program), limits)
+		e, err := compile(strings.TrimSpace(program), s.language(), limits)
 		if err != nil {
 			if _, placed := errors.AsType[*Mistake](err); placed {
 				err = s.place(err, i+2+strings.Index(program, strings.TrimSpace(program)))

@@ -19,13 +19,14 @@ import (
 // The languages that a worker runs.
 const (
 	languageJQ         = "jq"
+	languageReplyJQ    = "reply jq"
 	languageJavaScript = "javascript"
 )
 
 // Every program that evaluates jq can be its own worker, a user's test included.
 func init() { //nolint:gochecknoinits // no main function could cover them all
 	registerTreeTypes()
-	worker.ServeIfWorker(map[string]worker.Compiler{languageJQ: compileInWorker, languageJavaScript: javascript.Compile})
+	worker.ServeIfWorker(map[string]worker.Compiler{languageJQ: compileInWorker, languageReplyJQ: compileInWorker, languageJavaScript: javascript.Compile})
 }
 
 // ErrLimit is in the error of a program that met its limit of time or memory.
@@ -123,7 +124,7 @@ func (e *expression) needs(body []byte) devices.Size {
 type jqRunner struct{ *expression }
 
 func compileInWorker(source worker.Source) (worker.Runner, error) {
-	e, err := compile(source.Text, Limits{Depth: source.Depth})
+	e, err := compile(source.Text, source.Language, Limits{Depth: source.Depth})
 	return jqRunner{e}, err
 }
 

@@ -29,7 +29,11 @@ func rows(prefix string, settings reflect.Value) string {
 		if field.Tag.Get("required") == "true" {
 			usual = "required"
 		}
-		fmt.Fprintf(&table, "| `%s` | %s | %s | %s |\n", key, typeOf(field.Type, field.Tag.Get("enum")), usual, strings.ReplaceAll(field.Tag.Get("doc"), "|", `\|`))
+		kind := typeOf(field.Type, field.Tag.Get("enum"))
+		if field.Tag.Get("single") == "true" {
+			kind = strings.TrimPrefix(kind, "list of ") + ", or " + kind
+		}
+		fmt.Fprintf(&table, "| `%s` | %s | %s | %s |\n", key, kind, usual, strings.ReplaceAll(field.Tag.Get("doc"), "|", `\|`))
 		table.WriteString(inner(key, value))
 	}
 	return table.String()
