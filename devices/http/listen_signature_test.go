@@ -178,7 +178,7 @@ func TestRefusedSignatures(t *testing.T) {
 		"{secret: xyzzy}":                                                 "set scheme to",
 		"{scheme: strpie, secret: xyzzy}":                                 "stripe",
 		"{scheme: stripe}":                                                `"secret" is required`,
-		"{scheme: stripe, secret: ''}":                                    "needs a value",
+		"{scheme: stripe, secret: ''}":                                    "blank",
 		"{scheme: stripe, secret: []}":                                    "needs a value",
 		"{scheme: stripe, secrets: [xyzzy]}":                              `"secret"`,
 		"{scheme: stripe, secret: [xyzzy, '']}":                           "blank",
