@@ -19,7 +19,7 @@ const asGzip = "Content-Encoding: gzip"
 func gzipOf(text string) string {
 	var out bytes.Buffer
 	w := gzip.NewWriter(&out)
-	w.Write([]byte(text))
+	_, _ = w.Write([]byte(text)) // a buffer takes everything
 	w.Close()
 	return out.String()
 }

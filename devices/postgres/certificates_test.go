@@ -39,8 +39,8 @@ func TestNewConnectionsUseARenewedClientCertificate(t *testing.T) {
 				return
 			}
 			const sslRequestSize = 8
-			io.CopyN(io.Discard, conn, sslRequestSize)
-			io.WriteString(conn, "S")
+			_, _ = io.CopyN(io.Discard, conn, sslRequestSize) // after an error the handshake fails too
+			_, _ = io.WriteString(conn, "S")
 			secure := tls.Server(conn, &tls.Config{Certificates: server.Config.Certificates, ClientAuth: tls.RequireAnyClientCert})
 			if secure.Handshake() == nil && renewed.Is(secure.ConnectionState().PeerCertificates) {
 				sawRenewed.Store(true)
