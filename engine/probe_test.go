@@ -196,13 +196,13 @@ func TestProbesKeepToTheThrottle(t *testing.T) {
 		if earlier := calls.Add(1) - 1; time.Since(began) < time.Duration(earlier)*gap {
 			t.Errorf("call %d came after %s", earlier+1, time.Since(began))
 		}
-		if strings.HasPrefix(string(m.Body()), "bad") {
+		if string(m.Body()) == "bad" {
 			return doubtful
 		}
 		return devices.Pass()
 	})
-	r.send("k", "bad 1", "bad 2", "good")
-	r.await(counts{Processed: 1, Errored: 2})
+	r.send("k", "bad", "good", "next")
+	r.await(counts{Processed: 2, Errored: 1})
 }
 
 func TestGiveUpAfterErrorsAMessageWhateverItsFailure(t *testing.T) {

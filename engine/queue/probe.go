@@ -98,7 +98,7 @@ func (p prober) sendProbes(r *round) (last repository.Probe, ok bool) {
 		last = task.Probe
 		switch task.finalResult() {
 		case stage.ProbeFailed:
-			r.ProbeFailed(time.Now())
+			r.ProbeFailed(task.sentAt, task.endedAt)
 		case stage.ProbeLeft, stage.ProbeSetBack:
 		default:
 			return last, !task.interrupted

@@ -24,6 +24,8 @@ type probeTask struct {
 	// interrupted says that the node stopped before the answer came, so the next owner sends the probe again.
 	interrupted bool
 	probed      stage.ProbeResult
+	// sentAt and endedAt are the times before and after the message ran.
+	sentAt, endedAt time.Time
 	// result is the message's, if it has one.
 	result *result
 }
@@ -84,8 +86,10 @@ func (d *dispatcher) runTask(work, recording context.Context, e *entry, t *stage
 		}
 	}
 
-	task.sent = true
-	task.probed = d.Stage.RunProbe(work, t, device, d.Gap(time.Now()) == 0)
+	task.sent, task.sentAt = true, time.Now()
+	repeats := task.round != nil && task.round.MayOvertakeNext() && d.Gap(task.sentAt) == 0
+	task.probed = d.Stage.RunProbe(work, t, device, repeats)
+	task.endedAt = time.Now()
 	switch {
 	case task.probed == stage.ProbePassed:
 		task.Outcome = repository.ProbePassed

@@ -6,6 +6,9 @@ const (
 	// restFactor times as long as its probes took passes after a round, and at least restPerProbe for each.
 	restFactor   = 100
 	restPerProbe = time.Second
+	// maxOwnDelay is the most that counts of the engine's own delay before a probe.
+	// Otherwise one slow commit would block the queue for minutes.
+	maxOwnDelay = 100 * time.Millisecond
 	// staleAfter is how soon after a failure a probe must start.
 	staleAfter = 2 * time.Second
 )
@@ -47,14 +50,18 @@ func (r *Round) GoesOn(now time.Time) bool {
 	return p.passes == r.passes && r.probes < r.reach && now.Sub(r.failedAt)-r.excused < staleAfter
 }
 
+// MayOvertakeNext reports whether the round could go past its next probe, which should then use its attempts first.
+func (r *Round) MayOvertakeNext() bool { return r.probes+1 < r.reach }
+
 // Throttled notes a wait that the queue's settings demand between two messages.
 func (r *Round) Throttled(wait time.Duration) { r.excused += wait }
 
 // ProbeFailed notes that a probe has failed as the suspect did.
-func (r *Round) ProbeFailed(now time.Time) {
+func (r *Round) ProbeFailed(sentAt, failedAt time.Time) {
+	ownDelay := sentAt.Sub(r.failedAt) - r.excused
 	r.probes++
-	r.exposure += now.Sub(r.failedAt)
-	r.failedAt, r.excused = now, 0
+	r.exposure += min(ownDelay, maxOwnDelay) + r.excused + failedAt.Sub(sentAt)
+	r.failedAt, r.excused = failedAt, 0
 }
 
 // End sets the time and the reach of the next round.

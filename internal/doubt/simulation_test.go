@@ -21,6 +21,9 @@ var (
 	noAnswer    = devices.Fail(devices.Unanswered(errors.New("timed out")))
 )
 
+// probeDelay stands for the commits between a failure and the next probe.
+const probeDelay = 5 * time.Millisecond
+
 // A simulation is a queue's lanes and one partner, on a clock of its own.
 type simulation struct {
 	random *rand.Rand
@@ -52,7 +55,7 @@ type line struct {
 	sending              int
 	result               devices.Result
 	round                *doubt.Round
-	dueAt                time.Time
+	dueAt, probeSentAt   time.Time
 }
 
 func newSimulation(random *rand.Rand, keys, messages int, latency time.Duration) *simulation {
@@ -131,10 +134,10 @@ func (s *simulation) receive(l *line) {
 		s.errored += place
 		l.waiting = l.waiting[place:]
 		l.rest(dueAt)
-	case s.policy.ProbeRepeats(m.record, l.result):
+	case l.round.MayOvertakeNext() && s.policy.ProbeRepeats(m.record, l.result):
 		s.send(l, place)
 	case m.record.Doubtful && !m.record.MayHaveArrived():
-		l.round.ProbeFailed(l.at)
+		l.round.ProbeFailed(l.probeSentAt, l.at)
 		s.probe(l, place+1)
 	default:
 		l.rest(l.dueAt)
@@ -143,6 +146,8 @@ func (s *simulation) receive(l *line) {
 
 func (s *simulation) probe(l *line, place int) {
 	if l.round != nil && place < len(l.waiting) && l.round.GoesOn(l.at) {
+		l.at = l.at.Add(probeDelay)
+		l.probeSentAt = l.at
 		s.send(l, place)
 	} else {
 		l.rest(l.dueAt)
@@ -259,5 +264,21 @@ func TestAMessageWithoutAnAnswerIsSentAtMost15TimesIn16Minutes(t *testing.T) {
 		if first.sends > 15 || s.requests != first.sends || s.errored > 0 {
 			t.Fatalf("seed %d: the first had %d of %d requests, and %d were errored", seed, first.sends, s.requests, s.errored)
 		}
+	}
+}
+
+func TestASlowCommitBeforeAProbeDoesNotHoldUpTheNextRound(t *testing.T) {
+	t.Parallel()
+	var partner doubt.Partner
+	suspect := &doubt.Record{Doubtful: true, SuspectSince: start, At: start}
+	round := partner.BeginRound(suspect, false, start)
+	sentAt := start.Add(1900 * time.Millisecond)
+	round.ProbeFailed(sentAt, sentAt)
+	round.End(sentAt)
+	if partner.BeginRound(suspect, false, sentAt.Add(5*time.Second)) != nil {
+		t.Error("a round began with no rest")
+	}
+	if partner.BeginRound(suspect, false, sentAt.Add(15*time.Second)) == nil {
+		t.Error("no round began 15 s after the last")
 	}
 }

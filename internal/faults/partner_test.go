@@ -26,7 +26,7 @@ type partner struct {
 	struck int64
 }
 
-// badStatus returns the answer that a message always gets, or 0. One in 50 gets 500, and two in a row of one key get 404.
+// badStatus returns the answer that a message always gets, or 0. Of every 50, one gets 500, and two in a row of one key get 404.
 func (c *route) badStatus(message int) int {
 	if !c.hasBad || message+2*c.Keys >= len(c.Acknowledged) {
 		return 0 // only a later message can show that one is bad
