@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"strconv"
+	"strings"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
@@ -42,8 +43,12 @@ func Migrate(ctx context.Context, url string) (Schema, error) {
 }
 
 // parseURL keeps the driver's error to itself, since that may hold the password.
+// The cause of a TLS fault is shown, as it speaks only of the certificate and key files.
 func parseURL(url string) (*pgxpool.Config, error) {
 	config, err := pgxpool.ParseConfig(url)
+	if err != nil && strings.Contains(err.Error(), "`: failed to configure TLS (") {
+		return nil, fmt.Errorf("the database's TLS settings cannot be used: %w", errors.Unwrap(err))
+	}
 	if err != nil {
 		return nil, errors.New("the database URL is not valid: write it as postgres://USER:PASSWORD@HOST:PORT/DATABASE, with special characters percent-encoded")
 	}

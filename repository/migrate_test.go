@@ -2,6 +2,7 @@ package repository_test
 
 import (
 	"database/sql"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -90,5 +91,14 @@ func TestARunningJobKeepsItsEndThroughTheUpgrade(t *testing.T) {
 	runJob(t, db)
 	if left, _ := scanAll(t, db, repository.Scan{Limit: 10}); !slices.Equal(left, []int64{3}) {
 		t.Errorf("the job left %v", left)
+	}
+}
+
+func TestAMissingRootCertificateIsNamedWithoutThePassword(t *testing.T) {
+	t.Parallel()
+	file := filepath.Join(t.TempDir(), "absent.pem")
+	_, err := repository.Open(t.Context(), "postgres://u:hunter2@127.0.0.1/sluice?sslmode=verify-full&sslrootcert="+file)
+	if err == nil || !strings.Contains(err.Error(), file+": no such file") || strings.Contains(err.Error(), "hunter2") {
+		t.Errorf("the error is %v", err)
 	}
 }
