@@ -27,6 +27,8 @@ const (
 // An answer is what a statement's result does to its message.
 type answer struct {
 	filtered bool
+	// readOnly says that the transaction wrote nothing.
+	readOnly bool
 	exchange devices.Exchange
 	// result is the rows as JSON, if they are wanted.
 	result []byte

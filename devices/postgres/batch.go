@@ -1,6 +1,7 @@
 package postgres
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -20,6 +21,9 @@ const maxTries = 4
 
 // batchRoom is the size of answers past which a call postpones the rest of its messages.
 const batchRoom = 16 * devices.MB
+
+// maxDoubtsInRow is how many messages in a row may fail doubtfully before a call postpones the rest.
+const maxDoubtsInRow = 32
 
 // A job is one message's statement.
 type job struct {
@@ -54,32 +58,56 @@ type batch struct {
 	failedAt map[string]int
 	// used is the size of the answers that messages have taken.
 	used devices.Size
+	// size is the present streak, and so the most jobs of the next transaction.
+	size int64
+	// tries counts one job's conflicts, and doubtsInRow the doubtful failures since the last commit.
+	tries, doubtsInRow int
+	// ended says that the rest is postponed. So it is once a transaction ends after lastStart, unless that is zero.
+	ended     bool
+	lastStart time.Time
+	// uncertain has the places of the messages that may have committed, and lostCommit the reason.
+	uncertain  map[int]bool
+	lostCommit error
 }
 
 func (d *database) ProcessBatch(ctx context.Context, messages []*devices.Message) []devices.Result {
-	b := &batch{database: d, messages: messages, results: make([]devices.Result, len(messages)), failedAt: map[string]int{}}
-	undone := devices.Cancel(errors.New("an earlier message of its key failed"))
-	if err := b.run(ctx); err != nil {
-		undone = devices.Cancel(explain(err))
-	} else if b.used >= batchRoom {
-		undone = devices.Postpone()
+	b := &batch{
+		database: d, messages: messages, results: make([]devices.Result, len(messages)),
+		failedAt: map[string]int{}, uncertain: map[int]bool{},
 	}
+	if deadline, ok := ctx.Deadline(); ok {
+		b.lastStart = time.Now().Add(time.Until(deadline) / 2)
+	}
+	err := b.run(ctx)
 	for i, result := range b.results {
 		if result.Outcome == "" {
-			b.results[i] = undone
+			b.results[i] = b.undone(i, err)
 		}
 	}
 	return b.results
 }
 
+// undone returns the result of a message that has none when the batch ends. err is the outage that ended it, or nil.
+func (b *batch) undone(place int, err error) devices.Result {
+	switch {
+	case b.uncertain[place]:
+		return devices.Cancel(devices.Unanswered(explain(cmp.Or(err, b.lostCommit))))
+	case err != nil:
+		return devices.Cancel(explain(err))
+	case b.stopped(place):
+		return devices.Cancel(errors.New("an earlier message of its key failed"))
+	}
+	return devices.Postpone()
+}
+
 // run returns the outage that stopped it, if one did.
 func (b *batch) run(ctx context.Context) error {
-	streak, tries := b.streak.Load(), 0
-	defer func() { b.streak.Store(min(streak, math.MaxInt32)) }()
-	for b.used < batchRoom {
+	b.size = b.streak.Load()
+	defer func() { b.streak.Store(min(b.size, math.MaxInt32)) }()
+	for b.used < batchRoom && !b.ended {
 		room := batchRoom - b.used
 		fitting := 1 + int64(room)/max(1, b.answerSize.Load())
-		jobs := b.deal(ctx, int(max(1, min(streak, fitting, int64(len(b.messages))))))
+		jobs := b.deal(ctx, int(max(1, min(b.size, fitting, int64(len(b.messages))))))
 		if len(jobs) == 0 {
 			return ctx.Err()
 		}
@@ -93,34 +121,87 @@ func (b *batch) run(ctx context.Context) error {
 		err = b.transact(ctx, jobs, room)
 		if err == nil {
 			b.apply(jobs)
-			streak, tries = streak+int64(len(jobs)), 0
-			continue
+			b.size += int64(len(jobs))
+			b.tries, b.doubtsInRow = 0, 0
+		} else if outage := b.afterFailure(ctx, jobs, err); outage != nil {
+			return outage
 		}
-		if full, ok := errors.AsType[roomError](err); ok {
-			streak = int64(full.fitted)
-			b.putBack(jobs)
-			continue
+		// A message must not fail for the time that earlier ones have used.
+		if !b.lastStart.IsZero() && time.Now().After(b.lastStart) {
+			return b.lateError(err)
 		}
-		fault := classify(err)
-		if fault != outage || ctx.Err() != nil {
-			// After a time-out too, in case the transaction was too much for it.
-			streak = 0
-		}
-		switch {
-		case fault == outage:
-			return err
-		case len(jobs) == 1 && fault == badMessage:
-			b.fail(jobs[0].place, explain(err))
-			tries = 0
-			continue
-		case len(jobs) == 1:
-			if tries++; tries == maxTries || !backoff.Sleep(ctx, backoff.Policy{Initial: 10 * time.Millisecond, Max: time.Second}.Wait(tries)) {
-				return err
-			}
-		}
-		b.putBack(jobs)
 	}
 	return nil
+}
+
+// lateError returns the error of a call that has used its time, which is nil if it has made progress. err is the last transaction's.
+func (b *batch) lateError(err error) error {
+	if b.results[0].Outcome != "" {
+		return nil
+	}
+	return cmp.Or(err, context.DeadlineExceeded)
+}
+
+// afterFailure fails the jobs of a transaction, or has them dealt again. It returns the error if that ends the batch.
+func (b *batch) afterFailure(ctx context.Context, jobs []*job, err error) error {
+	if full, ok := errors.AsType[roomError](err); ok {
+		b.size = int64(full.fitted)
+		b.putBack(jobs)
+		return nil
+	}
+	fault := b.classify(err)
+	if fault != outage || ctx.Err() != nil {
+		// After a time-out too, in case the transaction was too much for it.
+		b.size = 0
+	}
+	switch {
+	case fault == outage:
+		return err
+	case fault == unanswered:
+		return b.afterLostCommit(ctx, jobs, err)
+	case len(jobs) > 1:
+		b.putBack(jobs)
+	case fault == conflict:
+		b.tries++
+		if b.tries == maxTries || !backoff.Sleep(ctx, backoff.Policy{Initial: 10 * time.Millisecond, Max: time.Second}.Wait(b.tries)) {
+			return err
+		}
+		b.putBack(jobs)
+	default:
+		b.failJob(jobs[0], err)
+	}
+	return nil
+}
+
+// afterLostCommit deals with jobs that may have committed. With a journal they are dealt
+// once more, since [database.recall] can then learn their outcome from the server.
+func (b *batch) afterLostCommit(ctx context.Context, jobs []*job, err error) error {
+	if b.journal == nil && len(jobs) == 1 {
+		b.results[jobs[0].place] = devices.Fail(b.failure(err))
+		return err
+	}
+	for _, j := range jobs {
+		b.uncertain[j.place] = true
+	}
+	if b.journal == nil || b.lostCommit != nil || ctx.Err() != nil {
+		return err
+	}
+	b.lostCommit = err
+	b.putBack(jobs)
+	return nil
+}
+
+// failJob fails a job that was alone in its transaction.
+func (b *batch) failJob(j *job, err error) {
+	b.fail(j.place, b.failure(err))
+	b.results[j.place].ReadOnly = b.mayBeLookup && !b.hasWritten.Load()
+	b.tries = 0
+	if !b.results[j.place].Doubtful {
+		return
+	}
+	b.doubtsInRow++
+	// The message may pass later, and nothing else keeps messages without a key in order.
+	b.ended = j.message.Key == "" || b.doubtsInRow == maxDoubtsInRow
 }
 
 // withoutCommitted gives their saved results to the first jobs, if an earlier try
@@ -128,6 +209,11 @@ func (b *batch) run(ctx context.Context) error {
 func (b *batch) withoutCommitted(ctx context.Context, jobs []*job) ([]*job, error) {
 	if err := b.recall(ctx, jobs); err != nil {
 		return nil, err
+	}
+	for _, j := range jobs {
+		if j.saved == nil {
+			delete(b.uncertain, j.place)
+		}
 	}
 	first := slices.IndexFunc(jobs, func(j *job) bool { return j.saved != nil })
 	switch {
@@ -148,7 +234,7 @@ func (b *batch) withoutCommitted(ctx context.Context, jobs []*job) ([]*job, erro
 		switch {
 		case err == nil:
 			b.apply(jobs[:1])
-		case classify(err) == badMessage:
+		case b.classify(err) == badMessage:
 			b.fail(j.place, err)
 		default:
 			return nil, err
@@ -163,6 +249,7 @@ func (b *batch) apply(jobs []*job) {
 	var size devices.Size
 	for _, j := range jobs {
 		b.results[j.place] = j.answer.apply(j.message)
+		b.results[j.place].ReadOnly = j.answer.readOnly
 		size += j.answer.size()
 	}
 	b.used += size

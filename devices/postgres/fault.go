@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -21,9 +22,29 @@ const (
 	// conflict is a clash with another transaction.
 	conflict
 	badMessage
+	// doubtful may be the fault of the message or of the database. The transaction was rolled back.
+	doubtful
+	// unanswered means that the commit was sent and got no answer.
+	unanswered
 )
 
-// A setupError came before the server had seen a message's values.
+const (
+	codeReadOnly = "25006"
+	// codeCancelled is that of a statement that has run out of time.
+	codeCancelled = "57014"
+)
+
+var (
+	// doubtfulCodes are SQLSTATEs and classes that one value can cause, as can a fault of the schema or
+	// the server. For example, a trigger may use a missing table for some rows or for all.
+	doubtfulCodes = []string{"0A", "26", "28", "2D", "2F", "38", "39", "3D", "3F", "42", "53200", "53400", "54", "55000", codeCancelled, "F0", "HV", "XX"}
+	// outageCodes speak of the connection, a lock or the server's state. 2200H is a sequence that has run out.
+	outageCodes = []string{"08", "2200H", "25", "40", "53", "55", "57", "58", "72"}
+
+	columnList = regexp.MustCompile(`(?i)\binsert\s+into\s+[^\s(]+\s*\(`)
+)
+
+// A setupError is no fault of a message's. Most come before the server has seen its values.
 type setupError struct{ error }
 
 func (e setupError) Unwrap() error { return e.error }
@@ -43,35 +64,89 @@ type roomError struct{ fitted int }
 
 func (roomError) Error() string { return "the results are too large for one batch" }
 
-func classify(err error) fault {
-	if errors.As(err, new(answerError)) {
-		return badMessage
-	}
+// An unansweredError left it unknown whether a transaction has committed.
+type unansweredError struct{ error }
+
+func (e unansweredError) Unwrap() error { return e.error }
+
+func hasCode(err error, code string) bool {
 	refusal, ok := errors.AsType[*pgconn.PgError](err)
-	if !ok {
+	return ok && refusal.Code == code
+}
+
+func (d *database) classify(err error) fault {
+	refusal, refused := errors.AsType[*pgconn.PgError](err)
+	switch {
+	case errors.As(err, new(unansweredError)):
+		return unanswered
+	case errors.As(err, new(answerError)):
+		return badMessage
+	case !refused:
+		return outage
+	case refusal.Code == "40001" || refusal.Code == "40P01":
+		return conflict
+	case errors.As(err, new(setupError)):
 		return outage
 	}
-	// These classes of SQLSTATE speak of the connection, the account, the schema or the server.
-	general := []string{"08", "0A", "25", "26", "28", "2D", "3D", "3F", "40", "42", "53", "55", "57", "58", "72", "F0", "HV", "XX"}
-	switch code := refusal.Code; {
-	case code == "40001" || code == "40P01":
-		return conflict
-	case errors.As(err, new(setupError)), code == "2200H": // a sequence has run out
-		return outage
-	case code == "42601": // the statement has been parsed, so the syntax is a value's, as of a tsquery
+	return d.classifyRefusal(refusal)
+}
+
+// classifyRefusal judges an error of a statement that the server has parsed and given a message's values.
+func (d *database) classifyRefusal(refusal *pgconn.PgError) fault {
+	code := refusal.Code
+	matches := func(prefix string) bool { return strings.HasPrefix(code, prefix) }
+	// In any language, the context names a "PL/pgSQL function", an "SQL function" or an "SQL statement".
+	inFunction := strings.Contains(refusal.Where, "SQL")
+	switch {
+	case code == "42601" && !inFunction: // the syntax is a value's, as of a tsquery
 		return badMessage
 	case refusal.Routine == "ExecWithCheckOptions": // a row policy has the code of a missing grant
 		return badMessage
-	case slices.ContainsFunc(general, func(class string) bool { return strings.HasPrefix(code, class) }):
+	case refusal.Routine == "aclcheck_error" && refusal.Where == "": // the statement itself lacks a grant
+		return outage
+	case code == "23514" && refusal.ConstraintName == "": // no partition takes the row
+		return doubtful
+	case code == "23502" && d.leavesOut(refusal.ColumnName): // the table has a new NOT NULL column
+		return doubtful
+	case slices.ContainsFunc(doubtfulCodes, matches):
+		return doubtful
+	case slices.ContainsFunc(outageCodes, matches):
 		return outage
 	}
 	return badMessage
 }
 
-// explain words an error for an operator, and marks the server's refusal of a message as permanent.
+// leavesOut reports whether the statement lists the columns that it inserts, and does not name this one.
+func (d *database) leavesOut(column string) bool {
+	return columnList.MatchString(d.Statement) && !strings.Contains(strings.ToLower(d.Statement), strings.ToLower(column))
+}
+
+// failure words the error of one message's transaction, and marks its kind.
+func (d *database) failure(err error) error {
+	text := explain(err)
+	switch fault := d.classify(err); {
+	case fault == unanswered:
+		return devices.Unanswered(text)
+	case fault == doubtful && hasCode(err, codeCancelled):
+		return devices.Doubtful(devices.Transient(text))
+	case fault == doubtful:
+		return devices.Doubtful(text)
+	case errors.As(err, new(answerError)):
+		return err // it has its own marks
+	}
+	return devices.Permanent(text)
+}
+
+// explain words an error for an operator.
 func explain(err error) error {
+	if lost, ok := errors.AsType[unansweredError](err); ok {
+		return fmt.Errorf("the commit got no answer: %w", explain(lost.error))
+	}
+	if errors.Is(err, pgconn.ErrReadOnlyConnection) {
+		return errors.New("each server in the url is read-only or cannot be reached")
+	}
 	if dial, ok := errors.AsType[*net.OpError](err); ok {
-		err = fmt.Errorf("the database cannot be reached: %w", dial)
+		return fmt.Errorf("the database cannot be reached: %w", dial)
 	}
 	refusal, ok := errors.AsType[*pgconn.PgError](err)
 	if !ok {
@@ -80,9 +155,6 @@ func explain(err error) error {
 	text := fmt.Sprintf("%s (SQLSTATE %s)", refusal.Message, refusal.Code)
 	if more := strings.TrimSpace(refusal.Detail + " " + refusal.Hint); more != "" {
 		text += ": " + more
-	}
-	if classify(err) == badMessage {
-		return devices.Permanent(errors.New(text))
 	}
 	return errors.New(text)
 }

@@ -3,6 +3,7 @@ package postgres_test
 import (
 	"context"
 	"fmt"
+	"io"
 	"os"
 	"strings"
 	"testing"
@@ -71,6 +72,16 @@ func settings(url, statement string, more ...string) string {
 func (f fixture) open(statement string, more ...string) devices.KeyKeeper {
 	f.Helper()
 	return devicetest.Open(f, postgres.Kind(), settings(f.url, statement, more...)).(devices.KeyKeeper)
+}
+
+func openWith(t *testing.T, env devices.Env, settings string) devices.Processor {
+	t.Helper()
+	opened, err := postgres.Kind().Open(devicetest.Config(t, postgres.Kind(), settings), env)
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { opened.(io.Closer).Close() })
+	return opened.(devices.Processor)
 }
 
 // keyed makes a message of each KEY:BODY.

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"slices"
 	"strings"
 	"sync"
@@ -166,12 +165,8 @@ func TestAResultThatCannotBeSavedIsRolledBack(t *testing.T) {
 	t.Parallel()
 	f, env := newFixture(t, outbox), devicetest.Env(t)
 	env.Journal = changedJournal{}
-	opened, err := postgres.Kind().Open(devicetest.Config(t, postgres.Kind(), settings(f.url, "SELECT * FROM pop()", "into: body")), env)
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer opened.(io.Closer).Close()
-	expectResult(t, opened.(devices.Processor).Process(t.Context(), devices.NewMessage(nil)), devices.Cancelled, false, "it has changed")
+	p := openWith(t, env, settings(f.url, "SELECT * FROM pop()", "into: body"))
+	expectResult(t, p.Process(t.Context(), devices.NewMessage(nil)), devices.Cancelled, false, "it has changed")
 	f.expect("SELECT count(*) FROM outbox", "6")
 }
 

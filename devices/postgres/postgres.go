@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"regexp"
 	"sync/atomic"
 	"time"
 
@@ -17,6 +18,9 @@ import (
 )
 
 const connectTimeout = 10 * time.Second
+
+// sideEffects matches the functions that change something and may leave their transaction without an id.
+var sideEffects = regexp.MustCompile(`(?i)\b(pg_notify|nextval|setval|dblink\w*)\s*\(`)
 
 type database struct {
 	Config
@@ -32,8 +36,15 @@ type database struct {
 	streak atomic.Int64
 	// answerSize is the mean size of the last transaction's answers.
 	answerSize atomic.Int64
-	// journal is nil unless a message depends on its statement's result.
-	journal devices.Journal
+	// usesResult says that a message depends on its statement's result. Otherwise journal is nil.
+	usesResult bool
+	journal    devices.Journal
+	// mayBeLookup says that the result is used, and that the statement's text shows no side effect.
+	mayBeLookup bool
+	// hasWritten is set once such a statement has written all the same, through a function.
+	hasWritten atomic.Bool
+	// needsWritable makes new connections pass over the URL's read-only servers.
+	needsWritable atomic.Bool
 	// writes says that the statement's own text inserts, updates or deletes.
 	writes      bool
 	synchronous bool
@@ -73,11 +84,15 @@ func open(c Config, env devices.Env) (devices.Processor, error) {
 	conn.DialFunc = pgsocket.DialUntil(life, conn.DialFunc)
 	d := newDatabase(c, env)
 	d.cut = cut
-	if d.Into != "" || d.NoRow == "fail" || d.NoRow == "filter" {
+	d.usesResult = d.Into != "" || d.NoRow == "fail" || d.NoRow == "filter"
+	if d.usesResult {
 		d.journal = env.Journal
 	}
 	code := c.code()
 	d.writes = inserts.MatchString(code) || updates.MatchString(code) || deletes.MatchString(code)
+	d.mayBeLookup = d.usesResult && !d.writes && !sideEffects.MatchString(code)
+	d.needsWritable.Store(d.writes)
+	d.preferWritable(conn)
 	d.synchronous, d.countsChanges = env.Synchronous, env.Synchronous && c.Into != ""
 	d.mayUpdate = mayUpdate.MatchString(code)
 	if d.pool, err = pgxpool.NewWithConfig(life, settings); err != nil {

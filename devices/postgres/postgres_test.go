@@ -42,7 +42,7 @@ func TestLookups(t *testing.T) {
 	} {
 		m := devices.NewMessage([]byte(c.body))
 		result := f.open(c.statement, "params: [.n]", c.more).Process(t.Context(), m)
-		if got := string(m.Body()) + m.Meta["row"].Data; result != devices.Pass() || got != c.want {
+		if got := string(m.Body()) + m.Meta["row"].Data; result.Outcome != devices.Passed || got != c.want {
 			t.Errorf("%q: got %+v and %s, want %s", c.more, result, got, c.want)
 		}
 	}
@@ -100,7 +100,7 @@ func TestAFaultOfTheSetUpCancels(t *testing.T) {
 func TestALostConnectionCancelsAndIsReplaced(t *testing.T) {
 	f := newFixture(t, "")
 	proxy := enginetest.NewProxy(t, f.url)
-	p := devicetest.Open(t, postgres.Kind(), settings(proxy.URL, "SELECT 1"))
+	p := devicetest.Open(t, postgres.Kind(), settings(proxy.URL, "SELECT 1", "no_row: fail"))
 	for range 2 {
 		proxy.LoseNextReply()
 		// The pool may meet the cut in its own check of an idle connection.

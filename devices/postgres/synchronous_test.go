@@ -2,7 +2,6 @@ package postgres_test
 
 import (
 	"fmt"
-	"io"
 	"strings"
 	"testing"
 
@@ -50,12 +49,7 @@ func (f fixture) openSynchronous(statement string) devices.Processor {
 	f.Helper()
 	env := devicetest.Env(f)
 	env.Synchronous = true
-	opened, err := postgres.Kind().Open(devicetest.Config(f, postgres.Kind(), settings(f.url, statement, "params: [.]", "into: body")), env)
-	if err != nil {
-		f.Fatal(err)
-	}
-	f.Cleanup(func() { opened.(io.Closer).Close() })
-	return opened.(devices.Processor)
+	return openWith(f.T, env, settings(f.url, statement, "params: [.]", "into: body"))
 }
 
 func TestASynchronousQueueRollsBackWhatAFunctionTakes(t *testing.T) {
@@ -102,7 +96,7 @@ func TestASynchronousQueueCommitsNoWriteThatTheServerDoesNotCount(t *testing.T) 
 	f.expect(unsent, "6")
 
 	result = f.openSynchronous("SELECT n FROM outbox WHERE n = $1").Process(t.Context(), devices.NewMessage([]byte("1")))
-	if result != devices.Pass() {
+	if result.Outcome != devices.Passed {
 		t.Errorf("a lookup gave %+v", result)
 	}
 }

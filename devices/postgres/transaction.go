@@ -1,9 +1,12 @@
 package postgres
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"math"
+	"time"
 
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgproto3"
@@ -21,18 +24,66 @@ func (d *database) transact(ctx context.Context, jobs []*job, room devices.Size)
 	if d.outside != nil {
 		return d.rehearse(ctx, jobs)
 	}
+	began := time.Now()
 	pooled, err := d.pool.Acquire(ctx)
 	if err != nil {
 		return setupError{err}
 	}
 	// The pool discards a connection that is busy or within a transaction.
 	defer pooled.Release()
-	conn, commitLater := pooled.Conn().PgConn(), d.Into != "" || d.NoRow == "fail" || d.journal != nil
+	conn := pooled.Conn().PgConn()
+	deadline, limited := ctx.Deadline()
+	startsLate := limited && time.Until(deadline) < time.Since(began)
 
+	transaction, err := d.exchange(ctx, conn, jobs, room)
+	if err == nil && d.usesResult {
+		err = d.commit(ctx, conn, jobs, transaction)
+	}
+	if startsLate && hasCode(err, codeCancelled) {
+		err = setupError{err} // the wait for a connection has used the statement's time
+	}
+	if hasCode(err, codeReadOnly) {
+		d.leaveReadOnlyServer()
+	}
+	if err != nil && !conn.IsClosed() && conn.TxStatus() != 'I' {
+		_ = conn.Exec(ctx, "ROLLBACK").Close() // it only saves the connection
+	}
+	return err
+}
+
+// exchange makes the first round trip. It returns the transaction's id, if that is still open and has written.
+func (d *database) exchange(ctx context.Context, conn *pgconn.PgConn, jobs []*job, room devices.Size) (transaction string, err error) {
 	reading, abandon := context.WithCancel(ctx)
 	defer abandon()
 	pipeline := conn.StartPipeline(reading)
+	d.ask(ctx, pipeline, jobs)
+	err = pipeline.Sync()
+	if err == nil {
+		transaction, err = d.read(ctx, pipeline, jobs, room)
+	}
+	if _, huge := errors.AsType[*pgproto3.ExceededMaxBodyLenErr](err); huge {
+		err = d.tooLarge()
+	}
+	if errors.As(err, new(unreadError)) || errors.As(err, new(roomError)) || errors.Is(err, devices.ErrBusy) {
+		abandon()
+	}
+	closeErr := pipeline.Close()
+
+	switch {
+	case d.usesResult:
+		return transaction, cmp.Or(err, closeErr)
+	case err == nil:
+		return "", commitError(closeErr)
+	case errors.As(err, new(*pgconn.PgError)), !conn.IsClosed():
+		return "", err // nothing was sent, or the server has answered with an error, after which it skips the commit
+	}
+	return "", unansweredError{err}
+}
+
+// ask queues the requests of the first round trip.
+func (d *database) ask(ctx context.Context, pipeline *pgconn.Pipeline, jobs []*job) {
 	pipeline.SendQueryParams("BEGIN", nil, nil, nil, nil)
+	pipeline.SendQueryParams(timeLimitSQL, [][]byte{timeLimit(ctx)}, nil, nil, nil)
 	if d.countsChanges {
 		d.askChangedRows(pipeline)
 	}
@@ -44,43 +95,64 @@ func (d *database) transact(ctx context.Context, jobs []*job, room devices.Size)
 		d.askChangedRows(pipeline)
 	}
 	switch {
-	case !commitLater:
+	case !d.usesResult:
 		pipeline.SendQueryParams("COMMIT", nil, nil, nil, nil)
-	case d.journal != nil && d.writes:
+	case d.writes:
 		pipeline.SendQueryParams(forcedTransactionIDSQL, nil, nil, nil, nil)
-	case d.journal != nil:
+	default:
 		pipeline.SendQueryParams(transactionIDSQL, nil, nil, nil, nil)
 	}
-	var transaction string
-	if err = pipeline.Sync(); err == nil {
-		transaction, err = d.read(ctx, pipeline, jobs, room)
-	}
-	if _, huge := errors.AsType[*pgproto3.ExceededMaxBodyLenErr](err); huge {
-		err = d.tooLarge()
-	}
-	if errors.As(err, new(unreadError)) || errors.As(err, new(roomError)) || errors.Is(err, devices.ErrBusy) {
-		abandon()
-	}
-	if closed := pipeline.Close(); err == nil {
-		err = closed
-	}
-
-	if err == nil && transaction != "" {
-		err = d.save(ctx, jobs, transaction)
-	}
-	if err == nil && commitLater {
-		err = conn.Exec(ctx, "COMMIT").Close()
-	} else if err != nil && !conn.IsClosed() && conn.TxStatus() != 'I' {
-		_ = conn.Exec(ctx, "ROLLBACK").Close() // it only saves the connection
-	}
-	return err
 }
 
-// read takes the replies that [database.transact] has asked for, but for the
-// commit's. It returns the transaction's id if the answers have to be saved.
+// timeLimitSQL lowers statement_timeout for the transaction, unless $1 is null. The server
+// then ends a slow statement before the device's time-out, and says that it is rolled back.
+const timeLimitSQL = `
+	SELECT set_config('statement_timeout', $1::text, true)
+	WHERE $1::text IS NOT NULL AND current_setting('statement_timeout')::interval NOT BETWEEN '1ms' AND $1::text::interval`
+
+// timeLimit returns the time that a statement may take, which leaves some for the server's answer, or nil.
+func timeLimit(ctx context.Context) []byte {
+	deadline, ok := ctx.Deadline()
+	if !ok {
+		return nil
+	}
+	left := time.Until(deadline)
+	limit := left - min(left/5, time.Second)
+	return fmt.Appendf(nil, "%dms", min(max(1, limit.Milliseconds()), math.MaxInt32))
+}
+
+// commit makes the second round trip. transaction is empty if nothing was written.
+func (d *database) commit(ctx context.Context, conn *pgconn.PgConn, jobs []*job, transaction string) error {
+	if transaction == "" && d.mayBeLookup {
+		for _, j := range jobs {
+			j.answer.readOnly = true
+		}
+		return conn.Exec(ctx, "COMMIT").Close()
+	}
+	d.hasWritten.Store(true)
+	if transaction != "" && d.journal != nil {
+		if err := d.save(ctx, jobs, transaction); err != nil {
+			return err
+		}
+	}
+	return commitError(conn.Exec(ctx, "COMMIT").Close())
+}
+
+// commitError marks the error of a commit that may have been carried out. A fatal error can follow one that was.
+func commitError(err error) error {
+	refusal, refused := errors.AsType[*pgconn.PgError](err)
+	if err == nil || pgconn.SafeToRetry(err) || refused && refusal.SeverityUnlocalized == "ERROR" {
+		return err
+	}
+	return unansweredError{err}
+}
+
+// read takes the replies that [database.ask] has asked for, but for the commit's. It returns the transaction's id, if that was asked for.
 func (d *database) read(ctx context.Context, pipeline *pgconn.Pipeline, jobs []*job, room devices.Size) (transaction string, err error) {
-	if _, err := reply[*pgconn.ResultReader](pipeline); err != nil {
-		return "", setupError{err}
+	for range 2 { // BEGIN and the time limit
+		if _, err := reply[*pgconn.ResultReader](pipeline); err != nil {
+			return "", setupError{err}
+		}
 	}
 	var changedBefore string
 	if d.countsChanges {
@@ -101,7 +173,7 @@ func (d *database) read(ctx context.Context, pipeline *pgconn.Pipeline, jobs []*
 			return "", err
 		}
 	}
-	if d.journal == nil {
+	if !d.usesResult {
 		return "", nil
 	}
 	return firstValue(pipeline)
