@@ -54,7 +54,7 @@ services:
     restart: unless-stopped
 
   elasticmq:
-    image: softwaremill/elasticmq-native:1.6.14
+    image: softwaremill/elasticmq-native:1.6.16
     volumes:
       - ./deploy/compose/elasticmq.conf:/opt/elasticmq.conf:ro
     healthcheck:

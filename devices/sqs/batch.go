@@ -137,5 +137,5 @@ func (r batchReply) fault(a action, id string) *fault {
 	if slices.Contains(r.done, id) {
 		return nil
 	}
-	return &fault{class: passing, action: a, text: "the reply to " + string(a) + " left out a message; if this lasts, check the endpoint"}
+	return &fault{class: passing, action: a, unanswered: true, text: "the reply to " + string(a) + " left out a message; if this lasts, check the endpoint"}
 }

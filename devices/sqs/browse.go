@@ -123,11 +123,16 @@ func (c *client) ask(ctx context.Context, a action, do func(ctx context.Context,
 	switch {
 	case f.class == missing, f.code == "ResourceNotFoundException":
 		kind, text = ErrNoQueue, "it does not exist; check its name, the region and the endpoint"
+		if f.action == actionLookUp {
+			text += ", and that these credentials have " + string(actionLookUp)
+		}
+		text += " (" + f.said + ")"
 	case f.class == denied:
 		kind, text = ErrDenied, fmt.Sprintf("access is denied; allow %s for these credentials", f.action)
 		if a == actionStartMove && f.action == a {
 			text += ", with sqs:ReceiveMessage and sqs:DeleteMessage here and sqs:SendMessage where the messages go"
 		}
+		text += " (" + f.said + ")"
 	case f.class == badMessage:
 		kind = ErrInvalid
 	case strings.Contains(apiMessage(cause), "already a task running"):

@@ -25,8 +25,8 @@ func TestMessagesChooseTheirQueues(t *testing.T) {
 			t.Fatal(err)
 		}
 		results := processAll(t, device, keyless(standard, "no such name", fifo, standard+"-not", standard), "pass fail pass fail pass")
-		// A retry policy may wait for a queue to be made, but no wait mends a name.
-		if !results[1].Permanent || results[3].Permanent {
+		// Every queue may be missing for a while, but no wait mends a name.
+		if !results[1].Permanent || !results[3].Doubtful {
 			t.Errorf("got %+v", results)
 		}
 		wantText(t, results[1].Reason, `"no such name"`)
@@ -94,7 +94,7 @@ func TestWhatBecomesOfEachFault(t *testing.T) {
 		{"KmsInvalidState", "waiting for deletion", cancel, fail, pass},
 		{"KmsThrottled", "limit is reached", cancel, cancel, cancel},
 		{"ExpiredToken", "renew", cancel, cancel, cancel},
-		{"Unheard", "Unheard", cancel, cancel, cancel},
+		{"Unheard", "Unheard", fail, fail, fail},
 	} {
 		p := startProxy(t, s, spoilers{"SendMessage": refusing(http.StatusBadRequest, c.code)})
 		for settings, want := range map[string]devices.Outcome{"q": c.fixed, "{{ . }}": c.chosen, "q\npass_errors: true": c.passed} {

@@ -44,6 +44,8 @@ type client struct {
 	// chosen says that a message named the queue, through a template.
 	chosen bool
 	url    atomic.Pointer[string] // nil until the name has been looked up
+	// refusedSize is what sqs-send has learned of the queue's own size limit.
+	refusedSize sizeLimit
 }
 
 // newClient returns a client with a link of its own.
@@ -138,6 +140,18 @@ func (c *client) settings(ctx context.Context) (queueSettings, error) {
 		return settings, nil
 	}
 	return settings, err
+}
+
+// showsNoMessage reports whether SQS estimates that no message is visible. It is false if that can't be read.
+func (c *client) showsNoMessage(ctx context.Context) bool {
+	const depth = types.QueueAttributeNameApproximateNumberOfMessages
+	empty := false
+	_ = c.call(ctx, actionAttributes, 0, func(ctx context.Context, api *sqs.Client, url *string) error {
+		out, err := api.GetQueueAttributes(ctx, &sqs.GetQueueAttributesInput{QueueUrl: url, AttributeNames: []types.QueueAttributeName{depth}})
+		empty = err == nil && out.Attributes[string(depth)] == "0"
+		return err
+	})
+	return empty
 }
 
 // A poll is one request for messages. Neither duration may be zero, which the

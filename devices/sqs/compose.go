@@ -3,13 +3,11 @@ package sqs
 import (
 	"cmp"
 	"context"
-	"crypto/sha256"
 	"encoding/base64"
 	"errors"
 	"fmt"
 	"maps"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/aws/aws-sdk-go-v2/service/sqs/types"
@@ -45,8 +43,7 @@ func (s *sender) compose(ctx context.Context, p *parcel) (err error) {
 
 	// With no body yet, size counts the attributes.
 	if body := m.Body(); s.config.S3Bucket != "" && len(body) > 0 && p.size()+len(body) > int(s.config.S3Threshold) {
-		p.object = &pointer{Bucket: s.config.S3Bucket, Key: s.config.S3Prefix + objectName(m)}
-		p.body, p.attributes[sizeAttribute] = p.object.encode(), toAttribute(devices.Number(strconv.Itoa(len(body))))
+		s.offload(p)
 	} else {
 		p.body = string(body)
 	}
@@ -54,16 +51,10 @@ func (s *sender) compose(ctx context.Context, p *parcel) (err error) {
 		return &fault{class: badMessage, action: actionSend, queue: p.client.name, text: err.Error()}
 	}
 	s.config.addTrace(p)
+	if p.object == nil && p.client.refusedSize.covers(p.size()) {
+		s.offloadComposed(p)
+	}
 	return nil
-}
-
-// objectName is the same for each try of a delivery, so that retries leave one
-// object. The body is part of it, so that no object is ever given other bytes.
-func objectName(m *devices.Message) string {
-	hash := sha256.New()
-	hash.Write([]byte(m.IdempotencyKey))
-	hash.Write(m.Body())
-	return fmt.Sprintf("%x", hash.Sum(nil))
 }
 
 func (c SendConfig) attributesOf(ctx context.Context, m *devices.Message) (map[string]types.MessageAttributeValue, error) {

@@ -1,9 +1,12 @@
 package sqs_test
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
+	"io"
+	"net/http"
 	"slices"
 	"strings"
 	"sync"
@@ -19,6 +22,7 @@ import (
 	"github.com/sluice-engine/sluice/devices/sqs"
 	"github.com/sluice-engine/sluice/engine"
 	"github.com/sluice-engine/sluice/internal/enginetest"
+	"github.com/sluice-engine/sluice/internal/localsqs"
 	"github.com/sluice-engine/sluice/internal/sqstest"
 	"github.com/sluice-engine/sluice/repository"
 )
@@ -263,5 +267,49 @@ func (r *rig) expireHandle() {
 	}
 	if _, err := r.sqs.Client.ChangeMessageVisibility(r.t.Context(), &awssqs.ChangeMessageVisibilityInput{QueueUrl: &r.url, ReceiptHandle: &handle}); err != nil {
 		r.t.Fatal(err)
+	}
+}
+
+func TestAMessageThatAlwaysGetsA500IsErroredAndItsGroupGoesOn(t *testing.T) {
+	t.Parallel()
+	for _, mode := range []string{"regular", "batch"} {
+		t.Run(mode, func(t *testing.T) {
+			t.Parallel()
+			local := localsqs.New()
+			server := sqstest.Serve(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+				body, _ := io.ReadAll(r.Body)
+				if bytes.Contains(body, []byte("poison")) {
+					http.Error(w, `{"__type": "InternalFailure"}`, http.StatusInternalServerError)
+					return
+				}
+				r.Body = io.NopCloser(bytes.NewReader(body))
+				local.ServeHTTP(w, r)
+			}))
+			_, url := server.Queue(t, true, nil)
+			tap := enginetest.NewTap()
+			node := enginetest.Start(t, enginetest.Setup{Kinds: []devices.Kind{sqs.SendKind(), tap.Kind()}, Channels: []string{fmt.Sprintf(`
+name: c
+devices:
+  - {name: in, type: tap}
+  - {name: q, type: queue, mode: %s}
+  - {name: out, type: sqs-send, queue: %q}`, mode, url)}})
+			var messages []*devices.Message
+			for _, body := range []string{"1", "poison", "2", "3"} {
+				messages = append(messages, enginetest.Message(body, "", body))
+			}
+			tap.Emit(t.Context(), messages...)
+			enginetest.AwaitCounts(t, node.MustQueue(t, "c", "q"), counts{Processed: 3, Errored: 1})
+			out, err := server.Client.ReceiveMessage(t.Context(), &awssqs.ReceiveMessageInput{QueueUrl: &url, MaxNumberOfMessages: 10})
+			if err != nil {
+				t.Fatal(err)
+			}
+			var got []string
+			for _, m := range out.Messages {
+				got = append(got, *m.Body)
+			}
+			if !slices.Equal(got, []string{"1", "2", "3"}) {
+				t.Errorf("SQS has %q", got)
+			}
+		})
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net"
 	"net/http"
+	"slices"
 	"strings"
 
 	"github.com/aws/smithy-go"
@@ -18,13 +19,15 @@ type class int
 const (
 	// passing faults mend by themselves: the network, throttling, SQS's own errors.
 	passing class = iota
-	// The faults from misconfigured to unauthenticated wait for an operator.
+	// The faults from misconfigured to badBucket wait for an operator.
 	// They are no fault of a message's, so they cost it no attempt.
 	misconfigured
 	missing
 	denied
 	unusableKey
 	unauthenticated
+	// badBucket means that no object of a bucket can be read.
+	badBucket
 	// badMessage means that this one message can never be sent, or read.
 	badMessage
 	// lostLease means that a receipt handle is no longer good, and that its
@@ -43,8 +46,18 @@ type fault struct {
 	chosen bool
 	// code is SQS's name for the error. It is empty if SQS did not answer.
 	code string
-	text string
+	// said is the server's own explanation, and status its HTTP status. Either may be missing.
+	said   string
+	status int
+	text   string
+	// doubtful says that one message can cause the fault, as can the server or the set-up.
+	doubtful bool
+	// unanswered says that SQS may have taken the message of a send.
+	unanswered bool
 }
+
+// codeRequestTooLarge stands in for the code of an HTTP 413, which comes from a proxy and has none.
+const codeRequestTooLarge = "RequestEntityTooLarge"
 
 func (f *fault) Error() string { return "SQS queue " + f.queue + ": " + f.text }
 
@@ -83,6 +96,27 @@ func explain(a action, err error) *fault {
 	if response, ok := errors.AsType[*smithyhttp.ResponseError](err); ok {
 		status = response.HTTPStatusCode()
 	}
+	f := explainAnswer(a, err, status)
+	f.status = status
+	if isOutageStatus(status) {
+		f.doubtful = false
+	}
+	return f
+}
+
+// isOutageStatus reports whether an HTTP status speaks of the server or the caller, and never of one message.
+func isOutageStatus(status int) bool {
+	return slices.Contains([]int{
+		http.StatusUnauthorized, http.StatusProxyAuthRequired, http.StatusRequestTimeout,
+		http.StatusTooEarly, http.StatusTooManyRequests, http.StatusServiceUnavailable,
+	}, status)
+}
+
+// explainAnswer is [explain] for a call that was made. status is 0 if it got no answer.
+func explainAnswer(a action, err error, status int) *fault {
+	if status == http.StatusRequestEntityTooLarge && (a == actionSend || a == actionPutObject) {
+		return &fault{class: badMessage, action: a, code: codeRequestTooLarge, text: "the message is too large for the server or a proxy (HTTP 413); make it smaller"}
+	}
 	if api, ok := errors.AsType[smithy.APIError](err); ok {
 		return refusal(a, api.ErrorCode(), api.ErrorMessage(), status >= 500 || status == http.StatusTooManyRequests)
 	}
@@ -91,6 +125,7 @@ func explain(a action, err error) *fault {
 	case errors.Is(err, context.DeadlineExceeded):
 		f.text = fmt.Sprintf("%s got no answer in time; if this lasts, check the network and the endpoint", a)
 	case status >= 300:
+		f.doubtful = true
 		f.text = fmt.Sprintf("the answer was HTTP %d, and not from AWS; if this lasts, check the endpoint and any proxy", status)
 	default:
 		f.text = fmt.Sprintf("the call failed (%s); if this lasts, check the network and the endpoint", rootCause(err))
@@ -107,26 +142,33 @@ func refusal(a action, code, message string, serversFault bool) *fault {
 		said += ": " + message
 	}
 	f := func(c class, format string, args ...any) *fault {
-		return &fault{class: c, action: a, code: code, text: fmt.Sprintf(format, args...)}
+		return &fault{class: c, action: a, code: code, said: said, text: fmt.Sprintf(format, args...)}
 	}
 	switch code {
 	case "QueueDoesNotExist", "NonExistentQueue":
-		return f(missing, "it does not exist; create it, or correct the device's queue, region or endpoint")
+		if a == actionLookUp {
+			// AWS gives the same answer to a caller that may not look the queue up.
+			return f(missing, "it does not exist, or these credentials lack %s on it; create it, allow that, or correct the device's queue, region or endpoint (%s)", a, said)
+		}
+		return f(missing, "it does not exist; create it, or correct the device's queue, region or endpoint (%s)", said)
 	case "InvalidAddress":
-		return f(missing, "its URL names no queue (%s); check the account id in it, and the device's endpoint", code)
+		return f(missing, "its URL names no queue (%s); check the account id in it, and the device's endpoint", said)
 	case "AccessDenied", "AccessDeniedException":
 		if strings.Contains(message, "kms:") {
-			return f(unusableKey, "its KMS key cannot be used (%s); %s", code, keyAdvice(code))
+			return f(unusableKey, "its KMS key cannot be used (%s); %s", said, keyAdvice(code))
 		}
-		return f(denied, "access is denied; allow %s on it for these credentials", a)
+		return f(denied, "access is denied; allow %s on it for these credentials (%s)", a, said)
 	case "ExpiredToken", "ExpiredTokenException", "InvalidClientTokenId", "UnrecognizedClientException", "InvalidSecurity",
 		"SignatureDoesNotMatch", "InvalidSignatureException", "IncompleteSignature", "MissingAuthenticationToken", "RequestExpired":
+		// The explanation of a bad signature quotes the request, with its session token.
 		return f(unauthenticated, "the AWS credentials were refused (%s); renew or correct them, and check the clock", code)
 	case "RequestThrottled", "Throttling", "ThrottlingException", "KmsThrottled", "KMS.ThrottlingException", "OverLimit":
 		return f(passing, "a rate or size limit is reached (%s); if this lasts, slow down or raise the quota", code)
+	case "ServiceUnavailable":
+		return f(passing, "the service failed (%s); if this lasts, check its status", code)
 	case "ReceiptHandleIsInvalid", "MessageNotInflight", "InvalidIdFormat":
 		return f(lostLease, "a message's visibility time-out ran out (%s), so it will be delivered again", code)
-	case "InvalidMessageContents", "InvalidParameterValue", "BatchRequestTooLong":
+	case "InvalidMessageContents", "InvalidParameterValue", "InvalidAttributeValue", "MessageTooLong", "BatchRequestTooLong":
 		switch a {
 		case actionSend:
 			return f(badMessage, "the message was refused (%s); correct it and send it again", said)
@@ -134,13 +176,15 @@ func refusal(a action, code, message string, serversFault bool) *fault {
 			return f(lostLease, "a message's visibility time-out ran out (%s), so it will be delivered again", code)
 		}
 	}
-	switch {
-	case strings.HasPrefix(strings.ToLower(code), "kms"):
-		return f(unusableKey, "its KMS key cannot be used (%s); %s", code, keyAdvice(code))
-	case serversFault:
-		return f(passing, "the service failed (%s); if this lasts, check its status", code)
+	if strings.HasPrefix(strings.ToLower(code), "kms") {
+		return f(unusableKey, "its KMS key cannot be used (%s); %s", said, keyAdvice(code))
 	}
-	return f(misconfigured, "%s was refused (%s); check the device's queue, region and endpoint", a, said)
+	unknown := f(misconfigured, "%s was refused (%s); check the device's queue, region and endpoint", a, said)
+	if serversFault {
+		unknown = f(passing, "the service failed (%s); if this lasts, check its status", code)
+	}
+	unknown.doubtful = true
+	return unknown
 }
 
 // keyAdvice says what to do about a KMS fault, such as KmsDisabled or KMS.DisabledException.

@@ -27,6 +27,8 @@ const (
 	finished
 	// refused messages go back. So do those behind them in their FIFO group.
 	refused
+	// unreadable messages wait for their S3 bucket to be mended. So do those behind them in their FIFO group.
+	unreadable
 )
 
 // A hold is the messages of one receive, while SQS hides them for us.
@@ -38,6 +40,8 @@ type hold struct {
 	since      time.Time
 	// oversized has the places of the messages whose objects in S3 are larger than their senders state.
 	oversized []int
+	// bucketErr is why messages are unreadable.
+	bucketErr error
 }
 
 func newHold(c *client, messages []types.Message, visibility time.Duration) *hold {
@@ -54,13 +58,13 @@ func (h *hold) with(f fate) (places []int) {
 	return places
 }
 
-// splitOff moves the undecided messages to a hold of their own.
-func (h *hold) splitOff() *hold {
-	rest := &hold{client: h.client, visibility: h.visibility, since: h.since}
+// splitOff moves the messages that have a fate to a hold of their own, in which they are undecided.
+func (h *hold) splitOff(f fate) *hold {
+	rest := &hold{client: h.client, visibility: h.visibility, since: h.since, bucketErr: h.bucketErr}
 	var messages []types.Message
 	var fates []fate
 	for i, m := range h.messages {
-		if h.fates[i] == undecided {
+		if h.fates[i] == f {
 			rest.messages, rest.fates = append(rest.messages, m), append(rest.fates, undecided)
 		} else {
 			messages, fates = append(messages, m), append(fates, h.fates[i])
@@ -82,13 +86,31 @@ func (h *hold) finish(ids []string) {
 	}
 }
 
-// refuse decides that a message goes back, and with it the rest of its FIFO group.
-func (h *hold) refuse(i int) {
-	h.fates[i] = refused
-	for _, later := range h.with(undecided) {
-		if h.client.fifo && later > i && groupID(h.messages[later]) == groupID(h.messages[i]) {
-			h.fates[later] = refused
+// stopAt gives a fate to a message, and to the rest of its FIFO group.
+func (h *hold) stopAt(i int, f fate) {
+	h.fates[i] = f
+	for later := i + 1; h.client.fifo && later < len(h.fates); later++ {
+		isOpen := h.fates[later] == undecided || h.fates[later] == unreadable
+		if isOpen && groupID(h.messages[later]) == groupID(h.messages[i]) {
+			h.fates[later] = f
 		}
+	}
+}
+
+// splitUnreadable moves the unreadable messages to a hold of their own, or returns nil.
+// They stay with undecided ones, which may be ahead of them in their FIFO group.
+func (h *hold) splitUnreadable() *hold {
+	if len(h.with(unreadable)) == 0 || len(h.with(undecided)) > 0 {
+		h.reopen()
+		return nil
+	}
+	return h.splitOff(unreadable)
+}
+
+// reopen makes the unreadable messages undecided.
+func (h *hold) reopen() {
+	for _, i := range h.with(unreadable) {
+		h.fates[i] = undecided
 	}
 }
 

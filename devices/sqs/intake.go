@@ -123,7 +123,7 @@ func (in *intake) offerSome(ctx context.Context, h *hold, some []int, size devic
 		switch i := places[n]; {
 		case h.fates[i] == refused:
 		case devices.IsPermanent(v.Err):
-			h.refuse(i)
+			h.stopAt(i, refused)
 		case v.Err != nil:
 			notNow = cmp.Or(notNow, v.Err)
 		case in.deletes:
@@ -204,7 +204,7 @@ func (in *intake) finishDropped(ctx context.Context, h *hold, ids []string) {
 }
 
 // unpackAll makes the channel's messages of the undecided among some, and refuses
-// those that cannot be read. It stops at one that needs more room than was
+// those that cannot be read, unless that is their bucket's fault. It stops at one that needs more room than was
 // taken for it. It fails only if ctx ends.
 func (in *intake) unpackAll(ctx context.Context, h *hold, some []int) (places []int, batch []*devices.Message, err error) {
 	for _, i := range some {
@@ -219,9 +219,14 @@ func (in *intake) unpackAll(ctx context.Context, h *hold, some []int) (places []
 			h.oversized = append(h.oversized, i)
 			break
 		}
+		if hasClass(err, badBucket) {
+			h.stopAt(i, unreadable)
+			h.bucketErr = err
+			continue
+		}
 		if err != nil {
 			in.env.Log.Warn("a message cannot be unpacked, and stays in SQS", "source_id", h.id(i), "reason", err)
-			h.refuse(i)
+			h.stopAt(i, refused)
 			continue
 		}
 		m.Meta[metaMessageID], m.Meta[metaQueue] = devices.Text(h.id(i)), devices.Text(h.client.name)
@@ -232,8 +237,7 @@ func (in *intake) unpackAll(ctx context.Context, h *hold, some []int) (places []
 }
 
 // unpackPatiently waits out an outage of S3, since each receive counts toward
-// the redrive limit. It does not wait on a denial, which is also what S3 says
-// of a missing object to those who may not list the bucket.
+// the redrive limit. It does not wait on the fault of one object or one bucket.
 func (in *intake) unpackPatiently(ctx context.Context, h *hold, i int) (*devices.Message, error) {
 	for tries := 1; ; tries++ {
 		m, err := in.unpack(ctx, h.client, h.messages[i], min(in.roomFor(h, i), in.env.MaxBody))

@@ -110,14 +110,26 @@ func (l *link) connect(ctx context.Context) (*session, error) {
 		if endpoint != "" {
 			o.BaseEndpoint, s.place = &endpoint, "at "+endpoint
 		}
+		preferEndpoint(o.BaseEndpoint, &o.EndpointOptions.UseFIPSEndpoint, &o.EndpointOptions.UseDualStackEndpoint)
 	})
 	l.session = s
 	return s, nil
 }
 
+// preferEndpoint turns the FIPS and dual-stack options off if an endpoint is named.
+// They only choose among AWS's host names, and the SDK refuses them beside an endpoint.
+func preferEndpoint(endpoint *string, fips *aws.FIPSEndpointState, dualStack *aws.DualStackEndpointState) {
+	if endpoint != nil {
+		*fips, *dualStack = aws.FIPSEndpointStateDisabled, aws.DualStackEndpointStateDisabled
+	}
+}
+
 // assumeRole returns the credentials of the device's role, which it gets with those of cfg.
 func (l *link) assumeRole(cfg aws.Config) aws.CredentialsProvider {
-	role := stscreds.NewAssumeRoleProvider(sts.NewFromConfig(cfg), l.target.RoleARN, func(o *stscreds.AssumeRoleOptions) {
+	api := sts.NewFromConfig(cfg, func(o *sts.Options) {
+		preferEndpoint(o.BaseEndpoint, &o.EndpointOptions.UseFIPSEndpoint, &o.EndpointOptions.UseDualStackEndpoint)
+	})
+	role := stscreds.NewAssumeRoleProvider(api, l.target.RoleARN, func(o *stscreds.AssumeRoleOptions) {
 		o.RoleSessionName = cmp.Or(l.target.RoleSessionName, defaultSessionName)
 		o.ExternalID = optional(string(l.target.ExternalID))
 	})

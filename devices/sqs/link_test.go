@@ -1,7 +1,10 @@
 package sqs
 
 import (
+	"context"
+	"crypto/tls"
 	"fmt"
+	"net"
 	"net/http"
 	"net/http/httptest"
 	"net/url"
@@ -100,5 +103,43 @@ func TestRoleThatCannotBeAssumedWaitsAndHeals(t *testing.T) {
 		wantText(t, process(t, device, text("x"), devices.Cancelled), testRole, want, "sts:AssumeRole")
 		mended.Store(true)
 		process(t, device, text("x"), devices.Passed)
+	}
+}
+
+func TestFIPSAndDualStackSettingsWorkWithAnyQueueURL(t *testing.T) {
+	t.Setenv("AWS_ENDPOINT_URL", "")
+	startSTS(t, time.Hour, nil)
+	var host atomic.Pointer[string]
+	server := httptest.NewTLSServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		host.Store(&r.Host)
+		fmt.Fprint(w, `{"MessageId": "1"}`)
+	}))
+	defer server.Close()
+	s3 := serveS3(t, func(http.ResponseWriter, *http.Request) {})
+	const vpc = "vpce-0abc-1def.sqs.us-east-2.vpce.amazonaws.com"
+	for _, c := range []struct{ fips, dualStack, queueHost, want string }{
+		{"true", "false", "sqs-fips.us-east-2.amazonaws.com", "sqs-fips.us-east-2.amazonaws.com"},
+		{"true", "true", vpc, vpc},
+		{"false", "true", vpc, vpc},
+		{"true", "false", "sqs.us-east-2.amazonaws.com", "sqs-fips.us-east-2.amazonaws.com"},
+		{"false", "true", "sqs.us-east-2.amazonaws.com", "sqs.us-east-2.api.aws"},
+	} {
+		t.Setenv("AWS_USE_FIPS_ENDPOINT", c.fips)
+		t.Setenv("AWS_USE_DUALSTACK_ENDPOINT", c.dualStack)
+		device := openSender(t, "queue: https://%s/123456789012/q\nrole_arn: %s\ns3_bucket: big\ns3_threshold: 1\ns3_endpoint: %s", c.queueHost, testRole, s3)
+		s, err := device.connect(t.Context())
+		if err != nil {
+			t.Fatal(err)
+		}
+		// No call has been made yet. Every HTTPS one now goes to the test's server, whatever its host.
+		s.transport.Proxy = nil
+		dialer := tls.Dialer{Config: server.Client().Transport.(*http.Transport).TLSClientConfig}
+		s.transport.DialTLSContext = func(ctx context.Context, network, _ string) (net.Conn, error) {
+			return dialer.DialContext(ctx, network, server.Listener.Addr().String())
+		}
+		process(t, device, text("body"), devices.Passed)
+		if got := *host.Load(); got != c.want {
+			t.Errorf("%+v went to %s", c, got)
+		}
 	}
 }

@@ -67,9 +67,11 @@ func (l *listener) IsSingleton() bool { return l.config.Singleton }
 func (l *listener) Run(ctx context.Context, emit devices.Emit) error {
 	l.intake.keeper.resume(l.client, l.config.Visibility)
 	watch := make(chan struct{}, 1)
+	aside := &setAside{listener: l, emit: emit, slots: make(chan struct{}, maxSetAside)}
+	defer aside.running.Wait()
 	var receivers sync.WaitGroup
 	for range l.config.Concurrency {
-		receivers.Go(func() { (&receiver{listener: l, emit: emit, watch: watch}).run(ctx) })
+		receivers.Go(func() { (&receiver{listener: l, emit: emit, watch: watch, aside: aside}).run(ctx) })
 	}
 	receivers.Wait()
 	return nil

@@ -36,6 +36,7 @@ func toMessage(in types.Message, fifo bool) *devices.Message {
 	fact("sqs_dedup_id", devices.Text(in.Attributes["MessageDeduplicationId"]))
 	fact("sqs_sequence_number", devices.Number(in.Attributes["SequenceNumber"]))
 	fact("sqs_receive_count", devices.Number(in.Attributes["ApproximateReceiveCount"]))
+	fact(traceHeader, devices.Text(in.Attributes[traceHeader]))
 	if ms, err := strconv.ParseInt(in.Attributes["SentTimestamp"], 10, 64); err == nil {
 		fact("sqs_sent_at", devices.Text(time.UnixMilli(ms).UTC().Format("2006-01-02T15:04:05.000Z")))
 	}

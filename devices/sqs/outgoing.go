@@ -38,6 +38,8 @@ type outgoing struct {
 	attributes       map[string]types.MessageAttributeValue
 	groupID, dedupID string
 	delay            *time.Duration
+	// traceHeader is a system attribute, which counts toward no limit.
+	traceHeader string
 }
 
 // size is what SQS counts toward its limits.

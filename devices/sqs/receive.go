@@ -10,6 +10,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/aws/aws-sdk-go-v2/service/sqs/types"
+
 	"github.com/sluice-engine/sluice/devices"
 	"github.com/sluice-engine/sluice/internal/budget"
 	"github.com/sluice-engine/sluice/internal/units"
@@ -21,6 +23,8 @@ const (
 	overtime = 3 * time.Second
 	// visibilityMargin is how far the default visibility outlasts the time-out.
 	visibilityMargin = 30 * time.Second
+	// maxEmptyReceives in a row end a run, whatever the queue's depth. That counts messages which a FIFO group holds back.
+	maxEmptyReceives = 3
 )
 
 // ReceiveKind returns the sqs-receive device.
@@ -109,7 +113,7 @@ func (f *fetcher) Expand(ctx context.Context, m *devices.Message, emit devices.E
 	switch {
 	case err == nil, f.intake.emitError(ctx, emit, err):
 		return devices.Pass()
-	case received > 0 && f.config.Limit != nil && hasClass(err, passing):
+	case received > 0 && f.config.Limit != nil && (hasClass(err, passing) || hasClass(err, badBucket)):
 		// Another try would count from zero, and so exceed the limit.
 		m.Log(slog.LevelWarn, "stopped early: "+err.Error())
 		return devices.Pass()
@@ -126,8 +130,8 @@ func (f *fetcher) nextCount(received int) int {
 	return min(maxBatch, *f.config.Limit-received)
 }
 
-// drain receives, stores and deletes until the limit, an empty receive or the
-// time-out, which is no error. It returns how many messages it has received.
+// drain receives, stores and deletes until the limit, an empty queue or the time-out, which
+// is no error. It returns how many messages it has received, without those that wait for their bucket.
 func (f *fetcher) drain(ctx context.Context, c *client, m *devices.Message, emit devices.Emit) (received int, err error) {
 	if c.outside != nil {
 		return 0, f.rehearseDrain(ctx, c, m, emit)
@@ -162,9 +166,21 @@ func (f *fetcher) drain(ctx context.Context, c *client, m *devices.Message, emit
 		}
 	}()
 
+	var waiting []*hold
+	defer func() {
+		for _, h := range waiting {
+			err = cmp.Or(err, h.bucketErr)
+			if redrives() {
+				f.carrier.put(h)
+			} else {
+				back = append(back, h.returns(nil)...)
+			}
+		}
+	}()
+
 	for ctx.Err() == nil {
 		count := f.nextCount(received)
-		if count <= 0 {
+		if count <= 0 || len(waiting) == maxSetAside {
 			return received, nil
 		}
 		h := f.carrier.take(late, c, count)
@@ -173,21 +189,24 @@ func (f *fetcher) drain(ctx context.Context, c *client, m *devices.Message, emit
 				count = 1
 			}
 			wait := max(minWait, min(f.config.Wait, time.Until(deadline)))
-			messages, err := c.receive(late, poll{count: count, wait: wait, visibility: visibility, attemptID: rand.Text()})
+			messages, err := receiveUnlessEmpty(ctx, late, c, poll{count: count, wait: wait, visibility: visibility})
 			if len(messages) == 0 {
 				return received, err
 			}
 			h = newHold(c, messages, visibility)
 		}
-		received += len(h.messages)
 		notNow := f.intake.offer(ctx, h, emit)
+		if rest := h.splitUnreadable(); rest != nil {
+			waiting = append(waiting, rest)
+		}
+		received += len(h.messages)
 		f.intake.keeper.add(h)
 		if n := len(h.with(refused)); n > 0 {
 			// What is undecided beside them is behind one of them, by the queue's order_by.
 			notNow = nil
 			m.Log(slog.LevelWarn, "messages that were refused, and stay in SQS: "+strconv.Itoa(n))
 		} else if notNow != nil && redrives() {
-			f.carrier.put(h.splitOff())
+			f.carrier.put(h.splitOff(undecided))
 		}
 		back = append(back, h.returns(f.config.FailureVisibility)...)
 		if err := firstFault(h.deleteFinished(late)); err != nil {
@@ -202,4 +221,20 @@ func (f *fetcher) drain(ctx context.Context, c *client, m *devices.Message, emit
 	}
 	m.Log(slog.LevelInfo, "the time-out was reached; the rest stays in SQS")
 	return received, nil
+}
+
+// receiveUnlessEmpty receives under late, and begins no call once ctx has ended. SQS may answer with no
+// message though it has some, so the queue counts as empty only if its depth or further receives agree.
+func receiveUnlessEmpty(ctx, late context.Context, c *client, p poll) ([]types.Message, error) {
+	for tries := 1; ; tries++ {
+		p.attemptID = rand.Text()
+		messages, err := c.receive(late, p)
+		if len(messages) > 0 || err != nil || tries == maxEmptyReceives {
+			return messages, err
+		}
+		if c.showsNoMessage(ctx) || ctx.Err() != nil {
+			return nil, nil
+		}
+		p.wait = minWait
+	}
 }

@@ -119,3 +119,32 @@ func TestReceiveFaults(t *testing.T) {
 		t.Errorf("%d receives, though the first was not deleted", n)
 	}
 }
+
+func TestReceiveConfirmsThatTheQueueIsEmpty(t *testing.T) {
+	t.Parallel()
+	for name, mayReadDepth := range map[string]bool{"by its depth": true, "by receiving again": false} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			s := sqstest.Start(t)
+			_, url := s.Queue(t, false, nil)
+			s.Send(t, url, "", numbered("m", 25)...)
+			p := startProxy(t, s, spoilers{
+				"GetQueueAttributes": func(x *exchange) bool { return !mayReadDepth && refusing(http.StatusForbidden, "AccessDenied")(x) },
+				"ReceiveMessage": func(x *exchange) bool {
+					// The second and third are wrongly empty. Those after the fifth are rightly so, and need not wait.
+					empty := x.n == 2 || x.n == 3 || x.n > 5
+					if empty {
+						x.answer(http.StatusOK, struct{}{})
+					}
+					return empty
+				},
+			})
+			c := &channel{t: t}
+			c.fetch(time.Minute, devices.Passed, "", "queue: %s\nendpoint: %s", url, p.URL)
+			want := map[bool]int{true: 6, false: 8}[mayReadDepth]
+			if stored, receives := len(c.bodies()), len(p.calls("ReceiveMessage")); stored != 25 || receives != want {
+				t.Errorf("stored %d messages in %d receives, want 25 in %d", stored, receives, want)
+			}
+		})
+	}
+}

@@ -32,6 +32,7 @@ type receiver struct {
 	emit devices.Emit
 	// watch has room for the one receiver that polls a queue which is empty or at fault.
 	watch chan struct{}
+	aside *setAside
 
 	visibility time.Duration
 	settings   queueSettings
@@ -140,17 +141,23 @@ func (r *receiver) take(ctx context.Context, messages []types.Message, visibilit
 		r.quick.Store(time.Since(began) < quickTake)
 		r.settling.Wait()
 	})
+	waiting := h.splitUnreadable()
 	r.intake.keeper.add(h)
-	settle := func() {
-		errs := slices.Concat(h.deleteFinished(grace), r.client.hide(grace, h.returns(r.config.FailureVisibility)))
-		if grace.Err() == nil {
-			r.health.handled(errs, h.visibility)
-		}
-	}
 	if r.client.fifo {
 		// Until the delete, the next receive could get nothing of these groups.
-		settle()
+		r.settle(grace, h)
 	} else {
-		r.settling.Go(settle)
+		r.settling.Go(func() { r.settle(grace, h) })
+	}
+	if waiting != nil {
+		r.aside.add(ctx, waiting)
+	}
+}
+
+// settle deletes the finished messages, and gives back those that were not taken.
+func (l *listener) settle(ctx context.Context, h *hold) {
+	errs := slices.Concat(h.deleteFinished(ctx), l.client.hide(ctx, h.returns(l.config.FailureVisibility)))
+	if ctx.Err() == nil {
+		l.health.handled(errs, h.visibility)
 	}
 }

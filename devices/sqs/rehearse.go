@@ -74,6 +74,9 @@ func (o outgoing) headers() map[string]string {
 	if o.dedupID != "" {
 		headers["MessageDeduplicationId"] = o.dedupID
 	}
+	if o.traceHeader != "" {
+		headers[traceHeader] = o.traceHeader
+	}
 	if o.delay != nil {
 		headers["DelaySeconds"] = strconv.Itoa(int(seconds(*o.delay)))
 	}

@@ -30,11 +30,36 @@ func (o ErrorOption) result(m *devices.Message, err error) devices.Result {
 		return devices.Fail(devices.Permanent(err))
 	case isFault && f.chosen && (f.class == missing || f.class == denied || f.class == unusableKey):
 		// Nobody may ever make or mend the queue that a message names, so the
-		// channel cannot wait for it. A retry policy can.
+		// channel cannot wait for it without limit.
 		return devices.Fail(err)
 	}
 	return devices.Cancel(err)
 }
+
+// sendResult is [ErrorOption.result] for sqs-send, which has doubtful failures.
+func (o ErrorOption) sendResult(m *devices.Message, err error) devices.Result {
+	f, isFault := errors.AsType[*fault](err)
+	result := o.result(m, err)
+	switch {
+	case !isFault || result.Outcome == devices.Passed || result.Permanent:
+		return result
+	case result.Outcome == devices.Failed:
+		// The fault may be that of the queue which this message chose, or of all queues.
+		return devices.Fail(devices.Doubtful(err))
+	case f.action != actionSend:
+		// A fault of the bucket hits every large message, and small ones that pass prove nothing about it.
+		return result
+	case f.unanswered:
+		return devices.Fail(devices.Unanswered(err))
+	case f.doubtful && f.class == passing && !isRedirectOrClientError(f.status):
+		return devices.Fail(devices.Doubtful(devices.Transient(err)))
+	case f.doubtful:
+		return devices.Fail(devices.Doubtful(err))
+	}
+	return result
+}
+
+func isRedirectOrClientError(status int) bool { return status >= 300 && status < 500 }
 
 // asMessage turns m into the report of err, if the option is on and err is a
 // refusal, and says whether it did. An expander gives it a new message, and emits that.

@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"io"
 	"regexp"
+	"strings"
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
@@ -60,6 +61,7 @@ func (a S3Access) api(s *session) *s3.Client {
 	return s3.NewFromConfig(s.config, func(o *s3.Options) {
 		o.Region = cmp.Or(a.S3Region, o.Region)
 		o.BaseEndpoint = cmp.Or(optional(a.S3Endpoint), o.BaseEndpoint)
+		preferEndpoint(o.BaseEndpoint, &o.EndpointOptions.UseFIPSEndpoint, &o.EndpointOptions.UseDualStackEndpoint)
 		// Other servers seldom have a host name for each bucket, or take trailing checksums.
 		if o.BaseEndpoint != nil {
 			o.UsePathStyle, o.RequestChecksumCalculation = true, aws.RequestChecksumCalculationWhenRequired
@@ -133,14 +135,23 @@ func explainS3(a action, p pointer, err error) *fault {
 	case "NoSuchKey", "InvalidObjectState", "KeyTooLongError", "InvalidURI":
 		f.class, f.text = badMessage, fmt.Sprintf("the body at %s cannot be had (%s); it may have expired or been deleted", p, f.code)
 		return f
-	case "NoSuchBucket":
-		f.text = "it does not exist; create it, or correct its name or s3_endpoint"
-	case "PermanentRedirect", "AuthorizationHeaderMalformed":
-		f.text = "it is in another region; set s3_region"
+	case codeTooLarge, codeRequestTooLarge:
+		f.class, f.text = badMessage, fmt.Sprintf("the body is too large for the S3 bucket %s (%s)", p.Bucket, cmp.Or(f.said, f.code))
+		return f
+	case "NoSuchBucket", "NotFound":
+		f.class, f.text = badBucket, fmt.Sprintf("it does not exist; create it, or correct its name or s3_endpoint (%s)", f.said)
+	case "PermanentRedirect", "MovedPermanently", "TemporaryRedirect", "AuthorizationHeaderMalformed", "IllegalLocationConstraintException":
+		f.class, f.text = badBucket, fmt.Sprintf("it is in another region; set s3_region (%s)", f.said)
+	case "AllAccessDisabled":
+		f.class = badBucket
 	case "InvalidAccessKeyId", "InvalidToken":
 		f.class, f.text = unauthenticated, fmt.Sprintf("the AWS credentials were refused (%s); renew or correct them", f.code)
 	}
-	if f.class != passing && f.class != unauthenticated {
+	// S3 also denies a missing object to those who may not list the bucket. It then names s3:ListBucket, or no action.
+	if f.class == unusableKey || f.class == denied && strings.Contains(f.said, string(a)) {
+		f.class = badBucket
+	}
+	if f.class != passing && f.class != unauthenticated && f.class != badBucket {
 		f.class = misconfigured
 	}
 	f.text = "S3 bucket " + p.Bucket + ": " + f.text

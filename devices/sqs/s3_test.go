@@ -81,7 +81,7 @@ func TestLargeBodiesGoThroughS3(t *testing.T) {
 	_, url := s.Queue(t, false, nil)
 	endpoint, bucket := startS3(t)
 	p := startProxy(t, s, spoilers{"SendMessage": func(x *exchange) bool {
-		return x.n == 1 && refusing(http.StatusInternalServerError, "InternalFailure")(x)
+		return x.n == 1 && refusing(http.StatusServiceUnavailable, "ServiceUnavailable")(x)
 	}})
 	var keys []string
 	device := openSender(t, "queue: %s\nendpoint: %s\nattributes: {a: '1'}\ns3_bucket: %s\ns3_prefix: big one/\ns3_endpoint: %s", url, p.URL, bucket, endpoint)
@@ -93,7 +93,7 @@ func TestLargeBodiesGoThroughS3(t *testing.T) {
 		return m
 	}
 	process(t, device, delivery("first"), devices.Cancelled)
-	for _, key := range []string{"first", "first", "second"} {
+	for _, key := range []string{"first", "second"} {
 		m := delivery(key)
 		process(t, device, m, devices.Passed)
 		if keys = append(keys, m.Meta["sqs_send_s3_key"].Data); len(keys) > 1 {
@@ -109,7 +109,7 @@ func TestLargeBodiesGoThroughS3(t *testing.T) {
 			t.Errorf("read %d bytes with %v, and the error %v", len(got.Body()), got.Meta, err)
 		}
 	}
-	if keys[0] != keys[1] || keys[0] == keys[2] || !strings.HasPrefix(keys[0], "big one/") {
+	if keys[0] == keys[1] || !strings.HasPrefix(keys[0], "big one/") {
 		t.Errorf("the keys are %q", keys)
 	}
 }

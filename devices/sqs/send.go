@@ -36,7 +36,7 @@ type SendConfig struct {
 	ErrorOption
 	S3Bucket    string       `yaml:"s3_bucket" doc:"The bucket for the bodies of large messages. SQS then gets a pointer in the extended client's format."`
 	S3Prefix    string       `yaml:"s3_prefix" doc:"The start of each object's key, such as orders/."`
-	S3Threshold devices.Size `yaml:"s3_threshold" doc:"The size, with attributes, above which a body goes to s3_bucket. Lower it for a queue that takes less."`
+	S3Threshold devices.Size `yaml:"s3_threshold" doc:"The size, with attributes, above which a body goes to s3_bucket. So does one that the queue refuses as too large."`
 	S3Access
 }
 

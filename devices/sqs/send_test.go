@@ -9,7 +9,6 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 
@@ -165,36 +164,6 @@ func TestMessageOverTheQueuesOwnLimitFails(t *testing.T) {
 	m := text(strings.Repeat("x", 1025))
 	wantText(t, process(t, openSender(t, "queue: %s", url), m, devices.Failed), name, "1024")
 	wantText(t, m.TakeNotes().Exchange.Status, "InvalidParameterValue")
-}
-
-func TestFaultsCancelAndSayWhatToDo(t *testing.T) {
-	t.Parallel()
-	s := sqstest.StartLocal(t)
-	name, url := s.Queue(t, false, nil)
-	for want, spoil := range map[string]func(*exchange) bool{
-		"does not exist; create it":         refusing(http.StatusBadRequest, "QueueDoesNotExist"),
-		"allow sqs:SendMessage":             refusing(http.StatusBadRequest, "AccessDeniedException"),
-		"(ExpiredToken); renew":             refusing(http.StatusForbidden, "ExpiredToken"),
-		"KMS key cannot be used":            refusing(http.StatusBadRequest, "KmsDisabled"),
-		"limit is reached (KmsThrottled)":   refusing(http.StatusBadRequest, "KmsThrottled"),
-		"limit is reached (OverLimit)":      refusing(http.StatusForbidden, "OverLimit"),
-		"service failed (InternalFailure)":  refusing(http.StatusInternalServerError, "InternalFailure"),
-		"refused (Unheard: Says the proxy)": refusing(http.StatusBadRequest, "Unheard"),
-		"no answer in time":                 func(x *exchange) bool { x.hang(); return true },
-		"no message id":                     func(x *exchange) bool { x.answer(http.StatusOK, struct{}{}); return true },
-		"HTTP 502, and not from AWS":        func(x *exchange) bool { http.Error(x.w, "<html>", http.StatusBadGateway); return true },
-		"the call failed (EOF)":             func(*exchange) bool { panic(http.ErrAbortHandler) },
-	} {
-		t.Run(want, func(t *testing.T) {
-			p := startProxy(t, s, spoilers{"SendMessage": spoil})
-			device := openSender(t, "queue: %s\nendpoint: %s", url, p.URL)
-			device.patience = time.Second
-			wantText(t, process(t, device, text("x"), devices.Cancelled), name, want)
-			if n := len(p.calls("")); n != 1 {
-				t.Errorf("%d calls, want 1: the engine does the retrying", n)
-			}
-		})
-	}
 }
 
 func TestProbe(t *testing.T) {

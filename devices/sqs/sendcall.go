@@ -5,6 +5,9 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"net/http"
+	"net/http/httptrace"
+	"sync/atomic"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/sqs"
@@ -32,7 +35,9 @@ func (c *client) send(ctx context.Context, messages []outgoing) (answers []answe
 	if delay := messages[0].delay; delay != nil && *delay == 0 {
 		options = append(options, sqs.WithAPIOptions(addZeroDelay))
 	}
+	var request progress
 	err = c.call(ctx, actionSend, 0, func(ctx context.Context, api *sqs.Client, url *string) error {
+		ctx = request.watch(ctx)
 		if len(messages) == 1 {
 			a, err := sendOne(ctx, api, url, messages[0], options...)
 			answers = []answer{a}
@@ -48,7 +53,29 @@ func (c *client) send(ctx context.Context, messages []outgoing) (answers []answe
 		}
 		return err
 	})
+	if f, failed := errors.AsType[*fault](err); failed {
+		request.judge(f)
+	}
 	return answers, err
+}
+
+// A progress says how much of a request has been written.
+type progress struct{ begun, whole atomic.Bool }
+
+func (p *progress) watch(ctx context.Context) context.Context {
+	return httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{
+		WroteHeaders: func() { p.begun.Store(true) },
+		WroteRequest: func(info httptrace.WroteRequestInfo) { p.whole.Store(info.Err == nil) },
+	})
+}
+
+// judge marks the fault of a request that was begun and not refused. A success that can't be read counts as no answer.
+func (p *progress) judge(f *fault) {
+	if !p.begun.Load() || f.code != "" || f.status >= http.StatusMultipleChoices {
+		return
+	}
+	f.doubtful = true
+	f.unanswered = p.whole.Load() || f.status != 0
 }
 
 // entry returns the message as it stands at a position in a request.
@@ -63,6 +90,11 @@ func (o outgoing) entry(position int) types.SendMessageBatchRequestEntry {
 	if len(o.attributes) > 0 {
 		e.MessageAttributes = o.attributes
 	}
+	if o.traceHeader != "" {
+		e.MessageSystemAttributes = map[string]types.MessageSystemAttributeValue{
+			traceHeader: {DataType: aws.String("String"), StringValue: &o.traceHeader},
+		}
+	}
 	return e
 }
 
@@ -70,7 +102,7 @@ func (o outgoing) entry(position int) types.SendMessageBatchRequestEntry {
 func sendOne(ctx context.Context, api *sqs.Client, url *string, o outgoing, options ...func(*sqs.Options)) (answer, error) {
 	e := o.entry(0)
 	out, err := api.SendMessage(ctx, &sqs.SendMessageInput{
-		QueueUrl: url, MessageBody: e.MessageBody, MessageAttributes: e.MessageAttributes,
+		QueueUrl: url, MessageBody: e.MessageBody, MessageAttributes: e.MessageAttributes, MessageSystemAttributes: e.MessageSystemAttributes,
 		MessageGroupId: e.MessageGroupId, MessageDeduplicationId: e.MessageDeduplicationId, DelaySeconds: e.DelaySeconds,
 	}, options...)
 	if err != nil {
@@ -83,7 +115,7 @@ func sendOne(ctx context.Context, api *sqs.Client, url *string, o outgoing, opti
 	return answer{MessageID: *out.MessageId, SequenceNumber: aws.ToString(out.SequenceNumber)}, nil
 }
 
-// answers accounts for each of n entries. One that the reply leaves out was not sent.
+// answers accounts for each of n entries. One that the reply leaves out is unanswered.
 func (c *client) answers(out *sqs.SendMessageBatchOutput, n int) []answer {
 	reply, taken := batchReply{failed: out.Failed}, map[string]answer{}
 	for _, e := range out.Successful {

@@ -153,7 +153,8 @@ func TestEachEntryHasItsOwnOutcome(t *testing.T) {
 	t.Parallel()
 	device, _ := openSieve(t, "q", "", map[string]string{"bad": "InvalidMessageContents", "unlucky": "InternalError", "forgotten": "", "locked": "KmsDisabled"})
 	messages := keyless("first", "bad", "unlucky", "forgotten", "locked", "last")
-	results := processAll(t, device, messages, "pass fail cancel cancel cancel pass")
+	results := processAll(t, device, messages, "pass fail fail fail cancel pass")
+	wantKinds(t, "pass refusal doubtful-transient fail-unanswered outage pass", results...)
 	wantText(t, fmt.Sprint(results), "InvalidMessageContents", "service failed", "left out a message", "enable the key")
 	for _, m := range []*devices.Message{messages[0], messages[5]} {
 		if got := m.Meta["sqs_send_message_id"].Data; got != "id-"+string(m.Body()) {
@@ -175,7 +176,7 @@ func TestGroupOrderSurvivesAPartialFailure(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			device, server := openSieve(t, c.queue, c.settings, map[string]string{"a2": "InternalError"})
-			processAll(t, device, c.make("a1", "a2", "b1", "a3", "b2", "b3"), "pass cancel pass cancel pass pass")
+			processAll(t, device, c.make("a1", "a2", "b1", "a3", "b2", "b3"), "pass fail pass cancel pass pass")
 			processAll(t, device, c.make("a2", "a3"), "pass pass")
 			if a, b := server.order("a"), server.order("b"); a != "a1 a2 a3" || b != "b1 b2 b3" {
 				t.Errorf("SQS took %s and %s", a, b)

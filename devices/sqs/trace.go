@@ -1,14 +1,24 @@
 package sqs
 
 import (
+	"regexp"
 	"slices"
 
 	"github.com/sluice-engine/sluice/devices"
 )
 
+// traceHeader is the system attribute that carries an X-Ray trace, and the metadata that keeps it.
+const traceHeader = "AWSTraceHeader"
+
+// traceHeaderPattern matches printable ASCII that has a Root field. SQS refuses a message whose header is malformed.
+var traceHeaderPattern = regexp.MustCompile(`^([ -~]*; ?)?Root=1-[0-9a-fA-F]{8}-[0-9a-fA-F]{24}(;[ -~]*)?$`)
+
 // addTrace adds the message's trace context to its attributes, as far as the
-// user's own leave room for it, and unless the device sets it itself.
+// user's own leave room for it, and unless the device sets it itself. It also passes on an X-Ray header.
 func (c SendConfig) addTrace(p *parcel) {
+	if header := p.message.Meta[traceHeader].Data; traceHeaderPattern.MatchString(header) {
+		p.traceHeader = header
+	}
 	trace, limit := p.message.Trace(), maxMessageBytes
 	if c.S3Bucket != "" && p.object == nil {
 		limit = min(limit, int(c.S3Threshold))
@@ -34,10 +44,10 @@ func (c SendConfig) addTrace(p *parcel) {
 
 // dropTrace takes away what addTrace added, and reports whether there was any.
 func (p *parcel) dropTrace() bool {
-	added := p.added
-	for _, name := range added {
+	had := p.added != nil || p.traceHeader != ""
+	for _, name := range p.added {
 		delete(p.attributes, name)
 	}
-	p.added = nil
-	return added != nil
+	p.added, p.traceHeader = nil, ""
+	return had
 }

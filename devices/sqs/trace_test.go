@@ -52,3 +52,26 @@ func TestTheTraceTakesOnlyTheRoomThatTheUserLeaves(t *testing.T) {
 		}
 	}
 }
+
+func TestAnXRayHeaderIsReceivedAndSentOn(t *testing.T) {
+	t.Parallel()
+	const header = "Root=1-67891233-abcdef012345678912345678;Parent=463ac35c9f6413ad;Sampled=1"
+	s := sqstest.Start(t, sqstest.DropsTraceHeader)
+	_, url := s.Queue(t, false, nil)
+	device, messages := openSender(t, "queue: %s", url), keyless("alone", "in a batch", "malformed")
+	for i, value := range []string{header, header, "Root=1"} {
+		messages[i].SetMeta("AWSTraceHeader", devices.Text(value))
+	}
+	process(t, device, messages[0], devices.Passed)
+	processAll(t, device, messages[1:], "pass pass")
+	got := map[string]string{}
+	for _, in := range peek(t, s, url) {
+		got[*in.Body] = toMessage(in, false).Meta["AWSTraceHeader"].Data
+		if len(in.MessageAttributes) != 0 {
+			t.Errorf("%s has the attributes %v", *in.Body, in.MessageAttributes)
+		}
+	}
+	if want := map[string]string{"alone": header, "in a batch": header, "malformed": ""}; !maps.Equal(got, want) {
+		t.Errorf("received %q", got)
+	}
+}
