@@ -56,7 +56,7 @@ func TestTheTraceTakesOnlyTheRoomThatTheUserLeaves(t *testing.T) {
 func TestAnXRayHeaderIsReceivedAndSentOn(t *testing.T) {
 	t.Parallel()
 	const header = "Root=1-67891233-abcdef012345678912345678;Parent=463ac35c9f6413ad;Sampled=1"
-	s := sqstest.Start(t, sqstest.DropsTraceHeader)
+	s := sqstest.Start(t, sqstest.DropsTraceHeader, sqstest.DropsBatchTraceHeader)
 	_, url := s.Queue(t, false, nil)
 	device, messages := openSender(t, "queue: %s", url), keyless("alone", "in a batch", "malformed")
 	for i, value := range []string{header, header, "Root=1"} {

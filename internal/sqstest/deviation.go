@@ -14,6 +14,7 @@ const (
 	AcceptsBadGroups       Deviation = "accepts a space in a group id"
 	GivesUnaskedAttributes Deviation = "gives attributes that were not asked for"
 	DropsTraceHeader       Deviation = "drops the trace header"
+	DropsBatchTraceHeader  Deviation = "drops the trace header of an entry in a batch"
 	DropsFairGroups        Deviation = "drops a standard queue's groups"
 	FailsWholeBatch        Deviation = "fails a whole batch for one bad entry"
 	OneOfAGroup            Deviation = "gives one message of a FIFO group in each receive"
@@ -39,7 +40,7 @@ func deviations() map[string][]Deviation {
 			OneOfAGroup, IgnoresAttemptID, AcceptsStaleHandles, AcceptsJunkHandles, HidesPastTwelveHours,
 		},
 		"moto": {
-			AcceptsBadBodies, AcceptsBadAttributes, AcceptsBadGroups, FailsWholeBatch,
+			AcceptsBadBodies, AcceptsBadAttributes, AcceptsBadGroups, FailsWholeBatch, DropsBatchTraceHeader,
 			ReordersAfterExpiry, SharesAGroup, ForgetsDedupIDs, IgnoresAttemptID, AcceptsStaleHandles, ListsInOnePage, LacksMoveTasks,
 		},
 		// These come from AWS's documentation, and have not been observed.
