@@ -31,18 +31,9 @@ const (
 func kinds(results ...devices.Result) string {
 	var words []string
 	for _, r := range results {
-		word := string(r.Outcome)
-		switch {
-		case r.Postponed:
+		word := strings.ReplaceAll(devicetest.Sort(r), ", ", "-")
+		if r.Postponed {
 			word = "postponed"
-		case r.Unanswered:
-			word += "-unanswered"
-		case r.Doubtful:
-			word = "doubtful"
-		case r.Permanent:
-			word = "refusal"
-		case r.Outcome == devices.Cancelled:
-			word = "outage"
 		}
 		words = append(words, word)
 	}
@@ -74,7 +65,7 @@ func TestEachFaultHasItsKind(t *testing.T) {
 		{"SELECT run($1)", `"SELECT absent()"`, "", "doubtful"},
 		{"SELECT run($1)", `"SELECT absent FROM t"`, "", "doubtful"},
 		{"SELECT run($1)", `"SELEKT"`, "", "doubtful"},
-		{"SELECT pg_sleep($1)", "60", "&statement_timeout=500", "doubtful"},
+		{"SELECT pg_sleep($1)", "60", "&statement_timeout=500", "doubtful-transient"},
 		{"INSERT INTO t VALUES ($1)", "0", "", "refusal"},
 		{"INSERT INTO grown (added) VALUES ($1)", "null", "", "refusal"},
 		{"SELECT throw($1)", `"P0001"`, "", "refusal"},
@@ -103,8 +94,8 @@ func TestTheServerEndsASlowStatementBeforeTheTimeOut(t *testing.T) {
 	// The deadline only informs the device, so a slow machine can't cut the call short.
 	ctx := laterDeadline{t.Context(), time.Now().Add(time.Second)}
 	results := p.ProcessBatch(ctx, keyed("a:60"))
-	expectKinds(t, "doubtful", results...)
-	if !results[0].Transient || !strings.Contains(results[0].Reason, "57014") {
+	expectKinds(t, "doubtful-transient", results...)
+	if !strings.Contains(results[0].Reason, "57014") {
 		t.Errorf("got %+v", results[0])
 	}
 }
@@ -145,9 +136,9 @@ func TestALostCommitIsUnanswered(t *testing.T) {
 		return devicetest.Open(t, postgres.Kind(), settings(proxy.URL, statement, more...)).(devices.KeyKeeper)
 	}
 	proxy.CutRequest("COMMIT", true)
-	expectKinds(t, "fail-unanswered", open(insert, "params: [.]").Process(t.Context(), number(1)))
+	expectKinds(t, "unanswered", open(insert, "params: [.]").Process(t.Context(), number(1)))
 	proxy.CutRequest("COMMIT", true)
-	expectKinds(t, "cancel-unanswered cancel-unanswered", open(insert, "params: [.]").ProcessBatch(t.Context(), keyed("a:2", "b:3"))...)
+	expectKinds(t, "outage-unanswered outage-unanswered", open(insert, "params: [.]").ProcessBatch(t.Context(), keyed("a:2", "b:3"))...)
 	f.expect("SELECT count(*) FROM t", "3")
 
 	// Here the commit waits for the result, and so was never sent.

@@ -10,25 +10,15 @@ import (
 	"time"
 
 	"github.com/sluice-engine/sluice/devices"
+	"github.com/sluice-engine/sluice/devices/devicetest"
 	"github.com/sluice-engine/sluice/internal/sqstest"
 )
 
 func kindOf(r devices.Result) string {
-	switch {
-	case r.Postponed:
+	if r.Postponed {
 		return "postponed"
-	case r.Unanswered:
-		return string(r.Outcome) + "-unanswered"
-	case r.Doubtful && r.Transient:
-		return "doubtful-transient"
-	case r.Doubtful:
-		return "doubtful"
-	case r.Permanent:
-		return "refusal"
-	case r.Outcome == devices.Cancelled:
-		return "outage"
 	}
-	return string(r.Outcome)
+	return strings.ReplaceAll(devicetest.Sort(r), ", ", "-")
 }
 
 // wantKinds wants the kinds of the results, given with spaces between.
@@ -80,9 +70,9 @@ func TestEachFaultOfASendHasItsKindAndSaysWhatToDo(t *testing.T) {
 		{"doubtful", "HTTP 403, and not from AWS", plain(http.StatusForbidden)},
 		{"doubtful-transient", "service failed (InternalFailure)", refusing(http.StatusInternalServerError, "InternalFailure")},
 		{"doubtful-transient", "HTTP 502, and not from AWS", plain(http.StatusBadGateway)},
-		{"fail-unanswered", "no answer in time", func(x *exchange) bool { x.hang(); return true }},
-		{"fail-unanswered", "no message id", func(x *exchange) bool { x.answer(http.StatusOK, struct{}{}); return true }},
-		{"fail-unanswered", "the call failed (EOF)", cutConnection},
+		{"unanswered", "no answer in time", func(x *exchange) bool { x.hang(); return true }},
+		{"unanswered", "no message id", func(x *exchange) bool { x.answer(http.StatusOK, struct{}{}); return true }},
+		{"unanswered", "the call failed (EOF)", cutConnection},
 	} {
 		t.Run(c.says, func(t *testing.T) {
 			p := startProxy(t, s, spoilers{"SendMessage": c.spoil})
@@ -145,7 +135,7 @@ func TestABatchThatFailsThroughoutStopsEarly(t *testing.T) {
 
 	p = startProxy(t, sqstest.StartLocal(t), onBody("", cutConnection))
 	results = openSender(t, "queue: %s/1/q", p.URL).ProcessBatch(t.Context(), messages())
-	wantKinds(t, strings.Repeat("cancel-unanswered ", 20)+strings.Repeat("postponed ", 180), results...)
+	wantKinds(t, strings.Repeat("outage-unanswered ", 20)+strings.Repeat("postponed ", 180), results...)
 }
 
 func TestAMessageWithoutAnAnswerGoesAloneNextTime(t *testing.T) {
@@ -154,11 +144,11 @@ func TestAMessageWithoutAnAnswerGoesAloneNextTime(t *testing.T) {
 	_, url := s.Queue(t, false, nil)
 	p := startProxy(t, s, onBody("poison", cutConnection))
 	device, messages := openSender(t, "queue: %s\nendpoint: %s", url, p.URL), keyed("a", "poison", "c")
-	wantKinds(t, "cancel-unanswered cancel-unanswered cancel-unanswered", device.ProcessBatch(t.Context(), messages)...)
+	wantKinds(t, "outage-unanswered outage-unanswered outage-unanswered", device.ProcessBatch(t.Context(), messages)...)
 	for _, m := range messages {
 		m.Unanswered = true
 	}
-	wantKinds(t, "pass fail-unanswered pass", device.ProcessBatch(t.Context(), messages)...)
+	wantKinds(t, "pass unanswered pass", device.ProcessBatch(t.Context(), messages)...)
 }
 
 func TestAGroupWaitsBehindADoubtfulFailureWithoutBlame(t *testing.T) {

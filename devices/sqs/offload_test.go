@@ -66,7 +66,7 @@ func TestEachTryThatMayHaveArrivedHasItsOwnObject(t *testing.T) {
 			return x.n < 3 && refusing(http.StatusBadRequest, "RequestThrottled")(x)
 		}})
 		device := openSender(t, "queue: %s\nendpoint: %s\ns3_bucket: big\ns3_threshold: 1\ns3_endpoint: %s", url, p.URL, endpoint)
-		for _, want := range []string{"outage", "outage", "fail-unanswered", "pass"} {
+		for _, want := range []string{"outage", "outage", "unanswered", "pass"} {
 			wantKinds(t, want, device.Process(t.Context(), keyed("body")[0]))
 		}
 

@@ -229,11 +229,9 @@ func receiveUnlessEmpty(ctx, late context.Context, c *client, p poll) ([]types.M
 	for tries := 1; ; tries++ {
 		p.attemptID = rand.Text()
 		messages, err := c.receive(late, p)
-		if len(messages) > 0 || err != nil || tries == maxEmptyReceives {
+		isEmpty := len(messages) == 0 && err == nil
+		if !isEmpty || tries == maxEmptyReceives || c.showsNoMessage(ctx) || ctx.Err() != nil {
 			return messages, err
-		}
-		if c.showsNoMessage(ctx) || ctx.Err() != nil {
-			return nil, nil
 		}
 		p.wait = minWait
 	}

@@ -156,14 +156,25 @@ func TestSQSReceiveTellsADeadLetterFromARedelivery(t *testing.T) {
 - {name: get, type: sqs-receive, queue: "{{ . }}", endpoint: %q, timeout: 1s, visibility: 2s, delete: false}
 - {name: q, type: queue}
 - {name: work, type: work}`, r.sqs.URL))
-	fetch := func(url string) { enginetest.Enqueue(t, r.MustQueue(t, "c0", "tick"), "", path.Base(url)) }
-	fetch(r.url)
-	r.awaitCounts("c0", "q", counts{Processed: 1})
-	for i := 0; r.sqs.Depth(t, r.dead) == 0 && i < 20; i++ {
-		fetch(r.url)
-		r.awaitCounts("c0", "tick", counts{Processed: int64(i + 2)})
+	runs := int64(0)
+	// On a loaded machine a run can reach its time-out before it has stored anything.
+	fetchUntil := func(url string, done func() bool) {
+		for i := 0; i < 20 && !done(); i++ {
+			enginetest.Enqueue(t, r.MustQueue(t, "c0", "tick"), "", path.Base(url))
+			runs++
+			r.awaitCounts("c0", "tick", counts{Processed: runs})
+		}
 	}
-	fetch(r.dead)
+	hasStored := func(n int64) func() bool {
+		return func() bool {
+			status, err := r.MustQueue(t, "c0", "q").Status(t.Context())
+			return err == nil && status.Counts.Queued+status.Counts.Processed >= n
+		}
+	}
+	fetchUntil(r.url, hasStored(1))
+	r.awaitCounts("c0", "q", counts{Processed: 1})
+	fetchUntil(r.url, func() bool { return r.sqs.Depth(t, r.dead) > 0 })
+	fetchUntil(r.dead, hasStored(2))
 	r.awaitCounts("c0", "q", counts{Processed: 2})
 }
 

@@ -154,7 +154,7 @@ func TestEachEntryHasItsOwnOutcome(t *testing.T) {
 	device, _ := openSieve(t, "q", "", map[string]string{"bad": "InvalidMessageContents", "unlucky": "InternalError", "forgotten": "", "locked": "KmsDisabled"})
 	messages := keyless("first", "bad", "unlucky", "forgotten", "locked", "last")
 	results := processAll(t, device, messages, "pass fail fail fail cancel pass")
-	wantKinds(t, "pass refusal doubtful-transient fail-unanswered outage pass", results...)
+	wantKinds(t, "pass refusal doubtful-transient unanswered outage pass", results...)
 	wantText(t, fmt.Sprint(results), "InvalidMessageContents", "service failed", "left out a message", "enable the key")
 	for _, m := range []*devices.Message{messages[0], messages[5]} {
 		if got := m.Meta["sqs_send_message_id"].Data; got != "id-"+string(m.Body()) {
