@@ -81,6 +81,9 @@ type Env struct {
 	// it; for a message's history use [Message.Log]. Warnings and errors are
 	// kept in the event log, and an attribute named "reason" goes only there.
 	Log *slog.Logger
+	// Redact masks the channel's secrets. The engine does that to all that a device says, but
+	// cannot find a secret that was cut in two, so call it before shortening a partner's text.
+	Redact func(text string) string
 	// Health marks the device unhealthy with a cause, or healthy with nil. It
 	// is cheap and logs changes only, so a source calls it after every poll.
 	// A processor need not: its cancels and passes say the same.

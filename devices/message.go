@@ -149,6 +149,10 @@ type Exchange struct {
 	Status string
 	// Reply is the answer's body. The engine cuts what it keeps.
 	Reply []byte
+	// ReplyHeaders are those that the device has kept. A header that the reply lacked is empty.
+	ReplyHeaders map[string]string
+	// Body is what was sent, if that is not the message's body. The engine keeps only its digest.
+	Body []byte
 }
 
 // Log adds a line to the message's history. A line at [slog.LevelError] or

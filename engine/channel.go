@@ -61,7 +61,7 @@ func (e *Engine) open(ctx context.Context, p *plan, planned *plannedChannel) (*c
 			Channel: c.Name, Device: link.Name, MaxBody: e.options.MaxBody, Remember: e.options.Remember, Log: d.log, Health: d.setHealth,
 			Receipts: receipts{e, d}, Journal: &journal{engine: e, device: d}, Synchronous: isSynchronous(file.Devices, place),
 			ChannelID: c.id, State: sourceState{e, c}, Paused: c.valve.isShut,
-			Memory: e.budget.Intake.Account().Take, Restricted: link.RestrictsSteps(),
+			Memory: e.budget.Intake.Account().Take, Restricted: link.RestrictsSteps(), Redact: file.Redactor.String,
 		})
 		if err != nil {
 			return c, fmt.Errorf("cannot open the device %s: %w", link.Name, err)

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"maps"
 	"slices"
 	"strings"
 
@@ -62,6 +63,10 @@ func (c *TestCase) reply(step record.Step, status int) cases.Reply {
 	// A device whose own template or jq has failed has asked its partner nothing.
 	case status == 0 && step.Outcome == string(devices.Failed) && !strings.Contains(step.Reason, "{{ ") && !strings.Contains(step.Reason, "jq: "):
 		reply.Refusal = step.Reason
+	}
+	if status != 0 {
+		reply.Headers = maps.Clone(step.Exchange.ReplyHeaders)
+		maps.DeleteFunc(reply.Headers, func(_, value string) bool { return value == "" })
 	}
 	if status != 0 && step.Exchange.Cut {
 		c.note("The reply to %s was not kept whole.", step.Device)

@@ -160,6 +160,9 @@ type exchangeJSON struct {
 	Status  string `json:"status"`
 	Reply   string `json:"reply"`
 	Cut     bool   `json:"cut"`
+	// These are kept for replay.
+	ReplyHeaders map[string]string `json:"-"`
+	BodyDigest   string            `json:"-"`
 }
 
 func stepToJSON(s record.Step) stepJSON {

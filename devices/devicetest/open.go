@@ -43,7 +43,7 @@ func Env(t testing.TB) devices.Env {
 		Channel: "test", ChannelID: "test", Device: "device", MaxBody: 64 * devices.MB, Remember: 24 * time.Hour,
 		Log:    slog.New(slog.NewTextHandler(t.Output(), nil)),
 		Health: func(error) {}, Receipts: &receipts{kept: map[[2]string]devices.Receipt{}},
-		State: new(state), Paused: func() bool { return false },
+		State: new(state), Paused: func() bool { return false }, Redact: func(text string) string { return text },
 	}
 }
 

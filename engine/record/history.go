@@ -4,6 +4,8 @@
 package record
 
 import (
+	"crypto/sha256"
+	"encoding/hex"
 	"encoding/json"
 	"slices"
 	"strconv"
@@ -76,6 +78,16 @@ type Exchange struct {
 	Reply   string `json:"b,omitempty"`
 	// Cut says that Reply is only the start of the reply.
 	Cut bool `json:"cut,omitempty"`
+	// ReplyHeaders are those that the device has kept. A header that the reply lacked is empty.
+	ReplyHeaders map[string]string `json:"h,omitempty"`
+	// BodyDigest is the [Digest] of what was sent, if that was not the message's body.
+	BodyDigest string `json:"sent,omitempty"`
+}
+
+// Digest returns a short text by which a replay detects a change in a body, whose secrets are masked.
+func Digest(masked []byte) string {
+	sum := sha256.Sum256(masked)
+	return hex.EncodeToString(sum[:8])
 }
 
 // HTTPStatus returns the status of the reply, or 0 if x is nil or no reply to a request for a URL.

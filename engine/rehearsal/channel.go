@@ -61,7 +61,7 @@ func Open(file *config.Channel, o Options) (*Channel, error) {
 		case link.Branch == nil:
 			opened, err := open(link, devices.Env{
 				Channel: file.Name, Device: link.Name, MaxBody: server.MaxBody, Log: server.Log,
-				Health: func(error) {}, Receipts: noReceipts{}, Restricted: link.RestrictsSteps(),
+				Health: func(error) {}, Receipts: noReceipts{}, Restricted: link.RestrictsSteps(), Redact: file.Redactor.String,
 			})
 			if err != nil {
 				c.Close()

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"maps"
 	"strings"
 	"time"
 
@@ -124,11 +125,22 @@ func (s *Stage) step(t *Try, d *Device, result devices.Result, notes devices.Not
 	if more := len(notes.Lines) - maxLines; more > 0 {
 		step.Log = append(step.Log, record.Line{Level: "info", Text: fmt.Sprintf("%d more lines were not kept", more)})
 	}
-	if x := notes.Exchange; x != nil {
-		reply, cut := shorten(s.Redactor.String(string(x.Reply)), int(s.MaxReply))
-		step.Exchange = &record.Exchange{Request: s.keep(x.Request), Status: s.keep(x.Status), Reply: reply, Cut: cut}
+	if notes.Exchange != nil {
+		step.Exchange = s.exchange(notes.Exchange)
 	}
 	return step
+}
+
+func (s *Stage) exchange(x *devices.Exchange) *record.Exchange {
+	kept := &record.Exchange{Request: s.keep(x.Request), Status: s.keep(x.Status), ReplyHeaders: maps.Clone(x.ReplyHeaders)}
+	kept.Reply, kept.Cut = shorten(s.Redactor.String(string(x.Reply)), int(s.MaxReply))
+	for name, value := range x.ReplyHeaders {
+		kept.ReplyHeaders[name] = s.keep(value)
+	}
+	if x.Body != nil {
+		kept.BodyDigest = record.Digest(s.Redactor.Bytes(x.Body))
+	}
+	return kept
 }
 
 // keep makes a device's text fit for the history. It redacts first, since a
