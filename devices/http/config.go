@@ -5,26 +5,32 @@ import (
 	"maps"
 	"net/http"
 	"slices"
+	"strconv"
 	"strings"
 
 	"golang.org/x/net/http/httpguts"
 
 	"github.com/sluice-engine/sluice/devices"
 	"github.com/sluice-engine/sluice/internal/httpcall"
+	"github.com/sluice-engine/sluice/internal/into"
 )
 
 // SendConfig is the settings of an http-send device.
 type SendConfig struct {
-	URL       devices.Template            `yaml:"url" required:"true" doc:"Where to send. Placeholders may stand after the host, and are escaped."`
-	Method    string                      `yaml:"method" enum:"GET,HEAD,POST,PUT,PATCH,DELETE,OPTIONS" doc:"The request's method. GET and HEAD send no body."`
-	Headers   map[string]devices.Template `yaml:"headers" doc:"Headers to send. They replace the default Content-Type, Idempotency-Key and User-Agent."`
-	Auth      *Auth                       `yaml:"auth" doc:"How to sign in: one of basic, bearer and oauth2."`
-	TLS       httpcall.TLS                `yaml:"tls" doc:"A private authority, or a client certificate. The files are read at the start."`
-	PassReply bool                        `yaml:"pass_reply" doc:"Makes the reply's body the message's, and its status the metadata http_status."`
+	URL          devices.Template            `yaml:"url" required:"true" doc:"Where to send. Placeholders may stand after the host, and are escaped."`
+	Method       string                      `yaml:"method" enum:"GET,HEAD,POST,PUT,PATCH,DELETE,OPTIONS" doc:"The request's method. GET and HEAD send no body."`
+	Headers      map[string]devices.Template `yaml:"headers" doc:"Headers to send. They replace the default Content-Type, Idempotency-Key and User-Agent."`
+	Body         devices.Expression          `yaml:"body" jq:"sent" doc:"What to send in place of the message's body: a string as it is, anything else as JSON. The message stays as it is."`
+	Auth         *Auth                       `yaml:"auth" doc:"How to sign in: one of basic, bearer and oauth2."`
+	TLS          httpcall.TLS                `yaml:"tls" doc:"A private authority, or a client certificate. The files are read at the start."`
+	OnReply      []Rule                      `yaml:"on_reply" doc:"Rules that say what a reply means. The first that matches wins."`
+	Into         into.Target                 `yaml:"into" doc:"Where the reply goes: body, body.NAME or meta.NAME. Its status becomes the metadata http_status."`
+	ReplyHeaders []string                    `yaml:"reply_headers" doc:"Headers of the reply to keep as metadata: Location becomes reply_location."`
+	PassReply    bool                        `yaml:"pass_reply" doc:"The same as into: body."`
 }
 
-// PassesReply reports whether the partner's reply, which may repeat a secret, becomes the message.
-func (c SendConfig) PassesReply() bool { return c.PassReply }
+// PassesReply reports whether the partner's reply, which may repeat a secret, goes into the message.
+func (c SendConfig) PassesReply() bool { return c.target() != "" || len(c.ReplyHeaders) > 0 }
 
 // SendKind returns the http-send kind.
 func SendKind() devices.Kind {
@@ -37,7 +43,10 @@ func (c SendConfig) Describe() string { return c.Method + " " + withoutUser(c.UR
 
 // Validate implements [devices.Validator].
 func (c SendConfig) Validate() []devices.Problem {
-	problems := require(!c.PassReply || c.Method != http.MethodHead, "the reply to HEAD has no body to pass on: remove this, or use GET", "pass_reply")
+	problems := slices.Concat(
+		require(c.Body == nil || !c.isLookup(), c.Method+" sends no body: remove this, or use POST", "body"),
+		c.keepProblems(), c.ruleProblems(),
+	)
 	if c.URL != nil {
 		problems = append(problems, c.urlProblems()...)
 	}
@@ -56,6 +65,30 @@ func (c SendConfig) Validate() []devices.Problem {
 		}
 	}
 	return problems
+}
+
+// keepProblems checks the settings that keep a part of the reply.
+func (c SendConfig) keepProblems() []devices.Problem {
+	const noBody = "the reply to HEAD has no body to pass on: remove this, or use GET"
+	hasBody := c.Method != http.MethodHead
+	hasValue := slices.ContainsFunc(c.OnReply, func(r Rule) bool { return r.Value != nil })
+	problems := slices.Concat(
+		c.Into.Problems(),
+		require(!c.PassReply || c.Into == "", "into and pass_reply both say where the reply goes: keep one of the two", "pass_reply"),
+		require(!c.PassReply || hasBody, noBody, "pass_reply"),
+		require(c.Into == "" || hasBody || hasValue, noBody, "into"),
+	)
+	taken := map[string]bool{"http_status": true}
+	for i, name := range c.ReplyHeaders {
+		place := strconv.Itoa(i)
+		problems = slices.Concat(problems,
+			require(httpguts.ValidHeaderFieldName(name), notHeaderName, "reply_headers", place),
+			require(!taken[replyEntry(name)], "a header above already becomes "+replyEntry(name)+": keep one", "reply_headers", place),
+		)
+		taken[replyEntry(name)] = true
+	}
+	entry, isMeta := c.Into.Meta()
+	return append(problems, require(!isMeta || !taken[entry], "the device sets "+entry+" itself: choose another name", "into")...)
 }
 
 func (c SendConfig) urlProblems() []devices.Problem {

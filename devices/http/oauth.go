@@ -59,7 +59,7 @@ type tokens struct {
 	current *credential
 }
 
-func newTokens(o OAuth2, transport http.RoundTripper) (*tokens, error) {
+func newTokens(o OAuth2, tls httpcall.TLS, transport http.RoundTripper) (*tokens, error) {
 	u, err := fullURL(o.TokenURL)
 	if err != nil {
 		return nil, err
@@ -74,7 +74,8 @@ func newTokens(o OAuth2, transport http.RoundTripper) (*tokens, error) {
 		secrets: redact.New(string(o.ClientSecret), basicToken(url.QueryEscape(o.ClientID), url.QueryEscape(string(o.ClientSecret)))),
 		turn:    make(chan struct{}, 1),
 	}
-	if o.CredentialsIn == "body" {
+	// A client that signs in by its certificate names itself in the form (RFC 8705).
+	if o.CredentialsIn == "body" || o.ClientSecret == "" && tls.CertFile != "" {
 		t.grant.AuthStyle = oauth2.AuthStyleInParams
 	}
 	for name, value := range o.Params {

@@ -4,15 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"net"
 	"net/http"
 	"strconv"
 	"strings"
 	"time"
 	"unicode"
-
-	"github.com/sluice-engine/sluice/devices"
 )
 
 // maxExcerpt is how many characters of a partner's text go into a reason.
@@ -45,20 +42,17 @@ func RetryAfter(header http.Header) time.Time {
 	return date
 }
 
-// Excerpt returns the start of text as one line of valid, printable UTF-8.
-func Excerpt(text string) string {
+// Line returns text as one line of valid, printable UTF-8.
+func Line(text string) string {
 	words := strings.FieldsFunc(text, func(r rune) bool { return r == ' ' || !unicode.IsPrint(r) })
-	line := []rune(strings.Join(words, " "))
+	return strings.ToValidUTF8(strings.Join(words, " "), "\uFFFD")
+}
+
+// Excerpt returns the start of text as a [Line].
+func Excerpt(text string) string {
+	line := []rune(Line(text))
 	if len(line) > maxExcerpt {
 		return string(line[:maxExcerpt]) + "…"
 	}
 	return string(line)
-}
-
-// ReadReply returns the start of a response's body.
-func ReadReply(response *http.Response, limit devices.Size) ([]byte, error) {
-	if response.StatusCode == http.StatusSwitchingProtocols {
-		return nil, nil // the body is the raw connection, which no context ends
-	}
-	return io.ReadAll(io.LimitReader(response.Body, int64(limit)))
 }

@@ -1,0 +1,112 @@
+package http
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"slices"
+
+	"golang.org/x/net/http/httpguts"
+
+	"github.com/sluice-engine/sluice/devices"
+)
+
+// body returns what to send.
+func (s *sender) body(ctx context.Context, m *devices.Message) ([]byte, error) {
+	switch {
+	case s.isLookup():
+		return nil, nil
+	case s.Body == nil:
+		return m.Body(), nil
+	}
+	value, ok, err := s.Body.Value(ctx, m)
+	if err != nil {
+		return nil, fmt.Errorf("body: %w", err)
+	}
+	if !ok {
+		return nil, devices.Permanent(errors.New(`body: jq gave null or nothing; for an empty body, give ""`))
+	}
+	return []byte(value.Data), nil
+}
+
+func (s *sender) request(ctx context.Context, m *devices.Message, body []byte) (*http.Request, error) {
+	text, err := s.URL.Render(ctx, m, escapeInURL)
+	if err != nil {
+		return nil, fmt.Errorf("url: %w", err)
+	}
+	u, err := parseURL(withoutUser(text))
+	if err == nil {
+		err = checkPath(u, s.segments)
+	}
+	if err != nil {
+		return nil, devices.Permanent(fmt.Errorf("url: %w", err))
+	}
+	request, err := http.NewRequestWithContext(ctx, s.Method, u.String(), bytes.NewReader(body))
+	if err != nil {
+		return nil, devices.Permanent(err)
+	}
+	if request.Header, err = s.header(ctx, m); err != nil {
+		return nil, err
+	}
+	if _, set := request.Header["Content-Type"]; !set && !s.isLookup() {
+		request.Header.Set("Content-Type", contentType(body))
+	}
+	if host := request.Header.Get("Host"); host != "" {
+		request.Host = host
+	}
+	return request, nil
+}
+
+func (s *sender) header(ctx context.Context, m *devices.Message) (http.Header, error) {
+	header := http.Header{"User-Agent": {"sluice"}}
+	if m.IdempotencyKey != "" {
+		// This also lets the transport send once more when a kept connection proves dead.
+		header.Set("Idempotency-Key", m.IdempotencyKey)
+	}
+	for _, name := range s.headerNames {
+		value, err := s.Headers[name].Render(ctx, m, nil)
+		if err != nil {
+			return nil, fmt.Errorf("header %s: %w", name, err)
+		}
+		header.Set(name, value)
+	}
+	addTrace(header, m)
+	// The transport would refuse these too, but its errors all count as outages.
+	for name, values := range header {
+		if !httpguts.ValidHeaderFieldValue(values[0]) {
+			return nil, devices.Permanent(fmt.Errorf("header %s: its value holds a line break or a control character", name))
+		}
+	}
+	return header, nil
+}
+
+// addTrace leaves a traceparent that the channel sets as it is, and takes an empty one to mean none.
+func addTrace(header http.Header, m *devices.Message) {
+	const parent, state = "Traceparent", "Tracestate"
+	if header[parent] == nil {
+		trace := m.Trace()
+		if header[parent] = []string{trace.Parent}; header[state] == nil && trace.State != "" {
+			header[state] = []string{trace.State}
+		}
+	}
+	if header[parent][0] == "" {
+		delete(header, parent)
+	}
+}
+
+// transportHeaders are those that net/http looks for, under their canonical names.
+var transportHeaders = []string{"Accept-Encoding", "Expect", "Host", "Idempotency-Key", "Range", "User-Agent", "X-Idempotency-Key"}
+
+// respell gives the channel's headers their names as written, since some servers mind the case.
+func (s *sender) respell(header http.Header) {
+	for _, name := range s.headerNames {
+		canonical := http.CanonicalHeaderKey(name)
+		values, set := header[canonical]
+		if set && !slices.Contains(transportHeaders, canonical) {
+			delete(header, canonical)
+			header[name] = values
+		}
+	}
+}

@@ -1,0 +1,93 @@
+package http
+
+import (
+	"fmt"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/sluice-engine/sluice/devices"
+)
+
+// A Rule says what a reply means.
+type Rule struct {
+	Status []string           `yaml:"status" single:"true" doc:"A code such as 409, or a class such as 5xx. Without it the rule is for 2xx."`
+	When   devices.Expression `yaml:"when" jq:"reply" doc:"A condition on the reply, with $status and $headers."`
+	Then   string             `yaml:"then" required:"true" enum:"pass,filter,retry,wait,error" doc:"What becomes of the message."`
+	Reason devices.Template   `yaml:"reason" jq:"reply" doc:"The reason to record. Its placeholders read the reply."`
+	Value  devices.Expression `yaml:"value" jq:"reply" doc:"With pass, what to keep in place of the reply: a default, or a part of it."`
+}
+
+// The choices of then.
+const (
+	thenPass   = "pass"
+	thenFilter = "filter"
+	thenRetry  = "retry"
+	thenWait   = "wait"
+)
+
+var statusPattern = regexp.MustCompile(`^[2-5](\d\d|(?i:xx))$`)
+
+// Validate implements [devices.Validator].
+func (r Rule) Validate() []devices.Problem {
+	problems := slices.Concat(
+		require(r.Status != nil || r.When != nil, "a rule needs status, when or both"),
+		require(r.Status == nil || len(r.Status) > 0, "an empty list matches no reply: give a code, or remove status", "status"),
+		require(r.Reason == nil || r.Then != thenPass, "a message that passes has no reason: remove this", "reason"),
+		require(r.Value == nil || r.Then == thenPass, "only a message that passes keeps a value: remove this, or write then: pass", "value"),
+	)
+	for i, status := range r.Status {
+		problems = append(problems, require(statusPattern.MatchString(status),
+			"write a code from 200 to 599, a class such as 5xx, or a list such as [404, 410]", "status", strconv.Itoa(i))...)
+	}
+	return problems
+}
+
+// appliesTo reports whether the rule is for replies with this status.
+func (r Rule) appliesTo(status int) bool {
+	if r.Status == nil {
+		return status/100 == 2
+	}
+	code := strconv.Itoa(status)
+	return slices.ContainsFunc(r.Status, func(s string) bool { return s == code || strings.EqualFold(s, code[:1]+"xx") })
+}
+
+// rulesFor returns the places of the rules that a reply with this status can reach, in order.
+func (c SendConfig) rulesFor(status int) (places []int) {
+	for i, rule := range c.OnReply {
+		if !rule.appliesTo(status) {
+			continue
+		}
+		places = append(places, i)
+		if rule.When == nil {
+			break
+		}
+	}
+	return places
+}
+
+// ruleProblems finds the rules that conflict with other rules or settings.
+func (c SendConfig) ruleProblems() (problems []devices.Problem) {
+	reached := make([]bool, len(c.OnReply))
+	for status := 200; status < 600; status++ {
+		for _, i := range c.rulesFor(status) {
+			reached[i] = true
+		}
+	}
+	wellFormed := true
+	for i, rule := range c.OnReply {
+		place := strconv.Itoa(i)
+		wellFormed = wellFormed && rule.Validate() == nil
+		problems = slices.Concat(problems,
+			require(reached[i] || !wellFormed, "this rule is never used, since the rules above take all of its replies: move it up", "on_reply", place),
+			require(rule.Value == nil || c.target() != "", "the value has nowhere to go: set into", "on_reply", place, "value"),
+		)
+	}
+	return problems
+}
+
+// ruleError names the setting of a rule that has failed.
+func ruleError(place int, key string, err error) error {
+	return fmt.Errorf("%s in rule %d of on_reply failed: %w", key, place+1, err)
+}

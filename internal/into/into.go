@@ -1,0 +1,132 @@
+// Package into puts a partner's result into a message, at the place that a device's into setting names.
+package into
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/sluice-engine/sluice/devices"
+	"github.com/sluice-engine/sluice/internal/plaintext"
+)
+
+// A Target is body, body.NAME or meta.NAME.
+type Target string
+
+// Body is the target that replaces the whole body.
+const Body Target = "body"
+
+var targetPattern = regexp.MustCompile(`^(body|body\.[^.\s]+|meta\.\S+)$`)
+
+// Problems checks the setting, which may be empty.
+func (t Target) Problems() []devices.Problem {
+	if t == "" || targetPattern.MatchString(string(t)) {
+		return nil
+	}
+	return []devices.Problem{{Key: []string{"into"}, Text: "write body, body.NAME for a field at the top of the body, or meta.NAME"}}
+}
+
+// Field returns the NAME of body.NAME.
+func (t Target) Field() (name string, ok bool) { return strings.CutPrefix(string(t), "body.") }
+
+// Meta returns the NAME of meta.NAME.
+func (t Target) Meta() (name string, ok bool) { return strings.CutPrefix(string(t), "meta.") }
+
+// Check returns an error if the message has no place for a result. A device asks before it sends.
+func (t Target) Check(m *devices.Message) error {
+	name, isField := t.Field()
+	if !isField {
+		return nil
+	}
+	text := plaintext.Unmarked(m.Body())
+	if !json.Valid(text) || bytes.TrimLeft(text, whitespace)[0] != '{' {
+		return fmt.Errorf("the body is not a JSON object, so it cannot take the field %s", name)
+	}
+	return plaintext.Check(m.Body(), text)
+}
+
+// Store puts a value into a message that has passed [Target.Check].
+func (t Target) Store(m *devices.Message, value devices.Value) error {
+	if name, isMeta := t.Meta(); isMeta {
+		m.SetMeta(name, value)
+		return nil
+	}
+	name, isField := t.Field()
+	if !isField {
+		m.SetBody([]byte(value.Data))
+		return nil
+	}
+	if !utf8.ValidString(value.Data) || value.Type == devices.TypeBinary {
+		return fmt.Errorf("it is not text in UTF-8, so the field %s cannot hold it; use into: meta.NAME", name)
+	}
+	encoded := []byte(value.Data)
+	if value.Type == devices.TypeText {
+		encoded = quote(value.Data)
+	}
+	body, err := setField(plaintext.Unmarked(m.Body()), name, encoded)
+	if err != nil {
+		return err
+	}
+	m.SetBody(body)
+	return nil
+}
+
+const whitespace = " \t\r\n"
+
+// setField replaces or adds a field of a JSON object. All other bytes stay as they are.
+func setField(object []byte, name string, value []byte) ([]byte, error) {
+	decoder := json.NewDecoder(bytes.NewReader(object))
+	if _, err := decoder.Token(); err != nil {
+		return nil, err
+	}
+	var (
+		// start and end enclose the field's value. As in jq, the last of equal names counts.
+		start, end int
+		separator  []byte
+		old        json.RawMessage
+	)
+	last := int(decoder.InputOffset())
+	for decoder.More() {
+		key, err := decoder.Token()
+		if err != nil {
+			return nil, err
+		}
+		if err := decoder.Decode(&old); err != nil {
+			return nil, err
+		}
+		last, separator = int(decoder.InputOffset()), []byte(",")
+		if key == name {
+			start, end = last-len(old), last
+		}
+	}
+	if end > 0 {
+		return slices.Concat(object[:start], value, object[end:]), nil
+	}
+	return slices.Concat(object[:last], separator, quote(name), []byte(":"), value, object[last:]), nil
+}
+
+func quote(text string) []byte {
+	var out bytes.Buffer
+	encoder := json.NewEncoder(&out)
+	encoder.SetEscapeHTML(false)
+	_ = encoder.Encode(text) // a string always encodes
+	return bytes.TrimSuffix(out.Bytes(), []byte("\n"))
+}
+
+// ValueOf reads bytes as JSON if they are that, and else as text or binary data. No bytes give null.
+func ValueOf(data []byte) devices.Value {
+	text := plaintext.Unmarked(data)
+	switch {
+	case len(text) == 0:
+		return devices.JSON("null")
+	case plaintext.Check(data, text) != nil:
+		return devices.Binary(data)
+	case json.Valid(text):
+		return devices.JSON(string(bytes.Trim(text, whitespace)))
+	}
+	return devices.Text(string(text))
+}
