@@ -4,11 +4,11 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"net/http"
 	"net/url"
 	"strings"
-	"time"
 
 	"github.com/sluice-engine/sluice/devices"
 	"github.com/sluice-engine/sluice/devices/remote/wire"
@@ -19,7 +19,7 @@ import (
 const (
 	maxAnswer = devices.MB
 	// askFirstAbove is the size past which a request waits for a go-ahead. A server
-	// that refuses it midway would otherwise cut the connection, which looks like an outage.
+	// that refuses it midway would otherwise cut the connection, and its answer would be lost.
 	askFirstAbove = 256 * devices.KB
 )
 
@@ -46,48 +46,53 @@ func (c *client) Close() error {
 	return nil
 }
 
-// A statusError is the refusal of a whole request.
-type statusError struct {
-	status  int
-	retryAt time.Time
-	text    string
+// A requestError is the failure of a whole request.
+type requestError struct {
+	// result is what it means for a message that was sent alone.
+	result devices.Result
+	// status is 0 unless it is the cause.
+	status int
 }
 
-func (e statusError) Error() string { return e.text }
+func (e *requestError) Error() string { return e.result.Reason }
 
 // post makes one request, and returns a result for each entry.
-func (c *client) post(ctx context.Context, entries []entry) ([]wire.Result, error) {
+func (c *client) post(ctx context.Context, entries []entry) ([]wire.Result, *requestError) {
 	var body []byte
 	for _, e := range entries {
 		body = append(append(body, e.head...), e.Body()...)
 	}
 	request, err := http.NewRequestWithContext(ctx, http.MethodPost, c.url, bytes.NewReader(body))
 	if err != nil {
-		return nil, err
+		return nil, &requestError{result: devices.Cancel(err)}
 	}
 	request.Header = http.Header{"Authorization": {"Bearer " + c.token}, "Content-Type": {"application/octet-stream"}, "User-Agent": {"sluice"}}
+	// The receiver drops repeats. This header is not sent, and lets the transport replace a dead connection.
+	request.Header["Idempotency-Key"] = nil
 	if len(body) > int(askFirstAbove) {
 		request.Header.Set("Expect", "100-continue")
 	}
-	response, err := c.transport.RoundTrip(request)
+	response, progress, err := httpcall.Send(c.transport, request)
 	if err != nil {
-		return nil, fmt.Errorf("no answer from %s: %w", c.host, httpcall.Plainly(err))
+		return nil, &requestError{result: progress.Failure(fmt.Errorf("no answer from %s: %w", c.host, httpcall.Plainly(err)))}
 	}
 	defer response.Body.Close()
 	reply, err := httpcall.ReadReply(response, maxAnswer)
 	var answer wire.Answer
 	switch {
 	case response.StatusCode != http.StatusOK:
-		return nil, c.refusal(response, reply)
+		return nil, c.statusError(response, reply)
 	case err != nil:
-		return nil, fmt.Errorf("the answer from %s broke off: %w", c.host, httpcall.Plainly(err))
+		cause := fmt.Errorf("the answer from %s broke off: %w", c.host, httpcall.Plainly(err))
+		return nil, &requestError{result: devices.Fail(devices.Unanswered(cause))}
 	case json.Unmarshal(reply, &answer) != nil || answer.Results == nil || len(answer.Results) != len(entries):
-		return nil, fmt.Errorf("%s did not answer as Sluice does; set url to the address of its console", c.host)
+		cause := fmt.Errorf("%s did not answer as Sluice does; set url to the address of its console", c.host)
+		return nil, &requestError{result: devices.Cancel(cause)}
 	}
 	return answer.Results, nil
 }
 
-func (c *client) refusal(response *http.Response, reply []byte) statusError {
+func (c *client) statusError(response *http.Response, reply []byte) *requestError {
 	var problem struct{ Detail string }
 	if json.Unmarshal(reply, &problem) != nil || problem.Detail == "" {
 		problem.Detail = string(reply)
@@ -96,5 +101,5 @@ func (c *client) refusal(response *http.Response, reply []byte) statusError {
 	if detail := httpcall.Excerpt(c.secrets.String(problem.Detail)); detail != "" {
 		text += ": " + detail
 	}
-	return statusError{response.StatusCode, httpcall.RetryAfter(response.Header), text}
+	return &requestError{httpcall.StatusFailure(response, errors.New(text)), response.StatusCode}
 }

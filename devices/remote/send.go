@@ -30,8 +30,10 @@ func (sender) KeepsKeyOrder() {}
 
 // Probe sends a request with no message, which tries the address, the certificate and the token.
 func (s sender) Probe(ctx context.Context) error {
-	_, err := s.post(ctx, nil)
-	return err
+	if _, err := s.post(ctx, nil); err != nil {
+		return err
+	}
+	return nil
 }
 
 func (s sender) Process(ctx context.Context, m *devices.Message) devices.Result {
@@ -53,34 +55,76 @@ type stops map[string]bool
 func (s stops) stop(e entry, result devices.Result) { *e.result, s[e.Key] = result, e.Key != "" }
 
 // ProcessBatch makes one request at a time, so the messages arrive in order.
+//
+// A request may fail because of one message in it, so only a message that was sent
+// alone is ever failed. After a failure the requests start at one message, and double.
 func (s sender) ProcessBatch(ctx context.Context, messages []*devices.Message) []devices.Result {
 	results := slices.Repeat([]devices.Result{devices.Cancel(errBehind)}, len(messages))
 	waiting := encode(messages, results)
-	for most, stopped := wire.MaxMessages, (stops{}); len(waiting) > 0; {
-		some := waiting[:fit(waiting, most)]
-		answers, err := s.post(ctx, some)
-		refusal, _ := errors.AsType[statusError](err)
+	stopped := stops{}
+	size, largest := wire.MaxMessages, wire.MaxMessages
+	if slices.ContainsFunc(waiting, func(e entry) bool { return e.Unanswered }) {
+		size = 1
+	}
+	for len(waiting) > 0 {
+		some := waiting[:fit(waiting, size)]
+		answers, failure := s.post(ctx, some)
+		// rest is the result of the messages after these, if they are not to be sent.
+		var rest devices.Result
 		switch {
-		case err == nil:
-			err = s.settle(some, answers, stopped)
-		case refusal.status == http.StatusRequestEntityTooLarge && len(some) > 1:
-			most = len(some) / 2 // a proxy may take less than Sluice does
+		case failure == nil:
+			if err := s.settle(some, answers, stopped); err != nil {
+				rest = devices.Cancel(err)
+			}
+			size = min(2*size, largest)
+		case failure.result.Outcome == devices.Cancelled, failure.result.Unanswered && len(some) > 1:
+			rest = devices.CancelUntil(failure, failure.result.Until)
+			sent := rest
+			sent.Unanswered = failure.result.Unanswered
+			give(some, sent)
+		case len(some) == 1:
+			rest = s.failAlone(ctx, some[0], failure, stopped)
+		case failure.status == http.StatusRequestEntityTooLarge:
+			largest = len(some) / 2 // a proxy may take less than Sluice does
+			size = largest
 			continue
-		case refusal.status == http.StatusRequestEntityTooLarge:
-			stopped.stop(some[0], devices.Fail(devices.Permanent(err)))
-			err = nil
 		default:
-			some = nil
+			size = 1
+			continue
 		}
 		waiting = slices.DeleteFunc(waiting[len(some):], func(e entry) bool { return stopped[e.Key] })
-		if err != nil {
-			for _, e := range waiting {
-				*e.result = devices.CancelUntil(err, refusal.retryAt)
-			}
+		if rest.Outcome != "" {
+			give(waiting, rest)
 			break
 		}
 	}
 	return results
+}
+
+func give(entries []entry, result devices.Result) {
+	for _, e := range entries {
+		*e.result = result
+	}
+}
+
+// failAlone gives its result to a message that was sent alone. It returns that of the later ones, or none if they can be sent.
+func (s sender) failAlone(ctx context.Context, e entry, failure *requestError, stopped stops) (rest devices.Result) {
+	result := failure.result
+	switch {
+	case result.Doubtful:
+		rest = devices.Postpone() // the engine decides which message tests the partner next
+	case failure.status == http.StatusConflict && e.Unanswered, s.refusesEveryRequest(ctx, failure.status):
+		result = devices.Cancel(failure)
+		rest = result
+	}
+	stopped.stop(e, result)
+	return rest
+}
+
+// refusesEveryRequest reports whether a request with no message gets the same status, as from a wrong address.
+func (s sender) refusesEveryRequest(ctx context.Context, status int) bool {
+	_, failure := s.post(ctx, nil)
+	return failure != nil && failure.status == status
 }
 
 // encode returns the messages that can be sent, and fails those that cannot.
