@@ -10,7 +10,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/sluice-engine/sluice/devices"
+	"github.com/sluice-engine/sluice/engine/rehearsal"
 	"github.com/sluice-engine/sluice/internal/units"
 	"github.com/sluice-engine/sluice/repository"
 )
@@ -102,7 +102,11 @@ func (c *comparison) unused(replies map[string]Replies, j *journey) {
 	}
 }
 
-func (c *comparison) calls(device string, want []Sent, got []devices.Sending) {
+func (c *comparison) calls(device string, want []Sent, got []rehearsal.Sent) {
+	// A test may list the extra tries or leave them out.
+	if fewer := slices.DeleteFunc(slices.Clone(got), func(s rehearsal.Sent) bool { return s.ExtraTry }); len(want) == len(fewer) {
+		got = fewer
+	}
 	if len(want) != len(got) {
 		var listed strings.Builder
 		for _, call := range got[:min(len(got), maxListed)] {

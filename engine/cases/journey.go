@@ -29,7 +29,7 @@ type journey struct {
 	fields map[string]string
 	route  []string
 	// sent and opaque name devices as [suite.short] does.
-	sent   map[string][]devices.Sending
+	sent   map[string][]rehearsal.Sent
 	opaque []string
 	steps  []string
 	// endless is set if the journey was cut short.
@@ -41,7 +41,7 @@ type journey struct {
 
 // follow takes a test's message through every queue that it is handed to, the nearest first.
 func (s *suite) follow(ctx context.Context, test Test) *journey {
-	j := &journey{sent: map[string][]devices.Sending{}, secrets: s.secrets}
+	j := &journey{sent: map[string][]rehearsal.Sent{}, secrets: s.secrets}
 	replies := map[string]Replies{}
 	for device, list := range test.Replies {
 		replies[s.short(device)] = list
@@ -88,7 +88,7 @@ func (s *suite) note(j *journey, channel string, result rehearsal.Result) {
 	}
 	for _, sent := range result.Sent {
 		device := s.short(channel + "/" + sent.Device)
-		j.sent[device] = append(j.sent[device], sent.Sending)
+		j.sent[device] = append(j.sent[device], sent)
 	}
 	for _, device := range result.Opaque {
 		j.opaque = appendNew(j.opaque, s.short(channel+"/"+device))

@@ -24,7 +24,7 @@ import (
 
 // erp answers with the status that ends its URL.
 const erp = `
-  - {name: erp, type: http-send, url: "${ERP}/{{ .status }}", pass_reply: true, retry: {attempts: 3, initial: 1ms, max: 1ms}}`
+  - {name: erp, type: http-send, url: "${ERP}/{{ .status }}", pass_reply: true, on_reply: [{status: 500, then: retry}], retry: {attempts: 3, initial: 1ms, max: 1ms}}`
 
 func TestARehearsalEndsAsTheEngineDoes(t *testing.T) {
 	t.Parallel()
@@ -40,14 +40,14 @@ func TestARehearsalEndsAsTheEngineDoes(t *testing.T) {
   - {name: later, type: delay, for: 20ms, when: .status == 201}
   - {name: note, type: log, message: "try {{ $attempt }}"}` + erp,
 			[]string{"a"},
-			[]string{`{"status":0}`, `{"status":200,"name":1}`, `{"status":201,"name":"x"}`, `{"status":404,"name":"y"}`, `{"status":500,"name":"z"}`}},
+			[]string{`{"status":0}`, `{"status":200,"name":1}`, `{"status":201,"name":"x"}`, `{"status":422,"name":"y"}`, `{"status":500,"name":"z"}`}},
 		"split ahead, and a branch": {`
   - {name: parts, type: split}
   - {name: a, type: queue, fields: {status: .status}}
-  - {name: way, type: branch, routes: [{when: .status == 404, to: c/b}], otherwise: continue}
+  - {name: way, type: branch, routes: [{when: .status == 422, to: c/b}], otherwise: continue}
   - {name: shape, type: transform, jq: '.shaped = true'}
   - {name: b, type: queue, order_by: .shaped}` + erp,
-			[]string{"a", "b"}, []string{`[{"status":200},{"status":404}]`, `[]`, `7`}},
+			[]string{"a", "b"}, []string{`[{"status":200},{"status":422}]`, `[]`, `7`}},
 		"a key that fails": {`
   - {name: a, type: queue, order_by: .name | ascii_upcase}` + erp,
 			[]string{"a"}, []string{`{"status":200,"name":"x"}`, `{"status":200,"name":1}`}},
@@ -55,12 +55,12 @@ func TestARehearsalEndsAsTheEngineDoes(t *testing.T) {
   - {name: a, type: queue, mode: batch}
   - {name: db, type: postgres, url: "${DB}", statement: "SELECT $1::int AS n WHERE $1::int < 500", params: [.status], into: body.row}
   - {name: kept, type: filter, keep: .row.n == .status}` + erp,
-			[]string{"a"}, []string{`{"status":200}`, `{"status":404}`, `{"status":500}`}},
+			[]string{"a"}, []string{`{"status":200}`, `{"status":422}`, `{"status":500}`}},
 		"synchronous": {`
   - {name: a, type: queue, mode: synchronous}
   - {name: kept, type: filter, keep: .status == 200 and ($id // "") == ""}` + erp + `
   - {name: b, type: queue}`,
-			[]string{"a", "b"}, []string{`{"status":200}`, `{"status":404}`}},
+			[]string{"a", "b"}, []string{`{"status":200}`, `{"status":422}`}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

@@ -16,6 +16,8 @@ import (
 type run struct {
 	reply   func(device string, try int, s devices.Sending) devices.StandIn
 	secrets *redact.Redactor
+	// extraTry is the next call's [Sent.ExtraTry].
+	extraTry bool
 
 	mu      sync.Mutex
 	tries   map[string]int
@@ -36,7 +38,7 @@ func (r *run) send(device string, s devices.Sending) devices.StandIn {
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.sent = append(r.sent, Sent{device, masked})
+	r.sent = append(r.sent, Sent{device, r.extraTry, masked})
 	if r.tries[device]++; r.reply == nil {
 		return devices.StandIn{}
 	}

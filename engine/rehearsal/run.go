@@ -43,6 +43,9 @@ type Input struct {
 // Sent is what a device would have sent, with secrets masked.
 type Sent struct {
 	Device string
+	// ExtraTry says that only doubt about the partner led to this call, which repeats the one before.
+	// It is false for the tries that the channel's retry policy gives a 5xx.
+	ExtraTry bool
 	devices.Sending
 }
 
@@ -93,8 +96,8 @@ func (c *Channel) Run(ctx context.Context, in Input) Result {
 	}
 
 	result.MetaSet = map[string][]string{}
-	q.Stage = watchMeta(*q.Stage, &m, result.MetaSet)
 	r := &run{reply: in.Reply, secrets: c.secrets, tries: map[string]int{}}
+	q.Stage = r.watch(*q.Stage, &m, result.MetaSet)
 	ctx = context.WithValue(ctx, runKey{}, r)
 	t := &stage.Try{Message: &m, Hops: in.Hops, Identity: m.TraceID}
 	if m.SourceID != "" {
@@ -136,14 +139,15 @@ func (c *Channel) Run(ctx context.Context, in Input) Result {
 	return result
 }
 
-// watchMeta returns a copy of a stage that notes in set which entries of m's metadata each device sets.
-func watchMeta(s stage.Stage, m *devices.Message, set map[string][]string) *stage.Stage {
+// watch returns a copy of a stage that tells the run of extra tries, and notes in set which entries of m's metadata each device sets.
+func (r *run) watch(s stage.Stage, m *devices.Message, set map[string][]string) *stage.Stage {
 	last := m.Meta
 	s.Devices = slices.Clone(s.Devices)
 	for i := range s.Devices {
 		d := &s.Devices[i]
-		d.Report = func(r devices.Result) {
-			if r.Outcome != devices.Passed && r.Outcome != devices.Delayed {
+		d.Report = func(result devices.Result) {
+			r.extraTry = result.Doubtful && (d.Retries.Attempts == 0 || !result.Transient)
+			if result.Outcome != devices.Passed && result.Outcome != devices.Delayed {
 				return // its changes are taken back
 			}
 			for name, value := range m.Meta {

@@ -1,13 +1,14 @@
 package replay
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
-	"unicode/utf8"
 
 	"github.com/sluice-engine/sluice/devices"
 	"github.com/sluice-engine/sluice/engine/config"
+	"github.com/sluice-engine/sluice/engine/record"
 	"github.com/sluice-engine/sluice/engine/rehearsal"
 	"github.com/sluice-engine/sluice/repository"
 )
@@ -75,10 +76,16 @@ func (c *comparison) compare() verdict {
 			continue
 		}
 		bodyShown = c.compareSent(now.Device) || bodyShown
-		if doubt := c.doubt(i); doubt != "" {
+		// With another version of the channel, even an agreement may rest on the missing part.
+		lack := c.lack(now)
+		if lack != "" && c.was.version != c.channel.Version {
+			c.unsure = cmp.Or(c.unsure, lack)
+		}
+		if doubt := cmp.Or(lack, c.doubt(i)); doubt != "" {
 			// What follows rests on a reply that is not known, so only an agreement counts.
 			sure := c.verdict
-			if c.compareRest(i+1, bodyShown); len(c.differences) == len(sure.differences) {
+			c.compareRest(i+1, bodyShown)
+			if len(c.differences) == len(sure.differences) {
 				return c.verdict
 			} else if len(sure.differences) == 0 {
 				sure.skipped = doubt
@@ -197,6 +204,13 @@ func (c *comparison) sentDiff(device string) (lines []string, known bool) {
 		return lines, true
 	}
 	before, kept := c.was.reached(i)
+	wasDigest, nowDigest := c.was.visits[i].bodyDigest(), c.now.visits[j].bodyDigest()
+	switch {
+	case wasDigest != "":
+		return append(lines, c.digestDiff(wasDigest, nowDigest, c.sending(device).Body)...), true
+	case nowDigest != "" && kept:
+		return append(lines, c.bodyDiff(before, c.sending(device).Body, 0)...), true
+	}
 	after, known := c.now.reached(j)
 	if !known {
 		after = c.sending(device).Body
@@ -205,6 +219,17 @@ func (c *comparison) sentDiff(device string) (lines []string, known bool) {
 		return lines, false
 	}
 	return append(lines, c.bodyDiff(before, after, 0)...), true
+}
+
+// digestDiff compares a body of which the history has only a digest. sent is the new body, with its secrets masked.
+func (c *comparison) digestDiff(was, now string, sent []byte) []string {
+	if was == cmp.Or(now, record.Digest(sent)) {
+		return nil
+	}
+	d := c.newDiff()
+	d.lines = append(d.lines, "- (another body, which is not kept)")
+	d.add("+ ", "", string(sent))
+	return d.lines
 }
 
 // doubt says why the recorded reply to a rehearsed visit may not have had its true effect, if it may not.
@@ -216,8 +241,8 @@ func (c *comparison) doubt(i int) string {
 	}
 	was := c.was.visits[at]
 	if was.Exchange.HTTPStatus() != 0 {
-		if x := was.Exchange; (was.Rewrote || now.Rewrote) && (x.Cut || strings.ContainsRune(x.Reply, utf8.RuneError)) {
-			return "the reply to " + now.Device + " was cut, or is not text"
+		if (was.Rewrote || now.Rewrote) && !isWhole(was.Exchange) {
+			return replyCut(now.Device)
 		}
 		return ""
 	}

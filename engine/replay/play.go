@@ -5,6 +5,7 @@ import (
 	"encoding/hex"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/sluice-engine/sluice/devices"
 	"github.com/sluice-engine/sluice/engine/config"
@@ -21,6 +22,7 @@ const (
 	historyNone = "the history was not kept"
 	historyCut  = "the history was cut"
 	byOperator  = "an operator moved or skipped it"
+	gaveUp      = "it was given up after waiting"
 	byQueue     = "it expired, or was a duplicate"
 )
 
@@ -84,12 +86,15 @@ func (p player) recorded(queue string, m *repository.Whole) (was *way, skipped s
 		was.final = was.received
 	}
 	// The steps ahead of the queue in a part's history are those of the whole that it was split from.
-	was.follow(slices.DeleteFunc(steps, func(s record.Step) bool { return s.Device != "" && s.Attempt == 0 && !m.Received.Ahead }))
+	was.follow(queue, slices.DeleteFunc(steps, func(s record.Step) bool { return s.Device != "" && s.Attempt == 0 && !m.Received.Ahead }))
 	if was.state == repository.Shelved {
 		if n := len(was.visits) - 1; n < 0 || !failed(was.visits[n].Step) {
 			return nil, byOperator
 		}
 		was.state = repository.Errored
+	}
+	if was.state == repository.Errored && strings.HasPrefix(was.reason, "gave up after ") {
+		return nil, gaveUp
 	}
 	return was, ""
 }
@@ -112,6 +117,6 @@ func (p player) rehearse(ctx context.Context, queue string, m *repository.Whole,
 		},
 	})
 	c.now = &way{state: c.result.State, device: c.result.Device, reason: c.result.Reason, received: m.Received.Body, final: c.result.Message.Body()}
-	c.now.follow(c.result.Steps)
+	c.now.follow(queue, c.result.Steps)
 	return c
 }

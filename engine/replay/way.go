@@ -32,14 +32,22 @@ type way struct {
 	version string
 }
 
-// follow fills in the visits from a history.
-func (w *way) follow(steps []record.Step) {
-	requeued := false
+// follow fills in the visits from the history of a message in a queue.
+func (w *way) follow(queue string, steps []record.Step) {
+	requeued, setBack := false, false
 	for _, step := range steps {
 		if step.Device == "" {
 			requeued = requeued || step.Outcome == string(repository.Requeue)
 			continue
 		}
+		if step.Device == queue && step.Outcome == string(devices.Cancelled) {
+			setBack = true // it was tried ahead of its turn, and what it repeats counts anew
+			continue
+		}
+		if i := w.at(step.Device); setBack && i >= 0 {
+			w.visits = w.visits[:i]
+		}
+		setBack = false
 		next := visit{Step: step}
 		w.version = cmp.Or(step.Version, w.version)
 		if n := len(w.visits) - 1; n >= 0 && w.visits[n].Device == step.Device {
@@ -48,6 +56,10 @@ func (w *way) follow(steps []record.Step) {
 					next.failures = append(next.failures, last.Step)
 				}
 				next.Rewrote = next.Rewrote || last.Rewrote
+				// A message that another has overtaken is errored for its last reply, without a call.
+				if failed(step) && step.Exchange == nil && step.Reason == last.Reason {
+					next.Exchange = last.Exchange
+				}
 			}
 			w.visits = w.visits[:n]
 		} else if requeued {
@@ -89,15 +101,20 @@ func (w *way) outcome() string {
 	return string(w.state) + " at " + w.device
 }
 
-// reply returns what stands in for a try, counted from 0. Tries past the recorded ones get the last reply.
-func (v visit) reply(try int) devices.StandIn {
-	step := v.Step
-	if try < len(v.failures) {
-		step = v.failures[try]
+// try returns the step of a try, counted from 0. Tries past the recorded ones get the last.
+func (v visit) try(n int) record.Step {
+	if n < len(v.failures) {
+		return v.failures[n]
 	}
+	return v.Step
+}
+
+// reply returns what stands in for a try.
+func (v visit) reply(try int) devices.StandIn {
+	step := v.try(try)
 	switch status, x := step.Exchange.HTTPStatus(), step.Exchange; {
 	case status != 0:
-		return devices.StandIn{Status: status, Body: []byte(x.Reply)}
+		return devices.StandIn{Status: status, Body: []byte(x.Reply), Headers: x.ReplyHeaders}
 	case failed(step):
 		return devices.StandIn{Refusal: step.Reason}
 	case x == nil || x.Cut:
@@ -107,6 +124,14 @@ func (v visit) reply(try int) devices.StandIn {
 	default:
 		return devices.StandIn{Body: []byte(x.Reply)}
 	}
+}
+
+// bodyDigest is empty unless the device sent a body of its own making.
+func (v visit) bodyDigest() string {
+	if v.Exchange == nil {
+		return ""
+	}
+	return v.Exchange.BodyDigest
 }
 
 // request returns the recorded line of what was asked, or of the file that was written.

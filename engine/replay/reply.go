@@ -1,0 +1,58 @@
+package replay
+
+import (
+	"slices"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/sluice-engine/sluice/devices"
+	"github.com/sluice-engine/sluice/engine/record"
+	"github.com/sluice-engine/sluice/internal/redact"
+)
+
+// A replyReader is the config of a device that says what it uses of an HTTP reply.
+type replyReader interface {
+	ReadsReplyBody(status int) bool
+	ReadsReplyHeaders(status int) (kept []string, others bool)
+}
+
+// lack names a part of its recorded replies that a rehearsed device uses, and that the history does not have.
+func (c *comparison) lack(now visit) string {
+	at := c.was.at(now.Device)
+	reader, ok := c.channel.Devices[place(c.channel, now.Device)].Config.(replyReader)
+	if !ok || at < 0 || now.Device == c.accepting {
+		return ""
+	}
+	for n := range c.tries[now.Device] {
+		x := c.was.visits[at].try(n).Exchange
+		status := x.HTTPStatus()
+		if status == 0 {
+			continue
+		}
+		kept, others := reader.ReadsReplyHeaders(status)
+		passed := now.Outcome == string(devices.Passed) && n == c.tries[now.Device]-1
+		switch {
+		case reader.ReadsReplyBody(status) && !isWhole(x):
+			return replyCut(now.Device)
+		case others, passed && slices.ContainsFunc(kept, func(name string) bool { return !hasHeader(x, name) }):
+			return "the headers of the reply to " + now.Device + " were not kept"
+		}
+	}
+	return ""
+}
+
+func replyCut(device string) string { return "the reply to " + device + " was cut, or is not text" }
+
+func isWhole(x *record.Exchange) bool {
+	return !x.Cut && !strings.ContainsRune(x.Reply, utf8.RuneError)
+}
+
+// hasHeader reports whether the history says what a reply had for a header, which may be nothing.
+func hasHeader(x *record.Exchange, name string) bool {
+	for recorded, value := range x.ReplyHeaders {
+		if strings.EqualFold(recorded, name) {
+			return !strings.Contains(value, redact.Mask) && !strings.HasSuffix(value, "…")
+		}
+	}
+	return false
+}
