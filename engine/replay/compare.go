@@ -76,6 +76,10 @@ func (c *comparison) compare() verdict {
 			continue
 		}
 		bodyShown = c.compareSent(now.Device) || bodyShown
+		if c.now.state != repository.Processed && c.readsAssumedReply(now.Device) {
+			c.note("what follows %s was not compared, since it depends on a reply that the history lacks", now.Device)
+			return c.verdict
+		}
 		// With another version of the channel, even an agreement may rest on the missing part.
 		lack := c.lack(now)
 		if lack != "" && c.was.version != c.channel.Version {

@@ -1,6 +1,7 @@
 package replay
 
 import (
+	"net/http"
 	"slices"
 	"strings"
 	"unicode/utf8"
@@ -39,6 +40,16 @@ func (c *comparison) lack(now visit) string {
 		}
 	}
 	return ""
+}
+
+// readsAssumedReply reports whether a device is taken to accept the message, and would use more of that reply than its status.
+func (c *comparison) readsAssumedReply(device string) bool {
+	reader, ok := c.channel.Devices[place(c.channel, device)].Config.(replyReader)
+	if !ok || c.was.at(device) >= 0 && device != c.accepting {
+		return false
+	}
+	kept, others := reader.ReadsReplyHeaders(http.StatusOK)
+	return len(kept) > 0 || others || reader.ReadsReplyBody(http.StatusOK)
 }
 
 func replyCut(device string) string { return "the reply to " + device + " was cut, or is not text" }

@@ -82,8 +82,8 @@ func TestReplayFollowsRulesAndBuiltBodies(t *testing.T) {
 			r := w.report(t, strings.Replace(lookups, c.old, c.edited, 1))
 			wantGroups(t, r.Differences, c.different...)
 			wantGroups(t, r.Skipped, c.skipped...)
-			if strings.Contains(fmt.Sprint(r), secret) {
-				t.Errorf("the secret shows in %+v", r)
+			if text := fmt.Sprint(r); strings.Contains(text, secret) || strings.Contains(text, "errored at confirm") {
+				t.Errorf("the secret, or what follows an unknown reply, shows in %+v", r)
 			}
 		})
 	}

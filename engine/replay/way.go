@@ -35,6 +35,7 @@ type way struct {
 // follow fills in the visits from the history of a message in a queue.
 func (w *way) follow(queue string, steps []record.Step) {
 	requeued, setBack := false, false
+	latest := map[string]record.Step{}
 	for _, step := range steps {
 		if step.Device == "" {
 			requeued = requeued || step.Outcome == string(repository.Requeue)
@@ -48,6 +49,11 @@ func (w *way) follow(queue string, steps []record.Step) {
 			w.visits = w.visits[:i]
 		}
 		setBack = false
+		// A message that another has overtaken is errored for the device's last reply, without a call.
+		if last := latest[step.Device]; failed(step) && step.Exchange == nil && step.Reason == last.Reason {
+			step.Exchange = last.Exchange
+		}
+		latest[step.Device] = step
 		next := visit{Step: step}
 		w.version = cmp.Or(step.Version, w.version)
 		if n := len(w.visits) - 1; n >= 0 && w.visits[n].Device == step.Device {
@@ -56,10 +62,6 @@ func (w *way) follow(queue string, steps []record.Step) {
 					next.failures = append(next.failures, last.Step)
 				}
 				next.Rewrote = next.Rewrote || last.Rewrote
-				// A message that another has overtaken is errored for its last reply, without a call.
-				if failed(step) && step.Exchange == nil && step.Reason == last.Reason {
-					next.Exchange = last.Exchange
-				}
 			}
 			w.visits = w.visits[:n]
 		} else if requeued {
