@@ -2,6 +2,7 @@ package http_test
 
 import (
 	"context"
+	"crypto/tls"
 	"io"
 	"log/slog"
 	"net"
@@ -17,6 +18,7 @@ import (
 	"github.com/sluice-engine/sluice/devices"
 	"github.com/sluice-engine/sluice/devices/devicetest"
 	httpdevice "github.com/sluice-engine/sluice/devices/http"
+	"github.com/sluice-engine/sluice/internal/certtest"
 )
 
 func reset(w http.ResponseWriter) {
@@ -82,8 +84,29 @@ func TestResetIsUnansweredOnlyOnceTheRequestIsWritten(t *testing.T) {
 	url := serve(t, func(w http.ResponseWriter, _ *http.Request) { reset(w) })
 	got, _ := send(t, "url: "+url, "{}")
 	wantSort(t, got, "unanswered", "no answer")
-	got, _ = send(t, "url: "+url+"\nheaders: {Content-Type: text/plain}", strings.Repeat("x", 32<<20))
+	got, _ = send(t, "url: "+url+"\nheaders: {Content-Type: text/plain}", strings.Repeat("x", 16<<20))
 	wantSort(t, got, "doubtful, transient", "no answer")
+}
+
+func TestAResetStreamOfHTTP2IsUnanswered(t *testing.T) {
+	var requests atomic.Int32
+	cert := certtest.New(t)
+	server := httptest.NewUnstartedServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+		body, _ := io.ReadAll(r.Body)
+		if r.ProtoMajor == 2 && string(body) == "order" {
+			requests.Add(1)
+			panic(http.ErrAbortHandler)
+		}
+	}))
+	server.TLS, server.EnableHTTP2 = &tls.Config{Certificates: cert.Config.Certificates}, true
+	server.StartTLS()
+	defer server.Close()
+	device := devicetest.Open(t, httpdevice.SendKind(), "url: "+server.URL+"\nheaders: {SOAPAction: a}\ntls: {ca_file: "+cert.File+"}")
+	wantSort(t, device.Process(t.Context(), delivery("warm")), "pass", "")
+	wantSort(t, device.Process(t.Context(), delivery("order")), "unanswered", "no answer")
+	if requests.Load() != 1 {
+		t.Errorf("it was sent %d times", requests.Load())
+	}
 }
 
 func TestAnyErrorWithRetryAfterWaits(t *testing.T) {

@@ -88,7 +88,7 @@ func (e *expression) link(names names, paths xpaths) error {
 					return refuse(err)
 				}
 			}
-		case isMessageVariable(name), isReplyVariable(name) && e.program.Source.Language == languageReplyJQ:
+		case isMessageVariable(name), isReplyVariable(name) && e.program.Language == languageReplyJQ:
 			variable = name
 		}
 		if variable != "" && !slices.Contains(e.variables, variable) {

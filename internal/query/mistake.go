@@ -46,11 +46,12 @@ func undefined(source, language string, err error) error {
 	}
 	name := match[1]
 	arity, _ := strconv.Atoi(match[2]) // a variable has none
-	if isVariable(name) && language == languageReplyJQ {
+	switch {
+	case isVariable(name) && language == languageReplyJQ:
 		err = fmt.Errorf("%w; there are $status, $headers, $body, $meta, $key, $id, $attempt and $idempotency_key", err)
-	} else if isVariable(name) {
+	case isVariable(name):
 		err = fmt.Errorf("%w; there are $body, $meta, $key, $id, $attempt and $idempotency_key", err)
-	} else if arity == 0 {
+	case arity == 0:
 		err = fmt.Errorf("%w; if it is a field write .%s, and if it is text %[2]q", err, name)
 	}
 	return atCall(source, name, err, func(args []*gojq.Query) bool { return len(args) == arity })
