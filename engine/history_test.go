@@ -3,6 +3,7 @@ package engine_test
 import (
 	"context"
 	"errors"
+	"reflect"
 	"strings"
 	"testing"
 
@@ -90,7 +91,10 @@ func TestHistoryMaxBytesCutsOnlyWhatIsViewed(t *testing.T) {
 	r.wantKept(ids[0], "one:pass two:pass next:pass", "FITS", false)
 	r.wantKept(ids[1], "one:pass two:pass next:pass", "LONG", true)
 	r.wantKept(ids[2], "one:pass two:fail", "REJECTED", false)
-	equal(t, "the reply", *r.message(ids[1]).History[1].Exchange, record.Exchange{Status: "200 OK", Reply: "LONG", Cut: true})
+	got, want := *r.message(ids[1]).History[1].Exchange, record.Exchange{Status: "200 OK", Reply: "LONG", Cut: true}
+	if !reflect.DeepEqual(got, want) {
+		t.Errorf("the reply is %+v, want %+v", got, want)
+	}
 
 	r.restart()
 	r.act(engine.Order{Action: repository.Requeue, IDs: ids[1:]})
