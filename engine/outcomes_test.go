@@ -203,7 +203,8 @@ func TestHistoryKeepsLogsRepliesAndBothBodiesAndMasksOnlyText(t *testing.T) {
 	done := r.message(ids[0])
 	step := done.History[0]
 	equal(t, "the log line", step.Log[0].Level+" "+step.Log[0].Text, "warn key [redacted]")
-	equal(t, "the exchange", fmt.Sprint(*step.Exchange), "{GET /[redacted] 200 OK [redacted] "+strings.Repeat("r", 19)+" true}")
+	x := step.Exchange
+	equal(t, "the exchange", fmt.Sprintf("{%s %s %s %t}", x.Request, x.Status, x.Reply, x.Cut), "{GET /[redacted] 200 OK [redacted] "+strings.Repeat("r", 19)+" true}")
 	equal(t, "the body as received", r.body(ids[0], false), "a")
 	equal(t, "the body as it left", r.body(ids[0], true), "a hunter2 "+strings.Repeat("x", 20))
 	equal(t, "cut", done.Cut && done.Changed && done.FinalSize == 50, true)
