@@ -52,7 +52,7 @@ func CancelUntil(cause error, until time.Time) Result {
 // Postpone is a [KeyKeeper]'s result for the rest of a batch, once the earlier
 // messages have used the memory that one call may, or one has failed in doubt. It is no fault of the device.
 func Postpone() Result {
-	return Result{Outcome: Cancelled, Reason: "the results of the batch's earlier messages have used its memory", Postponed: true}
+	return Result{Outcome: Cancelled, Reason: "it was left for the next batch", Postponed: true}
 }
 
 // Fail errors the message, once the device's retry policy is spent. A cause

@@ -22,7 +22,7 @@ type SendConfig struct {
 	Headers      map[string]devices.Template `yaml:"headers" doc:"Headers to send. They replace the default Content-Type, Idempotency-Key and User-Agent."`
 	Body         devices.Expression          `yaml:"body" jq:"sent" doc:"What to send in place of the message's body: a string as it is, anything else as JSON. The message stays as it is."`
 	Auth         *Auth                       `yaml:"auth" doc:"How to sign in: one of basic, bearer and oauth2."`
-	TLS          httpcall.TLS                `yaml:"tls" doc:"A private authority, or a client certificate. The files are read at the start."`
+	TLS          httpcall.TLS                `yaml:"tls" doc:"A private authority, or a client certificate. The files are read again when they change."`
 	OnReply      []Rule                      `yaml:"on_reply" doc:"Rules that say what a reply means. The first that matches wins."`
 	Into         into.Target                 `yaml:"into" doc:"Where the reply goes: body, body.NAME or meta.NAME. Its status becomes the metadata http_status."`
 	ReplyHeaders []string                    `yaml:"reply_headers" doc:"Headers of the reply to keep as metadata: Location becomes reply_location."`

@@ -14,7 +14,7 @@ import (
 
 	"github.com/sluice-engine/sluice/devices"
 	"github.com/sluice-engine/sluice/internal/budget"
-	"github.com/sluice-engine/sluice/internal/plaintext"
+	"github.com/sluice-engine/sluice/internal/into"
 	"github.com/sluice-engine/sluice/internal/units"
 )
 
@@ -87,11 +87,11 @@ func (d *database) answerOf(ctx context.Context, m *devices.Message, tag pgconn.
 	case name == "":
 		a.body = result
 	default:
-		// The body is copied into its fields, and again when they are joined.
+		// The body is copied while it is read, and again into the result.
 		if err := budget.Reserve(ctx, 3*devices.Size(len(m.Body()))); err != nil {
 			return a, err
 		}
-		if a.body, err = d.enrich(m.Body(), name, result); err != nil {
+		if a.body, err = d.enrich(m, result); err != nil {
 			return a, answerError{devices.Permanent(err)}
 		}
 	}
@@ -180,20 +180,17 @@ func column(oid uint32, text []byte) any {
 	return string(text)
 }
 
-// enrich returns a JSON object with one field set.
-func (d *database) enrich(body []byte, name string, result []byte) ([]byte, error) {
-	var fields map[string]json.RawMessage
-	if json.Unmarshal(plaintext.Unmarked(body), &fields) != nil || fields == nil {
-		return nil, fmt.Errorf("the body is not a JSON object, so it cannot take the field %s", name)
-	}
-	fields[name] = result
-	var out bytes.Buffer
-	if err := writeJSON(&out, fields); err != nil {
+// enrich returns the message's body with the result in the field that into names.
+func (d *database) enrich(m *devices.Message, result []byte) ([]byte, error) {
+	target := into.Target(d.Into)
+	if err := target.Check(m); err != nil {
 		return nil, err
-	} else if devices.Size(out.Len()) > d.maxBody {
+	}
+	body, err := target.WithField(m.Body(), result)
+	if devices.Size(len(body)) > d.maxBody {
 		return nil, fmt.Errorf("with the result, the body is larger than the limit of %s", units.FormatSize(d.maxBody))
 	}
-	return out.Bytes(), nil
+	return body, err
 }
 
 func writeJSON(out *bytes.Buffer, value any) error {

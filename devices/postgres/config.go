@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/sluice-engine/sluice/devices"
+	"github.com/sluice-engine/sluice/internal/into"
 )
 
 // Config is the settings of a postgres device.
@@ -42,9 +43,7 @@ func (c Config) Validate() (problems []devices.Problem) {
 	}
 	report("url", urlProblem(c.URL))
 	report(c.statementProblem())
-	if c.Into != "" && !regexp.MustCompile(`^(body|body\.[^.\s]+|meta\.\S+)$`).MatchString(c.Into) {
-		report("into", "write body, body.NAME for a field at the top of the body, or meta.NAME")
-	}
+	problems = append(problems, into.Target(c.Into).Problems()...)
 	if c.Into == "" && c.Rows == "all" {
 		report("rows", "the rows have nowhere to go: set into")
 	}

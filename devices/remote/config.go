@@ -18,7 +18,7 @@ type Config struct {
 	URL            string         `yaml:"url" required:"true" doc:"The address of the other Sluice's console, such as https://hub.example.com:8080."`
 	To             string         `yaml:"to" required:"true" doc:"The queue there, as channel/queue."`
 	Token          devices.Secret `yaml:"token" required:"true" doc:"The token in that queue's external_access."`
-	TLS            httpcall.TLS   `yaml:"tls" doc:"A private authority, or a client certificate for a proxy. The files are read at the start."`
+	TLS            httpcall.TLS   `yaml:"tls" doc:"A private authority, or a client certificate for a proxy. The files are read again when they change."`
 	AllowPlainHTTP bool           `yaml:"allow_plain_http" doc:"Allows http:// beyond loopback, where the network can read the token and the messages."`
 }
 

@@ -67,7 +67,7 @@ func (t Target) Store(m *devices.Message, value devices.Value) error {
 	if value.Type == devices.TypeText {
 		encoded = quote(value.Data)
 	}
-	body, err := setField(plaintext.Unmarked(m.Body()), name, encoded)
+	body, err := t.WithField(m.Body(), encoded)
 	if err != nil {
 		return err
 	}
@@ -77,8 +77,10 @@ func (t Target) Store(m *devices.Message, value devices.Value) error {
 
 const whitespace = " \t\r\n"
 
-// setField replaces or adds a field of a JSON object. All other bytes stay as they are.
-func setField(object []byte, name string, value []byte) ([]byte, error) {
+// WithField returns a body that has passed [Target.Check] with the target's field set to a JSON value. All other bytes stay as they are.
+func (t Target) WithField(body, value []byte) ([]byte, error) {
+	name, _ := t.Field()
+	object := plaintext.Unmarked(body)
 	decoder := json.NewDecoder(bytes.NewReader(object))
 	if _, err := decoder.Token(); err != nil {
 		return nil, err
