@@ -91,7 +91,7 @@ func (a *alerter) load(loaded *loadout) {
 	a.survey = repository.Survey{Rates: map[repository.AlertKey]time.Duration{}}
 	for id, q := range loaded.queues {
 		w := &watch{Queue: q, destinations: a.courier.learn(id, q.queue.Settings.Notify)}
-		for _, settings := range q.queue.Settings.Alerts {
+		for _, settings := range q.queue.Settings.AlertsInForce() {
 			rule, err := alert.NewRule(settings)
 			if err != nil {
 				q.channel.log.Error("an alert cannot be checked", "device", q.Name, "alert", settings.Title(), "error", err)
@@ -135,7 +135,11 @@ func (a *alerter) check(ctx context.Context) error {
 		return err
 	}
 	a.reported = len(survey.Faults) > 0
-	changes, notices := a.decide(readings)
+	partners, err := a.failingPartners(ctx, readings)
+	if err != nil {
+		return err
+	}
+	changes, notices := a.decide(readings, partners)
 	if len(changes) == 0 {
 		return nil
 	}
@@ -152,7 +156,7 @@ func (a *alerter) check(ctx context.Context) error {
 }
 
 // decide returns the alerts whose state the readings change, and the notices of those that open or clear.
-func (a *alerter) decide(r *repository.Readings) (changes []repository.AlertChange, notices map[repository.AlertKey]*alert.Notice) {
+func (a *alerter) decide(r *repository.Readings, partners map[repository.QueueID]map[string]string) (changes []repository.AlertChange, notices map[repository.AlertKey]*alert.Notice) {
 	notices = map[repository.AlertKey]*alert.Notice{}
 	change := func(was, next repository.Alert, n *alert.Notice, gone bool) {
 		c := repository.AlertChange{Alert: next, Gone: gone}
@@ -181,7 +185,8 @@ func (a *alerter) decide(r *repository.Readings) (changes []repository.AlertChan
 				continue
 			}
 			was.AlertKey, was.Channel, was.Queue = key, w.Channel, w.Name
-			if next, n := rule.Step(was, alert.Reading{Now: r.Now, Vitals: *vitals, Rate: r.Rates[key]}, w.destinations); !reflect.DeepEqual(was, next) {
+			reading := alert.Reading{Now: r.Now, Vitals: *vitals, Rate: r.Rates[key], Partners: partners[id]}
+			if next, n := rule.Step(was, reading, w.destinations); !reflect.DeepEqual(was, next) {
 				change(was, next, n, false)
 			}
 		}

@@ -117,7 +117,7 @@ func (e *Engine) addQueue(ctx context.Context, p *plan, d *device, s *stage.Stag
 	}
 	q, err := queue.New(queue.Options{
 		ID: id, Settings: *d.Queue, Stage: s, DB: e.db, Remember: e.options.Remember, Server: e.line, Trouble: e.trouble, Log: d.log,
-		Totals: &d.totals, Budget: e.budget, Before: before, EarlierKeys: earlierKeys,
+		Totals: &d.totals, Budget: e.budget, Before: before, EarlierKeys: earlierKeys, Overruled: c.overruled,
 	})
 	if err != nil {
 		return err

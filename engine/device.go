@@ -72,6 +72,10 @@ func (d *device) report(result devices.Result) {
 	if result.Outcome == devices.Cancelled || result.Doubtful {
 		fault = errors.New(result.Reason)
 	}
+	if result.Doubtful && d.storesDoubts() {
+		d.health.setDoubtful(fault)
+		return
+	}
 	d.health.setAs("reason", fault) // it may quote a body or a reply
 }
 

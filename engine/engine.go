@@ -196,6 +196,7 @@ func (e *Engine) run(ctx, work context.Context) {
 	first.Go(func() { e.foldCounts(ctx) })
 	first.Go(func() { e.watchHalts(ctx) })
 	first.Go(func() { e.reportStalls(ctx) })
+	first.Go(func() { e.watchDoubts(ctx) })
 	first.Go(func() { e.maintain(ctx) })
 	first.Go(func() { e.reloadWhenAsked(ctx) })
 	first.Go(func() { e.warnOfStranded(ctx) })

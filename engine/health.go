@@ -27,6 +27,10 @@ type health struct {
 	mu       sync.Mutex
 	warned   bool
 	warnedAt time.Time
+	// doubtedAt is the time of the last doubtful failure, until none is known to wait. It holds back the all-clear.
+	doubtedAt time.Time
+	// doubtful says that the fault is such a failure.
+	doubtful bool
 }
 
 func (h *health) set(err error) { h.setAs("cause", err) }
@@ -38,13 +42,59 @@ func (h *health) setAs(name string, err error) {
 	}
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if err == nil {
-		if h.fault.Store(nil); h.warned {
-			h.warned = false
-			h.log.Info(h.well, "event", h.wellKind)
-		}
+	h.doubtful = false
+	if err != nil {
+		h.fail(name, err)
 		return
 	}
+	h.fault.Store(nil)
+	h.announceRecovery()
+}
+
+// setDoubtful is for a doubtful failure whose message waits in a queue.
+func (h *health) setDoubtful(err error) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.doubtful, h.doubtedAt = true, time.Now()
+	h.fail("reason", err)
+}
+
+func (h *health) isDoubted() bool {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return !h.doubtedAt.IsZero()
+}
+
+// endDoubt notes that none of the doubtful failures from before a time still waits.
+func (h *health) endDoubt(before time.Time) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if h.doubtedAt.Before(before) {
+		h.doubtedAt = time.Time{}
+		h.announceRecovery()
+	}
+}
+
+// dropDoubtfulFault ends the fault, if it is a doubtful failure.
+func (h *health) dropDoubtfulFault() {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if h.doubtful {
+		h.doubtful = false
+		h.fault.Store(nil)
+		h.announceRecovery()
+	}
+}
+
+// announceRecovery logs the all-clear, if one is due. It is called with the lock held, as is fail.
+func (h *health) announceRecovery() {
+	if h.warned && h.fault.Load() == nil && h.doubtedAt.IsZero() {
+		h.warned = false
+		h.log.Info(h.well, "event", h.wellKind)
+	}
+}
+
+func (h *health) fail(name string, err error) {
 	now := time.Now()
 	fault := &Fault{err.Error(), now}
 	if last := h.fault.Load(); last != nil {
@@ -61,5 +111,5 @@ func (h *health) forget() {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	h.fault.Store(nil)
-	h.warned = false
+	h.warned, h.doubtful, h.doubtedAt = false, false, time.Time{}
 }

@@ -38,6 +38,8 @@ type Message struct {
 	FinalSize    int32
 	// WaitingReason says in a sentence why a waiting message isn't moving.
 	WaitingReason string
+	// Failing is set for a message that waits after an outage or a doubtful failure.
+	Failing *PartnerFailure
 	// Ahead says that the devices ahead of the queue are part of its way.
 	Ahead bool
 	// Reached has, for each step of History that sent something, the body that reached its device. For others it is empty.
@@ -96,7 +98,7 @@ func (e *Engine) message(ctx context.Context, id int64) (*Message, error) {
 	case m.DeviceGone:
 		m.WaitingReason = "It is to resume at the device " + m.Device + ", which is no longer there. Unless that is put back, its next try errors it, and it can then be requeued to continue at the next device."
 	default:
-		m.WaitingReason, err = q.messageWaits(ctx, &d.Summary)
+		m.WaitingReason, m.Failing, err = q.messageWaits(ctx, &d.Summary)
 	}
 	return m, err
 }

@@ -98,7 +98,7 @@ func TestSkipWaitsForTheTryInFlight(t *testing.T) {
 			pushed, err := r.Skip(t.Context(), id, engine.Push{By: "ann"})
 			r.must(err)
 			equal(t, "the answer", pushed, engine.Pushed{State: repository.Queued, Pending: true})
-			equal(t, "the blocker's skip", r.status().Blocker.Skipping, true)
+			equal(t, "the blocker's skip", r.status().Blocker.Leaving, true)
 			close(release)
 			r.await(want)
 			r.wantSeen("one", "a", "a", "b")

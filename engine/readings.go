@@ -61,20 +61,26 @@ type DeviceReading struct {
 	Latency *stage.Latency
 }
 
-// Readings returns the figures of the channels that are loaded, for one statement's
-// cost. While the database is away it returns those that this node has in memory.
+// Readings returns the figures of the channels that are loaded, for the cost of two
+// statements. While the database is away it returns those that this node has in memory.
 func (e *Engine) Readings(ctx context.Context) Readings {
 	ctx, cancel := context.WithTimeout(ctx, readingTimeout)
 	defer cancel()
 	loaded := e.loaded()
 	gauges, err := e.db.Gauges(ctx, slices.Collect(maps.Keys(loaded.queues)))
+	var failing map[repository.QueueID][]repository.Summary
+	if err == nil {
+		failing, err = e.firstFailing(ctx, slices.Collect(maps.Values(loaded.queues)))
+	}
 	r := Readings{DatabaseUp: err == nil, Pools: e.db.Pools()}
 	for _, c := range loaded.channels {
+		current := c.queues[0]
 		for _, d := range c.devices {
 			if d.queue == nil {
-				r.Devices = append(r.Devices, d.reading())
+				r.Devices = append(r.Devices, d.reading(failing[current.queue.ID]))
 				continue
 			}
+			current = d.queue
 			q := QueueReading{Channel: c.Name, Name: d.Name, Owned: d.queue.queue.Dispatched(), Totals: &d.totals}
 			if gauge, read := gauges[d.queue.queue.ID]; read && r.DatabaseUp {
 				q.Stored = &gauge
@@ -85,9 +91,10 @@ func (e *Engine) Readings(ctx context.Context) Readings {
 	return r
 }
 
-func (d *device) reading() DeviceReading {
+// reading takes what [Engine.firstFailing] has found in the device's queue.
+func (d *device) reading(failing []repository.Summary) DeviceReading {
 	r := DeviceReading{
-		Channel: d.channel.Name, Name: d.Name, Healthy: d.health.fault.Load() == nil,
+		Channel: d.channel.Name, Name: d.Name, Healthy: d.health.fault.Load() == nil && !d.isAmong(failing),
 		Results: map[devices.Outcome]int64{devices.Passed: d.passed.Load(), devices.Failed: d.failed.Load()},
 	}
 	if d.Kind.Role != devices.RoleSource {

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/sluice-engine/sluice/devices"
+	"github.com/sluice-engine/sluice/engine/config"
 	"github.com/sluice-engine/sluice/engine/queue"
 	"github.com/sluice-engine/sluice/engine/record"
 	"github.com/sluice-engine/sluice/repository"
@@ -106,11 +107,14 @@ func (q *Queue) enqueue(ctx context.Context, from queue.Sender, m *devices.Messa
 	if err := q.CheckLoaded(); err != nil {
 		return "", false, err
 	}
+	if q.queue.Settings.Mode == config.Synchronous {
+		from.Content = contentDigest(m)
+	}
 	waiting, cancel := context.WithTimeout(ctx, enqueueTimeout)
 	defer cancel()
 	verdict := q.emit(waiting, ctx, from, []*devices.Message{m})[0]
 	if verdict.Err != nil {
-		return "", false, refuse(kindOf(verdict.Err, ErrUnavailable), "%v", verdict.Err)
+		return "", false, sendFailure(verdict.Err)
 	}
 	return verdict.ID, verdict.Duplicate, nil
 }

@@ -55,7 +55,7 @@ func (q *Queue) messageStall(ctx context.Context, m *repository.Summary) (string
 	if err != nil || len(stalls) == 0 {
 		return "", err
 	}
-	ahead, err := q.engine.db.Obstacles(ctx, q.queue.ID, m.ID, m.Key, q.queue.Settings.Concurrency == 1)
+	ahead, err := q.obstacles(ctx, m)
 	if err != nil {
 		return "", err
 	}

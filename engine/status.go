@@ -40,7 +40,7 @@ type DeviceStatus struct {
 	Role devices.Role
 	// Summary says what the device is set to do, with secrets redacted.
 	Summary string
-	// Fault is nil while the device is healthy.
+	// Fault is nil while the device is healthy. Every node has one while a message waits for the device's partner.
 	Fault *Fault
 	// Pause is set for a source that is paused.
 	Pause *repository.Pause
@@ -71,6 +71,8 @@ type QueueStatus struct {
 	WaitingReason string
 	// Blocker is the message that the reason blames, if an operator can move it along.
 	Blocker *Blocker
+	// Failing has, for each of the queue's devices, the first message that waits for its partner.
+	Failing []PartnerFailure
 }
 
 // Channels returns every channel, in the order loaded.
@@ -104,8 +106,12 @@ func (e *Engine) channelStatuses(ctx context.Context, channels []*channel) ([]Ch
 	for i, c := range channels {
 		status := ChannelStatus{Name: c.Name, Description: c.Redactor.String(c.Description), Version: c.Version, State: Running}
 		first := queues[c.queues[0].queue.ID]
+		current := first
 		for _, d := range c.devices {
 			device := d.status()
+			if f := failureAt(current.Failing, d.Name); f != nil {
+				device.Fault = f.fault(device.Fault)
+			}
 			if device.Role == devices.RoleSource {
 				device.Pause = first.SourcePause
 			}
@@ -113,7 +119,8 @@ func (e *Engine) channelStatuses(ctx context.Context, channels []*channel) ([]Ch
 				device.Fault = &Fault{hidden, device.Fault.Since}
 			}
 			if d.queue != nil {
-				device.Queue = queues[d.queue.queue.ID]
+				current = queues[d.queue.queue.ID]
+				device.Queue = current
 			}
 			if device.Fault != nil {
 				status.State = Unhealthy
@@ -172,6 +179,10 @@ func (e *Engine) statuses(ctx context.Context, queues []*Queue) (map[repository.
 	for i := range heads {
 		headOf[heads[i].QueueID] = &heads[i]
 	}
+	failing, err := e.firstFailing(ctx, slices.DeleteFunc(slices.Clone(queues), func(q *Queue) bool { return stored[q.queue.ID].Head == 0 }))
+	if err != nil {
+		return nil, unavailable(err)
+	}
 	all := make(map[repository.QueueID]*QueueStatus, len(ids))
 	for _, q := range queues {
 		id := q.queue.ID
@@ -187,7 +198,10 @@ func (e *Engine) statuses(ctx context.Context, queues []*Queue) (map[repository.
 		}
 		_, s.Disabled = q.queue.Disabled(time.Now())
 		s.Full = !q.queue.Quota().Allows(repository.Volume{Messages: s.Counts.Queued + s.Counts.Delayed + 1, Bytes: s.Counts.Bytes + 1})
-		if s.WaitingReason, s.Blocker, err = q.waits(ctx, &s.QueueStatus, headOf[id]); err != nil {
+		if s.Failing, err = q.partnerFailures(ctx, &s.QueueStatus, failing[id]); err != nil {
+			return nil, unavailable(err)
+		}
+		if s.WaitingReason, s.Blocker, err = q.waits(ctx, s, headOf[id]); err != nil {
 			return nil, unavailable(err)
 		}
 		all[id] = s

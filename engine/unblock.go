@@ -4,13 +4,17 @@ import (
 	"context"
 	"time"
 
+	"github.com/sluice-engine/sluice/engine/config"
 	"github.com/sluice-engine/sluice/engine/record"
 	"github.com/sluice-engine/sluice/internal/backoff"
 	"github.com/sluice-engine/sluice/repository"
 )
 
-// Retried is the outcome, in a history, of an operator's [Engine.RetryNow].
-const Retried = "retry"
+// The outcomes, in a history, of an operator's [Engine.RetryNow] and [Engine.ErrorNow].
+const (
+	Retried = "retry"
+	Errored = "error"
+)
 
 // grantWait is how long an operator waits for the queue's owner.
 const grantWait = 2 * time.Second
@@ -36,7 +40,7 @@ type Pushed struct {
 func retries(m *repository.Summary) bool { return m.State == repository.Queued && !m.DueAt.IsZero() }
 
 // RetryNow ends the wait of a message that is delayed, or waits for a retry.
-// It still keeps to its queue's order, pauses and throttle.
+// It still keeps to its queue's order, pauses and throttle, but not to the pace of retries while a partner is down.
 func (e *Engine) RetryNow(ctx context.Context, id string, p Push) (Pushed, error) {
 	q, m, err := e.pushable(ctx, id, p)
 	switch {
@@ -49,8 +53,33 @@ func (e *Engine) RetryNow(ctx context.Context, id string, p Push) (Pushed, error
 	case m.DueAt.IsZero(), p.Attempts != 0 && p.Attempts != m.Attempts:
 		return Pushed{State: m.State}, nil
 	}
-	return q.wish(ctx, repository.Wish{Message: m.ID, Attempts: m.Attempts, Entry: p.entry(Retried)})
+	w := repository.Wish{Message: m.ID, Kind: repository.WishRetry, Attempts: m.Attempts}
+	if steps := record.Steps(m.History); len(steps) == 0 || steps[len(steps)-1].Outcome != Retried {
+		w.Entry = p.entry(Retried)
+	}
+	return q.wish(ctx, w)
 }
+
+// ErrorNow makes an error of a queued message, to which the queue's on_error then applies.
+// A try in flight ends first, and if that gets the message through, it is not errored.
+func (e *Engine) ErrorNow(ctx context.Context, id string, p Push) (Pushed, error) {
+	q, m, err := e.pushable(ctx, id, p)
+	switch {
+	case err != nil:
+		return Pushed{}, err
+	case m.State == repository.Errored:
+		return Pushed{State: m.State}, nil
+	case m.State != repository.Queued:
+		return Pushed{}, refuse(ErrInvalid, "message %d is %s, and only a queued message can be errored", m.ID, m.State)
+	}
+	return q.wish(ctx, repository.Wish{Message: m.ID, Kind: repository.WishError, By: p.By, Entry: p.entry(Errored), Erases: q.ErroringErases()})
+}
+
+// ErrorsHold reports whether an error stops the later messages of its key.
+func (q *Queue) ErrorsHold() bool { return q.queue.Settings.OnError == config.OnErrorHold }
+
+// ErroringErases reports whether the queue keeps no body of an errored message.
+func (q *Queue) ErroringErases() bool { return q.erases(repository.Errored) }
 
 // Skip shelves a message that is retrying or errored, so that those behind it
 // go on. A try in flight ends first, and if that gets the message through, it is not shelved.
@@ -61,19 +90,19 @@ func (e *Engine) Skip(ctx context.Context, id string, p Push) (Pushed, error) {
 		return Pushed{}, err
 	case m.State == repository.Shelved:
 		return Pushed{State: m.State}, nil
-	case m.State == repository.Queued && !retries(m):
+	case m.State == repository.Queued && !retries(&m.Summary):
 		return Pushed{}, refuse(ErrInvalid, "message %d is not retrying, and only one that is, or an error, can be skipped", m.ID)
 	case m.State != repository.Queued && m.State != repository.Errored:
 		return Pushed{}, refuse(ErrInvalid, "message %d is %s, so it blocks nothing", m.ID, m.State)
 	}
-	return q.wish(ctx, repository.Wish{Message: m.ID, Skip: true, Entry: p.entry(string(repository.Shelve)), Erases: q.erases(repository.Shelved)})
+	return q.wish(ctx, repository.Wish{Message: m.ID, Kind: repository.WishSkip, Entry: p.entry(string(repository.Shelve)), Erases: q.erases(repository.Shelved)})
 }
 
 func (p Push) entry(outcome string) string {
 	return record.Append("", record.Step{Outcome: outcome, Reason: p.Note, By: p.By, At: record.At(time.Now())})
 }
 
-func (e *Engine) pushable(ctx context.Context, id string, p Push) (*Queue, *repository.Summary, error) {
+func (e *Engine) pushable(ctx context.Context, id string, p Push) (*Queue, *repository.Detail, error) {
 	if err := checkNote(p.Note); err != nil {
 		return nil, nil, err
 	}
@@ -85,7 +114,7 @@ func (e *Engine) pushable(ctx context.Context, id string, p Push) (*Queue, *repo
 	if err == nil {
 		err = q.CheckLoaded()
 	}
-	return q, &d.Summary, err
+	return q, &d, err
 }
 
 // wish leaves a request for the queue's owner, and waits a moment for it to be granted.
@@ -98,9 +127,11 @@ func (q *Queue) wish(ctx context.Context, w repository.Wish) (pushed Pushed, err
 	defer cancel()
 	pushed.Pending = true
 	for n := 1; pushed.Pending && backoff.Sleep(waiting, backoff.Policy{Initial: 5 * time.Millisecond, Max: 200 * time.Millisecond}.Wait(n)); n++ {
-		if pushed.Pending, _, err = db.Wished(ctx, q.queue.ID, w.Message); err != nil {
+		kind, err := db.Wished(ctx, q.queue.ID, w.Message)
+		if err != nil {
 			return pushed, unavailable(err)
 		}
+		pushed.Pending = kind != repository.NoWish
 	}
 	d, err := db.Message(ctx, w.Message)
 	pushed.State = d.State

@@ -146,24 +146,24 @@ func act(ctx context.Context, tx pgx.Tx, job Job, ids []int64) (done int, revisi
 	return done, revision, err
 }
 
-// eraseShelved erases every copy of the body of those messages that are shelved.
-func eraseShelved(ctx context.Context, tx pgx.Tx, queue QueueID, ids []int64, scrub Scrub) error {
+// eraseSettled erases every copy of the body of those messages that are in a state.
+func eraseSettled(ctx context.Context, tx pgx.Tx, queue QueueID, state State, ids []int64, scrub Scrub) error {
 	rows, _ := tx.Query(ctx, `
 		SELECT u.id, o.history, o.reason FROM unnest($2::bigint[]) AS u (id),
-		LATERAL (SELECT * FROM sluice.outcome WHERE state = 'shelved' AND queue_id = $1 AND id = u.id OFFSET 0) o`, int32(queue), ids)
+		LATERAL (SELECT * FROM sluice.outcome WHERE state = $3 AND queue_id = $1 AND id = u.id OFFSET 0) o`, int32(queue), ids, string(state))
 	var batch pgx.Batch
-	var shelved []int64
+	var erased []int64
 	var id int64
 	var history, reason string
 	if _, err := pgx.ForEachRow(rows, []any{&id, &history, &reason}, func() error {
 		history, reason := scrub(history, reason)
-		shelved = append(shelved, id)
-		batch.Queue(`UPDATE sluice.outcome SET body = NULL, meta = NULL, history = $3, reason = $4 WHERE state = 'shelved' AND queue_id = $1 AND id = $2`,
-			int32(queue), id, history, text(reason))
+		erased = append(erased, id)
+		batch.Queue(`UPDATE sluice.outcome SET body = NULL, meta = NULL, history = $3, reason = $4 WHERE state = $5 AND queue_id = $1 AND id = $2`,
+			int32(queue), id, history, text(reason), string(state))
 		return nil
 	}); err != nil {
 		return err
 	}
-	batch.Queue(eraseSQL, int32(queue), shelved)
+	batch.Queue(eraseSQL, int32(queue), erased)
 	return tx.SendBatch(ctx, &batch).Close()
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
+	"github.com/sluice-engine/sluice/internal/doubt"
 	"github.com/sluice-engine/sluice/internal/layout"
 )
 
@@ -32,6 +33,9 @@ type Summary struct {
 	Attempts    int32
 	// TriedAt is the end of the last try, and DueAt the earliest time of the next. Either may be zero.
 	TriedAt, DueAt time.Time
+	// Cancels and Doubt are as in [Progress], for a message that waits.
+	Cancels int32
+	Doubt   *doubt.Record
 	// Holds says that the message is an error that holds its key.
 	Holds bool
 	// Erased says that the body is no longer stored.
@@ -60,10 +64,10 @@ type Detail struct {
 // standingSQL is a lateral subquery that gives the pending or outcome row of the message m.
 const standingSQL = `(
 	SELECT CASE WHEN delayed THEN 'delayed' ELSE 'queued' END AS state, device, reason, attempts, tried_at, due_at,
-	       false AS holds, history, meta, body, 0 AS full_size
+	       false AS holds, history, meta, body, 0 AS full_size, cancels, coalesce(doubt, '') AS doubt
 	FROM sluice.pending WHERE queue_id = m.queue_id AND ` + delayedOrNot + ` AND id = m.id
 	UNION ALL
-	SELECT state::text, device, reason, attempts, settled_at, NULL, held_key IS NOT NULL, history, meta, body, full_size
+	SELECT state::text, device, reason, attempts, settled_at, NULL, held_key IS NOT NULL, history, meta, body, full_size, 0, ''
 	FROM sluice.outcome WHERE state = ANY (` + settledStates + `) AND queue_id = m.queue_id AND id = m.id
 	LIMIT 1)`
 
@@ -76,7 +80,7 @@ const summaryColumns = `m.id, m.queue_id, q.channel, q.name, m.trace_id, m.key,
 	sluice.device_name(q.device_names, m.source), m.source_id, m.fields, m.size,
 	m.received_at, s.state, s.device, sluice.device_name(q.device_names, s.device),
 	` + reasonSQL + `, s.attempts, s.tried_at, s.due_at, s.holds, m.body IS NULL, m.parent_id,
-	` + restrictedSQL + `, ` + finalRestrictedSQL
+	` + restrictedSQL + `, ` + finalRestrictedSQL + `, s.cancels, s.doubt`
 
 // byID is the FROM clause for the message $1, in whichever queue it is.
 const byID = ` FROM sluice.queue q,
@@ -88,14 +92,15 @@ const byAddress = ` FROM unnest($1::int[], $2::bigint[]) AS u (queue_id, id),
 	LATERAL (SELECT * FROM sluice.message WHERE queue_id = u.queue_id AND id = u.id OFFSET 0) m, LATERAL ` + standingSQL + ` s `
 
 func scanSummary(row pgx.Row, s *Summary, more ...any) error {
-	var fields string
+	var fields, doubts string
 	var tried, due *time.Time
 	err := row.Scan(append([]any{&s.ID, &s.QueueID, &s.Channel, &s.Queue, &s.TraceID, &s.Key, &s.Source, &s.SourceID, &fields,
 		&s.Size, &s.ReceivedAt, &s.State, &s.ResumePoint, &s.Device, &s.Reason, &s.Attempts, &tried, &due, &s.Holds, &s.Erased, &s.Parent,
-		&s.Restricted, &s.FinalRestricted}, more...)...)
+		&s.Restricted, &s.FinalRestricted, &s.Cancels, &doubts}, more...)...)
 	if err != nil {
 		return found(err)
 	}
+	s.Doubt = doubt.Decode(doubts)
 	if s.ResumePoint == layout.End {
 		s.Device = ""
 	}

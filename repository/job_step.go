@@ -158,7 +158,7 @@ func (db *DB) TakeStep(ctx context.Context, s Step, scrub Scrub) (revision int64
 		var done int
 		done, revision, err = act(ctx, tx, *s.job, s.ids)
 		if err == nil && s.job.Erases {
-			err = eraseShelved(ctx, tx, s.job.QueueID, s.ids, scrub)
+			err = eraseSettled(ctx, tx, s.job.QueueID, Shelved, s.ids, scrub)
 		}
 		if err != nil {
 			return err

@@ -72,6 +72,8 @@ type Obstacles struct {
 	HeldBy int64
 	// First is the first message in its line: its key's, or in strict order the queue's.
 	First int64
+	// Strict says that its line is the queue's.
+	Strict bool
 }
 
 // Obstacles returns what stands ahead of a queued message. strict says that the queue runs all keys
@@ -90,13 +92,13 @@ func (db *DB) Obstacles(ctx context.Context, queue QueueID, id int64, key string
 			       WHEN $3 <> '' THEN (
 				       SELECT id FROM sluice.pending WHERE queue_id = $1 AND key <> '' AND (key, id) > ($3, 0) AND key <= $3 AND NOT delayed
 				       ORDER BY key, id LIMIT 1)
-			       END, $2)
+			       END, $2), one.strict
 		FROM (
 			SELECT $4 OR coalesce((
 				SELECT r > 2 AND r & 1 = 1 FROM sluice.pending, coalesce(nullif(order_rule, 0), (SELECT first_order_rule FROM sluice.queue WHERE id = $1)) r
 				WHERE queue_id = $1 AND NOT delayed AND id = $2), false) AS strict) one
 		LEFT JOIN sluice.paused_key k ON k.queue_id = $1 AND k.key = $3`, int32(queue), id, key, strict, lookAhead,
-	).Scan(&pause.at, &pause.by, &pause.reason, &o.HeldBy, &o.First)
+	).Scan(&pause.at, &pause.by, &pause.reason, &o.HeldBy, &o.First, &o.Strict)
 	if o.KeyPause = pause.get(); o.HeldBy > id {
 		o.HeldBy = 0
 	}

@@ -18,8 +18,9 @@ const bulk = `
 	INSERT INTO sluice.message (id, received_at, trace_id, queue_id, size, key, source, source_id, fields, meta, body, parent_id, hops, ahead)
 	SELECT n, now(), CASE WHEN n BETWEEN 3000 AND 39000 THEN rpad('ff', 32, '0')::uuid ELSE gen_random_uuid() END,
 	       1, 2, 'bulk', 'in', n, '{"f":"bulk"}', '{}', 'x', 0, 0, true FROM generate_series(1001, 41000) n;
-	INSERT INTO sluice.pending (id, queue_id, size, meta_size, key, delayed, due_at, since)
-	SELECT n, 1, 1, 2, 'bulk', n <= 11000, now() + interval '1h', now() FROM generate_series(1001, 21000) n;
+	INSERT INTO sluice.pending (id, queue_id, size, meta_size, key, delayed, due_at, since, device, doubt)
+	SELECT n, 1, 1, 2, 'bulk', n <= 11000, now() + interval '1h', now(), 'erp',
+	       CASE WHEN n > 15000 THEN '{"since":"2026-03-01T14:30:00Z","doubtful":true}' END FROM generate_series(1001, 21000) n;
 	INSERT INTO sluice.outcome (id, queue_id, state, turn, attempts, resends, full_size, device, reason, history)
 	SELECT n, 1, CASE WHEN n > 31000 THEN 'errored' ELSE 'processed' END::sluice.state, 1, 1, 0, 0, '', '', '' FROM generate_series(21001, 41000) n;
 	INSERT INTO sluice.arrival (message_id, expires_at, queue_id, source, source_id)
@@ -58,6 +59,9 @@ func exercise(t *testing.T, db *repository.DB, lease repository.Lease) {
 	check(db.Claimed(ctx, queue, []string{"k"}, time.Now()))
 	check(db.Obstacles(ctx, queue, ids[0], "1", true))
 	check(db.Obstacles(ctx, queue, ids[0], "1", false))
+	check(db.FirstFailing(ctx, []repository.DeviceAddress{{Queue: queue, Device: "erp"}, {Queue: queue, Device: "crm"}}))
+	check(db.Others(ctx, queue, 12000, "bulk"))
+	check(db.Others(ctx, queue, ids[0], "1"))
 	check(db.StoppedKeys(ctx, queue))
 	check(db.DropHolds(ctx, queue, true))
 	check(db.PurgeStep(ctx, queue, repository.Processed, time.Now().Add(-time.Hour), 0))
@@ -70,9 +74,9 @@ func exercise(t *testing.T, db *repository.DB, lease repository.Lease) {
 	check(db.ReadJournal(ctx, []string{"k"}))
 	check(db.SweepStep(ctx))
 	check(db.ReturnDue(ctx, lease, time.Now(), repository.Range{Limit: 10, Holds: true, PausedKeys: true}))
-	for _, skip := range []bool{false, true} {
-		check(db.AddWish(ctx, queue, repository.Wish{Message: s[3].Ref.ID, Skip: skip}))
-		check(db.Grant(ctx, lease, s[3].Ref.ID, record.WithoutQuotes))
+	for _, kind := range []repository.WishKind{repository.WishRetry, repository.WishError, repository.WishSkip} {
+		check(db.AddWish(ctx, queue, repository.Wish{Message: s[3].Ref.ID, Kind: kind}))
+		check(db.Grant(ctx, lease, s[3].Ref.ID, repository.GrantTerms{RetryAt: time.Now(), Scrub: record.WithoutQuotes}))
 	}
 	check(db.FoldCounts(ctx))
 	check(db.Report(ctx, &repository.Report{Serial: ids[0], At: time.Now(), Queues: map[repository.QueueID]repository.Activity{queue: {}}}))

@@ -82,6 +82,7 @@ type queueJSON struct {
 	Pause         *pauseJSON                 `json:"pause,omitempty"`
 	WaitingReason string                     `json:"waiting_reason"`
 	BlockedBy     string                     `json:"blocked_by,omitempty"`
+	Failing       []partnerFailureJSON       `json:"failing"`
 	Stop          *pauseJSON                 `json:"stop,omitempty"`
 	Owner         string                     `json:"owner"`
 	NextDueAt     time.Time                  `json:"next_due_at,omitzero"`
@@ -115,6 +116,7 @@ func queueToJSON(q *engine.QueueStatus) *queueJSON {
 		Counts: map[repository.State]int64{}, WaitingBytes: q.Counts.Bytes,
 		Paused: q.Pause != nil, Pause: pauseToJSON(q.Pause), WaitingReason: q.WaitingReason, Owner: q.Owner, NextDueAt: q.NextDue.UTC(),
 		Disabled: q.Disabled, Gone: q.Gone, Full: q.Full, HeldKeys: q.HeldKeys, PausedKeys: q.PausedKeys, Returned: q.Counts.Returned,
+		Failing: each(q.Failing, partnerFailureToJSON),
 	}
 	if at := q.OldestWaiting; !at.IsZero() {
 		out.OldestWaitingAt, out.OldestWaitingSeconds = at.UTC(), max(time.Since(at), 0).Round(time.Millisecond).Seconds()

@@ -60,6 +60,7 @@ func deviceName(point string) string {
 type messageJSON struct {
 	summaryJSON
 	WaitingReason string               `json:"waiting_reason"`
+	Failing       *partnerFailureJSON  `json:"failing,omitempty"`
 	LoadedVersion string               `json:"loaded_version"`
 	QueueGone     bool                 `json:"queue_gone"`
 	DeviceGone    bool                 `json:"device_gone"`
@@ -103,8 +104,12 @@ func messageToJSON(m *engine.Message) messageJSON {
 	for i := range history {
 		history[i].Body = m.Reached[i]
 	}
+	var failing *partnerFailureJSON
+	if m.Failing != nil {
+		failing = new(partnerFailureToJSON(*m.Failing))
+	}
 	return messageJSON{
-		summaryJSON: summaryToJSON(m.Summary), WaitingReason: m.WaitingReason, Metadata: metadataToJSON(m.Meta),
+		summaryJSON: summaryToJSON(m.Summary), WaitingReason: m.WaitingReason, Failing: failing, Metadata: metadataToJSON(m.Meta),
 		LoadedVersion: m.LoadedVersion, QueueGone: m.QueueGone, DeviceGone: m.DeviceGone,
 		Final: finalJSON{m.Changed, m.FinalSize, m.Cut, m.FinalRestricted, metadataToJSON(m.FinalMeta)}, History: history,
 		Copies: each(m.Copies, func(c repository.Summary) string { return formatID(c.ID) }),

@@ -17,8 +17,7 @@ type messagePage struct {
 	Metadata []metadataRow
 	// Bodies is nil for a viewer.
 	Bodies *bodyView
-	// ShelvingErases says that a shelve or a skip is final.
-	ShelvingErases bool
+	queueRules
 }
 
 func (s *Server) showMessage(w http.ResponseWriter, r *http.Request) error {
@@ -39,7 +38,7 @@ func (s *Server) showMessage(w http.ResponseWriter, r *http.Request) error {
 		page.Metadata = metadataRows(m.Meta, m.Meta)
 	}
 	if q, err := s.engine.Queue(m.Channel, m.Queue); err == nil {
-		page.ShelvingErases = q.ShelvingErases()
+		page.queueRules = rulesOf(q)
 	}
 	if page.leg, err = s.newLeg(r, m); err != nil {
 		return err
@@ -55,8 +54,8 @@ func (p messagePage) Resumes() bool {
 	return (p.State == repository.Errored || p.State == repository.Shelved) && deviceName(p.Device) != "" && !p.DeviceGone
 }
 
-func (p messagePage) Skip() skipDialog {
-	return queueHead{Here: "/messages/" + formatID(p.ID), ShelvingErases: p.ShelvingErases}.Skip("skip", p.ID)
+func (p messagePage) Dialog(place string) messageDialog {
+	return queueHead{Here: "/messages/" + formatID(p.ID), queueRules: p.queueRules}.Dialog(place, p.ID)
 }
 
 // A metadataRow is one entry, as received and as it left. Either may be nil.

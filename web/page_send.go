@@ -34,8 +34,10 @@ type sendPage struct {
 	Locked           string
 	Body, Key, Token string
 	Rows             []entryRow
-	// Problem is why the form, as it is filled in, was not sent.
-	Problem string
+	// Problem is why the form, as it is filled in, did not go through, and Outcome is what came of it.
+	Problem, Outcome string
+	// Reached says that a destination has the message, or may have.
+	Reached bool
 }
 
 // An entryRow is an entry of metadata in the form.
@@ -159,16 +161,36 @@ func (s *Server) submitSend(w http.ResponseWriter, r *http.Request) error {
 		return err
 	default:
 		status, page.Problem = p.Status, sentence(p.Detail)
+		page.Reached = len(p.TakenBy)+len(p.MaybeTakenBy) > 0
 	}
 	if file != nil {
 		page.Problem = strings.TrimSpace(page.Problem + " Choose the file again.")
 	}
-	detail(r, "nothing was sent")
+	outcome := failedSendOutcome(err)
+	page.Outcome = sentence(outcome)
+	detail(r, "%s", outcome)
+	detailReach(r, err)
 	page.Rows = append(page.Rows, make([]entryRow, spareRows)...)
 	if failure := s.render(w, r, status, "send", page); failure != nil || status == http.StatusOK {
 		return failure
 	}
 	return answered{err}
+}
+
+// failedSendOutcome says what is known to have come of a form that is shown again.
+func failedSendOutcome(err error) string {
+	send, reached := errors.AsType[engine.SendError](err)
+	switch {
+	case len(send.Took) > 0:
+		return "the message was sent in part"
+	case len(send.MayHaveTaken) > 0:
+		return "the message may have been sent"
+	case reached:
+		return "no destination took the message"
+	case errors.Is(err, engine.ErrUnavailable):
+		return "the send was not confirmed" // the database may have stored it
+	}
+	return "nothing was sent"
 }
 
 // typedRows returns the rows of metadata that are not blank.

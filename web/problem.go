@@ -20,6 +20,9 @@ type problem struct {
 	Findings []string `json:"findings,omitempty"`
 	// Risks are what a refused reload needs confirming for.
 	Risks []string `json:"risks,omitempty"`
+	// TakenBy and MaybeTakenBy are the destinations that have, or may have, a message that a synchronous queue has given back.
+	TakenBy      []string `json:"taken_by,omitempty"`
+	MaybeTakenBy []string `json:"maybe_taken_by,omitempty"`
 }
 
 func (p problem) Error() string { return p.Detail }
@@ -53,7 +56,11 @@ func asProblem(err error) (problem, bool) {
 		engine.ErrUnavailable: http.StatusServiceUnavailable,
 	} {
 		if errors.Is(err, kind) {
-			return refuse(status, "%v", err), true
+			p := refuse(status, "%v", err)
+			if send, ok := errors.AsType[engine.SendError](err); ok {
+				p.TakenBy, p.MaybeTakenBy = send.Took, send.MayHaveTaken
+			}
+			return p, true
 		}
 	}
 	return internalProblem(), false

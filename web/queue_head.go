@@ -23,8 +23,19 @@ type queueHead struct {
 	Job *repository.Job
 	// View is the page's name among the queue's, and Here its address.
 	View, Here string
-	// ShelvingErases says that a shelve or a skip is final.
-	ShelvingErases bool
+	queueRules
+}
+
+// queueRules are the settings that decide what an operator's action on a message leads to.
+type queueRules struct {
+	// ShelvingErases says that a shelve or a skip is final, and ErroringErases that an error is.
+	ShelvingErases, ErroringErases bool
+	// ErrorsHold says that the queue has on_error: hold.
+	ErrorsHold bool
+}
+
+func rulesOf(q *engine.Queue) queueRules {
+	return queueRules{q.ShelvingErases(), q.ErroringErases(), q.ErrorsHold()}
 }
 
 func (s *Server) queueHead(r *http.Request, view string) (head queueHead, q *engine.Queue, err error) {
@@ -39,7 +50,7 @@ func (s *Server) headOf(r *http.Request, q *engine.Queue, view string) (head que
 	query := r.URL.Query()
 	query.Del(jobParameter)
 	head.View, head.Here = view, (&url.URL{Path: r.URL.Path, RawQuery: query.Encode()}).String()
-	head.ShelvingErases = q.ShelvingErases()
+	head.queueRules = rulesOf(q)
 	if head.Job, err = s.followedJob(r); err != nil {
 		return head, err
 	}
@@ -73,14 +84,31 @@ func (h queueHead) MoreKeys() bool {
 	return max(h.Queue.HeldKeys, h.Queue.PausedKeys) >= repository.MaxKeys
 }
 
-// A skipDialog asks before a message is skipped. Its Name is its id in the page.
-type skipDialog struct {
-	Name, Next string
-	Message    int64
-	Erases     bool
+// FaultyDevices returns the unhealthy devices of the queue's stage that its waiting reason does not tell of.
+func (h queueHead) FaultyDevices() (faulty []engine.DeviceStatus) {
+	var inStage bool
+	for _, d := range h.Devices {
+		if d.Queue != nil {
+			inStage = d.Name == h.Queue.Name
+		}
+		told := slices.ContainsFunc(h.Queue.Failing, func(f engine.PartnerFailure) bool {
+			return f.Device == d.Name && h.Queue.Blocker != nil && h.Queue.Blocker.ID == f.Message
+		})
+		if inStage && d.Fault != nil && !told {
+			faulty = append(faulty, d)
+		}
+	}
+	return faulty
 }
 
-// Skip names the dialog after its message, so that an open one never turns into another's.
-func (h queueHead) Skip(place string, message int64) skipDialog {
-	return skipDialog{place + "-" + formatID(message), h.Here, message, h.ShelvingErases}
+// A messageDialog asks before a message is skipped or errored. Its Name is its id in the page.
+type messageDialog struct {
+	Name, Next string
+	Message    int64
+	queueRules
+}
+
+// Dialog names the dialog after its message, so that an open one never turns into another's.
+func (h queueHead) Dialog(place string, message int64) messageDialog {
+	return messageDialog{place + "-" + formatID(message), h.Here, message, h.queueRules}
 }

@@ -3,7 +3,9 @@ package web
 import (
 	"encoding/base64"
 	"encoding/json"
+	"errors"
 	"net/http"
+	"slices"
 	"strings"
 
 	"github.com/sluice-engine/sluice/devices"
@@ -57,6 +59,7 @@ func (s *Server) postMessage(w http.ResponseWriter, r *http.Request) error {
 		sent.ID, sent.Duplicate, err = q.Enqueue(r.Context(), m)
 	}
 	if err != nil {
+		detailReach(r, err)
 		return err
 	}
 	return writeSent(w, r, d, sent)
@@ -143,6 +146,7 @@ func (s *Server) postDraft(w http.ResponseWriter, r *http.Request) error {
 	d.Token, d.Trace = r.Header.Get(idempotencyHeader), devices.TraceInHeader(r.Header.Values)
 	id, duplicate, err := q.Send(r.Context(), d)
 	if err != nil {
+		detailReach(r, err)
 		return err
 	}
 	return writeSent(w, r, d, sentJSON{id, duplicate})
@@ -154,6 +158,14 @@ func writeSent(w http.ResponseWriter, r *http.Request, d engine.Draft, sent sent
 	}
 	w.Header().Set("Location", apiRoot+"/messages/"+sent.ID)
 	return writeJSON(w, http.StatusCreated, sent)
+}
+
+// detailReach notes for the audit log which destinations have a message whose send failed, or may have.
+func detailReach(r *http.Request, err error) {
+	send, _ := errors.AsType[engine.SendError](err)
+	if reached := slices.Concat(send.Took, send.MayHaveTaken); len(reached) > 0 {
+		detail(r, "the send failed, after it reached %s", strings.Join(reached, " and "))
+	}
 }
 
 func detailSent(r *http.Request, d engine.Draft, id string) {

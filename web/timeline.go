@@ -126,6 +126,8 @@ func wordOutcome(outcome string) wording {
 		return wording{"requeued", repository.Queued}
 	case engine.Retried:
 		return wording{"retried", repository.Queued}
+	case engine.Errored:
+		return wording{"errored", repository.Errored}
 	case string(repository.Shelve):
 		return wording{"shelved", repository.Shelved}
 	case string(repository.Copy):

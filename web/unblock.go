@@ -14,11 +14,13 @@ import (
 )
 
 func (s *Server) unblockRoutes() []route {
-	const retry, skip = "/messages/{id}/retry", "/messages/{id}/skip"
+	const retry, fail, skip = "/messages/{id}/retry", "/messages/{id}/error", "/messages/{id}/skip"
 	return []route{
 		form(retry, operator, "retry a message now", push(s.engine.RetryNow).submit),
+		form(fail, operator, "error a message", push(s.engine.ErrorNow).submit),
 		form(skip, operator, "skip a message", push(s.engine.Skip).submit),
 		post(apiRoot+retry, operator, "retry a message now", "Ends the wait of a message that is delayed, or waits for a retry.", push(s.engine.RetryNow).post),
+		post(apiRoot+fail, operator, "error a message", "Errors a queued message, without waiting to learn whether its partner works.", push(s.engine.ErrorNow).post),
 		post(apiRoot+skip, operator, "skip a message", "Shelves a message that is retrying or errored, so that those behind it go on.", push(s.engine.Skip).post),
 	}
 }

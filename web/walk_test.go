@@ -46,6 +46,7 @@ var whoMayUse = map[role]string{
 		GET Q/export, GET Q/import, POST Q/import, GET ~Q/export, POST ~Q/import,
 		POST Q/pause, POST Q/resume, POST Q/keys/pause, POST Q/keys/resume,
 		POST ~Q/pause, POST ~Q/resume, POST ~Q/keys/pause, POST ~Q/keys/resume,
+		POST /messages/{id}/error, POST ~/messages/{id}/error,
 		POST /messages/{id}/retry, POST /messages/{id}/skip, POST ~/messages/{id}/retry, POST ~/messages/{id}/skip,
 		POST C/stop, POST C/start, POST C/source/pause, POST C/source/resume,
 		POST ~C/stop, POST ~C/start, POST ~C/source/pause, POST ~C/source/resume, GET ~C/file,

@@ -4,6 +4,7 @@ package alert
 import (
 	"crypto/rand"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -36,6 +37,8 @@ type Reading struct {
 	Now time.Time
 	repository.Vitals
 	Rate repository.Rate
+	// Partners says in sentences, by a device's name, how a message waits for its partner.
+	Partners map[string]string
 }
 
 // Step returns an alert's state after a reading, and a notice if it opened or cleared.
@@ -103,9 +106,11 @@ func (r Rule) test(a repository.Alert, at Reading) (holds bool, summary string) 
 		return 100*float64(at.Rate.Errored) > r.limit*float64(at.Rate.Settled),
 			fmt.Sprintf("%d of %d messages were errored in the last %s; the limit is %g%%.", at.Rate.Errored, at.Rate.Settled, units.FormatDuration(r.Span()), r.limit)
 	case config.UnhealthyDevice:
-		var faults []string
+		faults := slices.Collect(maps.Values(at.Partners))
 		for _, f := range at.Faults {
-			faults = append(faults, fmt.Sprintf("The device %s is unhealthy on the node %s.", f.Device, f.Node))
+			if at.Partners[f.Device] == "" {
+				faults = append(faults, fmt.Sprintf("The device %s is unhealthy on the node %s.", f.Device, f.Node))
+			}
 		}
 		slices.Sort(faults)
 		return len(faults) > 0, strings.Join(slices.Compact(faults), " ")

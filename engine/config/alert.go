@@ -132,6 +132,16 @@ func checkWebhook(address, key string) []devices.Problem {
 	return require(err == nil && among(u.Scheme, "http https") && u.Hostname() != "", "write a whole URL that starts with https:// or http://", key)
 }
 
+// AlertsInForce returns the queue's alerts, or the default if its file has no such key. An empty list turns that off.
+func (q Queue) AlertsInForce() []Alert {
+	if q.Alerts != nil {
+		return q.Alerts
+	}
+	usual := Alert{When: UnhealthyDevice, For: 5 * time.Minute}
+	usual.SetDefaults()
+	return []Alert{usual}
+}
+
 func (q Queue) checkAlerts() (problems []devices.Problem) {
 	titles, destinations := map[string]bool{}, map[Destination]bool{}
 	for i, a := range q.Alerts {

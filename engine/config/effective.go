@@ -26,7 +26,9 @@ type Effective struct {
 
 // Effective lists the queue's settings, but for retention, whose default is the server's.
 func (q Queue) Effective() []Effective {
-	return effective("", reflect.ValueOf(q), reflect.ValueOf(DefaultQueue()))
+	usual := DefaultQueue()
+	q.Alerts, usual.Alerts = q.AlertsInForce(), usual.AlertsInForce()
+	return effective("", reflect.ValueOf(q), reflect.ValueOf(usual))
 }
 
 func effective(prefix string, given, usual reflect.Value) (all []Effective) {

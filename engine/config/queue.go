@@ -51,7 +51,7 @@ type Queue struct {
 	Throttle        []Throttle                    `yaml:"throttle" doc:"Least gaps between messages. The first rule whose window is open applies."`
 	Disabled        Disabled                      `yaml:"disabled" doc:"True, or the windows in which the queue takes messages in and processes none."`
 	ExternalAccess  *ExternalAccess               `yaml:"external_access" doc:"Lets another Sluice feed the queue with remote-send."`
-	Alerts          []Alert                       `yaml:"alerts" doc:"The conditions that need an operator."`
+	Alerts          []Alert                       `yaml:"alerts" doc:"The conditions that need an operator. Without it the queue has unhealthy_device for 5m; an empty list turns that off."`
 	Notify          []Destination                 `yaml:"notify" doc:"Where the notices of the alerts go. Without it they go to the default destinations of the server."`
 }
 

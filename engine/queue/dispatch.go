@@ -53,6 +53,8 @@ type dispatcher struct {
 	control              repository.Control
 	announced            int64
 	holdsMade, holdsRead int
+	// hastened are the messages that an operator wants tried now, until they are in the window again.
+	hastened []int64
 	// returnAt is when the next delayed message is due, or zero.
 	returnAt time.Time
 	// settledAt is when the queue last made progress.
@@ -160,6 +162,7 @@ func (d *dispatcher) update(change func()) {
 
 func (d *dispatcher) rouse() {
 	d.repay()
+	d.promoteHastened()
 	if len(d.window.ready) > 0 && d.open() {
 		d.idle.Signal()
 	}

@@ -21,6 +21,9 @@ type Sender struct {
 	Parent int64
 	// Patient senders wait out a full quota, and a cancel in synchronous mode. Others are refused.
 	Patient bool
+	// Content, unless empty, goes into the idempotency keys of a synchronous queue,
+	// for a sender that may correct a failed message and send it under the same source id.
+	Content string
 }
 
 // An emission is one call of [Queue.Emit].

@@ -79,6 +79,13 @@ func (m *meter) returned(a *repository.Arrival) {
 	m.end(repository.Errored, time.Since(a.Since))
 }
 
+// erroredByOperator counts an error that no lane has settled. since is as in [repository.Progress].
+func (m *meter) erroredByOperator(since time.Time) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.end(repository.Errored, time.Since(since))
+}
+
 // passed counts messages that are stored in another queue, apart from any settlement.
 func (m *meter) passed(to repository.QueueID, n int) {
 	m.mu.Lock()

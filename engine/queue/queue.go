@@ -38,8 +38,10 @@ type Options struct {
 	Before *Queue
 	// Trouble hears of each failed use of the database, and nil when one works again.
 	Trouble func(error)
-	Log     *slog.Logger
-	Totals  *Totals
+	// Overruled hears the ID of the device at which an operator has errored or skipped a waiting message.
+	Overruled func(device string)
+	Log       *slog.Logger
+	Totals    *Totals
 }
 
 func (o Options) quota() repository.Quota {

@@ -56,12 +56,13 @@ func (e *emission) processNow(ctx, work context.Context, parties []party, places
 func (e *emission) processParty(ctx, work context.Context, p party, failed map[string]bool) (verdict devices.Verdict) {
 	work, usage := e.Budget.SynchronousProducts.Open(work)
 	var err error
+	var reach Reach
 	for i, one := range p {
 		key := one.arrival.Key
 		if failed[key] || e.failed[key] {
 			err = errBehind
 		} else if err == nil {
-			err = e.processOne(ctx, work, e.from, one)
+			err = e.processOne(ctx, work, e.from, one, &reach)
 			usage.Release()
 		}
 		if err != nil && key != "" {
@@ -73,7 +74,7 @@ func (e *emission) processParty(ctx, work context.Context, p party, failed map[s
 		p[i] = nil
 	}
 	if err != nil {
-		return devices.Verdict{Err: err}
+		return devices.Verdict{Err: reach.attach(err)}
 	}
 	if reply := verdict.Reply; reply != nil && len(e.verdicts) > 1 && devices.Size(len(reply.Body)) > budget.Small {
 		reply.Body = nil
@@ -81,7 +82,7 @@ func (e *emission) processParty(ctx, work context.Context, p party, failed map[s
 	return verdict
 }
 
-func (q *Queue) processOne(ctx, work context.Context, from Sender, e *entrant) error {
+func (q *Queue) processOne(ctx, work context.Context, from Sender, e *entrant, reach *Reach) error {
 	a := &e.arrival
 	names := slotNames(a.Key, a.SourceID, a.DedupKey)
 	if err := q.slots.take(ctx, names); err != nil {
@@ -98,7 +99,7 @@ func (q *Queue) processOne(ctx, work context.Context, from Sender, e *entrant) e
 	defer func() { e.verdict.Reply = &reply }()
 	if a.State == repository.Queued {
 		p := newParcel(e.message, a.Progress)
-		try, err := q.runNow(ctx, work, from, p, q.identity(e))
+		try, err := q.runNow(ctx, work, from, p, q.identity(e)+from.Content, reach)
 		if err != nil {
 			return err
 		}
@@ -160,7 +161,7 @@ func (q *Queue) screen(ctx context.Context, e *entrant) (stored bool, err error)
 }
 
 // runNow takes a message through the stage, and waits here for its retries.
-func (q *Queue) runNow(ctx, work context.Context, from Sender, p *parcel, identity string) (*stage.Try, error) {
+func (q *Queue) runNow(ctx, work context.Context, from Sender, p *parcel, identity string, reach *Reach) (*stage.Try, error) {
 	try := p.begin(q.Stage)
 	try.Identity = identity
 	moved := func() {}
@@ -170,6 +171,7 @@ func (q *Queue) runNow(ctx, work context.Context, from Sender, p *parcel, identi
 			return nil, err
 		}
 		q.Stage.Run(work, try)
+		reach.add(q.Stage, try)
 		if try.RefuseDelay(); try.State != repository.Queued {
 			return try, nil
 		}

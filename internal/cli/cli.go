@@ -28,7 +28,8 @@ type commands struct {
 	Reload   reloadCommand   `cmd:"" help:"Have a running server read its channel files again."`
 	Test     testCommand     `cmd:"" help:"Run the tests of your channels, without touching the network or a database."`
 	Replay   replayCommand   `cmd:"" help:"Show what an edited channel would have done to the stored messages. It sends and writes nothing."`
-	Messages messagesCommand `cmd:"" help:"Search, export, import or requeue the messages of a running server."`
+	Status   statusCommand   `cmd:"" help:"Say how the channels of a running server stand: what is unhealthy, and why messages wait."`
+	Messages messagesCommand `cmd:"" help:"Search, export, import, requeue, retry or error the messages of a running server."`
 	User     userCommand     `cmd:"" help:"Manage users and API tokens, straight in the database."`
 	SQS      sqsCommand      `cmd:"" name:"sqs" help:"Look at Amazon SQS queues, send to one, or move dead letters back."`
 	LocalSQS localSQSCommand `cmd:"" name:"local-sqs" help:"Run an in-memory SQS for development."`

@@ -15,6 +15,8 @@ type messagesCommand struct {
 	Export  exportCommand  `cmd:"" help:"Write a queue's messages as JSON Lines, or their list as CSV."`
 	Import  importCommand  `cmd:"" help:"Store the messages of a JSON Lines file in a queue, each once."`
 	Requeue requeueCommand `cmd:"" help:"Have settled messages processed again, and follow the job."`
+	Retry   retryCommand   `cmd:"" help:"Try a waiting message now."`
+	Error   errorCommand   `cmd:"" help:"Error a waiting message, without waiting to learn whether its partner works."`
 }
 
 // A queueName is CHANNEL/QUEUE.
