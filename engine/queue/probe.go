@@ -142,7 +142,11 @@ func (p prober) nextInLine(key string, after int64, skipPaused bool) (ref reposi
 // runAhead gives a message a turn for a task.
 func (p prober) runAhead(ref repository.Ref, task *probeTask) bool {
 	p.mu.Lock()
-	e := p.window.takeAhead(ref)
+	var e *entry
+	// The feeder may be carrying out an operator's wish, which needs the message to be in no lane.
+	if !slices.Contains(p.control.Wishes, ref.ID) {
+		e = p.window.takeAhead(ref)
+	}
 	if e != nil {
 		e.task = task
 	}
