@@ -58,6 +58,8 @@ type alerter struct {
 	survey  repository.Survey
 	// reported says that the database may hold faults of this node.
 	reported bool
+	// lastFailures has what the last check found, for each queue that this node owned then.
+	lastFailures map[repository.QueueID][]PartnerFailure
 	// missed counts the checks in a row at which an alert's queue was run by no node.
 	missed map[repository.AlertKey]int
 }

@@ -16,10 +16,16 @@ import (
 	"github.com/sluice-engine/sluice/internal/pgtest"
 )
 
-// messages runs sluice messages in dir, and checks its exit code and that all it writes fits a pattern.
+// messages is callServer for sluice messages.
 func messages(t *testing.T, url, dir, line, stdin string, code int, pattern string) {
 	t.Helper()
-	cmd := exec.CommandContext(t.Context(), os.Getenv(binaryVariable), append([]string{"messages"}, strings.Fields(line)...)...)
+	callServer(t, url, dir, "messages "+line, stdin, code, pattern)
+}
+
+// callServer runs a command in dir, and checks its exit code and that all it writes fits a pattern.
+func callServer(t *testing.T, url, dir, line, stdin string, code int, pattern string) {
+	t.Helper()
+	cmd := exec.CommandContext(t.Context(), os.Getenv(binaryVariable), strings.Fields(line)...)
 	cmd.Env = []string{"SLUICE_URL=" + url, "SLUICE_TOKEN=" + token, "SLUICE_ADMIN_TOKEN=another", "GORACE=atexit_sleep_ms=0"}
 	cmd.Dir, cmd.Stdin = dir, strings.NewReader(stdin)
 	out, _ := cmd.CombinedOutput()

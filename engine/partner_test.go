@@ -1,0 +1,210 @@
+package engine_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/sluice-engine/sluice/devices"
+	"github.com/sluice-engine/sluice/engine"
+	"github.com/sluice-engine/sluice/engine/config"
+	"github.com/sluice-engine/sluice/internal/enginetest"
+)
+
+const (
+	cannotTell = "Sluice can't tell yet whether the message or the partner is at fault."
+	// slowOne is the device one, which waits an hour after a first failure.
+	slowOne = "- {name: one, type: one, retry: {attempts: 9, initial: 1h, max: 1h}}\n"
+	// onceOne has used its attempts after a first failure.
+	onceOne = "- {name: one, type: one, retry: {attempts: 1}}\n"
+)
+
+func notFound() devices.Result {
+	return devices.Fail(devices.Doubtful(errors.New("404 for the-body")))
+}
+
+func noAnswer() devices.Result { return devices.Fail(devices.Unanswered(errors.New("timed out"))) }
+
+// awaitSituation waits until a message waits for its partner in one way, and its reason has the words.
+func (r *rig) awaitSituation(id string, want engine.Situation, words ...string) (m *engine.Message) {
+	r.t.Helper()
+	enginetest.Eventually(r.t, func() error {
+		m = r.message(id)
+		if m.Failing == nil || m.Failing.Situation != want {
+			return fmt.Errorf("the message is %s with %+v, want %s: %s", m.State, m.Failing, want, m.WaitingReason)
+		}
+		for _, part := range words {
+			if !strings.Contains(m.WaitingReason, part) {
+				return fmt.Errorf("the reason lacks %q: %s", part, m.WaitingReason)
+			}
+		}
+		return nil
+	})
+	return m
+}
+
+// faultOfOne returns the fault of the device one, and checks that the channel's state and the metrics agree.
+func faultOfOne(t *testing.T, node *enginetest.Node) *engine.Fault {
+	t.Helper()
+	c, err := node.Channel(t.Context(), "c")
+	if err != nil {
+		t.Fatal(err)
+	}
+	fault := c.Devices[2].Fault
+	equal(t, "the channel's being unhealthy", c.State == engine.Unhealthy && c.Trouble().Unhealthy == 1, fault != nil)
+	equal(t, "the health in the metrics", node.Readings(t.Context()).Devices[1].Healthy, fault == nil)
+	return fault
+}
+
+func TestAMessageSaysWhatSluiceWaitsToLearn(t *testing.T) {
+	t.Parallel()
+	for name, c := range map[string]struct {
+		settings, device string
+		result           devices.Result
+		// keys has a letter for each message.
+		keys      string
+		situation engine.Situation
+		words     string
+	}{
+		"outage":     {"", one, devices.CancelUntil(errors.New("too many requests"), time.Now().Add(time.Hour)), "a", engine.Outage, "This is an outage"},
+		"attempts":   {"", slowOne, notFound(), "aa", engine.UsingAttempts, cannotTell + " The message has attempts left"},
+		"alone":      {"", one, notFound(), "a", engine.NoOtherMessage, cannotTell + " Another message would show which, and none is waiting"},
+		"probing":    {"", one, notFound(), "ab", engine.TryingLater, "it tries the later messages from time to time"},
+		"other keys": {"concurrency: 2", one, notFound(), "ab", engine.TryingOtherKeys, "Messages of other keys will show which"},
+		"hold":       {"concurrency: 2, on_error: hold", one, notFound(), "aa", engine.Holding, "on_error: hold, it does not try the later messages of its key"},
+		"no answer":  {"", onceOne, noAnswer(), "ab", engine.NoAnswer, "tries none of the later messages ahead of it"},
+		"giving up":  {"", "- {name: one, type: one, retry: {attempts: 1, give_up_after: 1h}}\n", notFound(), "a", engine.NoOtherMessage, "Because of give_up_after"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			r := newRig(t, channel(c.settings, c.device))
+			r.answer("one", c.result)
+			var ids []string
+			for _, key := range c.keys {
+				ids = append(ids, r.send(string(key), "m")...)
+			}
+			m := r.awaitSituation(ids[0], c.situation, c.words, "failing since", c.result.Reason)
+			equal(t, "a time to give up", m.Failing.GiveUpAt.Equal(m.Failing.Since.Add(time.Hour)), name == "giving up")
+			if s := r.status(); !strings.Contains(s.WaitingReason, c.words) || len(s.Failing) != 1 || s.Blocker.ID != m.ID {
+				t.Fatalf("the queue says %q, with %+v", s.WaitingReason, s.Failing)
+			}
+			if c.situation == engine.TryingLater {
+				probe := r.awaitSituation(ids[1], engine.TriedAhead, "It is behind message "+ids[0], "tried ahead of its turn, and keeps its place")
+				equal(t, "a next try of its own", probe.Failing.NextTry.IsZero(), true)
+			}
+
+			channel, err := r.Channel(engine.WithoutContent(t.Context()), "c")
+			r.must(err)
+			queue := channel.Devices[1].Queue
+			shown := channel.Devices[2].Fault.Cause + queue.WaitingReason + queue.Failing[0].LastAnswer
+			if strings.Contains(shown, c.result.Reason) {
+				t.Fatalf("a viewer sees %s", shown)
+			}
+		})
+	}
+}
+
+// A lineLog keeps the lines of a log.
+type lineLog struct {
+	mu   sync.Mutex
+	text strings.Builder
+}
+
+func (l *lineLog) Write(line []byte) (int, error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.text.Write(line)
+}
+
+func (l *lineLog) has(text string) bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return strings.Contains(l.text.String(), text)
+}
+
+func TestADeviceIsUnhealthyWhileADoubtfulFailureWaits(t *testing.T) {
+	t.Parallel()
+	for _, mode := range []string{"regular", "batch"} {
+		t.Run(mode, func(t *testing.T) {
+			t.Parallel()
+			h, log := newHook(t), new(lineLog)
+			options := quickAlerts("a", config.Destination{Webhook: devices.Secret(h.url)})
+			options.Log = slog.New(slog.NewTextHandler(log, nil))
+			settings := "concurrency: 2, alerts: [{when: unhealthy_device, for: 100ms, clear_after: 0}], mode: " + mode
+			r := newRigWith(t, enginetest.Setup{Options: options, Channels: []string{channel(settings, slowOne)}})
+			r.answer("one", notFound(), "bad")
+			id := r.send("a", "bad")[0]
+			since := r.awaitSituation(id, engine.UsingAttempts).Failing.Since
+			summary := h.await(t, "unhealthy_device opened")[0].Summary
+			if !strings.Contains(summary, since.UTC().Format(time.DateTime)) || !strings.Contains(summary, cannotTell) || strings.Contains(summary, "the-body") {
+				t.Fatalf("the alert says %q", summary)
+			}
+
+			r.send("b", "good")
+			r.await(counts{Queued: 1, Processed: 1})
+			equal(t, "the start after a pass", faultOfOne(t, r.Node).Since.Equal(since), true)
+			equal(t, "an all-clear in the log", log.has("device.healthy"), false)
+			r.restart()
+			equal(t, "the start after a restart", faultOfOne(t, r.Node).Since.Equal(since), true)
+			awaitOwner(t, r.q)
+			setup := r.Setup
+			setup.Options.Node = "b"
+			peer := enginetest.Start(t, setup)
+			equal(t, "the cause on another node", faultOfOne(t, peer).Cause, "404 for the-body")
+
+			_, err := peer.RetryNow(t.Context(), id, engine.Push{By: "ann"})
+			r.must(err)
+			r.awaitSituation(id, engine.UsingAttempts, "after attempt 2 ")
+			h.await(t, "unhealthy_device opened")
+			_, err = peer.ErrorNow(t.Context(), id, engine.Push{By: "ann"})
+			r.must(err)
+			h.await(t, "unhealthy_device opened", "unhealthy_device recovered")
+			equal(t, "the faults", [2]*engine.Fault{faultOfOne(t, r.Node), faultOfOne(t, peer)}, [2]*engine.Fault{})
+			enginetest.Eventually(t, func() error {
+				if !log.has("device.healthy") {
+					return errors.New("the log has no all-clear")
+				}
+				return nil
+			})
+		})
+	}
+}
+
+func TestADeviceIsHealthyOnceTheBadMessageIsErrored(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, channel("", one))
+	r.answer("one", notFound(), "bad")
+	r.awaitSituation(r.send("", "bad")[0], engine.NoOtherMessage)
+	r.send("", "good")
+	r.await(counts{Processed: 1, Errored: 1})
+	equal(t, "the fault", faultOfOne(t, r.Node), nil)
+}
+
+func TestAQueueTellsOfAFailingPartnerBehindItsFirstMessage(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, channel("concurrency: 2", slowOne))
+	r.answer("one", notFound())
+	r.must(r.q.PauseKey(t.Context(), "a", "ann", ""))
+	r.send("a", "paused")
+	id := r.send("b", "bad")[0]
+	r.awaitSituation(id, engine.UsingAttempts)
+	if s := r.status(); !strings.Contains(s.WaitingReason, "paused by ann") || !strings.Contains(s.WaitingReason, "Message "+id+" is retrying") {
+		t.Fatalf("the queue says %q", s.WaitingReason)
+	}
+	r.must(r.q.Pause(t.Context(), "ann", ""))
+	equal(t, "a next try in a paused queue", r.status().Failing[0].NextTry.IsZero(), true)
+}
+
+// holdUntil returns a script's result once release is closed.
+func holdUntil(ctx context.Context, release <-chan struct{}, result devices.Result) devices.Result {
+	select {
+	case <-release:
+	case <-ctx.Done():
+	}
+	return result
+}
