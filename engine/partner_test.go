@@ -72,7 +72,7 @@ func TestAMessageSaysWhatSluiceWaitsToLearn(t *testing.T) {
 		words     string
 	}{
 		"outage":     {"", one, devices.CancelUntil(errors.New("too many requests"), time.Now().Add(time.Hour)), "a", engine.Outage, "This is an outage"},
-		"attempts":   {"", slowOne, notFound(), "aa", engine.UsingAttempts, cannotTell + " The message has attempts left"},
+		"attempts":   {"", slowOne, notFound(), "aa", engine.UsingAttempts, cannotTell + " Message 1 has attempts left"},
 		"alone":      {"", one, notFound(), "a", engine.NoOtherMessage, cannotTell + " Another message would show which, and none is waiting"},
 		"probing":    {"", one, notFound(), "ab", engine.TryingLater, "it tries the later messages from time to time"},
 		"other keys": {"concurrency: 2", one, notFound(), "ab", engine.TryingOtherKeys, "Messages of other keys will show which"},

@@ -167,7 +167,7 @@ func triedAhead(ctx context.Context, m *repository.Summary) string {
 	if !hasSetback(m) {
 		return ""
 	}
-	text := fmt.Sprintf("Message %d was tried ahead of its turn, and keeps its place.", m.ID)
+	text := keepsItsPlace(m.ID)
 	if m.Doubt.At.IsZero() {
 		return text
 	}
@@ -207,7 +207,7 @@ func (q *Queue) setback(ctx context.Context, m *repository.Summary, o repository
 	text := fmt.Sprintf("retrying the device %s after attempt %d (%s); %s.", m.Device, m.Attempts, lastAnswer(ctx, m), nextTry(m))
 	failure, err := q.partnerFailure(ctx, m, o)
 	if failure == nil {
-		return joinSentences(text, givingUp(q.giveUpAt(m))), err
+		return joinSentences(text, givingUp(m.ID, q.giveUpAt(m))), err
 	}
 	return joinSentences(text, failure.Explanation()), err
 }
