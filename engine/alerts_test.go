@@ -248,6 +248,9 @@ func TestANodeForgetsTheFaultsOfAQueueThatHasMovedAway(t *testing.T) {
 							return enginetest.NewTap(), nil
 						}),
 						enginetest.Script(func(context.Context, *devices.Message) devices.Result {
+							if name != "a" {
+								return devices.Pass()
+							}
 							return devices.Result{Outcome: devices.Cancelled, Reason: "no route"}
 						}).Kind("one"),
 					},
