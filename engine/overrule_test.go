@@ -99,7 +99,7 @@ func TestAnOperatorsErrorWaitsForAProbeInFlight(t *testing.T) {
 				return holdUntil(ctx, release, c.probe)
 			})
 			ids := r.send("k", "a", "b")
-			r.awaitSeen("one", "b")
+			r.awaitCalls("one", 2)
 			equal(t, "the request's being pending", r.errorNow(ids[c.target]).Pending, c.target == 1)
 			close(release)
 			enginetest.Eventually(t, func() error {

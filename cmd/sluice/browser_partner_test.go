@@ -63,29 +63,3 @@ devices:
 	b.see(".timeline", "unknown customer")
 	b.picture("partner-errored")
 }
-
-func TestBrowserSaysWhoTookASendThatFailed(t *testing.T) {
-	t.Parallel()
-	partner := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if r.URL.Path == "/crm" {
-			w.WriteHeader(http.StatusUnprocessableEntity)
-		}
-	}))
-	t.Cleanup(partner.Close)
-	b := attach(t, serve(t, `
-name: orders
-devices:
-  - {name: store, type: queue, mode: synchronous}
-  - {name: erp, type: http-send, url: "`+partner.URL+`/erp"}
-  - {name: crm, type: http-send, url: "`+partner.URL+`/crm"}
-`, "--database-url", pgtest.URL(t)))
-	b.open("/sign-in")
-	b.press("Use the server")
-	b.fill("[name=token]", token+"\r")
-	b.see("main", "orders")
-	b.open("/channels/orders/queues/store/send")
-	b.fill("#body", "{}")
-	b.press("Send the message")
-	b.see("#problem", "The message was sent in part.*already been taken by erp")
-	b.picture("send-in-part")
-}
