@@ -45,7 +45,7 @@ func keepsItsPlace(message int64) string {
 }
 
 func (f *PartnerFailure) outage() string {
-	text := "This is an outage and no fault of the message, so Sluice waits for it to end."
+	text := "This counts as an outage, so Sluice waits for it to end."
 	if f.summary.Doubt.Doubts > 0 {
 		// A stop of the node cancels a try too, so the doubt may still stand.
 		text = "The last try was cancelled, so it does not show whether the message or the partner is at fault."

@@ -21,26 +21,26 @@ func queueModes() map[string]string {
 	return map[string]string{"strict": "", "lanes": "concurrency: 4", "batch": "mode: batch", "batch-lanes": "mode: batch, concurrency: 2"}
 }
 
-// failWhile has a device fail everything until the returned function is called. The outage then ends with the
+// beginOutage has the device one fail everything until the returned function is called. The outage then ends with the
 // message first, since one that ends between two probes errors the earlier.
-func (r *rig) failWhile(device string, result devices.Result, first string) (end func()) {
+func (r *rig) beginOutage(first string) (end func()) {
 	var ending, ended atomic.Bool
-	r.script(device, func(_ context.Context, m *devices.Message) devices.Result {
+	r.script("one", func(_ context.Context, m *devices.Message) devices.Result {
 		if ending.Load() && string(m.Body()) == first {
 			ended.Store(true)
 		}
 		if ended.Load() {
 			return devices.Pass()
 		}
-		return result
+		return doubtful
 	})
 	return func() { ending.Store(true) }
 }
 
-func (r *rig) awaitSeen(device, body string) {
+func (r *rig) awaitSeen(body string) {
 	r.t.Helper()
 	enginetest.Eventually(r.t, func() error {
-		return unless(slices.Contains(r.seen(device), body), "%s has not seen %q", device, body)
+		return unless(slices.Contains(r.seen("one"), body), "the device one has not seen %q", body)
 	})
 }
 
@@ -74,9 +74,9 @@ func TestAnOutageErrorsNothingAndKeepsTheOrder(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			r := newRig(t, channel(settings, one, two))
-			end := r.failWhile("one", doubtful, "0")
+			end := r.beginOutage("0")
 			r.send("k", numbers(6)...)
-			r.awaitSeen("one", "2")
+			r.awaitSeen("2")
 			equal(t, "the errors", r.status().Counts.Errored, 0)
 			end()
 			r.await(counts{Processed: 6})
@@ -247,11 +247,11 @@ func TestANewOwnerFirstRepeatsAProbeWhoseAnswerWasLost(t *testing.T) {
 				return doubtful
 			})
 			if partner == "is down" {
-				second.failWhile("one", doubtful, "a")()
-				third.failWhile("one", doubtful, "a")()
+				second.beginOutage("a")()
+				third.beginOutage("a")()
 			}
 			second.send("k", "a", "b", "c")
-			first.awaitSeen("one", "b")
+			first.awaitSeen("b")
 			first.proxy.Partition()
 			second.writeOff(first)
 			owner, _ := heir(second, third)
@@ -291,12 +291,35 @@ func TestAProbeThatAStopCutsShortIsRepeatedFirst(t *testing.T) {
 		return doubtful
 	})
 	r.send("k", "a", "b", "c")
-	r.awaitSeen("one", "b")
+	r.awaitSeen("b")
 	r.Hurry()
 	r.script("one", nil)
 	r.restart()
 	r.await(counts{Processed: 2, Errored: 1})
 	r.wantSeen("one", "a", "b", "b", "c")
+}
+
+func TestAProbeThatCannotBeRepeatedCountsAsUnanswered(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, channel("", one))
+	r.script("one", func(ctx context.Context, m *devices.Message) devices.Result {
+		if string(m.Body()) == "b" {
+			<-ctx.Done()
+			return unanswered
+		}
+		return doubtful
+	})
+	ids := r.send("k", "a", "b")
+	r.awaitSeen("b")
+	r.must(r.q.PauseKey(t.Context(), "k", "ann", ""))
+	r.Hurry()
+	r.script("one", nil)
+	r.restart()
+	r.await(counts{Errored: 1, Queued: 1})
+	equal(t, "the reason", r.message(ids[0]).Reason, "a later message may have been delivered first: the partner answered 500")
+	r.must(r.q.ResumeKey(t.Context(), "k"))
+	r.await(counts{Errored: 1, Processed: 1})
+	r.wantSeen("one", "a", "b", "b")
 }
 
 func TestRetriesAreSpacedWhileThePartnerIsDown(t *testing.T) {

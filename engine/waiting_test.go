@@ -15,7 +15,7 @@ import (
 func TestAQueueAndItsMessagesSayWhyTheyWait(t *testing.T) {
 	t.Parallel()
 	const retrying = `retrying the device one after attempt \d+ \(503 Service Unavailable\); the next try is at TIME\. ` +
-		`The device has been failing since TIME\. This is an outage and no fault of the message, so Sluice waits for it to end`
+		`The device has been failing since TIME\. This counts as an outage, so Sluice waits for it to end`
 	for name, c := range map[string]struct {
 		settings string
 		result   devices.Result

@@ -205,9 +205,6 @@ func TestNodesWorkWithinAConnectionLimit(t *testing.T) {
 			t.Parallel()
 			d, channels := newOwnedDatabase(t, pgtest.URL(t)), manyQueues(t)
 			d.exec(c.limit)
-			t.Cleanup(func() {
-				_, _ = d.admin.Exec(context.Background(), `ALTER DATABASE `+d.name+` CONNECTION LIMIT -1`) // for its next test
-			})
 			var nodes []*process
 			for range c.nodes {
 				nodes = append(nodes, serveCapped(t, nil, channels, d.url))

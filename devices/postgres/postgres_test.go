@@ -34,7 +34,7 @@ func TestLookups(t *testing.T) {
 	for _, c := range []struct{ statement, more, body, want string }{
 		{`SELECT $1::int8 AS id, 1.10 AS price, 'NaN'::float8 AS nan, true AS b, NULL AS nil, '<é>' AS s, '{"a": 1}'::jsonb AS j, '2030-01-31 10:00:00.5+01'::timestamptz AS at`,
 			"into: body", `{"n":9007199254740993}`, `{"id":9007199254740993,"price":1.10,"nan":"NaN","b":true,"nil":null,"s":"<é>","j":{"a":1},"at":"2030-01-31T09:00:00.5Z"}`},
-		{series, "into: body.row", "\uFEFF" + `{"z": 1.10, "n": 1}`, `{"n":1,"row":{"n":1},"z":1.10}`},
+		{series, "into: body.row", "\uFEFF" + `{"z": 1.10, "n": 1}`, `{"z": 1.10, "n": 1,"row":{"n":1}}`},
 		{series, "into: body\nrows: all", `{"n":2}`, `[{"n":1},{"n":2}]`},
 		{series, "into: body\nrows: all", `{"n":0}`, `[]`},
 		{series, "into: body.row\nno_row: pass", `{"n":0}`, `{"n":0,"row":null}`},

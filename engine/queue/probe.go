@@ -230,7 +230,9 @@ func (p prober) repeatProbe(probe *repository.Probe) bool {
 			return false
 		}
 		if !found || ref.ID != probe.Message {
-			return p.endProbe(probe.Message) // an operator has dealt with it
+			// It has expired, or an operator has settled or paused it, so its answer will never be known.
+			probe.Outcome = repository.ProbeUnanswered
+			return true
 		}
 		task := &probeTask{Probe: *probe, stored: true}
 		if !p.runAhead(ref, task) {

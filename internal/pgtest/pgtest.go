@@ -105,7 +105,8 @@ func recycle(admin url.URL, name string) error {
 		"ALTER DATABASE "+name+" ALLOW_CONNECTIONS false",
 		"SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE datname = '"+name+"'",
 		"ALTER DATABASE "+name+" RENAME TO "+next,
-		"ALTER DATABASE "+next+" ALLOW_CONNECTIONS true")
+		"ALTER DATABASE "+next+" RESET ALL",
+		"ALTER DATABASE "+next+" ALLOW_CONNECTIONS true CONNECTION LIMIT -1")
 	if err != nil {
 		// A connection that was just being made has escaped the list.
 		return execute(admin.String(), "DROP DATABASE "+name+" WITH (FORCE)")
