@@ -27,6 +27,9 @@ type Result struct {
 	// ReadOnly says that the call of a destination was a lookup, which changed nothing
 	// outside. The engine repeats a lookup that it made ahead of the message's turn.
 	ReadOnly bool
+	// Taken says that the partner has or may have accepted a message that fails all the
+	// same, as when its reply cannot be used. No earlier message is then sent after it.
+	Taken bool
 	// Until is when a delayed message returns. For a cancel it is the earliest next try, or zero.
 	Until time.Time
 	// Postponed marks the cancel that [Postpone] gives.

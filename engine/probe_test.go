@@ -148,6 +148,22 @@ func TestAProbeThatIsRefusedKeepsItsPlace(t *testing.T) {
 	r.wantSeen("two", "create", "cancel")
 }
 
+func TestAProbeThatFailsAfterThePartnerTookItIsNotSentAgain(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, channel("", one))
+	r.script("one", func(_ context.Context, m *devices.Message) devices.Result {
+		if string(m.Body()) == "a" {
+			return doubtful
+		}
+		result := devices.Fail(devices.Permanent(errors.New("its reply cannot be kept")))
+		result.Taken = true
+		return result
+	})
+	r.send("k", "a", "b")
+	r.await(counts{Errored: 2})
+	r.wantSeen("one", "a", "b")
+}
+
 func TestALookupThatWasMadeAheadOfItsTurnIsMadeAgain(t *testing.T) {
 	t.Parallel()
 	var booked atomic.Int32

@@ -55,6 +55,9 @@ func TestAFailedSynchronousSendSaysWhoTookTheMessage(t *testing.T) {
 			w.WriteHeader(http.StatusUnprocessableEntity)
 		case "/crm/unclear":
 			w.WriteHeader(http.StatusBadGateway)
+		case "/crm/unusable":
+			w.Header().Set("Content-Encoding", "br")
+			_, _ = w.Write([]byte("compressed"))
 		case "/erp/refused":
 			keys = append(keys, r.Header.Get("Idempotency-Key"))
 		}
@@ -65,7 +68,7 @@ name: orders
 devices:
 - {name: store, type: queue, mode: synchronous}
 - {name: erp, type: http-send, url: "`+partner.URL+`/erp/{{ $key }}"}
-- {name: crm, type: http-send, url: "`+partner.URL+`/crm/{{ $key }}"}
+- {name: crm, type: http-send, url: "`+partner.URL+`/crm/{{ $key }}", into: meta.crm}
 `)
 	viaAPI := func(key, body string, has ...string) scenario {
 		return scenario{request: "POST " + apiStore + "/messages?key=" + key, body: body, headers: headers{idempotencyHeader: "one"}, status: 422, has: has}
@@ -84,6 +87,7 @@ devices:
 	}
 	s.playAll([]scenario{
 		viaAPI("unclear", "x", `"taken_by":["erp"],"maybe_taken_by":["crm"]`),
+		viaAPI("unusable", "x", `"taken_by":["erp"],"maybe_taken_by":["crm"]`),
 		viaForm("early", "x", "No destination took the message."),
 		{request: "GET " + apiRoot + "/audit", status: 200, has: parts("the send failed, after it reached erp"), lacks: parts("nothing was sent")},
 	})

@@ -67,7 +67,14 @@ func (s *sender) undecided(r *reply, m *devices.Message, err error) devices.Resu
 		// A gateway's maintenance or sign-in page often comes with a 200.
 		return devices.Fail(devices.Doubtful(errors.New(r.but(err).Error())))
 	}
-	return devices.Fail(r.but(err))
+	return r.failTaken(err)
+}
+
+// failTaken fails a message that the partner has accepted, since its reply cannot be used.
+func (r *reply) failTaken(err error) devices.Result {
+	result := devices.Fail(r.but(err))
+	result.Taken = result.Permanent // otherwise the reply is missing, and the message is sent again
+	return result
 }
 
 // follow does what a matching rule says.

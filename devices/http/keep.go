@@ -45,7 +45,7 @@ func (s *sender) pass(ctx context.Context, r *reply, m *devices.Message, rule *i
 	_, tooLarge := errors.AsType[tooLargeError](r.fault)
 	if s.target() != "" {
 		if err := s.keepBody(ctx, r, m, rule); err != nil {
-			return devices.Fail(r.but(err))
+			return r.failTaken(err)
 		}
 		m.SetMeta("http_status", devices.Number(strconv.Itoa(r.StatusCode)))
 	} else if r.fault != nil && !tooLarge {

@@ -113,6 +113,9 @@ func TestPackedReplyIsUnpackedWithinTheLimit(t *testing.T) {
 		m := delivery("order")
 		got := device.(devices.Processor).Process(t.Context(), m)
 		device.(io.Closer).Close()
+		if want := c.kind == "refusal" && c.status == 200; got.Taken != want {
+			t.Errorf("%s: Taken is %v for %q", c.headers, got.Taken, got.Reason)
+		}
 		if c.kind != "pass" {
 			wantSort(t, got, c.kind, c.want)
 		} else if got != devices.Pass() || string(m.Body()) != c.want {

@@ -37,10 +37,15 @@ func (r *Reach) add(s *stage.Stage, t *stage.Try) {
 		case step.Outcome == string(devices.Passed):
 			r.Took = append(r.Took, step.Device)
 			r.MayHaveTaken = slices.DeleteFunc(r.MayHaveTaken, func(name string) bool { return name == step.Device })
-		case t.Doubt != nil && (t.Doubt.Doubts > 0 || t.Doubt.MayHaveArrived()) && !slices.Contains(r.MayHaveTaken, step.Device):
+		case mayHaveArrived(t) && !slices.Contains(r.MayHaveTaken, step.Device):
 			r.MayHaveTaken = append(r.MayHaveTaken, step.Device)
 		}
 	}
+}
+
+// mayHaveArrived reports whether the device that stopped a message may have delivered it.
+func mayHaveArrived(t *stage.Try) bool {
+	return t.Taken || t.Doubt != nil && (t.Doubt.Doubts > 0 || t.Doubt.MayHaveArrived())
 }
 
 // attach returns err with the reach, if there is any.

@@ -26,7 +26,10 @@ const (
 func (s *Stage) conclude(t *Try, d *Device, before *devices.Message, result devices.Result, c called) devices.Result {
 	now := time.Now()
 	notes := t.Message.TakeNotes()
+	taken := result.Taken || result.Outcome == devices.Passed
 	result = s.check(result, t.Message, notes)
+	result.Taken = taken && result.Outcome == devices.Failed
+	t.Taken = result.Taken
 	step := s.step(t, d, result, notes, c.began, now)
 	if result.Outcome == devices.Passed || result.Outcome == devices.Delayed {
 		step.Rewrote = !bytes.Equal(t.Message.Body(), before.Body())

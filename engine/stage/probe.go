@@ -77,7 +77,7 @@ func (s *Stage) RunProbe(ctx context.Context, t *Try, device string, repeats boo
 		result = s.visit(ctx, t, d)
 	}
 	switch {
-	case result.Outcome == devices.Passed, result.Outcome == devices.Filtered:
+	case result.Outcome == devices.Passed, result.Outcome == devices.Filtered, result.Taken:
 		s.run(ctx, t, s.Devices[place+1:])
 		s.end(t)
 		return ProbePassed

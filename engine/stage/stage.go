@@ -71,6 +71,8 @@ type Try struct {
 	Unlabelled, AtQueue bool
 	// Halted says that the message stays queued through no outcome of its own, and so has spent no attempt.
 	Halted bool
+	// Taken says that the partner of Device has or may have accepted the message, though the last call failed.
+	Taken bool
 	// Successors are to be stored in the commit that settles the message.
 	Successors []Successor
 
