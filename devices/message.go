@@ -149,6 +149,8 @@ type Exchange struct {
 	Status string
 	// Reply is the answer's body. The engine cuts what it keeps.
 	Reply []byte
+	// Cut says that Reply is only a part of the answer.
+	Cut bool
 	// ReplyHeaders are those that the device has kept. A header that the reply lacked is empty.
 	ReplyHeaders map[string]string
 	// Body is what was sent, if that is not the message's body. The engine keeps only its digest.

@@ -4,6 +4,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/sluice-engine/sluice/devices"
 	"github.com/sluice-engine/sluice/engine/cases"
@@ -68,7 +69,7 @@ func (c *TestCase) reply(step record.Step, status int) cases.Reply {
 		reply.Headers = maps.Clone(step.Exchange.ReplyHeaders)
 		maps.DeleteFunc(reply.Headers, func(_, value string) bool { return value == "" })
 	}
-	if status != 0 && step.Exchange.Cut {
+	if status != 0 && (step.Exchange.Cut || strings.ContainsRune(step.Exchange.Reply, utf8.RuneError)) {
 		c.note("The reply to %s was not kept whole.", step.Device)
 	}
 	return reply

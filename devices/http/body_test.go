@@ -12,6 +12,7 @@ import (
 	"testing"
 
 	"github.com/sluice-engine/sluice/devices/builtin"
+	httpdevice "github.com/sluice-engine/sluice/devices/http"
 	"github.com/sluice-engine/sluice/engine"
 	"github.com/sluice-engine/sluice/engine/config"
 	"github.com/sluice-engine/sluice/internal/certtest"
@@ -178,5 +179,23 @@ devices:
 	enginetest.AwaitCounts(t, q, repository.Counts{Errored: 4, Processed: 1})
 	if calls.Load() != 2 {
 		t.Errorf("the order was sent %d times", calls.Load())
+	}
+}
+
+func TestAFilledValueInAFormattedStringIsEscaped(t *testing.T) {
+	loader := config.Loader{Kinds: builtin.Kinds(), Env: func(string) (string, bool) { return `p&w<"\(1)`, true }}
+	for program, want := range map[string]string{
+		`@html "<k>${secret:KEY}</k>"`:     `<k>p&amp;w&lt;&quot;\(1)</k>`,
+		`@uri "k=${KEY}&id=\(.id)"`:        `k=p%26w%3C%22%5C%281%29&id=7`,
+		`@uri "k=\("${KEY}")" + " ${KEY}"`: `k=p%26w%3C%22%5C%281%29 p&w<"\(1)`,
+	} {
+		channel, findings := loader.Parse("c.yaml", []byte("{name: c, devices: [{name: q, type: queue}, {name: d, type: http-send, url: 'http://a.test', body: '"+program+"'}]}"))
+		if findings != nil || channel.Devices[1].UsesSecret {
+			t.Fatalf("%s: it is restricted, or has findings: %v", program, findings)
+		}
+		got, _, err := channel.Devices[1].Config.(*httpdevice.SendConfig).Body.Value(t.Context(), delivery(`{"id": 7}`))
+		if err != nil || got.Data != want {
+			t.Errorf("%s: got %s and %v", program, got.Data, err)
+		}
 	}
 }

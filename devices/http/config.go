@@ -4,6 +4,7 @@ package http
 import (
 	"maps"
 	"net/http"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -26,7 +27,7 @@ type SendConfig struct {
 	OnReply      []Rule                      `yaml:"on_reply" doc:"Rules that say what a reply means. The first that matches wins."`
 	Into         into.Target                 `yaml:"into" doc:"Where the reply goes: body, body.NAME or meta.NAME. Its status becomes the metadata http_status."`
 	ReplyHeaders []string                    `yaml:"reply_headers" doc:"Headers of the reply to keep as metadata: Location becomes reply_location."`
-	PassReply    bool                        `yaml:"pass_reply" doc:"The same as into: body."`
+	PassReply    bool                        `yaml:"pass_reply" doc:"As into: body, but an HTML page is kept too."`
 }
 
 // PassesReply reports whether the partner's reply, which may repeat a secret, goes into the message.
@@ -41,10 +42,14 @@ func SendKind() devices.Kind {
 // Describe implements [devices.Describer].
 func (c SendConfig) Describe() string { return c.Method + " " + withoutUser(c.URL.String()) }
 
+// placeholderPattern finds {{ .name }}, which jq would send as it stands.
+var placeholderPattern = regexp.MustCompile(`\{\{\s*[.$]\w[^{}]*\}\}`)
+
 // Validate implements [devices.Validator].
 func (c SendConfig) Validate() []devices.Problem {
 	problems := slices.Concat(
 		require(c.Body == nil || !c.isLookup(), c.Method+" sends no body: remove this, or use POST", "body"),
+		require(c.Body == nil || !placeholderPattern.MatchString(c.Body.String()), `body is jq, and takes no {{ }}: inside a string write \(.name)`, "body"),
 		c.keepProblems(), c.ruleProblems(),
 	)
 	if c.URL != nil {
@@ -74,6 +79,8 @@ func (c SendConfig) keepProblems() []devices.Problem {
 	hasValue := slices.ContainsFunc(c.OnReply, func(r Rule) bool { return r.Value != nil })
 	problems := slices.Concat(
 		c.Into.Problems(),
+		require(!strings.HasPrefix(string(c.Into), "body.") || !strings.Contains(string(c.Into), "["),
+			"into takes a field's name and no index: keep the reply in a field, and move it with a transform", "into"),
 		require(!c.PassReply || c.Into == "", "into and pass_reply both say where the reply goes: keep one of the two", "pass_reply"),
 		require(!c.PassReply || hasBody, noBody, "pass_reply"),
 		require(c.Into == "" || hasBody || hasValue, noBody, "into"),

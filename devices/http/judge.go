@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"mime"
 	"net/http"
 	"strings"
 	"time"
@@ -45,7 +44,7 @@ func (s *sender) matches(ctx context.Context, place int, r *reply, m *devices.Me
 	if when == nil {
 		return true, nil
 	}
-	err = s.evaluate(r, m, func(input *devices.Message) (err error) {
+	err = s.evaluate(r, m, when, func(input *devices.Message) (err error) {
 		matches, err = when.Test(ctx, input)
 		return err
 	})
@@ -57,21 +56,19 @@ func (s *sender) matches(ctx context.Context, place int, r *reply, m *devices.Me
 
 // undecided is the outcome of a reply on which a condition has failed. It is never a pass.
 func (s *sender) undecided(r *reply, m *devices.Message, err error) devices.Result {
-	mediaType, _, _ := mime.ParseMediaType(r.Header.Get("Content-Type")) // it is empty if it cannot be read
-	switch {
-	case !devices.IsPermanent(err):
-		return devices.Fail(r.but(err))
-	case !r.succeeded():
+	if devices.IsPermanent(err) && !r.succeeded() {
 		return failure(r, m, s.describe(r)+"; "+err.Error())
-	case mediaType == "text/html":
-		// A gateway's maintenance or sign-in page often comes with a 200.
-		return devices.Fail(devices.Doubtful(errors.New(r.but(err).Error())))
 	}
-	return r.failTaken(err)
+	return r.unusable(err)
 }
 
-// failTaken fails a message that the partner has accepted, since its reply cannot be used.
-func (r *reply) failTaken(err error) devices.Result {
+// unusable is the outcome of an accepting reply that the settings cannot use.
+func (r *reply) unusable(err error) devices.Result {
+	isHTML := r.isPage() || r.mediaType() == "text/html" && !r.askedForPage()
+	if devices.IsPermanent(err) && isHTML && r.fault == nil {
+		// The answer may be a gateway's, so the partner may not have the message.
+		return devices.Fail(devices.Doubtful(errors.New(r.but(err).Error())))
+	}
 	result := devices.Fail(r.but(err))
 	result.Taken = result.Permanent // otherwise the reply is missing, and the message is sent again
 	return result

@@ -8,10 +8,12 @@ import (
 	"maps"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/sluice-engine/sluice/devices"
 	"github.com/sluice-engine/sluice/internal/budget"
 	"github.com/sluice-engine/sluice/internal/into"
+	"github.com/sluice-engine/sluice/internal/plaintext"
 	"github.com/sluice-engine/sluice/internal/query"
 )
 
@@ -34,9 +36,16 @@ func (c SendConfig) ReadsReplyBody(status int) bool {
 // ReadsReplyHeaders returns the headers that a passing message keeps, and
 // whether a rule for this status uses $headers, and so may read any other.
 func (c SendConfig) ReadsReplyHeaders(status int) (kept []string, others bool) {
-	return c.ReplyHeaders, slices.ContainsFunc(c.rulesFor(status), func(place int) bool {
+	return c.ReplyHeaders, c.rulesRead(status, "$headers")
+}
+
+// ReadsAttempt reports whether a rule for this status uses $attempt.
+func (c SendConfig) ReadsAttempt(status int) bool { return c.rulesRead(status, "$attempt") }
+
+func (c SendConfig) rulesRead(status int, variable string) bool {
+	return slices.ContainsFunc(c.rulesFor(status), func(place int) bool {
 		rule := c.OnReply[place]
-		return query.ReadsHeaders(rule.When) || query.ReadsHeaders(rule.Value) || query.ReadsHeaders(rule.Reason)
+		return query.Reads(rule.When, variable) || query.Reads(rule.Value, variable) || query.Reads(rule.Reason, variable)
 	})
 }
 
@@ -45,7 +54,7 @@ func (s *sender) pass(ctx context.Context, r *reply, m *devices.Message, rule *i
 	_, tooLarge := errors.AsType[tooLargeError](r.fault)
 	if s.target() != "" {
 		if err := s.keepBody(ctx, r, m, rule); err != nil {
-			return r.failTaken(err)
+			return r.unusable(err)
 		}
 		m.SetMeta("http_status", devices.Number(strconv.Itoa(r.StatusCode)))
 	} else if r.fault != nil && !tooLarge {
@@ -62,8 +71,9 @@ func (s *sender) keepBody(ctx context.Context, r *reply, m *devices.Message, rul
 	value := devices.JSON("null")
 	switch {
 	case rule != nil && s.OnReply[*rule].Value != nil:
-		err := s.evaluate(r, m, func(input *devices.Message) error {
-			result, ok, err := s.OnReply[*rule].Value.Value(ctx, input)
+		program := s.OnReply[*rule].Value
+		err := s.evaluate(r, m, program, func(input *devices.Message) error {
+			result, ok, err := program.Value(ctx, input)
 			if ok {
 				value = result
 			}
@@ -77,10 +87,15 @@ func (s *sender) keepBody(ctx context.Context, r *reply, m *devices.Message, rul
 	case !r.succeeded():
 	case r.fault != nil:
 		return r.fault
+	case !s.PassReply && r.isPage():
+		return errPage
 	case target == into.Body:
 		value = devices.Binary(r.body)
 	default:
-		value = into.ValueOf(r.body)
+		var err error
+		if value, err = r.value(); err != nil {
+			return err
+		}
 	}
 
 	if _, isField := target.Field(); isField {
@@ -93,6 +108,21 @@ func (s *sender) keepBody(ctx context.Context, r *reply, m *devices.Message, rul
 	}
 	m.Restricted = m.Restricted || r.signIn.derived.Holds([]byte(value.Data))
 	return nil
+}
+
+// value returns the reply as a field or as metadata holds it.
+func (r *reply) value() (devices.Value, error) {
+	value, mediaType := into.ValueOf(r.body), r.mediaType()
+	saysJSON := mediaType == "application/json" || strings.HasSuffix(mediaType, "+json")
+	isScalar := value.Type == devices.TypeJSON && !strings.ContainsAny(value.Data[:1], "{[")
+	switch {
+	case saysJSON && value.Type != devices.TypeJSON:
+		return value, devices.Permanent(fmt.Errorf("its reply is labelled %s and is not valid JSON", mediaType))
+	case isScalar && len(r.body) > 0 && strings.HasPrefix(mediaType, "text/") && mediaType != "text/json":
+		// An id such as 12e34 must not become a number.
+		return devices.Text(string(plaintext.Unmarked(r.body))), nil
+	}
+	return value, nil
 }
 
 func keepHeader(r *reply, m *devices.Message, name string) {
@@ -110,13 +140,18 @@ func keepHeader(r *reply, m *devices.Message, name string) {
 // replyEntry returns the name of a reply's header in the metadata.
 func replyEntry(header string) string { return "reply_" + snakeCase(header) }
 
-// recordedHeaders returns the kept headers for the history, less those that hold a credential.
+// recordedHeaders returns the headers that a replay needs, less those that hold a credential.
 func (s *sender) recordedHeaders(r *reply) map[string]string {
-	if len(s.ReplyHeaders) == 0 {
+	names := s.ReplyHeaders
+	isKept := slices.ContainsFunc(names, func(name string) bool { return strings.EqualFold(name, "Content-Type") })
+	if !isKept && (s.Into != "" || len(s.OnReply) > 0) && r.header("Content-Type") != "" {
+		names = append(slices.Clip(names), "Content-Type")
+	}
+	if len(names) == 0 {
 		return nil
 	}
 	headers := map[string]string{}
-	for _, name := range s.ReplyHeaders {
+	for _, name := range names {
 		if !namesCredential(name) {
 			headers[name] = r.signIn.secrets.String(r.header(name))
 		}

@@ -123,3 +123,50 @@ func TestPackedReplyIsUnpackedWithinTheLimit(t *testing.T) {
 		}
 	}
 }
+
+func TestIntoFollowsTheRepliesMediaType(t *testing.T) {
+	for a, want := range map[answer]string{
+		{200, "12e34", "Content-Type=text/plain"}:       `{"c":"12e34"}`,
+		{200, "12e34", "Content-Type=application/json"}: `{"c":12e34}`,
+		{200, "[1]", "Content-Type=text/html"}:          `{"c":[1]}`,
+		{200, "", "Content-Type=text/plain"}:            `{"c":null}`,
+	} {
+		m := delivery("{}")
+		wantSort(t, ask(t, "into: body.c", m, a), "pass", "")
+		if string(m.Body()) != want || m.TakeNotes().Exchange.ReplyHeaders["Content-Type"] == "" {
+			t.Errorf("%+v: got %s", a, m.Body())
+		}
+	}
+	cut := answer{200, `{"id": 7, "na`, "Content-Type=application/problem%2Bjson"}
+	wantSort(t, ask(t, "into: meta.c", delivery("{}"), cut), "refusal", "not valid JSON")
+}
+
+func TestAMaintenancePageIsNotTakenForData(t *testing.T) {
+	page := answer{200, "\uFEFF<?xml version='1.0'?>\n<!-- down -->\n<HTML><body>Back soon</body></HTML>", ""}
+	for _, settings := range []string{
+		"into: body",
+		"into: body.c",
+		`on_reply: [{when: 'xpath("//Fault") != null', then: error}]`,
+		`on_reply: [{when: 'xpath("/r/ok") != "1"', then: error}]`,
+		"into: meta.c\non_reply: [{status: 200, then: pass, value: .data}]",
+	} {
+		m := delivery("{}")
+		got := ask(t, settings, m, page)
+		wantSort(t, got, "doubtful", "answered 200 OK, but")
+		if got.Taken || string(m.Body()) != "{}" {
+			t.Errorf("%s: got %+v and %s", settings, got, m.Body())
+		}
+	}
+	for _, settings := range []string{"", "pass_reply: true", "into: body\nheaders: {accept: text/html}"} {
+		wantSort(t, ask(t, settings, delivery("{}"), page), "pass", "")
+	}
+	wantSort(t, ask(t, `on_reply: [{when: '$body | test("Back soon")', then: wait}]`, delivery("{}"), page), "outage", "")
+}
+
+func TestAReplyThatBreaksOffIsRecordedAsCut(t *testing.T) {
+	m := delivery("{}")
+	wantSort(t, ask(t, "", m, answer{200, "{", "Content-Length=9"}), "pass", "")
+	if !m.TakeNotes().Exchange.Cut {
+		t.Error("the history takes the reply for whole")
+	}
+}

@@ -83,6 +83,8 @@ func (c ListenConfig) Validate() []devices.Problem {
 	)
 	if c.IDHeader != "" {
 		problems = append(problems, c.keptHeaderProblems(c.IDHeader, "id_header")...)
+		problems = append(problems, require(c.Signature == nil || !strings.HasSuffix(snakeCase(c.IDHeader), "_timestamp"),
+			"deliveries of the same second would be dropped as duplicates: name a header with an id, or remove this", "id_header")...)
 	}
 	for i, name := range c.Headers {
 		problems = append(problems, c.keptHeaderProblems(name, "headers", strconv.Itoa(i))...)

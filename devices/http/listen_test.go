@@ -270,19 +270,20 @@ func TestConflictsOnOneAddress(t *testing.T) {
 
 func TestRefusedListeners(t *testing.T) {
 	for settings, want := range map[string]string{
-		"":                                                        "allow_anonymous: true",
-		"token: ''":                                               "allow_anonymous: true",
-		"token: ' '":                                              "blank",
-		"signature: {secret: ' ', header: X-S}":                   "blank",
-		"token: xyzzy\nallow_anonymous: true":                     "remove this",
-		"token: xyzzy\npath: hooks":                               "begins with /",
-		"token: xyzzy\npath: /hooks/*":                            "wildcard",
-		"token: xyzzy\nmax_concurrent: 0":                         "at least 1",
-		"token: xyzzy\ntls: {cert_file: a.pem}":                   "key_file",
-		"token: xyzzy\nheaders: [authorization]":                  "never stored",
-		"token: xyzzy\nquery: [access_token]":                     "never stored",
-		"token: xyzzy\ntoken_header: X-K\nid_header: x-k":         "never stored",
-		"signature: {secret: xyzzy, header: X-S}\nheaders: [x-s]": "never stored",
+		"":                                       "allow_anonymous: true",
+		"token: ''":                              "allow_anonymous: true",
+		"token: ' '":                             "blank",
+		"signature: {secret: ' ', header: X-S}":  "blank",
+		"token: xyzzy\nallow_anonymous: true":    "remove this",
+		"token: xyzzy\npath: hooks":              "begins with /",
+		"token: xyzzy\npath: /hooks/*":           "wildcard",
+		"token: xyzzy\nmax_concurrent: 0":        "at least 1",
+		"token: xyzzy\ntls: {cert_file: a.pem}":  "key_file",
+		"token: xyzzy\nheaders: [authorization]": "never stored",
+		"token: xyzzy\nquery: [access_token]":    "never stored",
+		"signature: {scheme: slack, secret: xyzzy}\nid_header: X-Slack-Request-Timestamp": "the same second",
+		"token: xyzzy\ntoken_header: X-K\nid_header: x-k":                                 "never stored",
+		"signature: {secret: xyzzy, header: X-S}\nheaders: [x-s]":                         "never stored",
 	} {
 		devicetest.Refuse(t, httpdevice.ListenKind(), "listen: 127.0.0.1:8081\n"+settings, want)
 	}

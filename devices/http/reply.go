@@ -91,9 +91,12 @@ func (s *sender) maskedInput(r *reply, m *devices.Message) *devices.Message {
 
 // evaluate runs jq on the exact reply. An error of jq quotes the start of a value,
 // which masking would miss, so the error is taken from a second run on the masked reply.
-func (s *sender) evaluate(r *reply, m *devices.Message, run func(input *devices.Message) error) error {
+func (s *sender) evaluate(r *reply, m *devices.Message, program devices.Expression, run func(input *devices.Message) error) error {
 	if r.fault != nil {
 		return r.fault
+	}
+	if query.UsesXPath(program) && r.succeeded() && r.isPage() {
+		return errPage // a page that is well formed would give no error, only no match
 	}
 	if r.input == nil {
 		r.input = r.inputOf(m, func(text string) string { return text })

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/sluice-engine/sluice/devices"
+	"github.com/sluice-engine/sluice/internal/query"
 )
 
 // A Rule says what a reply means.
@@ -34,6 +35,8 @@ func (r Rule) Validate() []devices.Problem {
 	problems := slices.Concat(
 		require(r.Status != nil || r.When != nil, "a rule needs status, when or both"),
 		require(r.Status == nil || len(r.Status) > 0, "an empty list matches no reply: give a code, or remove status", "status"),
+		require(r.Status != nil || !query.Reads(r.When, "$status"),
+			"without status this rule sees only 2xx replies: add the codes that it is for, such as status: [2xx, 4xx]", "when"),
 		require(r.Reason == nil || r.Then != thenPass, "a message that passes has no reason: remove this", "reason"),
 		require(r.Value == nil || r.Then == thenPass, "only a message that passes keeps a value: remove this, or write then: pass", "value"),
 	)

@@ -86,6 +86,7 @@ func TestTheFirstMatchingRuleDecides(t *testing.T) {
 func TestConditionsReadEveryKindOfReply(t *testing.T) {
 	for when, body := range map[string]string{
 		`xpath("/r/code") == "7" and $status == 200 and $headers.Location == "/a"`: "<r><code>7</code></r>",
+		`($headers | has("Location")) and ($headers | .["LOCATION"] == "/a")`:      "",
 		`. == "ERROR 7" and $body == .`:                                            "ERROR 7",
 		`. == null and $body == "" and $meta == {kept: "1"}`:                       "",
 		`[limit(1; .a)] == [null] and ($meta | keys) == ["kept"]`:                  "",
@@ -93,7 +94,7 @@ func TestConditionsReadEveryKindOfReply(t *testing.T) {
 	} {
 		m := delivery("{}")
 		m.SetMeta("kept", devices.Text("1"))
-		wantSort(t, ask(t, "on_reply: [{then: filter, when: '"+when+"'}]", m, answer{200, body, "Location=/a"}), "filter", "")
+		wantSort(t, ask(t, "on_reply: [{status: 200, then: filter, when: '"+when+"'}]", m, answer{200, body, "Location=/a"}), "filter", "")
 	}
 	got := ask(t, "on_reply: [{then: filter, when: .error}]", delivery(""), answer{200, "{}", ""})
 	wantSort(t, got, "refusal", "must give true or false")
@@ -174,14 +175,17 @@ func TestRefusedRulesAndConflicts(t *testing.T) {
 		"on_reply: [{status: 404, then: pass, value: '1'}]":                 "set into",
 		"into: meta.a\non_reply: [{status: 404, then: error, value: '1'}]":  "write then: pass",
 		"on_reply: [{status: 4xx, then: error}, {status: 409, then: pass}]": "never used",
-		"body: $status":                       "not defined",
-		"body: .\nmethod: GET":                "GET sends no body",
-		"into: body.a.b":                      "body.NAME",
-		"into: body\npass_reply: true":        "keep one",
-		"into: meta.a\nmethod: HEAD":          "no body",
-		"into: meta.http_status":              "another name",
-		"reply_headers: [a b]":                "not a header's name",
-		"reply_headers: [Location, location]": "reply_location",
+		"on_reply: [{when: $status == 404, then: pass}]":                    "sees only 2xx",
+		`body: '"<id>{{ .id }}</id>"'`:                                      "takes no {{ }}",
+		"into: body.items[0]":                                               "no index",
+		"body: $status":                                                     "not defined",
+		"body: .\nmethod: GET":                                              "GET sends no body",
+		"into: body.a.b":                                                    "body.NAME",
+		"into: body\npass_reply: true":                                      "keep one",
+		"into: meta.a\nmethod: HEAD":                                        "no body",
+		"into: meta.http_status":                                            "another name",
+		"reply_headers: [a b]":                                              "not a header's name",
+		"reply_headers: [Location, location]":                               "reply_location",
 	} {
 		devicetest.Refuse(t, httpdevice.SendKind(), "url: http://a.test\n"+settings, want)
 	}

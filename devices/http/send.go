@@ -83,6 +83,7 @@ func (s *sender) deliver(ctx context.Context, m *devices.Message) devices.Result
 		return failed
 	}
 	exchange.Status, exchange.Reply, exchange.ReplyHeaders = httpcall.StatusLine(r.StatusCode), r.start(), s.recordedHeaders(r)
+	exchange.Cut = r.fault != nil || len(r.body) > int(maxReply)
 	m.Record(exchange)
 	return s.judge(ctx, r, m)
 }

@@ -201,7 +201,7 @@ func compile[T any](filled text, s setting, limits query.Limits, build func(*que
 }
 
 func sourceOf(filled text, s setting) *query.Source {
-	source := &query.Source{OnReply: s.jq == jqOnReply}
+	source := &query.Source{OnReply: s.jq == jqOnReply, FormatsValues: s.jq == jqSent}
 	for _, p := range filled {
 		if p.variable == "" {
 			source.Write(p.value)

@@ -210,7 +210,7 @@ func TestReplay(t *testing.T) {
 
 	t.Run("what cannot be compared is counted", func(t *testing.T) {
 		wantGroups(t, w.report(t, gaps).Skipped, "1 erased : the body was erased", "1 bare : the history was not kept",
-			"1 short : the reply to ask was cut, or is not text", "1 own : the device mine cannot be rehearsed", "1 closed : still waiting")
+			"1 short : the reply to ask was cut or masked, or is not text", "1 own : the device mine cannot be rehearsed", "1 closed : still waiting")
 		wantGroups(t, w.report(t, strings.Replace(orders, "name: lines", "name: rows", 1), "--queue", "lines").Skipped, "6 lines : the queue is not in the new file")
 	})
 

@@ -15,6 +15,7 @@ import (
 type replyReader interface {
 	ReadsReplyBody(status int) bool
 	ReadsReplyHeaders(status int) (kept []string, others bool)
+	ReadsAttempt(status int) bool
 }
 
 // lack names a part of its recorded replies that a rehearsed device uses, and that the history does not have.
@@ -25,7 +26,8 @@ func (c *comparison) lack(now visit) string {
 		return ""
 	}
 	for n := range c.tries[now.Device] {
-		x := c.was.visits[at].try(n).Exchange
+		try := c.was.visits[at].try(n)
+		x := try.Exchange
 		status := x.HTTPStatus()
 		if status == 0 {
 			continue
@@ -37,6 +39,8 @@ func (c *comparison) lack(now visit) string {
 			return replyCut(now.Device)
 		case others, passed && slices.ContainsFunc(kept, func(name string) bool { return !hasHeader(x, name) }):
 			return "the headers of the reply to " + now.Device + " were not kept"
+		case reader.ReadsAttempt(status) && int(try.Attempt) != n+1:
+			return "a rule of " + now.Device + " reads $attempt, and the message had other tries too"
 		}
 	}
 	return ""
@@ -52,17 +56,22 @@ func (c *comparison) readsAssumedReply(device string) bool {
 	return len(kept) > 0 || others || reader.ReadsReplyBody(http.StatusOK)
 }
 
-func replyCut(device string) string { return "the reply to " + device + " was cut, or is not text" }
+func replyCut(device string) string { return "the reply to " + device + " was cut or masked, or is not text" }
 
 func isWhole(x *record.Exchange) bool {
-	return !x.Cut && !strings.ContainsRune(x.Reply, utf8.RuneError)
+	return !x.Cut && isExact(x.Reply)
+}
+
+// isExact reports whether a recorded text is what the partner sent: it has no masked secret, and was all UTF-8.
+func isExact(text string) bool {
+	return !strings.ContainsRune(text, utf8.RuneError) && !strings.Contains(text, redact.Mask)
 }
 
 // hasHeader reports whether the history says what a reply had for a header, which may be nothing.
 func hasHeader(x *record.Exchange, name string) bool {
 	for recorded, value := range x.ReplyHeaders {
 		if strings.EqualFold(recorded, name) {
-			return !strings.Contains(value, redact.Mask) && !strings.HasSuffix(value, "…")
+			return isExact(value) && !strings.HasSuffix(value, "…")
 		}
 	}
 	return false

@@ -61,7 +61,7 @@ func TestReplayFollowsRulesAndBuiltBodies(t *testing.T) {
 	enginetest.AwaitCounts(t, store, repository.Counts{Processed: 3, Errored: 2})
 
 	const (
-		cut       = "1 store : the reply to erp was cut, or is not text"
+		cut       = "1 store : the reply to erp was cut or masked, or is not text"
 		noHeaders = "2 store : the headers of the reply to erp were not kept"
 	)
 	for name, c := range map[string]struct {
@@ -87,4 +87,39 @@ func TestReplayFollowsRulesAndBuiltBodies(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestARuleThatCannotBeAskedAgainIsNotCompared(t *testing.T) {
+	t.Parallel()
+	const channel = `
+name: rules
+devices:
+  - {name: store, type: queue}
+  - name: erp
+    type: http-send
+    url: PARTNER/{{ .id }}
+    auth: {bearer: "${secret:REPLAY_TEST_TOKEN}"}
+    on_reply:
+      - {status: 200, when: '.token | endswith("${secret:REPLAY_TEST_TOKEN}") | not', then: error}
+      - {status: 202, when: $attempt < 2, then: wait}
+`
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.URL.Path == "/late" {
+			w.WriteHeader(http.StatusAccepted)
+			return
+		}
+		fmt.Fprintf(w, `{"token": %q}`, r.Header.Get("Authorization"))
+	}))
+	t.Cleanup(server.Close)
+	w := world{partner: server.URL, kinds: builtin.Kinds()}
+	node := enginetest.Start(t, enginetest.Setup{Channels: []string{w.text(channel)}, Kinds: w.kinds, Env: map[string]string{"REPLAY_TEST_TOKEN": secret}})
+	w.url = node.Setup.URL
+	store := node.MustQueue(t, "rules", "store")
+	enginetest.Enqueue(t, store, "", `{"id":"echo"}`)
+	enginetest.Enqueue(t, store, "", `{"id":"late"}`)
+	enginetest.AwaitCounts(t, store, repository.Counts{Processed: 2})
+
+	r := w.report(t, channel)
+	wantGroups(t, r.Differences)
+	wantGroups(t, r.Skipped, "1 store : the reply to erp was cut or masked, or is not text", "1 store : a rule of erp reads $attempt, and the message had other tries too")
 }

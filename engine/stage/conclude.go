@@ -137,6 +137,7 @@ func (s *Stage) step(t *Try, d *Device, result devices.Result, notes devices.Not
 func (s *Stage) exchange(x *devices.Exchange) *record.Exchange {
 	kept := &record.Exchange{Request: s.keep(x.Request), Status: s.keep(x.Status), ReplyHeaders: maps.Clone(x.ReplyHeaders)}
 	kept.Reply, kept.Cut = shorten(s.Redactor.String(string(x.Reply)), int(s.MaxReply))
+	kept.Cut = kept.Cut || x.Cut
 	for name, value := range x.ReplyHeaders {
 		kept.ReplyHeaders[name] = s.keep(value)
 	}

@@ -44,5 +44,9 @@ func read(what, file string) ([]byte, error) {
 	if err != nil {
 		return nil, fmt.Errorf("cannot read the %s: %w", what, err)
 	}
+	if bytes.Count(text, []byte("-----BEGIN ")) > bytes.Count(text, []byte("-----END ")) {
+		// A chain that is still being written would otherwise load without its last certificate.
+		return nil, fmt.Errorf("%s is incomplete: its last PEM block has no END line", file)
+	}
 	return bytes.TrimPrefix(text, []byte("\uFEFF")), nil
 }

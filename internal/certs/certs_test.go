@@ -36,3 +36,14 @@ func TestWrongFilesAreNamed(t *testing.T) {
 		t.Errorf("got %v", err)
 	}
 }
+
+func TestAChainThatIsHalfWrittenIsRefused(t *testing.T) {
+	c := certtest.New(t)
+	text, _ := os.ReadFile(c.File)
+	if err := os.WriteFile(c.File, append(text, text[:len(text)/2]...), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	if _, err := certs.Pair(c.File, c.KeyFile); err == nil || !strings.Contains(err.Error(), "is incomplete") {
+		t.Errorf("got %v", err)
+	}
+}

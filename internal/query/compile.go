@@ -29,7 +29,7 @@ func compile(source, language string, limits Limits) (*expression, error) {
 	}
 	found := outline(tree)
 	if language == languageReplyJQ {
-		lowerHeaderNames(found.terms)
+		lowerHeaderNames(found)
 	}
 	limits = limits.withDefaults()
 	e := &expression{

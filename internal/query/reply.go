@@ -34,16 +34,19 @@ func Reply(m *devices.Message, status int, headers map[string]string, body []byt
 	return &reply
 }
 
-// ReadsHeaders reports whether a compiled program or template mentions $headers.
-func ReadsHeaders(compiled any) bool {
+// Reads reports whether a compiled program or template mentions a variable, such as $headers.
+func Reads(compiled any, variable string) bool {
 	switch compiled := compiled.(type) {
 	case *expression:
-		return slices.Contains(compiled.variables, headersVariable)
+		return slices.Contains(compiled.variables, variable)
 	case *template:
-		return slices.ContainsFunc(compiled.placeholders, func(e *expression) bool { return ReadsHeaders(e) })
+		return slices.ContainsFunc(compiled.placeholders, func(e *expression) bool { return Reads(e, variable) })
 	}
 	return false
 }
+
+// UsesXPath reports whether a compiled program or template calls xpath.
+func UsesXPath(compiled any) bool { return Reads(compiled, runVariable) }
 
 func isReplyVariable(name string) bool { return name == statusVariable || name == headersVariable }
 
@@ -53,14 +56,44 @@ func isEmptyReply(m *devices.Message) bool {
 	return isReply && len(m.Body()) == 0
 }
 
-// lowerHeaderNames rewrites $headers.Location and $headers["Location"], which would silently give null.
-func lowerHeaderNames(terms []*gojq.Term) {
-	for _, t := range terms {
-		if t.Type != gojq.TermTypeFunc || t.Func.Name != headersVariable || len(t.SuffixList) == 0 {
-			continue
+// lowerHeaderNames rewrites the constant names that a program looks up in $headers, since Location would silently give null.
+func lowerHeaderNames(found names) {
+	for _, t := range found.terms {
+		if isHeaders(t) && len(t.SuffixList) > 0 {
+			lowerKey(t.SuffixList[0].Index)
 		}
-		if name, ok := constantKey(t.SuffixList[0].Index); ok {
-			t.SuffixList[0].Index = &gojq.Index{Str: &gojq.String{Str: strings.ToLower(name)}}
+	}
+	for _, pipe := range found.pipes {
+		if isHeaders(pipe.Left.Term) && len(pipe.Left.Term.SuffixList) == 0 {
+			lowerLookups(pipe.Right)
 		}
+	}
+}
+
+func isHeaders(t *gojq.Term) bool {
+	return t != nil && t.Type == gojq.TermTypeFunc && t.Func.Name == headersVariable
+}
+
+// lowerLookups rewrites .Name, .["Name"] and has("Name") where they read the query's own input.
+func lowerLookups(q *gojq.Query) {
+	switch t := q.Term; {
+	case t == nil && q.Left != nil:
+		lowerLookups(q.Left)
+		if q.Op != gojq.OpPipe {
+			lowerLookups(q.Right)
+		}
+	case t == nil:
+	case t.Type == gojq.TermTypeIndex:
+		lowerKey(t.Index)
+	case t.Type == gojq.TermTypeFunc && t.Func.Name == "has" && len(t.Func.Args) == 1:
+		if name, ok := constantString(t.Func.Args[0]); ok {
+			t.Func.Args[0].Term.Str = &gojq.String{Str: strings.ToLower(name)}
+		}
+	}
+}
+
+func lowerKey(index *gojq.Index) {
+	if name, ok := constantKey(index); ok {
+		*index = gojq.Index{Str: &gojq.String{Str: strings.ToLower(name)}}
 	}
 }

@@ -1,6 +1,7 @@
 package query
 
 import (
+	"regexp"
 	"slices"
 	"strings"
 
@@ -12,6 +13,8 @@ import (
 type Source struct {
 	// OnReply says that the input is a [Reply], which gives the program $status and $headers.
 	OnReply bool
+	// FormatsValues says that a value inside a string with a format, such as @html "…", is escaped by that format.
+	FormatsValues bool
 
 	text []byte
 	// filled marks the bytes of text that came from WriteValue.
@@ -51,11 +54,25 @@ func (s *Source) language() string {
 	return languageJQ
 }
 
+// valueAt returns the filled text that starts at offset i.
+func (s *Source) valueAt(i int) string {
+	end := i
+	for end < len(s.text) && s.filled[end] {
+		end++
+	}
+	return string(s.text[i:end])
+}
+
 // wrote reports whether the author's own text has mark at offset i.
 func (s *Source) wrote(i int, mark string) bool {
 	end := i + len(mark)
 	return end <= len(s.text) && string(s.text[i:end]) == mark && !slices.Contains(s.filled[i:end], true)
 }
+
+var (
+	endsInFormat  = regexp.MustCompile(`@(html|uri)\s*$`)
+	stringEscaper = strings.NewReplacer(`\`, `\\`, `"`, `\"`)
+)
 
 // scanProgram returns the jq that starts at offset i, and the offset at which
 // it ends. In a placeholder that is the first }} outside of jq's own strings
@@ -65,11 +82,18 @@ func (s *Source) scanProgram(i int, placeholder bool) (program string, end int) 
 		out     strings.Builder
 		open    []byte // the strings and brackets that enclose i, innermost last
 		comment bool
+		// formatted says, by depth in open, which strings have a format.
+		formatted = map[int]bool{}
 	)
 	inside := func(c byte) bool { return len(open) > 0 && open[len(open)-1] == c }
 	for ; i < len(s.text); i++ {
 		c := s.text[i]
 		switch {
+		case s.filled[i] && inside('"') && formatted[len(open)]:
+			value := s.valueAt(i)
+			out.WriteString(`\("` + stringEscaper.Replace(value) + `")`)
+			i += len(value) - 1
+			continue
 		case s.filled[i]:
 			if inside('"') && (c == '"' || c == '\\') {
 				out.WriteByte('\\')
@@ -90,7 +114,10 @@ func (s *Source) scanProgram(i int, placeholder bool) (program string, end int) 
 			comment = c != '\n'
 		case c == '#':
 			comment = true
-		case c == '"' || c == '(' || c == '{':
+		case c == '"':
+			open = append(open, c)
+			formatted[len(open)] = s.FormatsValues && endsInFormat.Match(s.text[max(0, i-32):i])
+		case c == '(' || c == '{':
 			open = append(open, c)
 		case c == ')' && inside('('), c == '}' && inside('{'):
 			open = open[:len(open)-1]

@@ -12,6 +12,7 @@ type names struct {
 	calls   []*gojq.Func
 	defined map[string]bool
 	terms   []*gojq.Term
+	pipes   []*gojq.Query
 	// cuts says that the program may take a part of a string, by an index or a division.
 	cuts bool
 }
@@ -53,6 +54,9 @@ func (n *names) note(node any) {
 		n.cuts = n.cuts || !isKey
 	case *gojq.Query:
 		n.cuts = n.cuts || node.Op == gojq.OpDiv || node.Op == gojq.OpUpdateDiv
+		if node.Op == gojq.OpPipe && len(node.Patterns) == 0 {
+			n.pipes = append(n.pipes, node)
+		}
 	case *gojq.FuncDef:
 		n.defined[node.Name] = true
 	case *gojq.ObjectKeyVal:

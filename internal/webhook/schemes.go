@@ -94,11 +94,21 @@ func parseStripe(header http.Header) (claim, error) {
 }
 
 func inspectStripe(body []byte) Delivery {
-	var event struct {
-		ID string `json:"id"`
-	}
-	_ = json.Unmarshal(body, &event) // a body of another form has no id
-	return Delivery{ID: event.ID, Origin: "stripe event"}
+	return Delivery{ID: fieldsOf(body).text("id"), Origin: "stripe event"}
+}
+
+// fields are those at the top of a JSON body. A struct would match their names in any letter case.
+type fields map[string]json.RawMessage
+
+func fieldsOf(body []byte) (f fields) {
+	_ = json.Unmarshal(body, &f) // a body of another form has no fields
+	return f
+}
+
+// text is empty unless the field is a string.
+func (f fields) text(name string) (text string) {
+	_ = json.Unmarshal(f[name], &text)
+	return text
 }
 
 func parseSlack(header http.Header) (claim, error) {
@@ -117,16 +127,11 @@ func inspectSlack(body []byte) Delivery {
 		form, _ := url.ParseQuery(string(body)) // it returns the fields that it could read
 		return Delivery{Handshake: form.Get("ssl_check") == "1"}
 	}
-	var event struct {
-		Type      string `json:"type"`
-		Challenge string `json:"challenge"`
-		EventID   string `json:"event_id"`
+	event := fieldsOf(body)
+	if event.text("type") == "url_verification" {
+		return Delivery{Handshake: true, Reply: event.text("challenge")}
 	}
-	_ = json.Unmarshal(body, &event) // a field of another type stays empty
-	if event.Type == "url_verification" {
-		return Delivery{Handshake: true, Reply: event.Challenge}
-	}
-	return Delivery{ID: event.EventID, Origin: "slack event"}
+	return Delivery{ID: event.text("event_id"), Origin: "slack event"}
 }
 
 // parseStandard also takes Svix's names for the three headers.
