@@ -71,7 +71,7 @@ func TestAMessageSaysWhatSluiceWaitsToLearn(t *testing.T) {
 		situation engine.Situation
 		words     string
 	}{
-		"outage":     {"", one, devices.CancelUntil(errors.New("too many requests"), time.Now().Add(time.Hour)), "a", engine.Outage, "This is an outage"},
+		"outage":     {"", one, devices.CancelUntil(errors.New("too many requests"), time.Now().Add(time.Hour)), "a", engine.Outage, "This counts as an outage"},
 		"attempts":   {"", slowOne, notFound(), "aa", engine.UsingAttempts, cannotTell + " Message 1 has attempts left"},
 		"alone":      {"", one, notFound(), "a", engine.NoOtherMessage, cannotTell + " Another message would show which, and none is waiting"},
 		"probing":    {"", one, notFound(), "ab", engine.TryingLater, "it tries the later messages from time to time"},

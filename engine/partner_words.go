@@ -48,7 +48,7 @@ func (f *PartnerFailure) outage() string {
 	text := "This counts as an outage, so Sluice waits for it to end."
 	if f.summary.Doubt.Doubts > 0 {
 		// A stop of the node cancels a try too, so the doubt may still stand.
-		text = "The last try was cancelled, so it does not show whether the message or the partner is at fault."
+		text = "The last try counts as an outage, so Sluice waits for that to end. An earlier failure may still be the message's fault."
 	}
 	if f.summary.Doubt.MayHaveArrived() {
 		return text + " " + f.mayHaveArrived()

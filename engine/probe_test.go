@@ -249,38 +249,64 @@ func TestASynchronousQueueReturnsADoubtfulFailure(t *testing.T) {
 	equal(t, "the counts", r.status().Counts, counts{Returned: 1})
 }
 
-// The old owner's probe may have arrived, so the earlier message must not be sent before that is known.
-func TestANewOwnerFirstRepeatsAProbeWhoseAnswerWasLost(t *testing.T) {
+// The old owner's probe may have arrived, whatever the partner says to it later.
+func TestAProbeWhoseAnswerWasLostCountsAsUnanswered(t *testing.T) {
 	t.Parallel()
-	for _, partner := range []string{"works", "is down"} {
-		t.Run("the partner "+partner, func(t *testing.T) {
+	first, second, third := newMembers(t, enginetest.Setup{Channels: []string{channel("", one)}})
+	first.script("one", func(ctx context.Context, m *devices.Message) devices.Result {
+		if string(m.Body()) == "b" {
+			<-ctx.Done()
+		}
+		return doubtful
+	})
+	ids := second.send("k", "a", "b", "c")
+	first.awaitSeen("b")
+	first.proxy.Partition()
+	second.writeOff(first)
+	owner, _ := heir(second, third)
+	owner.await(counts{Processed: 2, Errored: 1})
+	owner.wantSeen("one", "b", "c")
+	equal(t, "the reason", owner.message(ids[0]).Reason, "a later message may have been delivered first: the partner answered 500")
+	owner.wantTrueCounts()
+}
+
+func TestBadMessagesAtTwoDevicesDoNotBlockEachOther(t *testing.T) {
+	t.Parallel()
+	for name, settings := range queueModes() {
+		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			first, second, third := newMembers(t, enginetest.Setup{Channels: []string{channel("", one)}})
-			first.script("one", func(ctx context.Context, m *devices.Message) devices.Result {
-				if string(m.Body()) == "b" {
-					<-ctx.Done()
-				}
-				return doubtful
-			})
-			if partner == "is down" {
-				second.beginOutage("a")()
-				third.beginOutage("a")()
+			r := newRig(t, channel(settings, one, two))
+			r.answer("two", doubtful, "bad at two")
+			r.answer("one", doubtful, "bad at one")
+			r.send("k", "bad at two", "bad at one", "a", "b")
+			r.await(counts{Processed: 2, Errored: 2})
+			for _, device := range []string{"one", "two"} {
+				seen := r.seen(device)
+				equalAll(t, "the calls of "+device+" from the first pass on", seen[slices.Index(seen, "a"):], "a", "b")
 			}
-			second.send("k", "a", "b", "c")
-			first.awaitSeen("b")
-			first.proxy.Partition()
-			second.writeOff(first)
-			owner, _ := heir(second, third)
-			if partner == "works" {
-				owner.await(counts{Processed: 2, Errored: 1})
-				owner.wantSeen("one", "b", "c")
-			} else {
-				owner.await(counts{Processed: 3})
-				owner.wantSeen("one", "b", "a", "b", "c")
-			}
-			owner.wantTrueCounts()
+			r.wantTrueCounts()
 		})
 	}
+}
+
+func TestAProbeWhoseLookupFailsDoubtfullyDoesNotBlockTheQueue(t *testing.T) {
+	t.Parallel()
+	lookup := devices.DestinationKind("lookup", "Finds all but one.", struct{}{}, func(struct{}, devices.Env) (devices.Processor, error) {
+		return enginetest.Script(func(_ context.Context, m *devices.Message) devices.Result {
+			result := devices.Pass()
+			if string(m.Body()) == "unknown" {
+				result = doubtful
+			}
+			result.ReadOnly = true
+			return result
+		}), nil
+	})
+	r := newRigWith(t, enginetest.Setup{Kinds: []devices.Kind{lookup}, Channels: []string{channel("", "- {name: lookup, type: lookup}\n", one)}})
+	r.answer("one", doubtful, "bad")
+	r.send("k", "bad", "unknown", "a")
+	r.await(counts{Processed: 1, Errored: 2})
+	seen := r.seen("one")
+	equalAll(t, "the calls from the first pass on", seen[slices.Index(seen, "a"):], "a")
 }
 
 func TestANewOwnerErrorsWhatAProbeHasOvertaken(t *testing.T) {
@@ -296,26 +322,7 @@ func TestANewOwnerErrorsWhatAProbeHasOvertaken(t *testing.T) {
 	owner.wantSeen("one", "c")
 }
 
-func TestAProbeThatAStopCutsShortIsRepeatedFirst(t *testing.T) {
-	t.Parallel()
-	r := newRig(t, channel("", one))
-	r.script("one", func(ctx context.Context, m *devices.Message) devices.Result {
-		if string(m.Body()) == "b" {
-			<-ctx.Done()
-			return unanswered
-		}
-		return doubtful
-	})
-	r.send("k", "a", "b", "c")
-	r.awaitSeen("b")
-	r.Hurry()
-	r.script("one", nil)
-	r.restart()
-	r.await(counts{Processed: 2, Errored: 1})
-	r.wantSeen("one", "a", "b", "b", "c")
-}
-
-func TestAProbeThatCannotBeRepeatedCountsAsUnanswered(t *testing.T) {
+func TestAProbeThatAStopCutsShortCountsAsUnanswered(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, channel("", one))
 	r.script("one", func(ctx context.Context, m *devices.Message) devices.Result {

@@ -327,7 +327,7 @@ devices:
 	const queue = "/channels/orders/queues/store"
 	for _, path := range []string{"/messages/1", "/messages/2", queue, queue + "/actions?action=shelve&id=1"} {
 		enginetest.Eventually(t, func() error {
-			if page := ops.expect("GET "+path, "", 200); !strings.Contains(page, "This is final.") || strings.Contains(page, "be requeued later") {
+			if page := ops.expect("GET "+path, "", 200); !strings.Contains(page, "This is final.") || strings.Contains(page, "shelved, and the messages behind it go on. It can be requeued") {
 				return fmt.Errorf("%s does not say that shelving is final:\n%s", path, page)
 			}
 			return nil

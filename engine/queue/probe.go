@@ -1,6 +1,7 @@
 package queue
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"time"
@@ -19,6 +20,7 @@ import (
 // before it is sent, and its outcome is stored with the settlement of its message. If it
 // has or may have arrived, the lane errors the earlier messages before it gives
 // the strand back. A new owner finishes what is stored before any lane starts.
+// A probe that has no outcome then may have arrived, and counts as unanswered.
 
 const (
 	// linePage is how many messages one read for the next in line looks at.
@@ -67,17 +69,37 @@ type prober struct {
 
 // runRound sends a round's probes, and gives its strand back. A lane that must end keeps the strand, so that no other delivers what was overtaken.
 func (p prober) runRound(r *round) bool {
-	last, ok := p.sendProbes(r)
-	r.End(time.Now())
-	if !ok || last.Outcome != "" && !p.errorOvertaken(last) {
-		return false
+	reservation := r.reservation
+	for r != nil {
+		last, ok := p.sendProbes(r)
+		r.End(time.Now())
+		if !ok || last.Outcome != "" && !p.errorOvertaken(last.Probe) {
+			return false
+		}
+		r = p.roundForEarlierDevice(r, last)
 	}
-	p.update(func() { p.window.unreserve(r.reservation) })
+	p.update(func() { p.window.unreserve(reservation) })
 	return true
 }
 
-// sendProbes returns the last probe that it has sent.
-func (p prober) sendProbes(r *round) (last repository.Probe, ok bool) {
+// roundForEarlierDevice returns a round for a probe that has itself become a suspect on its way, or nil.
+// Without one, two bad messages at two devices would block their line for ever.
+func (p prober) roundForEarlierDevice(r *round, last *probeTask) *round {
+	if last.finalResult() != stage.ProbeStoppedEarlier {
+		return nil
+	}
+	stopped := last.result
+	device := p.Stage.Device(p.Stage.IDs.Name(stopped.Device))
+	begun := device.Partner.BeginRound(stopped.Doubt, false, time.Now())
+	if begun == nil {
+		return nil
+	}
+	return &round{begun, r.reservation, repository.Probe{First: last.Message, Key: r.line.Key, Device: stopped.Device}}
+}
+
+// sendProbes returns the task of the last probe that it has sent, which is empty if it has sent none.
+func (p prober) sendProbes(r *round) (last *probeTask, ok bool) {
+	last = new(probeTask)
 	for after := r.line.First; r.GoesOn(time.Now()); after = last.Message {
 		waitBegan := time.Now()
 		if p.clearToStart(p.ctx) != nil {
@@ -90,18 +112,17 @@ func (p prober) sendProbes(r *round) (last repository.Probe, ok bool) {
 		if err != nil || !found || !p.mayProbe(r, ref) {
 			break
 		}
-		task := &probeTask{Probe: r.line, round: r.Round}
-		task.Message = ref.ID
-		if !p.runAhead(ref, task) || !p.forgetUnsent(task) {
+		last = &probeTask{Probe: r.line, round: r.Round}
+		last.Message = ref.ID
+		if !p.runAhead(ref, last) || !p.forgetUnsent(last) {
 			return last, false
 		}
-		last = task.Probe
-		switch task.finalResult() {
+		switch last.finalResult() {
 		case stage.ProbeFailed:
-			r.ProbeFailed(task.sentAt, task.endedAt)
+			r.ProbeFailed(last.sentAt, last.endedAt)
 		case stage.ProbeLeft, stage.ProbeSetBack:
 		default:
-			return last, !task.interrupted
+			return last, true
 		}
 	}
 	return last, true
@@ -209,39 +230,10 @@ func (p prober) finishLeftProbes() bool {
 		return false
 	}
 	for _, probe := range probes {
-		if probe.Outcome == "" && !p.repeatProbe(&probe) {
-			return false
-		}
-		if probe.Outcome != "" && !p.errorOvertaken(probe) {
+		probe.Outcome = cmp.Or(probe.Outcome, repository.ProbeUnanswered)
+		if !p.errorOvertaken(probe) {
 			return false
 		}
 	}
 	return true
-}
-
-// repeatProbe sends a probe whose answer was lost with its owner, and sets its outcome.
-func (p prober) repeatProbe(probe *repository.Probe) bool {
-	for ; p.ctx.Err() == nil; backoff.Sleep(p.ctx, probePoll) {
-		if p.clearToStart(p.ctx) != nil {
-			continue
-		}
-		ref, found, err := p.nextInLine(probe.Key, probe.Message-1, true)
-		if err != nil {
-			return false
-		}
-		if !found || ref.ID != probe.Message {
-			// It has expired, or an operator has settled or paused it, so its answer will never be known.
-			probe.Outcome = repository.ProbeUnanswered
-			return true
-		}
-		task := &probeTask{Probe: *probe, stored: true}
-		if !p.runAhead(ref, task) {
-			return false
-		}
-		if task.sent || task.spared {
-			*probe = task.Probe
-			return !task.interrupted && p.forgetUnsent(task)
-		}
-	}
-	return false
 }

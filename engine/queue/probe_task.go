@@ -14,16 +14,14 @@ import (
 // outcome yet, the message is sent as that probe. Otherwise it is errored as overtaken.
 type probeTask struct {
 	repository.Probe
-	// round is nil unless this owner began the probe.
+	// round is nil if the message is to be errored.
 	round *doubt.Round
 
 	// stored says that the probe is in the database, and sent that its message has run.
 	stored, sent bool
 	// spared says that the task does not apply to the message, which is left as it was.
 	spared bool
-	// interrupted says that the node stopped before the answer came, so the next owner sends the probe again.
-	interrupted bool
-	probed      stage.ProbeResult
+	probed stage.ProbeResult
 	// sentAt and endedAt are the times before and after the message ran.
 	sentAt, endedAt time.Time
 	// result is the message's, if it has one.
@@ -33,7 +31,7 @@ type probeTask struct {
 // attach gives the task its message's result, which then carries the probe's outcome into its commit.
 func (task *probeTask) attach(r *result) {
 	task.result = r
-	if task.sent && !task.interrupted {
+	if task.sent {
 		r.Probe = &task.Probe
 	}
 }
@@ -75,28 +73,22 @@ func (d *dispatcher) runTask(work, recording context.Context, e *entry, t *stage
 		task.spare(t)
 		return nil
 	}
-	if task.round != nil {
-		if err := d.retry(recording, func() error { return d.DB.BeginProbe(recording, d.lease, task.Probe) }); err != nil {
-			return err
-		}
-		task.stored = true
-		if !task.round.GoesOn(time.Now()) {
-			task.spare(t)
-			return nil
-		}
+	if err := d.retry(recording, func() error { return d.DB.BeginProbe(recording, d.lease, task.Probe) }); err != nil {
+		return err
 	}
-
+	task.stored = true
+	if !task.round.GoesOn(time.Now()) {
+		task.spare(t)
+		return nil
+	}
 	task.sent, task.sentAt = true, time.Now()
-	repeats := task.round != nil && task.round.MayOvertakeNext() && d.Gap(task.sentAt) == 0
+	repeats := task.round.MayOvertakeNext() && d.Gap(task.sentAt) == 0
 	task.probed = d.Stage.RunProbe(work, t, device, repeats)
 	task.endedAt = time.Now()
-	switch {
-	case task.probed == stage.ProbePassed:
+	switch task.probed {
+	case stage.ProbePassed:
 		task.Outcome = repository.ProbePassed
-	case task.probed != stage.ProbeUnanswered:
-	case work.Err() != nil:
-		task.interrupted = true
-	default:
+	case stage.ProbeUnanswered:
 		task.Outcome = repository.ProbeUnanswered
 	}
 	return nil
@@ -117,7 +109,7 @@ func (d *dispatcher) runOvertaken(work context.Context, e *entry, t *stage.Try, 
 	note := fmt.Sprintf("The later message %d was sent directly after this one failed, and passed, so the partner works.", task.Message)
 	if task.Outcome == repository.ProbeUnanswered {
 		reason = "a later message may have been delivered first: " + reason
-		note = fmt.Sprintf("The later message %d was sent directly after this one failed, and got no answer. Sending this one again could change their order.", task.Message)
+		note = fmt.Sprintf("The later message %d was sent directly after this one failed, and its answer is not known. Sending this one again could change their order.", task.Message)
 	}
 	d.Stage.RunOvertaken(work, t, device, reason, note)
 }

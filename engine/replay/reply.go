@@ -56,7 +56,9 @@ func (c *comparison) readsAssumedReply(device string) bool {
 	return len(kept) > 0 || others || reader.ReadsReplyBody(http.StatusOK)
 }
 
-func replyCut(device string) string { return "the reply to " + device + " was cut or masked, or is not text" }
+func replyCut(device string) string {
+	return "the reply to " + device + " was cut or masked, or is not text"
+}
 
 func isWhole(x *record.Exchange) bool {
 	return !x.Cut && isExact(x.Reply)

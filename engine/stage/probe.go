@@ -26,6 +26,8 @@ const (
 	ProbeFailed
 	// ProbePassed says that the device's partner has taken it.
 	ProbePassed
+	// ProbeStoppedEarlier says that it is a suspect at an earlier device that sends. Only a probe of that device may go past it.
+	ProbeStoppedEarlier
 	// ProbeUnanswered says that the partner may have taken it.
 	ProbeUnanswered
 )
@@ -50,6 +52,7 @@ func (s *Stage) CanProbe(t *Try, device string) bool {
 // have failed at a device. Those are not delivered yet, and a lookup or a
 // refusal may depend on that. So unless the message passes the device, it goes
 // back to its first lookup after its last send, and a refusal does not error it.
+// If it passes, it waits at the next device, where still earlier messages may be waiting.
 // repeats lets the message use its attempts at once.
 func (s *Stage) RunProbe(ctx context.Context, t *Try, device string, repeats bool) ProbeResult {
 	place := s.placeOf(device)
@@ -64,7 +67,7 @@ func (s *Stage) RunProbe(ctx context.Context, t *Try, device string, repeats boo
 			back = before
 		}
 		if t.State != "" {
-			return s.stopProbe(t, back, s.Devices[i+1:place])
+			return s.stopProbe(t, result, back, s.Devices[i+1:place])
 		}
 	}
 
@@ -78,7 +81,9 @@ func (s *Stage) RunProbe(ctx context.Context, t *Try, device string, repeats boo
 	}
 	switch {
 	case result.Outcome == devices.Passed, result.Outcome == devices.Filtered, result.Taken:
-		s.run(ctx, t, s.Devices[place+1:])
+		if t.State == "" && place+1 < len(s.Devices) {
+			t.State, t.Device, t.Halted = repository.Queued, s.Devices[place+1].Name, true
+		}
 		s.end(t)
 		return ProbePassed
 	case result.Unanswered:
@@ -100,17 +105,23 @@ func (s *Stage) RunProbe(ctx context.Context, t *Try, device string, repeats boo
 }
 
 // stopProbe deals with a probe that has stopped before the devices of rest, which lead to the one in doubt.
-func (s *Stage) stopProbe(t *Try, back *checkpoint, rest []Device) ProbeResult {
+func (s *Stage) stopProbe(t *Try, last devices.Result, back *checkpoint, rest []Device) ProbeResult {
+	waits := t.State == repository.Queued
 	switch {
-	case t.State == repository.Queued:
+	case waits && (!last.Doubtful || t.Doubt.MayHaveArrived()):
 		return ProbeBlocked
+	case waits && back == nil:
+		return ProbeStoppedEarlier
 	case back == nil:
 		return ProbeLeft
 	}
 	s.setBack(t, back)
 	t.Reason, t.DueAt = setBackReason, time.Now()
-	if slices.ContainsFunc(rest, func(d Device) bool { return d.Sends }) {
+	switch {
+	case slices.ContainsFunc(rest, func(d Device) bool { return d.Sends }):
 		return ProbeBlocked // a later message would get there first
+	case waits:
+		return ProbeFailed // the lookup's partner may be down, so the round's reach applies
 	}
 	return ProbeSetBack
 }

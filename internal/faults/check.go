@@ -43,8 +43,10 @@ type Verdict struct {
 	// Bound is the most that the faults and the producer's resends allow.
 	Repeats, Bound int
 	// Failed counts the sends that hung or got an error.
-	Failed   int
-	Coverage Coverage
+	Failed int
+	// Overtaken counts the good messages that were errored because a fault cost a probe its answer.
+	Overtaken int
+	Coverage  Coverage
 }
 
 // Coverage counts the hard cases that took place in a run.
@@ -74,15 +76,48 @@ func Check(r Record) Verdict {
 	v := Verdict{Breaches: map[Clause][]string{}}
 	for i := range r.Flows {
 		f := &r.Flows[i]
-		v.checkRepeats(f, r.Faults, v.checkDeliveries(f))
+		overtaken := f.overtaken(r.Faults)
+		v.Overtaken += len(overtaken)
+		v.checkRepeats(f, r.Faults, v.checkDeliveries(f, overtaken))
 		v.checkOrder(f, r.Faults)
 		for _, q := range f.Queues {
 			v.checkQueue(f, q, r.Purged)
-			v.checkStates(f, q)
+			v.checkStates(f, q, overtaken)
 		}
 	}
 	v.checkExits(r.Exits, r.Faults)
 	return v
+}
+
+const overtakenReason = "a later message may have been delivered first"
+
+// overtaken returns the good messages that a lost probe has errored. Each failed last while a fault may have unseated its owner.
+func (f *Flow) overtaken(faults []Fault) map[int32]bool {
+	found := map[int32]bool{}
+	for _, q := range f.Queues {
+		for n, reason := range q.Errored {
+			if f.Bad[n] || !strings.HasPrefix(reason, overtakenReason) {
+				continue
+			}
+			last := f.lastDelivery(n)
+			unseats := func(fault Fault) bool {
+				return fault.unseats(last.Node) && fault.overlaps(last.At-aftermath, last.At+aftermath)
+			}
+			if last.Status != 0 && slices.ContainsFunc(faults, unseats) {
+				found[n] = true
+			}
+		}
+	}
+	return found
+}
+
+func (f *Flow) lastDelivery(message int32) Delivery {
+	for _, d := range slices.Backward(f.Deliveries) {
+		if d.Message == message {
+			return d
+		}
+	}
+	return Delivery{}
 }
 
 // checkExits allows one exit for each kill. A node may also fail to start while the database is failing.
@@ -108,7 +143,7 @@ func (v *Verdict) checkExits(exits []Exit, faults []Fault) {
 // A repeat is an answered delivery of a message, and the one before it.
 type repeat struct{ before, again Delivery }
 
-func (v *Verdict) checkDeliveries(f *Flow) (repeats []repeat) {
+func (v *Verdict) checkDeliveries(f *Flow, overtaken map[int32]bool) (repeats []repeat) {
 	// These hold places in f.Deliveries, counted from 1.
 	first, answered := make([]int32, len(f.Acknowledged)), make([]int32, len(f.Acknowledged))
 	identities := make([]uint64, 0, len(first))
@@ -142,7 +177,7 @@ func (v *Verdict) checkDeliveries(f *Flow) (repeats []repeat) {
 		answered[n] = int32(i + 1)
 	}
 	for n, acknowledged := range f.Acknowledged {
-		if acknowledged && answered[n] == 0 && !f.Poison[int32(n)] && !f.Bad[int32(n)] {
+		if acknowledged && answered[n] == 0 && !f.Poison[int32(n)] && !f.Bad[int32(n)] && !overtaken[int32(n)] {
 			v.breach(NothingLost, f, "message %d was never delivered", n)
 		}
 	}
@@ -215,15 +250,15 @@ func (v *Verdict) checkQueue(f *Flow, q Queue, purged bool) {
 	}
 }
 
-// checkStates requires the poison messages to be errored for a limit, the bad ones to be errored, and all others to be processed.
-func (v *Verdict) checkStates(f *Flow, q Queue) {
+// checkStates requires the poison messages to be errored for a limit, the bad and the overtaken ones to be errored, and all others to be processed.
+func (v *Verdict) checkStates(f *Flow, q Queue, overtaken map[int32]bool) {
 	for state, rows := range q.Rows {
 		if state != "processed" && state != "errored" && rows > 0 {
 			v.breach(NothingLost, f, "%s has %d messages that are %s", q.Name, rows, state)
 		}
 	}
 	for n, reason := range q.Errored {
-		if !f.Poison[n] && !f.Bad[n] {
+		if !f.Poison[n] && !f.Bad[n] && !overtaken[n] {
 			v.breach(NothingLost, f, "%s has errored message %d: %s", q.Name, n, reason)
 		}
 	}

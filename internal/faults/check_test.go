@@ -41,6 +41,12 @@ func poison(f *Flow) {
 	storeErrored(f, 2, metLimit)
 }
 
+// overtaken makes message 2 a good one that failed, and was errored since a probe may have arrived.
+func overtaken(f *Flow) {
+	f.Deliveries[2].Status = 500
+	storeErrored(f, 2, overtakenReason+": 500 Internal Server Error")
+}
+
 // bad makes message 2 one that always gets 500, and that was handled well.
 func bad(f *Flow) {
 	f.Bad = map[int32]bool{2: true}
@@ -137,6 +143,8 @@ func TestTheCheckerFailsABadLedgerOnItsOwnClause(t *testing.T) {
 		"a bad message that is processed":   {spoil: func(f *Flow) { bad(f); f.Queues = soundRecord().Flows[0].Queues }, want: BadErrored},
 		"a bad message sent too late":       {spoil: func(f *Flow) { bad(f); swap(f, 2, 4) }, want: BadErrored},
 		"a bad message sent after a kill":   {spoil: func(f *Flow) { bad(f); swap(f, 2, 4) }, faults: fault(Kill, 0, 60, 61)},
+		"overtaken by a probe at a kill":    {spoil: overtaken, faults: fault(Kill, 0, 62, 63)},
+		"overtaken with no fault":           {spoil: overtaken, want: NothingLost},
 		"a good message that only failed":   {spoil: func(f *Flow) { f.Deliveries[5].Status = 500 }, want: NothingLost},
 		"a probe that failed":               {spoil: func(f *Flow) { probe(f, 500) }},
 		"a message after a probe that hung": {spoil: func(f *Flow) { probe(f, 0) }, want: InOrder},

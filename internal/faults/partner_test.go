@@ -8,6 +8,9 @@ import (
 	"net/http"
 	"strconv"
 	"sync"
+	"time"
+
+	"github.com/jackc/pgx/v5"
 
 	"github.com/sluice-engine/sluice/internal/backoff"
 )
@@ -141,9 +144,37 @@ func (r *rig) failPartner(ctx context.Context, b *blow) bool {
 	locked(func() { c.outage, c.hanging = 0, nil })
 	close(over)
 	b.End = r.now()
+	lastLook := time.Now()
 	until(ctx, func() (recovered bool) {
+		if time.Since(lastLook) > time.Second {
+			r.noteOvertaken(ctx, c)
+			lastLook = time.Now()
+		}
 		locked(func() { recovered = len(c.failed) == 0 })
 		return recovered || r.delivered.Load() == r.deliverable
 	})
 	return hit
+}
+
+// noteOvertaken stops waiting for the good messages that were errored because a fault cost a probe its answer.
+func (r *rig) noteOvertaken(ctx context.Context, c *route) {
+	var heads [][]byte
+	_ = r.connect(ctx, func(conn *pgx.Conn) (err error) { // the database may be down, and the caller looks again
+		rows, _ := conn.Query(ctx, `
+			SELECT substr(m.body, 1, $2) FROM sluice.queue q
+			JOIN sluice.outcome o ON o.queue_id = q.id JOIN sluice.message m ON m.queue_id = q.id AND m.id = o.id
+			WHERE q.channel_id = $1 AND o.state = 'errored' AND starts_with(o.reason, $3)`, c.Name, headSize, overtakenReason)
+		heads, err = pgx.CollectRows(rows, pgx.RowTo[[]byte])
+		return err
+	})
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, head := range heads {
+		n := number(head)
+		if _, failed := c.failed[n]; failed && !c.delivered[n] {
+			c.delivered[n] = true
+			r.delivered.Add(1)
+		}
+		delete(c.failed, n)
+	}
 }

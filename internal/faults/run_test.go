@@ -119,6 +119,7 @@ func (r *rig) requireCoverage(c Coverage, struck []Fault) {
 func summary(record Record, v Verdict, planned int) string {
 	var text strings.Builder
 	fmt.Fprintf(&text, "repeats: %d, of at most %d; and %d sends that hung or failed\n", v.Repeats, v.Bound, v.Failed)
+	fmt.Fprintf(&text, "good messages errored after a lost probe: %d\n", v.Overtaken)
 	for _, f := range record.Flows {
 		alone := Check(Record{Flows: []Flow{f}, Faults: record.Faults})
 		fmt.Fprintf(&text, "  %-13s %8d messages, %d repeats of at most %d", f.Name, len(f.Acknowledged), alone.Repeats, alone.Bound)
