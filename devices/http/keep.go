@@ -144,7 +144,8 @@ func replyEntry(header string) string { return "reply_" + snakeCase(header) }
 func (s *sender) recordedHeaders(r *reply) map[string]string {
 	names := s.ReplyHeaders
 	isKept := slices.ContainsFunc(names, func(name string) bool { return strings.EqualFold(name, "Content-Type") })
-	if !isKept && (s.Into != "" || len(s.OnReply) > 0) && r.header("Content-Type") != "" {
+	typeMatters := r.succeeded() && !s.PassReply && s.ReadsReplyBody(r.StatusCode)
+	if typeMatters && !isKept && r.header("Content-Type") != "" {
 		names = append(slices.Clip(names), "Content-Type")
 	}
 	if len(names) == 0 {
