@@ -94,8 +94,8 @@ func TestTokenIsRenewedOnceAndNeverShown(t *testing.T) {
 		fmt.Fprint(w, "you sent ", r.Header.Get("Authorization"))
 	})
 	got, notes := send(t, "url: "+url+"/no"+auth, "")
-	if got.Outcome != devices.Cancelled || issued.Load() != 2 || strings.Contains(fmt.Sprintf("%s %s", got.Reason, notes.Exchange), "opaque") {
-		t.Errorf("got %+v and %q after %d tokens", got, notes.Exchange, issued.Load())
+	if got.Outcome != devices.Cancelled || issued.Load() != 2 || strings.Contains(fmt.Sprintf("%s %s", got.Reason, textOf(notes.Exchange)), "opaque") {
+		t.Errorf("got %+v and %q after %d tokens", got, textOf(notes.Exchange), issued.Load())
 	}
 	m := devices.NewMessage(nil)
 	devicetest.Open(t, httpdevice.SendKind(), "pass_reply: true\nurl: "+url+auth).Process(t.Context(), m)

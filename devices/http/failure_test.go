@@ -54,7 +54,7 @@ func TestNoConnectionIsAnOutage(t *testing.T) {
 		got, notes := send(t, "url: "+url, "{}")
 		wantSort(t, got, "outage", want)
 		if notes.Exchange.Status != "" {
-			t.Errorf("recorded %q", notes.Exchange)
+			t.Errorf("recorded %q", textOf(notes.Exchange))
 		}
 	}
 }

@@ -41,7 +41,7 @@ func TestStatusDecidesTheOutcome(t *testing.T) {
 				t.Errorf("%d: got %+v", status, got)
 			}
 			if e := notes.Exchange; e.Request != "POST "+url+"/"+code || !strings.HasPrefix(e.Status, code) || string(e.Reply) != "the\n  reply" {
-				t.Errorf("%d: recorded %q", status, e)
+				t.Errorf("%d: recorded %q", status, textOf(e))
 			}
 		}
 	}
@@ -78,7 +78,7 @@ func TestAcceptedMessagePassesThoughTheReplyBreaksOff(t *testing.T) {
 	})
 	got, notes := send(t, "url: "+url, "")
 	if got != devices.Pass() || string(notes.Exchange.Reply) != "half" || len(notes.Lines) != 1 || notes.Lines[0].Level != slog.LevelWarn {
-		t.Errorf("got %+v, %q and %v", got, notes.Exchange, notes.Lines)
+		t.Errorf("got %+v, %q and %v", got, textOf(notes.Exchange), notes.Lines)
 	}
 }
 
@@ -91,7 +91,7 @@ func TestPasswordIsNeverShown(t *testing.T) {
 	})
 	for _, url := range []string{gone.URL, echoing} {
 		got, notes := send(t, "url: "+strings.Replace(url, "//", "//ann:hunter2@", 1), "")
-		if shown := fmt.Sprintf("%s %s", got.Reason, notes.Exchange); got.Reason == "" || strings.Contains(shown, "hunter2") {
+		if shown := fmt.Sprintf("%s %s", got.Reason, textOf(notes.Exchange)); got.Reason == "" || strings.Contains(shown, "hunter2") {
 			t.Errorf("got %s", shown)
 		}
 	}
@@ -128,4 +128,12 @@ func TestEveryLaneKeepsItsConnection(t *testing.T) {
 	if len(clients) != lanes {
 		t.Errorf("%d lanes made %d connections", lanes, len(clients))
 	}
+}
+
+// textOf returns all the text of an exchange, which may be nil.
+func textOf(x *devices.Exchange) string {
+	if x == nil {
+		return ""
+	}
+	return fmt.Sprintf("%s %s %s %s %s", x.Request, x.Status, x.Reply, x.ReplyHeaders, x.Body)
 }

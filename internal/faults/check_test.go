@@ -26,10 +26,10 @@ func bodyOf(n int32) Body { return Body{Size: 1000, Digest: uint64(200 + n)} }
 
 const metLimit = "jq needed more than its limit of 512MB of memory"
 
-// storeErrored makes a message's row an errored one.
-func storeErrored(f *Flow, n int32, reason string) {
+// storeErrored makes the row of message 2 an errored one.
+func storeErrored(f *Flow, reason string) {
 	q := &f.Queues[0]
-	q.Errored = map[int32]string{n: reason}
+	q.Errored = map[int32]string{2: reason}
 	q.Rows = map[string]int{"processed": 5, "errored": 1}
 	q.Counts = maps.Clone(q.Rows)
 }
@@ -38,20 +38,20 @@ func storeErrored(f *Flow, n int32, reason string) {
 func poison(f *Flow) {
 	f.Poison = map[int32]bool{2: true}
 	f.Deliveries = slices.Delete(f.Deliveries, 2, 3)
-	storeErrored(f, 2, metLimit)
+	storeErrored(f, metLimit)
 }
 
 // overtaken makes message 2 a good one that failed, and was errored since a probe may have arrived.
 func overtaken(f *Flow) {
 	f.Deliveries[2].Status = 500
-	storeErrored(f, 2, overtakenReason+": 500 Internal Server Error")
+	storeErrored(f, overtakenReason+": 500 Internal Server Error")
 }
 
 // bad makes message 2 one that always gets 500, and that was handled well.
 func bad(f *Flow) {
 	f.Bad = map[int32]bool{2: true}
 	f.Deliveries[2].Status = 500
-	storeErrored(f, 2, "500 Internal Server Error")
+	storeErrored(f, "500 Internal Server Error")
 }
 
 // probe has message 4 sent ahead of message 2, and then again in its turn.
@@ -110,7 +110,7 @@ func TestTheCheckerFailsABadLedgerOnItsOwnClause(t *testing.T) {
 		"a send that only hung":     {spoil: func(f *Flow) { f.Deliveries[5].Hung = true }, want: NothingLost},
 		"a missing row":             {spoil: func(f *Flow) { f.Queues[0].Copies[2] = 0 }, want: NothingLost},
 		"a purged row":              {spoil: func(f *Flow) { f.Queues[0].Copies[2] = 0 }, purged: true},
-		"an errored row":            {spoil: func(f *Flow) { storeErrored(f, 2, metLimit) }, want: NothingLost},
+		"an errored row":            {spoil: func(f *Flow) { storeErrored(f, metLimit) }, want: NothingLost},
 		"a row that still waits":    {spoil: func(f *Flow) { f.Queues[0].Rows["queued"], f.Queues[0].Counts["queued"] = 1, 1 }, want: NothingLost},
 		"a loss never acknowledged": {spoil: func(f *Flow) { f.Acknowledged[5], f.Queues[0].Copies[5], f.Deliveries = false, 0, f.Deliveries[:5] }},
 		"a message never sent":      {spoil: func(f *Flow) { again(f, 6) }, want: NothingInvented},
@@ -133,7 +133,7 @@ func TestTheCheckerFailsABadLedgerOnItsOwnClause(t *testing.T) {
 		"poison that is errored":         {spoil: poison},
 		"poison that is delivered":       {spoil: func(f *Flow) { poison(f); again(f, 2) }, want: PoisonErrored},
 		"poison that is processed":       {spoil: func(f *Flow) { poison(f); f.Queues = soundRecord().Flows[0].Queues }, want: PoisonErrored},
-		"poison with another reason":     {spoil: func(f *Flow) { poison(f); storeErrored(f, 2, "EOF") }, want: PoisonErrored},
+		"poison with another reason":     {spoil: func(f *Flow) { poison(f); storeErrored(f, "EOF") }, want: PoisonErrored},
 		"poison without a row":           {spoil: func(f *Flow) { poison(f); f.Queues[0].Copies[2] = 0 }, want: NothingLost},
 		"poison that blocks its key":     {spoil: func(f *Flow) { poison(f); f.Deliveries = slices.Delete(f.Deliveries, 3, 4) }, want: NothingLost},
 		"poison that errors a neighbour": {spoil: func(f *Flow) { poison(f); f.Queues[0].Errored[4] = metLimit }, want: NothingLost},
