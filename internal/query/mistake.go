@@ -26,7 +26,9 @@ func (s *Source) place(err error, start int) error {
 	if m, ok := errors.AsType[*Mistake](err); ok {
 		m.Offset = start + sort.Search(len(s.text)-start, func(n int) bool {
 			end := start + n + 1
-			program, _ := (&Source{text: s.text[:end], filled: s.filled[:end]}).scanProgram(start, false)
+			prefix := *s
+			prefix.text, prefix.filled = s.text[:end], s.filled[:end]
+			program, _ := prefix.scanProgram(start, false)
 			return len(program) > m.Offset
 		})
 	}
