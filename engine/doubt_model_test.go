@@ -224,7 +224,8 @@ func (d *partnerDriver) drain() {
 		lastSent := time.Now()
 		enginetest.Eventually(d.t, func() error {
 			stored := d.message(m.id)
-			if state = stored.State; !state.Waits() || strings.Contains(stored.WaitingReason, "held behind") {
+			state = stored.State
+			if !state.Waits() || strings.Contains(stored.WaitingReason, "held behind") {
 				return nil
 			}
 			if time.Since(lastSent) > 200*time.Millisecond {

@@ -164,16 +164,23 @@ func TestAProbeThatFailsAfterThePartnerTookItIsNotSentAgain(t *testing.T) {
 	r.wantSeen("one", "a", "b")
 }
 
-func TestALookupThatWasMadeAheadOfItsTurnIsMadeAgain(t *testing.T) {
-	t.Parallel()
-	var booked atomic.Int32
-	lookup := devices.DestinationKind("lookup", "Counts what is booked.", struct{}{}, func(struct{}, devices.Env) (devices.Processor, error) {
+// lookupKind is a destination that changes nothing outside.
+func lookupKind(look func(*devices.Message) devices.Result) devices.Kind {
+	return devices.DestinationKind("lookup", "Looks something up.", struct{}{}, func(struct{}, devices.Env) (devices.Processor, error) {
 		return enginetest.Script(func(_ context.Context, m *devices.Message) devices.Result {
-			m.SetBody(fmt.Appendf(nil, "%s after %d", m.Body(), booked.Load()))
-			result := devices.Pass()
+			result := look(m)
 			result.ReadOnly = true
 			return result
 		}), nil
+	})
+}
+
+func TestALookupThatWasMadeAheadOfItsTurnIsMadeAgain(t *testing.T) {
+	t.Parallel()
+	var booked atomic.Int32
+	lookup := lookupKind(func(m *devices.Message) devices.Result {
+		m.SetBody(fmt.Appendf(nil, "%s after %d", m.Body(), booked.Load()))
+		return devices.Pass()
 	})
 	r := newRigWith(t, enginetest.Setup{Kinds: []devices.Kind{lookup}, Channels: []string{channel("", "- {name: lookup, type: lookup}\n", one, two)}})
 	var probed atomic.Bool
@@ -291,15 +298,11 @@ func TestBadMessagesAtTwoDevicesDoNotBlockEachOther(t *testing.T) {
 
 func TestAProbeWhoseLookupFailsDoubtfullyDoesNotBlockTheQueue(t *testing.T) {
 	t.Parallel()
-	lookup := devices.DestinationKind("lookup", "Finds all but one.", struct{}{}, func(struct{}, devices.Env) (devices.Processor, error) {
-		return enginetest.Script(func(_ context.Context, m *devices.Message) devices.Result {
-			result := devices.Pass()
-			if string(m.Body()) == "unknown" {
-				result = doubtful
-			}
-			result.ReadOnly = true
-			return result
-		}), nil
+	lookup := lookupKind(func(m *devices.Message) devices.Result {
+		if string(m.Body()) == "unknown" {
+			return doubtful
+		}
+		return devices.Pass()
 	})
 	r := newRigWith(t, enginetest.Setup{Kinds: []devices.Kind{lookup}, Channels: []string{channel("", "- {name: lookup, type: lookup}\n", one)}})
 	r.answer("one", doubtful, "bad")

@@ -87,7 +87,8 @@ func addTrace(header http.Header, m *devices.Message) {
 	const parent, state = "Traceparent", "Tracestate"
 	if header[parent] == nil {
 		trace := m.Trace()
-		if header[parent] = []string{trace.Parent}; header[state] == nil && trace.State != "" {
+		header[parent] = []string{trace.Parent}
+		if header[state] == nil && trace.State != "" {
 			header[state] = []string{trace.State}
 		}
 	}

@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"strings"
 	"time"
 
 	"github.com/jackc/pgx/v5/pgconn"
@@ -14,7 +13,6 @@ import (
 
 	"github.com/sluice-engine/sluice/devices"
 	"github.com/sluice-engine/sluice/internal/budget"
-	"github.com/sluice-engine/sluice/internal/into"
 	"github.com/sluice-engine/sluice/internal/units"
 )
 
@@ -81,10 +79,12 @@ func (d *database) answerOf(ctx context.Context, m *devices.Message, tag pgconn.
 			return a, nil
 		}
 	}
-	switch part, name, _ := strings.Cut(d.Into, "."); {
-	case part == "meta":
-		a.metaName, a.meta = name, devices.JSON(string(result))
-	case name == "":
+	metaName, isMeta := d.Into.Meta()
+	_, isField := d.Into.Field()
+	switch {
+	case isMeta:
+		a.metaName, a.meta = metaName, devices.JSON(string(result))
+	case !isField:
 		a.body = result
 	default:
 		// The body is copied while it is read, and again into the result.
@@ -182,11 +182,10 @@ func column(oid uint32, text []byte) any {
 
 // enrich returns the message's body with the result in the field that into names.
 func (d *database) enrich(m *devices.Message, result []byte) ([]byte, error) {
-	target := into.Target(d.Into)
-	if err := target.Check(m); err != nil {
+	if err := d.Into.Check(m); err != nil {
 		return nil, err
 	}
-	body, err := target.WithField(m.Body(), result)
+	body, err := d.Into.WithField(m.Body(), result)
 	if devices.Size(len(body)) > d.maxBody {
 		return nil, fmt.Errorf("with the result, the body is larger than the limit of %s", units.FormatSize(d.maxBody))
 	}

@@ -19,7 +19,7 @@ type Config struct {
 	Password  devices.Secret       `yaml:"password" doc:"The password, in place of one in the URL. It needs no escaping."`
 	Statement string               `yaml:"statement" required:"true" doc:"One SQL statement, with $1, $2 and so on for its parameters."`
 	Params    []devices.Expression `yaml:"params" doc:"A jq program for each parameter, in order."`
-	Into      string               `yaml:"into" doc:"Where the result goes: body, body.NAME or meta.NAME. Without it the message passes unchanged."`
+	Into      into.Target          `yaml:"into" doc:"Where the result goes: body, body.NAME or meta.NAME. Without it the message passes unchanged."`
 	Rows      string               `yaml:"rows" enum:"one,all" doc:"Whether the result is one row as an object, or all rows as an array."`
 	NoRow     string               `yaml:"no_row" enum:"pass,filter,fail" doc:"What becomes of a message whose statement finds or changes no row. By default it fails if into wants one row, and passes otherwise."`
 	MaxResult devices.Size         `yaml:"max_result" doc:"The largest result for one message, as JSON."`
@@ -43,7 +43,7 @@ func (c Config) Validate() (problems []devices.Problem) {
 	}
 	report("url", urlProblem(c.URL))
 	report(c.statementProblem())
-	problems = append(problems, into.Target(c.Into).Problems()...)
+	problems = append(problems, c.Into.Problems()...)
 	if c.Into == "" && c.Rows == "all" {
 		report("rows", "the rows have nowhere to go: set into")
 	}

@@ -6,11 +6,12 @@ import (
 	"fmt"
 	"net"
 	"net/http"
-	"slices"
 	"strings"
 
 	"github.com/aws/smithy-go"
 	smithyhttp "github.com/aws/smithy-go/transport/http"
+
+	"github.com/sluice-engine/sluice/internal/httpcall"
 )
 
 // A class says how to respond to a fault.
@@ -98,18 +99,10 @@ func explain(a action, err error) *fault {
 	}
 	f := explainAnswer(a, err, status)
 	f.status = status
-	if isOutageStatus(status) {
+	if httpcall.IsOutageStatus(status) {
 		f.doubtful = false
 	}
 	return f
-}
-
-// isOutageStatus reports whether an HTTP status speaks of the server or the caller, and never of one message.
-func isOutageStatus(status int) bool {
-	return slices.Contains([]int{
-		http.StatusUnauthorized, http.StatusProxyAuthRequired, http.StatusRequestTimeout,
-		http.StatusTooEarly, http.StatusTooManyRequests, http.StatusServiceUnavailable,
-	}, status)
 }
 
 // explainAnswer is [explain] for a call that was made. status is 0 if it got no answer.

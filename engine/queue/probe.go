@@ -114,7 +114,7 @@ func (p prober) sendProbes(r *round) (last *probeTask, ok bool) {
 		}
 		last = &probeTask{Probe: r.line, round: r.Round}
 		last.Message = ref.ID
-		if !p.runAhead(ref, last) || !p.forgetUnsent(last) {
+		if !p.runAhead(ref, last) {
 			return last, false
 		}
 		switch last.finalResult() {
@@ -180,15 +180,6 @@ func (p prober) runAhead(ref repository.Ref, task *probeTask) bool {
 	return goesOn
 }
 
-// forgetUnsent deletes a probe that was stored, and then not sent.
-func (p prober) forgetUnsent(task *probeTask) bool {
-	return !task.stored || task.sent || p.endProbe(task.Message)
-}
-
-func (p prober) endProbe(message int64) bool {
-	return p.retry(p.recording, func() error { return p.DB.EndProbe(p.recording, p.lease, message) }) == nil
-}
-
 // errorOvertaken errors the messages that a probe has gone past, and then deletes the probe.
 func (p prober) errorOvertaken(probe repository.Probe) bool {
 	for after := probe.First - 1; ; {
@@ -197,7 +188,7 @@ func (p prober) errorOvertaken(probe repository.Probe) bool {
 			return false
 		}
 		if !found || ref.ID >= probe.Message {
-			return p.endProbe(probe.Message)
+			return p.endProbe(p.recording, probe.Message) == nil
 		}
 		// Each message that the round has tried has a time for its next try.
 		if !ref.DueAt.IsZero() {

@@ -17,8 +17,8 @@ type probeTask struct {
 	// round is nil if the message is to be errored.
 	round *doubt.Round
 
-	// stored says that the probe is in the database, and sent that its message has run.
-	stored, sent bool
+	// sent says that the probe's message has run.
+	sent bool
 	// spared says that the task does not apply to the message, which is left as it was.
 	spared bool
 	probed stage.ProbeResult
@@ -76,10 +76,9 @@ func (d *dispatcher) runTask(work, recording context.Context, e *entry, t *stage
 	if err := d.retry(recording, func() error { return d.DB.BeginProbe(recording, d.lease, task.Probe) }); err != nil {
 		return err
 	}
-	task.stored = true
 	if !task.round.GoesOn(time.Now()) {
 		task.spare(t)
-		return nil
+		return d.endProbe(recording, task.Message)
 	}
 	task.sent, task.sentAt = true, time.Now()
 	repeats := task.round.MayOvertakeNext() && d.Gap(task.sentAt) == 0
@@ -92,6 +91,11 @@ func (d *dispatcher) runTask(work, recording context.Context, e *entry, t *stage
 		task.Outcome = repository.ProbeUnanswered
 	}
 	return nil
+}
+
+// endProbe deletes a probe that was not sent, or whose earlier messages are all errored.
+func (d *dispatcher) endProbe(ctx context.Context, message int64) error {
+	return d.retry(ctx, func() error { return d.DB.EndProbe(ctx, d.lease, message) })
 }
 
 func (task *probeTask) spare(t *stage.Try) {

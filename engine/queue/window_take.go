@@ -117,7 +117,8 @@ func (w *window) finish(taken []*entry, back []repository.Ref, held []string) {
 		}
 	}
 	for _, ref := range back {
-		if w.admit(&entry{Ref: ref, returned: true}); doubted[ref.ID] {
+		w.admit(&entry{Ref: ref, returned: true})
+		if doubted[ref.ID] {
 			held = append(held, ref.Key)
 		}
 	}

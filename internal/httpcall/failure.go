@@ -76,10 +76,10 @@ func StatusFailure(response *http.Response, cause error) devices.Result {
 	if response.Header.Get("Retry-After") != "" {
 		return devices.CancelUntil(cause, RetryAfter(response.Header))
 	}
-	switch response.StatusCode {
-	case http.StatusUnauthorized, http.StatusProxyAuthRequired, http.StatusRequestTimeout,
-		http.StatusTooEarly, http.StatusTooManyRequests, http.StatusServiceUnavailable:
+	if IsOutageStatus(response.StatusCode) {
 		return devices.Cancel(cause)
+	}
+	switch response.StatusCode {
 	case http.StatusForbidden, http.StatusNotFound, http.StatusMethodNotAllowed:
 		return devices.Fail(devices.Doubtful(cause))
 	}
@@ -90,4 +90,14 @@ func StatusFailure(response *http.Response, cause error) devices.Result {
 		return devices.Fail(devices.Doubtful(devices.Transient(cause)))
 	}
 	return devices.Fail(devices.Doubtful(cause))
+}
+
+// IsOutageStatus reports whether a status speaks of the server or the caller, and never of one message.
+func IsOutageStatus(status int) bool {
+	switch status {
+	case http.StatusUnauthorized, http.StatusProxyAuthRequired, http.StatusRequestTimeout,
+		http.StatusTooEarly, http.StatusTooManyRequests, http.StatusServiceUnavailable:
+		return true
+	}
+	return false
 }
