@@ -1,4 +1,4 @@
-# Sluice with PostgreSQL and ElasticMQ. See docs/operations.md.
+# Sluice with PostgreSQL and ElasticMQ. See docs/guides/operations.md.
 name: sluice
 
 services:

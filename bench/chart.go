@@ -9,16 +9,23 @@ import (
 func (r *report) chart() []byte {
 	const width, labels, bars, row = 680, 150, 440, 26
 	type bar struct{ label, rate, colour string }
-	const ours, peer, floor = "#0f766e", "#64748b", "#cbd5e1"
+	const ours, peer, baseline = "#0f766e", "#64748b", "#cbd5e1"
 	var body []byte
 	y := 8
 	for _, panel := range []struct {
 		title string
 		bars  []bar
 	}{
-		{"Stored, then processed, in batches of 500", []bar{{"Sluice", "batch/sluice", ours}, {"watermill-sql", "batch/watermill", peer}, {"River", "batch/river", peer}}},
+		{"Stored, then processed, in batches of 500", []bar{
+			{label: "Sluice", rate: "batch/sluice", colour: ours},
+			{label: "watermill-sql", rate: "batch/watermill", colour: peer},
+			{label: "River", rate: "batch/river", colour: peer},
+		}},
 		{"Drained in strict order", []bar{
-			{"Sluice", "regular/sluice", ours}, {"watermill-sql", "regular/watermill", peer}, {"River", "regular/river", peer}, {"bare commits", "regular/bare_commits", floor},
+			{label: "Sluice", rate: "regular/sluice", colour: ours},
+			{label: "watermill-sql", rate: "regular/watermill", colour: peer},
+			{label: "River", rate: "regular/river", colour: peer},
+			{label: "bare commits", rate: "regular/bare_commits", colour: baseline},
 		}},
 	} {
 		most := 1.0
@@ -30,8 +37,10 @@ func (r *report) chart() []byte {
 		for _, b := range panel.bars {
 			length := int(r.Rates[b.rate] / most * bars)
 			y += row
-			body = fmt.Appendf(body, `<text x="%d" y="%d" text-anchor="end">%s</text><rect x="%d" y="%d" width="%d" height="18" rx="2" fill="%s"/><text x="%d" y="%d">%s</text>`+"\n",
-				labels-10, y-4, b.label, labels, y-18, length, b.colour, labels+length+8, y-4, thousands(int(r.Rates[b.rate]+5)/10*10))
+			rounded := int(r.Rates[b.rate]+5) / 10 * 10
+			body = fmt.Appendf(body, `<text x="%d" y="%d" text-anchor="end">%s</text>`, labels-10, y-4, b.label)
+			body = fmt.Appendf(body, `<rect x="%d" y="%d" width="%d" height="18" rx="2" fill="%s"/>`, labels, y-18, length, b.colour)
+			body = fmt.Appendf(body, `<text x="%d" y="%d">%s</text>`+"\n", labels+length+8, y-4, thousands(rounded))
 		}
 		y += row / 2
 	}

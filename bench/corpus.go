@@ -10,7 +10,7 @@ import (
 	"strconv"
 )
 
-// Each body begins with its number, in a fixed place, so that the ledger need not parse it.
+// Each body begins with its number, at a fixed offset, so that the checker need not parse it.
 const (
 	bodyStart    = `{"order_id":"`
 	numberLength = 9
@@ -20,10 +20,12 @@ const (
 type corpus struct{ patterns [][]byte }
 
 func newCorpus(size int) *corpus {
-	random, c := rand.New(rand.NewPCG(1, 2)), new(corpus)
+	random := rand.New(rand.NewPCG(1, 2))
+	c := new(corpus)
 	statuses := []string{"paid", "paid", "paid", "open"}
 	for range min(2000, max(1, 20_000_000/size)) {
-		body := fmt.Appendf(nil, `%s%0*d","customer":"c-%d","status":%q,"items":[`, bodyStart, numberLength, 0, random.IntN(50_000), statuses[random.IntN(4)])
+		body := fmt.Appendf(nil, `%s%0*d","customer":"c-%d","status":%q,"items":[`,
+			bodyStart, numberLength, 0, random.IntN(50_000), statuses[random.IntN(4)])
 		for length := size - 130 + random.IntN(200); len(body) < length; {
 			body = fmt.Appendf(body, `{"sku":"%016x","quantity":%d,"price_cents":%d},`, random.Uint64(), 1+random.IntN(99), random.IntN(100_000))
 		}
@@ -34,7 +36,8 @@ func newCorpus(size int) *corpus {
 
 // body returns the body of the nth message.
 func (c *corpus) body(n int) []byte {
-	body, digits := slices.Clone(c.patterns[n%len(c.patterns)]), strconv.Itoa(n)
+	body := slices.Clone(c.patterns[n%len(c.patterns)])
+	digits := strconv.Itoa(n)
 	copy(body[len(bodyStart)+numberLength-len(digits):], digits)
 	return body
 }
@@ -43,8 +46,8 @@ func (c *corpus) isPaid(n int) bool {
 	return bytes.Contains(c.patterns[n%len(c.patterns)], []byte(`"paid"`))
 }
 
-// number returns the n of a body, or -1 if it has none.
-func number[T string | []byte](body T) int {
+// messageNumber returns the n of a body, or -1 if it has none.
+func messageNumber[T string | []byte](body T) int {
 	if len(body) < len(bodyStart)+numberLength {
 		return -1
 	}
@@ -55,7 +58,7 @@ func number[T string | []byte](body T) int {
 	return n
 }
 
-// sourceID is as long and as random as an id of SQS, which is the hard case for an index.
+// sourceID is as long and as random as an SQS id, which is the worst case for an index.
 func sourceID() string {
 	var raw [16]byte
 	binary.BigEndian.PutUint64(raw[:], rand.Uint64())

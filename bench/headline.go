@@ -5,62 +5,64 @@ import (
 	"slices"
 )
 
-func (r *rig) batch(ctx context.Context) error {
-	return r.batches(ctx, "batch", r.count(100_000))
+func benchBatch(ctx context.Context, r *rig) error {
+	return compareBatches(ctx, r, "batch", r.count(100_000))
 }
 
-func (r *rig) regular(ctx context.Context) error { return r.inOrder(ctx, "regular", r.count(4000)) }
+func benchRegular(ctx context.Context, r *rig) error {
+	return compareInOrder(ctx, r, "regular", r.count(4000))
+}
 
-// short has the backlogs that favour watermill-sql, which slows down as its table grows.
-func (r *rig) short(ctx context.Context) error {
-	if err := r.batches(ctx, "short_batch", r.count(20_000)); err != nil {
+// benchShortBacklogs uses the short backlogs that favour watermill-sql, which slows down as its table grows.
+func benchShortBacklogs(ctx context.Context, r *rig) error {
+	if err := compareBatches(ctx, r, "short_batch", r.count(20_000)); err != nil {
 		return err
 	}
-	return r.inOrder(ctx, "short_regular", r.count(1000))
+	return compareInOrder(ctx, r, "short_regular", r.count(1000))
 }
 
-func (r *rig) batches(ctx context.Context, name string, n int) error {
-	rates, err := r.turns(ctx, name, r.report.Rates,
-		fresh("watermill", r.watermill(batchSize), subject.storeThenDrain, n),
-		fresh("sluice", r.sluice(plan{queue: batchMode}), subject.storeThenDrain, n),
-		fresh("river", r.river(2000), subject.storeThenDrain, n),
-		r.bareCopy(n))
+func compareBatches(ctx context.Context, r *rig, name string, n int) error {
+	rates, err := r.runRounds(ctx, name, r.report.Rates,
+		onNewSubject("watermill", watermillOpener(r, batchSize), subject.storeThenDrain, n),
+		onNewSubject("sluice", sluiceOpener(r, channelSpec{queue: batchMode}), subject.storeThenDrain, n),
+		onNewSubject("river", riverOpener(r, 2000), subject.storeThenDrain, n),
+		bareCopy(r, n))
 	r.report.compare(name+"_vs_best_peer", rates["sluice"], rates["river"], rates["watermill"])
 	return err
 }
 
-func (r *rig) inOrder(ctx context.Context, name string, n int) error {
-	rates, err := r.turns(ctx, name, r.report.Rates,
-		r.bareCommits(n),
-		fresh("sluice", r.sluice(plan{queue: regularMode}), subject.drain, n),
-		fresh("river", r.river(1), subject.drain, n),
-		fresh("watermill", r.watermill(1), subject.drain, n))
+func compareInOrder(ctx context.Context, r *rig, name string, n int) error {
+	rates, err := r.runRounds(ctx, name, r.report.Rates,
+		bareCommits(r, n),
+		onNewSubject("sluice", sluiceOpener(r, channelSpec{queue: regularMode}), subject.drain, n),
+		onNewSubject("river", riverOpener(r, 1), subject.drain, n),
+		onNewSubject("watermill", watermillOpener(r, 1), subject.drain, n))
 	r.report.compare(name+"_vs_best_peer", rates["sluice"], rates["river"], rates["watermill"])
 	r.report.compare(name+"_vs_commit", rates["sluice"], rates["bare_commits"])
 	return err
 }
 
-func (r *rig) lanes(ctx context.Context) error {
-	rates, err := r.turns(ctx, "lanes", r.report.Rates,
-		fresh("sluice", r.sluice(plan{queue: lanesMode, keys: laneKeys}), subject.drain, r.count(40_000)),
-		r.bareCommits(r.count(4000)))
+func benchLanes(ctx context.Context, r *rig) error {
+	rates, err := r.runRounds(ctx, "lanes", r.report.Rates,
+		onNewSubject("sluice", sluiceOpener(r, channelSpec{queue: lanesMode, keys: laneKeys}), subject.drain, r.count(40_000)),
+		bareCommits(r, r.count(4000)))
 	r.report.compare("lanes_vs_commit", rates["sluice"], rates["bare_commits"])
 	return err
 }
 
-// snapshot keeps two engines running for each mode, one beside a snapshot that
-// is older than all of its work, so dead rows pile up from round to round.
-func (r *rig) snapshot(ctx context.Context) error {
+// benchSnapshot keeps two engines running for each mode. The database of one has an open snapshot that is
+// older than all of its work, so dead rows build up from round to round.
+func benchSnapshot(ctx context.Context, r *rig) error {
 	var ratios []float64
 	for _, mode := range []struct {
 		name, queue string
 		n           int
 	}{{"regular", regularMode, 2500}, {"batch", batchMode, 30_000}, {"synchronous", synchronousMode, 1000}} {
-		var turns []turn
+		var measurements []measurement
 		for _, name := range []string{"free", "held"} {
-			s, err := r.sluice(plan{queue: mode.queue})(ctx)
+			s, err := sluiceOpener(r, channelSpec{queue: mode.queue})(ctx)
 			if err == nil && name == "held" {
-				err = r.holdSnapshot(ctx, s.url)
+				err = openOldSnapshot(ctx, r, s.url)
 			}
 			flow := func(ctx context.Context) (float64, error) { return s.flow(ctx, r.count(mode.n)) }
 			if err == nil {
@@ -69,11 +71,11 @@ func (r *rig) snapshot(ctx context.Context) error {
 			if err != nil {
 				return err
 			}
-			turns = append(turns, turn{name, flow})
+			measurements = append(measurements, measurement{name, flow})
 		}
-		rates, err := r.turns(ctx, "snapshot_"+mode.name, r.report.Rates, turns...)
+		rates, err := r.runRounds(ctx, "snapshot_"+mode.name, r.report.Rates, measurements...)
 		if err == nil {
-			err = r.tidy(0)
+			err = r.cleanUpTo(0)
 		}
 		if err != nil {
 			return err
@@ -84,7 +86,7 @@ func (r *rig) snapshot(ctx context.Context) error {
 	return nil
 }
 
-func (r *rig) holdSnapshot(ctx context.Context, url string) error {
+func openOldSnapshot(ctx context.Context, r *rig, url string) error {
 	conn, err := r.connect(ctx, url)
 	if err == nil {
 		_, err = conn.Exec(ctx, `BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT count(*) FROM sluice.pending`)
@@ -92,11 +94,11 @@ func (r *rig) holdSnapshot(ctx context.Context, url string) error {
 	return err
 }
 
-func (r *rig) latency(ctx context.Context) error {
+func benchLatency(ctx context.Context, r *rig) error {
 	n := r.count(100)
-	waits, err := r.turns(ctx, "latency_ms", r.report.Figures,
-		fresh("sluice", r.sluice(plan{queue: regularMode}), subject.wait, n),
-		fresh("river", r.river(2000), subject.wait, n))
+	waits, err := r.runRounds(ctx, "latency_ms", r.report.Figures,
+		onNewSubject("sluice", sluiceOpener(r, channelSpec{queue: regularMode}), subject.latency, n),
+		onNewSubject("river", riverOpener(r, 2000), subject.latency, n))
 	r.report.compare("river_latency_vs_ours", waits["river"], waits["sluice"])
 	return err
 }

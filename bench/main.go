@@ -1,5 +1,5 @@
-// Bench runs Sluice and its peers in turns against one PostgreSQL, and reports
-// the medians of their ratios. docs/performance.md has the method and the figures.
+// Bench runs Sluice and its peers alternately against one PostgreSQL, and reports the medians of their ratios.
+// The method and the figures are in docs/contributing/performance.md.
 package main
 
 import (
@@ -16,7 +16,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/sluice-engine/sluice/internal/demo"
+	"github.com/sluice-engine/sluice/internal/dev/demo"
 )
 
 type options struct {
@@ -42,7 +42,8 @@ func main() {
 
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
 	err := run(ctx, o, os.Stdout, os.Stderr)
-	if stop(); err != nil {
+	stop()
+	if err != nil {
 		fmt.Fprintln(os.Stderr, "bench:", err)
 		os.Exit(1)
 	}
@@ -51,27 +52,39 @@ func main() {
 // A benchCase adds some figures to the report.
 type benchCase struct {
 	name string
-	run  func(*rig, context.Context) error
+	run  func(context.Context, *rig) error
 }
 
 func headlineCases() []benchCase {
 	return []benchCase{
-		{"batch", (*rig).batch}, {"regular", (*rig).regular}, {"lanes", (*rig).lanes},
-		{"sqs", (*rig).sqs}, {"snapshot", (*rig).snapshot}, {"latency", (*rig).latency},
+		{"batch", benchBatch},
+		{"regular", benchRegular},
+		{"lanes", benchLanes},
+		{"sqs", benchSQS},
+		{"snapshot", benchSnapshot},
+		{"latency", benchLatency},
 	}
 }
 
-// quickSchedule says how far into a quick run each case is to end. On a slow
-// machine a case keeps to that with fewer rounds, so the run takes under 5 minutes.
+// quickSchedule has the deadline of each case, counted from the start of a quick run. On a slow machine a case
+// runs fewer rounds to meet it, so the run takes under 5 minutes.
 func quickSchedule() map[string]time.Duration {
 	const s = time.Second
 	return map[string]time.Duration{"batch": 125 * s, "regular": 195 * s, "lanes": 215 * s, "sqs": 230 * s, "snapshot": 255 * s, "latency": 280 * s}
 }
 
-func furtherCases() []benchCase {
+func otherCases() []benchCase {
 	return []benchCase{
-		{"short", (*rig).short}, {"realistic", (*rig).realistic}, {"saturated", (*rig).saturatedSQS}, {"network", (*rig).network}, {"channels", (*rig).channels}, {"bodies", (*rig).bodySizes},
-		{"memory", (*rig).memory}, {"bytes", (*rig).storedBytes}, {"purge", (*rig).purge}, {"growth", (*rig).growth},
+		{"short", benchShortBacklogs},
+		{"realistic", benchRealistic},
+		{"saturated", benchSaturatedSQS},
+		{"network", benchNetwork},
+		{"channels", benchChannels},
+		{"bodies", benchBodySizes},
+		{"memory", benchMemory},
+		{"bytes", benchStoredBytes},
+		{"purge", benchPurge},
+		{"growth", benchGrowth},
 	}
 }
 
@@ -82,15 +95,16 @@ func run(ctx context.Context, o options, stdout, progress io.Writer) (err error)
 	}
 	cases := headlineCases()
 	if !o.quick {
-		cases = append(cases, furtherCases()...)
+		cases = append(cases, otherCases()...)
 	}
-	if cases = slices.DeleteFunc(cases, func(c benchCase) bool { return !only.MatchString(c.name) }); len(cases) == 0 {
+	cases = slices.DeleteFunc(cases, func(c benchCase) bool { return !only.MatchString(c.name) })
+	if len(cases) == 0 {
 		return fmt.Errorf("-only: no case matches %q", o.only)
 	}
 	if o.rounds < 1 || o.scale <= 0 {
 		return errors.New("-rounds and -scale must be above 0")
 	}
-	if err := demo.ForgetAWS(); err != nil {
+	if err := demo.UseDummyAWSSettings(); err != nil {
 		return err
 	}
 	if o.peak != "" {
@@ -119,7 +133,7 @@ func run(ctx context.Context, o options, stdout, progress io.Writer) (err error)
 		if o.quick {
 			r.deadline = start.Add(quickSchedule()[c.name])
 		}
-		if err := errors.Join(c.run(r, ctx), r.tidy(0)); err != nil {
+		if err := errors.Join(c.run(ctx, r), r.cleanUpTo(0)); err != nil {
 			return fmt.Errorf("%s: %w", c.name, err)
 		}
 		fmt.Fprintf(progress, "%s took %s\n", c.name, time.Since(began).Round(time.Second))

@@ -10,6 +10,9 @@ import (
 )
 
 func TestTheQuickRunGivesEveryHeadlineRatio(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow: runs every system on its own PostgreSQL")
+	}
 	var out bytes.Buffer
 	if err := run(t.Context(), options{quick: true, json: true, rounds: 1, scale: 0.005}, &out, t.Output()); err != nil {
 		t.Fatal(err)
@@ -26,25 +29,34 @@ func TestTheQuickRunGivesEveryHeadlineRatio(t *testing.T) {
 	}
 }
 
-func TestACaseThatIsLateTakesFewerRoundsAndSaysSo(t *testing.T) {
+func TestALateCaseRunsFewerRoundsAndReportsThat(t *testing.T) {
 	r := &rig{options: options{rounds: 3}, report: &report{Setup: map[string]string{}}, deadline: time.Now()}
-	results, err := r.turns(t.Context(), "late", map[string]float64{}, turn{"a", func(context.Context) (float64, error) { return 1, nil }})
+	instant := measurement{name: "a", run: func(context.Context) (float64, error) { return 1, nil }}
+	results, err := r.runRounds(t.Context(), "late", map[string]float64{}, instant)
 	if err != nil || len(results["a"]) != 1 || r.report.Setup["rounds of late"] != "1" {
 		t.Errorf("got %v and %v: %v", results, r.report.Setup, err)
 	}
 }
 
-func TestTheLedgerNoticesEachFault(t *testing.T) {
+func TestTheCheckerFindsEachFailure(t *testing.T) {
 	ended, cancel := context.WithCancel(t.Context())
 	cancel()
-	for fault, deliveries := range map[string][]int{"only 3 of 4": {0, 1, 3}, "twice": {0, 1, 1, 2, 3}, "0 was delivered after 2": {2, 0, 1, 3}, "never sent": {0, 1, 2, 3, 4}, "": {1, 0, 3, 2}} {
-		l := newLedger(2)
-		l.expect(4)
+	for failure, deliveries := range map[string][]int{
+		"only 3 of 4":             {0, 1, 3},
+		"twice":                   {0, 1, 1, 2, 3},
+		"0 was delivered after 2": {2, 0, 1, 3},
+		"never sent":              {0, 1, 2, 3, 4},
+		"":                        {1, 0, 3, 2},
+	} {
+		c := newChecker(2)
+		c.expect(4)
 		for _, n := range deliveries {
-			l.deliver(n)
+			c.deliver(n)
 		}
-		if _, err := l.await(ended); (err == nil) != (fault == "") || err != nil && !strings.Contains(err.Error(), fault) {
-			t.Errorf("%v gave %v, want %q", deliveries, err, fault)
+		_, err := c.await(ended)
+		wrongError := err != nil && !strings.Contains(err.Error(), failure)
+		if (err == nil) != (failure == "") || wrongError {
+			t.Errorf("%v gave %v, want %q", deliveries, err, failure)
 		}
 	}
 }

@@ -21,14 +21,14 @@ func newReport() *report {
 	return &report{Ratios: map[string]float64{}, Rates: map[string]float64{}, Figures: map[string]float64{}}
 }
 
-// compare reports a ratio, unless a turn has failed and left no results.
+// compare reports a ratio, unless a measurement has failed and left no results.
 func (r *report) compare(key string, ours []float64, others ...[]float64) {
 	if ours != nil {
 		r.Ratios[key] = ratio(ours, others...)
 	}
 }
 
-// ratio is the median, over the rounds, of ours over the highest of the others in the same round.
+// ratio divides ours by the highest of the others in each round, and returns the median.
 func ratio(ours []float64, others ...[]float64) float64 {
 	ratios := make([]float64, len(ours))
 	for round := range ours {

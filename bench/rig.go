@@ -14,22 +14,23 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	"github.com/sluice-engine/sluice/internal/localpg"
+	"github.com/sluice-engine/sluice/internal/dev/localpg"
 )
 
-// patience ends a turn that has stalled.
-const patience = 2 * time.Minute
+// measurementTimeout ends a measurement that has stalled.
+const measurementTimeout = 2 * time.Minute
 
-// A rig is the PostgreSQL that all systems share, and what has been measured on it.
+// A rig is what all cases share: the options, the PostgreSQL server, the open resources and the report.
 type rig struct {
 	options
 	admin  *pgx.Conn
 	corpus *corpus
 	report *report
-	// undo has what must be closed or dropped, oldest first. Those below kept last for the whole run.
-	undo []func() error
-	kept int
-	// deadline, unless zero, is when the rounds of the running case are to have ended.
+	// cleanups close or drop the open resources, oldest first. permanent counts those at the start of the list
+	// that stay open for the whole run.
+	cleanups  []func() error
+	permanent int
+	// deadline, unless zero, is when the rounds of the running case must have ended.
 	deadline time.Time
 }
 
@@ -45,17 +46,19 @@ func newRig(ctx context.Context, o options) (_ *rig, err error) {
 			return nil, err
 		}
 	}
-	if r.admin, err = r.connect(ctx, r.url); err != nil {
+	r.admin, err = r.connect(ctx, r.url)
+	if err != nil {
 		return nil, err
 	}
-	r.kept = len(r.undo)
+	r.permanent = len(r.cleanups)
 	r.report.Setup = map[string]string{"cores": fmt.Sprint(runtime.NumCPU()), "go": runtime.Version(), "rounds": fmt.Sprint(o.rounds)}
 	for _, name := range []string{"server_version", "fsync", "synchronous_commit", "shared_buffers", "max_wal_size"} {
 		var value string
 		if err := r.admin.QueryRow(ctx, `SELECT current_setting($1)`, name).Scan(&value); err != nil {
 			return nil, err
 		}
-		if r.report.Setup[name] = value; value == "off" {
+		r.report.Setup[name] = value
+		if value == "off" {
 			return nil, fmt.Errorf("the server has %s off, so nothing measured on it would be durable", name)
 		}
 	}
@@ -67,8 +70,8 @@ func (r *rig) startServer(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	r.later(func() error { return os.RemoveAll(dir) })
-	// Under root the server runs as another account, which has to pass through.
+	r.onCleanup(func() error { return os.RemoveAll(dir) })
+	// Under root the server runs as another account, which must be able to enter the folder.
 	if err := os.Chmod(dir, 0o711); err != nil {
 		return err
 	}
@@ -76,26 +79,26 @@ func (r *rig) startServer(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	r.later(server.Close)
+	r.onCleanup(server.Close)
 	r.url = server.URL
 	return nil
 }
 
-func (r *rig) later(undo func() error) { r.undo = append(r.undo, undo) }
+func (r *rig) onCleanup(cleanup func() error) { r.cleanups = append(r.cleanups, cleanup) }
 
-// mark names what is open now, for tidy.
-func (r *rig) mark() int { return len(r.undo) - r.kept }
+// mark identifies the resources that are open now, for cleanUpTo.
+func (r *rig) mark() int { return len(r.cleanups) - r.permanent }
 
-// tidy closes what has been opened since the mark.
-func (r *rig) tidy(mark int) (err error) {
-	for _, undo := range slices.Backward(r.undo[r.kept+mark:]) {
-		err = errors.Join(err, undo())
+// cleanUpTo closes what has been opened since the mark.
+func (r *rig) cleanUpTo(mark int) (err error) {
+	for _, cleanup := range slices.Backward(r.cleanups[r.permanent+mark:]) {
+		err = errors.Join(err, cleanup())
 	}
-	r.undo = r.undo[:r.kept+mark]
+	r.cleanups = r.cleanups[:r.permanent+mark]
 	return err
 }
 
-func (r *rig) close() error { return r.tidy(-r.kept) }
+func (r *rig) close() error { return r.cleanUpTo(-r.permanent) }
 
 // count scales a number of messages.
 func (r *rig) count(n int) int { return max(int(float64(n)*r.scale), 2) }
@@ -106,7 +109,7 @@ func (r *rig) database(ctx context.Context) (string, error) {
 	if _, err := r.admin.Exec(ctx, `CREATE DATABASE `+name); err != nil {
 		return "", err
 	}
-	r.later(func() error {
+	r.onCleanup(func() error {
 		_, err := r.admin.Exec(context.WithoutCancel(ctx), `DROP DATABASE `+name+` WITH (FORCE)`)
 		return err
 	})
@@ -121,41 +124,42 @@ func (r *rig) database(ctx context.Context) (string, error) {
 func (r *rig) connect(ctx context.Context, url string) (*pgx.Conn, error) {
 	conn, err := pgx.Connect(ctx, url)
 	if err == nil {
-		r.later(func() error { return conn.Close(context.WithoutCancel(ctx)) })
+		r.onCleanup(func() error { return conn.Close(context.WithoutCancel(ctx)) })
 	}
 	return conn, err
 }
 
-// A turn is one measurement of one system. What it opens is closed after it.
-type turn struct {
+// A measurement produces one figure for one system. What it opens is closed after it.
+type measurement struct {
 	name string
 	run  func(context.Context) (float64, error)
 }
 
-// turns runs each turn once in each round, forwards and backwards by turns, so
-// that neighbours always meet the machine in much the same state. It returns the
-// results by name, and reports their medians as the figures case/name.
-func (r *rig) turns(ctx context.Context, name string, into map[string]float64, turns ...turn) (map[string][]float64, error) {
-	results, began := map[string][]float64{}, time.Now()
+// runRounds runs each measurement once in each round. It reverses their order after every round, so that
+// neighbours see a similar state of the machine. It returns the results by name, and adds an entry case/name
+// to medians for each.
+func (r *rig) runRounds(ctx context.Context, name string, medians map[string]float64, measurements ...measurement) (map[string][]float64, error) {
+	results := map[string][]float64{}
+	began := time.Now()
 	for round := range r.rounds {
 		if round > 0 && !r.deadline.IsZero() && time.Until(r.deadline) < time.Since(began)/time.Duration(round) {
 			r.report.Setup["rounds of "+name] = fmt.Sprint(round)
 			break
 		}
-		for _, t := range turns {
+		for _, m := range measurements {
 			mark := r.mark()
-			bounded, cancel := context.WithTimeout(ctx, patience)
-			result, err := t.run(bounded)
+			bounded, cancel := context.WithTimeout(ctx, measurementTimeout)
+			result, err := m.run(bounded)
 			cancel()
-			if err := errors.Join(err, r.tidy(mark)); err != nil {
-				return nil, fmt.Errorf("%s: %w", t.name, err)
+			if err := errors.Join(err, r.cleanUpTo(mark)); err != nil {
+				return nil, fmt.Errorf("%s: %w", m.name, err)
 			}
-			results[t.name] = append(results[t.name], result)
+			results[m.name] = append(results[m.name], result)
 		}
-		slices.Reverse(turns)
+		slices.Reverse(measurements)
 	}
-	for who, values := range results {
-		into[name+"/"+who] = median(values)
+	for system, values := range results {
+		medians[name+"/"+system] = median(values)
 	}
 	return results, nil
 }
@@ -172,10 +176,10 @@ func rate(n int, steps ...func() error) (float64, error) {
 	return float64(n) / time.Since(began).Seconds(), nil
 }
 
-// until polls a condition.
-func until(ctx context.Context, holds func() (bool, error)) error {
+// waitUntil polls a condition.
+func waitUntil(ctx context.Context, condition func() (bool, error)) error {
 	for {
-		if ok, err := holds(); ok || err != nil {
+		if ok, err := condition(); ok || err != nil {
 			return err
 		}
 		select {

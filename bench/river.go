@@ -25,9 +25,10 @@ type riverQueue struct {
 	client *river.Client[pgx.Tx]
 }
 
-// pool opens a peer's connections to a new database, as many as Sluice works with.
-func (r *rig) pool(ctx context.Context) (pool *pgxpool.Pool, url string, err error) {
-	if url, err = r.database(ctx); err != nil {
+// openPeerPool opens a peer's connections to a new database, as many as Sluice uses.
+func openPeerPool(ctx context.Context, r *rig) (pool *pgxpool.Pool, url string, err error) {
+	url, err = r.database(ctx)
+	if err != nil {
 		return nil, "", err
 	}
 	config, err := pgxpool.ParseConfig(url)
@@ -35,20 +36,22 @@ func (r *rig) pool(ctx context.Context) (pool *pgxpool.Pool, url string, err err
 		return nil, "", err
 	}
 	config.MaxConns = 16
-	if pool, err = pgxpool.NewWithConfig(ctx, config); err == nil {
-		r.later(func() error { pool.Close(); return nil })
+	pool, err = pgxpool.NewWithConfig(ctx, config)
+	if err == nil {
+		r.onCleanup(func() error { pool.Close(); return nil })
 	}
 	return pool, url, err
 }
 
-// river keeps an order only with one worker.
-func (r *rig) river(workers int) opener {
+// riverOpener opens River. It keeps the order only with one worker.
+func riverOpener(r *rig, workers int) opener {
 	return func(ctx context.Context) (subject, error) {
-		pool, url, err := r.pool(ctx)
+		pool, url, err := openPeerPool(ctx, r)
 		if err != nil {
 			return subject{}, err
 		}
-		driver, quiet := riverpgxv5.New(pool), slog.New(slog.DiscardHandler)
+		driver := riverpgxv5.New(pool)
+		quiet := slog.New(slog.DiscardHandler)
 		migrator, err := rivermigrate.New(driver, &rivermigrate.Config{Logger: quiet})
 		if err != nil {
 			return subject{}, err
@@ -56,19 +59,21 @@ func (r *rig) river(workers int) opener {
 		if _, err := migrator.Migrate(ctx, rivermigrate.DirectionUp, nil); err != nil {
 			return subject{}, err
 		}
-		l, registry := newLedger(0), river.NewWorkers()
+		c := newChecker(0)
+		registry := river.NewWorkers()
 		if workers == 1 {
-			l = newLedger(1)
+			c = newChecker(1)
 		}
 		river.AddWorker(registry, river.WorkFunc(func(_ context.Context, job *river.Job[riverJob]) error {
-			l.deliver(number(job.Args.Body))
+			c.deliver(messageNumber(job.Args.Body))
 			return nil
 		}))
 		client, err := river.NewClient(driver, &river.Config{
 			FetchCooldown: time.Millisecond, FetchPollInterval: 20 * time.Millisecond, Logger: quiet, Workers: registry,
 			Queues: map[string]river.QueueConfig{river.QueueDefault: {MaxWorkers: workers}},
 		})
-		return subject{&riverQueue{r, pool, client}, l, url}, err
+		queue := &riverQueue{rig: r, pool: pool, client: client}
+		return subject{system: queue, checker: c, url: url}, err
 	}
 }
 
@@ -87,7 +92,7 @@ func (q *riverQueue) put(ctx context.Context, from, to int) (err error) {
 
 func (q *riverQueue) start(ctx context.Context) error {
 	ctx = context.WithoutCancel(ctx)
-	q.later(func() error { return q.client.Stop(ctx) })
+	q.onCleanup(func() error { return q.client.Stop(ctx) })
 	return q.client.Start(ctx)
 }
 

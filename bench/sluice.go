@@ -12,7 +12,11 @@ import (
 	"github.com/sluice-engine/sluice/devices"
 	"github.com/sluice-engine/sluice/devices/builtin"
 	"github.com/sluice-engine/sluice/engine"
+	"github.com/sluice-engine/sluice/engine/alert"
 	"github.com/sluice-engine/sluice/engine/config"
+	"github.com/sluice-engine/sluice/engine/node"
+	"github.com/sluice-engine/sluice/engine/operate"
+	"github.com/sluice-engine/sluice/internal/record/account"
 	"github.com/sluice-engine/sluice/repository"
 )
 
@@ -27,46 +31,49 @@ const (
 // laneKeys is how many keys the lanes share.
 const laneKeys = 1000
 
-// A plan is some equal channels: a source, a queue and devices. Its zero fields have defaults.
-type plan struct {
+// A channelSpec describes identical channels: a source, a queue and devices. Zero fields have defaults.
+type channelSpec struct {
 	// queue has the queue's settings. source and devices replace the tap and the sink.
 	queue, source, devices string
-	// keys is how many keys the messages have in each channel. With none, they keep one order.
+	// keys is how many keys the messages have in each channel. With none, all messages are in one strict order.
 	keys     int
 	channels int
 	corpus   *corpus
-	// ledger replaces the one that would check the order.
-	ledger *ledger
+	// checker replaces the default, which checks the order of each key.
+	checker *checker
 }
 
-// A sluice is the real engine, fed through a source that the benchmark holds.
+// A sluice is the real engine, fed through a source that the benchmark controls.
 type sluice struct {
-	plan
-	engine *engine.Engine
-	queues []*engine.Queue
-	taps   []tap
+	channelSpec
+	node     *node.Node
+	operator *operate.Operator
+	queues   []*operate.Queue
+	taps     []tap
 }
 
-func (r *rig) sluice(p plan) opener {
+func sluiceOpener(r *rig, spec channelSpec) opener {
 	return func(ctx context.Context) (subject, error) {
 		url, err := r.database(ctx)
 		if err != nil {
 			return subject{}, err
 		}
-		return r.sluiceOn(ctx, url, p)
+		return startSluice(ctx, r, url, spec)
 	}
 }
 
-func (r *rig) sluiceOn(ctx context.Context, url string, p plan) (subject, error) {
-	p.channels, p.corpus = max(p.channels, 1), cmp.Or(p.corpus, r.corpus)
-	p.ledger = cmp.Or(p.ledger, newLedger(max(p.keys, 1)))
-	s := &sluice{plan: p}
+func startSluice(ctx context.Context, r *rig, url string, spec channelSpec) (subject, error) {
+	spec.corpus = cmp.Or(spec.corpus, r.corpus)
+	spec.channels = max(spec.channels, 1)
+	spec.checker = cmp.Or(spec.checker, newChecker(max(spec.keys, 1)))
+	s := &sluice{channelSpec: spec}
 	var files []*config.Channel
-	for i := range p.channels {
+	for i := range spec.channels {
 		s.taps = append(s.taps, make(tap))
 		text := fmt.Sprintf("name: c%d\ndevices:\n- {name: in, %s}\n- {name: q, type: queue, %s}\n%s",
-			i, cmp.Or(p.source, "type: tap"), p.queue, cmp.Or(p.devices, "- {name: out, type: sink}\n"))
-		file, findings := config.Loader{Kinds: append(builtin.Kinds(), s.taps[i].kind(), sink{p.ledger}.kind())}.Parse("bench.yaml", []byte(text))
+			i, cmp.Or(spec.source, "type: tap"), spec.queue, cmp.Or(spec.devices, "- {name: out, type: sink}\n"))
+		kinds := append(builtin.Kinds(), s.taps[i].kind(), sink{spec.checker}.kind())
+		file, findings := config.Loader{Kinds: kinds}.Parse("bench.yaml", []byte(text))
 		if findings != nil {
 			return subject{}, errors.New(findings.String())
 		}
@@ -76,14 +83,16 @@ func (r *rig) sluiceOn(ctx context.Context, url string, p plan) (subject, error)
 	if err != nil {
 		return subject{}, err
 	}
-	r.later(func() error { db.Close(); return nil })
+	r.onCleanup(func() error { db.Close(); return nil })
 	log := slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: slog.LevelWarn}))
-	if s.engine, err = engine.New(ctx, db, files, engine.Options{Log: log}); err != nil {
+	s.node, err = node.New(ctx, db, files, engine.Options{Log: log}, alert.Options{})
+	if err != nil {
 		return subject{}, err
 	}
-	r.later(func() error { s.engine.Close(); return nil })
+	s.operator = s.node.As(account.Administrator)
+	r.onCleanup(func() error { s.node.Close(); return nil })
 	for _, file := range files {
-		q, err := s.engine.Queue(file.Name, "q")
+		q, err := s.operator.Queue(file.Name, "q")
 		if err != nil {
 			return subject{}, err
 		}
@@ -95,9 +104,9 @@ func (r *rig) sluiceOn(ctx context.Context, url string, p plan) (subject, error)
 
 	running, stop := context.WithCancel(context.WithoutCancel(ctx))
 	ended := make(chan error, 1)
-	go func() { ended <- s.engine.Run(running, running) }()
-	r.later(func() error { stop(); return <-ended })
-	return subject{s, p.ledger, url}, until(ctx, func() (bool, error) {
+	go func() { ended <- s.node.Run(running, running) }()
+	r.onCleanup(func() error { stop(); return <-ended })
+	return subject{system: s, checker: spec.checker, url: url}, waitUntil(ctx, func() (bool, error) {
 		status, err := s.queues[0].Status(ctx)
 		return err == nil && status.Owner != "", err
 	})
@@ -105,7 +114,7 @@ func (r *rig) sluiceOn(ctx context.Context, url string, p plan) (subject, error)
 
 func (s *sluice) pause(ctx context.Context) error {
 	if s.source != "" {
-		return s.engine.PauseSource(ctx, s.queues[0].Channel, "bench", "")
+		return s.operator.PauseSource(ctx, s.queues[0].Channel, "bench", "")
 	}
 	for _, q := range s.queues {
 		if err := q.Pause(ctx, "bench", ""); err != nil {
@@ -117,7 +126,7 @@ func (s *sluice) pause(ctx context.Context) error {
 
 func (s *sluice) start(ctx context.Context) error {
 	if s.source != "" {
-		return s.engine.ResumeSource(ctx, s.queues[0].Channel)
+		return s.operator.ResumeSource(ctx, s.queues[0].Channel)
 	}
 	for _, q := range s.queues {
 		if err := q.Resume(ctx); err != nil {
@@ -129,12 +138,13 @@ func (s *sluice) start(ctx context.Context) error {
 
 func (s *sluice) put(ctx context.Context, from, to int) error { return s.putIn(ctx, 0, from, to, 1) }
 
-// putIn stores every step-th of the numbers in one channel.
+// putIn stores a range of messages in one channel. With a step above 1 it skips the numbers in between.
 func (s *sluice) putIn(ctx context.Context, channel, from, to, step int) error {
 	messages := make([]*devices.Message, 0, (to-from)/step+1)
 	for n := from; n < to; n += step {
 		m := devices.NewMessage(s.corpus.body(n))
-		if m.SourceID = sourceID(); s.keys > 0 {
+		m.SourceID = sourceID()
+		if s.keys > 0 {
 			m.Key = "key-" + strconv.Itoa(n%s.keys)
 		}
 		messages = append(messages, m)
@@ -165,11 +175,13 @@ func (s *sluice) finished(ctx context.Context, _ int) (bool, error) {
 	return true, nil
 }
 
-// A tap is a source that lends out its emit.
+// A tap is a source that passes its emit function to the benchmark.
 type tap chan devices.Emit
 
 func (t tap) kind() devices.Kind {
-	return devices.SourceKind("tap", "Emits the benchmark's messages.", struct{}{}, func(struct{}, devices.Env) (devices.Source, error) { return t, nil })
+	return devices.SourceKind("tap", "Emits the benchmark's messages.", struct{}{}, func(struct{}, devices.Env) (devices.Source, error) {
+		return t, nil
+	})
 }
 
 func (t tap) Run(ctx context.Context, emit devices.Emit) error {
@@ -182,15 +194,17 @@ func (t tap) Run(ctx context.Context, emit devices.Emit) error {
 	}
 }
 
-// A sink is a destination that only tells the ledger.
-type sink struct{ *ledger }
+// A sink is a destination that only reports each message to the checker.
+type sink struct{ *checker }
 
 func (s sink) kind() devices.Kind {
-	return devices.ProcessorKind("sink", "Ticks messages off.", struct{}{}, func(struct{}, devices.Env) (devices.Processor, error) { return s, nil })
+	return devices.ProcessorKind("sink", "Records each delivery.", struct{}{}, func(struct{}, devices.Env) (devices.Processor, error) {
+		return s, nil
+	})
 }
 
 func (s sink) Process(_ context.Context, m *devices.Message) devices.Result {
-	s.deliver(number(m.Body()))
+	s.deliver(messageNumber(m.Body()))
 	return devices.Pass()
 }
 

@@ -17,8 +17,8 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/sqs/types"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/sluice-engine/sluice/internal/localsqs"
-	"github.com/sluice-engine/sluice/internal/sqstest"
+	"github.com/sluice-engine/sluice/internal/dev/localsqs"
+	"github.com/sluice-engine/sluice/internal/testkit/sqstest"
 )
 
 // manyReceivers is enough receives at once to keep every core busy.
@@ -28,13 +28,14 @@ const manyReceivers = 16
 type backlog struct {
 	client        *sqs.Client
 	endpoint, url string
-	ledger        *ledger
+	checker       *checker
 	// lag is added to each call, and calls counts them since the queue was filled.
 	lag, calls atomic.Int64
 }
 
-func (r *rig) backlog(ctx context.Context, n int, lag time.Duration) (*backlog, error) {
-	b, local := &backlog{ledger: newLedger(0)}, localsqs.New()
+func newBacklog(ctx context.Context, r *rig, n int, lag time.Duration) (*backlog, error) {
+	b := &backlog{checker: newChecker(0)}
+	local := localsqs.New()
 	if err := local.CreateQueue("bench", nil); err != nil {
 		return nil, err
 	}
@@ -43,17 +44,21 @@ func (r *rig) backlog(ctx context.Context, n int, lag time.Duration) (*backlog, 
 		time.Sleep(time.Duration(b.lag.Load()))
 		local.ServeHTTP(w, request)
 	}))
-	r.later(func() error { server.CloseClientConnections(); server.Close(); return nil })
-	b.endpoint, b.url = server.URL, server.URL+"/000000000000/bench"
+	r.onCleanup(func() error { server.CloseClientConnections(); server.Close(); return nil })
+	b.endpoint = server.URL
+	b.url = server.URL + "/000000000000/bench"
 	pooled := awshttp.NewBuildableClient().WithTransportOptions(func(t *http.Transport) { t.MaxIdleConnsPerHost = manyReceivers })
 	b.client = sqs.New(sqs.Options{
 		Region: "us-east-1", BaseEndpoint: &b.endpoint, Credentials: credentials.NewStaticCredentialsProvider("dummy", "dummy", ""),
 		HTTPClient: sqstest.ReadOnlyBodies{Client: pooled},
 	})
-	for from := b.ledger.expect(n); from < n; from += 10 {
+	for from := b.checker.expect(n); from < n; from += 10 {
 		var entries []types.SendMessageBatchRequestEntry
 		for i := from; i < min(from+10, n); i++ {
-			entries = append(entries, types.SendMessageBatchRequestEntry{Id: aws.String(strconv.Itoa(i)), MessageBody: aws.String(string(r.corpus.body(i)))})
+			entries = append(entries, types.SendMessageBatchRequestEntry{
+				Id:          aws.String(strconv.Itoa(i)),
+				MessageBody: aws.String(string(r.corpus.body(i))),
+			})
 		}
 		if _, err := b.client.SendMessageBatch(ctx, &sqs.SendMessageBatchInput{QueueUrl: &b.url, Entries: entries}); err != nil {
 			return nil, err
@@ -64,16 +69,19 @@ func (r *rig) backlog(ctx context.Context, n int, lag time.Duration) (*backlog, 
 	return b, nil
 }
 
-// emptied waits until every message has been deleted.
-func (b *backlog) emptied(ctx context.Context) error {
-	return until(ctx, func() (bool, error) {
+// awaitEmpty waits until every message has been deleted.
+func (b *backlog) awaitEmpty(ctx context.Context) error {
+	return waitUntil(ctx, func() (bool, error) {
 		out, err := b.client.GetQueueAttributes(ctx, &sqs.GetQueueAttributesInput{QueueUrl: &b.url, AttributeNames: []types.QueueAttributeName{"All"}})
-		return err == nil && out.Attributes["ApproximateNumberOfMessages"] == "0" && out.Attributes["ApproximateNumberOfMessagesNotVisible"] == "0", err
+		if err != nil {
+			return false, err
+		}
+		return out.Attributes["ApproximateNumberOfMessages"] == "0" && out.Attributes["ApproximateNumberOfMessagesNotVisible"] == "0", nil
 	})
 }
 
-// loop receives and deletes until the queue has no more. It asks for the attributes, as Sluice does.
-func (b *backlog) loop(ctx context.Context) error {
+// receiveAll receives and deletes until the queue has no more. It asks for the attributes, as Sluice does.
+func (b *backlog) receiveAll(ctx context.Context) error {
 	for {
 		got, err := b.client.ReceiveMessage(ctx, &sqs.ReceiveMessageInput{
 			QueueUrl: &b.url, MaxNumberOfMessages: 10,
@@ -84,7 +92,7 @@ func (b *backlog) loop(ctx context.Context) error {
 		}
 		var entries []types.DeleteMessageBatchRequestEntry
 		for _, m := range got.Messages {
-			b.ledger.deliver(number(*m.Body))
+			b.checker.deliver(messageNumber(*m.Body))
 			entries = append(entries, types.DeleteMessageBatchRequestEntry{Id: m.MessageId, ReceiptHandle: m.ReceiptHandle})
 		}
 		if _, err := b.client.DeleteMessageBatch(ctx, &sqs.DeleteMessageBatchInput{QueueUrl: &b.url, Entries: entries}); err != nil {
@@ -93,66 +101,73 @@ func (b *backlog) loop(ctx context.Context) error {
 	}
 }
 
-func (r *rig) bareSDK(n, receivers int) turn {
-	return turn{"bare_sdk", func(ctx context.Context) (float64, error) {
-		b, err := r.backlog(ctx, n, 0)
+func bareSDK(r *rig, n, receivers int) measurement {
+	return measurement{"bare_sdk", func(ctx context.Context) (float64, error) {
+		b, err := newBacklog(ctx, r, n, 0)
 		if err != nil {
 			return 0, err
 		}
 		perSecond, err := rate(n, func() error {
 			var loops errgroup.Group
 			for range receivers {
-				loops.Go(func() error { return b.loop(ctx) })
+				loops.Go(func() error { return b.receiveAll(ctx) })
 			}
 			return loops.Wait()
 		})
 		if err != nil {
 			return 0, err
 		}
-		_, err = b.ledger.await(ctx)
-		return perSecond, errors.Join(err, b.emptied(ctx))
+		_, err = b.checker.await(ctx)
+		return perSecond, errors.Join(err, b.awaitEmpty(ctx))
 	}}
 }
 
-// fromSQS is a turn of sqs-listen, a queue in batch mode and the sink. It notes the calls that each message took.
-func (r *rig) fromSQS(name string, n, concurrency int, lag time.Duration, calls *[]float64) turn {
-	return turn{name, func(ctx context.Context) (float64, error) {
-		b, err := r.backlog(ctx, n, lag)
+// sluiceFromSQS measures sqs-listen, a queue in batch mode and the sink. It appends the number of SQS calls
+// per message to calls.
+func sluiceFromSQS(r *rig, name string, n, concurrency int, lag time.Duration, calls *[]float64) measurement {
+	return measurement{name, func(ctx context.Context) (float64, error) {
+		b, err := newBacklog(ctx, r, n, lag)
 		if err != nil {
 			return 0, err
 		}
 		source := fmt.Sprintf("type: sqs-listen, queue: '%s', endpoint: '%s', concurrency: %d", b.url, b.endpoint, concurrency)
-		s, err := r.sluice(plan{source: source, queue: batchMode, ledger: b.ledger})(ctx)
+		s, err := sluiceOpener(r, channelSpec{source: source, queue: batchMode, checker: b.checker})(ctx)
 		if err != nil {
 			return 0, err
 		}
-		perSecond, err := s.timed(ctx, n, func() error { return s.start(ctx) }, func() error { return s.delivery(ctx) }, func() error { return b.emptied(ctx) })
+		perSecond, err := s.timed(ctx, n,
+			func() error { return s.start(ctx) },
+			func() error { return s.awaitDelivery(ctx) },
+			func() error { return b.awaitEmpty(ctx) })
 		*calls = append(*calls, float64(b.calls.Load())/float64(n))
 		return perSecond, err
 	}}
 }
 
-// sqs gives each side one receive at a time, which is the default.
-func (r *rig) sqs(ctx context.Context) error { return r.againstSDK(ctx, "sqs", r.count(8000), 1) }
-
-func (r *rig) saturatedSQS(ctx context.Context) error {
-	return r.againstSDK(ctx, "saturated_sqs", r.count(20_000), manyReceivers)
+// benchSQS gives each side one receive at a time, which is the default.
+func benchSQS(ctx context.Context, r *rig) error {
+	return compareWithSDK(ctx, r, "sqs", r.count(8000), 1)
 }
 
-func (r *rig) againstSDK(ctx context.Context, name string, n, receivers int) error {
-	rates, err := r.turns(ctx, name, r.report.Rates, r.fromSQS("sluice", n, receivers, 0, new([]float64)), r.bareSDK(n, receivers))
+func benchSaturatedSQS(ctx context.Context, r *rig) error {
+	return compareWithSDK(ctx, r, "saturated_sqs", r.count(20_000), manyReceivers)
+}
+
+func compareWithSDK(ctx context.Context, r *rig, name string, n, receivers int) error {
+	rates, err := r.runRounds(ctx, name, r.report.Rates, sluiceFromSQS(r, "sluice", n, receivers, 0, new([]float64)), bareSDK(r, n, receivers))
 	r.report.compare(name+"_vs_bare_sdk", rates["sluice"], rates["bare_sdk"])
 	return err
 }
 
-// network adds the time of a real network to each call.
-func (r *rig) network(ctx context.Context) error {
-	var turns []turn
+// benchNetwork adds the latency of a real network to each call.
+func benchNetwork(ctx context.Context, r *rig) error {
+	var measurements []measurement
 	var calls []float64
 	for _, concurrency := range []int{1, 4, 16} {
-		turns = append(turns, r.fromSQS(fmt.Sprintf("%02d_receivers", concurrency), r.count(500*concurrency), concurrency, 20*time.Millisecond, &calls))
+		measurements = append(measurements,
+			sluiceFromSQS(r, fmt.Sprintf("%02d_receivers", concurrency), r.count(500*concurrency), concurrency, 20*time.Millisecond, &calls))
 	}
-	rates, err := r.turns(ctx, "sqs_20ms", r.report.Rates, turns...)
+	rates, err := r.runRounds(ctx, "sqs_20ms", r.report.Rates, measurements...)
 	r.report.compare("sqs_16_receivers_vs_1", rates["16_receivers"], rates["01_receivers"])
 	r.report.Figures["sqs_20ms/requests_per_message"] = median(calls)
 	return err

@@ -15,23 +15,25 @@ const topic = "bench"
 
 type watermillQueue struct {
 	*rig
-	ledger     *ledger
+	checker    *checker
 	pool       *pgxpool.Pool
 	publisher  *wsql.Publisher
 	subscriber *wsql.Subscriber
 }
 
-// watermill commits its offset once for each batch that it reads. Its bodies
-// are bytea, which spares it the check of its default type, JSON.
-func (r *rig) watermill(batch int) opener {
+// watermillOpener opens watermill-sql, which commits its offset once for each batch that it reads. Its bodies
+// are bytea, so that PostgreSQL does not validate them as it would for the default type, JSON.
+func watermillOpener(r *rig, batch int) opener {
 	return func(ctx context.Context) (subject, error) {
-		pool, url, err := r.pool(ctx)
+		pool, url, err := openPeerPool(ctx, r)
 		if err != nil {
 			return subject{}, err
 		}
-		q, db := &watermillQueue{rig: r, ledger: newLedger(1), pool: pool}, wsql.BeginnerFromPgx(pool)
+		q := &watermillQueue{rig: r, checker: newChecker(1), pool: pool}
+		db := wsql.BeginnerFromPgx(pool)
 		schema := wsql.DefaultPostgreSQLSchema{SubscribeBatchSize: batch, GeneratePayloadType: func(string) string { return "BYTEA" }}
-		if q.publisher, err = wsql.NewPublisher(db, wsql.PublisherConfig{SchemaAdapter: schema}, watermill.NopLogger{}); err != nil {
+		q.publisher, err = wsql.NewPublisher(db, wsql.PublisherConfig{SchemaAdapter: schema}, watermill.NopLogger{})
+		if err != nil {
 			return subject{}, err
 		}
 		q.subscriber, err = wsql.NewSubscriber(db, wsql.SubscriberConfig{
@@ -40,7 +42,7 @@ func (r *rig) watermill(batch int) opener {
 		if err != nil {
 			return subject{}, err
 		}
-		return subject{q, q.ledger, url}, q.subscriber.SubscribeInitialize(topic)
+		return subject{system: q, checker: q.checker, url: url}, q.subscriber.SubscribeInitialize(topic)
 	}
 }
 
@@ -60,11 +62,11 @@ func (q *watermillQueue) start(ctx context.Context) error {
 	var consuming sync.WaitGroup
 	consuming.Go(func() {
 		for m := range messages {
-			q.ledger.deliver(number([]byte(m.Payload)))
+			q.checker.deliver(messageNumber([]byte(m.Payload)))
 			m.Ack()
 		}
 	})
-	q.later(func() error { defer consuming.Wait(); return q.subscriber.Close() })
+	q.onCleanup(func() error { defer consuming.Wait(); return q.subscriber.Close() })
 	return nil
 }
 

@@ -1,9 +1,9 @@
-// Package channels holds the example channels, which the demo runs.
+// Package channels contains the example channels, which the demo runs.
 package channels
 
 import "embed"
 
-// Files are the examples' channel files, and their tests, which a loader passes over.
+// Files are the examples' channel files, and their tests, which a loader ignores.
 //
 //go:embed *.yaml
 var Files embed.FS

@@ -1,5 +1,5 @@
 # Two nodes on a PostgreSQL of yours. Set the image and the Secret's values
-# first: see docs/operations.md.
+# first: see docs/guides/operations.md.
 apiVersion: v1
 kind: Secret
 metadata:

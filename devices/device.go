@@ -1,9 +1,22 @@
 // Package devices is the contract between the engine and the devices that a
-// channel chains together.
+// channel connects.
 //
-// A device holds only what is particular to its system. The engine owns
-// time-outs, panics, backoff, history and storage. A device that has something
-// to release also implements [io.Closer].
+// A device contains only the logic that is specific to its system. The engine
+// handles time-outs, panics, backoff, history and storage.
+//
+// There are three sorts of device:
+//
+//   - A [Source] brings messages into a channel.
+//   - A [Processor] acts on one message, and returns a [Result].
+//   - An [Expander] makes many messages from one.
+//
+// A [Kind] describes a type of device and its settings. A device that has
+// resources to release also implements [io.Closer].
+//
+// These comments use a few terms. The partner is the outside system that a
+// device talks to. Intake is the part of the engine that stores what a source
+// emits. A stage is the devices between one queue and the next. A rehearsal is
+// a run with no outside effect, as in `sluice test`.
 package devices
 
 import (
@@ -12,57 +25,64 @@ import (
 	"time"
 )
 
-// A Processor acts on one message. A destination is a processor that passes
-// its message on.
+// A Processor acts on one message. A destination is also a processor: it sends
+// the message to its partner, and then passes it to the next device.
 type Processor interface {
-	// Process may change the message's body and metadata; the changes count
-	// only if it passes or delays. It returns when ctx ends, and is called from
-	// several goroutines at once, never with the same message.
+	// Process may change the message's body and metadata. The changes are kept
+	// only if the outcome is pass or delay. Process must return when ctx ends. It
+	// is called from several goroutines at once, but never with the same message.
 	Process(ctx context.Context, m *Message) Result
 }
 
-// A BatchProcessor is a processor that can do better with many messages at
-// once. A queue in batch mode calls it in place of Process.
+// A BatchProcessor is a processor that is more efficient with many messages at
+// once. A queue in batch mode calls ProcessBatch instead of Process.
 type BatchProcessor interface {
 	Processor
-	// ProcessBatch returns a result for each message, in their order. A call
-	// has at most one message of each key, unless the device is a [KeyKeeper].
-	// The device's time-out covers the whole call.
+	// ProcessBatch returns one result for each message, in the same order. A
+	// batch has at most one message of each key, unless the device is a
+	// [KeyKeeper]. The device's time-out covers the whole call.
 	ProcessBatch(ctx context.Context, messages []*Message) []Result
 }
 
-// A KeyKeeper is a batch processor that can stop midway, and so may be given
-// several messages of a key in one call. It acts on them in order. Once one is
-// cancelled or fails, it leaves that key's later ones undone, and the engine
-// disregards their results.
+// A KeyKeeper is a batch processor that keeps the order of each key itself, so
+// a batch may have several messages of one key. It must process them in order.
+// Once one is cancelled or fails, it must not process the later messages of
+// that key. The engine ignores their results.
 type KeyKeeper interface {
 	BatchProcessor
 	// KeepsKeyOrder only marks the type, and is never called.
 	KeepsKeyOrder()
 }
 
-// An Expander makes many messages from one, and stands directly before a queue.
+// An Expander makes many messages from one. It must come directly before a
+// queue.
 type Expander interface {
-	// Expand emits the new messages in order. They are stored in the commit
-	// that settles m, and only if the result is a pass, so a verdict says no
-	// more than whether there is room for them. Each gets m's trace id, its
-	// key unless it has its own, and its source id plus its position.
+	// Expand emits the new messages in order. They are stored only if the result
+	// is a pass, in the same commit that records m's outcome. So a verdict from
+	// emit says only whether there is room for a message.
+	//
+	// Each new message gets m's trace id, and m's key unless it has its own. Its
+	// source id is m's source id plus its position.
 	Expand(ctx context.Context, m *Message, emit Emit) Result
 }
 
-// A Fetcher is an expander that brings messages in from outside, when a message
-// sets it off. Its emit is a source's: each call is a commit of its own, which
-// stands whatever the result, and drops redeliveries by their source ids. What
-// it emits are arrivals, with trace ids and keys of their own.
+// A Fetcher is an expander that brings in messages from outside when a message
+// triggers it. Its emit works like a source's: each call is a separate commit,
+// which is kept whatever the result is, and redeliveries are dropped by their
+// source ids. The emitted messages are new arrivals, with their own trace ids
+// and keys.
 type Fetcher interface {
 	Expander
 	// Fetches only marks the type, and is never called.
 	Fetches()
 }
 
-// A Prober is a processor that can tell, with no message and no outside
-// effect, whether it is set up to work. The engine asks at start, and again
-// while the answer is an error, so that the fault shows before traffic does.
+// A Prober is a processor with a start-up check: it can test whether it is able
+// to work, without a message and without an outside effect. The engine calls
+// Probe at start, and again for as long as it returns an error. An operator then
+// sees the error before any message arrives.
+//
+// This check is unrelated to the probes of a queue, which are real messages.
 type Prober interface {
 	Probe(ctx context.Context) error
 }
@@ -71,37 +91,48 @@ type Prober interface {
 type Env struct {
 	// Channel and Device are the names in the channel file.
 	Channel, Device string
-	// ChannelID outlasts a rename. It is the name that the channel first had, unless that was taken.
+	// ChannelID stays the same when the channel is renamed. It is the channel's
+	// first name, unless that name was already in use.
 	ChannelID string
-	// MaxBody is the largest body that the server takes in or lets a device make.
+	// MaxBody is the largest body that the server accepts, or that a device may
+	// produce.
 	MaxBody Size
-	// Remember is how long intake knows a source id, and so drops a redelivery.
+	// Remember is how long intake remembers a source id. A redelivery within that
+	// time is dropped.
 	Remember time.Duration
-	// Log is the server's log, with secrets redacted. Bodies do not belong in
-	// it; for a message's history use [Message.Log]. Warnings and errors are
-	// kept in the event log, and an attribute named "reason" goes only there.
+	// Log is the server's log, with secrets redacted. Do not write bodies to it;
+	// for a message's history use [Message.Log]. Warnings and errors are also
+	// kept in the event log. An attribute named "reason" goes only to the event
+	// log.
 	Log *slog.Logger
-	// Redact masks the channel's secrets. The engine does that to all that a device says, but
-	// cannot find a secret that was cut in two, so call it before shortening a partner's text.
+	// Redact masks the channel's secrets. The engine redacts all text from a
+	// device, but it cannot recognize a secret that has been cut short. So call
+	// Redact before you shorten a partner's text.
 	Redact func(text string) string
-	// Health marks the device unhealthy with a cause, or healthy with nil. It
-	// is cheap and logs changes only, so a source calls it after every poll.
-	// A processor need not: its cancels and passes say the same.
+	// Health marks the device as unhealthy with a cause, or as healthy with nil.
+	// It is cheap and logs only changes, so a source calls it after every poll. A
+	// processor need not call it: the engine derives its health from its cancels
+	// and passes.
 	Health func(err error)
-	// Receipts keeps what acknowledges a message, for a later device to use.
+	// Receipts stores what is needed to acknowledge a message, so that a later
+	// device can do that.
 	Receipts Receipts
-	// Journal keeps what a destination must know if its delivery is repeated. It is nil in a rehearsal.
+	// Journal stores what a destination must know if its delivery is repeated. It
+	// is nil in a rehearsal.
 	Journal Journal
-	// Synchronous says that a message which fails is not stored. It is about the
-	// queue that a source or an expander emits into, and the one before any other device.
+	// Synchronous is true if the device's queue is synchronous, which means that
+	// a message that fails is not stored. For a source or an expander, this is
+	// the queue that it emits into. For any other device, it is the queue before
+	// it.
 	Synchronous bool
-	// Restricted says that what the device says of a message may hold a secret in a form that
-	// masking misses. Such text, like any about a restricted message, does not belong in Log.
+	// Restricted is true if the device's text about a message may contain a
+	// secret in a form that redaction misses. Do not write such text to Log. The
+	// same applies to any text about a restricted message.
 	Restricted bool
-	// State is where a source keeps how far it has come. It is nil in a rehearsal.
+	// State is where a source saves its progress. It is nil in a rehearsal.
 	State State
 	// Paused reports whether an operator has paused the channel, which stops its source. It is nil in a rehearsal.
 	Paused func() bool
-	// Memory is where a source takes room for the bodies that it is about to read.
+	// Memory is where a source reserves memory before it reads bodies.
 	Memory Memory
 }

@@ -2,13 +2,15 @@ package devices
 
 import "context"
 
-// A Journal keeps one entry for each delivery, which a message's
-// [Message.IdempotencyKey] names. A destination that cannot get the same answer
-// twice writes the answer there before its partner commits, and reads it back
-// if the delivery is repeated, on any node.
+// A Journal stores one entry for each delivery, identified by
+// [Message.IdempotencyKey]. It is for a destination that cannot get the same
+// answer from its partner twice. The destination writes the answer to the
+// journal before the partner commits, and reads it back if the delivery is
+// repeated on any node.
 //
-// An entry lasts while its message waits in the queue. In a synchronous queue
-// it lasts as long as a source id. Each call waits for the database while ctx lasts.
+// An entry is kept while its message waits in the queue. In a synchronous queue
+// it is kept as long as a source id is. If the database is down, each call
+// waits for it until ctx ends.
 type Journal interface {
 	// Read returns each message's entry, or the zero Entry.
 	Read(ctx context.Context, messages []*Message) ([]Entry, error)
@@ -17,11 +19,13 @@ type Journal interface {
 	Write(ctx context.Context, messages []*Message, entries []Entry) error
 }
 
-// An Entry is what a [Journal] has for one delivery.
+// An Entry is what a [Journal] stores for one delivery.
 type Entry struct {
-	// Version tells the entry from every other of its delivery. It is not empty.
+	// Version distinguishes the entry from all other entries of its delivery. It
+	// must not be empty.
 	Version string
-	// Replaces is, for Write, the version that was read, or empty if there was none.
+	// Replaces is used by Write. It is the version that was read, or empty if
+	// there was no entry.
 	Replaces string
 	Value    []byte
 }

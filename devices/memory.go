@@ -5,22 +5,25 @@ import (
 	"errors"
 )
 
-// ErrBusy says that the node's memory budget had no room before the wait ended.
+// ErrBusy means that the wait for room in the node's memory budget timed out.
 var ErrBusy = errors.New("the server's memory budget is spent")
 
-// Memory is a source's way into the node's budget for messages in flight. The nil Memory has no limit.
+// Memory reserves part of the node's memory budget for messages in flight. A
+// nil Memory has no limit.
 type Memory func(ctx context.Context, size Size) (Hold, error)
 
-// A Hold is room in the budget, kept from before bodies are read until they have their verdicts.
+// A Hold is a reservation in the memory budget. A source takes it before it
+// reads bodies, and releases it when they have their verdicts.
 type Hold interface {
-	// Resize corrects the size, and never waits.
+	// Resize corrects the reserved size. It never waits.
 	Resize(Size)
-	// Release gives the room back.
+	// Release ends the reservation.
 	Release()
 }
 
-// Take waits for room for bodies of this size in all, and fails with [ErrBusy]
-// when ctx ends. Release one hold before waiting for the next.
+// Take waits until it can reserve size bytes, which is the total of the bodies.
+// It fails with [ErrBusy] when ctx ends. Release one Hold before you wait for
+// the next.
 func (m Memory) Take(ctx context.Context, size Size) (Hold, error) {
 	if m == nil {
 		return unlimited{}, nil

@@ -6,59 +6,68 @@ import (
 	"time"
 )
 
-// A Message is what travels along a channel. One goroutine uses it at a time.
+// A Message is the unit of data in a channel. Only one goroutine may use it at
+// a time.
 type Message struct {
-	// ID is the stored message's. It is empty ahead of the first queue.
+	// ID is the id of the stored message. It is empty before the first queue.
 	ID string
-	// TraceID is 32 hex digits, shared by all that descends from one arrival, and
-	// by the arrivals that join one trace: see [Message.JoinTrace].
+	// TraceID is 32 hex digits. All messages that come from one arrival share it,
+	// and so do arrivals that join the same trace: see [Message.JoinTrace].
 	TraceID string
-	// SourceID is the origin's name for the message, by which intake drops
-	// redeliveries. A source sets it if it has one.
+	// SourceID is the message's id at its origin. Intake uses it to drop
+	// redeliveries. A source sets it if there is such an id.
 	SourceID string
-	// Origin is the place that SourceID belongs to. A source sets it if it can read from several.
+	// Origin is where SourceID comes from. A source sets it if it can read from
+	// several origins.
 	Origin Origin
-	// Key ties the message to the others that must keep their order with it.
+	// Key groups the messages that must stay in order.
 	Key string
 	// Meta may be nil; write to it with [Message.SetMeta].
 	Meta Metadata
 	// Attempt counts the tries of this message in its queue, from 1.
 	Attempt int
-	// IdempotencyKey names this delivery by this device. It is the same over
-	// retries and crashes, and changes when an operator sends the message again.
+	// IdempotencyKey identifies this delivery by this device. It stays the same
+	// across retries and crashes, and changes when an operator sends the message
+	// again.
 	IdempotencyKey string
-	// Woken is set when the message is back at the device that delayed it.
+	// Woken is true if this device delayed the message, and the delay is now over.
 	Woken bool
 	// Unanswered is set when an earlier try at this device got no answer, so the partner may have the message already.
 	Unanswered bool
-	// Restricted says that a device has put a secret into the message, so that only
-	// administrators may read it. The engine sets it, and passes it on to parts and copies.
-	// A device may set it too, and cannot clear it.
+	// Restricted means that a device has put a secret into the message, so only
+	// administrators may read it. The engine sets it, and copies it to parts and
+	// copies of the message. A device may set it too, but cannot clear it.
 	Restricted bool
-	// Fault is for a source that cannot take in something that it has found, such as a file
-	// above the size limit. A message with a fault is stored as errored, with that reason and no body.
+	// Fault is an error text. A source sets it when it finds something that it
+	// cannot read, such as a file above the size limit. The message is stored as
+	// errored, with Fault as the reason and with no body.
 	Fault string
-	// ProgramTime is how long jq and scripts have run on the message in this try
-	// of its stage, or in its intake. They share one limit. A device that runs
-	// [Code] takes no more than is left of that, and adds what it took.
+	// ProgramTime is how long jq and scripts have run on the message during this
+	// try of its stage, or during its intake. They share one time limit. A device
+	// that runs [Code] may use only the rest of that limit, and adds the time
+	// that it used.
 	ProgramTime time.Duration
-	// ProgramOutput is the size of all that jq has given the present device. The engine resets it, and limits it.
+	// ProgramOutput is the total size of jq's results for the current device. The
+	// engine resets and limits it.
 	ProgramOutput Size
+	// ProgramFailed says that an expression or a template of the present device has failed. The engine resets it.
+	ProgramFailed bool
 
 	body  []byte
 	views *[]view
 	notes Notes
 }
 
-// An Origin is one of the places that a source can read from, such as one SQS
-// queue. Intake remembers source ids for each origin, so the same id from
-// another origin is another message. An id that was stored with no origin
-// counts for every origin.
+// An Origin is something that a source reads from, such as one SQS queue.
+// Intake remembers source ids for each origin, so the same id from another
+// origin is a different message. An id that was stored with no origin matches
+// every origin.
 type Origin struct {
-	// Name must not change with the way in which the place is written or reached.
+	// Name must stay the same if the origin is written or reached in another way.
 	Name string
-	// Moved says that the message had its id in another origin before, as a dead letter
-	// had. An id with no origin then counts only while its message is still stored.
+	// Moved is true if the message had the same id in another origin before, as a
+	// dead letter has. An id that was stored with no origin then matches only
+	// while its message is still stored.
 	Moved bool
 }
 
@@ -78,10 +87,18 @@ func NewMessage(body []byte) *Message {
 func (m *Message) Body() []byte { return m.body }
 
 // SetBody replaces the body, and takes ownership of the new one.
-func (m *Message) SetBody(body []byte) { m.body, m.views = body, new([]view) }
+func (m *Message) SetBody(body []byte) {
+	m.body = body
+	m.views = new([]view)
+}
 
-// SetMeta sets one entry of the metadata. It writes to a copy of the map, so
-// that the engine can keep the message as it reached the device for free.
+// ClearParsedBody drops the cached, parsed forms of the body. The body stays
+// the same. A copy of a message shares that cache until this is called on it.
+func (m *Message) ClearParsedBody() { m.SetBody(m.body) }
+
+// SetMeta sets one entry of the metadata. It writes to a copy of the map. The
+// engine can therefore keep the message as it reached the device without
+// copying it.
 func (m *Message) SetMeta(name string, value Value) {
 	meta := make(Metadata, len(m.Meta)+1)
 	maps.Copy(meta, m.Meta)
@@ -89,9 +106,9 @@ func (m *Message) SetMeta(name string, value Value) {
 	m.Meta = meta
 }
 
-// View returns what parse makes of the body, and calls it at most once for
-// each key and version of the body. The key is of an unexported type, as with
-// context values. The result is shared and must not be changed.
+// View returns the result of parse for the body, and caches it for each key
+// until the body changes. Use a key of an unexported type, as with context
+// values. The result is shared and must not be changed.
 func (m *Message) View(key any, parse func(body []byte) (any, error)) (any, error) {
 	if m.views == nil {
 		m.views = new([]view)
@@ -125,7 +142,8 @@ func (m *Message) Footprint() (size Size) {
 	return size
 }
 
-// metaEntryOverhead is about what a map takes for an entry, besides its text.
+// metaEntryOverhead is roughly the memory that a map entry uses in addition to
+// its text.
 const metaEntryOverhead = 100
 
 // Notes are what a device adds to a message's history in one call.
@@ -143,19 +161,38 @@ type Line struct {
 
 // An Exchange is what a device asked of a partner, and what it answered.
 type Exchange struct {
+	// Protocol says what Code means. Replay and saved tests use these two, and never read the texts.
+	Protocol Protocol
+	Code     int64
+	// Target says where the message went, if that is not the same as Request. Replay compares it, so it must
+	// not depend on batching. An exchange with only a Target is not shown in the history.
+	Target string
+	// NoBody says that the request carried no body, as a GET does.
+	NoBody bool
 	// Request is one line, such as "POST https://erp.example.com/orders/7".
 	Request string
 	// Status is one line, such as "201 Created". It is empty if nothing came.
 	Status string
 	// Reply is the answer's body. The engine cuts what it keeps.
 	Reply []byte
-	// Cut says that Reply is only a part of the answer.
+	// Cut is true if Reply is truncated: it is only a part of the answer.
 	Cut bool
 	// ReplyHeaders are those that the device has kept. A header that the reply lacked is empty.
 	ReplyHeaders map[string]string
 	// Body is what was sent, if that is not the message's body. The engine keeps only its digest.
 	Body []byte
 }
+
+// A Protocol is the kind of system in an [Exchange]. It is empty if the exchange has no code.
+type Protocol string
+
+// The protocols whose codes the engine understands.
+const (
+	// HTTP has the status of the reply as its code, or 0 if none came.
+	HTTP Protocol = "http"
+	// SQL has the number of rows that the statement affected as its code, or -1 if they are not counted.
+	SQL Protocol = "sql"
+)
 
 // Log adds a line to the message's history. A line at [slog.LevelError] or
 // above fails a message that the device would have passed.
@@ -166,8 +203,9 @@ func (m *Message) Log(level slog.Level, text string) {
 // Record keeps an exchange with a partner in the message's history.
 func (m *Message) Record(e Exchange) { m.notes.Exchange = &e }
 
-// Summarize gives a form of the call's reason that holds nothing from the message.
-// It is shown in place of the reason if the message is restricted, or its body is erased.
+// Summarize sets a version of this call's reason that contains no data from the
+// message. It is shown instead of the reason if the message is restricted or
+// its body is erased.
 func (m *Message) Summarize(text string) { m.notes.Summary = text }
 
 // TakeNotes returns what was logged and recorded since the last call.

@@ -18,7 +18,7 @@ const (
 // A Value is one entry of metadata.
 type Value struct {
 	Type Type
-	// Label is the origin's refinement of the type, such as "png" in SQS's "Binary.png".
+	// Label is a subtype from the origin, such as "png" in SQS's "Binary.png".
 	Label string
 	// Data holds the exact bytes. A number is kept as its digits.
 	Data string

@@ -2,7 +2,7 @@ package devices
 
 import "time"
 
-// An Outcome is what a device says of a message.
+// An Outcome is a device's decision about a message.
 type Outcome string
 
 // The five outcomes.
@@ -14,66 +14,80 @@ const (
 	Delayed   Outcome = "delay"
 )
 
-// A Result is a processor's answer for one message. The zero Result is
-// invalid and fails the message, so a forgotten answer is never a delivery.
+// A Result is a processor's answer for one message. The zero Result is invalid
+// and fails the message, so a forgotten result never counts as a delivery.
 type Result struct {
 	Outcome Outcome
 	// Reason explains a filter, a cancel or a failure to an operator.
 	Reason string
-	// Permanent marks a failure that no retry can mend.
+	// Permanent marks a failure that a retry cannot fix.
 	Permanent bool
-	// Doubtful, Transient and Unanswered say that the cause was marked by the function of that name.
+	// Doubtful, Transient and Unanswered are true if the cause was marked by the
+	// function of the same name.
 	Doubtful, Transient, Unanswered bool
-	// ReadOnly says that the call of a destination was a lookup, which changed nothing
-	// outside. The engine repeats a lookup that it made ahead of the message's turn.
+	// ReadOnly is true if a destination's call was a lookup, which changed
+	// nothing outside. If the engine made such a call before it was the message's
+	// turn, it repeats the call.
 	ReadOnly bool
-	// Taken says that the partner has or may have accepted a message that fails all the
-	// same, as when its reply cannot be used. No earlier message is then sent after it.
+	// Taken is true if the partner has accepted the message, or may have, although
+	// the result is a failure. An example is a reply that cannot be used. The
+	// engine then sends no earlier message after this one.
 	Taken bool
-	// Until is when a delayed message returns. For a cancel it is the earliest next try, or zero.
+	// Until is when a delayed message returns. For a cancel, it is the earliest
+	// time of the next try, or zero.
 	Until time.Time
-	// Postponed marks the cancel that [Postpone] gives.
+	// Postponed marks a cancel that comes from [Postpone].
 	Postponed bool
 }
 
 // Pass sends the message on to the next device.
 func Pass() Result { return Result{Outcome: Passed} }
 
-// Filter ends the message's way on purpose.
+// Filter drops the message on purpose. It reaches no later device.
 func Filter(reason string) Result { return Result{Outcome: Filtered, Reason: reason} }
 
-// Cancel says "not now", as in an outage. The message keeps its place and is
-// tried again, without limit.
+// Cancel means "not now", as in an outage. The message keeps its position in
+// the queue and is retried without limit.
 func Cancel(cause error) Result { return CancelUntil(cause, time.Time{}) }
 
-// CancelUntil is [Cancel] for a partner that has said when to come back. The
-// engine waits at least its own backoff, and at most an hour.
+// CancelUntil is [Cancel] for a partner that has said when to retry. The engine
+// waits at least its own backoff, and at most an hour.
 func CancelUntil(cause error, until time.Time) Result {
-	return Result{Outcome: Cancelled, Reason: describe(cause), Until: until, Unanswered: marksOf(cause)&unanswered != 0}
+	return Result{
+		Outcome:    Cancelled,
+		Reason:     describe(cause),
+		Until:      until,
+		Unanswered: marksOf(cause)&unanswered != 0,
+	}
 }
 
-// Postpone is a [KeyKeeper]'s result for the rest of a batch, once the earlier
-// messages have used the memory that one call may, or one has failed in doubt. It is no fault of the device.
+// Postpone leaves a message for the next batch. A [KeyKeeper] returns it for
+// the rest of a batch when the earlier messages have used all the memory of one
+// call, or after a doubtful failure. It does not count as a fault of the
+// device.
 func Postpone() Result {
 	return Result{Outcome: Cancelled, Reason: "it was left for the next batch", Postponed: true}
 }
 
-// Fail errors the message, once the device's retry policy is spent. A cause
-// marked with [Permanent] errors it at once, and one marked with [Doubtful]
-// only when the partner is shown to work.
+// Fail errors the message after the device's retry policy is used up. A cause
+// that is marked with [Permanent] errors it at once. A cause that is marked
+// with [Doubtful] errors it only after the partner is known to work.
 func Fail(cause error) Result {
 	marks := marksOf(cause)
 	if marks&permanent != 0 {
 		return Result{Outcome: Failed, Reason: describe(cause), Permanent: true}
 	}
 	return Result{
-		Outcome: Failed, Reason: describe(cause),
-		Doubtful: marks&doubtful != 0, Transient: marks&transient != 0, Unanswered: marks&unanswered != 0,
+		Outcome:    Failed,
+		Reason:     describe(cause),
+		Doubtful:   marks&doubtful != 0,
+		Transient:  marks&transient != 0,
+		Unanswered: marks&unanswered != 0,
 	}
 }
 
-// Delay sets the message aside until the given time, and lets later ones pass
-// it. It returns to the same device with [Message.Woken] set.
+// Delay makes the message wait until the given time. Later messages may
+// overtake it. It then returns to the same device with [Message.Woken] set.
 func Delay(until time.Time) Result { return Result{Outcome: Delayed, Until: until} }
 
 func describe(cause error) string {

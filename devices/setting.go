@@ -8,7 +8,7 @@ import (
 // A Size is a number of bytes, written 512KB or 20MB in a channel file.
 type Size int64
 
-// The units of size. Each is 1,024 of the one before.
+// The units of size. Each is 1,024 times the one before.
 const (
 	KB Size = 1 << (10 * (iota + 1))
 	MB
@@ -20,12 +20,14 @@ const (
 type Secret string
 
 // Code is a program in a language that the device compiles itself. The loader
-// fills in no ${…} there. A config field of this type is nil if the file leaves it out.
+// does not replace ${…} in it. A config field of this type is nil if the file
+// leaves it out.
 type Code interface {
 	// String returns the program as written.
 	String() string
-	// Limits returns the server's limits on a program: how high it may bring a
-	// [Message.ProgramTime], and how deeply the JSON that it handles may nest.
+	// Limits returns the server's limits on a program: the maximum of
+	// [Message.ProgramTime], and the maximum nesting depth of the JSON that it
+	// handles.
 	Limits() (run time.Duration, depth int)
 }
 
@@ -50,17 +52,17 @@ type Expression interface {
 // loaded. A config field of this type is nil if the file leaves it out. Errors
 // that come from the message or the template are [Permanent].
 type Template interface {
-	// Render fills in the placeholders, each through escape unless that is
-	// nil. A string stands as it is and any other value as JSON. A placeholder
-	// that gives null or nothing is an error.
+	// Render fills in the placeholders. Each value goes through escape, unless
+	// that is nil. A string is inserted as it is, and any other value as JSON. A
+	// placeholder that gives null or nothing is an error.
 	Render(ctx context.Context, m *Message, escape Escape) (string, error)
-	// Literals returns the text around the placeholders: one piece more than
-	// there are placeholders, so a single piece for a constant.
+	// Literals returns the text around the placeholders. There is one more piece
+	// than there are placeholders, so a constant has one piece.
 	Literals() []string
 	// String returns the template as written.
 	String() string
 }
 
-// An Escape makes a placeholder's value safe for where it lands, or refuses
-// it. before is the text rendered so far.
+// An Escape makes a placeholder's value safe for its position in the text, or
+// returns an error. before is the text that has been rendered so far.
 type Escape func(before, value string) (string, error)

@@ -7,64 +7,71 @@ import (
 
 // A Source brings messages into a channel.
 type Source interface {
-	// Run takes in messages until ctx ends, and acknowledges each to its
-	// origin only after emit has accepted it. It finishes what it holds under
-	// [Grace], and then returns nil. If it returns early or panics, the engine
-	// marks the device unhealthy and runs it again after a backoff.
+	// Run emits messages until ctx ends. It must acknowledge a message to its
+	// origin only after emit has accepted it. When ctx ends, it uses [Grace] to
+	// finish the messages that it has started, and then returns nil. If it
+	// returns early or panics, the engine marks the device as unhealthy and runs
+	// it again after a backoff.
 	Run(ctx context.Context, emit Emit) error
 }
 
 // A Singleton is a source that can ask to run on one node only: the owner of
-// its channel's first queue. Two may overlap briefly when the owner changes.
+// its channel's first queue. When the owner changes, it may briefly run on two
+// nodes.
 type Singleton interface {
 	Source
-	// IsSingleton is asked once, when the channel starts.
+	// IsSingleton is called once, when the channel starts.
 	IsSingleton() bool
 }
 
 // A Responder is a source whose callers wait for an answer, as in HTTP. It runs
-// on every node, whatever its queue's mode. Its emit refuses at a full quota,
-// and at a synchronous queue's cancel or pause, where another source's waits.
+// on every node, whatever its queue's mode is. Its emit refuses a message in
+// cases where another source's emit would wait: when the quota is full, and
+// when a synchronous queue cancels the message or is paused.
 type Responder interface {
 	Source
 	// Responds only marks the type, and is never called.
 	Responds()
 }
 
-// Emit hands messages to the channel, in order, and returns a verdict for
-// each. It blocks until they are durable: while the database is away or the
-// queue is full it waits, for as long as ctx lasts. It is safe for concurrent
-// use, and concurrent calls share commits. The messages belong to the engine
-// afterwards, so a refused one is built anew for the next try.
+// Emit passes messages to the channel, in order, and returns a verdict for
+// each. It blocks until they are stored durably. If the database is down or the
+// queue is full, it waits until ctx ends. It is safe for concurrent use, and
+// concurrent calls share commits.
+//
+// After the call the messages belong to the engine. To retry a refused message,
+// build a new one.
 type Emit func(ctx context.Context, messages ...*Message) []Verdict
 
-// A Verdict says what became of one emitted message.
+// A Verdict is the engine's answer for one emitted message.
 type Verdict struct {
-	// ID is the stored message's. For a duplicate it is the first copy's, and
-	// for one that was split the first part's. One that only set off a [Fetcher] has none.
+	// ID is the id of the stored message. For a duplicate it is the id of the
+	// first copy, and for a message that was split, that of the first part. It is
+	// empty for a message that only triggered a [Fetcher].
 	ID string
-	// Duplicate is set when the source id was known, so nothing new was stored.
+	// Duplicate is set if the source id was already known, so nothing new was
+	// stored.
 	Duplicate bool
-	// Err is nil when the source may acknowledge the message. Otherwise the
-	// message stays with its origin, and so do the later ones of its key. If
-	// [IsPermanent] holds, the fault is this message's own, the engine has logged
-	// it, and the source need not slow down.
+	// Err is nil if the source may acknowledge the message. Otherwise the message
+	// must stay at its origin, and so must the later messages of its key. If
+	// [IsPermanent] is true for Err, the cause is this one message. The engine
+	// has then logged it, and the source need not slow down.
 	Err error
 	// Reply is set when a synchronous queue has just run the message through its stage.
 	Reply *Reply
 }
 
-// A Reply is how a message left a synchronous stage.
+// A Reply is the state of a message at the end of a synchronous stage.
 type Reply struct {
-	// Body is not to be changed, since the message may be going on in the next queue.
-	// Of a call with several messages, a body over 64 KB is left out.
+	// Body must not be changed, because the next queue may still use it. If the
+	// emit had several messages, a body over 64 KB is left out.
 	Body []byte
-	// Filtered says that the message was filtered, and Reason why.
+	// Filtered is true if the message was filtered. Reason then says why.
 	Filtered bool
 	Reason   string
 }
 
-// Refusals that a source may want to tell apart in [Verdict.Err], by [errors.Is].
+// Refusals that a source can recognize in [Verdict.Err] with [errors.Is].
 var (
 	ErrTooLarge = errors.New("the body is too large")
 	ErrFull     = errors.New("there is no room")
@@ -79,8 +86,9 @@ func WithGrace(ctx, grace context.Context) context.Context {
 	return context.WithValue(ctx, graceKey{}, grace)
 }
 
-// Grace returns the context in which a source finishes what it has begun. It
-// outlives ctx, and ends at the stop's deadline or when the stop is hurried.
+// Grace returns the context in which a source finishes the work that it has
+// started. It stays valid after ctx ends. It ends at the stop's deadline, or
+// earlier if the operator forces the stop.
 func Grace(ctx context.Context) context.Context {
 	if grace, ok := ctx.Value(graceKey{}).(context.Context); ok {
 		return grace

@@ -3,11 +3,12 @@ package devices
 import "context"
 
 // State is one small value that a source keeps across restarts and nodes, such
-// as how far it has come. Save it after [Emit], so that a crash between the two
-// only repeats messages. Each call waits for the database while ctx lasts.
+// as its progress. Save it after [Emit], so that a crash between the two only
+// repeats messages. If the database is down, each call waits for it until ctx
+// ends.
 //
-// The value belongs to the channel's first queue. After an edit it may be one
-// that other settings, or another kind of source, have saved.
+// The value belongs to the channel's first queue. After the channel is edited,
+// it may have been saved with other settings, or by another kind of source.
 type State interface {
 	// Load returns the value, which is empty if none was saved.
 	Load(ctx context.Context) (string, error)

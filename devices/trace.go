@@ -2,16 +2,19 @@ package devices
 
 import "strings"
 
-// The names under which a [TraceContext] travels: as headers, as attributes and as metadata.
+// The names of a [TraceContext]'s two parts, in headers, attributes and
+// metadata.
 const (
 	TraceParent = "traceparent"
 	TraceState  = "tracestate"
 )
 
 const (
-	// parentLength is that of version 00: 2, 32, 16 and 2 hex digits, with hyphens between them.
+	// parentLength is the length of a version 00 traceparent: 2, 32, 16 and 2 hex
+	// digits, with hyphens between them.
 	parentLength = 55
-	// maxState is as much of a tracestate as the standard asks to be carried.
+	// maxState is the length of a tracestate that the standard asks systems to
+	// pass on.
 	maxState = 512
 )
 
@@ -23,13 +26,14 @@ func TraceInHeader(values func(name string) []string) TraceContext {
 	return TraceContext{strings.Join(values(TraceParent), ","), strings.Join(values(TraceState), ",")}
 }
 
-// TraceInMeta reads the trace context that metadata holds.
+// TraceInMeta reads the trace context from metadata.
 func TraceInMeta(meta Metadata) TraceContext {
 	return TraceContext{meta[TraceParent].Data, meta[TraceState].Data}
 }
 
-// JoinTrace makes a new message part of its sender's trace, unless c is not
-// valid. It keeps c in the metadata, but replaces no entry that is there.
+// JoinTrace makes a new message part of its sender's trace. It does nothing if
+// c is not valid. It stores c in the metadata, but does not replace existing
+// entries.
 func (m *Message) JoinTrace(c TraceContext) {
 	c, valid := c.checked()
 	if !valid {
@@ -46,8 +50,9 @@ func (m *Message) JoinTrace(c TraceContext) {
 }
 
 // Trace returns the trace context to send with the message: the one in its
-// metadata, or else one of its own trace id. Sluice records no spans, so it
-// passes on the sender's as the parent. It is empty if the message has no trace id.
+// metadata, or else one that is made from its trace id. Sluice records no
+// spans, so the sender's span stays the parent. The result is empty if the
+// message has no trace id.
 func (m *Message) Trace() TraceContext {
 	if c, valid := TraceInMeta(m.Meta).checked(); valid {
 		return c
@@ -55,19 +60,32 @@ func (m *Message) Trace() TraceContext {
 	if len(m.TraceID) != 32 {
 		return TraceContext{}
 	}
-	// A destination that follows its caller's choice would record nothing without the flag "sampled".
+	// Set the flag "sampled". Without it, a destination that follows its caller's
+	// sampling decision would record nothing.
 	c, _ := TraceContext{Parent: "00-" + m.TraceID + "-" + m.TraceID[17:] + "1-01"}.checked()
 	return c
 }
 
-// checked returns the context in version 00, or nothing if its parent is not valid.
+// checked returns the context in version 00. It returns false if the
+// traceparent is not valid.
 func (c TraceContext) checked() (TraceContext, bool) {
 	p := strings.Trim(c.Parent, " \t")
 	if len(p) < parentLength || p[2] != '-' || p[35] != '-' || p[52] != '-' {
 		return TraceContext{}, false
 	}
-	version, trace, span, flags, more := p[:2], p[3:35], p[36:52], p[53:55], p[55:]
-	if !isHex(version) || version == "ff" || !isID(trace) || !isID(span) || !isHex(flags) || more != "" && (version == "00" || more[0] != '-') {
+	version := p[:2]
+	trace := p[3:35]
+	span := p[36:52]
+	flags := p[53:55]
+	more := p[55:]
+	if !isHex(version) || version == "ff" {
+		return TraceContext{}, false
+	}
+	if !isID(trace) || !isID(span) || !isHex(flags) {
+		return TraceContext{}, false
+	}
+	// Only a later version may have more fields, after a hyphen.
+	if more != "" && (version == "00" || more[0] != '-') {
 		return TraceContext{}, false
 	}
 	if version != "00" {
@@ -76,14 +94,16 @@ func (c TraceContext) checked() (TraceContext, bool) {
 	return TraceContext{p, checkedState(c.State)}, true
 }
 
-// checkedState returns as many of a tracestate's first entries as fit, or nothing if one is malformed.
+// checkedState returns the first entries of a tracestate that fit in maxState.
+// It returns "" if one is malformed.
 func checkedState(state string) string {
 	if len(state) > maxState {
 		state = state[:max(0, strings.LastIndexByte(state[:maxState+1], ','))]
 	}
 	var entries []string
 	for entry := range strings.SplitSeq(state, ",") {
-		if entry = strings.Trim(entry, " \t"); entry == "" {
+		entry = strings.Trim(entry, " \t")
+		if entry == "" {
 			continue
 		}
 		key, value, _ := strings.Cut(entry, "=")

@@ -43,9 +43,12 @@ func TestAMessageJoinsOnlyAValidTrace(t *testing.T) {
 
 func TestAMessageWithoutATraceparentSendsItsOwnTrace(t *testing.T) {
 	t.Parallel()
-	m, next := devices.NewMessage(nil), devices.NewMessage(nil)
-	m.TraceID, m.Meta = someTrace, devices.Metadata{devices.TraceParent: devices.Text("junk"), devices.TraceState: devices.Text("a=1")}
-	if next.JoinTrace(m.Trace()); next.TraceID != someTrace || !strings.HasSuffix(m.Trace().Parent, "-01") || m.Trace().State != "" {
+	m := devices.NewMessage(nil)
+	m.TraceID = someTrace
+	m.Meta = devices.Metadata{devices.TraceParent: devices.Text("junk"), devices.TraceState: devices.Text("a=1")}
+	next := devices.NewMessage(nil)
+	next.JoinTrace(m.Trace())
+	if next.TraceID != someTrace || !strings.HasSuffix(m.Trace().Parent, "-01") || m.Trace().State != "" {
 		t.Errorf("it sends %q", m.Trace())
 	}
 }

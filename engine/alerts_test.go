@@ -20,8 +20,10 @@ import (
 	"github.com/sluice-engine/sluice/engine"
 	"github.com/sluice-engine/sluice/engine/alert"
 	"github.com/sluice-engine/sluice/engine/config"
-	"github.com/sluice-engine/sluice/internal/enginetest"
-	"github.com/sluice-engine/sluice/internal/smtptest"
+	"github.com/sluice-engine/sluice/engine/inspect"
+	"github.com/sluice-engine/sluice/engine/operate"
+	"github.com/sluice-engine/sluice/internal/testkit/enginetest"
+	"github.com/sluice-engine/sluice/internal/testkit/smtptest"
 )
 
 // A hook is a webhook that keeps the notices that it accepts.
@@ -72,16 +74,17 @@ func (h *hook) await(t *testing.T, want ...string) (notices []alert.Notice) {
 	return notices
 }
 
-func quickAlerts(node string, notify ...config.Destination) engine.Options {
-	return engine.Options{Node: node, Alerts: engine.AlertOptions{Every: 20 * time.Millisecond, Notify: notify}}
+func quickAlerts(notify ...config.Destination) alert.Options {
+	return alert.Options{Every: 20 * time.Millisecond, Notify: notify}
 }
 
-func awaitOwner(t *testing.T, q *engine.Queue) (owner string) {
+func awaitOwner(t *testing.T, q *operate.Queue) (owner string) {
 	t.Helper()
 	enginetest.Eventually(t, func() error {
 		status, err := q.Status(t.Context())
 		if err == nil {
-			if owner = status.Owner; owner == "" {
+			owner = status.Owner
+			if owner == "" {
 				err = errors.New("the queue has no owner")
 			}
 		}
@@ -90,16 +93,20 @@ func awaitOwner(t *testing.T, q *engine.Queue) (owner string) {
 	return owner
 }
 
-func TestAnOutageGivesOneAlertAndOneAllClearOverAChangeOfOwner(t *testing.T) {
+func TestAnOutageOpensAndClearsOneAlertAcrossAChangeOfOwner(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow: starts several nodes")
+	}
 	t.Parallel()
 	good, bad, mails := newHook(t), newHook(t), smtptest.Start(t, smtptest.Options{})
 	bad.down.Store(true)
-	var mended atomic.Bool
-	var tries atomic.Int64
+	var recovered atomic.Bool
+	var attempts atomic.Int64
 	s := enginetest.Setup{
-		Options: quickAlerts("a"),
+		Options: engine.Options{Node: "a"}, Alerts: quickAlerts(),
 		Kinds: []devices.Kind{enginetest.Script(func(context.Context, *devices.Message) devices.Result {
-			if tries.Add(1); mended.Load() {
+			attempts.Add(1)
+			if recovered.Load() {
 				return devices.Pass()
 			}
 			return devices.Result{Outcome: devices.Cancelled, Reason: "cannot send the-body"}
@@ -113,17 +120,19 @@ devices:
   notify: [{webhook: %q}, {webhook: %q}, {email: ops@example.com}, {queue: ops/inbox}]
 - {name: erp, type: partner}`, bad.url, good.url)},
 	}
-	s.Options.Alerts.SMTP = alert.SMTP{Host: "127.0.0.1", Port: mails.Port, TLS: alert.NoTLS, From: "sluice@example.com"}
+	s.Alerts.SMTP = alert.SMTP{Host: "127.0.0.1", Port: mails.Port, TLS: alert.NoTLS, From: "sluice@example.com"}
 	owner := enginetest.Start(t, s)
-	s.URL, s.Options.Node = owner.Setup.URL, "b"
+	s.URL = owner.Setup.URL
+	s.Options.Node = "b"
 	other := enginetest.Start(t, s)
 	enginetest.Enqueue(t, other.MustQueue(t, "c", "q"), "", "the-body")
 	good.await(t, "unhealthy_device opened")
 
 	enginetest.Eventually(t, func() error {
 		stuck, err := other.StuckNotices(t.Context())
-		if len(stuck) != 1 || stuck[0].Destination != "webhook" || !strings.Contains(stuck[0].Failure, "503") || stuck[0].Attempts < 3 || tries.Load() < 3 {
-			return fmt.Errorf("after %d tries these are stuck: %+v, %w", tries.Load(), stuck, err)
+		if len(stuck) != 1 || stuck[0].Destination != "webhook" || !strings.Contains(stuck[0].Failure, "503") ||
+			stuck[0].Attempts < 3 || attempts.Load() < 3 {
+			return fmt.Errorf("after %d attempts these are stuck: %+v, %w", attempts.Load(), stuck, err)
 		}
 		return nil
 	})
@@ -140,18 +149,18 @@ devices:
 		owner, other = other, owner
 	}
 	owner.Stop()
-	before := tries.Load()
+	before := attempts.Load()
 	enginetest.Eventually(t, func() error {
-		if tries.Load() < before+2 {
+		if attempts.Load() < before+2 {
 			return errors.New("the other node has not tried twice")
 		}
 		return nil
 	})
-	mended.Store(true)
+	recovered.Store(true)
 	notices := good.await(t, "unhealthy_device opened", "unhealthy_device recovered")
 	equal(t, "the clearing's alert", notices[1].AlertID, notices[0].AlertID)
 	bad.down.Store(false)
-	equalAll(t, "what the mended webhook got", bad.await(t, "unhealthy_device opened", "unhealthy_device recovered"), notices...)
+	equalAll(t, "what the recovered webhook got", bad.await(t, "unhealthy_device opened", "unhealthy_device recovered"), notices...)
 	enginetest.AwaitCounts(t, other.MustQueue(t, "ops", "inbox"), counts{Processed: 2})
 	enginetest.Eventually(t, func() error {
 		return conn.QueryRow(t.Context(), `SELECT WHERE NOT EXISTS (SELECT FROM sluice.notice)`).Scan()
@@ -165,11 +174,14 @@ devices:
 }
 
 func TestAlertsOnCountsOutlastARestartAndClearWhenRemoved(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow: starts or restarts a node many times")
+	}
 	t.Parallel()
 	h := newHook(t)
 	const rest = "{when: open_errors}, {when: error_rate, above: 40%}"
 	r := newRigWith(t, enginetest.Setup{
-		Options:  quickAlerts("a", config.Destination{Webhook: devices.Secret(h.url)}),
+		Options: engine.Options{Node: "a"}, Alerts: quickAlerts(config.Destination{Webhook: devices.Secret(h.url)}),
 		Channels: []string{channel("on_error: hold, alerts: [{when: depth, above: 1}, {when: oldest_waiting, above: 100ms}, "+rest+"]", one)},
 	})
 	r.answer("one", devices.Result{Outcome: devices.Failed, Reason: "refused"}, "bad")
@@ -191,10 +203,16 @@ func TestAlertsOnCountsOutlastARestartAndClearWhenRemoved(t *testing.T) {
 		"oldest_waiting opened", "oldest_waiting removed", "open_errors opened", "open_errors removed")
 }
 
-func TestAHandOverEndsASilence(t *testing.T) {
+func TestAHandOverClearsInactivityAlerts(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow: waits for real time-outs")
+	}
 	t.Parallel()
 	const rules = "[{when: nothing_received, for: 2s, clear_after: 0}, {when: nothing_processed, for: 2s, clear_after: 0}]"
-	r := newRigWith(t, enginetest.Setup{Options: quickAlerts("a"), Channels: []string{channel("", one, "- {name: next, type: queue, alerts: "+rules+"}\n")}})
+	r := newRigWith(t, enginetest.Setup{
+		Options: engine.Options{Node: "a"}, Alerts: quickAlerts(),
+		Channels: []string{channel("", one, "- {name: next, type: queue, alerts: "+rules+"}\n")},
+	})
 	awaitOpen := func(want int, meanwhile func()) {
 		enginetest.Eventually(t, func() error {
 			meanwhile()
@@ -209,44 +227,52 @@ func TestAHandOverEndsASilence(t *testing.T) {
 }
 
 func TestASourceAlertsFromANodeThatDoesNotOwnItsQueue(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow: starts several nodes")
+	}
 	t.Parallel()
 	h := newHook(t)
 	health := map[string]func(error){}
 	start := func(url, name string) *enginetest.Node {
 		return enginetest.Start(t, enginetest.Setup{
-			URL: url, Options: quickAlerts(name, config.Destination{Webhook: devices.Secret(h.url)}),
+			URL: url, Options: engine.Options{Node: name}, Alerts: quickAlerts(config.Destination{Webhook: devices.Secret(h.url)}),
 			Channels: []string{channel("alerts: [{when: unhealthy_device, clear_after: 0}]")},
-			Kinds: []devices.Kind{devices.SourceKind("tap", "Has the health that a test gives it.", struct{}{}, func(_ struct{}, env devices.Env) (devices.Source, error) {
-				health[name] = env.Health
-				return enginetest.NewTap(), nil
-			})},
+			Kinds: []devices.Kind{devices.SourceKind("tap", "Has the health that a test gives it.",
+				struct{}{}, func(_ struct{}, env devices.Env) (devices.Source, error) {
+					health[name] = env.Health
+					return enginetest.NewTap(), nil
+				})},
 		})
 	}
 	q := start(start("", "a").Setup.URL, "b").MustQueue(t, "c", "q")
-	sick := map[string]string{"a": "b", "b": "a"}[awaitOwner(t, q)]
-	health[sick](errors.New("no route"))
-	equal(t, "the summary", h.await(t, "unhealthy_device opened")[0].Summary, "The device in is unhealthy on the node "+sick+".")
-	health[sick](nil)
+	unhealthy := map[string]string{"a": "b", "b": "a"}[awaitOwner(t, q)]
+	health[unhealthy](errors.New("no route"))
+	equal(t, "the summary", h.await(t, "unhealthy_device opened")[0].Summary, "The device in is unhealthy on the node "+unhealthy+".")
+	health[unhealthy](nil)
 	h.await(t, "unhealthy_device opened", "unhealthy_device recovered")
 }
 
 func TestANodeForgetsTheFaultsOfAQueueThatHasMovedAway(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow: starts several nodes")
+	}
 	t.Parallel()
 	for _, mode := range []string{"regular", "synchronous"} {
 		t.Run(mode, func(t *testing.T) {
 			t.Parallel()
-			// On the node a the partner is down behind a regular queue, and the source that a synchronous one pulls from.
+			// On node a, the regular queue's partner is down, or the synchronous queue's source is.
 			start := func(url, name string) *enginetest.Node {
 				text := channel("mode: "+mode, one)
 				return enginetest.Start(t, enginetest.Setup{
 					URL: url, Options: engine.Options{Node: name}, Channels: []string{text, strings.Replace(text, "name: c", "name: d", 1)},
 					Kinds: []devices.Kind{
-						devices.SourceKind("tap", "Cannot work on one node.", struct{}{}, func(_ struct{}, env devices.Env) (devices.Source, error) {
-							if name == "a" && mode == "synchronous" {
-								env.Health(errors.New("no route"))
-							}
-							return enginetest.NewTap(), nil
-						}),
+						devices.SourceKind("tap", "Cannot work on one node.", struct{}{},
+							func(_ struct{}, env devices.Env) (devices.Source, error) {
+								if name == "a" && mode == "synchronous" {
+									env.Health(errors.New("no route"))
+								}
+								return enginetest.NewTap(), nil
+							}),
 						enginetest.Script(func(context.Context, *devices.Message) devices.Result {
 							if name != "a" {
 								return devices.Pass()
@@ -261,7 +287,8 @@ func TestANodeForgetsTheFaultsOfAQueueThatHasMovedAway(t *testing.T) {
 				t.Helper()
 				enginetest.Eventually(t, func() error {
 					channels, err := a.Channels(t.Context())
-					if got := len(slices.DeleteFunc(channels, func(c engine.ChannelStatus) bool { return c.State != engine.Unhealthy })); got != want {
+					got := len(slices.DeleteFunc(channels, func(c inspect.ChannelStatus) bool { return c.State != inspect.Unhealthy }))
+					if got != want {
 						return errors.Join(fmt.Errorf("%d channels are unhealthy on the node a, want %d", got, want), err)
 					}
 					return nil
@@ -269,7 +296,8 @@ func TestANodeForgetsTheFaultsOfAQueueThatHasMovedAway(t *testing.T) {
 			}
 			for _, name := range []string{"c", "d"} {
 				q := a.MustQueue(t, name, "q")
-				if awaitOwner(t, q); mode == "regular" {
+				awaitOwner(t, q)
+				if mode == "regular" {
 					enginetest.Enqueue(t, q, "", "m")
 				}
 			}

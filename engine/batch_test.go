@@ -8,7 +8,7 @@ import (
 	"testing"
 
 	"github.com/sluice-engine/sluice/devices"
-	"github.com/sluice-engine/sluice/internal/enginetest"
+	"github.com/sluice-engine/sluice/internal/testkit/enginetest"
 )
 
 const bulk = "- {name: bulk, type: bulk}\n"
@@ -29,7 +29,8 @@ func (d *bulkDevice) ProcessBatch(_ context.Context, messages []*devices.Message
 	defer d.mu.Unlock()
 	var bodies []string
 	for _, m := range messages {
-		bodies, results = append(bodies, string(m.Body())), append(results, devices.Pass())
+		bodies = append(bodies, string(m.Body()))
+		results = append(results, devices.Pass())
 		if d.answer != nil {
 			results[len(results)-1] = d.answer(string(m.Body()))
 		}
@@ -46,11 +47,16 @@ func (d *bulkDevice) want(t *testing.T, batches ...string) {
 }
 
 func newBulkRig(t *testing.T, d *bulkDevice, settings string) *rig {
-	kind := devices.DestinationKind("bulk", "Takes batches.", struct{}{}, func(struct{}, devices.Env) (devices.Processor, error) { return d, nil })
+	kind := devices.DestinationKind("bulk", "Takes batches.", struct{}{}, func(struct{}, devices.Env) (devices.Processor, error) {
+		return d, nil
+	})
 	return newRigWith(t, enginetest.Setup{Channels: []string{channel("mode: batch, "+settings, bulk)}, Kinds: []devices.Kind{kind}})
 }
 
 func TestABatchIsCappedByCountAndByBytes(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow: starts a node for a less common case")
+	}
 	t.Parallel()
 	d, big, half := new(bulkDevice), strings.Repeat("B", 3000), strings.Repeat("h", 600)
 	r := newBulkRig(t, d, "batch: {max_count: 3, max_bytes: 1KB}")
@@ -72,6 +78,9 @@ func TestEachMessageOfABatchHasItsOwnOutcome(t *testing.T) {
 }
 
 func TestAPanicInABatchErrorsOnlyItsMessage(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow: starts a node for an edge case")
+	}
 	t.Parallel()
 	r := newBulkRig(t, &bulkDevice{answer: func(body string) devices.Result {
 		if body == "poison" {
@@ -103,6 +112,9 @@ func TestACancelInABatchStopsOnlyItsKeyAndCostsTheOthersNoAttempt(t *testing.T) 
 }
 
 func TestABatchLingersUntilItIsFull(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow: starts a node for an edge case")
+	}
 	t.Parallel()
 	d := new(bulkDevice)
 	r := newBulkRig(t, d, "batch: {max_count: 3, linger: 1h}")
@@ -116,6 +128,9 @@ func TestABatchLingersUntilItIsFull(t *testing.T) {
 }
 
 func TestAStopLeavesTheRestOfABatchQueued(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow: starts a node for an edge case")
+	}
 	t.Parallel()
 	r := newRigWith(t, enginetest.Setup{Channels: []string{channel("mode: batch", one, two)}})
 	r.script("two", func(ctx context.Context, m *devices.Message) devices.Result {
@@ -127,7 +142,7 @@ func TestAStopLeavesTheRestOfABatchQueued(t *testing.T) {
 	})
 	r.send("", numbers(5)...)
 	r.awaitCalls("two", 3)
-	r.Hurry()
+	r.StopNow()
 	r.script("two", nil)
 	r.restart(channel("mode: batch, disabled: true", one, two))
 	r.await(counts{Processed: 2, Queued: 3})

@@ -6,7 +6,7 @@ import (
 	"slices"
 
 	"github.com/sluice-engine/sluice/engine/config"
-	"github.com/sluice-engine/sluice/engine/record"
+	"github.com/sluice-engine/sluice/internal/record"
 )
 
 // channelLog returns the logger of a channel, which masks that channel's secrets and no others.
@@ -14,15 +14,15 @@ func channelLog(server *slog.Logger, file *config.Channel) *slog.Logger {
 	log := server.With("channel", file.Name)
 	erases := slices.ContainsFunc(file.Devices, func(d config.Device) bool { return d.Queue != nil && len(d.Queue.DeleteBodyOn) > 0 })
 	if erases {
-		log = slog.New(withoutReasons{log.Handler()})
+		log = slog.New(reasonFilter{log.Handler()})
 	}
 	return file.Redactor.Logger(log)
 }
 
-// withoutReasons keeps messages' reasons out of the event log, where they would outlast an erased body.
-type withoutReasons struct{ slog.Handler }
+// A reasonFilter keeps the reasons of messages out of the event log. A reason may quote a body that is erased later.
+type reasonFilter struct{ slog.Handler }
 
-func (h withoutReasons) Handle(ctx context.Context, line slog.Record) error {
+func (h reasonFilter) Handle(ctx context.Context, line slog.Record) error {
 	kept := slog.NewRecord(line.Time, line.Level, line.Message, line.PC)
 	for attr := range line.Attrs {
 		if attr.Key == "reason" {
@@ -37,10 +37,10 @@ func (h withoutReasons) Handle(ctx context.Context, line slog.Record) error {
 	return h.Handler.Handle(ctx, kept)
 }
 
-func (h withoutReasons) WithAttrs(attrs []slog.Attr) slog.Handler {
-	return withoutReasons{h.Handler.WithAttrs(attrs)}
+func (h reasonFilter) WithAttrs(attrs []slog.Attr) slog.Handler {
+	return reasonFilter{h.Handler.WithAttrs(attrs)}
 }
 
-func (h withoutReasons) WithGroup(name string) slog.Handler {
-	return withoutReasons{h.Handler.WithGroup(name)}
+func (h reasonFilter) WithGroup(name string) slog.Handler {
+	return reasonFilter{h.Handler.WithGroup(name)}
 }

@@ -8,7 +8,6 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -17,9 +16,10 @@ import (
 	"github.com/sluice-engine/sluice/devices"
 	"github.com/sluice-engine/sluice/devices/file"
 	"github.com/sluice-engine/sluice/devices/timer"
-	"github.com/sluice-engine/sluice/engine"
-	"github.com/sluice-engine/sluice/internal/enginetest"
-	"github.com/sluice-engine/sluice/internal/pgtest"
+	"github.com/sluice-engine/sluice/engine/errs"
+	"github.com/sluice-engine/sluice/engine/inspect"
+	"github.com/sluice-engine/sluice/internal/testkit/enginetest"
+	"github.com/sluice-engine/sluice/internal/testkit/pgtest"
 )
 
 // A member is one of several nodes on a database, behind a proxy of its own.
@@ -29,26 +29,28 @@ type member struct {
 	proxy *enginetest.Proxy
 }
 
-// newMembers starts three nodes, and returns once the first owns c/q and all have beaten.
+// newMembers starts three nodes, and returns once the first owns c/q and all have sent a heartbeat.
 func newMembers(t *testing.T, s enginetest.Setup) (first, second, third *member) {
 	t.Helper()
 	database := pgtest.URL(t)
 	join := func(name string) *member {
 		m := &member{name: name, proxy: enginetest.NewProxy(t, database)}
 		s := s
-		s.URL, s.Kinds = m.proxy.URL, slices.Clone(s.Kinds)
-		s.Options.Node, s.Options.Log = name, slog.New(slog.DiscardHandler)
+		s.URL = m.proxy.URL
+		s.Kinds = slices.Clone(s.Kinds)
+		s.Options.Node = name
+		s.Options.Log = slog.New(slog.DiscardHandler)
 		m.rig = newRigWith(t, s)
 		t.Cleanup(m.proxy.Heal)
-		m.awaitCluster(func(c engine.Cluster) bool {
-			return len(c.Unowned) == 0 && slices.ContainsFunc(c.Nodes, func(n engine.NodeStatus) bool { return n.Answering })
+		m.awaitCluster(func(c inspect.Cluster) bool {
+			return len(c.Unowned) == 0 && slices.ContainsFunc(c.Nodes, func(n inspect.NodeStatus) bool { return n.IsThisNode })
 		})
 		return m
 	}
 	return join("first"), join("second"), join("third")
 }
 
-func (r *rig) awaitCluster(fits func(engine.Cluster) bool) {
+func (r *rig) awaitCluster(fits func(inspect.Cluster) bool) {
 	r.t.Helper()
 	enginetest.Eventually(r.t, func() error {
 		cluster, err := r.Nodes(r.t.Context())
@@ -57,12 +59,13 @@ func (r *rig) awaitCluster(fits func(engine.Cluster) bool) {
 	})
 }
 
-// heir waits until one of two nodes owns c/q, and returns that one first.
-func heir(a, b *member) (owner, other *member) {
+// awaitNewOwner waits until one of two nodes owns c/q, and returns that one first.
+func awaitNewOwner(a, b *member) (owner, other *member) {
 	a.t.Helper()
 	enginetest.Eventually(a.t, func() error {
 		name := a.status().Owner
-		if owner, other = a, b; name == b.name {
+		owner, other = a, b
+		if name == b.name {
 			owner, other = b, a
 		}
 		return unless(name == owner.name, "the owner is %q", name)
@@ -70,24 +73,28 @@ func heir(a, b *member) (owner, other *member) {
 	return owner, other
 }
 
-func TestPausesMadeOnOneNodeBindTheOwnerAndItsHeir(t *testing.T) {
+func TestPausesMadeOnOneNodeApplyToTheOwnerAndTheNextOwner(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow: starts several nodes")
+	}
 	t.Parallel()
 	ctx := t.Context()
 	for name, c := range map[string]struct{ pause, resume func(*member) error }{
-		"queue":   {func(m *member) error { return m.q.Pause(ctx, "ann", "") }, func(m *member) error { return m.q.Resume(ctx) }},
-		"key":     {func(m *member) error { return m.q.PauseKey(ctx, "k", "ann", "") }, func(m *member) error { return m.q.ResumeKey(ctx, "k") }},
-		"channel": {func(m *member) error { return m.StopChannel(ctx, "c", "ann", "") }, func(m *member) error { return m.StartChannel(ctx, "c") }},
+		"queue": {func(m *member) error { return m.q.Pause(ctx, "ann", "") }, func(m *member) error { return m.q.Resume(ctx) }},
+		"key":   {func(m *member) error { return m.q.PauseKey(ctx, "k", "ann", "") }, func(m *member) error { return m.q.ResumeKey(ctx, "k") }},
+		"channel": {func(m *member) error { return m.StopChannel(ctx, "c", "ann", "") },
+			func(m *member) error { return m.StartChannel(ctx, "c") }},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			first, second, third := newMembers(t, enginetest.Setup{Channels: []string{channel("empty_sleep: 1h, concurrency: 2", one)}})
 			first.must(c.pause(second))
 			enginetest.Enqueue(t, first.q, "k", "1")
-			first.awaitBeat()
+			first.awaitHeartbeat()
 			first.Stop()
-			owner, other := heir(second, third)
+			owner, other := awaitNewOwner(second, third)
 			enginetest.Enqueue(t, owner.q, "k", "2")
-			owner.awaitBeat()
+			owner.awaitHeartbeat()
 			owner.wantSeen("one")
 
 			other.must(c.resume(other))
@@ -98,23 +105,28 @@ func TestPausesMadeOnOneNodeBindTheOwnerAndItsHeir(t *testing.T) {
 	}
 }
 
-// awaitBeat waits for the node's next beat, by which it would have acted on what it knows now.
-func (m *member) awaitBeat() {
+// awaitHeartbeat waits for the node's next heartbeat, by which it would have acted on what it knows now.
+func (m *member) awaitHeartbeat() {
 	m.t.Helper()
 	var seen []time.Time
-	m.awaitCluster(func(c engine.Cluster) bool {
-		seen = append(seen, c.Nodes[slices.IndexFunc(c.Nodes, func(n engine.NodeStatus) bool { return n.Answering })].SeenAt)
+	m.awaitCluster(func(c inspect.Cluster) bool {
+		seen = append(seen, c.Nodes[slices.IndexFunc(c.Nodes, func(n inspect.NodeStatus) bool { return n.IsThisNode })].SeenAt)
 		return seen[len(seen)-1].After(seen[0])
 	})
 }
 
 func TestAThrottleNeitherMultipliesWithNodesNorResetsAtATakeover(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow: starts several nodes")
+	}
 	t.Parallel()
-	// The long gap outlasts a takeover, and the short one is promised a second at a time.
+	// The long gap is longer than a takeover. The short one is reserved in the database for a second at a time.
 	for gap, each := range map[time.Duration]int{2500 * time.Millisecond: 1, 100 * time.Millisecond: 4} {
 		t.Run(gap.String(), func(t *testing.T) {
 			t.Parallel()
-			first, second, third := newMembers(t, enginetest.Setup{Channels: []string{channel(fmt.Sprint("concurrency: 4, throttle: [{min_gap: ", gap, "}]"), one)}})
+			first, second, third := newMembers(t, enginetest.Setup{
+				Channels: []string{channel(fmt.Sprint("concurrency: 4, throttle: [{min_gap: ", gap, "}]"), one)},
+			})
 			starts, began := make(chan time.Time, 3*each), time.Now()
 			for _, m := range []*member{first, second, third} {
 				m.script("one", func(context.Context, *devices.Message) devices.Result {
@@ -137,7 +149,10 @@ func TestAThrottleNeitherMultipliesWithNodesNorResetsAtATakeover(t *testing.T) {
 	}
 }
 
-func TestAQueuesQuotaHoldsForSendersOnAllNodesAndOverATakeover(t *testing.T) {
+func TestAQueuesQuotaAppliesOnAllNodesAndAfterATakeover(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow: starts several nodes")
+	}
 	t.Parallel()
 	first, second, third := newMembers(t, enginetest.Setup{Channels: []string{channel("empty_sleep: 1h, quota: {messages: 7}", one)}})
 	first.must(first.q.Pause(t.Context(), "ann", ""))
@@ -147,7 +162,7 @@ func TestAQueuesQuotaHoldsForSendersOnAllNodesAndOverATakeover(t *testing.T) {
 		senders.Go(func() {
 			if _, _, err := m.q.Enqueue(t.Context(), devices.NewMessage(nil)); err == nil {
 				admitted.Add(1)
-			} else if !errors.Is(err, engine.ErrFull) {
+			} else if !errors.Is(err, errs.ErrFull) {
 				t.Error(err)
 			}
 		})
@@ -156,7 +171,7 @@ func TestAQueuesQuotaHoldsForSendersOnAllNodesAndOverATakeover(t *testing.T) {
 	equal(t, "admitted", admitted.Load(), 7)
 
 	first.Stop()
-	owner, other := heir(second, third)
+	owner, other := awaitNewOwner(second, third)
 	owner.wantNoRoom(owner.q, "", "c/q is full")
 	stored := other.sendBlocked("waits for room that another node makes")
 	other.await(counts{Queued: 7})
@@ -166,11 +181,16 @@ func TestAQueuesQuotaHoldsForSendersOnAllNodesAndOverATakeover(t *testing.T) {
 }
 
 func TestAHandOverWakesATargetThatAnotherNodeOwns(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow: starts several nodes")
+	}
 	t.Parallel()
 	const asleep = "empty_sleep: 1h"
-	first, second, third := newMembers(t, enginetest.Setup{Channels: []string{channel(asleep, one, branchToAll("d/q")), queueChannel("d", asleep, two)}})
-	first.awaitCluster(func(c engine.Cluster) bool {
-		return len(c.Unowned) == 0 && !slices.ContainsFunc(c.Nodes, func(n engine.NodeStatus) bool { return len(n.Queues) > 1 })
+	first, second, third := newMembers(t, enginetest.Setup{
+		Channels: []string{channel(asleep, one, branchToAll("d/q")), queueChannel("d", asleep, two)},
+	})
+	first.awaitCluster(func(c inspect.Cluster) bool {
+		return len(c.Unowned) == 0 && !slices.ContainsFunc(c.Nodes, func(n inspect.NodeStatus) bool { return len(n.Queues) > 1 })
 	})
 	members := []*member{first, second, third}
 	for i, m := range members {
@@ -184,12 +204,10 @@ func TestAHandOverWakesATargetThatAnotherNodeOwns(t *testing.T) {
 	}
 }
 
-// withSource returns the channel c with another source than the tap.
-func withSource(settings string) string {
-	return strings.Replace(channel("", one), "type: tap", settings, 1)
-}
-
 func TestOneNodeReadsAFolderAndAnotherTakesItOver(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow: starts several nodes")
+	}
 	t.Parallel()
 	folder := t.TempDir()
 	first, second, third := newMembers(t, enginetest.Setup{Kinds: []devices.Kind{file.ReadKind()},
@@ -204,19 +222,19 @@ func TestOneNodeReadsAFolderAndAnotherTakesItOver(t *testing.T) {
 			reader.must(err)
 			return unless(c.Devices[0].Passed == int64(len(names)), "%s has read %d files", reader.name, c.Devices[0].Passed)
 		})
-		third.awaitCluster(func(c engine.Cluster) bool {
-			return !slices.ContainsFunc(c.Nodes, func(n engine.NodeStatus) bool { return (len(n.Sources) == 1) != (n.Name == reader.name) })
+		third.awaitCluster(func(c inspect.Cluster) bool {
+			return !slices.ContainsFunc(c.Nodes, func(n inspect.NodeStatus) bool { return (len(n.Sources) == 1) != (n.Name == reader.name) })
 		})
 	}
 	drop(first, "a", "b", "c", "d", "e", "f")
 	first.Stop()
-	owner, _ := heir(second, third)
+	owner, _ := awaitNewOwner(second, third)
 	drop(owner, "g", "h", "i", "j", "k", "l")
 	owner.await(counts{Processed: 12})
 }
 
-// writeOff ages the last beat of a node that is cut off, so that a test need not wait out its silence.
-func (m *member) writeOff(silent *member) {
+// expireNode backdates the last heartbeat of a node that is cut off, so that a test need not wait for its time-out.
+func (m *member) expireNode(silent *member) {
 	m.t.Helper()
 	conn := m.connect()
 	enginetest.Eventually(m.t, func() error {
@@ -224,22 +242,27 @@ func (m *member) writeOff(silent *member) {
 		m.must(conn.QueryRow(m.t.Context(), `
 			WITH aged AS (UPDATE sluice.node SET seen_at = now() - interval '1 hour' WHERE name = $1 RETURNING 1) SELECT count(*) FROM aged`,
 			silent.name).Scan(&left))
-		return unless(left == 0, "the node %s has not been written off", silent.name)
+		return unless(left == 0, "the node %s has not been removed", silent.name)
 	})
 }
 
 func TestATimerDoublesAndDropsNoTickWhenItsOldOwnerComesBack(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow: starts several nodes")
+	}
 	t.Parallel()
-	first, second, _ := newMembers(t, enginetest.Setup{Kinds: []devices.Kind{timer.Kind()}, Channels: []string{withSource("type: timer, cron: '@every 1s'")}})
+	first, second, _ := newMembers(t, enginetest.Setup{
+		Kinds: []devices.Kind{timer.Kind()}, Channels: []string{withSource("type: timer, cron: '@every 1s'")},
+	})
 	awaitTick := func() {
 		want := len(second.storedIn("c/q")) + 1
 		enginetest.Eventually(t, func() error { return unless(len(second.storedIn("c/q")) >= want, "the timer stands still") })
 	}
 	<-first.proxy.PartitionWithin("timer_time")
-	second.writeOff(first)
+	second.expireNode(first)
 	awaitTick()
 	first.proxy.Heal()
-	second.awaitCluster(func(c engine.Cluster) bool { return len(c.Nodes) == 3 })
+	second.awaitCluster(func(c inspect.Cluster) bool { return len(c.Nodes) == 3 })
 	awaitTick()
 
 	ticks := second.storedIn("c/q")

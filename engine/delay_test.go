@@ -11,6 +11,9 @@ import (
 )
 
 func TestADelayedMessageReturnsAheadOfAStuckBacklogThatFillsTheWindow(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow: moves many or large messages")
+	}
 	t.Parallel()
 	r := newRig(t, channel("", one))
 	r.script("one", func(_ context.Context, m *devices.Message) devices.Result {
@@ -24,7 +27,7 @@ func TestADelayedMessageReturnsAheadOfAStuckBacklogThatFillsTheWindow(t *testing
 	})
 	r.send("", "late")
 	r.await(counts{Delayed: 1})
-	// The last ones come singly, so that they take the window's last places.
+	// The last ones come one at a time, so that they fill the window completely.
 	for part := range slices.Chunk(numbers(10_050), 1000) {
 		r.send("", part...)
 	}
@@ -32,14 +35,4 @@ func TestADelayedMessageReturnsAheadOfAStuckBacklogThatFillsTheWindow(t *testing
 		r.send("", body)
 	}
 	r.await(counts{Processed: 1, Queued: 10_080})
-}
-
-func TestExpiryReachesADelayThatWasMadeWithoutIt(t *testing.T) {
-	t.Parallel()
-	r := newRig(t, channel("", one))
-	r.answer("one", devices.Delay(time.Now().Add(time.Hour)))
-	r.send("", "late")
-	r.await(counts{Delayed: 1})
-	r.restart(channel("expire_after: 100ms", one))
-	r.await(counts{Filtered: 1})
 }

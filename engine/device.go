@@ -10,125 +10,140 @@ import (
 
 	"github.com/sluice-engine/sluice/devices"
 	"github.com/sluice-engine/sluice/engine/config"
+	"github.com/sluice-engine/sluice/engine/health"
 	"github.com/sluice-engine/sluice/engine/queue"
 	"github.com/sluice-engine/sluice/internal/backoff"
+	"github.com/sluice-engine/sluice/internal/record"
 	"github.com/sluice-engine/sluice/internal/wake"
 )
 
-// A device is one link of a running channel.
-type device struct {
+// A Device is one device of a loaded channel, with its health and its counters.
+type Device struct {
 	config.Device
-	// id is what the database knows it by, whatever its name.
+	// id identifies the device in the database. It stays the same when the device is renamed.
 	id      string
-	channel *channel
+	Channel *Channel
 	log     *slog.Logger
-	// queue is set for a queue, and opened for any other device.
-	queue  *Queue
+	// LoadedQueue is set if the device is a queue.
+	LoadedQueue *Queue
+	// opened is the device's implementation. It is nil for a queue and for a branch.
 	opened any
-	health health
-	// spoke has a value once the device has said how it is.
-	spoke chan struct{}
-	*counters
+	health *health.Tracker
+	// reported is signalled each time that the device reports its health.
+	reported chan struct{}
+	*Counters
 }
 
-func newDevice(c *channel, link config.Device) *device {
-	log := c.log.With("device", link.Name)
-	return &device{Device: link, channel: c, log: log, spoke: make(chan struct{}, 1),
-		health: health{log: log, sick: "the device is unhealthy", well: "the device is healthy again", sickKind: "device.unhealthy", wellKind: "device.healthy"}}
+func newDevice(c *Channel, settings config.Device, id string, counters *Counters) *Device {
+	log := c.Log.With("device", settings.Name)
+	return &Device{
+		Device:   settings,
+		id:       id,
+		Channel:  c,
+		log:      log,
+		health:   health.NewDevice(log),
+		reported: make(chan struct{}, 1),
+		Counters: counters,
+	}
 }
 
-func (d *device) setHealth(err error) {
+// Fault returns why the device cannot work on this node, and since when. It returns nil while the device is healthy.
+func (d *Device) Fault() *health.Fault { return d.health.Fault() }
+
+// setHealth records why the device cannot work. It redacts secrets. A nil err means that the device works.
+func (d *Device) setHealth(err error) {
 	if err != nil {
-		err = errors.New(d.channel.Redactor.String(err.Error()))
+		err = errors.New(d.Channel.Redactor.String(err.Error()))
 	}
-	d.health.set(err)
-	wake.Nudge(d.spoke)
+	d.health.Set(err)
+	wake.Signal(d.reported)
 }
 
-// awaitWord waits until a source that has been started says that it works, or that it does not.
-func (d *device) awaitWord(patience time.Duration) {
+// awaitHealthReport waits until a source that has just started reports its health, good or bad.
+func (d *Device) awaitHealthReport(timeout time.Duration) {
 	select {
-	case <-d.spoke:
-	case <-time.After(patience):
+	case <-d.reported:
+	case <-time.After(timeout):
 	}
 }
 
-// report counts a processor's result. A cancel or a doubtful failure means that
-// it may not work now; any other outcome shows that it does.
-func (d *device) report(result devices.Result) {
-	var fault error
+// report counts a processor's result, and updates its health. A cancel or a doubtful failure makes the device
+// unhealthy. Any other outcome shows that it works.
+func (d *Device) report(result devices.Result) {
 	switch result.Outcome {
 	case devices.Passed:
-		d.passed.Add(1)
+		d.Passed.Add(1)
 	case devices.Filtered:
-		d.filtered.Add(1)
+		d.Filtered.Add(1)
 	case devices.Failed:
-		d.failed.Add(1)
+		d.Failed.Add(1)
 	case devices.Delayed:
-		d.delayed.Add(1)
+		d.Delayed.Add(1)
 	case devices.Cancelled:
-		d.cancelled.Add(1)
+		d.Cancelled.Add(1)
 	}
+	var healthErr error
 	if result.Outcome == devices.Cancelled || result.Doubtful {
-		fault = errors.New(result.Reason)
+		healthErr = errors.New(result.Reason)
 	}
-	if result.Doubtful && d.storesDoubts() {
-		d.health.setDoubtful(fault)
+	if result.Doubtful && d.doubtfulMessagesWaitInQueue() {
+		d.health.SetDoubtful(healthErr)
 		return
 	}
-	d.health.setAs("reason", fault) // it may quote a body or a reply
+	// The text may quote a body or a reply, so it must not appear in the server's log.
+	// Log it as "reason", because the log omits that attribute.
+	d.health.SetWithLogKey("reason", healthErr)
 }
 
+// restartWait returns the wait after the nth failure in a row of a source or a start-up check.
 func restartWait(n int) time.Duration {
 	return backoff.Policy{Initial: 250 * time.Millisecond, Max: 30 * time.Second}.Wait(n)
 }
 
-// runSource runs a source until ctx ends, while this node is a place for it
-// and no operator has halted it. One that answers callers runs on, to refuse them.
-func (d *device) runSource(ctx, work context.Context, source devices.Source) {
-	from := queue.Sender{Source: d.id, Ahead: true}
+// runSource runs a source. When ctx ends, the source takes no new messages.
+// When workCtx ends, work in progress is interrupted.
+//
+// A source that answers callers, such as an HTTP listener, runs all the time, and rejects
+// them while it is halted. Any other source runs only while it is not halted, and
+// only on the queue's owner if it is a singleton or if the queue is synchronous.
+func (d *Device) runSource(ctx, workCtx context.Context, source devices.Source) {
+	from := queue.Caller{Sender: record.Sender(d.id), RunsPreQueue: true}
 	if _, responds := source.(devices.Responder); responds {
-		d.supervise(ctx, work, source, from)
+		d.supervise(ctx, workCtx, source, from)
 		return
 	}
+	from.CanWait = true
 	singleton, ok := source.(devices.Singleton)
-	from.Patient = true
-	alone := ok && singleton.IsSingleton()
-	d.channel.valve.whileOpen(ctx, func(open context.Context) {
-		d.channel.queues[0].queue.Pull(open, alone, func(ctx context.Context) { d.supervise(ctx, work, source, from) })
+	isSingleton := ok && singleton.IsSingleton()
+	d.Channel.gate.whileOpen(ctx, func(open context.Context) {
+		d.Channel.Queues[0].RunSource(open, isSingleton, func(ctx context.Context) {
+			d.supervise(ctx, workCtx, source, from)
+		})
 		if ctx.Err() == nil {
-			d.setHealth(nil) // a halted source has no fault, and finds it again if it lasts
+			// Clear the error of a halted source. If the problem remains, the source reports it again when it resumes.
+			d.setHealth(nil)
 		}
 	})
 }
 
-// supervise runs a source until ctx ends, and again whenever it gives up.
-func (d *device) supervise(ctx, work context.Context, source devices.Source, from queue.Sender) {
+// supervise runs a source until ctx ends, and restarts it whenever it returns or panics.
+func (d *Device) supervise(ctx, workCtx context.Context, source devices.Source, from queue.Caller) {
 	emit := func(ctx context.Context, messages ...*devices.Message) []devices.Verdict {
-		if !from.Patient && d.channel.valve.isShut() {
-			return refuseAll(messages, errHalted)
-		}
-		verdicts := d.channel.emit(ctx, work, from, messages)
-		for _, v := range verdicts {
-			if v.Err == nil && !v.Duplicate {
-				d.passed.Add(1)
-			} else if devices.IsPermanent(v.Err) {
-				d.failed.Add(1)
-			}
-		}
-		return verdicts
+		return d.emit(ctx, workCtx, from, messages)
 	}
 	for failures := 1; ; failures++ {
 		began := time.Now()
-		err := d.guard(func() error { return source.Run(devices.WithGrace(ctx, work), emit) })
+		// The source gets workCtx by calling devices.Grace on its context.
+		err := d.recoverPanic(func() error { return source.Run(devices.WithGrace(ctx, workCtx), emit) })
 		if ctx.Err() != nil {
 			return
 		}
 		if err == nil {
 			err = errors.New("the source stopped by itself")
 		}
-		if d.setHealth(err); time.Since(began) > time.Minute {
-			failures = 1
+		d.setHealth(err)
+		if time.Since(began) > time.Minute {
+			failures = 1 // it had recovered, so the backoff starts again
 		}
 		if !backoff.Sleep(ctx, restartWait(failures)) {
 			return
@@ -136,22 +151,41 @@ func (d *device) supervise(ctx, work context.Context, source devices.Source, fro
 	}
 }
 
-// probe asks a processor whether it is set up to work, until it says yes.
-func (d *device) probe(ctx context.Context, prober devices.Prober) {
+// emit is where a source's messages enter the engine. It passes them to the channel, and counts the verdicts.
+func (d *Device) emit(ctx, workCtx context.Context, from queue.Caller, messages []*devices.Message) []devices.Verdict {
+	// A source that can wait does not run while it is halted. Other sources keep running, so reject their messages here.
+	if !from.CanWait && d.Channel.gate.isClosed() {
+		return queue.RejectAll(messages, errHalted)
+	}
+	verdicts := d.Channel.emit(ctx, workCtx, from, messages)
+	for _, v := range verdicts {
+		if v.Err == nil && !v.Duplicate {
+			d.Passed.Add(1)
+		} else if devices.IsPermanent(v.Err) {
+			d.Failed.Add(1)
+		}
+	}
+	return verdicts
+}
+
+// runStartupCheck repeats a processor's start-up check until it succeeds, and records each result as the device's health.
+func (d *Device) runStartupCheck(ctx context.Context, prober devices.Prober) {
 	for failures := 1; ; failures++ {
 		call, cancel := context.WithTimeout(ctx, d.Timeout)
-		err := d.guard(func() error { return prober.Probe(call) })
-		if cancel(); ctx.Err() != nil {
+		err := d.recoverPanic(func() error { return prober.Probe(call) })
+		cancel()
+		if ctx.Err() != nil {
 			return
 		}
-		if d.setHealth(err); err == nil || !backoff.Sleep(ctx, restartWait(failures)) {
+		d.setHealth(err)
+		if err == nil || !backoff.Sleep(ctx, restartWait(failures)) {
 			return
 		}
 	}
 }
 
-// guard turns a device's panic into an error.
-func (d *device) guard(call func() error) (err error) {
+// recoverPanic turns a device's panic into an error.
+func (d *Device) recoverPanic(call func() error) (err error) {
 	defer func() {
 		if cause := recover(); cause != nil {
 			d.log.Error("a device panicked", "event", "device.panicked", "panic", fmt.Sprint(cause), "stack", string(debug.Stack()))

@@ -12,8 +12,8 @@ import (
 	"time"
 
 	"github.com/sluice-engine/sluice/devices"
-	"github.com/sluice-engine/sluice/internal/enginetest"
-	"github.com/sluice-engine/sluice/repository"
+	"github.com/sluice-engine/sluice/internal/record"
+	"github.com/sluice-engine/sluice/internal/testkit/enginetest"
 )
 
 var (
@@ -50,9 +50,11 @@ type partnerMessage struct {
 	unanswered bool
 }
 
-// tied reports whether two messages must keep their order.
-func (x *partnerModel) tied(a, b *partnerMessage) bool {
-	return x.lanes == 1 && x.mode == "regular" || a.key != "" && a.key == b.key
+// mustKeepOrder reports whether two messages must keep their order.
+func (x *partnerModel) mustKeepOrder(a, b *partnerMessage) bool {
+	strict := x.lanes == 1 && x.mode == "regular"
+	sameKey := a.key != "" && a.key == b.key
+	return strict || sameKey
 }
 
 func (x *partnerModel) Process(_ context.Context, given *devices.Message) devices.Result {
@@ -70,7 +72,7 @@ func (x *partnerModel) Process(_ context.Context, given *devices.Message) device
 	}
 	for _, later := range x.messages[slices.Index(x.messages, m)+1:] {
 		switch {
-		case !x.tied(m, later):
+		case !x.mustKeepOrder(m, later):
 		case later.taken != 0 && later.taken < x.clock:
 			x.fault = fmt.Errorf("%s was sent after the partner took %s", m.name, later.name)
 		case len(later.doubts) > 0 && x.hold:
@@ -98,13 +100,14 @@ func (x *partnerModel) mayError(m *partnerMessage) bool {
 		return false
 	}
 	last := m.doubts[len(m.doubts)-1]
-	if len(m.doubts) > doubtAttempts && slices.ContainsFunc(x.passes, func(call int) bool { return m.doubts[doubtAttempts-1] < call && call < last }) {
+	if len(m.doubts) > doubtAttempts &&
+		slices.ContainsFunc(x.passes, func(call int) bool { return m.doubts[doubtAttempts-1] < call && call < last }) {
 		return true
 	}
 	// Otherwise a probe must have overtaken it, after its attempts.
 	return len(m.doubts) >= doubtAttempts && !m.unanswered && !x.hold &&
 		slices.ContainsFunc(x.messages[slices.Index(x.messages, m)+1:], func(later *partnerMessage) bool {
-			return later.taken > last && (x.lanes == 1 || x.tied(m, later))
+			return later.taken > last && (x.lanes == 1 || x.mustKeepOrder(m, later))
 		})
 }
 
@@ -124,6 +127,9 @@ func (d partnerKeeper) ProcessBatch(ctx context.Context, messages []*devices.Mes
 }
 
 func TestModelAgreesOnDoubtfulFailures(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow: runs random steps in many configurations")
+	}
 	t.Parallel()
 	for name, settings := range map[string]modelSettings{
 		"regular":     {mode: "regular", lanes: 1},
@@ -171,7 +177,7 @@ func startPartnerDriver(t *testing.T, s modelSettings, seed uint64) *partnerDriv
 	var source [32]byte
 	copy(source[:], fmt.Sprint(seed, s))
 	r := newRigWith(t, enginetest.Setup{Channels: []string{text}, Kinds: []devices.Kind{kind}})
-	return &partnerDriver{r, x, rand.New(rand.NewChaCha8(source))}
+	return &partnerDriver{rig: r, x: x, random: rand.New(rand.NewChaCha8(source))}
 }
 
 func (d *partnerDriver) change(note string, f func()) {
@@ -183,7 +189,8 @@ func (d *partnerDriver) change(note string, f func()) {
 }
 
 func (d *partnerDriver) step() {
-	switch roll := d.random.IntN(100); {
+	roll := d.random.IntN(100)
+	switch {
 	case roll < 40:
 		d.enqueue(modelPick(d.random, modelKeys...), devices.Pass())
 	case roll < 48:
@@ -204,7 +211,8 @@ func (d *partnerDriver) step() {
 func (d *partnerDriver) enqueue(key string, result devices.Result) {
 	m := &partnerMessage{name: fmt.Sprint("m", len(d.x.messages)), key: key, result: result}
 	d.change(fmt.Sprintf("enqueue %s[%s] %s", m.name, key, result.Reason), func() {
-		d.x.messages, d.x.named[m.name] = append(d.x.messages, m), m
+		d.x.messages = append(d.x.messages, m)
+		d.x.named[m.name] = m
 	})
 	m.id = d.send(key, m.name)[0]
 }
@@ -220,7 +228,7 @@ func (d *partnerDriver) drain() {
 		}
 	})
 	for _, m := range slices.Clone(d.x.messages) {
-		var state repository.State
+		var state record.State
 		lastSent := time.Now()
 		enginetest.Eventually(d.t, func() error {
 			stored := d.message(m.id)
@@ -235,12 +243,14 @@ func (d *partnerDriver) drain() {
 			return fmt.Errorf("%s is %s: %s", m.name, state, stored.WaitingReason)
 		})
 		d.change("", func() {
-			if state == repository.Errored && !d.x.mayError(m) || state == repository.Processed && m.taken == 0 {
+			wronglyErrored := state == record.Errored && !d.x.mayError(m)
+			neverSent := state == record.Processed && m.taken == 0
+			if wronglyErrored || neverSent {
 				d.t.Fatalf("%s is %s, which its calls do not allow", m.name, state)
 			}
 		})
 	}
-	// The device before the partner gets each message once, whatever is tried ahead of its turn.
+	// The device before the partner gets each message once, even those that are sent as probes.
 	seen := d.seen("one")
 	equal(d.t, "the calls of the first device", len(seen), len(slices.Compact(slices.Sorted(slices.Values(seen)))))
 }

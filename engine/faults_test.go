@@ -6,47 +6,16 @@ import (
 	"fmt"
 	"log/slog"
 	"strings"
-	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
 
-	"github.com/jackc/pgx/v5"
-
 	"github.com/sluice-engine/sluice/devices"
 	"github.com/sluice-engine/sluice/engine"
-	"github.com/sluice-engine/sluice/internal/enginetest"
-	"github.com/sluice-engine/sluice/internal/pgtest"
+	"github.com/sluice-engine/sluice/engine/errs"
+	"github.com/sluice-engine/sluice/internal/testkit/enginetest"
+	"github.com/sluice-engine/sluice/internal/testkit/pgtest"
 )
-
-func (r *rig) connect() *pgx.Conn {
-	r.t.Helper()
-	conn, err := pgx.Connect(r.t.Context(), r.Setup.URL)
-	r.must(err)
-	r.t.Cleanup(func() { _ = conn.Close(context.Background()) })
-	return conn
-}
-
-// wantTrueCounts checks the counts of the queue q against its rows, and that no row is left over.
-func (r *rig) wantTrueCounts() {
-	r.t.Helper()
-	var rows counts
-	var strays int
-	r.must(r.connect().QueryRow(r.t.Context(), `
-		WITH q AS (SELECT id FROM sluice.queue WHERE channel = 'c' AND name = 'q'),
-		     p AS (SELECT * FROM sluice.pending WHERE queue_id = (TABLE q)),
-		     o AS (SELECT * FROM sluice.outcome WHERE queue_id = (TABLE q)),
-		     m AS (SELECT * FROM sluice.message WHERE queue_id = (TABLE q))
-		SELECT (SELECT count(*) FROM p WHERE NOT delayed), (SELECT count(*) FROM p WHERE delayed),
-		       (SELECT count(*) FROM o WHERE state = 'processed'), (SELECT count(*) FROM o WHERE state = 'filtered'),
-		       (SELECT count(*) FROM o WHERE state = 'errored'), (SELECT count(*) FROM o WHERE state = 'shelved'),
-		       (SELECT coalesce(sum(size), 0) FROM p),
-		       abs((SELECT count(*) FROM m) - (SELECT count(*) FROM p) - (SELECT count(*) FROM o)) +
-		       (SELECT count(*) FROM sluice.field WHERE message_id NOT IN (SELECT id FROM sluice.message))`,
-	).Scan(&rows.Queued, &rows.Delayed, &rows.Processed, &rows.Filtered, &rows.Errored, &rows.Shelved, &rows.Bytes, &strays))
-	equal(r.t, "the counts", r.status().Counts, rows)
-	equal(r.t, "the stray rows", strays, 0)
-}
 
 func (r *rig) awaitOwner(name string) {
 	r.t.Helper()
@@ -56,20 +25,6 @@ func (r *rig) awaitOwner(name string) {
 		}
 		return nil
 	})
-}
-
-// block makes a device wait, until the returned function is called or the call is interrupted.
-func (r *rig) block(device string) (release func()) {
-	gate := make(chan struct{})
-	r.script(device, func(ctx context.Context, _ *devices.Message) devices.Result {
-		select {
-		case <-gate:
-			return devices.Pass()
-		case <-ctx.Done():
-			return devices.Fail(ctx.Err())
-		}
-	})
-	return sync.OnceFunc(func() { close(gate) })
 }
 
 func TestAStopFinishesWhatIsInFlightAndStartsNoMore(t *testing.T) {
@@ -87,6 +42,9 @@ func TestAStopFinishesWhatIsInFlightAndStartsNoMore(t *testing.T) {
 }
 
 func TestAStopThatIsCutShortKeepsTheResumePoint(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow: waits for real time-outs")
+	}
 	for _, how := range []string{"deadline", "hurry"} {
 		t.Run(how, func(t *testing.T) {
 			t.Parallel()
@@ -95,21 +53,24 @@ func TestAStopThatIsCutShortKeepsTheResumePoint(t *testing.T) {
 			release := r.block("two")
 			id := r.send("", "a")[0]
 			r.awaitCalls("two", 1)
-			map[string]func(){"deadline": r.Stop, "hurry": r.Hurry}[how]()
+			map[string]func(){"deadline": r.Stop, "hurry": r.StopNow}[how]()
 			release()
 			r.restart()
 			r.await(counts{Processed: 1})
-			equalAll(t, "the trail", trail(r.message(id)), "one:pass", "two:cancel", "two:pass")
+			equalAll(t, "the history", historyOf(r.message(id)), "one:pass", "two:cancel", "two:pass")
 		})
 	}
 }
 
 func TestAnotherNodeTakesOverAndTheOldOwnerCannotCommit(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow: starts several nodes")
+	}
 	t.Parallel()
 	old := newRigWith(t, enginetest.Setup{Channels: []string{channel("", one)}, Options: engine.Options{Node: "old"}})
-	thaw := make(chan struct{})
+	unblock := make(chan struct{})
 	old.script("one", func(context.Context, *devices.Message) devices.Result {
-		<-thaw
+		<-unblock
 		return devices.Fail(errors.New("too late"))
 	})
 	old.send("", "a", "b")
@@ -122,7 +83,7 @@ func TestAnotherNodeTakesOverAndTheOldOwnerCannotCommit(t *testing.T) {
 		return conn.QueryRow(t.Context(), `
 			UPDATE sluice.queue SET owner = n.id, epoch = epoch + 1 FROM sluice.node n WHERE n.name = 'next' RETURNING 1`).Scan(nil)
 	})
-	close(thaw)
+	close(unblock)
 	next.awaitCalls("one", 1)
 	old.Stop()
 	release()
@@ -148,8 +109,11 @@ func TestAQueueMovesWhenItsOwnerStops(t *testing.T) {
 }
 
 func TestWorkOutlastsADatabaseOutageWithoutARepeat(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow: starts its own database server")
+	}
 	t.Parallel()
-	server := pgtest.Own(t)
+	server := pgtest.StartDedicated(t)
 	r := newRigWith(t, enginetest.Setup{URL: server.URL, Channels: []string{channel("", one)}})
 	release := r.block("one")
 	r.send("", "a", "b")
@@ -162,7 +126,7 @@ func TestWorkOutlastsADatabaseOutageWithoutARepeat(t *testing.T) {
 	if v := r.tap.Emit(short, enginetest.Message("", "", "refused"))[0]; v.Err == nil {
 		t.Fatal("a message was acknowledged without a database")
 	}
-	equal(t, "unavailable", errors.Is(r.Ready(t.Context()), engine.ErrUnavailable), true)
+	equal(t, "unavailable", errors.Is(r.Database().Ready(t.Context()), errs.ErrUnavailable), true)
 	patient := make(chan devices.Verdict)
 	go func() { patient <- r.tap.Emit(t.Context(), enginetest.Message("", "", "c"))[0] }()
 	server.Start(t)
@@ -172,9 +136,14 @@ func TestWorkOutlastsADatabaseOutageWithoutARepeat(t *testing.T) {
 }
 
 func TestLostRepliesToCommitsStoreAndDeliverNothingTwice(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow: waits for real retries")
+	}
 	t.Parallel()
 	proxy := enginetest.NewProxy(t, pgtest.URL(t))
-	r := newRigWith(t, enginetest.Setup{URL: proxy.URL, Channels: []string{channel("", one)}, Options: engine.Options{Log: slog.New(slog.DiscardHandler)}})
+	r := newRigWith(t, enginetest.Setup{
+		URL: proxy.URL, Channels: []string{channel("", one)}, Options: engine.Options{Log: slog.New(slog.DiscardHandler)},
+	})
 	r.awaitOwner("sluice")
 	var sent []string
 	for i := range 30 {
@@ -193,7 +162,7 @@ func TestLostRepliesToCommitsStoreAndDeliverNothingTwice(t *testing.T) {
 	if proxy.Lost() < 10 {
 		t.Errorf("only %d replies were lost", proxy.Lost())
 	}
-	proxy.Mend()
+	proxy.CancelCuts()
 	r.wantTrueCounts()
 }
 
@@ -210,7 +179,7 @@ func (s *brokenSource) Run(ctx context.Context, emit devices.Emit) error {
 
 func TestASourceThatPanicsIsRunAgain(t *testing.T) {
 	t.Parallel()
-	kind := devices.SourceKind("broken", "Panics once.", struct{}{}, func(struct{}, devices.Env) (devices.Source, error) { return new(brokenSource), nil })
+	kind := sourceKind("broken", new(brokenSource))
 	r := newRigWith(t, enginetest.Setup{Kinds: []devices.Kind{kind}, Channels: []string{strings.Replace(channel("", one), "tap", "broken", 1)},
 		Options: engine.Options{Log: slog.New(slog.DiscardHandler)}})
 	r.await(counts{Processed: 1})

@@ -10,27 +10,20 @@ import (
 	"github.com/sluice-engine/sluice/devices"
 	"github.com/sluice-engine/sluice/devices/split"
 	"github.com/sluice-engine/sluice/engine"
-	"github.com/sluice-engine/sluice/internal/enginetest"
-	"github.com/sluice-engine/sluice/internal/pgtest"
-	"github.com/sluice-engine/sluice/repository"
+	"github.com/sluice-engine/sluice/engine/inspect"
+	"github.com/sluice-engine/sluice/engine/operate"
+	"github.com/sluice-engine/sluice/internal/record"
+	"github.com/sluice-engine/sluice/internal/testkit/enginetest"
+	"github.com/sluice-engine/sluice/internal/testkit/pgtest"
 )
 
 const splitByLines = "- {name: cut, type: split, by: lines}\n"
-
-// queueChannel returns a channel that begins with its queue, q.
-func queueChannel(name, settings string, rest ...string) string {
-	return fmt.Sprintf("name: %s\ndevices:\n- {name: q, type: queue, %s}\n%s", name, settings, strings.Join(rest, ""))
-}
-
-func branchToAll(targets ...string) string {
-	return "- {name: fork, type: branch, routes: [{to: " + strings.Join(targets, "}, {to: ") + "}]}\n"
-}
 
 func newSplitRig(t *testing.T, channels ...string) *rig {
 	return newRigWith(t, enginetest.Setup{Channels: channels, Kinds: []devices.Kind{split.Kind()}})
 }
 
-func (r *rig) queueAt(address string) *engine.Queue {
+func (r *rig) queueAt(address string) *operate.Queue {
 	r.t.Helper()
 	channel, name, _ := strings.Cut(address, "/")
 	return r.MustQueue(r.t, channel, name)
@@ -41,9 +34,9 @@ func (r *rig) awaitAt(address string, want counts) {
 	enginetest.AwaitCounts(r.t, r.queueAt(address), want)
 }
 
-func (r *rig) storedIn(address string) []repository.Summary {
+func (r *rig) storedIn(address string) []record.Summary {
 	r.t.Helper()
-	page, err := r.queueAt(address).Messages(r.t.Context(), engine.Listing{OldestFirst: true, Limit: 1000})
+	page, err := r.queueAt(address).Messages(r.t.Context(), inspect.Listing{OldestFirst: true, Limit: 1000})
 	r.must(err)
 	return page.Messages
 }
@@ -56,7 +49,7 @@ func (r *rig) bodiesIn(address string) (bodies []string) {
 	return bodies
 }
 
-func (r *rig) awaitFullTarget(q *engine.Queue, address string) {
+func (r *rig) awaitFullTarget(q *operate.Queue, address string) {
 	r.t.Helper()
 	enginetest.Eventually(r.t, func() error {
 		status, err := q.Status(r.t.Context())
@@ -71,10 +64,11 @@ func TestHandOversKeepTraceParentAndKeyAndWakeTheirTargets(t *testing.T) {
 	t.Parallel()
 	const asleep = "empty_sleep: 1h"
 	r := newSplitRig(t,
-		channel(asleep, one, "- {name: whole, type: queue, empty_sleep: 1h, cache: 0}\n", splitByLines, "- {name: parts, type: queue, empty_sleep: 1h}\n",
+		channel(asleep, one, "- {name: whole, type: queue, empty_sleep: 1h, cache: 0}\n", splitByLines,
+			"- {name: parts, type: queue, empty_sleep: 1h}\n",
 			"- {name: fork, type: branch, routes: [{when: '. != \"C\"', to: d/q}, {when: '. == \"A\"', to: e/q}]}\n"),
 		queueChannel("d", asleep, two), queueChannel("e", asleep))
-	r.script("one", shoutBody)
+	r.script("one", uppercaseBody)
 	for round := range int64(2) {
 		r.send("k", "a\nb\nc")
 		r.awaitAt("d/q", counts{Processed: 2 * (round + 1)})
@@ -84,7 +78,7 @@ func TestHandOversKeepTraceParentAndKeyAndWakeTheirTargets(t *testing.T) {
 	r.wantSeen("two", "A", "B", "A", "B")
 	equal(t, "the reason", r.storedIn("c/parts")[2].Reason, "no route fits")
 	for i, m := range r.storedIn("e/q") {
-		for _, parent := range []repository.Summary{r.storedIn("c/parts")[3*i], r.storedIn("c/whole")[i], r.storedIn("c/q")[i]} {
+		for _, parent := range []record.Summary{r.storedIn("c/parts")[3*i], r.storedIn("c/whole")[i], r.storedIn("c/q")[i]} {
 			equal(t, "the parent", m.Parent, parent.ID)
 			equal(t, "the trace id", m.TraceID, parent.TraceID)
 			equal(t, "the key", m.Key, "k")
@@ -94,6 +88,9 @@ func TestHandOversKeepTraceParentAndKeyAndWakeTheirTargets(t *testing.T) {
 }
 
 func TestAHandOverIsOneCommitAcrossCutConnections(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow: waits for real retries")
+	}
 	t.Parallel()
 	proxy := enginetest.NewProxy(t, pgtest.URL(t))
 	r := newRigWith(t, enginetest.Setup{URL: proxy.URL, Channels: []string{
@@ -107,7 +104,7 @@ func TestAHandOverIsOneCommitAcrossCutConnections(t *testing.T) {
 	})
 	r.send("", numbers(50)...)
 	r.awaitCalls("two", 50)
-	proxy.Mend()
+	proxy.CancelCuts()
 	equal(t, "some replies were lost", proxy.Lost() > 0, true)
 	r.await(counts{Processed: 50})
 	r.awaitAt("d/q", counts{Queued: 50})
@@ -119,13 +116,16 @@ func TestAHandOverIsOneCommitAcrossCutConnections(t *testing.T) {
 }
 
 func TestAFullTargetMakesTheQueueWaitAndRepeatsNoSend(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow: starts or restarts a node many times")
+	}
 	t.Parallel()
 	for _, mode := range []string{"regular", "batch"} {
 		t.Run(mode, func(t *testing.T) {
 			t.Parallel()
 			r := newRig(t, channel("mode: "+mode, one, branchToAll("d/q", "e/q")),
 				queueChannel("d", "disabled: true"), queueChannel("e", "quota: {messages: 2}", two))
-			r.script("one", shoutBody)
+			r.script("one", uppercaseBody)
 			r.must(r.queueAt("e/q").Pause(t.Context(), "ops", ""))
 			r.send("k", "a", "b", "c", "d", "e")
 			r.await(counts{Processed: 2, Queued: 3})
@@ -137,28 +137,34 @@ func TestAFullTargetMakesTheQueueWaitAndRepeatsNoSend(t *testing.T) {
 			r.awaitAt("e/q", counts{Processed: 5})
 			r.wantSeen("one", "a", "b", "c", "d", "e")
 			r.wantSeen("two", "A", "B", "C", "D", "E")
-			equalAll(t, "the trail of one that waited", trail(r.message(idsOf(r.storedIn("c/q"))[2])), "one:pass", "fork:pass")
+			equalAll(t, "the history of one that waited", historyOf(r.message(idsOf(r.storedIn("c/q"))[2])), "one:pass", "fork:pass")
 		})
 	}
 }
 
-func TestASenderAtTheServersQuotaHoldsUpNoHandOver(t *testing.T) {
+func TestASenderAtTheServersQuotaBlocksNoHandOver(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow: starts a node for an edge case")
+	}
 	t.Parallel()
 	r := newRigWith(t, enginetest.Setup{
 		Channels: []string{channel("quota: {messages: 100}", one), queueChannel("d", "history: all", branchToAll("c/q"))},
-		Options:  engine.Options{Quota: repository.Quota{Bytes: 1}},
+		Options:  engine.Options{Quota: record.Quota{Bytes: 1}},
 	})
 	upstream := r.queueAt("d/q")
 	r.must(upstream.Pause(t.Context(), "ops", ""))
 	enginetest.Enqueue(t, upstream, "", "a")
 	wait := r.sendBlocked("b")
-	probes := r.awaitLine(upstream)
+	probes := r.awaitBlockedSender(upstream)
 	r.must(upstream.Resume(t.Context()))
 	wait()
 	r.await(counts{Processed: 2 + probes})
 }
 
 func TestALoopWithQuotasEndsAtTheHopLimit(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow: starts or restarts a node many times")
+	}
 	t.Parallel()
 	for option, limit := range map[int]int64{0: 16, 2: 2} {
 		t.Run(fmt.Sprint(limit), func(t *testing.T) {
@@ -166,7 +172,7 @@ func TestALoopWithQuotasEndsAtTheHopLimit(t *testing.T) {
 			const tight = "quota: {messages: 1}"
 			r := newRigWith(t, enginetest.Setup{
 				Channels: []string{channel(tight, branchToAll("d/q")), queueChannel("d", tight+", cache: 0", branchToAll("c/q"))},
-				Options:  engine.Options{MaxHops: option, Quota: repository.Quota{Messages: 3}},
+				Options:  engine.Options{MaxHops: option, Quota: record.Quota{Messages: 3}},
 			})
 			r.send("", numbers(5)...)
 			r.await(counts{Processed: 5 * limit / 2, Errored: 5})
@@ -179,6 +185,9 @@ func TestALoopWithQuotasEndsAtTheHopLimit(t *testing.T) {
 }
 
 func TestASplitGoesWholeOrNotAtAll(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow: moves many or large messages")
+	}
 	t.Parallel()
 	r := newSplitRig(t, channel("", splitByLines, "- {name: parts, type: queue, quota: {messages: 2}}\n", one))
 	parts := r.queueAt("c/parts")
@@ -193,7 +202,7 @@ func TestASplitGoesWholeOrNotAtAll(t *testing.T) {
 	r.wantSeen("one", "a", "b", "c", "d")
 }
 
-func TestASplitAheadOfTheQueueSurvivesRedeliveryAndRequeue(t *testing.T) {
+func TestASplitBeforeTheQueueSurvivesRedeliveryAndRequeue(t *testing.T) {
 	t.Parallel()
 	r := newSplitRig(t, "name: c\ndevices:\n- {name: in, type: tap}\n"+one+splitByLines+"- {name: q, type: queue, quota: {messages: 1}}\n"+two)
 	r.answer("one", devices.Fail(errors.New("rejected")), "c\nd")
@@ -202,7 +211,7 @@ func TestASplitAheadOfTheQueueSurvivesRedeliveryAndRequeue(t *testing.T) {
 	equal(t, "the second part's source id", r.storedIn("c/q")[1].SourceID, "m1#1")
 	equal(t, "duplicate", r.tap.Emit(t.Context(), enginetest.Message("m1", "", "a\nb"))[0].Duplicate, true)
 	r.script("one", nil)
-	r.act(engine.Order{Action: repository.Requeue, IDs: ids})
+	r.act(operate.BulkAction{Action: record.Requeue, IDs: ids})
 	r.await(counts{Processed: 5})
 	r.wantSeen("two", "a", "b", "a", "c", "d")
 }

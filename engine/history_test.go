@@ -8,27 +8,24 @@ import (
 	"testing"
 
 	"github.com/sluice-engine/sluice/devices"
-	"github.com/sluice-engine/sluice/engine"
-	"github.com/sluice-engine/sluice/engine/record"
-	"github.com/sluice-engine/sluice/repository"
+	"github.com/sluice-engine/sluice/engine/operate"
+	"github.com/sluice-engine/sluice/internal/record"
 )
-
-func shoutBody(_ context.Context, m *devices.Message) devices.Result {
-	m.SetBody([]byte(strings.ToUpper(string(m.Body()))))
-	return devices.Pass()
-}
 
 // wantKept checks a message's steps, and what can be seen of the body as it left.
 func (r *rig) wantKept(id, steps, final string, cut bool) {
 	r.t.Helper()
 	m := r.message(id)
-	equal(r.t, "the trail", strings.Join(trail(m), " "), steps)
+	equal(r.t, "the history", strings.Join(historyOf(m), " "), steps)
 	equal(r.t, "the final body", r.body(id, true), final)
 	equal(r.t, "cut", m.Cut, cut)
 	equal(r.t, "the final size", int(m.FinalSize), len(r.body(id, false)))
 }
 
 func TestHistoryKeepsWhatItsSettingSays(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow: starts or restarts a node many times")
+	}
 	t.Parallel()
 	for _, c := range []struct{ history, passed, failed, requeued string }{
 		{"all", "one:pass two:pass", "one:pass two:fail", "one:pass two:fail :requeue two:pass"},
@@ -45,7 +42,7 @@ func TestHistoryKeepsWhatItsSettingSays(t *testing.T) {
 				}
 				r.wantKept(id, steps, final, steps == "")
 			}
-			r.script("one", shoutBody)
+			r.script("one", uppercaseBody)
 			r.answer("two", devices.Fail(errors.New("rejected")), "BAD")
 			ids := r.send("", "good", "bad")
 			r.await(counts{Processed: 1, Errored: 1})
@@ -54,7 +51,7 @@ func TestHistoryKeepsWhatItsSettingSays(t *testing.T) {
 			equal(t, "the reason", r.message(ids[1]).Reason, "rejected")
 
 			r.script("two", nil)
-			r.act(engine.Order{Action: repository.Requeue, IDs: ids[1:]})
+			r.act(operate.BulkAction{Action: record.Requeue, IDs: ids[1:]})
 			r.await(counts{Processed: 2})
 			wantSettled(ids[1], c.requeued, "BAD")
 			r.wantSeen("one", "good", "bad")
@@ -64,9 +61,12 @@ func TestHistoryKeepsWhatItsSettingSays(t *testing.T) {
 }
 
 func TestHistoryOfErrorsShowsAWaitAndDropsItAfterwards(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow: waits for real retries")
+	}
 	t.Parallel()
 	r := newRig(t, channel("history: errors", one, two))
-	r.script("one", shoutBody)
+	r.script("one", uppercaseBody)
 	r.answer("two", devices.Cancel(errors.New("down")))
 	id := r.send("", "a")[0]
 	r.awaitCalls("two", 2)
@@ -77,11 +77,15 @@ func TestHistoryOfErrorsShowsAWaitAndDropsItAfterwards(t *testing.T) {
 }
 
 func TestHistoryMaxBytesCutsOnlyWhatIsViewed(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow: starts a node for a less common case")
+	}
 	t.Parallel()
 	r := newRig(t, channel("history_max_bytes: 4B", one, two, "- {name: next, type: queue}\n"))
-	r.script("one", shoutBody)
+	r.script("one", uppercaseBody)
 	r.script("two", func(_ context.Context, m *devices.Message) devices.Result {
-		if m.Record(devices.Exchange{Status: "200 OK", Reply: m.Body()}); m.Attempt == 1 && string(m.Body()) == "REJECTED" {
+		m.Record(devices.Exchange{Status: "200 OK", Reply: m.Body()})
+		if m.Attempt == 1 && string(m.Body()) == "REJECTED" {
 			return devices.Fail(errors.New("no"))
 		}
 		return devices.Pass()
@@ -97,7 +101,7 @@ func TestHistoryMaxBytesCutsOnlyWhatIsViewed(t *testing.T) {
 	}
 
 	r.restart()
-	r.act(engine.Order{Action: repository.Requeue, IDs: ids[1:]})
+	r.act(operate.BulkAction{Action: record.Requeue, IDs: ids[1:]})
 	r.await(counts{Processed: 3})
 	r.wantSeen("two", "FITS", "LONGER", "REJECTED", "LONGER", "REJECTED")
 	equalAll(t, "what was handed over", r.bodiesIn("c/next"), "FITS", "LONGER", "LONGER", "REJECTED")

@@ -13,8 +13,11 @@ import (
 
 	"github.com/sluice-engine/sluice/devices"
 	"github.com/sluice-engine/sluice/engine"
-	"github.com/sluice-engine/sluice/internal/enginetest"
-	"github.com/sluice-engine/sluice/repository"
+	"github.com/sluice-engine/sluice/engine/errs"
+	"github.com/sluice-engine/sluice/engine/inspect"
+	"github.com/sluice-engine/sluice/engine/operate"
+	"github.com/sluice-engine/sluice/internal/record"
+	"github.com/sluice-engine/sluice/internal/testkit/enginetest"
 )
 
 func TestRedeliveriesAreDroppedEvenAfterAPurge(t *testing.T) {
@@ -23,7 +26,7 @@ func TestRedeliveriesAreDroppedEvenAfterAPurge(t *testing.T) {
 	verdicts := r.tap.Emit(t.Context(), enginetest.Message("m1", "", "a"), enginetest.Message("m1", "", "a"), enginetest.Message("m2", "", "b"))
 	equal(t, "the repeat's verdict", verdicts[1], devices.Verdict{ID: verdicts[0].ID, Duplicate: true})
 	r.await(counts{Processed: 2})
-	r.act(engine.Order{Action: repository.Purge, IDs: []string{verdicts[0].ID}})
+	r.act(operate.BulkAction{Action: record.Purge, IDs: []string{verdicts[0].ID}})
 	r.restart()
 	for _, v := range r.tap.Emit(t.Context(), enginetest.Message("m1", "", "a"), enginetest.Message("m2", "", "b")) {
 		equal(t, "duplicate", v.Duplicate, true)
@@ -34,6 +37,9 @@ func TestRedeliveriesAreDroppedEvenAfterAPurge(t *testing.T) {
 }
 
 func TestASourceIDIsForgottenInTime(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow: starts a node for an edge case")
+	}
 	t.Parallel()
 	r := newRigWith(t, enginetest.Setup{Channels: []string{channel("", one)}, Options: engine.Options{Remember: time.Microsecond}})
 	r.emit(enginetest.Message("m1", "", "a"))
@@ -42,6 +48,9 @@ func TestASourceIDIsForgottenInTime(t *testing.T) {
 }
 
 func TestOddMessagesRoundTripAndFailNoCommit(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow: moves many or large messages")
+	}
 	t.Parallel()
 	r := newRig(t, channel("cache: 0, fields: {whole: ., broken: .a.b.c, none: empty}", one))
 	meta := devices.Metadata{
@@ -68,15 +77,16 @@ func TestOddMessagesRoundTripAndFailNoCommit(t *testing.T) {
 	for i, id := range ids {
 		equal(t, "the stored body", r.body(id, false), bodies[i])
 	}
-	page, err := r.q.Messages(t.Context(), engine.Listing{Filter: repository.Filter{Fields: map[string]string{"whole": long + "2"}}})
+	page, err := r.q.Messages(t.Context(), inspect.Listing{Filter: record.Filter{Fields: map[string]string{"whole": long + "2"}}})
 	r.must(err)
 	equalAll(t, "the match for a long value", idsOf(page.Messages), ids[4])
 	equalAll(t, "the fields that are set", slices.Collect(maps.Keys(page.Messages[0].Fields)), "whole")
 }
 
-func TestNothingVanishesAheadOfTheQueue(t *testing.T) {
+func TestNoMessageIsLostBeforeTheQueue(t *testing.T) {
 	t.Parallel()
-	r := newRig(t, "name: c\ndevices:\n- {name: in, type: tap}\n- {name: one, type: one, retry: {attempts: 2, initial: 1ms}}\n- {name: q, type: queue, cache: 0}\n"+two)
+	r := newRig(t,
+		"name: c\ndevices:\n- {name: in, type: tap}\n- {name: one, type: one, retry: {attempts: 2, initial: 1ms}}\n- {name: q, type: queue, cache: 0}\n"+two)
 	r.script("one", func(_ context.Context, m *devices.Message) devices.Result {
 		switch string(m.Body()) {
 		case "filter":
@@ -95,12 +105,12 @@ func TestNothingVanishesAheadOfTheQueue(t *testing.T) {
 		t.Fatalf("a cancel and its key's next message must stay unacknowledged: %v", v)
 	}
 	r.await(counts{Processed: 1, Filtered: 1, Errored: 1})
-	equalAll(t, "the failure's trail", trail(r.message(v[1].ID)), "one:fail", "one:fail")
-	equalAll(t, "the pass's trail", trail(r.message(v[4].ID)), "one:pass", "two:pass")
+	equalAll(t, "the failure's history", historyOf(r.message(v[1].ID)), "one:fail", "one:fail")
+	equalAll(t, "the pass's history", historyOf(r.message(v[4].ID)), "one:pass", "two:pass")
 	equal(t, "the body as received", r.body(v[4].ID, false), "pass")
 
 	r.script("one", nil)
-	r.act(engine.Order{Action: repository.Requeue, IDs: []string{v[1].ID, v[4].ID}})
+	r.act(operate.BulkAction{Action: record.Requeue, IDs: []string{v[1].ID, v[4].ID}})
 	r.await(counts{Processed: 2, Filtered: 1})
 	enginetest.Enqueue(t, r.q, "", "direct")
 	r.await(counts{Processed: 3, Filtered: 1})
@@ -108,18 +118,24 @@ func TestNothingVanishesAheadOfTheQueue(t *testing.T) {
 	equal(t, "one saw what was enqueued directly", slices.Contains(r.seen("one"), "direct"), false)
 }
 
-func TestABodyAboveTheLimitIsRefusedForGood(t *testing.T) {
+func TestABodyAboveTheLimitIsRefusedPermanently(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow: starts a node for an edge case")
+	}
 	t.Parallel()
 	r := newRigWith(t, enginetest.Setup{Channels: []string{channel("", one)}, Options: engine.Options{MaxBody: 4}})
 	v := r.tap.Emit(t.Context(), enginetest.Message("", "", "12345"), enginetest.Message("", "", "1234"))
 	equal(t, "permanent", devices.IsPermanent(v[0].Err), true)
 	r.await(counts{Processed: 1})
 	_, _, err := r.q.Enqueue(t.Context(), devices.NewMessage([]byte("12345")))
-	equal(t, "too large", errors.Is(err, engine.ErrTooLarge), true)
+	equal(t, "too large", errors.Is(err, errs.ErrTooLarge), true)
 }
 
 // The owner's cache must not carry it past what another node has stored.
 func TestProducersOnTwoNodesAreNeverSkipped(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow: starts several nodes")
+	}
 	t.Parallel()
 	r := newRig(t, channel("empty_sleep: 1h", one))
 	r.send("", "first")
@@ -131,7 +147,7 @@ func TestProducersOnTwoNodesAreNeverSkipped(t *testing.T) {
 		producers.Go(func() {
 			for i := range 100 {
 				m := enginetest.Message("", fmt.Sprint(p), fmt.Sprint(i))
-				if _, _, err := []*engine.Queue{r.q, other}[p%2].Enqueue(t.Context(), m); err != nil {
+				if _, _, err := []*operate.Queue{r.q, other}[p%2].Enqueue(t.Context(), m); err != nil {
 					t.Error(err)
 				}
 			}
@@ -146,11 +162,4 @@ func TestProducersOnTwoNodesAreNeverSkipped(t *testing.T) {
 	for key, bodies := range byKey {
 		equalAll(t, "producer "+key, bodies, numbers(100)...)
 	}
-}
-
-func idsOf(messages []repository.Summary) (ids []string) {
-	for _, m := range messages {
-		ids = append(ids, fmt.Sprint(m.ID))
-	}
-	return ids
 }

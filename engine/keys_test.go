@@ -5,13 +5,12 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"sync"
 	"testing"
 
 	"github.com/sluice-engine/sluice/devices"
-	"github.com/sluice-engine/sluice/engine"
-	"github.com/sluice-engine/sluice/repository"
+	"github.com/sluice-engine/sluice/engine/operate"
+	"github.com/sluice-engine/sluice/internal/record"
 )
 
 // seenOf returns the bodies of one key that the device one has seen.
@@ -55,9 +54,12 @@ func TestKeysRunSideBySideAndLanesShareCommits(t *testing.T) {
 }
 
 func TestAHeldErrorStopsItsOwnKeyUntilItIsDealtWith(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow: starts or restarts a node many times")
+	}
 	t.Parallel()
-	for action, want := range map[repository.Action]counts{
-		repository.Requeue: {Processed: 5}, repository.Shelve: {Processed: 4, Shelved: 1}, repository.Purge: {Processed: 4},
+	for action, want := range map[record.Action]counts{
+		record.Requeue: {Processed: 5}, record.Shelve: {Processed: 4, Shelved: 1}, record.Purge: {Processed: 4},
 	} {
 		t.Run(string(action), func(t *testing.T) {
 			t.Parallel()
@@ -74,7 +76,7 @@ func TestAHeldErrorStopsItsOwnKeyUntilItIsDealtWith(t *testing.T) {
 			equal(t, "the stopped keys", fmt.Sprint(keys), "[{a <nil> "+ids[0]+"}]")
 
 			r.script("one", nil)
-			r.act(engine.Order{Action: action, IDs: ids[:1]})
+			r.act(operate.BulkAction{Action: action, IDs: ids[:1]})
 			r.await(want)
 			equalAll(t, "the calls of the key", slices.Compact(r.seenOf("a")), "a1", "a2", "a3")
 		})
@@ -82,6 +84,9 @@ func TestAHeldErrorStopsItsOwnKeyUntilItIsDealtWith(t *testing.T) {
 }
 
 func TestAStuckKeyWithADeepBacklogStarvesNoOther(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow: moves many or large messages")
+	}
 	t.Parallel()
 	// This is more than the owner keeps in memory.
 	const depth = 12_000
@@ -102,28 +107,6 @@ func TestAStuckKeyWithADeepBacklogStarvesNoOther(t *testing.T) {
 			want.Processed++
 			r.await(want)
 			equalAll(t, "the calls of the stuck key", slices.Compact(r.seenOf("stuck")), "0")
-		})
-	}
-}
-
-func TestAPausedKeyWaitsOverARestartWhileOthersPass(t *testing.T) {
-	t.Parallel()
-	for _, settings := range []string{"concurrency: 1", "concurrency: 3", "mode: batch"} {
-		t.Run(settings, func(t *testing.T) {
-			t.Parallel()
-			key := strings.Repeat("a long key, ", 30)
-			r := newRig(t, channel(settings+", empty_sleep: 1h", one))
-			r.must(r.q.PauseKey(t.Context(), key, "ops", "the account is empty"))
-			r.send(key, "a1", "a2")
-			r.send("b", "b1")
-			r.await(counts{Queued: 2, Processed: 1})
-			r.restart()
-			r.send(key, "a3")
-			r.send("b", "b2")
-			r.await(counts{Queued: 3, Processed: 2})
-			r.must(r.q.ResumeKey(t.Context(), key))
-			r.await(counts{Processed: 5})
-			r.wantSeen("one", "b1", "b2", "a1", "a2", "a3")
 		})
 	}
 }

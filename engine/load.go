@@ -4,9 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 
 	"github.com/sluice-engine/sluice/engine/config"
+	"github.com/sluice-engine/sluice/engine/plan"
+	"github.com/sluice-engine/sluice/engine/queue"
 	"github.com/sluice-engine/sluice/repository"
 )
 
@@ -14,22 +15,22 @@ import (
 func (e *Engine) load(ctx context.Context, files []*config.Channel) error {
 	ctx = repository.AsWork(ctx)
 	for {
-		p, err := e.newPlan(ctx, files)
+		p, err := plan.New(ctx, e.db, e.options.Node, nil, files)
 		if err != nil {
 			return err
 		}
-		if err := e.newAssessment(p).all(ctx, false); err != nil {
+		if err := p.Assess(ctx, false); err != nil {
 			return err
 		}
-		warnings := slices.DeleteFunc(p.risks(), func(h hazard) bool { return !h.reloadOnly })
-		p.hazards = slices.DeleteFunc(p.hazards, func(h hazard) bool { return h.reloadOnly })
+		warnings := p.RelaxForStart()
 		err = e.apply(ctx, p)
 		if errors.Is(err, repository.ErrStale) {
-			continue
-		} else if err != nil {
+			continue // another node has changed the stored channels
+		}
+		if err != nil {
 			return err
 		}
-		for _, text := range textsOf(warnings) {
+		for _, text := range warnings {
 			e.options.Log.Warn(text, "event", "channel.ids_forgotten")
 		}
 		return nil
@@ -37,81 +38,82 @@ func (e *Engine) load(ctx context.Context, files []*config.Channel) error {
 }
 
 // apply opens the plan's new and changed channels, stores the plan, and makes it the
-// node's loadout. It starts and stops nothing. After an error nothing has changed.
+// node's snapshot. It starts and stops nothing. After an error nothing has changed.
 // The error is [repository.ErrStale] if the plan must be made again.
-func (e *Engine) apply(ctx context.Context, p *plan) (err error) {
-	before, after := e.loaded(), &loadout{queues: map[repository.QueueID]*Queue{}}
-	var fresh []*channel
+func (e *Engine) apply(ctx context.Context, p *plan.Plan) (err error) {
+	before := e.Snapshot()
+	var all, opened []*Channel
 	defer func() {
 		if err != nil {
-			for _, c := range fresh {
+			for _, c := range opened {
 				c.close()
 			}
 		}
 	}()
-	for _, planned := range p.channels {
-		c := planned.old
-		if !planned.unchanged {
-			c, err = e.open(ctx, p, planned)
-			fresh = append(fresh, c)
-			if err != nil {
-				return fmt.Errorf("channel %s: %s", c.Name, c.Redactor.String(err.Error()))
-			}
+	for _, planned := range p.Channels {
+		if planned.Unchanged {
+			all = append(all, before.channelByID(planned.ID))
+			continue
 		}
-		after.channels = append(after.channels, c)
-		for _, q := range c.queues {
-			after.queues[q.queue.ID] = q
+		c, err := e.open(ctx, p, planned)
+		all = append(all, c)
+		opened = append(opened, c)
+		if err != nil {
+			return fmt.Errorf("channel %s: %s", c.Name, c.Redactor.String(err.Error()))
 		}
 	}
-	links, err := after.links()
+	after := newSnapshot(all)
+	var queues []*queue.Queue
+	for _, q := range after.Queues {
+		queues = append(queues, q.Queue)
+	}
+	targets, err := queue.FindTargets(queues)
 	if err != nil {
 		return err
 	}
-	e.readingHalts.Lock()
-	defer e.readingHalts.Unlock()
-	if err := e.setValves(ctx, fresh); err != nil {
+
+	e.haltsMu.Lock()
+	defer e.haltsMu.Unlock()
+	if err := setPauseGates(ctx, e.db, opened); err != nil {
 		return fmt.Errorf("cannot read which channels are stopped: %s", repository.Cause(err))
 	}
-	if err := e.save(ctx, p); errors.Is(err, repository.ErrStale) {
+	err = p.Save(ctx)
+	if errors.Is(err, repository.ErrStale) {
 		return err
-	} else if err != nil {
+	}
+	if err != nil {
 		return fmt.Errorf("cannot store the channels' names: %s", repository.Cause(err))
 	}
 
-	for i, planned := range p.channels {
-		if planned.assessed {
-			after.channels[i].setRisks(p.risksOf(planned.id))
+	// Nothing can fail from here on.
+	for i, planned := range p.Channels {
+		if planned.Assessed {
+			all[i].setRisks(p.RisksOf(planned.ID))
 		}
 	}
-	for id, q := range after.queues {
-		q.queue.Link(links[id])
+	for _, q := range queues {
+		q.SetTargets(targets[q])
 	}
-	for id, q := range after.queues {
-		if old := before.queues[id]; old != nil && old != q {
-			old.queue.Bequeath(q.queue)
+	for _, q := range queues {
+		if old := before.Queues[q.ID]; old != nil && old.Queue != q {
+			old.ReplaceWith(q)
 		}
 	}
-	after.findReady()
-	e.loadout.Store(after)
-	e.announceReady()
+	after.findDispatchable()
+	e.current.Store(after)
+	e.announceDispatchable()
 	return nil
 }
 
-// queueID returns the id of a channel's queue, and reserves one if the queue is new.
-func (e *Engine) queueID(ctx context.Context, p *plan, channel, device string) (repository.QueueID, error) {
-	if q := p.stored.Queue(channel, device); q != nil {
-		return q.ID, nil
+// warnOfStranded logs the warnings of a reload, for files that have changed while the node was down.
+func (e *Engine) warnOfStranded(ctx context.Context) {
+	ctx = repository.AsWork(ctx)
+	p, err := plan.Unchanged(ctx, e.db, e.options.Node, e.Snapshot().ForPlan())
+	if err != nil {
+		return // the queues report an outage of the database
 	}
-	id, err := e.db.ReserveQueueID(ctx)
-	p.added = append(p.added, repository.StoredQueue{ID: id, ChannelID: channel, DeviceID: device})
-	return id, err
-}
-
-func (l *loadout) channelByID(id string) *channel {
-	for _, c := range l.channels {
-		if c.id == id {
-			return c
-		}
+	stranded, _ := p.Stranded(ctx)
+	for _, s := range stranded {
+		e.options.Log.Warn(s.String(), "event", "messages.stranded")
 	}
-	return nil
 }

@@ -11,9 +11,10 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/sluice-engine/sluice/devices"
-	"github.com/sluice-engine/sluice/engine"
-	"github.com/sluice-engine/sluice/internal/enginetest"
-	"github.com/sluice-engine/sluice/repository"
+	"github.com/sluice-engine/sluice/engine/errs"
+	"github.com/sluice-engine/sluice/engine/operate"
+	"github.com/sluice-engine/sluice/internal/record"
+	"github.com/sluice-engine/sluice/internal/testkit/enginetest"
 )
 
 var modelKeys = []string{"", "a", "a", "b", "c"}
@@ -39,11 +40,13 @@ func (d *modelDriver) change(f func()) {
 	f()
 }
 
-func (d *modelDriver) queue(q *modelQueue) *engine.Queue { return d.MustQueue(d.t, "c", q.name) }
+func (d *modelDriver) queue(q *modelQueue) *operate.Queue { return d.MustQueue(d.t, "c", q.name) }
 
 func (d *modelDriver) step() {
-	q, key := modelPick(d.random, d.x.queues[0], modelPick(d.random, d.x.queues...)), modelPick(d.random, modelKeys...)
-	switch roll := d.random.IntN(100); {
+	q := modelPick(d.random, d.x.queues[0], modelPick(d.random, d.x.queues...))
+	key := modelPick(d.random, modelKeys...)
+	roll := d.random.IntN(100)
+	switch {
 	case roll < 33:
 		d.enqueue(1+d.random.IntN(5), modelKeys, true)
 	case roll < 34:
@@ -54,13 +57,13 @@ func (d *modelDriver) step() {
 		// Mostly it is a pause in force that ends.
 		d.resume(q, modelPick(rand.New(rand.NewPCG(d.random.Uint64(), 0)), append(slices.Sorted(maps.Keys(q.paused)), key)...))
 	case roll < 76:
-		d.order(q, repository.Requeue)
+		d.bulkAction(q, record.Requeue)
 	case roll < 82:
-		d.order(q, repository.Shelve)
+		d.bulkAction(q, record.Shelve)
 	case roll < 88:
-		d.order(q, repository.Purge)
+		d.bulkAction(q, record.Purge)
 	case roll < 91:
-		d.reboot()
+		d.restartNode()
 	default:
 		d.settle()
 	}
@@ -71,7 +74,7 @@ func (d *modelDriver) enqueue(n int, keys []string, mixed bool) {
 	q := d.x.queues[0]
 	synchronous := q.mode == "synchronous"
 	if _, paused := q.paused[""]; synchronous && paused {
-		if _, _, err := d.q.Enqueue(d.t.Context(), enginetest.Message("", "", "refused")); !errors.Is(err, engine.ErrUnavailable) {
+		if _, _, err := d.q.Enqueue(d.t.Context(), enginetest.Message("", "", "refused")); !errors.Is(err, errs.ErrUnavailable) {
 			d.t.Fatalf("a paused synchronous queue answered %v", err)
 		}
 		d.resume(q, "")
@@ -83,15 +86,18 @@ func (d *modelDriver) enqueue(n int, keys []string, mixed bool) {
 		for i := range messages {
 			d.sent++
 			name, key := fmt.Sprint("m", d.sent), modelPick(d.random, keys...)
-			sourceID, dice := name, (*rand.Rand)(nil)
+			sourceID, outcomes := name, (*rand.Rand)(nil)
 			if mixed {
-				dice = rand.New(rand.NewPCG(d.x.seed, d.random.Uint64()))
-				if earlier := fmt.Sprint("m", 1+d.random.IntN(d.sent)); d.random.IntN(6) == 0 && (!synchronous || !taken[earlier]) {
+				outcomes = rand.New(rand.NewPCG(d.x.seed, d.random.Uint64()))
+				earlier := fmt.Sprint("m", 1+d.random.IntN(d.sent))
+				repeat := d.random.IntN(6) == 0
+				if repeat && (!synchronous || !taken[earlier]) {
 					sourceID = earlier
 				}
 			}
-			if messages[i] = enginetest.Message(sourceID, key, name); d.stored[sourceID] == "" && !taken[sourceID] {
-				fresh[i] = d.x.add(q, name, key, dice)
+			messages[i] = enginetest.Message(sourceID, key, name)
+			if d.stored[sourceID] == "" && !taken[sourceID] {
+				fresh[i] = d.x.add(q, name, key, outcomes)
 				fresh[i].unstored = synchronous
 			}
 			taken[sourceID] = true
@@ -108,11 +114,13 @@ func (d *modelDriver) enqueue(n int, keys []string, mixed bool) {
 		stopped := map[string]bool{}
 		for i, v := range verdicts {
 			m, sourceID, key := fresh[i], sent[i].SourceID, sent[i].Key
-			refused := stopped[key] || m != nil && m.state == modelGone
+			refused := stopped[key] || (m != nil && m.state == modelRemoved)
 			if m != nil && !refused {
-				d.stored[sourceID], m.unstored = v.ID, false
+				d.stored[sourceID] = v.ID
+				m.unstored = false
 			}
-			if refused != (v.Err != nil) || !refused && (v.Duplicate != (m == nil) || v.ID != d.stored[sourceID]) {
+			wrongMessage := v.Duplicate != (m == nil) || v.ID != d.stored[sourceID]
+			if refused != (v.Err != nil) || (!refused && wrongMessage) {
 				d.t.Fatalf("the verdict on %s is %+v; the model has %+v", sent[i].Body(), v, m)
 			}
 			stopped[key] = refused && key != ""
@@ -123,14 +131,15 @@ func (d *modelDriver) enqueue(n int, keys []string, mixed bool) {
 // pause stops a key, or with the empty key the queue.
 func (d *modelDriver) pause(q *modelQueue, key string) {
 	if key != "" && q.mode == "synchronous" {
-		if err := d.queue(q).PauseKey(d.t.Context(), key, "", ""); !errors.Is(err, engine.ErrInvalid) {
+		if err := d.queue(q).PauseKey(d.t.Context(), key, "", ""); !errors.Is(err, errs.ErrInvalid) {
 			d.t.Fatalf("a synchronous queue answered %v to a key's pause", err)
 		}
 		return
 	}
 	_, already := q.paused[key]
 	d.change(func() {
-		if d.x.note("pause %s[%s]", q.name, key); !already {
+		d.x.note("pause %s[%s]", q.name, key)
+		if !already {
 			q.paused[key] = modelNever
 		}
 	})
@@ -167,22 +176,22 @@ func (d *modelDriver) resume(q *modelQueue, key string) {
 	}
 }
 
-// order acts on some of the errors, and on a few other settled messages.
-func (d *modelDriver) order(q *modelQueue, action repository.Action) {
+// bulkAction acts on some of the errors, and on a few other settled messages.
+func (d *modelDriver) bulkAction(q *modelQueue, action record.Action) {
 	random := rand.New(rand.NewPCG(d.random.Uint64(), 0))
-	d.actOn(q, engine.Order{Action: action, FromTop: action == repository.Requeue && random.IntN(3) == 0}, func(m *modelMessage) bool {
-		if m.state == repository.Errored || m.state == repository.Shelved {
+	d.actOn(q, operate.BulkAction{Action: action, FromTop: action == record.Requeue && random.IntN(3) == 0}, func(m *modelMessage) bool {
+		if m.state == record.Errored || m.state == record.Shelved {
 			return random.IntN(3) > 0
 		}
 		return random.IntN(len(q.messages)) < 3
 	})
 }
 
-func (d *modelDriver) actOn(q *modelQueue, o engine.Order, wanted func(*modelMessage) bool) {
+func (d *modelDriver) actOn(q *modelQueue, o operate.BulkAction, wanted func(*modelMessage) bool) {
 	var picked []*modelMessage
 	d.change(func() {
 		for _, m := range q.messages {
-			if !m.state.Waits() && m.state != modelGone && wanted(m) {
+			if !m.state.Waits() && m.state != modelRemoved && wanted(m) {
 				picked = append(picked, m)
 			}
 		}
@@ -215,14 +224,14 @@ func (d *modelDriver) actOn(q *modelQueue, o engine.Order, wanted func(*modelMes
 	equal(d.t, "the number acted on", on.act(o).Done, fit)
 	d.change(func() {
 		for _, m := range picked {
-			if len(m.sent) == 0 && m.placed.Equal(modelNever) {
-				m.placed = time.Now()
+			if len(m.sent) == 0 && m.queuedAt.Equal(modelNever) {
+				m.queuedAt = time.Now()
 			}
 		}
 	})
 }
 
-func (d *modelDriver) reboot() {
+func (d *modelDriver) restartNode() {
 	d.Stop()
 	d.change(func() {
 		d.x.note("restart")
@@ -244,7 +253,7 @@ func (d *modelDriver) settle() {
 	})
 }
 
-// drain lets everything go, so that a message that the engine has lost sight of is missed.
+// drain lifts every pause and hold, so that a message that the engine has lost track of is noticed.
 func (d *modelDriver) drain() {
 	d.settle()
 	for _, q := range d.x.queues {
@@ -254,79 +263,10 @@ func (d *modelDriver) drain() {
 		for held := true; held; {
 			d.settle()
 			d.change(func() { held = slices.ContainsFunc(q.messages, (*modelMessage).holds) })
-			d.actOn(q, engine.Order{Action: repository.Shelve}, (*modelMessage).holds)
+			d.actOn(q, operate.BulkAction{Action: record.Shelve}, (*modelMessage).holds)
 		}
 	}
 	d.settle()
 	d.Stop()
 	d.change(func() {})
-}
-
-// compare checks a queue's rows and counts against the model.
-func (d *modelDriver) compare(q *modelQueue) (err error) {
-	states, want := map[string]repository.State{}, counts{}
-	d.change(func() {
-		for _, m := range q.messages {
-			if err == nil && m.free() {
-				err = fmt.Errorf("%v is free to run, and has not ended", m)
-			}
-			if m.state != modelGone {
-				states[m.name] = m.state
-			}
-		}
-		if q.mode == "synchronous" {
-			want.Returned = d.x.returned
-		}
-	})
-	if err != nil {
-		return err
-	}
-	rows := d.rows(q)
-	tally := map[repository.State]*int64{
-		repository.Queued: &want.Queued, repository.Delayed: &want.Delayed, repository.Processed: &want.Processed,
-		repository.Filtered: &want.Filtered, repository.Errored: &want.Errored, repository.Shelved: &want.Shelved,
-	}
-	for name, state := range states {
-		if rows[name].State != state {
-			return fmt.Errorf("%s is %q, want %s", name, rows[name].State, state)
-		}
-		if *tally[state]++; state.Waits() {
-			want.Bytes += int64(len(name))
-		}
-	}
-	if len(rows) != len(states) {
-		return fmt.Errorf("%s has %v, want only %v", q.name, rows, states)
-	}
-	status, err := d.queue(q).Status(d.t.Context())
-	if err == nil && status.Counts != want {
-		return fmt.Errorf("the counts of %s are %+v, and its rows %+v", q.name, status.Counts, want)
-	}
-	return err
-}
-
-type modelRow struct {
-	ID    int64
-	Name  string
-	State repository.State
-}
-
-// rows returns a queue's messages by their bodies as received. Each must have exactly one state.
-func (d *modelDriver) rows(q *modelQueue) map[string]modelRow {
-	d.change(func() {})
-	found, _ := d.conn.Query(d.t.Context(), `
-		SELECT id, coalesce(convert_from(body, 'UTF8'), ''), coalesce(state, '')
-		FROM sluice.message FULL JOIN (
-			SELECT queue_id, id, CASE WHEN delayed THEN 'delayed' ELSE 'queued' END AS state FROM sluice.pending
-			UNION ALL SELECT queue_id, id, state::text FROM sluice.outcome) s USING (queue_id, id)
-		WHERE queue_id = (SELECT id FROM sluice.queue WHERE name = $1)`, q.name)
-	all, err := pgx.CollectRows(found, pgx.RowToStructByPos[modelRow])
-	d.must(err)
-	rows := map[string]modelRow{}
-	for _, row := range all {
-		if _, twice := rows[row.Name]; twice || row.Name == "" || row.State == "" {
-			d.t.Fatalf("%s has the row %+v twice, or only in part", q.name, row)
-		}
-		rows[row.Name] = row
-	}
-	return rows
 }

@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/sluice-engine/sluice/devices"
-	"github.com/sluice-engine/sluice/internal/enginetest"
+	"github.com/sluice-engine/sluice/internal/testkit/enginetest"
 )
 
 var (
@@ -34,25 +34,43 @@ type modelSettings struct {
 }
 
 // modelChannels has the queues of each channel. A second queue has several
-// lanes, since the order in which different keys reach it is open.
+// lanes, since the order in which different keys reach it is undefined.
 var modelChannels = map[string][]modelSettings{
-	"regular":            {{"regular", 1, false, "single", false}},
-	"regular-hold":       {{"regular", 1, true, "single", true}, {"batch", 2, false, "keeper", false}},
-	"lanes":              {{"regular", 4, false, "single", true}, {"regular", 2, true, "single", false}},
-	"lanes-hold":         {{"regular", 4, true, "single", false}},
-	"batch":              {{"batch", 1, false, "single", true}},
-	"batch-hold":         {{"batch", 1, true, "batcher", false}},
-	"batch-lanes":        {{"batch", 3, false, "batcher", false}, {"regular", 3, false, "single", true}},
-	"batch-lanes-hold":   {{"batch", 3, true, "single", false}},
-	"keeper":             {{"batch", 1, false, "keeper", false}},
-	"keeper-lanes-hold":  {{"batch", 3, true, "keeper", true}, {"batch", 2, true, "batcher", false}},
-	"synchronous":        {{"synchronous", 1, false, "single", false}},
-	"synchronous-queued": {{"synchronous", 3, false, "single", true}, {"regular", 2, true, "single", false}},
+	"regular": {{mode: "regular", lanes: 1, device: "single"}},
+	"regular-hold": {
+		{mode: "regular", lanes: 1, hold: true, device: "single", uncached: true},
+		{mode: "batch", lanes: 2, device: "keeper"},
+	},
+	"lanes": {
+		{mode: "regular", lanes: 4, device: "single", uncached: true},
+		{mode: "regular", lanes: 2, hold: true, device: "single"},
+	},
+	"lanes-hold": {{mode: "regular", lanes: 4, hold: true, device: "single"}},
+	"batch":      {{mode: "batch", lanes: 1, device: "single", uncached: true}},
+	"batch-hold": {{mode: "batch", lanes: 1, hold: true, device: "batcher"}},
+	"batch-lanes": {
+		{mode: "batch", lanes: 3, device: "batcher"},
+		{mode: "regular", lanes: 3, device: "single", uncached: true},
+	},
+	"batch-lanes-hold": {{mode: "batch", lanes: 3, hold: true, device: "single"}},
+	"keeper":           {{mode: "batch", lanes: 1, device: "keeper"}},
+	"keeper-lanes-hold": {
+		{mode: "batch", lanes: 3, hold: true, device: "keeper", uncached: true},
+		{mode: "batch", lanes: 2, hold: true, device: "batcher"},
+	},
+	"synchronous": {{mode: "synchronous", lanes: 1, device: "single"}},
+	"synchronous-queued": {
+		{mode: "synchronous", lanes: 3, device: "single", uncached: true},
+		{mode: "regular", lanes: 2, hold: true, device: "single"},
+	},
 }
 
 // A seed fixes the steps and each message's outcomes. It leaves open how the
 // lanes and the steps interleave, so a failure prints what did happen.
 func TestModelAgreesWithTheQueues(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow: runs random steps in many configurations")
+	}
 	t.Parallel()
 	for name, queues := range modelChannels {
 		for seed := *modelSeed; seed < *modelSeed+*modelSeeds; seed++ {
@@ -77,7 +95,8 @@ func modelStart(t *testing.T, name string, seed uint64, queues []modelSettings) 
 			modelSettings: s, name: []string{"q", "q2"}[i], devices: [][]string{{"first", "second"}, {"third"}}[i],
 			paused: map[string]time.Time{}, resumed: map[string]time.Time{}, calls: map[*[]string]bool{},
 		}
-		if x.queues = append(x.queues, q); i > 0 {
+		x.queues = append(x.queues, q)
+		if i > 0 {
 			x.queues[i-1].next = q
 		}
 		text += q.yaml()
@@ -98,7 +117,8 @@ func modelStart(t *testing.T, name string, seed uint64, queues []modelSettings) 
 
 // yaml returns the queue and its devices. It has no safety poll, which would hide a missed wake-up.
 func (q *modelQueue) yaml() string {
-	text := fmt.Sprintf("- {name: %s, type: queue, mode: %s, concurrency: %d, batch: {max_count: %d}, empty_sleep: 1h", q.name, q.mode, q.lanes, modelBatch)
+	text := fmt.Sprintf("- {name: %s, type: queue, mode: %s, concurrency: %d, batch: {max_count: %d}, empty_sleep: 1h",
+		q.name, q.mode, q.lanes, modelBatch)
 	if q.hold {
 		text += ", on_error: hold"
 	}

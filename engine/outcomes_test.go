@@ -12,11 +12,17 @@ import (
 
 	"github.com/sluice-engine/sluice/devices"
 	"github.com/sluice-engine/sluice/engine"
-	"github.com/sluice-engine/sluice/internal/enginetest"
-	"github.com/sluice-engine/sluice/repository"
+	"github.com/sluice-engine/sluice/engine/inspect"
+	"github.com/sluice-engine/sluice/engine/operate"
+	"github.com/sluice-engine/sluice/internal/record"
+	"github.com/sluice-engine/sluice/internal/record/account"
+	"github.com/sluice-engine/sluice/internal/testkit/enginetest"
 )
 
 func TestMessagesRunInOrderWithAndWithoutTheCache(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow: moves many or large messages")
+	}
 	for _, settings := range []string{"", "cache: 0", "cache: 1KB, batch: {max_count: 7, max_bytes: 10B}"} {
 		t.Run(settings, func(t *testing.T) {
 			t.Parallel()
@@ -54,16 +60,16 @@ func TestEachOutcomeEndsInItsState(t *testing.T) {
 	})
 	cases := []struct {
 		body   string
-		state  repository.State
+		state  record.State
 		reason string
 	}{
-		{"filter", repository.Filtered, "not wanted"},
-		{"fail", repository.Errored, "no\uFFFDgood\uFFFD"},
-		{"panic", repository.Errored, "the device panicked: boom"},
-		{"zero", repository.Errored, "the device gave no result"},
-		{"log", repository.Errored, "logged an error"},
-		{"grow", repository.Errored, "the device made a body of 101 bytes, above the limit of 100B"},
-		{"pass", repository.Processed, ""},
+		{"filter", record.Filtered, "not wanted"},
+		{"fail", record.Errored, "no\uFFFDgood\uFFFD"},
+		{"panic", record.Errored, "the device panicked: boom"},
+		{"zero", record.Errored, "the device gave no result"},
+		{"log", record.Errored, "logged an error"},
+		{"grow", record.Errored, "the device made a body of 101 bytes, above the limit of 100B"},
+		{"pass", record.Processed, ""},
 	}
 	var ids []string
 	for _, c := range cases {
@@ -78,7 +84,7 @@ func TestEachOutcomeEndsInItsState(t *testing.T) {
 	r.wantSeen("two", "pass")
 }
 
-func TestACancelWaitsInItsPlaceAndResumesAtItsDevice(t *testing.T) {
+func TestACancelKeepsTheOrderAndResumesAtItsDevice(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, channel("", one, two))
 	r.script("one", func(_ context.Context, m *devices.Message) devices.Result {
@@ -100,7 +106,7 @@ func TestACancelWaitsInItsPlaceAndResumesAtItsDevice(t *testing.T) {
 	}
 	channels, err := r.Channels(t.Context())
 	r.must(err)
-	equal(t, "the channel's state", channels[0].State, engine.Unhealthy)
+	equal(t, "the channel's state", channels[0].State, inspect.Unhealthy)
 
 	r.Stop()
 	r.script("two", nil)
@@ -114,12 +120,15 @@ func TestACancelWaitsInItsPlaceAndResumesAtItsDevice(t *testing.T) {
 		t.Error("two messages or two devices share an idempotency key")
 	}
 	m := r.message(ids[0])
-	equalAll(t, "the trail", trail(m), "one:pass", "two:cancel", "two:pass")
+	equalAll(t, "the history", historyOf(m), "one:pass", "two:cancel", "two:pass")
 	equal(t, "the folded cancels", m.History[1].Repeats, len(calls)-3)
 	equal(t, "the metadata", m.FinalMeta["by"], devices.Text("one"))
 }
 
 func TestRetriesAreCountedOverARestart(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow: starts a node for a less common case")
+	}
 	t.Parallel()
 	r := newRig(t, channel("", "- {name: one, type: one, retry: {attempts: 4, initial: 50ms, max: 100ms}}\n"))
 	r.script("one", func(_ context.Context, m *devices.Message) devices.Result {
@@ -140,6 +149,9 @@ func TestRetriesAreCountedOverARestart(t *testing.T) {
 }
 
 func TestADelayLetsLaterMessagesPass(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow: waits for real time-outs")
+	}
 	t.Parallel()
 	r := newRig(t, channel("empty_sleep: 1h", one, two))
 	until := time.Now().Add(time.Second)
@@ -165,6 +177,9 @@ func TestADelayLetsLaterMessagesPass(t *testing.T) {
 }
 
 func TestATimeOutEndsTheCall(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow: starts a node for an edge case")
+	}
 	t.Parallel()
 	r := newRig(t, channel("", "- {name: one, type: one, timeout: 20ms}\n"))
 	r.script("one", func(ctx context.Context, _ *devices.Message) devices.Result {
@@ -204,21 +219,22 @@ func TestHistoryKeepsLogsRepliesAndBothBodiesAndMasksOnlyText(t *testing.T) {
 	step := done.History[0]
 	equal(t, "the log line", step.Log[0].Level+" "+step.Log[0].Text, "warn key [redacted]")
 	x := step.Exchange
-	equal(t, "the exchange", fmt.Sprintf("{%s %s %s %t}", x.Request, x.Status, x.Reply, x.Cut), "{GET /[redacted] 200 OK [redacted] "+strings.Repeat("r", 19)+" true}")
+	equal(t, "the exchange", fmt.Sprintf("{%s %s %s %t}", x.Request, x.Status, x.Reply, x.Cut),
+		"{GET /[redacted] 200 OK [redacted] "+strings.Repeat("r", 19)+" true}")
 	equal(t, "the body as received", r.body(ids[0], false), "a")
 	equal(t, "the body as it left", r.body(ids[0], true), "a hunter2 "+strings.Repeat("x", 20))
 	equal(t, "cut", done.Cut && done.Changed && done.FinalSize == 50, true)
 	equal(t, "the body to resume with", r.body(ids[1], true), "b hunter2 "+strings.Repeat("x", 40))
-	operator := engine.WithoutRestricted(t.Context())
-	done, err := r.Message(operator, ids[0])
+	operator := r.As(account.Operator)
+	done, err := operator.Message(t.Context(), ids[0])
 	r.must(err)
-	failed, err := r.Message(operator, ids[1])
+	failed, err := operator.Message(t.Context(), ids[1])
 	r.must(err)
 	channels, err := r.Channels(t.Context())
 	r.must(err)
 
 	r.script("two", nil)
-	r.act(engine.Order{Action: repository.Requeue, IDs: ids[1:]})
+	r.act(operate.BulkAction{Action: record.Requeue, IDs: ids[1:]})
 	r.await(counts{Processed: 2})
 	equal(t, "what was resumed", r.seen("two")[2], "b hunter2 "+strings.Repeat("x", 40))
 	r.Stop()

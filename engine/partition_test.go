@@ -9,37 +9,42 @@ import (
 
 	"github.com/sluice-engine/sluice/devices"
 	"github.com/sluice-engine/sluice/engine"
-	"github.com/sluice-engine/sluice/internal/enginetest"
+	"github.com/sluice-engine/sluice/engine/inspect"
+	"github.com/sluice-engine/sluice/internal/testkit/enginetest"
 )
 
 func TestAnOwnerThatComesBackFromAPartitionCannotCommit(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow: starts several nodes")
+	}
 	t.Parallel()
 	for _, when := range []string{"in a device", "in a commit"} {
 		t.Run(when, func(t *testing.T) {
 			t.Parallel()
 			first, second, third := newMembers(t, enginetest.Setup{Channels: []string{channel("", one)}})
-			thaw, cut := make(chan struct{}), first.proxy.PartitionWithin("a stale verdict")
+			unblock, cut := make(chan struct{}), first.proxy.PartitionWithin("a stale verdict")
 			first.script("one", func(context.Context, *devices.Message) devices.Result {
 				if when == "in a device" {
-					<-thaw
+					<-unblock
 				}
 				return devices.Fail(errors.New("a stale verdict"))
 			})
 			releases := []func(){second.block("one"), third.block("one")}
 			second.send("", "a", "b")
-			if first.awaitCalls("one", 1); when == "in a device" {
+			first.awaitCalls("one", 1)
+			if when == "in a device" {
 				first.proxy.Partition()
 			} else {
 				<-cut
 			}
-			second.writeOff(first)
-			owner, _ := heir(second, third)
+			second.expireNode(first)
+			owner, _ := awaitNewOwner(second, third)
 			owner.awaitCalls("one", 1)
 
-			// The message is still queued, so nothing but the lease stands in the old owner's way.
+			// The message is still queued, so nothing but the lease stops the old owner.
 			first.proxy.Heal()
-			close(thaw)
-			owner.awaitCluster(func(c engine.Cluster) bool { return len(c.Nodes) == 3 })
+			close(unblock)
+			owner.awaitCluster(func(c inspect.Cluster) bool { return len(c.Nodes) == 3 })
 			first.Stop()
 			owner.await(counts{Queued: 2})
 			for _, release := range releases {
@@ -54,12 +59,15 @@ func TestAnOwnerThatComesBackFromAPartitionCannotCommit(t *testing.T) {
 }
 
 func TestANodeThatIsCutOffWithTheIntakeLockLosesIt(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow: starts several nodes")
+	}
 	t.Parallel()
 	first, second, third := newMembers(t, enginetest.Setup{Channels: []string{channel("", one)}})
 	cut := third.proxy.PartitionWithin("half sent")
 	stored := third.sendBlocked("half sent")
 	<-cut
-	second.writeOff(third)
+	second.expireNode(third)
 	second.send("", "passes")
 	third.proxy.Heal()
 	stored()
@@ -67,7 +75,10 @@ func TestANodeThatIsCutOffWithTheIntakeLockLosesIt(t *testing.T) {
 	first.wantSeen("one", "passes", "half sent")
 }
 
-func TestAResetOfTheDatabaseDuringACommitHealsUnaided(t *testing.T) {
+func TestNodesRecoverFromAResetOfTheDatabaseDuringACommit(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow: starts several nodes")
+	}
 	t.Parallel()
 	for commit, marker := range map[string]string{"store": "the body", "settle": "the reason"} {
 		t.Run(commit, func(t *testing.T) {
@@ -96,15 +107,20 @@ func TestAResetOfTheDatabaseDuringACommitHealsUnaided(t *testing.T) {
 
 // Stop fails the test if the engine has not ended by itself soon after the deadline.
 func TestAStopEndsThoughItsCommitHangs(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow: starts several nodes")
+	}
 	t.Parallel()
-	first, second, third := newMembers(t, enginetest.Setup{Channels: []string{channel("", one)}, Options: engine.Options{StopTimeout: 50 * time.Millisecond}})
+	first, second, third := newMembers(t, enginetest.Setup{
+		Channels: []string{channel("", one)}, Options: engine.Options{StopTimeout: 50 * time.Millisecond},
+	})
 	first.answer("one", devices.Filter("the reason"))
 	cut := first.proxy.PartitionWithin("the reason")
 	second.send("", "a")
 	<-cut
 	first.Stop()
-	second.writeOff(first)
-	owner, _ := heir(second, third)
+	second.expireNode(first)
+	owner, _ := awaitNewOwner(second, third)
 	owner.await(counts{Processed: 1})
 	owner.wantTrueCounts()
 }

@@ -1,7 +1,6 @@
 package engine_test
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -13,7 +12,11 @@ import (
 	"github.com/sluice-engine/sluice/devices"
 	"github.com/sluice-engine/sluice/engine"
 	"github.com/sluice-engine/sluice/engine/config"
-	"github.com/sluice-engine/sluice/internal/enginetest"
+	"github.com/sluice-engine/sluice/engine/health"
+	"github.com/sluice-engine/sluice/engine/inspect"
+	"github.com/sluice-engine/sluice/engine/operate"
+	"github.com/sluice-engine/sluice/internal/record/account"
+	"github.com/sluice-engine/sluice/internal/testkit/enginetest"
 )
 
 const (
@@ -31,7 +34,7 @@ func notFound() devices.Result {
 func noAnswer() devices.Result { return devices.Fail(devices.Unanswered(errors.New("timed out"))) }
 
 // awaitSituation waits until a message waits for its partner in one way, and its reason has the words.
-func (r *rig) awaitSituation(id string, want engine.Situation, words ...string) (m *engine.Message) {
+func (r *rig) awaitSituation(id string, want inspect.Situation, words ...string) (m *inspect.Message) {
 	r.t.Helper()
 	enginetest.Eventually(r.t, func() error {
 		m = r.message(id)
@@ -49,36 +52,42 @@ func (r *rig) awaitSituation(id string, want engine.Situation, words ...string) 
 }
 
 // faultOfOne returns the fault of the device one, and checks that the channel's state and the metrics agree.
-func faultOfOne(t *testing.T, node *enginetest.Node) *engine.Fault {
+func faultOfOne(t *testing.T, node *enginetest.Node) *health.Fault {
 	t.Helper()
 	c, err := node.Channel(t.Context(), "c")
 	if err != nil {
 		t.Fatal(err)
 	}
 	fault := c.Devices[2].Fault
-	equal(t, "the channel's being unhealthy", c.State == engine.Unhealthy && c.Trouble().Unhealthy == 1, fault != nil)
+	equal(t, "whether the channel is unhealthy", c.State == inspect.Unhealthy && c.Problems().Unhealthy == 1, fault != nil)
 	equal(t, "the health in the metrics", node.Readings(t.Context()).Devices[1].Healthy, fault == nil)
 	return fault
 }
 
 func TestAMessageSaysWhatSluiceWaitsToLearn(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow: starts or restarts a node many times")
+	}
 	t.Parallel()
 	for name, c := range map[string]struct {
 		settings, device string
 		result           devices.Result
 		// keys has a letter for each message.
 		keys      string
-		situation engine.Situation
+		situation inspect.Situation
 		words     string
 	}{
-		"outage":     {"", one, devices.CancelUntil(errors.New("too many requests"), time.Now().Add(time.Hour)), "a", engine.Outage, "This counts as an outage"},
-		"attempts":   {"", slowOne, notFound(), "aa", engine.UsingAttempts, cannotTell + " Message 1 has attempts left"},
-		"alone":      {"", one, notFound(), "a", engine.NoOtherMessage, cannotTell + " Another message would show which, and none is waiting"},
-		"probing":    {"", one, notFound(), "ab", engine.TryingLater, "it tries the later messages from time to time"},
-		"other keys": {"concurrency: 2", one, notFound(), "ab", engine.TryingOtherKeys, "Messages of other keys will show which"},
-		"hold":       {"concurrency: 2, on_error: hold", one, notFound(), "aa", engine.Holding, "on_error: hold, it does not try the later messages of its key"},
-		"no answer":  {"", onceOne, noAnswer(), "ab", engine.NoAnswer, "tries none of the later messages ahead of it"},
-		"giving up":  {"", "- {name: one, type: one, retry: {attempts: 1, give_up_after: 1h}}\n", notFound(), "a", engine.NoOtherMessage, "Because of give_up_after"},
+		"outage": {"", one, devices.CancelUntil(errors.New("too many requests"), time.Now().Add(time.Hour)),
+			"a", inspect.Outage, "This counts as an outage"},
+		"attempts":   {"", slowOne, notFound(), "aa", inspect.UsingAttempts, cannotTell + " Message 1 has attempts left"},
+		"alone":      {"", one, notFound(), "a", inspect.NoOtherMessage, cannotTell + " Another message would show which, and none is waiting"},
+		"probing":    {"", one, notFound(), "ab", inspect.TryingLater, "it tries the later messages from time to time"},
+		"other keys": {"concurrency: 2", one, notFound(), "ab", inspect.TryingOtherKeys, "Messages of other keys will show which"},
+		"hold": {"concurrency: 2, on_error: hold", one, notFound(), "aa", inspect.Holding,
+			"on_error: hold, it does not try the later messages of its key"},
+		"no answer": {"", onceOne, noAnswer(), "ab", inspect.NoAnswer, "tries none of the later messages ahead of it"},
+		"giving up": {"", "- {name: one, type: one, retry: {attempts: 1, give_up_after: 1h}}\n",
+			notFound(), "a", inspect.NoOtherMessage, "Because of give_up_after"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -93,12 +102,13 @@ func TestAMessageSaysWhatSluiceWaitsToLearn(t *testing.T) {
 			if s := r.status(); !strings.Contains(s.WaitingReason, c.words) || len(s.Failing) != 1 || s.Blocker.ID != m.ID {
 				t.Fatalf("the queue says %q, with %+v", s.WaitingReason, s.Failing)
 			}
-			if c.situation == engine.TryingLater {
-				probe := r.awaitSituation(ids[1], engine.TriedAhead, "It is behind message "+ids[0], "tried ahead of its turn, and keeps its place")
-				equal(t, "a next try of its own", probe.Failing.NextTry.IsZero(), true)
+			if c.situation == inspect.TryingLater {
+				probe := r.awaitSituation(ids[1], inspect.TriedAhead, "It is behind message "+ids[0],
+					"tried ahead of its turn, and keeps its place")
+				equal(t, "a next try of its own", probe.Failing.NextAttempt.IsZero(), true)
 			}
 
-			channel, err := r.Channel(engine.WithoutContent(t.Context()), "c")
+			channel, err := r.As(account.Viewer).Channel(t.Context(), "c")
 			r.must(err)
 			queue := channel.Devices[1].Queue
 			shown := channel.Devices[2].Fault.Cause + queue.WaitingReason + queue.Failing[0].LastAnswer
@@ -128,20 +138,24 @@ func (l *lineLog) has(text string) bool {
 }
 
 func TestADeviceIsUnhealthyWhileADoubtfulFailureWaits(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow: starts several nodes")
+	}
 	t.Parallel()
 	for _, mode := range []string{"regular", "batch"} {
 		t.Run(mode, func(t *testing.T) {
 			t.Parallel()
 			h, log := newHook(t), new(lineLog)
-			options := quickAlerts("a", config.Destination{Webhook: devices.Secret(h.url)})
-			options.Log = slog.New(slog.NewTextHandler(log, nil))
+			alerts := quickAlerts(config.Destination{Webhook: devices.Secret(h.url)})
+			options := engine.Options{Node: "a", Log: slog.New(slog.NewTextHandler(log, nil))}
 			settings := "concurrency: 2, alerts: [{when: unhealthy_device, for: 100ms, clear_after: 0}], mode: " + mode
-			r := newRigWith(t, enginetest.Setup{Options: options, Channels: []string{channel(settings, slowOne)}})
+			r := newRigWith(t, enginetest.Setup{Options: options, Alerts: alerts, Channels: []string{channel(settings, slowOne)}})
 			r.answer("one", notFound(), "bad")
 			id := r.send("a", "bad")[0]
-			since := r.awaitSituation(id, engine.UsingAttempts).Failing.Since
+			since := r.awaitSituation(id, inspect.UsingAttempts).Failing.Since
 			summary := h.await(t, "unhealthy_device opened")[0].Summary
-			if !strings.Contains(summary, since.UTC().Format(time.DateTime)) || !strings.Contains(summary, cannotTell) || strings.Contains(summary, "the-body") {
+			if !strings.Contains(summary, since.UTC().Format(time.DateTime)) || !strings.Contains(summary, cannotTell) ||
+				strings.Contains(summary, "the-body") {
 				t.Fatalf("the alert says %q", summary)
 			}
 
@@ -157,14 +171,14 @@ func TestADeviceIsUnhealthyWhileADoubtfulFailureWaits(t *testing.T) {
 			peer := enginetest.Start(t, setup)
 			equal(t, "the cause on another node", faultOfOne(t, peer).Cause, "404 for the-body")
 
-			_, err := peer.RetryNow(t.Context(), id, engine.Push{By: "ann"})
+			_, err := peer.RetryNow(t.Context(), id, operate.MessageCommand{By: "ann"})
 			r.must(err)
-			r.awaitSituation(id, engine.UsingAttempts, "after attempt 2 ")
+			r.awaitSituation(id, inspect.UsingAttempts, "after attempt 2 ")
 			h.await(t, "unhealthy_device opened")
-			_, err = peer.ErrorNow(t.Context(), id, engine.Push{By: "ann"})
+			_, err = peer.ErrorNow(t.Context(), id, operate.MessageCommand{By: "ann"})
 			r.must(err)
 			h.await(t, "unhealthy_device opened", "unhealthy_device recovered")
-			equal(t, "the faults", [2]*engine.Fault{faultOfOne(t, r.Node), faultOfOne(t, peer)}, [2]*engine.Fault{})
+			equal(t, "the faults", [2]*health.Fault{faultOfOne(t, r.Node), faultOfOne(t, peer)}, [2]*health.Fault{})
 			enginetest.Eventually(t, func() error {
 				if !log.has("device.healthy") {
 					return errors.New("the log has no all-clear")
@@ -176,35 +190,32 @@ func TestADeviceIsUnhealthyWhileADoubtfulFailureWaits(t *testing.T) {
 }
 
 func TestADeviceIsHealthyOnceTheBadMessageIsErrored(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow: starts a node for a less common case")
+	}
 	t.Parallel()
 	r := newRig(t, channel("", one))
 	r.answer("one", notFound(), "bad")
-	r.awaitSituation(r.send("", "bad")[0], engine.NoOtherMessage)
+	r.awaitSituation(r.send("", "bad")[0], inspect.NoOtherMessage)
 	r.send("", "good")
 	r.await(counts{Processed: 1, Errored: 1})
 	equal(t, "the fault", faultOfOne(t, r.Node), nil)
 }
 
-func TestAQueueTellsOfAFailingPartnerBehindItsFirstMessage(t *testing.T) {
+func TestAQueueReportsAFailingPartnerBehindItsFirstMessage(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow: starts a node for an edge case")
+	}
 	t.Parallel()
 	r := newRig(t, channel("concurrency: 2", slowOne))
 	r.answer("one", notFound())
 	r.must(r.q.PauseKey(t.Context(), "a", "ann", ""))
 	r.send("a", "paused")
 	id := r.send("b", "bad")[0]
-	r.awaitSituation(id, engine.UsingAttempts)
+	r.awaitSituation(id, inspect.UsingAttempts)
 	if s := r.status(); !strings.Contains(s.WaitingReason, "paused by ann") || !strings.Contains(s.WaitingReason, "Message "+id+" is retrying") {
 		t.Fatalf("the queue says %q", s.WaitingReason)
 	}
 	r.must(r.q.Pause(t.Context(), "ann", ""))
-	equal(t, "a next try in a paused queue", r.status().Failing[0].NextTry.IsZero(), true)
-}
-
-// holdUntil returns a script's result once release is closed.
-func holdUntil(ctx context.Context, release <-chan struct{}, result devices.Result) devices.Result {
-	select {
-	case <-release:
-	case <-ctx.Done():
-	}
-	return result
+	equal(t, "a next try in a paused queue", r.status().Failing[0].NextAttempt.IsZero(), true)
 }

@@ -7,12 +7,12 @@ import (
 	"github.com/sluice-engine/sluice/engine/config"
 )
 
-// ownDevices returns the devices between the queue and the next and, for a channel's first queue, those ahead of it.
-func (q *Queue) ownDevices() (own []*device) {
-	current := q.channel.queues[0]
-	for _, d := range q.channel.devices {
-		if d.queue != nil {
-			current = d.queue
+// OwnDevices returns the devices between the queue and the next and, for a channel's first queue, those before it.
+func (q *Queue) OwnDevices() (own []*Device) {
+	current := q.Channel.Queues[0]
+	for _, d := range q.Channel.OpenDevices {
+		if d.LoadedQueue != nil {
+			current = d.LoadedQueue
 		} else if current == q {
 			own = append(own, d)
 		}
@@ -20,30 +20,32 @@ func (q *Queue) ownDevices() (own []*device) {
 	return own
 }
 
-// followsOwner reports whether the device is a source that runs only on the owner of its queue.
-func (d *device) followsOwner() bool {
+// FollowsOwner reports whether the device is a source that runs only on the owner of its queue.
+func (d *Device) FollowsOwner() bool {
 	if _, responds := d.opened.(devices.Responder); responds || d.Kind.Role != devices.RoleSource {
 		return false
 	}
 	singleton, ok := d.opened.(devices.Singleton)
-	return ok && singleton.IsSingleton() || d.channel.queues[0].queue.Settings.Mode == config.Synchronous
+	isSingleton := ok && singleton.IsSingleton()
+	return isSingleton || d.Channel.Queues[0].Settings.Mode == config.Synchronous
 }
 
-// runsEverywhere reports whether one of the queue's own devices also runs on the nodes that do not own the queue.
-func (q *Queue) runsEverywhere(d *device) bool {
-	all := q.channel.devices
-	if all[0].followsOwner() {
+// RunsEverywhere reports whether one of the queue's own devices also runs on the nodes that do not own the queue.
+func (q *Queue) RunsEverywhere(d *Device) bool {
+	all := q.Channel.OpenDevices
+	if all[0].FollowsOwner() {
 		return false
 	}
-	return q.queue.Settings.Mode == config.Synchronous || slices.Index(all, d) < slices.IndexFunc(all, func(d *device) bool { return d.queue != nil })
+	firstQueue := slices.IndexFunc(all, func(d *Device) bool { return d.LoadedQueue != nil })
+	return q.Settings.Mode == config.Synchronous || slices.Index(all, d) < firstQueue
 }
 
-// forgetFaults is for when this node stops dispatching the queue. The devices
-// that ran for it here run no more, so nothing else would end their faults.
+// forgetFaults clears the faults of the devices that ran only because this node dispatched the queue. They no
+// longer run here, so nothing else would clear those faults.
 func (q *Queue) forgetFaults() {
-	for _, d := range q.ownDevices() {
-		if !q.runsEverywhere(d) {
-			d.health.forget()
+	for _, d := range q.OwnDevices() {
+		if !q.RunsEverywhere(d) {
+			d.health.Forget()
 		}
 	}
 }

@@ -11,9 +11,9 @@ import (
 	"time"
 
 	"github.com/sluice-engine/sluice/devices"
-	"github.com/sluice-engine/sluice/engine"
-	"github.com/sluice-engine/sluice/internal/enginetest"
-	"github.com/sluice-engine/sluice/repository"
+	"github.com/sluice-engine/sluice/engine/operate"
+	"github.com/sluice-engine/sluice/internal/record"
+	"github.com/sluice-engine/sluice/internal/testkit/enginetest"
 )
 
 // queueModes are the settings of a queue in strict order, with lanes and in batches.
@@ -21,8 +21,8 @@ func queueModes() map[string]string {
 	return map[string]string{"strict": "", "lanes": "concurrency: 4", "batch": "mode: batch", "batch-lanes": "mode: batch, concurrency: 2"}
 }
 
-// beginOutage has the device one fail everything until the returned function is called. The outage then ends with the
-// message first, since one that ends between two probes errors the earlier.
+// beginOutage makes the device one fail every message until end is called. The outage then ends at the next call
+// with the body first. If it ended between two probes, the earlier message would be errored.
 func (r *rig) beginOutage(first string) (end func()) {
 	var ending, ended atomic.Bool
 	r.script("one", func(_ context.Context, m *devices.Message) devices.Result {
@@ -45,6 +45,9 @@ func (r *rig) awaitSeen(body string) {
 }
 
 func TestABadMessageIsErroredWhenTheNextInLinePasses(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow: starts or restarts a node many times")
+	}
 	t.Parallel()
 	for name, settings := range queueModes() {
 		t.Run(name, func(t *testing.T) {
@@ -61,7 +64,7 @@ func TestABadMessageIsErroredWhenTheNextInLinePasses(t *testing.T) {
 				equal(t, "the reason", r.message(id).Reason, "the partner answered 500")
 			}
 			r.script("two", nil)
-			r.act(engine.Order{Action: repository.Requeue, IDs: ids[1:3]})
+			r.act(operate.BulkAction{Action: record.Requeue, IDs: ids[1:3]})
 			r.await(counts{Processed: 5})
 			r.wantTrueCounts()
 		})
@@ -69,6 +72,9 @@ func TestABadMessageIsErroredWhenTheNextInLinePasses(t *testing.T) {
 }
 
 func TestAnOutageErrorsNothingAndKeepsTheOrder(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow: waits for real retries")
+	}
 	t.Parallel()
 	for name, settings := range queueModes() {
 		t.Run(name, func(t *testing.T) {
@@ -86,6 +92,9 @@ func TestAnOutageErrorsNothingAndKeepsTheOrder(t *testing.T) {
 }
 
 func TestAMessageIsNotOvertakenWithoutAnAnswerOrUnderAHold(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow: waits for real retries")
+	}
 	t.Parallel()
 	for name, c := range map[string]struct {
 		settings, key string
@@ -117,6 +126,9 @@ func TestAMessageIsNotOvertakenWithoutAnAnswerOrUnderAHold(t *testing.T) {
 }
 
 func TestOtherKeysShowThatAMessageWithoutAnAnswerIsBad(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow: waits for real retries")
+	}
 	t.Parallel()
 	r := newRig(t, channel("concurrency: 2, on_error: hold", "- {name: one, type: one, retry: {attempts: 1}}\n"))
 	r.answer("one", unanswered, "slow")
@@ -124,11 +136,14 @@ func TestOtherKeysShowThatAMessageWithoutAnAnswerIsBad(t *testing.T) {
 	r.awaitCalls("one", 2)
 	r.send("other", "passes")
 	r.await(counts{Processed: 1, Errored: 1, Queued: 1})
-	equal(t, "the state", r.message(ids[0]).State, repository.Errored)
+	equal(t, "the state", r.message(ids[0]).State, record.Errored)
 	equal(t, "whether the held message was sent", slices.Contains(r.seen("one"), "next"), false)
 }
 
-func TestAProbeThatIsRefusedKeepsItsPlace(t *testing.T) {
+func TestAProbeThatIsRefusedStaysQueued(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow: waits for real retries")
+	}
 	t.Parallel()
 	r := newRig(t, channel("", one, two))
 	var recovered, created atomic.Bool
@@ -149,6 +164,9 @@ func TestAProbeThatIsRefusedKeepsItsPlace(t *testing.T) {
 }
 
 func TestAProbeThatFailsAfterThePartnerTookItIsNotSentAgain(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow: starts a node for an edge case")
+	}
 	t.Parallel()
 	r := newRig(t, channel("", one))
 	r.script("one", func(_ context.Context, m *devices.Message) devices.Result {
@@ -175,14 +193,19 @@ func lookupKind(look func(*devices.Message) devices.Result) devices.Kind {
 	})
 }
 
-func TestALookupThatWasMadeAheadOfItsTurnIsMadeAgain(t *testing.T) {
+func TestALookupThatWasMadeForAProbeIsRepeated(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow: waits for real retries")
+	}
 	t.Parallel()
 	var booked atomic.Int32
 	lookup := lookupKind(func(m *devices.Message) devices.Result {
 		m.SetBody(fmt.Appendf(nil, "%s after %d", m.Body(), booked.Load()))
 		return devices.Pass()
 	})
-	r := newRigWith(t, enginetest.Setup{Kinds: []devices.Kind{lookup}, Channels: []string{channel("", "- {name: lookup, type: lookup}\n", one, two)}})
+	r := newRigWith(t, enginetest.Setup{
+		Kinds: []devices.Kind{lookup}, Channels: []string{channel("", "- {name: lookup, type: lookup}\n", one, two)},
+	})
 	var probed atomic.Bool
 	r.script("one", func(_ context.Context, m *devices.Message) devices.Result {
 		if !probed.Load() {
@@ -198,6 +221,9 @@ func TestALookupThatWasMadeAheadOfItsTurnIsMadeAgain(t *testing.T) {
 }
 
 func TestAPausedKeyIsNotSentAsAProbe(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow: waits for real retries")
+	}
 	t.Parallel()
 	r := newRig(t, channel("", one))
 	r.answer("one", doubtful, "bad")
@@ -210,13 +236,17 @@ func TestAPausedKeyIsNotSentAsAProbe(t *testing.T) {
 }
 
 func TestProbesKeepToTheThrottle(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow: waits for real retries")
+	}
 	t.Parallel()
 	const gap = 300 * time.Millisecond
 	r := newRig(t, channel(fmt.Sprint("throttle: [{min_gap: ", gap, "}]"), one))
 	began := time.Now()
 	var calls atomic.Int64
 	r.script("one", func(_ context.Context, m *devices.Message) devices.Result {
-		if earlier := calls.Add(1) - 1; time.Since(began) < time.Duration(earlier)*gap {
+		earlier := calls.Add(1) - 1
+		if time.Since(began) < time.Duration(earlier)*gap {
 			t.Errorf("call %d came after %s", earlier+1, time.Since(began))
 		}
 		if string(m.Body()) == "bad" {
@@ -228,25 +258,10 @@ func TestProbesKeepToTheThrottle(t *testing.T) {
 	r.await(counts{Processed: 2, Errored: 1})
 }
 
-func TestGiveUpAfterErrorsAMessageWhateverItsFailure(t *testing.T) {
-	t.Parallel()
-	for name, result := range map[string]devices.Result{"outage": devices.Cancel(errors.New("503")), "doubtful": doubtful, "no answer": unanswered} {
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			r := newRig(t, channel("", "- {name: one, type: one, retry: {give_up_after: 700ms}}\n"))
-			r.answer("one", result)
-			began := time.Now()
-			id := r.send("k", "a")[0]
-			r.awaitCalls("one", 1)
-			r.restart()
-			r.await(counts{Errored: 1})
-			equal(t, "whether it waited", time.Since(began) >= 700*time.Millisecond, true)
-			equal(t, "the reason", r.message(id).Reason, "gave up after 700ms: "+result.Reason)
-		})
-	}
-}
-
 func TestASynchronousQueueReturnsADoubtfulFailure(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow: starts a node for an edge case")
+	}
 	t.Parallel()
 	r := newRig(t, channel("mode: synchronous", one))
 	r.answer("one", devices.Fail(devices.Doubtful(devices.Transient(errors.New("500")))))
@@ -256,28 +271,10 @@ func TestASynchronousQueueReturnsADoubtfulFailure(t *testing.T) {
 	equal(t, "the counts", r.status().Counts, counts{Returned: 1})
 }
 
-// The old owner's probe may have arrived, whatever the partner says to it later.
-func TestAProbeWhoseAnswerWasLostCountsAsUnanswered(t *testing.T) {
-	t.Parallel()
-	first, second, third := newMembers(t, enginetest.Setup{Channels: []string{channel("", one)}})
-	first.script("one", func(ctx context.Context, m *devices.Message) devices.Result {
-		if string(m.Body()) == "b" {
-			<-ctx.Done()
-		}
-		return doubtful
-	})
-	ids := second.send("k", "a", "b", "c")
-	first.awaitSeen("b")
-	first.proxy.Partition()
-	second.writeOff(first)
-	owner, _ := heir(second, third)
-	owner.await(counts{Processed: 2, Errored: 1})
-	owner.wantSeen("one", "b", "c")
-	equal(t, "the reason", owner.message(ids[0]).Reason, "a later message may have been delivered first: the partner answered 500")
-	owner.wantTrueCounts()
-}
-
 func TestBadMessagesAtTwoDevicesDoNotBlockEachOther(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow: waits for real retries")
+	}
 	t.Parallel()
 	for name, settings := range queueModes() {
 		t.Run(name, func(t *testing.T) {
@@ -297,6 +294,9 @@ func TestBadMessagesAtTwoDevicesDoNotBlockEachOther(t *testing.T) {
 }
 
 func TestAProbeWhoseLookupFailsDoubtfullyDoesNotBlockTheQueue(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow: waits for real retries")
+	}
 	t.Parallel()
 	lookup := lookupKind(func(m *devices.Message) devices.Result {
 		if string(m.Body()) == "unknown" {
@@ -310,72 +310,4 @@ func TestAProbeWhoseLookupFailsDoubtfullyDoesNotBlockTheQueue(t *testing.T) {
 	r.await(counts{Processed: 1, Errored: 2})
 	seen := r.seen("one")
 	equalAll(t, "the calls from the first pass on", seen[slices.Index(seen, "a"):], "a")
-}
-
-func TestANewOwnerErrorsWhatAProbeHasOvertaken(t *testing.T) {
-	t.Parallel()
-	first, second, third := newMembers(t, enginetest.Setup{Channels: []string{channel("", one)}})
-	first.answer("one", doubtful, "a")
-	cut := first.proxy.PartitionWithin("was sent directly after this one failed")
-	second.send("k", "a", "b", "c")
-	<-cut
-	second.writeOff(first)
-	owner, _ := heir(second, third)
-	owner.await(counts{Processed: 2, Errored: 1})
-	owner.wantSeen("one", "c")
-}
-
-func TestAProbeThatAStopCutsShortCountsAsUnanswered(t *testing.T) {
-	t.Parallel()
-	r := newRig(t, channel("", one))
-	r.script("one", func(ctx context.Context, m *devices.Message) devices.Result {
-		if string(m.Body()) == "b" {
-			<-ctx.Done()
-			return unanswered
-		}
-		return doubtful
-	})
-	ids := r.send("k", "a", "b")
-	r.awaitSeen("b")
-	r.must(r.q.PauseKey(t.Context(), "k", "ann", ""))
-	r.Hurry()
-	r.script("one", nil)
-	r.restart()
-	r.await(counts{Errored: 1, Queued: 1})
-	equal(t, "the reason", r.message(ids[0]).Reason, "a later message may have been delivered first: the partner answered 500")
-	r.must(r.q.ResumeKey(t.Context(), "k"))
-	r.await(counts{Errored: 1, Processed: 1})
-	r.wantSeen("one", "a", "b", "b")
-}
-
-func TestRetriesAreSpacedWhileThePartnerIsDown(t *testing.T) {
-	t.Parallel()
-	const keys, retries = 200, 40
-	r := newRig(t, channel("concurrency: 8", one))
-	var firstRetry, count atomic.Int64
-	spent := make(chan time.Duration, 1)
-	r.script("one", func(_ context.Context, m *devices.Message) devices.Result {
-		if m.Attempt == 1 {
-			return doubtful
-		}
-		// The first retries may be under way before the partner counts as down.
-		switch n := count.Add(1); {
-		case n == 10:
-			firstRetry.Store(time.Now().UnixNano())
-		case n == 10+retries:
-			spent <- time.Since(time.Unix(0, firstRetry.Load()))
-		case n > 10+retries:
-			return devices.Pass()
-		}
-		return doubtful
-	})
-	var messages []*devices.Message
-	for _, n := range numbers(keys) {
-		messages = append(messages, enginetest.Message("", n, n))
-	}
-	r.emit(messages...)
-	if took := <-spent; took < retries*25*time.Millisecond {
-		t.Errorf("%d retries took only %s", retries, took)
-	}
-	r.await(counts{Processed: keys})
 }

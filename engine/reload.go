@@ -3,11 +3,16 @@ package engine
 import (
 	"context"
 	"encoding/json"
-	"slices"
+	"log/slog"
 	"time"
 
 	"github.com/sluice-engine/sluice/engine/config"
+	"github.com/sluice-engine/sluice/engine/errs"
+	"github.com/sluice-engine/sluice/engine/plan"
+	"github.com/sluice-engine/sluice/internal/record"
+	"github.com/sluice-engine/sluice/internal/wake"
 	"github.com/sluice-engine/sluice/repository"
+	"github.com/sluice-engine/sluice/repository/cluster"
 )
 
 // maxCauses is how many mistakes or risks a refusal names.
@@ -17,33 +22,27 @@ const maxCauses = 20
 type ReloadOptions struct {
 	// DryRun only says what would happen. It opens no device.
 	DryRun bool
-	// Force confirms the risks: those that Plan's preview listed, or without one, any.
+	// Force confirms the risks: those that Plan's preview listed, or any if there is no Plan.
 	Force bool
-	// Plan, unless empty, is from a preview. The reload is refused if it would do anything else.
+	// Plan is from a preview, or empty. The reload is refused if it would do anything else.
 	Plan string
-	// AllNodes asks the other nodes to reload their own files, once this one has succeeded.
+	// AllNodes asks the other nodes to reload their own files, once this node has succeeded.
 	AllNodes bool
 
-	// asked is set if another node has asked for the reload.
-	asked *reloadRequest
+	// request is set if another node has asked for the reload.
+	request *plan.Request
+}
+
+func (o ReloadOptions) confirmation() plan.Confirmation {
+	return plan.Confirmation{Force: o.Force, Plan: o.Plan, AllNodes: o.AllNodes}
 }
 
 // A Reload is what reading the channel files again has changed, or would change.
 type Reload struct {
-	// These hold names of channels. One that was renamed is among the changed.
-	Added, Changed, Removed, Unchanged []string
-	// Renamed has an entry "old to new" for each channel and device.
-	Renamed []string
-	// Risks say which waiting messages would be stranded or overtaken, which messages would skip or repeat
-	// a device, and which pauses, holds and remembered ids would be dropped. They need [ReloadOptions.Force].
-	Risks []string
-	// Warnings tell of other messages that are left without their queue or device, and of devices that would not stop.
-	Warnings []string
+	plan.Summary
 	// Findings are the mistakes in the files. With any, nothing has changed, and there is an error too.
 	Findings config.Findings
-	// Plan identifies all of this, for [ReloadOptions.Plan].
-	Plan string
-	// OtherNodes is how many were asked to reload.
+	// OtherNodes is how many nodes were asked to reload.
 	OtherNodes int
 }
 
@@ -54,34 +53,28 @@ func (e *Engine) Reload(ctx context.Context) (Reload, error) {
 
 // ReloadWith reads this node's channel files again, and replaces the channels
 // that differ. It returns when their old versions have drained. Once the change
-// has begun, the end of ctx does not stop it. After an error nothing has changed,
-// unless it says that the other nodes could not be asked. With [ErrConflict], the
-// result is a new preview.
+// has begun, the end of ctx does not stop it.
+//
+// After an error nothing has changed, unless the error says that the other nodes
+// could not be asked. With [errs.ErrConflict], the result is a new preview.
 func (e *Engine) ReloadWith(ctx context.Context, o ReloadOptions) (Reload, error) {
+	r := reloader{engine: e, options: o, log: e.options.Log}
 	if o.DryRun {
-		return e.previewReload(ctx, o)
+		err := r.preview(ctx)
+		return r.result, err
 	}
-	e.reloading.Lock()
-	defer e.reloading.Unlock()
-	p, r, err := e.reload(ctx, o)
-	if err != nil {
-		cause := err.Error()
-		if r.Findings != nil {
-			cause = r.Findings[:min(len(r.Findings), maxCauses)].String()
-		}
-		e.options.Log.Error("the reload was refused, and the channels run as before", "event", "reload.refused", "cause", cause)
-		return r, err
+	e.reloadMu.Lock()
+	defer e.reloadMu.Unlock()
+	if err := r.reload(ctx); err != nil {
+		r.recordRefusal(err)
+		return r.result, err
 	}
-	e.options.Log.Info("the channel files have been reloaded", "event", "reload.done",
-		"added", len(r.Added), "changed", len(r.Changed), "removed", len(r.Removed), "unchanged", len(r.Unchanged))
+	r.recordSuccess()
 	if !o.AllNodes {
-		return r, nil
+		return r.result, nil
 	}
-	request, _ := json.Marshal(newReloadRequest(p, o)) // it holds only text
-	if r.OtherNodes, err = e.db.RequestReload(ctx, request); err != nil {
-		return r, refuse(ErrUnavailable, "this node has reloaded, but could not ask the others: %s", repository.Cause(err))
-	}
-	return r, nil
+	err := r.askOtherNodes(ctx)
+	return r.result, err
 }
 
 // reloadWhenAsked serves the requests of other nodes.
@@ -92,101 +85,123 @@ func (e *Engine) reloadWhenAsked(ctx context.Context) {
 			return
 		case <-e.reloadAsked:
 		}
-		var request reloadRequest
-		err := e.persist(ctx, func() error { return e.db.ReadReloadRequest(ctx, &request) })
+		var request plan.Request
+		err := e.database.Retry(ctx, func() error { return cluster.ReadReloadRequest(ctx, e.db, &request) })
 		if err == nil {
-			_, _ = e.ReloadWith(ctx, ReloadOptions{asked: &request}) // which logs how it went
+			_, _ = e.ReloadWith(ctx, ReloadOptions{request: &request}) // it logs the result
 		}
 	}
 }
 
-func (e *Engine) readFiles() (files []*config.Channel, r Reload, err error) {
-	if e.options.Load == nil {
-		return nil, r, refuse(ErrInvalid, "this server's channels are built in, and have no files to read again")
-	}
-	files, r.Findings = e.options.Load()
-	if r.Findings != nil {
-		return nil, r, refuse(ErrFailed, "nothing has changed, since the channel files have mistakes; the first is %s", r.Findings[0])
-	}
-	return files, r, nil
+// A reloader carries out one reload or preview.
+type reloader struct {
+	engine  *Engine
+	options ReloadOptions
+	log     *slog.Logger
+
+	files []*config.Channel
+	// plan is the latest one. It is made again whenever what it was made from may have changed.
+	plan   *plan.Plan
+	result Reload
 }
 
-func (e *Engine) previewReload(ctx context.Context, o ReloadOptions) (Reload, error) {
-	files, r, err := e.readFiles()
+func (r *reloader) preview(ctx context.Context) error {
+	if err := r.readFiles(); err != nil {
+		return err
+	}
+	return r.makePlan(ctx)
+}
+
+func (r *reloader) readFiles() error {
+	load := r.engine.options.Load
+	if load == nil {
+		return errs.New(errs.ErrInvalid, "this server's channels are built in, and have no files to read again")
+	}
+	r.files, r.result.Findings = load()
+	if r.result.Findings != nil {
+		return errs.New(errs.ErrFailed, "nothing has changed, since the channel files have mistakes; the first is %s", r.result.Findings[0])
+	}
+	return nil
+}
+
+// makePlan makes a plan, finds its risks, and accepts those that are confirmed.
+func (r *reloader) makePlan(ctx context.Context) (err error) {
+	e := r.engine
+	r.result = Reload{}
+	r.plan, err = plan.New(ctx, e.db, e.options.Node, e.Snapshot().ForPlan(), r.files)
 	if err != nil {
-		return r, err
+		return err
 	}
-	_, r, err = e.planReload(ctx, files, o)
-	return r, err
+	if err := r.plan.Assess(ctx, r.options.AllNodes); err != nil {
+		return err
+	}
+	r.result.Summary, err = r.plan.Summarize(ctx)
+	if err != nil {
+		return err
+	}
+	if request := r.options.request; request != nil {
+		return r.plan.CheckRequest(*request)
+	}
+	return r.plan.Check(r.options.confirmation())
 }
 
-// planReload returns a plan that is assessed and confirmed, and its preview.
-func (e *Engine) planReload(ctx context.Context, files []*config.Channel, o ReloadOptions) (p *plan, r Reload, err error) {
-	if p, err = e.newPlan(ctx, files); err != nil {
-		return nil, r, err
-	}
-	assessment := e.newAssessment(p)
-	if err := assessment.all(ctx, o.AllNodes); err != nil {
-		return nil, r, err
-	}
-	var differing []*plannedChannel
-	for _, c := range p.channels {
-		switch {
-		case c.unchanged:
-			r.Unchanged = append(r.Unchanged, c.file.Name)
-			continue
-		case c.old == nil && !slices.ContainsFunc(p.removed, func(old *channel) bool { return p.corrects(c, old) }):
-			r.Added = append(r.Added, c.file.Name)
-		default:
-			r.Changed = append(r.Changed, c.file.Name)
-		}
-		differing = append(differing, c)
-	}
-	for _, old := range p.removed {
-		if !slices.ContainsFunc(p.channels, func(c *plannedChannel) bool { return p.corrects(c, old) }) {
-			r.Removed = append(r.Removed, old.Name)
-		}
-	}
-	stranded, err := assessment.stranded(ctx, differing)
-	if err != nil {
-		return nil, r, err
-	}
-	risks := p.risks()
-	for _, s := range stranded {
-		if !slices.ContainsFunc(risks, func(h hazard) bool { return h.queue == s.queue && h.point == s.point }) {
-			r.Warnings = append(r.Warnings, s.String())
-		}
-	}
-	r.Renamed, r.Risks, r.Plan = p.renames(), textsOf(risks), e.previewID(p).String()
-	return p, r, e.confirm(p, o)
-}
-
-func (e *Engine) reload(ctx context.Context, o ReloadOptions) (*plan, Reload, error) {
-	files, r, err := e.readFiles()
-	if err != nil {
-		return nil, r, err
+// reload is called with reloadMu held.
+func (r *reloader) reload(ctx context.Context) error {
+	e := r.engine
+	if err := r.readFiles(); err != nil {
+		return err
 	}
 	if e.running != nil && e.running.Err() != nil {
-		return nil, r, refuse(ErrUnavailable, "the server is stopping")
+		return errs.New(errs.ErrUnavailable, "the server is stopping")
 	}
 	ctx, cancel := context.WithTimeout(repository.AsWork(ctx), time.Minute)
 	defer cancel()
-	p, r, err := e.switchTo(ctx, files, o)
-	if err != nil {
-		return nil, r, err
+	before := e.Snapshot()
+	if err := r.switchChannels(ctx); err != nil {
+		return err
 	}
-	r.Risks = textsOf(slices.DeleteFunc(slices.Clone(p.hazards), func(h hazard) bool { return !h.present || !slices.Contains(p.confirmed, h.key) }))
-	for _, risk := range r.Risks {
-		e.options.Log.Warn("a risk was confirmed: "+risk, "event", "reload.confirmed")
+
+	result := &r.result
+	result.Risks = r.plan.ConfirmedRisks()
+	for _, risk := range result.Risks {
+		r.log.Warn("a risk was confirmed: "+risk, "event", "reload.confirmed")
 	}
-	for _, warning := range r.Warnings {
-		e.warnStranded(warning)
+	for _, warning := range result.Warnings {
+		r.log.Warn(warning, "event", "messages.stranded")
 	}
-	for _, c := range e.loaded().channels {
-		if edit := c.unconfirmed.Load(); edit != nil {
-			r.Warnings = append(r.Warnings, "the channel "+c.Name+" stays stopped, since "+edit.reason())
+	for _, c := range e.Snapshot().Channels {
+		if edit := c.Unconfirmed(); edit != nil {
+			result.Warnings = append(result.Warnings, "the channel "+c.Name+" stays stopped, since "+edit.Reason())
 		}
 	}
-	r.Warnings = append(r.Warnings, e.replaceAll(p)...)
-	return p, r, nil
+	result.Warnings = append(result.Warnings, r.replaceAll(before, e.Snapshot())...)
+	return nil
+}
+
+// recordRefusal logs a refusal, and tells the lease manager to publish it to the other nodes.
+func (r *reloader) recordRefusal(err error) {
+	cause := err.Error()
+	if findings := r.result.Findings; findings != nil {
+		cause = findings[:min(len(findings), maxCauses)].String()
+	}
+	r.log.Error("the reload was refused, and the channels run as before", "event", "reload.refused", "cause", cause)
+	r.engine.refusedReload.Store(&cluster.RefusedReload{At: time.Now(), Cause: record.ValidText(cause)})
+	wake.Signal(r.engine.heartbeatNow)
+}
+
+func (r *reloader) recordSuccess() {
+	done := r.result
+	r.log.Info("the channel files have been reloaded", "event", "reload.done",
+		"added", len(done.Added), "changed", len(done.Changed), "removed", len(done.Removed), "unchanged", len(done.Unchanged))
+	r.engine.refusedReload.Store(nil)
+	wake.Signal(r.engine.heartbeatNow)
+}
+
+func (r *reloader) askOtherNodes(ctx context.Context) (err error) {
+	request, _ := json.Marshal(r.plan.Request(r.options.confirmation())) // strings and booleans always encode
+	r.result.OtherNodes, err = cluster.RequestReload(ctx, r.engine.db, request)
+	if err != nil {
+		return errs.New(errs.ErrUnavailable, "this node has reloaded, but could not ask the others: %s", repository.Cause(err))
+	}
+	return nil
 }

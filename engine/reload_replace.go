@@ -14,22 +14,22 @@ import (
 	"github.com/sluice-engine/sluice/internal/units"
 )
 
-// replaceAll replaces the channels of a plan that has been loaded, and says which would not stop.
-func (e *Engine) replaceAll(p *plan) (warnings []string) {
-	type pair struct{ old, next *channel }
+// replaceAll replaces the channels of a plan that has been applied. It returns a warning for each that did not stop.
+func (r *reloader) replaceAll(before, after *Snapshot) (warnings []string) {
+	type pair struct{ old, next *Channel }
 	var pairs []pair
-	for _, c := range p.channels {
-		if !c.unchanged {
-			pairs = append(pairs, pair{c.old, e.loaded().channelByID(c.id)})
+	for _, c := range r.plan.Channels {
+		if !c.Unchanged {
+			pairs = append(pairs, pair{old: before.channelByID(c.ID), next: after.channelByID(c.ID)})
 		}
 	}
-	for _, c := range p.removed {
-		pairs = append(pairs, pair{old: c})
+	for _, c := range r.plan.Removed {
+		pairs = append(pairs, pair{old: before.channelByID(c.ID)})
 	}
 	var replacing sync.WaitGroup
 	stuck := make([]error, len(pairs))
 	for i, pair := range pairs {
-		replacing.Go(func() { stuck[i] = e.replace(pair.old, pair.next) })
+		replacing.Go(func() { stuck[i] = r.replace(pair.old, pair.next) })
 	}
 	replacing.Wait()
 	for _, err := range stuck {
@@ -41,8 +41,9 @@ func (e *Engine) replaceAll(p *plan) (warnings []string) {
 }
 
 // replace drains one version of a channel and starts the next. Either may be nil.
-// The owner starts each of the next one's queues when the old queue has drained.
-func (e *Engine) replace(old, next *channel) error {
+// The lease manager starts each of the next one's queues when the old queue has drained.
+func (r *reloader) replace(old, next *Channel) error {
+	e := r.engine
 	start := sync.OnceFunc(func() {
 		if next != nil && e.running != nil {
 			next.start(e.running)
@@ -50,57 +51,60 @@ func (e *Engine) replace(old, next *channel) error {
 	})
 	if old == nil {
 		start()
-		next.log.Info("the channel has been added", "event", "channel.added", "version", next.Version)
+		next.Log.Info("the channel has been added", "event", "channel.added", "version", next.Version)
 		return nil
 	}
-	if next != nil && e.running != nil && old.overlaps() && next.overlaps() {
+	if next != nil && e.running != nil && old.canOverlap() && next.canOverlap() {
 		start()
-		next.devices[0].awaitWord(time.Second)
+		next.OpenDevices[0].awaitHealthReport(time.Second)
 	}
-	old.shift.retire()
+	old.lifecycle.retire()
 	if next != nil {
-		defer next.intake.unlock()
+		defer next.reloadGate.unlock()
 		go func() {
 			old.awaitDispatchers()
-			next.intake.unlock()
+			next.reloadGate.unlock()
 		}()
 	}
 	drained, markDrained := context.WithCancel(context.Background())
 	go func() {
 		defer markDrained()
-		old.shift.sources.Wait()
+		old.lifecycle.sources.Wait()
 		start()
-		old.shift.users.Wait()
+		old.lifecycle.users.Wait()
 		old.close()
 	}()
-	if backoff.Sleep(drained, e.options.StopTimeout) {
-		old.shift.interrupt(fmt.Errorf("the channel was reloaded after waiting %s", units.FormatDuration(e.options.StopTimeout)))
+	timedOut := backoff.Sleep(drained, e.options.StopTimeout)
+	if timedOut {
+		old.lifecycle.interrupt(fmt.Errorf("the channel was reloaded after waiting %s", units.FormatDuration(e.options.StopTimeout)))
 	}
-	if backoff.Sleep(drained, lastCall) {
+	stuck := backoff.Sleep(drained, InterruptTimeout)
+	if stuck {
 		start()
-		old.log.Warn("a device did not return when a reload interrupted it", "event", "channel.stuck")
-		return errors.New("a device of " + old.Name + " did not return when it was interrupted; its queue goes on when it does, or after a restart")
+		old.Log.Warn("a device did not return when a reload interrupted it", "event", "channel.stuck")
+		return errors.New("a device of " + old.Name + " did not return when it was interrupted; " +
+			"its queue goes on when it does, or after a restart")
 	}
 	if next == nil {
-		old.log.Info("the channel has been removed", "event", "channel.removed", "version", old.Version)
+		old.Log.Info("the channel has been removed", "event", "channel.removed", "version", old.Version)
 	} else {
-		next.log.Info("the channel has been reloaded", "event", "channel.reloaded", "version", next.Version, "was", old.Version)
+		next.Log.Info("the channel has been reloaded", "event", "channel.reloaded", "version", next.Version, "was", old.Version)
 	}
 	return nil
 }
 
 // awaitDispatchers returns when a retired channel dispatches none of its queues, or is interrupted.
-func (c *channel) awaitDispatchers() {
-	for slices.ContainsFunc(c.queues, func(q *Queue) bool { return q.queue.Dispatched() }) {
-		if !backoff.Sleep(c.shift.work, drainPoll) {
+func (c *Channel) awaitDispatchers() {
+	for slices.ContainsFunc(c.Queues, func(q *Queue) bool { return q.Dispatched() }) {
+		if !backoff.Sleep(c.lifecycle.workCtx, drainPoll) {
 			return
 		}
 	}
 }
 
-// overlaps reports whether the channel's source can run beside another version
-// of itself, so that no caller is turned away. It only stores what it takes.
-func (c *channel) overlaps() bool {
-	_, responds := c.devices[0].opened.(devices.Responder)
-	return responds && c.queues[0].queue.Settings.Mode != config.Synchronous
+// canOverlap reports whether the channel's source can run beside another version of itself, so that no caller is
+// refused during a reload. That is safe if it only stores messages, and does not process them.
+func (c *Channel) canOverlap() bool {
+	_, responds := c.OpenDevices[0].opened.(devices.Responder)
+	return responds && c.Queues[0].Settings.Mode != config.Synchronous
 }

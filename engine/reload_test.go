@@ -1,7 +1,6 @@
 package engine_test
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"strings"
@@ -11,13 +10,9 @@ import (
 
 	"github.com/sluice-engine/sluice/devices"
 	"github.com/sluice-engine/sluice/engine"
-	"github.com/sluice-engine/sluice/internal/enginetest"
+	"github.com/sluice-engine/sluice/engine/errs"
+	"github.com/sluice-engine/sluice/internal/testkit/enginetest"
 )
-
-// fed returns a channel that begins with its queue, which is named q.
-func fed(name string, rest ...string) string {
-	return "name: " + name + "\ndevices:\n- {name: q, type: queue}\n" + strings.Join(rest, "")
-}
 
 func (r *rig) reload(channels ...string) engine.Reload {
 	r.t.Helper()
@@ -28,29 +23,15 @@ func (r *rig) reload(channels ...string) engine.Reload {
 	return done
 }
 
-// hold keeps a device's calls from returning until release is called, or they are interrupted.
-func (r *rig) hold(device string) (release func()) {
-	released := make(chan struct{})
-	r.script(device, func(ctx context.Context, _ *devices.Message) devices.Result {
-		select {
-		case <-released:
-			return devices.Pass()
-		case <-ctx.Done():
-			return devices.Cancel(context.Cause(ctx))
-		}
-	})
-	return sync.OnceFunc(func() { close(released) })
-}
-
 func TestAReloadDrainsTheChangedChannelAndLeavesTheOthers(t *testing.T) {
 	t.Parallel()
-	r := newRig(t, channel("", one), fed("same", two), fed("gone"))
+	r := newRig(t, channel("", one), sourceless("same", two), sourceless("gone"))
 	before, untouched := r.q, r.MustQueue(t, "same", "q")
-	release := r.hold("one")
+	release := r.blockOrCancel("one")
 	ids := r.send("k", "a", "b")
 	r.awaitCalls("one", 1)
 
-	r.Rewrite(channel("", two), fed("same", two), fed("new"))
+	r.Rewrite(channel("", two), sourceless("same", two), sourceless("new"))
 	var done engine.Reload
 	var err error
 	var reloading sync.WaitGroup
@@ -65,7 +46,7 @@ func TestAReloadDrainsTheChangedChannelAndLeavesTheOthers(t *testing.T) {
 	reloading.Wait()
 	r.must(err)
 	equal(t, "the reload", fmt.Sprint(done.Added, done.Changed, done.Removed, done.Unchanged), "[new] [c] [gone] [same]")
-	equal(t, "the unchanged queue", r.MustQueue(t, "same", "q"), untouched)
+	equal(t, "the unchanged queue", r.MustQueue(t, "same", "q").Loaded, untouched.Loaded)
 	r.send("k", "d")
 	r.await(counts{Processed: 4})
 	r.wantSeen("one", "a")
@@ -76,9 +57,12 @@ func TestAReloadDrainsTheChangedChannelAndLeavesTheOthers(t *testing.T) {
 }
 
 func TestAReloadInterruptsADeviceAtTheDeadline(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow: starts a node for an edge case")
+	}
 	t.Parallel()
 	r := newRigWith(t, enginetest.Setup{Channels: []string{channel("", one)}, Options: engine.Options{StopTimeout: 50 * time.Millisecond}})
-	r.hold("one")
+	r.blockOrCancel("one")
 	r.send("k", "a")
 	r.awaitCalls("one", 1)
 	r.script("one", nil)
@@ -95,14 +79,14 @@ func TestABadReloadChangesNothing(t *testing.T) {
 	})
 	r := newRigWith(t, enginetest.Setup{Channels: []string{channel("", one)}, Kinds: []devices.Kind{broken}})
 	for cause, bad := range map[string]string{
-		"channel-1.yaml:4": fed("d", "- {name: x, type: nonsense}\n"),
-		"no such luck":     fed("d", "- {name: x, type: broken}\n"),
+		"channel-1.yaml:4": sourceless("d", "- {name: x, type: nonsense}\n"),
+		"no such luck":     sourceless("d", "- {name: x, type: broken}\n"),
 	} {
 		r.Rewrite(channel("", two), bad)
-		if _, err := r.Reload(t.Context()); !errors.Is(err, engine.ErrFailed) || !strings.Contains(err.Error(), cause) {
+		if _, err := r.Reload(t.Context()); !errors.Is(err, errs.ErrFailed) || !strings.Contains(err.Error(), cause) {
 			t.Errorf("the error is %v, and should name %q", err, cause)
 		}
-		equal(t, "the queue", r.MustQueue(t, "c", "q"), r.q)
+		equal(t, "the queue", r.MustQueue(t, "c", "q").Loaded, r.q.Loaded)
 	}
 	r.send("k", "a")
 	r.await(counts{Processed: 1})
@@ -110,10 +94,13 @@ func TestABadReloadChangesNothing(t *testing.T) {
 }
 
 func TestAnUnchangedChannelFollowsItsTargetAndMasksNewSecrets(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow: starts a node for an edge case")
+	}
 	t.Parallel()
 	source := channel("", "- {name: fork, type: branch, routes: [{when: 'true', to: d/q}]}\n")
 	target := "name: d\ndescription: ${secret:WORD}\ndevices:\n- {name: q, type: queue, empty_sleep: 1h, fields: {n: .n}}\n" + one
-	r := newRigWith(t, enginetest.Setup{Channels: []string{source, fed("d")}, Env: map[string]string{"WORD": "open-sesame"}})
+	r := newRigWith(t, enginetest.Setup{Channels: []string{source, sourceless("d")}, Env: map[string]string{"WORD": "open-sesame"}})
 	equalAll(t, "the changed channels", r.reload(source, target).Changed, "d")
 	r.answer("one", devices.Fail(errors.New("wrong word: open-sesame")))
 	r.send("k", `{"n": 7}`)
@@ -126,6 +113,9 @@ func TestAnUnchangedChannelFollowsItsTargetAndMasksNewSecrets(t *testing.T) {
 }
 
 func TestAReloadThatStrandsMessagesNeedsConfirming(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow: starts a node for an edge case")
+	}
 	t.Parallel()
 	waiting := "name: d\ndevices:\n- {name: q, type: queue, disabled: true}\n"
 	r := newRig(t, channel(""), waiting)
@@ -136,21 +126,24 @@ func TestAReloadThatStrandsMessagesNeedsConfirming(t *testing.T) {
 		t.Fatalf("the preview's risks are %q", preview.Risks)
 	}
 	r.wantConflict(engine.ReloadOptions{}, preview.Risks[0])
-	equal(t, "the queue after a refusal", r.MustQueue(t, "d", "q"), removed)
+	equal(t, "the queue after a refusal", r.MustQueue(t, "d", "q").Loaded, removed.Loaded)
 	equalAll(t, "the confirmed risks", r.force(channel("")).Risks, preview.Risks...)
 	if _, _, err := removed.Enqueue(t.Context(), devices.NewMessage(nil)); err == nil {
 		t.Error("a removed queue took a message")
 	}
-	r.reload(channel(""), fed("d"))
+	r.reload(channel(""), sourceless("d"))
 	enginetest.AwaitCounts(t, r.MustQueue(t, "d", "q"), counts{Processed: 1})
 }
 
 func TestQueuesSpreadAndDrainBeforeTheyMove(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow: starts several nodes")
+	}
 	t.Parallel()
 	names := []string{"c", "d", "e", "f", "g", "h"}
 	var files []string
 	for _, name := range names {
-		files = append(files, fed(name, one))
+		files = append(files, sourceless(name, one))
 	}
 	r := newRigWith(t, enginetest.Setup{Channels: files, Options: engine.Options{Node: "a"}})
 	awaitOwners := func(want string) {
@@ -172,7 +165,7 @@ func TestQueuesSpreadAndDrainBeforeTheyMove(t *testing.T) {
 		s.Options.Node = name
 		return enginetest.Start(t, s)
 	}
-	release := r.hold("one")
+	release := r.blockOrCancel("one")
 	for _, name := range names {
 		enginetest.Enqueue(t, r.MustQueue(t, name, "q"), "", name)
 	}
@@ -197,6 +190,9 @@ func TestQueuesSpreadAndDrainBeforeTheyMove(t *testing.T) {
 }
 
 func TestARaisedQuotaFreesAHandOverThatWaits(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow: starts a node for an edge case")
+	}
 	t.Parallel()
 	source := channel("", "- {name: fork, type: branch, routes: [{when: 'true', to: d/q}]}\n")
 	const target = "name: d\ndevices:\n- {name: q, type: queue, disabled: true, quota: {messages: %d}}\n"
@@ -213,10 +209,15 @@ func TestARaisedQuotaFreesAHandOverThatWaits(t *testing.T) {
 }
 
 func TestAReloadClearsRemovedAlertsAndCarriesTheCountersOn(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow: starts a node for a less common case")
+	}
 	t.Parallel()
 	h := newHook(t)
 	alerting := fmt.Sprintf("alerts: [{name: errors, when: open_errors}], notify: [{webhook: %q}]", h.url)
-	r := newRigWith(t, enginetest.Setup{Channels: []string{channel(alerting, one, two), fed("gone")}, Options: quickAlerts("a")})
+	r := newRigWith(t, enginetest.Setup{
+		Channels: []string{channel(alerting, one, two), sourceless("gone")}, Options: engine.Options{Node: "a"}, Alerts: quickAlerts(),
+	})
 	r.answer("one", devices.Fail(errors.New("no")))
 	r.send("k", "a")
 	h.await(t, "errors opened")

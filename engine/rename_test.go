@@ -9,12 +9,13 @@ import (
 	"testing"
 
 	"github.com/sluice-engine/sluice/devices"
-	"github.com/sluice-engine/sluice/engine"
-	"github.com/sluice-engine/sluice/internal/enginetest"
-	"github.com/sluice-engine/sluice/repository"
+	"github.com/sluice-engine/sluice/engine/errs"
+	"github.com/sluice-engine/sluice/engine/operate"
+	"github.com/sluice-engine/sluice/internal/record"
+	"github.com/sluice-engine/sluice/internal/testkit/enginetest"
 )
 
-// generation returns a channel whose names all end in a suffix, and were renamed from those with another unless that is "-".
+// generation returns a channel whose names all end in suffix. Unless old is "-", each has renamed_from with the suffix old.
 func generation(suffix, old, settings string) string {
 	name := func(base string) string {
 		if old == "-" {
@@ -64,7 +65,7 @@ func TestRenamesKeepEverything(t *testing.T) {
 			t.Fatalf("after step %d a redelivery gave %+v", i, v[0])
 		}
 		m := r.message(bad)
-		equal(t, "the error's names", fmt.Sprint(m.Channel, " ", m.Queue, " ", m.Source, " ", m.Device, " ", m.DeviceGone, trail(m)),
+		equal(t, "the error's names", fmt.Sprint(m.Channel, " ", m.Queue, " ", m.Sender, " ", m.Device, " ", m.DeviceRemoved, historyOf(m)),
 			strings.ReplaceAll("c# q# in# two# false [one#:pass two#:fail]", "#", step[0]))
 	}
 	r.must(r.q.Pause(t.Context(), "ann", ""))
@@ -75,7 +76,9 @@ func TestRenamesKeepEverything(t *testing.T) {
 	s.Channels = []string{generation("5", "4", settings)}
 	r.Node = enginetest.Start(t, s)
 	r.q = r.MustQueue(t, "c5", "q5")
-	if status := r.status(); status.Pause == nil || status.Stop == nil || status.Stop.By != "ann" || status.SourcePause == nil || status.PausedKeys != 1 || status.HeldKeys != 1 {
+	status := r.status()
+	stopped := status.Stop != nil && status.Stop.By == "ann"
+	if !stopped || status.Pause == nil || status.SourcePause == nil || status.PausedKeys != 1 || status.HeldKeys != 1 {
 		t.Fatalf("after a start with new names the queue is %+v", status)
 	}
 
@@ -87,13 +90,17 @@ func TestRenamesKeepEverything(t *testing.T) {
 	groups, err := r.q.ErrorGroups(t.Context(), "")
 	r.must(err)
 	equal(t, "the errors' device", groups.Groups[0].Device, "two5")
-	equal(t, "the requeued under an old name", r.act(engine.Order{Action: repository.Requeue, Filter: &repository.Filter{State: repository.Errored, Device: "two3"}}).Done, 1)
+	equal(t, "the requeued under an old name",
+		r.act(operate.BulkAction{Action: record.Requeue, Filter: &record.Filter{State: record.Errored, Device: "two3"}}).Done, 1)
 	r.await(counts{Processed: 3, Filtered: 1, Queued: 1})
 	r.wantSeen("one", "bad", "retrying", "behind")
 	equalAll(t, "what is stranded", r.stranded())
 }
 
 func TestARenameKeepsASynchronousMessagesIdempotencyKey(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow: starts a node for an edge case")
+	}
 	t.Parallel()
 	r := newRig(t, generation("", "-", "mode: synchronous"))
 	r.answer("two", devices.Fail(errors.New("422")))
@@ -104,6 +111,9 @@ func TestARenameKeepsASynchronousMessagesIdempotencyKey(t *testing.T) {
 }
 
 func TestANodeWithTheOldFileSharesARenamedChannel(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow: starts several nodes")
+	}
 	t.Parallel()
 	r := newRig(t, generation("", "-", ""))
 	r.rename("2", "", "")
@@ -118,7 +128,7 @@ func TestANodeWithTheOldFileSharesARenamedChannel(t *testing.T) {
 	}
 	found, err := r.FindQueue(t.Context(), "c", "q")
 	r.must(err)
-	equal(t, "the queue under the other node's names", found, r.q)
+	equal(t, "the queue under the other node's names", found.Loaded, r.q.Loaded)
 	r.Stop()
 	r.script("two", nil)
 	r.must(old.StartChannel(t.Context(), "c"))
@@ -128,6 +138,9 @@ func TestANodeWithTheOldFileSharesARenamedChannel(t *testing.T) {
 }
 
 func TestAnOldNameCanBeUsedAgain(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow: starts a node for an edge case")
+	}
 	t.Parallel()
 	r := newRig(t, channel("", one))
 	r.answer("one", devices.Fail(errors.New("422")))
@@ -138,7 +151,7 @@ func TestAnOldNameCanBeUsedAgain(t *testing.T) {
 	r.script("one", nil)
 	r.answer("two", devices.Fail(errors.New("422")))
 	for range 2 {
-		r.act(engine.Order{Action: repository.Requeue, IDs: []string{id}})
+		r.act(operate.BulkAction{Action: record.Requeue, IDs: []string{id}})
 		r.await(counts{Errored: 1})
 	}
 	r.wantSeen("one", "a", "a")
@@ -147,12 +160,15 @@ func TestAnOldNameCanBeUsedAgain(t *testing.T) {
 }
 
 func TestAJobFollowsItsRenamedTarget(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow: starts a node for an edge case")
+	}
 	t.Parallel()
 	const target = "name: %s\n%sdevices: [{name: q, type: queue, disabled: true, quota: {messages: %d}}]"
 	r := newRig(t, channel(""), fmt.Sprintf(target, "d", "", 1))
 	ids := r.send("k", "a", "b", "c")
 	r.await(counts{Processed: 3})
-	_, err := r.q.Act(t.Context(), engine.Order{Action: repository.Copy, To: "d/q", IDs: ids})
+	_, err := r.q.Act(t.Context(), operate.BulkAction{Action: record.Copy, To: "d/q", IDs: ids})
 	r.must(err)
 	enginetest.AwaitCounts(t, r.MustQueue(t, "d", "q"), counts{Queued: 1})
 	r.reload(channel(""), fmt.Sprintf(target, "e", "renamed_from: d\n", 3))
@@ -160,26 +176,32 @@ func TestAJobFollowsItsRenamedTarget(t *testing.T) {
 }
 
 func TestAPreviewAndARefusalStoreNoName(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow: starts a node for an edge case")
+	}
 	t.Parallel()
 	broken := devices.ProcessorKind("broken", "Cannot be opened.", struct{}{}, func(struct{}, devices.Env) (devices.Processor, error) {
 		return nil, errors.New("no such luck")
 	})
 	r := newRigWith(t, enginetest.Setup{Channels: []string{generation("", "-", "")}, Kinds: []devices.Kind{broken}})
 	id := r.send("k", "a")[0]
-	renamed := r.preview(generation("2", "", ""), fed("d"), fed("e", "- {name: x, type: broken}\n")).Renamed
+	renamed := r.preview(generation("2", "", ""), sourceless("d"), sourceless("e", "- {name: x, type: broken}\n")).Renamed
 	equalAll(t, "the renames", renamed, "c to c2", "c/in to c2/in2", "c/q to c2/q2", "c/one to c2/one2", "c/two to c2/two2")
-	if _, err := r.Reload(t.Context()); !errors.Is(err, engine.ErrFailed) {
+	if _, err := r.Reload(t.Context()); !errors.Is(err, errs.ErrFailed) {
 		t.Fatalf("the reload gave %v", err)
 	}
 	equal(t, "the message's channel", r.message(id).Channel, "c")
-	if _, err := r.FindQueue(t.Context(), "d", "q"); !errors.Is(err, engine.ErrNotFound) {
+	if _, err := r.FindQueue(t.Context(), "d", "q"); !errors.Is(err, errs.ErrNotFound) {
 		t.Errorf("looking for a queue of the refused files gave %v", err)
 	}
 }
 
 func TestAMoveLiftsNoPause(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow: starts a node for an edge case")
+	}
 	t.Parallel()
-	r, _ := strand(t, channel("", one, "- {name: second, type: two, renamed_from: two}\n"))
+	r, _ := newOrphanedRig(t, channel("", one, "- {name: second, type: two, renamed_from: two}\n"))
 	old := r.oldQueue()
 	r.must(old.Pause(t.Context(), "ann", ""))
 	r.refused(old, moveAll(), "pause c/q first")
@@ -195,6 +217,9 @@ func TestAMoveLiftsNoPause(t *testing.T) {
 }
 
 func TestNodesThatReloadAtOnceAgreeOnARename(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow: starts several nodes")
+	}
 	t.Parallel()
 	first := generation("", "-", "")
 	r := newRig(t, first)
@@ -206,7 +231,7 @@ func TestNodesThatReloadAtOnceAgreeOnARename(t *testing.T) {
 		for _, n := range nodes {
 			sent = append(sent, fmt.Sprint(len(sent)))
 			enginetest.Enqueue(t, n.MustQueue(t, "c"+old, "q"+old), "k", sent[len(sent)-1])
-			n.Rewrite(generation(suffix, old, ""), fed("added"+suffix))
+			n.Rewrite(generation(suffix, old, ""), sourceless("added"+suffix))
 			reloading.Go(func() {
 				if _, err := n.Reload(t.Context()); err != nil {
 					t.Error(err)

@@ -11,9 +11,11 @@ import (
 
 	"github.com/sluice-engine/sluice/devices"
 	"github.com/sluice-engine/sluice/devices/builtin"
-	"github.com/sluice-engine/sluice/engine"
-	"github.com/sluice-engine/sluice/internal/enginetest"
-	"github.com/sluice-engine/sluice/repository"
+	"github.com/sluice-engine/sluice/engine/errs"
+	"github.com/sluice-engine/sluice/engine/operate"
+	"github.com/sluice-engine/sluice/internal/record"
+	"github.com/sluice-engine/sluice/internal/record/account"
+	"github.com/sluice-engine/sluice/internal/testkit/enginetest"
 )
 
 const nextQueue = "- {name: next, type: queue}\n"
@@ -23,14 +25,18 @@ func newSecretRig(t *testing.T, channels ...string) *rig {
 }
 
 func TestWhichDevicesRestrictAMessage(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow: starts or restarts a node many times")
+	}
 	t.Parallel()
 	const sign = `type: transform, jq: '"${secret:KEY}" | @base64'`
 	for name, c := range map[string]struct {
 		devices, body string
 		restricted    bool
 	}{
-		"a transform":                  {"- {name: d, " + sign + "}\n", "1", true},
-		"a script's vars":              {"- {name: d, type: script, vars: {k: '${secret:KEY}'}, source: 'msg.meta.n = vars.k.length'}\n", "1", true},
+		"a transform": {"- {name: d, " + sign + "}\n", "1", true},
+		"a script's vars": {"- {name: d, type: script, vars: {k: '${secret:KEY}'}, source: 'msg.meta.n = vars.k.length'}\n",
+			"1", true},
 		"a declared harmless output":   {"- {name: d, restrict: false, " + sign + "}\n", "1", false},
 		"a declared secret output":     {"- {name: d, restrict: true, type: log, message: x}\n", "1", true},
 		"a later restrict: false":      {"- {name: d, " + sign + "}\n- {name: e, restrict: false, type: transform, jq: '1'}\n", "1", true},
@@ -61,18 +67,24 @@ func TestWhichDevicesRestrictAMessage(t *testing.T) {
 }
 
 func TestTheMarkOutlastsARequeueThoughNothingChanged(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow: starts a node for a less common case")
+	}
 	t.Parallel()
 	r := newSecretRig(t, channel("", "- {name: one, type: one, restrict: true}\n", two, nextQueue))
 	r.answer("two", devices.Fail(errors.New("no")))
 	ids := r.send("", "a")
 	r.await(counts{Errored: 1})
 	r.script("two", nil)
-	r.act(engine.Order{Action: repository.Requeue, IDs: ids})
+	r.act(operate.BulkAction{Action: record.Requeue, IDs: ids})
 	r.awaitAt("c/next", counts{Processed: 1})
 	equal(t, "the mark in the next queue", r.storedIn("c/next")[0].Restricted, true)
 }
 
 func TestAFailureOfADeviceThatUsesASecretIsForAdministrators(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow: starts a node for an edge case")
+	}
 	t.Parallel()
 	const encoded = "aHVudGVyMg=="
 	for _, device := range []string{
@@ -83,7 +95,7 @@ func TestAFailureOfADeviceThatUsesASecretIsForAdministrators(t *testing.T) {
 		id := r.send("", "1")[0]
 		r.await(counts{Errored: 1})
 		equal(t, "shown to an administrator", strings.Contains(r.message(id).History[0].Reason, encoded), true)
-		m, err := r.Message(engine.WithoutRestricted(t.Context()), id)
+		m, err := r.As(account.Operator).Message(t.Context(), id)
 		r.must(err)
 		equal(t, "shown to an operator", strings.Contains(fmt.Sprintf("%+v", m), encoded), false)
 		equal(t, "the reason", m.Reason, "the device failed; details are shown to administrators")
@@ -92,6 +104,9 @@ func TestAFailureOfADeviceThatUsesASecretIsForAdministrators(t *testing.T) {
 }
 
 func TestAnOutageOfARestrictedMessageNamesOnlyItsCause(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow: starts a node for an edge case")
+	}
 	t.Parallel()
 	r := newSecretRig(t, channel("", "- {name: one, type: one, restrict: true}\n", two))
 	r.answer("two", devices.Cancel(errors.New("GET /zqzq: connection refused")))
@@ -107,6 +122,9 @@ func TestAnOutageOfARestrictedMessageNamesOnlyItsCause(t *testing.T) {
 }
 
 func TestMessagesFromBeforeTheMarkGetItAtTheFirstStart(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow: starts a node for an edge case")
+	}
 	t.Parallel()
 	signs := channel("", `- {name: sign, type: transform, jq: '"${secret:KEY}" | @base64'}`+"\n", nextQueue, one, "- {name: last, type: queue}\n")
 	echoes := "name: d\ndescription: ${secret:KEY}\ndevices:\n- {name: q, type: queue}\n" + two + nextQueue
@@ -140,13 +158,13 @@ func TestMessagesFromBeforeTheMarkGetItAtTheFirstStart(t *testing.T) {
 	// This is the database as the migration leaves it.
 	r.sqlColumn(`UPDATE sluice.message SET restricted = false, final_restricted = false RETURNING id::text`)
 	r.sqlColumn(`UPDATE sluice.queue SET unreviewed = (SELECT max(id) FROM sluice.message) RETURNING name`)
-	_, err := r.Body(engine.WithoutRestricted(t.Context()), strconv.FormatInt(r.storedIn("d/next")[0].ID, 10), false, 0)
-	equal(t, "refused before the review", errors.Is(err, engine.ErrForbidden), true)
+	_, err := r.As(account.Operator).Body(t.Context(), strconv.FormatInt(r.storedIn("d/next")[0].ID, 10), false, 0)
+	equal(t, "refused before the scan", errors.Is(err, errs.ErrForbidden), true)
 
 	r.restart()
 	enginetest.Eventually(t, func() error {
 		if left := r.sqlColumn(`SELECT name FROM sluice.queue WHERE unreviewed > 0`); len(left) > 0 {
-			return fmt.Errorf("%v are not reviewed", left)
+			return fmt.Errorf("%v are not scanned", left)
 		}
 		return nil
 	})
@@ -181,7 +199,7 @@ func storedAndDelivered(t *testing.T, bodies, secrets []string) (all []string) {
 	r := newRigWith(t, enginetest.Setup{Channels: []string{isolatedChannel, other}, Kinds: builtin.Kinds(), Env: env})
 	defer r.Stop()
 	r.script("one", func(_ context.Context, m *devices.Message) devices.Result {
-		m.Record(devices.Exchange{Request: "POST /" + m.Key, Status: "200 OK", Reply: m.Body()})
+		m.Record(devices.Exchange{Protocol: devices.HTTP, Code: 200, Request: "POST /" + m.Key, Status: "200 OK", Reply: m.Body()})
 		if len(m.Body())%2 == 0 {
 			return devices.Fail(fmt.Errorf("refused %s", m.Body()))
 		}
@@ -203,7 +221,8 @@ func storedAndDelivered(t *testing.T, bodies, secrets []string) (all []string) {
 		for _, stored := range r.storedIn(address) {
 			id := strconv.FormatInt(stored.ID, 10)
 			m := r.message(id)
-			all = append(all, fmt.Sprintln(m.State, m.Key, m.Fields, m.Reason, m.Meta, m.FinalMeta, m.FinalRestricted, r.body(id, false), r.body(id, true)))
+			all = append(all, fmt.Sprintln(m.State, m.Key, m.Fields, m.Reason, m.Meta, m.FinalMeta,
+				m.FinalRestricted, r.body(id, false), r.body(id, true)))
 			for _, step := range m.History {
 				all = append(all, fmt.Sprintln(step.Device, step.Outcome, step.Reason, step.Log, step.Exchange, step.Restricted))
 			}
@@ -216,6 +235,9 @@ func storedAndDelivered(t *testing.T, bodies, secrets []string) (all []string) {
 }
 
 func TestNoSecretChangesAByteOfAnotherChannel(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow: starts or restarts a node many times")
+	}
 	t.Parallel()
 	random := rand.New(rand.NewPCG(1, 2))
 	word := func() string {

@@ -13,17 +13,20 @@ import (
 	"testing"
 
 	"github.com/sluice-engine/sluice/devices"
-	"github.com/sluice-engine/sluice/engine"
-	"github.com/sluice-engine/sluice/internal/enginetest"
-	"github.com/sluice-engine/sluice/repository"
+	"github.com/sluice-engine/sluice/engine/errs"
+	"github.com/sluice-engine/sluice/engine/inspect"
+	"github.com/sluice-engine/sluice/engine/operate"
+	"github.com/sluice-engine/sluice/internal/record/account"
+	"github.com/sluice-engine/sluice/internal/record/telemetry"
+	"github.com/sluice-engine/sluice/internal/testkit/enginetest"
 )
 
 // encodedKey is the secret KEY in base64.
 const encodedKey = "aHVudGVyMg=="
 
 // shown returns all that a caller is shown of a message, but for its bodies.
-func (r *rig) shown(ctx context.Context, id string) string {
-	m, err := r.Message(ctx, id)
+func (r *rig) shown(to *operate.Operator, id string) string {
+	m, err := to.Message(r.t.Context(), id)
 	r.must(err)
 	text := fmt.Sprintf("%+v", m)
 	for _, step := range m.History {
@@ -47,19 +50,25 @@ func TestAnEscapedEchoRestrictsTheMessage(t *testing.T) {
 }
 
 func TestAnErrorOfAQueueThatUsesASecretIsForAdministrators(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow: starts a node for an edge case")
+	}
 	t.Parallel()
 	const fails = `'"${secret:KEY}" | @base64 | error'`
 	for _, settings := range []string{"order_by: " + fails, "dedup: {key: " + fails + "}"} {
 		r := newSecretRig(t, channel(settings, one))
 		id := r.send("", "1")[0]
 		r.await(counts{Errored: 1})
-		equal(t, "shown to an administrator", strings.Contains(r.shown(t.Context(), id), encodedKey), true)
-		equal(t, "shown to an operator", strings.Contains(r.shown(engine.WithoutRestricted(t.Context()), id), encodedKey), false)
+		equal(t, "shown to an administrator", strings.Contains(r.shown(r.Operator, id), encodedKey), true)
+		equal(t, "shown to an operator", strings.Contains(r.shown(r.As(account.Operator), id), encodedKey), false)
 	}
 }
 
 // The old messages are made by channels that have the secret as plain text, so that nothing is masked or marked.
 func TestWhatWasStoredAboutOldMessagesIsForAdministrators(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow: starts or restarts a node many times")
+	}
 	t.Parallel()
 	partner := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
 		_, _ = io.WriteString(w, request.Header.Get("X-A"))
@@ -80,12 +89,13 @@ func TestWhatWasStoredAboutOldMessagesIsForAdministrators(t *testing.T) {
 		result                   func(error) devices.Result
 		want                     counts
 	}{
-		"an error":             {"", encode + one, "c/q", devices.Fail, counts{Errored: 1}},
-		"no history":           {"history: none", encode + one, "c/q", devices.Fail, counts{Errored: 1}},
-		"an outage":            {"", encode + one, "c/q", devices.Cancel, counts{Queued: 1}},
-		"a later queue":        {"", encode + nextQueue + one, "c/next", devices.Fail, counts{Errored: 1}},
-		"an encoded echo":      {"", echo + nextQueue + one, "c/next", devices.Fail, counts{Errored: 1}},
-		"an unchanged message": {"", `- {name: d, type: filter, keep: 'false', reason: '{{ "SECRET" | @base64 }}'}` + "\n", "c/q", nil, counts{Filtered: 1}},
+		"an error":        {"", encode + one, "c/q", devices.Fail, counts{Errored: 1}},
+		"no history":      {"history: none", encode + one, "c/q", devices.Fail, counts{Errored: 1}},
+		"an outage":       {"", encode + one, "c/q", devices.Cancel, counts{Queued: 1}},
+		"a later queue":   {"", encode + nextQueue + one, "c/next", devices.Fail, counts{Errored: 1}},
+		"an encoded echo": {"", echo + nextQueue + one, "c/next", devices.Fail, counts{Errored: 1}},
+		"an unchanged message": {"", `- {name: d, type: filter, keep: 'false', reason: '{{ "SECRET" | @base64 }}'}` +
+			"\n", "c/q", nil, counts{Filtered: 1}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -94,7 +104,6 @@ func TestWhatWasStoredAboutOldMessagesIsForAdministrators(t *testing.T) {
 			r.script("one", quoting(c.result))
 			r.send("", "1")
 			r.awaitAt(c.queue, c.want)
-			operator := engine.WithoutRestricted(t.Context())
 			id := strconv.FormatInt(r.storedIn(c.queue)[0].ID, 10)
 			waits := c.want.Queued > 0
 			if waits {
@@ -102,35 +111,35 @@ func TestWhatWasStoredAboutOldMessagesIsForAdministrators(t *testing.T) {
 				r.must(r.q.Pause(t.Context(), "ops", ""))
 			}
 			enginetest.Eventually(t, func() error {
-				if !strings.Contains(r.shown(operator, id), encodedKey) {
+				if !strings.Contains(r.shown(r.As(account.Operator), id), encodedKey) {
 					return errors.New("the old message does not quote the secret")
 				}
 				return nil
 			})
 
-			// Twice, since a review that is cut short is done again.
+			// Twice, since a scan that is cut short is done again.
 			var steps []int
 			for range 2 {
 				r.sqlColumn(`UPDATE sluice.queue SET unreviewed = (SELECT max(id) FROM sluice.message) RETURNING name`)
 				if !waits {
-					equal(t, "shown before the review", strings.Contains(r.shown(operator, id), encodedKey), false)
+					equal(t, "shown before the scan", strings.Contains(r.shown(r.As(account.Operator), id), encodedKey), false)
 				}
 				r.restart(strings.ReplaceAll(file, "SECRET", "${secret:KEY}"))
 				enginetest.Eventually(t, func() error {
 					if left := r.sqlColumn(`SELECT name FROM sluice.queue WHERE unreviewed > 0`); len(left) > 0 {
-						return fmt.Errorf("%v are not reviewed", left)
+						return fmt.Errorf("%v are not scanned", left)
 					}
 					return nil
 				})
-				equal(t, "shown to an operator", strings.Contains(r.shown(operator, id), encodedKey), false)
-				equal(t, "shown to an administrator", strings.Contains(r.shown(t.Context(), id), encodedKey), true)
+				equal(t, "shown to an operator", strings.Contains(r.shown(r.As(account.Operator), id), encodedKey), false)
+				equal(t, "shown to an administrator", strings.Contains(r.shown(r.Operator, id), encodedKey), true)
 				equal(t, "the mark as received", r.message(id).Restricted, c.queue == "c/next")
 				steps = append(steps, len(r.message(id).History))
 			}
-			equal(t, "the steps after the second review", steps[1], steps[0])
+			equal(t, "the steps after the second scan", steps[1], steps[0])
 
-			for ctx, want := range map[context.Context]bool{operator: false, t.Context(): waits} {
-				page, err := r.Events(ctx, engine.EventListing{EventFilter: repository.EventFilter{Text: encodedKey}})
+			for who, want := range map[*operate.Operator]bool{r.As(account.Operator): false, r.Operator: waits} {
+				page, err := who.Events(t.Context(), inspect.EventListing{EventFilter: telemetry.EventFilter{Text: encodedKey}})
 				r.must(err)
 				equal(t, "found in the event log", len(page.Events) > 0, want)
 			}
@@ -139,6 +148,9 @@ func TestWhatWasStoredAboutOldMessagesIsForAdministrators(t *testing.T) {
 }
 
 func TestANodeThatLacksAChannelLeavesItsOldMessagesRestricted(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow: starts a node for an edge case")
+	}
 	t.Parallel()
 	const other = "name: c\ndevices:\n- {name: q, type: queue}\n"
 	const signs = "name: s\ndevices:\n- {name: q, type: queue}\n- {name: d, type: transform, jq: '\"SECRET\"'}\n" +
@@ -151,8 +163,8 @@ func TestANodeThatLacksAChannelLeavesItsOldMessagesRestricted(t *testing.T) {
 	r.sqlColumn(`UPDATE sluice.queue SET unreviewed = (SELECT max(id) FROM sluice.message) RETURNING name`)
 
 	r.restart(other)
-	_, err := r.Body(engine.WithoutRestricted(t.Context()), id, false, 0)
-	equal(t, "refused to an operator", errors.Is(err, engine.ErrForbidden), true)
+	_, err := r.As(account.Operator).Body(t.Context(), id, false, 0)
+	equal(t, "refused to an operator", errors.Is(err, errs.ErrForbidden), true)
 
 	r.force(other, strings.Replace(signs, "SECRET", "${secret:KEY}", 1))
 	r.must(r.MustQueue(t, "s", "next").Resume(t.Context()))

@@ -9,26 +9,22 @@ import (
 	"time"
 
 	"github.com/sluice-engine/sluice/devices"
-	"github.com/sluice-engine/sluice/internal/enginetest"
+	"github.com/sluice-engine/sluice/internal/testkit/enginetest"
 )
 
-func sourceKind(name string, source devices.Source) devices.Kind {
-	return devices.SourceKind(name, "Is a test's source.", struct{}{}, func(struct{}, devices.Env) (devices.Source, error) { return source, nil })
-}
+// A singleton is a source that counts how many times it is running.
+type singleton struct{ runs atomic.Int32 }
 
-// A loner is a singleton that counts its runs under way.
-type loner struct{ runs atomic.Int32 }
+func (*singleton) IsSingleton() bool { return true }
 
-func (*loner) IsSingleton() bool { return true }
-
-func (l *loner) Run(ctx context.Context, _ devices.Emit) error {
+func (l *singleton) Run(ctx context.Context, _ devices.Emit) error {
 	l.runs.Add(1)
 	<-ctx.Done()
 	l.runs.Add(-1)
 	return nil
 }
 
-func (l *loner) await(t *testing.T) {
+func (l *singleton) await(t *testing.T) {
 	enginetest.Eventually(t, func() error {
 		if runs := l.runs.Load(); runs != 1 {
 			return fmt.Errorf("the source runs %d times", runs)
@@ -38,12 +34,18 @@ func (l *loner) await(t *testing.T) {
 }
 
 func TestASingletonRunsOnItsQueuesOwnerEvenWhileThatIsPaused(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow: starts a node for an edge case")
+	}
 	t.Parallel()
-	first, second := new(loner), new(loner)
-	s := enginetest.Setup{Channels: []string{"name: c\ndevices:\n- {name: in, type: loner}\n- {name: q, type: queue}"}, Kinds: []devices.Kind{sourceKind("loner", first)}}
+	first, second := new(singleton), new(singleton)
+	s := enginetest.Setup{Channels: []string{"name: c\ndevices:\n- {name: in, type: singleton}\n- {name: q, type: queue}"},
+		Kinds: []devices.Kind{sourceKind("singleton", first)}}
 	owner := enginetest.Start(t, s)
 	first.await(t)
-	s.URL, s.Kinds, s.Options.Node = owner.Setup.URL, []devices.Kind{sourceKind("loner", second)}, "second"
+	s.URL = owner.Setup.URL
+	s.Kinds = []devices.Kind{sourceKind("singleton", second)}
+	s.Options.Node = "second"
 	q := enginetest.Start(t, s).MustQueue(t, "c", "q")
 	enginetest.Enqueue(t, q, "", "shows that the second node works")
 	enginetest.AwaitCounts(t, q, counts{Processed: 1})
@@ -60,10 +62,13 @@ func (responder) Responds() {}
 
 func TestAResponderGetsTheReplyAndIsNeverKeptWaiting(t *testing.T) {
 	t.Parallel()
-	door := responder{enginetest.NewTap()}
-	text := "name: c\ndevices:\n- {name: in, type: door}\n- {name: q, type: queue, mode: synchronous}\n" + one + "- {name: next, type: queue, disabled: true, quota: {messages: 1}}"
-	r := newRigWith(t, enginetest.Setup{Channels: []string{text}, Kinds: []devices.Kind{sourceKind("door", door)}})
-	ask := func(body string) devices.Verdict { return door.Emit(t.Context(), enginetest.Message("", "", body))[0] }
+	listener := responder{enginetest.NewTap()}
+	text := "name: c\ndevices:\n- {name: in, type: listener}\n- {name: q, type: queue, mode: synchronous}\n" +
+		one + "- {name: next, type: queue, disabled: true, quota: {messages: 1}}"
+	r := newRigWith(t, enginetest.Setup{Channels: []string{text}, Kinds: []devices.Kind{sourceKind("listener", listener)}})
+	ask := func(body string) devices.Verdict {
+		return listener.Emit(t.Context(), enginetest.Message("", "", body))[0]
+	}
 	r.script("one", func(_ context.Context, m *devices.Message) devices.Result {
 		if string(m.Body()) == "spam" {
 			return devices.Filter("it is spam")
@@ -92,7 +97,10 @@ func (fetcher) Expand(ctx context.Context, m *devices.Message, emit devices.Emit
 	return devices.Pass()
 }
 
-func TestWhatAFetcherBringsIsStoredAtOnceAndOnce(t *testing.T) {
+func TestFetchedMessagesAreStoredImmediatelyAndOnlyOnce(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow: starts a node for an edge case")
+	}
 	t.Parallel()
 	kind := devices.ExpanderKind("fetch", "Fetches.", struct{}{}, func(struct{}, devices.Env) (devices.Expander, error) { return fetcher{}, nil })
 	const fetch = "- {name: fetch, type: fetch}\n"
@@ -111,6 +119,9 @@ func TestWhatAFetcherBringsIsStoredAtOnceAndOnce(t *testing.T) {
 }
 
 func TestACancelWaitsAsLongAsThePartnerAsksUpToAnHour(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow: starts a node for an edge case")
+	}
 	t.Parallel()
 	r := newRig(t, channel("", one))
 	r.answer("one", devices.CancelUntil(errors.New("429"), time.Now().AddDate(1, 0, 0)))

@@ -9,13 +9,14 @@ import (
 	"time"
 
 	"github.com/sluice-engine/sluice/devices"
-	"github.com/sluice-engine/sluice/engine"
-	"github.com/sluice-engine/sluice/internal/enginetest"
+	"github.com/sluice-engine/sluice/engine/errs"
+	"github.com/sluice-engine/sluice/internal/testkit/enginetest"
 )
 
 func TestASynchronousFailureGoesBackWithItsKeyAndIsNotStored(t *testing.T) {
 	t.Parallel()
-	r, m := newRig(t, channel("mode: synchronous", one, two)), enginetest.Message
+	r := newRig(t, channel("mode: synchronous", one, two))
+	m := enginetest.Message
 	r.answer("one", devices.Filter("spam"), "b2")
 	r.answer("two", devices.Fail(errors.New("422")), "a1")
 	verdicts := r.tap.Emit(t.Context(), m("1", "a", "a1"), m("2", "b", "b1"), m("3", "a", "a2"), m("4", "b", "b2"))
@@ -35,10 +36,13 @@ func TestASynchronousFailureGoesBackWithItsKeyAndIsNotStored(t *testing.T) {
 }
 
 func TestASynchronousQueueChecksItsBusinessKeyBeforeItProcesses(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow: starts a node for an edge case")
+	}
 	t.Parallel()
 	r := newRig(t, channel("mode: synchronous, concurrency: 8, dedup: {key: .}", one))
 	r.answer("one", devices.Fail(errors.New("500")))
-	if _, _, err := r.q.Enqueue(t.Context(), enginetest.Message("", "", "order")); !errors.Is(err, engine.ErrFailed) {
+	if _, _, err := r.q.Enqueue(t.Context(), enginetest.Message("", "", "order")); !errors.Is(err, errs.ErrFailed) {
 		t.Fatalf("the error is %v", err)
 	}
 	r.script("one", nil)
@@ -48,10 +52,13 @@ func TestASynchronousQueueChecksItsBusinessKeyBeforeItProcesses(t *testing.T) {
 }
 
 func TestASynchronousCancelKeepsASourceWaitingAndRefusesTheAPI(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow: waits for real retries")
+	}
 	t.Parallel()
 	r := newRig(t, channel("mode: synchronous, concurrency: 2", one, two))
 	r.answer("two", devices.Cancel(errors.New("503")))
-	if _, _, err := r.q.Enqueue(t.Context(), enginetest.Message("", "", "api")); !errors.Is(err, engine.ErrUnavailable) {
+	if _, _, err := r.q.Enqueue(t.Context(), enginetest.Message("", "", "api")); !errors.Is(err, errs.ErrUnavailable) {
 		t.Fatalf("the error is %v", err)
 	}
 	var source sync.WaitGroup
@@ -68,6 +75,9 @@ func TestASynchronousCancelKeepsASourceWaitingAndRefusesTheAPI(t *testing.T) {
 }
 
 func TestSynchronousSuccessMeansStoredInTheNextQueue(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow: starts a node for an edge case")
+	}
 	t.Parallel()
 	r := newRig(t, channel("mode: synchronous", one, "- {name: next, type: queue, disabled: true}\n"))
 	r.emit(enginetest.Message("1", "", "order"))
@@ -78,11 +88,14 @@ func TestSynchronousSuccessMeansStoredInTheNextQueue(t *testing.T) {
 }
 
 func TestAPausedSynchronousQueueTakesNothing(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow: starts a node for an edge case")
+	}
 	t.Parallel()
 	r := newRig(t, channel("mode: synchronous", one))
 	r.send("", "before")
 	r.must(r.q.Pause(t.Context(), "ops", ""))
-	if _, _, err := r.q.Enqueue(t.Context(), enginetest.Message("", "", "during")); !errors.Is(err, engine.ErrUnavailable) {
+	if _, _, err := r.q.Enqueue(t.Context(), enginetest.Message("", "", "during")); !errors.Is(err, errs.ErrUnavailable) {
 		t.Fatalf("the error is %v", err)
 	}
 	r.must(r.q.Resume(t.Context()))

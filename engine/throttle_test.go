@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/sluice-engine/sluice/devices"
-	"github.com/sluice-engine/sluice/internal/enginetest"
+	"github.com/sluice-engine/sluice/internal/testkit/enginetest"
 )
 
 // openNow is a window that opened in this minute and stays open for the given time from now.
@@ -17,18 +17,22 @@ func openNow(d time.Duration) string {
 	return fmt.Sprintf(`{cron: "%d %d * * *", for: %dms, zone: Asia/Tokyo}`, now.Minute(), now.Hour(), length)
 }
 
-// shutNow is a window that is half a day away.
-func shutNow() string {
+// closedNow is a window that is half a day away.
+func closedNow() string {
 	return fmt.Sprintf(`{cron: "0 %d * * *", for: 1h}`, time.Now().UTC().Add(12*time.Hour).Hour())
 }
 
 func TestTheGapCountsMessagesInEveryModeOverAllLanes(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow: starts or restarts a node many times")
+	}
 	t.Parallel()
 	const n, gap = 12, 40 * time.Millisecond
 	for _, mode := range []string{"regular", "batch", "synchronous"} {
 		t.Run(mode, func(t *testing.T) {
 			t.Parallel()
-			r := newRig(t, channel(fmt.Sprintf("mode: %s, concurrency: 4, throttle: [{min_gap: 1h, window: %s}, {min_gap: %s}]", mode, shutNow(), gap), one))
+			r := newRig(t, channel(fmt.Sprintf("mode: %s, concurrency: 4, throttle: [{min_gap: 1h, window: %s}, {min_gap: %s}]",
+				mode, closedNow(), gap), one))
 			starts := make(chan time.Time, n)
 			r.script("one", func(context.Context, *devices.Message) devices.Result {
 				starts <- time.Now()
@@ -45,7 +49,10 @@ func TestTheGapCountsMessagesInEveryModeOverAllLanes(t *testing.T) {
 	}
 }
 
-func TestTheGapHoldsOverARestart(t *testing.T) {
+func TestTheGapSurvivesARestart(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow: waits for real time-outs")
+	}
 	t.Parallel()
 	const gap = 1500 * time.Millisecond
 	r := newRig(t, channel(fmt.Sprint("throttle: [{min_gap: ", gap, "}]"), one))
@@ -53,12 +60,16 @@ func TestTheGapHoldsOverARestart(t *testing.T) {
 	r.send("", "1", "2")
 	r.awaitCalls("one", 1)
 	r.restart()
-	if r.awaitCalls("one", 2); time.Since(began) < gap {
+	r.awaitCalls("one", 2)
+	if time.Since(began) < gap {
 		t.Errorf("the second message started after %s", time.Since(began))
 	}
 }
 
-func TestAQueueMovesByItselfWhenItsWindowShuts(t *testing.T) {
+func TestAQueueResumesWhenItsWindowCloses(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow: waits for real time-outs")
+	}
 	t.Parallel()
 	for _, settings := range []string{"disabled: [%s]", "throttle: [{min_gap: 1h, window: %s}]", "mode: synchronous, disabled: [%s]"} {
 		t.Run(settings, func(t *testing.T) {
@@ -66,7 +77,8 @@ func TestAQueueMovesByItselfWhenItsWindowShuts(t *testing.T) {
 			end := time.Now().Add(2 * time.Second)
 			r := newRig(t, channel("empty_sleep: 1h, "+fmt.Sprintf(settings, openNow(2*time.Second+time.Millisecond)), one))
 			r.send("", "1", "2", "3")
-			if r.awaitCalls("one", 2); time.Now().Before(end) {
+			r.awaitCalls("one", 2)
+			if time.Now().Before(end) {
 				t.Error("the messages did not wait for the window's end")
 			}
 			r.await(counts{Processed: 3})
@@ -82,6 +94,6 @@ func TestADisabledQueueTakesMessagesIn(t *testing.T) {
 	r.awaitOwner("sluice")
 	r.await(counts{Queued: 2})
 	r.wantSeen("one")
-	r.restart(channel("disabled: ["+shutNow()+"]", one))
+	r.restart(channel("disabled: ["+closedNow()+"]", one))
 	r.await(counts{Processed: 2})
 }

@@ -7,179 +7,166 @@ import (
 	"strings"
 	"time"
 
+	"github.com/sluice-engine/sluice/engine/errs"
+	"github.com/sluice-engine/sluice/engine/plan"
 	"github.com/sluice-engine/sluice/internal/backoff"
+	"github.com/sluice-engine/sluice/internal/record"
 	"github.com/sluice-engine/sluice/internal/wake"
 	"github.com/sluice-engine/sluice/repository"
+	"github.com/sluice-engine/sluice/repository/cluster"
 )
 
-// An unconfirmedEdit keeps a channel stopped on this node: its source takes nothing in, and its
+// An UnconfirmedEdit keeps a channel stopped on this node: its source takes nothing in, and its
 // queues are left to other nodes. It is not stored, since each start finds it again.
-type unconfirmedEdit struct {
+type UnconfirmedEdit struct {
 	since time.Time
-	risks []hazard
+	risks []plan.Hazard
 }
 
-func (u *unconfirmedEdit) reason() string {
-	return "its file has an edit that needs confirming: " + strings.Join(textsOf(u.risks), "; also, ") +
+// Reason says why the channel is stopped, and what to do about it.
+func (u *UnconfirmedEdit) Reason() string {
+	return "its file has an edit that needs confirming: " + strings.Join(plan.Descriptions(u.risks), "; also, ") +
 		". Correct the file and reload, or start the channel to confirm the edit"
 }
 
-// stop returns the edit as the status of a channel shows it.
-func (u *unconfirmedEdit) stop() *repository.Pause {
-	return &repository.Pause{At: u.since, By: "Sluice", Reason: u.reason()}
+// Stop returns the edit as the status of a channel shows it.
+func (u *UnconfirmedEdit) Stop() *record.Pause {
+	return &record.Pause{At: u.since, By: "Sluice", Reason: u.Reason()}
 }
 
-// unconfirmedEdit returns the edit that keeps the queue's channel stopped, or nil.
-func (q *Queue) unconfirmedEdit() *unconfirmedEdit {
-	if q.channel == nil {
-		return nil
-	}
-	return q.channel.unconfirmed.Load()
-}
+// Unconfirmed returns the edit that keeps the channel stopped, or nil.
+func (c *Channel) Unconfirmed() *UnconfirmedEdit { return c.unconfirmed.Load() }
 
-// setRisks stops a channel for its risks, or lets it run if there are none. The caller holds readingHalts.
-func (c *channel) setRisks(risks []hazard) {
+// setRisks stops a channel for its risks, or lets it run if there are none. The caller holds haltsMu.
+func (c *Channel) setRisks(risks []plan.Hazard) {
 	was := c.unconfirmed.Load()
 	switch {
 	case risks == nil && was != nil:
 		c.unconfirmed.Store(nil)
-		c.log.Info("the edit is confirmed or no longer affects anything, and the channel runs", "event", "channel.confirmed")
+		c.Log.Info("the edit is confirmed or no longer affects anything, and the channel runs", "event", "channel.confirmed")
 	case risks != nil && was != nil:
-		c.unconfirmed.Store(&unconfirmedEdit{was.since, risks})
+		c.unconfirmed.Store(&UnconfirmedEdit{since: was.since, risks: risks})
 	case risks != nil:
-		edit := &unconfirmedEdit{time.Now(), risks}
+		edit := &UnconfirmedEdit{since: time.Now(), risks: risks}
 		c.unconfirmed.Store(edit)
-		c.valve.set(true)
-		c.log.Error("the channel is stopped on this node, since "+edit.reason(), "event", "channel.unconfirmed")
+		c.gate.set(true)
+		c.Log.Error("the channel is stopped on this node, since "+edit.Reason(), "event", "channel.unconfirmed")
 	}
 }
 
-// findReady works out which of the queues the owner may dispatch. The caller holds readingHalts.
-func (l *loadout) findReady() {
-	ready := &loadout{channels: l.channels, queues: map[repository.QueueID]*Queue{}}
-	for id, q := range l.queues {
-		if q.channel.unconfirmed.Load() == nil {
-			ready.queues[id] = q
-		}
-	}
-	l.ready.Store(ready)
+// announceDispatchable wakes the goroutines that use the result of [Snapshot.findDispatchable]: the watcher of
+// halts and the lease manager.
+func (e *Engine) announceDispatchable() {
+	wake.Signal(e.haltsChanged)
+	wake.Signal(e.heartbeatNow)
 }
 
-func (e *Engine) dispatchable() *loadout { return e.loaded().ready.Load() }
-
-// announceReady wakes those who act on [loadout.findReady]: the sources' watcher and the owner.
-func (e *Engine) announceReady() {
-	e.hintHalts()
-	wake.Nudge(e.beatNow)
-}
-
-// changeRisks is [channel.setRisks] for a channel that is loaded.
-func (e *Engine) changeRisks(c *channel, risks []hazard) {
-	e.readingHalts.Lock()
-	defer e.readingHalts.Unlock()
+// changeRisks is [Channel.setRisks] for a channel that is loaded.
+func (e *Engine) changeRisks(c *Channel, risks []plan.Hazard) {
+	e.haltsMu.Lock()
+	defer e.haltsMu.Unlock()
 	wasStopped := c.unconfirmed.Load() != nil
 	c.setRisks(risks)
 	if wasStopped != (risks != nil) {
-		e.loaded().findReady()
-		e.announceReady()
+		e.Snapshot().findDispatchable()
+		e.announceDispatchable()
 	}
 }
 
-// admit reports whether a new lease may dispatch the queue. No earlier owner can
-// settle any more, so this sees the messages that stopped after a reload's check,
-// and those of a node with another file. If they are at risk, it stops the channel.
-func (q *Queue) admit(ctx context.Context, lease repository.Lease) (admitted bool) {
-	err := q.engine.persist(ctx, func() (err error) {
-		admitted, err = q.checkOrder(repository.AsWork(ctx), lease)
-		if errors.Is(err, repository.ErrNotOwner) {
-			return nil
-		}
+// checkEditIsSafe reports whether the queue may be dispatched under a new lease. If its messages are at risk, it stops the
+// channel. No earlier owner can settle a message any more. So this check also sees the messages that failed
+// after a reload's check, and those left by a node with a different file.
+func (q *Queue) checkEditIsSafe(ctx context.Context, lease repository.Lease) (safe bool) {
+	err := q.engine.database.Retry(ctx, func() (err error) {
+		safe, err = q.checkOrder(repository.AsWork(ctx), lease)
 		return err
 	})
-	return admitted && err == nil
+	return safe && err == nil
 }
 
 func (q *Queue) checkOrder(ctx context.Context, lease repository.Lease) (bool, error) {
-	e, c := q.engine, q.channel
-	last, err := e.db.DispatchedOrder(ctx, lease.Queue)
-	if err != nil || slices.Equal(last, c.order) {
-		return err == nil, err
-	}
-	catalog, err := e.db.Catalog(ctx)
+	e := q.engine
+	c := q.Channel
+	last, err := cluster.DispatchedOrder(ctx, e.db, lease.Queue)
 	if err != nil {
 		return false, err
 	}
-	planned := &plannedChannel{file: c.Channel, id: c.id, order: c.order}
-	p := &plan{stored: catalog, next: catalog, channels: []*plannedChannel{planned}}
-	if stored := catalog.Queue(c.id, q.queue.Stage.IDs.Of(q.Name)); stored != nil {
-		if err := e.newAssessment(p).stage(ctx, planned, *stored); err != nil {
-			return false, err
-		}
+	if slices.Equal(last, c.Order) {
+		return true, nil
 	}
-	if risks := p.risks(); risks != nil {
+	risks, err := plan.StageRisks(ctx, e.db, c.forPlan(), q.Stage.IDs.Of(q.Name))
+	if err != nil {
+		return false, err
+	}
+	if risks != nil {
 		e.changeRisks(c, risks)
 		return false, nil
 	}
-	err = e.db.SetDispatchedOrder(ctx, lease, c.order)
+	err = cluster.SetDispatchedOrder(ctx, e.db, lease, c.Order)
 	return err == nil, err
 }
 
 // watchUnconfirmed lets a channel run once its risks have passed, or were confirmed on another node.
 func (e *Engine) watchUnconfirmed(ctx context.Context) {
-	for wait := beatEvery; backoff.Sleep(ctx, wait); {
+	for wait := heartbeatInterval; backoff.Sleep(ctx, wait); {
 		began := time.Now()
-		for _, c := range e.loaded().channels {
-			if c.unconfirmed.Load() == nil || !e.reloading.TryLock() {
+		for _, c := range e.Snapshot().Channels {
+			if c.unconfirmed.Load() == nil {
 				continue
 			}
-			_ = e.assessAgain(repository.AsWork(ctx), c, nil) // an outage is reported by those who need the database
-			e.reloading.Unlock()
+			locked := e.reloadMu.TryLock()
+			if !locked {
+				continue
+			}
+			_ = e.assessAgain(repository.AsWork(ctx), c, nil) // the queues report an outage of the database
+			e.reloadMu.Unlock()
 		}
 		// Counting a deep backlog must not keep the database busy.
-		wait = max(beatEvery, 20*time.Since(began))
+		wait = max(heartbeatInterval, 20*time.Since(began))
 	}
 }
 
-// confirmEdit accepts the risks that a channel's stop names, and no others.
-func (e *Engine) confirmEdit(ctx context.Context, c *channel, edit *unconfirmedEdit) error {
-	e.reloading.Lock()
-	defer e.reloading.Unlock()
-	if err := e.assessAgain(ctx, c, keysOf(edit.risks)); err != nil {
+// ConfirmEdit accepts the risks that a channel's unconfirmed edit names, and no others.
+func (e *Engine) ConfirmEdit(ctx context.Context, c *Channel, edit *UnconfirmedEdit) error {
+	e.reloadMu.Lock()
+	defer e.reloadMu.Unlock()
+	if err := e.assessAgain(ctx, c, plan.Keys(edit.risks)); err != nil {
 		return err
 	}
 	if now := c.unconfirmed.Load(); now != nil {
-		return refuse(ErrFailed, "the channel stays stopped, since more is at risk than its reason said: %s", strings.Join(textsOf(now.risks), "; also, "))
+		return errs.New(errs.ErrFailed, "the channel stays stopped, since more is at risk than its reason said: %s",
+			strings.Join(plan.Descriptions(now.risks), "; also, "))
 	}
-	return unavailable(e.readHalts(ctx))
+	return errs.Database(e.ReadHalts(ctx))
 }
 
-// assessAgain updates the risks of an unconfirmed channel. The caller holds reloading.
-func (e *Engine) assessAgain(ctx context.Context, c *channel, confirmed []string) error {
+// assessAgain updates the risks of an unconfirmed channel. The caller holds reloadMu.
+func (e *Engine) assessAgain(ctx context.Context, c *Channel, confirmed []string) error {
 	for {
-		p, err := e.planLoaded(ctx)
+		p, err := plan.Unchanged(ctx, e.db, e.options.Node, e.Snapshot().ForPlan())
 		if err != nil {
 			return err
 		}
-		planned := p.channel(c.id)
-		if planned == nil || planned.old != c || !planned.unchanged {
-			return refuse(ErrFailed, "a reload has just changed the channel %s; look at it again", c.Name)
+		planned := p.Channel(c.ID)
+		if planned == nil || e.Snapshot().channelByID(c.ID) != c || !planned.Unchanged {
+			return errs.New(errs.ErrFailed, "a reload has just changed the channel %s; look at it again", c.Name)
 		}
-		if err := e.newAssessment(p).edit(ctx, planned); err != nil {
+		if err := p.AssessChannel(ctx, planned); err != nil {
 			return err
 		}
-		p.confirmed = confirmed
-		if p.risks() != nil {
+		p.Confirm(confirmed)
+		if p.Risks() != nil {
 			// The next confirmation must cover them all.
-			p.confirmed = nil
-			e.changeRisks(c, p.risks())
+			p.Confirm(nil)
+			e.changeRisks(c, p.Risks())
 			return nil
 		}
-		err = e.save(ctx, p)
+		err = p.Save(ctx)
 		if err == nil {
 			e.changeRisks(c, nil)
 		}
 		if !errors.Is(err, repository.ErrStale) {
-			return unavailable(err)
+			return errs.Database(err)
 		}
 	}
 }

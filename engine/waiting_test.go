@@ -9,10 +9,13 @@ import (
 	"time"
 
 	"github.com/sluice-engine/sluice/devices"
-	"github.com/sluice-engine/sluice/internal/enginetest"
+	"github.com/sluice-engine/sluice/internal/testkit/enginetest"
 )
 
 func TestAQueueAndItsMessagesSayWhyTheyWait(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow: starts or restarts a node many times")
+	}
 	t.Parallel()
 	const retrying = `retrying the device one after attempt \d+ \(503 Service Unavailable\); the next try is at TIME\. ` +
 		`The device has been failing since TIME\. This counts as an outage, so Sluice waits for it to end`
@@ -27,21 +30,24 @@ func TestAQueueAndItsMessagesSayWhyTheyWait(t *testing.T) {
 			queue: `The queue was paused by ops at TIME \(stocktaking\)`},
 		"disabled":       {settings: "disabled: true", queue: "The queue is disabled in its channel file"},
 		"disabled until": {settings: "disabled: [" + openNow(time.Hour) + "]", queue: "The queue is disabled until TIME"},
-		"throttled":      {settings: "throttle: [{min_gap: 1h}]", result: devices.Pass(), queue: "The queue is throttled to one message every 1h"},
+		"throttled": {settings: "throttle: [{min_gap: 1h}]", result: devices.Pass(),
+			queue: "The queue is throttled to one message every 1h"},
 		"retrying": {result: devices.Cancel(errors.New("503 Service Unavailable")),
 			queue: "Message FIRST is " + retrying, message: "It is behind message FIRST, which is " + retrying},
 		"held": {settings: "on_error: hold, concurrency: 2", result: devices.Fail(errors.New("402")),
 			queue:   "Message SECOND is held behind the errored message FIRST, until that is requeued, shelved or purged",
 			message: "It is held behind the errored message FIRST, until that is requeued, shelved or purged"},
 		"key paused": {prepare: func(r *rig) error { return r.q.PauseKey(r.t.Context(), "k", "ops", "") },
-			queue: `Message FIRST is waiting for its key "k", which was paused by ops at TIME`, message: `It is waiting for its key "k", which was paused by ops at TIME`},
+			queue:   `Message FIRST is waiting for its key "k", which was paused by ops at TIME`,
+			message: `It is waiting for its key "k", which was paused by ops at TIME`},
 		"delayed": {result: devices.Delay(time.Now().Add(time.Hour)),
 			queue: "Only delayed messages are waiting; the first returns at TIME", message: "The device one has delayed it until TIME"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			r := newRig(t, channel(c.settings, one))
-			if r.answer("one", c.result); c.prepare != nil {
+			r.answer("one", c.result)
+			if c.prepare != nil {
 				r.must(c.prepare(r))
 			}
 			ids := r.send("k", "1", "2")

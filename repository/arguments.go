@@ -7,13 +7,15 @@ import (
 	"github.com/jackc/pgx/v5"
 )
 
-// largeArguments is the size from which a connection must not keep a batch's arguments.
+// largeArguments is the total size of a batch's arguments from which a connection must not keep them in memory.
 const largeArguments = 1 << 20
 
-// queueForgetting ends a batch that has large arguments with a statement of as many empty ones.
-// The driver keeps each encoded argument until a later one takes its position,
-// so every connection would otherwise hold on to the largest bodies that it has sent.
-func queueForgetting(batch *pgx.Batch) {
+// AddArgumentReset adds a last statement to a batch that has large arguments. The statement has as many arguments as
+// the longest one, all null.
+//
+// The driver keeps each encoded argument until a later one overwrites its position. Without this, every connection
+// would keep the largest bodies that it has sent in memory.
+func AddArgumentReset(batch *pgx.Batch) {
 	var size, count int
 	for _, query := range batch.QueuedQueries {
 		count = max(count, len(query.Arguments))

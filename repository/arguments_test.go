@@ -5,12 +5,16 @@ import (
 	"testing"
 	"time"
 
-	"github.com/sluice-engine/sluice/internal/pgtest"
-	"github.com/sluice-engine/sluice/repository"
+	"github.com/sluice-engine/sluice/internal/record"
+	"github.com/sluice-engine/sluice/internal/testkit/pgtest"
+	"github.com/sluice-engine/sluice/repository/messages"
 )
 
 // This test is not parallel, since it measures the heap.
 func TestAConnectionKeepsNoBodyThatItHasSent(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow: stores a body of 16 MB")
+	}
 	const size = 16 << 20
 	db := open(t, pgtest.URL(t))
 	lease, _ := claim(t, db, "a")
@@ -22,8 +26,8 @@ func TestAConnectionKeepsNoBodyThatItHasSent(t *testing.T) {
 		return int64(stats.HeapAlloc)
 	}
 	before := heap()
-	must(t, db.Store(t.Context(), &repository.Intake{Queue: lease.Queue, Arrivals: []*repository.Arrival{{
-		ReceivedAt: time.Now(), Meta: "{}", Body: make([]byte, size), InDoubt: true, Progress: repository.Progress{State: repository.Queued},
+	must(t, messages.Store(t.Context(), db, &messages.Insert{Queue: lease.Queue, Messages: []*record.Message{{
+		ReceivedAt: time.Now(), Meta: "{}", Body: make([]byte, size), MaybeStored: true, Progress: record.Progress{State: record.Queued},
 	}}}))
 	if kept := heap() - before; kept > size/2 {
 		t.Errorf("%d bytes are still in use", kept)

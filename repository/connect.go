@@ -1,15 +1,19 @@
 package repository
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"strings"
 	"time"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
+	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/sluice-engine/sluice/internal/backoff"
+	"github.com/sluice-engine/sluice/repository/internal/pg"
 )
 
 const (
@@ -24,9 +28,9 @@ const (
 	codeCanceled           = "57014"
 )
 
-// baseSettings start every connection. They override what the server, the
-// database, the role or the URL has set, where that could stop Sluice's work.
-// Sluice has time limits of its own. transaction_timeout came with PostgreSQL 17.
+// baseSettings are set on every connection. They override those settings of the server, the database, the role or the
+// URL that could stop Sluice's work. Sluice has time limits of its own. transaction_timeout exists only from
+// PostgreSQL 17.
 const baseSettings = `
 	SET statement_timeout = 0; SET lock_timeout = 0; SET idle_session_timeout = 0;
 	SELECT set_config('transaction_timeout', '0', false) WHERE current_setting('transaction_timeout', true) IS NOT NULL;
@@ -36,7 +40,7 @@ const baseSettings = `
 	SET standard_conforming_strings = on; SET array_nulls = on; SET transform_null_equals = off;
 	SET DateStyle = 'ISO'; SET IntervalStyle = 'postgres';`
 
-// plannerSettings hold each statement to its index, as the package comment explains.
+// plannerSettings make each statement use its intended index, as the package comment explains.
 const plannerSettings = `
 	SET enable_seqscan = off; SET enable_bitmapscan = off; SET enable_sort = off;
 	SET enable_hashjoin = off; SET enable_mergejoin = off; SET enable_memoize = off; SET jit = off;
@@ -55,8 +59,8 @@ func isConnectionLimit(err error) bool {
 	return refused.Code == codeTooManyConnections || fromPgBouncer
 }
 
-// retryAtLimit calls connect until it does not meet a connection limit, or [connectTimeout] has passed.
-// The server counts a closed connection for a moment longer, and other nodes give up some of theirs.
+// retryAtLimit calls connect again while a connection limit refuses it, for up to [connectTimeout]. Waiting helps
+// because the server counts a closed connection for a moment longer, and because other nodes close some of theirs.
 func retryAtLimit(ctx context.Context, connect func() error) error {
 	deadline := time.Now().Add(connectTimeout)
 	for {
@@ -90,7 +94,7 @@ func connect(ctx context.Context, config *pgx.ConnConfig, atLimit func()) (conn 
 			atLimit()
 		}
 		if err != nil && conn != nil {
-			disconnect(conn)
+			Disconnect(conn)
 		}
 		return err
 	})
@@ -98,18 +102,18 @@ func connect(ctx context.Context, config *pgx.ConnConfig, atLimit func()) (conn 
 }
 
 func applySettings(ctx context.Context, conn *pgx.Conn) error {
-	_, err := execEarly(ctx, conn, baseSettings)
+	_, err := execBeforeSettings(ctx, conn, baseSettings)
 	return err
 }
 
-// execEarly runs statements on a connection that lacks the base settings, so
-// the role's statement_timeout may cancel them. It prepares nothing.
-func execEarly(ctx context.Context, conn *pgx.Conn, sql string) (results []*pgconn.Result, err error) {
+// execBeforeSettings runs statements on a connection that does not have the base settings yet. The role's
+// statement_timeout may cancel them, so it tries several times. It prepares no statement.
+func execBeforeSettings(ctx context.Context, conn *pgx.Conn, sql string) (results []*pgconn.Result, err error) {
 	ctx, cancel := context.WithTimeoutCause(ctx, conn.Config().ConnectTimeout, errNoAnswer)
 	defer cancel()
 	for range 10 {
 		results, err = conn.PgConn().Exec(ctx, sql).ReadAll()
-		if !hasCode(err, codeCanceled) {
+		if !pg.HasCode(err, codeCanceled) {
 			break
 		}
 	}
@@ -119,8 +123,38 @@ func execEarly(ctx context.Context, conn *pgx.Conn, sql string) (results []*pgco
 	return results, err
 }
 
-func disconnect(conn *pgx.Conn) {
+// Disconnect closes a connection that is not in a pool. It waits for the server for at most a second.
+func Disconnect(conn *pgx.Conn) {
 	ctx, cancel := context.WithTimeout(context.Background(), time.Second)
 	defer cancel()
 	_ = conn.Close(ctx) // the socket is closed whatever the server says
+}
+
+// repairHorizonsSQL runs on every new connection, and so before any tally is written.
+//
+// Readers count only the tallies whose transaction ids are at or above total.horizon. A dump that is restored into a
+// newer cluster can have horizons above that cluster's transaction ids, which would hide new tallies. The statement
+// resets those to 0. That is always correct, since every stored tally counts. It checks before it writes, so that it
+// also works on a read-only database.
+const repairHorizonsSQL = `
+	DO $$ BEGIN
+		IF EXISTS (SELECT FROM sluice.total WHERE horizon > pg_snapshot_xmax(pg_current_snapshot())) THEN
+			UPDATE sluice.total SET horizon = '0' WHERE horizon > pg_snapshot_xmax(pg_current_snapshot());
+		END IF;
+	END $$;`
+
+// parseURL parses a database URL. It does not return the driver's error, which may contain the password. It does
+// return the cause of a TLS error, which names only certificate and key files.
+func parseURL(url string) (*pgxpool.Config, error) {
+	config, err := pgxpool.ParseConfig(url)
+	if err != nil && strings.Contains(err.Error(), "`: failed to configure TLS (") {
+		return nil, fmt.Errorf("the database's TLS settings cannot be used: %w", errors.Unwrap(err))
+	}
+	if err != nil {
+		return nil, errors.New("the database URL is not valid: write it as postgres://USER:PASSWORD@HOST:PORT/DATABASE, " +
+			"with special characters percent-encoded")
+	}
+	config.ConnConfig.RuntimeParams["client_encoding"] = "UTF8"
+	config.ConnConfig.ConnectTimeout = cmp.Or(config.ConnConfig.ConnectTimeout, connectTimeout)
+	return config, nil
 }

@@ -4,10 +4,14 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/sluice-engine/sluice/internal/pgtest"
+	"github.com/sluice-engine/sluice/internal/testkit/pgtest"
+	"github.com/sluice-engine/sluice/repository/devicestate"
 )
 
-func TestArrivalsOfOneTraceAreDroppedEachByItsOwnDescendants(t *testing.T) {
+func TestOnlyItsOwnDescendantsDecideWhetherASourceIDIsDropped(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow: creates a database for a less common case")
+	}
 	t.Parallel()
 	url := pgtest.URL(t)
 	db, conn := open(t, url), connect(t, url)
@@ -21,13 +25,16 @@ func TestArrivalsOfOneTraceAreDroppedEachByItsOwnDescendants(t *testing.T) {
 			(18, 'd', 0, 'before a purged arrival', 'processed'), (20, 'd', 19, '', 'filtered'),
 			(21, 'e', 0, 'dropped beside a purge', 'processed'), (23, 'e', 21, '', 'filtered'), (24, 'e', 22, '', 'filtered')),
 		message AS (
-			INSERT INTO sluice.message (id, received_at, trace_id, queue_id, size, key, source, source_id, fields, meta, parent_id, hops, ahead)
-			SELECT id, now(), repeat(trace, 32)::uuid, 1, 0, '', CASE WHEN parent = 0 THEN 'in' ELSE '' END, source_id, '', '{}', parent, 0, false FROM m),
+			INSERT INTO sluice.message (id, received_at, trace_id, queue_id, size, key, source, source_id, fields, meta,
+			  parent_id, hops, ahead)
+			SELECT id, now(), repeat(trace, 32)::uuid, 1, 0, '', CASE WHEN parent = 0 THEN 'in' ELSE '' END, source_id, '', '{}', parent,
+			       0, false FROM m),
 		arrival AS (
-			INSERT INTO sluice.arrival (message_id, expires_at, queue_id, source, source_id) SELECT id, 'infinity', 1, 'in', source_id FROM m WHERE parent = 0)
+			INSERT INTO sluice.arrival (message_id, expires_at, queue_id, source, source_id) SELECT id, 'infinity', 1, 'in', source_id
+			FROM m WHERE parent = 0)
 		INSERT INTO sluice.outcome (id, queue_id, state, turn, attempts, resends, full_size, device, reason, history)
 		SELECT id, 1, state::sluice.state, 1, 1, 0, 0, '', '', '' FROM m`)
-	got, err := db.Dropped(t.Context(), 1, "in", []string{
+	got, err := devicestate.DroppedSourceIDs(t.Context(), db, 1, "in", []string{
 		"filtered", "processed", "errored", "shelved later", "partly open", "unknown",
 		"open beyond a purge", "after a purged arrival", "before a purged arrival", "dropped beside a purge",
 	})

@@ -2,5 +2,5 @@ package repository
 
 import "time"
 
-// SetWorkTimeout shortens the time that work may go without progress. No work may be under way.
+// SetWorkTimeout shortens the time that work may go without progress. No connection of the Work pool may be in use.
 func (db *DB) SetWorkTimeout(timeout time.Duration) { db.watchdog.timeout = timeout }

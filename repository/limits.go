@@ -2,21 +2,21 @@ package repository
 
 import (
 	"context"
-	"errors"
-	"fmt"
 
 	"github.com/jackc/pgx/v5"
+
+	"github.com/sluice-engine/sluice/internal/record/telemetry"
 )
 
 const (
-	// minConnections is what a node cannot do without: its session, and one in each pool.
+	// minConnections is the fewest that a node needs: one for its session, and one in each pool.
 	minConnections     = 4
 	workConnections    = 16
 	consoleConnections = 4
 )
 
-// limitsSQL gives each connection limit that applies, with how many nodes and
-// how many other clients' connections count against it. Any role may read these columns.
+// limitsSQL gives each connection limit that applies, with the number of nodes and the number of other clients'
+// connections that count against it. It reads only columns that any role may read.
 const limitsSQL = `
 	WITH client AS MATERIALIZED (
 		SELECT usename = session_user AS same_role, datname = current_database() AS same_database,
@@ -32,95 +32,94 @@ const limitsSQL = `
 		WHERE CASE l.name WHEN 'role' THEN same_role WHEN 'database' THEN same_database ELSE true END) c
 	WHERE r.rolname = session_user AND l.allowed >= 0`
 
-// A connectionLimit is that of the role, the database or the server.
+// A connectionLimit is the limit of the role, the database or the server.
 type connectionLimit struct {
 	Name                   string
 	Allowed, Nodes, Others int32
 }
 
-// share is one node's equal part of what the other clients leave. It leaves
-// room for one more node to start, or for a command or a backup.
+// share is one node's equal part of the connections that other clients do not use. It leaves room for one more node to
+// start, or for a command or a backup.
 func (l connectionLimit) share() int32 {
 	return max(minConnections, (l.Allowed-l.Others-minConnections)/max(1, l.Nodes))
 }
 
-// splitShare divides a node's connections, less the session's and the health check's, between work and the console.
+// splitShare divides a node's connections between the Work and Console pools. Two are set aside, for the session and
+// the Health pool.
 func splitShare(share, workSize int32) (work, console int32) {
 	rest := share - 2
 	work = min(workSize, rest-min(consoleConnections, max(1, rest/3)))
 	return work, min(consoleConnections, rest-work)
 }
 
-// A Shortage says that a node has fewer connections than it is set to use.
-type Shortage struct {
+// A ConnectionShortage says that a node has fewer connections than it is set to use.
+type ConnectionShortage struct {
 	// Limit is "role", "database" or "server", and Allowed is its number of connections.
 	Limit   string
 	Allowed int32
-	// Share is how many the node may open, and Wanted how many it would.
+	// Share is how many connections the node may open, and Wanted is how many it is set to use.
 	Share, Wanted int32
 }
 
-// ShareConnections fits the pools to the server's connection limits and to its
-// other clients, and opens a connection for each pool that has none. A node
-// calls it every second or so. The result is nil if no limit holds the node back.
-func (db *DB) ShareConnections(ctx context.Context) (*Shortage, error) {
-	ctx, cancel := context.WithTimeout(ctx, deskTimeout)
+// ShareConnections sizes the pools to fit the server's connection limits and its other clients, and opens a connection
+// for each pool that has none. A node calls it about once a second. The result is nil if no limit restricts the node.
+func (db *DB) ShareConnections(ctx context.Context) (*ConnectionShortage, error) {
+	ctx, cancel := context.WithTimeout(ctx, ConsoleTimeout)
 	defer cancel()
-	rows, _ := db.pulse.Query(ctx, limitsSQL)
+	rows, _ := db.Health.Query(ctx, limitsSQL)
 	limits, err := pgx.CollectRows(rows, pgx.RowToStructByPos[connectionLimit])
 	if err != nil {
 		return nil, err
 	}
-	var shortage *Shortage
-	wanted := db.work.size + consoleConnections + 2
+	var shortage *ConnectionShortage
+	wanted := db.Work.size + consoleConnections + 2
 	share := wanted
 	for _, limit := range limits {
 		if limit.share() < share {
 			share = limit.share()
-			shortage = &Shortage{Limit: limit.Name, Allowed: limit.Allowed, Share: share, Wanted: wanted}
+			shortage = &ConnectionShortage{Limit: limit.Name, Allowed: limit.Allowed, Share: share, Wanted: wanted}
 		}
 	}
-	work, console := splitShare(share, db.work.size)
-	db.work.setShare(work)
-	db.desk.pool.setShare(console)
-	if err := db.work.keepOne(ctx); err != nil {
+	work, console := splitShare(share, db.Work.size)
+	db.Work.setShare(work)
+	db.Console.Pool.setShare(console)
+	if err := db.Work.keepOne(ctx); err != nil {
 		return nil, err
 	}
-	return shortage, db.desk.pool.keepOne(ctx)
+	return shortage, db.Console.Pool.keepOne(ctx)
 }
 
-// makeRoom gives up one connection that the node can do without, if it has any.
-func (db *DB) makeRoom() {
-	for _, p := range []*pool{db.work, db.desk.pool} {
-		if open := p.open(); open > 1 {
+// freeConnection closes one connection of a pool that has several, if there is such a pool.
+func (db *DB) freeConnection() {
+	for _, p := range []*Pool{db.Work, db.Console.Pool} {
+		if open := p.openCount(); open > 1 {
 			p.setCeiling(open - 1)
 			return
 		}
 	}
 }
 
-// reserveConnections shows that the node can have its minimum, and keeps the pools' part of it.
+// reserveConnections checks that the node can open [minConnections], and leaves those of the pools open.
 func (db *DB) reserveConnections(ctx context.Context) error {
 	_, err := db.ShareConnections(ctx)
 	if err != nil {
 		return err
 	}
-	session, err := connect(ctx, db.config, db.makeRoom)
+	session, err := connect(ctx, db.config, db.freeConnection)
 	if err != nil {
 		return err
 	}
-	disconnect(session)
+	Disconnect(session)
 	return nil
 }
 
-// startError words a failure to connect at the start.
-func startError(config *pgx.ConnConfig, err error) error {
-	switch {
-	case errors.Is(err, errSharedSessions):
-		return fmt.Errorf("cannot use the database at %s: %w", address(config), err)
-	case isConnectionLimit(err):
-		return fmt.Errorf("cannot get enough connections to the database at %s: %s; each node needs at least %d, "+
-			"so raise the CONNECTION LIMIT of the role or the database, the server's max_connections, or the pooler's size", address(config), Cause(err), minConnections)
+// Pools returns the usage of each of this node's pools.
+func (db *DB) Pools() []telemetry.PoolUse {
+	use := func(name string, p *Pool) telemetry.PoolUse {
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		s := p.inner.Stat()
+		return telemetry.PoolUse{Name: name, InUse: s.AcquiredConns(), Open: s.AcquiredConns() + s.IdleConns(), Max: p.limit()}
 	}
-	return fmt.Errorf("cannot reach the database at %s: %s; check the database URL, and that PostgreSQL is running", address(config), Cause(err))
+	return []telemetry.PoolUse{use("work", db.Work), use("console", db.Console.Pool), use("health", db.Health)}
 }

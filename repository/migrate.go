@@ -1,21 +1,18 @@
 package repository
 
 import (
-	"cmp"
 	"context"
 	"database/sql"
-	"errors"
 	"fmt"
 	"strconv"
-	"strings"
 
 	"github.com/jackc/pgx/v5"
-	"github.com/jackc/pgx/v5/pgxpool"
 	"github.com/jackc/pgx/v5/stdlib"
 	"github.com/pressly/goose/v3"
 	"github.com/pressly/goose/v3/lock"
 
 	"github.com/sluice-engine/sluice/migrations"
+	"github.com/sluice-engine/sluice/repository/internal/fragment"
 )
 
 // A Schema is the state of Sluice's tables in a database.
@@ -24,47 +21,32 @@ type Schema struct {
 	Found, Known int64
 }
 
-// CheckSchema reads the database's version, and changes nothing. One from a newer Sluice is an error.
+// CheckSchema reads the database's version, and changes nothing. A version from a newer Sluice is an error.
 func CheckSchema(ctx context.Context, url string) (Schema, error) {
 	config, err := parseURL(url)
 	if err != nil {
 		return Schema{}, err
 	}
-	return visitSchema(ctx, config.ConnConfig, false)
+	return checkAndMigrate(ctx, config.ConnConfig, false)
 }
 
-// Migrate brings the database to the known version, and returns what it found.
+// Migrate brings the database to the known version. The result has the version from before the migration.
 func Migrate(ctx context.Context, url string) (Schema, error) {
 	config, err := parseURL(url)
 	if err != nil {
 		return Schema{}, err
 	}
-	return visitSchema(ctx, config.ConnConfig, true)
+	return checkAndMigrate(ctx, config.ConnConfig, true)
 }
 
-// parseURL keeps the driver's error to itself, since that may hold the password.
-// The cause of a TLS fault is shown, as it speaks only of the certificate and key files.
-func parseURL(url string) (*pgxpool.Config, error) {
-	config, err := pgxpool.ParseConfig(url)
-	if err != nil && strings.Contains(err.Error(), "`: failed to configure TLS (") {
-		return nil, fmt.Errorf("the database's TLS settings cannot be used: %w", errors.Unwrap(err))
-	}
-	if err != nil {
-		return nil, errors.New("the database URL is not valid: write it as postgres://USER:PASSWORD@HOST:PORT/DATABASE, with special characters percent-encoded")
-	}
-	config.ConnConfig.RuntimeParams["client_encoding"] = "UTF8"
-	config.ConnConfig.ConnectTimeout = cmp.Or(config.ConnConfig.ConnectTimeout, connectTimeout)
-	return config, nil
-}
-
-// visitSchema checks that this program can use the database, and only then,
-// if asked to, applies what is missing. Nodes that start together take turns.
-func visitSchema(ctx context.Context, config *pgx.ConnConfig, apply bool) (s Schema, err error) {
+// checkAndMigrate checks that this program can use the database. If apply is set, it then runs the missing migrations.
+// Nodes that start together migrate one after another.
+func checkAndMigrate(ctx context.Context, config *pgx.ConnConfig, apply bool) (s Schema, err error) {
 	conn, err := dial(ctx, config)
 	if err != nil {
 		return s, startError(config, err)
 	}
-	defer disconnect(conn)
+	defer Disconnect(conn)
 	if err := checkPooler(ctx, conn); err != nil {
 		return s, startError(config, err)
 	}
@@ -90,11 +72,12 @@ func visitSchema(ctx context.Context, config *pgx.ConnConfig, apply bool) (s Sch
 	if err := retryAtLimit(ctx, func() error { return db.PingContext(ctx) }); err != nil {
 		return s, startError(config, err)
 	}
-	if err = createSchema(ctx, conn); err == nil {
+	err = createSchema(ctx, conn)
+	if err == nil {
 		_, err = provider.Up(ctx)
 	}
 	if err == nil {
-		// A newer Sluice may have had its turn meanwhile.
+		// A newer Sluice may have migrated the database meanwhile.
 		_, err = readVersion(ctx, conn, s.Known)
 	}
 	if err != nil {
@@ -103,15 +86,17 @@ func visitSchema(ctx context.Context, config *pgx.ConnConfig, apply bool) (s Sch
 	return s, nil
 }
 
-// checkServer applies the base settings, if the server is one that Sluice can use.
+// checkServer checks the server's version and encoding, and then applies the base settings.
 func checkServer(ctx context.Context, conn *pgx.Conn) error {
-	results, err := execEarly(ctx, conn, `SELECT current_setting('server_version_num')::int / 10000, current_setting('server_encoding')`)
+	results, err := execBeforeSettings(ctx, conn, `SELECT current_setting('server_version_num')::int / 10000,
+		current_setting('server_encoding')`)
 	if err != nil {
 		return err
 	}
 	row := results[0].Rows[0]
 	version, err := strconv.Atoi(string(row[0]))
-	switch encoding := string(row[1]); {
+	encoding := string(row[1])
+	switch {
 	case err != nil:
 		return err
 	case version < 15:
@@ -122,39 +107,43 @@ func checkServer(ctx context.Context, conn *pgx.Conn) error {
 	return applySettings(ctx, conn)
 }
 
-// readVersion does not ask goose, which would create its table.
+// readVersion returns the schema's version, or 0 if there are no tables. It does not ask goose, which would create its
+// table.
 func readVersion(ctx context.Context, conn *pgx.Conn, known int64) (version int64, err error) {
 	var exists bool
-	if err := conn.QueryRow(ctx, `SELECT to_regclass('sluice.migration') IS NOT NULL`).Scan(&exists); err != nil || !exists {
+	err = conn.QueryRow(ctx, `SELECT to_regclass('sluice.migration') IS NOT NULL`).Scan(&exists)
+	if err != nil || !exists {
 		return 0, err
 	}
 	if err := conn.QueryRow(ctx, `SELECT coalesce(max(version_id), 0) FROM sluice.migration`).Scan(&version); err != nil {
 		return 0, err
 	}
 	if version > known {
-		return version, fmt.Errorf("a newer Sluice has brought it to version %d, and this one knows only %d; upgrade Sluice, or restore a backup from before the upgrade", version, known)
+		return version, fmt.Errorf("a newer Sluice has brought it to version %d, and this one knows only %d; "+
+			"upgrade Sluice, or restore a backup from before the upgrade", version, known)
 	}
 	return version, nil
 }
 
-// createSchema looks first, since CREATE SCHEMA IF NOT EXISTS would ask for a
-// right that the owner of an existing schema need not have.
+// createSchema creates the schema if it does not exist. It checks first, because CREATE SCHEMA IF NOT EXISTS needs a
+// privilege that the owner of an existing schema may not have.
 func createSchema(ctx context.Context, conn *pgx.Conn) error {
 	return pgx.BeginFunc(ctx, conn, func(tx pgx.Tx) error {
-		if _, err := tx.Exec(ctx, `SELECT pg_advisory_xact_lock($1, 0)`, lockSchema); err != nil {
+		if _, err := tx.Exec(ctx, `SELECT pg_advisory_xact_lock($1, 0)`, fragment.LockSchema); err != nil {
 			return err
 		}
 		var exists bool
-		if err := tx.QueryRow(ctx, `SELECT EXISTS (SELECT FROM pg_namespace WHERE nspname = 'sluice')`).Scan(&exists); err != nil || exists {
+		err := tx.QueryRow(ctx, `SELECT EXISTS (SELECT FROM pg_namespace WHERE nspname = 'sluice')`).Scan(&exists)
+		if err != nil || exists {
 			return err
 		}
-		_, err := tx.Exec(ctx, `CREATE SCHEMA sluice`)
+		_, err = tx.Exec(ctx, `CREATE SCHEMA sluice`)
 		return err
 	})
 }
 
 func newProvider(db *sql.DB) (*goose.Provider, error) {
-	locker, err := lock.NewPostgresSessionLocker(lock.WithLockID(lockSchema), lock.WithLockTimeout(1, 600))
+	locker, err := lock.NewPostgresSessionLocker(lock.WithLockID(fragment.LockSchema), lock.WithLockTimeout(1, 600))
 	if err != nil {
 		return nil, err
 	}

@@ -10,9 +10,10 @@ import (
 
 	"github.com/pressly/goose/v3"
 
-	"github.com/sluice-engine/sluice/internal/pgtest"
+	"github.com/sluice-engine/sluice/internal/testkit/pgtest"
 	"github.com/sluice-engine/sluice/migrations"
 	"github.com/sluice-engine/sluice/repository"
+	"github.com/sluice-engine/sluice/repository/search"
 )
 
 // migrateToFirstRelease gives an empty database schema 7.
@@ -30,6 +31,9 @@ func migrateToFirstRelease(t *testing.T, url string) {
 }
 
 func TestSchema7IsNotMigratedBesideARunningNode(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow: creates a database for a less common case")
+	}
 	t.Parallel()
 	url := pgtest.URL(t)
 	migrateToFirstRelease(t, url)
@@ -78,18 +82,22 @@ func TestAPublishedDatabaseIsUpgraded(t *testing.T) {
 }
 
 func TestARunningJobKeepsItsEndThroughTheUpgrade(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow: creates a database for a less common case")
+	}
 	t.Parallel()
 	url := pgtest.URL(t)
 	migrateToFirstRelease(t, url)
 	conn := connect(t, url)
 	exec(t, conn, `
 		INSERT INTO sluice.queue (channel, name) VALUES ('c', 'q'); INSERT INTO sluice.total (queue_id) VALUES (1);
-		INSERT INTO sluice.job (queue_id, request, created_at) VALUES (1, '{"action": "purge", "filter": {"state": "processed"}}', '2020-01-01 01:00Z')`)
+		INSERT INTO sluice.job (queue_id, request, created_at)
+		VALUES (1, '{"action": "purge", "filter": {"state": "processed"}}', '2020-01-01 01:00Z')`)
 	addProcessed(t, conn, []time.Time{second(0), second(1), second(7200)})
 	exec(t, conn, `UPDATE sluice.outcome SET settled_at = '2020-01-01 00:30Z'`)
 	db := open(t, url)
 	runJob(t, db)
-	if left, _ := scanAll(t, db, repository.Scan{Limit: 10}); !slices.Equal(left, []int64{3}) {
+	if left, _ := scanAll(t, db, search.Scan{Limit: 10}); !slices.Equal(left, []int64{3}) {
 		t.Errorf("the job left %v", left)
 	}
 }

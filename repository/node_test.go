@@ -6,9 +6,11 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/sluice-engine/sluice/internal/enginetest"
-	"github.com/sluice-engine/sluice/internal/pgtest"
+	"github.com/sluice-engine/sluice/internal/record"
+	"github.com/sluice-engine/sluice/internal/testkit/enginetest"
+	"github.com/sluice-engine/sluice/internal/testkit/pgtest"
 	"github.com/sluice-engine/sluice/repository"
+	"github.com/sluice-engine/sluice/repository/cluster"
 )
 
 func TestASilentNodeIsNotListedAndItsQueuesHaveNoOwner(t *testing.T) {
@@ -16,16 +18,18 @@ func TestASilentNodeIsNotListedAndItsQueuesHaveNoOwner(t *testing.T) {
 	url := pgtest.URL(t)
 	db := open(t, url)
 	lease, _ := claim(t, db, "a")
-	queue := []repository.NamedQueue{{ID: lease.Queue, Channel: "c", Name: "q"}}
-	wantUnowned := func(loaded []repository.QueueID, want []repository.NamedQueue) {
+	queue := []cluster.NamedQueue{{ID: lease.Queue, Channel: "c", Name: "q"}}
+	wantUnowned := func(loaded []record.QueueID, want []cluster.NamedQueue) {
 		t.Helper()
-		unowned, err := db.Unowned(t.Context(), loaded)
-		if must(t, err); !slices.Equal(unowned, want) {
+		unowned, err := cluster.UnownedQueues(t.Context(), db, loaded)
+		must(t, err)
+		if !slices.Equal(unowned, want) {
 			t.Fatalf("the queues without an owner are %v, want %v", unowned, want)
 		}
 	}
-	nodes, err := db.Nodes(t.Context())
-	if must(t, err); len(nodes) != 1 || !nodes[0].Self || !slices.Equal(nodes[0].Owns, queue) {
+	nodes, err := cluster.Nodes(t.Context(), db)
+	must(t, err)
+	if len(nodes) != 1 || !nodes[0].Self || !slices.Equal(nodes[0].Owns, queue) {
 		t.Fatalf("the nodes are %+v", nodes)
 	}
 	wantUnowned(nil, nil)
@@ -34,24 +38,28 @@ func TestASilentNodeIsNotListedAndItsQueuesHaveNoOwner(t *testing.T) {
 	wantUnowned(nil, queue)
 
 	exec(t, conn, `UPDATE sluice.node SET seen_at = now() - interval '11s'; UPDATE sluice.queue SET owner = n.id FROM sluice.node n`)
-	nodes, err = db.Nodes(t.Context())
-	if must(t, err); len(nodes) != 0 {
+	nodes, err = cluster.Nodes(t.Context(), db)
+	must(t, err)
+	if len(nodes) != 0 {
 		t.Fatalf("the nodes are %+v", nodes)
 	}
-	wantUnowned([]repository.QueueID{lease.Queue}, queue)
+	wantUnowned([]record.QueueID{lease.Queue}, queue)
 	wantUnowned(nil, nil)
 }
 
-// A beat locks its node's row, and a request to reload those of all the others.
-func TestANodeThatFreezesWithRowsOfNodesLockedLosesItsQueue(t *testing.T) {
+// A heartbeat locks its own node's row. A request to reload locks the rows of all other nodes.
+func TestANodeThatFreezesWhileItLocksNodeRowsLosesItsQueue(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow: waits for a transaction to grow old")
+	}
 	t.Parallel()
-	for name, statement := range map[string]func(context.Context, *repository.DB, *repository.Session) error{
-		"in a beat": func(ctx context.Context, _ *repository.DB, s *repository.Session) error {
-			_, err := s.Beat(ctx, nil)
+	for name, statement := range map[string]func(context.Context, *repository.DB, *cluster.Session) error{
+		"in a heartbeat": func(ctx context.Context, _ *repository.DB, s *cluster.Session) error {
+			_, err := s.Heartbeat(ctx, nil)
 			return err
 		},
-		"in a request to reload": func(ctx context.Context, db *repository.DB, _ *repository.Session) error {
-			_, err := db.RequestReload(ctx, nil)
+		"in a request to reload": func(ctx context.Context, db *repository.DB, _ *cluster.Session) error {
+			_, err := cluster.RequestReload(ctx, db, nil)
 			return err
 		},
 	} {
@@ -69,7 +77,8 @@ func TestANodeThatFreezesWithRowsOfNodesLockedLosesItsQueue(t *testing.T) {
 			cut, ended := proxy.PartitionWithin("stmtcache"), make(chan error)
 			go func() { ended <- statement(t.Context(), frozen, oldSession) }()
 			defer func() {
-				if proxy.Heal(); <-ended == nil {
+				proxy.Heal()
+				if <-ended == nil {
 					t.Error("the frozen node's statement was committed")
 				}
 			}()

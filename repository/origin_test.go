@@ -4,8 +4,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/sluice-engine/sluice/internal/pgtest"
-	"github.com/sluice-engine/sluice/repository"
+	"github.com/sluice-engine/sluice/internal/record"
+	"github.com/sluice-engine/sluice/internal/testkit/pgtest"
+	"github.com/sluice-engine/sluice/repository/messages"
 )
 
 func TestSourceIDsAreRememberedForEachOrigin(t *testing.T) {
@@ -13,19 +14,19 @@ func TestSourceIDsAreRememberedForEachOrigin(t *testing.T) {
 	url := pgtest.URL(t)
 	db, conn := open(t, url), connect(t, url)
 	lease, _ := claim(t, db, "a")
-	none, live, dead := repository.Origin{}, repository.Origin{Name: "live"}, repository.Origin{Name: "dead", Moved: true}
-	arrive := func(id string, origin repository.Origin, wantFresh bool) {
+	none, live, dead := record.Origin{}, record.Origin{Name: "live"}, record.Origin{Name: "dead", Moved: true}
+	arrive := func(id string, origin record.Origin, wantFresh bool) {
 		t.Helper()
 		now := time.Now()
-		known, err := db.StoredCopy(t.Context(), lease.Queue, "in", origin, id, now)
+		known, err := messages.FindDuplicate(t.Context(), db, lease.Queue, "in", origin, id, now)
 		if err != nil {
 			t.Fatal(err)
 		}
-		in := &repository.Intake{Queue: lease.Queue, Arrivals: []*repository.Arrival{{
-			Source: "in", SourceID: id, Origin: origin, ReceivedAt: now, RememberUntil: now.Add(time.Hour), Body: []byte("x"),
-			Progress: repository.Progress{State: repository.Queued, Since: now},
+		in := &messages.Insert{Queue: lease.Queue, Messages: []*record.Message{{
+			Sender: "in", SourceID: id, Origin: origin, ReceivedAt: now, RememberUntil: now.Add(time.Hour), Body: []byte("x"),
+			Progress: record.Progress{State: record.Queued, QueuedAt: now},
 		}}}
-		if err := db.Store(t.Context(), in); err != nil || in.Stored.Fresh[0] != wantFresh || (known == 0) != wantFresh {
+		if err := messages.Store(t.Context(), db, in); err != nil || in.Stored.IsNew[0] != wantFresh || (known == 0) != wantFresh {
 			t.Errorf("%s from %+v: got %+v and %v, and it was known as %d", id, origin, in.Stored, err, known)
 		}
 	}

@@ -12,71 +12,78 @@ import (
 	"github.com/sluice-engine/sluice/internal/backoff"
 )
 
-// growEvery is how often a pool that was refused a connection tries one more.
-const growEvery = 10 * time.Second
+// growInterval is how often a pool that was refused a connection raises its ceiling by one.
+const growInterval = 10 * time.Second
 
 var errPoolBusy = errors.New("timed out waiting for a connection")
 
-// A pool is a connection pool whose size can change. If the server refuses it
-// a further connection, its callers wait for those that it has.
-type pool struct {
+// A Pool is a connection pool whose size can change. If the server refuses it another connection, its callers wait for
+// the connections that it already has.
+type Pool struct {
 	inner *pgxpool.Pool
 	// size is the most connections that the pool ever has.
 	size int32
-	// makeRoom asks the node's other pools for a connection, when this one has none.
-	makeRoom func()
-	// watch, unless nil, is called with each acquired connection. Its result is called at the release.
+	// freeConnection makes the node close a spare connection. The pool calls it when it is refused its first one.
+	freeConnection func()
+	// watch, unless it is nil, is called with each acquired connection. stop is called when that is released.
 	watch func(*pgx.Conn) (stop func())
 	// permits has an element for each further connection that may be acquired now.
 	permits chan struct{}
 
 	mu sync.Mutex
-	// issued counts the permits in the channel and those of acquired connections. It follows the limit.
+	// issued counts the permits in the channel and those of acquired connections. resize moves it towards the limit.
 	issued int32
-	// share is the pool's part of the server's known limits, and ceiling is what refusals have shown.
+	// share is the pool's part of the server's known limits. ceiling is how many connections it had when the server
+	// last refused one.
 	share, ceiling int32
 	ceilingSetAt   time.Time
 }
 
-func newPool(ctx context.Context, config *pgxpool.Config, makeRoom func()) (*pool, error) {
+func newPool(ctx context.Context, config *pgxpool.Config, freeConnection func()) (*Pool, error) {
 	inner, err := pgxpool.NewWithConfig(ctx, config)
 	if err != nil {
 		return nil, err
 	}
 	size := config.MaxConns
-	p := &pool{inner: inner, size: size, makeRoom: makeRoom, permits: make(chan struct{}, size), share: size, ceiling: size}
+	p := &Pool{inner: inner, size: size, freeConnection: freeConnection, permits: make(chan struct{}, size), share: size, ceiling: size}
 	p.resize(func() {})
 	return p, nil
 }
 
 // limit is how many connections the pool may have now. The caller holds mu.
-func (p *pool) limit() int32 { return max(1, min(p.share, p.ceiling)) }
+func (p *Pool) limit() int32 { return max(1, min(p.share, p.ceiling)) }
 
-// open counts the connections that are in use or idle.
-func (p *pool) open() int32 {
+// openCount counts the connections that are in use or idle.
+func (p *Pool) openCount() int32 {
 	stat := p.inner.Stat()
 	return stat.AcquiredConns() + stat.IdleConns()
 }
 
-// resize calls change under the lock, and then applies the limit. Connections in use are closed as they come back.
-func (p *pool) resize(change func()) {
+// resize calls change under the lock, and then applies the new limit. Surplus connections that are in use are closed
+// when they are released.
+func (p *Pool) resize(change func()) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	change()
-	for ; p.issued < p.limit(); p.issued++ {
+	for p.issued < p.limit() {
 		p.permits <- struct{}{}
+		p.issued++
 	}
-	for p.issued > p.limit() && p.takeFreePermit() {
+	for p.issued > p.limit() {
+		taken := p.takeFreePermit()
+		if !taken {
+			break
+		}
 		p.issued--
 	}
-	if p.open() > p.limit() {
+	if p.openCount() > p.limit() {
 		for _, conn := range p.inner.AcquireAllIdle(context.Background()) {
 			p.putBack(conn)
 		}
 	}
 }
 
-func (p *pool) takeFreePermit() bool {
+func (p *Pool) takeFreePermit() bool {
 	select {
 	case <-p.permits:
 		return true
@@ -85,33 +92,37 @@ func (p *pool) takeFreePermit() bool {
 	}
 }
 
-// setShare gives the pool its part of the server's limits, and raises a ceiling that is no longer new.
-func (p *pool) setShare(share int32) {
+// setShare gives the pool its part of the server's limits. It also raises the ceiling by one, if that has not changed
+// for [growInterval].
+func (p *Pool) setShare(share int32) {
 	p.resize(func() {
 		p.share = min(share, p.size)
-		if p.ceiling < p.size && time.Since(p.ceilingSetAt) >= growEvery {
+		if p.ceiling < p.size && time.Since(p.ceilingSetAt) >= growInterval {
 			p.ceiling++
 			p.ceilingSetAt = time.Now()
 		}
 	})
 }
 
-func (p *pool) setCeiling(connections int32) {
-	p.resize(func() { p.ceiling, p.ceilingSetAt = max(1, connections), time.Now() })
+func (p *Pool) setCeiling(connections int32) {
+	p.resize(func() {
+		p.ceiling = max(1, connections)
+		p.ceilingSetAt = time.Now()
+	})
 }
 
 // putBack keeps a connection for reuse, unless it is one too many or its server is read-only. The caller holds mu.
-func (p *pool) putBack(conn *pgxpool.Conn) {
-	surplus := p.limit() < p.size && p.open() > p.limit()
+func (p *Pool) putBack(conn *pgxpool.Conn) {
+	surplus := p.limit() < p.size && p.openCount() > p.limit()
 	if surplus || readOnly(conn.Conn().PgConn()) {
-		disconnect(conn.Hijack())
+		Disconnect(conn.Hijack())
 		return
 	}
 	conn.Release()
 }
 
-// returnPermit ends one caller's turn. The caller holds mu.
-func (p *pool) returnPermit() {
+// returnPermit gives back one caller's permit, or drops it if the limit has fallen. The caller holds mu.
+func (p *Pool) returnPermit() {
 	if p.issued > p.limit() {
 		p.issued--
 		return
@@ -120,8 +131,8 @@ func (p *pool) returnPermit() {
 }
 
 // Acquire returns a connection, which the caller must release.
-func (p *pool) Acquire(ctx context.Context) (*pooledConn, error) {
-	ctx, cancel := context.WithTimeoutCause(ctx, workTimeout, errPoolBusy)
+func (p *Pool) Acquire(ctx context.Context) (*PooledConn, error) {
+	ctx, cancel := context.WithTimeoutCause(ctx, WorkTimeout, errPoolBusy)
 	defer cancel()
 	giveUpAt := time.Now().Add(connectTimeout)
 	for {
@@ -129,19 +140,22 @@ func (p *pool) Acquire(ctx context.Context) (*pooledConn, error) {
 		if !isConnectionLimit(err) {
 			return conn, err
 		}
-		open := p.open()
+		open := p.openCount()
 		p.setCeiling(open)
 		if open > 0 {
 			continue
 		}
-		p.makeRoom()
-		if time.Now().After(giveUpAt) || !backoff.Sleep(ctx, reconnectWait) {
+		p.freeConnection()
+		if time.Now().After(giveUpAt) {
+			return nil, err
+		}
+		if !backoff.Sleep(ctx, reconnectWait) {
 			return nil, err
 		}
 	}
 }
 
-func (p *pool) acquireOnce(ctx context.Context) (*pooledConn, error) {
+func (p *Pool) acquireOnce(ctx context.Context) (*PooledConn, error) {
 	select {
 	case <-p.permits:
 	case <-ctx.Done():
@@ -157,16 +171,17 @@ func (p *pool) acquireOnce(ctx context.Context) (*pooledConn, error) {
 		p.returnPermit()
 		return nil, err
 	}
-	conn := &pooledConn{driverConn: inner, pool: p}
+	conn := &PooledConn{driverConn: inner, pool: p}
 	if p.watch != nil {
 		conn.stopWatch = p.watch(inner.Conn())
 	}
 	return conn, nil
 }
 
-// keepOne opens a connection if the pool has none, so that other clients cannot take its place.
-func (p *pool) keepOne(ctx context.Context) error {
-	if p.open() > 0 {
+// keepOne opens a connection if the pool has none, so that other clients cannot use up the server's limit and leave it
+// with none.
+func (p *Pool) keepOne(ctx context.Context) error {
+	if p.openCount() > 0 {
 		return nil
 	}
 	conn, err := p.Acquire(ctx)
@@ -177,18 +192,18 @@ func (p *pool) keepOne(ctx context.Context) error {
 	return nil
 }
 
-// driverConn lets a pooledConn embed the driver's type and keep its method Conn.
+// driverConn is an alias for embedding. A field named Conn would hide the driver's method Conn.
 type driverConn = pgxpool.Conn
 
-// A pooledConn is an acquired connection.
-type pooledConn struct {
+// A PooledConn is an acquired connection.
+type PooledConn struct {
 	*driverConn
-	pool      *pool
+	pool      *Pool
 	stopWatch func()
 }
 
 // Release gives the connection back, or closes it if it is still in a transaction. A second call does nothing.
-func (c *pooledConn) Release() {
+func (c *PooledConn) Release() {
 	p := c.pool
 	if p == nil {
 		return

@@ -7,9 +7,8 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 )
 
-// These methods work as those of the driver's pool do. Each releases its connection when its result has been read.
-
-func (p *pool) Ping(ctx context.Context) error {
+// Ping checks that the database answers.
+func (p *Pool) Ping(ctx context.Context) error {
 	conn, err := p.Acquire(ctx)
 	if err != nil {
 		return err
@@ -18,7 +17,8 @@ func (p *pool) Ping(ctx context.Context) error {
 	return conn.Ping(ctx)
 }
 
-func (p *pool) Exec(ctx context.Context, sql string, args ...any) (pgconn.CommandTag, error) {
+// Exec runs a statement that returns no rows.
+func (p *Pool) Exec(ctx context.Context, sql string, args ...any) (pgconn.CommandTag, error) {
 	conn, err := p.Acquire(ctx)
 	if err != nil {
 		return pgconn.CommandTag{}, err
@@ -27,7 +27,8 @@ func (p *pool) Exec(ctx context.Context, sql string, args ...any) (pgconn.Comman
 	return conn.Exec(ctx, sql, args...)
 }
 
-func (p *pool) Query(ctx context.Context, sql string, args ...any) (pgx.Rows, error) {
+// Query runs a query. Closing its rows releases the connection.
+func (p *Pool) Query(ctx context.Context, sql string, args ...any) (pgx.Rows, error) {
 	conn, err := p.Acquire(ctx)
 	if err != nil {
 		return pgx.FailedBatchResults(new(pgx.Batch), err).Query()
@@ -41,7 +42,7 @@ func (p *pool) Query(ctx context.Context, sql string, args ...any) (pgx.Rows, er
 
 type pooledRows struct {
 	pgx.Rows
-	conn *pooledConn
+	conn *PooledConn
 }
 
 func (r pooledRows) Next() bool {
@@ -57,7 +58,8 @@ func (r pooledRows) Close() {
 	r.conn.Release()
 }
 
-func (p *pool) QueryRow(ctx context.Context, sql string, args ...any) pgx.Row {
+// QueryRow runs a query for one row. Scanning the row releases the connection.
+func (p *Pool) QueryRow(ctx context.Context, sql string, args ...any) pgx.Row {
 	conn, err := p.Acquire(ctx)
 	if err != nil {
 		return pgx.FailedBatchResults(new(pgx.Batch), err).QueryRow()
@@ -67,7 +69,7 @@ func (p *pool) QueryRow(ctx context.Context, sql string, args ...any) pgx.Row {
 
 type pooledRow struct {
 	pgx.Row
-	conn *pooledConn
+	conn *PooledConn
 }
 
 func (r pooledRow) Scan(targets ...any) error {
@@ -75,7 +77,8 @@ func (r pooledRow) Scan(targets ...any) error {
 	return r.Row.Scan(targets...)
 }
 
-func (p *pool) Begin(ctx context.Context) (pgx.Tx, error) {
+// Begin starts a transaction. Its commit or rollback releases the connection.
+func (p *Pool) Begin(ctx context.Context) (pgx.Tx, error) {
 	conn, err := p.Acquire(ctx)
 	if err != nil {
 		return nil, err
@@ -90,7 +93,7 @@ func (p *pool) Begin(ctx context.Context) (pgx.Tx, error) {
 
 type pooledTx struct {
 	pgx.Tx
-	conn *pooledConn
+	conn *PooledConn
 }
 
 func (t pooledTx) Commit(ctx context.Context) error {

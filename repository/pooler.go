@@ -8,24 +8,24 @@ import (
 	"github.com/jackc/pgx/v5"
 )
 
-var errSharedSessions = errors.New("it is behind a connection pooler in transaction or statement mode, which does not keep a session's locks and settings; " +
+var errSharedSessions = errors.New("it is behind a connection pooler in transaction or statement mode, " +
+	"which does not keep a session's locks and settings; " +
 	"connect directly, or in session mode (for PgBouncer, pool_mode = session)")
 
-// poolerRounds makes it unlikely that a busy pooler hands out the same two server connections every time by chance.
+// poolerRounds is how often checkPooler asks. It makes it unlikely that a busy pooler passes the check by chance.
 const poolerRounds = 10
 
-// checkPooler returns an error unless conn has a server process to itself. It
-// must come before any setting, which a pooler would leave to its other clients.
+// checkPooler returns an error unless conn has a server process to itself. It must run before any setting is changed,
+// since a pooler would pass that setting on to its other clients.
 //
-// Two connections each ask for their process twice, in turns. A pooler that
-// reuses its newest server connection gives both the same process, and one that
-// rotates them gives one connection two.
+// Two connections alternate, and each asks twice for its process id. A pooler that reuses its newest server connection
+// gives both the same process. A pooler that rotates its connections gives one of them two processes.
 func checkPooler(ctx context.Context, conn *pgx.Conn) error {
 	firstPID, err := serverPID(ctx, conn)
 	if err != nil {
 		return err
 	}
-	// A pooler makes up the process id that it announces at the start.
+	// A pooler invents the process id that it announces at the start, so a match means a direct connection.
 	if firstPID == strconv.FormatUint(uint64(conn.PgConn().PID()), 10) {
 		return nil
 	}
@@ -33,7 +33,7 @@ func checkPooler(ctx context.Context, conn *pgx.Conn) error {
 	if err != nil {
 		return err
 	}
-	defer disconnect(other)
+	defer Disconnect(other)
 	otherPID, err := serverPID(ctx, other)
 	if err != nil {
 		return err
@@ -56,9 +56,10 @@ func checkPooler(ctx context.Context, conn *pgx.Conn) error {
 	return nil
 }
 
-// serverPID first sets a variable that nothing reads, since some proxies keep a client on one process only from its first SET.
+// serverPID returns the id of the connection's server process. It first sets a variable that nothing reads, because
+// some proxies pin a client to one process only after its first SET.
 func serverPID(ctx context.Context, conn *pgx.Conn) (string, error) {
-	results, err := execEarly(ctx, conn, `SET sluice.probe = on; SELECT pg_backend_pid()`)
+	results, err := execBeforeSettings(ctx, conn, `SET sluice.probe = on; SELECT pg_backend_pid()`)
 	if err != nil {
 		return "", err
 	}

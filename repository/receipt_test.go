@@ -5,36 +5,42 @@ import (
 	"testing"
 	"time"
 
-	"github.com/sluice-engine/sluice/internal/pgtest"
-	"github.com/sluice-engine/sluice/repository"
+	"github.com/sluice-engine/sluice/internal/testkit/pgtest"
+	"github.com/sluice-engine/sluice/repository/devicestate"
+	"github.com/sluice-engine/sluice/repository/messages"
 )
 
-func TestReceiptsKeepTheNewestHandleUntilTheyAreStale(t *testing.T) {
+func TestReceiptsKeepTheNewestHandleUntilTheyExpire(t *testing.T) {
 	t.Parallel()
 	ctx, db := t.Context(), open(t, pgtest.URL(t))
 	keep := func(handle string, ids ...string) []string {
-		k := repository.Keeping{Origin: "o", Handles: map[string]string{}, KeepUntil: time.Now().Add(time.Hour)}
+		k := devicestate.ReceiptBatch{Origin: "o", Handles: map[string]string{}, KeepUntil: time.Now().Add(time.Hour)}
 		for _, id := range ids {
 			k.Handles[id] = handle
 		}
-		done, err := db.KeepReceipts(ctx, k)
+		done, err := devicestate.StoreReceipts(ctx, db, k)
 		must(t, err)
 		return done
 	}
 	keep("old", "open", "done", "stale")
-	must(t, db.FinishReceipts(ctx, "o", []string{"done", "stale", "done"}, time.Now()))
-	if done := keep("new\x00", "open", "done"); !slices.Equal(done, []string{"done"}) {
+	must(t, devicestate.FinishReceipts(ctx, db, "o", []string{"done", "stale", "done"}, time.Now()))
+	done := keep("new\x00", "open", "done")
+	if !slices.Equal(done, []string{"done"}) {
 		t.Errorf("done are %v", done)
 	}
-	_, err := db.SweepStep(ctx)
+	_, err := messages.SweepStep(ctx, db)
 	must(t, err)
-	found, err := db.Receipts(ctx, "o", []string{"open", "done", "stale"})
-	if must(t, err); len(found) != 2 || found["open"] != (repository.Receipt{Handle: "new\x00"}) || !found["done"].Done {
+	found, err := devicestate.Receipts(ctx, db, "o", []string{"open", "done", "stale"})
+	must(t, err)
+	if len(found) != 2 || found["open"] != (devicestate.Receipt{Handle: "new\x00"}) || !found["done"].Done {
 		t.Errorf("found %+v", found)
 	}
 }
 
-func TestARedeliveryProlongsThePartsOfAPurgedMessageInOneRowEach(t *testing.T) {
+func TestARedeliveryRemembersEachPartOfAPurgedMessageInOneRow(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow: creates a database for a less common case")
+	}
 	t.Parallel()
 	url := pgtest.URL(t)
 	ctx, db, conn := t.Context(), open(t, url), connect(t, url)
@@ -43,13 +49,16 @@ func TestARedeliveryProlongsThePartsOfAPurgedMessageInOneRowEach(t *testing.T) {
 		SELECT n + 1, now(), 1, 'in', 'm#' || n, true FROM generate_series(0, 2) n`)
 	later := time.Now().Add(time.Hour)
 	for range 3 {
-		_, err := db.KeepReceipts(ctx, repository.Keeping{Queue: 1, Source: "in", Origin: "o", Handles: map[string]string{"m": "h"}, KeepUntil: later, RememberUntil: later})
+		_, err := devicestate.StoreReceipts(ctx, db, devicestate.ReceiptBatch{
+			Queue: 1, Source: "in", Origin: "o", Handles: map[string]string{"m": "h"}, KeepUntil: later, RememberUntil: later,
+		})
 		must(t, err)
 	}
-	known, err := db.Known(ctx, 1, "in", []string{"m#0", "m#1", "m#2"}, time.Now())
+	known, err := messages.KnownSourceIDs(ctx, db, 1, "in", []string{"m#0", "m#1", "m#2"}, time.Now())
 	must(t, err)
 	var rows int
-	if must(t, conn.QueryRow(ctx, `SELECT count(*) FROM sluice.arrival`).Scan(&rows)); len(known) != 3 || known["m#2"] != 3 || rows != 3 {
+	must(t, conn.QueryRow(ctx, `SELECT count(*) FROM sluice.arrival`).Scan(&rows))
+	if len(known) != 3 || known["m#2"] != 3 || rows != 3 {
 		t.Errorf("known are %v, in %d rows", known, rows)
 	}
 }

@@ -2,38 +2,33 @@ package repository
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"time"
 
-	"github.com/jackc/pgx/v5"
+	"github.com/sluice-engine/sluice/internal/backoff"
 )
 
-// A Horizon is a position among a queue's retries, in order of their time and then of their id.
-type Horizon struct {
-	At time.Time
-	ID int64
+// RetryWait returns the wait after the nth failure in a row.
+func RetryWait(n int) time.Duration {
+	return backoff.Policy{Initial: 50 * time.Millisecond, Max: 2 * time.Second}.Wait(n)
 }
 
-// Covers reports whether a message's next try lies at the horizon or before it.
-func (h Horizon) Covers(ref Ref) bool {
-	due, at := ref.DueAt.Truncate(time.Microsecond), h.At.Truncate(time.Microsecond)
-	return due.Before(at) || due.Equal(at) && ref.ID <= h.ID
-}
-
-// beyondHorizonSQL says that the message p, or an earlier one of its key, waits for a retry beyond the horizon $6, $7.
-const beyondHorizonSQL = `$6::timestamptz IS NOT NULL AND ((p.due_at, p.id) > ($6, $7::bigint) OR p.key <> '' AND (
-	SELECT true FROM sluice.pending WHERE queue_id = $1 AND NOT delayed AND due_at IS NOT NULL AND key || '' = p.key AND id < p.id
-	AND (due_at > $6 OR due_at = $6 AND id > $7) ORDER BY id LIMIT 1))`
-
-// Retries returns the next messages beyond a horizon that wait for a retry, in order of their time.
-func (db *DB) Retries(ctx context.Context, queue QueueID, beyond Horizon, limit int) (refs []Ref, err error) {
-	var batch pgx.Batch
-	var ref Ref
-	queueEach(&batch, `
-		SELECT `+refColumns+` FROM sluice.pending
-		WHERE queue_id = $1 AND NOT delayed AND due_at IS NOT NULL AND (due_at, id) > ($2, $3) ORDER BY due_at, id LIMIT $4`,
-		[]any{int32(queue), beyond.At, beyond.ID, limit},
-		[]any{&ref.ID, &ref.Turn, &ref.Size, &ref.MetaSize, &ref.Key, &ref.Rule, &ref.DueAt, &ref.Extra},
-		func() { refs = append(refs, ref) })
-	err = db.send(ctx, &batch)
-	return refs, err
+// Retry calls use until it succeeds or ctx ends, so it waits through an outage of the database. It passes each failure
+// to report.
+//
+// A [FullError] and [ErrNotOwner] are answers from a working database, so Retry returns them at once.
+func Retry(ctx context.Context, report func(error), use func() error) error {
+	for failures := 1; ; failures++ {
+		err := use()
+		if err == nil || IsFull(err) || errors.Is(err, ErrNotOwner) {
+			return err
+		}
+		if ctx.Err() == nil && !errors.Is(err, ErrRaced) {
+			report(err)
+		}
+		if !backoff.Sleep(ctx, RetryWait(failures)) {
+			return fmt.Errorf("the database did not answer: %s", Cause(err))
+		}
+	}
 }

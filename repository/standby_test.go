@@ -5,27 +5,32 @@ import (
 	"testing"
 	"time"
 
-	"github.com/sluice-engine/sluice/internal/enginetest"
-	"github.com/sluice-engine/sluice/internal/pgtest"
-	"github.com/sluice-engine/sluice/repository"
+	"github.com/sluice-engine/sluice/internal/record"
+	"github.com/sluice-engine/sluice/internal/testkit/enginetest"
+	"github.com/sluice-engine/sluice/internal/testkit/pgtest"
+	"github.com/sluice-engine/sluice/repository/cluster"
+	"github.com/sluice-engine/sluice/repository/messages"
 )
 
-// PostgreSQL keeps a commit whose wait for the standby is cancelled, so the next try finds the message stored.
+// PostgreSQL keeps a commit whose wait for the standby is cancelled, so the next attempt finds the message stored.
 func TestADuplicateIsNotAcknowledgedBeforeTheStandbyHasIt(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow: starts and restarts its own server")
+	}
 	t.Parallel()
-	server := pgtest.Own(t)
+	server := pgtest.StartDedicated(t)
 	db, conn := open(t, server.URL), connect(t, server.URL)
-	queue, err := db.Register(t.Context(), "c", "q")
+	queue, err := cluster.RegisterQueue(t.Context(), db, "c", "q")
 	must(t, err)
 	await := func(condition string) {
 		enginetest.Eventually(t, func() error { return conn.QueryRow(t.Context(), `SELECT 1 WHERE `+condition).Scan(nil) })
 	}
 	store := func(ctx context.Context) <-chan error {
 		result := make(chan error, 1)
-		arrival := &repository.Arrival{ReceivedAt: time.Now(), Source: "in", SourceID: "1", RememberUntil: time.Now().Add(time.Hour),
-			Meta: "{}", Body: []byte("x"), Progress: repository.Progress{State: repository.Queued}}
+		message := &record.Message{ReceivedAt: time.Now(), Sender: "in", SourceID: "1", RememberUntil: time.Now().Add(time.Hour),
+			Meta: "{}", Body: []byte("x"), Progress: record.Progress{State: record.Queued}}
 		go func() {
-			result <- db.Store(ctx, &repository.Intake{Queue: queue, Arrivals: []*repository.Arrival{arrival}})
+			result <- messages.Store(ctx, db, &messages.Insert{Queue: queue, Messages: []*record.Message{message}})
 		}()
 		return result
 	}
@@ -38,22 +43,22 @@ func TestADuplicateIsNotAcknowledgedBeforeTheStandbyHasIt(t *testing.T) {
 	server.Start(t)
 	db, conn = open(t, server.URL), connect(t, server.URL)
 
-	impatient, giveUp := context.WithCancel(t.Context())
-	first := store(impatient)
+	firstCtx, cancel := context.WithCancel(t.Context())
+	first := store(firstCtx)
 	await(waitsForStandby)
-	giveUp()
+	cancel()
 	<-first
 	await(`EXISTS (SELECT FROM sluice.message) AND NOT ` + waitsForStandby)
 
 	second := store(t.Context())
 	enginetest.Eventually(t, func() error {
 		if len(second) > 0 {
-			t.Fatalf("the second try ended without the standby: %v", <-second)
+			t.Fatalf("the second attempt ended without the standby: %v", <-second)
 		}
 		return conn.QueryRow(t.Context(), `SELECT 1 WHERE `+waitsForStandby).Scan(nil)
 	})
 	exec(t, conn, `ALTER SYSTEM RESET synchronous_standby_names`)
 	exec(t, conn, `SELECT pg_reload_conf()`)
 	must(t, <-second)
-	wantCounts(t, db, queue, repository.Counts{Queued: 1, Bytes: 1})
+	wantCounts(t, db, queue, record.Counts{Queued: 1, Bytes: 1})
 }

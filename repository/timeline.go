@@ -9,37 +9,35 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 )
 
-// A timeline is the branch of PostgreSQL's history that a node last saw. A
-// promoted standby begins a new one, which may lack the last commits and give
-// their message ids out again. An owner that read on from its position would
-// then pass over new messages, or settle one in place of a lost one.
+// A timeline is the branch of PostgreSQL's history that a node last saw. A promoted standby begins a new timeline,
+// which may lack the last commits and so use their message ids again. An owner that continued from its last position
+// would then skip new messages, or settle a new message as if it were a lost one.
 type timeline struct {
 	mu   sync.Mutex
 	seen string
 }
 
-// follow ends the node's leases if a new connection is on another timeline,
-// before that connection can settle anything. The node then takes its queues
-// anew, and reads each from its start.
-func (t *timeline) follow(ctx context.Context, conn *pgx.Conn, node int64) error {
-	now, err := readTimeline(ctx, conn)
-	if err != nil || now == "" {
+// check ends the node's leases if a new connection is on a different timeline. It runs before that connection can
+// settle anything. The node then takes its queues again, and reads each from the start.
+func (t *timeline) check(ctx context.Context, conn *pgx.Conn, node int64) error {
+	current, err := readTimeline(ctx, conn)
+	if err != nil || current == "" {
 		return err
 	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if t.seen != "" && t.seen != now {
-		// The leap clears any epoch that was given out in the lost commits.
+	if t.seen != "" && t.seen != current {
+		// The large step goes past any epoch that was issued in the lost commits.
 		if _, err := conn.Exec(ctx, `UPDATE sluice.queue SET epoch = epoch + 1000000 WHERE owner = $1`, node); err != nil {
 			return err
 		}
 	}
-	t.seen = now
+	t.seen = current
 	return nil
 }
 
-// readTimeline returns nothing for a standby. Of a server that does not show its
-// log it returns the time of its start, so that a restart counts as a promotion.
+// readTimeline returns a text that identifies the server's timeline, or "" for a standby. If the role may not read the
+// position of the write-ahead log, it returns the server's start time. A restart then counts as a promotion.
 func readTimeline(ctx context.Context, conn *pgx.Conn) (id string, err error) {
 	if conn.PgConn().ParameterStatus("in_hot_standby") == "on" {
 		return "", nil

@@ -8,15 +8,17 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/sluice-engine/sluice/internal/enginetest"
-	"github.com/sluice-engine/sluice/internal/pgtest"
+	"github.com/sluice-engine/sluice/internal/testkit/enginetest"
+	"github.com/sluice-engine/sluice/internal/testkit/pgtest"
 	"github.com/sluice-engine/sluice/repository"
+	"github.com/sluice-engine/sluice/repository/messages"
 )
 
-// settleIsFenced tries again while the pool still has connections from before a restart.
-func settleIsFenced(t *testing.T, db *repository.DB, lease repository.Lease, s []*repository.Settlement) (fenced bool) {
+// settleIsFenced reports whether a settle is refused because its lease has ended. It retries while the pool still has
+// connections from before a restart.
+func settleIsFenced(t *testing.T, db *repository.DB, lease repository.Lease, s []*messages.Settlement) (fenced bool) {
 	enginetest.Eventually(t, func() error {
-		_, err := db.Settle(t.Context(), lease, s)
+		_, err := messages.Settle(t.Context(), db, lease, s)
 		fenced = errors.Is(err, repository.ErrNotOwner)
 		if fenced {
 			return nil
@@ -37,8 +39,11 @@ func promote(t *testing.T, server *pgtest.Server) {
 }
 
 func TestALeaseOutlastsARestartButNotAPromotion(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow: starts and promotes its own server")
+	}
 	t.Parallel()
-	server := pgtest.Own(t)
+	server := pgtest.StartDedicated(t)
 	db := open(t, server.URL)
 	lease, _ := claim(t, db, "a")
 	waiting := store(t, db, lease.Queue, 2)
@@ -50,13 +55,16 @@ func TestALeaseOutlastsARestartButNotAPromotion(t *testing.T) {
 	}
 	promote(t, server)
 	if !settleIsFenced(t, db, lease, waiting[1:]) {
-		t.Fatal("the lease held on the new timeline")
+		t.Fatal("the lease is still valid on the new timeline")
 	}
 }
 
-func TestAPromotionEndsALeaseThoughTheServerHidesItsLog(t *testing.T) {
+func TestAPromotionEndsALeaseEvenIfTheRoleCannotReadTheWALPosition(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow: starts and promotes its own server")
+	}
 	t.Parallel()
-	server := pgtest.Own(t)
+	server := pgtest.StartDedicated(t)
 	exec(t, connect(t, server.URL), `
 		CREATE ROLE tenant LOGIN; CREATE SCHEMA sluice AUTHORIZATION tenant;
 		REVOKE EXECUTE ON FUNCTION pg_current_wal_lsn FROM PUBLIC`)
@@ -68,6 +76,6 @@ func TestAPromotionEndsALeaseThoughTheServerHidesItsLog(t *testing.T) {
 	}
 	promote(t, server)
 	if !settleIsFenced(t, db, lease, waiting[1:]) {
-		t.Fatal("the lease held on the new timeline")
+		t.Fatal("the lease is still valid on the new timeline")
 	}
 }

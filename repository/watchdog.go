@@ -16,46 +16,47 @@ import (
 	"github.com/sluice-engine/sluice/internal/units"
 )
 
-// stallChecks is how many checks in a row must find no progress before a connection is ended.
-const stallChecks = 4
+// progressChecks is how many checks in a row must find no progress before a connection is ended.
+const progressChecks = 4
 
-// A watchdog ends the working connections that make no progress. A statement
-// may take any time while its bytes move or the server works on it: ending it
-// would only have it sent again, and take as long again.
+// A watchdog closes connections of the Work pool that make no progress. A statement may take any time, as long as
+// bytes are transferred or the server works on it. If it were cancelled, it would only be sent again and take just as
+// long.
 type watchdog struct {
-	// pulse is where the server is asked.
-	pulse *pool
+	// health is the pool on which the watchdog asks the server about a connection.
+	health *Pool
 	// timeout is how long a connection may go without progress.
 	timeout time.Duration
 	// blockedAt is when a check last found a statement waiting for a lock.
 	blockedAt atomic.Pointer[time.Time]
 }
 
-// Blocked reports whether some of the node's work has been waiting long for a lock.
+// Blocked reports whether the watchdog has recently found a statement of this node waiting for a lock.
 func (db *DB) Blocked() bool {
 	at := db.watchdog.blockedAt.Load()
 	return at != nil && time.Since(*at) < db.watchdog.interval()*3/2
 }
 
-func (w *watchdog) interval() time.Duration { return w.timeout / stallChecks }
+func (w *watchdog) interval() time.Duration { return w.timeout / progressChecks }
 
 // watch checks a connection from now until stop is called.
 func (w *watchdog) watch(conn *pgx.Conn) (stop func()) {
 	socket := socketOf(conn)
-	c := &connectionWatch{watchdog: w, socket: socket, moved: socket.moved.Load()}
+	c := &connectionWatch{watchdog: w, socket: socket, transferred: socket.transferred.Load()}
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.timer = time.AfterFunc(w.interval(), c.check)
 	return c.stop
 }
 
-// askServer returns nil if the server is working for the process, and otherwise what the connection waits for.
+// askServer returns nil if the server process is working. Otherwise it returns an error that says what the connection
+// is waiting for.
 func (w *watchdog) askServer(pid int32) error {
 	ctx, cancel := context.WithTimeout(context.Background(), w.interval())
 	defer cancel()
 	var waitsFor string
 	var blocker int32
-	err := w.pulse.QueryRow(ctx, `
+	err := w.health.QueryRow(ctx, `
 		SELECT coalesce(wait_event_type, ''), coalesce((pg_blocking_pids(pid))[1], 0) FROM pg_stat_activity
 		WHERE pid = $1 AND application_name = current_setting('application_name')`, pid).Scan(&waitsFor, &blocker)
 	switch {
@@ -68,13 +69,13 @@ func (w *watchdog) askServer(pid int32) error {
 	return nil
 }
 
-// A connectionWatch follows one use of a connection.
+// A connectionWatch checks a connection for as long as it is acquired.
 type connectionWatch struct {
 	watchdog *watchdog
 	socket   *watchedSocket
-	// moved is the socket's count at the last check, and stalls counts the checks since the last progress.
-	moved  int64
-	stalls int
+	// transferred is the socket's count of bytes at the last check. stalls counts the checks since the last progress.
+	transferred int64
+	stalls      int
 
 	mu      sync.Mutex
 	timer   *time.Timer
@@ -84,8 +85,8 @@ type connectionWatch struct {
 func (c *connectionWatch) check() {
 	began := time.Now()
 	var stall error
-	moved := c.socket.moved.Load()
-	if moved == c.moved {
+	transferred := c.socket.transferred.Load()
+	if transferred == c.transferred {
 		stall = c.watchdog.askServer(c.socket.pid)
 	}
 
@@ -94,13 +95,13 @@ func (c *connectionWatch) check() {
 	if c.stopped {
 		return
 	}
-	c.moved = moved
+	c.transferred = transferred
 	c.stalls++
 	if stall == nil {
 		c.stalls = 0
 	}
-	if c.stalls == stallChecks {
-		c.socket.fail(stallError{stall})
+	if c.stalls == progressChecks {
+		c.socket.fail(noProgressError{stall})
 		return
 	}
 	c.timer.Reset(c.watchdog.interval() - time.Since(began))
@@ -113,16 +114,16 @@ func (c *connectionWatch) stop() {
 	c.timer.Stop()
 }
 
-// A stallError is why the watchdog ended a connection.
-type stallError struct{ error }
+// A noProgressError is why the watchdog ended a connection.
+type noProgressError struct{ error }
 
-// A watchedSocket counts the bytes that pass, and can be closed with a reason.
+// A watchedSocket counts the bytes that it transfers, and can be closed with a reason.
 type watchedSocket struct {
 	net.Conn
 	// pid is the server's process. It is set before the connection is first acquired.
-	pid    int32
-	moved  atomic.Int64
-	reason atomic.Pointer[stallError]
+	pid         int32
+	transferred atomic.Int64
+	reason      atomic.Pointer[noProgressError]
 }
 
 // writeChunk is the most that is written at once, so that a long upload shows its progress.
@@ -149,7 +150,7 @@ func socketOf(conn *pgx.Conn) *watchedSocket {
 
 func (s *watchedSocket) Read(p []byte) (int, error) {
 	n, err := s.Conn.Read(p)
-	s.moved.Add(int64(n))
+	s.transferred.Add(int64(n))
 	return n, s.explain(err)
 }
 
@@ -158,16 +159,17 @@ func (s *watchedSocket) Write(p []byte) (written int, err error) {
 		var n int
 		n, err = s.Conn.Write(p[written:min(len(p), written+writeChunk)])
 		written += n
-		s.moved.Add(int64(n))
+		s.transferred.Add(int64(n))
 	}
 	return written, s.explain(err)
 }
 
-func (s *watchedSocket) fail(reason stallError) {
+func (s *watchedSocket) fail(reason noProgressError) {
 	s.reason.Store(&reason)
-	_ = s.Close() // its user gets the reason
+	_ = s.Close() // Read and Write now return the reason
 }
 
+// explain replaces the error of a closed socket with the watchdog's reason, if there is one.
 func (s *watchedSocket) explain(err error) error {
 	if reason := s.reason.Load(); reason != nil && errors.Is(err, net.ErrClosed) {
 		return *reason

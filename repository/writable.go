@@ -8,6 +8,8 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgxpool"
+
+	"github.com/sluice-engine/sluice/repository/internal/pg"
 )
 
 const (
@@ -17,26 +19,22 @@ const (
 
 var errReadOnly = errors.New("the server is read-only")
 
-// IsReadOnly reports whether err comes from a server that takes no writes, such as a standby.
+// IsReadOnly reports whether err comes from a server that does not accept writes, such as a standby.
 func IsReadOnly(err error) bool {
-	return errors.Is(err, errReadOnly) || errors.Is(err, pgconn.ErrReadOnlyConnection) || hasCode(err, codeReadOnly)
+	return errors.Is(err, errReadOnly) || errors.Is(err, pgconn.ErrReadOnlyConnection) || pg.HasCode(err, codeReadOnly)
 }
 
 // IsDiskFull reports whether err comes from a server that has no room for a write.
-func IsDiskFull(err error) bool { return hasCode(err, codeDiskFull) }
+func IsDiskFull(err error) bool { return pg.HasCode(err, codeDiskFull) }
 
-func hasCode(err error, code string) bool {
-	refused, ok := errors.AsType[*pgconn.PgError](err)
-	return ok && refused.Code == code
-}
-
-// readOnly goes by what the server reports unasked, and so costs no round trip.
+// readOnly reports whether the server is read-only. It uses the parameters that the server sends by itself, so it
+// costs no round trip.
 func readOnly(c *pgconn.PgConn) bool {
 	return c.ParameterStatus("in_hot_standby") == "on" || c.ParameterStatus("default_transaction_read_only") == "on"
 }
 
-// requireWrites makes connections pass over a read-only server, and ends those
-// that a server refuses a write on. So the next ones find the new primary.
+// requireWrites makes new connections skip a read-only server. It also closes all connections when a server refuses a
+// write for being read-only, so that the next ones find the new primary.
 func (db *DB) requireWrites(config *pgx.ConnConfig) {
 	if config.ValidateConnect == nil {
 		config.ValidateConnect = func(_ context.Context, c *pgconn.PgConn) error {
@@ -46,20 +44,23 @@ func (db *DB) requireWrites(config *pgx.ConnConfig) {
 			return nil
 		}
 	}
-	survives := config.OnPgError
+	keepsConnection := config.OnPgError
 	config.OnPgError = func(c *pgconn.PgConn, err *pgconn.PgError) bool {
 		if err.Code != codeReadOnly {
-			return survives(c, err)
+			return keepsConnection(c, err)
 		}
-		// The others lead to the same server, and each would fail a write long after the failover.
+		// The other connections go to the same server. If they stayed open, each would fail one write, perhaps long
+		// after the failover.
 		db.eachPool((*pgxpool.Pool).Reset)
 		return false
 	}
 }
 
-// allowReads lets a pool read from a read-only server if the URL names no other. A pool keeps no such connection.
+// allowReads lets a pool connect to a read-only server, if the URL names no other server. A pool closes such a
+// connection after each use.
 func allowReads(conn *pgx.ConnConfig) {
-	if !slices.ContainsFunc(conn.Fallbacks, func(f *pgconn.FallbackConfig) bool { return f.Host != conn.Host || f.Port != conn.Port }) {
+	isOtherServer := func(f *pgconn.FallbackConfig) bool { return f.Host != conn.Host || f.Port != conn.Port }
+	if !slices.ContainsFunc(conn.Fallbacks, isOtherServer) {
 		conn.ValidateConnect = nil
 	}
 }

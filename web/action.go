@@ -6,167 +6,179 @@ import (
 	"net/url"
 	"strconv"
 	"strings"
-	"time"
 
-	"github.com/sluice-engine/sluice/engine"
-	"github.com/sluice-engine/sluice/repository"
+	"github.com/sluice-engine/sluice/engine/operate"
+	"github.com/sluice-engine/sluice/internal/record"
+	"github.com/sluice-engine/sluice/web/apitype"
+	"github.com/sluice-engine/sluice/web/auth"
+	"github.com/sluice-engine/sluice/web/humanize"
+	"github.com/sluice-engine/sluice/web/problem"
+	"github.com/sluice-engine/sluice/web/route"
 )
 
-func (s *Server) actionRoutes() []route {
-	return []route{
-		page(queuePattern+"/errors", viewer, s.showErrors),
-		get(apiQueue+"/errors", viewer, "Groups a queue's newest errors by device and cause.", ofQueue(s, getErrors)).with("cursor"),
-		page(queuePattern+"/actions", operator, s.showConfirmation),
-		form(queuePattern+"/actions", operator, "act on messages", inQueue(s, submitAction)),
-		post(apiQueue+"/actions", operator, "act on messages", "Starts a job that acts on messages.", inQueue(s, postAction)),
-		post(apiQueue+"/actions/dry-run", operator, "", "Checks an action and counts its messages, and changes nothing.", inQueue(s, postDryRun)),
+// actionServer serves bulk actions, jobs and commands about one message.
+type actionServer struct{ *Server }
+
+func (s actionServer) actionRoutes() []route.Route {
+	return []route.Route{
+		route.Page(queuePattern+"/errors", auth.Viewer, s.showErrors),
+		route.Get(apiQueue+"/errors", auth.Viewer,
+			"Groups a queue's newest 20,000 errors by device and cause, and gives the 100 largest groups. "+
+				"A cause is the start of the reason, with # for mail addresses and most words with digits. "+
+				"unlisted counts the other errors, and next_cursor leads to older ones.",
+			ofQueue(s.Server, getErrors)).
+			WithQuery("cursor"),
+		route.Page(queuePattern+"/actions", auth.Operator, s.showConfirmation),
+		route.Form(queuePattern+"/actions", auth.Operator, "act on messages", inQueue(s.Server, submitAction)),
+		route.Post(apiQueue+"/actions", auth.Operator, "act on messages",
+			"Starts a job that requeues, shelves, purges, copies or moves messages. "+
+				"It takes up to 10,000 ids, or a filter that has a state (optional for a move). "+
+				"A repeated Idempotency-Key header gives the first job, or 400 for a different action.",
+			inQueue(s.Server, postAction)),
+		route.Post(apiQueue+"/actions/dry-run", auth.Operator, "",
+			"Checks an action and counts its messages for at most 2 seconds, and changes nothing. "+
+				"at_least marks an incomplete count, and erases a shelve that would erase bodies. "+
+				"Pass as_of to the action to leave out messages settled since.",
+			inQueue(s.Server, postDryRun)),
 	}
 }
 
-type orderJSON struct {
-	Action    repository.Action `json:"action"`
-	From      string            `json:"from"`
-	To        string            `json:"to"`
-	Note      string            `json:"note"`
-	IDs       []string          `json:"ids"`
-	Filter    *filterJSON       `json:"filter"`
-	Limit     int               `json:"limit"`
-	PerSecond float64           `json:"per_second"`
-	AsOf      time.Time         `json:"as_of"`
-}
-
-func (j orderJSON) order(r *http.Request) (o engine.Order, err error) {
-	o = engine.Order{
-		Action: j.Action, To: j.To, IDs: j.IDs, Limit: int64(j.Limit), PerSecond: j.PerSecond, Preview: engine.Preview{AsOf: j.AsOf},
-		By: caller(r).Name, Note: j.Note, Token: r.Header.Get(idempotencyHeader),
+func bulkActionFromJSON(r *http.Request, j apitype.BulkAction) (action operate.BulkAction, err error) {
+	action = operate.BulkAction{
+		Action: j.Action, To: j.To, IDs: j.IDs, Limit: int64(j.Limit), PerSecond: j.PerSecond, Preview: operate.Preview{AsOf: j.AsOf},
+		By: auth.CallerOf(r).Name, Note: j.Note, Token: r.Header.Get(idempotencyHeader),
 	}
 	if j.Filter != nil {
-		// Beside a filter, an empty selection would otherwise become all that match.
+		// Otherwise an empty list of ids would select everything that the filter matches.
 		if j.IDs != nil {
-			return o, invalid("pick the messages with either ids or a filter, not both")
+			return action, problem.Invalid("pick the messages with either ids or a filter, not both")
 		}
-		o.Filter = new(j.Filter.filter())
+		action.Filter = new(filterFromJSON(*j.Filter))
 	}
-	err = setFrom(&o, j.From)
-	return o, err
+	err = setFrom(&action, j.From)
+	return action, err
 }
 
 // setFrom reads where a requeue or a move starts.
-func setFrom(o *engine.Order, from string) error {
+func setFrom(action *operate.BulkAction, from string) error {
 	switch {
 	case from != "" && from != "failed" && from != "next" && from != "top":
-		return invalid(`"from" is failed, next or top, not %.64q`, from)
-	case from != "" && o.Action != repository.Requeue && o.Action != repository.Move:
-		return invalid(`only a requeue or a move takes "from"`)
+		return problem.Invalid(`"from" is failed, next or top, not %.64q`, from)
+	case from != "" && action.Action != record.Requeue && action.Action != record.Move:
+		return problem.Invalid(`only a requeue or a move takes "from"`)
 	}
-	o.FromTop, o.Next = from == "top", from == "next"
+	action.FromTop = from == "top"
+	action.Next = from == "next"
 	return nil
 }
 
-// An orderedJSON is a job that has just been stored.
-type orderedJSON struct{ jobJSON }
+// A startedJobJSON is a job that has just been stored.
+type startedJobJSON struct{ apitype.Job }
 
-func (j orderedJSON) location() (int, string) { return http.StatusAccepted, apiRoot + "/jobs/" + j.ID }
+func (j startedJobJSON) Location() (int, string) {
+	return http.StatusAccepted, route.APIRoot + "/jobs/" + j.ID
+}
 
-func postAction(r *http.Request, q *engine.Queue, request orderJSON) (out orderedJSON, err error) {
-	order, err := request.order(r)
+func postAction(r *http.Request, q *operate.Queue, request apitype.BulkAction) (out startedJobJSON, err error) {
+	action, err := bulkActionFromJSON(r, request)
 	if err != nil {
 		return out, err
 	}
-	job, err := act(r, q, order)
-	return orderedJSON{jobToJSON(job)}, err
+	job, err := startJob(r, q, action)
+	return startedJobJSON{jobToJSON(job)}, err
 }
 
-func act(r *http.Request, q *engine.Queue, order engine.Order) (repository.Job, error) {
-	job, err := q.Act(r.Context(), order)
+func startJob(r *http.Request, q *operate.Queue, action operate.BulkAction) (record.Job, error) {
+	job, err := q.Act(r.Context(), action)
 	if err == nil {
-		detail(r, "job %d: %s", job.ID, jobView{job}.Title())
+		route.SetAuditDetail(r, "job %d: %s", job.ID, jobView{job}.Title())
 	}
 	return job, err
 }
 
-type dryRunJSON struct {
-	Count   int64     `json:"count"`
-	AtLeast bool      `json:"at_least"`
-	AsOf    time.Time `json:"as_of"`
-	// Unsearched counts the restricted messages that a filter on bodies left out.
-	Unsearched int64 `json:"unsearched,omitempty"`
-	// Erases says that the action is final, since it erases the bodies.
-	Erases bool `json:"erases,omitempty"`
-}
-
-func postDryRun(r *http.Request, q *engine.Queue, request orderJSON) (out dryRunJSON, err error) {
-	order, err := request.order(r)
+func postDryRun(r *http.Request, q *operate.Queue, request apitype.BulkAction) (out apitype.DryRun, err error) {
+	action, err := bulkActionFromJSON(r, request)
 	if err != nil {
 		return out, err
 	}
-	p, err := q.DryRun(r.Context(), order)
-	erases := order.Action == repository.Shelve && q.ShelvingErases()
-	return dryRunJSON{p.Count, p.AtLeast, p.AsOf.UTC(), p.Unsearched, erases}, err
+	p, err := q.DryRun(r.Context(), action)
+	erases := action.Action == record.Shelve && q.ShelvingErases()
+	return apitype.DryRun{Count: p.Count, AtLeast: p.AtLeast, AsOf: p.AsOf.UTC(), Unsearched: p.Unsearched, Erases: erases}, err
 }
 
-// parsePick reads an action and its messages: those named, or else all that fit "filter", which is a list's query string.
-func parsePick(form url.Values) (o engine.Order, err error) {
-	o.Action, o.IDs = repository.Action(form.Get("action")), form["id"]
-	if err := setFrom(&o, form.Get("from")); err != nil {
-		return o, err
+// parseSelection reads an action and the messages that it applies to. They are given by "id" or else by "filter",
+// which is the query string of a list.
+func parseSelection(form url.Values) (action operate.BulkAction, err error) {
+	action.Action = record.Action(form.Get("action"))
+	action.IDs = form["id"]
+	if err := setFrom(&action, form.Get("from")); err != nil {
+		return action, err
 	}
-	if o.IDs != nil || !form.Has("filter") {
-		return o, nil
+	if action.IDs != nil || !form.Has("filter") {
+		return action, nil
 	}
 	if err := checkQuery(form.Get("filter"), filterParameters()); err != nil {
-		return o, err
+		return action, err
 	}
 	query, _ := url.ParseQuery(form.Get("filter")) // checkQuery has read it
 	filter, err := parseFilter(query)
-	o.Filter = &filter
-	return o, err
+	action.Filter = &filter
+	return action, err
 }
 
-// parseOrder reads a form that acts. Only the confirmation page's has "as_of".
-func parseOrder(form url.Values) (o engine.Order, err error) {
-	if o, err = parsePick(form); err != nil {
-		return o, err
+// parseBulkAction reads a form that starts a job. Only the form of the confirmation page has "as_of".
+func parseBulkAction(form url.Values) (action operate.BulkAction, err error) {
+	if action, err = parseSelection(form); err != nil {
+		return action, err
 	}
-	if o.To, o.Note, o.Token = form.Get("to"), form.Get("note"), form.Get("token"); o.Token == "" {
-		return o, invalid("the form has no token; load its page again")
+	action.To = form.Get("to")
+	action.Note = form.Get("note")
+	action.Token = form.Get("token")
+	if action.Token == "" {
+		return action, problem.Invalid("the form has no token; load its page again")
 	}
-	if pace := strings.TrimSpace(form.Get("per_second")); pace != "" {
-		if o.PerSecond, err = strconv.ParseFloat(pace, 64); err != nil {
-			return o, invalid("the pace is a number of messages a second, not %.64q", pace)
+	if rate := strings.TrimSpace(form.Get("per_second")); rate != "" {
+		if action.PerSecond, err = strconv.ParseFloat(rate, 64); err != nil {
+			return action, problem.Invalid("the rate is a number of messages a second, not %.64q", rate)
 		}
 	}
-	limit, badLimit := parseLimit(form.Get("limit"))
-	asOf, badTime := parseMoment("as_of", form.Get("as_of"))
-	o.Count, _ = strconv.ParseInt(form.Get("count"), 10, 64) // without one, the engine counts
-	o.Limit, o.AsOf, o.AtLeast = int64(limit), asOf, form.Has("at_least")
-	return o, cmp.Or(badLimit, badTime)
+	limit, badLimit := route.ParseLimit(form.Get("limit"))
+	asOf, badTime := parseTime("as_of", form.Get("as_of"))
+	action.Count, _ = strconv.ParseInt(form.Get("count"), 10, 64) // without one, the engine counts
+	action.Limit = int64(limit)
+	action.AsOf = asOf
+	action.AtLeast = form.Has("at_least")
+	return action, cmp.Or(badLimit, badTime)
 }
 
-// submitAction starts a job, and leads to the page where it is best followed.
-func submitAction(r *http.Request, q *engine.Queue, form url.Values) (next string, err error) {
-	order, err := parseOrder(form)
+// submitAction starts a job, and returns the page that best shows its progress.
+func submitAction(r *http.Request, q *operate.Queue, form url.Values) (next string, err error) {
+	action, err := parseBulkAction(form)
 	if err != nil {
 		return "", err
 	}
-	order.By = caller(r).Name
-	job, err := act(r, q, order)
-	switch follow := "?" + jobParameter + "=" + formatID(job.ID); {
-	case err != nil:
+	action.By = auth.CallerOf(r).Name
+	job, err := startJob(r, q, action)
+	if err != nil {
 		return "", err
-	case order.Limit == 1:
+	}
+	follow := "?" + jobParameter + "=" + formatID(job.ID)
+	switch {
+	case action.Limit == 1:
 		return queuePath(q.Channel, q.Name) + "/errors" + follow, nil
-	case len(job.IDs) == 1 && order.AsOf.IsZero() && order.Action != repository.Purge:
+	case len(job.IDs) == 1 && action.AsOf.IsZero() && action.Action != record.Purge:
 		return "/messages/" + formatID(job.IDs[0]) + follow, nil
 	}
 	return jobView{job}.Path(), nil
 }
 
-func verb(action repository.Action) string { return strings.TrimSuffix(sentence(string(action)), ".") }
+func actionVerb(action record.Action) string {
+	return strings.TrimSuffix(humanize.Sentence(string(action)), ".")
+}
 
-func wordTotal(count int64, atLeast bool) string {
+func formatTotal(count int64, atLeast bool) string {
 	if atLeast {
-		return "at least " + formatCount(count, "message")
+		return "at least " + humanize.Count(count, "message")
 	}
-	return formatCount(count, "message")
+	return humanize.Count(count, "message")
 }

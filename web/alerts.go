@@ -6,12 +6,15 @@ import (
 	"slices"
 	"time"
 
-	"github.com/sluice-engine/sluice/repository"
+	"github.com/sluice-engine/sluice/internal/record/telemetry"
+	"github.com/sluice-engine/sluice/web/auth"
+	"github.com/sluice-engine/sluice/web/route"
 )
 
-func (s *Server) alertRoutes() []route {
-	return []route{
-		get(apiRoot+"/alerts", viewer, "Lists the open alerts, and the destinations that their notices do not reach.", s.getAlerts),
+func (s *Server) alertRoutes() []route.Route {
+	return []route.Route{
+		route.Get(route.APIRoot+"/alerts", auth.Viewer, "Lists the open alerts, and the destinations to which notices cannot be delivered.",
+			s.getAlerts),
 	}
 }
 
@@ -28,7 +31,7 @@ type alertJSON struct {
 	When     string    `json:"when"`
 	Summary  string    `json:"summary"`
 	OpenedAt time.Time `json:"opened_at"`
-	// Clearing says that the condition is gone, but not yet for long enough.
+	// Clearing is true if the condition has ended, but not long enough ago to close the alert.
 	Clearing bool `json:"clearing"`
 }
 
@@ -45,17 +48,34 @@ type stuckNoticeJSON struct {
 func (s *Server) getAlerts(r *http.Request) (alertListJSON, error) { return s.alerts(r.Context()) }
 
 func (s *Server) alerts(ctx context.Context) (alertListJSON, error) {
-	open, err := s.engine.OpenAlerts(ctx)
+	open, err := s.as(ctx).OpenAlerts(ctx)
 	if err != nil {
 		return alertListJSON{}, err
 	}
-	stuck, err := s.engine.StuckNotices(ctx)
+	stuck, err := s.as(ctx).StuckNotices(ctx)
 	return alertListJSON{
-		Alerts: each(open, func(a repository.Alert) alertJSON {
-			return alertJSON{a.ID, a.Channel, a.Queue, a.Name, a.Condition, a.Summary, a.OpenedAt.UTC(), !a.TurningAt.IsZero()}
+		Alerts: route.Map(open, func(a telemetry.Alert) alertJSON {
+			return alertJSON{
+				ID:       a.ID,
+				Channel:  a.Channel,
+				Queue:    a.Queue,
+				Name:     a.Name,
+				When:     a.Condition,
+				Summary:  a.Summary,
+				OpenedAt: a.OpenedAt.UTC(),
+				Clearing: !a.PendingSince.IsZero(),
+			}
 		}),
-		Failing: each(stuck, func(n repository.Notice) stuckNoticeJSON {
-			return stuckNoticeJSON{n.Channel, n.Queue, n.Destination, n.Waiting, n.CreatedAt.UTC(), n.Attempts, n.Failure}
+		Failing: route.Map(stuck, func(n telemetry.Notice) stuckNoticeJSON {
+			return stuckNoticeJSON{
+				Channel:     n.Channel,
+				Queue:       n.Queue,
+				Destination: n.Destination,
+				Waiting:     n.Waiting,
+				Since:       n.CreatedAt.UTC(),
+				Attempts:    n.Attempts,
+				Cause:       n.Failure,
+			}
 		}),
 	}, err
 }
@@ -63,14 +83,14 @@ func (s *Server) alerts(ctx context.Context) (alertListJSON, error) {
 // An alertPanel is the alerts at the top of a page.
 type alertPanel struct {
 	alertListJSON
-	// OneQueue says that the page is that of the alerts' queue.
+	// OneQueue is true on the page of a single queue.
 	OneQueue bool
 }
 
-// alertPanel returns the alerts of a queue or a channel. An empty name stands for all.
+// alertPanel returns the alerts of a queue or a channel. An empty name matches all.
 func (s *Server) alertPanel(ctx context.Context, channel, queue string) (alertPanel, error) {
 	all, err := s.alerts(ctx)
-	elsewhere := func(c, q string) bool { return c != channel || queue != "" && q != queue }
+	elsewhere := func(c, q string) bool { return c != channel || (queue != "" && q != queue) }
 	if channel != "" {
 		all.Alerts = slices.DeleteFunc(all.Alerts, func(a alertJSON) bool { return elsewhere(a.Channel, a.Queue) })
 		all.Failing = slices.DeleteFunc(all.Failing, func(n stuckNoticeJSON) bool { return elsewhere(n.Channel, n.Queue) })

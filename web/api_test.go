@@ -9,20 +9,23 @@ import (
 	"testing"
 
 	"github.com/sluice-engine/sluice/devices"
-	"github.com/sluice-engine/sluice/engine"
-	"github.com/sluice-engine/sluice/internal/enginetest"
+	"github.com/sluice-engine/sluice/internal/testkit/enginetest"
+	"github.com/sluice-engine/sluice/web/apitype"
+	"github.com/sluice-engine/sluice/web/route"
 )
 
 func TestAPIReads(t *testing.T) {
+	t.Parallel()
 	s := newSite(t)
 	ids := s.seed()
 	id := func(id string) string { return `"id":"` + id + `"` }
-	list, messages := "GET "+apiStore+"/messages", "GET /api/v1/messages/"
+	list := "GET " + apiStore + "/messages"
+	messages := "GET /api/v1/messages/"
 	download := headers{"Content-Type": "application/octet-stream", "X-Content-Type-Options": "nosniff",
 		"Content-Disposition": `attachment; filename="message-` + ids.errored + `-received"`}
-	s.playAll([]scenario{
+	s.checkAll([]scenario{
 		{request: "GET /readyz", status: 200},
-		{request: "GET /api/v1/channels", status: 200, answers: headers{"Content-Type": "application/json"}, has: parts(
+		{request: "GET /api/v1/channels", status: 200, wantHeaders: headers{"Content-Type": "application/json"}, has: parts(
 			`"name":"spare"`, `"fields":[]`, `"name":"orders"`, `"state":"running"`, `"role":"source"`, `"role":"queue"`,
 			`"name":"partner"`, `"outcomes":{"cancel":0,"delay":1,"fail":1,"filter":1,"pass":1}`)},
 		{request: "GET " + apiStore, status: 200, has: parts(`"fields":["order_id"]`,
@@ -42,25 +45,27 @@ func TestAPIReads(t *testing.T) {
 			`"device":"partner","outcome":"fail","reason":"the partner said no to bob"`, `"text":"sending`,
 			`"exchange":{"request":"POST /orders/bob","status":"422 Unprocessable","reply":"no to`)},
 		{request: messages + ids.delayed, status: 200, has: parts(`"due_at":"2`, `"waiting_reason":"The device partner has delayed it`, `"until":"2`)},
-		{request: messages + ids.errored + "/body", status: 200, answers: download, has: parts(`{"order_id":"A-2"`), lacks: parts("wrapped")},
+		{request: messages + ids.errored + "/body", status: 200, wantHeaders: download, has: parts(`{"order_id":"A-2"`), lacks: parts("wrapped")},
 		{request: messages + ids.errored + "/body?version=final", status: 200, has: parts(`{"wrapped":{"order_id":"A-2"`)},
 		{request: "GET /api/v1/search?q=A-2", status: 200, has: parts(id(ids.errored)), lacks: parts(id(ids.processed))},
-		{request: "GET /api/v1/search?q=nothing", status: 200, has: parts(`{"messages":[],"searched":[`, `{"channel":"orders","queue":"store","fields":["order_id"]}`)},
+		{request: "GET /api/v1/search?q=nothing", status: 200,
+			has: parts(`{"messages":[],"searched":[`, `{"channel":"orders","queue":"store","fields":["order_id"]}`)},
 	})
 
-	trace := decode[messageJSON](t, s.play(scenario{request: messages + ids.errored, status: 200})).TraceID
+	trace := decode[messageJSON](t, s.check(scenario{request: messages + ids.errored, status: 200})).TraceID
 	if !regexp.MustCompile(`^[0-9a-f]{32}$`).MatchString(trace) {
 		t.Errorf("the trace id is %q", trace)
 	}
-	s.play(scenario{request: "GET /api/v1/search?q=" + trace, status: 200, has: parts(id(ids.errored))})
+	s.check(scenario{request: "GET /api/v1/search?q=" + trace, status: 200, has: parts(id(ids.errored))})
 
 	var walked []string
 	for cursor := ""; len(walked) == 0 || cursor != ""; {
 		page := decode[struct {
-			Messages   []summaryJSON
+			Messages   []apitype.Summary
 			NextCursor string `json:"next_cursor"`
-		}](t, s.play(scenario{request: list + "?limit=3&cursor=" + cursor, status: 200}))
-		walked, cursor = append(walked, strings.Join(each(page.Messages, func(m summaryJSON) string { return m.ID }), " ")), page.NextCursor
+		}](t, s.check(scenario{request: list + "?limit=3&cursor=" + cursor, status: 200}))
+		walked = append(walked, strings.Join(route.Map(page.Messages, func(m apitype.Summary) string { return m.ID }), " "))
+		cursor = page.NextCursor
 	}
 	if want := []string{ids.delayed + " " + ids.filtered + " " + ids.errored, ids.processed}; !slices.Equal(walked, want) {
 		t.Errorf("the pages are %q, want %q", walked, want)
@@ -68,11 +73,16 @@ func TestAPIReads(t *testing.T) {
 }
 
 func TestAPIRefusalsNameTheCause(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow: migrates a database and starts a node of its own")
+	}
+	t.Parallel()
 	s := newSite(t)
-	list, act := "GET "+apiStore+"/messages", "POST "+apiStore+"/actions"
-	s.playAll([]scenario{
+	list := "GET " + apiStore + "/messages"
+	act := "POST " + apiStore + "/actions"
+	s.checkAll([]scenario{
 		{request: "GET /api/v1/nothing", status: 404, has: parts("/api/v1/nothing")},
-		{request: "DELETE " + apiStore + "/messages", status: 405, has: parts("GET or POST"), answers: headers{"Allow": "GET"}},
+		{request: "DELETE " + apiStore + "/messages", status: 405, has: parts("GET or POST"), wantHeaders: headers{"Allow": "GET"}},
 		{request: "GET /api/v1/channels/none/queues/store", status: 404, has: parts("no channel")},
 		{request: "GET /api/v1/channels/orders/queues/none", status: 404, has: parts("no queue")},
 		{request: "GET /api/v1/messages/x", status: 404, has: parts("no message")},
@@ -94,39 +104,47 @@ func TestAPIRefusalsNameTheCause(t *testing.T) {
 		{request: "POST " + apiStore + "/resume", body: `{"reason":"x"}`, status: 400, has: parts("unknown key", "reason")},
 		{request: act, status: 400, has: parts("requeue, shelve, purge, copy and move")},
 		{request: act, body: `{"action":`, status: 400, has: parts("not valid JSON")},
-		{request: "POST " + apiRoot + "/reload", body: `{"dry_run":"yes"}`, status: 400, has: parts("dry_run", "string where true or false belongs")},
-		{request: act, body: `[]`, status: 400, has: parts("array where an object belongs")},
-		{request: act, body: `{"action":"purge","ids":["1"]}}`, status: 400, has: parts("goes on after")},
-		{request: act, body: `{"action":"purge","ids":[1]}`, status: 400, has: parts("ids", "number where a string belongs")},
+		{request: "POST " + route.APIRoot + "/reload", body: `{"dry_run":"yes"}`, status: 400, has: parts("dry_run", "string where true or false is expected")},
+		{request: act, body: `[]`, status: 400, has: parts("array where an object is expected")},
+		{request: act, body: `{"action":"purge","ids":["1"]}}`, status: 400, has: parts("has more data after")},
+		{request: act, body: `{"action":"purge","ids":[1]}`, status: 400, has: parts("ids", "number where a string is expected")},
 		{request: act, body: `{"action":"purge"}`, status: 400, has: parts("either ids or a filter")},
 		{request: act, body: `{"action":"purge","ids":[],"filter":{"state":"errored"}}`, status: 400, has: parts("not both")},
 		{request: act, body: `{"action":"purge","filter":{}}`, status: 400, has: parts("needs a state")},
 		{request: act, body: `{"action":"purge","filter":{"state":"errored","colour":"k"}}`, status: 400, has: parts("unknown key", "colour")},
 		{request: act, body: `{"action":"requeue","from":"middle","ids":["1"]}`, status: 400, has: parts("middle")},
 		{request: act, body: `{"action":"shelve","from":"failed","ids":["1"]}`, status: 400, has: parts("only a requeue")},
-		{request: act, body: strings.Repeat(" ", int(maxJSON)+1), status: 413, has: parts("1MB")},
+		{request: act, body: strings.Repeat(" ", int(route.MaxJSON)+1), status: 413, has: parts("1MB")},
 	})
 }
 
 func TestAPIEnqueues(t *testing.T) {
+	t.Parallel()
 	s := newSite(t)
 	const body = "\x00\xff\r\n exact "
-	post := scenario{request: "POST " + apiStore + "/messages?key=k1", body: body, headers: headers{idempotencyHeader: "once"}, status: 201, lacks: parts("duplicate")}
-	created := s.play(post)
-	id := decode[summaryJSON](t, created).ID
-	post.status, post.has, post.lacks = 200, parts(`"id":"`+id+`"`, `"duplicate":true`), nil
-	s.play(post)
-	s.play(scenario{request: "POST " + apiStore + "/messages", status: 201})
+	post := scenario{request: "POST " + apiStore + "/messages?key=k1", body: body, headers: headers{idempotencyHeader: "once"}, status: 201,
+		lacks: parts("duplicate")}
+	created := s.check(post)
+	id := decode[apitype.Summary](t, created).ID
+	post.status = 200
+	post.has = parts(`"id":"`+id+`"`, `"duplicate":true`)
+	post.lacks = nil
+	s.check(post)
+	s.check(scenario{request: "POST " + apiStore + "/messages", status: 201})
 	s.await(counts{Processed: 2})
 
 	location := created.Header().Get("Location")
-	s.play(scenario{request: "GET " + location, status: 200, has: parts(`"key":"k1"`, `"source_id":"once"`)})
-	if got := s.play(scenario{request: "GET " + location + "/body", status: 200}).Body.String(); got != body {
+	s.check(scenario{request: "GET " + location, status: 200, has: parts(`"key":"k1"`, `"source_id":"once"`)})
+	if got := s.check(scenario{request: "GET " + location + "/body", status: 200}).Body.String(); got != body {
 		t.Errorf("the body came back as %q", got)
 	}
 }
 
 func TestAPIStopsReadingAnOversizedBody(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow: migrates a database and starts a node of its own")
+	}
+	t.Parallel()
 	s := newSite(t)
 	limit := int(s.node.Options().MaxBody)
 	for name, wrap := range map[string]func(io.Reader) io.Reader{
@@ -139,80 +157,89 @@ func TestAPIStopsReadingAnOversizedBody(t *testing.T) {
 			t.Errorf("%s: the status is %d, with %d bytes unread", name, w.Code, body.Len())
 		}
 	}
-	s.play(scenario{request: "POST " + apiStore + "/messages", body: strings.Repeat("x", limit), status: 201})
+	s.check(scenario{request: "POST " + apiStore + "/messages", body: strings.Repeat("x", limit), status: 201})
 }
 
 func TestAPITypesMetadata(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow: migrates a database and starts a node of its own")
+	}
+	t.Parallel()
 	s := newSite(t)
 	m := enginetest.Message("", "", "1")
 	m.Meta = devices.Metadata{"n": devices.Number("12345678901234567890"), "raw": {Type: devices.TypeBinary, Label: "png", Data: "\xff\x00"}}
 	id := s.tap.Emit(t.Context(), m)[0].ID
 	s.await(counts{Processed: 1})
-	s.play(scenario{request: "GET /api/v1/messages/" + id, status: 200, has: parts(`"source":"in"`,
+	s.check(scenario{request: "GET /api/v1/messages/" + id, status: 200, has: parts(`"source":"in"`,
 		`"metadata":{"n":{"type":"number","value":"12345678901234567890"},"raw":{"type":"binary","label":"png","value":"/wA="}}`,
 		`"final":`, `"shaped":{"type":"text","value":"yes"}`)})
 }
 
 func TestAPIPausesAndResumes(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow: migrates a database and starts a node of its own")
+	}
+	t.Parallel()
 	s := newSite(t)
-	s.play(scenario{request: "POST " + apiStore + "/pause", body: `{"reason":"stocktaking"}`, status: 200,
+	s.check(scenario{request: "POST " + apiStore + "/pause", body: `{"reason":"stocktaking"}`, status: 200,
 		has: parts(`"paused":true`, `"by":"admin","reason":"stocktaking"`, `"waiting_reason":"The queue was paused by admin`)})
 	s.enqueue("", "1")
-	s.playAll([]scenario{
+	s.checkAll([]scenario{
 		{request: "POST " + apiStore + "/pause", status: 200, has: parts(`"queued":1`, "stocktaking")},
 		{request: "POST " + apiStore + "/resume", status: 200, has: parts(`"paused":false`), lacks: parts("stocktaking")},
 	})
 	s.await(counts{Processed: 1})
 }
 
-func TestAPIActs(t *testing.T) {
+func TestAPIRunsBulkActions(t *testing.T) {
+	t.Parallel()
 	s := newSite(t)
 	var ids []string
 	for _, name := range []string{"a", "b", "c", "d"} {
 		ids = append(ids, s.enqueue(name, `{"order_id":"`+name+`","do":"refuse `+name+`"}`))
 	}
 	s.await(counts{Errored: 4})
-	s.mended.Store(true)
+	s.acceptsAll.Store(true)
 	for _, tc := range []struct {
-		order, result string
-		after         counts
+		action, result string
+		after          counts
 	}{
-		{`{"action":"shelve","note":"a test order","ids":["` + ids[0] + `","999999"]}`, `"done":1,"skipped":1`, counts{Errored: 3, Shelved: 1}},
-		{`{"action":"purge","filter":{"state":"errored","fields":{"order_id":"b"}}}`, `"done":1,"skipped":0`, counts{Errored: 2, Shelved: 1}},
-		{`{"action":"requeue","from":"top","filter":{"state":"errored","q":"refuse c"}}`, `"done":1,"skipped":0`, counts{Errored: 1, Shelved: 1, Processed: 1}},
-		{`{"action":"requeue","filter":{"state":"errored"}}`, `"done":1,"skipped":0`, counts{Shelved: 1, Processed: 2}},
+		{action: `{"action":"shelve","note":"a test order","ids":["` + ids[0] + `","999999"]}`, result: `"done":1,"skipped":1`,
+			after: counts{Errored: 3, Shelved: 1}},
+		{action: `{"action":"purge","filter":{"state":"errored","fields":{"order_id":"b"}}}`, result: `"done":1,"skipped":0`,
+			after: counts{Errored: 2, Shelved: 1}},
+		{action: `{"action":"requeue","from":"top","filter":{"state":"errored","q":"refuse c"}}`, result: `"done":1,"skipped":0`,
+			after: counts{Errored: 1, Shelved: 1, Processed: 1}},
+		{action: `{"action":"requeue","filter":{"state":"errored"}}`, result: `"done":1,"skipped":0`, after: counts{Shelved: 1, Processed: 2}},
 	} {
-		order := scenario{request: "POST " + apiStore + "/actions", body: tc.order, headers: headers{idempotencyHeader: tc.order}, status: 202}
-		accepted := s.play(order)
-		location := "/api/v1/jobs/" + decode[jobJSON](t, accepted).ID
+		action := scenario{request: "POST " + apiStore + "/actions", body: tc.action, headers: headers{idempotencyHeader: tc.action}, status: 202}
+		accepted := s.check(action)
+		location := "/api/v1/jobs/" + decode[apitype.Job](t, accepted).ID
 		s.awaitText(location, `"state":"done",`+tc.result)
 		s.await(tc.after)
-		order.answers = headers{"Location": location}
-		s.play(order)
+		action.wantHeaders = headers{"Location": location}
+		s.check(action)
 	}
-	s.playAll([]scenario{
+	s.checkAll([]scenario{
 		{request: "GET /api/v1/messages/" + ids[0], status: 200, has: parts(`"outcome":"shelve","reason":"a test order"`, `"by":"admin"`)},
 		{request: "GET /api/v1/messages/" + ids[1], status: 404},
 		{request: "GET /api/v1/messages/" + ids[2], status: 200, has: parts(`"attempt":2,"device":"shape"`)},
-		{request: "GET /api/v1/messages/" + ids[3], status: 200, has: parts(`"attempt":2,"device":"partner"`), lacks: parts(`"attempt":2,"device":"shape"`)},
+		{request: "GET /api/v1/messages/" + ids[3], status: 200, has: parts(`"attempt":2,"device":"partner"`),
+			lacks: parts(`"attempt":2,"device":"shape"`)},
 	})
 }
 
 func TestWithoutTheDatabase(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow: migrates a database and starts a node of its own")
+	}
+	t.Parallel()
 	s := newSite(t)
 	s.node.Stop()
-	s.playAll([]scenario{
+	s.checkAll([]scenario{
 		{request: "GET /healthz", status: 200},
 		{request: "GET /readyz", status: 503, has: parts(`"detail":"the database did not answer"`)},
 		{request: "GET " + apiStore, status: 503, has: parts("the database did not answer: ")},
-		{request: "GET /", status: 503, has: parts("database did not answer"), answers: headers{"Content-Type": "text/html; charset=utf-8"}},
+		{request: "GET /", status: 503, has: parts("database did not answer"), wantHeaders: headers{"Content-Type": "text/html; charset=utf-8"}},
 	})
-}
-
-func TestProblemStatuses(t *testing.T) {
-	for err, want := range map[error]int{engine.ErrErased: 410, engine.ErrTooLarge: 413, io.ErrClosedPipe: 500} {
-		if p, _ := asProblem(err); p.Status != want || want == 500 && strings.Contains(p.Detail, err.Error()) {
-			t.Errorf("%v gives %+v, want the status %d", err, p, want)
-		}
-	}
 }

@@ -13,6 +13,8 @@ import (
 	"time"
 
 	"github.com/go-chi/chi/v5"
+
+	"github.com/sluice-engine/sluice/web/problem"
 )
 
 //go:embed static templates
@@ -36,7 +38,7 @@ func loadAssets() assets {
 	return all
 }
 
-// embedded unwraps a result that depends only on what is compiled in, where an error is a bug.
+// embedded unwraps a result that depends only on the embedded files. An error there is a bug, so it panics.
 func embedded[T any](value T, err error) T {
 	if err != nil {
 		panic(err)
@@ -44,7 +46,7 @@ func embedded[T any](value T, err error) T {
 	return value
 }
 
-// path returns an address that changes with the asset, so browsers can keep it for good.
+// path returns a URL that changes with the asset's content, so browsers can cache it for ever.
 func (a assets) path(name string) (string, error) {
 	file, ok := a[name]
 	if !ok {
@@ -53,7 +55,7 @@ func (a assets) path(name string) (string, error) {
 	return "/static/" + name + "?v=" + file.version, nil
 }
 
-// stylesheets returns the names of all of them, with the two that the rest build on first.
+// stylesheets returns the names of all CSS files. The two that the others depend on come first.
 func (a assets) stylesheets() []string {
 	names := []string{"base.css", "parts.css"}
 	for _, name := range slices.Sorted(maps.Keys(a)) {
@@ -68,7 +70,7 @@ func (a assets) serve(w http.ResponseWriter, r *http.Request) error {
 	name := chi.URLParam(r, "name")
 	file, ok := a[name]
 	if !ok {
-		return refuse(http.StatusNotFound, "there is no asset %.64q", name)
+		return problem.New(http.StatusNotFound, "there is no asset %.64q", name)
 	}
 	if r.URL.Query().Get("v") == file.version {
 		w.Header().Set("Cache-Control", "public, max-age=31536000, immutable")

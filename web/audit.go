@@ -5,120 +5,132 @@ import (
 	"fmt"
 	"net/http"
 	"strings"
-	"time"
 
-	"github.com/sluice-engine/sluice/engine"
-	"github.com/sluice-engine/sluice/repository"
+	"github.com/sluice-engine/sluice/engine/access"
+	"github.com/sluice-engine/sluice/internal/record/account"
+	"github.com/sluice-engine/sluice/web/auth"
+	"github.com/sluice-engine/sluice/web/problem"
+	"github.com/sluice-engine/sluice/web/route"
 )
 
-const (
-	// foldTime is how long one entry stands for the repeats of a page that keeps itself live, or of a program's sends.
-	foldTime = 10 * time.Minute
+// mergedDetail is the detail of an entry that also covers later requests. The period is that of [auth.RecentSet].
+const mergedDetail = "and any more like it in the next 10 minutes"
 
-	foldedDetail = "and any more like it in the next 10 minutes"
-)
-
-type detailKey struct{}
-
-// detail says, for the audit log, what a request is about beyond its path. It never holds a body or a secret.
-func detail(r *http.Request, format string, args ...any) {
-	if text, ok := r.Context().Value(detailKey{}).(*string); ok {
-		*text = fmt.Sprintf(format, args...)
+func auditEntry(r *http.Request, action, detail, outcome string) account.AuditEntry {
+	who := auth.CallerOf(r)
+	return account.AuditEntry{
+		Actor:   who.Name,
+		Token:   who.TokenName,
+		Address: auth.ClientAddress(r).String(),
+		Action:  action,
+		Path:    r.URL.Path,
+		Detail:  detail,
+		Outcome: outcome,
 	}
 }
 
-func auditEntry(r *http.Request, action, detail, outcome string) repository.AuditEntry {
-	who := caller(r)
-	return repository.AuditEntry{
-		Actor: who.Name, Token: who.token, Address: clientAddress(r).String(), Action: action, Path: r.URL.Path, Detail: detail, Outcome: outcome,
-	}
-}
-
-// outcomeOf leaves out the error's text, which may quote a body.
+// outcomeOf returns the audit outcome of an error. The error's text is not recorded, because it may quote a body.
 func outcomeOf(err error) string {
 	if err == nil {
-		return engine.AuditDone
+		return access.AuditDone
 	}
-	if p, _ := asProblem(err); p.Status < http.StatusInternalServerError {
-		return engine.AuditRefused
+	if p, _ := problem.From(err); p.Status < http.StatusInternalServerError {
+		return access.AuditRefused
 	}
-	return engine.AuditFailed
+	return access.AuditFailed
 }
 
-// recorded notes who has used a route, unless action is empty. The entry comes
-// first, so that nothing is shown or changed without one.
-func (s *Server) recorded(action string, serve handler) handler {
+// withAudit records each use of a route, unless action is empty. The entry is stored before the handler runs, so
+// nothing is shown or changed without one. Repeated views of a page share one entry.
+func (s *Server) withAudit(action string, serve route.Handler) route.Handler {
 	if action == "" {
 		return serve
 	}
 	return func(w http.ResponseWriter, r *http.Request) error {
-		reads, view := r.Method == http.MethodGet, viewOf(r, action, r.URL.RawQuery)
-		if reads && s.views.has(view) {
+		isRead := r.Method == http.MethodGet
+		key := auditKey(r, action, r.URL.RawQuery)
+		if isRead && s.recentAudits.Has(key) {
 			return serve(w, r)
 		}
-		place, err := s.accounts.Record(r.Context(), auditEntry(r, action, "", engine.AuditBegun), reads)
+		entryID, err := s.accounts.Record(r.Context(), auditEntry(r, action, "", access.AuditBegun), isRead)
 		if err != nil {
 			return err
 		}
-		// A handler that breaks off its answer leaves by a panic.
-		text, outcome := "", engine.AuditFailed
+		// A handler that aborts its response panics, so the outcome is stored in a deferred call.
+		var text string
+		outcome := access.AuditFailed
 		defer func() {
-			if err := s.accounts.Conclude(r.Context(), place, text, outcome); err != nil {
-				s.log.Warn("an entry of the audit log lacks its outcome", "action", action, "by", caller(r).Name, "outcome", outcome, "error", err)
+			if err := s.accounts.Conclude(r.Context(), entryID, text, outcome); err != nil {
+				s.log.Warn("an entry of the audit log lacks its outcome", "action", action, "by", auth.CallerOf(r).Name, "outcome", outcome,
+					"error", err)
 			}
 		}()
-		err = serve(w, r.WithContext(context.WithValue(r.Context(), detailKey{}, &text)))
-		if outcome = outcomeOf(err); err == nil && reads && strings.HasPrefix(w.Header().Get("Content-Type"), "text/html") {
-			s.views.add(view)
+		err = serve(w, r.WithContext(route.WithAuditDetail(r.Context(), &text)))
+		outcome = outcomeOf(err)
+		if err == nil && isRead && strings.HasPrefix(w.Header().Get("Content-Type"), "text/html") {
+			s.recentAudits.Add(key)
 		}
 		return err
 	}
 }
 
-// folded gives a caller's repeats one entry for each outcome in [foldTime].
-// The first is stored beforehand by recorded, and any other once it has ended.
-func (s *Server) folded(rt route, recorded handler) handler {
+// withMergedAudit gives a caller's repeated requests one entry for each outcome in 10 minutes.
+// The first request's entry is stored before it is served. The entry for another outcome is stored afterwards.
+// Requests that the route does not merge go to unmerged.
+func (s *Server) withMergedAudit(rt route.Route, unmerged route.Handler) route.Handler {
 	return func(w http.ResponseWriter, r *http.Request) error {
-		if !rt.folds(r) {
-			return recorded(w, r)
+		if !rt.MergeAudit(r) {
+			return unmerged(w, r)
 		}
-		first := viewOf(r, rt.action, engine.AuditBegun)
-		if !s.views.has(first) {
-			return s.recorded(rt.action, func(w http.ResponseWriter, r *http.Request) error {
-				s.views.add(first)
-				err := rt.serve(w, r)
-				s.views.add(viewOf(r, rt.action, outcomeOf(err)))
-				detail(r, foldedDetail)
+		first := auditKey(r, rt.Action, access.AuditBegun)
+		if !s.recentAudits.Has(first) {
+			serveFirst := s.withAudit(rt.Action, func(w http.ResponseWriter, r *http.Request) error {
+				s.recentAudits.Add(first)
+				err := rt.Serve(w, r)
+				s.recentAudits.Add(auditKey(r, rt.Action, outcomeOf(err)))
+				route.SetAuditDetail(r, mergedDetail)
 				return err
-			})(w, r)
+			})
+			return serveFirst(w, r)
 		}
-		err := rt.serve(w, r)
+		err := rt.Serve(w, r)
 		outcome := outcomeOf(err)
-		if view := viewOf(r, rt.action, outcome); !s.views.has(view) {
-			s.views.add(view)
-			if _, err := s.accounts.Record(context.WithoutCancel(r.Context()), auditEntry(r, rt.action, foldedDetail, outcome), false); err != nil {
-				s.log.Warn("the audit log lacks an outcome", "action", rt.action, "by", caller(r).Name, "outcome", outcome, "error", err)
-			}
+		key := auditKey(r, rt.Action, outcome)
+		if s.recentAudits.Has(key) {
+			return err
+		}
+		s.recentAudits.Add(key)
+		entry := auditEntry(r, rt.Action, mergedDetail, outcome)
+		if _, err := s.accounts.Record(context.WithoutCancel(r.Context()), entry, false); err != nil {
+			s.log.Warn("the audit log lacks an outcome", "action", rt.Action, "by", auth.CallerOf(r).Name, "outcome", outcome, "error", err)
 		}
 		return err
 	}
 }
 
-// audit records a view that a handler gives only sometimes. The handler calls
-// it first, and shows nothing if it fails. A page's repeats are folded into one entry.
+// audit records a view that a handler gives only sometimes. The handler calls it first, and shows nothing if it
+// fails. Repeated views of a page share one entry.
 func (s *Server) audit(r *http.Request, action, detail string) error {
-	view := viewOf(r, action, detail)
-	if s.views.has(view) {
+	key := auditKey(r, action, detail)
+	if s.recentAudits.Has(key) {
 		return nil
 	}
-	_, err := s.accounts.Record(r.Context(), auditEntry(r, action, detail, engine.AuditDone), true)
+	_, err := s.accounts.Record(r.Context(), auditEntry(r, action, detail, access.AuditDone), true)
 	if err == nil && r.Method == http.MethodGet && !isAPI(r) {
-		s.views.add(view)
+		s.recentAudits.Add(key)
 	}
 	return err
 }
 
-// viewOf stands for one person's look at one thing.
-func viewOf(r *http.Request, action, detail string) fingerprint {
-	return digest(fmt.Sprintf("%q", []string{caller(r).Name, caller(r).token, clientAddress(r).String(), r.Method, r.URL.Path, action, detail}))
+// auditKey identifies one caller's use of one thing, so that a repeat can be recognised.
+func auditKey(r *http.Request, action, detail string) auth.Fingerprint {
+	return auth.Digest(fmt.Sprintf("%q", []string{
+		auth.CallerOf(r).Name,
+		auth.CallerOf(r).TokenName,
+		auth.ClientAddress(r).String(),
+		r.Method,
+		r.URL.Path,
+		action,
+		detail,
+	}))
 }

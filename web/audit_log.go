@@ -6,15 +6,25 @@ import (
 	"strings"
 	"time"
 
-	"github.com/sluice-engine/sluice/engine"
-	"github.com/sluice-engine/sluice/repository"
+	"github.com/sluice-engine/sluice/engine/access"
+	"github.com/sluice-engine/sluice/internal/record/account"
+	"github.com/sluice-engine/sluice/web/auth"
+	"github.com/sluice-engine/sluice/web/problem"
+	"github.com/sluice-engine/sluice/web/route"
 )
 
-func (s *Server) auditRoutes() []route {
-	return []route{
-		page("/audit", administrator, s.showAudit),
-		get(apiRoot+"/audit", administrator, "Lists who signed in, viewed a body, exported or changed anything, the newest first.", s.getAudit).
-			with("user", "action", "outcome", "about", "before", "cursor", "limit"),
+// auditServer serves the audit log.
+type auditServer struct{ *Server }
+
+func (s auditServer) auditRoutes() []route.Route {
+	return []route.Route{
+		route.Page("/audit", auth.Administrator, s.showAudit),
+		route.Get(route.APIRoot+"/audit", auth.Administrator,
+			"Lists sign-ins, body views, exports and changes, newest first. "+
+				"outcome is done, refused, failed or begun, and about searches the path, detail and address. "+
+				"A call examines up to 5,000 entries, so follow next_cursor even after an empty page.",
+			s.getAudit).
+			WithQuery("user", "action", "outcome", "about", "before", "cursor", "limit"),
 	}
 }
 
@@ -31,7 +41,12 @@ type auditEntryJSON struct {
 
 // Tone is the state whose colour the outcome takes.
 func (e auditEntryJSON) Tone() string {
-	return map[string]string{engine.AuditDone: "processed", engine.AuditRefused: "delayed", engine.AuditFailed: "errored", engine.AuditBegun: "queued"}[e.Outcome]
+	return map[string]string{
+		access.AuditDone:    "processed",
+		access.AuditRefused: "delayed",
+		access.AuditFailed:  "errored",
+		access.AuditBegun:   "queued",
+	}[e.Outcome]
 }
 
 type auditJSON struct {
@@ -39,12 +54,12 @@ type auditJSON struct {
 	NextCursor string           `json:"next_cursor,omitempty"`
 }
 
-func (s *Server) getAudit(r *http.Request) (out auditJSON, err error) {
+func (s auditServer) getAudit(r *http.Request) (out auditJSON, err error) {
 	query := r.URL.Query()
-	l := engine.AuditListing{Cursor: query.Get("cursor"), AuditFilter: repository.AuditFilter{
+	l := access.AuditListing{Cursor: query.Get("cursor"), AuditFilter: account.AuditFilter{
 		Actor: query.Get("user"), Action: query.Get("action"), Outcome: query.Get("outcome"), About: strings.TrimSpace(query.Get("about")),
 	}}
-	if l.Limit, err = parseLimit(query.Get("limit")); err != nil {
+	if l.Limit, err = route.ParseLimit(query.Get("limit")); err != nil {
 		return out, err
 	}
 	if before := query.Get("before"); before != "" {
@@ -53,12 +68,21 @@ func (s *Server) getAudit(r *http.Request) (out auditJSON, err error) {
 			layout = time.DateOnly
 		}
 		if l.Before, err = time.Parse(layout, before); err != nil {
-			return out, invalid(`"before" is a date such as 2026-03-01, or a time in RFC 3339, not %.64q`, before)
+			return out, problem.Invalid(`"before" is a date such as 2026-03-01, or a time in RFC 3339, not %.64q`, before)
 		}
 	}
 	entries, cursor, err := s.accounts.Audit(r.Context(), l)
-	return auditJSON{each(entries, func(e repository.AuditEntry) auditEntryJSON {
-		return auditEntryJSON{e.At.UTC(), e.Actor, e.Token, e.Address, e.Action, e.Path, e.Detail, e.Outcome}
+	return auditJSON{route.Map(entries, func(e account.AuditEntry) auditEntryJSON {
+		return auditEntryJSON{
+			At:      e.At.UTC(),
+			User:    e.Actor,
+			Token:   e.Token,
+			Address: e.Address,
+			Action:  e.Action,
+			Path:    e.Path,
+			Detail:  e.Detail,
+			Outcome: e.Outcome,
+		}
 	}), cursor}, err
 }
 
@@ -71,8 +95,8 @@ type auditPage struct {
 	Newest, Older string
 }
 
-func (s *Server) showAudit(w http.ResponseWriter, r *http.Request) (err error) {
-	p := auditPage{Query: r.URL.Query(), Outcomes: engine.AuditOutcomes(), Days: int64(s.engine.Options().AuditRetention / (24 * time.Hour))}
+func (s auditServer) showAudit(w http.ResponseWriter, r *http.Request) (err error) {
+	p := auditPage{Query: r.URL.Query(), Outcomes: access.AuditOutcomes(), Days: int64(s.node.Options().AuditRetention / (24 * time.Hour))}
 	if p.auditJSON, err = s.getAudit(r); err != nil {
 		return err
 	}
@@ -83,14 +107,16 @@ func (s *Server) showAudit(w http.ResponseWriter, r *http.Request) (err error) {
 	return s.render(w, r, http.StatusOK, "audit", p)
 }
 
-// otherPages returns the addresses of a log's first page and of its next, where those are not this one.
+// otherPages returns the URLs of a log's first page and next page. Each is empty if there is no such page to go
+// to.
 func otherPages(r *http.Request, next string) (newest, older string) {
 	query := r.URL.Query()
 	if query.Has("cursor") {
 		query.Del("cursor")
 		newest = r.URL.Path + "?" + query.Encode()
 	}
-	if query.Set("cursor", next); next != "" {
+	query.Set("cursor", next)
+	if next != "" {
 		older = r.URL.Path + "?" + query.Encode()
 	}
 	return newest, older

@@ -7,25 +7,28 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+
+	"github.com/sluice-engine/sluice/web/auth"
+	"github.com/sluice-engine/sluice/web/route"
 )
 
 func (s *site) auditLog(query string) auditJSON {
 	s.t.Helper()
-	return decode[auditJSON](s.t, s.play(scenario{request: "GET " + apiRoot + "/audit?" + query, status: 200}))
+	return decode[auditJSON](s.t, s.check(scenario{request: "GET " + route.APIRoot + "/audit?" + query, status: 200}))
 }
 
 func TestTheAuditLogSaysWhoDidWhat(t *testing.T) {
 	t.Parallel()
 	s := newSite(t)
 	id := s.seed().errored
-	browser := s.signedIn("ops", operator)
+	browser := s.signedIn("ops", auth.Operator)
 	s.postPairs("/sign-in", nil, "name", "ops", "password", "wrong")
 	s.postPairs("/sign-in", nil, "name", "my-password-by-mistake", "password", "ops")
 	for range 2 {
 		wantAnswer(t, s.do("GET /messages/"+id+"/body", nil, browser), 200, "")
-		wantAnswer(t, s.do("GET "+store+"/export", nil, s.as(administrator)), 200, "")
+		wantAnswer(t, s.do("GET "+store+"/export", nil, s.as(auth.Administrator)), 200, "")
 	}
-	s.play(scenario{request: "POST " + apiRoot + "/channels/<b>/queues/store/pause", headers: s.as(operator), status: 404})
+	s.check(scenario{request: "POST " + route.APIRoot + "/channels/<b>/queues/store/pause", headers: s.as(auth.Operator), status: 404})
 	for query, want := range map[string][]string{
 		"user=OPS":                       {"ops download a body done", "ops download a body done", "ops sign in refused", "ops sign in done"},
 		"action=sign+in&outcome=refused": {" sign in refused", "ops sign in refused"},
@@ -33,22 +36,23 @@ func TestTheAuditLogSaysWhoDidWhat(t *testing.T) {
 		"about=jsonl":                    {"administrator export messages done", "administrator export messages done"},
 		"before=2001-01-01":              {},
 	} {
-		if got := each(s.auditLog(query).Entries, func(e auditEntryJSON) string { return e.User + " " + e.Action + " " + e.Outcome }); !slices.Equal(got, want) {
+		if got := route.Map(s.auditLog(query).Entries, func(e auditEntryJSON) string { return e.User + " " + e.Action + " " + e.Outcome }); !slices.Equal(got,
+			want) {
 			t.Errorf("%s gives %q, want %q", query, got, want)
 		}
 	}
 	if e := s.auditLog("user=operator").Entries[0]; e.Token == "" || e.Address != "192.0.2.1" || e.Outcome != "refused" {
 		t.Errorf("the token's entry is %+v", e)
 	}
-	s.playAll([]scenario{
+	s.checkAll([]scenario{
 		{request: "GET /audit", status: 200, has: parts("<option>sign in</option>", "&lt;b&gt;"), lacks: parts("/<b>", "mistake", goodPassword)},
-		{request: "GET " + apiRoot + "/audit?cursor=x", status: 400},
-		{request: "GET " + apiRoot + "/audit?before=yesterday", status: 400},
+		{request: "GET " + route.APIRoot + "/audit?cursor=x", status: 400},
+		{request: "GET " + route.APIRoot + "/audit?before=yesterday", status: 400},
 	})
 
-	s.alter(`ALTER TABLE sluice.audit ADD CHECK (false) NOT VALID`)
-	s.playAll([]scenario{
-		{request: "GET " + apiRoot + "/messages/" + id + "/body", status: 503, lacks: parts("refuse")},
+	s.execSQL(`ALTER TABLE sluice.audit ADD CHECK (false) NOT VALID`)
+	s.checkAll([]scenario{
+		{request: "GET " + route.APIRoot + "/messages/" + id + "/body", status: 503, lacks: parts("refuse")},
 		{request: "GET /messages/" + id, status: 503, lacks: parts("refuse")},
 		{request: "POST " + apiStore + "/pause", status: 503},
 		{request: "GET " + apiStore, status: 200, has: parts(`"paused":false`)},
@@ -57,15 +61,18 @@ func TestTheAuditLogSaysWhoDidWhat(t *testing.T) {
 }
 
 func TestALivePagesRepeatsAreOneEntry(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow: migrates a database and starts a node of its own")
+	}
 	t.Parallel()
 	s := newSite(t)
 	ids := s.seed()
 	for range 3 {
-		for _, r := range []role{viewer, operator, administrator} {
-			s.play(scenario{request: "GET /messages/" + ids.errored, headers: s.as(r), status: 200})
-			s.play(scenario{request: "GET /messages/" + ids.processed, headers: s.as(r), status: 200})
+		for _, r := range []auth.Role{auth.Viewer, auth.Operator, auth.Administrator} {
+			s.check(scenario{request: "GET /messages/" + ids.errored, headers: s.as(r), status: 200})
+			s.check(scenario{request: "GET /messages/" + ids.processed, headers: s.as(r), status: 200})
 		}
-		if err := s.audit(httptest.NewRequest("GET", apiRoot+"/other", nil), "look", ""); err != nil {
+		if err := s.audit(httptest.NewRequest("GET", route.APIRoot+"/other", nil), "look", ""); err != nil {
 			t.Fatal(err)
 		}
 	}
@@ -75,14 +82,18 @@ func TestALivePagesRepeatsAreOneEntry(t *testing.T) {
 }
 
 func TestTheAuditLogIsPagedInBoundedStepsAndExpires(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow: stores 12,000 entries")
+	}
 	t.Parallel()
 	s := newSite(t)
-	s.alter(`INSERT INTO sluice.audit (at, actor, token, address, action, path, detail, outcome)
+	s.execSQL(`INSERT INTO sluice.audit (at, actor, token, address, action, path, detail, outcome)
 		SELECT now() - n / 20 * interval '1 day 1 minute', 'a', '', '', 'look', '/', 'n' || n || '.', 'done' FROM generate_series(0, 11999) n`)
 	walk := func(query string) (details []string, pages int) {
 		for page := s.auditLog(query); ; page = s.auditLog(query + "&cursor=" + url.QueryEscape(page.NextCursor)) {
-			details = append(details, each(page.Entries, func(e auditEntryJSON) string { return e.Detail })...)
-			if pages++; page.NextCursor == "" {
+			details = append(details, route.Map(page.Entries, func(e auditEntryJSON) string { return e.Detail })...)
+			pages++
+			if page.NextCursor == "" {
 				slices.Sort(details)
 				return details, pages
 			}
@@ -91,7 +102,7 @@ func TestTheAuditLogIsPagedInBoundedStepsAndExpires(t *testing.T) {
 	if found, pages := walk("about=n11990."); strings.Join(found, "") != "n11990." || pages != 3 {
 		t.Errorf("found %q in %d pages", found, pages)
 	}
-	if _, err := s.node.Maintain(t.Context()); err != nil {
+	if _, err := s.node.Maintenance.Maintain(t.Context()); err != nil {
 		t.Fatal(err)
 	}
 	if kept, _ := walk("user=a&limit=999"); len(kept) != 365*20 || len(slices.Compact(kept)) != 365*20 {
@@ -100,19 +111,22 @@ func TestTheAuditLogIsPagedInBoundedStepsAndExpires(t *testing.T) {
 }
 
 func TestAProducersSendsAreOneEntryForEachOutcome(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow: migrates a database and starts a node of its own")
+	}
 	t.Parallel()
 	s := newSite(t)
 	id := s.enqueue("", "original")
 	for i := range 3 {
 		send := "POST " + apiStore + "/messages?key=" + strconv.Itoa(i)
-		s.playAll([]scenario{
-			{request: send, body: strings.Repeat("x", 3<<20), headers: s.as(operator), status: 413},
-			{request: send, body: "x", headers: s.as(operator), status: 201},
+		s.checkAll([]scenario{
+			{request: send, body: strings.Repeat("x", 3<<20), headers: s.as(auth.Operator), status: 413},
+			{request: send, body: "x", headers: s.as(auth.Operator), status: 201},
 			{request: send, body: "x", status: 201},
 			{request: send + "&copy=" + id, body: "x", status: 201},
 		})
 	}
-	got := each(s.auditLog("action=send+a+message").Entries, func(e auditEntryJSON) string { return e.User + " " + e.Outcome })
+	got := route.Map(s.auditLog("action=send+a+message").Entries, func(e auditEntryJSON) string { return e.User + " " + e.Outcome })
 	if want := append(slices.Repeat([]string{"admin done"}, 4), "operator done", "operator refused"); !slices.Equal(got, want) {
 		t.Errorf("the entries are %q, want %q", got, want)
 	}

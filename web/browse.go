@@ -3,37 +3,46 @@ package web
 import (
 	"net/http"
 	"net/url"
-	"time"
 
-	"github.com/sluice-engine/sluice/engine"
+	"github.com/sluice-engine/sluice/engine/inspect"
+	"github.com/sluice-engine/sluice/engine/operate"
+	"github.com/sluice-engine/sluice/web/apitype"
+	"github.com/sluice-engine/sluice/web/auth"
+	"github.com/sluice-engine/sluice/web/problem"
+	"github.com/sluice-engine/sluice/web/route"
 )
 
-func (s *Server) browseRoutes() []route {
-	return []route{
-		page(queuePattern, viewer, s.showQueue),
-		get(apiQueue+"/messages", viewer, "Lists a page of a queue's messages, without bodies.", ofQueue(s, getMessages)).
-			with(filterParameters("order", "limit", "cursor")...),
-		get(apiQueue+"/messages/count", viewer, "Counts the messages that a filter picks, for two seconds at most.", ofQueue(s, getTotal)).
-			with(filterParameters()...),
+// queueServer serves a queue's list, pauses and settings.
+type queueServer struct{ *Server }
+
+func (s queueServer) browseRoutes() []route.Route {
+	return []route.Route{
+		route.Page(queuePattern, auth.Viewer, s.showQueue),
+		route.Get(apiQueue+"/messages", auth.Viewer,
+			"Lists a page of a queue's messages, without bodies: 50 by default, with order newest or oldest. "+
+				"A search stops after 2 seconds, so follow next_cursor until it is empty. examined and reached say how far the search got.",
+			ofQueue(s.Server, getMessages)).
+			WithQuery(filterParameters("order", "limit", "cursor")...),
+		route.Get(apiQueue+"/messages/count", auth.Viewer,
+			"Counts the messages that match a filter, for at most 2 seconds. at_least marks a lower bound.", ofQueue(s.Server, getTotal)).
+			WithQuery(filterParameters()...),
 	}
 }
 
-type pageJSON struct {
-	Messages   []summaryJSON `json:"messages"`
-	NextCursor string        `json:"next_cursor"`
-	PrevCursor string        `json:"prev_cursor"`
-	Examined   int           `json:"examined"`
-	Reached    time.Time     `json:"reached,omitzero"`
-	Unsearched int64         `json:"unsearched,omitempty"`
-}
-
-func getMessages(r *http.Request, q *engine.Queue) (pageJSON, error) {
+func getMessages(r *http.Request, q *operate.Queue) (apitype.Page, error) {
 	listing, err := parseListing(r.URL.Query())
 	if err != nil {
-		return pageJSON{}, err
+		return apitype.Page{}, err
 	}
 	page, err := q.Messages(r.Context(), listing)
-	return pageJSON{each(page.Messages, summaryToJSON), page.NextCursor, page.PrevCursor, page.Examined, page.Reached.UTC(), page.Unsearched}, err
+	return apitype.Page{
+		Messages:   route.Map(page.Messages, summaryToJSON),
+		NextCursor: page.NextCursor,
+		PrevCursor: page.PrevCursor,
+		Examined:   page.Examined,
+		Reached:    page.Reached.UTC(),
+		Unsearched: page.Unsearched,
+	}, err
 }
 
 type totalJSON struct {
@@ -42,7 +51,7 @@ type totalJSON struct {
 	Unsearched int64 `json:"unsearched,omitempty"`
 }
 
-func getTotal(r *http.Request, q *engine.Queue) (totalJSON, error) {
+func getTotal(r *http.Request, q *operate.Queue) (totalJSON, error) {
 	filter, err := parseFilter(r.URL.Query())
 	if err != nil {
 		return totalJSON{}, err
@@ -51,7 +60,7 @@ func getTotal(r *http.Request, q *engine.Queue) (totalJSON, error) {
 	return totalJSON(total), err
 }
 
-func parseListing(query url.Values) (l engine.Listing, err error) {
+func parseListing(query url.Values) (l inspect.Listing, err error) {
 	if l.Filter, err = parseFilter(query); err != nil {
 		return l, err
 	}
@@ -60,9 +69,9 @@ func parseListing(query url.Values) (l engine.Listing, err error) {
 	case "oldest", "asc":
 		l.OldestFirst = true
 	default:
-		return l, invalid("the order is newest or oldest, not %.64q", order)
+		return l, problem.Invalid("the order is newest or oldest, not %.64q", order)
 	}
 	l.Cursor = query.Get("cursor")
-	l.Limit, err = parseLimit(query.Get("limit"))
+	l.Limit, err = route.ParseLimit(query.Get("limit"))
 	return l, err
 }

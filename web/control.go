@@ -4,27 +4,36 @@ import (
 	"net/http"
 	"net/url"
 
-	"github.com/sluice-engine/sluice/engine"
-	"github.com/sluice-engine/sluice/repository"
+	"github.com/sluice-engine/sluice/engine/operate"
+	"github.com/sluice-engine/sluice/internal/record"
+	"github.com/sluice-engine/sluice/web/apitype"
+	"github.com/sluice-engine/sluice/web/auth"
+	"github.com/sluice-engine/sluice/web/route"
 )
 
-func (s *Server) controlRoutes() []route {
-	return []route{
-		form(queuePattern+"/pause", operator, "pause a queue", inQueue(s, submitPause)),
-		form(queuePattern+"/resume", operator, "resume a queue", inQueue(s, submitResume)),
-		form(queuePattern+"/keys/pause", operator, "pause a key", inQueue(s, submitPauseKey)),
-		form(queuePattern+"/keys/resume", operator, "resume a key", inQueue(s, submitResumeKey)),
-		post(apiQueue+"/pause", operator, "pause a queue", "Pauses a queue, on every node and over restarts.", thenQueue(s, postPause)),
-		post(apiQueue+"/resume", operator, "resume a queue", "Ends a queue's pause.", thenQueue(s, postResume)),
-		get(apiQueue+"/keys", viewer, "Lists the keys that are paused or held.", ofQueue(s, getKeys)),
-		post(apiQueue+"/keys/pause", operator, "pause a key", "Pauses one key, while the others pass it.", thenQueue(s, postPauseKey)),
-		post(apiQueue+"/keys/resume", operator, "resume a key", "Ends a key's pause.", thenQueue(s, postResumeKey)),
+func (s queueServer) controlRoutes() []route.Route {
+	return []route.Route{
+		route.Form(queuePattern+"/pause", auth.Operator, "pause a queue", inQueue(s.Server, submitPause)),
+		route.Form(queuePattern+"/resume", auth.Operator, "resume a queue", inQueue(s.Server, submitResume)),
+		route.Form(queuePattern+"/keys/pause", auth.Operator, "pause a key", inQueue(s.Server, submitPauseKey)),
+		route.Form(queuePattern+"/keys/resume", auth.Operator, "resume a key", inQueue(s.Server, submitResumeKey)),
+		route.Post(apiQueue+"/pause", auth.Operator, "pause a queue",
+			"Pauses a queue, on every node, even after a restart. It still accepts messages, and those in flight finish.",
+			thenQueue(s.Server, postPause)),
+		route.Post(apiQueue+"/resume", auth.Operator, "resume a queue", "Ends a queue's pause.", thenQueue(s.Server, postResume)),
+		route.Get(apiQueue+"/keys", auth.Viewer,
+			"Lists up to 1,000 paused keys, and then up to 1,000 held keys. held_by is the id of the error that holds a key.",
+			ofQueue(s.Server, getKeys)),
+		route.Post(apiQueue+"/keys/pause", auth.Operator, "pause a key",
+			"Pauses one key. The other keys continue. The key need not have a message yet. A synchronous queue can only be paused as a whole.",
+			thenQueue(s.Server, postPauseKey)),
+		route.Post(apiQueue+"/keys/resume", auth.Operator, "resume a key", "Ends a key's pause.", thenQueue(s.Server, postResumeKey)),
 	}
 }
 
-// thenQueue answers a change to a queue with the queue.
-func thenQueue[In any](s *Server, change func(*http.Request, *engine.Queue, In) error) func(*http.Request, In) (*queueJSON, error) {
-	return inQueue(s, func(r *http.Request, q *engine.Queue, in In) (*queueJSON, error) {
+// thenQueue adapts a change to a queue for [route.Post]. The response is the queue's status after the change.
+func thenQueue[In any](s *Server, change func(*http.Request, *operate.Queue, In) error) func(*http.Request, In) (*apitype.Queue, error) {
+	return inQueue(s, func(r *http.Request, q *operate.Queue, in In) (*apitype.Queue, error) {
 		if err := change(r, q, in); err != nil {
 			return nil, err
 		}
@@ -45,48 +54,52 @@ type keyPauseJSON struct {
 	Reason string `json:"reason"`
 }
 
-func postPause(r *http.Request, q *engine.Queue, in reasonJSON) error {
-	detail(r, "%s", in.Reason)
-	return q.Pause(r.Context(), caller(r).Name, in.Reason)
+func postPause(r *http.Request, q *operate.Queue, in reasonJSON) error {
+	route.SetAuditDetail(r, "%s", in.Reason)
+	return q.Pause(r.Context(), auth.CallerOf(r).Name, in.Reason)
 }
 
-func postResume(r *http.Request, q *engine.Queue, _ struct{}) error { return q.Resume(r.Context()) }
+func postResume(r *http.Request, q *operate.Queue, _ struct{}) error { return q.Resume(r.Context()) }
 
-func postPauseKey(r *http.Request, q *engine.Queue, in keyPauseJSON) error {
-	detail(r, "key %q: %s", in.Key, in.Reason)
-	return q.PauseKey(r.Context(), in.Key, caller(r).Name, in.Reason)
+func postPauseKey(r *http.Request, q *operate.Queue, in keyPauseJSON) error {
+	route.SetAuditDetail(r, "key %q: %s", in.Key, in.Reason)
+	return q.PauseKey(r.Context(), in.Key, auth.CallerOf(r).Name, in.Reason)
 }
 
-func postResumeKey(r *http.Request, q *engine.Queue, in keyNameJSON) error {
-	detail(r, "key %q", in.Key)
+func postResumeKey(r *http.Request, q *operate.Queue, in keyNameJSON) error {
+	route.SetAuditDetail(r, "key %q", in.Key)
 	return q.ResumeKey(r.Context(), in.Key)
 }
 
-func submitPause(r *http.Request, q *engine.Queue, form url.Values) (string, error) {
-	return form.Get("next"), postPause(r, q, reasonJSON{form.Get("reason")})
+func submitPause(r *http.Request, q *operate.Queue, form url.Values) (string, error) {
+	err := postPause(r, q, reasonJSON{form.Get("reason")})
+	return form.Get("next"), err
 }
 
-func submitResume(r *http.Request, q *engine.Queue, form url.Values) (string, error) {
-	return form.Get("next"), q.Resume(r.Context())
+func submitResume(r *http.Request, q *operate.Queue, form url.Values) (string, error) {
+	err := q.Resume(r.Context())
+	return form.Get("next"), err
 }
 
-func submitPauseKey(r *http.Request, q *engine.Queue, form url.Values) (string, error) {
-	return form.Get("next"), postPauseKey(r, q, keyPauseJSON{form.Get("key"), form.Get("reason")})
+func submitPauseKey(r *http.Request, q *operate.Queue, form url.Values) (string, error) {
+	err := postPauseKey(r, q, keyPauseJSON{form.Get("key"), form.Get("reason")})
+	return form.Get("next"), err
 }
 
-// submitResumeKey takes the key from the address, since a browser rewrites the line ends in a form's values.
-func submitResumeKey(r *http.Request, q *engine.Queue, form url.Values) (string, error) {
-	return form.Get("next"), postResumeKey(r, q, keyNameJSON{r.URL.Query().Get("key")})
+// submitResumeKey reads the key from the URL, because a browser rewrites the line ends in a form's values.
+func submitResumeKey(r *http.Request, q *operate.Queue, form url.Values) (string, error) {
+	err := postResumeKey(r, q, keyNameJSON{r.URL.Query().Get("key")})
+	return form.Get("next"), err
 }
 
 type keyJSON struct {
-	Key    string     `json:"key"`
-	State  string     `json:"state"`
-	Pause  *pauseJSON `json:"pause,omitempty"`
-	HeldBy string     `json:"held_by,omitempty"`
+	Key    string         `json:"key"`
+	State  string         `json:"state"`
+	Pause  *apitype.Pause `json:"pause,omitempty"`
+	HeldBy string         `json:"held_by,omitempty"`
 }
 
-func keyToJSON(k repository.StoppedKey) keyJSON {
+func keyToJSON(k record.StoppedKey) keyJSON {
 	if k.Pause != nil {
 		return keyJSON{Key: k.Key, State: "paused", Pause: pauseToJSON(k.Pause)}
 	}
@@ -97,7 +110,7 @@ type keyListJSON struct {
 	Keys []keyJSON `json:"keys"`
 }
 
-func getKeys(r *http.Request, q *engine.Queue) (keyListJSON, error) {
+func getKeys(r *http.Request, q *operate.Queue) (keyListJSON, error) {
 	keys, err := q.StoppedKeys(r.Context())
-	return keyListJSON{each(keys, keyToJSON)}, err
+	return keyListJSON{route.Map(keys, keyToJSON)}, err
 }

@@ -5,8 +5,11 @@ import (
 	"net/http"
 	"time"
 
-	"github.com/sluice-engine/sluice/engine"
-	"github.com/sluice-engine/sluice/repository"
+	"github.com/sluice-engine/sluice/engine/inspect"
+	"github.com/sluice-engine/sluice/engine/operate"
+	"github.com/sluice-engine/sluice/internal/record/telemetry"
+	"github.com/sluice-engine/sluice/web/humanize"
+	"github.com/sluice-engine/sluice/web/route"
 )
 
 type diagnosisJSON struct {
@@ -40,15 +43,21 @@ type blockerJSON struct {
 	Behind      int64     `json:"transactions_behind"`
 }
 
-func getDiagnosis(r *http.Request, q *engine.Queue) (diagnosisJSON, error) {
+func getDiagnosis(r *http.Request, q *operate.Queue) (diagnosisJSON, error) {
 	d, err := q.Diagnose(r.Context())
 	return diagnosisJSON{
-		d.Owner, d.Messages, d.EstimatedBytes, d.CacheHits, d.CacheMisses, d.MaintainedAt.UTC(), d.Purged,
-		each(d.Tables, func(t repository.Table) tableJSON {
+		Owner:          d.Owner,
+		Messages:       d.Messages,
+		EstimatedBytes: d.EstimatedBytes,
+		CacheHits:      d.CacheHits,
+		CacheMisses:    d.CacheMisses,
+		MaintainedAt:   d.MaintainedAt.UTC(),
+		Purged:         d.Purged,
+		Tables: route.Map(d.Tables, func(t telemetry.Table) tableJSON {
 			t.VacuumedAt = t.VacuumedAt.UTC()
 			return tableJSON(t)
 		}),
-		each(d.Blockers, func(b repository.Blocker) blockerJSON {
+		Blockers: route.Map(d.Blockers, func(b telemetry.Blocker) blockerJSON {
 			b.Since = b.Since.UTC()
 			return blockerJSON(b)
 		}),
@@ -57,10 +66,10 @@ func getDiagnosis(r *http.Request, q *engine.Queue) (diagnosisJSON, error) {
 
 type diagnosisPage struct {
 	queueHead
-	Diagnosis engine.Diagnosis
+	Diagnosis inspect.Diagnosis
 }
 
-func (s *Server) showDiagnosis(w http.ResponseWriter, r *http.Request) error {
+func (s overviewServer) showDiagnosis(w http.ResponseWriter, r *http.Request) error {
 	head, q, err := s.queueHead(r, "diagnosis")
 	if err != nil {
 		return err
@@ -72,7 +81,7 @@ func (s *Server) showDiagnosis(w http.ResponseWriter, r *http.Request) error {
 	return s.render(w, r, http.StatusOK, "diagnosis", diagnosisPage{head, diagnosis})
 }
 
-// Share words a part's share of itself and the rest together.
+// Share formats part as a percentage of part plus rest.
 func (diagnosisPage) Share(part, rest int64) string {
 	if part+rest <= 0 {
 		return "–"
@@ -80,10 +89,10 @@ func (diagnosisPage) Share(part, rest int64) string {
 	return fmt.Sprintf("%.0f%%", 100*float64(part)/float64(part+rest))
 }
 
-// Bytes words a size that may be far beyond a message's.
+// Bytes formats a size that may be several gigabytes.
 func (diagnosisPage) Bytes(n int64) string {
 	if n < 1<<30 {
-		return formatSize(int32(n))
+		return humanize.Size(int32(n))
 	}
 	return fmt.Sprintf("%.1f GB", float64(n)/(1<<30))
 }

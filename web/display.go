@@ -10,14 +10,17 @@ import (
 	"strings"
 	"time"
 
-	"github.com/sluice-engine/sluice/engine"
 	"github.com/sluice-engine/sluice/engine/config"
+	"github.com/sluice-engine/sluice/engine/operate"
+	"github.com/sluice-engine/sluice/web/auth"
+	"github.com/sluice-engine/sluice/web/problem"
+	"github.com/sluice-engine/sluice/web/route"
 )
 
 const (
-	// displayCookie remembers a user's choice. Its path keeps it to one queue.
-	displayCookie = "sluice_display"
-	displayMemory = 365 * 24 * time.Hour
+	// displayCookie stores a user's choice. Its path limits it to one queue.
+	displayCookie         = "sluice_display"
+	displayCookieLifetime = 365 * 24 * time.Hour
 	// noColumns is the choice of only the id. No column can have this name.
 	noColumns = "~"
 )
@@ -30,38 +33,40 @@ type display struct {
 
 // chooseDisplay takes each of "columns" and "limit" from the query, or else
 // from what the browser remembers, or else from the queue's settings.
-func (s *Server) chooseDisplay(r *http.Request, q *engine.Queue, query url.Values) (display, error) {
+func (s queueServer) chooseDisplay(r *http.Request, q *operate.Queue, query url.Values) (display, error) {
 	settings, all := q.Display()
 	d := display{Columns: all, PageSize: settings.PageSize}
 	if len(settings.Columns) > 0 {
 		d.Columns = pickColumns(all, settings.Columns)
 	}
-	// What is remembered may be older than the queue's settings, so what no longer fits is passed over.
+	// The cookie may be older than the queue's settings, so values that are no longer valid are ignored.
 	if cookie, err := r.Cookie(displayCookie); err == nil {
 		remembered, _ := url.ParseQuery(cookie.Value)
 		if remembered.Has("columns") {
 			d.Columns = pickColumns(all, strings.Split(remembered.Get("columns"), ","))
 		}
-		limit, _ := parseLimit(remembered.Get("limit"))
-		d.PageSize = min(cmp.Or(limit, d.PageSize), s.engine.Options().MaxPage)
+		limit, _ := route.ParseLimit(remembered.Get("limit"))
+		d.PageSize = min(cmp.Or(limit, d.PageSize), s.node.Options().MaxPage)
 	}
 	if text := query.Get("columns"); text != "" {
 		names := strings.Split(text, ",")
 		for i := range names {
 			if err := config.CheckColumn(all, names, i); err != nil && text != noColumns {
-				return d, invalid("%v", err)
+				return d, problem.Invalid("%v", err)
 			}
 		}
 		d.Columns = pickColumns(all, names)
 	}
-	limit, err := parseLimit(query.Get("limit"))
-	if d.PageSize = cmp.Or(limit, d.PageSize); d.PageSize > s.engine.Options().MaxPage {
-		return d, invalid("a page holds from 1 to %d messages, not %d", s.engine.Options().MaxPage, d.PageSize)
+	limit, err := route.ParseLimit(query.Get("limit"))
+	d.PageSize = cmp.Or(limit, d.PageSize)
+	if d.PageSize > s.node.Options().MaxPage {
+		return d, problem.Invalid("a page has from 1 to %d messages, not %d", s.node.Options().MaxPage, d.PageSize)
 	}
 	d.Unused = slices.DeleteFunc(slices.Clone(all), func(c config.Column) bool { return slices.Contains(d.Columns, c) })
-	if caller(r).Role < operator {
+	if auth.CallerOf(r).Role < auth.Operator {
 		isReason := func(c config.Column) bool { return c.Name == "reason" }
-		d.Columns, d.Unused = slices.DeleteFunc(d.Columns, isReason), slices.DeleteFunc(d.Unused, isReason)
+		d.Columns = slices.DeleteFunc(d.Columns, isReason)
+		d.Unused = slices.DeleteFunc(d.Unused, isReason)
 	}
 	return d, err
 }
@@ -75,10 +80,10 @@ func pickColumns(all []config.Column, names []string) (picked []config.Column) {
 	return picked
 }
 
-// keepDisplay answers the form that chooses a display: it has the browser
-// remember or forget the choice, and leads to the list that shows it.
-func (s *Server) keepDisplay(w http.ResponseWriter, r *http.Request, q *engine.Queue) error {
-	query, path := r.URL.Query(), queuePath(q.Channel, q.Name)
+// saveDisplay handles the form that chooses a display. It sets or removes the cookie, and redirects to the list.
+func (s queueServer) saveDisplay(w http.ResponseWriter, r *http.Request, q *operate.Queue) error {
+	query := r.URL.Query()
+	path := queuePath(q.Channel, q.Name)
 	cookie := &http.Cookie{Name: displayCookie, Path: path, MaxAge: -1, HttpOnly: true, SameSite: http.SameSiteLaxMode, Secure: r.TLS != nil}
 	choice := url.Values{}
 	if query.Get("display") == "keep" {
@@ -89,12 +94,13 @@ func (s *Server) keepDisplay(w http.ResponseWriter, r *http.Request, q *engine.Q
 			return err
 		}
 		choice.Set("limit", strconv.Itoa(d.PageSize))
-		cookie.Value, cookie.MaxAge = choice.Encode(), int(displayMemory.Seconds())
+		cookie.Value = choice.Encode()
+		cookie.MaxAge = int(displayCookieLifetime.Seconds())
 	}
 	http.SetCookie(w, cookie)
 	query = without(query, "display", "column", "columns", "limit")
 	maps.Copy(query, choice)
-	return redirect(w, (&url.URL{Path: path, RawQuery: query.Encode()}).String())
+	return route.Redirect(w, (&url.URL{Path: path, RawQuery: query.Encode()}).String())
 }
 
 // without returns a copy of query that lacks the named parameters.

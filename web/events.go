@@ -9,18 +9,28 @@ import (
 	"strings"
 	"time"
 
-	"github.com/sluice-engine/sluice/engine"
-	"github.com/sluice-engine/sluice/repository"
+	"github.com/sluice-engine/sluice/engine/inspect"
+	"github.com/sluice-engine/sluice/internal/record/telemetry"
+	"github.com/sluice-engine/sluice/web/auth"
+	"github.com/sluice-engine/sluice/web/problem"
+	"github.com/sluice-engine/sluice/web/route"
 )
 
 // latestEventCount is how many events a channel's page shows.
 const latestEventCount = 5
 
-func (s *Server) eventRoutes() []route {
-	return []route{
-		page("/events", viewer, s.showEvents),
-		get(apiRoot+"/events", viewer, "Lists the events of the channels and the system, the newest first.", s.getEvents).
-			with("channel", "system", "level", "kind", "node", "q", "since", "until", "cursor", "limit"),
+// eventServer serves the event log.
+type eventServer struct{ *Server }
+
+func (s eventServer) eventRoutes() []route.Route {
+	return []route.Route{
+		route.Page("/events", auth.Viewer, s.showEvents),
+		route.Get(route.APIRoot+"/events", auth.Viewer,
+			"Lists events, newest first: 50 by default, and at most 1,000. "+
+				"level is a minimum, and q searches the text, kind, device and attributes. "+
+				"A call examines up to 5,000 events, so follow next_cursor even after an empty page.",
+			s.getEvents).
+			WithQuery("channel", "system", "level", "kind", "node", "q", "since", "until", "cursor", "limit"),
 	}
 }
 
@@ -35,8 +45,17 @@ type eventJSON struct {
 	Attributes map[string]string `json:"attributes"`
 }
 
-func eventToJSON(e repository.Event) eventJSON {
-	return eventJSON{e.At.UTC(), e.Node, strings.ToLower(e.Level.String()), e.Kind, e.Channel, e.Device, e.Text, e.Attributes}
+func eventToJSON(e telemetry.Event) eventJSON {
+	return eventJSON{
+		At:         e.At.UTC(),
+		Node:       e.Node,
+		Level:      strings.ToLower(e.Level.String()),
+		Kind:       e.Kind,
+		Channel:    e.Channel,
+		Device:     e.Device,
+		Text:       e.Text,
+		Attributes: e.Attributes,
+	}
 }
 
 // Tone is the state whose colour the level takes.
@@ -47,47 +66,56 @@ func (e eventJSON) Tone() string {
 type eventsJSON struct {
 	Events     []eventJSON `json:"events"`
 	NextCursor string      `json:"next_cursor,omitempty"`
-	// SearchedBackTo is how far the answer reaches, if older events remain.
+	// SearchedBackTo is the time at which the search stopped, if older events remain.
 	SearchedBackTo time.Time `json:"searched_back_to,omitzero"`
 }
 
-func parseEventListing(query url.Values) (l engine.EventListing, err error) {
-	l.Channel, l.Kind, l.Node, l.Text = query.Get("channel"), query.Get("kind"), strings.TrimSpace(query.Get("node")), strings.TrimSpace(query.Get("q"))
-	system, level := query.Get("system"), query.Get("level")
+func parseEventListing(query url.Values) (l inspect.EventListing, err error) {
+	l.Channel = query.Get("channel")
+	l.Kind = query.Get("kind")
+	l.Node = strings.TrimSpace(query.Get("node"))
+	l.Text = strings.TrimSpace(query.Get("q"))
+	system := query.Get("system")
+	level := query.Get("level")
 	if !slices.Contains([]string{"", "true", "false"}, system) {
-		return l, invalid(`"system" is true or false, not %.64q`, system)
+		return l, problem.Invalid(`"system" is true or false, not %.64q`, system)
 	}
 	var known bool
-	if l.Level, known = map[string]slog.Level{"": slog.LevelInfo, "info": slog.LevelInfo, "warn": slog.LevelWarn, "error": slog.LevelError}[level]; !known {
-		return l, invalid(`"level" is info, warn or error, not %.64q`, level)
+	l.Level, known = map[string]slog.Level{"": slog.LevelInfo, "info": slog.LevelInfo, "warn": slog.LevelWarn, "error": slog.LevelError}[level]
+	if !known {
+		return l, problem.Invalid(`"level" is info, warn or error, not %.64q`, level)
 	}
-	l.System, l.Cursor = system == "true", query.Get("cursor")
-	if l.Since, err = parseMoment("since", query.Get("since")); err != nil {
+	l.System = system == "true"
+	l.Cursor = query.Get("cursor")
+	if l.Since, err = parseTime("since", query.Get("since")); err != nil {
 		return l, err
 	}
-	if l.Until, err = parseMoment("until", query.Get("until")); err != nil {
+	if l.Until, err = parseTime("until", query.Get("until")); err != nil {
 		return l, err
 	}
-	l.Limit, err = parseLimit(query.Get("limit"))
+	l.Limit, err = route.ParseLimit(query.Get("limit"))
 	return l, err
 }
 
-func (s *Server) listEvents(r *http.Request, query url.Values) (eventsJSON, error) {
+func (s eventServer) listEvents(r *http.Request, query url.Values) (eventsJSON, error) {
 	l, err := parseEventListing(query)
 	if err != nil {
 		return eventsJSON{}, err
 	}
-	p, err := s.engine.Events(r.Context(), l)
-	return eventsJSON{each(p.Events, eventToJSON), p.Cursor, p.Reached.UTC()}, err
+	p, err := s.as(r.Context()).Events(r.Context(), l)
+	return eventsJSON{Events: route.Map(p.Events, eventToJSON), NextCursor: p.Cursor, SearchedBackTo: p.Reached.UTC()}, err
 }
 
-func (s *Server) getEvents(r *http.Request) (eventsJSON, error) {
+func (s eventServer) getEvents(r *http.Request) (eventsJSON, error) {
 	return s.listEvents(r, r.URL.Query())
 }
 
 func (s *Server) latestEvents(r *http.Request, channel string) ([]eventJSON, error) {
-	p, err := s.engine.Events(r.Context(), engine.EventListing{EventFilter: repository.EventFilter{Channel: channel}, Limit: latestEventCount})
-	return each(p.Events, eventToJSON), err
+	p, err := s.as(r.Context()).Events(r.Context(), inspect.EventListing{
+		EventFilter: telemetry.EventFilter{Channel: channel},
+		Limit:       latestEventCount,
+	})
+	return route.Map(p.Events, eventToJSON), err
 }
 
 type eventsPage struct {
@@ -98,11 +126,12 @@ type eventsPage struct {
 	Newest, Older string
 }
 
-// systemChoice stands for the system in the page's list of channels. No channel can have this name.
+// systemChoice selects the system's events in the page's list of channels. No channel can have this name.
 const systemChoice = "(system)"
 
-func (s *Server) showEvents(w http.ResponseWriter, r *http.Request) (err error) {
-	p, query := eventsPage{Query: r.URL.Query()}, r.URL.Query()
+func (s eventServer) showEvents(w http.ResponseWriter, r *http.Request) (err error) {
+	p := eventsPage{Query: r.URL.Query()}
+	query := r.URL.Query()
 	if query.Get("channel") == systemChoice {
 		query.Del("channel")
 		query.Set("system", "true")
@@ -110,11 +139,12 @@ func (s *Server) showEvents(w http.ResponseWriter, r *http.Request) (err error) 
 	if p.eventsJSON, err = s.listEvents(r, query); err != nil {
 		return err
 	}
-	if p.Kinds, p.Channels, err = s.engine.EventChoices(r.Context()); err != nil {
+	if p.Kinds, p.Channels, err = s.as(r.Context()).EventChoices(r.Context()); err != nil {
 		return err
 	}
-	// What the address asks for stays chosen, even if the log has nothing of it.
-	p.Kinds, p.Channels = including(p.Kinds, p.Query.Get("kind")), including(slices.Insert(p.Channels, 0, systemChoice), p.Query.Get("channel"))
+	// The values in the URL stay selected, even if no event has them.
+	p.Kinds = including(p.Kinds, p.Query.Get("kind"))
+	p.Channels = including(slices.Insert(p.Channels, 0, systemChoice), p.Query.Get("channel"))
 	p.Newest, p.Older = otherPages(r, p.NextCursor)
 	return s.render(w, r, http.StatusOK, "events", p)
 }

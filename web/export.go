@@ -10,40 +10,57 @@ import (
 	"strings"
 	"time"
 
-	"github.com/sluice-engine/sluice/repository"
+	"github.com/sluice-engine/sluice/internal/record"
+	"github.com/sluice-engine/sluice/web/apitype"
+	"github.com/sluice-engine/sluice/web/auth"
+	"github.com/sluice-engine/sluice/web/humanize"
+	"github.com/sluice-engine/sluice/web/problem"
+	"github.com/sluice-engine/sluice/web/route"
 )
 
 const (
-	exportAudit, importAudit = "export messages", "import messages"
+	exportAudit = "export messages"
+	importAudit = "import messages"
 
 	linesType = "application/jsonl"
 	// idParameter picks one message, and may be repeated.
 	idParameter = "id"
-	// stallLimit is how long a file may stand still on its way in or out.
-	stallLimit = time.Minute
+	// stallTimeout is how long an upload or a download may make no progress.
+	stallTimeout = time.Minute
 )
 
-func (s *Server) transferRoutes() []route {
-	return []route{
-		page(queuePattern+"/export", operator, s.export).audited(exportAudit),
-		raw(http.MethodGet, apiQueue+"/export", operator, "Streams messages in arrival order, as JSON Lines or as CSV.", s.export).
-			audited(exportAudit).with(filterParameters(idParameter, "format")...).gives(http.StatusOK, content{media: linesType}),
+// transferServer serves exports and imports.
+type transferServer struct{ *Server }
 
-		page(queuePattern+"/import", operator, s.showImport),
-		{method: http.MethodPost, pattern: queuePattern + "/import", least: operator, action: importAudit, serve: s.submitImport},
-		raw(http.MethodPost, apiQueue+"/import", operator, "Stores the messages of a file of JSON Lines in order, each once.", s.postImport).
-			bringing().audited(importAudit).with("run").takes(content{media: linesType}).gives(http.StatusOK, jsonOf[importedJSON]()),
+func (s transferServer) transferRoutes() []route.Route {
+	return []route.Route{
+		route.Page(queuePattern+"/export", auth.Operator, s.export).Audited(exportAudit),
+		route.Raw(http.MethodGet, apiQueue+"/export", auth.Operator,
+			"Streams the messages that match a filter, or up to 10,000 ids, in arrival order; format is jsonl (the default) or csv. "+
+				"It is not a snapshot, and leaves out later arrivals. "+
+				"Without a filter beyond state, the header Sluice-Expected-Messages gives the count.",
+			s.export).
+			Audited(exportAudit).WithQuery(filterParameters(idParameter, "format")...).Returns(http.StatusOK, route.Content{MediaType: linesType}),
+
+		route.Page(queuePattern+"/import", auth.Operator, s.showImport),
+		route.RawForm(queuePattern+"/import", auth.Operator, importAudit, s.submitImport),
+		route.Raw(http.MethodPost, apiQueue+"/import", auth.Operator,
+			"Stores the messages of a file of JSON Lines in order, each once. "+
+				"With run=NAME it stores them again, once for each name. A node runs two imports at a time, and a third gets 503 after 3 seconds.",
+			s.postImport).
+			ForIntake().Audited(importAudit).WithQuery("run").Accepts(route.Content{MediaType: linesType}).
+			Returns(http.StatusOK, route.JSON[apitype.Imported]()),
 	}
 }
 
-func (s *Server) export(w http.ResponseWriter, r *http.Request) error {
+func (s transferServer) export(w http.ResponseWriter, r *http.Request) error {
 	q, err := s.queue(r)
 	if err != nil {
 		return err
 	}
 	query, err := url.ParseQuery(r.URL.RawQuery)
 	if err != nil {
-		return invalid("the query string cannot be read: %v", err)
+		return problem.Invalid("the query string cannot be read: %v", err)
 	}
 	filter, err := parseFilter(query)
 	if err != nil {
@@ -58,23 +75,26 @@ func (s *Server) export(w http.ResponseWriter, r *http.Request) error {
 	out.name = fmt.Sprintf("%s-%s-%s.%s", q.Channel, q.Name, time.Now().UTC().Format("20060102-150405"), format)
 	writeFile := export.WriteLines
 	if format == "csv" {
-		out.media, writeFile = "text/csv; charset=utf-8", export.WriteCSV
+		out.media = "text/csv; charset=utf-8"
+		writeFile = export.WriteCSV
 	} else if format != "jsonl" {
-		return invalid("the format is jsonl or csv, not %.64q", format)
+		return problem.Invalid("the format is jsonl or csv, not %.64q", format)
 	}
-	detail(r, "%s: %s", format, describePick(filter, query[idParameter]))
-	if err = writeFile(r.Context(), out); err != nil && out.begun {
-		s.log.Warn("an export broke off", "channel", q.Channel, "queue", q.Name, "error", err)
-		// A response without its end is a failed download to any client.
+	route.SetAuditDetail(r, "%s: %s", format, describeSelection(filter, query[idParameter]))
+	err = writeFile(r.Context(), out)
+	if err != nil && out.started {
+		s.log.Warn("an export was interrupted", "channel", q.Channel, "queue", q.Name, "error", err)
+		// Aborting the response makes every client treat the download as failed.
 		panic(http.ErrAbortHandler)
 	}
 	return err
 }
 
-// describePick says what an export holds, without the text that was looked for in bodies and reasons.
-func describePick(filter repository.Filter, ids []string) string {
+// describeSelection describes an export for the audit log. It leaves out text that was searched for in bodies and
+// reasons.
+func describeSelection(filter record.Filter, ids []string) string {
 	if len(ids) > 0 {
-		return fmt.Sprintf("%s by id, %.200s", formatCount(int64(len(ids)), "message"), strings.Join(ids, " "))
+		return fmt.Sprintf("%s by id, %.200s", humanize.Count(int64(len(ids)), "message"), strings.Join(ids, " "))
 	}
 	query := filterQuery(filter)
 	for _, name := range []string{"q", "reason", "cause"} {
@@ -85,23 +105,24 @@ func describePick(filter repository.Filter, ids []string) string {
 	return cmp.Or(query.Encode(), "all messages")
 }
 
-// A download sends its headers with its first bytes, so that an earlier error is answered as any other.
+// A download sends its headers with its first bytes, so an earlier error can still get an error response.
 type download struct {
 	w           http.ResponseWriter
 	name, media string
 	expected    int64
-	begun       bool
+	started     bool
 }
 
 func (d *download) Write(p []byte) (int, error) {
-	if h := d.w.Header(); !d.begun {
-		d.begun = true
+	if !d.started {
+		d.started = true
+		h := d.w.Header()
 		h.Set("Content-Type", d.media)
 		h.Set("Content-Disposition", mime.FormatMediaType("attachment", map[string]string{"filename": d.name}))
 		if d.expected > 0 {
 			h.Set("Sluice-Expected-Messages", strconv.FormatInt(d.expected, 10))
 		}
 	}
-	_ = http.NewResponseController(d.w).SetWriteDeadline(time.Now().Add(stallLimit)) // it fails only where there is no connection
+	_ = http.NewResponseController(d.w).SetWriteDeadline(time.Now().Add(stallTimeout)) // it fails only where there is no connection
 	return d.w.Write(p)
 }

@@ -1,23 +1,27 @@
 package web
 
 import (
+	"cmp"
 	"maps"
 	"net/url"
+	"slices"
 	"strings"
 	"time"
 
+	"github.com/sluice-engine/sluice/internal/record"
 	"github.com/sluice-engine/sluice/internal/units"
-	"github.com/sluice-engine/sluice/repository"
+	"github.com/sluice-engine/sluice/web/apitype"
+	"github.com/sluice-engine/sluice/web/problem"
 )
 
-// filterParameters returns the names of the query parameters that [parseFilter] reads, and then more.
+// filterParameters returns the names of the query parameters that [parseFilter] reads, followed by more.
 func filterParameters(more ...string) []string {
 	return append([]string{"state", "since", "until", "key", fieldPrefix + "NAME", "device", "reason", "cause", "q"}, more...)
 }
 
-// parseFilter reads a filter from a query or a form, and ignores whatever else that holds.
-func parseFilter(query url.Values) (_ repository.Filter, err error) {
-	f := filterJSON{
+// parseFilter reads a filter from a query or a form, and ignores other parameters.
+func parseFilter(query url.Values) (_ record.Filter, err error) {
+	f := apitype.Filter{
 		State: query.Get("state"), Key: query.Get("key"), Fields: map[string]string{},
 		Device: query.Get("device"), Reason: query.Get("reason"), Cause: query.Get("cause"), Contains: query.Get("q"),
 	}
@@ -26,14 +30,15 @@ func parseFilter(query url.Values) (_ repository.Filter, err error) {
 			f.Fields[name] = query.Get(parameter)
 		}
 	}
-	if f.Since, err = parseMoment("since", query.Get("since")); err == nil {
-		f.Until, err = parseMoment("until", query.Get("until"))
+	if f.Since, err = parseTime("since", query.Get("since")); err != nil {
+		return filterFromJSON(f), err
 	}
-	return f.filter(), err
+	f.Until, err = parseTime("until", query.Get("until"))
+	return filterFromJSON(f), err
 }
 
 // filterQuery is the inverse of [parseFilter]. Its times are absolute, so it picks the same messages later.
-func filterQuery(f repository.Filter) url.Values {
+func filterQuery(f record.Filter) url.Values {
 	query := url.Values{
 		"state": {string(f.State)}, "key": {f.Key}, "device": {f.Device}, "reason": {f.Reason}, "cause": {f.Cause}, "q": {string(f.Contains)},
 	}
@@ -49,30 +54,25 @@ func filterQuery(f repository.Filter) url.Values {
 	return query
 }
 
-// parseMoment reads a time, which is in UTC unless it says otherwise, or how long ago that was.
-func parseMoment(name, text string) (time.Time, error) {
-	t, err := units.ParseMoment(name, text)
+// parseTime reads a time or an age such as 2h. A time without a zone is in UTC.
+func parseTime(name, text string) (time.Time, error) {
+	t, err := units.ParseTime(name, text)
 	if err != nil {
-		return t, invalid("%v", err)
+		return t, problem.Invalid("%v", err)
 	}
 	return t, nil
 }
 
-type filterJSON struct {
-	State    string            `json:"state,omitempty"`
-	Since    time.Time         `json:"since,omitzero"`
-	Until    time.Time         `json:"until,omitzero"`
-	Key      string            `json:"key,omitempty"`
-	Fields   map[string]string `json:"fields,omitempty"`
-	Device   string            `json:"device,omitempty"`
-	Reason   string            `json:"reason,omitempty"`
-	Cause    string            `json:"cause,omitempty"`
-	Contains string            `json:"q,omitempty"`
-}
-
-func (f filterJSON) filter() repository.Filter {
-	filter := repository.Filter{
-		State: repository.State(f.State), Since: f.Since, Until: f.Until, Key: f.Key, Fields: f.Fields, Device: f.Device, Reason: f.Reason, Cause: f.Cause,
+func filterFromJSON(f apitype.Filter) record.Filter {
+	filter := record.Filter{
+		State:  record.State(f.State),
+		Since:  f.Since,
+		Until:  f.Until,
+		Key:    f.Key,
+		Fields: f.Fields,
+		Device: f.Device,
+		Reason: f.Reason,
+		Cause:  f.Cause,
 	}
 	if f.Contains != "" {
 		filter.Contains = []byte(f.Contains)
@@ -80,9 +80,34 @@ func (f filterJSON) filter() repository.Filter {
 	return filter
 }
 
-func filterToJSON(f repository.Filter) filterJSON {
-	return filterJSON{
+func filterToJSON(f record.Filter) apitype.Filter {
+	return apitype.Filter{
 		State: string(f.State), Since: f.Since, Until: f.Until, Key: f.Key, Fields: f.Fields,
 		Device: f.Device, Reason: f.Reason, Cause: f.Cause, Contains: string(f.Contains),
 	}
+}
+
+// fieldPrefix starts the name of a query parameter that filters by a declared field.
+const fieldPrefix = "field."
+
+// checkQuery refuses unknown and repeated parameters. If a misspelt filter were ignored, it would select every
+// message.
+func checkQuery(raw string, known []string) error {
+	query, err := url.ParseQuery(raw)
+	if err != nil {
+		return problem.Invalid("the query string cannot be read: %v", err)
+	}
+	for _, name := range slices.Sorted(maps.Keys(query)) {
+		listed := name
+		if strings.HasPrefix(name, fieldPrefix) {
+			listed = fieldPrefix + "NAME"
+		}
+		if !slices.Contains(known, listed) {
+			return problem.Invalid("there is no query parameter %.64q; this route takes %s", name, cmp.Or(strings.Join(known, ", "), "none"))
+		}
+		if len(query[name]) > 1 && name != idParameter {
+			return problem.Invalid("the query parameter %.64q is given more than once", name)
+		}
+	}
+	return nil
 }

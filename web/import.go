@@ -10,66 +10,72 @@ import (
 	"strings"
 	"time"
 
-	"github.com/sluice-engine/sluice/engine"
+	"github.com/sluice-engine/sluice/engine/operate"
 	"github.com/sluice-engine/sluice/internal/units"
+	"github.com/sluice-engine/sluice/web/apitype"
+	"github.com/sluice-engine/sluice/web/humanize"
+	"github.com/sluice-engine/sluice/web/problem"
+	"github.com/sluice-engine/sluice/web/route"
 )
 
-// maxRun is how much is read of a form's run.
+// maxRun is how many bytes of the form's "run" are read.
 const maxRun = 200
 
-type importedJSON engine.Imported
-
-func (n importedJSON) String() string {
-	return fmt.Sprintf("%s stored, %s duplicate, %s skipped", formatNumber(n.Stored), formatNumber(n.Duplicate), formatNumber(n.Skipped))
+func describeImport(n operate.Imported) string {
+	return fmt.Sprintf("%s stored, %s duplicate, %s skipped", humanize.Number(n.Stored), humanize.Number(n.Duplicate),
+		humanize.Number(n.Skipped))
 }
 
-// An upload is a request's body that may take any time, for as long as it moves.
+// An upload is a request's body that may take any time, as long as it makes progress.
 type upload struct {
 	io.ReadCloser
 	connection *http.ResponseController
 }
 
 func (u upload) Read(p []byte) (int, error) {
-	_ = u.connection.SetReadDeadline(time.Now().Add(stallLimit)) // it fails only where there is no connection
+	_ = u.connection.SetReadDeadline(time.Now().Add(stallTimeout)) // it fails only where there is no connection
 	defer func() { _ = u.connection.SetReadDeadline(time.Time{}) }()
 	return u.ReadCloser.Read(p)
 }
 
-func (s *Server) postImport(w http.ResponseWriter, r *http.Request) error {
+func (s transferServer) postImport(w http.ResponseWriter, r *http.Request) error {
 	q, err := s.loadedQueue(r)
 	if err != nil {
 		return err
 	}
 	if strings.HasPrefix(r.Header.Get("Content-Type"), "multipart/") {
-		return refuse(http.StatusUnsupportedMediaType, "send the file itself as the request's body, as curl --data-binary @FILE does, and not a form")
+		return problem.New(http.StatusUnsupportedMediaType,
+			"send the file itself as the request's body, as curl --data-binary @FILE does, and not a form")
 	}
 	counts, err := q.Import(r.Context(), upload{r.Body, http.NewResponseController(w)}, r.URL.Query().Get("run"))
-	detail(r, "%s", importedJSON(counts))
+	route.SetAuditDetail(r, "%s", describeImport(counts))
 	if err != nil {
-		return fmt.Errorf("%w (so far: %s)", err, importedJSON(counts))
+		return fmt.Errorf("%w (so far: %s)", err, describeImport(counts))
 	}
-	return writeJSON(w, http.StatusOK, importedJSON(counts))
+	return route.WriteJSON(w, http.StatusOK, apitype.Imported(counts))
 }
 
 type importPage struct {
 	queueHead
-	// Remember is how long an imported message is known again.
+	// Remember is how long a repeat of an imported message is recognised.
 	Remember string
-	// Run is what the form sends to import anew, and Resumes says that it is that of an import that stopped.
+	// Run is the name that the form sends to import messages again. Resumes is true if it is the name of an import
+	// that stopped.
 	Run     string
 	Resumes bool
 	// File is the name of what was just imported, if anything was. Fault is why it stopped.
 	File, Fault string
-	Counts      engine.Imported
+	Counts      operate.Imported
 }
 
-func (s *Server) importPage(r *http.Request) (p importPage, q *engine.Queue, err error) {
-	p.Remember, p.Run = units.FormatDuration(s.engine.Options().Remember), rand.Text()
+func (s transferServer) importPage(r *http.Request) (p importPage, q *operate.Queue, err error) {
+	p.Remember = units.FormatDuration(s.node.Options().Remember)
+	p.Run = rand.Text()
 	p.queueHead, q, err = s.queueHead(r, "import")
 	return p, q, err
 }
 
-func (s *Server) showImport(w http.ResponseWriter, r *http.Request) error {
+func (s transferServer) showImport(w http.ResponseWriter, r *http.Request) error {
 	p, _, err := s.importPage(r)
 	if err != nil {
 		return err
@@ -77,8 +83,9 @@ func (s *Server) showImport(w http.ResponseWriter, r *http.Request) error {
 	return s.render(w, r, http.StatusOK, "import", p)
 }
 
-// submitImport answers with the page itself, since a form that is sent again stores nothing more.
-func (s *Server) submitImport(w http.ResponseWriter, r *http.Request) error {
+// submitImport renders the page instead of redirecting. That is safe, because sending the form again stores
+// nothing more.
+func (s transferServer) submitImport(w http.ResponseWriter, r *http.Request) error {
 	p, q, err := s.importPage(r)
 	if err != nil {
 		return err
@@ -91,19 +98,26 @@ func (s *Server) submitImport(w http.ResponseWriter, r *http.Request) error {
 	p.File = fmt.Sprintf("%.200s", file.FileName())
 	status := http.StatusOK
 	p.Counts, err = q.Import(r.Context(), file, run)
-	if detail(r, "%s: %s", p.File, importedJSON(p.Counts)); err != nil {
-		detail(r, "%s, which stopped: %s", p.File, importedJSON(p.Counts))
-		stopped := s.forCaller(r, err)
-		status, p.Fault, p.Run, p.Resumes = stopped.Status, stopped.Detail, cmp.Or(run, p.Run), run != ""
-		_, _ = io.Copy(io.Discard, file) // a browser shows no answer until it has sent all
+	route.SetAuditDetail(r, "%s: %s", p.File, describeImport(p.Counts))
+	if err != nil {
+		route.SetAuditDetail(r, "%s, which stopped: %s", p.File, describeImport(p.Counts))
+		stopped := s.toProblem(r, err)
+		status = stopped.Status
+		p.Fault = stopped.Detail
+		p.Run = cmp.Or(run, p.Run)
+		p.Resumes = run != ""
+		_, _ = io.Copy(io.Discard, file) // a browser shows no response until it has sent the whole file
 	}
 	if head, _, err := s.queueHead(r, "import"); err == nil {
 		p.queueHead = head
 	}
-	if failure := s.render(w, r, status, "import", p); failure != nil || err == nil {
-		return failure
+	if err := s.render(w, r, status, "import", p); err != nil {
+		return err
 	}
-	return answered{err}
+	if err == nil {
+		return nil
+	}
+	return alreadyShown{err}
 }
 
 // readUpload reads a form up to its file, which is its last part, so that nothing is kept in memory or on disk.
@@ -118,7 +132,7 @@ func readUpload(r *http.Request) (file *multipart.Part, run string, err error) {
 		file, err = form.NextPart()
 	}
 	if err != nil || file.FileName() == "" {
-		return nil, "", invalid("the form has no file; choose one to import")
+		return nil, "", problem.Invalid("the form has no file; choose one to import")
 	}
 	return file, run, nil
 }

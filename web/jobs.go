@@ -8,33 +8,42 @@ import (
 
 	"github.com/go-chi/chi/v5"
 
-	"github.com/sluice-engine/sluice/repository"
+	"github.com/sluice-engine/sluice/internal/record"
+	"github.com/sluice-engine/sluice/web/apitype"
+	"github.com/sluice-engine/sluice/web/auth"
+	"github.com/sluice-engine/sluice/web/humanize"
+	"github.com/sluice-engine/sluice/web/problem"
+	"github.com/sluice-engine/sluice/web/route"
 )
 
 // jobParameter asks a page to show a job's progress.
 const jobParameter = "job"
 
-func (s *Server) jobRoutes() []route {
-	return []route{
-		page("/jobs", viewer, s.showJobs),
-		page("/jobs/{id}", viewer, s.showJob),
-		form("/jobs/{id}/cancel", operator, "cancel a job", s.submitCancelJob),
-		get(apiRoot+"/jobs", viewer, "Lists jobs, newest first.", s.getJobs).with("state", "limit", "cursor"),
-		get(apiRoot+"/jobs/{id}", viewer, "Gives a job's progress.", s.getJob),
-		post(apiRoot+"/jobs/{id}/cancel", operator, "cancel a job", "Ends a job where it stands.", s.postCancelJob),
+func (s actionServer) jobRoutes() []route.Route {
+	return []route.Route{
+		route.Page("/jobs", auth.Viewer, s.showJobs),
+		route.Page("/jobs/{id}", auth.Viewer, s.showJob),
+		route.Form("/jobs/{id}/cancel", auth.Operator, "cancel a job", s.submitCancelJob),
+		route.Get(route.APIRoot+"/jobs", auth.Viewer, "Lists jobs, newest first.", s.getJobs).WithQuery("state", "limit", "cursor"),
+		route.Get(route.APIRoot+"/jobs/{id}", auth.Viewer,
+			"Gives a job's progress. The state is running, done or cancelled, and skipped counts messages that the action could not "+
+				"apply to. A job is deleted a week after it ends.",
+			s.getJob),
+		route.Post(route.APIRoot+"/jobs/{id}/cancel", auth.Operator, "cancel a job", "Cancels a job. What it has done stays done.",
+			s.postCancelJob),
 	}
 }
 
 // A jobView is a job as pages show it.
-type jobView struct{ repository.Job }
+type jobView struct{ record.Job }
 
-func viewJob(j repository.Job) jobView { return jobView{j} }
+func viewJob(j record.Job) jobView { return jobView{j} }
 
 func (j jobView) Path() string { return "/jobs/" + formatID(j.ID) }
 
-// Title says what the job does, and nothing that a viewer may not see.
+// Title says what the job does. It contains nothing that a viewer may not see.
 func (j jobView) Title() string {
-	title := verb(j.Action) + " " + wordTotal(j.Expected.Count, j.Expected.AtLeast)
+	title := actionVerb(j.Action) + " " + formatTotal(j.Expected.Count, j.Expected.AtLeast)
 	if j.To != "" {
 		title += " to " + j.To
 	}
@@ -48,19 +57,19 @@ func (j jobView) Title() string {
 }
 
 // Tone is the state whose colour the job takes.
-func (j jobView) Tone() repository.State {
+func (j jobView) Tone() record.State {
 	switch {
 	case j.CancelledBy != nil:
-		return repository.Filtered
+		return record.Filtered
 	case j.Obstacle != "":
-		return repository.Delayed
+		return record.Delayed
 	case j.FinishedAt.IsZero():
-		return repository.Queued
+		return record.Queued
 	}
-	return repository.Processed
+	return record.Processed
 }
 
-// Percent is how far the job has come. Only one that is done has reached 100.
+// Percent is the job's progress. It is 100 only when the job is done.
 func (j jobView) Percent() int64 {
 	if j.State() == "done" {
 		return 100
@@ -68,44 +77,45 @@ func (j jobView) Percent() int64 {
 	return min(99, 100*j.Done/max(1, j.Expected.Count))
 }
 
-// Ends is when a running job will end at its pace, or zero if that cannot be told.
+// Ends estimates when a job with a rate limit will end. It is zero if there is no estimate.
 func (j jobView) Ends() time.Time {
 	seconds := float64(j.Expected.Count-j.Done) / j.PerSecond
-	if !j.FinishedAt.IsZero() || j.PerSecond == 0 || j.Expected.AtLeast || j.Obstacle != "" || seconds < 2 || seconds > 1e9 {
+	predictable := j.FinishedAt.IsZero() && j.PerSecond != 0 && !j.Expected.AtLeast && j.Obstacle == ""
+	if !predictable || seconds < 2 || seconds > 1e9 {
 		return time.Time{}
 	}
 	return time.Now().Add(time.Duration(seconds) * time.Second)
 }
 
-// Moving reports whether there is more to see soon.
-func (j jobView) Moving() bool {
-	return j.FinishedAt.IsZero() || j.Tried != nil && j.Tried.State == repository.Queued
+// Active reports whether the job, or the message that it tried, is still changing.
+func (j jobView) Active() bool {
+	return j.FinishedAt.IsZero() || (j.Tried != nil && j.Tried.State == record.Queued)
 }
 
 type jobsPage struct {
-	Running, Ended     []repository.Job
+	Running, Ended     []record.Job
 	Cursor, NextCursor string
 }
 
-func (s *Server) showJobs(w http.ResponseWriter, r *http.Request) (err error) {
+func (s actionServer) showJobs(w http.ResponseWriter, r *http.Request) (err error) {
 	page := jobsPage{Cursor: r.URL.Query().Get("cursor")}
-	if page.Ended, page.NextCursor, err = s.engine.Jobs(r.Context(), false, 0, page.Cursor); err != nil {
+	if page.Ended, page.NextCursor, err = s.as(r.Context()).Jobs(r.Context(), false, 0, page.Cursor); err != nil {
 		return err
 	}
 	// A slow job stays on the first page, however many have come since.
 	if page.Cursor == "" {
-		if page.Running, _, err = s.engine.Jobs(r.Context(), true, 0, ""); err != nil {
+		if page.Running, _, err = s.as(r.Context()).Jobs(r.Context(), true, 0, ""); err != nil {
 			return err
 		}
 	}
-	page.Ended = slices.DeleteFunc(page.Ended, func(j repository.Job) bool {
-		return slices.ContainsFunc(page.Running, func(running repository.Job) bool { return running.ID == j.ID })
+	page.Ended = slices.DeleteFunc(page.Ended, func(j record.Job) bool {
+		return slices.ContainsFunc(page.Running, func(running record.Job) bool { return running.ID == j.ID })
 	})
 	return s.render(w, r, http.StatusOK, "jobs", page)
 }
 
-func (s *Server) showJob(w http.ResponseWriter, r *http.Request) error {
-	job, err := s.engine.Job(r.Context(), chi.URLParam(r, "id"))
+func (s actionServer) showJob(w http.ResponseWriter, r *http.Request) error {
+	job, err := s.as(r.Context()).Job(r.Context(), chi.URLParam(r, "id"))
 	if err != nil {
 		return err
 	}
@@ -113,78 +123,55 @@ func (s *Server) showJob(w http.ResponseWriter, r *http.Request) error {
 }
 
 // followedJob returns the job that the page's address names, or nil.
-func (s *Server) followedJob(r *http.Request) (*repository.Job, error) {
+func (s *Server) followedJob(r *http.Request) (*record.Job, error) {
 	id := r.URL.Query().Get(jobParameter)
 	if id == "" {
 		return nil, nil
 	}
-	job, err := s.engine.Job(r.Context(), id)
+	job, err := s.as(r.Context()).Job(r.Context(), id)
 	return &job, err
 }
 
-func (s *Server) submitCancelJob(r *http.Request, _ url.Values) (next string, err error) {
+func (s actionServer) submitCancelJob(r *http.Request, _ url.Values) (next string, err error) {
 	job, err := s.postCancelJob(r, struct{}{})
 	return "/jobs/" + job.ID, err
 }
 
-func (s *Server) postCancelJob(r *http.Request, _ struct{}) (jobJSON, error) {
-	job, err := s.engine.CancelJob(r.Context(), chi.URLParam(r, "id"), caller(r).Name)
-	detail(r, "%s, with %d done", jobView{job}.Title(), job.Done)
+func (s actionServer) postCancelJob(r *http.Request, _ struct{}) (apitype.Job, error) {
+	job, err := s.as(r.Context()).CancelJob(r.Context(), chi.URLParam(r, "id"), auth.CallerOf(r).Name)
+	route.SetAuditDetail(r, "%s, with %d done", jobView{job}.Title(), job.Done)
 	return jobToJSON(job), err
 }
 
-func (s *Server) getJob(r *http.Request) (jobJSON, error) {
-	job, err := s.engine.Job(r.Context(), chi.URLParam(r, "id"))
+func (s actionServer) getJob(r *http.Request) (apitype.Job, error) {
+	job, err := s.as(r.Context()).Job(r.Context(), chi.URLParam(r, "id"))
 	return jobToJSON(job), err
 }
 
 type jobsJSON struct {
-	Jobs       []jobJSON `json:"jobs"`
-	NextCursor string    `json:"next_cursor"`
+	Jobs       []apitype.Job `json:"jobs"`
+	NextCursor string        `json:"next_cursor"`
 }
 
-func (s *Server) getJobs(r *http.Request) (out jobsJSON, err error) {
+func (s actionServer) getJobs(r *http.Request) (out jobsJSON, err error) {
 	query := r.URL.Query()
 	state := query.Get("state")
 	if state != "" && state != "running" {
-		return out, invalid("the only state that jobs are listed by is running, not %.64q", state)
+		return out, problem.Invalid("jobs can only be filtered by the state running, not %.64q", state)
 	}
-	limit, err := parseLimit(query.Get("limit"))
+	limit, err := route.ParseLimit(query.Get("limit"))
 	if err != nil {
 		return out, err
 	}
-	jobs, next, err := s.engine.Jobs(r.Context(), state != "", limit, query.Get("cursor"))
-	return jobsJSON{each(jobs, jobToJSON), next}, err
+	jobs, next, err := s.as(r.Context()).Jobs(r.Context(), state != "", limit, query.Get("cursor"))
+	return jobsJSON{route.Map(jobs, jobToJSON), next}, err
 }
 
-type jobJSON struct {
-	ID            string            `json:"id"`
-	Channel       string            `json:"channel"`
-	Queue         string            `json:"queue"`
-	Action        repository.Action `json:"action"`
-	From          string            `json:"from,omitempty"`
-	To            string            `json:"to,omitempty"`
-	Filter        *filterJSON       `json:"filter,omitempty"`
-	PerSecond     float64           `json:"per_second,omitempty"`
-	Note          string            `json:"note,omitempty"`
-	By            string            `json:"by"`
-	State         string            `json:"state"`
-	Done          int64             `json:"done"`
-	Skipped       int64             `json:"skipped"`
-	Count         int64             `json:"count"`
-	AtLeast       bool              `json:"at_least"`
-	WaitingReason string            `json:"waiting_reason,omitempty"`
-	Tried         *summaryJSON      `json:"tried,omitempty"`
-	CancelledBy   *string           `json:"cancelled_by,omitempty"`
-	CreatedAt     time.Time         `json:"created_at"`
-	FinishedAt    time.Time         `json:"finished_at,omitzero"`
-}
-
-func jobToJSON(j repository.Job) jobJSON {
-	out := jobJSON{
+func jobToJSON(j record.Job) apitype.Job {
+	out := apitype.Job{
 		ID: formatID(j.ID), Channel: j.Channel, Queue: j.Queue, Action: j.Action, To: j.To, PerSecond: j.PerSecond, Note: j.Note, By: j.By,
 		State: j.State(), Done: j.Done, Skipped: j.Skipped, Count: j.Expected.Count, AtLeast: j.Expected.AtLeast,
-		WaitingReason: sentence(j.Obstacle), CancelledBy: j.CancelledBy, CreatedAt: j.CreatedAt.UTC(), FinishedAt: j.FinishedAt.UTC(),
+		WaitingReason: humanize.Sentence(j.Obstacle), CancelledBy: j.CancelledBy, CreatedAt: j.CreatedAt.UTC(), FinishedAt: j.FinishedAt.UTC(),
 	}
 	if j.FromTop {
 		out.From = "top"

@@ -2,6 +2,7 @@ package web
 
 import (
 	"context"
+	"crypto/rand"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -18,9 +19,15 @@ import (
 	"github.com/sluice-engine/sluice/devices"
 	"github.com/sluice-engine/sluice/devices/builtin"
 	"github.com/sluice-engine/sluice/engine"
-	"github.com/sluice-engine/sluice/internal/enginetest"
-	"github.com/sluice-engine/sluice/internal/pgtest"
-	"github.com/sluice-engine/sluice/repository"
+	"github.com/sluice-engine/sluice/engine/access"
+	"github.com/sluice-engine/sluice/engine/operate"
+	"github.com/sluice-engine/sluice/internal/record"
+	"github.com/sluice-engine/sluice/internal/record/account"
+	"github.com/sluice-engine/sluice/internal/testkit/enginetest"
+	"github.com/sluice-engine/sluice/internal/testkit/pgtest"
+	"github.com/sluice-engine/sluice/web/apitype"
+	"github.com/sluice-engine/sluice/web/auth"
+	"github.com/sluice-engine/sluice/web/route"
 )
 
 func TestMain(m *testing.M) { os.Exit(pgtest.Main(m)) }
@@ -28,7 +35,7 @@ func TestMain(m *testing.M) { os.Exit(pgtest.Main(m)) }
 const (
 	testToken = "the-token"
 	store     = "/channels/orders/queues/store"
-	apiStore  = apiRoot + store
+	apiStore  = route.APIRoot + store
 
 	ordersChannel = `
 name: orders
@@ -42,7 +49,7 @@ devices:
 	spareChannel = "name: spare\ndevices:\n- {name: idle, type: queue}\n"
 )
 
-type counts = repository.Counts
+type counts = record.Counts
 
 // A site is a server on a running engine. In its channel orders, shape wraps
 // the body, and partner acts on the words in it: refuse, skip, later and outage.
@@ -50,10 +57,10 @@ type site struct {
 	*Server
 	t    *testing.T
 	node *enginetest.Node
-	q    *engine.Queue
+	q    *operate.Queue
 	tap  *enginetest.Tap
 	// mended makes partner accept everything.
-	mended atomic.Bool
+	acceptsAll atomic.Bool
 	// tokens has what tokenFor gave for each role.
 	tokens sync.Map
 }
@@ -79,17 +86,18 @@ func newSiteWith(t *testing.T, channels ...string) *site {
 		Options:  engine.Options{Node: "node-1", MaxBody: 2 * devices.MB, Log: slog.New(slog.DiscardHandler)},
 	})
 	s.q = s.node.MustQueue(t, "orders", "store")
-	s.Server = New(s.node.Engine, Options{Token: testToken, Log: slog.New(slog.NewTextHandler(t.Output(), nil))})
+	s.Server = New(s.node.Node, Options{Token: testToken, Log: slog.New(slog.NewTextHandler(t.Output(), nil))})
 	return s
 }
 
 func (s *site) partner(_ context.Context, m *devices.Message) devices.Result {
 	body := string(m.Body())
 	switch {
-	case s.mended.Load():
+	case s.acceptsAll.Load():
 	case strings.Contains(body, "refuse"):
 		m.Log(slog.LevelWarn, "sending "+body)
-		m.Record(devices.Exchange{Request: "POST /orders/" + m.Key, Status: "422 Unprocessable", Reply: []byte("no to " + body)})
+		m.Record(devices.Exchange{Protocol: devices.HTTP, Code: 422, Request: "POST /orders/" + m.Key, Status: "422 Unprocessable",
+			Reply: []byte("no to " + body)})
 		return devices.Fail(errors.New("the partner said no to " + m.Key))
 	case strings.Contains(body, "skip"):
 		return devices.Filter("not wanted")
@@ -128,6 +136,9 @@ func (s *site) seed() seeded {
 
 type headers = map[string]string
 
+// An object is a JSON object.
+type object = map[string]any
+
 // do sends a request such as "GET /healthz" with only the given headers.
 func (s *Server) do(request string, body io.Reader, h headers) *httptest.ResponseRecorder {
 	method, target, _ := strings.Cut(request, " ")
@@ -140,18 +151,18 @@ func (s *Server) do(request string, body io.Reader, h headers) *httptest.Respons
 	return w
 }
 
-// A scenario is a request with the token, and what must come of it.
+// A scenario is a request with the token, and the response that it must get.
 type scenario struct {
 	request, body string
 	headers       headers
 	status        int
-	// has are parts of the answer's body, in their order, and lacks are not in it.
+	// has lists parts of the response body, in order. lacks lists text that must not be in it.
 	has, lacks []string
-	// answers are headers of the answer.
-	answers headers
+	// wantHeaders are headers that the response must have.
+	wantHeaders headers
 }
 
-func (s *site) play(sc scenario) *httptest.ResponseRecorder {
+func (s *site) check(sc scenario) *httptest.ResponseRecorder {
 	s.t.Helper()
 	h := headers{"Authorization": "Bearer " + testToken}
 	for name, value := range sc.headers {
@@ -159,48 +170,49 @@ func (s *site) play(sc scenario) *httptest.ResponseRecorder {
 	}
 	w := s.do(sc.request, strings.NewReader(sc.body), h)
 	body := w.Body.String()
-	complain := func(format string, args ...any) {
+	fail := func(format string, args ...any) {
 		s.t.Helper()
-		s.t.Errorf("%s %.80s: %s; the answer is\n%.6000s", sc.request, sc.body, fmt.Sprintf(format, args...), body)
+		s.t.Errorf("%s %.80s: %s; the response is\n%.6000s", sc.request, sc.body, fmt.Sprintf(format, args...), body)
 	}
 	if w.Code != sc.status {
-		complain("the status is %d, want %d", w.Code, sc.status)
+		fail("the status is %d, want %d", w.Code, sc.status)
 	}
 	rest := body
 	for _, part := range sc.has {
 		var found bool
-		if _, rest, found = strings.Cut(rest, part); !found {
-			complain("%q is missing or out of order", part)
+		_, rest, found = strings.Cut(rest, part)
+		if !found {
+			fail("%q is missing or out of order", part)
 			break
 		}
 	}
 	for _, part := range sc.lacks {
 		if strings.Contains(body, part) {
-			complain("%q is there", part)
+			fail("%q is there", part)
 		}
 	}
-	for name, want := range sc.answers {
+	for name, want := range sc.wantHeaders {
 		if got := w.Header().Get(name); got != want {
-			complain("%s is %q, want %q", name, got, want)
+			fail("%s is %q, want %q", name, got, want)
 		}
 	}
 	if w.Code >= 400 && strings.Contains(sc.request, " /api/") {
-		p := decode[problem](s.t, w)
+		p := decode[apitype.Problem](s.t, w)
 		if w.Header().Get("Content-Type") != "application/problem+json" || p.Status != w.Code || p.Title == "" || p.Detail == "" {
-			complain("the error is no problem document")
+			fail("the error is no problem document")
 		}
 	}
 	return w
 }
 
-func (s *site) playAll(scenarios []scenario) {
+func (s *site) checkAll(scenarios []scenario) {
 	s.t.Helper()
 	for _, sc := range scenarios {
-		s.play(sc)
+		s.check(sc)
 	}
 }
 
-// awaitText asks for path until the answer holds text.
+// awaitText asks for path until the response contains text.
 func (s *site) awaitText(path, text string) {
 	s.t.Helper()
 	enginetest.Eventually(s.t, func() error {
@@ -220,3 +232,22 @@ func decode[T any](t *testing.T, w *httptest.ResponseRecorder) (value T) {
 }
 
 func parts(all ...string) []string { return all }
+
+// tokenFor returns a bearer token of a user who has the role, and its name too.
+func (s *site) tokenFor(r auth.Role) string {
+	s.t.Helper()
+	if secret, made := s.tokens.Load(r); made {
+		return secret.(string)
+	}
+	// The user may be there from an earlier call. If there is none, making the token fails.
+	_, _ = s.accounts.AddUser(s.t.Context(), access.NewUser{Name: r.String(), Role: account.Role(r.String())})
+	_, secret, err := s.accounts.AddToken(s.t.Context(), r.String(), access.NewToken{Name: rand.Text()})
+	if err != nil {
+		s.t.Fatal(err)
+	}
+	s.tokens.Store(r, secret)
+	return secret
+}
+
+// as returns the headers of someone with the role, for pages and the API alike.
+func (s *site) as(r auth.Role) headers { return headers{"Authorization": "Bearer " + s.tokenFor(r)} }

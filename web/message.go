@@ -9,92 +9,114 @@ import (
 
 	"github.com/go-chi/chi/v5"
 
-	"github.com/sluice-engine/sluice/engine"
+	"github.com/sluice-engine/sluice/engine/inspect"
+	"github.com/sluice-engine/sluice/web/apitype"
+	"github.com/sluice-engine/sluice/web/auth"
+	"github.com/sluice-engine/sluice/web/problem"
+	"github.com/sluice-engine/sluice/web/route"
 )
 
 const idempotencyHeader = "Idempotency-Key"
 
-func (s *Server) messageRoutes() []route {
-	return []route{
-		page("/search", viewer, s.showSearch),
-		page("/traces/{id}", viewer, s.showTrace),
-		page("/messages/{id}", viewer, s.showMessage),
-		page("/messages/{id}/body", operator, s.getBody).audited("download a body"),
-		get(apiRoot+"/search", viewer, "Finds messages in all channels by field, id, trace id or source id.", s.getSearch).with("q", "limit"),
-		get(apiRoot+"/traces/{id}", viewer, "Says where a trace is, and gives its messages with their histories.", s.getTrace).with("message"),
-		get(apiRoot+"/messages/{id}", viewer, "Gives a message with its history.", s.getMessage),
-		raw(http.MethodGet, apiRoot+"/messages/{id}/body", operator, "Gives a message's bytes, as received or final.", s.getBody).
-			audited("download a body").with("version").gives(http.StatusOK, content{media: "application/octet-stream"}),
+// messageServer serves single messages, traces and the search.
+type messageServer struct{ *Server }
+
+func (s messageServer) messageRoutes() []route.Route {
+	return []route.Route{
+		route.Page("/search", auth.Viewer, s.showSearch),
+		route.Page("/traces/{id}", auth.Viewer, s.showTrace),
+		route.Page("/messages/{id}", auth.Viewer, s.showMessage),
+		route.Page("/messages/{id}/body", auth.Operator, s.getBody).Audited("download a body"),
+		route.Get(route.APIRoot+"/search", auth.Viewer,
+			"Finds the newest messages whose id, trace id, source id or declared field is exactly q. "+
+				"If there is none, searched lists the queues and their fields.",
+			s.getSearch).
+			WithQuery("q", "limit"),
+		route.Get(route.APIRoot+"/traces/{id}", auth.Viewer,
+			"Says where a trace is, and gives up to 25 of its first 1,000 messages with their histories. "+
+				"left_out counts the rest of those, and more says that the trace is longer. message=ID puts that message first.",
+			s.getTrace).
+			WithQuery("message"),
+		route.Get(route.APIRoot+"/messages/{id}", auth.Viewer,
+			"Gives a message with its history. final is the message as it left or will resume, and cut marks a truncated body or "+
+				"reply. A step with attempt 0 ran before the queue, or is an operator's action.",
+			s.getMessage),
+		route.Raw(http.MethodGet, route.APIRoot+"/messages/{id}/body", auth.Operator,
+			"Gives a message's bytes, as received or final. The response is 410 if the body was erased.", s.getBody).
+			Audited("download a body").WithQuery("version").Returns(http.StatusOK, route.Content{MediaType: "application/octet-stream"}),
 	}
 }
 
-// viewed records that the caller is shown the content of a message or a trace. A viewer is shown none.
-func (s *Server) viewed(r *http.Request, thing, id string) error {
-	if caller(r).Role < operator {
+// auditView records that the caller sees the content of a message or a trace. A viewer sees no content, so nothing
+// is recorded.
+func (s *Server) auditView(r *http.Request, thing, id string) error {
+	if auth.CallerOf(r).Role < auth.Operator {
 		return nil
 	}
 	return s.audit(r, "view a "+thing, thing+" "+id)
 }
 
-func (s *Server) getMessage(r *http.Request) (messageJSON, error) {
-	m, err := s.engine.Message(r.Context(), chi.URLParam(r, "id"))
+func (s messageServer) getMessage(r *http.Request) (messageJSON, error) {
+	m, err := s.as(r.Context()).Message(r.Context(), chi.URLParam(r, "id"))
 	if err != nil {
 		return messageJSON{}, err
 	}
-	return messageToJSON(m), s.viewed(r, "message", formatID(m.ID))
+	err = s.auditView(r, "message", formatID(m.ID))
+	return messageToJSON(m), err
 }
 
-func (s *Server) getTrace(r *http.Request) (traceJSON, error) {
+func (s messageServer) getTrace(r *http.Request) (traceJSON, error) {
 	focus, err := parseFocus(r)
 	if err != nil {
 		return traceJSON{}, err
 	}
-	t, err := s.engine.Trace(r.Context(), chi.URLParam(r, "id"), focus...)
+	t, err := s.as(r.Context()).Trace(r.Context(), chi.URLParam(r, "id"), focus...)
 	if err != nil {
 		return traceJSON{}, err
 	}
-	return traceToJSON(t), s.viewed(r, "trace", formatTrace(t.ID))
+	err = s.auditView(r, "trace", formatTrace(t.ID))
+	return traceToJSON(t), err
 }
 
-// getBody sends a body as a download, so that no browser ever runs one as our page.
-func (s *Server) getBody(w http.ResponseWriter, r *http.Request) error {
+// getBody sends a body as a download, so that a browser never runs it as a page of this site.
+func (s messageServer) getBody(w http.ResponseWriter, r *http.Request) error {
 	version, err := parseVersion(r.URL.Query().Get("version"))
 	if err != nil {
 		return err
 	}
 	id := chi.URLParam(r, "id")
-	body, err := s.engine.Body(r.Context(), id, version == engine.Final, 0)
+	body, err := s.as(r.Context()).Body(r.Context(), id, version == inspect.Final, 0)
 	if err != nil {
 		return err
 	}
-	detail(r, "message %s, %s", id, version)
+	route.SetAuditDetail(r, "message %s, %s", id, version)
 	w.Header().Set("Content-Disposition", fmt.Sprintf(`attachment; filename="message-%s-%s"`, id, version))
-	write(w, http.StatusOK, "application/octet-stream", body)
+	route.Write(w, http.StatusOK, "application/octet-stream", body)
 	return nil
 }
 
-func parseVersion(text string) (engine.Version, error) {
-	version := cmp.Or(engine.Version(text), engine.Received)
-	if !slices.Contains([]engine.Version{engine.Received, engine.Final}, version) {
-		return "", invalid("the version is received or final, not %.64q", version)
+func parseVersion(text string) (inspect.BodyVersion, error) {
+	version := cmp.Or(inspect.BodyVersion(text), inspect.Received)
+	if !slices.Contains([]inspect.BodyVersion{inspect.Received, inspect.Final}, version) {
+		return "", problem.Invalid("the version is received or final, not %.64q", version)
 	}
 	return version, nil
 }
 
 type foundJSON struct {
-	Messages []summaryJSON `json:"messages"`
-	// Searched is set after a miss.
+	Messages []apitype.Summary `json:"messages"`
+	// Searched is set if nothing was found.
 	Searched []searchedQueue `json:"searched,omitempty"`
 }
 
-func (s *Server) getSearch(r *http.Request) (foundJSON, error) {
+func (s messageServer) getSearch(r *http.Request) (foundJSON, error) {
 	query := r.URL.Query()
-	limit, err := parseLimit(query.Get("limit"))
+	limit, err := route.ParseLimit(query.Get("limit"))
 	if err != nil {
 		return foundJSON{}, err
 	}
-	found, err := s.engine.Search(r.Context(), query.Get("q"), limit)
-	out := foundJSON{Messages: each(found, summaryToJSON)}
+	found, err := s.as(r.Context()).Search(r.Context(), query.Get("q"), limit)
+	out := foundJSON{Messages: route.Map(found, summaryToJSON)}
 	if err == nil && len(found) == 0 {
 		out.Searched, err = s.searched(r)
 	}

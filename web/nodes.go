@@ -4,20 +4,28 @@ import (
 	"net/http"
 	"time"
 
-	"github.com/sluice-engine/sluice/engine"
+	"github.com/sluice-engine/sluice/engine/inspect"
+	"github.com/sluice-engine/sluice/web/auth"
+	"github.com/sluice-engine/sluice/web/route"
 )
 
-func (s *Server) nodeRoutes() []route {
-	return []route{
-		page("/nodes", viewer, s.showNodes),
-		page("/nodes/reload", administrator, s.showReload),
-		{method: http.MethodPost, pattern: "/nodes/reload", least: administrator, action: "reload", serve: s.submitReload},
-		get(apiRoot+"/nodes", viewer, "Lists the living nodes, what each owns, and where they differ.", s.getNodes),
+// nodeServer serves the list of nodes, and reloads.
+type nodeServer struct{ *Server }
+
+func (s nodeServer) nodeRoutes() []route.Route {
+	return []route.Route{
+		route.Page("/nodes", auth.Viewer, s.showNodes),
+		route.Page("/nodes/reload", auth.Administrator, s.showReload),
+		route.RawForm("/nodes/reload", auth.Administrator, "reload", s.submitReload),
+		route.Get(route.APIRoot+"/nodes", auth.Viewer,
+			"Lists the nodes seen in the last 10 seconds, and what each owns. "+
+				"It also reports differing channels or builds, shared node names, queues without an owner and refused reloads.",
+			s.getNodes),
 	}
 }
 
-func (s *Server) showNodes(w http.ResponseWriter, r *http.Request) error {
-	cluster, err := s.engine.Nodes(r.Context())
+func (s nodeServer) showNodes(w http.ResponseWriter, r *http.Request) error {
+	cluster, err := s.as(r.Context()).Nodes(r.Context())
 	if err != nil {
 		return err
 	}
@@ -25,10 +33,10 @@ func (s *Server) showNodes(w http.ResponseWriter, r *http.Request) error {
 }
 
 type clusterJSON struct {
-	Nodes       []nodeJSON       `json:"nodes"`
-	Unowned     []queuePlaceJSON `json:"unowned_queues"`
-	Differences differencesJSON  `json:"differences"`
-	Refused     []refusedJSON    `json:"refused_reloads"`
+	Nodes       []nodeJSON      `json:"nodes"`
+	Unowned     []queueNameJSON `json:"unowned_queues"`
+	Differences differencesJSON `json:"differences"`
+	Refused     []refusedJSON   `json:"refused_reloads"`
 }
 
 type refusedJSON struct {
@@ -38,22 +46,22 @@ type refusedJSON struct {
 }
 
 type nodeJSON struct {
-	Name      string            `json:"name"`
-	Build     string            `json:"build"`
-	StartedAt time.Time         `json:"started_at"`
-	SeenAt    time.Time         `json:"seen_at"`
-	Answering bool              `json:"answering"`
-	Channels  map[string]string `json:"channels"`
-	Queues    []queuePlaceJSON  `json:"queues"`
-	Sources   []sourcePlaceJSON `json:"singleton_sources"`
+	Name       string            `json:"name"`
+	Build      string            `json:"build"`
+	StartedAt  time.Time         `json:"started_at"`
+	SeenAt     time.Time         `json:"seen_at"`
+	IsThisNode bool              `json:"answering"`
+	Channels   map[string]string `json:"channels"`
+	Queues     []queueNameJSON   `json:"queues"`
+	Sources    []sourceNameJSON  `json:"singleton_sources"`
 }
 
-type queuePlaceJSON struct {
+type queueNameJSON struct {
 	Channel string `json:"channel"`
 	Name    string `json:"name"`
 }
 
-type sourcePlaceJSON struct {
+type sourceNameJSON struct {
 	Channel string `json:"channel"`
 	Name    string `json:"name"`
 	Type    string `json:"type"`
@@ -77,25 +85,50 @@ type variantJSON struct {
 	Nodes   []string `json:"nodes"`
 }
 
-func (s *Server) getNodes(r *http.Request) (clusterJSON, error) {
-	cluster, err := s.engine.Nodes(r.Context())
-	return clusterJSON{each(cluster.Nodes, nodeToJSON), each(cluster.Unowned, queuePlaceToJSON), differencesJSON{
-		Channels: each(cluster.Channels, func(c engine.ChannelDifference) channelDifferenceJSON {
-			return channelDifferenceJSON{c.Name, each(c.Versions, variantToJSON), append([]string{}, c.Lacking...)}
-		}),
-		Builds: each(cluster.Builds, variantToJSON), SharedNames: append([]string{}, cluster.SharedNames...),
-	}, each(cluster.Refused, refusedToJSON)}, err
+func (s nodeServer) getNodes(r *http.Request) (clusterJSON, error) {
+	cluster, err := s.as(r.Context()).Nodes(r.Context())
+	return clusterJSON{
+		Nodes:       route.Map(cluster.Nodes, nodeToJSON),
+		Unowned:     route.Map(cluster.Unowned, queueNameToJSON),
+		Differences: differencesToJSON(cluster.Differences),
+		Refused:     route.Map(cluster.Refused, refusedToJSON),
+	}, err
 }
 
-func refusedToJSON(r engine.RefusedReload) refusedJSON {
-	return refusedJSON{r.Node, r.At.UTC(), r.Cause}
+func differencesToJSON(d inspect.Differences) differencesJSON {
+	return differencesJSON{
+		Channels:    route.Map(d.Channels, channelDifferenceToJSON),
+		Builds:      route.Map(d.Builds, variantToJSON),
+		SharedNames: append([]string{}, d.SharedNames...), // an empty list must be [], not null
+	}
 }
 
-func nodeToJSON(n engine.NodeStatus) nodeJSON {
-	sources := each(n.Sources, func(s engine.SourcePlace) sourcePlaceJSON { return sourcePlaceJSON(s) })
-	return nodeJSON{n.Name, n.Build, n.StartedAt.UTC(), n.SeenAt.UTC(), n.Answering, n.Channels, each(n.Queues, queuePlaceToJSON), sources}
+func channelDifferenceToJSON(c inspect.ChannelDifference) channelDifferenceJSON {
+	return channelDifferenceJSON{
+		Name:     c.Name,
+		Versions: route.Map(c.Versions, variantToJSON),
+		Lacking:  append([]string{}, c.Lacking...),
+	}
 }
 
-func queuePlaceToJSON(q engine.QueuePlace) queuePlaceJSON { return queuePlaceJSON{q.Channel, q.Name} }
+func refusedToJSON(r inspect.RefusedReload) refusedJSON {
+	return refusedJSON{Node: r.Node, At: r.At.UTC(), Cause: r.Cause}
+}
 
-func variantToJSON(v engine.Variant) variantJSON { return variantJSON(v) }
+func nodeToJSON(n inspect.NodeStatus) nodeJSON {
+	sources := route.Map(n.Sources, func(s inspect.SourceName) sourceNameJSON { return sourceNameJSON(s) })
+	return nodeJSON{
+		Name:       n.Name,
+		Build:      n.Build,
+		StartedAt:  n.StartedAt.UTC(),
+		SeenAt:     n.SeenAt.UTC(),
+		IsThisNode: n.IsThisNode,
+		Channels:   n.Channels,
+		Queues:     route.Map(n.Queues, queueNameToJSON),
+		Sources:    sources,
+	}
+}
+
+func queueNameToJSON(q inspect.QueueName) queueNameJSON { return queueNameJSON{q.Channel, q.Name} }
+
+func variantToJSON(v inspect.Variant) variantJSON { return variantJSON(v) }

@@ -15,8 +15,10 @@ import (
 
 	"github.com/sluice-engine/sluice/devices"
 	"github.com/sluice-engine/sluice/engine"
-	"github.com/sluice-engine/sluice/internal/enginetest"
-	"github.com/sluice-engine/sluice/internal/pgtest"
+	"github.com/sluice-engine/sluice/internal/testkit/enginetest"
+	"github.com/sluice-engine/sluice/internal/testkit/pgtest"
+	"github.com/sluice-engine/sluice/web/auth"
+	"github.com/sluice-engine/sluice/web/route"
 )
 
 // lockTable keeps a table locked until unlock. awaitBlocked returns when n connections wait for it.
@@ -44,6 +46,9 @@ func lockTable(t *testing.T, databaseURL, table, mode string) (awaitBlocked func
 }
 
 func TestTheConsoleAnswersWhileIntakeIsSaturated(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow: waits for intake time-outs")
+	}
 	t.Parallel()
 	address := pgtest.URL(t)
 	narrow, _ := url.Parse(address)
@@ -52,17 +57,18 @@ func TestTheConsoleAnswersWhileIntakeIsSaturated(t *testing.T) {
 	narrow.RawQuery = query.Encode()
 	tap := enginetest.NewTap()
 	node := enginetest.Start(t, enginetest.Setup{
-		URL: narrow.String(), Channels: []string{"name: orders\ndevices:\n- {name: in, type: tap}\n- {name: store, type: queue}\n"}, Kinds: []devices.Kind{tap.Kind()},
+		URL: narrow.String(), Channels: []string{"name: orders\ndevices:\n- {name: in, type: tap}\n- {name: store, type: queue}\n"},
+		Kinds:   []devices.Kind{tap.Kind()},
 		Options: engine.Options{MemoryBudget: devices.MB, Log: slog.New(slog.DiscardHandler)},
 	})
-	s := &site{t: t, node: node, q: node.MustQueue(t, "orders", "store"), Server: New(node.Engine, Options{Token: testToken, Connections: 4})}
+	s := &site{t: t, node: node, q: node.MustQueue(t, "orders", "store"), Server: New(node.Node, Options{Token: testToken, Connections: 4})}
 	id := s.enqueue("", "first")
 	s.await(counts{Processed: 1})
-	admin := s.as(administrator)
+	admin := s.as(auth.Administrator)
 	const enqueue = "POST " + apiStore + "/messages"
 
-	// Intake's memory is spent, and a message sticks on the only working connection.
-	hold, err := s.q.Room(t.Context(), devices.MB)
+	// Intake's memory is used up, and a message blocks the only working connection.
+	reservation, err := s.q.Room(t.Context(), devices.MB)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -75,25 +81,27 @@ func TestTheConsoleAnswersWhileIntakeIsSaturated(t *testing.T) {
 
 	signedIn := session(t, s.do("POST /sign-in", strings.NewReader("token="+testToken), nil))
 	for _, rt := range s.routes() {
-		if rt.method != http.MethodGet || strings.Contains(rt.pattern, "{code}") || strings.Contains(rt.pattern, "pprof") {
+		if rt.Method != http.MethodGet || strings.Contains(rt.Pattern, "{code}") || strings.Contains(rt.Pattern, "pprof") {
 			continue
 		}
 		who := signedIn
-		if strings.HasPrefix(rt.pattern, apiRoot) {
+		if strings.HasPrefix(rt.Pattern, route.APIRoot) {
 			who = admin
 		}
-		if w := s.do("GET "+fillPattern(rt.pattern, id), nil, who); w.Code >= 500 {
-			t.Errorf("%s gives %d: %.300s", rt.pattern, w.Code, w.Body)
+		if w := s.do("GET "+fillPattern(rt.Pattern, id), nil, who); w.Code >= 500 {
+			t.Errorf("%s gives %d: %.300s", rt.Pattern, w.Code, w.Body)
 		}
 	}
-	for _, order := range []string{apiStore + "/pause", apiStore + "/resume", apiRoot + "/channels/orders/stop", apiRoot + "/channels/orders/start"} {
-		s.play(scenario{request: "POST " + order, status: http.StatusOK})
+	for _, action := range []string{apiStore + "/pause", apiStore + "/resume", route.APIRoot + "/channels/orders/stop",
+		route.APIRoot + "/channels/orders/start"} {
+		s.check(scenario{request: "POST " + action, status: http.StatusOK})
 	}
 
 	unlock()
-	comeBack := headers{"Retry-After": retryWhenFull}
-	s.play(scenario{request: enqueue, body: strings.Repeat("x", 1<<20), status: http.StatusServiceUnavailable, has: parts("memory budget"), answers: comeBack})
-	hold.Release()
+	retryAfter := headers{"Retry-After": route.RetryAfterSeconds}
+	s.check(scenario{request: enqueue, body: strings.Repeat("x", 1<<20), status: http.StatusServiceUnavailable, has: parts("memory budget"),
+		wantHeaders: retryAfter})
+	reservation.Release()
 
 	var uploads []io.Closer
 	for range 2 {
@@ -102,8 +110,8 @@ func TestTheConsoleAnswersWhileIntakeIsSaturated(t *testing.T) {
 		_, _ = upload.Write([]byte("slow")) // the counts show a failure
 		uploads = append(uploads, upload)
 	}
-	s.play(scenario{request: enqueue, body: "third", status: http.StatusServiceUnavailable, has: parts("too many"), answers: comeBack})
-	s.play(scenario{request: "GET /", status: http.StatusOK})
+	s.check(scenario{request: enqueue, body: "third", status: http.StatusServiceUnavailable, has: parts("too many"), wantHeaders: retryAfter})
+	s.check(scenario{request: "GET /", status: http.StatusOK})
 	for _, upload := range uploads {
 		_ = upload.Close()
 	}
@@ -111,6 +119,9 @@ func TestTheConsoleAnswersWhileIntakeIsSaturated(t *testing.T) {
 }
 
 func TestReadinessDoesNotWaitForTheConsole(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow: migrates a database and starts a node of its own")
+	}
 	t.Parallel()
 	s := newSite(t)
 	awaitBlocked, unlock := lockTable(t, s.node.Setup.URL, "account", "ACCESS EXCLUSIVE")
@@ -118,8 +129,8 @@ func TestReadinessDoesNotWaitForTheConsole(t *testing.T) {
 	defer readers.Wait()
 	defer unlock()
 	for range 6 {
-		readers.Go(func() { s.play(scenario{request: "GET " + apiRoot + "/users", status: http.StatusOK}) })
+		readers.Go(func() { s.check(scenario{request: "GET " + route.APIRoot + "/users", status: http.StatusOK}) })
 	}
 	awaitBlocked(4)
-	s.play(scenario{request: "GET /readyz", status: http.StatusOK})
+	s.check(scenario{request: "GET /readyz", status: http.StatusOK})
 }

@@ -15,6 +15,9 @@ import (
 	"github.com/go-chi/chi/v5"
 
 	"github.com/sluice-engine/sluice/internal/backoff"
+	"github.com/sluice-engine/sluice/web/auth"
+	"github.com/sluice-engine/sluice/web/problem"
+	"github.com/sluice-engine/sluice/web/route"
 )
 
 const (
@@ -22,15 +25,19 @@ const (
 	maxProfileSeconds = 60
 )
 
-// profileRoutes do without net/http/pprof, whose import alone would put the
-// profiles, and the command line with its database URL, on the default mux.
-func (s *Server) profileRoutes() []route {
-	return []route{
-		get(profilesPath, administrator, "Lists the profiles of this node's process.", func(*http.Request) (profilesJSON, error) {
+// profileRoutes do not use net/http/pprof. Importing it would register the profiles on the default mux, including
+// the command line, which may contain the database's URL.
+func (s systemServer) profileRoutes() []route.Route {
+	return []route.Route{
+		route.Get(profilesPath, auth.Administrator, "Lists the profiles of this node's process.", func(*http.Request) (profilesJSON, error) {
 			return profilesJSON{profileNames()}, nil
 		}),
-		raw(http.MethodGet, profilesPath+"{name}", administrator, "Takes a profile of this node's process.", getProfile).
-			with("seconds", "debug").audited("profile").gives(http.StatusOK, content{media: "application/octet-stream"}),
+		route.Raw(http.MethodGet, profilesPath+"{name}", auth.Administrator,
+			"Takes a Go profile of this node: profile, trace, heap, allocs, goroutine or threadcreate. "+
+				"seconds is 1 to 60, by default 30 for profile and 1 for trace, and only one of each runs at a time. "+
+				"There is no cmdline, because it can contain a password.",
+			getProfile).
+			WithQuery("seconds", "debug").Audited("profile").Returns(http.StatusOK, route.Content{MediaType: "application/octet-stream"}),
 	}
 }
 
@@ -43,7 +50,8 @@ func profileNames() []string {
 }
 
 func getProfile(w http.ResponseWriter, r *http.Request) error {
-	name, query := chi.URLParam(r, "name"), r.URL.Query()
+	name := chi.URLParam(r, "name")
+	query := r.URL.Query()
 	w.Header().Set("Content-Type", "application/octet-stream")
 	switch {
 	case name == "profile":
@@ -51,21 +59,22 @@ func getProfile(w http.ResponseWriter, r *http.Request) error {
 	case name == "trace":
 		return recordProfile(w, r, "1", trace.Start, trace.Stop)
 	case !slices.Contains(profileNames(), name):
-		return refuse(http.StatusNotFound, "there is no profile %.64q; there are %s", name, strings.Join(profileNames(), ", "))
+		return problem.New(http.StatusNotFound, "there is no profile %.64q; there are %s", name, strings.Join(profileNames(), ", "))
 	case query.Has("seconds"):
-		return invalid("%s is taken at one moment, so leave seconds out; to see a change, take two and compare them with -base", name)
+		return problem.Invalid("%s is a snapshot, so leave seconds out; to see a change, take two and compare them with -base", name)
 	}
 	debug := slices.Index([]string{"0", "1", "2"}, cmp.Or(query.Get("debug"), "0"))
 	if debug < 0 {
-		return invalid("debug is 0, 1 or 2, not %.64q", query.Get("debug"))
-	} else if debug > 0 {
+		return problem.Invalid("debug is 0, 1 or 2, not %.64q", query.Get("debug"))
+	}
+	if debug > 0 {
 		w.Header().Set("Content-Type", "text/plain; charset=utf-8")
 	}
 	var profile bytes.Buffer
 	if err := pprof.Lookup(name).WriteTo(&profile, debug); err != nil {
 		return err
 	}
-	_, _ = profile.WriteTo(w) // it fails only if the caller has gone
+	_, _ = profile.WriteTo(w) // it fails only if the client has disconnected
 	return nil
 }
 
@@ -74,14 +83,14 @@ func recordProfile(w http.ResponseWriter, r *http.Request, usual string, start f
 	asked := cmp.Or(r.URL.Query().Get("seconds"), usual)
 	seconds, err := strconv.Atoi(asked)
 	if err != nil || seconds < 1 || seconds > maxProfileSeconds {
-		return invalid("seconds is a whole number from 1 to %d, not %.64q", maxProfileSeconds, asked)
+		return problem.Invalid("seconds is a whole number from 1 to %d, not %.64q", maxProfileSeconds, asked)
 	}
-	detail(r, "for %d s", seconds)
+	route.SetAuditDetail(r, "for %d s", seconds)
 	length := time.Duration(seconds) * time.Second
-	// The stop waits for the last write, which a caller that reads nothing would hold up for good.
+	// stop waits for the last write. Without a deadline, a client that reads nothing would block it for ever.
 	_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(length + time.Minute))
-	if start(w) != nil {
-		return refuse(http.StatusConflict, "this profile is being taken already; try again when that has ended")
+	if err := start(w); err != nil {
+		return problem.New(http.StatusConflict, "this profile is already being recorded; try again when that has ended")
 	}
 	defer stop()
 	backoff.Sleep(r.Context(), length)

@@ -5,8 +5,10 @@ import (
 	"net/url"
 	"slices"
 
-	"github.com/sluice-engine/sluice/engine"
-	"github.com/sluice-engine/sluice/repository"
+	"github.com/sluice-engine/sluice/engine/inspect"
+	"github.com/sluice-engine/sluice/engine/operate"
+	"github.com/sluice-engine/sluice/internal/record"
+	"github.com/sluice-engine/sluice/web/problem"
 )
 
 // queuePath returns the address of a queue's page. Names need no escaping.
@@ -14,19 +16,19 @@ func queuePath(channel, queue string) string { return "/channels/" + channel + "
 
 // A queueHead is what each of a queue's pages has at its top.
 type queueHead struct {
-	Queue *engine.QueueStatus
+	Queue *inspect.QueueStatus
 	// Devices are those of the queue's channel.
-	Devices []engine.DeviceStatus
-	Keys    []repository.StoppedKey
+	Devices []inspect.DeviceStatus
+	Keys    []record.StoppedKey
 	Alerts  alertPanel
-	// Job is the one that the operator has just ordered, if any.
-	Job *repository.Job
+	// Job is the job that the operator has just started, if any.
+	Job *record.Job
 	// View is the page's name among the queue's, and Here its address.
 	View, Here string
 	queueRules
 }
 
-// queueRules are the settings that decide what an operator's action on a message leads to.
+// queueRules are the settings that decide the effects of an operator's action on a message.
 type queueRules struct {
 	// ShelvingErases says that a shelve or a skip is final, and ErroringErases that an error is.
 	ShelvingErases, ErroringErases bool
@@ -34,11 +36,11 @@ type queueRules struct {
 	ErrorsHold bool
 }
 
-func rulesOf(q *engine.Queue) queueRules {
-	return queueRules{q.ShelvingErases(), q.ErroringErases(), q.ErrorsHold()}
+func rulesOf(q *operate.Queue) queueRules {
+	return queueRules{ShelvingErases: q.ShelvingErases(), ErroringErases: q.ErroringErases(), ErrorsHold: q.ErrorsHold()}
 }
 
-func (s *Server) queueHead(r *http.Request, view string) (head queueHead, q *engine.Queue, err error) {
+func (s *Server) queueHead(r *http.Request, view string) (head queueHead, q *operate.Queue, err error) {
 	if q, err = s.queue(r); err != nil {
 		return head, nil, err
 	}
@@ -46,30 +48,32 @@ func (s *Server) queueHead(r *http.Request, view string) (head queueHead, q *eng
 	return head, q, err
 }
 
-func (s *Server) headOf(r *http.Request, q *engine.Queue, view string) (head queueHead, err error) {
+func (s *Server) headOf(r *http.Request, q *operate.Queue, view string) (head queueHead, err error) {
 	query := r.URL.Query()
 	query.Del(jobParameter)
-	head.View, head.Here = view, (&url.URL{Path: r.URL.Path, RawQuery: query.Encode()}).String()
+	head.View = view
+	head.Here = (&url.URL{Path: r.URL.Path, RawQuery: query.Encode()}).String()
 	head.queueRules = rulesOf(q)
 	if head.Job, err = s.followedJob(r); err != nil {
 		return head, err
 	}
-	if gone := q.CheckLoaded(); gone != nil {
+	if notLoaded := q.CheckLoaded(); notLoaded != nil {
 		if !slices.Contains([]string{"", "errors", "charts", "diagnosis"}, view) {
-			return head, gone
+			return head, notLoaded
 		}
 		head.Queue, err = q.Status(r.Context())
 		return head, err
 	}
-	channel, err := s.engine.Channel(r.Context(), q.Channel)
+	channel, err := s.as(r.Context()).Channel(r.Context(), q.Channel)
 	if err != nil {
 		return head, err
 	}
-	i := slices.IndexFunc(channel.Devices, func(d engine.DeviceStatus) bool { return d.Name == q.Name && d.Queue != nil })
+	i := slices.IndexFunc(channel.Devices, func(d inspect.DeviceStatus) bool { return d.Name == q.Name && d.Queue != nil })
 	if i < 0 {
-		return head, refuse(http.StatusNotFound, "a reload has just removed the queue %s/%s; load this page again", q.Channel, q.Name)
+		return head, problem.New(http.StatusNotFound, "a reload has just removed the queue %s/%s; load this page again", q.Channel, q.Name)
 	}
-	head.Devices, head.Queue = channel.Devices, channel.Devices[i].Queue
+	head.Devices = channel.Devices
+	head.Queue = channel.Devices[i].Queue
 	if head.Alerts, err = s.alertPanel(r.Context(), q.Channel, q.Name); err != nil {
 		return head, err
 	}
@@ -81,34 +85,36 @@ func (h queueHead) Path() string { return queuePath(h.Queue.Channel, h.Queue.Nam
 
 // MoreKeys reports whether some stopped keys may be missing from the list.
 func (h queueHead) MoreKeys() bool {
-	return max(h.Queue.HeldKeys, h.Queue.PausedKeys) >= repository.MaxKeys
+	return max(h.Queue.HeldKeys, h.Queue.PausedKeys) >= record.MaxStoppedKeys
 }
 
-// FaultyDevices returns the unhealthy devices of the queue's stage that its waiting reason does not tell of.
-func (h queueHead) FaultyDevices() (faulty []engine.DeviceStatus) {
+// FaultyDevices returns the unhealthy devices of the queue's stage, except the one that its waiting reason already
+// mentions.
+func (h queueHead) FaultyDevices() (faulty []inspect.DeviceStatus) {
 	var inStage bool
 	for _, d := range h.Devices {
 		if d.Queue != nil {
 			inStage = d.Name == h.Queue.Name
 		}
-		told := slices.ContainsFunc(h.Queue.Failing, func(f engine.PartnerFailure) bool {
+		mentioned := slices.ContainsFunc(h.Queue.Failing, func(f inspect.PartnerFailure) bool {
 			return f.Device == d.Name && h.Queue.Blocker != nil && h.Queue.Blocker.ID == f.Message
 		})
-		if inStage && d.Fault != nil && !told {
+		if inStage && d.Fault != nil && !mentioned {
 			faulty = append(faulty, d)
 		}
 	}
 	return faulty
 }
 
-// A messageDialog asks before a message is skipped or errored. Its Name is its id in the page.
+// A messageDialog asks for confirmation before a message is skipped or errored. Name is its id in the page.
 type messageDialog struct {
 	Name, Next string
 	Message    int64
 	queueRules
 }
 
-// Dialog names the dialog after its message, so that an open one never turns into another's.
-func (h queueHead) Dialog(place string, message int64) messageDialog {
-	return messageDialog{place + "-" + formatID(message), h.Here, message, h.queueRules}
+// Dialog puts the message's id in the dialog's name, so that a refresh never points an open dialog at another
+// message.
+func (h queueHead) Dialog(prefix string, message int64) messageDialog {
+	return messageDialog{Name: prefix + "-" + formatID(message), Next: h.Here, Message: message, queueRules: h.queueRules}
 }

@@ -5,17 +5,22 @@ import (
 	"net/http"
 	"time"
 
-	"github.com/sluice-engine/sluice/engine"
 	"github.com/sluice-engine/sluice/engine/config"
+	"github.com/sluice-engine/sluice/engine/inspect"
+	"github.com/sluice-engine/sluice/engine/operate"
+	"github.com/sluice-engine/sluice/internal/record"
 	"github.com/sluice-engine/sluice/internal/units"
-	"github.com/sluice-engine/sluice/repository"
+	"github.com/sluice-engine/sluice/web/auth"
+	"github.com/sluice-engine/sluice/web/route"
 )
 
-func (s *Server) settingsRoutes() []route {
-	return []route{
-		page(queuePattern+"/settings", viewer, s.showSettings),
-		get(apiQueue+"/settings", viewer, "Gives a queue's effective settings, retention and next windows.",
-			ofQueue(s, func(_ *http.Request, q *engine.Queue) (queueSettingsJSON, error) {
+func (s queueServer) settingsRoutes() []route.Route {
+	return []route.Route{
+		route.Page(queuePattern+"/settings", auth.Viewer, s.showSettings),
+		route.Get(apiQueue+"/settings", auth.Viewer,
+			"Gives a queue's effective settings, retention and next windows. "+
+				"A value is text as in a channel file, and empty if the setting is off or has no limit.",
+			ofQueue(s.Server, func(_ *http.Request, q *operate.Queue) (queueSettingsJSON, error) {
 				if err := q.CheckLoaded(); err != nil {
 					return queueSettingsJSON{}, err
 				}
@@ -40,9 +45,9 @@ type settingJSON struct {
 }
 
 type retentionJSON struct {
-	State repository.State `json:"state"`
-	For   string           `json:"for"`
-	From  string           `json:"from"`
+	State record.State `json:"state"`
+	For   string       `json:"for"`
+	From  string       `json:"from"`
 }
 
 type windowJSON struct {
@@ -56,15 +61,18 @@ type windowJSON struct {
 	ClosesAt time.Time `json:"closes_at,omitzero"`
 }
 
-func settingsToJSON(q *engine.Queue) queueSettingsJSON {
+func settingsToJSON(q *operate.Queue) queueSettingsJSON {
 	s := q.Settings(time.Now())
 	return queueSettingsJSON{
-		Settings: each(s.Settings, func(e config.Effective) settingJSON { return settingJSON(e) }), Retention: each(s.Retention, retentionToJSON),
-		Windows: each(s.Windows, windowToJSON), MinGap: formatGap(s.Gap), NextMaintenanceAt: s.NextMaintenance.UTC(),
+		Settings:          route.Map(s.Settings, func(e config.Effective) settingJSON { return settingJSON(e) }),
+		Retention:         route.Map(s.Retention, retentionToJSON),
+		Windows:           route.Map(s.Windows, windowToJSON),
+		MinGap:            formatGap(s.Gap),
+		NextMaintenanceAt: s.NextMaintenance.UTC(),
 	}
 }
 
-func retentionToJSON(k engine.Keeping) retentionJSON {
+func retentionToJSON(k inspect.Retention) retentionJSON {
 	out := retentionJSON{State: k.State, From: "server"}
 	if k.For != 0 {
 		out.For = units.FormatDuration(k.For)
@@ -75,7 +83,7 @@ func retentionToJSON(k engine.Keeping) retentionJSON {
 	return out
 }
 
-func windowToJSON(w engine.Window) windowJSON {
+func windowToJSON(w inspect.Window) windowJSON {
 	out := windowJSON{
 		Effect: "throttle", MinGap: formatGap(w.Gap), Cron: w.Cron, For: units.FormatDuration(w.For), Zone: cmp.Or(w.Zone, "UTC"),
 		Open: w.Opens.IsZero(), OpensAt: w.Opens.UTC(), ClosesAt: w.Closes.UTC(),
@@ -94,7 +102,7 @@ func formatGap(gap time.Duration) string {
 	return units.FormatDuration(gap)
 }
 
-func (s *Server) showSettings(w http.ResponseWriter, r *http.Request) error {
+func (s queueServer) showSettings(w http.ResponseWriter, r *http.Request) error {
 	head, q, err := s.queueHead(r, "settings")
 	if err != nil {
 		return err

@@ -10,42 +10,45 @@ import (
 	"sync"
 	"time"
 
-	"github.com/sluice-engine/sluice/repository"
+	"github.com/sluice-engine/sluice/internal/record"
+	"github.com/sluice-engine/sluice/web/auth"
+	"github.com/sluice-engine/sluice/web/humanize"
+	"github.com/sluice-engine/sluice/web/route"
 )
 
-// pages are the templates, by their names in templates/pages. Each defines
-// "title" and "main", and may use all that is defined in templates itself. A
-// page that defines "refresh", as a number of milliseconds, is kept live.
-// Each role has its own, so that a template can ask "operates" or "administers".
-type pages [administrator + 1]map[string]func() *template.Template
+// pages has the templates of each role, by their names in templates/pages. Each page defines "title" and "main",
+// and may use everything that is defined directly in templates. A page that defines "refresh", in milliseconds,
+// reloads itself. Each role has its own set, so that a template can call "operates" or "administers".
+type pages [auth.Administrator + 1]map[string]func() *template.Template
 
 func parsePages(a assets) (all pages) {
 	for r := range all {
 		all[r] = map[string]func() *template.Template{}
 		for _, entry := range embedded(fs.ReadDir(files, "templates/pages")) {
 			all[r][strings.TrimSuffix(entry.Name(), ".html")] = sync.OnceValue(func() *template.Template {
-				return embedded(template.New("").Funcs(functions(a, role(r))).ParseFS(files, "templates/*.html", "templates/pages/"+entry.Name()))
+				empty := template.New("").Funcs(functions(a, auth.Role(r)))
+				return embedded(empty.ParseFS(files, "templates/*.html", "templates/pages/"+entry.Name()))
 			})
 		}
 	}
 	return all
 }
 
-func functions(a assets, r role) template.FuncMap {
+func functions(a assets, r auth.Role) template.FuncMap {
 	return template.FuncMap{
-		"operates": func() bool { return r >= operator }, "administers": func() bool { return r == administrator },
-		"asset": a.path, "stylesheets": a.stylesheets, "token": rand.Text, "states": repository.States, "queuePath": queuePath,
-		"number": formatNumber, "count": formatCount, "size": formatSize, "took": formatMicros, "sentence": sentence,
-		"relative": func(t time.Time) string { return formatRelative(time.Until(t)) }, "exact": formatExact,
+		"operates": func() bool { return r >= auth.Operator }, "administers": func() bool { return r == auth.Administrator },
+		"asset": a.path, "stylesheets": a.stylesheets, "token": rand.Text, "states": record.States, "queuePath": queuePath,
+		"number": humanize.Number, "count": humanize.Count, "size": humanize.Size, "took": humanize.Micros, "sentence": humanize.Sentence,
+		"relative": func(t time.Time) string { return humanize.Relative(time.Until(t)) }, "exact": humanize.Exact,
 		"viewJob": viewJob, "filterQuery": filterQuery,
-		"grouped": func(n int) string { return formatNumber(int64(n)) },
-		"trace":   formatTrace, "device": deviceName, "outcome": wordOutcome,
+		"grouped": func(n int) string { return humanize.Number(int64(n)) },
+		"trace":   formatTrace, "device": deviceName, "outcome": labelOutcome,
 	}
 }
 
 // A frame is what the layout needs around a page.
 type frame struct {
-	Caller      person
+	Caller      auth.Caller
 	Node, Build string
 	// Section is the first part of the page's path.
 	Section string
@@ -56,9 +59,13 @@ type frame struct {
 func (s *Server) render(w http.ResponseWriter, r *http.Request, status int, name string, page any) error {
 	var out bytes.Buffer
 	section, _, _ := strings.Cut(strings.TrimPrefix(r.URL.Path, "/"), "/")
-	if err := s.pages[caller(r).Role][name]().ExecuteTemplate(&out, "layout", frame{caller(r), s.engine.Options().Node, s.engine.Options().Build, section, page}); err != nil {
+	caller := auth.CallerOf(r)
+	options := s.node.Options()
+	templates := s.pages[caller.Role][name]()
+	data := frame{Caller: caller, Node: options.Node, Build: options.Build, Section: section, Page: page}
+	if err := templates.ExecuteTemplate(&out, "layout", data); err != nil {
 		return err
 	}
-	write(w, status, "text/html; charset=utf-8", out.Bytes())
+	route.Write(w, status, "text/html; charset=utf-8", out.Bytes())
 	return nil
 }

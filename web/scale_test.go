@@ -17,14 +17,15 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/sluice-engine/sluice/engine"
-	"github.com/sluice-engine/sluice/internal/enginetest"
-	"github.com/sluice-engine/sluice/repository"
+	"github.com/sluice-engine/sluice/internal/record"
+	"github.com/sluice-engine/sluice/internal/testkit/enginetest"
+	"github.com/sluice-engine/sluice/web/humanize"
 )
 
 var stored = flag.Int("stored", 3_000_000, "the messages in BenchmarkPagesAtScale's larger database")
 
-// stillChannel processes nothing, so what is stored stays as it is.
-const stillChannel = `
+// disabledChannel processes nothing, so what is stored stays as it is.
+const disabledChannel = `
 name: orders
 devices:
 - {name: store, type: queue, disabled: true, fields: {order_id: .order_id, customer: .customer}}
@@ -81,17 +82,17 @@ type filledSite struct {
 }
 
 func newFilledSite(b *testing.B, size int) filledSite {
-	node := enginetest.Start(b, enginetest.Setup{Channels: []string{stillChannel}, Options: engine.Options{Log: slog.New(slog.DiscardHandler)}})
+	node := enginetest.Start(b, enginetest.Setup{Channels: []string{disabledChannel}, Options: engine.Options{Log: slog.New(slog.DiscardHandler)}})
 	node.Stop()
 	execute(b, node.Setup.URL, fillSQL, size, 10*time.Millisecond, time.Now())
 	execute(b, node.Setup.URL, `VACUUM ANALYZE`)
 	node = enginetest.Start(b, node.Setup)
-	server := httptest.NewServer(New(node.Engine, Options{Token: testToken}))
+	server := httptest.NewServer(New(node.Node, Options{Token: testToken}))
 	b.Cleanup(server.Close)
 	return filledSite{server, size}
 }
 
-// A timedPage gives, for a database's size, an address and a text that the right answer holds.
+// A timedPage gives, for a database's size, an address and a text that the right response contains.
 type timedPage struct {
 	name string
 	ask  func(size int) (path, want string)
@@ -109,7 +110,7 @@ func timedPages() []timedPage {
 		}}
 	}
 	pages := []timedPage{at("overview", "/", "orders"), at("all", store, `rel="next"`)}
-	for _, state := range repository.States() {
+	for _, state := range record.States() {
 		pages = append(pages, at(string(state), store+"?state="+string(state), `rel="next"`))
 	}
 	return append(pages,
@@ -127,14 +128,14 @@ func (s filledSite) time(b *testing.B, page timedPage) time.Duration {
 		b.Fatal(err)
 	}
 	request.Header.Set("Authorization", "Bearer "+testToken)
-	began := time.Now()
+	start := time.Now()
 	response, err := s.Client().Do(request)
 	if err != nil {
 		b.Fatal(err)
 	}
 	defer response.Body.Close()
 	body, err := io.ReadAll(response.Body)
-	took := time.Since(began)
+	took := time.Since(start)
 	if err != nil || response.StatusCode != http.StatusOK || !strings.Contains(string(body), want) {
 		b.Fatalf("%s gives %s without %q (%v):\n%.3000s", path, response.Status, want, err, body)
 	}
@@ -142,7 +143,7 @@ func (s filledSite) time(b *testing.B, page timedPage) time.Duration {
 }
 
 // BenchmarkPagesAtScale asks for the same pages of 30,000 stored messages and
-// of 3 million, in turns, and reports the median times and their ratios.
+// of 3 million, alternately, and reports the median times and their ratios.
 //
 //	go test ./web -run '^$' -bench PagesAtScale -benchtime 50x -timeout 30m [-stored 300000]
 func BenchmarkPagesAtScale(b *testing.B) {
@@ -150,7 +151,8 @@ func BenchmarkPagesAtScale(b *testing.B) {
 	if *stored < few {
 		b.Fatalf("-stored must be at least %d", few)
 	}
-	sites, pages := [2]filledSite{newFilledSite(b, few), newFilledSite(b, *stored)}, timedPages()
+	sites := [2]filledSite{newFilledSite(b, few), newFilledSite(b, *stored)}
+	pages := timedPages()
 	times := make([][2][]time.Duration, len(pages))
 	for b.Loop() {
 		for i, page := range pages {
@@ -162,10 +164,12 @@ func BenchmarkPagesAtScale(b *testing.B) {
 	median := func(all []time.Duration) float64 {
 		return slices.Sorted(slices.Values(all))[len(all)/2].Seconds() * 1000
 	}
-	table, worst := tabwriter.NewWriter(os.Stdout, 0, 0, 3, ' ', tabwriter.AlignRight), 0.0
-	fmt.Fprintf(table, "page\t%s\t%s\tratio\t\n", formatNumber(few), formatNumber(int64(*stored)))
+	table := tabwriter.NewWriter(os.Stdout, 0, 0, 3, ' ', tabwriter.AlignRight)
+	worst := 0.0
+	fmt.Fprintf(table, "page\t%s\t%s\tratio\t\n", humanize.Number(few), humanize.Number(int64(*stored)))
 	for i, page := range pages {
-		small, large := median(times[i][0]), median(times[i][1])
+		small := median(times[i][0])
+		large := median(times[i][1])
 		worst = max(worst, large/small)
 		fmt.Fprintf(table, "%s\t%.1f ms\t%.1f ms\t%.2f\t\n", page.name, small, large, large/small)
 	}

@@ -9,21 +9,34 @@ import (
 	"strings"
 
 	"github.com/sluice-engine/sluice/devices"
-	"github.com/sluice-engine/sluice/engine"
+	"github.com/sluice-engine/sluice/engine/operate"
+	"github.com/sluice-engine/sluice/web/auth"
+	"github.com/sluice-engine/sluice/web/problem"
+	"github.com/sluice-engine/sluice/web/route"
 )
 
 const sendAction = "send a message"
 
-func (s *Server) sendRoutes() []route {
-	sent := jsonOf[sentJSON]()
-	return []route{
-		page(queuePattern+"/send", operator, s.showSend),
-		{method: http.MethodPost, pattern: queuePattern + "/send", least: operator, action: sendAction, serve: s.submitSend},
-		raw(http.MethodPost, apiQueue+"/messages", operator, "Stores the request's body as a message, or as an edited copy of one.", s.postMessage).
-			bringing().audited(sendAction).folding(isNoCopy).with("key", "copy").
-			takes(content{media: "application/octet-stream"}).gives(http.StatusCreated, sent),
-		raw(http.MethodPost, apiQueue+"/send", operator, "Stores a message with a key and metadata, or an edited copy of one.", s.postDraft).
-			bringing().audited(sendAction).takes(jsonOf[draftJSON]()).gives(http.StatusCreated, sent),
+// sendServer serves the routes that send messages to a queue.
+type sendServer struct{ *Server }
+
+func (s sendServer) sendRoutes() []route.Route {
+	sent := route.JSON[sentJSON]()
+	return []route.Route{
+		route.Page(queuePattern+"/send", auth.Operator, s.showSend),
+		route.RawForm(queuePattern+"/send", auth.Operator, sendAction, s.submitSend),
+		route.Raw(http.MethodPost, apiQueue+"/messages", auth.Operator,
+			"Stores the request's body as a message, skipping the devices before the queue; copy=ID makes it an edited copy. "+
+				"An Idempotency-Key header is its source id, so a repeat gets 200 with duplicate set. "+
+				"If a synchronous queue fails it, taken_by and maybe_taken_by name the destinations that got it.",
+			s.postMessage).
+			ForIntake().Audited(sendAction).MergingAudit(isNoCopy).WithQuery("key", "copy").
+			Accepts(route.Content{MediaType: "application/octet-stream"}).Returns(http.StatusCreated, sent),
+		route.Raw(http.MethodPost, apiQueue+"/send", auth.Operator,
+			"Stores a message from up to 1MB of JSON. With copy_of it is an edited copy, which keeps what the request leaves out, "+
+				"joins the original's trace, starts where that did and bypasses the queue's dedup.",
+			s.postDraft).
+			ForIntake().Audited(sendAction).Accepts(route.JSON[draftJSON]()).Returns(http.StatusCreated, sent),
 	}
 }
 
@@ -34,18 +47,18 @@ type sentJSON struct {
 	Duplicate bool   `json:"duplicate,omitempty"`
 }
 
-func (s *Server) postMessage(w http.ResponseWriter, r *http.Request) error {
+func (s sendServer) postMessage(w http.ResponseWriter, r *http.Request) error {
 	q, err := s.loadedQueue(r)
 	if err != nil {
 		return err
 	}
-	body, hold, err := readMessages(w, r, q, s.engine.Options().MaxBody)
+	body, reservation, err := readMessages(w, r, q, s.node.Options().MaxBody)
 	if err != nil {
 		return err
 	}
-	defer hold.Release()
+	defer reservation.Release()
 	query := r.URL.Query()
-	d := engine.Draft{CopyOf: query.Get("copy"), Body: body, Token: r.Header.Get(idempotencyHeader)}
+	d := operate.Draft{CopyOf: query.Get("copy"), Body: body, Token: r.Header.Get(idempotencyHeader)}
 	if query.Has("key") {
 		d.Key = new(query.Get("key"))
 	}
@@ -54,12 +67,13 @@ func (s *Server) postMessage(w http.ResponseWriter, r *http.Request) error {
 		sent.ID, sent.Duplicate, err = q.Send(r.Context(), d)
 	} else {
 		m := devices.NewMessage(body)
-		m.Key, m.SourceID = query.Get("key"), d.Token
+		m.Key = query.Get("key")
+		m.SourceID = d.Token
 		m.JoinTrace(devices.TraceInHeader(r.Header.Values))
 		sent.ID, sent.Duplicate, err = q.Enqueue(r.Context(), m)
 	}
 	if err != nil {
-		detailReach(r, err)
+		auditReached(r, err)
 		return err
 	}
 	return writeSent(w, r, d, sent)
@@ -73,19 +87,19 @@ type draftJSON struct {
 	Metadata   map[string]valueJSON `json:"metadata,omitempty"`
 }
 
-func (in draftJSON) draft() (d engine.Draft, err error) {
-	d = engine.Draft{CopyOf: in.CopyOf, Key: in.Key}
+func (in draftJSON) draft() (d operate.Draft, err error) {
+	d = operate.Draft{CopyOf: in.CopyOf, Key: in.Key}
 	switch {
 	case in.Body != nil && in.BodyBase64 != nil:
-		return d, invalid(`give "body" or "body_base64", not both`)
+		return d, problem.Invalid(`give "body" or "body_base64", not both`)
 	case in.Body != nil:
 		d.Body = []byte(*in.Body)
 	case in.BodyBase64 != nil:
 		if d.Body, err = base64.StdEncoding.DecodeString(*in.BodyBase64); err != nil {
-			return d, invalid(`"body_base64" cannot be read: %v`, err)
+			return d, problem.Invalid(`"body_base64" cannot be read: %v`, err)
 		}
 	case in.CopyOf == "":
-		return d, invalid(`give "body", "body_base64" or "copy_of"`)
+		return d, problem.Invalid(`give "body", "body_base64" or "copy_of"`)
 	}
 	if in.Metadata != nil {
 		d.Meta = devices.Metadata{}
@@ -98,80 +112,85 @@ func (in draftJSON) draft() (d engine.Draft, err error) {
 	return d, nil
 }
 
-// parse checks an entry of metadata that someone has written.
+// parse validates and converts one metadata entry that a user supplied.
 func (v valueJSON) parse(name string) (devices.Value, error) {
 	value := devices.Value{Type: v.Type, Label: v.Label, Data: v.Value}
-	fits := true
+	valid := true
 	switch v.Type {
 	case "", devices.TypeText:
 		value.Type = devices.TypeText
 	case devices.TypeNumber:
 		value.Data = strings.TrimSpace(v.Value)
-		fits = json.Valid([]byte(value.Data)) && strings.ContainsAny(value.Data[:1], "-0123456789")
+		valid = json.Valid([]byte(value.Data)) && strings.ContainsAny(value.Data[:1], "-0123456789")
 	case devices.TypeJSON:
-		fits = json.Valid([]byte(v.Value))
+		valid = json.Valid([]byte(v.Value))
 	case devices.TypeBinary:
 		data, err := base64.StdEncoding.DecodeString(v.Value)
-		value.Data, fits = string(data), err == nil
+		value.Data = string(data)
+		valid = err == nil
 	default:
-		return value, invalid("the metadata %.64q has the type %.64q; the types are text, number, json and binary", name, v.Type)
+		return value, problem.Invalid("the metadata %.64q has the type %.64q; the types are text, number, json and binary", name, v.Type)
 	}
 	if name == "" {
-		return value, invalid("an entry of the metadata has no name")
-	} else if !fits {
+		return value, problem.Invalid("an entry of the metadata has no name")
+	}
+	if !valid {
 		want := map[devices.Type]string{devices.TypeNumber: "a number", devices.TypeJSON: "JSON", devices.TypeBinary: "base64"}
-		return value, invalid("the metadata %.64q is not %s, as its type says", name, want[v.Type])
+		return value, problem.Invalid("the metadata %.64q is not %s, as its type says", name, want[v.Type])
 	}
 	return value, nil
 }
 
-func (s *Server) postDraft(w http.ResponseWriter, r *http.Request) error {
+func (s sendServer) postDraft(w http.ResponseWriter, r *http.Request) error {
 	q, err := s.loadedQueue(r)
 	if err != nil {
 		return err
 	}
-	hold, err := takeRoom(w, r, q, maxJSON)
+	reservation, err := reserveMemory(w, r, q, route.MaxJSON)
 	if err != nil {
 		return err
 	}
-	defer hold.Release()
+	defer reservation.Release()
 	var in draftJSON
-	if err := readJSON(w, r, &in); err != nil {
+	if err := route.ReadJSON(w, r, &in); err != nil {
 		return err
 	}
 	d, err := in.draft()
 	if err != nil {
 		return err
 	}
-	d.Token, d.Trace = r.Header.Get(idempotencyHeader), devices.TraceInHeader(r.Header.Values)
+	d.Token = r.Header.Get(idempotencyHeader)
+	d.Trace = devices.TraceInHeader(r.Header.Values)
 	id, duplicate, err := q.Send(r.Context(), d)
 	if err != nil {
-		detailReach(r, err)
+		auditReached(r, err)
 		return err
 	}
 	return writeSent(w, r, d, sentJSON{id, duplicate})
 }
 
-func writeSent(w http.ResponseWriter, r *http.Request, d engine.Draft, sent sentJSON) error {
-	if detailSent(r, d, sent.ID); sent.Duplicate || sent.ID == "" {
-		return writeJSON(w, http.StatusOK, sent)
+func writeSent(w http.ResponseWriter, r *http.Request, d operate.Draft, sent sentJSON) error {
+	auditSent(r, d, sent.ID)
+	if sent.Duplicate || sent.ID == "" {
+		return route.WriteJSON(w, http.StatusOK, sent)
 	}
-	w.Header().Set("Location", apiRoot+"/messages/"+sent.ID)
-	return writeJSON(w, http.StatusCreated, sent)
+	w.Header().Set("Location", route.APIRoot+"/messages/"+sent.ID)
+	return route.WriteJSON(w, http.StatusCreated, sent)
 }
 
-// detailReach notes for the audit log which destinations have a message whose send failed, or may have.
-func detailReach(r *http.Request, err error) {
-	send, _ := errors.AsType[engine.SendError](err)
+// auditReached records in the audit log which destinations received, or may have received, a message whose send
+// failed.
+func auditReached(r *http.Request, err error) {
+	send, _ := errors.AsType[operate.SendError](err)
 	if reached := slices.Concat(send.Took, send.MayHaveTaken); len(reached) > 0 {
-		detail(r, "the send failed, after it reached %s", strings.Join(reached, " and "))
+		route.SetAuditDetail(r, "the send failed, after it reached %s", strings.Join(reached, " and "))
 	}
 }
 
-func detailSent(r *http.Request, d engine.Draft, id string) {
+func auditSent(r *http.Request, d operate.Draft, id string) {
 	if d.CopyOf == "" {
-		detail(r, "message %s", id)
+		route.SetAuditDetail(r, "message %s", id)
 	} else {
-		detail(r, "message %s, an edited copy of message %s", id, d.CopyOf)
+		route.SetAuditDetail(r, "message %s, an edited copy of message %s", id, d.CopyOf)
 	}
 }

@@ -8,7 +8,7 @@ import (
 	"testing"
 
 	"github.com/sluice-engine/sluice/devices"
-	"github.com/sluice-engine/sluice/internal/enginetest"
+	"github.com/sluice-engine/sluice/internal/testkit/enginetest"
 )
 
 // sendForm is the scenario of a browser's post of the form. A "file" goes as one.
@@ -27,27 +27,31 @@ func sendForm(copyOf string, typed url.Values, status int, has ...string) scenar
 		}
 	}
 	_ = form.Close()
-	return scenario{request: "POST " + store + "/send?copy=" + copyOf, body: body.String(), headers: headers{"Content-Type": form.FormDataContentType()}, status: status, has: has}
+	return scenario{request: "POST " + store + "/send?copy=" + copyOf, body: body.String(),
+		headers: headers{"Content-Type": form.FormDataContentType()}, status: status, has: has}
 }
 
 // sendTwice posts the form as a double click does, and returns the new message's id.
 func (s *site) sendTwice(copyOf string, typed url.Values) string {
 	s.t.Helper()
 	post := sendForm(copyOf, typed, 303)
-	next := s.play(post).Header().Get("Location")
-	post.answers = headers{"Location": next}
-	s.play(post)
+	next := s.check(post).Header().Get("Location")
+	post.wantHeaders = headers{"Location": next}
+	s.check(post)
 	return strings.TrimPrefix(next, "/messages/")
 }
 
 func (s *site) hasBody(id, want string) {
 	s.t.Helper()
-	if got := s.play(scenario{request: "GET /api/v1/messages/" + id + "/body", status: 200}).Body.String(); got != want {
+	if got := s.check(scenario{request: "GET /api/v1/messages/" + id + "/body", status: 200}).Body.String(); got != want {
 		s.t.Errorf("message %s has the body %.80q, want %.80q", id, got, want)
 	}
 }
 
 func TestSendKeepsExactBytes(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow: migrates a database and starts a node of its own")
+	}
 	t.Parallel()
 	s := newSite(t)
 	big := strings.Repeat("x", maxEditable+1)
@@ -55,17 +59,17 @@ func TestSendKeepsExactBytes(t *testing.T) {
 		original, page, want string
 		typed                url.Values
 	}{
-		{"\na\r\nb\rc\n", "autofocus>\n\na\nb\nc\n<", "\na\r\nb\rc\n", url.Values{"body": {"\na\nb\nc\n"}}},
-		{"a\nb", "a\nb", "a\nc", url.Values{"body": {"a\nc"}}},
-		{"a\r\nb", "a\nb", "a\r\nc", url.Values{"body": {"a\nc"}}},
-		{"a\rb", "a\nb", "a\rc", url.Values{"body": {"a\nc"}}},
-		{"</textarea>", "&lt;/textarea&gt;", "", url.Values{"body": {""}}},
-		{"\x00\xff", "is not text", "\x00\xff", nil},
-		{"\x00\xff", "is not text", "\xfe\n", url.Values{"file": {"\xfe\n"}}},
-		{big, "is over 256.0 KB", big, nil},
+		{original: "\na\r\nb\rc\n", page: "autofocus>\n\na\nb\nc\n<", want: "\na\r\nb\rc\n", typed: url.Values{"body": {"\na\nb\nc\n"}}},
+		{original: "a\nb", page: "a\nb", want: "a\nc", typed: url.Values{"body": {"a\nc"}}},
+		{original: "a\r\nb", page: "a\nb", want: "a\r\nc", typed: url.Values{"body": {"a\nc"}}},
+		{original: "a\rb", page: "a\nb", want: "a\rc", typed: url.Values{"body": {"a\nc"}}},
+		{original: "</textarea>", page: "&lt;/textarea&gt;", want: "", typed: url.Values{"body": {""}}},
+		{original: "\x00\xff", page: "is not text", want: "\x00\xff", typed: nil},
+		{original: "\x00\xff", page: "is not text", want: "\xfe\n", typed: url.Values{"file": {"\xfe\n"}}},
+		{original: big, page: "is over 256.0 KB", want: big, typed: nil},
 	} {
 		id := s.enqueue("", tc.original)
-		s.play(scenario{request: "GET " + store + "/send?copy=" + id, status: 200, has: parts(tc.page)})
+		s.check(scenario{request: "GET " + store + "/send?copy=" + id, status: 200, has: parts(tc.page)})
 		s.hasBody(s.sendTwice(id, tc.typed), tc.want)
 		s.hasBody(id, tc.original)
 	}
@@ -76,8 +80,8 @@ func TestSendATestMessage(t *testing.T) {
 	t.Parallel()
 	s := newSite(t)
 	typed := url.Values{"body": {"<a>\n"}, "key": {"ann"}, "name": {"n", ""}, "type": {"number", "text"}, "label": {"", ""}, "value": {"seven", ""}}
-	s.play(sendForm("", typed, 400, "Nothing was sent", "is not a number", "&lt;a&gt;", `value="ann"`, "seven"))
-	s.play(scenario{request: "GET /api/v1/audit", status: 200, has: parts("send a message", "refused")})
+	s.check(sendForm("", typed, 400, "Nothing was sent", "is not a number", "&lt;a&gt;", `value="ann"`, "seven"))
+	s.check(scenario{request: "GET /api/v1/audit", status: 200, has: parts("send a message", "refused")})
 	typed["value"][0] = "7"
 	id := s.sendTwice("", typed)
 	if m := s.message(id); m.Key != "ann" || len(m.Metadata) != 1 || m.Metadata["n"] != (valueJSON{Type: "number", Value: "7"}) {
@@ -85,7 +89,7 @@ func TestSendATestMessage(t *testing.T) {
 	}
 	s.hasBody(id, "<a>\n")
 	const send = "POST " + apiStore + "/send"
-	s.playAll([]scenario{
+	s.checkAll([]scenario{
 		sendForm("", url.Values{"body": {"kept"}, "more": {"rows"}}, 200, "kept"),
 		sendForm("", url.Values{"body": {"a"}, "file": {"b"}}, 400, "one or the other"),
 		sendForm("", url.Values{"file": {strings.Repeat("x", 3<<20)}}, 413, "the limit is 2MB"),
@@ -94,11 +98,14 @@ func TestSendATestMessage(t *testing.T) {
 		{request: send, body: `{"copy_of":"999"}`, status: 404},
 		{request: "POST /api/v1/channels/spare/queues/idle/send", body: `{"copy_of":"` + id + `"}`, status: 400, has: parts("is in orders/store")},
 	})
-	s.hasBody(decode[sentJSON](t, s.play(scenario{request: send, body: `{"body_base64":"AP8="}`, status: 201})).ID, "\x00\xff")
+	s.hasBody(decode[sentJSON](t, s.check(scenario{request: send, body: `{"body_base64":"AP8="}`, status: 201})).ID, "\x00\xff")
 	s.await(counts{Processed: 2})
 }
 
-func TestCopyIsLinkedStartsAheadAndPassesDedup(t *testing.T) {
+func TestCopyIsLinkedStartsBeforeTheQueueAndPassesDedup(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow: migrates a database and starts a node of its own")
+	}
 	t.Parallel()
 	s := newSiteWith(t, `
 name: orders
@@ -112,25 +119,30 @@ devices:
 	m.Meta = devices.Metadata{"note": devices.Text("a\r\nb\n")}
 	id := s.tap.Emit(t.Context(), m)[0].ID
 	s.await(counts{Errored: 1})
-	s.play(scenario{request: "GET " + store + "/send?copy=" + id, status: 200, has: parts("at shape, ahead of the queue", "lets a copy pass")})
+	s.check(scenario{request: "GET " + store + "/send?copy=" + id, status: 200, has: parts("at shape, ahead of the queue", "lets a copy pass")})
 	fixed := s.sendTwice(id, url.Values{"body": {`{"id":1}`}, "key": {"ann"}, "name": {"note"}, "type": {"text"}, "label": {""}, "value": {"a\nb\n"}})
 	s.await(counts{Errored: 1, Processed: 1})
-	original, edited := s.message(id), s.message(fixed)
+	original := s.message(id)
+	edited := s.message(fixed)
 	if edited.CopyOf != id || edited.Key != "ann" || edited.Metadata["note"].Value != "a\r\nb\n" || edited.History[0].Device != "shape" ||
 		len(original.Copies) != 1 || original.Copies[0] != fixed {
 		t.Errorf("the original is %+v\nand the copy %+v", original, edited)
 	}
-	s.playAll([]scenario{
+	s.checkAll([]scenario{
 		{request: "GET /messages/" + id, status: 200, has: parts(`id="copies"`, `href="/messages/`+fixed+`"`)},
 		{request: "GET /messages/" + fixed, status: 200, has: parts(`id="original"`, `href="/messages/`+id+`"`)},
-		{request: "GET /search?q=s-1", status: 200, has: parts("An edited copy was processed in orders/store.", legOf(id), legOf(fixed))},
+		{request: "GET /search?q=s-1", status: 200, has: parts("An edited copy was processed in orders/store.", hopOf(id), hopOf(fixed))},
 		{request: "POST " + apiStore + "/messages?copy=" + id, body: `{"id":1}`, status: 201},
-		{request: "GET /messages/" + s.sendTwice("", url.Values{"body": {`{"wrapped":{"id":1}}`}}), status: 200, has: parts("a duplicate of message " + id)},
+		{request: "GET /messages/" + s.sendTwice("", url.Values{"body": {`{"wrapped":{"id":1}}`}}), status: 200,
+			has: parts("a duplicate of message " + id)},
 	})
 	s.await(counts{Errored: 1, Processed: 2, Filtered: 1})
 }
 
 func TestACopyTakesTheWordRedactedAsText(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow: migrates a database and starts a node of its own")
+	}
 	t.Parallel()
 	s := newSiteWith(t, "name: orders\ndevices:\n- {name: store, type: queue}\n")
 	id := s.enqueue("", "key=hunter2")

@@ -6,8 +6,11 @@ import (
 
 	"github.com/go-chi/chi/v5"
 
-	"github.com/sluice-engine/sluice/engine"
-	"github.com/sluice-engine/sluice/repository"
+	"github.com/sluice-engine/sluice/engine/inspect"
+	"github.com/sluice-engine/sluice/engine/operate"
+	"github.com/sluice-engine/sluice/internal/record/telemetry"
+	"github.com/sluice-engine/sluice/web/chart"
+	"github.com/sluice-engine/sluice/web/route"
 )
 
 const periodParameter = "period"
@@ -31,40 +34,41 @@ type sampleJSON struct {
 	LatencyMax  *float64  `json:"latency_max_seconds,omitempty"`
 }
 
-func seriesToJSON(s engine.Series) seriesJSON {
-	return seriesJSON{s.Name, s.Step.Seconds(), each(s.Samples, func(s repository.Sample) sampleJSON {
+func seriesToJSON(s inspect.Series) seriesJSON {
+	return seriesJSON{Period: s.Name, StepSeconds: s.Step.Seconds(), Samples: route.Map(s.Samples, func(s telemetry.Sample) sampleJSON {
 		out := sampleJSON{
 			At: s.At.UTC(), Seconds: s.Through.Sub(s.At).Seconds(), Queued: s.Queued, Delayed: s.Delayed,
 			Received: s.Received, Processed: s.Processed, Filtered: s.Filtered, Errored: s.Errored,
 		}
 		if s.Settled() > 0 {
-			out.LatencyMean, out.LatencyMax = new(s.LatencySum/float64(s.Settled())), &s.LatencyMax
+			out.LatencyMean = new(s.LatencySum / float64(s.Settled()))
+			out.LatencyMax = &s.LatencyMax
 		}
 		return out
 	})}
 }
 
 // getSeries answers for the channel that the path names, or else for all.
-func (s *Server) getSeries(r *http.Request) (seriesJSON, error) {
-	series, err := s.engine.Series(r.Context(), chi.URLParam(r, "channel"), r.URL.Query().Get(periodParameter))
+func (s overviewServer) getSeries(r *http.Request) (seriesJSON, error) {
+	series, err := s.as(r.Context()).Series(r.Context(), chi.URLParam(r, "channel"), r.URL.Query().Get(periodParameter))
 	return seriesToJSON(series), err
 }
 
-func getQueueSeries(r *http.Request, q *engine.Queue) (seriesJSON, error) {
+func getQueueSeries(r *http.Request, q *operate.Queue) (seriesJSON, error) {
 	series, err := q.Series(r.Context(), r.URL.Query().Get(periodParameter))
 	return seriesToJSON(series), err
 }
 
 // channelCharts draws one channel, or all if channel is empty, for the template "charts".
-func (s *Server) channelCharts(r *http.Request, channel string) (charts, error) {
-	series, err := s.engine.Series(r.Context(), channel, r.URL.Query().Get(periodParameter))
+func (s *Server) channelCharts(r *http.Request, channel string) (chart.Set, error) {
+	series, err := s.as(r.Context()).Series(r.Context(), channel, r.URL.Query().Get(periodParameter))
 	if err != nil {
-		return charts{}, err
+		return chart.Set{}, err
 	}
-	return drawCharts(series), nil
+	return chart.Draw(series), nil
 }
 
-func (s *Server) showCharts(w http.ResponseWriter, r *http.Request) error {
+func (s overviewServer) showCharts(w http.ResponseWriter, r *http.Request) error {
 	head, q, err := s.queueHead(r, "charts")
 	if err != nil {
 		return err
@@ -75,6 +79,6 @@ func (s *Server) showCharts(w http.ResponseWriter, r *http.Request) error {
 	}
 	return s.render(w, r, http.StatusOK, "charts", struct {
 		queueHead
-		Charts charts
-	}{head, drawCharts(series)})
+		Charts chart.Set
+	}{head, chart.Draw(series)})
 }

@@ -1,5 +1,3 @@
-// Package web serves an engine's operations over HTTP: as a JSON API behind a
-// bearer token, and as a console behind a sign-in.
 package web
 
 import (
@@ -10,8 +8,13 @@ import (
 
 	"github.com/go-chi/chi/v5"
 
-	"github.com/sluice-engine/sluice/engine"
-	"github.com/sluice-engine/sluice/internal/sso"
+	"github.com/sluice-engine/sluice/engine/access"
+	"github.com/sluice-engine/sluice/engine/node"
+	"github.com/sluice-engine/sluice/engine/operate"
+	"github.com/sluice-engine/sluice/web/auth"
+	"github.com/sluice-engine/sluice/web/auth/sso"
+	"github.com/sluice-engine/sluice/web/problem"
+	"github.com/sluice-engine/sluice/web/route"
 )
 
 // Options are a server's settings.
@@ -21,39 +24,52 @@ type Options struct {
 	// OIDC is nil if there is no provider to sign in with.
 	OIDC *sso.Provider
 	Log  *slog.Logger
-	// Connections is the cap on the listener's connections, of which intake may keep half busy: [DefaultConnections].
+	// Connections is the limit on the listener's connections. Requests that bring messages may use half. The default
+	// is [DefaultConnections].
 	Connections int
 }
 
 // A Server is the API and the console of one engine.
 type Server struct {
-	engine        *engine.Engine
-	token         string
-	log           *slog.Logger
-	accounts      engine.Accounts
-	oidc          *sso.Provider
-	links, setups *tickets
-	attempts      *attempts
-	views         recentSet
-	scrapers      recentSet
-	assets        assets
-	pages         pages
-	intakes       chan struct{}
-	router        *chi.Mux
+	node     *node.Node
+	token    string
+	log      *slog.Logger
+	accounts access.Accounts
+	oidc     *sso.Provider
+	// links are the codes of sign-in links, and setups those of set-up links.
+	links, setups *auth.Tickets
+	limiter       *auth.Limiter
+	// recentAudits has the requests whose repeats need no new audit entry.
+	recentAudits auth.RecentSet
+	// scrapers has the tokens that read the metrics recently.
+	scrapers auth.RecentSet
+	assets   assets
+	pages    pages
+	// intakes is a semaphore for the requests that bring messages.
+	intakes chan struct{}
+	router  *chi.Mux
 }
 
-// New returns a server for e. It starts nothing, and needs no closing.
-func New(e *engine.Engine, o Options) *Server {
+// New returns a server for a node. It starts nothing, and needs no closing.
+func New(n *node.Node, o Options) *Server {
 	s := &Server{
-		engine: e, token: o.Token, log: cmp.Or(o.Log, slog.New(slog.DiscardHandler)),
-		accounts: e.Accounts(), oidc: o.OIDC, links: newTickets(maxLinks), setups: newTickets(maxLinks), attempts: newAttempts(),
-		assets: loadAssets(), router: chi.NewRouter(), intakes: make(chan struct{}, max(1, cmp.Or(o.Connections, DefaultConnections)/2)),
+		node:     n,
+		token:    o.Token,
+		log:      cmp.Or(o.Log, slog.New(slog.DiscardHandler)),
+		accounts: n.Accounts,
+		oidc:     o.OIDC,
+		links:    auth.NewTickets(maxLinks),
+		setups:   auth.NewTickets(maxLinks),
+		limiter:  auth.NewLimiter(),
+		assets:   loadAssets(),
+		intakes:  make(chan struct{}, max(1, cmp.Or(o.Connections, DefaultConnections)/2)),
+		router:   chi.NewRouter(),
 	}
 	s.pages = parsePages(s.assets)
 
-	s.router.Use(s.recoverPanics, setPolicy, s.refuseCrossOrigin)
-	s.router.NotFound(s.handle(s.require(viewer, s.noRoute)))
-	s.router.MethodNotAllowed(s.handle(s.require(viewer, s.noRoute)))
+	s.router.Use(s.recoverPanics, setSecurityHeaders, s.refuseCrossOrigin)
+	s.router.NotFound(s.handle(s.require(auth.Viewer, s.noRoute)))
+	s.router.MethodNotAllowed(s.handle(s.require(auth.Viewer, s.noRoute)))
 	for _, rt := range s.routes() {
 		s.mount(rt)
 	}
@@ -63,7 +79,7 @@ func New(e *engine.Engine, o Options) *Server {
 // ServeHTTP answers one request.
 func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) { s.router.ServeHTTP(w, r) }
 
-func (s *Server) handle(h handler) http.HandlerFunc {
+func (s *Server) handle(h route.Handler) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		if err := h(w, r); err != nil {
 			s.fail(w, r, err)
@@ -89,18 +105,18 @@ func (s *Server) noRoute(w http.ResponseWriter, r *http.Request) error {
 		}
 	}
 	if allowed := w.Header().Values("Allow"); len(allowed) > 0 {
-		return refuse(http.StatusMethodNotAllowed, "this address takes %s, not %.16s", strings.Join(allowed, " or "), r.Method)
+		return problem.New(http.StatusMethodNotAllowed, "this address takes %s, not %.16s", strings.Join(allowed, " or "), r.Method)
 	}
-	return refuse(http.StatusNotFound, "there is nothing at %.200q", r.URL.Path)
+	return problem.New(http.StatusNotFound, "there is nothing at %.200q", r.URL.Path)
 }
 
 // queue returns the queue that r's path names.
-func (s *Server) queue(r *http.Request) (*engine.Queue, error) {
-	return s.engine.FindQueue(r.Context(), chi.URLParam(r, "channel"), chi.URLParam(r, "queue"))
+func (s *Server) queue(r *http.Request) (*operate.Queue, error) {
+	return s.as(r.Context()).FindQueue(r.Context(), chi.URLParam(r, "channel"), chi.URLParam(r, "queue"))
 }
 
-// loadedQueue is [Server.queue] for what a queue that is gone cannot do.
-func (s *Server) loadedQueue(r *http.Request) (*engine.Queue, error) {
+// loadedQueue is [Server.queue], but it refuses an orphaned queue.
+func (s *Server) loadedQueue(r *http.Request) (*operate.Queue, error) {
 	q, err := s.queue(r)
 	if err != nil {
 		return nil, err

@@ -18,8 +18,9 @@ import (
 	"github.com/coreos/go-oidc/v3/oidc/oidctest"
 	"golang.org/x/oauth2"
 
-	"github.com/sluice-engine/sluice/internal/sso"
-	"github.com/sluice-engine/sluice/repository"
+	"github.com/sluice-engine/sluice/internal/record/account"
+	"github.com/sluice-engine/sluice/web/auth/sso"
+	"github.com/sluice-engine/sluice/web/route"
 )
 
 const clientSecret = "the-client-secret"
@@ -27,7 +28,7 @@ const clientSecret = "the-client-secret"
 // A grant is what a provider gives for a code, to whoever meets the challenge.
 type grant struct{ challenge, idToken string }
 
-// startProvider serves OIDC on loopback, and trades each code in grants once.
+// startProvider serves OIDC on loopback, and exchanges each code in grants once.
 func startProvider(t *testing.T, key *rsa.PrivateKey, grants *sync.Map) (issuer string) {
 	discovery := &oidctest.Server{PublicKeys: []oidctest.PublicKey{{PublicKey: key.Public(), KeyID: "k", Algorithm: oidc.RS256}}}
 	mux := http.NewServeMux()
@@ -36,10 +37,10 @@ func startProvider(t *testing.T, key *rsa.PrivateKey, grants *sync.Map) (issuer 
 		stored, _ := grants.LoadAndDelete(r.FormValue("code"))
 		g, _ := stored.(grant)
 		if _, secret, _ := r.BasicAuth(); secret != clientSecret || g.challenge != oauth2.S256ChallengeFromVerifier(r.FormValue("code_verifier")) {
-			_ = writeJSON(w, 400, object{"error": "invalid_grant", "error_description": secret})
+			_ = route.WriteJSON(w, 400, object{"error": "invalid_grant", "error_description": secret})
 			return
 		}
-		_ = writeJSON(w, 200, object{"access_token": "unused", "id_token": g.idToken})
+		_ = route.WriteJSON(w, 200, object{"access_token": "unused", "id_token": g.idToken})
 	})
 	server := httptest.NewServer(mux)
 	t.Cleanup(server.Close)
@@ -48,6 +49,9 @@ func startProvider(t *testing.T, key *rsa.PrivateKey, grants *sync.Map) (issuer 
 }
 
 func TestSignInByOIDC(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow: starts a node for a less common case")
+	}
 	t.Parallel()
 	s := newSite(t)
 	wantAnswer(t, s.do("GET /sign-in/oidc", nil, nil), 404, "")
@@ -57,15 +61,15 @@ func TestSignInByOIDC(t *testing.T) {
 	issuer := startProvider(t, key, &grants)
 	provider, err := sso.New(sso.Settings{
 		Issuer: issuer, ClientID: "sluice", ClientSecret: clientSecret, RedirectURL: "http://127.0.0.1" + OIDCCallback, RoleClaim: "realm.roles",
-		Grants: map[repository.Role][]string{repository.Viewer: {"staff"}, repository.Administrator: {"platform"}},
+		RoleValues: map[account.Role][]string{account.Viewer: {"staff"}, account.Administrator: {"platform"}},
 	})
 	if err != nil {
 		t.Fatal(err)
 	}
-	s.Server = New(s.node.Engine, Options{Token: testToken, OIDC: provider, Log: slog.New(slog.NewTextHandler(&log, nil))})
+	s.Server = New(s.node.Node, Options{Token: testToken, OIDC: provider, Log: slog.New(slog.NewTextHandler(&log, nil))})
 
-	// visit goes to the provider and comes back, with changes to the usual claims and to the address of the return.
-	visit := func(changes object, back url.Values) *httptest.ResponseRecorder {
+	// flow goes to the provider and comes back, with changes to the usual claims and to the address of the return.
+	flow := func(changes object, back url.Values) *httptest.ResponseRecorder {
 		left := s.do("GET /sign-in/oidc?next=/account", nil, nil)
 		address, _ := url.Parse(left.Header().Get("Location"))
 		asked := address.Query()
@@ -79,14 +83,14 @@ func TestSignInByOIDC(t *testing.T) {
 		query := url.Values{"code": {"code"}, "state": {asked.Get("state")}}
 		maps.Copy(query, back)
 		w := s.do("GET "+OIDCCallback+"?"+query.Encode(), nil, session(t, left))
-		w.Header()["Set-Cookie"] = w.Header()["Set-Cookie"][1:] // the first only ends the visit
+		w.Header()["Set-Cookie"] = w.Header()["Set-Cookie"][1:] // the first only removes the cookie of the flow
 		return w
 	}
-	accepted := visit(nil, nil)
+	accepted := flow(nil, nil)
 	wantAnswer(t, accepted, 303, "/account")
 	first := session(t, accepted)
 	wantAnswer(t, s.do("GET /users/remote", nil, first), 200, "")
-	second := session(t, visit(object{"realm": object{"roles": "staff"}, "preferred_username": "renamed"}, nil))
+	second := session(t, flow(object{"realm": object{"roles": "staff"}, "preferred_username": "renamed"}, nil))
 	wantAnswer(t, s.do("GET /", nil, first), 303, "/sign-in")
 	wantAnswer(t, s.do("GET /users", nil, second), 403, "")
 
@@ -105,19 +109,19 @@ func TestSignInByOIDC(t *testing.T) {
 		"the admin's name": {claims: object{"sub": "2", "preferred_username": "admin"}, status: 400},
 		"no role":          {claims: object{"realm": object{"roles": []any{"guest", object{}}}}, status: 403},
 	} {
-		if w := visit(bad.claims, bad.back); w.Code != bad.status || w.Header().Get("Set-Cookie") != "" {
-			t.Errorf("%s: the answer is %d with %v, want %d", name, w.Code, w.Header(), bad.status)
+		if w := flow(bad.claims, bad.back); w.Code != bad.status || w.Header().Get("Set-Cookie") != "" {
+			t.Errorf("%s: the response is %d with %v, want %d", name, w.Code, w.Header(), bad.status)
 		}
 	}
 	wantAnswer(t, s.do("GET "+OIDCCallback+"?code=code&state=", nil, nil), 403, "")
 	wantAnswer(t, s.do("GET /", nil, second), 303, "/sign-in")
 	wantAnswer(t, s.postPairs("/sign-in", nil, "name", "remote", "password", ""), 403, "")
-	s.playAll([]scenario{
+	s.checkAll([]scenario{
 		{request: "GET /sign-in", status: 200, has: parts("single sign-on")},
 		{request: "POST " + apiUsers + "/remote", body: `{"role":"operator"}`, status: 400, has: parts("OIDC provider")},
 		{request: "POST " + apiUsers + "/remote", body: `{"disabled":true}`, status: 200},
 	})
-	wantAnswer(t, visit(nil, nil), 403, "")
+	wantAnswer(t, flow(nil, nil), 403, "")
 	if !strings.Contains(log.String(), "the OIDC provider refused the code") || strings.Contains(log.String(), clientSecret) {
 		t.Errorf("the log is:\n%s", log.String())
 	}

@@ -5,15 +5,21 @@ import (
 	"net/http"
 	"slices"
 
-	"github.com/sluice-engine/sluice/engine"
+	"github.com/sluice-engine/sluice/engine/plan"
+	"github.com/sluice-engine/sluice/web/auth"
+	"github.com/sluice-engine/sluice/web/humanize"
+	"github.com/sluice-engine/sluice/web/route"
 )
 
 const strandedPath = "/stranded"
 
-func (s *Server) strandedRoutes() []route {
-	return []route{
-		page(strandedPath, viewer, s.showStranded),
-		get(apiRoot+strandedPath, viewer, "Lists the messages whose queue or resume device is gone.", s.getStranded),
+func (s channelServer) strandedRoutes() []route.Route {
+	return []route.Route{
+		route.Page(strandedPath, auth.Viewer, s.showStranded),
+		route.Get(route.APIRoot+strandedPath, auth.Viewer,
+			"Counts the messages whose queue or resume device is in no channel file. device is empty if the whole queue was removed. "+
+				"can_continue says whether they can be requeued with from set to next.",
+			s.getStranded),
 	}
 }
 
@@ -30,29 +36,39 @@ type strandedJSON struct {
 	Advice      string   `json:"advice"`
 }
 
-func strandedToJSON(s engine.Stranded) strandedJSON {
-	return strandedJSON{s.Channel, s.Queue, s.Device, s.Waiting, s.Errored, s.Settled, s.Continues != "", append([]string{}, s.Nodes...), sentence(s.String())}
+func strandedToJSON(s plan.Stranded) strandedJSON {
+	return strandedJSON{
+		Channel:     s.Channel,
+		Queue:       s.Queue,
+		Device:      s.Device,
+		Waiting:     s.Waiting,
+		Errored:     s.Errored,
+		Settled:     s.Settled,
+		CanContinue: s.Continues != "",
+		Nodes:       append([]string{}, s.Nodes...),
+		Advice:      humanize.Sentence(s.String()),
+	}
 }
 
 type strandedListJSON struct {
 	Stranded []strandedJSON `json:"stranded"`
 }
 
-func (s *Server) getStranded(r *http.Request) (strandedListJSON, error) {
-	all, err := s.engine.Stranded(r.Context())
-	return strandedListJSON{each(all, strandedToJSON)}, err
+func (s channelServer) getStranded(r *http.Request) (strandedListJSON, error) {
+	all, err := s.as(r.Context()).Stranded(r.Context())
+	return strandedListJSON{route.Map(all, strandedToJSON)}, err
 }
 
-func (s *Server) showStranded(w http.ResponseWriter, r *http.Request) error {
-	all, err := s.engine.Stranded(r.Context())
+func (s channelServer) showStranded(w http.ResponseWriter, r *http.Request) error {
+	all, err := s.as(r.Context()).Stranded(r.Context())
 	if err != nil {
 		return err
 	}
 	return s.render(w, r, http.StatusOK, "stranded", all)
 }
 
-// leftBehind reports whether a channel that is not loaded still has messages.
-func (s *Server) leftBehind(ctx context.Context, channel string) bool {
-	gone, _ := s.engine.GoneQueues(ctx) // without them, the channel is just not found
-	return slices.ContainsFunc(gone, func(q engine.Stranded) bool { return q.Channel == channel })
+// hasOrphanedQueues reports whether a channel that is not loaded still has messages.
+func (s channelServer) hasOrphanedQueues(ctx context.Context, channel string) bool {
+	orphaned, _ := s.as(ctx).OrphanedQueues(ctx) // without them, the channel is just not found
+	return slices.ContainsFunc(orphaned, func(q plan.Stranded) bool { return q.Channel == channel })
 }

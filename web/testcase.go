@@ -6,40 +6,46 @@ import (
 
 	"github.com/go-chi/chi/v5"
 
-	"github.com/sluice-engine/sluice/engine"
+	"github.com/sluice-engine/sluice/engine/inspect"
+	"github.com/sluice-engine/sluice/web/auth"
+	"github.com/sluice-engine/sluice/web/preview"
+	"github.com/sluice-engine/sluice/web/route"
 )
 
 const yamlType = "application/yaml"
 
-func (s *Server) testCaseRoutes() []route {
+func (s messageServer) testCaseRoutes() []route.Route {
 	const action = "download a test case"
-	return []route{
-		page("/messages/{id}/test", operator, s.showTestCase).audited("view a test case"),
-		page("/messages/{id}/test.yaml", operator, s.getTestCase).audited(action),
-		raw(http.MethodGet, apiRoot+"/messages/{id}/test.yaml", operator, "Gives a message as a file for sluice test.", s.getTestCase).
-			audited(action).gives(http.StatusOK, content{media: yamlType}),
+	return []route.Route{
+		route.Page("/messages/{id}/test", auth.Operator, s.showTestCase).Audited("view a test case"),
+		route.Page("/messages/{id}/test.yaml", auth.Operator, s.getTestCase).Audited(action),
+		route.Raw(http.MethodGet, route.APIRoot+"/messages/{id}/test.yaml", auth.Operator,
+			"Gives a message as a file for sluice test. It has the recorded outcome and HTTP replies; add query rows and other reply "+
+				"headers yourself. A body that would take the file over 1MB is referred to as a separate file.",
+			s.getTestCase).
+			Audited(action).Returns(http.StatusOK, route.Content{MediaType: yamlType}),
 	}
 }
 
 type testCasePage struct {
-	*engine.TestCase
-	Preview preview
+	*inspect.TestCase
+	Preview preview.Preview
 }
 
-func (s *Server) showTestCase(w http.ResponseWriter, r *http.Request) error {
-	c, err := s.engine.TestCase(r.Context(), chi.URLParam(r, "id"))
+func (s messageServer) showTestCase(w http.ResponseWriter, r *http.Request) error {
+	c, err := s.as(r.Context()).TestCase(r.Context(), chi.URLParam(r, "id"))
 	if err != nil {
 		return err
 	}
-	return s.render(w, r, http.StatusOK, "test-case", testCasePage{c, newPreview(c.Text, false, asText, maxPreview)})
+	return s.render(w, r, http.StatusOK, "test-case", testCasePage{c, preview.New(c.Text, false, preview.AsText, preview.MaxBytes)})
 }
 
-func (s *Server) getTestCase(w http.ResponseWriter, r *http.Request) error {
-	c, err := s.engine.TestCase(r.Context(), chi.URLParam(r, "id"))
+func (s messageServer) getTestCase(w http.ResponseWriter, r *http.Request) error {
+	c, err := s.as(r.Context()).TestCase(r.Context(), chi.URLParam(r, "id"))
 	if err != nil {
 		return err
 	}
 	w.Header().Set("Content-Disposition", mime.FormatMediaType("attachment", map[string]string{"filename": c.FileName}))
-	write(w, http.StatusOK, yamlType, c.Text)
+	route.Write(w, http.StatusOK, yamlType, c.Text)
 	return nil
 }

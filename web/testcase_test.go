@@ -16,7 +16,8 @@ import (
 	"github.com/sluice-engine/sluice/devices/builtin"
 	"github.com/sluice-engine/sluice/engine/cases"
 	"github.com/sluice-engine/sluice/engine/config"
-	"github.com/sluice-engine/sluice/internal/enginetest"
+	"github.com/sluice-engine/sluice/internal/testkit/enginetest"
+	"github.com/sluice-engine/sluice/web/route"
 )
 
 // The partner is in the second stage, so a test has to follow the hand-over.
@@ -35,13 +36,16 @@ devices:
 `
 
 func TestASavedCasePassesAgainstItsChannel(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow: migrates a database and starts a node of its own")
+	}
 	t.Parallel()
-	var stumbled atomic.Bool
+	var failedOnce atomic.Bool
 	partner := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		_, _ = io.Copy(io.Discard, r.Body)
 		if r.URL.Path == "/refuse" {
 			http.Error(w, "no such customer, says "+r.Header.Get("X-Token"), http.StatusUnprocessableEntity)
-		} else if r.URL.Path == "/stumble" && !stumbled.Swap(true) {
+		} else if r.URL.Path == "/stumble" && !failedOnce.Swap(true) {
 			http.Error(w, "oops", http.StatusInternalServerError)
 		}
 	}))
@@ -52,12 +56,14 @@ func TestASavedCasePassesAgainstItsChannel(t *testing.T) {
 		key, body string
 		has       []string
 	}{
-		{"pass", `{"z":12345678901234567890.10,"a":"${HOME}"}`, parts("queue: store", "json:", "key: pass", "count: 3", "status: 200", "outcome: processed")},
-		{"skip", "a: b\r\n\t# text ", parts("body:", "outcome: filtered", "reason: not wanted")},
-		{"refuse", "\xff\x00", parts("stands for a secret", "base64: /wA=", "status: 422", "outcome: errored", "answered 422")},
-		{"stumble", "", parts("status: 500", "status: 200", "outcome: processed")},
-		{"large", strings.Repeat("x", int(devices.MB)), parts("too large for a test file", "file: message-", "status: 200")},
-		{"later", "{}", parts("is still delayed")},
+		{key: "pass", body: `{"z":12345678901234567890.10,"a":"${HOME}"}`,
+			has: parts("queue: store", "json:", "key: pass", "count: 3", "status: 200", "outcome: processed")},
+		{key: "skip", body: "a: b\r\n\t# text ", has: parts("body:", "outcome: filtered", "reason: not wanted")},
+		{key: "refuse", body: "\xff\x00",
+			has: parts("stands for a secret", "base64: /wA=", "status: 422", "outcome: errored", "422 Unprocessable Entity: no such")},
+		{key: "stumble", body: "", has: parts("status: 500", "status: 200", "outcome: processed")},
+		{key: "large", body: strings.Repeat("x", int(devices.MB)), has: parts("too large for a test file", "file: message-", "status: 200")},
+		{key: "later", body: "{}", has: parts("is still delayed")},
 	} {
 		m := enginetest.Message("", c.key, c.body)
 		m.SetMeta("count", devices.Number("3"))
@@ -73,12 +79,13 @@ func TestASavedCasePassesAgainstItsChannel(t *testing.T) {
 			}
 			return err
 		})
-		saved := s.play(scenario{request: "GET " + path, status: 200, has: c.has, lacks: parts("hunter2"),
-			answers: headers{"Content-Disposition": "attachment; filename=orders-" + id + ".test.yaml"}}).Body.String()
-		s.play(scenario{request: "GET /messages/" + id + "/test", status: 200, has: c.has, lacks: parts("hunter2")})
+		saved := s.check(scenario{request: "GET " + path, status: 200, has: c.has, lacks: parts("hunter2"),
+			wantHeaders: headers{"Content-Disposition": "attachment; filename=orders-" + id + ".test.yaml"}}).Body.String()
+		s.check(scenario{request: "GET /messages/" + id + "/test", status: 200, has: c.has, lacks: parts("hunter2")})
 
-		name, _, _ := s.node.ChannelFile(t.Context(), "orders")
-		dir, files := t.TempDir(), map[string]string{
+		name, _, _ := s.node.ChannelFile("orders")
+		dir := t.TempDir()
+		files := map[string]string{
 			filepath.Base(name): strings.Replace(savedChannel, "PARTNER", "http://erp.example", 1), "saved.test.yaml": saved,
 			fmt.Sprintf("message-%s-received", id): c.body,
 		}
@@ -96,6 +103,9 @@ func TestASavedCasePassesAgainstItsChannel(t *testing.T) {
 }
 
 func TestASavedCaseSaysWhatItLacks(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow: starts a node for a less common case")
+	}
 	t.Parallel()
 	s := newSiteWith(t, `
 name: orders
@@ -104,11 +114,12 @@ devices:
 - {name: store, type: queue, delete_body_on: [filtered]}
 - {name: partner, type: partner}
 `)
-	kept, erased := s.enqueue("", "{}"), s.enqueue("", "skip")
+	kept := s.enqueue("", "{}")
+	erased := s.enqueue("", "skip")
 	s.await(counts{Processed: 1, Filtered: 1})
-	s.playAll([]scenario{
-		{request: "GET " + apiRoot + "/messages/" + kept + "/test.yaml", status: 200, has: parts("uses SECRET. Give"), lacks: parts("hunter2")},
-		{request: "GET " + apiRoot + "/messages/" + erased + "/test.yaml", status: 410, has: parts("was erased")},
-		{request: "GET " + apiRoot + "/audit", status: 200, has: parts("download a test case")},
+	s.checkAll([]scenario{
+		{request: "GET " + route.APIRoot + "/messages/" + kept + "/test.yaml", status: 200, has: parts("uses SECRET. Give"), lacks: parts("hunter2")},
+		{request: "GET " + route.APIRoot + "/messages/" + erased + "/test.yaml", status: 410, has: parts("was erased")},
+		{request: "GET " + route.APIRoot + "/audit", status: 200, has: parts("download a test case")},
 	})
 }

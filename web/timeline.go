@@ -5,90 +5,92 @@ import (
 	"slices"
 
 	"github.com/sluice-engine/sluice/devices"
-	"github.com/sluice-engine/sluice/engine"
-	"github.com/sluice-engine/sluice/engine/record"
-	"github.com/sluice-engine/sluice/repository"
+	"github.com/sluice-engine/sluice/engine/inspect"
+	"github.com/sluice-engine/sluice/internal/record"
+	"github.com/sluice-engine/sluice/web/auth"
+	"github.com/sluice-engine/sluice/web/preview"
 )
 
 // maxSent is how much of a body is shown at a step that sent it.
 const maxSent = 2 << 10
 
-// A leg is one message's part of a timeline.
-type leg struct {
-	*engine.Message
+// A hop is one message's part of a trace's timeline.
+type hop struct {
+	*inspect.Message
 	QueuePath string
-	Timeline  []episode
-	// Asked marks a message that the reader looked for, and Indent is its depth in the outline of its trace.
-	Asked  bool
-	Indent string
+	Timeline  []stepGroup
+	// Matched marks a message that the reader searched for. Indent shows its depth in the trace's outline.
+	Matched bool
+	Indent  string
 }
 
-// An event is a step of a history with, if it sent something, the body that reached its device.
-type event struct {
+// A timelineStep is a step of a history. If the step sent something, it has the body that reached its device.
+type timelineStep struct {
 	record.Step
 	Message int64
 	// Sent is nil for a viewer, and for a step that sent nothing.
 	Sent *bodyPane
 }
 
-func (s *Server) newLeg(r *http.Request, m *engine.Message) (leg, error) {
-	l := leg{Message: m, QueuePath: queuePath(m.Channel, m.Queue)}
-	panes := map[engine.Version]*bodyPane{}
-	if caller(r).Role >= operator {
-		panes[engine.Unkept] = &bodyPane{Version: engine.Unkept}
-		for _, version := range []engine.Version{engine.Received, engine.Final} {
+func (s messageServer) newHop(r *http.Request, m *inspect.Message) (hop, error) {
+	h := hop{Message: m, QueuePath: queuePath(m.Channel, m.Queue)}
+	panes := map[inspect.BodyVersion]*bodyPane{}
+	if auth.CallerOf(r).Role >= auth.Operator {
+		panes[inspect.Unkept] = &bodyPane{Version: inspect.Unkept}
+		for _, version := range []inspect.BodyVersion{inspect.Received, inspect.Final} {
 			if slices.Contains(m.Reached, version) {
-				pane, err := s.pane(r, m, version, asFormatted, maxSent)
+				pane, err := s.pane(r, m, version, preview.AsFormatted, maxSent)
 				if err != nil {
-					return l, err
+					return h, err
 				}
 				panes[version] = &pane
 			}
 		}
 	}
-	events := make([]event, len(m.History))
-	drawn := map[engine.Version]bool{}
+	steps := make([]timelineStep, len(m.History))
+	shown := map[inspect.BodyVersion]bool{}
 	for i, step := range slices.Backward(m.History) {
 		version := m.Reached[i]
-		events[i] = event{step, m.ID, panes[version]}
-		// Many tries send the same body, so only the last has its text.
-		if pane := panes[version]; drawn[version] && pane != nil {
-			events[i].Sent = new(*pane)
-			events[i].Sent.Spans = nil
+		steps[i] = timelineStep{Step: step, Message: m.ID, Sent: panes[version]}
+		// Many attempts send the same body, so only the last one shows its text.
+		if pane := panes[version]; shown[version] && pane != nil {
+			steps[i].Sent = new(*pane)
+			steps[i].Sent.Spans = nil
 		}
-		drawn[version] = true
+		shown[version] = true
 	}
-	l.Timeline = timeline(events)
-	return l, nil
+	h.Timeline = timeline(steps)
+	return h, nil
 }
 
-// An episode is a part of a history that is shown under one heading. Its first step dates it.
-type episode struct {
-	// Kind is attempt, ahead (of the queue), operator or omitted.
+// A stepGroup is a part of a history that is shown under one heading, with the time of its first step.
+type stepGroup struct {
+	// Kind is "attempt", "ahead" (the steps before the queue), "operator" or "omitted".
 	Kind  string
-	Steps []event
-	// Unfinished marks an attempt that ends on a pass only because its cancel
-	// was folded into the next attempt's.
+	Steps []timelineStep
+	// Unfinished marks an attempt whose last step passed only because its cancelled step was merged into the next
+	// attempt's.
 	Unfinished bool
 }
 
-func (e episode) First() event { return e.Steps[0] }
-func (e episode) Last() event  { return e.Steps[len(e.Steps)-1] }
+func (e stepGroup) First() timelineStep { return e.Steps[0] }
+func (e stepGroup) Last() timelineStep  { return e.Steps[len(e.Steps)-1] }
 
-func timeline(history []event) []episode {
-	var episodes []episode
+func timeline(history []timelineStep) []stepGroup {
+	var groups []stepGroup
 	for _, step := range history {
-		kind, last := kindOf(step.Step), len(episodes)-1
-		if step.Device != "" && last >= 0 && episodes[last].Kind == kind && episodes[last].First().Attempt == step.Attempt {
-			episodes[last].Steps = append(episodes[last].Steps, step)
+		kind := kindOf(step.Step)
+		last := len(groups) - 1
+		if step.Device != "" && last >= 0 && groups[last].Kind == kind && groups[last].First().Attempt == step.Attempt {
+			groups[last].Steps = append(groups[last].Steps, step)
 			continue
 		}
-		if last >= 0 && kind == "attempt" && episodes[last].Kind == kind && episodes[last].Last().Outcome == string(devices.Passed) {
-			episodes[last].Unfinished = true
+		if last >= 0 && kind == "attempt" && groups[last].Kind == kind && groups[last].Last().Outcome == string(devices.Passed) {
+			groups[last].Unfinished = true
 		}
-		episodes = append(episodes, episode{Kind: kind, Steps: []event{step}})
+		groups = append(groups, stepGroup{Kind: kind, Steps: []timelineStep{step}})
 	}
-	return episodes
+	return groups
 }
 
 func kindOf(step record.Step) string {
@@ -103,39 +105,39 @@ func kindOf(step record.Step) string {
 	return "attempt"
 }
 
-// A wording is how the console shows an outcome or an action.
-type wording struct {
-	Word string
+// An outcomeLabel is how the console shows an outcome or an action.
+type outcomeLabel struct {
+	Text string
 	// Tone is the state whose colour it takes.
-	Tone repository.State
+	Tone record.State
 }
 
-func wordOutcome(outcome string) wording {
+func labelOutcome(outcome string) outcomeLabel {
 	switch outcome {
 	case string(devices.Passed):
-		return wording{"passed", repository.Processed}
+		return outcomeLabel{"passed", record.Processed}
 	case string(devices.Filtered):
-		return wording{"filtered", repository.Filtered}
+		return outcomeLabel{"filtered", record.Filtered}
 	case string(devices.Cancelled):
-		return wording{"cancelled", repository.Queued}
+		return outcomeLabel{"cancelled", record.Queued}
 	case string(devices.Failed):
-		return wording{"failed", repository.Errored}
+		return outcomeLabel{"failed", record.Errored}
 	case string(devices.Delayed):
-		return wording{"delayed", repository.Delayed}
-	case string(repository.Requeue):
-		return wording{"requeued", repository.Queued}
-	case engine.Retried:
-		return wording{"retried", repository.Queued}
-	case engine.Errored:
-		return wording{"errored", repository.Errored}
-	case string(repository.Shelve):
-		return wording{"shelved", repository.Shelved}
-	case string(repository.Copy):
-		return wording{"copied", repository.Queued}
-	case string(repository.Move):
-		return wording{"moved", repository.Queued}
-	case string(repository.Purge):
-		return wording{"purged", repository.Filtered}
+		return outcomeLabel{"delayed", record.Delayed}
+	case string(record.Requeue):
+		return outcomeLabel{"requeued", record.Queued}
+	case record.RetriedNow:
+		return outcomeLabel{"retried", record.Queued}
+	case record.ErroredNow:
+		return outcomeLabel{"errored", record.Errored}
+	case string(record.Shelve):
+		return outcomeLabel{"shelved", record.Shelved}
+	case string(record.Copy):
+		return outcomeLabel{"copied", record.Queued}
+	case string(record.Move):
+		return outcomeLabel{"moved", record.Queued}
+	case string(record.Purge):
+		return outcomeLabel{"purged", record.Filtered}
 	}
-	return wording{outcome, repository.Filtered}
+	return outcomeLabel{outcome, record.Filtered}
 }

@@ -8,19 +8,20 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/sluice-engine/sluice/internal/enginetest"
+	"github.com/sluice-engine/sluice/internal/testkit/enginetest"
+	"github.com/sluice-engine/sluice/web/auth"
 )
 
-func legOf(id string) string { return `<article id="message-` + id + `"` }
+func hopOf(id string) string { return `<article id="message-` + id + `"` }
 
 func (s *site) message(id string) messageJSON {
 	s.t.Helper()
-	return decode[messageJSON](s.t, s.play(scenario{request: "GET /api/v1/messages/" + id, status: 200}))
+	return decode[messageJSON](s.t, s.check(scenario{request: "GET /api/v1/messages/" + id, status: 200}))
 }
 
 func (s *site) trace(path string) traceJSON {
 	s.t.Helper()
-	return decode[traceJSON](s.t, s.play(scenario{request: "GET /api/v1/traces/" + path, status: 200}))
+	return decode[traceJSON](s.t, s.check(scenario{request: "GET /api/v1/traces/" + path, status: 200}))
 }
 
 func TestTraceCrossesQueuesAndBranches(t *testing.T) {
@@ -40,38 +41,45 @@ devices:
 	traceID := s.message(id).TraceID
 	trace := s.trace(traceID)
 	if len(trace.Messages) != 3 || trace.Messages[0].ID != id || trace.More || len(trace.LeftOut) > 0 ||
-		!strings.HasPrefix(trace.Where, "It ended up as 2 messages: 1 errored, 1 queued.") || !strings.Contains(trace.Where, "failed at partner in erp/out: the partner said no") {
+		!strings.HasPrefix(trace.Where, "It ended up as 2 messages: 1 errored, 1 queued.") ||
+		!strings.Contains(trace.Where, "failed at partner in erp/out: the partner said no") {
 		t.Fatalf("the trace is %+v", trace)
 	}
 	for _, page := range []string{"/search?q=A-1", "/search?q=" + id, "/search?q=" + traceID, "/traces/" + strings.ToUpper(traceID)} {
-		s.play(scenario{request: "GET " + page, status: 200, lacks: parts(markup),
-			has: parts("It ended up as 2 messages", legOf(id), "handed over to", "erp / out", "POST /orders/"+html.EscapeString(markup), "as it reached partner", "wrapped", "422", "Body as it will resume")})
-		s.play(scenario{request: "GET " + page, status: 200, has: parts("spare / idle", "Waiting now", "stocktaking")})
+		s.check(scenario{request: "GET " + page, status: 200, lacks: parts(markup),
+			has: parts("It ended up as 2 messages", hopOf(id), "handed over to", "erp / out", "POST /orders/"+html.EscapeString(markup),
+				"as it reached partner", "wrapped", "422", "Body as it will resume")})
+		s.check(scenario{request: "GET " + page, status: 200, has: parts("spare / idle", "Waiting now", "stocktaking")})
 	}
 	second := s.enqueue("", `{"order_id":"A-1"}`)
-	s.playAll([]scenario{
+	s.checkAll([]scenario{
 		{request: "GET /search?q=A-1", status: 200, has: parts("2 messages in 2 traces", row(second), row(id), "/traces/"+traceID+"?q=A-1")},
-		{request: "GET /traces/" + traceID + "?q=A-1", status: 200, has: parts("1 other trace", legOf(id))},
+		{request: "GET /traces/" + traceID + "?q=A-1", status: 200, has: parts("1 other trace", hopOf(id))},
 		{request: "GET /api/v1/traces/12", status: 404, has: parts("32 hex digits")},
 		{request: "GET /api/v1/traces/" + strings.Repeat("0", 32), status: 404, has: parts("no stored message")},
 		{request: "GET /api/v1/traces/" + traceID + "?message=x", status: 400, has: parts("not a message")},
 	})
 
 	failed := trace.Messages[slices.IndexFunc(trace.Messages, func(m messageJSON) bool { return m.Channel == "erp" })].ID
-	asViewer, before := s.as(viewer), len(s.auditLog("").Entries)
+	asViewer := s.as(auth.Viewer)
+	before := len(s.auditLog("").Entries)
 	for page, has := range map[string]string{
 		"/traces/" + traceID: "failed at partner in erp/out.", "/api/v1/traces/" + traceID: "failed at partner in erp/out.",
 		"/messages/" + failed: "It stopped at <b>partner</b>", "/search?q=A-1": row(id),
 	} {
-		s.play(scenario{request: "GET " + page, headers: asViewer, status: 200, has: parts(has), lacks: parts("refuse", "said no", "wrapped", "POST /orders", "Download", "Edit a copy")})
+		s.check(scenario{request: "GET " + page, headers: asViewer, status: 200, has: parts(has),
+			lacks: parts("refuse", "said no", "wrapped", "POST /orders", "Download", "Edit a copy")})
 	}
 	if after := len(s.auditLog("").Entries); after != before {
 		t.Errorf("a viewer's pages made %d entries in the audit log", after-before)
 	}
-	s.play(scenario{request: "GET /api/v1/audit", status: 200, has: parts("view a trace", "trace "+traceID, "view a message", "message "+id)})
+	s.check(scenario{request: "GET /api/v1/audit", status: 200, has: parts("view a trace", "trace "+traceID, "view a message", "message "+id)})
 }
 
 func TestTraceOfABigSplitIsBounded(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow: processes 3,000 messages")
+	}
 	t.Parallel()
 	s := newSiteWith(t, `
 name: orders
@@ -91,16 +99,22 @@ devices:
 	enginetest.AwaitCounts(t, s.node.MustQueue(t, "orders", "last"), counts{Processed: size - 1})
 	traceID := s.message(id).TraceID
 	trace := s.trace(traceID)
-	if len(trace.Messages) != 25 || !trace.More || len(trace.LeftOut) != 1 || trace.LeftOut[0].Count != 975 || !strings.Contains(trace.Where, "Of the first 999: 1 errored, 998 processed") {
+	if len(trace.Messages) != 25 || !trace.More || len(trace.LeftOut) != 1 || trace.LeftOut[0].Count != 975 ||
+		!strings.Contains(trace.Where, "Of the first 999: 1 errored, 998 processed") {
 		t.Errorf("the trace has %d messages, leaves out %v, and says %q", len(trace.Messages), trace.LeftOut, trace.Where)
 	}
-	s.playAll([]scenario{
-		{request: "GET /search?q=" + traceID, status: 200, has: parts("failed at partner", legOf(id), "975 more messages left out, and others not looked at")},
-		{request: "GET /search?q=p-1400", status: 200, has: parts("It was processed in orders/last.", legOf(id), ">match<", "orders / last", "left out", "p-1400")},
+	s.checkAll([]scenario{
+		{request: "GET /search?q=" + traceID, status: 200,
+			has: parts("failed at partner", hopOf(id), "975 more messages left out, and others not looked at")},
+		{request: "GET /search?q=p-1400", status: 200,
+			has: parts("It was processed in orders/last.", hopOf(id), ">match<", "orders / last", "left out", "p-1400")},
 	})
 }
 
 func TestHistorySaysWhichBodyWasSent(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow: migrates a database and starts a node of its own")
+	}
 	t.Parallel()
 	s := newSiteWith(t, `
 name: orders
@@ -128,7 +142,7 @@ devices:
 		}
 	}
 	expect(1, " received unkept final")
-	s.play(scenario{request: "GET " + page, status: 200, has: parts("as it reached first", "<b>second</b>", "not kept", "as it reached partner")})
+	s.check(scenario{request: "GET " + page, status: 200, has: parts("as it reached first", "<b>second</b>", "not kept", "as it reached partner")})
 	s.submit(page, "resume", nil)
 	expect(2, " received unkept final final")
 	s.submit(page, "restart", nil)
@@ -136,29 +150,39 @@ devices:
 }
 
 func TestBodiesSwitchAndCompare(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow: migrates a database and starts a node of its own")
+	}
 	t.Parallel()
 	s := newSite(t)
-	page, long := "/messages/"+s.enqueue("", `{"a":"<b>"}`), "/messages/"+s.enqueue("", "["+strings.Repeat("1,", 100_000)+"1]")
+	page := "/messages/" + s.enqueue("", `{"a":"<b>"}`)
+	long := "/messages/" + s.enqueue("", "["+strings.Repeat("1,", 100_000)+"1]")
 	s.await(counts{Processed: 2})
-	s.playAll([]scenario{
+	s.checkAll([]scenario{
 		{request: "GET " + page + "?as=text", status: 200, has: parts("as=text&amp;show=changes#bodies", html.EscapeString(`{"a":"<b>"}`))},
 		{request: "GET " + page + "?as=hex", status: 200, has: parts("7b 22 61 22", "7b 22 77 72")},
-		{request: "GET " + page + "?show=changes", status: 200, has: parts(`"removed">-  &#34;a&#34;: &#34;&lt;b&gt;`, `"added">&#43;  &#34;wrapped`), lacks: parts("only the start")},
+		{request: "GET " + page + "?show=changes", status: 200, has: parts(`"removed">-  &#34;a&#34;: &#34;&lt;b&gt;`, `"added">&#43;  &#34;wrapped`),
+			lacks: parts("only the start")},
 		{request: "GET " + long + "?show=changes", status: 200, has: parts(`"removed"`, "only the start")},
 		{request: "GET " + page + "?as=" + url.QueryEscape("<b>"), status: 400, has: parts("formatted, text or hex")},
 	})
 }
 
 func TestMessagePageActsOnOneMessage(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow: migrates a database and starts a node of its own")
+	}
 	t.Parallel()
 	s := newSite(t)
-	delayed, stuck := "/messages/"+s.enqueue("", "later"), s.enqueue("", "outage")
+	delayed := "/messages/" + s.enqueue("", "later")
+	stuck := s.enqueue("", "outage")
 	s.awaitText("/messages/"+stuck, "Skip the message")
-	s.play(scenario{request: "GET " + delayed, status: 200, has: parts("Retry now"), lacks: parts("Skip the message", "Purge")})
+	s.check(scenario{request: "GET " + delayed, status: 200, has: parts("Retry now"), lacks: parts("Skip the message", "Purge")})
 	s.submit("/messages/"+stuck, "skip-"+stuck, url.Values{"note": {"stuck"}})
-	s.mended.Store(true)
+	s.acceptsAll.Store(true)
 	s.awaitText(s.submit(delayed, "retry-now", nil), "Attempt 2")
 	s.await(counts{Processed: 1, Shelved: 1})
-	s.play(scenario{request: "GET /messages/" + stuck, status: 200, has: parts("Export", "Copy to a queue", "Purge", "Edit a copy"), lacks: parts("Retry now")})
-	s.play(scenario{request: "GET " + delayed, status: 200, has: parts("retried", "by admin")})
+	s.check(scenario{request: "GET /messages/" + stuck, status: 200, has: parts("Export", "Copy to a queue", "Purge", "Edit a copy"),
+		lacks: parts("Retry now")})
+	s.check(scenario{request: "GET " + delayed, status: 200, has: parts("retried", "by admin")})
 }

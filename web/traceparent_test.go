@@ -11,8 +11,9 @@ import (
 
 	"github.com/sluice-engine/sluice/devices"
 	"github.com/sluice-engine/sluice/devices/builtin"
-	"github.com/sluice-engine/sluice/internal/enginetest"
-	"github.com/sluice-engine/sluice/internal/pgtest"
+	"github.com/sluice-engine/sluice/internal/testkit/enginetest"
+	"github.com/sluice-engine/sluice/internal/testkit/pgtest"
+	"github.com/sluice-engine/sluice/web/route"
 )
 
 const (
@@ -21,11 +22,14 @@ const (
 )
 
 func TestATraceparentGoesFromTheAPIToTheDestination(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow: restarts the node and waits for a retry")
+	}
 	t.Parallel()
 	var got sync.Map
 	var api atomic.Pointer[Server]
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if strings.HasPrefix(r.URL.Path, apiRoot) {
+		if strings.HasPrefix(r.URL.Path, route.APIRoot) {
 			if s := api.Load(); s != nil {
 				s.ServeHTTP(w, r)
 			} else {
@@ -56,8 +60,8 @@ devices:
 - {name: plain, type: http-send, url: "${URL}/plain"}
 - {name: own, type: http-send, url: "${URL}/own", headers: {TRACEPARENT: mine}}
 - {name: none, type: http-send, url: "${URL}/none", headers: {traceparent: ""}}`}})
-	s := &site{t: t, Server: New(node.Engine, Options{Token: testToken})}
-	s.playAll([]scenario{
+	s := &site{t: t, Server: New(node.Node, Options{Token: testToken})}
+	s.checkAll([]scenario{
 		{request: "POST " + apiStore + "/pause", body: "{}", status: 200},
 		{request: "POST " + apiStore + "/messages", body: "1\n2", headers: headers{"traceparent": callersParent, "tracestate": "a=1"}, status: 201},
 		{request: "POST " + apiStore + "/send", body: `{"body":"3"}`, headers: headers{"traceparent": callersParent}, status: 201},
@@ -65,9 +69,9 @@ devices:
 	})
 	node.Stop()
 	node = enginetest.Start(t, node.Setup)
-	s.Server = New(node.Engine, Options{Token: testToken})
+	s.Server = New(node.Node, Options{Token: testToken})
 	api.Store(s.Server)
-	s.play(scenario{request: "POST " + apiStore + "/resume", body: "{}", status: 200})
+	s.check(scenario{request: "POST " + apiStore + "/resume", body: "{}", status: 200})
 	enginetest.AwaitCounts(t, node.MustQueue(t, "hub", "in"), counts{Processed: 4})
 
 	listed := decode[struct {
@@ -75,11 +79,11 @@ devices:
 			ID      string
 			TraceID string `json:"trace_id"`
 		}
-	}](t, s.play(scenario{request: "GET " + apiStore + "/messages", status: 200})).Messages
+	}](t, s.check(scenario{request: "GET " + apiStore + "/messages", status: 200})).Messages
 	if listed[0].TraceID == callersTrace || listed[1].TraceID != callersTrace || listed[2].TraceID != callersTrace {
 		t.Errorf("the messages are %v", listed)
 	}
-	s.play(scenario{request: "GET " + apiRoot + "/messages/" + listed[0].ID, status: 200, lacks: parts("traceparent", "tracestate")})
+	s.check(scenario{request: "GET " + route.APIRoot + "/messages/" + listed[0].ID, status: 200, lacks: parts("traceparent", "tracestate")})
 	for request, want := range map[string]devices.TraceContext{
 		"/plain1": {Parent: callersParent, State: "a=1"}, "/plain2": {Parent: callersParent, State: "a=1"}, "/plain3": {Parent: callersParent},
 		"/plain4": (&devices.Message{TraceID: listed[0].TraceID}).Trace(), "/own1": {Parent: "mine"}, "/none1": {},
@@ -91,8 +95,12 @@ devices:
 }
 
 func TestArrivalsThatShareATraceAreEachStoredOnce(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow: loses database replies, and waits for the retries")
+	}
 	t.Parallel()
-	proxy, tap := enginetest.NewProxy(t, pgtest.URL(t)), enginetest.NewTap()
+	proxy := enginetest.NewProxy(t, pgtest.URL(t))
+	tap := enginetest.NewTap()
 	node := enginetest.Start(t, enginetest.Setup{URL: proxy.URL, Kinds: []devices.Kind{tap.Kind()}, Channels: []string{
 		"{name: orders, devices: [{name: in, type: tap}, {name: store, type: queue, disabled: true}]}",
 	}})
@@ -113,6 +121,6 @@ func TestArrivalsThatShareATraceAreEachStoredOnce(t *testing.T) {
 			ids[v.ID] = true
 		}
 	}
-	proxy.Mend()
+	proxy.CancelCuts()
 	enginetest.AwaitCounts(t, node.MustQueue(t, "orders", "store"), counts{Queued: 500})
 }

@@ -6,15 +6,22 @@ import (
 
 	"github.com/go-chi/chi/v5"
 
-	"github.com/sluice-engine/sluice/engine"
-	"github.com/sluice-engine/sluice/internal/query/trial"
+	"github.com/sluice-engine/sluice/engine/inspect"
+	"github.com/sluice-engine/sluice/internal/sandbox/query/trial"
+	"github.com/sluice-engine/sluice/web/auth"
+	"github.com/sluice-engine/sluice/web/preview"
+	"github.com/sluice-engine/sluice/web/problem"
+	"github.com/sluice-engine/sluice/web/route"
 )
 
-func (s *Server) trialRoutes() []route {
+func (s messageServer) trialRoutes() []route.Route {
 	const action = "try jq on a message"
-	return []route{
-		page("/messages/{id}/jq", operator, s.showTrial).audited(action).folding(func(*http.Request) bool { return true }),
-		post(apiRoot+"/messages/{id}/jq", operator, action, "Tries a jq expression on a message, as received or final.", s.postTrial),
+	return []route.Route{
+		route.Page("/messages/{id}/jq", auth.Operator, s.showTrial).Audited(action).MergingAudit(func(*http.Request) bool { return true }),
+		route.Post(route.APIRoot+"/messages/{id}/jq", auth.Operator, action,
+			"Runs a jq expression of up to 4KB on a message of up to 8MB, with version received or final. "+
+				"It may take 2 seconds and 256MB, and the result is cut at 32KB. A node runs two at once, and a third gets 503 after 2 seconds.",
+			s.postTrial),
 	}
 }
 
@@ -23,7 +30,7 @@ type trialRequest struct {
 	Version string `json:"version,omitempty"`
 }
 
-// trialJSON is a [trial.Answer]. The result is JSON in a string, since it may be cut.
+// trialJSON is a [trial.Response]. The result is JSON in a string, since it may be cut.
 type trialJSON struct {
 	Result string `json:"result,omitempty"`
 	Type   string `json:"type,omitempty"`
@@ -31,35 +38,35 @@ type trialJSON struct {
 	Error  string `json:"error,omitempty"`
 }
 
-func (s *Server) postTrial(r *http.Request, in trialRequest) (trialJSON, error) {
+func (s messageServer) postTrial(r *http.Request, in trialRequest) (trialJSON, error) {
 	version, err := parseVersion(in.Version)
 	if err != nil {
 		return trialJSON{}, err
 	}
-	m, err := s.engine.Message(r.Context(), chi.URLParam(r, "id"))
+	m, err := s.as(r.Context()).Message(r.Context(), chi.URLParam(r, "id"))
 	if err != nil {
 		return trialJSON{}, err
 	}
-	detail(r, "message %d, %s", m.ID, version)
-	answer, err := s.engine.TryJQ(r.Context(), m, version == engine.Final, in.JQ)
+	route.SetAuditDetail(r, "message %d, %s", m.ID, version)
+	answer, err := s.as(r.Context()).TryJQ(r.Context(), m, version == inspect.Final, in.JQ)
 	return trialJSON(answer), err
 }
 
 type trialPage struct {
-	*engine.Message
+	*inspect.Message
 	JQ       string
 	Final    bool
 	Input    bodyPane
 	Metadata map[string]valueJSON
 	// Answer is nil until there is an expression.
-	Answer *trial.Answer
-	Output preview
+	Answer *trial.Response
+	Output preview.Preview
 }
 
-func (s *Server) showTrial(w http.ResponseWriter, r *http.Request) error {
+func (s messageServer) showTrial(w http.ResponseWriter, r *http.Request) error {
 	page, err := s.newTrialPage(r)
 	if r.Context().Err() != nil {
-		return nil //nolint:nilerr // the reader has typed on, which is no failure for the audit log
+		return nil //nolint:nilerr // the browser cancels the request when the user types more, which is not a failure
 	}
 	if err != nil {
 		return err
@@ -67,26 +74,31 @@ func (s *Server) showTrial(w http.ResponseWriter, r *http.Request) error {
 	return s.render(w, r, http.StatusOK, "trial", page)
 }
 
-func (s *Server) newTrialPage(r *http.Request) (page trialPage, err error) {
+func (s messageServer) newTrialPage(r *http.Request) (page trialPage, err error) {
 	version, err := parseVersion(r.URL.Query().Get("version"))
 	if err != nil {
 		return page, err
 	}
-	page.JQ, page.Final = r.URL.Query().Get("jq"), version == engine.Final
-	if page.Message, err = s.engine.Message(r.Context(), chi.URLParam(r, "id")); err != nil {
+	page.JQ = r.URL.Query().Get("jq")
+	page.Final = version == inspect.Final
+	if page.Message, err = s.as(r.Context()).Message(r.Context(), chi.URLParam(r, "id")); err != nil {
 		return page, err
 	}
-	if page.Metadata = metadataToJSON(page.Meta); page.Final {
+	page.Metadata = metadataToJSON(page.Meta)
+	if page.Final {
 		page.Metadata = metadataToJSON(page.FinalMeta)
 	}
-	if page.Input, err = s.pane(r, page.Message, version, asFormatted, maxPreview); err != nil || strings.TrimSpace(page.JQ) == "" {
+	page.Input, err = s.pane(r, page.Message, version, preview.AsFormatted, preview.MaxBytes)
+	if err != nil || strings.TrimSpace(page.JQ) == "" {
 		return page, err
 	}
-	answer, err := s.engine.TryJQ(r.Context(), page.Message, page.Final, page.JQ)
-	if p, worded := asProblem(err); worded {
-		// A refusal takes the result's place, so that what was typed stays on the page.
-		answer.Error, err = p.Detail, nil
+	answer, err := s.as(r.Context()).TryJQ(r.Context(), page.Message, page.Final, page.JQ)
+	if p, public := problem.From(err); public {
+		// The error is shown as the result, so that the expression stays on the page.
+		answer.Error = p.Detail
+		err = nil
 	}
-	page.Answer, page.Output = &answer, newPreview([]byte(answer.Result), answer.Cut, asFormatted, int(trial.MaxResult))
+	page.Answer = &answer
+	page.Output = preview.New([]byte(answer.Result), answer.Cut, preview.AsFormatted, int(trial.MaxResult))
 	return page, err
 }

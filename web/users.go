@@ -7,41 +7,50 @@ import (
 
 	"github.com/go-chi/chi/v5"
 
-	"github.com/sluice-engine/sluice/engine"
-	"github.com/sluice-engine/sluice/repository"
+	"github.com/sluice-engine/sluice/engine/access"
+	"github.com/sluice-engine/sluice/internal/record/account"
+	"github.com/sluice-engine/sluice/web/auth"
+	"github.com/sluice-engine/sluice/web/route"
 )
 
 const userPattern = "/users/{user}"
 
-func (s *Server) userRoutes() []route {
-	return []route{
-		page("/users", administrator, s.showUsers),
-		form("/users", administrator, "add a user", s.submitNewUser),
-		page(userPattern, administrator, s.showAccount),
-		form(userPattern, administrator, "change a user", s.submitUserChange),
-		form(userPattern+"/remove", administrator, "remove a user", func(r *http.Request, _ url.Values) (string, error) {
+// userServer serves users, passwords and tokens.
+type userServer struct{ *Server }
+
+func (s userServer) userRoutes() []route.Route {
+	return []route.Route{
+		route.Page("/users", auth.Administrator, s.showUsers),
+		route.Form("/users", auth.Administrator, "add a user", s.submitNewUser),
+		route.Page(userPattern, auth.Administrator, s.showAccount),
+		route.Form(userPattern, auth.Administrator, "change a user", s.submitUserChange),
+		route.Form(userPattern+"/remove", auth.Administrator, "remove a user", func(r *http.Request, _ url.Values) (string, error) {
 			_, err := s.removeUser(r, struct{}{})
 			return "/users", err
 		}),
-		get(apiRoot+"/users", administrator, "Lists the users.", s.getUsers),
-		post(apiRoot+"/users", administrator, "add a user", "Adds a user. One without a password can only use tokens.", s.addUser),
-		post(apiRoot+userPattern, administrator, "change a user", "Sets a user's role or password, or disables them, and ends their sessions.", s.changeUser),
-		post(apiRoot+userPattern+"/remove", administrator, "remove a user", "Removes a user with their sessions and tokens.", s.removeUser),
+		route.Get(route.APIRoot+"/users", auth.Administrator, "Lists the users.", s.getUsers),
+		route.Post(route.APIRoot+"/users", auth.Administrator, "add a user", "Adds a user. One without a password can only use tokens.",
+			s.addUser),
+		route.Post(route.APIRoot+userPattern, auth.Administrator, "change a user",
+			"Sets a user's role or password, or disables them, and ends their sessions.", s.changeUser),
+		route.Post(route.APIRoot+userPattern+"/remove", auth.Administrator, "remove a user",
+			"Removes a user with their sessions and tokens.", s.removeUser),
 	}
 }
 
-// subjectOf returns the user that the path names, or else the caller.
-func subjectOf(r *http.Request) string {
+// targetUser returns the user that the path names, or else the caller.
+func targetUser(r *http.Request) string {
 	// The router leaves a parameter escaped if the client chose its own way to escape it.
-	if name, _ := url.PathUnescape(chi.URLParam(r, "user")); chi.URLParam(r, "user") != "" {
+	if escaped := chi.URLParam(r, "user"); escaped != "" {
+		name, _ := url.PathUnescape(escaped)
 		return name
 	}
-	return caller(r).Name
+	return auth.CallerOf(r).Name
 }
 
 type userJSON struct {
-	Name string          `json:"name"`
-	Role repository.Role `json:"role"`
+	Name string       `json:"name"`
+	Role account.Role `json:"role"`
 	// SignIn is password, oidc or none.
 	SignIn     string     `json:"sign_in"`
 	Disabled   bool       `json:"disabled"`
@@ -49,8 +58,15 @@ type userJSON struct {
 	SignedInAt *time.Time `json:"signed_in_at,omitempty"`
 }
 
-func userToJSON(a repository.Account) userJSON {
-	return userJSON{a.Name, a.Role, a.Way(), a.Disabled, a.CreatedAt.UTC(), optionalUTC(a.SignedInAt)}
+func userToJSON(a account.User) userJSON {
+	return userJSON{
+		Name:       a.Name,
+		Role:       a.Role,
+		SignIn:     a.SignInMethod(),
+		Disabled:   a.Disabled,
+		CreatedAt:  a.CreatedAt.UTC(),
+		SignedInAt: optionalUTC(a.SignedInAt),
+	}
 }
 
 func optionalUTC(t *time.Time) *time.Time {
@@ -64,12 +80,12 @@ type usersJSON struct {
 	Users []userJSON `json:"users"`
 }
 
-func (s *Server) getUsers(r *http.Request) (usersJSON, error) {
+func (s userServer) getUsers(r *http.Request) (usersJSON, error) {
 	users, err := s.accounts.Users(r.Context())
-	return usersJSON{each(users, userToJSON)}, err
+	return usersJSON{route.Map(users, userToJSON)}, err
 }
 
-func (s *Server) showUsers(w http.ResponseWriter, r *http.Request) error {
+func (s userServer) showUsers(w http.ResponseWriter, r *http.Request) error {
 	users, err := s.getUsers(r)
 	if err != nil {
 		return err
@@ -78,19 +94,19 @@ func (s *Server) showUsers(w http.ResponseWriter, r *http.Request) error {
 }
 
 type newUserJSON struct {
-	Name     string          `json:"name"`
-	Role     repository.Role `json:"role"`
-	Password *string         `json:"password"`
+	Name     string       `json:"name"`
+	Role     account.Role `json:"role"`
+	Password *string      `json:"password"`
 }
 
-func (s *Server) addUser(r *http.Request, in newUserJSON) (userJSON, error) {
-	detail(r, "%.100s, role %.20s", engine.UserName(in.Name), in.Role)
-	user, err := s.accounts.AddUser(r.Context(), engine.NewUser{Name: in.Name, Role: in.Role, Password: in.Password})
+func (s userServer) addUser(r *http.Request, in newUserJSON) (userJSON, error) {
+	route.SetAuditDetail(r, "%.100s, role %.20s", access.UserName(in.Name), in.Role)
+	user, err := s.accounts.AddUser(r.Context(), access.NewUser{Name: in.Name, Role: in.Role, Password: in.Password})
 	return userToJSON(user), err
 }
 
-func (s *Server) submitNewUser(r *http.Request, form url.Values) (string, error) {
-	in := newUserJSON{Name: form.Get("name"), Role: repository.Role(form.Get("role"))}
+func (s userServer) submitNewUser(r *http.Request, form url.Values) (string, error) {
+	in := newUserJSON{Name: form.Get("name"), Role: account.Role(form.Get("role"))}
 	if password := form.Get("password"); password != "" {
 		in.Password = &password
 	}
@@ -99,19 +115,19 @@ func (s *Server) submitNewUser(r *http.Request, form url.Values) (string, error)
 }
 
 type userChangeJSON struct {
-	Role     repository.Role `json:"role"`
-	Password *string         `json:"password"`
-	Disabled *bool           `json:"disabled"`
+	Role     account.Role `json:"role"`
+	Password *string      `json:"password"`
+	Disabled *bool        `json:"disabled"`
 }
 
-func (s *Server) changeUser(r *http.Request, in userChangeJSON) (userJSON, error) {
-	detail(r, "%.100s: %.100s", subjectOf(r), engine.UserChange(in))
-	user, err := s.accounts.ChangeUser(r.Context(), subjectOf(r), engine.UserChange(in))
+func (s userServer) changeUser(r *http.Request, in userChangeJSON) (userJSON, error) {
+	route.SetAuditDetail(r, "%.100s: %.100s", targetUser(r), access.UserChange(in))
+	user, err := s.accounts.ChangeUser(r.Context(), targetUser(r), access.UserChange(in))
 	return userToJSON(user), err
 }
 
-func (s *Server) submitUserChange(r *http.Request, form url.Values) (string, error) {
-	in := userChangeJSON{Role: repository.Role(form.Get("role"))}
+func (s userServer) submitUserChange(r *http.Request, form url.Values) (string, error) {
+	in := userChangeJSON{Role: account.Role(form.Get("role"))}
 	if form.Has("password") {
 		in.Password = new(form.Get("password"))
 	}
@@ -122,7 +138,7 @@ func (s *Server) submitUserChange(r *http.Request, form url.Values) (string, err
 	return accountPath(r) + "?saved", err
 }
 
-func (s *Server) removeUser(r *http.Request, _ struct{}) (struct{}, error) {
-	detail(r, "%.100s", subjectOf(r))
-	return struct{}{}, s.accounts.RemoveUser(r.Context(), subjectOf(r))
+func (s userServer) removeUser(r *http.Request, _ struct{}) (struct{}, error) {
+	route.SetAuditDetail(r, "%.100s", targetUser(r))
+	return struct{}{}, s.accounts.RemoveUser(r.Context(), targetUser(r))
 }

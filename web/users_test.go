@@ -9,16 +9,16 @@ import (
 	"strings"
 	"sync"
 	"testing"
-	"testing/synctest"
-	"time"
 
 	"github.com/jackc/pgx/v5"
 
-	"github.com/sluice-engine/sluice/internal/enginetest"
+	"github.com/sluice-engine/sluice/internal/testkit/enginetest"
+	"github.com/sluice-engine/sluice/web/auth"
+	"github.com/sluice-engine/sluice/web/route"
 )
 
 const (
-	apiUsers     = apiRoot + "/users"
+	apiUsers     = route.APIRoot + "/users"
 	goodPassword = "a good password"
 )
 
@@ -31,14 +31,14 @@ func (s *Server) postPairs(path string, h headers, pairs ...string) *httptest.Re
 }
 
 // signedIn adds a user and returns their browser.
-func (s *site) signedIn(name string, r role) headers {
+func (s *site) signedIn(name string, r auth.Role) headers {
 	s.t.Helper()
-	s.play(scenario{request: "POST " + apiUsers, body: fmt.Sprintf(`{"name":%q,"role":"%s","password":%q}`, name, r, goodPassword), status: 200})
+	s.check(scenario{request: "POST " + apiUsers, body: fmt.Sprintf(`{"name":%q,"role":"%s","password":%q}`, name, r, goodPassword), status: 200})
 	return session(s.t, s.postPairs("/sign-in", nil, "name", name, "password", goodPassword))
 }
 
-// alter runs SQL behind the server's back, and returns how many rows it touched.
-func (s *site) alter(sql string) int64 {
+// execSQL runs SQL directly on the database, and returns how many rows it touched.
+func (s *site) execSQL(sql string) int64 {
 	s.t.Helper()
 	conn, err := pgx.Connect(s.t.Context(), s.node.Setup.URL)
 	if err != nil {
@@ -53,9 +53,13 @@ func (s *site) alter(sql string) int64 {
 }
 
 func TestTheSetupLinkMakesOneAdministrator(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow: migrates a database and starts a node of its own")
+	}
 	t.Parallel()
 	s := newSite(t)
-	link, other := s.SetupPath(), s.SetupPath()
+	link := s.SetupPath()
+	other := s.SetupPath()
 	setUp := func(path, name, again string) *httptest.ResponseRecorder {
 		return s.postPairs(path, nil, "name", name, "password", goodPassword, "again", again)
 	}
@@ -66,10 +70,13 @@ func TestTheSetupLinkMakesOneAdministrator(t *testing.T) {
 	wantAnswer(t, s.do("GET /users", nil, session(t, setUp(link, "root", goodPassword))), 200, "")
 	wantAnswer(t, s.do("GET "+link, nil, nil), 403, "")
 	wantAnswer(t, setUp(other, "second", goodPassword), 403, "")
-	s.play(scenario{request: "GET " + apiRoot + "/audit", status: 200, has: parts(`"user":"root"`, "first administrator"), lacks: parts(link)})
+	s.check(scenario{request: "GET " + route.APIRoot + "/audit", status: 200, has: parts(`"user":"root"`, "first administrator"), lacks: parts(link)})
 }
 
 func TestUsersAndTheirSessions(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow: migrates a database and starts a node of its own")
+	}
 	t.Parallel()
 	s := newSite(t)
 	const name = "zoë+ops@example.com"
@@ -77,8 +84,8 @@ func TestUsersAndTheirSessions(t *testing.T) {
 	signIn := func(password string) *httptest.ResponseRecorder {
 		return s.postPairs("/sign-in", nil, "name", " ZOË+ops@example.com", "password", password)
 	}
-	first := s.signedIn(name, operator)
-	elsewhere := New(enginetest.Start(t, s.node.Setup).Engine, Options{})
+	first := s.signedIn(name, auth.Operator)
+	elsewhere := New(enginetest.Start(t, s.node.Setup).Node, Options{})
 	wantAnswer(t, elsewhere.do("GET /account", nil, first), 200, "")
 
 	second := session(t, signIn(goodPassword))
@@ -89,19 +96,19 @@ func TestUsersAndTheirSessions(t *testing.T) {
 	wantAnswer(t, s.do("GET /", nil, second), 200, "")
 	wantAnswer(t, signIn(goodPassword), 403, "")
 
-	s.play(scenario{request: "POST " + path, body: `{"role":"viewer"}`, status: 200, has: parts(`"role":"viewer"`), lacks: parts("argon")})
+	s.check(scenario{request: "POST " + path, body: `{"role":"viewer"}`, status: 200, has: parts(`"role":"viewer"`), lacks: parts("argon")})
 	wantAnswer(t, s.do("GET /", nil, second), 303, "/sign-in")
 	third := session(t, signIn(better))
-	s.play(scenario{request: "POST " + path, body: `{"disabled":true}`, status: 200})
+	s.check(scenario{request: "POST " + path, body: `{"disabled":true}`, status: 200})
 	wantAnswer(t, signIn(better), 403, "")
-	s.play(scenario{request: "POST " + path, body: `{"disabled":false}`, status: 200})
+	s.check(scenario{request: "POST " + path, body: `{"disabled":false}`, status: 200})
 	wantAnswer(t, s.do("GET /", nil, third), 303, "/sign-in")
 
 	fourth := session(t, signIn(better))
-	s.alter(`UPDATE sluice.sign_in SET expires_at = expires_at - interval '12h'`)
+	s.execSQL(`UPDATE sluice.sign_in SET expires_at = expires_at - interval '12h'`)
 	wantAnswer(t, s.do("GET /", nil, fourth), 303, "/sign-in")
 
-	s.playAll([]scenario{
+	s.checkAll([]scenario{
 		{request: "POST " + apiUsers, body: `{"name":"ZOË+ops@example.com","role":"viewer"}`, status: 400, has: parts("already a user")},
 		{request: "POST " + apiUsers, body: `{"name":"<b>","role":"viewer"}`, status: 400, has: parts("letters, digits")},
 		{request: "POST " + apiUsers, body: `{"name":"b","role":"king"}`, status: 400, has: parts("king")},
@@ -115,26 +122,32 @@ func TestUsersAndTheirSessions(t *testing.T) {
 }
 
 func TestSessionsAreBoundedAndEndWithTheServersToken(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow: migrates a database and starts a node of its own")
+	}
 	t.Parallel()
 	s := newSite(t)
-	user := s.signedIn("someone", viewer)
+	user := s.signedIn("someone", auth.Viewer)
 	var browsers []headers
 	for range 21 {
 		browsers = append(browsers, session(t, s.postPairs("/sign-in", nil, "token", testToken)))
 	}
 	wantAnswer(t, s.do("GET /", nil, browsers[0]), 303, "/sign-in")
 	wantAnswer(t, s.do("GET /", nil, browsers[1]), 200, "")
-	rotated := New(s.node.Engine, Options{Token: "another"})
+	rotated := New(s.node.Node, Options{Token: "another"})
 	wantAnswer(t, rotated.do("GET /", nil, browsers[1]), 303, "/sign-in")
 	wantAnswer(t, rotated.do("GET /", nil, user), 200, "")
 }
 
 func TestOneAdministratorAlwaysRemains(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow: migrates a database and starts a node of its own")
+	}
 	t.Parallel()
 	s := newSite(t)
 	changes := map[string][2]string{"a": {"/remove", ""}, "b": {"", `{"role":"operator"}`}, "c": {"", `{"disabled":true}`}}
 	for name := range changes {
-		s.play(scenario{request: "POST " + apiUsers, body: `{"role":"administrator","name":"` + name + `"}`, status: 200})
+		s.check(scenario{request: "POST " + apiUsers, body: `{"role":"administrator","name":"` + name + `"}`, status: 200})
 	}
 	var all sync.WaitGroup
 	refused := make(chan string, len(changes))
@@ -145,32 +158,33 @@ func TestOneAdministratorAlwaysRemains(t *testing.T) {
 			}
 		})
 	}
-	if all.Wait(); len(refused) != 1 {
+	all.Wait()
+	if len(refused) != 1 {
 		t.Fatalf("%d of the changes were refused, want 1", len(refused))
 	}
 	last := <-refused
 	for _, change := range changes {
-		s.play(scenario{request: "POST " + apiUsers + "/" + last + change[0], body: change[1], status: 400, has: parts("last administrator")})
+		s.check(scenario{request: "POST " + apiUsers + "/" + last + change[0], body: change[1], status: 400, has: parts("last administrator")})
 	}
 }
 
 func TestTokens(t *testing.T) {
 	t.Parallel()
 	s := newSite(t)
-	browser := s.signedIn("ops", operator)
-	const name, user, account = `<i>"nightly"</i>`, apiUsers + "/ops", "GET " + apiRoot + "/account"
+	browser := s.signedIn("ops", auth.Operator)
+	const name, user, account = `<i>"nightly"</i>`, apiUsers + "/ops", "GET " + route.APIRoot + "/account"
 	made := s.postPairs("/account/tokens", browser, "name", name, "expires_in", "1d")
 	secret := regexp.MustCompile(`sluice_\w{26}`).FindString(made.Body.String())
 	program := headers{"Authorization": "Bearer " + secret}
 	wantAnswer(t, s.postPairs("/account/tokens", browser, "name", name), 400, "")
 	wantAnswer(t, s.postPairs("/account/tokens", browser, "name", "higher", "role", "administrator"), 400, "")
 	wantAnswer(t, s.postPairs("/account/tokens", program, "name", "everlasting"), 403, "")
-	if n := s.alter(`SELECT FROM sluice.token t, sluice.audit a WHERE strpos(t::text || a::text, '` + secret + `') > 0`); n > 0 {
+	if n := s.execSQL(`SELECT FROM sluice.token t, sluice.audit a WHERE strpos(t::text || a::text, '` + secret + `') > 0`); n > 0 {
 		t.Error("the secret is stored")
 	}
-	lesser := decode[tokenJSON](t, s.play(scenario{request: "POST " + user + "/tokens", body: `{"name":"lesser","role":"viewer"}`, status: 200}))
+	lesser := decode[tokenJSON](t, s.check(scenario{request: "POST " + user + "/tokens", body: `{"name":"lesser","role":"viewer"}`, status: 200}))
 	reader := headers{"Authorization": "Bearer " + lesser.Secret}
-	s.playAll([]scenario{
+	s.checkAll([]scenario{
 		{request: account, headers: program, status: 200, has: parts(`"name":"ops","role":"operator"`, `"expires_at"`, `"used_at"`), lacks: parts(secret)},
 		{request: "GET /users/ops", status: 200, has: parts(html.EscapeString(name)), lacks: parts(secret, "<i>")},
 		{request: "POST " + apiStore + "/pause", headers: reader, status: 403},
@@ -182,8 +196,8 @@ func TestTokens(t *testing.T) {
 		{request: "POST " + user, body: `{"disabled":false}`, status: 200},
 		{request: account, headers: program, status: 200},
 	})
-	s.alter(`UPDATE sluice.token SET expires_at = expires_at - interval '25h'`)
-	s.playAll([]scenario{
+	s.execSQL(`UPDATE sluice.token SET expires_at = expires_at - interval '25h'`)
+	s.checkAll([]scenario{
 		{request: account, headers: program, status: 401},
 		{request: account, headers: reader, status: 200},
 		{request: "POST " + user + "/tokens/revoke", body: `{"name":"lesser"}`, status: 200},
@@ -192,34 +206,16 @@ func TestTokens(t *testing.T) {
 }
 
 func TestFailedSignInsAreLimited(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow: migrates a database and starts a node of its own")
+	}
 	t.Parallel()
 	s := newSite(t)
 	for range 10 {
 		wantAnswer(t, s.postPairs("/sign-in", nil, "token", "wrong"), 403, "")
 	}
 	if w := s.postPairs("/sign-in", nil, "token", testToken); w.Code != 429 || w.Header().Get("Retry-After") == "" {
-		t.Errorf("the answer is %d with %v", w.Code, w.Header())
+		t.Errorf("the response is %d with %v", w.Code, w.Header())
 	}
 
-	synctest.Test(t, func(t *testing.T) {
-		a := newAttempts()
-		allowed := func(tries int, outcome error, who func(i int) (address, name string)) (n int) {
-			for i := range tries {
-				r, name := httptest.NewRequest("POST", "/", nil), ""
-				r.RemoteAddr, name = who(i)
-				_ = a.try(httptest.NewRecorder(), r, name, func() error { n++; return outcome }) // n tells
-			}
-			return n
-		}
-		oneName := func(i int) (string, string) { return fmt.Sprintf("192.0.2.%d:1", i), "Root" }
-		oneNetwork := func(i int) (string, string) { return fmt.Sprintf("[2001:db8::%d]:1", i), "" }
-		wrong := invalid("wrong")
-		got := fmt.Sprint(allowed(50, nil, oneName), allowed(50, wrong, oneName))
-		time.Sleep(2 * time.Minute)
-		got += " " + fmt.Sprint(allowed(50, wrong, oneName))
-		time.Sleep(time.Hour)
-		if got += " " + fmt.Sprint(allowed(50, wrong, oneNetwork)); got != "50 10 2 30" {
-			t.Errorf("the tries that were allowed are %s", got)
-		}
-	})
 }

@@ -8,10 +8,11 @@ import (
 
 	"github.com/chromedp/chromedp"
 
-	"github.com/sluice-engine/sluice/internal/pgtest"
+	"github.com/sluice-engine/sluice/internal/testkit/pgtest"
 )
 
 func TestBrowserFromTheFirstAdministratorToAViewer(t *testing.T) {
+	skipIfShort(t)
 	t.Parallel()
 	p := start(t, []string{"SLUICE_ADMIN_TOKEN="},
 		"serve", "--listen", "127.0.0.1:0", "--channels", writeChannel(t, bareChannel), "--database-url", pgtest.URL(t)).awaitURL()

@@ -10,8 +10,8 @@ import (
 	"github.com/chromedp/chromedp"
 	"github.com/jackc/pgx/v5"
 
-	"github.com/sluice-engine/sluice/internal/enginetest"
-	"github.com/sluice-engine/sluice/internal/pgtest"
+	"github.com/sluice-engine/sluice/internal/testkit/enginetest"
+	"github.com/sluice-engine/sluice/internal/testkit/pgtest"
 )
 
 const browsed = "/channels/orders/queues/store"
@@ -28,6 +28,7 @@ const heavyMessages = `
 	SELECT id, queue_id, 'processed', 1, 1, 0, 0, '', '', '' FROM message`
 
 func TestBrowserBrowsesAQueue(t *testing.T) {
+	skipIfShort(t)
 	t.Parallel()
 	const firstID = "#rows tbody .id"
 	b := newBrowser(t)
@@ -35,7 +36,7 @@ func TestBrowserBrowsesAQueue(t *testing.T) {
 	b.see("#rows", `(?s)Latency.*(processed.*){5}`)
 	b.picture("queue")
 
-	// A selection outlasts a refresh that brings new messages.
+	// A selection survives a refresh that brings new messages.
 	b.do(chromedp.Click(chromedp.CSS("#tick-all")))
 	ticked := b.see("#rows tbody tr:has(:checked) .id", `\d+`)[0]
 	all := b.text(".tabs b")
@@ -46,7 +47,7 @@ func TestBrowserBrowsesAQueue(t *testing.T) {
 		return nil
 	})
 	b.see("#rows tbody tr:has(:checked) .id", "^"+ticked+"$")
-	b.see("#pulse", "Held")
+	b.see("#live-status", "Held")
 
 	b.press("Columns")
 	b.picture("queue-columns")
@@ -72,6 +73,7 @@ func TestBrowserBrowsesAQueue(t *testing.T) {
 }
 
 func TestBrowserSearchesBodiesInSteps(t *testing.T) {
+	skipIfShort(t)
 	t.Parallel()
 	database := pgtest.URL(t)
 	b := attach(t, serve(t, "name: orders\ndevices:\n- {name: store, type: queue, display: {page_size: 2}}\n", "--database-url", database))

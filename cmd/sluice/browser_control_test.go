@@ -4,7 +4,8 @@ package main
 
 import "testing"
 
-func TestBrowserOperates(t *testing.T) {
+func TestBrowserPausesStopsSkipsAndRedrives(t *testing.T) {
+	skipIfShort(t)
 	t.Parallel()
 	b := newBrowser(t)
 	b.open("/channels/orders/queues/store")

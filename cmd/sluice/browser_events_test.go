@@ -5,6 +5,7 @@ package main
 import "testing"
 
 func TestBrowserFindsEvents(t *testing.T) {
+	skipIfShort(t)
 	t.Parallel()
 	b := newBrowser(t)
 	b.open("/channels/orders")
@@ -16,5 +17,5 @@ func TestBrowserFindsEvents(t *testing.T) {
 	b.see("#events", "The node has started")
 	b.picture("events")
 	b.fill("#events [name=q]", "nothing like it\r")
-	b.see("#events", "No event fits")
+	b.see("#events", "No event matches")
 }

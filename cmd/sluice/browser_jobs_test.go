@@ -8,7 +8,8 @@ import (
 	"github.com/chromedp/chromedp"
 )
 
-func TestBrowserWorksOffErrors(t *testing.T) {
+func TestBrowserRequeuesAndShelvesErrors(t *testing.T) {
+	skipIfShort(t)
 	t.Parallel()
 	const queue = "/channels/orders/queues/store"
 	b := newBrowser(t)
@@ -51,7 +52,7 @@ func TestBrowserWorksOffErrors(t *testing.T) {
 
 	b.open(queue + "?state=errored")
 	b.do(chromedp.Click(chromedp.CSS(`[name=id][form=bulk]`)))
-	b.see("#bulk", "The ticked messages")
+	b.see("#bulk", "The selected messages")
 	b.picture("bulk")
 	b.press("Shelve…")
 	b.fill("#confirm [name=note]", "<b>a test order</b>\r")

@@ -8,10 +8,11 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/sluice-engine/sluice/internal/pgtest"
+	"github.com/sluice-engine/sluice/internal/testkit/pgtest"
 )
 
 func TestBrowserFindsANodeThatDiffersAndReloadsIt(t *testing.T) {
+	skipIfShort(t)
 	t.Parallel()
 	const orders = `
 name: orders
@@ -21,7 +22,8 @@ devices:
   - {name: checked, type: queue}
   - {name: outbox, type: queue}
 `
-	database, newer := pgtest.URL(t), strings.Replace(orders, "@yearly", "@monthly", 1)
+	database := pgtest.URL(t)
+	newer := strings.Replace(orders, "@yearly", "@monthly", 1)
 	folder := writeChannel(t, orders)
 	rewrite := func(text string) {
 		if err := os.WriteFile(filepath.Join(folder, "orders.yaml"), []byte(text), 0o600); err != nil {
@@ -30,7 +32,7 @@ devices:
 	}
 	b := attach(t, start(t, nil, "serve", "--listen", "127.0.0.1:0", "--channels", folder, "--database-url", database, "--node", "east").awaitURL())
 	serve(t, newer, "--database-url", database, "--node", "west")
-	b.bearToken()
+	b.useAdminToken()
 	b.open("/")
 	b.see("#nodes-differ", "orders is not the same")
 	b.picture("overview-nodes-differ")

@@ -8,10 +8,11 @@ import (
 	"github.com/chromedp/cdproto/network"
 	"github.com/chromedp/chromedp"
 
-	"github.com/sluice-engine/sluice/internal/pgtest"
+	"github.com/sluice-engine/sluice/internal/testkit/pgtest"
 )
 
-func TestBrowserTellsWhetherAllIsWell(t *testing.T) {
+func TestBrowserShowsHealthAndCharts(t *testing.T) {
+	skipIfShort(t)
 	t.Parallel()
 	b := newBrowser(t)
 	b.see("#charts .legend", `received\s+[\d.]*[1-9]`)
@@ -44,6 +45,7 @@ func TestBrowserTellsWhetherAllIsWell(t *testing.T) {
 }
 
 func TestBrowserShowsAnIdleCycle(t *testing.T) {
+	skipIfShort(t)
 	t.Parallel()
 	b := attach(t, serve(t, `
 name: orders
@@ -54,7 +56,7 @@ devices:
 - {name: third, type: queue}
 - {name: again, type: branch, routes: [{when: .again, to: orders/first}, {when: .stay, to: orders/third}]}
 `, "--database-url", pgtest.URL(t)))
-	b.bearToken()
+	b.useAdminToken()
 	b.open("/")
 	b.see("main", `(?s)Nothing needs attention.*No message was settled.*orders`)
 	b.picture("overview-idle")
@@ -63,8 +65,8 @@ devices:
 	b.picture("flow-cycle")
 }
 
-// bearToken has the tab send the administrator's token, in place of signing in.
-func (b *browser) bearToken() {
+// useAdminToken has the tab send the administrator's token, in place of signing in.
+func (b *browser) useAdminToken() {
 	headers := network.SetExtraHTTPHeadersParams{Headers: network.Headers{"Authorization": "Bearer " + token}}
 	if _, err := chromedp.Call(b.tab, network.SetExtraHTTPHeaders, headers); err != nil {
 		b.t.Fatal(err)

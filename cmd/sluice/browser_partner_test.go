@@ -9,10 +9,11 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/sluice-engine/sluice/internal/pgtest"
+	"github.com/sluice-engine/sluice/internal/testkit/pgtest"
 )
 
-func TestBrowserShowsAFailingPartnerAndOverrulesIt(t *testing.T) {
+func TestBrowserShowsAFailingPartnerAndErrorsItsMessage(t *testing.T) {
+	skipIfShort(t)
 	t.Parallel()
 	partner := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		body, _ := io.ReadAll(r.Body)
@@ -54,7 +55,7 @@ devices:
 	b.see("#waiting", "Message "+first.ID+" is retrying")
 	b.picture("partner-queue")
 	b.press("Error…")
-	b.see("#error-"+first.ID, "The messages behind it go on")
+	b.see("#error-"+first.ID, "The messages behind it continue")
 	b.picture("partner-error-dialog")
 	b.fill("#error-"+first.ID+" [name=note]", "unknown customer\r")
 	b.see("#waiting", "Message "+second.ID+" is retrying.*none is waiting")

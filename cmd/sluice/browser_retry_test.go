@@ -8,11 +8,12 @@ import (
 	"net/http/httptest"
 	"testing"
 
-	"github.com/sluice-engine/sluice/internal/pgtest"
+	"github.com/sluice-engine/sluice/internal/testkit/pgtest"
 )
 
-// Each page is open while another try is made, so its button has to count that one too.
+// Each page is open while another attempt is made, so its button has to count that one too.
 func TestBrowserRetriesNowOnAPageThatStaysOpen(t *testing.T) {
+	skipIfShort(t)
 	t.Parallel()
 	partner := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusInternalServerError) }))
 	t.Cleanup(partner.Close)

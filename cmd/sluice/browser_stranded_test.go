@@ -8,10 +8,11 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/sluice-engine/sluice/internal/pgtest"
+	"github.com/sluice-engine/sluice/internal/testkit/pgtest"
 )
 
 func TestBrowserShowsAlertsARefusedReloadAndStrandedMessages(t *testing.T) {
+	skipIfShort(t)
 	t.Parallel()
 	const orders = `
 name: orders
@@ -26,7 +27,7 @@ devices:
 			t.Fatal(err)
 		}
 	}
-	b.bearToken()
+	b.useAdminToken()
 	b.open("/channels/orders/queues/store/send")
 	b.press("Send the message")
 	b.see(".heading", "errored")
@@ -51,6 +52,7 @@ devices:
 }
 
 func TestBrowserConfirmsAnEditAndContinuesPastARemovedDevice(t *testing.T) {
+	skipIfShort(t)
 	t.Parallel()
 	const (
 		head = "name: orders\ndevices:\n  - {name: store, type: queue}\n"
@@ -64,7 +66,7 @@ func TestBrowserConfirmsAnEditAndContinuesPastARemovedDevice(t *testing.T) {
 			t.Fatal(err)
 		}
 	}
-	b.bearToken()
+	b.useAdminToken()
 	b.open("/channels/orders/queues/store/send")
 	b.press("Send the message")
 	b.see(".heading", "errored")

@@ -1,7 +1,7 @@
 //go:build browser
 
 // The tests with this tag use the demo's console in headless Chromium. With
-// SLUICE_TEST_SCREENSHOTS set to a folder, they leave pictures of its pages there.
+// SLUICE_TEST_SCREENSHOTS set to a folder, they save screenshots of its pages there.
 
 package main
 
@@ -18,13 +18,13 @@ import (
 	"github.com/chromedp/cdproto/emulation"
 	"github.com/chromedp/chromedp"
 
-	"github.com/sluice-engine/sluice/internal/enginetest"
+	"github.com/sluice-engine/sluice/internal/testkit/enginetest"
 )
 
 const wide, narrow = 1360, 400
 
 // A browser is a tab that is signed in to a demo of its own. Any script error, or
-// breach of the content security policy, fails the test.
+// violation of the content security policy, fails the test.
 type browser struct {
 	*process
 	tab context.Context
@@ -48,11 +48,12 @@ func attach(t *testing.T, p *process) *browser {
 	if err := chromedp.Do(tab, chromedp.EmulateViewport(wide, 900)); err != nil {
 		t.Fatalf("cannot start Chromium: %v", err)
 	}
-	messages, heard := chromedp.Console(tab), make(chan struct{})
+	messages := chromedp.Console(tab)
+	consoleClosed := make(chan struct{})
 	go func() {
-		defer close(heard)
+		defer close(consoleClosed)
 		for m, err := range messages {
-			// A page that answers with an error status is the test's to judge.
+			// The test itself checks a page that answers with an error status.
 			bad := m.Type == chromedp.ConsoleError || m.Type == chromedp.ConsoleException
 			if err == nil && bad && !strings.Contains(m.Text, "Failed to load resource") {
 				t.Errorf("the browser logged %q at %s:%d", m.Text, m.URL, m.Line)
@@ -62,9 +63,9 @@ func attach(t *testing.T, p *process) *browser {
 	t.Cleanup(func() {
 		closeTab()
 		end()
-		<-heard
+		<-consoleClosed
 	})
-	return &browser{p, tab}
+	return &browser{process: p, tab: tab}
 }
 
 func (b *browser) do(steps ...chromedp.Action[chromedp.Void]) {
@@ -88,7 +89,7 @@ func (b *browser) open(path string) {
 	b.do(chromedp.Navigate(b.url + path))
 }
 
-// text is what the first element that fits a CSS selector shows. It is empty if none does, or between pages.
+// text is what the first element that matches a CSS selector shows. It is empty if none does, or between pages.
 func (b *browser) text(selector string) string {
 	ctx, cancel := context.WithTimeout(b.tab, 10*time.Second)
 	defer cancel()
@@ -96,12 +97,13 @@ func (b *browser) text(selector string) string {
 	return text
 }
 
-// see waits until an element shows text that fits a regular expression, and returns the match with its groups.
+// see waits until an element shows text that matches a regular expression, and returns the match with its groups.
 func (b *browser) see(selector, pattern string) (match []string) {
 	b.t.Helper()
 	enginetest.Eventually(b.t, func() error {
 		text := b.text(selector)
-		if match = regexp.MustCompile(pattern).FindStringSubmatch(text); match == nil {
+		match = regexp.MustCompile(pattern).FindStringSubmatch(text)
+		if match == nil {
 			return fmt.Errorf("%s shows nothing like %s:\n%.3000s", selector, pattern, text)
 		}
 		return nil
@@ -124,7 +126,7 @@ func (b *browser) press(words string) {
 	})
 }
 
-// fill types into the element that fits a CSS selector. A final "\r" presses Enter.
+// fill types into the element that matches a CSS selector. A final "\r" presses Enter.
 func (b *browser) fill(selector, text string) {
 	b.t.Helper()
 	b.do(chromedp.SendKeys(chromedp.CSS(selector), text))

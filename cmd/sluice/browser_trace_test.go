@@ -9,6 +9,7 @@ import (
 )
 
 func TestBrowserFindsAndFixesAMessage(t *testing.T) {
+	skipIfShort(t)
 	t.Parallel()
 	b := newBrowser(t)
 	b.fill("#search", "R-none\r")
@@ -26,7 +27,7 @@ func TestBrowserFindsAndFixesAMessage(t *testing.T) {
 
 	b.fill("#search", "R-test\r")
 	failed := b.see("#where", `1 errored, 2 processed\. Message (\d+) failed at amount in refunds/store`)[1]
-	b.see("#legs", `(?s)returns / parcels.*returns / items.*as it reached statement`)
+	b.see("#hops", `(?s)returns / parcels.*returns / items.*as it reached statement`)
 	b.picture("trace")
 	b.press("Open message " + failed)
 	b.see("h1", "Message "+failed)

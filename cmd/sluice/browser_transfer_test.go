@@ -11,6 +11,7 @@ import (
 )
 
 func TestBrowserExportsAndImports(t *testing.T) {
+	skipIfShort(t)
 	t.Parallel()
 	b := newBrowser(t)
 	upload := func(name, content string) {
@@ -41,7 +42,7 @@ func TestBrowserExportsAndImports(t *testing.T) {
 	upload("again.jsonl", file+"id,state\n")
 	b.see("#imported", `(?s)again.jsonl stopped.*Line 4: this looks like CSV.*0\s+stored.*1\s+duplicate`)
 	b.picture("import-stopped")
-	b.press("Import anew")
+	b.press("Import again")
 	upload("anew.jsonl", file)
 	b.see("#imported", `(?s)Imported anew.jsonl.*1\s+stored`)
 }

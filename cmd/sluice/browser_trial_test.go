@@ -10,6 +10,7 @@ import (
 )
 
 func TestBrowserTriesJQAndSavesATest(t *testing.T) {
+	skipIfShort(t)
 	t.Parallel()
 	b := newBrowser(t)
 	b.open("/channels/orders/queues/store?state=processed")
@@ -21,7 +22,7 @@ func TestBrowserTriesJQAndSavesATest(t *testing.T) {
 	b.see("#result", "ends too soon")
 	b.picture("jq-error")
 
-	// The answer to the first expression is held back until that to the second is shown.
+	// The answer to the first expression is delayed until the answer to the second is shown.
 	evaluate(b, chromedp.Evaluate[bool](`{
 		const fetchNow = fetch;
 		window.fetch = async (address, options) => {

@@ -6,17 +6,17 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/sluice-engine/sluice/internal/proctest"
+	"github.com/sluice-engine/sluice/internal/testkit/proctest"
 )
 
 const memoryCap = proctest.MemoryCap
 
 var plainBinary = sync.OnceValues(func() (string, error) {
 	binary := os.Getenv(binaryVariable)
-	if !proctest.Racing() {
+	if !proctest.RaceEnabled() {
 		return binary, nil
 	}
-	return proctest.BuildPlain(filepath.Dir(binary))
+	return proctest.BuildWithoutRace(filepath.Dir(binary))
 })
 
 // serveCapped starts a server for a folder of channels in 1 GiB of memory, and waits until it listens.

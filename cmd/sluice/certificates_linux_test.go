@@ -12,16 +12,19 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/sluice-engine/sluice/internal/certtest"
-	"github.com/sluice-engine/sluice/internal/enginetest"
-	"github.com/sluice-engine/sluice/internal/pgtest"
+	"github.com/sluice-engine/sluice/internal/testkit/certtest"
+	"github.com/sluice-engine/sluice/internal/testkit/enginetest"
+	"github.com/sluice-engine/sluice/internal/testkit/pgtest"
 )
 
 func TestARenewedCertificateIsServedWithoutARestart(t *testing.T) {
+	skipIfShort(t)
 	t.Parallel()
-	first, second, third := certtest.New(t), certtest.New(t), certtest.New(t)
+	first := certtest.New(t)
+	second := certtest.New(t)
+	third := certtest.New(t)
 	free, err := net.Listen("tcp", "127.0.0.1:0")
-	succeed(t, err)
+	requireNoError(t, err)
 	hooks := free.Addr().String()
 	free.Close()
 	channel := ordersWith(
@@ -49,7 +52,7 @@ func TestARenewedCertificateIsServedWithoutARestart(t *testing.T) {
 		})
 	}
 	reload := func(description string) {
-		succeed(t, os.WriteFile(filepath.Join(dir, "orders.yaml"), []byte(channel+"description: "+description+"\n"), 0o600))
+		requireNoError(t, os.WriteFile(filepath.Join(dir, "orders.yaml"), []byte(channel+"description: "+description+"\n"), 0o600))
 		p.signal(syscall.SIGHUP)
 	}
 
@@ -69,7 +72,7 @@ func TestARenewedCertificateIsServedWithoutARestart(t *testing.T) {
 
 	client := http.Client{Transport: &http.Transport{TLSClientConfig: third.Config, DisableKeepAlives: true}}
 	response, err := client.Post("https://"+hooks, "text/plain", nil)
-	succeed(t, err)
+	requireNoError(t, err)
 	response.Body.Close()
 	p.awaitLog(`event=request.refused status=401 error="the token is missing or wrong"`)
 }

@@ -13,8 +13,8 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	"github.com/sluice-engine/sluice/internal/enginetest"
-	"github.com/sluice-engine/sluice/internal/pgtest"
+	"github.com/sluice-engine/sluice/internal/testkit/enginetest"
+	"github.com/sluice-engine/sluice/internal/testkit/pgtest"
 )
 
 // An ownedDatabase belongs to an ordinary role of its own.
@@ -98,7 +98,7 @@ func (p *process) wantNoDatabaseFailure() {
 	}
 }
 
-// wantRefusedStart starts a node, which must exit with one line that holds each of the texts.
+// wantRefusedStart starts a node, which must exit with one line that contains each of the texts.
 func wantRefusedStart(t *testing.T, databaseURL string, texts ...string) {
 	t.Helper()
 	p := start(t, nil, "serve", "--listen", "127.0.0.1:0", "--channels", writeChannel(t, bareChannel), "--database-url", databaseURL)
@@ -111,7 +111,8 @@ func wantRefusedStart(t *testing.T, databaseURL string, texts ...string) {
 	}
 }
 
-func TestARolesTimeoutsStopNothing(t *testing.T) {
+func TestANodeWorksDespiteShortTimeoutsOnItsRole(t *testing.T) {
+	skipIfShort(t)
 	t.Parallel()
 	d := newOwnedDatabase(t, pgtest.URL(t))
 	d.exec(`
@@ -148,13 +149,14 @@ func TestARolesTimeoutsStopNothing(t *testing.T) {
 }
 
 func TestANodeIsNotReadyWhileItsWorkKeepsFailing(t *testing.T) {
+	skipIfShort(t)
 	t.Parallel()
 	d := newOwnedDatabase(t, pgtest.URL(t))
 	p := serveCapped(t, nil, writeChannel(t, bareChannel), d.url)
 	d.exec(`REVOKE INSERT ON sluice.outcome FROM $role`)
 	p.sendBody("an order")
 	p.awaitReadiness(http.StatusServiceUnavailable)
-	// The node's beats succeed all the while, and must not make it ready between two tries.
+	// The node's heartbeats keep succeeding, and must not make it ready between two attempts.
 	for range 40 {
 		time.Sleep(100 * time.Millisecond)
 		p.wantStatus(http.StatusServiceUnavailable, http.MethodGet, "/readyz", "")
@@ -191,6 +193,7 @@ func burst(nodes ...*process) {
 }
 
 func TestNodesWorkWithinAConnectionLimit(t *testing.T) {
+	skipIfShort(t)
 	t.Parallel()
 	for name, c := range map[string]struct {
 		limit string
@@ -203,7 +206,8 @@ func TestNodesWorkWithinAConnectionLimit(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			d, channels := newOwnedDatabase(t, pgtest.URL(t)), manyQueues(t)
+			d := newOwnedDatabase(t, pgtest.URL(t))
+			channels := manyQueues(t)
 			d.exec(c.limit)
 			var nodes []*process
 			for range c.nodes {
@@ -229,6 +233,7 @@ func TestNodesWorkWithinAConnectionLimit(t *testing.T) {
 }
 
 func TestANodeDoesNotStartBelowItsMinimumOfConnections(t *testing.T) {
+	skipIfShort(t)
 	t.Parallel()
 	d := newOwnedDatabase(t, pgtest.URL(t))
 	d.exec(`ALTER ROLE $role CONNECTION LIMIT 3`)

@@ -7,12 +7,13 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/sluice-engine/sluice/internal/enginetest"
-	"github.com/sluice-engine/sluice/internal/pgtest"
-	"github.com/sluice-engine/sluice/internal/sqstest"
+	"github.com/sluice-engine/sluice/internal/testkit/enginetest"
+	"github.com/sluice-engine/sluice/internal/testkit/pgtest"
+	"github.com/sluice-engine/sluice/internal/testkit/sqstest"
 )
 
 func TestADeadLetterWithAKnownIDIsDelivered(t *testing.T) {
+	skipIfShort(t)
 	t.Parallel()
 	r := newRoute(t)
 	var deadName string

@@ -14,12 +14,12 @@ import (
 	"testing"
 	"time"
 
-	"github.com/sluice-engine/sluice/internal/enginetest"
-	"github.com/sluice-engine/sluice/internal/pgtest"
-	"github.com/sluice-engine/sluice/internal/sqstest"
+	"github.com/sluice-engine/sluice/internal/testkit/enginetest"
+	"github.com/sluice-engine/sluice/internal/testkit/pgtest"
+	"github.com/sluice-engine/sluice/internal/testkit/sqstest"
 )
 
-// A route is a FIFO queue, an HTTP endpoint that notes what it is sent, and the channel between them.
+// A route is a FIFO queue, an HTTP endpoint that records what it is sent, and the channel between them.
 type route struct {
 	t        *testing.T
 	sqs      *sqstest.Server
@@ -56,7 +56,8 @@ func (r *route) ServeHTTP(_ http.ResponseWriter, request *http.Request) {
 		panic(http.ErrAbortHandler)
 	}
 	r.mu.Lock()
-	r.bodies, r.keys = append(r.bodies, string(body)), append(r.keys, request.Header.Get("Idempotency-Key"))
+	r.bodies = append(r.bodies, string(body))
+	r.keys = append(r.keys, request.Header.Get("Idempotency-Key"))
 	r.mu.Unlock()
 	if hook := r.delivered.Load(); hook != nil {
 		(*hook)(request)
@@ -113,12 +114,14 @@ func (r *route) awaitEmptySQS() {
 func orders(n int) []string {
 	all := make([]string, n)
 	for i := range all {
-		all[i] = fmt.Sprintf("{ \"order_id\": %d,\r\n\t\"total\": 1.10, \"big\": 12345678901234567890123, \"note\": \"<é & 注文> %s\" }", i, strings.Repeat("x", i%97*20))
+		all[i] = fmt.Sprintf("{ \"order_id\": %d,\r\n\t\"total\": 1.10, \"big\": 12345678901234567890123, \"note\": \"<é & 注文> %s\" }",
+			i, strings.Repeat("x", i%97*20))
 	}
 	return all
 }
 
 func TestAThousandFIFOMessagesArriveWholeAndInOrder(t *testing.T) {
+	skipIfShort(t)
 	t.Parallel()
 	r := newRoute(t)
 	p := serve(t, r.channel, "--database-url", pgtest.URL(t))
@@ -131,10 +134,13 @@ func TestAThousandFIFOMessagesArriveWholeAndInOrder(t *testing.T) {
 }
 
 func TestKillsLoseNothingAndRepeatAtMostOneDeliveryEach(t *testing.T) {
+	skipIfShort(t)
 	t.Parallel()
 	const kills, perKill = 12, 60
 	random := rand.New(rand.NewPCG(2, 7))
-	r, url, all := newRoute(t), pgtest.URL(t), orders(kills*perKill)
+	r := newRoute(t)
+	url := pgtest.URL(t)
+	all := orders(kills * perKill)
 	for kill := range kills {
 		r.send(all[kill*perKill:][:perKill])
 		before, _ := r.deliveries()
@@ -172,6 +178,7 @@ func TestKillsLoseNothingAndRepeatAtMostOneDeliveryEach(t *testing.T) {
 }
 
 func TestMessagesWaitInOrderWhileTheEndpointIsDown(t *testing.T) {
+	skipIfShort(t)
 	t.Parallel()
 	r := newRoute(t)
 	r.down.Store(true)
@@ -180,9 +187,11 @@ func TestMessagesWaitInOrderWhileTheEndpointIsDown(t *testing.T) {
 	r.awaitEmptySQS()
 	enginetest.Eventually(t, func() error {
 		var page struct{ Messages []struct{ Attempts int } }
-		if p.call(http.MethodGet, store+"/messages?order=oldest&limit=2", "", &page); page.Messages[0].Attempts < 4 {
+		p.call(http.MethodGet, store+"/messages?order=oldest&limit=2", "", &page)
+		if page.Messages[0].Attempts < 4 {
 			return fmt.Errorf("the first message has had %d attempts", page.Messages[0].Attempts)
-		} else if page.Messages[1].Attempts > 0 {
+		}
+		if page.Messages[1].Attempts > 0 {
 			t.Fatal("the second message was tried before the first was done")
 		}
 		return nil
@@ -199,8 +208,11 @@ func TestMessagesWaitInOrderWhileTheEndpointIsDown(t *testing.T) {
 }
 
 func TestNothingLeavesSQSWhileTheDatabaseIsDown(t *testing.T) {
+	skipIfShort(t)
 	t.Parallel()
-	r, database, all := newRoute(t), pgtest.Own(t), orders(60)
+	r := newRoute(t)
+	database := pgtest.StartDedicated(t)
+	all := orders(60)
 	p := serve(t, r.channel, "--database-url", database.URL)
 	r.send(all[:20])
 	p.await(counts{Processed: 20})
@@ -209,13 +221,15 @@ func TestNothingLeavesSQSWhileTheDatabaseIsDown(t *testing.T) {
 	database.Stop(t)
 	r.send(all[20:])
 	p.awaitLog("the database is failing")
-	// This outlasts the queue's visibility time-out.
+	// This is longer than the queue's visibility time-out.
 	for end := time.Now().Add(3 * time.Second); time.Now().Before(end); time.Sleep(100 * time.Millisecond) {
 		if depth := r.sqs.Depth(t, r.queueURL); depth != 40 {
 			t.Fatalf("SQS has %d messages, want 40", depth)
 		}
 	}
-	if alive, ready := p.call(http.MethodGet, "/healthz", "", nil), p.call(http.MethodGet, "/readyz", "", nil); alive != 200 || ready != 503 {
+	alive := p.call(http.MethodGet, "/healthz", "", nil)
+	ready := p.call(http.MethodGet, "/readyz", "", nil)
+	if alive != 200 || ready != 503 {
 		t.Errorf("healthz gave %d and readyz %d", alive, ready)
 	}
 
@@ -225,9 +239,12 @@ func TestNothingLeavesSQSWhileTheDatabaseIsDown(t *testing.T) {
 	r.awaitEmptySQS()
 }
 
-func TestASignalFinishesTheDeliveryInFlightAndASecondHurries(t *testing.T) {
+func TestOneSignalFinishesTheDeliveryInFlightAndASecondAbortsIt(t *testing.T) {
+	skipIfShort(t)
 	t.Parallel()
-	r, url, all := newRoute(t), pgtest.URL(t), orders(2)
+	r := newRoute(t)
+	url := pgtest.URL(t)
+	all := orders(2)
 	answer := make(chan struct{})
 	hook := func(request *http.Request) {
 		select {

@@ -14,12 +14,12 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/sluice-engine/sluice/internal/enginetest"
-	"github.com/sluice-engine/sluice/internal/pgtest"
+	"github.com/sluice-engine/sluice/internal/testkit/enginetest"
+	"github.com/sluice-engine/sluice/internal/testkit/pgtest"
 )
 
 // An editedServer is a capped server whose one channel file the test rewrites. PARTNER in a
-// file stands for a partner that notes each request, and refuses those to the path /broken.
+// file stands for a partner that records each request, and refuses those to the path /broken.
 type editedServer struct {
 	*process
 	dir, database string
@@ -86,6 +86,7 @@ func (s *editedServer) awaitRequests(want ...string) {
 }
 
 func TestARenamedQueueKeepsItsPausesAndOrder(t *testing.T) {
+	skipIfShort(t)
 	t.Parallel()
 	channel := func(head, queue string) string {
 		return head + "\ndevices:\n- {" + queue + ", type: queue, order_by: '.[0]', concurrency: 4}\n- {name: erp, type: http-send, url: PARTNER/erp}\n"
@@ -127,6 +128,7 @@ func TestARenamedQueueKeepsItsPausesAndOrder(t *testing.T) {
 }
 
 func TestAConfirmedReloadDoesOnlyWhatWasPreviewed(t *testing.T) {
+	skipIfShort(t)
 	t.Parallel()
 	channel := func(path string) string {
 		return "name: orders\ndevices:\n- {name: store, type: queue}\n- {name: erp, type: http-send, url: PARTNER/" + path + "}\n"
@@ -154,6 +156,7 @@ func TestAConfirmedReloadDoesOnlyWhatWasPreviewed(t *testing.T) {
 }
 
 func TestErrorsContinueAfterARemovedDevice(t *testing.T) {
+	skipIfShort(t)
 	t.Parallel()
 	channel := func(middle string) string {
 		return "name: orders\ndevices:\n- {name: store, type: queue}\n- {name: erp, type: http-send, url: PARTNER/erp}\n" +
@@ -170,7 +173,7 @@ func TestErrorsContinueAfterARemovedDevice(t *testing.T) {
 	s.await(counts{Processed: 1})
 	s.awaitRequests("/erp 21", "/broken 42", "/crm 42")
 
-	// The page does not take the requeue for a new start from the body as received.
+	// The page does not show the requeue as a new start from the body as received.
 	response, err := s.request(http.MethodGet, "/messages/1", "")
 	if err != nil {
 		t.Fatal(err)

@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/sluice-engine/sluice/internal/pgtest"
+	"github.com/sluice-engine/sluice/internal/testkit/pgtest"
 )
 
 // smallObjects returns JSON of about so many megabytes, which takes far more memory once it is parsed.
@@ -27,6 +27,7 @@ func packedZeros(t *testing.T, megabytes int) string {
 }
 
 func TestBodiesThatExpandDrainWithinTheCap(t *testing.T) {
+	skipIfShort(t)
 	t.Parallel()
 	const decode, unpack = "name: decode, type: codec, decode: base64", "name: unpack, type: codec, decode: gzip"
 	for name, devices := range map[string][]string{
@@ -48,6 +49,7 @@ func TestBodiesThatExpandDrainWithinTheCap(t *testing.T) {
 }
 
 func TestABatchOfFilesToSplitDrainsWithinTheCap(t *testing.T) {
+	skipIfShort(t)
 	t.Parallel()
 	// Each part carries its file's metadata, so the parts of all files are far above the cap.
 	const files, lines = 24, 5000
@@ -65,6 +67,7 @@ func TestABatchOfFilesToSplitDrainsWithinTheCap(t *testing.T) {
 }
 
 func TestLanesOfLargeJSONDrainWithinTheCap(t *testing.T) {
+	skipIfShort(t)
 	t.Parallel()
 	const messages = 6
 	p := serveCapped(t, nil, writeChannel(t, ordersWith(
@@ -80,6 +83,7 @@ func TestLanesOfLargeJSONDrainWithinTheCap(t *testing.T) {
 }
 
 func TestALargeBodyIsParsedOnlyAsFarAsItIsRead(t *testing.T) {
+	skipIfShort(t)
 	t.Parallel()
 	p := serveCapped(t, nil, writeChannel(t, ordersWith(
 		"name: store, type: queue, order_by: .id",
@@ -91,7 +95,7 @@ func TestALargeBodyIsParsedOnlyAsFarAsItIsRead(t *testing.T) {
 	p.post(store+"/resume", "")
 	p.awaitQueue("store", counts{Errored: 1})
 	// The key and the first filter read one member. The second filter needs the whole, which cannot fit.
-	if m := p.stored(id); m.Key != "1" || m.Device != "all" || !strings.Contains(m.Reason, metMemory) {
+	if m := p.stored(id); m.Key != "1" || m.Device != "all" || !strings.Contains(m.Reason, memoryLimitReason) {
 		t.Errorf("the message is %+v", m)
 	}
 }

@@ -10,8 +10,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/sluice-engine/sluice/internal/enginetest"
-	"github.com/sluice-engine/sluice/internal/pgtest"
+	"github.com/sluice-engine/sluice/internal/testkit/enginetest"
+	"github.com/sluice-engine/sluice/internal/testkit/pgtest"
 )
 
 // fileChannel returns a channel that reads a new folder, and has the given devices after its source.
@@ -57,6 +57,7 @@ func (p *process) fetchPage(path string) string {
 }
 
 func TestAStalledUploadIsReadWhole(t *testing.T) {
+	skipIfShort(t)
 	t.Parallel()
 	const rows = 30000
 	var csv strings.Builder
@@ -64,44 +65,46 @@ func TestAStalledUploadIsReadWhole(t *testing.T) {
 	for i := range rows {
 		fmt.Fprintf(&csv, "%d,customer %d\n", i, i)
 	}
-	text, half := csv.String(), csv.Len()/2
+	text := csv.String()
+	half := csv.Len() / 2
 
 	channels, inbox := fileChannel(t, "- {name: rows, type: split, by: csv}\n- {name: store, type: queue, mode: batch}")
 	p := serveCapped(t, nil, channels, pgtest.URL(t))
 	path := filepath.Join(inbox, "customers.csv")
 	writer := exec.CommandContext(t.Context(), "tee", path)
 	upload, err := writer.StdinPipe()
-	succeed(t, err)
-	succeed(t, writer.Start())
+	requireNoError(t, err)
+	requireNoError(t, writer.Start())
 	_, err = io.WriteString(upload, text[:half])
-	succeed(t, err)
+	requireNoError(t, err)
 	awaitFile(t, path, half)
 
 	// A file that was written after the stall began has settled, so the upload has too.
-	succeed(t, os.WriteFile(filepath.Join(inbox, "later.csv"), []byte("id\n1\n"), 0o600))
+	requireNoError(t, os.WriteFile(filepath.Join(inbox, "later.csv"), []byte("id\n1\n"), 0o600))
 	awaitFile(t, filepath.Join(inbox, "done", "later.csv"), 5)
 	p.await(counts{Processed: 1})
 
 	_, err = io.WriteString(upload, text[half:])
-	succeed(t, err)
-	succeed(t, upload.Close())
-	succeed(t, writer.Wait())
+	requireNoError(t, err)
+	requireNoError(t, upload.Close())
+	requireNoError(t, writer.Wait())
 	p.await(counts{Processed: rows + 1})
 }
 
 func TestAFileThatGrowsWhileTheServerIsDownIsErrored(t *testing.T) {
+	skipIfShort(t)
 	t.Parallel()
 	channels, inbox := fileChannel(t, "- {name: store, type: queue}")
 	database := pgtest.URL(t)
 	p := serveCapped(t, nil, channels, database)
-	succeed(t, os.WriteFile(filepath.Join(inbox, "a.csv"), []byte("ha"), 0o600))
+	requireNoError(t, os.WriteFile(filepath.Join(inbox, "a.csv"), []byte("ha"), 0o600))
 	p.await(counts{Processed: 1})
 	awaitFile(t, filepath.Join(inbox, "done", "a.csv"), 2)
 	p.signal(os.Interrupt)
 	p.wantExit(0)
 
 	// A writer on another machine follows its open file to done.
-	succeed(t, os.WriteFile(filepath.Join(inbox, "done", "a.csv"), []byte("half"), 0o600))
+	requireNoError(t, os.WriteFile(filepath.Join(inbox, "done", "a.csv"), []byte("half"), 0o600))
 	p = serveCapped(t, nil, channels, database)
 	p.await(counts{Processed: 1, Errored: 1})
 	p.wantFileError(`"a.csv" changed after it was taken`)
@@ -109,6 +112,7 @@ func TestAFileThatGrowsWhileTheServerIsDownIsErrored(t *testing.T) {
 }
 
 func TestAFileAboveTheLimitIsAnErroredMessage(t *testing.T) {
+	skipIfShort(t)
 	t.Parallel()
 	for _, mode := range []string{"regular", "synchronous"} {
 		t.Run(mode, func(t *testing.T) {
@@ -117,17 +121,17 @@ func TestAFileAboveTheLimitIsAnErroredMessage(t *testing.T) {
 			p := serveCapped(t, nil, channels, pgtest.URL(t))
 			const size = memoryCap + 1
 			large, err := os.Create(filepath.Join(inbox, "large.csv"))
-			succeed(t, err)
-			succeed(t, large.Truncate(size))
-			succeed(t, large.Close())
-			succeed(t, os.WriteFile(filepath.Join(inbox, "small.csv"), []byte("1"), 0o600))
+			requireNoError(t, err)
+			requireNoError(t, large.Truncate(size))
+			requireNoError(t, large.Close())
+			requireNoError(t, os.WriteFile(filepath.Join(inbox, "small.csv"), []byte("1"), 0o600))
 
 			awaitFile(t, filepath.Join(inbox, "failed", "large.csv"), size)
 			p.await(counts{Processed: 1, Errored: 1})
 			p.wantFileError(fmt.Sprintf(`"large.csv" has %d bytes, and the server's --max-body is`, size))
 			p.awaitLog("alert.opened")
 
-			// The error is at the source, which must not pass for a device that an edit has removed.
+			// The error is at the source, which must not be mistaken for a device that an edit has removed.
 			var page struct{ Messages []struct{ ID string } }
 			p.call(http.MethodGet, store+"/messages?state=errored", "", &page)
 			html := p.fetchPage("/messages/" + page.Messages[0].ID)
@@ -142,19 +146,20 @@ func TestAFileAboveTheLimitIsAnErroredMessage(t *testing.T) {
 }
 
 func TestARenamedChannelKeepsItsClaimedFiles(t *testing.T) {
+	skipIfShort(t)
 	t.Parallel()
 	channels, inbox := fileChannel(t, "- {name: store, type: queue}")
 	path := filepath.Join(channels, "orders.yaml")
 	text, err := os.ReadFile(path)
-	succeed(t, err)
+	requireNoError(t, err)
 	named := func(head string) []byte { return []byte(strings.Replace(string(text), "name: orders", head, 1)) }
 	database := pgtest.URL(t)
-	succeed(t, os.WriteFile(path, named("name: sales"), 0o600))
+	requireNoError(t, os.WriteFile(path, named("name: sales"), 0o600))
 	serveCapped(t, nil, channels, database).kill()
 
 	claim := filepath.Join(inbox, ".sluice", "sales", "1")
-	succeed(t, os.MkdirAll(claim, 0o700))
-	succeed(t, os.WriteFile(filepath.Join(claim, "a.csv"), []byte("1"), 0o600))
-	succeed(t, os.WriteFile(path, named("name: orders\nrenamed_from: sales"), 0o600))
+	requireNoError(t, os.MkdirAll(claim, 0o700))
+	requireNoError(t, os.WriteFile(filepath.Join(claim, "a.csv"), []byte("1"), 0o600))
+	requireNoError(t, os.WriteFile(path, named("name: orders\nrenamed_from: sales"), 0o600))
 	serveCapped(t, nil, channels, database).await(counts{Processed: 1})
 }

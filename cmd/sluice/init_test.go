@@ -8,10 +8,11 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/sluice-engine/sluice/internal/pgtest"
+	"github.com/sluice-engine/sluice/internal/testkit/pgtest"
 )
 
-func TestWhatInitWritesServes(t *testing.T) {
+func TestTheChannelFromInitRuns(t *testing.T) {
+	skipIfShort(t)
 	t.Parallel()
 	dir := t.TempDir()
 	start(t, nil, "init", dir).wantExit(0)

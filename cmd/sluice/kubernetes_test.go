@@ -22,14 +22,14 @@ type podSpec struct {
 
 func TestAPodWaitsBeforeItStopsAndHasTimeToDoBoth(t *testing.T) {
 	manifest, err := os.Open("../../deploy/kubernetes.yaml")
-	succeed(t, err)
+	requireNoError(t, err)
 	defer manifest.Close()
 	var object struct {
 		Kind string
 		Spec struct{ Template struct{ Spec podSpec } }
 	}
 	for decoder := yaml.NewDecoder(manifest); object.Kind != "Deployment"; {
-		succeed(t, decoder.Decode(&object))
+		requireNoError(t, decoder.Decode(&object))
 	}
 	pod := object.Spec.Template.Spec
 	container := pod.Containers[0]
@@ -43,7 +43,7 @@ func TestAPodWaitsBeforeItStopsAndHasTimeToDoBoth(t *testing.T) {
 	for _, arg := range container.Args {
 		if value, found := strings.CutPrefix(arg, "--stop-timeout="); found {
 			stop, err = time.ParseDuration(value)
-			succeed(t, err)
+			requireNoError(t, err)
 		}
 	}
 	const margin = 15 * time.Second

@@ -5,8 +5,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/sluice-engine/sluice/internal/pgtest"
-	"github.com/sluice-engine/sluice/internal/proctest"
+	"github.com/sluice-engine/sluice/internal/testkit/pgtest"
+	"github.com/sluice-engine/sluice/internal/testkit/proctest"
 )
 
 // limitsChannel does with each message what its first character asks for.
@@ -29,7 +29,7 @@ func paddedTo(size int) string {
 // wantPeakBelow allows for the race detector's shadow memory.
 func (p *process) wantPeakBelow(megabytes float64) {
 	p.t.Helper()
-	if proctest.Racing() {
+	if proctest.RaceEnabled() {
 		megabytes *= 4
 	}
 	if peak := p.peakMB(); peak > megabytes {
@@ -38,6 +38,7 @@ func (p *process) wantPeakBelow(megabytes float64) {
 }
 
 func TestLimitsOfNestingAndTime(t *testing.T) {
+	skipIfShort(t)
 	t.Parallel()
 	p := serve(t, limitsChannel, "--database-url", pgtest.URL(t), "--max-jq-time", "2s")
 	nested := func(open, shut string, depth int) string {
@@ -47,7 +48,10 @@ func TestLimitsOfNestingAndTime(t *testing.T) {
 	cases := []want{{"jq", "jq", "longer than its limit of 2s"}, {"script", "script", "longer than its limit of 2s"}}
 	for _, c := range [][3]string{{"[", "]", "jq"}, {"<a>", "</a>", "jq"}, {`{"a":`, "}", "script"}} {
 		const tooDeep = "nested deeper than the limit of 1000"
-		cases = append(cases, want{body: nested(c[0], c[1], 1000)}, want{nested(c[0], c[1], 1001), c[2], tooDeep}, want{nested(c[0], c[1], 500_000), c[2], tooDeep})
+		cases = append(cases,
+			want{body: nested(c[0], c[1], 1000)},
+			want{body: nested(c[0], c[1], 1001), device: c[2], reason: tooDeep},
+			want{body: nested(c[0], c[1], 500_000), device: c[2], reason: tooDeep})
 	}
 	ids := make([]string, len(cases))
 	for i, c := range cases {
@@ -59,7 +63,9 @@ func TestLimitsOfNestingAndTime(t *testing.T) {
 	for i, c := range cases {
 		var got struct{ State, Device, Reason string }
 		p.call(http.MethodGet, "/api/v1/messages/"+ids[i], "", &got)
-		if (got.State == "processed") != (c.reason == "") || c.reason != "" && (got.Device != c.device || !strings.Contains(got.Reason, c.reason)) {
+		wrongState := (got.State == "processed") != (c.reason == "")
+		wrongError := c.reason != "" && (got.Device != c.device || !strings.Contains(got.Reason, c.reason))
+		if wrongState || wrongError {
 			t.Errorf("%d bytes of %.10q: got %+v, want %q at %q", len(c.body), c.body, got, c.reason, c.device)
 		}
 	}
@@ -67,9 +73,11 @@ func TestLimitsOfNestingAndTime(t *testing.T) {
 }
 
 func TestLimitsOfSize(t *testing.T) {
+	skipIfShort(t)
 	t.Parallel()
 	over := start(t, nil, "validate", writeChannel(t, paddedTo(1<<20+1)))
-	if over.wantExit(1); !strings.Contains(over.stdout.String(), "1MB") {
+	over.wantExit(1)
+	if !strings.Contains(over.stdout.String(), "1MB") {
 		t.Errorf("a channel file past the limit gives %s", over.stdout)
 	}
 	p := serve(t, paddedTo(1<<20), "--database-url", pgtest.URL(t))
@@ -80,7 +88,8 @@ func TestLimitsOfSize(t *testing.T) {
 		NextCursor string `json:"next_cursor"`
 	}
 	p.call(http.MethodPost, store+"/import", strings.Repeat(`{"body":"a"}`+"\n", 1001), nil)
-	if p.call(http.MethodGet, store+"/messages?limit=1000", "", &answer); len(answer.Messages) != 1000 || answer.NextCursor == "" {
+	p.call(http.MethodGet, store+"/messages?limit=1000", "", &answer)
+	if len(answer.Messages) != 1000 || answer.NextCursor == "" {
 		t.Errorf("the largest page has %d messages and the cursor %q", len(answer.Messages), answer.NextCursor)
 	}
 	if status := p.call(http.MethodGet, store+"/messages?limit=1001", "", &answer); status != http.StatusBadRequest || !strings.Contains(answer.Detail, "1000 messages") {

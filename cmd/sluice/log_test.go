@@ -11,11 +11,12 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/sluice-engine/sluice/internal/enginetest"
-	"github.com/sluice-engine/sluice/internal/pgtest"
+	"github.com/sluice-engine/sluice/internal/testkit/enginetest"
+	"github.com/sluice-engine/sluice/internal/testkit/pgtest"
 )
 
 func TestTheLogIsFoldedJSONWithoutBodiesOrSecrets(t *testing.T) {
+	skipIfShort(t)
 	t.Parallel()
 	const body, secret, failures = "zqzqbody", "zqzqsecret", 15
 	partner := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
@@ -40,7 +41,8 @@ devices:
 
 	var events json.RawMessage
 	enginetest.Eventually(t, func() error {
-		if p.call(http.MethodGet, "/api/v1/events", "", &events); !strings.Contains(string(events), "device.unhealthy") {
+		p.call(http.MethodGet, "/api/v1/events", "", &events)
+		if !strings.Contains(string(events), "device.unhealthy") {
 			return fmt.Errorf("the events are %s", events)
 		}
 		return nil

@@ -3,6 +3,7 @@ package main
 import (
 	"encoding/json"
 	"errors"
+	"flag"
 	"fmt"
 	"io"
 	"net/http"
@@ -13,9 +14,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/sluice-engine/sluice/internal/enginetest"
-	"github.com/sluice-engine/sluice/internal/pgtest"
-	"github.com/sluice-engine/sluice/internal/proctest"
+	"github.com/sluice-engine/sluice/internal/testkit/enginetest"
+	"github.com/sluice-engine/sluice/internal/testkit/pgtest"
+	"github.com/sluice-engine/sluice/internal/testkit/proctest"
 )
 
 // These tests drive the built binary, which TestMain names in this variable.
@@ -25,7 +26,12 @@ const token = proctest.Token
 
 func TestMain(m *testing.M) { os.Exit(buildAndRun(m)) }
 
+// buildAndRun builds the binary and runs the tests. With -short it builds nothing.
 func buildAndRun(m *testing.M) int {
+	flag.Parse()
+	if testing.Short() {
+		return m.Run()
+	}
 	dir, err := os.MkdirTemp("", "sluice-bin")
 	if err != nil {
 		fmt.Println(err)
@@ -33,11 +39,20 @@ func buildAndRun(m *testing.M) int {
 	}
 	defer os.RemoveAll(dir)
 	binary, err := proctest.Build(dir)
-	if err = errors.Join(err, os.Setenv(binaryVariable, binary)); err != nil {
+	err = errors.Join(err, os.Setenv(binaryVariable, binary))
+	if err != nil {
 		fmt.Println(err)
 		return 1
 	}
 	return pgtest.Main(m)
+}
+
+// skipIfShort must be the first call of every test that uses the binary or a database.
+func skipIfShort(t testing.TB) {
+	t.Helper()
+	if testing.Short() {
+		t.Skip("slow: builds and runs the binary")
+	}
 }
 
 // A process is a run of the binary.
@@ -66,7 +81,7 @@ func startBinary(t testing.TB, binary string, env []string, args ...string) *pro
 	p := &process{t: t, run: run, cmd: run.Cmd, stdout: &run.Stdout, stderr: &run.Stderr, exited: run.Exited}
 	t.Cleanup(func() {
 		p.kill()
-		if t.Failed() || run.Tainted() {
+		if t.Failed() || run.HasRaceOrLeakedToken() {
 			t.Errorf("sluice %s wrote:\n%s%s", args[0], p.stdout, p.stderr)
 		}
 	})
@@ -76,7 +91,8 @@ func startBinary(t testing.TB, binary string, env []string, args ...string) *pro
 // serve starts a server for one channel file, and waits until it listens.
 func serve(t testing.TB, channel string, args ...string) *process {
 	t.Helper()
-	return start(t, nil, append([]string{"serve", "--listen", "127.0.0.1:0", "--channels", writeChannel(t, channel)}, args...)...).awaitURL()
+	args = append([]string{"serve", "--listen", "127.0.0.1:0", "--channels", writeChannel(t, channel)}, args...)
+	return start(t, nil, args...).awaitURL()
 }
 
 // dataFolder returns a folder for --data. The private PostgreSQL of a killed server goes on writing there for a moment.
@@ -104,7 +120,8 @@ func (p *process) awaitURL() *process {
 			p.t.Fatal("sluice exited before it listened")
 		default:
 		}
-		if p.url = p.run.Address(); p.url == "" {
+		p.url = p.run.Address()
+		if p.url == "" {
 			return errors.New("sluice printed no address")
 		}
 		return nil
@@ -152,8 +169,8 @@ func (p *process) request(method, path, body string) (*http.Response, error) {
 	return http.DefaultClient.Do(request)
 }
 
-// call makes an API request, decodes a JSON answer into into unless that is nil, and returns the status.
-func (p *process) call(method, path, body string, into any) int {
+// call makes an API request, and returns the status. It decodes a JSON answer into result, unless that is nil.
+func (p *process) call(method, path, body string, result any) int {
 	p.t.Helper()
 	response, err := p.request(method, path, body)
 	if err != nil {
@@ -161,8 +178,8 @@ func (p *process) call(method, path, body string, into any) int {
 	}
 	defer response.Body.Close()
 	answer, err := io.ReadAll(response.Body)
-	if err == nil && into != nil {
-		err = json.Unmarshal(answer, into)
+	if err == nil && result != nil {
+		err = json.Unmarshal(answer, result)
 	}
 	if err != nil {
 		p.t.Fatalf("%s %s: %v: %s", method, path, err, answer)

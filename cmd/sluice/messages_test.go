@@ -12,8 +12,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/sluice-engine/sluice/internal/certtest"
-	"github.com/sluice-engine/sluice/internal/pgtest"
+	"github.com/sluice-engine/sluice/internal/testkit/certtest"
+	"github.com/sluice-engine/sluice/internal/testkit/pgtest"
 )
 
 // messages is callServer for sluice messages.
@@ -22,12 +22,13 @@ func messages(t *testing.T, url, dir, line, stdin string, code int, pattern stri
 	callServer(t, url, dir, "messages "+line, stdin, code, pattern)
 }
 
-// callServer runs a command in dir, and checks its exit code and that all it writes fits a pattern.
+// callServer runs a command in dir, and checks its exit code and that its output matches a pattern.
 func callServer(t *testing.T, url, dir, line, stdin string, code int, pattern string) {
 	t.Helper()
 	cmd := exec.CommandContext(t.Context(), os.Getenv(binaryVariable), strings.Fields(line)...)
 	cmd.Env = []string{"SLUICE_URL=" + url, "SLUICE_TOKEN=" + token, "SLUICE_ADMIN_TOKEN=another", "GORACE=atexit_sleep_ms=0"}
-	cmd.Dir, cmd.Stdin = dir, strings.NewReader(stdin)
+	cmd.Dir = dir
+	cmd.Stdin = strings.NewReader(stdin)
 	out, _ := cmd.CombinedOutput()
 	if got := cmd.ProcessState.ExitCode(); got != code || !regexp.MustCompile("(?s)"+pattern).Match(out) || strings.ContainsAny(string(out), "\x1b") {
 		t.Errorf("%s exits with %d and writes\n%s\nwant %d and %s", line, got, out, code, pattern)
@@ -35,6 +36,7 @@ func callServer(t *testing.T, url, dir, line, stdin string, code int, pattern st
 }
 
 func TestMessagesCommands(t *testing.T) {
+	skipIfShort(t)
 	t.Parallel()
 	p := serve(t, `
 name: orders
@@ -87,6 +89,7 @@ devices:
 }
 
 func TestAnExportThatIsCutShortLeavesTheOldFile(t *testing.T) {
+	skipIfShort(t)
 	t.Parallel()
 	cert := certtest.New(t)
 	proxy := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
@@ -100,7 +103,7 @@ func TestAnExportThatIsCutShortLeavesTheOldFile(t *testing.T) {
 		t.Fatal(err)
 	}
 	messages(t, proxy.URL, dir, "export orders/store -o all.jsonl", "", 1, "--ca-file")
-	messages(t, proxy.URL, dir, "export orders/store -o all.jsonl --ca-file "+cert.File, "", 1, "broke off.*closing line is missing")
+	messages(t, proxy.URL, dir, "export orders/store -o all.jsonl --ca-file "+cert.File, "", 1, "was interrupted.*closing line is missing")
 	left, _ := os.ReadDir(dir)
 	if content, err := os.ReadFile(filepath.Join(dir, "all.jsonl")); string(content) != "old" || len(left) != 1 {
 		t.Errorf("the file holds %q (%v), in a folder of %v", content, err, left)

@@ -10,27 +10,30 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"github.com/sluice-engine/sluice/internal/enginetest"
-	"github.com/sluice-engine/sluice/internal/pgtest"
-	"github.com/sluice-engine/sluice/internal/sqstest"
+	"github.com/sluice-engine/sluice/internal/testkit/enginetest"
+	"github.com/sluice-engine/sluice/internal/testkit/pgtest"
+	"github.com/sluice-engine/sluice/internal/testkit/sqstest"
 )
 
-// A ledger is an endpoint at /CUSTOMER/NUMBER that notes, by customer, the numbers that it accepts.
-type ledger struct {
+// An orderRecorder is an endpoint at /CUSTOMER/NUMBER that records, by customer, the numbers that it accepts.
+type orderRecorder struct {
 	mu       sync.Mutex
 	accepted map[string][]string
 	calls    atomic.Int64
 }
 
-// newLedger serves a ledger that answers as status says, and returns a channel from a FIFO queue to it.
-func newLedger(t *testing.T, queueSettings string, status func(call int64, path string) int) (l *ledger, channel string, send func(customer string, n int)) {
-	l = &ledger{accepted: map[string][]string{}}
+// newOrderRecorder serves an orderRecorder that answers as status says, and returns a channel from a FIFO queue to it.
+func newOrderRecorder(
+	t *testing.T, queueSettings string, status func(call int64, path string) int,
+) (recorder *orderRecorder, channel string, send func(customer string, n int)) {
+	recorder = &orderRecorder{accepted: map[string][]string{}}
 	endpoint := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		code := status(l.calls.Add(1), r.URL.Path)
-		if customer, number, _ := strings.Cut(r.URL.Path[1:], "/"); code == http.StatusOK {
-			l.mu.Lock()
-			defer l.mu.Unlock()
-			l.accepted[customer] = append(l.accepted[customer], number)
+		code := status(recorder.calls.Add(1), r.URL.Path)
+		customer, number, _ := strings.Cut(r.URL.Path[1:], "/")
+		if code == http.StatusOK {
+			recorder.mu.Lock()
+			defer recorder.mu.Unlock()
+			recorder.accepted[customer] = append(recorder.accepted[customer], number)
 		}
 		w.WriteHeader(code)
 	}))
@@ -44,7 +47,7 @@ devices:
   - {name: store, type: queue, %s}
   - {name: erp, type: http-send, url: "%s/{{ .customer }}/{{ .n }}", retry: {attempts: 9, initial: 5ms, max: 5ms}}
 `, name, sqs.URL, queueSettings, endpoint.URL)
-	return l, channel, func(customer string, n int) {
+	return recorder, channel, func(customer string, n int) {
 		bodies := make([]string, n)
 		for i := range bodies {
 			bodies[i] = fmt.Sprintf(`{"customer": %q, "n": %d}`, customer, i)
@@ -54,22 +57,23 @@ devices:
 }
 
 // inOrder checks that a customer's first deliveries are 0 to n-1, and returns how many were repeated.
-func (l *ledger) inOrder(t *testing.T, customer string, n int) (repeats int) {
+func (recorder *orderRecorder) inOrder(t *testing.T, customer string, n int) (repeats int) {
 	t.Helper()
-	l.mu.Lock()
-	defer l.mu.Unlock()
+	recorder.mu.Lock()
+	defer recorder.mu.Unlock()
 	want := make([]string, n)
 	for i := range want {
 		want[i] = fmt.Sprint(i)
 	}
-	sameOrders(t, slices.Compact(slices.Clone(l.accepted[customer])), want)
-	return len(l.accepted[customer]) - n
+	sameOrders(t, slices.Compact(slices.Clone(recorder.accepted[customer])), want)
+	return len(recorder.accepted[customer]) - n
 }
 
 func TestEachKeyKeepsItsOrderThroughRetriesAndKills(t *testing.T) {
+	skipIfShort(t)
 	t.Parallel()
 	const customers, each, lanes, kills = 8, 40, 4, 3
-	l, channel, send := newLedger(t, fmt.Sprint("concurrency: ", lanes), func(call int64, _ string) int {
+	recorder, channel, send := newOrderRecorder(t, fmt.Sprint("concurrency: ", lanes), func(call int64, _ string) int {
 		if call%7 == 0 {
 			return http.StatusInternalServerError
 		}
@@ -82,7 +86,7 @@ func TestEachKeyKeepsItsOrderThroughRetriesAndKills(t *testing.T) {
 	for kill := range int64(kills) {
 		p := serve(t, channel, "--database-url", url)
 		enginetest.Eventually(t, func() error {
-			if calls := l.calls.Load(); calls < (kill+1)*60 {
+			if calls := recorder.calls.Load(); calls < (kill+1)*60 {
 				return fmt.Errorf("there were only %d calls", calls)
 			}
 			return nil
@@ -92,18 +96,19 @@ func TestEachKeyKeepsItsOrderThroughRetriesAndKills(t *testing.T) {
 	serve(t, channel, "--database-url", url).await(counts{Processed: customers * each})
 	repeats := 0
 	for c := range customers {
-		repeats += l.inOrder(t, fmt.Sprint(c), each)
+		repeats += recorder.inOrder(t, fmt.Sprint(c), each)
 	}
 	if repeats > kills*lanes {
 		t.Errorf("%d kills of %d lanes repeated %d deliveries", kills, lanes, repeats)
 	}
 }
 
-func TestASynchronousFailureHaltsItsOwnFIFOGroupAlone(t *testing.T) {
+func TestASynchronousFailureBlocksOnlyItsOwnFIFOGroup(t *testing.T) {
+	skipIfShort(t)
 	t.Parallel()
-	var mended atomic.Bool
-	l, channel, send := newLedger(t, "mode: synchronous", func(_ int64, path string) int {
-		if path == "/ailing/1" && !mended.Load() {
+	var fixed atomic.Bool
+	recorder, channel, send := newOrderRecorder(t, "mode: synchronous", func(_ int64, path string) int {
+		if path == "/ailing/1" && !fixed.Load() {
 			return http.StatusUnprocessableEntity
 		}
 		return http.StatusOK
@@ -113,11 +118,11 @@ func TestASynchronousFailureHaltsItsOwnFIFOGroupAlone(t *testing.T) {
 	p := serve(t, channel, "--database-url", pgtest.URL(t))
 	p.await(counts{Processed: 5})
 	p.awaitLog("a message failed, and goes back to its source")
-	l.inOrder(t, "ailing", 1)
+	recorder.inOrder(t, "ailing", 1)
 
-	mended.Store(true)
+	fixed.Store(true)
 	p.await(counts{Processed: 8})
-	if repeats := l.inOrder(t, "ailing", 4) + l.inOrder(t, "well", 4); repeats > 0 {
+	if repeats := recorder.inOrder(t, "ailing", 4) + recorder.inOrder(t, "well", 4); repeats > 0 {
 		t.Errorf("%d deliveries were repeated", repeats)
 	}
 }

@@ -18,8 +18,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/sluice-engine/sluice/internal/enginetest"
-	"github.com/sluice-engine/sluice/internal/pgtest"
+	"github.com/sluice-engine/sluice/internal/testkit/enginetest"
+	"github.com/sluice-engine/sluice/internal/testkit/pgtest"
 )
 
 // serveMany starts a server for the channels c0 to c(n-1), of which devicesOf gives the lists.
@@ -58,8 +58,10 @@ func (p *process) cpuTime() time.Duration {
 // BenchmarkIdleChannels runs 200 channels that end in http-send and get no
 // message: 100 listen to SQS, 50 have a timer, and 50 begin with their queue.
 func BenchmarkIdleChannels(b *testing.B) {
+	skipIfShort(b)
 	const settle, watch = 10 * time.Second, 30 * time.Second
-	sqs, partner := start(b, nil, "local-sqs", "--listen", "127.0.0.1:0").awaitURL(), slowPartner(b, 0)
+	sqs := start(b, nil, "local-sqs", "--listen", "127.0.0.1:0").awaitURL()
+	partner := slowPartner(b, 0)
 	for i := range 100 {
 		request, _ := http.NewRequestWithContext(b.Context(), http.MethodPost, sqs.url, strings.NewReader(fmt.Sprintf(`{"QueueName":"q%d"}`, i)))
 		request.Header = http.Header{"X-Amz-Target": {"AmazonSQS.CreateQueue"}, "Content-Type": {"application/x-amz-json-1.0"}}
@@ -94,8 +96,10 @@ func BenchmarkIdleChannels(b *testing.B) {
 
 // BenchmarkBudget drains 20 queues, each with a backlog of five bodies of 10 MB, to a partner that takes 200 ms.
 func BenchmarkBudget(b *testing.B) {
+	skipIfShort(b)
 	const queues, each = 20, 5
-	partner, body := slowPartner(b, 200*time.Millisecond), make([]byte, 10<<20)
+	partner := slowPartner(b, 200*time.Millisecond)
+	body := make([]byte, 10<<20)
 	_, _ = rand.Read(body)
 	for _, budget := range []string{"64MB", "256MB", "16GB"} {
 		b.Run(budget, func(b *testing.B) {
@@ -115,7 +119,8 @@ func BenchmarkBudget(b *testing.B) {
 				for i := range queues {
 					enginetest.Eventually(b, func() error {
 						var s queueStatus
-						if p.call(http.MethodGet, fmt.Sprintf("/api/v1/channels/c%d/queues/store", i), "", &s); s.Counts.Processed < each {
+						p.call(http.MethodGet, fmt.Sprintf("/api/v1/channels/c%d/queues/store", i), "", &s)
+						if s.Counts.Processed < each {
 							return fmt.Errorf("the queue of c%d is %+v", i, s)
 						}
 						return nil
@@ -132,6 +137,7 @@ func BenchmarkBudget(b *testing.B) {
 // BenchmarkConsoleUnderLoad gives the median time of pages while 200 callers
 // enqueue as fast as they can, as a multiple of that with no callers.
 func BenchmarkConsoleUnderLoad(b *testing.B) {
+	skipIfShort(b)
 	const callers, rounds = 200, 100
 	p := serve(b, "name: orders\ndevices:\n- {name: store, type: queue, mode: batch}\n", "--database-url", pgtest.URL(b))
 	pages := map[string]string{"readyz": "/readyz", "overview": "/", "queue": "/channels/orders/queues/store"}
@@ -151,7 +157,8 @@ func BenchmarkConsoleUnderLoad(b *testing.B) {
 		}
 		return medians
 	}
-	client, body := &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: callers}}, enginetest.SampleBody(1)
+	client := &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: callers}}
+	body := enginetest.SampleBody(1)
 	for range 100 {
 		p.call(http.MethodPost, store+"/messages", body, nil)
 	}
@@ -167,7 +174,8 @@ func BenchmarkConsoleUnderLoad(b *testing.B) {
 					request.Header.Set("Authorization", "Bearer "+token)
 					if response, err := client.Do(request); err == nil {
 						_, _ = io.Copy(io.Discard, response.Body)
-						if _ = response.Body.Close(); response.StatusCode == http.StatusCreated {
+						_ = response.Body.Close()
+						if response.StatusCode == http.StatusCreated {
 							stored.Add(1)
 						}
 					}

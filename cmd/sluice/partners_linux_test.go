@@ -15,12 +15,12 @@ import (
 	"testing"
 	"time"
 
-	"github.com/sluice-engine/sluice/internal/pgtest"
+	"github.com/sluice-engine/sluice/internal/testkit/pgtest"
 )
 
 var fullPartners = flag.Bool("partners.full", false, "run the failing partners at full size: outages of a minute, 5,000 messages and 20 bad ones in a row")
 
-// hangs stands for a partner that takes each request and does not answer.
+// hangs is the status of a partner that takes each request and does not answer.
 const hangs = -1
 
 // A partnerCase is one channel with default settings, and its partner.
@@ -36,16 +36,20 @@ type partnerCase struct {
 	// began is the time of the first request, and requests counts those in the outage.
 	began    time.Time
 	requests int
-	// failed has the messages that the outage has met and that have not passed since. arrived is in the order of first arrival.
+	// failed has the messages that the outage has affected and that have not passed since. arrived is in the order of first arrival.
 	failed  map[int]bool
 	arrived []int
 	known   map[int]bool
 }
 
 func partnerCases() (cases []*partnerCase) {
-	outage, backlog, badRun := 5*time.Second, 60, 3
+	outage := 5 * time.Second
+	backlog := 60
+	badRun := 3
 	if *fullPartners {
-		outage, backlog, badRun = time.Minute, 5000, 20
+		outage = time.Minute
+		backlog = 5000
+		badRun = 20
 	}
 	for _, mode := range []*partnerCase{
 		{name: "strict", queue: "mode: regular", keys: 1},
@@ -92,7 +96,9 @@ func (c *partnerCase) answer(n int) (status int, outageLeft time.Duration) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.began.IsZero() {
-		c.began, c.failed, c.known = time.Now(), map[int]bool{}, map[int]bool{}
+		c.began = time.Now()
+		c.failed = map[int]bool{}
+		c.known = map[int]bool{}
 	}
 	outageLeft = c.outage - time.Since(c.began)
 	status = http.StatusOK
@@ -100,23 +106,29 @@ func (c *partnerCase) answer(n int) (status int, outageLeft time.Duration) {
 	case slices.Contains(c.bad, n):
 		return c.status, 0
 	case outageLeft > 0:
-		status, c.failed[n] = c.status, true
+		status = c.status
+		c.failed[n] = true
 		c.requests++
 	case !*fullPartners && c.failed[n-c.keys] && c.status != hangs:
 		// An outage that ends between two probes errors a message. The short run must not depend on that chance.
-		status, c.failed[n] = c.status, true
+		status = c.status
+		c.failed[n] = true
 	default:
 		delete(c.failed, n)
 	}
 	if (status == http.StatusOK || status == hangs) && !c.known[n] {
-		c.known[n], c.arrived = true, append(c.arrived, n)
+		c.known[n] = true
+		c.arrived = append(c.arrived, n)
 	}
 	return status, outageLeft
 }
 
 func TestAFailingPartnerErrorsOnlyTheMessagesThatAreBad(t *testing.T) {
+	skipIfShort(t)
 	t.Parallel()
-	cases, channels, mux := partnerCases(), t.TempDir(), http.NewServeMux()
+	cases := partnerCases()
+	channels := t.TempDir()
+	mux := http.NewServeMux()
 	partner := httptest.NewServer(mux)
 	t.Cleanup(partner.Close)
 	for _, c := range cases {
@@ -134,7 +146,7 @@ func TestAFailingPartnerErrorsOnlyTheMessagesThatAreBad(t *testing.T) {
 
 	wasUnhealthy := map[*partnerCase]bool{}
 	deadline := time.Now().Add(10 * time.Minute)
-	for ; len(cases) > 0; time.Sleep(time.Second) {
+	for len(cases) > 0 {
 		if time.Now().After(deadline) {
 			t.Fatalf("%d cases have not ended, among them %s", len(cases), cases[0].name)
 		}
@@ -152,6 +164,7 @@ func TestAFailingPartnerErrorsOnlyTheMessagesThatAreBad(t *testing.T) {
 			c.check(t, queue.Counts, wasUnhealthy[c])
 			return true
 		})
+		time.Sleep(time.Second)
 	}
 }
 
@@ -163,7 +176,8 @@ func (c *partnerCase) feed(p *process) {
 			body := fmt.Sprintf(`{"n":%d,"key":%d}`, n, n%c.keys)
 			fmt.Fprintf(&batch, `{"id":"%s-%d","size":%d}`+"\n%s", c.name, n, len(body), body)
 		}
-		request, err := http.NewRequestWithContext(p.t.Context(), http.MethodPost, p.url+"/api/v1/channels/"+c.name+"/queues/store/remote", strings.NewReader(batch.String()))
+		request, err := http.NewRequestWithContext(p.t.Context(), http.MethodPost,
+			p.url+"/api/v1/channels/"+c.name+"/queues/store/remote", strings.NewReader(batch.String()))
 		if err != nil {
 			p.t.Fatal(err)
 		}

@@ -7,17 +7,18 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/sluice-engine/sluice/internal/enginetest"
-	"github.com/sluice-engine/sluice/internal/pgtest"
+	"github.com/sluice-engine/sluice/internal/testkit/enginetest"
+	"github.com/sluice-engine/sluice/internal/testkit/pgtest"
 )
 
 const (
-	innocentOrder = `{"price":2,"qty":3,"n":1,"slots":[]}`
-	poisonOrder   = `{"price":"19.99","qty":400638133,"n":500000000,"slots":[]}`
-	metMemory     = "needed more than its limit of 512MB of memory"
+	ordinaryOrder     = `{"price":2,"qty":3,"n":1,"slots":[]}`
+	poisonOrder       = `{"price":"19.99","qty":400638133,"n":500000000,"slots":[]}`
+	memoryLimitReason = "needed more than its limit of 512MB of memory"
 )
 
-func TestAPoisonMessageIsErroredAndCostsNoCrash(t *testing.T) {
+func TestAPoisonMessageIsErroredWithoutACrash(t *testing.T) {
+	skipIfShort(t)
 	t.Parallel()
 	const queue = "name: store, type: queue"
 	for name, c := range map[string]struct {
@@ -35,9 +36,9 @@ func TestAPoisonMessageIsErroredAndCostsNoCrash(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			p := serveCapped(t, nil, writeChannel(t, ordersWith(c.devices...)), pgtest.URL(t), "--max-jq-time", "1m")
-			p.importAll(3, true, func(i int) string { return []string{innocentOrder, poisonOrder, innocentOrder}[i] })
+			p.importAll(3, true, func(i int) string { return []string{ordinaryOrder, poisonOrder, ordinaryOrder}[i] })
 			p.await(counts{Processed: 2, Errored: 1})
-			if m := p.stored("2"); m.State != "errored" || m.Device != c.device || !strings.Contains(m.Reason, metMemory) {
+			if m := p.stored("2"); m.State != "errored" || m.Device != c.device || !strings.Contains(m.Reason, memoryLimitReason) {
 				t.Errorf("the poison message is %+v", m)
 			}
 		})
@@ -45,6 +46,7 @@ func TestAPoisonMessageIsErroredAndCostsNoCrash(t *testing.T) {
 }
 
 func TestAMessageIsErroredWhenManyResultsAddUpToTooMuch(t *testing.T) {
+	skipIfShort(t)
 	t.Parallel()
 	const many = `{"s":"/","n":60000000}`
 	for name, c := range map[string]struct{ device, body, reason string }{
@@ -66,17 +68,20 @@ func TestAMessageIsErroredWhenManyResultsAddUpToTooMuch(t *testing.T) {
 }
 
 func TestAPoisonMessageInASynchronousQueueGoesBackToItsSender(t *testing.T) {
+	skipIfShort(t)
 	t.Parallel()
-	p := serveCapped(t, nil, writeChannel(t, ordersWith("name: store, type: queue, mode: synchronous", "name: d, type: transform, jq: '.total = .price * .qty'")), pgtest.URL(t))
+	channel := ordersWith("name: store, type: queue, mode: synchronous", "name: d, type: transform, jq: '.total = .price * .qty'")
+	p := serveCapped(t, nil, writeChannel(t, channel), pgtest.URL(t))
 	var answer struct{ Detail string }
-	if status := p.call(http.MethodPost, store+"/messages", poisonOrder, &answer); status < http.StatusBadRequest || !strings.Contains(answer.Detail, metMemory) {
+	if status := p.call(http.MethodPost, store+"/messages", poisonOrder, &answer); status < http.StatusBadRequest || !strings.Contains(answer.Detail, memoryLimitReason) {
 		t.Errorf("the sender gets %d %s", status, answer.Detail)
 	}
-	p.post(store+"/messages", innocentOrder)
+	p.post(store+"/messages", ordinaryOrder)
 	p.await(counts{Processed: 1})
 }
 
 func TestKillingAWorkerOrItsNodeErrorsNoMessage(t *testing.T) {
+	skipIfShort(t)
 	t.Parallel()
 	url := pgtest.URL(t)
 	dir := writeChannel(t, ordersWith("name: store, type: queue, concurrency: 4", "name: d, type: script, source: 'for (let i = 0; i < 200000; i++);'"))
@@ -102,7 +107,8 @@ func TestKillingAWorkerOrItsNodeErrorsNoMessage(t *testing.T) {
 	serveCapped(t, nil, dir, url).awaitQueue("store", counts{Processed: 60})
 }
 
-func TestLoadErrorsNoScriptForItsTime(t *testing.T) {
+func TestScriptsDoNotTimeOutUnderLoad(t *testing.T) {
+	skipIfShort(t)
 	t.Parallel()
 	// All of them together take many times the limit, and the device's time-out.
 	script := "name: d, type: script, timeout: 500ms, source: 'for (let i = 0; i < 200000; i++);'"

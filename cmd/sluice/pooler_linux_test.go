@@ -14,8 +14,8 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	"github.com/sluice-engine/sluice/internal/enginetest"
-	"github.com/sluice-engine/sluice/internal/pgtest"
+	"github.com/sluice-engine/sluice/internal/testkit/enginetest"
+	"github.com/sluice-engine/sluice/internal/testkit/pgtest"
 )
 
 // startPgBouncer puts PgBouncer with the given settings in front of a database, and returns its URL.
@@ -98,6 +98,7 @@ func openServerConnections(t *testing.T, url string, n int) {
 }
 
 func TestAPoolerThatSharesSessionsIsRefusedBeforeMigrating(t *testing.T) {
+	skipIfShort(t)
 	t.Parallel()
 	for name, c := range map[string]struct {
 		settings []string
@@ -122,10 +123,13 @@ func TestAPoolerThatSharesSessionsIsRefusedBeforeMigrating(t *testing.T) {
 }
 
 func TestNodesWorkThroughAPoolerInSessionMode(t *testing.T) {
+	skipIfShort(t)
 	t.Parallel()
-	d, channels := newOwnedDatabase(t, pgtest.URL(t)), manyQueues(t)
+	d := newOwnedDatabase(t, pgtest.URL(t))
+	channels := manyQueues(t)
 	url := startPgBouncer(t, d, "pool_mode = session", "default_pool_size = 50")
-	first, second := serveCapped(t, nil, channels, url), serveCapped(t, nil, channels, url)
+	first := serveCapped(t, nil, channels, url)
+	second := serveCapped(t, nil, channels, url)
 	burst(first, second)
 	d.await(`NOT EXISTS (SELECT FROM sluice.pending)`)
 	first.kill()
@@ -136,6 +140,7 @@ func TestNodesWorkThroughAPoolerInSessionMode(t *testing.T) {
 }
 
 func TestANodeWorksThroughAPoolerWithFewServerConnections(t *testing.T) {
+	skipIfShort(t)
 	t.Parallel()
 	d := newOwnedDatabase(t, pgtest.URL(t))
 	p := serveCapped(t, nil, manyQueues(t), startPgBouncer(t, d, "pool_mode = session", "default_pool_size = 6")+"&connect_timeout=2")

@@ -11,10 +11,11 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/sluice-engine/sluice/internal/pgtest"
+	"github.com/sluice-engine/sluice/internal/testkit/pgtest"
 )
 
-func TestReloadsTurnNoCallerAway(t *testing.T) {
+func TestNoRequestIsRefusedDuringReloads(t *testing.T) {
+	skipIfShort(t)
 	t.Parallel()
 	free, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
@@ -39,12 +40,14 @@ func TestReloadsTurnNoCallerAway(t *testing.T) {
 	p.signal(syscall.SIGHUP)
 	p.awaitLog("channel.reloaded")
 	var state struct{ State, Description string }
-	if p.call(http.MethodGet, "/api/v1/channels/orders", "", &state); state.State != "running" || state.Description != "second" {
+	p.call(http.MethodGet, "/api/v1/channels/orders", "", &state)
+	if state.State != "running" || state.Description != "second" {
 		t.Fatalf("after SIGHUP the channel is %+v", state)
 	}
 
 	var sending sync.WaitGroup
-	sent, stop := 0, make(chan struct{})
+	sent := 0
+	stop := make(chan struct{})
 	sending.Go(func() {
 		for more := true; more; sent++ {
 			response, err := http.Post("http://"+address, "text/plain", strings.NewReader("x"))
@@ -61,7 +64,8 @@ func TestReloadsTurnNoCallerAway(t *testing.T) {
 	})
 	for i := range 10 {
 		var done struct{ Changed []string }
-		if save(channel(fmt.Sprint("take ", i))); reload("", &done) != http.StatusOK || len(done.Changed) != 1 {
+		save(channel(fmt.Sprint("take ", i)))
+		if reload("", &done) != http.StatusOK || len(done.Changed) != 1 {
 			t.Errorf("the reload changed %q", done.Changed)
 		}
 	}
@@ -72,7 +76,8 @@ func TestReloadsTurnNoCallerAway(t *testing.T) {
 	}
 	p.awaitLog("reload.refused")
 	refused := start(t, nil, "reload", "--url", p.url)
-	if refused.wantExit(1); !strings.Contains(refused.stderr.String(), problem.Findings[0]) {
+	refused.wantExit(1)
+	if !strings.Contains(refused.stderr.String(), problem.Findings[0]) {
 		t.Errorf("sluice reload wrote %q, without the finding", refused.stderr)
 	}
 	close(stop)
@@ -81,6 +86,7 @@ func TestReloadsTurnNoCallerAway(t *testing.T) {
 }
 
 func TestWatchReloadsWhenAFileChanges(t *testing.T) {
+	skipIfShort(t)
 	t.Parallel()
 	dir := writeChannel(t, bareChannel)
 	p := start(t, nil, "serve", "--watch", "--listen", "127.0.0.1:0", "--channels", dir, "--database-url", pgtest.URL(t)).awaitURL()

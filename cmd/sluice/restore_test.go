@@ -14,8 +14,8 @@ import (
 	_ "github.com/jackc/pgx/v5/stdlib"
 	"github.com/pressly/goose/v3"
 
-	"github.com/sluice-engine/sluice/internal/enginetest"
-	"github.com/sluice-engine/sluice/internal/pgtest"
+	"github.com/sluice-engine/sluice/internal/testkit/enginetest"
+	"github.com/sluice-engine/sluice/internal/testkit/pgtest"
 	"github.com/sluice-engine/sluice/migrations"
 )
 
@@ -59,7 +59,7 @@ func leaveBacklog(t *testing.T, url string) *process {
 	return p
 }
 
-// wantBacklogDrains runs a server on a copy of the backlog, and works it off.
+// wantBacklogDrains runs a server on a copy of the backlog, and processes all of it.
 func wantBacklogDrains(t *testing.T, url string) {
 	t.Helper()
 	// An hour passes.
@@ -78,7 +78,8 @@ func wantBacklogDrains(t *testing.T, url string) {
 		t.Fatalf("the messages, the waiting and the processed have %s rows, want 15 0 15", rows)
 	}
 	var found struct{ Messages []struct{ ID string } }
-	if p.call(http.MethodGet, store+"/messages?field.kind=late", "", &found); len(found.Messages) != 2 {
+	p.call(http.MethodGet, store+"/messages?field.kind=late", "", &found)
+	if len(found.Messages) != 2 {
 		t.Fatalf("the field finds %v, want 2 messages", found)
 	}
 }
@@ -86,12 +87,12 @@ func wantBacklogDrains(t *testing.T, url string) {
 func connectTo(t *testing.T, url string) *pgx.Conn {
 	t.Helper()
 	conn, err := pgx.Connect(t.Context(), url)
-	succeed(t, err)
+	requireNoError(t, err)
 	t.Cleanup(func() { _ = conn.Close(t.Context()) })
 	return conn
 }
 
-func succeed(t *testing.T, err error) {
+func requireNoError(t *testing.T, err error) {
 	t.Helper()
 	if err != nil {
 		t.Fatal(err)
@@ -114,81 +115,86 @@ func dumpAndRestore(t *testing.T, from, to string) {
 }
 
 func TestABackupRestoresIntoAYoungerAndAnOlderCluster(t *testing.T) {
+	skipIfShort(t)
 	t.Parallel()
-	old, young := pgtest.URL(t), pgtest.Own(t).URL
+	old := pgtest.URL(t)
+	young := pgtest.StartDedicated(t).URL
 	_, err := connectTo(t, old).Exec(t.Context(), `DO $$ BEGIN FOR i IN 1..20000 LOOP PERFORM pg_current_xact_id(); ROLLBACK; END LOOP; END $$`)
-	succeed(t, err)
+	requireNoError(t, err)
 
-	for _, way := range []struct{ name, from, to string }{{"younger", old, young}, {"older", young, pgtest.URL(t)}} {
-		t.Run(way.name, func(t *testing.T) {
-			p := leaveBacklog(t, way.from)
+	for _, direction := range []struct{ name, from, to string }{{"younger", old, young}, {"older", young, pgtest.URL(t)}} {
+		t.Run(direction.name, func(t *testing.T) {
+			p := leaveBacklog(t, direction.from)
 			enginetest.Eventually(t, func() error {
-				if n := sqlText(t, way.from, `SELECT count(*)::text FROM sluice.tally`); n != "0" {
+				if n := sqlText(t, direction.from, `SELECT count(*)::text FROM sluice.tally`); n != "0" {
 					return fmt.Errorf("%s tallies are not folded", n)
 				}
 				return nil
 			})
 			p.kill()
-			// So that the dump holds a part of the counts as a total, and a part as a tally.
-			sqlText(t, way.from, `
+			// So that the dump has a part of the counts as a total, and a part as a tally.
+			sqlText(t, direction.from, `
 				WITH less AS (UPDATE sluice.total SET queued = queued - 2 WHERE queued > 0 RETURNING queue_id)
 				INSERT INTO sluice.tally (queue_id, queued) SELECT queue_id, 2 FROM less RETURNING ''`)
-			dumpAndRestore(t, way.from, way.to)
-			ahead := sqlText(t, way.to, `SELECT (max(horizon::text::bigint) > pg_current_xact_id()::text::bigint)::text FROM sluice.total`)
-			if ahead != fmt.Sprint(way.to == young) {
+			dumpAndRestore(t, direction.from, direction.to)
+			ahead := sqlText(t, direction.to, `SELECT (max(horizon::text::bigint) > pg_current_xact_id()::text::bigint)::text FROM sluice.total`)
+			if ahead != fmt.Sprint(direction.to == young) {
 				t.Fatalf("whether the horizon is ahead of the cluster is %s", ahead)
 			}
-			wantBacklogDrains(t, way.to)
+			wantBacklogDrains(t, direction.to)
 		})
 		_, err = connectTo(t, young).Exec(t.Context(), `DROP SCHEMA IF EXISTS sluice CASCADE`)
-		succeed(t, err)
+		requireNoError(t, err)
 	}
 }
 
-func TestADatabaseFilledAtTheThirdMigrationOpensWhole(t *testing.T) {
+func TestADatabaseAtTheThirdMigrationKeepsItsData(t *testing.T) {
+	skipIfShort(t)
 	t.Parallel()
-	filled, early := pgtest.URL(t), pgtest.URL(t)
+	filled := pgtest.URL(t)
+	early := pgtest.URL(t)
 	leaveBacklog(t, filled).kill()
-	wantSaid(t, 0, `Done`, "user", "add", "ops", "--no-password", "--database-url", filled)
-	wantSaid(t, 0, `\S`, "user", "token", "ops", "deploy", "--database-url", filled)
+	wantOutput(t, 0, `Done`, "user", "add", "ops", "--no-password", "--database-url", filled)
+	wantOutput(t, 0, `\S`, "user", "token", "ops", "deploy", "--database-url", filled)
 
-	from, to := connectTo(t, filled), connectTo(t, early)
+	from := connectTo(t, filled)
+	to := connectTo(t, early)
 	_, err := to.Exec(t.Context(), `CREATE SCHEMA sluice; SET session_replication_role = replica`)
-	succeed(t, err)
+	requireNoError(t, err)
 	db, err := sql.Open("pgx", early)
-	succeed(t, err)
+	requireNoError(t, err)
 	defer db.Close()
 	provider, err := goose.NewProvider(goose.DialectPostgres, db, migrations.Files, goose.WithTableName("sluice.migration"))
-	succeed(t, err)
+	requireNoError(t, err)
 	_, err = provider.UpTo(t.Context(), 3)
-	succeed(t, err)
+	requireNoError(t, err)
 
 	// Of what the server has written, the tables and columns of that version are copied.
 	rows, _ := to.Query(t.Context(), `
 		SELECT format('sluice.%I (%s)', table_name, string_agg(quote_ident(column_name), ', ')) FROM information_schema.columns
 		WHERE table_schema = 'sluice' AND table_name <> 'migration' GROUP BY table_name`)
 	tables, err := pgx.CollectRows(rows, pgx.RowTo[string])
-	succeed(t, err)
+	requireNoError(t, err)
 	content := func(conn *pgx.Conn, table string) string {
 		var out bytes.Buffer
 		_, err := conn.PgConn().CopyTo(t.Context(), &out, "COPY "+table+" TO STDOUT")
-		succeed(t, err)
+		requireNoError(t, err)
 		return out.String()
 	}
 	before := map[string]string{}
 	for _, table := range tables {
 		before[table] = content(from, table)
 		_, err := to.PgConn().CopyFrom(t.Context(), strings.NewReader(before[table]), "COPY "+table+" FROM STDIN")
-		succeed(t, err)
+		requireNoError(t, err)
 	}
 	sqlText(t, early, `SELECT count(setval('sluice.' || sequencename, 1000))::text FROM pg_sequences WHERE sequencename NOT LIKE 'migration%'`)
 
-	wantSaid(t, 0, `from version 3 to`, "migrate", "--database-url", early)
+	wantOutput(t, 0, `from version 3 to`, "migrate", "--database-url", early)
 	for table, want := range before {
 		if got := content(to, table); got != want {
 			t.Errorf("%s holds\n%s\nand held\n%s", table, got, want)
 		}
 	}
-	wantSaid(t, 0, `deploy`, "user", "token", "ops", "--database-url", early)
+	wantOutput(t, 0, `deploy`, "user", "token", "ops", "--database-url", early)
 	wantBacklogDrains(t, early)
 }

@@ -7,10 +7,11 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/sluice-engine/sluice/internal/pgtest"
+	"github.com/sluice-engine/sluice/internal/testkit/pgtest"
 )
 
-func TestAPublicationOfAllTablesStopsNoPurge(t *testing.T) {
+func TestPurgingWorksWithAPublicationOfAllTables(t *testing.T) {
+	skipIfShort(t)
 	t.Parallel()
 	d := newOwnedDatabase(t, pgtest.URL(t))
 	d.exec(`CREATE PUBLICATION everything FOR ALL TABLES`)
@@ -24,10 +25,12 @@ func TestAPublicationOfAllTablesStopsNoPurge(t *testing.T) {
 	p.wantNoDatabaseFailure()
 }
 
-func TestAnUnhandledErrorOutlastsTheServersRetention(t *testing.T) {
+func TestAnUnhandledErrorIsKeptBeyondTheServersRetention(t *testing.T) {
+	skipIfShort(t)
 	t.Parallel()
 	const failing = `  - {name: check, type: filter, keep: 'if .ok then true else error("not ok") end'}` + "\n"
-	d, channels := newOwnedDatabase(t, pgtest.URL(t)), writeChannel(t, bareChannel+failing)
+	d := newOwnedDatabase(t, pgtest.URL(t))
+	channels := writeChannel(t, bareChannel+failing)
 	own := "name: other\ndevices:\n  - {name: store, type: queue, retention: {errored: 7d}}\n" + failing
 	if err := os.WriteFile(filepath.Join(channels, "other.yaml"), []byte(own), 0o600); err != nil {
 		t.Fatal(err)

@@ -10,13 +10,15 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	"github.com/sluice-engine/sluice/internal/pgtest"
+	"github.com/sluice-engine/sluice/internal/testkit/pgtest"
 )
 
 func TestRowsThatAStatementDeletedSurviveAKill(t *testing.T) {
+	skipIfShort(t)
 	t.Parallel()
 	const rows = 5000
-	shop, database := pgtest.URL(t), pgtest.URL(t)
+	shop := pgtest.URL(t)
+	database := pgtest.URL(t)
 	conn, err := pgx.Connect(t.Context(), shop)
 	if err != nil {
 		t.Fatal(err)

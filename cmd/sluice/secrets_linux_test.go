@@ -16,11 +16,11 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	"github.com/sluice-engine/sluice/internal/enginetest"
-	"github.com/sluice-engine/sluice/internal/pgtest"
+	"github.com/sluice-engine/sluice/internal/testkit/enginetest"
+	"github.com/sluice-engine/sluice/internal/testkit/pgtest"
 )
 
-// An echoPartner notes each request as "path body", and repeats the body in its reply. The path /refuse gets a 422.
+// An echoPartner records each request as "path body", and repeats the body in its reply. The path /refuse gets a 422.
 type echoPartner struct {
 	url string
 
@@ -57,8 +57,8 @@ func (p *echoPartner) want(t *testing.T, requests ...string) {
 	}
 }
 
-// besidePasswords returns a folder with the channel, and with another that has the passwords.
-func besidePasswords(t *testing.T, channel string, passwords ...string) string {
+// withPasswordChannel returns a folder with the channel, and with another that has the passwords.
+func withPasswordChannel(t *testing.T, channel string, passwords ...string) string {
 	other := "name: other\ndevices:\n- {name: q, type: queue}\n"
 	for i, password := range passwords {
 		other += fmt.Sprintf("- {name: send%d, type: http-send, url: 'http://127.0.0.1:1', auth: {basic: {user: u, password: %q}}}\n", i, password)
@@ -112,9 +112,10 @@ func (u tokenUser) expect(line, body string, status int, parts ...string) string
 }
 
 func TestAnotherChannelsPasswordsMakeNoDuplicate(t *testing.T) {
+	skipIfShort(t)
 	t.Parallel()
 	partner := newEchoPartner(t)
-	p := serveCapped(t, nil, besidePasswords(t, `
+	p := serveCapped(t, nil, withPasswordChannel(t, `
 name: orders
 devices:
 - {name: store, type: queue, dedup: {key: .tx}}
@@ -127,10 +128,11 @@ devices:
 	partner.want(t, `/pay {"tx":"TX-901234"}`, `/pay {"tx":"TX-902024"}`)
 }
 
-func TestKeysAndFieldsThatHoldAPasswordAreExact(t *testing.T) {
+func TestKeysAndFieldsThatContainAPasswordAreExact(t *testing.T) {
+	skipIfShort(t)
 	t.Parallel()
 	partner := newEchoPartner(t)
-	p := serveCapped(t, nil, besidePasswords(t, `
+	p := serveCapped(t, nil, withPasswordChannel(t, `
 name: orders
 devices:
 - {name: store, type: queue, concurrency: 2, order_by: .customer, fields: {article: .article}}
@@ -149,10 +151,11 @@ devices:
 	ops.expect("GET /api/v1/messages/1", "", 200, partner.url+"/C-81234")
 }
 
-func TestAPartThatHoldsAPasswordIsExportedAndImportedExactly(t *testing.T) {
+func TestAPartThatContainsAPasswordIsExportedAndImportedExactly(t *testing.T) {
+	skipIfShort(t)
 	t.Parallel()
 	partner := newEchoPartner(t)
-	p := serveCapped(t, nil, besidePasswords(t, `
+	p := serveCapped(t, nil, withPasswordChannel(t, `
 name: orders
 devices:
 - {name: store, type: queue}
@@ -171,9 +174,11 @@ devices:
 }
 
 func TestASecretInABodyIsForAdministratorsInAnyEncodingAndAfterARotation(t *testing.T) {
+	skipIfShort(t)
 	t.Parallel()
 	const secret, later = "first-s3cret-value", "/api/v1/channels/orders/queues/later"
-	partner, database := newEchoPartner(t), pgtest.URL(t)
+	partner := newEchoPartner(t)
+	database := pgtest.URL(t)
 	channels := writeChannel(t, `
 name: orders
 devices:
@@ -198,7 +203,8 @@ devices:
 	admin := p.asAdministrator()
 	var list struct{ Messages []struct{ ID string } }
 	p.call(http.MethodGet, later+"/messages", "", &list)
-	id, search := list.Messages[0].ID, "?q="+url.QueryEscape(encoded[:6])
+	id := list.Messages[0].ID
+	search := "?q=" + url.QueryEscape(encoded[:6])
 
 	for _, refused := range [][2]string{
 		{"GET /api/v1/messages/1/body?version=final"}, {"POST /api/v1/messages/1/jq", `{"jq":"$meta","version":"final"}`},
@@ -252,7 +258,7 @@ devices:
 	ops.expect("GET "+later+"/export", "", 200, `"withheld_messages":3`)
 }
 
-// tablesWith returns those of Sluice's tables that hold the text, as text or as bytes.
+// tablesWith returns those of Sluice's tables that contain the text, as text or as bytes.
 func tablesWith(t *testing.T, database, text string) (found []string) {
 	t.Helper()
 	conn, err := pgx.Connect(t.Context(), database)
@@ -279,8 +285,10 @@ func tablesWith(t *testing.T, database, text string) (found []string) {
 }
 
 func TestErasingABodyLeavesNothingThatCameFromIt(t *testing.T) {
+	skipIfShort(t)
 	t.Parallel()
-	partner, database := newEchoPartner(t), pgtest.URL(t)
+	partner := newEchoPartner(t)
+	database := pgtest.URL(t)
 	p := serveCapped(t, nil, writeChannel(t, `
 name: orders
 devices:
@@ -313,6 +321,7 @@ devices:
 }
 
 func TestShelvingInAnErasingQueueSaysThatItIsFinal(t *testing.T) {
+	skipIfShort(t)
 	t.Parallel()
 	partner := newEchoPartner(t)
 	p := serveCapped(t, nil, writeChannel(t, `
@@ -327,7 +336,8 @@ devices:
 	const queue = "/channels/orders/queues/store"
 	for _, path := range []string{"/messages/1", "/messages/2", queue, queue + "/actions?action=shelve&id=1"} {
 		enginetest.Eventually(t, func() error {
-			if page := ops.expect("GET "+path, "", 200); !strings.Contains(page, "This is final.") || strings.Contains(page, "shelved, and the messages behind it go on. It can be requeued") {
+			page := ops.expect("GET "+path, "", 200)
+			if !strings.Contains(page, "This is final.") || strings.Contains(page, "shelved, and the messages behind it continue. It can be requeued") {
 				return fmt.Errorf("%s does not say that shelving is final:\n%s", path, page)
 			}
 			return nil

@@ -5,10 +5,11 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/sluice-engine/sluice/internal/pgtest"
+	"github.com/sluice-engine/sluice/internal/testkit/pgtest"
 )
 
 func TestALogDeviceThatEncodesASecretKeepsItOutOfTheServersLog(t *testing.T) {
+	skipIfShort(t)
 	t.Parallel()
 	const secret = "first-s3cret-value"
 	p := serveCapped(t, []string{"KEY=" + secret}, writeChannel(t, `

@@ -14,10 +14,10 @@ import (
 	"testing"
 	"time"
 
-	"github.com/sluice-engine/sluice/internal/enginetest"
+	"github.com/sluice-engine/sluice/internal/testkit/enginetest"
 )
 
-// A sink is a partner that notes the path of each request that it has answered.
+// A sink is a partner that records the path of each request that it has answered.
 type sink struct {
 	t   *testing.T
 	url string
@@ -26,12 +26,13 @@ type sink struct {
 	paths []string
 }
 
-// newSink starts a sink. answer, unless nil, gives the status for a request's path, and may take its time.
+// newSink starts a sink. answer, unless nil, gives the status for a request's path, and may block.
 func newSink(t *testing.T, answer func(path string) int) *sink {
 	s := &sink{t: t}
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		_, _ = io.Copy(io.Discard, r.Body)
-		path, status := r.URL.Path[1:], http.StatusOK
+		path := r.URL.Path[1:]
+		status := http.StatusOK
 		if answer != nil {
 			status = answer(path)
 		}
@@ -91,12 +92,12 @@ func (p *process) post(path, body string) string {
 	return answer.ID
 }
 
-// importAll stores n messages in the queue store. With ahead they go through the devices ahead of it.
-func (p *process) importAll(n int, ahead bool, body func(i int) string) {
+// importAll stores n messages in the queue store. With runsPreQueue they go through the devices before it.
+func (p *process) importAll(n int, runsPreQueue bool, body func(i int) string) {
 	p.t.Helper()
 	var lines strings.Builder
 	for i := range n {
-		line, _ := json.Marshal(map[string]any{"id": fmt.Sprint(i + 1), "body": body(i), "ahead": ahead})
+		line, _ := json.Marshal(map[string]any{"id": fmt.Sprint(i + 1), "body": body(i), "ahead": runsPreQueue})
 		lines.Write(append(line, '\n'))
 	}
 	p.post(store+"/import", lines.String())
@@ -115,7 +116,7 @@ func (p *process) stored(id string) (m storedMessage) {
 	return m
 }
 
-// awaitWaitingReason waits until a message's waiting reason holds the text.
+// awaitWaitingReason waits until a message's waiting reason contains the text.
 func (p *process) awaitWaitingReason(id, text string) {
 	p.t.Helper()
 	enginetest.Eventually(p.t, func() error {
@@ -130,17 +131,20 @@ func (p *process) awaitWaitingReason(id, text string) {
 func (p *process) awaitQueue(name string, want counts) {
 	p.t.Helper()
 	var last queueStatus
-	for changed := time.Now(); ; time.Sleep(50 * time.Millisecond) {
+	changed := time.Now()
+	for {
 		var got queueStatus
 		p.call(http.MethodGet, "/api/v1/channels/orders/queues/"+name, "", &got)
 		switch {
 		case got.Counts == want:
 			return
 		case got.Counts != last.Counts:
-			last, changed = got, time.Now()
+			last = got
+			changed = time.Now()
 		case time.Since(changed) > 2*time.Minute:
 			p.t.Fatalf("the queue %s is %+v, want the counts %+v", name, got, want)
 		}
+		time.Sleep(50 * time.Millisecond)
 	}
 }
 

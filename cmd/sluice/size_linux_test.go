@@ -17,8 +17,8 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/sluice-engine/sluice/devices"
-	"github.com/sluice-engine/sluice/internal/enginetest"
-	"github.com/sluice-engine/sluice/internal/pgtest"
+	"github.com/sluice-engine/sluice/internal/testkit/enginetest"
+	"github.com/sluice-engine/sluice/internal/testkit/pgtest"
 )
 
 // A feed stores messages in the queue orders/store, and processes none unless its settings say so.
@@ -32,19 +32,23 @@ func newFeed(b *testing.B, s enginetest.Setup, queueSettings string) *feed {
 	tap := enginetest.NewTap()
 	s.Kinds = []devices.Kind{tap.Kind()}
 	s.Channels = []string{"name: orders\ndevices:\n- {name: in, type: tap}\n- {name: store, type: queue, fields: {order_id: .order_id}, " + queueSettings + "}"}
-	return &feed{enginetest.Start(b, s), b, tap}
+	return &feed{Node: enginetest.Start(b, s), b: b, tap: tap}
 }
 
 // store stores the messages 0 to n-1, about 500 KB to a commit.
 func (f *feed) store(n int, message func(i int) (key, body string)) {
 	var batch []*devices.Message
-	for i, size := 0, 0; i < n; i++ {
+	size := 0
+	for i := range n {
 		key, body := message(i)
-		if batch, size = append(batch, enginetest.Message(rand.Text(), key, body)), size+len(body); size > 500<<10 || i == n-1 {
+		batch = append(batch, enginetest.Message(rand.Text(), key, body))
+		size += len(body)
+		if size > 500<<10 || i == n-1 {
 			if err := f.tap.Emit(f.b.Context(), batch...)[0].Err; err != nil {
 				f.b.Fatal(err)
 			}
-			batch, size = nil, 0
+			batch = nil
+			size = 0
 		}
 	}
 }
@@ -62,14 +66,17 @@ func (p *process) peakMB() float64 {
 // BenchmarkMemory starts the binary on a backlog, and reports its peak of
 // resident memory by the time that it has processed all that it can.
 func BenchmarkMemory(b *testing.B) {
+	skipIfShort(b)
 	const million = 1_000_000
 	partner := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if _, _ = io.Copy(io.Discard, r.Body); r.URL.Path == "/stuck" {
+		_, _ = io.Copy(io.Discard, r.Body)
+		if r.URL.Path == "/stuck" {
 			w.WriteHeader(http.StatusServiceUnavailable)
 		}
 	}))
 	defer partner.Close()
-	parse, post := "type: filter, keep: .order_id >= 0", `type: http-send, url: "`+partner.URL+`/{{ $key }}"`
+	parse := "type: filter, keep: .order_id >= 0"
+	post := `type: http-send, url: "` + partner.URL + `/{{ $key }}"`
 	small := func(i int) (string, string) { return fmt.Sprint(i % 10_000), enginetest.SampleBody(i) }
 	scan := make([]byte, 5<<20)
 	large := func(i int) (string, string) {
@@ -102,7 +109,8 @@ func BenchmarkMemory(b *testing.B) {
 				began := time.Now()
 				p := serve(b, fmt.Sprintf("name: orders\ndevices:\n- {name: store, type: queue, %s}\n- {name: out, %s}", c.queue, c.device), "--database-url", f.Setup.URL)
 				for s := p.status(); s.Counts.Processed < c.processed; s = p.status() {
-					if time.Sleep(250 * time.Millisecond); s.Counts.Errored > 0 || time.Since(began) > 10*time.Minute {
+					time.Sleep(250 * time.Millisecond)
+					if s.Counts.Errored > 0 || time.Since(began) > 10*time.Minute {
 						b.Fatalf("the queue is %+v", s)
 					}
 				}
@@ -118,6 +126,7 @@ func BenchmarkMemory(b *testing.B) {
 // retention of 10 seconds, on a server that vacuums as PostgreSQL does by
 // default. It reports the database's size each minute.
 func BenchmarkSizeLevelsOff(b *testing.B) {
+	skipIfShort(b)
 	const perSecond, minutes = 2000, 8
 	for b.Loop() {
 		s := enginetest.Setup{URL: pgtest.URL(b)}
@@ -131,12 +140,14 @@ func BenchmarkSizeLevelsOff(b *testing.B) {
 		var words []string
 		for second, tick := 1, time.Tick(time.Second); second <= 60*minutes; second++ {
 			<-tick
-			if f.store(perSecond, func(i int) (string, string) { return "", enginetest.SampleBody(second*perSecond + i) }); second%60 == 0 {
+			f.store(perSecond, func(i int) (string, string) { return "", enginetest.SampleBody(second*perSecond + i) })
+			if second%60 == 0 {
 				var mb float64
 				if err := conn.QueryRow(b.Context(), `SELECT pg_database_size(current_database()) / 1048576.0`).Scan(&mb); err != nil {
 					b.Fatal(err)
 				}
-				sizes, words = append(sizes, mb), append(words, fmt.Sprintf("%.0f", mb))
+				sizes = append(sizes, mb)
+				words = append(words, fmt.Sprintf("%.0f", mb))
 			}
 		}
 		_ = conn.Close(context.Background())

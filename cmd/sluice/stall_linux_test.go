@@ -12,8 +12,8 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	"github.com/sluice-engine/sluice/internal/enginetest"
-	"github.com/sluice-engine/sluice/internal/pgtest"
+	"github.com/sluice-engine/sluice/internal/testkit/enginetest"
+	"github.com/sluice-engine/sluice/internal/testkit/pgtest"
 )
 
 // runSQL runs statements on a connection that lasts until the test ends.
@@ -48,10 +48,12 @@ func storeWaiting(t *testing.T, url string, n int, delayed bool, due string) *pg
 }
 
 func TestAHealthyKeyRunsBehindAnyNumberOfKeysInRetries(t *testing.T) {
+	skipIfShort(t)
 	t.Parallel()
 	const stuck = 100_000
 	s := newSink(t, nil)
-	dir, url := writeChannel(t, ordersWith("name: store, type: queue, concurrency: 8, order_by: .customer", sendTo(s))), pgtest.URL(t)
+	dir := writeChannel(t, ordersWith("name: store, type: queue, concurrency: 8, order_by: .customer", sendTo(s)))
+	url := pgtest.URL(t)
 	serveCapped(t, nil, dir, url).kill()
 	storeWaiting(t, url, stuck, false, "now() + interval '1 hour'")
 
@@ -65,6 +67,7 @@ func TestAHealthyKeyRunsBehindAnyNumberOfKeysInRetries(t *testing.T) {
 }
 
 func TestParkedRetriesComeBackInOrder(t *testing.T) {
+	skipIfShort(t)
 	t.Parallel()
 	const keys = 6000
 	// Each key's first message fails once, and the second must wait for it.
@@ -97,9 +100,11 @@ func TestParkedRetriesComeBackInOrder(t *testing.T) {
 }
 
 func TestProcessingGoesOnWhileAFloodOfDelaysReturns(t *testing.T) {
+	skipIfShort(t)
 	t.Parallel()
 	const flood = 100_000
-	dir, url := writeChannel(t, ordersWith("name: store, type: queue, mode: batch, history: none")), pgtest.URL(t)
+	dir := writeChannel(t, ordersWith("name: store, type: queue, mode: batch, history: none"))
+	url := pgtest.URL(t)
 	serveCapped(t, nil, dir, url).kill()
 	conn := storeWaiting(t, url, flood, true, "now()")
 	// The first commit that settles anything notes how many are still delayed.
@@ -120,7 +125,8 @@ func TestProcessingGoesOnWhileAFloodOfDelaysReturns(t *testing.T) {
 	}
 }
 
-func TestAFullTargetStopsOnlyTheKeysThatAreBoundForIt(t *testing.T) {
+func TestAFullTargetStopsOnlyTheKeysThatAreRoutedToIt(t *testing.T) {
+	skipIfShort(t)
 	t.Parallel()
 	for _, mode := range []string{"concurrency: 2", "mode: batch, concurrency: 2"} {
 		t.Run(mode, func(t *testing.T) {
@@ -156,7 +162,8 @@ func TestAFullTargetStopsOnlyTheKeysThatAreBoundForIt(t *testing.T) {
 	}
 }
 
-func TestACycleOfBranchesMultipliesAMessageOnlySoFar(t *testing.T) {
+func TestACycleOfBranchesMakesALimitedNumberOfCopies(t *testing.T) {
+	skipIfShort(t)
 	t.Parallel()
 	dir := t.TempDir()
 	names := []string{"orders", "left", "right"}
@@ -180,6 +187,7 @@ func TestACycleOfBranchesMultipliesAMessageOnlySoFar(t *testing.T) {
 }
 
 func TestEveryNodeSaysWhyAQueueMakesNoProgress(t *testing.T) {
+	skipIfShort(t)
 	t.Parallel()
 	var hangs atomic.Bool
 	answer := make(chan struct{})
@@ -191,7 +199,8 @@ func TestEveryNodeSaysWhyAQueueMakesNoProgress(t *testing.T) {
 		return http.StatusOK
 	})
 	t.Cleanup(release)
-	dir, url := writeChannel(t, ordersWith("name: store, type: queue", sendTo(s)+", timeout: 5m")), pgtest.URL(t)
+	dir := writeChannel(t, ordersWith("name: store, type: queue", sendTo(s)+", timeout: 5m"))
+	url := pgtest.URL(t)
 	nodes := []*process{serveCapped(t, nil, dir, url, "--node", "a"), serveCapped(t, nil, dir, url, "--node", "b")}
 	awaitReason := func(waiting, text string) {
 		t.Helper()

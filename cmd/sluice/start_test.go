@@ -17,23 +17,25 @@ import (
 
 	"github.com/aws/aws-sdk-go-v2/service/sqs"
 
-	"github.com/sluice-engine/sluice/internal/enginetest"
-	"github.com/sluice-engine/sluice/internal/pgtest"
-	"github.com/sluice-engine/sluice/internal/sqstest"
+	"github.com/sluice-engine/sluice/internal/testkit/enginetest"
+	"github.com/sluice-engine/sluice/internal/testkit/pgtest"
+	"github.com/sluice-engine/sluice/internal/testkit/sqstest"
 )
 
 const bareChannel = "name: orders\ndevices:\n  - {name: store, type: queue}\n"
 
 func TestAFailedStartGivesOneClearMessage(t *testing.T) {
+	skipIfShort(t)
 	t.Parallel()
 	taken, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
 		t.Fatal(err)
 	}
 	defer taken.Close()
-	stopped := pgtest.Own(t)
+	stopped := pgtest.StartDedicated(t)
 	stopped.Stop(t)
-	good, bad := writeChannel(t, bareChannel), writeChannel(t, bareChannel+"  - name: f\n    type: filter\n    keep: .a ==\n")
+	good := writeChannel(t, bareChannel)
+	bad := writeChannel(t, bareChannel+"  - name: f\n    type: filter\n    keep: .a ==\n")
 
 	for name, c := range map[string]struct {
 		args []string
@@ -57,6 +59,7 @@ func TestAFailedStartGivesOneClearMessage(t *testing.T) {
 }
 
 func TestValidateGivesEveryFinding(t *testing.T) {
+	skipIfShort(t)
 	t.Parallel()
 	p := start(t, nil, "validate", writeChannel(t, bareChannel+"  - {name: a, type: filtre}\n  - {name: b, type: filter, keep: 'true', colour: red}\n"))
 	p.wantExit(1)
@@ -67,6 +70,7 @@ func TestValidateGivesEveryFinding(t *testing.T) {
 }
 
 func TestAMissingSQSQueueMarksItsDeviceAndStopsNothing(t *testing.T) {
+	skipIfShort(t)
 	t.Parallel()
 	local := sqstest.StartLocal(t)
 	p := serve(t, fmt.Sprintf("name: orders\ndevices:\n  - {name: in, type: sqs-listen, queue: absent, endpoint: %q}\n  - {name: store, type: queue}\n", local.URL),
@@ -74,7 +78,8 @@ func TestAMissingSQSQueueMarksItsDeviceAndStopsNothing(t *testing.T) {
 	awaitState := func(want string) {
 		enginetest.Eventually(t, func() error {
 			var all struct{ Channels []struct{ State string } }
-			if p.call(http.MethodGet, "/api/v1/channels", "", &all); all.Channels[0].State != want {
+			p.call(http.MethodGet, "/api/v1/channels", "", &all)
+			if all.Channels[0].State != want {
 				return fmt.Errorf("the channel is %s, want %s", all.Channels[0].State, want)
 			}
 			return nil
@@ -99,6 +104,7 @@ func TestAMissingSQSQueueMarksItsDeviceAndStopsNothing(t *testing.T) {
 }
 
 func TestThePrivateDatabaseIsKeptOverCrashesAndStoppedAtTheEnd(t *testing.T) {
+	skipIfShort(t)
 	t.Parallel()
 	data := dataFolder(t)
 	pidFile := func() string {
@@ -132,6 +138,7 @@ func TestThePrivateDatabaseIsKeptOverCrashesAndStoppedAtTheEnd(t *testing.T) {
 }
 
 func TestTheDemoShowsEveryStateAndIgnoresTheMachinesAWS(t *testing.T) {
+	skipIfShort(t)
 	t.Parallel()
 	elsewhere := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
 		t.Errorf("the demo followed the machine's settings to %s", r.URL)
@@ -164,6 +171,7 @@ func TestTheDemoShowsEveryStateAndIgnoresTheMachinesAWS(t *testing.T) {
 }
 
 func TestLocalSQSServesTheQueuesThatItIsGiven(t *testing.T) {
+	skipIfShort(t)
 	t.Parallel()
 	local := start(t, nil, "local-sqs", "--listen", "127.0.0.1:0", "--queue", "relay.fifo").awaitURL()
 	p := start(t, nil, "serve", "--listen", "127.0.0.1:0", "--database-url", pgtest.URL(t), "--channels", writeChannel(t, fmt.Sprintf(`
@@ -181,7 +189,8 @@ devices:
 	local.wantExit(0)
 }
 
-func TestASilentDatabaseHangsNeitherTheAPINorAStop(t *testing.T) {
+func TestAnUnresponsiveDatabaseBlocksNeitherTheAPINorAStop(t *testing.T) {
+	skipIfShort(t)
 	t.Parallel()
 	proxy := enginetest.NewProxy(t, pgtest.URL(t))
 	p := serve(t, bareChannel, "--database-url", proxy.URL, "--stop-timeout", "1s")

@@ -7,11 +7,12 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/sluice-engine/sluice/internal/enginetest"
-	"github.com/sluice-engine/sluice/internal/pgtest"
+	"github.com/sluice-engine/sluice/internal/testkit/enginetest"
+	"github.com/sluice-engine/sluice/internal/testkit/pgtest"
 )
 
-func TestTheCommandLineShowsAndOverrulesAFailingPartner(t *testing.T) {
+func TestTheCommandLineShowsAFailingPartnerAndErrorsItsMessage(t *testing.T) {
+	skipIfShort(t)
 	t.Parallel()
 	partner := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusInternalServerError) }))
 	t.Cleanup(partner.Close)

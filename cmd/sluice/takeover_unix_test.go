@@ -16,16 +16,16 @@ import (
 	"testing"
 	"time"
 
-	"github.com/sluice-engine/sluice/internal/enginetest"
-	"github.com/sluice-engine/sluice/internal/pgtest"
+	"github.com/sluice-engine/sluice/internal/testkit/enginetest"
+	"github.com/sluice-engine/sluice/internal/testkit/pgtest"
 )
 
 const (
-	fleetQueues = 12
-	// beatMarker is an argument of every beat: the interval of 10 seconds, in PostgreSQL's binary form.
-	beatMarker = "\x00\x00\x00\x10\x00\x00\x00\x00\x00\x98\x96\x80"
-	// The reason of fleetChannel's filter marks the commit that settles a message.
-	fleetChannel = `
+	clusterQueues = 12
+	// heartbeatMarker is an argument of every heartbeat: the interval of 10 seconds, in PostgreSQL's binary form.
+	heartbeatMarker = "\x00\x00\x00\x10\x00\x00\x00\x00\x00\x98\x96\x80"
+	// The reason of clusterChannel's filter marks the commit that settles a message.
+	clusterChannel = `
 name: orders
 devices:
   - {name: store, type: queue}
@@ -34,8 +34,8 @@ devices:
 `
 )
 
-// A fleet is three servers on one database, each behind a proxy, and the partner that they deliver to.
-type fleet struct {
+// A testCluster is three servers on one database, each behind a proxy, and the partner that they deliver to.
+type testCluster struct {
 	b                  *testing.B
 	database, channels string
 	servers            map[string]*server
@@ -50,74 +50,76 @@ type server struct {
 	proxy *enginetest.Proxy
 }
 
-func newFleet(b *testing.B) *fleet {
-	f := &fleet{b: b, database: pgtest.URL(b), servers: map[string]*server{}}
+func newTestCluster(b *testing.B) *testCluster {
+	cluster := &testCluster{b: b, database: pgtest.URL(b), servers: map[string]*server{}}
 	partner := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
 		if body, err := io.ReadAll(r.Body); err == nil {
-			f.delivered.LoadOrStore(string(body), time.Now())
+			cluster.delivered.LoadOrStore(string(body), time.Now())
 		}
 	}))
 	b.Cleanup(partner.Close)
-	f.channels = writeChannel(b, fmt.Sprintf(fleetChannel, partner.URL))
-	for i := 1; i < fleetQueues; i++ {
+	cluster.channels = writeChannel(b, fmt.Sprintf(clusterChannel, partner.URL))
+	for i := 1; i < clusterQueues; i++ {
 		text := fmt.Appendf(nil, "name: idle-%d\ndevices: [{name: store, type: queue}]", i)
-		if err := os.WriteFile(filepath.Join(f.channels, fmt.Sprint(i, ".yaml")), text, 0o600); err != nil {
+		if err := os.WriteFile(filepath.Join(cluster.channels, fmt.Sprint(i, ".yaml")), text, 0o600); err != nil {
 			b.Fatal(err)
 		}
 	}
 	for range 3 {
-		f.join()
+		cluster.join()
 	}
-	return f
+	return cluster
 }
 
 // join starts a server, and returns how long after that the queues were spread evenly.
-func (f *fleet) join() time.Duration {
-	f.started++
-	s, began := &server{name: fmt.Sprint("node-", f.started), proxy: enginetest.NewProxy(f.b, f.database)}, time.Now()
-	s.process = start(f.b, nil, "serve", "--listen", "127.0.0.1:0", "--channels", f.channels, "--database-url", s.proxy.URL, "--node", s.name).awaitURL()
-	f.servers[s.name] = s
-	f.awaitEven()
+func (cluster *testCluster) join() time.Duration {
+	cluster.started++
+	s := &server{name: fmt.Sprint("node-", cluster.started), proxy: enginetest.NewProxy(cluster.b, cluster.database)}
+	began := time.Now()
+	s.process = start(cluster.b, nil, "serve", "--listen", "127.0.0.1:0", "--channels", cluster.channels, "--database-url", s.proxy.URL, "--node", s.name).awaitURL()
+	cluster.servers[s.name] = s
+	cluster.awaitEven()
 	return time.Since(began)
 }
 
-func (f *fleet) any() *server { return slices.Collect(maps.Values(f.servers))[0] }
+func (cluster *testCluster) any() *server { return slices.Collect(maps.Values(cluster.servers))[0] }
 
-func (f *fleet) awaitEven() {
-	enginetest.Eventually(f.b, func() error {
-		var cluster struct{ Nodes []struct{ Queues []struct{} } }
-		f.any().call(http.MethodGet, "/api/v1/nodes", "", &cluster)
+func (cluster *testCluster) awaitEven() {
+	enginetest.Eventually(cluster.b, func() error {
+		var list struct{ Nodes []struct{ Queues []struct{} } }
+		cluster.any().call(http.MethodGet, "/api/v1/nodes", "", &list)
 		var shares []int
-		for _, n := range cluster.Nodes {
+		for _, n := range list.Nodes {
 			shares = append(shares, len(n.Queues))
 		}
-		if !slices.Equal(shares, slices.Repeat([]int{fleetQueues / len(f.servers)}, len(f.servers))) {
+		if !slices.Equal(shares, slices.Repeat([]int{clusterQueues / len(cluster.servers)}, len(cluster.servers))) {
 			return fmt.Errorf("the nodes own %v queues", shares)
 		}
 		return nil
 	})
 }
 
-// takeOwner returns the owner of orders/store, which the fleet no longer counts on.
-func (f *fleet) takeOwner() *server {
+// takeOwner returns the owner of orders/store, and removes it from the cluster.
+func (cluster *testCluster) takeOwner() *server {
 	var status struct{ Owner string }
-	f.any().call(http.MethodGet, store, "", &status)
-	defer delete(f.servers, status.Owner)
-	return f.servers[status.Owner]
+	cluster.any().call(http.MethodGet, store, "", &status)
+	defer delete(cluster.servers, status.Owner)
+	return cluster.servers[status.Owner]
 }
 
-// deliver sends a new message through a sound server, and returns when the partner got it.
-func (f *fleet) deliver() (at time.Time) {
-	body := fmt.Sprint("after ", f.started)
-	enginetest.Eventually(f.b, func() error {
-		if status := f.any().call(http.MethodPost, store+"/messages", body, nil); status != http.StatusCreated {
+// deliver sends a new message through a healthy server, and returns when the partner got it.
+func (cluster *testCluster) deliver() (at time.Time) {
+	body := fmt.Sprint("after ", cluster.started)
+	enginetest.Eventually(cluster.b, func() error {
+		if status := cluster.any().call(http.MethodPost, store+"/messages", body, nil); status != http.StatusCreated {
 			return fmt.Errorf("the message is refused with %d", status)
 		}
 		return nil
 	})
-	enginetest.Eventually(f.b, func() error {
-		when, ok := f.delivered.Load(body)
-		if at, _ = when.(time.Time); !ok {
+	enginetest.Eventually(cluster.b, func() error {
+		when, ok := cluster.delivered.Load(body)
+		at, _ = when.(time.Time)
+		if !ok {
 			return fmt.Errorf("%q has not been delivered", body)
 		}
 		return nil
@@ -125,7 +127,7 @@ func (f *fleet) deliver() (at time.Time) {
 	return at
 }
 
-// freezeWithin sends a message to the server, and freezes it in the middle of the first commit that holds marker.
+// freezeWithin sends a message to the server, and freezes it in the middle of the first commit that contains marker.
 func (s *server) freezeWithin(marker string) {
 	cut := s.proxy.PartitionWithin(marker)
 	go func() {
@@ -140,6 +142,7 @@ func (s *server) freezeWithin(marker string) {
 // BenchmarkTakeover measures the time from a fault of a queue's owner until
 // another node has delivered a message that was sent after the fault.
 func BenchmarkTakeover(b *testing.B) {
+	skipIfShort(b)
 	for _, c := range []struct {
 		name  string
 		fault func(*server)
@@ -150,21 +153,21 @@ func BenchmarkTakeover(b *testing.B) {
 		{"freeze-in-store", func(s *server) { s.freezeWithin("half sent") }},
 		{"freeze-in-settle", func(s *server) { s.freezeWithin("delivered already") }},
 		{"freeze-in-beat", func(s *server) {
-			<-s.proxy.PartitionWithin(beatMarker)
+			<-s.proxy.PartitionWithin(heartbeatMarker)
 			s.signal(syscall.SIGSTOP)
 		}},
 	} {
 		b.Run(c.name, func(b *testing.B) {
-			f := newFleet(b)
+			cluster := newTestCluster(b)
 			var waits []time.Duration
 			for b.Loop() {
-				owner := f.takeOwner()
+				owner := cluster.takeOwner()
 				c.fault(owner)
 				began := time.Now()
-				waits = append(waits, f.deliver().Sub(began))
+				waits = append(waits, cluster.deliver().Sub(began))
 				owner.kill()
 				owner.proxy.Heal()
-				f.join()
+				cluster.join()
 			}
 			reportWaits(b, "", waits)
 		})
@@ -174,13 +177,16 @@ func BenchmarkTakeover(b *testing.B) {
 // BenchmarkSpreading measures the time from a node's SIGTERM, and from a new
 // node's start, until every node owns the same number of queues.
 func BenchmarkSpreading(b *testing.B) {
-	f := newFleet(b)
+	skipIfShort(b)
+	cluster := newTestCluster(b)
 	var leaves, joins []time.Duration
 	for b.Loop() {
-		leaver, began := f.takeOwner(), time.Now()
+		leaver := cluster.takeOwner()
+		began := time.Now()
 		leaver.signal(syscall.SIGTERM)
-		f.awaitEven()
-		leaves, joins = append(leaves, time.Since(began)), append(joins, f.join())
+		cluster.awaitEven()
+		leaves = append(leaves, time.Since(began))
+		joins = append(joins, cluster.join())
 	}
 	reportWaits(b, "leave-", leaves)
 	reportWaits(b, "join-", joins)

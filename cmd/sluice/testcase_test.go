@@ -9,10 +9,11 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/sluice-engine/sluice/internal/pgtest"
+	"github.com/sluice-engine/sluice/internal/testkit/pgtest"
 )
 
 func TestASavedMessageRunsAsATest(t *testing.T) {
+	skipIfShort(t)
 	t.Parallel()
 	erp := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 		http.Error(w, "no such customer", http.StatusUnprocessableEntity)
@@ -46,7 +47,8 @@ devices:
 			t.Fatal(err)
 		}
 		run := start(t, nil, "test", dir)
-		if run.wantExit(code); !strings.Contains(run.stdout.String(), c.want) {
+		run.wantExit(code)
+		if !strings.Contains(run.stdout.String(), c.want) {
 			t.Errorf("with keep: %s, the output lacks %q. The test is:\n%s", c.keep, c.want, saved)
 		}
 	}

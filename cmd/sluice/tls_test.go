@@ -6,8 +6,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/sluice-engine/sluice/internal/certtest"
-	"github.com/sluice-engine/sluice/internal/pgtest"
+	"github.com/sluice-engine/sluice/internal/testkit/certtest"
+	"github.com/sluice-engine/sluice/internal/testkit/pgtest"
 )
 
 func openChannel(token string) string {
@@ -15,6 +15,7 @@ func openChannel(token string) string {
 }
 
 func TestOneServerFeedsAnotherOverTLS(t *testing.T) {
+	skipIfShort(t)
 	t.Parallel()
 	const queueToken = "the-token-of-the-queue"
 	cert := certtest.New(t)
@@ -39,9 +40,11 @@ func TestOneServerFeedsAnotherOverTLS(t *testing.T) {
 }
 
 func TestAQueueCannotHaveTheAdministratorsToken(t *testing.T) {
+	skipIfShort(t)
 	t.Parallel()
 	p := start(t, nil, "serve", "--listen", "127.0.0.1:0", "--data", dataFolder(t), "--channels", writeChannel(t, openChannel(token)))
-	if p.wantExit(1); !strings.Contains(p.stderr.String(), "orders/store is the same as SLUICE_ADMIN_TOKEN") {
+	p.wantExit(1)
+	if !strings.Contains(p.stderr.String(), "orders/store is the same as SLUICE_ADMIN_TOKEN") {
 		t.Errorf("sluice said %q", p.stderr.String())
 	}
 }

@@ -16,17 +16,18 @@ import (
 	"testing"
 	"time"
 
-	"github.com/sluice-engine/sluice/internal/enginetest"
-	"github.com/sluice-engine/sluice/internal/proctest"
-	"github.com/sluice-engine/sluice/internal/sqstest"
+	"github.com/sluice-engine/sluice/internal/testkit/enginetest"
+	"github.com/sluice-engine/sluice/internal/testkit/proctest"
+	"github.com/sluice-engine/sluice/internal/testkit/sqstest"
 )
 
 // TestTutorial does what docs/tutorial.md says, block by block, in one shell:
 //
-//   - sh is run, and must succeed. After the comment "may take a moment" it is run until its output fits.
+//   - sh is run, and must succeed. After the comment "may take a moment" it is run until its output matches.
 //   - text is lines that the sh before it prints, in order. "…" stands for any text, and spacing does not count.
 //   - yaml is saved, and diff is applied, to the file that its first line names.
 func TestTutorial(t *testing.T) {
+	skipIfShort(t)
 	t.Parallel()
 	page, err := os.ReadFile("../../docs/tutorial.md")
 	if err != nil {
@@ -38,7 +39,10 @@ func TestTutorial(t *testing.T) {
 	}
 	r := newReader(t)
 	for i, block := range blocks {
-		switch repeats, kind, text := block[1] != "", block[2], r.localize(block[3]); {
+		repeats := block[1] != ""
+		kind := block[2]
+		text := r.localize(block[3])
+		switch {
 		case kind == "sh" && i+1 < len(blocks) && blocks[i+1][2] == "text":
 			r.follow(text, blocks[i+1][3], repeats)
 		case kind == "sh":
@@ -53,10 +57,10 @@ func TestTutorial(t *testing.T) {
 
 // A reader follows the page in a folder and a shell of its own.
 type reader struct {
-	t      *testing.T
-	dir    string
-	keys   io.Writer
-	screen proctest.Output
+	t        *testing.T
+	dir      string
+	stdin    io.Writer
+	terminal proctest.Output
 	// addresses has the real address for each of the page's.
 	addresses map[string]string
 }
@@ -73,19 +77,23 @@ func newReader(t *testing.T) *reader {
 	free.Close()
 
 	shell := exec.Command("bash", "-e")
-	shell.Dir, shell.Stdout, shell.Stderr, shell.SysProcAttr = r.dir, &r.screen, &r.screen, &syscall.SysProcAttr{Setpgid: true}
+	shell.Dir = r.dir
+	shell.Stdout = &r.terminal
+	shell.Stderr = &r.terminal
+	shell.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	shell.Env = append(sqstest.Env(), "SLUICE_LISTEN=127.0.0.1:0", "GORACE=atexit_sleep_ms=0", "HOME="+r.dir,
 		"PATH="+filepath.Dir(os.Getenv(binaryVariable))+":"+os.Getenv("PATH"))
-	keys, err := shell.StdinPipe()
-	if err = errors.Join(err, shell.Start()); err != nil {
+	stdin, err := shell.StdinPipe()
+	err = errors.Join(err, shell.Start())
+	if err != nil {
 		t.Fatal(err)
 	}
-	r.keys = keys
+	r.stdin = stdin
 	t.Cleanup(func() {
 		_ = syscall.Kill(-shell.Process.Pid, syscall.SIGTERM) // the shell, and the servers that a failure has left
 		_ = shell.Wait()                                      // it was just ended
-		if t.Failed() || strings.Contains(r.screen.String()+r.log(), "DATA RACE") {
-			t.Errorf("the terminal shows:\n%s\nserve.log has:\n%s", &r.screen, r.log())
+		if t.Failed() || strings.Contains(r.terminal.String()+r.log(), "DATA RACE") {
+			t.Errorf("the terminal shows:\n%s\nserve.log has:\n%s", &r.terminal, r.log())
 		}
 	})
 	r.run(`trap 'echo "[failed]"' ERR`)
@@ -107,12 +115,12 @@ func (r *reader) localize(text string) string {
 	})
 }
 
-// run types commands, waits for them, and returns where their output begins on the screen.
+// run types commands, waits for them, and returns where their output begins in the terminal.
 func (r *reader) run(commands string) (from int) {
-	from = len(r.screen.String())
-	fmt.Fprintf(r.keys, "{ %s\n} </dev/null\necho '[done]'\n", commands)
+	from = len(r.terminal.String())
+	fmt.Fprintf(r.stdin, "{ %s\n} </dev/null\necho '[done]'\n", commands)
 	enginetest.Eventually(r.t, func() error {
-		if output := r.screen.String()[from:]; strings.Contains(output, "[failed]") {
+		if output := r.terminal.String()[from:]; strings.Contains(output, "[failed]") {
 			r.t.Fatalf("this failed:\n%s", commands)
 		} else if !strings.Contains(output, "[done]") {
 			return fmt.Errorf("this has not ended:\n%s", commands)
@@ -132,7 +140,8 @@ func (r *reader) follow(commands, quoted string, repeats bool) {
 			return nil
 		})
 	}
-	from, tried := r.run(commands), false
+	from := r.run(commands)
+	tried := false
 	pattern, announced := r.pattern(quoted)
 	enginetest.Eventually(r.t, func() error {
 		if repeats && tried {
@@ -140,7 +149,7 @@ func (r *reader) follow(commands, quoted string, repeats bool) {
 			from = r.run(commands)
 		}
 		tried = true
-		found := pattern.FindStringSubmatch(r.screen.String()[from:])
+		found := pattern.FindStringSubmatch(r.terminal.String()[from:])
 		if found == nil {
 			return fmt.Errorf("the output of\n%slacks\n%s", commands, quoted)
 		}

@@ -12,10 +12,10 @@ import (
 	"path/filepath"
 	"strings"
 
-	"github.com/sluice-engine/sluice/internal/enginetest"
+	"github.com/sluice-engine/sluice/internal/testkit/enginetest"
 )
 
-// fill has the node store all that its dump is to hold. It returns the ids of some messages and of the running job, by name.
+// fill has the node store all that its dump must contain. It returns the ids of some messages and of the running job, by name.
 func (n *releaseNode) fill() map[string]string {
 	n.partner.answerWith(erpFailures)
 	ids := map[string]string{}
@@ -120,7 +120,7 @@ func (n *releaseNode) fillArchive() {
 	n.add(releaseCall{Request: "POST " + queueRoute(queue) + "/messages?key=files"})
 
 	export := n.must("GET "+queueRoute(queue)+"/export", "")
-	succeed(n.t, os.WriteFile(filepath.Join(n.record.dir, "export.jsonl"), export, 0o600))
+	requireNoError(n.t, os.WriteFile(filepath.Join(n.record.dir, "export.jsonl"), export, 0o600))
 	n.must("POST "+queueRoute("imports/store")+"/import", string(export))
 	n.awaitCounts("fill", map[string]counts{"imports/store": {Processed: 3}})
 
@@ -173,7 +173,7 @@ func (n *releaseNode) fillAccounts(ids map[string]string) {
 	// The keys are paused as the API shows them.
 	for _, id := range []string{delivered, waiting} {
 		var message struct{ Key string }
-		succeed(n.t, json.Unmarshal(n.must("GET /api/v1/messages/"+id, ""), &message))
+		requireNoError(n.t, json.Unmarshal(n.must("GET /api/v1/messages/"+id, ""), &message))
 		n.pauseKey(queue, message.Key)
 	}
 }
@@ -184,7 +184,7 @@ func (n *releaseNode) fillUsers() {
 	}
 	addToken := func(user, name, more string) {
 		var made struct{ Secret string }
-		succeed(n.t, json.Unmarshal(n.must("POST /api/v1/users/"+user+"/tokens", fmt.Sprintf(`{"name": %q%s}`, name, more)), &made))
+		requireNoError(n.t, json.Unmarshal(n.must("POST /api/v1/users/"+user+"/tokens", fmt.Sprintf(`{"name": %q%s}`, name, more)), &made))
 		n.record.Tokens[name] = made.Secret
 	}
 	addToken("ada", "administrator", "")

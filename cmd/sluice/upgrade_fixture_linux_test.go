@@ -11,17 +11,13 @@ import (
 	"net/http/httptest"
 	"os"
 	"os/exec"
-	"path"
 	"path/filepath"
-	"slices"
-	"strconv"
 	"strings"
-	"sync"
 	"testing"
 	"unicode/utf8"
 
-	"github.com/sluice-engine/sluice/internal/enginetest"
-	"github.com/sluice-engine/sluice/internal/pgtest"
+	"github.com/sluice-engine/sluice/internal/testkit/enginetest"
+	"github.com/sluice-engine/sluice/internal/testkit/pgtest"
 )
 
 // releasesDir has a folder for each release. Its README says what is in one.
@@ -47,9 +43,9 @@ type releaseRecord struct {
 	Opened map[string]counts `json:"opened"`
 	// Reads change no message.
 	Reads []releaseCall `json:"reads"`
-	// Drain works off every channel but accounts.
+	// Drain processes the backlog of every channel except accounts.
 	Drain []releaseStep `json:"drain"`
-	// Accounts is what that channel sent when it was worked off.
+	// Accounts is what that channel sent when its backlog was processed.
 	Accounts []partnerRequest `json:"accounts"`
 }
 
@@ -93,7 +89,7 @@ type partnerRequest struct {
 func forEachRelease(t *testing.T, test func(*testing.T, *releaseRecord)) {
 	t.Helper()
 	folders, err := filepath.Glob(filepath.Join(releasesDir, "*", "channels"))
-	succeed(t, err)
+	requireNoError(t, err)
 	if len(folders) == 0 {
 		t.Fatalf("%s has no release", releasesDir)
 	}
@@ -109,13 +105,13 @@ func forEachRelease(t *testing.T, test func(*testing.T, *releaseRecord)) {
 func loadRelease(t *testing.T, dir string) *releaseRecord {
 	t.Helper()
 	text, err := os.ReadFile(filepath.Join(dir, "record.json"))
-	succeed(t, err)
+	requireNoError(t, err)
 	record := &releaseRecord{dir: dir}
-	succeed(t, json.Unmarshal(text, record))
+	requireNoError(t, json.Unmarshal(text, record))
 	return record
 }
 
-// restore returns the URL of a new database that holds the release's dump.
+// restore returns the URL of a new database that contains the release's dump.
 func (r *releaseRecord) restore(t *testing.T) string {
 	t.Helper()
 	url := pgtest.URL(t)
@@ -173,11 +169,11 @@ func (n *releaseNode) send(call releaseCall) (int, []byte) {
 	body := call.Body
 	if call.File != "" {
 		content, err := os.ReadFile(filepath.Join(n.record.dir, call.File))
-		succeed(n.t, err)
+		requireNoError(n.t, err)
 		body = string(content)
 	}
 	request, err := http.NewRequestWithContext(n.t.Context(), method, url, strings.NewReader(body))
-	succeed(n.t, err)
+	requireNoError(n.t, err)
 	if target == "/sign-in" {
 		request.Header.Set("Content-Type", "application/x-www-form-urlencoded")
 	} else {
@@ -193,7 +189,7 @@ func (n *releaseNode) send(call releaseCall) (int, []byte) {
 	}
 	defer response.Body.Close()
 	answer, err := io.ReadAll(response.Body)
-	succeed(n.t, err)
+	requireNoError(n.t, err)
 	return response.StatusCode, answer
 }
 
@@ -219,7 +215,7 @@ func (n *releaseNode) queueCounts() map[string]counts {
 			}
 		}
 	}
-	succeed(n.t, json.Unmarshal(n.must("GET /api/v1/channels", ""), &list))
+	requireNoError(n.t, json.Unmarshal(n.must("GET /api/v1/channels", ""), &list))
 	all := map[string]counts{}
 	for _, channel := range list.Channels {
 		for _, device := range channel.Devices {
@@ -261,7 +257,7 @@ func (n *releaseNode) awaitJobs() {
 func (n *releaseNode) resumePausedKeys(queue string) {
 	n.t.Helper()
 	var list struct{ Keys []struct{ Key, State string } }
-	succeed(n.t, json.Unmarshal(n.must("GET "+queueRoute(queue)+"/keys", ""), &list))
+	requireNoError(n.t, json.Unmarshal(n.must("GET "+queueRoute(queue)+"/keys", ""), &list))
 	for _, key := range list.Keys {
 		if key.State == "paused" {
 			n.must("POST "+queueRoute(queue)+"/keys/resume", fmt.Sprintf(`{"key": %q}`, key.Key))
@@ -289,69 +285,4 @@ func textOrDigest(data []byte) string {
 		return string(data)
 	}
 	return fmt.Sprintf("%d bytes, sha256 %x", len(data), sha256.Sum256(data))
-}
-
-// A releasePartner notes what the channels send.
-type releasePartner struct {
-	t      *testing.T
-	lastID int64
-
-	mu       sync.Mutex
-	requests []partnerRequest
-	// answer gives the status for a request, and may block. Without it the status is 200.
-	answer func(partnerRequest) int
-}
-
-func (p *releasePartner) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	request, err := p.read(r)
-	if err != nil {
-		p.t.Errorf("the partner cannot read the request to %s: %v", r.URL.Path, err)
-		return
-	}
-	p.mu.Lock()
-	p.requests = append(p.requests, request)
-	answer := p.answer
-	p.mu.Unlock()
-	if answer != nil {
-		w.WriteHeader(answer(request))
-	}
-	fmt.Fprint(w, `{"from": "the partner"}`)
-}
-
-func (p *releasePartner) read(r *http.Request) (partnerRequest, error) {
-	body, err := io.ReadAll(r.Body)
-	if err != nil {
-		return partnerRequest{}, err
-	}
-	var message struct {
-		ID   int64 `json:",string"`
-		Key  string
-		Meta json.RawMessage
-	}
-	if err := json.Unmarshal([]byte(r.Header.Get("X-Message")), &message); err != nil {
-		return partnerRequest{}, err
-	}
-	request := partnerRequest{Path: r.URL.Path, Key: message.Key, Meta: string(message.Meta), Body: textOrDigest(body)}
-	if message.ID <= p.lastID {
-		request.ID = strconv.FormatInt(message.ID, 10)
-		request.TraceID, _, _ = strings.Cut(strings.TrimPrefix(r.Header.Get("Traceparent"), "00-"), "-")
-		request.IdempotencyKey = r.Header.Get("Idempotency-Key")
-	}
-	return request, nil
-}
-
-func (p *releasePartner) answerWith(answer func(partnerRequest) int) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	p.answer = answer
-}
-
-// take returns the requests since the last call. Those that must keep their order are together, as they arrived.
-func (p *releasePartner) take() []partnerRequest {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	requests := p.requests
-	p.requests = nil
-	slices.SortStableFunc(requests, func(a, b partnerRequest) int { return cmp.Compare(path.Dir(a.Path), path.Dir(b.Path)) })
-	return requests
 }

@@ -7,13 +7,14 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"github.com/sluice-engine/sluice/internal/enginetest"
+	"github.com/sluice-engine/sluice/internal/testkit/enginetest"
 )
 
 // maskingRelease masked passwords in the keys that it stored.
 const maskingRelease = releasesDir + "/a68aa5b"
 
 func TestUpgradeKeepsTheOrderOfKeysThatWereStoredMasked(t *testing.T) {
+	skipIfShort(t)
 	t.Parallel()
 	const queue = "accounts/store"
 	record := loadRelease(t, maskingRelease)

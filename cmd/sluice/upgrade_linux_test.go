@@ -8,7 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/sluice-engine/sluice/internal/enginetest"
+	"github.com/sluice-engine/sluice/internal/testkit/enginetest"
 	"github.com/sluice-engine/sluice/migrations"
 )
 
@@ -20,7 +20,7 @@ func TestUpgradeLeavesReleasedMigrationsUnchanged(t *testing.T) {
 		}
 		for name, want := range record.Migrations {
 			content, err := migrations.Files.ReadFile(name)
-			succeed(t, err)
+			requireNoError(t, err)
 			if fmt.Sprintf("%x", sha256.Sum256(content)) != want {
 				t.Errorf("%s has changed since its release; put the change in a new migration", name)
 			}
@@ -29,6 +29,7 @@ func TestUpgradeLeavesReleasedMigrationsUnchanged(t *testing.T) {
 }
 
 func TestUpgradeOpensAReleasedDatabaseWholeAndDrainsItInOrder(t *testing.T) {
+	skipIfShort(t)
 	t.Parallel()
 	forEachRelease(t, func(t *testing.T, record *releaseRecord) {
 		n := serveUpgraded(t, record)

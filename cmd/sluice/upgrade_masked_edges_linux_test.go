@@ -6,6 +6,7 @@ import (
 )
 
 func TestUpgradeKeepsThePauseOfAMaskedKeyThatHadNoWaitingMessage(t *testing.T) {
+	skipIfShort(t)
 	t.Parallel()
 	const queue = "accounts/store"
 	n := serveUpgraded(t, loadRelease(t, maskingRelease))
@@ -20,6 +21,7 @@ func TestUpgradeKeepsThePauseOfAMaskedKeyThatHadNoWaitingMessage(t *testing.T) {
 }
 
 func TestUpgradeRemembersDedupKeysThatWereStoredMasked(t *testing.T) {
+	skipIfShort(t)
 	t.Parallel()
 	const queue = "accounts/store"
 	record := loadRelease(t, maskingRelease)

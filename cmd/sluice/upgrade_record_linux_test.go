@@ -20,7 +20,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/sluice-engine/sluice/internal/pgtest"
+	"github.com/sluice-engine/sluice/internal/testkit/pgtest"
 	"github.com/sluice-engine/sluice/migrations"
 )
 
@@ -32,6 +32,7 @@ var (
 // TestRecordRelease has a released binary fill a database, dumps that, and
 // records what the same binary answers and sends on a copy of the dump.
 func TestRecordRelease(t *testing.T) {
+	skipIfShort(t)
 	if *releaseName == "" || *releaseBinary == "" {
 		t.Fatal("give -release and -release-binary")
 	}
@@ -46,7 +47,7 @@ func TestRecordRelease(t *testing.T) {
 	writeDump(t, database, filepath.Join(record.dir, "dump.sql"))
 
 	record.Migrations = releasedMigrations(t)
-	succeed(t, connectTo(t, database).QueryRow(t.Context(), `SELECT max(id) FROM sluice.message`).Scan(&record.LastID))
+	requireNoError(t, connectTo(t, database).QueryRow(t.Context(), `SELECT max(id) FROM sluice.message`).Scan(&record.LastID))
 	n = serveReleased(t, record, record.restore(t))
 	n.awaitJobs()
 	record.Opened = n.settledCounts()
@@ -90,25 +91,25 @@ func writeDump(t *testing.T, database, file string) {
 	// Bodies stay readable, and take half the space of hex.
 	command.Env = append(os.Environ(), "PGOPTIONS=-c bytea_output=escape -c timezone=UTC")
 	dump, err := command.Output()
-	succeed(t, err)
+	requireNoError(t, err)
 	unportable := regexp.MustCompile(`(?m)^(--.*|\\(un)?restrict .*|SET transaction_timeout.*|)\n`)
-	succeed(t, os.WriteFile(file, unportable.ReplaceAll(dump, nil), 0o600))
+	requireNoError(t, os.WriteFile(file, unportable.ReplaceAll(dump, nil), 0o600))
 }
 
 // releasedMigrations returns the digests of the migration files that are embedded in the released binary.
 func releasedMigrations(t *testing.T) map[string]string {
 	t.Helper()
 	binary, err := os.ReadFile(*releaseBinary)
-	succeed(t, err)
+	requireNoError(t, err)
 	files, err := migrations.Files.ReadDir(".")
-	succeed(t, err)
+	requireNoError(t, err)
 	digests := map[string]string{}
 	for _, file := range files {
 		if !bytes.Contains(binary, []byte(file.Name())) {
 			continue
 		}
 		content, err := migrations.Files.ReadFile(file.Name())
-		succeed(t, err)
+		requireNoError(t, err)
 		if !bytes.Contains(binary, content) {
 			t.Fatalf("%s differs from the release's", file.Name())
 		}
@@ -256,15 +257,15 @@ func (n *releaseNode) recordAccounts(ids map[string]string) {
 func writeRecord(t *testing.T, record *releaseRecord) {
 	t.Helper()
 	encoded, err := json.Marshal(record)
-	succeed(t, err)
+	requireNoError(t, err)
 	var parts map[string]json.RawMessage
-	succeed(t, json.Unmarshal(encoded, &parts))
+	requireNoError(t, json.Unmarshal(encoded, &parts))
 	var entries []string
 	for _, name := range slices.Sorted(maps.Keys(parts)) {
 		value := string(parts[name])
 		if strings.HasPrefix(value, "[") {
 			var elements []json.RawMessage
-			succeed(t, json.Unmarshal(parts[name], &elements))
+			requireNoError(t, json.Unmarshal(parts[name], &elements))
 			var lines []string
 			for _, element := range elements {
 				lines = append(lines, string(element))
@@ -274,5 +275,5 @@ func writeRecord(t *testing.T, record *releaseRecord) {
 		entries = append(entries, fmt.Sprintf("%q: %s", name, value))
 	}
 	text := "{\n" + strings.Join(entries, ",\n") + "\n}\n"
-	succeed(t, os.WriteFile(filepath.Join(record.dir, "record.json"), []byte(text), 0o600))
+	requireNoError(t, os.WriteFile(filepath.Join(record.dir, "record.json"), []byte(text), 0o600))
 }

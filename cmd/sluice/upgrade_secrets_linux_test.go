@@ -10,6 +10,7 @@ import (
 )
 
 func TestUpgradeShowsStoredSecretsToAdministratorsOnly(t *testing.T) {
+	skipIfShort(t)
 	t.Parallel()
 	n := serveUpgraded(t, loadRelease(t, releasesDir+"/a68aa5b"))
 	// An error's resume point has the secret, as have both versions of the five messages in the later queues.
@@ -93,7 +94,7 @@ type listedMessage struct {
 func (n *releaseNode) listMessages(queue string) []listedMessage {
 	n.t.Helper()
 	var list struct{ Messages []listedMessage }
-	succeed(n.t, json.Unmarshal(n.must("GET "+queueRoute(queue)+"/messages", ""), &list))
+	requireNoError(n.t, json.Unmarshal(n.must("GET "+queueRoute(queue)+"/messages", ""), &list))
 	if len(list.Messages) == 0 {
 		n.t.Fatalf("%s has no message", queue)
 	}

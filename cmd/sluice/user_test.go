@@ -13,13 +13,16 @@ import (
 	"testing"
 )
 
-func TestUsersAreSetUpAndRescuedFromAShell(t *testing.T) {
+func TestUsersAreManagedFromAShell(t *testing.T) {
+	skipIfShort(t)
 	t.Parallel()
-	data, channels := dataFolder(t), writeChannel(t, bareChannel)
+	data := dataFolder(t)
+	channels := writeChannel(t, bareChannel)
 	user := func(stdin string, code int, want string, args ...string) {
 		t.Helper()
 		cmd := exec.Command(os.Getenv(binaryVariable), append([]string{"user"}, args...)...)
-		cmd.Env, cmd.Stdin = append(os.Environ(), "SLUICE_DATA="+data, "SLUICE_DATABASE_URL=", "GORACE=atexit_sleep_ms=0"), strings.NewReader(stdin)
+		cmd.Env = append(os.Environ(), "SLUICE_DATA="+data, "SLUICE_DATABASE_URL=", "GORACE=atexit_sleep_ms=0")
+		cmd.Stdin = strings.NewReader(stdin)
 		out, _ := cmd.CombinedOutput() // the exit code is checked
 		if cmd.ProcessState.ExitCode() != code || !regexp.MustCompile(want).Match(out) {
 			t.Fatalf("sluice user %q: the exit code is %d, want %d and %s in:\n%s", args, cmd.ProcessState.ExitCode(), code, want, out)
@@ -36,7 +39,9 @@ func TestUsersAreSetUpAndRescuedFromAShell(t *testing.T) {
 			t.Fatal(err)
 		}
 		defer response.Body.Close()
-		if page, _ := io.ReadAll(response.Body); response.StatusCode != status || status == 200 && response.Request.URL.Path != "/" {
+		page, _ := io.ReadAll(response.Body)
+		wrongPage := status == http.StatusOK && response.Request.URL.Path != "/"
+		if response.StatusCode != status || wrongPage {
 			t.Fatalf("%s led to %s at %s: %s", address, response.Status, response.Request.URL, page)
 		}
 	}
@@ -58,7 +63,8 @@ func TestUsersAreSetUpAndRescuedFromAShell(t *testing.T) {
 	p.wantExit(0)
 
 	user("\uFEFFa better password\r\n", 0, "Done", "passwd", "Root")
-	if p = serve(); strings.Contains(p.stdout.String(), "/setup/") {
+	p = serve()
+	if strings.Contains(p.stdout.String(), "/setup/") {
 		t.Errorf("a server with an administrator printed %s", p.stdout.String())
 	}
 	post(p.url+"/sign-in", url.Values{"name": {"root"}, "password": {"soon forgotten"}}, 403)
@@ -67,7 +73,8 @@ func TestUsersAreSetUpAndRescuedFromAShell(t *testing.T) {
 	p.wantExit(0)
 }
 
-func TestHalfASingleSignOnIsRefused(t *testing.T) {
+func TestIncompleteSingleSignOnSettingsAreRefused(t *testing.T) {
+	skipIfShort(t)
 	t.Parallel()
 	const client = "--oidc-client-id=sluice --oidc-redirect-url=http://127.0.0.1/sign-in/oidc/callback "
 	for flags, want := range map[string]string{
@@ -77,7 +84,8 @@ func TestHalfASingleSignOnIsRefused(t *testing.T) {
 		client + "--oidc-issuer=http://id.invalid --oidc-viewer=all": "must use https",
 	} {
 		p := start(t, nil, append([]string{"serve", "--channels", t.TempDir()}, strings.Fields(flags)...)...)
-		if p.wantExit(1); !strings.Contains(p.stderr.String(), want) {
+		p.wantExit(1)
+		if !strings.Contains(p.stderr.String(), want) {
 			t.Errorf("%s gave %s", flags, p.stderr.String())
 		}
 	}

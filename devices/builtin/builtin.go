@@ -1,4 +1,4 @@
-// Package builtin is the one list of the kinds of device that Sluice comes with.
+// Package builtin lists the kinds of device that come with Sluice.
 package builtin
 
 import (
@@ -19,7 +19,7 @@ import (
 )
 
 // Kinds returns the built-in kinds, in a slice that the caller owns. The queue
-// and the branch are not among them, since they are the engine's own.
+// and the branch are not included, because they are part of the engine.
 func Kinds() []devices.Kind {
 	return []devices.Kind{
 		sqs.ListenKind(),

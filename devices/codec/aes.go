@@ -15,10 +15,10 @@ import (
 const keyAdvice = "make one with: openssl rand -base64 32"
 
 // newCipher returns a cipher whose output is a random nonce of 12 bytes, the
-// ciphertext, and a tag of 16. Its errors quote no part of the key.
+// ciphertext, and a tag of 16 bytes. Its errors quote no part of the key.
 func newCipher(secret devices.Secret) (cipher.AEAD, error) {
 	text := strings.TrimSpace(string(secret))
-	// Hex goes first, since it is also valid as base64.
+	// Try hex first, because hex text is also valid base64.
 	key, err := hex.DecodeString(text)
 	if err != nil {
 		key, err = decodeBase64(context.Background(), []byte(text))
@@ -35,13 +35,17 @@ func newCipher(secret devices.Secret) (cipher.AEAD, error) {
 
 func encrypter(key devices.Secret) (conversion, error) {
 	gcm, err := newCipher(key)
-	return func(_ context.Context, body []byte) ([]byte, error) { return gcm.Seal(nil, nil, body, nil), nil }, err
+	encrypt := func(_ context.Context, body []byte) ([]byte, error) {
+		return gcm.Seal(nil, nil, body, nil), nil
+	}
+	return encrypt, err
 }
 
 func decrypter(keys []devices.Secret) (_ conversion, err error) {
 	ciphers := make([]cipher.AEAD, len(keys))
 	for i, key := range keys {
-		if ciphers[i], err = newCipher(key); err != nil {
+		ciphers[i], err = newCipher(key)
+		if err != nil {
 			return nil, err
 		}
 	}

@@ -5,16 +5,17 @@ import (
 	"context"
 	"encoding/base64"
 
-	"github.com/sluice-engine/sluice/internal/plaintext"
+	"github.com/sluice-engine/sluice/internal/format/plaintext"
 )
 
 func encodeBase64(_ context.Context, body []byte) ([]byte, error) {
 	return base64.StdEncoding.AppendEncode(nil, body), nil
 }
 
-// decodeBase64 takes either alphabet, with or without padding, on any number of lines.
+// decodeBase64 accepts the standard and the URL alphabet, with or without
+// padding, on any number of lines.
 func decodeBase64(_ context.Context, body []byte) ([]byte, error) {
-	text := bytes.TrimSpace(plaintext.Unmarked(body))
+	text := bytes.TrimSpace(plaintext.DecodeBOM(body))
 	encoding := base64.StdEncoding
 	if bytes.ContainsAny(text, "-_") {
 		encoding = base64.URLEncoding

@@ -1,4 +1,5 @@
-// Package codec is the device that compresses, encodes or encrypts a body, or undoes that.
+// Package codec has the device that compresses, encodes or encrypts a body, or
+// does the reverse.
 package codec
 
 import (
@@ -20,19 +21,20 @@ const (
 	formatAES    = "aes-gcm"
 )
 
-// Config is the settings of a codec.
+// Config holds the settings of a codec.
 type Config struct {
-	Encode  string           `yaml:"encode" enum:"gzip,zstd,base64,aes-gcm" doc:"The format to put the body in."`
-	Decode  string           `yaml:"decode" enum:"gzip,zstd,base64,aes-gcm" doc:"The format to take the body out of."`
-	MaxSize *devices.Size    `yaml:"max_size" doc:"The largest body that it may make. The server's --max-body is the default, and the most."`
-	Key     devices.Secret   `yaml:"key" doc:"The key for aes-gcm: 16, 24 or 32 bytes, in base64 or hex."`
-	OldKeys []devices.Secret `yaml:"old_keys" doc:"Earlier keys, which decoding tries in turn after key."`
+	Encode  string           `yaml:"encode" enum:"gzip,zstd,base64,aes-gcm" doc:"The format to encode the body in; set this or decode. base64 uses the standard alphabet with padding. aes-gcm writes a random 12-byte nonce, the ciphertext and a 16-byte tag, with no associated data."`
+	Decode  string           `yaml:"decode" enum:"gzip,zstd,base64,aes-gcm" doc:"The format to decode the body from; invalid input errors the message. gzip and zstd read concatenated streams. base64 also accepts the URL alphabet, line breaks and missing padding."`
+	MaxSize *devices.Size    `yaml:"max_size" doc:"The largest result; a larger one errors the message. The default and maximum is the server's --max-body. A zstd window may be this large, or 8MB if that is more."`
+	Key     devices.Secret   `yaml:"key" doc:"The key for aes-gcm: 16, 24 or 32 bytes, in base64 or hex. It is used as it is, with no key derivation. Replace it before it has encrypted 2^32 messages."`
+	OldKeys []devices.Secret `yaml:"old_keys" doc:"Earlier keys, which decoding tries in turn after key. To rotate a key, update the readers first and then the writers."`
 }
 
 // Validate implements [devices.Validator].
 func (c Config) Validate() (problems []devices.Problem) {
 	refuse := func(text string, key ...string) { problems = append(problems, devices.Problem{Key: key, Text: text}) }
-	switch aes := cmp.Or(c.Encode, c.Decode) == formatAES; {
+	aes := cmp.Or(c.Encode, c.Decode) == formatAES
+	switch {
 	case c.Encode == "" && c.Decode == "":
 		refuse("a codec needs a direction: set encode or decode")
 	case c.Encode != "" && c.Decode != "":
@@ -72,8 +74,9 @@ func Kind() devices.Kind {
 	return devices.ProcessorKind("codec", "Compresses, encodes or encrypts a message's body, or undoes that.", Config{}, open)
 }
 
-// A conversion returns a new body, and is safe for concurrent use. One whose result
-// can be far larger than its input reserves memory as it goes, and stops once it is past the limit.
+// A conversion returns a new body, and is safe for concurrent use. If its
+// result can be much larger than its input, it reserves memory as the result
+// grows, and stops once that exceeds the limit.
 type conversion func(ctx context.Context, body []byte) ([]byte, error)
 
 type codec struct {
@@ -87,7 +90,8 @@ type codec struct {
 func open(c Config, env devices.Env) (_ devices.Processor, err error) {
 	d := codec{name: c.Describe(), limit: env.MaxBody, limitedBy: "the server's --max-body"}
 	if c.MaxSize != nil && *c.MaxSize < d.limit {
-		d.limit, d.limitedBy = *c.MaxSize, "max_size"
+		d.limit = *c.MaxSize
+		d.limitedBy = "max_size"
 	}
 	switch {
 	case c.Encode == formatGzip:

@@ -44,7 +44,8 @@ func unhex(digits string) string {
 	return string(b)
 }
 
-// zstdFrame holds "hi", and declares a window of 2^log bytes.
+// zstdFrame returns a frame that contains "hi" and declares a window of 2^log
+// bytes.
 func zstdFrame(log byte) string {
 	return "\x28\xb5\x2f\xfd\x00" + string([]byte{(log - 10) << 3}) + "\x11\x00\x00hi"
 }
@@ -102,7 +103,7 @@ func TestOthersReadWhatItWrites(t *testing.T) {
 	}
 }
 
-func TestBadBodiesFailForGood(t *testing.T) {
+func TestBadBodiesFailPermanently(t *testing.T) {
 	gzipped, sealed := convert(t, "encode: gzip", "hi"), convert(t, "encode: aes-gcm\nkey: "+zeroKey, "hi")
 	for _, c := range [][3]string{
 		{"decode: gzip", "", "empty"},

@@ -16,53 +16,57 @@ import (
 	"github.com/sluice-engine/sluice/internal/units"
 )
 
-// usualWindow is allowed under any limit, since a zstd stream may declare it
-// however little it holds.
+// usualWindow is a zstd window size that is always allowed, because a stream
+// may declare it even for very little data.
 const usualWindow = 8 * devices.MB
 
 var (
-	errEmpty    = errors.New("the body is empty")
-	errCutShort = errors.New("the body is cut short, or is in another format")
-	errForeign  = errors.New("the body is in another format, or other bytes follow its end")
+	errEmpty       = errors.New("the body is empty")
+	errTruncated   = errors.New("the body is cut short, or is in another format")
+	errWrongFormat = errors.New("the body is in another format, or other bytes follow its end")
 )
 
 func gzipEncoder() conversion {
 	writers := sync.Pool{New: func() any { return gzip.NewWriter(nil) }}
 	return func(_ context.Context, body []byte) ([]byte, error) {
-		var packed bytes.Buffer
+		var compressed bytes.Buffer
 		w := writers.Get().(*gzip.Writer)
 		defer writers.Put(w)
-		w.Reset(&packed)
+		w.Reset(&compressed)
 		_, err := w.Write(body)
 		err = errors.Join(err, w.Close())
-		return packed.Bytes(), err
+		return compressed.Bytes(), err
 	}
 }
 
 func gzipDecoder(limit devices.Size) conversion {
-	return inflater(limit, func() (unpacker, error) { return new(gzip.Reader), nil })
+	return decompression(limit, func() (decompressor, error) { return new(gzip.Reader), nil })
 }
 
 func zstdEncoder() (conversion, error) {
 	encoder, err := zstd.NewWriter(nil, zstd.WithZeroFrames(true))
-	return func(_ context.Context, body []byte) ([]byte, error) { return encoder.EncodeAll(body, nil), nil }, err
+	encode := func(_ context.Context, body []byte) ([]byte, error) {
+		return encoder.EncodeAll(body, nil), nil
+	}
+	return encode, err
 }
 
 func zstdDecoder(limit devices.Size) conversion {
 	window := max(limit, usualWindow)
-	inflate := inflater(limit, func() (unpacker, error) {
+	decompress := decompression(limit, func() (decompressor, error) {
 		// Without concurrency it starts no goroutine, and so needs no Close.
 		return zstd.NewReader(nil, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxMemory(uint64(window)))
 	})
 	return func(ctx context.Context, body []byte) ([]byte, error) {
-		// The decoder makes room for the window that the stream declares.
+		// The decoder allocates the window that the stream declares.
 		var header zstd.Header
-		if header.Decode(body) == nil {
-			if err := budget.Reserve(ctx, devices.Size(min(max(header.WindowSize, header.FrameContentSize), uint64(window)))); err != nil {
+		if err := header.Decode(body); err == nil {
+			declared := max(header.WindowSize, header.FrameContentSize)
+			if err := budget.Reserve(ctx, devices.Size(min(declared, uint64(window)))); err != nil {
 				return nil, err
 			}
 		}
-		plain, err := inflate(ctx, body)
+		plain, err := decompress(ctx, body)
 		if errors.Is(err, zstd.ErrWindowSizeExceeded) || errors.Is(err, zstd.ErrDecoderSizeExceeded) {
 			err = fmt.Errorf("the body needs a window larger than the limit of %s; raise max_size or --max-body, or compress it without --long or --ultra",
 				units.FormatSize(window))
@@ -71,35 +75,37 @@ func zstdDecoder(limit devices.Size) conversion {
 	}
 }
 
-// An unpacker decompresses one stream after another.
-type unpacker interface {
+// A decompressor decompresses one stream after another.
+type decompressor interface {
 	io.Reader
 	Reset(io.Reader) error
 }
 
-// inflater returns a conversion that reads at most one byte past the limit.
-func inflater(limit devices.Size, create func() (unpacker, error)) conversion {
+// decompression returns a conversion that reads at most one byte past the limit.
+func decompression(limit devices.Size, create func() (decompressor, error)) conversion {
 	var idle sync.Pool
 	return func(ctx context.Context, body []byte) (plain []byte, err error) {
 		if len(body) == 0 {
 			return nil, errEmpty
 		}
-		u, ok := idle.Get().(unpacker)
+		u, ok := idle.Get().(decompressor)
 		if !ok {
-			if u, err = create(); err != nil {
+			u, err = create()
+			if err != nil {
 				return nil, err
 			}
 		}
 		defer idle.Put(u)
 		// zstd would decode a bytes.Buffer whole, but it streams a bytes.Reader.
-		if err = u.Reset(bytes.NewReader(body)); err == nil {
+		err = u.Reset(bytes.NewReader(body))
+		if err == nil {
 			plain, err = budget.ReadAll(ctx, u, limit)
 		}
 		switch {
 		case errors.Is(err, io.ErrUnexpectedEOF), errors.Is(err, io.EOF):
-			return nil, errCutShort
+			return nil, errTruncated
 		case errors.Is(err, gzip.ErrHeader), errors.Is(err, zstd.ErrMagicMismatch):
-			return nil, errForeign
+			return nil, errWrongFormat
 		case err != nil:
 			return nil, fmt.Errorf("the body is damaged: %w", err)
 		}

@@ -1,4 +1,4 @@
-// Package delay is the device that sets a message aside until a later time.
+// Package delay has the device that makes a message wait until a later time.
 package delay
 
 import (
@@ -14,11 +14,11 @@ import (
 	"github.com/sluice-engine/sluice/internal/units"
 )
 
-// Config is the settings of a delay.
+// Config holds the settings of a delay.
 type Config struct {
-	For   *time.Duration     `yaml:"for" doc:"How long a message waits, from when it reaches the device."`
-	Until devices.Expression `yaml:"until" doc:"A jq program that gives the time to wait for: RFC 3339 text, or seconds since 1970."`
-	When  devices.Expression `yaml:"when" doc:"A jq condition. A message for which it is false passes at once."`
+	For   *time.Duration     `yaml:"for" doc:"How long a message waits after it reaches the device; set this or until. Later messages of its key pass it."`
+	Until devices.Expression `yaml:"until" doc:"A jq program that gives the time to wait for: RFC 3339 with an offset, or seconds since 1970. A past time passes at once. Anything else, including null and a time in milliseconds, errors the message."`
+	When  devices.Expression `yaml:"when" doc:"A jq condition. A message for which it is false passes at once. when and until are not evaluated again after the delay."`
 }
 
 // Validate implements [devices.Validator].
@@ -62,10 +62,11 @@ func (d delay) Process(ctx context.Context, m *devices.Message) devices.Result {
 		return devices.Pass()
 	}
 	if d.When != nil {
-		switch applies, err := d.When.Test(ctx, m); {
-		case err != nil:
+		applies, err := d.When.Test(ctx, m)
+		if err != nil {
 			return devices.Fail(fmt.Errorf("when: %w", err))
-		case !applies:
+		}
+		if !applies {
 			return devices.Pass()
 		}
 	}
@@ -94,28 +95,29 @@ func (d delay) end(ctx context.Context, m *devices.Message) (time.Time, error) {
 	return end, devices.Permanent(err)
 }
 
-// lastSecond ends the year 9999, as far as RFC 3339 goes. The present counted
-// in milliseconds lies beyond it, so that slip parks no message for ever.
+// lastSecond is the end of the year 9999, the limit of RFC 3339. A current time
+// in milliseconds is above it, so that mistake gives an error and does not
+// delay a message forever.
 const lastSecond = 253_402_300_799
 
 func parseTime(value devices.Value) (time.Time, error) {
 	if value.Type == devices.TypeNumber {
 		seconds, err := strconv.ParseFloat(value.Data, 64)
 		if err != nil || math.Abs(seconds) > lastSecond {
-			return time.Time{}, fmt.Errorf("%s is out of range as seconds since 1970; if it counts milliseconds, divide it by 1000", show(value))
+			return time.Time{}, fmt.Errorf("%s is out of range as seconds since 1970; if it counts milliseconds, divide it by 1000", excerpt(value))
 		}
 		return time.UnixMicro(int64(math.Round(seconds * 1e6))), nil
 	}
 	// RFC 3339 allows a lower-case t and z, and Go does not.
 	end, err := time.Parse(time.RFC3339, strings.ToUpper(value.Data))
 	if err != nil {
-		return time.Time{}, fmt.Errorf("%s is not a time; give one such as 2030-01-31T09:00:00Z, or a number of seconds since 1970", show(value))
+		return time.Time{}, fmt.Errorf("%s is not a time; give one such as 2030-01-31T09:00:00Z, or a number of seconds since 1970", excerpt(value))
 	}
 	return end, nil
 }
 
-// show cuts a value short, since it may be a whole body.
-func show(value devices.Value) string {
+// excerpt shortens a value for an error, because it may be a whole body.
+func excerpt(value devices.Value) string {
 	const limit = 64
 	text := value.Data
 	if len(text) > limit {

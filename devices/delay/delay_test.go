@@ -17,7 +17,7 @@ func TestContract(t *testing.T) {
 }
 
 func TestWaits(t *testing.T) {
-	// The bubble's clock stands at 2000-01-01T00:00:00Z, which is second 946684800.
+	// The fake clock starts at 2000-01-01T00:00:00Z, which is second 946684800.
 	synctest.Test(t, func(t *testing.T) {
 		for _, c := range []struct {
 			settings, body string
@@ -50,7 +50,7 @@ func TestWaits(t *testing.T) {
 	})
 }
 
-func TestBadValuesFailForGood(t *testing.T) {
+func TestBadValuesFailPermanently(t *testing.T) {
 	for _, c := range []struct{ settings, body, want string }{
 		{"until: .", "tomorrow", `"tomorrow" is not a time`},
 		{"until: .", "2030-01-31T09:00:00", `"2030-01-31T09:00:00" is not a time`},

@@ -10,7 +10,8 @@ import (
 	"github.com/sluice-engine/sluice/devices"
 )
 
-// batchFaults tries batches of one, and then all the odd bodies in one call.
+// batchFaults tests batches of one message, and then all the unusual bodies in
+// one batch.
 func batchFaults(ctx context.Context, b devices.BatchProcessor) error {
 	alone := exercise(ctx, func(ctx context.Context, m *devices.Message) error { return batchFault(ctx, b, m) })
 	if alone != nil {
@@ -18,22 +19,24 @@ func batchFaults(ctx context.Context, b devices.BatchProcessor) error {
 	}
 	_, keepsKeys := b.(devices.KeyKeeper)
 	var (
-		specimens []specimen
-		messages  []*devices.Message
+		testMessages []testMessage
+		messages     []*devices.Message
 	)
-	// Each body comes twice, so that a keeper meets good ones after bad ones.
-	for i, odd := range slices.Repeat(oddBodies(), 2) {
-		s := newSpecimen(300+i, odd.body)
+	// Each body comes twice, so that a KeyKeeper gets good messages after bad
+	// ones.
+	for i, unusual := range slices.Repeat(unusualBodies(), 2) {
+		s := newTestMessage(300+i, unusual.body)
 		s.message.Key = strconv.Itoa(i)
 		if keepsKeys {
 			s.message.Key = []string{"a", "b", ""}[i%3]
 		}
-		specimens, messages = append(specimens, s), append(messages, s.message)
+		testMessages = append(testMessages, s)
+		messages = append(messages, s.message)
 	}
 	return errors.Join(alone, guard("a batch of odd bodies", func() error {
 		fault := batchFault(ctx, b, messages...)
-		for _, s := range specimens {
-			fault = errors.Join(fault, s.damage())
+		for _, s := range testMessages {
+			fault = errors.Join(fault, s.changesInPlace())
 		}
 		return fault
 	}))
@@ -50,10 +53,12 @@ func batchFault(ctx context.Context, b devices.BatchProcessor, messages ...*devi
 	}
 	stopped := map[string]bool{}
 	for i, result := range results {
-		switch key := messages[i].Key; {
+		key := messages[i].Key
+		switch {
 		case !stopped[key]:
 			fault = errors.Join(fault, resultFault(result))
-			stopped[key] = key != "" && (result.Outcome == devices.Cancelled || result.Outcome == devices.Failed)
+			cancelledOrFailed := result.Outcome == devices.Cancelled || result.Outcome == devices.Failed
+			stopped[key] = key != "" && cancelledOrFailed
 		case result.Outcome == devices.Passed:
 			fault = errors.Join(fault, fmt.Errorf("it passed message %d after an earlier one of its key had stopped", i))
 		}

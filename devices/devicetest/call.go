@@ -14,18 +14,20 @@ import (
 	"github.com/sluice-engine/sluice/devices"
 )
 
-// patience is how long a call may take before it counts as stuck. It is far
-// beyond any honest answer, so that a slow machine fails nothing.
-const patience = 30 * time.Second
+// callTimeout is how long a call may take before it counts as stuck. It is very
+// long, so that a slow machine does not fail a test.
+const callTimeout = 30 * time.Second
 
-// An action calls a device with one message, and returns what was wrong with the answer.
+// An action calls a device with one message, and returns any violation of the
+// contract.
 type action func(ctx context.Context, m *devices.Message) error
 
-// exercise acts on odd bodies, from several goroutines, and with an ended context.
+// exercise runs the action with unusual bodies, from several goroutines, and
+// with a context that has ended.
 func exercise(ctx context.Context, act action) error {
 	var faults []error
-	for i, odd := range oddBodies() {
-		faults = append(faults, call(ctx, act, odd.name, i, odd.body))
+	for i, unusual := range unusualBodies() {
+		faults = append(faults, call(ctx, act, unusual.name, i, unusual.body))
 	}
 
 	const callers, calls = 8, 4
@@ -39,20 +41,22 @@ func exercise(ctx context.Context, act action) error {
 		})
 	}
 	group.Wait()
+	faults = append(faults, concurrent...)
 
 	ended, cancel := context.WithCancel(ctx)
 	cancel()
-	return errors.Join(errors.Join(faults...), errors.Join(concurrent...), call(ended, act, "an ended context", 200, `{"id":1}`))
+	faults = append(faults, call(ended, act, "an ended context", 200, `{"id":1}`))
+	return errors.Join(faults...)
 }
 
-type oddBody struct{ name, body string }
+type unusualBody struct{ name, body string }
 
-func oddBodies() []oddBody {
+func unusualBodies() []unusualBody {
 	everyByte := make([]byte, 256)
 	for i := range everyByte {
 		everyByte[i] = byte(i)
 	}
-	return []oddBody{
+	return []unusualBody{
 		{"an object", `{"id":7,"text":"<é> & \u0000","big":123456789012345678901234567890}`},
 		{"an array", `[{"id":1},"two",null]`},
 		{"an empty body", ""},
@@ -66,13 +70,18 @@ func oddBodies() []oddBody {
 	}
 }
 
-// call acts on one message, and returns how that broke the contract.
+// call runs the action on one message, and returns any violation of the
+// contract.
 func call(ctx context.Context, act action, name string, id int, body string) error {
-	s := newSpecimen(id, body)
-	return guard(name, func() error { return errors.Join(act(ctx, s.message), s.damage()) })
+	s := newTestMessage(id, body)
+	return guard(name, func() error {
+		fault := act(ctx, s.message)
+		return errors.Join(fault, s.changesInPlace())
+	})
 }
 
-// guard returns do's fault, or that it panicked or got stuck.
+// guard runs do and returns its error. It also returns an error if do panics or
+// does not return in time.
 func guard(name string, do func() error) error {
 	done := make(chan error, 1)
 	go func() {
@@ -89,29 +98,34 @@ func guard(name string, do func() error) error {
 			return fmt.Errorf("with %s, %w", name, fault)
 		}
 		return nil
-	case <-time.After(patience):
+	case <-time.After(callTimeout):
 		return fmt.Errorf("with %s, it did not return", name)
 	}
 }
 
-// A specimen is a message, and what the engine would keep of it.
-type specimen struct {
+// A testMessage is a message, with copies that show whether a device changed
+// its body or metadata in place.
+type testMessage struct {
 	message        *devices.Message
 	body           string
 	buffer         []byte
 	meta, original devices.Metadata
 }
 
-func newSpecimen(id int, body string) specimen {
-	// The spare byte shows an append that writes into the engine's buffer.
+func newTestMessage(id int, body string) testMessage {
+	// The extra byte reveals an append that writes into the engine's buffer.
 	buffer := []byte(body + "!")
 	m := devices.NewMessage(buffer[:len(body)])
-	m.ID, m.TraceID, m.IdempotencyKey = strconv.Itoa(id), fmt.Sprintf("%032x", id+1), "key-"+strconv.Itoa(id)
-	m.Attempt, m.Meta = 1, devices.Metadata{"origin": devices.Text("test")}
-	return specimen{m, body, buffer, m.Meta, maps.Clone(m.Meta)}
+	m.ID = strconv.Itoa(id)
+	m.TraceID = fmt.Sprintf("%032x", id+1)
+	m.IdempotencyKey = "key-" + strconv.Itoa(id)
+	m.Attempt = 1
+	m.Meta = devices.Metadata{"origin": devices.Text("test")}
+	return testMessage{m, body, buffer, m.Meta, maps.Clone(m.Meta)}
 }
 
-func (s specimen) damage() (fault error) {
+// changesInPlace returns an error if the device wrote to the original body or metadata.
+func (s testMessage) changesInPlace() (fault error) {
 	if !bytes.Equal(s.buffer, []byte(s.body+"!")) {
 		fault = errors.New("it changed the body in place: use SetBody")
 	}

@@ -49,17 +49,17 @@ func TestBrokenProcessorsAreCaught(t *testing.T) {
 		},
 	} {
 		p := processorFunc(func(_ context.Context, m *devices.Message) devices.Result { return broken(m) })
-		wantFaults(t, lifeFaults(t.Context(), func() (any, error) { return p, nil }, processorFaults), want)
+		wantFaults(t, lifecycleFaults(t.Context(), func() (any, error) { return p, nil }, processorFaults), want)
 	}
 }
 
-type keeperFunc func([]*devices.Message) []devices.Result
+type keyKeeperFunc func([]*devices.Message) []devices.Result
 
-func (keeperFunc) KeepsKeyOrder() {}
+func (keyKeeperFunc) KeepsKeyOrder() {}
 
-func (keeperFunc) Process(context.Context, *devices.Message) devices.Result { return devices.Pass() }
+func (keyKeeperFunc) Process(context.Context, *devices.Message) devices.Result { return devices.Pass() }
 
-func (f keeperFunc) ProcessBatch(_ context.Context, batch []*devices.Message) []devices.Result {
+func (f keyKeeperFunc) ProcessBatch(_ context.Context, batch []*devices.Message) []devices.Result {
 	return f(batch)
 }
 
@@ -67,7 +67,7 @@ func TestBrokenBatchProcessorsAreCaught(t *testing.T) {
 	passes := func(batch []*devices.Message) []devices.Result {
 		return slices.Repeat([]devices.Result{devices.Pass()}, len(batch))
 	}
-	for want, broken := range map[string]keeperFunc{
+	for want, broken := range map[string]keyKeeperFunc{
 		"1 results for":   func(batch []*devices.Message) []devices.Result { return passes(batch[:1]) },
 		"invalid outcome": func(batch []*devices.Message) []devices.Result { return append(passes(batch[1:]), devices.Result{}) },
 		"earlier one of its key": func(batch []*devices.Message) []devices.Result {
@@ -88,7 +88,8 @@ func TestBrokenBatchProcessorsAreCaught(t *testing.T) {
 	}
 }
 
-// expanderFunc gives the messages to emit, one to a call, whatever the verdicts.
+// expanderFunc returns the messages to emit. They are emitted one at a time,
+// and the verdicts are ignored.
 type expanderFunc func(*devices.Message) []*devices.Message
 
 func (f expanderFunc) Expand(ctx context.Context, m *devices.Message, emit devices.Emit) devices.Result {
@@ -102,7 +103,7 @@ func TestBrokenExpandersAreCaught(t *testing.T) {
 	for want, broken := range map[string]expanderFunc{
 		"not new":                func(m *devices.Message) []*devices.Message { return []*devices.Message{m} },
 		"passed after a refusal": func(*devices.Message) []*devices.Message { return []*devices.Message{{}} },
-		"went on emitting":       func(*devices.Message) []*devices.Message { return []*devices.Message{{}, {}} },
+		"continued to emit":      func(*devices.Message) []*devices.Message { return []*devices.Message{{}, {}} },
 	} {
 		wantFaults(t, expanderFaults(t.Context(), broken), want)
 	}

@@ -9,14 +9,16 @@ import (
 	"github.com/sluice-engine/sluice/devices"
 )
 
-// CheckExpander is [CheckProcessor] for a kind of expander. It must also emit
-// only new messages, each once, and after a refusal neither go on nor pass.
+// CheckExpander is [CheckProcessor] for a kind of expander. In addition, the
+// expander must emit only new messages, each once. After a refusal it must stop
+// emitting and must not pass.
 func CheckExpander(t testing.TB, kind devices.Kind, settings string) {
 	t.Helper()
 	check(t, kind, settings, expanderFaults)
 }
 
-// Expand has an expander of the kind expand m, and returns all that it emitted.
+// Expand opens an expander of the kind, expands m, and returns all that was
+// emitted.
 func Expand(t testing.TB, kind devices.Kind, settings string, m *devices.Message) ([]*devices.Message, devices.Result) {
 	t.Helper()
 	var s sink
@@ -24,7 +26,7 @@ func Expand(t testing.TB, kind devices.Kind, settings string, m *devices.Message
 	return s.messages, result
 }
 
-// A sink stands in for the queue after an expander.
+// A sink is a fake for the queue after an expander.
 type sink struct {
 	// refusal, if set, is the verdict on every message.
 	refusal  error
@@ -59,9 +61,10 @@ func expanderFaults(ctx context.Context, device any) error {
 	})
 	refused := exercise(ctx, func(ctx context.Context, m *devices.Message) error {
 		s := sink{refusal: errors.New("there is no room")}
-		switch result := e.Expand(ctx, m, s.emit); {
+		result := e.Expand(ctx, m, s.emit)
+		switch {
 		case s.calls > 1:
-			return errors.New("it went on emitting after a refusal")
+			return errors.New("it continued to emit after a refusal")
 		case s.calls == 1 && result.Outcome == devices.Passed:
 			return errors.New("it passed after a refusal")
 		default:

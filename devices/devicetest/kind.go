@@ -11,8 +11,9 @@ import (
 	"github.com/sluice-engine/sluice/devices"
 )
 
-// CheckKind checks that a kind of any role describes itself fully, since the
-// reference, the schema and the findings are made from that description.
+// CheckKind checks that a kind of any role describes itself fully. The
+// reference manual, the schema and the findings are generated from that
+// description.
 func CheckKind(t testing.TB, kind devices.Kind) {
 	t.Helper()
 	if err := kindFaults(kind); err != nil {
@@ -37,28 +38,32 @@ func kindFaults(kind devices.Kind) error {
 	}
 	taken := map[string]bool{"name": true, "type": true}
 	if kind.Role != devices.RoleSource {
-		taken["retry"], taken["timeout"] = true, true
+		taken["retry"] = true
+		taken["timeout"] = true
 	}
-	return errors.Join(append(faults, fieldFaults(config, taken, map[reflect.Type]bool{})...)...)
+	faults = append(faults, fieldFaults(config, taken, map[reflect.Type]bool{})...)
+	return errors.Join(faults...)
 }
 
-// fieldFaults checks the fields of every struct within typ. taken holds the
-// keys that are in use at typ's level, and within the structs being walked.
-func fieldFaults(typ reflect.Type, taken map[string]bool, within map[reflect.Type]bool) []error {
+// fieldFaults checks the fields of every struct within typ. taken has the keys
+// that are already used at typ's level. visiting has the enclosing structs, to
+// stop at a recursive type.
+func fieldFaults(typ reflect.Type, taken map[string]bool, visiting map[reflect.Type]bool) []error {
 	for typ.Kind() == reflect.Pointer || typ.Kind() == reflect.Slice || typ.Kind() == reflect.Map {
 		typ = typ.Elem()
 	}
-	if typ.Kind() != reflect.Struct || within[typ] {
+	if typ.Kind() != reflect.Struct || visiting[typ] {
 		return nil
 	}
-	within[typ] = true
-	defer delete(within, typ)
+	visiting[typ] = true
+	defer delete(visiting, typ)
 	var faults []error
 	for field := range typ.Fields() {
 		if field.Anonymous {
-			faults = append(faults, fieldFaults(field.Type, taken, within)...)
+			faults = append(faults, fieldFaults(field.Type, taken, visiting)...)
 			continue
-		} else if !field.IsExported() {
+		}
+		if !field.IsExported() {
 			continue
 		}
 		key := field.Tag.Get("yaml")
@@ -71,7 +76,7 @@ func fieldFaults(typ reflect.Type, taken map[string]bool, within map[reflect.Typ
 		if !strings.HasSuffix(field.Tag.Get("doc"), ".") {
 			faults = append(faults, fmt.Errorf("%s needs a sentence in its doc tag", field.Name))
 		}
-		faults = append(faults, fieldFaults(field.Type, map[string]bool{}, within)...)
+		faults = append(faults, fieldFaults(field.Type, map[string]bool{}, visiting)...)
 	}
 	return faults
 }

@@ -1,4 +1,4 @@
-// Package devicetest holds the checks that every device must pass, and helpers
+// Package devicetest has the checks that every device must pass, and helpers
 // for a device's own tests. Settings are given as YAML, as in a channel file
 // but without name and type.
 package devicetest
@@ -25,8 +25,8 @@ func Config(t testing.TB, kind devices.Kind, settings string) any {
 	return decoded
 }
 
-// Refuse checks that the settings are refused with a finding that holds want,
-// and returns the findings as text.
+// Refuse checks that the settings are refused with a finding that contains
+// want. It returns the findings as text.
 func Refuse(t testing.TB, kind devices.Kind, settings, want string) string {
 	t.Helper()
 	_, findings := config.Loader{}.Decode(kind, settings)
@@ -37,13 +37,21 @@ func Refuse(t testing.TB, kind devices.Kind, settings, want string) string {
 	return text
 }
 
-// Env returns surroundings for a device in which it logs to the test's output.
+// Env returns an environment for a device under test. It logs to the test's
+// output, and keeps receipts and state in memory.
 func Env(t testing.TB) devices.Env {
 	return devices.Env{
-		Channel: "test", ChannelID: "test", Device: "device", MaxBody: 64 * devices.MB, Remember: 24 * time.Hour,
-		Log:    slog.New(slog.NewTextHandler(t.Output(), nil)),
-		Health: func(error) {}, Receipts: &receipts{kept: map[[2]string]devices.Receipt{}},
-		State: new(state), Paused: func() bool { return false }, Redact: func(text string) string { return text },
+		Channel:   "test",
+		ChannelID: "test",
+		Device:    "device",
+		MaxBody:   64 * devices.MB,
+		Remember:  24 * time.Hour,
+		Log:       slog.New(slog.NewTextHandler(t.Output(), nil)),
+		Health:    func(error) {},
+		Receipts:  &receipts{kept: map[[2]string]devices.Receipt{}},
+		State:     new(state),
+		Paused:    func() bool { return false },
+		Redact:    func(text string) string { return text },
 	}
 }
 

@@ -7,7 +7,8 @@ import (
 	"github.com/sluice-engine/sluice/devices"
 )
 
-// receipts keeps [devices.Receipts] in memory. It knows no traces, so nothing is dropped.
+// receipts implements [devices.Receipts] in memory. It does not track messages,
+// so Dropped returns nothing.
 type receipts struct {
 	mu   sync.Mutex
 	kept map[[2]string]devices.Receipt

@@ -2,7 +2,7 @@ package devicetest
 
 import "github.com/sluice-engine/sluice/devices"
 
-// Sort names the kind of a result, for a test to compare:
+// Sort returns a name for the kind of a result, for a test to compare:
 //
 //	"pass", "filter", "delay"
 //	"outage"               Cancel(err)

@@ -13,12 +13,17 @@ import (
 )
 
 // CheckSource checks a kind of source against the device contract. With the
-// given settings it must pass [CheckKind], emit only new messages, go on after
-// a refusal, return nil when its context ends, bear being run again, and leave
-// no goroutine once closed.
+// given settings, the source must:
 //
-// feed causes a message at the source's origin. It is called again and again
-// while the source runs, and so need not mind an origin that is not ready.
+//   - pass [CheckKind];
+//   - emit only new messages;
+//   - continue after a refusal;
+//   - return nil when its context ends;
+//   - work when it is run a second time;
+//   - leave no goroutine running after it is closed.
+//
+// feed makes a message available to the source. It is called repeatedly while
+// the source runs, so it may ignore an error if the source is not ready yet.
 func CheckSource(t testing.TB, kind devices.Kind, settings string, feed func()) {
 	t.Helper()
 	check(t, kind, settings, func(ctx context.Context, device any) error {
@@ -26,27 +31,34 @@ func CheckSource(t testing.TB, kind devices.Kind, settings string, feed func()) 
 		if !ok {
 			return errors.New("it is not a source")
 		}
-		return errors.Join(
-			guard("a refusal", func() error { return runFaults(ctx, source, feed, devices.Permanent(errors.New("it is refused"))) }),
-			guard("a second run", func() error { return runFaults(ctx, source, feed, devices.ErrFull) }),
-		)
+		first := guard("a refusal", func() error {
+			return runFaults(ctx, source, feed, devices.Permanent(errors.New("it is refused")))
+		})
+		second := guard("a second run", func() error {
+			return runFaults(ctx, source, feed, devices.ErrFull)
+		})
+		return errors.Join(first, second)
 	})
 }
 
-// runFaults runs a source until it has emitted twice. Its first emit meets the refusal.
+// runFaults runs a source until it has emitted twice. The first emit is refused
+// with the given error.
 func runFaults(ctx context.Context, source devices.Source, feed func(), refusal error) error {
-	running, stop := context.WithTimeout(ctx, patience-time.Second)
+	running, stop := context.WithTimeout(ctx, callTimeout-time.Second)
 	defer stop()
 	var feeder sync.WaitGroup
 	feeder.Go(func() {
-		for tick := time.Tick(50 * time.Millisecond); running.Err() == nil; <-tick {
+		tick := time.Tick(50 * time.Millisecond)
+		for running.Err() == nil {
 			feed()
+			<-tick
 		}
 	})
 
 	var mu sync.Mutex
 	var fault error
-	calls, seen := 0, map[*devices.Message]bool{nil: true}
+	calls := 0
+	seen := map[*devices.Message]bool{nil: true}
 	err := source.Run(devices.WithGrace(running, ctx), func(_ context.Context, messages ...*devices.Message) []devices.Verdict {
 		mu.Lock()
 		defer mu.Unlock()
@@ -55,11 +67,16 @@ func runFaults(ctx context.Context, source devices.Source, feed func(), refusal 
 			if seen[m] {
 				fault = errors.New("it emitted a message that is not new: use NewMessage for each")
 			}
-			if seen[m], verdicts[i].ID = true, strconv.Itoa(len(seen)); calls == 0 {
+			seen[m] = true
+			verdicts[i].ID = strconv.Itoa(len(seen))
+			if calls == 0 {
 				verdicts[i] = devices.Verdict{Err: refusal}
 			}
 		}
-		if calls += min(len(messages), 1); calls == 2 {
+		if len(messages) > 0 {
+			calls++
+		}
+		if calls == 2 {
 			stop()
 		}
 		return verdicts

@@ -9,23 +9,28 @@ import (
 
 var errKeyStopped = errors.New("an earlier message of its key was not written")
 
-// A group is the messages of a batch that one write stores, by their positions.
+// A group is the messages of a batch that are stored by one write. members has
+// their indexes.
 type group struct {
 	target  target
 	members []int
 }
 
-// stoppedKeys holds the keys that have a message which was not written. The
-// empty key is never among them, since it ties no messages together.
+// stoppedKeys has the keys that have a message that was not written. The empty
+// key never stops, because messages without a key have no order.
 type stoppedKeys map[string]bool
 
-func (s stoppedKeys) add(key string) { s[key] = key != "" }
+func (s stoppedKeys) add(key string) {
+	if key != "" {
+		s[key] = true
+	}
+}
 
 // KeepsKeyOrder implements [devices.KeyKeeper].
 func (*writer) KeepsKeyOrder() {}
 
 // ProcessBatch implements [devices.BatchProcessor]. Each group is on the disk
-// before the next begins, so not even a crash lets a message overtake its key.
+// before the next begins, so the order of a key is kept even after a crash.
 func (w *writer) ProcessBatch(ctx context.Context, messages []*devices.Message) []devices.Result {
 	results := make([]devices.Result, len(messages))
 	for i := range results {
@@ -35,19 +40,21 @@ func (w *writer) ProcessBatch(ctx context.Context, messages []*devices.Message) 
 	for _, g := range w.plan(ctx, messages, results) {
 		var (
 			positions []int
-			due       []*devices.Message
+			pending   []*devices.Message
 		)
 		for _, i := range g.members {
 			if !stopped[messages[i].Key] {
-				positions, due = append(positions, i), append(due, messages[i])
+				positions = append(positions, i)
+				pending = append(pending, messages[i])
 			}
 		}
-		if len(due) == 0 {
+		if len(pending) == 0 {
 			continue
 		}
-		result := w.deliver(ctx, g.target, due...)
+		result := w.deliver(ctx, g.target, pending...)
 		for _, i := range positions {
-			if results[i] = result; result.Outcome != devices.Passed {
+			results[i] = result
+			if result.Outcome != devices.Passed {
 				stopped.add(messages[i].Key)
 			}
 		}
@@ -55,11 +62,13 @@ func (w *writer) ProcessBatch(ctx context.Context, messages []*devices.Message) 
 	return results
 }
 
-// plan groups the messages, and sets the results of those that have no path.
-// Appends to one file share a group, unless that would write a message before
-// an earlier one of its key that goes to another file.
+// plan groups the messages, and sets the results of those whose path cannot be
+// rendered. Appends to one file share a group, unless a message would then be
+// written before an earlier message of its key that goes to another file.
 func (w *writer) plan(ctx context.Context, messages []*devices.Message, results []devices.Result) (groups []group) {
-	lastOfTarget, lastOfKey, stopped := map[target]int{}, map[string]int{}, stoppedKeys{}
+	lastOfTarget := map[target]int{}
+	lastOfKey := map[string]int{}
+	stopped := stoppedKeys{}
 	for i, m := range messages {
 		if stopped[m.Key] {
 			continue
@@ -72,7 +81,8 @@ func (w *writer) plan(ctx context.Context, messages []*devices.Message, results 
 		}
 		at, found := lastOfTarget[t]
 		if !found || !w.Append || at < lastOfKey[m.Key] {
-			at, groups = len(groups), append(groups, group{target: t})
+			at = len(groups)
+			groups = append(groups, group{target: t})
 			lastOfTarget[t] = at
 		}
 		groups[at].members = append(groups[at].members, i)

@@ -9,13 +9,14 @@ import (
 	"github.com/sluice-engine/sluice/devices"
 )
 
-// batchOf makes a message of each word, which is a key, a colon and a file's
-// name. Its body is its position.
+// batchOf makes a message for each word. A word is a key, a colon and a file's
+// name. The message's body is its index.
 func batchOf(words string) (messages []*devices.Message) {
 	for i, word := range strings.Fields(words) {
 		m := devices.NewMessage(fmt.Append(nil, i))
 		key, name, named := strings.Cut(word, ":")
-		if m.Key = key; named {
+		m.Key = key
+		if named {
 			m.SetMeta("file", devices.Text(name))
 		}
 		messages = append(messages, m)

@@ -8,20 +8,21 @@ import (
 	"syscall"
 )
 
-// The modes of what is made, before the umask.
+// The modes of new files and folders, before the umask.
 const (
 	fileMode   = 0o666
 	folderMode = 0o777
 )
 
-// errNotRegular guards what must not be replaced or may block for ever, such as
-// a device or a pipe.
+// errNotRegular protects files such as a device node or a pipe, which must not
+// be replaced and may block forever.
 var errNotRegular = errors.New("is not a regular file")
 
 // makeFolder is [os.MkdirAll] that also makes each new folder durable.
 func makeFolder(path string) error {
 	parent := filepath.Dir(path)
-	switch info, err := os.Stat(path); {
+	info, err := os.Stat(path)
+	switch {
 	case err == nil && !info.IsDir():
 		return &fs.PathError{Op: "mkdir", Path: path, Err: syscall.ENOTDIR}
 	case !errors.Is(err, fs.ErrNotExist) || parent == path:
@@ -36,8 +37,9 @@ func makeFolder(path string) error {
 	return syncFolder(parent)
 }
 
-// finish syncs a file unless writing it failed with err, and closes it.
-func finish(file *os.File, err error) error {
+// syncAndClose closes a file. It syncs the file first, unless err says that a
+// write failed.
+func syncAndClose(file *os.File, err error) error {
 	if err == nil {
 		err = file.Sync()
 	}

@@ -15,18 +15,20 @@ func syncFolder(path string) error {
 	if err != nil {
 		return err
 	}
-	err = finish(folder, nil)
+	err = syncAndClose(folder, nil)
 	if errors.Is(err, syscall.EINVAL) || errors.Is(err, errors.ErrUnsupported) {
-		return nil // some network file systems cannot, and waiting would not help
+		return nil // some network file systems cannot sync a folder, and a retry would not help
 	}
 	return err
 }
 
 // whileLocked calls do under the file's advisory lock, which other devices and
-// processes take too. It reports false if one of them holds it.
+// processes also use. If one of them has the lock, it returns false and does
+// not call do.
 func whileLocked(file *os.File, do func() error) (ran bool, err error) {
 	fd := int(file.Fd())
-	switch err := syscall.Flock(fd, syscall.LOCK_EX|syscall.LOCK_NB); {
+	err = syscall.Flock(fd, syscall.LOCK_EX|syscall.LOCK_NB)
+	switch {
 	case errors.Is(err, syscall.EWOULDBLOCK):
 		return false, nil
 	case errors.Is(err, errors.ErrUnsupported):
@@ -35,11 +37,12 @@ func whileLocked(file *os.File, do func() error) (ran bool, err error) {
 		return false, &fs.PathError{Op: "lock", Path: file.Name(), Err: err}
 	}
 	err = do()
-	return true, errors.Join(err, syscall.Flock(fd, syscall.LOCK_UN))
+	unlockErr := syscall.Flock(fd, syscall.LOCK_UN)
+	return true, errors.Join(err, unlockErr)
 }
 
-// isLocked reports whether another program holds an advisory write lock on a
-// file, of either kind: fcntl's or flock's.
+// isLocked reports whether another program has an advisory write lock on a
+// file, from either fcntl or flock.
 func isLocked(file *os.File) bool {
 	lock := syscall.Flock_t{Type: syscall.F_RDLCK}
 	err := syscall.FcntlFlock(file.Fd(), syscall.F_GETLK, &lock)
@@ -57,7 +60,8 @@ func truncate(file *os.File, size int64) error { return file.Truncate(size) }
 
 // lockTemp marks a temporary file as in use, until the returned function is called or the process ends.
 func lockTemp(file *os.File) (unlock func()) {
-	// The lock has a descriptor of its own, since the file is closed before it is renamed.
+	// The lock needs its own descriptor, because the file is closed before it is
+	// renamed.
 	holder, err := os.OpenFile(file.Name(), os.O_WRONLY, 0)
 	if err != nil {
 		return func() {}

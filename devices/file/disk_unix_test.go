@@ -14,7 +14,7 @@ import (
 )
 
 // A limit on file size stops a write midway, as a full disk does.
-func TestWriteThatRunsOutOfRoomLeavesNoTrace(t *testing.T) {
+func TestWriteThatRunsOutOfSpaceLeavesTheFileUnchanged(t *testing.T) {
 	const room = 1 << 20
 	var before syscall.Rlimit
 	must(t, syscall.Getrlimit(syscall.RLIMIT_FSIZE, &before))

@@ -8,13 +8,14 @@ import (
 	"unicode/utf8"
 )
 
-// escapeName makes a value into a piece of one file name, and never the same
-// piece of two values. It keeps letters, digits, hyphens, underscores and inner
-// dots, and percent-encodes the rest.
+// escapeName escapes a value for use within one file name. Different values
+// always give different results. It keeps letters, digits, hyphens, underscores
+// and inner dots, and percent-encodes the rest.
 func escapeName(before, value string) (string, error) {
 	if value == "" {
-		// Left out, it could make a name vanish, or leave one that is only dots.
-		if _, begun := filepath.Split(before); strings.Trim(begun, ".") == "" {
+		// An empty value must not make the whole name empty, or only dots.
+		_, begun := filepath.Split(before)
+		if strings.Trim(begun, ".") == "" {
 			return "%", nil
 		}
 		return "", nil
@@ -23,7 +24,8 @@ func escapeName(before, value string) (string, error) {
 	piece := make([]byte, 0, len(value))
 	for i := 0; i < len(value); {
 		r, size := utf8.DecodeRuneInString(value[i:])
-		plain := unicode.IsLetter(r) || unicode.IsDigit(r) || r == '-' || r == '_' || r == '.' && 0 < i && i < len(value)-1
+		innerDot := r == '.' && 0 < i && i < len(value)-1
+		plain := unicode.IsLetter(r) || unicode.IsDigit(r) || r == '-' || r == '_' || innerDot
 		if plain && (i > 0 || !reserved) {
 			piece = append(piece, value[i:i+size]...)
 		} else {

@@ -1,7 +1,6 @@
 package file
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -17,40 +16,48 @@ import (
 )
 
 const (
-	// readFlags keep the opening of a pipe from blocking.
+	// readFlags prevent the opening of a pipe from blocking.
 	readFlags = os.O_RDONLY | syscall.O_NONBLOCK
-	// lastWait is how long a stop waits for a verdict. Claimed files are safe without one.
-	lastWait = 2 * time.Second
+	// stopEmitTimeout is how long a stop waits for a verdict. Claimed files are
+	// safe without one: the next run emits them again.
+	stopEmitTimeout = 2 * time.Second
 )
 
+// A reader is a file-read device. Only the goroutine of Run uses its fields.
 type reader struct {
 	ReadConfig
 	env devices.Env
-	// claims is the folder of this channel's claims, within the watched one.
+	// claims is the folder of this channel's claims, relative to the watched
+	// folder.
 	claims string
-	// seen has the files of the last look, by name.
-	seen map[string]sighting
-	// judged has what is known of claimed files that could not be moved aside
-	// yet, by path, so that they are not emitted again.
-	judged map[string]*claimedFile
-	// rechecks has the time at which each claim's stored files are next checked, by
-	// its id. listed is when the claims were last looked up on the disk.
+	// seen has the files of the last scan, by name.
+	seen map[string]seenFile
+	// unmoved has the state of claimed files that have a verdict but are not
+	// moved to done or failed yet, by path. It keeps them from being emitted
+	// again.
+	unmoved map[string]*claimedFile
+	// rechecks has the time of the next check of each claim's stored files, by
+	// the claim's id. listedAt is when the claims' records were last listed.
 	rechecks map[string]time.Time
-	listed   time.Time
-	// activity shows the writers in the folder that it knows as watch.
-	activity *activity
-	watch    watchID
-	// unwatched says that the log has been told why activity cannot follow the folder.
-	unwatched bool
-	// trouble is this round's first fault that held up one file only.
-	trouble error
+	listedAt time.Time
+	// watcher detects writers. watch is the folder's id in it.
+	watcher *writerWatcher
+	watch   watchID
+	// watchErrLogged is true once the log says why the folder cannot be watched.
+	watchErrLogged bool
+	// fileErr is this round's first error that affected only one file.
+	fileErr error
 }
 
-func newReader(c ReadConfig, env devices.Env, shared *activity) *reader {
+func newReader(c ReadConfig, env devices.Env, shared *writerWatcher) *reader {
 	shared.retain()
 	return &reader{
-		ReadConfig: c, env: env, claims: claimsOf(env.ChannelID), activity: shared,
-		judged: map[string]*claimedFile{}, rechecks: map[string]time.Time{},
+		ReadConfig: c,
+		env:        env,
+		claims:     claimsOf(env.ChannelID),
+		watcher:    shared,
+		unmoved:    map[string]*claimedFile{},
+		rechecks:   map[string]time.Time{},
 	}
 }
 
@@ -61,21 +68,29 @@ func claimsOf(channel string) string {
 
 // Close implements [io.Closer].
 func (r *reader) Close() error {
-	r.activity.release()
+	r.watcher.release()
 	return nil
 }
 
 // IsSingleton implements [devices.Singleton].
 func (r *reader) IsSingleton() bool { return r.Singleton }
 
+// Run implements [devices.Source].
 func (r *reader) Run(ctx context.Context, emit devices.Emit) error {
-	finishing, cancel := context.WithCancel(devices.Grace(ctx))
+	emitCtx, cancel := context.WithCancel(devices.Grace(ctx))
 	defer cancel()
-	defer context.AfterFunc(ctx, func() { backoff.Sleep(finishing, lastWait); cancel() })()
-	store := func(messages []*devices.Message) []devices.Verdict { return emit(finishing, messages...) }
+	stop := context.AfterFunc(ctx, func() {
+		backoff.Sleep(emitCtx, stopEmitTimeout)
+		cancel()
+	})
+	defer stop()
+	store := func(messages []*devices.Message) []devices.Verdict { return emit(emitCtx, messages...) }
 	for {
-		r.trouble = nil
-		err := cmp.Or(r.round(ctx, store), r.trouble)
+		r.fileErr = nil
+		err := r.round(ctx, store)
+		if err == nil {
+			err = r.fileErr
+		}
 		if err != nil {
 			err = fmt.Errorf("cannot take files from %s: %w", r.Folder, err)
 		}
@@ -88,71 +103,81 @@ func (r *reader) Run(ctx context.Context, emit devices.Emit) error {
 	}
 }
 
-// note keeps a fault for the device's health. A file that has gone is none,
-// since its writer or another node may take it away at any time.
-func (r *reader) note(err error) {
-	if r.trouble == nil && !errors.Is(err, fs.ErrNotExist) {
-		r.trouble = err
+// recordFileErr keeps an error for the device's health. A missing file is not
+// an error, because its writer or another node may remove it at any time.
+func (r *reader) recordFileErr(err error) {
+	if r.fileErr == nil && !errors.Is(err, fs.ErrNotExist) {
+		r.fileErr = err
 	}
 }
 
 type storeFunc func([]*devices.Message) []devices.Verdict
 
-// round finishes the claims that were left, and then takes all complete files.
-// It stops at a fault that is not one file's own, which keeps their order.
+// round finishes the claims that earlier rounds left, and then takes all
+// complete files. It stops at an error that is not specific to one file, so the
+// files stay in order.
 func (r *reader) round(ctx context.Context, store storeFunc) error {
-	// It is opened anew each round, since a mount may come and go.
+	// The folder is opened in each round, because it may be unmounted and mounted
+	// again.
 	root, err := os.OpenRoot(r.Folder)
 	if err != nil {
 		return err
 	}
 	defer root.Close()
-	r.follow()
+	r.watchFolder()
 	r.recheck(root)
 	left, err := list(root, r.claims)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
 	for _, id := range slices.DeleteFunc(left, isTemporary) {
-		if err := cmp.Or(r.settle(ctx, claim{root, filepath.Join(r.claims, id)}, store), ctx.Err()); err != nil {
+		c := claim{root, filepath.Join(r.claims, id)}
+		if err := r.processClaim(ctx, c, store); err != nil {
+			return err
+		}
+		if err := ctx.Err(); err != nil {
 			return err
 		}
 	}
 
-	files, err := r.look(root)
+	files, err := r.scan(root)
 	if len(files) > 0 {
-		err = root.MkdirAll(r.Done, folderMode) // so that files stay in sight if it cannot be made
+		// If the done folder cannot be made, claim nothing, so the files stay visible.
+		err = root.MkdirAll(r.Done, folderMode)
 	}
 	for len(files) > 0 && err == nil && ctx.Err() == nil {
-		files, err = r.take(ctx, root, files, store)
+		files, err = r.claimAndStore(ctx, root, files, store)
 	}
 	return err
 }
 
-// follow makes sure that the folder's writers are followed, also after it has been replaced.
-func (r *reader) follow() {
+// watchFolder makes sure that the folder is watched for writers, even after it
+// has been replaced.
+func (r *reader) watchFolder() {
 	var err error
-	r.watch, err = r.activity.watch(r.Folder)
-	if err != nil && !r.unwatched {
-		r.env.Log.Warn("the folder cannot be watched with inotify, so other users' writers may go unseen", "folder", r.Folder, "error", err)
+	r.watch, err = r.watcher.watch(r.Folder)
+	if err != nil && !r.watchErrLogged {
+		r.env.Log.Warn("the folder cannot be watched with inotify, so files that other users are still writing may not be detected", "folder", r.Folder, "error", err)
 	}
-	r.unwatched = err != nil
+	r.watchErrLogged = err != nil
 }
 
-// take moves the first files into a new claim and settles it. It returns the files that are left.
-func (r *reader) take(ctx context.Context, root *os.Root, files []sighting, store storeFunc) ([]sighting, error) {
+// claimAndStore moves the first files into a new claim, and processes that
+// claim. It returns the remaining files.
+func (r *reader) claimAndStore(ctx context.Context, root *os.Root, files []seenFile, store storeFunc) ([]seenFile, error) {
 	c, err := newClaim(root, r.claims)
 	if err != nil {
 		return nil, err
 	}
 	var size devices.Size
-	for n := 0; len(files) > 0 && n < claimFiles && size < claimBytes; n++ {
+	for n := 0; len(files) > 0 && n < maxClaimFiles && size < maxClaimBytes; n++ {
 		s := files[0]
 		files = files[1:]
-		// The claims before this one may have taken long.
+		// Check the file again, because the earlier claims may have taken a long
+		// time.
 		now, err := root.Lstat(s.Name())
 		if err != nil {
-			r.note(err)
+			r.recordFileErr(err)
 			continue
 		}
 		if !unchanged(s.FileInfo, now) || r.hasWriter(root, now) {
@@ -162,30 +187,33 @@ func (r *reader) take(ctx context.Context, root *os.Root, files []sighting, stor
 			continue
 		}
 		size += devices.Size(s.Size())
-		err = blameMove(s.Name(), c.add(s))
-		r.note(err)
+		err = moveError(s.Name(), c.add(s))
+		r.recordFileErr(err)
 		if err == nil {
 			delete(r.seen, s.Name())
 		} else if errors.Is(err, fs.ErrPermission) {
 			r.reportUnmovable(s, err, store)
 		}
 	}
-	return files, r.settle(ctx, c, store)
+	return files, r.processClaim(ctx, c, store)
 }
 
-// reportUnmovable stores one errored message for a file that has to stay where it is.
-func (r *reader) reportUnmovable(s sighting, cause error, store storeFunc) {
+// reportUnmovable stores one errored message for a file that cannot be moved.
+func (r *reader) reportUnmovable(s seenFile, cause error, store storeFunc) {
 	if s.reported {
 		return
 	}
-	m := newMessage(fmt.Sprintf("unmoved/%s/%d/%d", s.Name(), s.Size(), s.ModTime().UnixNano()), s, nil)
+	id := fmt.Sprintf("unmoved/%s/%d/%d", s.Name(), s.Size(), s.ModTime().UnixNano())
+	m := newMessage(id, s, nil)
 	m.Fault = fmt.Sprintf("the file %q cannot be taken: %v. It stays in %s, and is taken once Sluice may move it", s.Name(), errors.Unwrap(cause), r.Folder)
-	s.reported = store([]*devices.Message{m})[0].Err == nil
+	verdicts := store([]*devices.Message{m})
+	s.reported = verdicts[0].Err == nil
 	r.seen[s.Name()] = s
 }
 
-// blameMove leaves a claim's name out of a fault, which would look new at every try.
-func blameMove(name string, err error) error {
+// moveError removes the claim's name from an error. That name changes with each
+// try, so one lasting error would look like many.
+func moveError(name string, err error) error {
 	if errno, ok := errors.AsType[syscall.Errno](err); ok {
 		return &fs.PathError{Op: "move", Path: name, Err: errno}
 	}

@@ -10,8 +10,9 @@ import (
 	"github.com/sluice-engine/sluice/devices"
 )
 
-// extend adds to a file that has been taken, as a writer on another machine does.
-func (b *inbox) extend(name, text string) {
+// appendTo appends to a file that has been taken, as a writer on another
+// machine can.
+func (b *inbox) appendTo(name, text string) {
 	f, err := os.OpenFile(b.path(name), os.O_WRONLY|os.O_APPEND, 0)
 	must(b.t, err)
 	_, err = f.WriteString(text)
@@ -23,7 +24,7 @@ func (b *inbox) last() *devices.Message { return b.emitted[len(b.emitted)-1] }
 func TestAFileThatChangesAfterItWasStoredIsErroredOnce(t *testing.T) {
 	for name, between := range map[string]func(*inbox){"running": func(*inbox) {}, "restarted": (*inbox).restart} {
 		t.Run(name, func(t *testing.T) {
-			inBubble(t, "settle: 0s", func(t *testing.T, b *inbox) {
+			withFakeClock(t, "settle: 0s", func(t *testing.T, b *inbox) {
 				const odd = "a \"b\"\n.csv"
 				for _, body := range []string{"first", "ha"} {
 					b.put(odd, body)
@@ -33,7 +34,7 @@ func TestAFileThatChangesAfterItWasStoredIsErroredOnce(t *testing.T) {
 				time.Sleep(3 * time.Hour)
 				must(t, b.round())
 				between(b)
-				b.extend(second, "lf")
+				b.appendTo(second, "lf")
 				time.Sleep(time.Hour)
 				must(t, b.round("!"+odd))
 				if fault := b.last().Fault; !strings.Contains(fault, `"a \"b\"\n.csv" changed after it was taken, from 2 to 4 bytes`) {
@@ -41,14 +42,14 @@ func TestAFileThatChangesAfterItWasStoredIsErroredOnce(t *testing.T) {
 				}
 				between(b)
 				must(t, b.round())
-				b.holds("done/"+odd+"=first", "failed/"+odd+"=half", "failed/"+odd+".reason.txt=*changed*")
+				b.wantFiles("done/"+odd+"=first", "failed/"+odd+"=half", "failed/"+odd+".reason.txt=*changed*")
 			})
 		})
 	}
 }
 
-func TestOnlyOtherBytesAreAChange(t *testing.T) {
-	inBubble(t, "settle: 0s", func(t *testing.T, b *inbox) {
+func TestOnlyDifferentContentCountsAsAChange(t *testing.T) {
+	withFakeClock(t, "settle: 0s", func(t *testing.T, b *inbox) {
 		b.put("a", "1\x00")
 		must(t, b.round("1\x00"))
 		must(t, os.Chtimes(b.path("done/a"), time.Time{}, time.Unix(1, 0)))
@@ -61,26 +62,26 @@ func TestOnlyOtherBytesAreAChange(t *testing.T) {
 func TestAChangeIsNotMistakenForARedelivery(t *testing.T) {
 	b := newInbox(t, "settle: 0s")
 	b.put("a", "ha")
-	b.answer = func(*devices.Message) error { return errors.New("the commit's reply is lost") }
+	b.verdict = func(*devices.Message) error { return errors.New("the commit's reply is lost") }
 	if b.round("ha") == nil {
 		t.Error("the outage was not reported")
 	}
-	b.extend(".sluice/test/"+b.last().SourceID, "lf")
+	b.appendTo(".sluice/test/"+b.last().SourceID, "lf")
 	if b.round("!a") == nil {
 		t.Error("the outage was not reported")
 	}
-	b.holds(".sluice/test/*/a=half")
+	b.wantFiles(".sluice/test/*/a=half")
 	b.restart()
 	must(t, b.round("!a"))
 	if e := b.emitted; e[0].SourceID == e[1].SourceID || e[1].SourceID != e[2].SourceID {
 		t.Errorf("the ids are %s, %s and %s", e[0].SourceID, e[1].SourceID, e[2].SourceID)
 	}
-	b.holds("failed/a=half", "failed/a.reason.txt=*")
+	b.wantFiles("failed/a=half", "failed/a.reason.txt=*")
 }
 
-func TestALaterFileInTheSamePlaceIsNoChange(t *testing.T) {
+func TestALaterFileAtTheSamePathIsNotAChange(t *testing.T) {
 	for _, channel := range []string{"test", "other"} {
-		inBubble(t, "settle: 0s", func(t *testing.T, b *inbox) {
+		withFakeClock(t, "settle: 0s", func(t *testing.T, b *inbox) {
 			b.put("a", "1")
 			must(t, b.round("1"))
 			time.Sleep(time.Hour)
@@ -93,13 +94,13 @@ func TestALaterFileInTheSamePlaceIsNoChange(t *testing.T) {
 			b.reader.claims = own
 			time.Sleep(time.Hour)
 			must(t, b.round())
-			b.holds("done/a=22")
+			b.wantFiles("done/a=22")
 		})
 	}
 }
 
 func TestRecordsAreDeletedWithTheirFilesOrAfterADay(t *testing.T) {
-	inBubble(t, "settle: 0s", func(t *testing.T, b *inbox) {
+	withFakeClock(t, "settle: 0s", func(t *testing.T, b *inbox) {
 		wantRecords := func(n int) {
 			t.Helper()
 			must(t, b.round())

@@ -13,16 +13,18 @@ import (
 
 const (
 	claimsFolder = ".sluice"
-	reasonEnding = ".reason.txt"
-	// A claim's files are in memory together, and share a commit.
-	claimFiles = 200
-	claimBytes = 8 * devices.MB
+	reasonSuffix = ".reason.txt"
+	// The limits of one claim. Its files are in memory together, and share a
+	// commit.
+	maxClaimFiles = 200
+	maxClaimBytes = 8 * devices.MB
 )
 
-// A claim is a hidden folder, with a name that is never used again, into which
-// files are moved before they are read. Its name and a file's are that file's
-// source id. So the id outlasts a crash, no later file shares it, and the file
-// that is moved aside is the one that was stored, whatever has come since.
+// A claim is a hidden folder with a unique name. Files are moved into a claim
+// before they are read. A file's source id is the claim's name plus the file's
+// name. This gives three guarantees: the id survives a crash, no later file has
+// the same id, and the file that is moved to done is the one that was stored,
+// even if a new file with its name has arrived.
 type claim struct {
 	root *os.Root
 	path string
@@ -38,21 +40,23 @@ func (c claim) id() string { return filepath.Base(c.path) }
 
 func (c claim) pathOf(name string) string { return filepath.Join(c.path, name) }
 
-// add moves a file in. Its marker goes first, so that none is ever left to
-// vouch for a later file of that name.
-func (c claim) add(s sighting) error {
+// add moves a file into the claim. It moves the file's marker first, so that a
+// crash cannot leave a marker that would mark a later file of the same name as
+// complete.
+func (c claim) add(s seenFile) error {
 	if s.marker == "" {
 		return c.root.Rename(s.Name(), c.pathOf(s.Name()))
 	}
 	if err := c.root.Rename(s.marker, c.pathOf(s.marker)); err != nil {
 		return err
 	}
-	return c.redeem(s.marker, s.Name())
+	return c.replaceMarker(s.marker, s.Name())
 }
 
-// redeem exchanges a claimed marker for its file, if that is not here yet.
-func (c claim) redeem(marker, name string) error {
-	if c.isFree(c.pathOf(name)) && !c.isFree(c.pathOf(marker)) {
+// replaceMarker moves a claimed marker's file into the claim if it is not there
+// yet, and then deletes the marker.
+func (c claim) replaceMarker(marker, name string) error {
+	if c.isAbsent(c.pathOf(name)) && !c.isAbsent(c.pathOf(marker)) {
 		if err := c.root.Rename(name, c.pathOf(name)); err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return err
 		}
@@ -60,30 +64,37 @@ func (c claim) redeem(marker, name string) error {
 	return c.root.Remove(c.pathOf(marker))
 }
 
-func (c claim) isFree(path string) bool {
+func (c claim) isAbsent(path string) bool {
 	_, err := c.root.Lstat(path)
 	return errors.Is(err, fs.ErrNotExist)
 }
 
-// sync makes the moves durable, so that no file can come back under another id.
+// sync makes the moves durable, so that no file can reappear after a crash and
+// get another id.
 func (c claim) sync() error {
-	for path := c.path; ; path = filepath.Dir(path) {
-		if err := syncFolder(filepath.Join(c.root.Name(), path)); err != nil || path == "." {
+	path := c.path
+	for {
+		if err := syncFolder(filepath.Join(c.root.Name(), path)); err != nil {
 			return err
 		}
+		if path == "." {
+			return nil
+		}
+		path = filepath.Dir(path)
 	}
 }
 
-// release moves a file out into a folder, and returns its new path. Where its
-// name is taken, it goes one deeper, into a folder with the claim's name.
-// announce is called with each path before the file can appear there.
-func (c claim) release(name, folder string, announce func(to string) error) (string, error) {
+// moveOut moves a file from the claim to a folder, and returns its new path. If
+// its name is already used there, it goes into a subfolder with the claim's
+// name. beforeMove is called with each path before the file can appear there.
+func (c claim) moveOut(name, folder string, beforeMove func(to string) error) (string, error) {
 	if err := c.root.MkdirAll(folder, folderMode); err != nil {
 		return "", err
 	}
-	from, to := c.pathOf(name), filepath.Join(folder, name)
-	if c.isFree(to) || c.isLinked(from, to) {
-		if err := announce(to); err != nil {
+	from := c.pathOf(name)
+	to := filepath.Join(folder, name)
+	if c.isAbsent(to) || c.isLinked(from, to) {
+		if err := beforeMove(to); err != nil {
 			return "", err
 		}
 		// A link, unlike a rename, never replaces what is there.
@@ -92,10 +103,11 @@ func (c claim) release(name, folder string, announce func(to string) error) (str
 			return to, c.root.Remove(from)
 		}
 	}
-	return c.releaseApart(name, folder, announce)
+	return c.moveToSubfolder(name, folder, beforeMove)
 }
 
-func (c claim) releaseApart(name, folder string, announce func(to string) error) (string, error) {
+// moveToSubfolder is moveOut into a subfolder with the claim's name.
+func (c claim) moveToSubfolder(name, folder string, beforeMove func(to string) error) (string, error) {
 	to := filepath.Join(folder, c.id(), name)
 	if _, err := c.root.Lstat(c.pathOf(name)); err != nil {
 		return "", err
@@ -103,43 +115,48 @@ func (c claim) releaseApart(name, folder string, announce func(to string) error)
 	if err := c.root.MkdirAll(filepath.Dir(to), folderMode); err != nil {
 		return "", err
 	}
-	if err := announce(to); err != nil {
+	if err := beforeMove(to); err != nil {
 		return "", err
 	}
 	return to, c.root.Rename(c.pathOf(name), to)
 }
 
-// accept is release for a file that is stored. It adds the new path to the file's record.
-func (c claim) accept(rec record, folder string) error {
-	_, err := c.release(rec.name, folder, func(to string) error {
-		rec.path, rec.stored = to, time.Now().Unix()
+// moveToDone is moveOut for a file that is stored. It adds the new path to the
+// file's record.
+func (c claim) moveToDone(rec record, folder string) error {
+	_, err := c.moveOut(rec.name, folder, func(to string) error {
+		rec.path = to
+		rec.stored = time.Now().Unix()
 		return c.addRecords(rec)
 	})
 	return err
 }
 
-// isLinked reports whether two paths are one file, as a crash in a release leaves them.
+// isLinked reports whether two paths are the same file, as they are after a
+// crash in moveOut.
 func (c claim) isLinked(a, b string) bool {
 	first, errFirst := c.root.Lstat(a)
 	second, errSecond := c.root.Lstat(b)
 	return errFirst == nil && errSecond == nil && os.SameFile(first, second)
 }
 
-// reject is release for a file that failed. It writes the reason beside the file.
-func (c claim) reject(name, folder string, reason error) (to string, err error) {
-	silent := func(string) error { return nil }
-	if c.isFree(filepath.Join(folder, name+reasonEnding)) {
-		to, err = c.release(name, folder, silent)
+// moveToFailed is moveOut for a file that failed. It writes the reason to a
+// file beside it.
+func (c claim) moveToFailed(name, folder string, reason error) (to string, err error) {
+	noop := func(string) error { return nil }
+	if c.isAbsent(filepath.Join(folder, name+reasonSuffix)) {
+		to, err = c.moveOut(name, folder, noop)
 	} else {
-		to, err = c.releaseApart(name, folder, silent)
+		to, err = c.moveToSubfolder(name, folder, noop)
 	}
 	if err != nil {
 		return "", err
 	}
-	// The errored message has the reason too, which must do if the name is too long or the disk full.
-	if note, err := c.root.OpenFile(to+reasonEnding, os.O_WRONLY|os.O_CREATE|os.O_EXCL, fileMode); err == nil {
+	// This can fail if the name is too long or the disk is full. That is
+	// acceptable, because the errored message has the reason too.
+	if note, err := c.root.OpenFile(to+reasonSuffix, os.O_WRONLY|os.O_CREATE|os.O_EXCL, fileMode); err == nil {
 		_, err = note.WriteString(reason.Error() + "\n")
-		_ = finish(note, err)
+		_ = syncAndClose(note, err)
 	}
 	return to, nil
 }

@@ -16,39 +16,42 @@ import (
 const (
 	// recheckFor is how long a stored file is checked for changes.
 	recheckFor = 24 * time.Hour
-	// The time between two checks of a claim is a quarter of its age, up to recheckGap.
-	recheckGap = time.Hour
-	// recheckClaims bounds the checks of one round, so that new files do not wait for them.
-	recheckClaims = 200
-	// relistGap is how often the records are listed, to find those of other nodes.
-	relistGap = time.Minute
+	// maxRecheckInterval limits the time between two checks of a claim. Below it,
+	// that time is a quarter of the claim's age.
+	maxRecheckInterval = time.Hour
+	// maxRechecksPerRound bounds the checks of one round, so that new files do not wait for them.
+	maxRechecksPerRound = 200
+	// relistInterval is how often the records are listed, to find those of other
+	// nodes.
+	relistInterval = time.Minute
 )
 
-// recheck looks for stored files that have changed, as they do when a writer
-// that could not be seen goes on. It moves each back into its claim, where
-// settle finds that it differs from its record.
+// recheck looks for stored files that have changed. That happens if an
+// undetected writer continues after the file was taken. It moves each such file
+// back into its claim. processClaim then finds that the file differs from its
+// record, and fails it.
 func (r *reader) recheck(root *os.Root) {
-	if time.Since(r.listed) >= relistGap {
+	if time.Since(r.listedAt) >= relistInterval {
 		ids, err := list(root, filepath.Join(r.claims, recordsFolder))
-		r.note(err)
+		r.recordFileErr(err)
 		for _, id := range ids {
 			if _, known := r.rechecks[id]; !known {
 				r.rechecks[id] = time.Time{}
 			}
 		}
-		r.listed = time.Now()
+		r.listedAt = time.Now()
 	}
 	checked := 0
 	for id, due := range r.rechecks {
 		if time.Now().Before(due) {
 			continue
 		}
-		if checked == recheckClaims {
+		if checked == maxRechecksPerRound {
 			return
 		}
 		checked++
 		if err := r.recheckClaim(claim{root, filepath.Join(r.claims, id)}); err != nil {
-			r.note(fmt.Errorf("stored files cannot be checked for changes: %w", err))
+			r.recordFileErr(fmt.Errorf("stored files cannot be checked for changes: %w", err))
 		}
 	}
 }
@@ -56,14 +59,15 @@ func (r *reader) recheck(root *os.Root) {
 // recheckClaim checks one claim's files, and sets the time of its next check.
 // It deletes the records when no file is left to check.
 func (r *reader) recheckClaim(c claim) error {
-	unsettled := !c.isFree(c.path)
+	unfinished := !c.isAbsent(c.path)
 	records, err := c.records()
 	if err != nil {
 		return err
 	}
-	wait, keep := recheckGap, unsettled
+	wait := maxRecheckInterval
+	keep := unfinished // whether the records are still needed
 	for _, rec := range records {
-		if unsettled && !c.isFree(c.pathOf(rec.name)) {
+		if unfinished && !c.isAbsent(c.pathOf(rec.name)) {
 			wait = 0
 			continue
 		}
@@ -78,7 +82,10 @@ func (r *reader) recheckClaim(c claim) error {
 			return err
 		}
 		if !changed {
-			wait, keep = min(wait, rec.age()/4), keep || rec.age() < recheckFor
+			wait = min(wait, rec.age()/4)
+			if rec.age() < recheckFor {
+				keep = true
+			}
 			continue
 		}
 		reused, err := c.isPathReused(rec)
@@ -90,8 +97,9 @@ func (r *reader) recheckClaim(c claim) error {
 			rec.path = ""
 			err = c.addRecords(rec)
 		} else {
-			wait, keep = 0, true
-			err = c.takeBack(rec)
+			wait = 0
+			keep = true
+			err = c.moveBack(rec)
 		}
 		if err != nil {
 			return err
@@ -105,7 +113,8 @@ func (r *reader) recheckClaim(c claim) error {
 	return c.root.Remove(c.recordsPath())
 }
 
-// hasChanged compares a stored file with its record. A new time alone is no change.
+// hasChanged compares a stored file with its record. A new modification time
+// alone does not count as a change.
 func hasChanged(c claim, rec record) (bool, error) {
 	info, err := c.root.Lstat(rec.path)
 	switch {
@@ -134,8 +143,8 @@ func hasChanged(c claim, rec record) (bool, error) {
 	return false, c.addRecords(rec)
 }
 
-// takeBack moves a stored file into its claim again.
-func (c claim) takeBack(rec record) error {
+// moveBack moves a stored file into its claim again.
+func (c claim) moveBack(rec record) error {
 	if err := c.root.MkdirAll(c.path, folderMode); err != nil {
 		return err
 	}
@@ -148,8 +157,8 @@ func (c claim) takeBack(rec record) error {
 	return nil
 }
 
-// isPathReused reports whether a later claim, of any channel, has put a file
-// where rec's was. It can once that one has been deleted or moved away.
+// isPathReused reports whether a later claim, of any channel, has put a file at
+// rec's path. That can happen after rec's own file was deleted or moved away.
 func (c claim) isPathReused(rec record) (bool, error) {
 	channels, err := list(c.root, claimsFolder)
 	if err != nil {
@@ -158,7 +167,7 @@ func (c claim) isPathReused(rec record) (bool, error) {
 	for _, channel := range channels {
 		ids, err := list(c.root, filepath.Join(claimsFolder, channel, recordsFolder))
 		if err != nil {
-			continue // it has stored nothing, or is no channel's folder
+			continue // this channel has stored nothing, or this is not a channel's folder
 		}
 		first, found := slices.BinarySearch(ids, c.id())
 		if found {

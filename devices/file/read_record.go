@@ -11,24 +11,27 @@ import (
 	"time"
 )
 
-// recordsFolder has a file of records for each claim, beside the claims.
+// recordsFolder is beside the claims, and has one file of records for each
+// claim.
 const recordsFolder = ".records"
 
-// A record says what a file held when it was read. It is on the disk before the
-// file is emitted, so that any node can detect a later change, also after a crash.
+// A record describes a file's content when it was read. It is on the disk
+// before the file is emitted, so any node can detect a later change, even after
+// a crash.
 type record struct {
 	name string
 	size int64
-	// modified is the file's own time, in nanoseconds since 1970.
+	// modified is the file's modification time, in nanoseconds since 1970.
 	modified int64
 	digest   string
-	// path is where the file was moved once it was stored, and stored is when, in
-	// seconds since 1970. Both are unset until then.
+	// path is where the file was moved after it was stored. stored is when that
+	// happened, in seconds since 1970. Both are zero until then.
 	path   string
 	stored int64
 }
 
-// recordFormat starts with a line break, so that a line which a crash cut short spoils no other.
+// recordFormat starts with a line break, so a line that a crash left incomplete
+// cannot damage the next one.
 const recordFormat = "\n%q %d %d %s %d %q"
 
 func digestOf(body []byte) string { return fmt.Sprintf("%x", sha256.Sum256(body)) }
@@ -56,7 +59,8 @@ func (c claim) records() (map[string]record, error) {
 	return records, nil
 }
 
-// addRecords appends records. They outlast this process, and after syncRecords a power cut too.
+// addRecords appends records. They survive a crash of this process. After
+// syncRecords they also survive a power failure.
 func (c claim) addRecords(records ...record) error {
 	var text []byte
 	for _, r := range records {
@@ -75,7 +79,7 @@ func (c claim) syncRecords() error {
 	if err != nil {
 		return err
 	}
-	if err := finish(f, nil); err != nil {
+	if err := syncAndClose(f, nil); err != nil {
 		return err
 	}
 	return syncFolder(filepath.Join(c.root.Name(), filepath.Dir(c.recordsPath())))

@@ -21,15 +21,16 @@ type inbox struct {
 	t      *testing.T
 	dir    string
 	reader *reader
-	// answer gives the verdict on a message. Without it all are stored.
-	answer  func(m *devices.Message) error
+	// verdict gives the verdict for a message. If it is nil, all are stored.
+	verdict func(m *devices.Message) error
 	emitted []*devices.Message
 }
 
 func newInbox(t *testing.T, settings string) *inbox {
-	b, env := &inbox{t: t, dir: t.TempDir()}, devicetest.Env(t)
+	b := &inbox{t: t, dir: t.TempDir()}
+	env := devicetest.Env(t)
 	env.MaxBody = devices.KB
-	b.reader = newReader(*devicetest.Config(t, ReadKind(), fmt.Sprintf("folder: '%s'\n%s", b.dir, settings)).(*ReadConfig), env, new(activity))
+	b.reader = newReader(*devicetest.Config(t, ReadKind(), fmt.Sprintf("folder: '%s'\n%s", b.dir, settings)).(*ReadConfig), env, new(writerWatcher))
 	t.Cleanup(func() { must(t, b.reader.Close()) })
 	return b
 }
@@ -44,16 +45,17 @@ func (b *inbox) put(name, body string) {
 // restart replaces the device, as a reload does.
 func (b *inbox) restart() {
 	old := b.reader
-	b.reader, b.answer = newReader(old.ReadConfig, old.env, old.activity), nil
+	b.reader = newReader(old.ReadConfig, old.env, old.watcher)
+	b.verdict = nil
 	must(b.t, old.Close())
 }
 
-// inBubble runs a test on a fake clock. The first round is outside, since
-// that clock would wait for the goroutine which it starts.
-func inBubble(t *testing.T, settings string, test func(t *testing.T, b *inbox)) {
+// withFakeClock runs a test on a fake clock. The first round runs before that,
+// because it starts a goroutine for which the fake clock would wait.
+func withFakeClock(t *testing.T, settings string, test func(t *testing.T, b *inbox)) {
 	b := newInbox(t, settings)
 	must(t, b.round())
-	b.reader.listed = time.Time{}
+	b.reader.listedAt = time.Time{}
 	synctest.Test(t, func(t *testing.T) { test(t, b) })
 }
 
@@ -62,7 +64,7 @@ func inBubble(t *testing.T, settings string, test func(t *testing.T, b *inbox)) 
 func (b *inbox) round(want ...string) error {
 	b.t.Helper()
 	var got []string
-	b.reader.trouble = nil
+	b.reader.fileErr = nil
 	err := b.reader.round(b.t.Context(), func(messages []*devices.Message) []devices.Verdict {
 		verdicts := make([]devices.Verdict, len(messages))
 		for i, m := range messages {
@@ -70,9 +72,10 @@ func (b *inbox) round(want ...string) error {
 			if m.Fault != "" {
 				text += "!" + m.Meta["file_name"].Data
 			}
-			got, b.emitted = append(got, text), append(b.emitted, m)
-			if b.answer != nil {
-				verdicts[i].Err = b.answer(m)
+			got = append(got, text)
+			b.emitted = append(b.emitted, m)
+			if b.verdict != nil {
+				verdicts[i].Err = b.verdict(m)
 			}
 		}
 		return verdicts
@@ -80,11 +83,12 @@ func (b *inbox) round(want ...string) error {
 	if !slices.Equal(got, want) {
 		b.t.Errorf("emitted %q, want %q", got, want)
 	}
-	return errors.Join(err, b.reader.trouble)
+	return errors.Join(err, b.reader.fileErr)
 }
 
-// holds checks all that is not a folder, as "path=body" in which * stands for any text.
-func (b *inbox) holds(want ...string) {
+// wantFiles checks every entry that is not a folder. Each is given as
+// "path=body", in which * matches any text.
+func (b *inbox) wantFiles(want ...string) {
 	b.t.Helper()
 	var got []string
 	must(b.t, fs.WalkDir(os.DirFS(b.dir), ".", func(path string, entry fs.DirEntry, err error) error {
@@ -119,7 +123,7 @@ func TestWhichFilesAreTakenInWhatOrder(t *testing.T) {
 			must(t, os.Chtimes(b.path(name), time.Time{}, time.Unix(int64(i), 0)))
 		}
 		must(t, b.round(want...))
-		b.holds(".h.csv=*", "a.csv.PART=*", "a.csv~=*", "a.txt=*", "done/B.CSV=B.CSV", "done/a.csv=a.csv", "done/c.csv=c.csv", "sub.csv/d.csv=*/*", "~$a.csv=*")
+		b.wantFiles(".h.csv=*", "a.csv.PART=*", "a.csv~=*", "a.txt=*", "done/B.CSV=B.CSV", "done/a.csv=a.csv", "done/c.csv=c.csv", "sub.csv/d.csv=*/*", "~$a.csv=*")
 		meta := b.emitted[slices.Index(want, "a.csv")].Meta
 		if meta["file_name"] != devices.Text("a.csv") || meta["file_size"] != devices.Number("5") || meta["file_modified"] != devices.Text("1970-01-01T00:00:02Z") {
 			t.Errorf("the metadata is %v", meta)
@@ -127,8 +131,8 @@ func TestWhichFilesAreTakenInWhatOrder(t *testing.T) {
 	}
 }
 
-func TestAFileSettlesWhateverItsOwnTimeSays(t *testing.T) {
-	inBubble(t, "", func(t *testing.T, b *inbox) {
+func TestSettlingIgnoresTheModificationTime(t *testing.T) {
+	withFakeClock(t, "", func(t *testing.T, b *inbox) {
 		for _, body := range []string{"h", "ha", "half"} {
 			b.put("a", body)
 			must(t, os.Chtimes(b.path("a"), time.Time{}, time.Unix(1, 0)))
@@ -141,7 +145,7 @@ func TestAFileSettlesWhateverItsOwnTimeSays(t *testing.T) {
 	})
 }
 
-func TestAMarkerVouchesForOneFile(t *testing.T) {
+func TestAMarkerAppliesToOneFile(t *testing.T) {
 	b := newInbox(t, "marker: .ok")
 	b.put("a", "1")
 	b.put("later.ok", "")
@@ -150,25 +154,25 @@ func TestAMarkerVouchesForOneFile(t *testing.T) {
 	must(t, b.round("1"))
 	b.put("a", "2")
 	must(t, b.round())
-	b.holds("a=2", "done/a=1", "later.ok=")
+	b.wantFiles("a=2", "done/a=1", "later.ok=")
 
-	// Crashes before and after the file has followed its marker.
+	// Simulate crashes before and after the file was moved to its marker.
 	b.put(".sluice/test/1/a.ok", "")
 	b.put(".sluice/test/2/b.ok", "")
 	b.put(".sluice/test/2/b", "3")
 	b.put("b", "unmarked")
 	must(t, b.round("2", "3"))
-	b.holds("b=unmarked", "done/1/a=2", "done/a=1", "done/b=3", "later.ok=")
+	b.wantFiles("b=unmarked", "done/1/a=2", "done/a=1", "done/b=3", "later.ok=")
 }
 
-func TestAFileKeepsItsIDOverACrashAndItsTwinHasAnother(t *testing.T) {
+func TestAFileKeepsItsIDAfterACrashAndAnIdenticalFileGetsAnother(t *testing.T) {
 	b := newInbox(t, "settle: 0s")
-	twin := func() {
+	putIdentical := func() {
 		b.put("a", "same")
 		must(t, os.Chtimes(b.path("a"), time.Time{}, time.Unix(1, 0)))
 	}
-	twin()
-	b.answer = func(*devices.Message) error { twin(); return errors.New("the commit's reply is lost") }
+	putIdentical()
+	b.verdict = func(*devices.Message) error { putIdentical(); return errors.New("the commit's reply is lost") }
 	if b.round("same") == nil {
 		t.Error("the outage was not reported")
 	}
@@ -177,7 +181,7 @@ func TestAFileKeepsItsIDOverACrashAndItsTwinHasAnother(t *testing.T) {
 	if e := b.emitted; e[0].SourceID != e[1].SourceID || e[1].SourceID == e[2].SourceID {
 		t.Errorf("the ids are %s, %s and %s", e[0].SourceID, e[1].SourceID, e[2].SourceID)
 	}
-	b.holds("done/*/a=same", "done/a=same")
+	b.wantFiles("done/*/a=same", "done/a=same")
 }
 
 func TestACrashWithinAMoveLeavesOneCopy(t *testing.T) {
@@ -186,13 +190,13 @@ func TestACrashWithinAMoveLeavesOneCopy(t *testing.T) {
 	must(t, os.Mkdir(b.path("done"), folderMode))
 	must(t, os.Link(b.path(".sluice/test/1/a"), b.path("done/a")))
 	must(t, b.round("1"))
-	b.holds("done/a=1")
+	b.wantFiles("done/a=1")
 }
 
 func TestAStoredFileThatCannotBeMovedIsNotEmittedAgain(t *testing.T) {
 	b := newInbox(t, "settle: 0s")
 	b.put("a", "1")
-	b.answer = func(*devices.Message) error {
+	b.verdict = func(*devices.Message) error {
 		must(t, os.Remove(b.path("done")))
 		b.put("done", "in the way")
 		return nil
@@ -204,12 +208,12 @@ func TestAStoredFileThatCannotBeMovedIsNotEmittedAgain(t *testing.T) {
 	}
 	must(t, os.Remove(b.path("done")))
 	must(t, b.round())
-	b.holds("done/a=1")
+	b.wantFiles("done/a=1")
 }
 
 func TestBadFilesFailAlone(t *testing.T) {
 	b := newInbox(t, "settle: 0s\norder: name")
-	b.answer = func(m *devices.Message) error {
+	b.verdict = func(m *devices.Message) error {
 		if string(m.Body()) == "bad" {
 			return devices.Permanent(errors.New("no such customer"))
 		}
@@ -221,7 +225,7 @@ func TestBadFilesFailAlone(t *testing.T) {
 	must(t, b.round("bad", "!b", "good", "!a"))
 	must(t, os.Rename(b.path("failed/a"), b.path("a")))
 	must(t, b.round("bad", "!a"))
-	b.holds("done/c=good", "failed/*/a=bad", "failed/*/a.reason.txt=*refused: no such customer\n", "failed/a.reason.txt=*no such customer\n",
+	b.wantFiles("done/c=good", "failed/*/a=bad", "failed/*/a.reason.txt=*refused: no such customer\n", "failed/a.reason.txt=*no such customer\n",
 		"failed/b=x*", "failed/b.reason.txt=*1025 bytes*1KB\n")
 }
 
@@ -237,7 +241,7 @@ func TestAMissingFolderIsAnOutage(t *testing.T) {
 
 func TestOneListingTakesABigFolderInBoundedCommits(t *testing.T) {
 	b := newInbox(t, "settle: 0s")
-	for i := range 2*claimFiles + 1 {
+	for i := range 2*maxClaimFiles + 1 {
 		b.put(fmt.Sprint(i), "")
 	}
 	var sizes []int
@@ -246,7 +250,7 @@ func TestOneListingTakesABigFolderInBoundedCommits(t *testing.T) {
 		sizes = append(sizes, len(messages))
 		return make([]devices.Verdict, len(messages))
 	}))
-	if !slices.Equal(sizes, []int{claimFiles, claimFiles, 1}) {
+	if !slices.Equal(sizes, []int{maxClaimFiles, maxClaimFiles, 1}) {
 		t.Errorf("the commits had %v files", sizes)
 	}
 }

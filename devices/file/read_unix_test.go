@@ -16,7 +16,7 @@ func TestLinksAndPipesAreSetAsideUnread(t *testing.T) {
 	must(t, syscall.Mkfifo(b.path("pipe"), fileMode))
 	b.put("text", "1")
 	must(t, b.round("!link", "!pipe", "1"))
-	b.holds("done/text=1", "failed/link", "failed/link.reason.txt=*not followed\n", "failed/pipe", "failed/pipe.reason.txt=*not a regular file\n")
+	b.wantFiles("done/text=1", "failed/link", "failed/link.reason.txt=*not followed\n", "failed/pipe", "failed/pipe.reason.txt=*not a regular file\n")
 }
 
 func TestNothingIsMovedThroughALink(t *testing.T) {
@@ -26,5 +26,5 @@ func TestNothingIsMovedThroughALink(t *testing.T) {
 	if b.round() == nil {
 		t.Error("no fault was reported")
 	}
-	b.holds("a=1", "done")
+	b.wantFiles("a=1", "done")
 }

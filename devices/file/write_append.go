@@ -15,19 +15,22 @@ import (
 	"github.com/sluice-engine/sluice/internal/backoff"
 )
 
-// An appender adds records to files. A file has one unsynced write at a time,
-// which its intent describes. The calls that come meanwhile share the next.
+// An appender adds records to files. Each file has at most one unsynced write,
+// which its intent describes. The calls that arrive during that write share the
+// next one.
 type appender struct {
 	log   *slog.Logger
 	mu    sync.Mutex
 	files map[string]*appendQueue
 }
 
-// An appendQueue is the writes that wait for one path.
+// An appendQueue is the writes that wait for one path. appender.mu guards open
+// and writes.
 type appendQueue struct {
-	// turn is held for a write and its sync.
-	turn sync.Mutex
-	// open has the writes that can still be joined, and writes counts all that have not ended.
+	// writeMu is locked during a write and its sync.
+	writeMu sync.Mutex
+	// open has the writes that other calls can still join. writes counts all
+	// writes that have not ended.
 	open   map[target]*sharedWrite
 	writes int
 }
@@ -46,7 +49,7 @@ func (a *appender) append(ctx context.Context, t target, records []byte) error {
 		<-write.done
 		return write.err
 	}
-	queue.turn.Lock()
+	queue.writeMu.Lock()
 	a.mu.Lock()
 	delete(queue.open, t)
 	a.mu.Unlock()
@@ -55,7 +58,7 @@ func (a *appender) append(ctx context.Context, t target, records []byte) error {
 		records = bytes.Join(write.records, nil)
 	}
 	write.err = a.write(ctx, t, records)
-	queue.turn.Unlock()
+	queue.writeMu.Unlock()
 	close(write.done)
 
 	a.mu.Lock()
@@ -67,7 +70,8 @@ func (a *appender) append(ctx context.Context, t target, records []byte) error {
 	return write.err
 }
 
-// join adds records to the target's next write. The first caller has to make that write.
+// join adds records to the target's next write. The first caller to join must
+// make that write.
 func (a *appender) join(t target, records []byte) (queue *appendQueue, write *sharedWrite, first bool) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
@@ -87,7 +91,8 @@ func (a *appender) join(t target, records []byte) (queue *appendQueue, write *sh
 	return queue, write, first
 }
 
-// write appends under the file's advisory lock, which other devices and processes take too.
+// write appends under the file's advisory lock, which other devices and
+// processes also use.
 func (a *appender) write(ctx context.Context, t target, records []byte) error {
 	if info, err := os.Stat(t.path); err == nil && !info.Mode().IsRegular() {
 		return fmt.Errorf("%s %w", t.path, errNotRegular)
@@ -97,7 +102,7 @@ func (a *appender) write(ctx context.Context, t target, records []byte) error {
 		return err
 	}
 	for {
-		ran, err := whileLocked(file, func() error { return a.extend(file, t, records) })
+		ran, err := whileLocked(file, func() error { return a.appendLocked(file, t, records) })
 		if ran || err != nil {
 			return errors.Join(err, file.Close())
 		}
@@ -107,8 +112,9 @@ func (a *appender) write(ctx context.Context, t target, records []byte) error {
 	}
 }
 
-// extend writes records to the end of a locked file and syncs it, or leaves the file as it was.
-func (a *appender) extend(file *os.File, t target, records []byte) error {
+// appendLocked appends records to a locked file and syncs it. If that fails, it
+// restores the file.
+func (a *appender) appendLocked(file *os.File, t target, records []byte) error {
 	labelled, err := t.checkLabel()
 	if err != nil {
 		return err
@@ -130,7 +136,7 @@ func (a *appender) extend(file *os.File, t target, records []byte) error {
 		return err
 	}
 	if last[0] != '\n' {
-		// Another program left its last line open.
+		// Another program did not end its last line.
 		records = slices.Concat([]byte("\n"), records)
 	}
 

@@ -15,10 +15,10 @@ import (
 
 func TestWhatACrashLeftOfAnAppendIsRemoved(t *testing.T) {
 	const before, write = "1\n", "<a>\n<b/>\n</a>\n"
-	keepers := map[string]func(*os.File, intent) error{
+	savers := map[string]func(*os.File, intent) error{
 		"in an attribute": func(f *os.File, i intent) error { return i.save(f) },
 		"beside the file": func(f *os.File, i intent) error {
-			return os.WriteFile(companion(f.Name(), ".append"), fmt.Appendf(nil, intentFormat, i.start, i.end, i.head), fileMode)
+			return os.WriteFile(sidecarPath(f.Name(), ".append"), fmt.Appendf(nil, intentFormat, i.start, i.end, i.head), fileMode)
 		},
 	}
 	for _, c := range []struct{ name, found, want, kept string }{
@@ -30,7 +30,7 @@ func TestWhatACrashLeftOfAnAppendIsRemoved(t *testing.T) {
 		{"rewritten since", "by hand", "by hand\n", ""},
 		{"emptied since", "", "", ""},
 	} {
-		for where, keep := range keepers {
+		for where, keep := range savers {
 			dir := t.TempDir()
 			f, err := os.Create(filepath.Join(dir, "log"))
 			must(t, err)

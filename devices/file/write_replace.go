@@ -15,23 +15,24 @@ import (
 const (
 	tempPrefix  = ".sluice-"
 	tempPattern = tempPrefix + "*.tmp"
-	// sweepGap is the least time between two sweeps of a folder.
-	sweepGap = time.Minute
-	// sweptFolders bounds how many folders' sweeps are remembered.
-	sweptFolders = 4096
+	// sweepInterval is the shortest time between two sweeps of a folder.
+	sweepInterval = time.Minute
+	// maxSweptFolders limits how many folders' sweep times are remembered.
+	maxSweptFolders = 4096
 )
 
 // A replacer writes whole files.
 type replacer struct {
-	// renaming makes the check of a file's label and its replacement one step.
-	renaming sync.Mutex
-	// sweeping guards swept, which has the time of each folder's last sweep.
-	sweeping sync.Mutex
-	swept    map[string]time.Time
+	// renameMu makes the check of a file's label and its replacement one atomic
+	// step.
+	renameMu sync.Mutex
+	// sweepMu guards swept, which has the time of each folder's last sweep.
+	sweepMu sync.Mutex
+	swept   map[string]time.Time
 }
 
-// replace writes a file so that a reader, or a crash, finds the old one or the
-// whole new one. A file that is replaced keeps its mode.
+// replace writes a file atomically: a reader finds either the old file or the
+// whole new one, even after a crash. A file that is replaced keeps its mode.
 func (r *replacer) replace(t target, body []byte) error {
 	mode := fs.FileMode(fileMode)
 	old, err := os.Lstat(t.path)
@@ -44,12 +45,14 @@ func (r *replacer) replace(t target, body []byte) error {
 		return err
 	}
 	folder := filepath.Dir(t.path)
-	if r.isSweepDue(folder) {
+	due := r.startSweep(folder)
+	if due {
 		sweep(folder)
 	}
-	temp, err := os.OpenFile(filepath.Join(folder, tempPrefix+rand.Text()+".tmp"), os.O_WRONLY|os.O_CREATE|os.O_EXCL, mode)
+	tempPath := filepath.Join(folder, tempPrefix+rand.Text()+".tmp")
+	temp, err := os.OpenFile(tempPath, os.O_WRONLY|os.O_CREATE|os.O_EXCL, mode)
 	if err != nil {
-		return blame(t.path, err)
+		return writeError(t.path, err)
 	}
 	unlock := lockTemp(temp)
 	defer unlock()
@@ -58,32 +61,33 @@ func (r *replacer) replace(t target, body []byte) error {
 	}
 	t.label(temp)
 	_, err = temp.Write(body)
-	err = finish(temp, err)
+	err = syncAndClose(temp, err)
 	if err == nil {
 		err = r.rename(temp.Name(), t)
 	}
 	if err != nil {
-		return errors.Join(blame(t.path, err), os.Remove(temp.Name()))
+		return errors.Join(writeError(t.path, err), os.Remove(temp.Name()))
 	}
 	return syncFolder(folder)
 }
 
 func (r *replacer) rename(temp string, t target) error {
-	r.renaming.Lock()
-	defer r.renaming.Unlock()
+	r.renameMu.Lock()
+	defer r.renameMu.Unlock()
 	if _, err := t.checkLabel(); err != nil {
 		return err
 	}
 	return os.Rename(temp, t.path)
 }
 
-func (r *replacer) isSweepDue(folder string) bool {
-	r.sweeping.Lock()
-	defer r.sweeping.Unlock()
-	if time.Since(r.swept[folder]) < sweepGap {
+// startSweep reports whether a sweep of the folder is due, and if so records that it starts now.
+func (r *replacer) startSweep(folder string) bool {
+	r.sweepMu.Lock()
+	defer r.sweepMu.Unlock()
+	if time.Since(r.swept[folder]) < sweepInterval {
 		return false
 	}
-	if r.swept == nil || len(r.swept) >= sweptFolders {
+	if r.swept == nil || len(r.swept) >= maxSweptFolders {
 		r.swept = map[string]time.Time{}
 	}
 	r.swept[folder] = time.Now()
@@ -91,7 +95,7 @@ func (r *replacer) isSweepDue(folder string) bool {
 }
 
 // sweep deletes the temporary files that crashes have left in a folder. If it
-// should take one that is in use, that write fails and is tried again.
+// deletes one that is in use, that write fails and is retried.
 func sweep(folder string) {
 	dir, err := os.Open(folder)
 	if err != nil {
@@ -110,9 +114,12 @@ func sweep(folder string) {
 }
 
 func removeIfAbandoned(path string) {
-	// A file is locked just after it is made, and before it is written.
 	info, err := os.Lstat(path)
-	if err != nil || !info.Mode().IsRegular() || info.Size() == 0 && time.Since(info.ModTime()) < sweepGap {
+	if err != nil || !info.Mode().IsRegular() {
+		return
+	}
+	// A writer locks its file just after it creates it, so a new empty file may not be locked yet.
+	if info.Size() == 0 && time.Since(info.ModTime()) < sweepInterval {
 		return
 	}
 	file, err := os.OpenFile(path, readFlags, 0)
@@ -126,9 +133,10 @@ func removeIfAbandoned(path string) {
 	}
 }
 
-// blame names the user's file in place of a temporary one, whose name means
-// nothing to them and would make one lasting fault look new at every try.
-func blame(path string, err error) error {
+// writeError puts the user's path into an error in place of a temporary file's.
+// The temporary name means nothing to the user, and changes with each try, so
+// one lasting error would look like many.
+func writeError(path string, err error) error {
 	if errno, ok := errors.AsType[syscall.Errno](err); ok {
 		return &fs.PathError{Op: "write", Path: path, Err: errno}
 	}

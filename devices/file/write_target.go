@@ -11,11 +11,12 @@ import (
 
 const valuesAttribute = "user.sluice.values"
 
-// A target is the file that a message goes to.
+// A target is the file that a message is written to.
 //
-// Different values can lead to one file: "{{ .a }}-{{ .b }}" is x-y-z for both
-// x-y, z and x, y-z, and some file systems ignore letter case. So a file is
-// labelled with the values that it was written for, and is refused to others.
+// Different values can give the same file. "{{ .a }}-{{ .b }}" gives x-y-z both
+// for "x-y" and "z" and for "x" and "y-z". Some file systems also ignore letter
+// case. So each file is labelled with the values that it was written for, and a
+// message with other values is refused.
 type target struct {
 	path string
 	// scope is a digest of the template and the path. A label from another
@@ -42,12 +43,13 @@ func (t target) checkLabel() (labelled bool, err error) {
 	scope, values, _ := strings.Cut(attribute(t.path, valuesAttribute), " ")
 	if scope == t.scope && values != t.values {
 		return false, devices.Permanent(fmt.Errorf("%s was written for other values of the path's placeholders, which give the same file; "+
-			"write + or / between placeholders, and mind that the file system may ignore letter case", t.path))
+			"write + or / between placeholders, and note that the file system may ignore letter case", t.path))
 	}
 	return scope == t.scope, nil
 }
 
-// label marks a file as this target's, where the file system has extended attributes.
+// label marks a file as belonging to this target, if the file system has
+// extended attributes.
 func (t target) label(file *os.File) {
 	if t.values != "" {
 		_ = setAttribute(file, valuesAttribute, t.scope+" "+t.values)

@@ -155,7 +155,7 @@ func TestFaultsOfThePathFail(t *testing.T) {
 
 func TestFaultsOfTheDiskCancel(t *testing.T) {
 	for _, errno := range []syscall.Errno{syscall.ENOSPC, syscall.EDQUOT, syscall.EACCES, syscall.EPERM, syscall.EROFS, syscall.EIO} {
-		got := judge(blame("out/a", &fs.PathError{Op: "open", Path: "out/temporary", Err: errno}))
+		got := errorResult(writeError("out/a", &fs.PathError{Op: "open", Path: "out/temporary", Err: errno}))
 		if got.Outcome != devices.Cancelled || got.Reason != "write out/a: "+errno.Error() {
 			t.Errorf("got %+v", got)
 		}

@@ -8,8 +8,8 @@ import (
 )
 
 // hasWriter reports whether the system shows that a program is writing a file
-// in the watched folder. False is no proof: a writer on another machine shows
-// only by its locks.
+// in the watched folder. False is not a proof that there is no writer: a writer
+// on another machine can be detected only by its locks.
 func (r *reader) hasWriter(root *os.Root, info fs.FileInfo) bool {
 	if !info.Mode().IsRegular() {
 		return false
@@ -26,5 +26,5 @@ func (r *reader) hasWriter(root *os.Root, info fs.FileInfo) bool {
 			return locked || open
 		}
 	}
-	return r.activity.showsWriter(r.watch, info.Name())
+	return r.watcher.showsWriter(r.watch, info.Name())
 }

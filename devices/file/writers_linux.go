@@ -12,7 +12,8 @@ import (
 
 const zfsMagic = 0x2fc12fc1
 
-// isLocal reports whether a file system is one whose writers all go through this kernel.
+// isLocal reports whether all writers of a file system go through this
+// machine's kernel.
 func isLocal(fs *unix.Statfs_t) bool {
 	switch uint32(fs.Type) {
 	case unix.EXT4_SUPER_MAGIC, unix.XFS_SUPER_MAGIC, unix.BTRFS_SUPER_MAGIC, unix.F2FS_SUPER_MAGIC,
@@ -22,13 +23,13 @@ func isLocal(fs *unix.Statfs_t) bool {
 	return false
 }
 
-// leaseShowsWriter asks for a read lease, which the kernel refuses while any
-// process has the file open for writing. The answer is not known unless this
-// process owns the file or has CAP_LEASE, nor on a network file system, which
-// refuses leases for other reasons too.
+// leaseShowsWriter requests a read lease, which the kernel refuses while any
+// process has the file open for writing. known is false if this process neither
+// owns the file nor has CAP_LEASE. It is also false on a network file system,
+// which refuses leases for other reasons too.
 //
-// A writer that opens the file during the lease waits until it is given back,
-// which is at once. This process then gets SIGIO, which Go ignores.
+// The lease is released at once. A writer that opens the file during the lease
+// waits until then, and this process gets SIGIO, which Go ignores.
 func leaseShowsWriter(f *os.File) (open, known bool) {
 	var fs unix.Statfs_t
 	err := unix.Fstatfs(int(f.Fd()), &fs)
@@ -47,11 +48,12 @@ func leaseShowsWriter(f *os.File) (open, known bool) {
 const watchedEvents = unix.IN_CREATE | unix.IN_OPEN | unix.IN_MODIFY | unix.IN_CLOSE | unix.IN_MOVE | unix.IN_DELETE |
 	unix.IN_EXCL_UNLINK | unix.IN_ONLYDIR
 
-// activity follows the opening, writing and closing of files through inotify,
-// which shows the writers of every user. All file-read devices share one, so
-// that it outlives a reload and needs only one of the user's inotify instances.
-// One goroutine reads the events, from the first watch to the last release.
-type activity struct {
+// A writerWatcher tracks the opening, writing and closing of files with
+// inotify, which shows the writers of every user. All file-read devices share
+// one, so it survives a reload and uses only one of the user's inotify
+// instances. One goroutine reads the events, from the first watch until the
+// last release.
+type writerWatcher struct {
 	mu sync.Mutex
 	// users counts the open devices.
 	users int
@@ -60,7 +62,8 @@ type activity struct {
 	fd      int
 	stopped chan struct{}
 	folders map[watchID]*folderActivity
-	// moved is the file that was last renamed, and cookie ties it to its new name.
+	// moved is the file that was last renamed. cookie links it to the event with
+	// its new name.
 	moved  fileActivity
 	cookie uint32
 }
@@ -74,11 +77,12 @@ type folderActivity struct {
 
 // A fileActivity is what the events have shown of one file.
 type fileActivity struct {
-	// opens counts readers and writers, which inotify tells apart only when they close.
+	// opens counts both readers and writers, because inotify distinguishes them
+	// only when they close.
 	opens int
 	// created and modified say what has happened since a writer last closed the file.
 	created, modified bool
-	// closed says that a writer has closed it.
+	// closed is true once a writer has closed the file.
 	closed bool
 }
 
@@ -98,34 +102,37 @@ func (f fileActivity) after(event uint32) fileActivity {
 	return f
 }
 
-func (a *activity) retain() {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	a.users++
+func (w *writerWatcher) retain() {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.users++
 }
 
-func (a *activity) release() {
-	a.mu.Lock()
-	a.users--
-	events, stopped := a.events, a.stopped
-	if a.users > 0 || events == nil {
-		a.mu.Unlock()
+func (w *writerWatcher) release() {
+	w.mu.Lock()
+	w.users--
+	events := w.events
+	stopped := w.stopped
+	if w.users > 0 || events == nil {
+		w.mu.Unlock()
 		return
 	}
-	a.events, a.folders = nil, nil
-	a.mu.Unlock()
+	w.events = nil
+	w.folders = nil
+	w.mu.Unlock()
 	_ = events.Close() // nothing was written
 	<-stopped
 }
 
-// watch follows a folder from now on. For one that is followed already it returns the same id.
-func (a *activity) watch(folder string) (watchID, error) {
+// watch starts to watch a folder. If the folder is already watched, it returns
+// the same id.
+func (w *writerWatcher) watch(folder string) (watchID, error) {
 	// These two calls can hang on a network share, so they are made without the lock.
 	var fs unix.Statfs_t
 	if err := unix.Statfs(folder, &fs); err != nil {
 		return 0, os.NewSyscallError("statfs", err)
 	}
-	fd, err := a.start()
+	fd, err := w.start()
 	if err != nil {
 		return 0, err
 	}
@@ -133,45 +140,49 @@ func (a *activity) watch(folder string) (watchID, error) {
 	if err != nil {
 		return 0, os.NewSyscallError("inotify_add_watch", err)
 	}
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	if a.events != nil {
-		a.folder(watchID(wd)).local = isLocal(&fs)
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.events != nil {
+		w.folder(watchID(wd)).local = isLocal(&fs)
 	}
 	return watchID(wd), nil
 }
 
-func (a *activity) folder(id watchID) *folderActivity {
-	if a.folders[id] == nil {
-		a.folders[id] = &folderActivity{files: map[string]fileActivity{}}
+func (w *writerWatcher) folder(id watchID) *folderActivity {
+	if w.folders[id] == nil {
+		w.folders[id] = &folderActivity{files: map[string]fileActivity{}}
 	}
-	return a.folders[id]
+	return w.folders[id]
 }
 
-// start returns the inotify instance, and makes it if there is none.
-func (a *activity) start() (fd int, err error) {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	if a.events != nil {
-		return a.fd, nil
+// start returns the inotify instance, and creates it if there is none.
+func (w *writerWatcher) start() (fd int, err error) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.events != nil {
+		return w.fd, nil
 	}
 	fd, err = unix.InotifyInit1(unix.IN_NONBLOCK | unix.IN_CLOEXEC)
 	if err != nil {
 		return 0, os.NewSyscallError("inotify_init1", err)
 	}
-	events, stopped := os.NewFile(uintptr(fd), "inotify"), make(chan struct{})
+	events := os.NewFile(uintptr(fd), "inotify")
+	stopped := make(chan struct{})
 	conn, err := events.SyscallConn()
 	if err != nil {
 		return 0, errors.Join(err, events.Close())
 	}
-	a.events, a.fd, a.stopped, a.folders = events, fd, stopped, map[watchID]*folderActivity{}
+	w.events = events
+	w.fd = fd
+	w.stopped = stopped
+	w.folders = map[watchID]*folderActivity{}
 	go func() {
 		defer close(stopped)
 		// Read calls the function whenever there are events, until the file is closed.
 		_ = conn.Read(func(uintptr) bool {
-			a.mu.Lock()
-			defer a.mu.Unlock()
-			a.readEvents()
+			w.mu.Lock()
+			defer w.mu.Unlock()
+			w.readEvents()
 			return false
 		})
 	}()
@@ -179,11 +190,11 @@ func (a *activity) start() (fd int, err error) {
 }
 
 // showsWriter reports whether a file was written and has not been closed since.
-func (a *activity) showsWriter(id watchID, name string) bool {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	a.readEvents()
-	folder := a.folders[id]
+func (w *writerWatcher) showsWriter(id watchID, name string) bool {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.readEvents()
+	folder := w.folders[id]
 	if folder == nil {
 		return false
 	}
@@ -191,16 +202,17 @@ func (a *activity) showsWriter(id watchID, name string) bool {
 	if f.opens > 0 && (f.created || f.modified) {
 		return true
 	}
-	// A writer may have opened the file before the watch began, or in another folder.
-	// Only a local file system is sure to report its close.
+	// A writer may have opened the file before the watch began, or in another
+	// folder. Wait for its close only on a local file system, where that event is
+	// certain to come.
 	return folder.local && f.modified && !f.closed
 }
 
 // readEvents applies the events that are waiting. The caller holds the lock.
-func (a *activity) readEvents() {
+func (w *writerWatcher) readEvents() {
 	var buffer [4096]byte
-	for a.events != nil {
-		n, err := unix.Read(a.fd, buffer[:])
+	for w.events != nil {
+		n, err := unix.Read(w.fd, buffer[:])
 		if err != nil {
 			return
 		}
@@ -210,28 +222,30 @@ func (a *activity) readEvents() {
 			cookie := binary.NativeEndian.Uint32(rest[8:])
 			end := unix.SizeofInotifyEvent + binary.NativeEndian.Uint32(rest[12:])
 			name := bytes.TrimRight(rest[unix.SizeofInotifyEvent:end], "\x00")
-			a.apply(id, event, cookie, string(name))
+			w.apply(id, event, cookie, string(name))
 			rest = rest[end:]
 		}
 	}
 }
 
-// apply notes one event. If the kernel's queue overflows, what is known is
-// kept: a file whose close was lost then waits, and the device says so.
-func (a *activity) apply(id watchID, event, cookie uint32, name string) {
+// apply records one event. If the kernel's event queue overflows, the known
+// state is kept. A file whose close event was lost then waits, and the device's
+// health reports that.
+func (w *writerWatcher) apply(id watchID, event, cookie uint32, name string) {
 	if event&unix.IN_IGNORED != 0 {
-		delete(a.folders, id)
+		delete(w.folders, id)
 	}
 	if name == "" || event&unix.IN_ISDIR != 0 {
 		return
 	}
-	files := a.folder(id).files
+	files := w.folder(id).files
 	switch {
 	case event&unix.IN_MOVED_FROM != 0:
-		a.moved, a.cookie = files[name], cookie
+		w.moved = files[name]
+		w.cookie = cookie
 		delete(files, name)
-	case event&unix.IN_MOVED_TO != 0 && cookie == a.cookie:
-		files[name] = a.moved
+	case event&unix.IN_MOVED_TO != 0 && cookie == w.cookie:
+		files[name] = w.moved
 	case event&(unix.IN_MOVED_TO|unix.IN_DELETE) != 0:
 		delete(files, name)
 	default:

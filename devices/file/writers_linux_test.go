@@ -29,7 +29,7 @@ func TestAWriterFromBeforeTheStartIsWaitedFor(t *testing.T) {
 	must(t, b.round("half"))
 }
 
-func TestAMarkerDoesNotVouchForAnOpenFile(t *testing.T) {
+func TestAMarkerDoesNotApplyToAnOpenFile(t *testing.T) {
 	b := newInbox(t, "marker: .ok")
 	f := b.begin("a", "1")
 	b.put("a.ok", "")
@@ -38,7 +38,7 @@ func TestAMarkerDoesNotVouchForAnOpenFile(t *testing.T) {
 	must(t, b.round("1"))
 }
 
-func TestBothKindsOfLockShow(t *testing.T) {
+func TestBothKindsOfLockAreDetected(t *testing.T) {
 	b := newInbox(t, "")
 	for kind, lock := range map[string]func(fd uintptr) error{
 		"flock": func(fd uintptr) error { return unix.Flock(int(fd), unix.LOCK_EX) },
@@ -60,7 +60,7 @@ func TestBothKindsOfLockShow(t *testing.T) {
 }
 
 func TestAStalledWriterIsReportedAndMayReconnect(t *testing.T) {
-	inBubble(t, "", func(t *testing.T, b *inbox) {
+	withFakeClock(t, "", func(t *testing.T, b *inbox) {
 		f := b.begin("a", "ha")
 		b.put("b", "whole")
 		must(t, b.round())
@@ -73,7 +73,7 @@ func TestAStalledWriterIsReportedAndMayReconnect(t *testing.T) {
 		must(t, f.Close())
 		time.Sleep(4 * time.Second)
 		must(t, b.round())
-		b.extend("a", "lf")
+		b.appendTo("a", "lf")
 		must(t, b.round())
 		time.Sleep(5 * time.Second)
 		must(t, b.round("half"))
@@ -81,7 +81,7 @@ func TestAStalledWriterIsReportedAndMayReconnect(t *testing.T) {
 }
 
 func TestLaterNamesWaitForAFileThatIsBeingWritten(t *testing.T) {
-	inBubble(t, "order: name", func(t *testing.T, b *inbox) {
+	withFakeClock(t, "order: name", func(t *testing.T, b *inbox) {
 		f := b.begin("2", "2")
 		b.put("1", "1")
 		b.put("3", "3")
@@ -102,14 +102,15 @@ func TestLaterNamesWaitForAFileThatIsBeingWritten(t *testing.T) {
 	})
 }
 
-// Without a lease, as for another user's file, inotify alone has to tell.
+// No lease is possible on another user's file, so inotify alone must detect the
+// writer.
 func TestInotifyShowsWriters(t *testing.T) {
 	b := newInbox(t, "pattern: none")
 	early := b.begin("early", "")
 	must(t, b.round())
 	want := func(name string, writing bool) {
 		t.Helper()
-		if got := b.reader.activity.showsWriter(b.reader.watch, name); got != writing {
+		if got := b.reader.watcher.showsWriter(b.reader.watch, name); got != writing {
 			t.Errorf("%s shows a writer: %t", name, got)
 		}
 	}

@@ -9,11 +9,11 @@ import "os"
 func leaseShowsWriter(*os.File) (open, known bool) { return false, false }
 
 type (
-	activity struct{}
-	watchID  int32
+	writerWatcher struct{}
+	watchID       int32
 )
 
-func (*activity) retain()                          {}
-func (*activity) release()                         {}
-func (*activity) watch(string) (watchID, error)    { return 0, nil }
-func (*activity) showsWriter(watchID, string) bool { return false }
+func (*writerWatcher) retain()                          {}
+func (*writerWatcher) release()                         {}
+func (*writerWatcher) watch(string) (watchID, error)    { return 0, nil }
+func (*writerWatcher) showsWriter(watchID, string) bool { return false }

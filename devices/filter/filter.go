@@ -1,4 +1,5 @@
-// Package filter is the device that keeps only the messages which meet a condition.
+// Package filter has the device that keeps only the messages that meet a
+// condition.
 package filter
 
 import (
@@ -9,11 +10,11 @@ import (
 	"github.com/sluice-engine/sluice/devices"
 )
 
-// Config is the settings of a filter.
+// Config holds the settings of a filter.
 type Config struct {
-	Keep   devices.Expression `yaml:"keep" required:"true" doc:"A jq condition. A message passes if it is true."`
-	Reason devices.Template   `yaml:"reason" doc:"Why a message was not kept. By default it quotes the condition."`
-	As     string             `yaml:"as" enum:"filtered,errored" doc:"The state of a message that is not kept."`
+	Keep   devices.Expression `yaml:"keep" required:"true" doc:"A jq condition. A message passes if it is true. A result that is not a boolean errors the message."`
+	Reason devices.Template   `yaml:"reason" doc:"Why a message was not kept. By default, and if this template fails, the reason quotes the condition."`
+	As     string             `yaml:"as" enum:"filtered,errored" doc:"The state of a message that is not kept. It is not retried."`
 }
 
 // Describe implements [devices.Describer].
@@ -41,8 +42,9 @@ func (f filter) Process(ctx context.Context, m *devices.Message) devices.Result 
 	return devices.Filter(f.reason(ctx, m))
 }
 
-// reason never fails: the message's fate is decided, and a field that is
-// missing from the explanation must not turn it into an error.
+// reason returns why the message is not kept. It never fails: the outcome is
+// already decided, and a missing field in the reason's template must not turn
+// it into an error.
 func (f filter) reason(ctx context.Context, m *devices.Message) string {
 	if f.Reason != nil {
 		text, err := f.Reason.Render(ctx, m, nil)

@@ -16,7 +16,7 @@ import (
 	"github.com/sluice-engine/sluice/devices"
 	"github.com/sluice-engine/sluice/devices/devicetest"
 	httpdevice "github.com/sluice-engine/sluice/devices/http"
-	"github.com/sluice-engine/sluice/internal/certtest"
+	"github.com/sluice-engine/sluice/internal/testkit/certtest"
 )
 
 func TestFixedSignIn(t *testing.T) {
@@ -68,7 +68,8 @@ func TestLanesShareATokenAndItsRenewal(t *testing.T) {
 				}
 			})
 		}
-		if lanes.Wait(); issued.Load() != valid.Load() {
+		lanes.Wait()
+		if issued.Load() != valid.Load() {
 			t.Fatalf("%d tokens were issued, want %d", issued.Load(), valid.Load())
 		}
 	}

@@ -13,11 +13,11 @@ import (
 
 	"github.com/sluice-engine/sluice/devices/builtin"
 	httpdevice "github.com/sluice-engine/sluice/devices/http"
-	"github.com/sluice-engine/sluice/engine"
 	"github.com/sluice-engine/sluice/engine/config"
-	"github.com/sluice-engine/sluice/internal/certtest"
-	"github.com/sluice-engine/sluice/internal/enginetest"
-	"github.com/sluice-engine/sluice/repository"
+	"github.com/sluice-engine/sluice/engine/operate"
+	"github.com/sluice-engine/sluice/internal/record"
+	"github.com/sluice-engine/sluice/internal/testkit/certtest"
+	"github.com/sluice-engine/sluice/internal/testkit/enginetest"
 )
 
 func TestBodyIsWhatIsSent(t *testing.T) {
@@ -31,7 +31,7 @@ func TestBodyIsWhatIsSent(t *testing.T) {
 			t.Errorf("%s: got %q at %s", program, got, r.URL)
 		}
 	}
-	wantSort(t, ask(t, "body: .missing", delivery("{}"), answer{status: 200}), "refusal", "body: jq gave null")
+	wantKind(t, ask(t, "body: .missing", delivery("{}"), answer{status: 200}), "refusal", "body: jq gave null")
 }
 
 func TestXMLGetsItsMediaType(t *testing.T) {
@@ -86,7 +86,7 @@ func TestAClientWithACertificateNamesItselfInTheForm(t *testing.T) {
 	})
 	cert := certtest.New(t)
 	got, _ := send(t, fmt.Sprintf("url: https://127.0.0.1:1\ntls: {cert_file: %s, key_file: %s}\nauth: {oauth2: {client_id: id, token_url: '%s'}}", cert.File, cert.KeyFile, tokens), "")
-	wantSort(t, got, "outage", "no OAuth2 token from "+strings.TrimPrefix(tokens, "http://")+": it answered 400")
+	wantKind(t, got, "outage", "no OAuth2 token from "+strings.TrimPrefix(tokens, "http://")+": it answered 400")
 }
 
 func TestOnlyComputingWithASecretRestricts(t *testing.T) {
@@ -116,6 +116,9 @@ func TestOnlyComputingWithASecretRestricts(t *testing.T) {
 }
 
 func TestASecretInTheBodyIsSentAndNeverShown(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow: runs an engine on PostgreSQL")
+	}
 	const secret = `hunter2 "\(1)" \ and a long tail, so that jq cuts it`
 	var calls atomic.Int32
 	partner := serve(t, func(w http.ResponseWriter, r *http.Request) {
@@ -159,7 +162,7 @@ devices:
 		}
 		ids[body] = id
 	}
-	enginetest.AwaitCounts(t, q, repository.Counts{Errored: 5})
+	enginetest.AwaitCounts(t, q, record.Counts{Errored: 5})
 	for body, want := range wants {
 		m, err := node.Message(t.Context(), ids[body])
 		if err != nil {
@@ -173,10 +176,10 @@ devices:
 	}
 
 	// The reply is stored, so the later device's failure does not send the request again.
-	if _, err := q.Act(t.Context(), engine.Order{Action: repository.Requeue, IDs: []string{ids[`{"do":"book"}`]}}); err != nil {
+	if _, err := q.Act(t.Context(), operate.BulkAction{Action: record.Requeue, IDs: []string{ids[`{"do":"book"}`]}}); err != nil {
 		t.Fatal(err)
 	}
-	enginetest.AwaitCounts(t, q, repository.Counts{Errored: 4, Processed: 1})
+	enginetest.AwaitCounts(t, q, record.Counts{Errored: 4, Processed: 1})
 	if calls.Load() != 2 {
 		t.Errorf("the order was sent %d times", calls.Load())
 	}

@@ -8,10 +8,11 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"github.com/sluice-engine/sluice/internal/plaintext"
+	"github.com/sluice-engine/sluice/internal/format/plaintext"
 )
 
-// The namespaces of a SOAP envelope. Each version takes only its own media type.
+// The namespaces of a SOAP envelope. Each SOAP version requires its own media
+// type.
 const (
 	soap11 = "http://schemas.xmlsoap.org/soap/envelope/"
 	soap12 = "http://www.w3.org/2003/05/soap-envelope"
@@ -32,7 +33,8 @@ func contentType(body []byte) string {
 	return "text/plain; charset=utf-8"
 }
 
-// xmlType names no charset for a body that is not UTF-8, so that the document's own declaration counts.
+// xmlType returns the media type of an XML body. It adds no charset if the body
+// is not UTF-8, so the document's own declaration applies.
 func xmlType(root xml.Name, isUTF8 bool) string {
 	mediaType := "application/xml"
 	switch root.Space {
@@ -47,13 +49,14 @@ func xmlType(root xml.Name, isUTF8 bool) string {
 	return mediaType
 }
 
-// xmlRoot returns the first element of a body that begins and ends as an XML document does.
+// xmlRoot returns the name of the first element, if the body looks like an XML
+// document.
 func xmlRoot(body []byte) (root xml.Name, ok bool) {
-	text := bytes.TrimSpace(plaintext.Unmarked(body))
+	text := bytes.TrimSpace(plaintext.DecodeBOM(body))
 	if !bytes.HasPrefix(text, []byte("<")) || !bytes.HasSuffix(text, []byte(">")) {
 		return root, false
 	}
-	// Only a name is wanted, so the charset does not matter.
+	// Only the name is needed, so the charset does not matter.
 	decoder := xml.NewDecoder(bytes.NewReader(bytes.ToValidUTF8(text, []byte("x"))))
 	decoder.CharsetReader = func(_ string, from io.Reader) (io.Reader, error) { return from, nil }
 	for {

@@ -18,7 +18,7 @@ import (
 	"github.com/sluice-engine/sluice/devices"
 	"github.com/sluice-engine/sluice/devices/devicetest"
 	httpdevice "github.com/sluice-engine/sluice/devices/http"
-	"github.com/sluice-engine/sluice/internal/certtest"
+	"github.com/sluice-engine/sluice/internal/testkit/certtest"
 )
 
 func reset(w http.ResponseWriter) {
@@ -36,7 +36,7 @@ func delivery(body string) *devices.Message {
 	return m
 }
 
-func wantSort(t *testing.T, got devices.Result, kind, reason string) {
+func wantKind(t *testing.T, got devices.Result, kind, reason string) {
 	t.Helper()
 	if devicetest.Sort(got) != kind || !strings.Contains(got.Reason, reason) {
 		t.Errorf("got %+v, want %s with %q", got, kind, reason)
@@ -52,7 +52,7 @@ func TestNoConnectionIsAnOutage(t *testing.T) {
 	defer untrusted.Close()
 	for url, want := range map[string]string{gone.URL: "refused", untrusted.URL: "certificate"} {
 		got, notes := send(t, "url: "+url, "{}")
-		wantSort(t, got, "outage", want)
+		wantKind(t, got, "outage", want)
 		if notes.Exchange.Status != "" {
 			t.Errorf("recorded %q", textOf(notes.Exchange))
 		}
@@ -66,7 +66,7 @@ func TestTimeOutIsUnansweredOnlyOnceTheRequestIsWritten(t *testing.T) {
 		<-r.Context().Done()
 	})
 	got := devicetest.Open(t, httpdevice.SendKind(), "url: "+url).Process(ctx, delivery(""))
-	wantSort(t, got, "unanswered", "timed out")
+	wantKind(t, got, "unanswered", "timed out")
 
 	// This one never finishes the TLS handshake.
 	silent, err := net.Listen("tcp", "127.0.0.1:0")
@@ -77,15 +77,15 @@ func TestTimeOutIsUnansweredOnlyOnceTheRequestIsWritten(t *testing.T) {
 	ctx, stop := context.WithTimeout(t.Context(), 20*time.Millisecond)
 	defer stop()
 	got = devicetest.Open(t, httpdevice.SendKind(), "url: https://"+silent.Addr().String()).Process(ctx, delivery(""))
-	wantSort(t, got, "outage", "timed out")
+	wantKind(t, got, "outage", "timed out")
 }
 
 func TestResetIsUnansweredOnlyOnceTheRequestIsWritten(t *testing.T) {
 	url := serve(t, func(w http.ResponseWriter, _ *http.Request) { reset(w) })
 	got, _ := send(t, "url: "+url, "{}")
-	wantSort(t, got, "unanswered", "no answer")
+	wantKind(t, got, "unanswered", "no answer")
 	got, _ = send(t, "url: "+url+"\nheaders: {Content-Type: text/plain}", strings.Repeat("x", 16<<20))
-	wantSort(t, got, "doubtful, transient", "no answer")
+	wantKind(t, got, "doubtful, transient", "no answer")
 }
 
 func TestAResetStreamOfHTTP2IsUnanswered(t *testing.T) {
@@ -102,8 +102,8 @@ func TestAResetStreamOfHTTP2IsUnanswered(t *testing.T) {
 	server.StartTLS()
 	defer server.Close()
 	device := devicetest.Open(t, httpdevice.SendKind(), "url: "+server.URL+"\nheaders: {SOAPAction: a}\ntls: {ca_file: "+cert.File+"}")
-	wantSort(t, device.Process(t.Context(), delivery("warm")), "pass", "")
-	wantSort(t, device.Process(t.Context(), delivery("order")), "unanswered", "no answer")
+	wantKind(t, device.Process(t.Context(), delivery("warm")), "pass", "")
+	wantKind(t, device.Process(t.Context(), delivery("order")), "unanswered", "no answer")
 	if requests.Load() != 1 {
 		t.Errorf("it was sent %d times", requests.Load())
 	}
@@ -118,13 +118,13 @@ func TestAnyErrorWithRetryAfterWaits(t *testing.T) {
 	for _, status := range []string{"400", "403", "409", "500"} {
 		before := time.Now()
 		got, _ := send(t, "url: "+url+"/"+status, "")
-		wantSort(t, got, "outage", status)
+		wantKind(t, got, "outage", status)
 		if got.Until.Before(before.Add(2 * time.Minute)) {
 			t.Errorf("%s: waits until %v", status, got.Until)
 		}
 	}
 	got, _ := send(t, "url: "+url+"/202", "")
-	wantSort(t, got, "pass", "")
+	wantKind(t, got, "pass", "")
 }
 
 func TestConflictAfterAnUnansweredTryWaits(t *testing.T) {
@@ -132,7 +132,7 @@ func TestConflictAfterAnUnansweredTryWaits(t *testing.T) {
 	m := delivery("{}")
 	m.Unanswered = true
 	got := devicetest.Open(t, httpdevice.SendKind(), "url: "+url).Process(t.Context(), m)
-	wantSort(t, got, "outage", "an earlier try got no answer")
+	wantKind(t, got, "outage", "an earlier try got no answer")
 }
 
 func TestLookupsAreReadOnly(t *testing.T) {
@@ -162,7 +162,7 @@ func withKeptConnections(t *testing.T, method string, handle http.HandlerFunc) (
 	t.Cleanup(server.Close)
 	device := devicetest.Open(t, httpdevice.SendKind(), "url: "+server.URL+"/{{ $body }}\nmethod: "+method)
 	for range connections {
-		sent.Go(func() { wantSort(t, device.Process(t.Context(), delivery("warm")), "pass", "") })
+		sent.Go(func() { wantKind(t, device.Process(t.Context(), delivery("warm")), "pass", "") })
 	}
 	sent.Wait()
 	return device, server
@@ -175,7 +175,7 @@ func TestOneAttemptSendsAtMostTwice(t *testing.T) {
 			requests.Add(1)
 			reset(w)
 		})
-		wantSort(t, device.Process(t.Context(), delivery("order")), "unanswered", "no answer")
+		wantKind(t, device.Process(t.Context(), delivery("order")), "unanswered", "no answer")
 		if requests.Load() != 2 {
 			t.Errorf("%s was sent %d times", method, requests.Load())
 		}
@@ -191,7 +191,7 @@ func TestTheAnswerOnANewConnectionDecidesWhenKeptOnesAreDead(t *testing.T) {
 			}
 			w.WriteHeader(status)
 		})
-		wantSort(t, device.Process(t.Context(), delivery("order")), want, "")
+		wantKind(t, device.Process(t.Context(), delivery("order")), want, "")
 	}
 }
 
@@ -201,5 +201,5 @@ func TestPartnerThatDiesWithTheRequestMayHaveActed(t *testing.T) {
 		server.Listener.Close()
 		reset(w)
 	})
-	wantSort(t, device.Process(t.Context(), delivery("order")), "outage, unanswered", "refused")
+	wantKind(t, device.Process(t.Context(), delivery("order")), "outage, unanswered", "refused")
 }

@@ -10,26 +10,30 @@ import (
 	"time"
 
 	"github.com/sluice-engine/sluice/devices"
+	"github.com/sluice-engine/sluice/devices/http/webhook"
 	"github.com/sluice-engine/sluice/internal/budget"
 	"github.com/sluice-engine/sluice/internal/redact"
-	"github.com/sluice-engine/sluice/internal/webhook"
 )
 
-// lastWrite is how long an answer may take to go out once a stop's time is up.
-const lastWrite = time.Second
+// stopWriteTimeout is how long writing an answer may take after a stop's
+// deadline.
+const stopWriteTimeout = time.Second
 
+// A listener is an http-listen device.
 type listener struct {
 	ListenConfig
 	env         devices.Env
 	certificate *tls.Config
 	// verifier is nil without a signature.
 	verifier *webhook.Verifier
-	// token finds the token, should a caller repeat it in something that is kept.
+	// token finds the token if a caller repeats it in a header or parameter that
+	// is stored.
 	token *redact.Redactor
+	// slots limits the concurrent requests.
 	slots chan struct{}
 	ports *ports
 	port  *port
-	// run is nil unless the listener takes requests.
+	// run is nil unless the listener is accepting requests. ports.mu guards it.
 	run *run
 }
 
@@ -43,6 +47,7 @@ type run struct {
 // Responds marks the listener as a [devices.Responder].
 func (l *listener) Responds() {}
 
+// Run implements [devices.Source].
 func (l *listener) Run(ctx context.Context, emit devices.Emit) error {
 	b, err := l.ports.join(l, &run{grace: devices.Grace(ctx), emit: emit})
 	if err != nil {
@@ -59,50 +64,54 @@ func (l *listener) Run(ctx context.Context, emit devices.Emit) error {
 	}
 }
 
-// serve answers one request. Setting a deadline fails only on a closed connection, whose reads and writes fail too.
+// serve answers one request. It ignores errors from setting a deadline: they
+// occur only on a closed connection, whose reads and writes fail too.
 func (l *listener) serve(run *run, w http.ResponseWriter, r *http.Request) {
 	conn := http.NewResponseController(w)
 	_ = conn.SetReadDeadline(time.Now().Add(l.ReadTimeout))
-	defer context.AfterFunc(run.grace, func() {
+	stop := context.AfterFunc(run.grace, func() {
 		_ = conn.SetReadDeadline(time.Now())
-		_ = conn.SetWriteDeadline(time.Now().Add(lastWrite))
-	})()
-	a := l.take(run, w, r)
+		_ = conn.SetWriteDeadline(time.Now().Add(stopWriteTimeout))
+	})
+	defer stop()
+	a := l.handle(run, w, r)
 	if a.cause != "" {
-		// Anyone can cause this, so it does not mark the device unhealthy. The log folds repeats.
+		// Anyone can cause this, so it does not mark the device as unhealthy. The
+		// log combines repeated lines.
 		l.env.Log.Warn("a request was refused", "event", "request.refused", "status", a.status, "error", a.cause, "from", r.RemoteAddr)
 	}
-	patience := l.ReadTimeout
+	writeTimeout := l.ReadTimeout
 	if run.grace.Err() != nil {
-		patience = lastWrite
+		writeTimeout = stopWriteTimeout
 	}
 	// Over HTTP/1.1 this renews the server's deadline, even if that has passed.
-	_ = conn.SetWriteDeadline(time.Now().Add(patience))
+	_ = conn.SetWriteDeadline(time.Now().Add(writeTimeout))
 	a.write(w)
 }
 
-// take checks all that it can before it spends a slot or reads the body.
-func (l *listener) take(run *run, w http.ResponseWriter, r *http.Request) answer {
+// handle checks a request, reads its body and stores it. It makes every check
+// that it can before it takes a slot or reads the body.
+func (l *listener) handle(run *run, w http.ResponseWriter, r *http.Request) answer {
 	if r.Method != l.Method {
 		w.Header().Set("Allow", l.Method)
 		return refuse(http.StatusMethodNotAllowed, "this path takes "+l.Method)
 	}
 	if l.Token != "" && !l.hasToken(r.Header) {
 		w.Header().Set("WWW-Authenticate", "Bearer")
-		return reject(http.StatusUnauthorized, "the token is missing or wrong")
+		return refuseAndLog(http.StatusUnauthorized, "the token is missing or wrong")
 	}
 	var signed *webhook.Request
 	var err error
 	if l.verifier != nil {
 		signed, err = l.verifier.Begin(r.Header, time.Now())
 		if err != nil {
-			return reject(http.StatusUnauthorized, err.Error())
+			return refuseAndLog(http.StatusUnauthorized, err.Error())
 		}
 	}
 	gzipped, err := l.mustDecompress(r.Header)
 	if err != nil {
 		w.Header().Set("Accept-Encoding", "gzip")
-		return reject(http.StatusUnsupportedMediaType, err.Error())
+		return refuseAndLog(http.StatusUnsupportedMediaType, err.Error())
 	}
 	if r.ContentLength > int64(l.MaxBody) {
 		return l.tooLarge(gzipped)
@@ -115,22 +124,22 @@ func (l *listener) take(run *run, w http.ResponseWriter, r *http.Request) answer
 	}
 
 	var body []byte
-	var hold devices.Hold
+	var reservation devices.Hold
 	if gzipped {
-		body, hold, err = l.readGzip(run.grace, w, r, signed)
+		body, reservation, err = l.readGzip(run.grace, w, r, signed)
 	} else {
-		body, hold, err = budget.ReadRequest(run.grace, l.env.Memory, w, r, l.MaxBody)
+		body, reservation, err = budget.ReadRequest(run.grace, l.env.Memory, w, r, l.MaxBody)
 	}
 	if err != nil {
 		return l.readFailure(run, err, gzipped)
 	}
-	defer hold.Release()
+	defer reservation.Release()
 
 	var delivery webhook.Delivery
 	if signed != nil {
 		delivery, err = signed.Verify(body)
 		if err != nil {
-			return reject(http.StatusUnauthorized, err.Error())
+			return refuseAndLog(http.StatusUnauthorized, err.Error())
 		}
 	}
 	if delivery.Handshake {
@@ -141,13 +150,16 @@ func (l *listener) take(run *run, w http.ResponseWriter, r *http.Request) answer
 
 // store emits a request's message, and waits for the verdict.
 func (l *listener) store(run *run, w http.ResponseWriter, r *http.Request, m *devices.Message) answer {
-	// The server reads on to notice a caller that leaves, and would take the deadline for that.
+	// The server keeps reading to notice when the caller disconnects. It would
+	// mistake an expired read deadline for that.
 	_ = http.NewResponseController(w).SetReadDeadline(time.Time{})
 
 	ctx, cancel := context.WithTimeout(run.grace, l.MaxWait)
 	defer cancel()
-	defer context.AfterFunc(r.Context(), cancel)()
-	a := answerTo(run.emit(ctx, m)[0])
+	stop := context.AfterFunc(r.Context(), cancel)
+	defer stop()
+	verdicts := run.emit(ctx, m)
+	a := answerTo(verdicts[0])
 	if a.status == http.StatusAccepted && l.verifier != nil && l.verifier.Scheme.EmptyReply {
 		empty := textAnswer("")
 		empty.id = a.id
@@ -158,10 +170,14 @@ func (l *listener) store(run *run, w http.ResponseWriter, r *http.Request, m *de
 
 func (l *listener) message(r *http.Request, body []byte, delivery webhook.Delivery) *devices.Message {
 	m := devices.NewMessage(body)
-	m.SourceID, m.Origin.Name = delivery.ID, delivery.Origin
+	m.SourceID = delivery.ID
+	m.Origin.Name = delivery.Origin
 	if id := r.Header.Get(l.IDHeader); id != "" {
-		// Another header has other ids. The path does not count: a caller that moves to a new one keeps its ids.
-		m.SourceID, m.Origin.Name = id, strings.ToLower(l.IDHeader)
+		// The origin is the header's name, because different headers have different
+		// ids. It does not include the path, so a caller that moves to a new path
+		// keeps its ids.
+		m.SourceID = id
+		m.Origin.Name = strings.ToLower(l.IDHeader)
 	}
 	m.Meta = devices.Metadata{}
 	keep := func(name string, values []string) {
@@ -169,7 +185,7 @@ func (l *listener) message(r *http.Request, body []byte, delivery webhook.Delive
 			m.Meta[name] = devices.Text(strings.Join(values, ", "))
 		}
 	}
-	r.Header.Set("Host", r.Host) // the server has moved it out
+	r.Header.Set("Host", r.Host) // net/http removes it from the headers
 	for _, name := range l.Headers {
 		keep("header_"+snakeCase(name), r.Header.Values(name))
 	}

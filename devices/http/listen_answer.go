@@ -9,21 +9,21 @@ import (
 	"github.com/sluice-engine/sluice/devices"
 )
 
-// comeBackIn is how many seconds a caller is asked to wait after a 503.
-const comeBackIn = "5"
+// retryAfterSeconds is how long a caller is asked to wait after a 503.
+const retryAfterSeconds = "5"
 
-// An answer is what http-listen tells a caller.
+// An answer is http-listen's response to a caller.
 type answer struct {
 	status      int
 	contentType string
 	body        []byte
-	// id is the stored message's, if there is one.
+	// id is the id of the stored message, if there is one.
 	id string
-	// cause is set if the operator is to be told why the request was refused.
+	// cause is set if the refusal is to be logged for the operator.
 	cause string
 }
 
-// A receipt says what became of a message, where its own body is not the answer.
+// A receipt is the JSON answer for a message whose own body is not the answer.
 type receipt struct {
 	ID        string `json:"id"`
 	Duplicate bool   `json:"duplicate,omitempty"`
@@ -36,14 +36,15 @@ func (r receipt) answer(status int) answer {
 	return answer{status: status, contentType: "application/json", body: append(body, '\n'), id: r.ID}
 }
 
-// refuse answers in the form of RFC 9457, as the API does.
+// refuse returns an error answer in the format of RFC 9457, as the API does.
 func refuse(status int, detail string) answer {
 	body, _ := json.Marshal(map[string]any{"title": http.StatusText(status), "status": status, "detail": detail}) // these always encode
 	return answer{status: status, contentType: "application/problem+json", body: append(body, '\n')}
 }
 
-// reject is [refuse] for a fault in the request, of which no message and no other log line would tell.
-func reject(status int, detail string) answer {
+// refuseAndLog is [refuse] for a fault in the request. The operator would not
+// see such a fault in any message or other log line.
+func refuseAndLog(status int, detail string) answer {
 	a := refuse(status, detail)
 	a.cause = detail
 	return a
@@ -62,7 +63,8 @@ func answerTo(v devices.Verdict) answer {
 	case errors.Is(v.Err, devices.ErrFull):
 		return refuse(http.StatusServiceUnavailable, "the queue is full")
 	case v.Err != nil:
-		// The cause may name the database or a partner, which are not the caller's business.
+		// The cause may name the database or a partner, which the caller must not
+		// see.
 		return refuse(http.StatusServiceUnavailable, "the channel cannot take the message now")
 	case v.Reply == nil:
 		return receipt{ID: v.ID, Duplicate: v.Duplicate}.answer(http.StatusAccepted)
@@ -72,7 +74,8 @@ func answerTo(v devices.Verdict) answer {
 	return answer{status: http.StatusOK, contentType: contentType(v.Reply.Body), body: v.Reply.Body, id: v.ID}
 }
 
-// write returns when the answer is on its way, so the connection may then be closed.
+// write sends and flushes the answer, so the connection may be closed
+// afterwards.
 func (a answer) write(w http.ResponseWriter) {
 	h := w.Header()
 	h.Set("Content-Type", a.contentType)
@@ -82,13 +85,14 @@ func (a answer) write(w http.ResponseWriter) {
 		h.Set("Sluice-Message-Id", a.id)
 	}
 	if a.status == http.StatusServiceUnavailable {
-		h.Set("Retry-After", comeBackIn)
+		h.Set("Retry-After", retryAfterSeconds)
 	}
 	if a.status >= http.StatusBadRequest {
-		// To keep the connection, the server would first wait for the rest of the body.
+		// Otherwise the server would wait for the rest of the body, to reuse the
+		// connection.
 		h.Set("Connection", "close")
 	}
 	w.WriteHeader(a.status)
-	_, _ = w.Write(a.body) // a caller who has gone can be told nothing
+	_, _ = w.Write(a.body) // this fails only if the caller has disconnected
 	_ = http.NewResponseController(w).Flush()
 }

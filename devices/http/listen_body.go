@@ -12,9 +12,9 @@ import (
 	"strings"
 
 	"github.com/sluice-engine/sluice/devices"
+	"github.com/sluice-engine/sluice/devices/http/webhook"
 	"github.com/sluice-engine/sluice/internal/budget"
 	"github.com/sluice-engine/sluice/internal/units"
-	"github.com/sluice-engine/sluice/internal/webhook"
 )
 
 // mustDecompress reports whether the body is to be read through gzip. It fails for any other encoding.
@@ -37,8 +37,9 @@ func (l *listener) mustDecompress(header http.Header) (bool, error) {
 	return gzipped, nil
 }
 
-// readGzip is [budget.ReadRequest] for a compressed body. The size limit applies before and after
-// decompression. The compressed bytes are not kept, but pass by signed unless that is nil.
+// readGzip is [budget.ReadRequest] for a compressed body. The size limit
+// applies before and after decompression. The compressed bytes are not kept,
+// but are copied to signed if that is not nil.
 func (l *listener) readGzip(ctx context.Context, w http.ResponseWriter, r *http.Request, signed *webhook.Request) ([]byte, devices.Hold, error) {
 	var compressed io.Reader = http.MaxBytesReader(w, r.Body, int64(l.MaxBody))
 	if signed != nil {
@@ -49,8 +50,9 @@ func (l *listener) readGzip(ctx context.Context, w http.ResponseWriter, r *http.
 		return nil, nil, err
 	}
 	decompressed := *r
-	decompressed.Body, decompressed.ContentLength = plain, -1
-	body, hold, err := budget.ReadRequest(ctx, l.env.Memory, w, &decompressed, l.MaxBody)
+	decompressed.Body = plain
+	decompressed.ContentLength = -1
+	body, reservation, err := budget.ReadRequest(ctx, l.env.Memory, w, &decompressed, l.MaxBody)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -60,7 +62,7 @@ func (l *listener) readGzip(ctx context.Context, w http.ResponseWriter, r *http.
 		r.Header.Del(name)
 	}
 	r.Header.Set("Content-Length", strconv.Itoa(len(body)))
-	return body, hold, nil
+	return body, reservation, nil
 }
 
 // readFailure answers a request whose body could not be read.
@@ -73,11 +75,11 @@ func (l *listener) readFailure(run *run, err error, gzipped bool) answer {
 	case errors.Is(err, devices.ErrBusy):
 		return refuse(http.StatusServiceUnavailable, err.Error())
 	case errors.Is(err, os.ErrDeadlineExceeded):
-		return reject(http.StatusRequestTimeout, "the body did not arrive within "+units.FormatDuration(l.ReadTimeout))
+		return refuseAndLog(http.StatusRequestTimeout, "the body did not arrive within "+units.FormatDuration(l.ReadTimeout))
 	case gzipped:
-		return reject(http.StatusBadRequest, "Content-Encoding says gzip, but the body is not gzip, or is damaged or incomplete")
+		return refuseAndLog(http.StatusBadRequest, "Content-Encoding says gzip, but the body is not gzip, or is damaged or incomplete")
 	}
-	return reject(http.StatusBadRequest, "the body broke off")
+	return refuseAndLog(http.StatusBadRequest, "the connection ended before the body was complete")
 }
 
 func (l *listener) tooLarge(gzipped bool) answer {
@@ -85,5 +87,5 @@ func (l *listener) tooLarge(gzipped bool) answer {
 	if gzipped {
 		detail += ", compressed or decompressed"
 	}
-	return reject(http.StatusRequestEntityTooLarge, detail)
+	return refuseAndLog(http.StatusRequestEntityTooLarge, detail)
 }

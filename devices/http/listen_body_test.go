@@ -11,7 +11,7 @@ import (
 	"github.com/sluice-engine/sluice/devices"
 	httpdevice "github.com/sluice-engine/sluice/devices/http"
 	"github.com/sluice-engine/sluice/engine"
-	"github.com/sluice-engine/sluice/internal/enginetest"
+	"github.com/sluice-engine/sluice/internal/testkit/enginetest"
 )
 
 const asGzip = "Content-Encoding: gzip"
@@ -25,7 +25,7 @@ func gzipOf(text string) string {
 }
 
 func TestAGzipBodyIsStoredDecompressed(t *testing.T) {
-	emit, kept := keeper()
+	emit, kept := recorder()
 	address, _ := listen(t, "allow_anonymous: true\nheaders: [Content-Encoding, Content-Length, Content-MD5]", emit)
 	for encoding, body := range map[string]string{
 		"gzip": gzipOf("hello"), "GZip": gzipOf("hel") + gzipOf("lo"), "X-GZIP": gzipOf("hello"), "identity, gzip": gzipOf("hello"),
@@ -46,7 +46,7 @@ func TestBodiesThatStayAsSent(t *testing.T) {
 		{"", "Content-Type: application/gzip"}, {"", "Content-Encoding: Identity"},
 		{"decompress: false", asGzip}, {"decompress: false", "Content-Encoding: zstd"},
 	} {
-		emit, kept := keeper()
+		emit, kept := recorder()
 		address, _ := listen(t, "allow_anonymous: true\n"+c[0], emit)
 		post(address, body, c[1]).want(t, 202, "")
 		if len(kept) != 1 || string((<-kept).Body()) != body {
@@ -56,7 +56,7 @@ func TestBodiesThatStayAsSent(t *testing.T) {
 }
 
 func TestRefusedEncodings(t *testing.T) {
-	emit, kept := keeper()
+	emit, kept := recorder()
 	address, _ := listen(t, "allow_anonymous: true\nmax_body: 1KB", emit)
 	good := gzipOf("hello")
 	for _, encoding := range []string{"br", "deflate", "gzip, gzip", "gzip, br"} {
@@ -71,7 +71,8 @@ func TestRefusedEncodings(t *testing.T) {
 		post(address, body, asGzip).want(t, 400, "not gzip, or is damaged")
 	}
 
-	// Neither of these requests ever ends, so the refusal does not wait for that.
+	// Neither request ever ends, so the refusal must come without waiting for the
+	// end.
 	for _, start := range []string{gzipOf(strings.Repeat("x", 100_000)), strings.Repeat(gzipOf(""), 100)} {
 		next := begin(t, address, "POST / HTTP/1.1\r\nHost: a\r\n"+asGzip+"\r\nTransfer-Encoding: chunked\r\n\r\n")
 		next(fmt.Sprintf("%x\r\n%s\r\n", len(start), start)).want(t, 413, "1KB")
@@ -84,7 +85,7 @@ func TestRefusedEncodings(t *testing.T) {
 }
 
 func TestASignatureMayCoverEitherFormOfAGzipBody(t *testing.T) {
-	emit, kept := keeper()
+	emit, kept := recorder()
 	address, _ := listen(t, "signature: {scheme: stripe, secret: [other, xyzzy]}", emit)
 	const plain = `{"id":"evt_1"}`
 	compressed := gzipOf(plain)
@@ -102,6 +103,9 @@ func TestASignatureMayCoverEitherFormOfAGzipBody(t *testing.T) {
 }
 
 func TestTheBudgetCountsADecompressedBody(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow: runs an engine on PostgreSQL")
+	}
 	t.Parallel()
 	address := freeAddress(t)
 	node := enginetest.Start(t, enginetest.Setup{

@@ -15,24 +15,24 @@ import (
 	"github.com/sluice-engine/sluice/devices"
 )
 
-// ListenConfig is the settings of an http-listen device.
+// ListenConfig holds the settings of an http-listen device.
 type ListenConfig struct {
-	Listen         string         `yaml:"listen" required:"true" doc:"The address, such as 127.0.0.1:8081, or :8081 for every interface."`
-	Path           string         `yaml:"path" doc:"The exact path of requests. Channels with different paths can share an address."`
+	Listen         string         `yaml:"listen" required:"true" doc:"The address, such as 127.0.0.1:8081, or :8081 for every interface. Every node listens, with HTTP/1.1. While another program holds the port, the device is unhealthy."`
+	Path           string         `yaml:"path" doc:"The exact path of requests. Channels can share an address if they write it the same way, and have different paths and the same tls."`
 	Method         string         `yaml:"method" enum:"POST,PUT,PATCH" doc:"The method of requests."`
 	TLS            ListenTLS      `yaml:"tls" doc:"The certificate for HTTPS. The files are read again when they change."`
-	Token          devices.Secret `yaml:"token" doc:"A token that callers must send."`
+	Token          devices.Secret `yaml:"token" doc:"A token that callers must send. If signature is set too, both must be valid. A message whose metadata repeats the token is restricted."`
 	TokenHeader    string         `yaml:"token_header" doc:"The header that has the bare token. Without it, callers send Authorization: Bearer TOKEN."`
 	Signature      *Signature     `yaml:"signature" doc:"How callers must sign their requests."`
 	AllowAnonymous bool           `yaml:"allow_anonymous" doc:"Takes requests from anyone. It must be set if there is neither a token nor a signature."`
 	IDHeader       string         `yaml:"id_header" doc:"The header that has the caller's delivery id, by which redeliveries are dropped. It takes precedence over a scheme's own id."`
-	Headers        []string       `yaml:"headers" doc:"Headers to keep as metadata: X-Event becomes header_x_event."`
+	Headers        []string       `yaml:"headers" doc:"Headers to keep as metadata: X-Event becomes header_x_event. Repeated values are joined with commas. Headers that carry credentials or the signature are refused at load."`
 	Query          []string       `yaml:"query" doc:"Query parameters to keep as metadata: shop becomes query_shop."`
-	Decompress     bool           `yaml:"decompress" doc:"Decompresses a body with Content-Encoding: gzip, and refuses other encodings. If false, every body is stored as sent."`
+	Decompress     bool           `yaml:"decompress" doc:"Decompresses a body with Content-Encoding gzip or x-gzip, accepts a signature of either form, and answers 415 to other encodings. If false, every body is stored as sent, for a codec to decode."`
 	MaxBody        devices.Size   `yaml:"max_body" positive:"true" doc:"The largest body, both as sent and decompressed. The server's --max-body applies too."`
-	MaxConcurrent  int            `yaml:"max_concurrent" doc:"The most requests in hand at once, on each node."`
+	MaxConcurrent  int            `yaml:"max_concurrent" doc:"The most concurrent requests on each node."`
 	MaxConnections int            `yaml:"max_connections" doc:"The most open connections to the address, on each node. Of channels that share it, the highest counts."`
-	ReadTimeout    time.Duration  `yaml:"read_timeout" positive:"true" doc:"How long a caller may take to send its body, and again to read the reply."`
+	ReadTimeout    time.Duration  `yaml:"read_timeout" positive:"true" doc:"How long a caller may take to send its body, and again to read the reply. The TLS handshake and the headers, of at most 64KB, have 10s each."`
 	MaxWait        time.Duration  `yaml:"max_wait" positive:"true" doc:"How long a request waits for the database and, in synchronous mode, for a lane and for retries."`
 }
 
@@ -50,10 +50,17 @@ func (c ListenTLS) Validate() []devices.Problem {
 // ListenKind returns the http-listen kind. The devices that it opens can share addresses.
 func ListenKind() devices.Kind {
 	shared := &ports{byAddress: map[string]*port{}}
-	return devices.SourceKind("http-listen", "Takes in webhooks and other HTTP requests.", ListenConfig{
-		Path: "/", Method: http.MethodPost, Decompress: true, MaxBody: 10 * devices.MB, MaxConcurrent: 100, MaxConnections: 1000,
-		ReadTimeout: 30 * time.Second, MaxWait: 10 * time.Second,
-	}, shared.open)
+	defaults := ListenConfig{
+		Path:           "/",
+		Method:         http.MethodPost,
+		Decompress:     true,
+		MaxBody:        10 * devices.MB,
+		MaxConcurrent:  100,
+		MaxConnections: 1000,
+		ReadTimeout:    30 * time.Second,
+		MaxWait:        10 * time.Second,
+	}
+	return devices.SourceKind("http-listen", "Takes in webhooks and other HTTP requests.", defaults, shared.open)
 }
 
 // Describe implements [devices.Describer].
@@ -74,7 +81,7 @@ func (c ListenConfig) Validate() []devices.Problem {
 		require(strings.HasPrefix(c.Path, "/") && !strings.ContainsAny(c.Path, "?#%*{"),
 			"write one exact path that begins with /, with no query, wildcard or percent-encoding", "path"),
 		require(guarded || c.AllowAnonymous, "anyone who reaches the port could send: set token or signature, or else allow_anonymous: true"),
-		require(!guarded || !c.AllowAnonymous, "callers are checked by token or signature: remove this, or those", "allow_anonymous"),
+		require(!guarded || !c.AllowAnonymous, "callers are checked by token or signature: remove this, or remove token and signature", "allow_anonymous"),
 		tokenProblems(c.Token, "token"),
 		require(c.TokenHeader == "" || c.Token != "", "there is no token to look for: set token, or remove this", "token_header"),
 		require(c.TokenHeader == "" || httpguts.ValidHeaderFieldName(c.TokenHeader), notHeaderName, "token_header"),
@@ -90,7 +97,7 @@ func (c ListenConfig) Validate() []devices.Problem {
 		problems = append(problems, c.keptHeaderProblems(name, "headers", strconv.Itoa(i))...)
 	}
 	for i, name := range c.Query {
-		problems = append(problems, require(!namesCredential(name), neverKept, "query", strconv.Itoa(i))...)
+		problems = append(problems, require(!namesCredential(name), neverStored, "query", strconv.Itoa(i))...)
 	}
 	return problems
 }
@@ -103,7 +110,7 @@ func (c ListenConfig) ValidatePeer(channel string, peer any) []devices.Problem {
 	theirs, _ := canonicalAddress(other.Listen)
 	switch {
 	case own != theirs:
-		// Only the address of every interface begins with its port.
+		// An address that begins with ":" means every interface.
 		covers := func(a, b string) bool { return strings.HasPrefix(a, ":") && strings.HasSuffix(b, a) }
 		return require(!covers(own, theirs) && !covers(theirs, own),
 			"the channel "+channel+" has this port too, and one of the two takes it on every interface; give both the same address, or this one another port", "listen")
@@ -113,26 +120,18 @@ func (c ListenConfig) ValidatePeer(channel string, peer any) []devices.Problem {
 	return require(c.TLS == other.TLS, "the channel "+channel+" listens on this address with other tls settings; give both the same, or this one another port", "tls")
 }
 
-const neverKept = "this carries credentials, which are never stored: remove it"
+const neverStored = "this carries credentials, which are never stored: remove it"
 
 func (c ListenConfig) keptHeaderProblems(name string, key ...string) []devices.Problem {
 	if !httpguts.ValidHeaderFieldName(name) {
 		return require(false, notHeaderName, key...)
 	}
 	checked := strings.EqualFold(name, c.TokenHeader) || c.Signature.usesHeader(name)
-	return require(!checked && !namesCredential(name), neverKept, key...)
+	return require(!checked && !namesCredential(name), neverStored, key...)
 }
 
-// namesCredential reports whether a header or a parameter has one of the usual names for a credential.
-func namesCredential(name string) bool {
-	name = "_" + snakeCase(name)
-	return slices.ContainsFunc(strings.Fields("authorization cookie token secret password signature api_key apikey"),
-		func(word string) bool { return strings.HasSuffix(name, "_"+word) })
-}
-
-func snakeCase(name string) string { return strings.ReplaceAll(strings.ToLower(name), "-", "_") }
-
-// canonicalAddress gives the usual spellings of one address the same form.
+// canonicalAddress converts the common spellings of one address to the same
+// form.
 func canonicalAddress(address string) (string, error) {
 	host, portText, err := net.SplitHostPort(address)
 	if err != nil {
@@ -142,7 +141,8 @@ func canonicalAddress(address string) (string, error) {
 	if err != nil || number == 0 {
 		return "", errors.New("the port must be from 1 to 65535")
 	}
-	if ip, _ := netip.ParseAddr(host); ip.IsUnspecified() {
+	ip, _ := netip.ParseAddr(host) // zero for a host name
+	if ip.IsUnspecified() {
 		host = ""
 	} else if strings.EqualFold(host, "localhost") {
 		host = "127.0.0.1"

@@ -9,10 +9,13 @@ import (
 	"github.com/sluice-engine/sluice/devices"
 	httpdevice "github.com/sluice-engine/sluice/devices/http"
 	"github.com/sluice-engine/sluice/engine"
-	"github.com/sluice-engine/sluice/internal/enginetest"
+	"github.com/sluice-engine/sluice/internal/testkit/enginetest"
 )
 
 func TestASlowUploadKeepsOnlyItsOwnChannelWaiting(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow: runs an engine on PostgreSQL")
+	}
 	t.Parallel()
 	address := freeAddress(t)
 	channel := func(name string) string {
@@ -43,7 +46,8 @@ func TestASlowUploadKeepsOnlyItsOwnChannelWaiting(t *testing.T) {
 	chunked(fmt.Sprintf("%x\r\n%s\r\n0\r\n\r\n", size, strings.Repeat("x", size))).want(t, 202, "")
 
 	refused := second("")
-	if refused.want(t, 503, "memory budget"); refused.header.Get("Retry-After") == "" {
+	refused.want(t, 503, "memory budget")
+	if refused.header.Get("Retry-After") == "" {
 		t.Error("the refusal has no Retry-After")
 	}
 	slow(strings.Repeat("x", size)).want(t, 202, "")
@@ -55,9 +59,12 @@ func TestASlowUploadKeepsOnlyItsOwnChannelWaiting(t *testing.T) {
 	})
 }
 
-func TestAnIdleConnectionMakesWayAtTheCap(t *testing.T) {
+func TestAnIdleConnectionIsClosedAtTheLimit(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow: waits until a connection counts as idle")
+	}
 	t.Parallel()
-	emit, _ := keeper()
+	emit, _ := recorder()
 	address, _ := listen(t, "allow_anonymous: true\nmax_connections: 1", emit)
 	const request = "POST / HTTP/1.1\r\nHost: a\r\nContent-Length: 0\r\n\r\n"
 	idle := begin(t, address, request)

@@ -14,31 +14,34 @@ import (
 	"time"
 
 	"github.com/sluice-engine/sluice/devices"
-	"github.com/sluice-engine/sluice/internal/certs"
-	"github.com/sluice-engine/sluice/internal/connlimit"
+	"github.com/sluice-engine/sluice/internal/network/certs"
+	"github.com/sluice-engine/sluice/internal/network/connlimit"
 	"github.com/sluice-engine/sluice/internal/redact"
 )
 
 const (
-	// headerTimeout is how long a caller may take over its TLS handshake, and over a request's headers.
+	// headerTimeout limits a caller's TLS handshake, and the reading of a
+	// request's headers.
 	headerTimeout = 10 * time.Second
 	idleTimeout   = time.Minute
 	maxHeaders    = 64 * devices.KB
 )
 
-// ports is where http-listen devices meet to share addresses.
+// ports is the registry through which http-listen devices share addresses.
 type ports struct {
 	// mu also guards each port, and each listener's run.
 	mu        sync.Mutex
 	byAddress map[string]*port
 }
 
-// A port is one address, with the devices that are open on it. It is bound while any of them runs.
+// A port is one address, with the devices that are open on it. It is bound
+// while at least one of them runs.
 type port struct {
 	address   string
 	listeners []*listener
 	binding   *binding
-	// certificate is that of the listener that joined last, so that a reload can change it while the port stays bound.
+	// certificate is that of the listener that joined last. A reload can
+	// therefore change it while the port stays bound.
 	certificate atomic.Pointer[tls.Config]
 }
 
@@ -47,7 +50,8 @@ type binding struct {
 	server *http.Server
 	socket *connlimit.Listener
 	users  int
-	// ended is closed when the server accepts no more, with err as the cause.
+	// ended is closed when the server stops accepting connections. err is then
+	// the cause.
 	ended chan struct{}
 	err   error
 }
@@ -58,7 +62,13 @@ func (ps *ports) open(c ListenConfig, env devices.Env) (devices.Source, error) {
 		return nil, err
 	}
 	c.MaxBody = min(c.MaxBody, env.MaxBody)
-	l := &listener{ListenConfig: c, env: env, ports: ps, slots: make(chan struct{}, c.MaxConcurrent), token: redact.New(trimmed(c.Token))}
+	l := &listener{
+		ListenConfig: c,
+		env:          env,
+		ports:        ps,
+		slots:        make(chan struct{}, c.MaxConcurrent),
+		token:        redact.New(trimmed(c.Token)),
+	}
 	l.verifier, err = c.Signature.verifier()
 	if err != nil {
 		return nil, err
@@ -72,16 +82,18 @@ func (ps *ports) open(c ListenConfig, env devices.Env) (devices.Source, error) {
 
 	ps.mu.Lock()
 	defer ps.mu.Unlock()
-	if l.port = ps.byAddress[address]; l.port == nil {
+	l.port = ps.byAddress[address]
+	if l.port == nil {
 		l.port = &port{address: address}
 		ps.byAddress[address] = l.port
 	}
-	// The loader has checked it against its peers, so one that it clashes with is being replaced by a reload.
+	// The loader has checked for clashes. If another listener has the same path,
+	// a reload is replacing it.
 	l.port.listeners = append(l.port.listeners, l)
 	return l, nil
 }
 
-// Close gives up the listener's path.
+// Close removes the listener from its port.
 func (l *listener) Close() error {
 	l.ports.mu.Lock()
 	defer l.ports.mu.Unlock()
@@ -89,11 +101,13 @@ func (l *listener) Close() error {
 	return nil
 }
 
-// join sends the listener's requests to a run, and binds its port if no other has.
+// join starts to route the listener's requests to a run. It binds the port if
+// no other listener has.
 func (ps *ports) join(l *listener, r *run) (*binding, error) {
 	ps.mu.Lock()
 	defer ps.mu.Unlock()
-	if l.port.certificate.Store(l.certificate); l.port.binding == nil {
+	l.port.certificate.Store(l.certificate)
+	if l.port.binding == nil {
 		b, err := ps.bind(l)
 		if err != nil {
 			return nil, err
@@ -114,11 +128,14 @@ func (ps *ports) bind(l *listener) (*binding, error) {
 	} else if err != nil {
 		return nil, fmt.Errorf("cannot listen on %s: %w", p.address, errors.Unwrap(err))
 	}
-	socket = securing{socket, p}
+	socket = tlsListener{socket, p}
 	b := &binding{ended: make(chan struct{}), server: &http.Server{
-		Handler:     http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { ps.route(p, w, r) }),
-		ReadTimeout: headerTimeout, WriteTimeout: headerTimeout, IdleTimeout: idleTimeout, MaxHeaderBytes: int(maxHeaders),
-		// Strangers' broken handshakes must not fill the log.
+		Handler:        http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { ps.route(p, w, r) }),
+		ReadTimeout:    headerTimeout,
+		WriteTimeout:   headerTimeout,
+		IdleTimeout:    idleTimeout,
+		MaxHeaderBytes: int(maxHeaders),
+		// Anyone can cause a failed handshake, and that must not fill the log.
 		ErrorLog: slog.NewLogLogger(l.env.Log.Handler(), slog.LevelDebug),
 	}}
 	b.socket = connlimit.Limit(b.server, socket, l.MaxConnections)
@@ -129,13 +146,14 @@ func (ps *ports) bind(l *listener) (*binding, error) {
 	return b, nil
 }
 
-// securing gives each new connection the port's present certificate, if it has one.
-type securing struct {
+// A tlsListener wraps each new connection in TLS with the port's current
+// certificate, if the port has one.
+type tlsListener struct {
 	net.Listener
 	port *port
 }
 
-func (s securing) Accept() (net.Conn, error) {
+func (s tlsListener) Accept() (net.Conn, error) {
 	conn, err := s.Listener.Accept()
 	if certificate := s.port.certificate.Load(); err == nil && certificate != nil {
 		return tls.Server(conn, certificate), nil
@@ -143,7 +161,8 @@ func (s securing) Accept() (net.Conn, error) {
 	return conn, err
 }
 
-// leave turns the listener's new requests away, and waits for those in hand. The last to leave frees the port.
+// leave refuses the listener's new requests, and waits for the running ones.
+// The last listener to leave unbinds the port.
 func (ps *ports) leave(l *listener) {
 	ps.mu.Lock()
 	r := l.run
@@ -154,8 +173,9 @@ func (ps *ports) leave(l *listener) {
 	ps.mu.Lock()
 	defer ps.mu.Unlock()
 	b := l.port.binding
-	if b.users--; b.users == 0 {
-		_ = b.server.Close() // every request that was taken has had its answer
+	b.users--
+	if b.users == 0 {
+		_ = b.server.Close() // every accepted request has been answered
 		<-b.ended
 		l.port.binding = nil
 	} else {
@@ -163,7 +183,8 @@ func (ps *ports) leave(l *listener) {
 	}
 }
 
-// limitConnections gives a bound port the highest cap of the listeners that run on it, if any does.
+// limitConnections sets a bound port's limit to the highest max_connections of
+// its running listeners, if there are any.
 func (p *port) limitConnections() {
 	most := 0
 	for _, l := range p.listeners {
@@ -182,7 +203,7 @@ func (ps *ports) route(p *port, w http.ResponseWriter, r *http.Request) {
 	case l == nil:
 		refuse(http.StatusNotFound, "nothing listens at this path").write(w)
 	case run == nil:
-		// A caller would not come back after a 404.
+		// Not 404, because a caller would not retry after that.
 		refuse(http.StatusServiceUnavailable, "the channel is starting or stopping").write(w)
 	case l.certificate != nil && r.TLS == nil:
 		defer run.requests.Done()
@@ -194,7 +215,8 @@ func (ps *ports) route(p *port, w http.ResponseWriter, r *http.Request) {
 	}
 }
 
-// find returns the listener at a path and, if it is running, its run with one more request counted.
+// find returns the listener at a path, and its run if it is running. It then
+// adds one to the run's requests, and the caller must call Done.
 func (ps *ports) find(p *port, path string) (found *listener, _ *run) {
 	ps.mu.Lock()
 	defer ps.mu.Unlock()
@@ -202,7 +224,8 @@ func (ps *ports) find(p *port, path string) (found *listener, _ *run) {
 		if l.Path != path {
 			continue
 		}
-		if found = l; l.run != nil {
+		found = l
+		if l.run != nil {
 			l.run.requests.Add(1)
 			return l, l.run
 		}

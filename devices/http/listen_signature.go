@@ -10,7 +10,7 @@ import (
 	"golang.org/x/net/http/httpguts"
 
 	"github.com/sluice-engine/sluice/devices"
-	"github.com/sluice-engine/sluice/internal/webhook"
+	"github.com/sluice-engine/sluice/devices/http/webhook"
 )
 
 const (
@@ -21,9 +21,9 @@ const (
 
 // A Signature says how callers sign their requests: by a named scheme, or with an HMAC of the body in a header.
 type Signature struct {
-	Scheme     string           `yaml:"scheme" enum:"stripe,slack,standard-webhooks,github" doc:"The sender's way of signing. For another sender, set header."`
-	Secret     []devices.Secret `yaml:"secret" required:"true" single:"true" doc:"The secret that the caller signs with. Of several, any one is enough."`
-	OldSecrets []devices.Secret `yaml:"old_secrets" single:"true" doc:"Earlier secrets, which are still accepted during a rotation."`
+	Scheme     string           `yaml:"scheme" enum:"stripe,slack,standard-webhooks,github" doc:"The sender's signature scheme; for another sender, set header. standard-webhooks also reads Svix's headers, and does not support public-key (v1a) signatures."`
+	Secret     []devices.Secret `yaml:"secret" required:"true" single:"true" doc:"The secret that the caller signs with. Of several, any one is enough. For stripe and standard-webhooks it starts with whsec_."`
+	OldSecrets []devices.Secret `yaml:"old_secrets" single:"true" doc:"Earlier secrets, which are still accepted during a rotation. Add the new secret, reload, change the sender, and then remove the old one."`
 	Tolerance  time.Duration    `yaml:"tolerance" positive:"true" doc:"How far a scheme's timestamp may be from this server's clock. The default is 5m."`
 	Header     string           `yaml:"header" doc:"Without a scheme: the header that has an HMAC of the body."`
 	Hash       string           `yaml:"hash" enum:"sha1,sha256,sha512" doc:"Without a scheme: the hash function."`
@@ -31,8 +31,11 @@ type Signature struct {
 	Prefix     string           `yaml:"prefix" doc:"Without a scheme: what stands before the signature in the header, such as sha256=."`
 }
 
-// SetDefaults gives the values of the keys that a file leaves out.
-func (s *Signature) SetDefaults() { s.Hash, s.Encoding = defaultHash, defaultEncoding }
+// SetDefaults sets the values of the keys that a file leaves out.
+func (s *Signature) SetDefaults() {
+	s.Hash = defaultHash
+	s.Encoding = defaultEncoding
+}
 
 // Validate implements [devices.Validator].
 func (s Signature) Validate() []devices.Problem {

@@ -17,8 +17,8 @@ import (
 	"github.com/sluice-engine/sluice/devices/devicetest"
 	httpdevice "github.com/sluice-engine/sluice/devices/http"
 	"github.com/sluice-engine/sluice/devices/transform"
-	"github.com/sluice-engine/sluice/internal/enginetest"
-	"github.com/sluice-engine/sluice/repository"
+	"github.com/sluice-engine/sluice/internal/record"
+	"github.com/sluice-engine/sluice/internal/testkit/enginetest"
 )
 
 func hmacOf(key, text string) []byte {
@@ -43,6 +43,9 @@ func signedAs(scheme, key, id, body string, age time.Duration) []string {
 }
 
 func TestEachSchemeStoresADeliveryOnce(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow: runs an engine on PostgreSQL")
+	}
 	t.Parallel()
 	address := freeAddress(t)
 	secrets := map[string]string{"stripe": "xyzzy", "slack": "xyzzy", "github": "xyzzy", "standard-webhooks": "whsec_eHl6enk="}
@@ -84,19 +87,20 @@ func TestEachSchemeStoresADeliveryOnce(t *testing.T) {
 		if scheme != "github" {
 			send(scheme, scheme, "c", "{}", 6*time.Minute).want(t, 401, "old")
 		}
-		enginetest.AwaitCounts(t, node.MustQueue(t, scheme, "store"), repository.Counts{Processed: 2})
+		enginetest.AwaitCounts(t, node.MustQueue(t, scheme, "store"), record.Counts{Processed: 2})
 	}
 
-	// GitHub signs no id, so a replay can have a new one. The manual gives dedup against that.
+	// GitHub does not sign the id, so a replay can have a new one. The manual
+	// recommends dedup for that.
 	long := strings.Repeat("x", 5000)
 	send("once", "github", "a", long+"1", 0).want(t, 202, "")
 	send("once", "github", "b", long+"1", 0).want(t, 202, "")
 	send("once", "github", "c", long+"2", 0).want(t, 202, "")
-	enginetest.AwaitCounts(t, node.MustQueue(t, "once", "store"), repository.Counts{Processed: 2, Filtered: 1})
+	enginetest.AwaitCounts(t, node.MustQueue(t, "once", "store"), record.Counts{Processed: 2, Filtered: 1})
 }
 
 func TestSlacksURLCheckIsAnsweredOnlyIfSigned(t *testing.T) {
-	emit, kept := keeper()
+	emit, kept := recorder()
 	address, _ := listen(t, "signature: {scheme: slack, secret: xyzzy}", emit)
 	const body = `{"type":"url_verification","challenge":"<b>c-1"}`
 	r := post(address, body, signedAs("slack", "xyzzy", "", body, 0)...)
@@ -122,7 +126,7 @@ func TestASynchronousReplyGoesToSlack(t *testing.T) {
 func TestRotationToleranceAndOwnID(t *testing.T) {
 	const body = `{"id":"evt_1"}`
 	for _, secrets := range []string{"secret: [new, old]", "secret: new, old_secrets: [older, old]", "secret: new, old_secrets: old"} {
-		emit, kept := keeper()
+		emit, kept := recorder()
 		address, _ := listen(t, "id_header: X-Id\nsignature: {scheme: stripe, tolerance: 1h, "+secrets+"}", emit)
 		post(address, body, signedAs("stripe", "other", "", body, 0)...).want(t, 401, "does not match")
 		post(address, body, signedAs("stripe", "new", "", body, -2*time.Hour)...).want(t, 401, "in the future, and the tolerance is 1h")
@@ -138,7 +142,7 @@ func TestRotationToleranceAndOwnID(t *testing.T) {
 }
 
 func TestGitHubsSchemeKeepsTheIDsOfItsLongForm(t *testing.T) {
-	emit, kept := keeper()
+	emit, kept := recorder()
 	for _, settings := range []string{
 		"signature: {secret: xyzzy, header: X-Hub-Signature-256, prefix: sha256=}\nid_header: X-GitHub-Delivery",
 		"signature: {secret: xyzzy, scheme: github}",
@@ -155,7 +159,7 @@ func TestGitHubsSchemeKeepsTheIDsOfItsLongForm(t *testing.T) {
 }
 
 func TestTheManualsFormRecipes(t *testing.T) {
-	page, err := os.ReadFile("../../docs/http-listen.md")
+	page, err := os.ReadFile("../../docs/guides/http.md")
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -16,11 +16,11 @@ import (
 	"github.com/sluice-engine/sluice/devices"
 	"github.com/sluice-engine/sluice/devices/devicetest"
 	httpdevice "github.com/sluice-engine/sluice/devices/http"
-	"github.com/sluice-engine/sluice/internal/certtest"
-	"github.com/sluice-engine/sluice/internal/enginetest"
+	"github.com/sluice-engine/sluice/internal/testkit/certtest"
+	"github.com/sluice-engine/sluice/internal/testkit/enginetest"
 )
 
-// reserve holds a port until the test closes it.
+// reserve keeps a port in use until the test closes it.
 func reserve(t *testing.T) net.Listener {
 	t.Helper()
 	socket, err := net.Listen("tcp", "127.0.0.1:0")
@@ -56,8 +56,9 @@ func listen(t *testing.T, settings string, emit devices.Emit) (address string, s
 	return address, stop
 }
 
-// keeper returns an emit that accepts a message, and the channel that then has it.
-func keeper() (devices.Emit, chan *devices.Message) {
+// recorder returns an emit that accepts each message, and a Go channel that
+// receives it.
+func recorder() (devices.Emit, chan *devices.Message) {
 	kept := make(chan *devices.Message, 10)
 	return func(_ context.Context, messages ...*devices.Message) []devices.Verdict {
 		kept <- messages[0]
@@ -114,8 +115,9 @@ func begin(t *testing.T, address, start string) func(more string) reply {
 	}
 }
 
-// inHand returns once the listener waits for a request's body, of four bytes.
-func inHand(t *testing.T, address string) func(body string) reply {
+// startRequest starts a request with a body of four bytes, and returns once the
+// listener is waiting for that body.
+func startRequest(t *testing.T, address string) func(body string) reply {
 	t.Helper()
 	next := begin(t, address, "POST / HTTP/1.1\r\nHost: a\r\nContent-Length: 4\r\nExpect: 100-continue\r\n\r\n")
 	next("").want(t, 100, "")
@@ -128,7 +130,7 @@ func TestListenContract(t *testing.T) {
 }
 
 func TestRequestBecomesAMessage(t *testing.T) {
-	emit, kept := keeper()
+	emit, kept := recorder()
 	address, _ := listen(t, "path: /in\ntoken: hunter2\nid_header: x-delivery\nheaders: [X-Event, Absent]\nquery: [shop, note]", emit)
 	post(address+"/in?shop=a+b&shop=%C3%A9&note=hunter2&other=1", "\x00\xff\r\n",
 		"Authorization: bearer hunter2", "X-Delivery: d1", "X-Event: paid", "Cookie: a=b").want(t, 202, `{"id":"7"}`)
@@ -143,7 +145,7 @@ func TestRequestBecomesAMessage(t *testing.T) {
 func TestARequestsTraceparentGivesTheMessageItsTrace(t *testing.T) {
 	const trace = "5ce0e9a56015fec5aadfa328ae398115"
 	const parent = "00-" + trace + "-ab54a98ceb1f0ad2-01"
-	emit, kept := keeper()
+	emit, kept := recorder()
 	address, _ := listen(t, "allow_anonymous: true", emit)
 	post(address, "", "TraceParent: "+parent, "tracestate: a=1", "tracestate: b=2").want(t, 202, "")
 	if m := <-kept; m.TraceID != trace || m.Trace() != (devices.TraceContext{Parent: parent, State: "a=1,b=2"}) {
@@ -174,7 +176,7 @@ func TestCallersAreChecked(t *testing.T) {
 		{signed + ", hash: sha1, encoding: base64}", "X-Sig: 7/zfauXrL6LSdBbV8YTfnCWafHk=", []string{"X-Sig: 8/zfauXrL6LSdBbV8YTfnCWafHk="}},
 		{signed + "}\ntoken: abc", "X-Sig: " + sha256 + "\nAuthorization: Bearer abc", []string{"X-Sig: " + sha256, "Authorization: Bearer abc"}},
 	} {
-		emit, kept := keeper()
+		emit, kept := recorder()
 		address, _ := listen(t, c.settings, emit)
 		for _, header := range append(c.bad, "X-Other: 1") {
 			post(address, body, header).want(t, 401, "")
@@ -182,14 +184,15 @@ func TestCallersAreChecked(t *testing.T) {
 		if strings.HasPrefix(c.settings, signed) {
 			post(address, body+"\n", strings.Split(c.good, "\n")...).want(t, 401, "does not match")
 		}
-		if post(address, body, strings.Split(c.good, "\n")...).want(t, 202, ""); len(kept) != 1 {
+		post(address, body, strings.Split(c.good, "\n")...).want(t, 202, "")
+		if len(kept) != 1 {
 			t.Errorf("%s: %d messages were emitted", c.settings, len(kept))
 		}
 	}
 }
 
 func TestSizeLimit(t *testing.T) {
-	emit, kept := keeper()
+	emit, kept := recorder()
 	address, _ := listen(t, "allow_anonymous: true\nmax_body: 1KB", emit)
 	post(address, strings.Repeat("x", 1024)).want(t, 202, "")
 	begin(t, address, "POST / HTTP/1.1\r\nHost: a\r\nContent-Length: 1025\r\n\r\n")("").want(t, 413, "1KB")
@@ -200,18 +203,19 @@ func TestSizeLimit(t *testing.T) {
 }
 
 func TestCapOnConcurrentRequests(t *testing.T) {
-	emit, _ := keeper()
+	emit, _ := recorder()
 	address, _ := listen(t, "allow_anonymous: true\nmax_concurrent: 1", emit)
-	first := inHand(t, address)
+	first := startRequest(t, address)
 	post(address, "").want(t, 503, "too many")
 	first("body").want(t, 202, "")
 	post(address, "").want(t, 202, "")
 }
 
 func TestSlowCallerIsCutOff(t *testing.T) {
-	emit, kept := keeper()
+	emit, kept := recorder()
 	address, _ := listen(t, "allow_anonymous: true\nread_timeout: 300ms", emit)
-	if inHand(t, address)("bo").want(t, 408, "300ms"); len(kept) != 0 {
+	startRequest(t, address)("bo").want(t, 408, "300ms")
+	if len(kept) != 0 {
 		t.Error("half a body was emitted")
 	}
 }
@@ -224,11 +228,11 @@ func TestOutageIsAnsweredWithoutItsCause(t *testing.T) {
 	post(address, "").want(t, 503, `"the channel cannot take the message now"`)
 }
 
-func TestStopFinishesRequestsInHand(t *testing.T) {
+func TestStopFinishesRunningRequests(t *testing.T) {
 	address, stop := listen(t, "allow_anonymous: true", func(ctx context.Context, _ ...*devices.Message) []devices.Verdict {
 		return []devices.Verdict{{ID: "7", Err: ctx.Err()}}
 	})
-	first := inHand(t, address)
+	first := startRequest(t, address)
 	var stopping sync.WaitGroup
 	stopping.Go(stop)
 	enginetest.Eventually(t, func() error {
@@ -248,7 +252,7 @@ func TestStopFinishesRequestsInHand(t *testing.T) {
 
 func TestListenWithTLS(t *testing.T) {
 	cert := certtest.New(t)
-	emit, _ := keeper()
+	emit, _ := recorder()
 	address, _ := listen(t, "allow_anonymous: true\ntls: {cert_file: "+cert.File+", key_file: "+cert.KeyFile+"}", emit)
 	client := http.Client{Transport: &http.Transport{TLSClientConfig: cert.Config, DisableKeepAlives: true}}
 	replyOf(client.Post("https://"+address, "", nil)).want(t, 202, "")

@@ -4,7 +4,7 @@ import (
 	"strings"
 
 	"github.com/sluice-engine/sluice/devices"
-	"github.com/sluice-engine/sluice/internal/httpcall"
+	"github.com/sluice-engine/sluice/internal/network/httpcall"
 	"github.com/sluice-engine/sluice/internal/redact"
 )
 
@@ -14,10 +14,11 @@ func (c SendConfig) Rehearse(env devices.Env, outside devices.Outside) (any, err
 	if err != nil {
 		return nil, err
 	}
-	if scheme, _, signs := strings.Cut(s.fixed.header, " "); signs {
-		s.fixed.header = scheme + " " + redact.Mask
+	scheme, _, hasCredential := strings.Cut(s.staticCredential.header, " ")
+	if hasCredential {
+		s.staticCredential.header = scheme + " " + redact.Mask
 	} else if c.Auth != nil && c.Auth.OAuth2 != nil {
-		s.fixed.header = "Bearer " + redact.Mask
+		s.staticCredential.header = "Bearer " + redact.Mask
 	}
 	return s, nil
 }

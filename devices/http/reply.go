@@ -10,29 +10,30 @@ import (
 
 	"github.com/sluice-engine/sluice/devices"
 	"github.com/sluice-engine/sluice/internal/budget"
-	"github.com/sluice-engine/sluice/internal/httpcall"
-	"github.com/sluice-engine/sluice/internal/query"
+	"github.com/sluice-engine/sluice/internal/network/httpcall"
+	"github.com/sluice-engine/sluice/internal/sandbox/query"
 	"github.com/sluice-engine/sluice/internal/units"
 )
 
-// maxReply is how much is read of a reply that no setting uses.
+// maxReply is how much of a reply is read if no setting uses its body.
 const maxReply = 64 * devices.KB
 
 // A reply is a partner's answer to one message.
 type reply struct {
 	*http.Response
 	body []byte
-	// fault says why body is not the whole of it. It is permanent or unanswered.
-	fault error
-	// signIn is what the request was signed in with.
-	signIn *credential
-	// repeated says that an earlier send in this try got no answer.
-	repeated bool
+	// readErr is the reason why body is incomplete, or nil. It is marked as
+	// permanent or unanswered.
+	readErr error
+	// credential is what the request was authenticated with.
+	credential *credential
+	// resentAfterNoAnswer is true if an earlier request in this attempt got no answer.
+	resentAfterNoAnswer bool
 	// input is the reply as jq reads it. It is made on first use.
 	input *devices.Message
 }
 
-// read takes in as much of a response's body as the settings need.
+// read reads as much of a response's body as the settings need.
 func (s *sender) read(ctx context.Context, response *http.Response) *reply {
 	defer response.Body.Close()
 	r := &reply{Response: response}
@@ -40,18 +41,18 @@ func (s *sender) read(ctx context.Context, response *http.Response) *reply {
 	if s.ReadsReplyBody(response.StatusCode) {
 		limit = s.maxBody
 	}
-	content, err := httpcall.Content(response)
+	content, err := httpcall.DecodedBody(response)
 	if err == nil {
 		r.body, err = budget.ReadAll(ctx, content, limit)
 	}
 	switch {
-	case httpcall.IsUnpackingError(err):
-		r.fault = devices.Permanent(fmt.Errorf("its reply cannot be unpacked: %w", err))
+	case httpcall.IsDecodingError(err):
+		r.readErr = devices.Permanent(fmt.Errorf("its reply cannot be unpacked: %w", err))
 	case err != nil:
-		r.fault = devices.Unanswered(fmt.Errorf("its reply broke off: %w", httpcall.Plainly(err)))
+		r.readErr = devices.Unanswered(fmt.Errorf("its reply is incomplete: %w", httpcall.SimplifyError(err)))
 	case devices.Size(len(r.body)) > limit:
 		r.body = r.body[:limit]
-		r.fault = devices.Permanent(tooLargeError(limit))
+		r.readErr = devices.Permanent(tooLargeError(limit))
 	}
 	return r
 }
@@ -64,18 +65,21 @@ func (e tooLargeError) Error() string {
 
 func (r *reply) succeeded() bool { return r.StatusCode/100 == 2 }
 
-// start returns the part of the body that may be shown.
-func (r *reply) start() []byte {
-	return r.signIn.secrets.Bytes(bytes.Clone(r.body[:min(len(r.body), int(maxReply))]))
+// redactedPrefix returns the redacted start of the body, which may be shown.
+func (r *reply) redactedPrefix() []byte {
+	return r.credential.secrets.Bytes(bytes.Clone(r.body[:min(len(r.body), int(maxReply))]))
 }
 
 // header returns all values of a header as one.
 func (r *reply) header(name string) string { return strings.Join(r.Header.Values(name), ", ") }
 
 // mask hides the channel's secrets and the token in a partner's text.
-func (s *sender) mask(r *reply, text string) string { return s.redact(r.signIn.secrets.String(text)) }
+func (s *sender) mask(r *reply, text string) string {
+	return s.redact(r.credential.secrets.String(text))
+}
 
-// inputOf returns the reply as jq reads it, with each of its texts put through convert.
+// inputOf returns the reply as input for jq. The body and each header go
+// through convert.
 func (r *reply) inputOf(m *devices.Message, convert func(string) string) *devices.Message {
 	headers := make(map[string]string, len(r.Header))
 	for name := range r.Header {
@@ -89,14 +93,16 @@ func (s *sender) maskedInput(r *reply, m *devices.Message) *devices.Message {
 	return r.inputOf(m, func(text string) string { return s.mask(r, text) })
 }
 
-// evaluate runs jq on the exact reply. An error of jq quotes the start of a value,
-// which masking would miss, so the error is taken from a second run on the masked reply.
+// evaluate runs jq on the unmasked reply. A jq error quotes the start of a
+// value, and redaction would not recognize a secret that is cut short. So if
+// there is an error, it runs jq again on the masked reply and returns that
+// error instead.
 func (s *sender) evaluate(r *reply, m *devices.Message, program devices.Expression, run func(input *devices.Message) error) error {
-	if r.fault != nil {
-		return r.fault
+	if r.readErr != nil {
+		return r.readErr
 	}
-	if query.UsesXPath(program) && r.succeeded() && r.isPage() {
-		return errPage // a page that is well formed would give no error, only no match
+	if query.UsesXPath(program) && r.succeeded() && r.isUnexpectedHTML() {
+		return errUnexpectedHTML // XPath would give no error on a well-formed page, only no match
 	}
 	if r.input == nil {
 		r.input = r.inputOf(m, func(text string) string { return text })
@@ -107,7 +113,7 @@ func (s *sender) evaluate(r *reply, m *devices.Message, program devices.Expressi
 	case err == nil, errors.Is(err, query.ErrLimit):
 		return err
 	case !devices.IsPermanent(err):
-		return devices.Unanswered(err) // the node has failed to read the answer
+		return devices.Unanswered(err) // the fault is in this node, not in the reply
 	}
 	if err := run(s.maskedInput(r, m)); devices.IsPermanent(err) {
 		return err

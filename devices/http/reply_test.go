@@ -71,7 +71,7 @@ func TestLongReplyIsCut(t *testing.T) {
 	}
 }
 
-func TestAcceptedMessagePassesThoughTheReplyBreaksOff(t *testing.T) {
+func TestAcceptedMessagePassesDespiteAnIncompleteReply(t *testing.T) {
 	url := serve(t, func(w http.ResponseWriter, _ *http.Request) {
 		w.Header().Set("Content-Length", "100")
 		_, _ = io.WriteString(w, "half")

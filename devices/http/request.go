@@ -47,7 +47,8 @@ func (s *sender) request(ctx context.Context, m *devices.Message, body []byte) (
 	if err != nil {
 		return nil, devices.Permanent(err)
 	}
-	if request.Header, err = s.header(ctx, m); err != nil {
+	request.Header, err = s.header(ctx, m)
+	if err != nil {
 		return nil, err
 	}
 	if _, set := request.Header["Content-Type"]; !set && !s.isLookup() {
@@ -62,7 +63,8 @@ func (s *sender) request(ctx context.Context, m *devices.Message, body []byte) (
 func (s *sender) header(ctx context.Context, m *devices.Message) (http.Header, error) {
 	header := http.Header{"User-Agent": {"sluice"}}
 	if m.IdempotencyKey != "" {
-		// This also lets the transport send once more when a kept connection proves dead.
+		// This header also lets the transport send once more if a reused connection
+		// is dead.
 		header.Set("Idempotency-Key", m.IdempotencyKey)
 	}
 	for _, name := range s.headerNames {
@@ -73,16 +75,18 @@ func (s *sender) header(ctx context.Context, m *devices.Message) (http.Header, e
 		header.Set(name, value)
 	}
 	addTrace(header, m)
-	// The transport would refuse these too, but its errors all count as outages.
+	// The transport would refuse these values too, but all its errors count as
+	// outages.
 	for name, values := range header {
 		if !httpguts.ValidHeaderFieldValue(values[0]) {
-			return nil, devices.Permanent(fmt.Errorf("header %s: its value holds a line break or a control character", name))
+			return nil, devices.Permanent(fmt.Errorf("header %s: its value contains a line break or a control character", name))
 		}
 	}
 	return header, nil
 }
 
-// addTrace leaves a traceparent that the channel sets as it is, and takes an empty one to mean none.
+// addTrace adds the message's trace headers. It keeps a traceparent that the
+// channel sets. If the channel sets an empty one, none is sent.
 func addTrace(header http.Header, m *devices.Message) {
 	const parent, state = "Traceparent", "Tracestate"
 	if header[parent] == nil {
@@ -97,11 +101,13 @@ func addTrace(header http.Header, m *devices.Message) {
 	}
 }
 
-// transportHeaders are those that net/http looks for, under their canonical names.
+// transportHeaders are the headers that net/http reads by their canonical
+// names.
 var transportHeaders = []string{"Accept-Encoding", "Expect", "Host", "Idempotency-Key", "Range", "User-Agent", "X-Idempotency-Key"}
 
-// respell gives the channel's headers their names as written, since some servers mind the case.
-func (s *sender) respell(header http.Header) {
+// restoreHeaderCase spells the channel's headers as in the channel file,
+// because some servers are case-sensitive.
+func (s *sender) restoreHeaderCase(header http.Header) {
 	for _, name := range s.headerNames {
 		canonical := http.CanonicalHeaderKey(name)
 		values, set := header[canonical]

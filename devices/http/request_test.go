@@ -94,7 +94,7 @@ func TestGetAndHeadHaveNoBody(t *testing.T) {
 	}
 }
 
-func TestPlaceholdersStayWhereTheyLand(t *testing.T) {
+func TestPlaceholdersAreEscapedForTheirPosition(t *testing.T) {
 	for _, c := range []struct{ url, value, want string }{
 		{"/a/{{ $body }}/b", "w/x?y#z %", "/a/w%2Fx%3Fy%23z%20%25/b"},
 		{"/a/{{ $body }}/b", "1..2...", "/a/1..2.../b"},
@@ -131,12 +131,12 @@ func TestAValueThatCouldLeadToAnotherPathIsNotSent(t *testing.T) {
 	}
 }
 
-func TestUnsendableMessageFailsForGood(t *testing.T) {
+func TestUnsendableMessageFailsPermanently(t *testing.T) {
 	url := serve(t, func(http.ResponseWriter, *http.Request) { t.Error("a request was sent") })
 	for settings, want := range map[string]string{
 		"/{{ .missing }}":                        "url: ",
-		"\nheaders: {X-Note: '{{ .lines }}'}":    "header X-Note: its value holds a line break",
-		"\nheaders: {X-Note: '{{ .control }}'}":  "header X-Note: its value holds a line break",
+		"\nheaders: {X-Note: '{{ .lines }}'}":    "header X-Note: its value contains a line break",
+		"\nheaders: {X-Note: '{{ .control }}'}":  "header X-Note: its value contains a line break",
 		"\nheaders: {X-Other: '{{ .missing }}'}": "header X-Other: ",
 	} {
 		got, _ := send(t, "url: "+url+settings, `{"lines":"a\r\nX-More: b","control":"a\u0000"}`)

@@ -8,15 +8,15 @@ import (
 	"strings"
 
 	"github.com/sluice-engine/sluice/devices"
-	"github.com/sluice-engine/sluice/internal/query"
+	"github.com/sluice-engine/sluice/internal/sandbox/query"
 )
 
 // A Rule says what a reply means.
 type Rule struct {
 	Status []string           `yaml:"status" single:"true" doc:"A code such as 409, or a class such as 5xx. Without it the rule is for 2xx."`
-	When   devices.Expression `yaml:"when" jq:"reply" doc:"A condition on the reply, with $status and $headers."`
-	Then   string             `yaml:"then" required:"true" enum:"pass,filter,retry,wait,error" doc:"What becomes of the message."`
-	Reason devices.Template   `yaml:"reason" jq:"reply" doc:"The reason to record. Its placeholders read the reply."`
+	When   devices.Expression `yaml:"when" jq:"reply" doc:"A condition on the reply. If it fails, later rules are skipped: a 2xx errors the message, and any other status has its usual outcome."`
+	Then   string             `yaml:"then" required:"true" enum:"pass,filter,retry,wait,error" doc:"What happens to the message. retry errors it after 3 tries, or those of the retry setting. wait retries without limit, as in an outage. Both obey Retry-After."`
+	Reason devices.Template   `yaml:"reason" jq:"reply" doc:"The reason to record. Its placeholders read the reply. If it fails or is empty, the status and the start of the reply are recorded."`
 	Value  devices.Expression `yaml:"value" jq:"reply" doc:"With pass, what to keep in place of the reply: a default, or a part of it."`
 }
 
@@ -56,18 +56,19 @@ func (r Rule) appliesTo(status int) bool {
 	return slices.ContainsFunc(r.Status, func(s string) bool { return s == code || strings.EqualFold(s, code[:1]+"xx") })
 }
 
-// rulesFor returns the places of the rules that a reply with this status can reach, in order.
-func (c SendConfig) rulesFor(status int) (places []int) {
+// rulesFor returns the indexes of the rules that a reply with this status can
+// reach, in order.
+func (c SendConfig) rulesFor(status int) (indexes []int) {
 	for i, rule := range c.OnReply {
 		if !rule.appliesTo(status) {
 			continue
 		}
-		places = append(places, i)
+		indexes = append(indexes, i)
 		if rule.When == nil {
 			break
 		}
 	}
-	return places
+	return indexes
 }
 
 // ruleProblems finds the rules that conflict with other rules or settings.
@@ -80,17 +81,19 @@ func (c SendConfig) ruleProblems() (problems []devices.Problem) {
 	}
 	wellFormed := true
 	for i, rule := range c.OnReply {
-		place := strconv.Itoa(i)
-		wellFormed = wellFormed && rule.Validate() == nil
+		index := strconv.Itoa(i)
+		if rule.Validate() != nil {
+			wellFormed = false
+		}
 		problems = slices.Concat(problems,
-			require(reached[i] || !wellFormed, "this rule is never used, since the rules above take all of its replies: move it up", "on_reply", place),
-			require(rule.Value == nil || c.target() != "", "the value has nowhere to go: set into", "on_reply", place, "value"),
+			require(reached[i] || !wellFormed, "this rule is never used, since the rules above take all of its replies: move it up", "on_reply", index),
+			require(rule.Value == nil || c.target() != "", "the value has nowhere to go: set into", "on_reply", index, "value"),
 		)
 	}
 	return problems
 }
 
 // ruleError names the setting of a rule that has failed.
-func ruleError(place int, key string, err error) error {
-	return fmt.Errorf("%s in rule %d of on_reply failed: %w", key, place+1, err)
+func ruleError(index int, key string, err error) error {
+	return fmt.Errorf("%s in rule %d of on_reply failed: %w", key, index+1, err)
 }

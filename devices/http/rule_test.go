@@ -71,12 +71,12 @@ func TestTheFirstMatchingRuleDecides(t *testing.T) {
 		{answer{200, "fine", ""}, "refusal", "answered 200 OK, but when in rule 4 of on_reply failed: jq: expected an object"},
 		{answer{200, "<html>", "Content-Type=text/html"}, "doubtful", "rule 4"},
 		{answer{502, "Bad gateway", ""}, "doubtful, transient", "Bad gateway; when in rule 5"},
-		{answer{200, `{"ok": fa`, "Content-Length=99"}, "unanswered", "broke off"},
-		{answer{422, `{"code": "tw`, "Content-Length=99"}, "unanswered", "broke off"},
+		{answer{200, `{"ok": fa`, "Content-Length=99"}, "unanswered", "reply is incomplete"},
+		{answer{422, `{"code": "tw`, "Content-Length=99"}, "unanswered", "reply is incomplete"},
 	} {
 		m := delivery(`{"ok": false}`)
 		m.Key = "K"
-		wantSort(t, ask(t, rules, m, c.answer), c.kind, c.reason)
+		wantKind(t, ask(t, rules, m, c.answer), c.kind, c.reason)
 		if string(m.Body()) != `{"ok": false}` || len(m.Meta) > 0 {
 			t.Errorf("the message became %s with %v", m.Body(), m.Meta)
 		}
@@ -94,10 +94,10 @@ func TestConditionsReadEveryKindOfReply(t *testing.T) {
 	} {
 		m := delivery("{}")
 		m.SetMeta("kept", devices.Text("1"))
-		wantSort(t, ask(t, "on_reply: [{status: 200, then: filter, when: '"+when+"'}]", m, answer{200, body, "Location=/a"}), "filter", "")
+		wantKind(t, ask(t, "on_reply: [{status: 200, then: filter, when: '"+when+"'}]", m, answer{200, body, "Location=/a"}), "filter", "")
 	}
 	got := ask(t, "on_reply: [{then: filter, when: .error}]", delivery(""), answer{200, "{}", ""})
-	wantSort(t, got, "refusal", "must give true or false")
+	wantKind(t, got, "refusal", "must give true or false")
 }
 
 func TestRulesHonourRetryAfter(t *testing.T) {
@@ -110,7 +110,8 @@ func TestRulesHonourRetryAfter(t *testing.T) {
 	}
 }
 
-// endingExpression ends the device's time while the reply is being judged.
+// endingExpression cancels the device's context while the reply is being
+// evaluated.
 type endingExpression struct {
 	devices.Expression
 	end func()
@@ -121,7 +122,7 @@ func (e endingExpression) Test(ctx context.Context, m *devices.Message) (bool, e
 	return e.Expression.Test(ctx, m)
 }
 
-func TestAReplyInHandIsJudgedPastTheTimeOut(t *testing.T) {
+func TestAReceivedReplyIsEvaluatedAfterTheTimeOut(t *testing.T) {
 	kind := httpdevice.SendKind()
 	ctx, cancel := context.WithCancel(t.Context())
 	defer cancel()
@@ -133,7 +134,7 @@ func TestAReplyInHandIsJudgedPastTheTimeOut(t *testing.T) {
 		t.Fatal(err)
 	}
 	defer device.(io.Closer).Close()
-	wantSort(t, device.(devices.Processor).Process(ctx, delivery("")), "pass", "")
+	wantKind(t, device.(devices.Processor).Process(ctx, delivery("")), "pass", "")
 }
 
 func TestRulesThatErrorWithoutEvidence(t *testing.T) {
@@ -156,10 +157,10 @@ url: `+serve(t, func(w http.ResponseWriter, r *http.Request) {
 		}
 		m := delivery(strconv.Itoa(status))
 		m.Unanswered = true
-		wantSort(t, device.Process(t.Context(), m), want, "")
+		wantKind(t, device.Process(t.Context(), m), want, "")
 	}
 	// With this rule between the two, a 5xx uses the device's retry policy.
-	wantSort(t, ask(t, "on_reply: [{status: 5xx, then: retry}]", delivery(""), answer{500, "", ""}), "transient", "500")
+	wantKind(t, ask(t, "on_reply: [{status: 5xx, then: retry}]", delivery(""), answer{500, "", ""}), "transient", "500")
 }
 
 func TestRefusedRulesAndConflicts(t *testing.T) {

@@ -8,20 +8,21 @@ import (
 	"slices"
 
 	"github.com/sluice-engine/sluice/devices"
-	"github.com/sluice-engine/sluice/internal/httpcall"
+	"github.com/sluice-engine/sluice/internal/network/httpcall"
 )
 
+// A sender is an http-send device.
 type sender struct {
 	SendConfig
 	headerNames []string
-	// segments are those of the URL's path, with a letter for each placeholder.
+	// segments are the segments of the URL's path, with "x" for each placeholder.
 	segments  []string
 	maxBody   devices.Size
 	redact    func(string) string
 	transport httpcall.Transport
-	// fixed signs each request in, unless tokens is set.
-	fixed  *credential
-	tokens *tokens
+	// staticCredential authenticates each request, unless tokens is set.
+	staticCredential *credential
+	tokens           *tokenSource
 }
 
 func newSender(c SendConfig, env devices.Env, transport httpcall.Transport) (*sender, error) {
@@ -30,8 +31,13 @@ func newSender(c SendConfig, env devices.Env, transport httpcall.Transport) (*se
 		return nil, err
 	}
 	return &sender{
-		SendConfig: c, headerNames: slices.Sorted(maps.Keys(c.Headers)), segments: pathSegments(u), maxBody: env.MaxBody,
-		redact: env.Redact, transport: transport, fixed: fixedCredential(c.Auth, u.User),
+		SendConfig:       c,
+		headerNames:      slices.Sorted(maps.Keys(c.Headers)),
+		segments:         pathSegments(u),
+		maxBody:          env.MaxBody,
+		redact:           env.Redact,
+		transport:        transport,
+		staticCredential: newStaticCredential(c.Auth, u.User),
 	}, nil
 }
 
@@ -45,7 +51,8 @@ func openSender(c SendConfig, env devices.Env) (devices.Processor, error) {
 		return nil, err
 	}
 	if c.Auth != nil && c.Auth.OAuth2 != nil {
-		if s.tokens, err = newTokens(*c.Auth.OAuth2, c.TLS, transport); err != nil {
+		s.tokens, err = newTokenSource(*c.Auth.OAuth2, c.TLS, transport)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -61,6 +68,8 @@ func (s *sender) Process(ctx context.Context, m *devices.Message) devices.Result
 func (c SendConfig) isLookup() bool { return c.Method == http.MethodGet || c.Method == http.MethodHead }
 
 func (s *sender) deliver(ctx context.Context, m *devices.Message) devices.Result {
+	// The setting "into" says where to store the reply. Check before the send that
+	// this is possible.
 	if err := s.Into.Check(m); err != nil {
 		return devices.Fail(devices.Permanent(fmt.Errorf("into: %w", err)))
 	}
@@ -73,26 +82,34 @@ func (s *sender) deliver(ctx context.Context, m *devices.Message) devices.Result
 		return devices.Fail(err)
 	}
 
-	r, failed := s.signInAndSend(request)
-	exchange := devices.Exchange{Request: s.Method + " " + request.URL.String()}
+	r, failure := s.sendWithAuth(request)
+	exchange := devices.Exchange{
+		Protocol: devices.HTTP,
+		Request:  s.Method + " " + request.URL.String(),
+		NoBody:   s.Method == http.MethodGet || s.Method == http.MethodHead,
+	}
 	if s.Body != nil {
 		exchange.Body = body
 	}
 	if r == nil {
 		m.Record(exchange)
-		return failed
+		return failure
 	}
-	exchange.Status, exchange.Reply, exchange.ReplyHeaders = httpcall.StatusLine(r.StatusCode), r.start(), s.recordedHeaders(r)
-	exchange.Cut = r.fault != nil || len(r.body) > int(maxReply)
+	exchange.Code = int64(r.StatusCode)
+	exchange.Status = httpcall.StatusLine(r.StatusCode)
+	exchange.Reply = r.redactedPrefix()
+	exchange.ReplyHeaders = s.recordedHeaders(r)
+	exchange.Cut = r.readErr != nil || len(r.body) > int(maxReply)
 	m.Record(exchange)
-	return s.judge(ctx, r, m)
+	return s.resultOf(ctx, r, m)
 }
 
-// signInAndSend returns the partner's reply, or nil and the outcome of having none.
-// When the partner refuses an OAuth2 token, it sends once more with a new one.
-func (s *sender) signInAndSend(request *http.Request) (*reply, devices.Result) {
+// sendWithAuth returns the partner's reply. If there is none, it returns nil
+// and the message's result. If the partner refuses an OAuth2 token, it sends
+// once more with a new one.
+func (s *sender) sendWithAuth(request *http.Request) (*reply, devices.Result) {
 	if s.tokens == nil {
-		return s.send(request, s.fixed)
+		return s.send(request, s.staticCredential)
 	}
 	var refused *credential
 	for {
@@ -109,19 +126,21 @@ func (s *sender) signInAndSend(request *http.Request) (*reply, devices.Result) {
 }
 
 // send sends a copy of the request.
-func (s *sender) send(request *http.Request, signIn *credential) (*reply, devices.Result) {
+func (s *sender) send(request *http.Request, auth *credential) (*reply, devices.Result) {
 	request = request.Clone(request.Context())
 	request.Body, _ = request.GetBody() // it reads from memory
-	if _, set := request.Header["Authorization"]; !set && signIn.header != "" {
-		request.Header.Set("Authorization", signIn.header)
+	if _, set := request.Header["Authorization"]; !set && auth.header != "" {
+		request.Header.Set("Authorization", auth.header)
 	}
-	s.respell(request.Header)
-	response, progress, err := httpcall.Send(s.transport, request)
+	s.restoreHeaderCase(request.Header)
+	response, sendState, err := httpcall.Send(s.transport, request)
 	if err != nil {
-		return nil, progress.Failure(fmt.Errorf("no answer from %s: %s", request.URL.Host, signIn.secrets.String(httpcall.Plainly(err).Error())))
+		cause := auth.secrets.String(httpcall.SimplifyError(err).Error())
+		return nil, sendState.Failure(fmt.Errorf("no answer from %s: %s", request.URL.Host, cause))
 	}
 	r := s.read(request.Context(), response)
-	r.signIn, r.repeated = signIn, progress.Repeated
+	r.credential = auth
+	r.resentAfterNoAnswer = sendState.Repeated
 	return r, devices.Result{}
 }
 

@@ -8,15 +8,16 @@ import (
 	"strings"
 
 	"github.com/sluice-engine/sluice/devices"
-	"github.com/sluice-engine/sluice/internal/urltext"
+	"github.com/sluice-engine/sluice/internal/network/urltext"
 )
 
-// sampleURL checks a URL template, and returns it with a letter for each
-// placeholder. Its scheme, user and host are those of every request.
+// sampleURL checks a URL template, and returns it with "x" for each
+// placeholder. Every request has the same scheme, user and host as this URL.
 func sampleURL(t devices.Template) (*url.URL, error) {
 	literals := t.Literals()
-	if _, rest := splitOrigin(literals[0]); len(literals) > 1 && rest == "" {
-		return nil, errors.New("a placeholder cannot stand in the scheme or the host: write them out, up to a / or a ?")
+	_, rest := splitOrigin(literals[0])
+	if len(literals) > 1 && rest == "" {
+		return nil, errors.New("a placeholder cannot be used in the scheme or the host: write them out, up to a / or a ?")
 	}
 	return fullURL(strings.Join(literals, "x"))
 }
@@ -32,8 +33,11 @@ func fullURL(text string) (*url.URL, error) {
 	case u.Hostname() == "":
 		return nil, errors.New("the URL has no host")
 	}
-	if port, err := strconv.ParseUint(u.Port(), 10, 16); u.Port() != "" && (err != nil || port == 0) {
-		return nil, errors.New("the URL's port must be from 1 to 65535")
+	if u.Port() != "" {
+		port, err := strconv.ParseUint(u.Port(), 10, 16)
+		if err != nil || port == 0 {
+			return nil, errors.New("the URL's port must be from 1 to 65535")
+		}
 	}
 	return u, nil
 }
@@ -49,37 +53,39 @@ func splitOrigin(text string) (origin, rest string) {
 	return text[:len(text)-len(rest)], rest
 }
 
-// parseURL first encodes what an author may write but a URL may not hold, such
-// as a space. On meeting one, net/url would encode the path anew from its
-// decoded form, and so turn a placeholder's %2F back into a slash.
+// parseURL first encodes the characters that an author may write but that are
+// not valid in a URL, such as a space. Otherwise net/url would encode the whole
+// path again from its decoded form, and a placeholder's %2F would become a
+// slash.
 func parseURL(text string) (*url.URL, error) {
 	origin, rest := splitOrigin(text)
-	u, err := url.Parse(origin + urltext.Literal(rest))
+	u, err := url.Parse(origin + urltext.EscapeLiteral(rest))
 	if err != nil {
-		// The parser's error quotes the text, and with it any password.
+		// Do not wrap the parser's error: it quotes the URL, including any
+		// password.
 		return nil, errors.New("this is not a valid URL: look for a line break, a bad host or port, a stray %, or a password that needs percent-encoding")
 	}
 	return u, nil
 }
 
-// escapeInURL keeps a value within the path segment, query value or fragment
-// that it lands in.
+// escapeInURL escapes a value so that it stays within its path segment, query
+// value or fragment.
 func escapeInURL(before, value string) (string, error) {
 	if strings.ContainsAny(before, "?#") {
-		return urltext.QueryValue(value), nil
+		return urltext.EscapeQueryValue(value), nil
 	}
 	return url.PathEscape(value), nil
 }
 
-// checkPath refuses a URL whose placeholders could lead to another path than the
-// template's, whose segments are given. Escaping does not prevent that, since
-// some servers decode a path before they route it.
+// checkPath refuses a URL whose placeholders could lead to a different path
+// than the template's. template has the template's path segments. Escaping is
+// not enough, because some servers decode a path before they route it.
 func checkPath(u *url.URL, template []string) error {
 	for i, segment := range pathSegments(u) {
 		if i < len(template) && segment == template[i] {
 			continue
 		}
-		if urltext.Climbs(segment) || urltext.Vanishes(segment) {
+		if urltext.HasParentSegment(segment) || urltext.IsEmptySegment(segment) {
 			return fmt.Errorf(`the path's segment %.100q could lead to another path; a placeholder must not leave it empty or ".", or put ".." in it`, segment)
 		}
 	}
@@ -91,7 +97,8 @@ func pathSegments(u *url.URL) []string { return strings.Split(u.EscapedPath(), "
 // withoutUser drops the user and the password from a URL, or from a template of one.
 func withoutUser(text string) string {
 	origin, rest := splitOrigin(text)
-	slashes, at := strings.Index(origin, "//"), strings.LastIndex(origin, "@")
+	slashes := strings.Index(origin, "//")
+	at := strings.LastIndex(origin, "@")
 	if slashes < 0 || at < slashes {
 		return text
 	}

@@ -1,4 +1,4 @@
-// Package log is the device that writes a line to a message's history.
+// Package log has the device that writes a line to a message's history.
 package log
 
 import (
@@ -9,11 +9,11 @@ import (
 	"github.com/sluice-engine/sluice/internal/logfold"
 )
 
-// Config is the settings of a log device.
+// Config holds the settings of a log device.
 type Config struct {
 	Message devices.Template `yaml:"message" required:"true" doc:"The line to write."`
 	Level   string           `yaml:"level" enum:"debug,info,warn,error" doc:"The line's level. A line at error level fails the message."`
-	Server  bool             `yaml:"server" doc:"Writes the line to the server's log too."`
+	Server  bool             `yaml:"server" doc:"Writes the line to the server's log too. Secrets are masked, but bodies are not. The text is left out for a restricted message, or if the template has a secret."`
 }
 
 // Describe implements [devices.Describer].
@@ -28,9 +28,9 @@ func Kind() devices.Kind {
 type logger struct {
 	line  devices.Template
 	level slog.Level
-	// server is nil unless the line goes there too.
+	// server is nil unless the line also goes to the server's log.
 	server *slog.Logger
-	// restricted says that every line may hold a secret.
+	// restricted is true if any line may contain a secret.
 	restricted bool
 }
 
@@ -45,8 +45,8 @@ func open(c Config, env devices.Env) (devices.Processor, error) {
 	return l, nil
 }
 
-// Process passes at every level: it is the engine that fails a message for a
-// line at error level, whichever device wrote it.
+// Process passes the message at every level. The engine itself fails a message
+// that has a line at error level, from any device.
 func (l logger) Process(ctx context.Context, m *devices.Message) devices.Result {
 	text, err := l.line.Render(ctx, m, nil)
 	if err != nil {
@@ -57,7 +57,7 @@ func (l logger) Process(ctx context.Context, m *devices.Message) devices.Result 
 		if m.Restricted || l.restricted {
 			text = "a restricted line is in the message's history"
 		}
-		l.server.Log(logfold.Authored(ctx), l.level, text, "message_id", m.ID, "trace_id", m.TraceID)
+		l.server.Log(logfold.WithUserText(ctx), l.level, text, "message_id", m.ID, "trace_id", m.TraceID)
 	}
 	return devices.Pass()
 }

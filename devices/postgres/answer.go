@@ -18,19 +18,21 @@ import (
 
 const (
 	noRow = "the statement found or changed no row"
-	// resultCopies is how often a result is in memory at once: as it grows, in the message, and for the journal.
+	// resultCopies is how many copies of a result are in memory at once: while it
+	// grows, in the message, and for the journal.
 	resultCopies = 4
 )
 
-// An answer is what a statement's result does to its message.
+// An answer is the effect of a statement's result on its message.
 type answer struct {
 	filtered bool
-	// readOnly says that the transaction wrote nothing.
+	// readOnly is true if the transaction wrote nothing.
 	readOnly bool
 	exchange devices.Exchange
 	// result is the rows as JSON, if they are wanted.
 	result []byte
-	// body is nil, and metaName empty, if that part stays as it is.
+	// body is nil if the body does not change. metaName is empty if the metadata
+	// does not change.
 	body     []byte
 	metaName string
 	meta     devices.Value
@@ -52,12 +54,13 @@ func (a answer) apply(m *devices.Message) devices.Result {
 	return devices.Pass()
 }
 
-// answerTo reads one statement's rows. It leaves m as it is.
-func (d *database) answerTo(ctx context.Context, m *devices.Message, rows *pgconn.ResultReader) (answer, error) {
+// readAnswer reads one statement's rows. It does not change m.
+func (d *database) readAnswer(ctx context.Context, m *devices.Message, rows *pgconn.ResultReader) (answer, error) {
 	var result []byte
 	if d.Into != "" {
 		var err error
-		if result, err = d.collect(ctx, rows); err != nil {
+		result, err = d.collect(ctx, rows)
+		if err != nil {
 			return answer{}, err
 		}
 	}
@@ -68,14 +71,21 @@ func (d *database) answerTo(ctx context.Context, m *devices.Message, rows *pgcon
 	return d.answerOf(ctx, m, tag, result)
 }
 
-// answerOf judges a statement that has ended with the tag, and given the result if one is wanted.
+// answerOf returns the answer for a statement that ended with the tag.
+// result is nil if no rows are wanted.
 func (d *database) answerOf(ctx context.Context, m *devices.Message, tag pgconn.CommandTag, result []byte) (_ answer, err error) {
-	a := answer{exchange: devices.Exchange{Request: d.summary, Status: tag.String()}, result: result}
-	// A procedure does not count its rows.
-	if tag.RowsAffected() == 0 && tag.String() != "CALL" {
-		if d.NoRow == "fail" {
+	rows := tag.RowsAffected()
+	if tag.String() == "CALL" {
+		rows = -1 // a procedure does not count its rows
+	}
+	exchange := devices.Exchange{Protocol: devices.SQL, Code: rows, Request: d.summary, Status: tag.String()}
+	a := answer{exchange: exchange, result: result}
+	if rows == 0 {
+		switch d.NoRow {
+		case "fail":
 			return a, answerError{errors.New(noRow)}
-		} else if a.filtered = d.NoRow == "filter"; a.filtered {
+		case "filter":
+			a.filtered = true
 			return a, nil
 		}
 	}
@@ -83,7 +93,8 @@ func (d *database) answerOf(ctx context.Context, m *devices.Message, tag pgconn.
 	_, isField := d.Into.Field()
 	switch {
 	case isMeta:
-		a.metaName, a.meta = metaName, devices.JSON(string(result))
+		a.metaName = metaName
+		a.meta = devices.JSON(string(result))
 	case !isField:
 		a.body = result
 	default:
@@ -91,7 +102,8 @@ func (d *database) answerOf(ctx context.Context, m *devices.Message, tag pgconn.
 		if err := budget.Reserve(ctx, 3*devices.Size(len(m.Body()))); err != nil {
 			return a, err
 		}
-		if a.body, err = d.enrich(m, result); err != nil {
+		a.body, err = d.enrich(m, result)
+		if err != nil {
 			return a, answerError{devices.Permanent(err)}
 		}
 	}
@@ -115,21 +127,23 @@ func (d *database) collect(ctx context.Context, rows *pgconn.ResultReader) ([]by
 		for i, field := range rows.FieldDescriptions() {
 			if devices.Size(out.Len()+len(rows.Values()[i])) > d.MaxResult {
 				return nil, d.tooLarge()
-			} else if i > 0 {
+			}
+			if i > 0 {
 				out.WriteByte(',')
 			}
-			err := writeJSON(&out, field.Name)
+			nameErr := writeJSON(&out, field.Name)
 			out.WriteByte(':')
-			if err = errors.Join(err, writeJSON(&out, column(field.DataTypeOID, rows.Values()[i]))); err != nil {
+			valueErr := writeJSON(&out, columnValue(field.DataTypeOID, rows.Values()[i]))
+			if err := errors.Join(nameErr, valueErr); err != nil {
 				return nil, unreadError{devices.Permanent(err)}
 			}
 		}
 		out.WriteByte('}')
 	}
-	return d.enclose(out.Bytes())
+	return d.wrapRows(out.Bytes())
 }
 
-// rowSize is about the size of the present row as JSON.
+// rowSize estimates the size of the current row as JSON.
 func rowSize(rows *pgconn.ResultReader) devices.Size {
 	size := 0
 	for i, field := range rows.FieldDescriptions() {
@@ -138,8 +152,9 @@ func rowSize(rows *pgconn.ResultReader) devices.Size {
 	return devices.Size(size)
 }
 
-// enclose makes the result of rows that are joined by commas.
-func (d *database) enclose(result []byte) ([]byte, error) {
+// wrapRows turns comma-separated rows into the result: an array, one row or
+// null.
+func (d *database) wrapRows(result []byte) ([]byte, error) {
 	if d.Rows == "all" {
 		result = fmt.Appendf(nil, "[%s]", result)
 	} else if len(result) == 0 {
@@ -159,8 +174,9 @@ func (d *database) tooLarge() error {
 	return unreadError{devices.Permanent(fmt.Errorf("the result is larger than max_result, which is %s", units.FormatSize(d.MaxResult)))}
 }
 
-// column turns a value from the server's text into what JSON has for it.
-func column(oid uint32, text []byte) any {
+// columnValue converts a value from the server's text format to a value for
+// JSON.
+func columnValue(oid uint32, text []byte) any {
 	if text == nil {
 		return nil
 	}
@@ -168,12 +184,13 @@ func column(oid uint32, text []byte) any {
 	case pgtype.BoolOID:
 		return string(text) == "t"
 	case pgtype.Int2OID, pgtype.Int4OID, pgtype.Int8OID, pgtype.Float4OID, pgtype.Float8OID, pgtype.NumericOID, pgtype.JSONOID, pgtype.JSONBOID:
-		if json.Valid(text) { // NaN and Infinity are not
+		if json.Valid(text) { // NaN and Infinity are not valid JSON
 			return json.RawMessage(text)
 		}
 	case pgtype.TimestamptzOID:
 		var moment pgtype.Timestamptz
-		if moment.Scan(string(text)) == nil && moment.InfinityModifier == pgtype.Finite {
+		err := moment.Scan(string(text))
+		if err == nil && moment.InfinityModifier == pgtype.Finite {
 			return moment.Time.UTC().Format(time.RFC3339Nano)
 		}
 	}

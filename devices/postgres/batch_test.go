@@ -8,12 +8,13 @@ import (
 
 	"github.com/sluice-engine/sluice/devices"
 	"github.com/sluice-engine/sluice/devices/postgres"
-	"github.com/sluice-engine/sluice/internal/enginetest"
-	"github.com/sluice-engine/sluice/repository"
+	"github.com/sluice-engine/sluice/internal/record"
+	"github.com/sluice-engine/sluice/internal/testkit/enginetest"
 )
 
 const (
-	// The sequence counts every run of the statement, also those that are rolled back.
+	// The sequence counts every run of the statement, including those that are
+	// rolled back.
 	ledger  = "CREATE TABLE t (run serial, n int UNIQUE %s); "
 	insert  = "INSERT INTO t (n) VALUES ($1)"
 	written = "SELECT string_agg(n::text, ' ' ORDER BY run) FROM t"
@@ -52,6 +53,9 @@ func TestAnAnswerThatFailsItsMessageIsRolledBack(t *testing.T) {
 }
 
 func TestConflictsAreTriedAgain(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow: needs its own database for a rare case")
+	}
 	f := newFixture(t, fmt.Sprintf(ledger, "")+`CREATE SEQUENCE tries;
 		CREATE PROCEDURE put(n int, code text, clashes int) LANGUAGE plpgsql AS $$ BEGIN
 			IF nextval('tries') <= clashes THEN RAISE 'clash' USING ERRCODE = code; END IF;
@@ -68,8 +72,12 @@ func TestConflictsAreTriedAgain(t *testing.T) {
 	f.expect(written, "10 20 11 21")
 }
 
-// All have one key, so the engine brings the rest back after each failure.
+// All messages have one key, so after each failure the engine passes the rest
+// to the device again.
 func TestAChannelWaitsForItsTableAndThenDoesLinearWork(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow: runs an engine")
+	}
 	const count = 120
 	f := newFixture(t, "")
 	node := enginetest.Start(t, enginetest.Setup{Kinds: []devices.Kind{postgres.Kind()}, Env: map[string]string{"URL": f.url}, Channels: []string{`
@@ -94,7 +102,7 @@ devices:
 		return nil
 	})
 	f.exec(fmt.Sprintf(ledger, timings[1]))
-	enginetest.AwaitCounts(t, q, repository.Counts{Processed: count * 3 / 4, Errored: count / 4})
+	enginetest.AwaitCounts(t, q, record.Counts{Processed: count * 3 / 4, Errored: count / 4})
 	f.expect(written, strings.Join(want, " "))
 	if runs, _ := strconv.Atoi(f.text("SELECT last_value FROM t_run_seq")); runs > 3*count {
 		t.Errorf("the statement ran %d times for %d messages", runs, count)

@@ -13,11 +13,11 @@ import (
 	"github.com/sluice-engine/sluice/devices"
 	"github.com/sluice-engine/sluice/devices/devicetest"
 	"github.com/sluice-engine/sluice/devices/postgres"
-	"github.com/sluice-engine/sluice/internal/certtest"
-	"github.com/sluice-engine/sluice/internal/enginetest"
+	"github.com/sluice-engine/sluice/internal/testkit/certtest"
+	"github.com/sluice-engine/sluice/internal/testkit/enginetest"
 )
 
-// The driver does this, and the manual promises it.
+// The driver does this by itself. It is tested because the manual promises it.
 func TestNewConnectionsUseARenewedClientCertificate(t *testing.T) {
 	t.Parallel()
 	server := certtest.New(t)

@@ -8,8 +8,9 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 )
 
-// preferWritable has a statement that writes choose the server that takes writes, if the
-// URL names several. The URL's own target_session_attrs has the last word.
+// preferWritable makes a statement that writes connect to a writable server, if
+// the URL names several servers. A target_session_attrs in the URL takes
+// precedence.
 func (d *database) preferWritable(config *pgx.ConnConfig) {
 	isOtherServer := func(f *pgconn.FallbackConfig) bool { return f.Host != config.Host || f.Port != config.Port }
 	if config.ValidateConnect != nil || !slices.ContainsFunc(config.Fallbacks, isOtherServer) {
@@ -23,8 +24,9 @@ func (d *database) preferWritable(config *pgx.ConnConfig) {
 	}
 }
 
-// leaveReadOnlyServer drops every connection, after a write was refused. A session
-// can stay read-only when its database no longer is, and after a failover the primary is elsewhere.
+// leaveReadOnlyServer drops every connection after a write was refused. A
+// session can stay read-only after its database has become writable, and after
+// a failover the primary is a different server.
 func (d *database) leaveReadOnlyServer() {
 	d.needsWritable.Store(true)
 	d.pool.Reset()

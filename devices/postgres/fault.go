@@ -13,14 +13,15 @@ import (
 	"github.com/sluice-engine/sluice/devices"
 )
 
-// A fault says whose doing an error is.
+// A fault classifies an error by its cause.
 type fault int
 
 const (
-	// outage is any fault that the next message would meet too.
+	// outage is any fault that the next message would get too.
 	outage fault = iota
-	// conflict is a clash with another transaction.
+	// conflict is a deadlock or a serialization failure.
 	conflict
+	// badMessage is caused by the message's own values.
 	badMessage
 	// doubtful may be the fault of the message or of the database. The transaction was rolled back.
 	doubtful
@@ -30,41 +31,47 @@ const (
 
 const (
 	codeReadOnly = "25006"
-	// codeCancelled is that of a statement that has run out of time.
+	// codeCancelled is the code of a statement that timed out.
 	codeCancelled = "57014"
 )
 
 var (
-	// doubtfulCodes are SQLSTATEs and classes that one value can cause, as can a fault of the schema or
-	// the server. For example, a trigger may use a missing table for some rows or for all.
+	// doubtfulCodes are the SQLSTATEs and classes that can be caused either by
+	// one value or by the schema or the server. For example, a trigger may use a
+	// missing table for some rows or for all.
 	doubtfulCodes = []string{"0A", "26", "28", "2D", "2F", "38", "39", "3D", "3F", "42", "53200", "53400", "54", "55000", codeCancelled, "F0", "HV", "XX"}
-	// outageCodes speak of the connection, a lock or the server's state. 2200H is a sequence that has run out.
+	// outageCodes concern the connection, a lock or the server's state. 2200H is
+	// an exhausted sequence.
 	outageCodes = []string{"08", "2200H", "25", "40", "53", "55", "57", "58", "72"}
 
 	columnList = regexp.MustCompile(`(?i)\binsert\s+into\s+[^\s(]+\s*\(`)
 )
 
-// A setupError is no fault of a message's. Most come before the server has seen its values.
+// A setupError is not caused by a message. Most occur before the server has
+// seen the message's values.
 type setupError struct{ error }
 
 func (e setupError) Unwrap() error { return e.error }
 
-// An answerError is the device's own refusal of what a statement gave.
+// An answerError means that the device itself refuses a statement's result.
 type answerError struct{ error }
 
 func (e answerError) Unwrap() error { return e.error }
 
-// An unreadError is an answerError that left rows unread, which may have no end.
+// An unreadError is an answerError that left rows unread. There may be any
+// number of them.
 type unreadError struct{ error }
 
 func (e unreadError) Unwrap() error { return answerError(e) }
 
-// A roomError says that only a transaction's first jobs have room for their answers.
-type roomError struct{ fitted int }
+// A batchFullError means that only the answers of a transaction's first jobs
+// fit in memory. fitted is their number.
+type batchFullError struct{ fitted int }
 
-func (roomError) Error() string { return "the results are too large for one batch" }
+func (batchFullError) Error() string { return "the results are too large for one batch" }
 
-// An unansweredError left it unknown whether a transaction has committed.
+// An unansweredError means that it is unknown whether a transaction has
+// committed.
 type unansweredError struct{ error }
 
 func (e unansweredError) Unwrap() error { return e.error }
@@ -91,22 +98,24 @@ func (d *database) classify(err error) fault {
 	return d.classifyRefusal(refusal)
 }
 
-// classifyRefusal judges an error of a statement that the server has parsed and given a message's values.
+// classifyRefusal classifies an error that occurred after the server had parsed
+// the statement and received a message's values.
 func (d *database) classifyRefusal(refusal *pgconn.PgError) fault {
 	code := refusal.Code
 	matches := func(prefix string) bool { return strings.HasPrefix(code, prefix) }
-	// In any language, the context names a "PL/pgSQL function", an "SQL function" or an "SQL statement".
+	// Whatever the server's language, the context of such an error contains
+	// "PL/pgSQL function", "SQL function" or "SQL statement".
 	inFunction := strings.Contains(refusal.Where, "SQL")
 	switch {
-	case code == "42601" && !inFunction: // the syntax is a value's, as of a tsquery
+	case code == "42601" && !inFunction: // a syntax error in a value, such as a tsquery
 		return badMessage
-	case refusal.Routine == "ExecWithCheckOptions": // a row policy has the code of a missing grant
+	case refusal.Routine == "ExecWithCheckOptions": // a row policy refused the row; it uses the code of a missing grant
 		return badMessage
 	case refusal.Routine == "aclcheck_error" && refusal.Where == "": // the statement itself lacks a grant
 		return outage
 	case code == "23514" && refusal.ConstraintName == "": // no partition takes the row
 		return doubtful
-	case code == "23502" && d.leavesOut(refusal.ColumnName): // the table has a new NOT NULL column
+	case code == "23502" && d.omitsColumn(refusal.ColumnName): // the table has a new NOT NULL column
 		return doubtful
 	case slices.ContainsFunc(doubtfulCodes, matches):
 		return doubtful
@@ -116,15 +125,20 @@ func (d *database) classifyRefusal(refusal *pgconn.PgError) fault {
 	return badMessage
 }
 
-// leavesOut reports whether the statement lists the columns that it inserts, and does not name this one.
-func (d *database) leavesOut(column string) bool {
-	return columnList.MatchString(d.Statement) && !strings.Contains(strings.ToLower(d.Statement), strings.ToLower(column))
+// omitsColumn reports whether the statement lists the columns that it inserts,
+// and does not name this one.
+func (d *database) omitsColumn(column string) bool {
+	// The name must stand by itself: a column "id" is not named by "order_id".
+	name := regexp.MustCompile(`(?i)(^|[^\pL\pN_$])` + regexp.QuoteMeta(column) + `($|[^\pL\pN_$])`)
+	return columnList.MatchString(d.Statement) && !name.MatchString(d.Statement)
 }
 
-// failure words the error of one message's transaction, and marks its kind.
-func (d *database) failure(err error) error {
+// markedError rewords the error of one message's transaction, and marks its
+// kind.
+func (d *database) markedError(err error) error {
 	text := explain(err)
-	switch fault := d.classify(err); {
+	fault := d.classify(err)
+	switch {
 	case fault == unanswered:
 		return devices.Unanswered(text)
 	case fault == doubtful && hasCode(err, codeCancelled):
@@ -137,7 +151,7 @@ func (d *database) failure(err error) error {
 	return devices.Permanent(text)
 }
 
-// explain words an error for an operator.
+// explain rewords an error for an operator.
 func explain(err error) error {
 	if lost, ok := errors.AsType[unansweredError](err); ok {
 		return fmt.Errorf("the commit got no answer: %w", explain(lost.error))

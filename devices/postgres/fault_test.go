@@ -13,9 +13,9 @@ import (
 	"github.com/sluice-engine/sluice/devices"
 	"github.com/sluice-engine/sluice/devices/devicetest"
 	"github.com/sluice-engine/sluice/devices/postgres"
-	"github.com/sluice-engine/sluice/internal/enginetest"
-	"github.com/sluice-engine/sluice/internal/pgtest"
-	"github.com/sluice-engine/sluice/repository"
+	"github.com/sluice-engine/sluice/internal/record"
+	"github.com/sluice-engine/sluice/internal/testkit/enginetest"
+	"github.com/sluice-engine/sluice/internal/testkit/pgtest"
 )
 
 // checked raises an internal error for a negative value, as PostGIS does for a bad geometry.
@@ -50,6 +50,9 @@ func expectKinds(t *testing.T, want string, results ...devices.Result) {
 func number(n int) *devices.Message { return devices.NewMessage([]byte(strconv.Itoa(n))) }
 
 func TestEachFaultHasItsKind(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow: waits for a statement's time-out")
+	}
 	t.Parallel()
 	f := newFixture(t, checked+`
 		CREATE TABLE t (n int CHECK (n > 0));
@@ -61,6 +64,7 @@ func TestEachFaultHasItsKind(t *testing.T) {
 		{"SELECT checked($1)", "-1", "", "doubtful"},
 		{"INSERT INTO parted VALUES ($1)", "1", "", "doubtful"},
 		{"INSERT INTO grown (n) VALUES ($1)", "1", "", "doubtful"},
+		{"INSERT INTO grown (n) SELECT $1::int AS n_added", "1", "", "doubtful"}, // the column is not named by a longer name
 		{"SELECT $1::regclass", `"absent"`, "", "doubtful"},
 		{"SELECT run($1)", `"SELECT absent()"`, "", "doubtful"},
 		{"SELECT run($1)", `"SELECT absent FROM t"`, "", "doubtful"},
@@ -88,11 +92,15 @@ func TestEachFaultHasItsKind(t *testing.T) {
 }
 
 func TestTheServerEndsASlowStatementBeforeTheTimeOut(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow: waits for a statement's time-out")
+	}
 	t.Parallel()
 	p := newFixture(t, "").open("SELECT pg_sleep($1)", "params: [.]")
 	expectKinds(t, "pass", p.Process(t.Context(), number(0))) // it now has a connection
-	// The deadline only informs the device, so a slow machine can't cut the call short.
-	ctx := laterDeadline{t.Context(), time.Now().Add(time.Second)}
+	// This context reports a deadline but never expires, so a slow machine cannot
+	// interrupt the call.
+	ctx := fakeDeadline{t.Context(), time.Now().Add(time.Second)}
 	results := p.ProcessBatch(ctx, keyed("a:60"))
 	expectKinds(t, "doubtful-transient", results...)
 	if !strings.Contains(results[0].Reason, "57014") {
@@ -100,12 +108,12 @@ func TestTheServerEndsASlowStatementBeforeTheTimeOut(t *testing.T) {
 	}
 }
 
-type laterDeadline struct {
+type fakeDeadline struct {
 	context.Context
 	at time.Time
 }
 
-func (c laterDeadline) Deadline() (time.Time, bool) { return c.at, true }
+func (c fakeDeadline) Deadline() (time.Time, bool) { return c.at, true }
 
 func TestADoubtfulFailureInABatchKeepsTheOrder(t *testing.T) {
 	t.Parallel()
@@ -117,6 +125,9 @@ func TestADoubtfulFailureInABatchKeepsTheOrder(t *testing.T) {
 }
 
 func TestABatchThatFailsThroughoutStopsEarly(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow: needs its own database for a rare case")
+	}
 	t.Parallel()
 	f := newFixture(t, "CREATE TABLE t (run serial, n int) PARTITION BY RANGE (n)")
 	var entries []string
@@ -175,6 +186,9 @@ func TestTheJournalResolvesALostCommitWithinTheCall(t *testing.T) {
 }
 
 func TestOnlyALookupIsReadOnly(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow: needs its own database for a rare case")
+	}
 	t.Parallel()
 	f := newFixture(t, outbox+"; CREATE SEQUENCE ids")
 	for _, c := range []struct {
@@ -204,6 +218,9 @@ func (f fixture) makeReadOnly() (reset func()) {
 }
 
 func TestAReadOnlySessionIsReplaced(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow: needs its own database for a rare case")
+	}
 	t.Parallel()
 	f := newFixture(t, "CREATE TABLE t (n int)")
 	reset := f.makeReadOnly()
@@ -215,10 +232,13 @@ func TestAReadOnlySessionIsReplaced(t *testing.T) {
 }
 
 func TestWritesFollowAFailoverAmongTheHostsOfAURL(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow: starts a second PostgreSQL server")
+	}
 	t.Parallel()
 	const schema = "CREATE TABLE t (n int); CREATE FUNCTION put(int) RETURNS void LANGUAGE sql AS 'INSERT INTO t VALUES ($1)'"
 	first := newFixture(t, schema)
-	name, other := first.text("current_database()"), pgtest.Own(t)
+	name, other := first.text("current_database()"), pgtest.StartDedicated(t)
 	connectTo(t, other.URL).exec("CREATE DATABASE " + name)
 	second := connectTo(t, other.URL+"&dbname="+name)
 	second.exec(schema)
@@ -276,45 +296,56 @@ func startLedger(t *testing.T, f fixture, mode, key string, values ...int) (*eng
 var orderedQueues = []struct{ mode, key string }{{"regular", "key"}, {"batch", "key"}, {"batch", ""}}
 
 func TestOneBadValueIsErroredAndTheOthersArriveInOrder(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow: runs an engine")
+	}
 	t.Parallel()
 	for _, c := range orderedQueues {
 		t.Run(c.mode+" "+c.key, func(t *testing.T) {
 			t.Parallel()
 			f := newFixture(t, checked+fmt.Sprintf(ledger, ""))
 			node, want := startLedger(t, f, c.mode, c.key, 1, 2, -1, 3, 4, 5)
-			enginetest.AwaitCounts(t, node.MustQueue(t, "c", "q"), repository.Counts{Processed: 5, Errored: 1})
+			enginetest.AwaitCounts(t, node.MustQueue(t, "c", "q"), record.Counts{Processed: 5, Errored: 1})
 			f.expect(written, want)
 		})
 	}
 }
 
 func TestAMissingPartitionErrorsNoMessage(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow: runs an engine")
+	}
 	t.Parallel()
 	for _, c := range orderedQueues {
 		t.Run(c.mode+" "+c.key, func(t *testing.T) {
 			t.Parallel()
 			f := newFixture(t, checked+"CREATE TABLE t (run serial, n int) PARTITION BY RANGE (n)")
 			node, want := startLedger(t, f, c.mode, c.key, 1, 2, 3, 4, 5)
-			// By then the first message has failed, a probe too, and the first again.
+			// After four runs the first message has failed, then a probe, and then
+			// the first message again.
 			enginetest.Eventually(t, func() error {
 				if runs, _ := strconv.Atoi(f.text("SELECT last_value FROM t_run_seq")); runs < 4 {
 					return fmt.Errorf("the statement has run %d times", runs)
 				}
 				return nil
 			})
-			// An outage that ends between a failure and its probe would error a message, so none is under way.
+			// Stop first. If the outage ended between a failure and its probe, that
+			// message would be errored.
 			node.Stop()
 			f.exec("CREATE TABLE rest PARTITION OF t DEFAULT")
 			q := enginetest.Start(t, node.Setup).MustQueue(t, "c", "q")
-			enginetest.AwaitCounts(t, q, repository.Counts{Processed: 5})
+			enginetest.AwaitCounts(t, q, record.Counts{Processed: 5})
 			f.expect(written, want)
 		})
 	}
 }
 
-func TestAStatementThatHadNoTimeIsNotBlamedForTheTimeOut(t *testing.T) {
+func TestATimeOutAfterALongWaitForAConnectionIsAnOutage(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow: needs its own database for a rare case")
+	}
 	t.Parallel()
 	p := newFixture(t, "").open("SELECT pg_sleep($1)", "params: [.]")
 	// The wait for a connection takes all of the time.
-	expectKinds(t, "outage", p.Process(laterDeadline{t.Context(), time.Now()}, number(60)))
+	expectKinds(t, "outage", p.Process(fakeDeadline{t.Context(), time.Now()}, number(60)))
 }

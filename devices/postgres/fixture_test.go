@@ -13,7 +13,7 @@ import (
 	"github.com/sluice-engine/sluice/devices"
 	"github.com/sluice-engine/sluice/devices/devicetest"
 	"github.com/sluice-engine/sluice/devices/postgres"
-	"github.com/sluice-engine/sluice/internal/pgtest"
+	"github.com/sluice-engine/sluice/internal/testkit/pgtest"
 )
 
 func TestMain(m *testing.M) { os.Exit(pgtest.Main(m)) }
@@ -36,7 +36,8 @@ func connectTo(t *testing.T, url string) fixture {
 	t.Helper()
 	f := fixture{T: t, url: url}
 	var err error
-	if f.conn, err = pgx.Connect(t.Context(), f.url); err != nil {
+	f.conn, err = pgx.Connect(t.Context(), f.url)
+	if err != nil {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() { f.conn.Close(context.Background()) })

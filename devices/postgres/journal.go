@@ -16,15 +16,18 @@ import (
 	"github.com/sluice-engine/sluice/internal/budget"
 )
 
-// A statement that writes may give another result when it runs again: the rows
-// of a DELETE ... RETURNING are gone. So where the message depends on the result,
-// the device writes it to the journal before it commits, with the transaction's
-// id. If the message comes again, the server says what became of that
-// transaction. If it committed, the saved result is used and nothing runs.
+// A statement that writes may give a different result when it runs again: the
+// rows of a DELETE ... RETURNING are gone. So if the message depends on the
+// result, the device writes the result and the transaction's id to the journal
+// before it commits. If the message is tried again, the device asks the server
+// for the status of that transaction. If it committed, the saved result is used
+// and the statement does not run.
 
-// These give the id of the transaction, or null if it has written nothing. A write to
-// a foreign table has no id unless one is asked for. The time-out ends a transaction
-// whose node is cut off, for which the next try of the message would wait.
+// transactionIDSQL returns the transaction's id, or null if it has written
+// nothing. forcedTransactionIDSQL always assigns an id, because a write to a
+// foreign table does not. Both set a time-out that ends the transaction if its
+// node loses the connection. Otherwise the next try of the message would wait
+// for it.
 const (
 	transactionIDSQL = `
 		SELECT id, CASE WHEN id IS NOT NULL THEN set_config('idle_in_transaction_session_timeout', '2min', true) END
@@ -39,7 +42,7 @@ type savedResult struct {
 	// Params is a digest of the parameters.
 	Params []byte `json:"params"`
 	result []byte
-	// doubtful says that the server no longer knows the transaction.
+	// doubtful is true if the server no longer knows the transaction.
 	doubtful bool
 }
 
@@ -48,8 +51,8 @@ func (s savedResult) encode() []byte {
 	return append(append(head, '\n'), s.result...)
 }
 
-// note tells the message's history that the saved result is used.
-func (s savedResult) note(m *devices.Message) {
+// logUse records in the message's history that the saved result is used.
+func (s savedResult) logUse(m *devices.Message) {
 	if s.doubtful {
 		m.Log(slog.LevelWarn, "the server no longer knows whether an earlier try has committed; its result is used, so that no row is lost")
 		return
@@ -77,11 +80,13 @@ func digest(params [][]byte) []byte {
 
 // save writes the jobs' results to the journal.
 func (d *database) save(ctx context.Context, jobs []*job, transaction string) error {
-	messages, entries := make([]*devices.Message, len(jobs)), make([]devices.Entry, len(jobs))
+	messages := make([]*devices.Message, len(jobs))
+	entries := make([]devices.Entry, len(jobs))
 	version := rand.Text()
 	for i, j := range jobs {
 		saved := savedResult{Transaction: transaction, Tag: j.answer.exchange.Status, Params: digest(j.params), result: j.answer.result}
-		messages[i], entries[i] = j.message, devices.Entry{Version: version, Replaces: j.version, Value: saved.encode()}
+		messages[i] = j.message
+		entries[i] = devices.Entry{Version: version, Replaces: j.version, Value: saved.encode()}
 	}
 	if err := d.journal.Write(ctx, messages, entries); err != nil {
 		return fmt.Errorf("the result could not be saved, so the statement was rolled back: %w", err)
@@ -92,8 +97,9 @@ func (d *database) save(ctx context.Context, jobs []*job, transaction string) er
 	return nil
 }
 
-// recall reads the journal for the jobs, and sets saved in those whose statement has committed.
-func (d *database) recall(ctx context.Context, jobs []*job) error {
+// loadSaved reads the journal for the jobs, and sets saved in those whose
+// statement has committed.
+func (d *database) loadSaved(ctx context.Context, jobs []*job) error {
 	if d.journal == nil {
 		return nil
 	}
@@ -142,7 +148,8 @@ func (d *database) recall(ctx context.Context, jobs []*job) error {
 	return nil
 }
 
-// status returns "committed", "aborted", "in progress", or nothing if the transaction is too old.
+// status returns "committed", "aborted" or "in progress". It returns "" if the
+// transaction is too old.
 func (d *database) status(ctx context.Context, transaction string) (string, error) {
 	pooled, err := d.pool.Acquire(ctx)
 	if err != nil {

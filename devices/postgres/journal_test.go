@@ -13,15 +13,17 @@ import (
 	"github.com/sluice-engine/sluice/devices"
 	"github.com/sluice-engine/sluice/devices/devicetest"
 	"github.com/sluice-engine/sluice/devices/postgres"
-	"github.com/sluice-engine/sluice/internal/enginetest"
-	"github.com/sluice-engine/sluice/repository"
+	"github.com/sluice-engine/sluice/internal/record"
+	"github.com/sluice-engine/sluice/internal/testkit/enginetest"
 )
 
 const outbox = `
 	CREATE TABLE outbox (n int PRIMARY KEY, sent bool DEFAULT false); INSERT INTO outbox SELECT generate_series(1, 6);
 	CREATE FUNCTION pop() RETURNS TABLE (n int) LANGUAGE sql AS 'DELETE FROM outbox WHERE n = (SELECT min(n) FROM outbox) RETURNING n'`
 
-// A pipeline is a channel with a postgres device, and after it one that notes bodies, or fails or cancels them while failing or waiting is set.
+// A pipeline is a channel with a postgres device, and then a device that
+// records bodies. That device fails messages while failing is set, and cancels
+// them while waiting is set.
 type pipeline struct {
 	*enginetest.Node
 	tap              *enginetest.Tap
@@ -58,7 +60,7 @@ devices:
 
 func (p *pipeline) expect(t *testing.T, want ...string) {
 	t.Helper()
-	enginetest.AwaitCounts(t, p.MustQueue(t, "c", "q"), repository.Counts{Processed: int64(len(want))})
+	enginetest.AwaitCounts(t, p.MustQueue(t, "c", "q"), record.Counts{Processed: int64(len(want))})
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if !slices.Equal(p.bodies, want) {
@@ -67,6 +69,9 @@ func (p *pipeline) expect(t *testing.T, want ...string) {
 }
 
 func TestALostCommitLosesNoResultAndRepeatsNoWrite(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow: runs an engine")
+	}
 	const first = "(SELECT min(n) FROM outbox WHERE NOT sent)"
 	for name, c := range map[string]struct{ queue, device string }{
 		"delete":   {"mode: regular", `into: body, statement: "DELETE FROM outbox WHERE n = ` + first + ` RETURNING n"`},
@@ -75,12 +80,12 @@ func TestALostCommitLosesNoResultAndRepeatsNoWrite(t *testing.T) {
 		"batch":    {"mode: batch", `into: body, statement: "WITH d AS (SELECT * FROM pop()) SELECT * FROM d"`},
 		"filter":   {"mode: regular", `no_row: filter, params: [.n], statement: "DELETE FROM outbox WHERE n = $1"`},
 	} {
-		for _, landed := range []bool{true, false} {
-			t.Run(fmt.Sprint(name, " ", landed), func(t *testing.T) {
+		for _, committed := range []bool{true, false} {
+			t.Run(fmt.Sprint(name, " ", committed), func(t *testing.T) {
 				t.Parallel()
 				f := newFixture(t, outbox)
 				proxy := enginetest.NewProxy(t, f.url)
-				proxy.CutRequest("COMMIT", landed)
+				proxy.CutRequest("COMMIT", committed)
 				p := startPipeline(t, proxy.URL, c.queue, c.device)
 				want := []string{`{"n":1}`, `{"n":2}`, `{"n":3}`}
 				var messages []*devices.Message
@@ -98,7 +103,10 @@ func TestALostCommitLosesNoResultAndRepeatsNoWrite(t *testing.T) {
 	}
 }
 
-func TestSavedResultsGoWhenTheirMessagesAreSettled(t *testing.T) {
+func TestSavedResultsAreDeletedWhenTheirMessagesAreSettled(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow: runs an engine")
+	}
 	t.Parallel()
 	p := startPipeline(t, newFixture(t, outbox).url, "mode: regular", `into: body, statement: "SELECT * FROM pop()"`)
 	p.tap.Emit(t.Context(), enginetest.Message("", "", ""))
@@ -106,10 +114,10 @@ func TestSavedResultsGoWhenTheirMessagesAreSettled(t *testing.T) {
 	q := p.MustQueue(t, "c", "q")
 	p.waiting.Store(true)
 	p.tap.Emit(t.Context(), enginetest.Message("", "", ""))
-	enginetest.AwaitCounts(t, q, repository.Counts{Processed: 1, Queued: 1})
+	enginetest.AwaitCounts(t, q, record.Counts{Processed: 1, Queued: 1})
 	own := connectTo(t, p.Setup.URL)
 	enginetest.Eventually(t, func() error {
-		if _, err := p.Maintain(t.Context()); err != nil {
+		if _, err := p.Maintenance.Maintain(t.Context()); err != nil {
 			return err
 		}
 		const kept = "SELECT string_agg((message_id IN (SELECT id FROM sluice.pending))::text, ' ') FROM sluice.journal"
@@ -121,6 +129,9 @@ func TestSavedResultsGoWhenTheirMessagesAreSettled(t *testing.T) {
 }
 
 func TestALookupSavesNothing(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow: runs an engine")
+	}
 	t.Parallel()
 	p := startPipeline(t, newFixture(t, outbox).url, "mode: synchronous", `into: body, statement: "SELECT min(n) AS n FROM outbox"`)
 	p.tap.Emit(t.Context(), enginetest.Message("a", "", ""))
@@ -129,6 +140,9 @@ func TestALookupSavesNothing(t *testing.T) {
 }
 
 func TestARedeliveryToASynchronousQueueGetsTheFirstResult(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow: runs an engine")
+	}
 	t.Parallel()
 	f := newFixture(t, "CREATE TABLE t (id serial, name text UNIQUE)")
 	p := startPipeline(t, f.url, "mode: synchronous", `into: body, params: [.name], statement: "INSERT INTO t (name) VALUES ($1) RETURNING id"`)
@@ -142,6 +156,9 @@ func TestARedeliveryToASynchronousQueueGetsTheFirstResult(t *testing.T) {
 }
 
 func TestRowsThatDoNotFitTheMessageStayInTheirTable(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow: needs its own database for a rare case")
+	}
 	t.Parallel()
 	f := newFixture(t, outbox)
 	for _, more := range []string{"into: body", "into: body\nrows: all\nmax_result: 20", "into: body.rows\nrows: all"} {
@@ -171,6 +188,9 @@ func TestAResultThatCannotBeSavedIsRolledBack(t *testing.T) {
 }
 
 func TestABatchPostponesWhatItHasNoRoomFor(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow: moves 40 MB of results")
+	}
 	t.Parallel()
 	const count = 40
 	f := newFixture(t, fmt.Sprintf(ledger, ""))

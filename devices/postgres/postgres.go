@@ -14,46 +14,52 @@ import (
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/sluice-engine/sluice/devices"
-	"github.com/sluice-engine/sluice/internal/pgsocket"
+	"github.com/sluice-engine/sluice/internal/network/pgsocket"
 )
 
 const connectTimeout = 10 * time.Second
 
-// sideEffects matches the functions that change something and may leave their transaction without an id.
+// sideEffects matches the functions that change something but may not assign a
+// transaction id.
 var sideEffects = regexp.MustCompile(`(?i)\b(pg_notify|nextval|setval|dblink\w*)\s*\(`)
 
+// A database is a postgres device.
 type database struct {
 	Config
 	// summary is the statement on one line.
 	summary string
 	maxBody devices.Size
 	pool    *pgxpool.Pool
-	// outside takes the place of pool in a rehearsal.
+	// outside replaces pool in a rehearsal. Otherwise it is nil.
 	outside devices.Outside
-	// cut closes every socket.
-	cut context.CancelFunc
-	// streak is carried from one call's [batch] to the next.
+	// closeSockets closes every connection by force.
+	closeSockets context.CancelFunc
+	// streak is kept from one call to the next: see [batch].
 	streak atomic.Int64
 	// answerSize is the mean size of the last transaction's answers.
 	answerSize atomic.Int64
-	// usesResult says that a message depends on its statement's result. Otherwise journal is nil.
+	// usesResult is true if a message depends on its statement's result.
+	// Otherwise journal is nil.
 	usesResult bool
 	journal    devices.Journal
-	// mayBeLookup says that the result is used, and that the statement's text shows no side effect.
+	// mayBeLookup is true if the result is used, and the statement's text shows
+	// no side effect.
 	mayBeLookup bool
-	// hasWritten is set once such a statement has written all the same, through a function.
+	// hasWritten is set once such a statement has written anyway, through a
+	// function.
 	hasWritten atomic.Bool
-	// needsWritable makes new connections pass over the URL's read-only servers.
+	// needsWritable makes new connections skip the URL's read-only servers.
 	needsWritable atomic.Bool
-	// writes says that the statement's own text inserts, updates or deletes.
+	// writes is true if the statement's own text inserts, updates or deletes.
 	writes      bool
 	synchronous bool
-	// countsChanges says that a transaction fails if it deletes a row, or updates one without mayUpdate.
+	// countsChanges is true if a transaction must fail when it deletes a row, or
+	// when it updates one and mayUpdate is false. See synchronous.go.
 	countsChanges bool
 	mayUpdate     bool
 }
 
-// newDatabase returns a device with no way to its database yet.
+// newDatabase returns a device that has no connection pool yet.
 func newDatabase(c Config, env devices.Env) *database {
 	if c.NoRow == "" && c.Into != "" && c.Rows == "one" {
 		c.NoRow = "fail"
@@ -67,7 +73,7 @@ func newDatabase(c Config, env devices.Env) *database {
 func open(c Config, env devices.Env) (devices.Processor, error) {
 	settings, err := pgxpool.ParseConfig(c.URL)
 	if err != nil {
-		// The driver's own error quotes the URL, and its cause does not.
+		// The driver's error quotes the URL, but the error that it wraps does not.
 		return nil, fmt.Errorf("the url cannot be used: %w", cmp.Or(errors.Unwrap(err), errors.New("an option is not valid")))
 	}
 	conn := settings.ConnConfig
@@ -76,14 +82,15 @@ func open(c Config, env devices.Env) (devices.Processor, error) {
 	conn.RuntimeParams["application_name"] = cmp.Or(conn.RuntimeParams["application_name"], "sluice "+env.Channel+"/"+env.Device)
 	conn.RuntimeParams["client_encoding"] = "UTF8"
 	if c.Into != "" {
-		// A row is read whole before it can be measured. The margin is for an error that quotes a body.
+		// The driver reads a whole row before the device can measure it, so limit
+		// that. The margin is for an error that quotes a body.
 		conn.MaxProtocolMessageBodyLen = int(env.MaxBody + devices.MB)
 	}
 
-	life, cut := context.WithCancel(context.Background())
-	conn.DialFunc = pgsocket.DialUntil(life, conn.DialFunc)
+	socketCtx, closeSockets := context.WithCancel(context.Background())
+	conn.DialFunc = pgsocket.DialUntil(socketCtx, conn.DialFunc)
 	d := newDatabase(c, env)
-	d.cut = cut
+	d.closeSockets = closeSockets
 	d.usesResult = d.Into != "" || d.NoRow == "fail" || d.NoRow == "filter"
 	if d.usesResult {
 		d.journal = env.Journal
@@ -93,31 +100,36 @@ func open(c Config, env devices.Env) (devices.Processor, error) {
 	d.mayBeLookup = d.usesResult && !d.writes && !sideEffects.MatchString(code)
 	d.needsWritable.Store(d.writes)
 	d.preferWritable(conn)
-	d.synchronous, d.countsChanges = env.Synchronous, env.Synchronous && c.Into != ""
+	d.synchronous = env.Synchronous
+	d.countsChanges = env.Synchronous && c.Into != ""
 	d.mayUpdate = mayUpdate.MatchString(code)
-	if d.pool, err = pgxpool.NewWithConfig(life, settings); err != nil {
-		cut()
+	d.pool, err = pgxpool.NewWithConfig(socketCtx, settings)
+	if err != nil {
+		closeSockets()
 		return nil, err
 	}
 	return d, nil
 }
 
-// Close ends every connection, by force if the server is silent for a second.
+// Close closes every connection. It uses force if that takes more than a
+// second.
 func (d *database) Close() error {
-	defer d.cut()
-	defer time.AfterFunc(time.Second, d.cut).Stop()
+	defer d.closeSockets()
+	force := time.AfterFunc(time.Second, d.closeSockets)
+	defer force.Stop()
 	d.pool.Close()
 	return nil
 }
 
-// Probe has the server check the statement, and does not run it.
+// Probe implements [devices.Prober]. The server checks the statement, but does
+// not run it.
 func (d *database) Probe(ctx context.Context) error {
 	err := d.pool.AcquireFunc(ctx, func(conn *pgxpool.Conn) error {
-		shape, err := conn.Conn().PgConn().Prepare(ctx, "", d.Statement, nil)
+		description, err := conn.Conn().PgConn().Prepare(ctx, "", d.Statement, nil)
 		if err != nil {
 			return err
 		}
-		return d.fits(shape)
+		return d.checkStatement(description)
 	})
 	if err != nil {
 		return explain(err)
@@ -125,19 +137,20 @@ func (d *database) Probe(ctx context.Context) error {
 	return nil
 }
 
-// fits checks the settings against the statement as the server understands it.
-func (d *database) fits(shape *pgconn.StatementDescription) error {
-	if len(shape.ParamOIDs) != len(d.Params) {
-		return errors.New(miscount(len(shape.ParamOIDs), len(d.Params)))
+// checkStatement checks the settings against the server's description of the
+// statement.
+func (d *database) checkStatement(description *pgconn.StatementDescription) error {
+	if len(description.ParamOIDs) != len(d.Params) {
+		return errors.New(paramCountMismatch(len(description.ParamOIDs), len(d.Params)))
 	}
 	if d.Into == "" {
 		return nil
 	}
-	if len(shape.Fields) == 0 {
+	if len(description.Fields) == 0 {
 		return errors.New("into is set, but the statement gives no rows: add RETURNING")
 	}
 	named := map[string]bool{}
-	for _, field := range shape.Fields {
+	for _, field := range description.Fields {
 		if named[field.Name] {
 			return fmt.Errorf("the statement gives two columns named %q: rename one with AS", field.Name)
 		}
@@ -146,8 +159,10 @@ func (d *database) fits(shape *pgconn.StatementDescription) error {
 	return nil
 }
 
+// Process implements [devices.Processor].
 func (d *database) Process(ctx context.Context, m *devices.Message) devices.Result {
 	return d.ProcessBatch(ctx, []*devices.Message{m})[0]
 }
 
+// KeepsKeyOrder implements [devices.KeyKeeper].
 func (*database) KeepsKeyOrder() {}

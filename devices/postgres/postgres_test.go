@@ -7,7 +7,7 @@ import (
 	"github.com/sluice-engine/sluice/devices"
 	"github.com/sluice-engine/sluice/devices/devicetest"
 	"github.com/sluice-engine/sluice/devices/postgres"
-	"github.com/sluice-engine/sluice/internal/enginetest"
+	"github.com/sluice-engine/sluice/internal/testkit/enginetest"
 )
 
 func TestContract(t *testing.T) {
@@ -62,7 +62,7 @@ func TestLookups(t *testing.T) {
 	}
 }
 
-func TestBadDataFailsForGood(t *testing.T) {
+func TestBadDataFailsPermanently(t *testing.T) {
 	f := newFixture(t, `CREATE TABLE t (id int PRIMARY KEY, note text, words tsquery); INSERT INTO t VALUES (1)`)
 	p := f.open("INSERT INTO t VALUES ($1, $2, $3)", "params: [.id, .note, .words]")
 	for body, reason := range map[string]string{
@@ -98,12 +98,16 @@ func TestAFaultOfTheSetUpCancels(t *testing.T) {
 }
 
 func TestALostConnectionCancelsAndIsReplaced(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow: needs its own database for a rare case")
+	}
 	f := newFixture(t, "")
 	proxy := enginetest.NewProxy(t, f.url)
 	p := devicetest.Open(t, postgres.Kind(), settings(proxy.URL, "SELECT 1", "no_row: fail"))
 	for range 2 {
 		proxy.LoseNextReply()
-		// The pool may meet the cut in its own check of an idle connection.
+		// The pool's own check of an idle connection may get the lost reply instead
+		// of the device.
 		for lost := proxy.Lost(); p.Process(t.Context(), devices.NewMessage(nil)).Outcome != devices.Cancelled; proxy.LoseNextReply() {
 			if proxy.Lost() > lost+3 {
 				t.Fatal("no cut connection cancelled its message")
@@ -123,7 +127,7 @@ func TestSettingsThatCannotWorkAreRefused(t *testing.T) {
 		settings(address, "SELECT '{{ .id }}'"):                        "write $1 there",
 		settings(address, "COMMIT"):                                    "must begin with",
 		settings(address, "SELECT 1; SELECT 2"):                        "one statement",
-		settings(address, "SELECT $2, '$3;' -- $4", "params: [.a]"):    "number 2, but params has 1",
+		settings(address, "SELECT $2, '$3;' -- $4", "params: [.a]"):    "is 2, but params has 1",
 		settings(address, "SELECT 1", "into: body.a.b"):                "body.NAME",
 		settings(address, "SELECT 1", "rows: all"):                     "set into",
 		settings(address, "SELECT 1", "into: body", "max_result: 0"):   "more than 0",

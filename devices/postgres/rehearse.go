@@ -39,7 +39,8 @@ func (d *database) rehearse(ctx context.Context, jobs []*job) error {
 			return err
 		}
 		if len(reply.Body) == 0 {
-			if reply.Body = []byte("{}"); d.Into != "" {
+			reply.Body = []byte("{}")
+			if d.Into != "" {
 				j.message.Log(slog.LevelWarn, "no stand-in gave the rows, so the result is one row with no columns")
 			}
 		}
@@ -52,11 +53,13 @@ func (d *database) rehearse(ctx context.Context, jobs []*job) error {
 			if len(rows) > 1 && d.Rows == "one" {
 				return tooManyRows()
 			}
-			if result, err = d.enclose(bytes.Join(rows, []byte(","))); err != nil {
+			result, err = d.wrapRows(bytes.Join(rows, []byte(",")))
+			if err != nil {
 				return err
 			}
 		}
-		if j.answer, err = d.answerOf(ctx, j.message, d.tag(len(rows)), result); err != nil {
+		j.answer, err = d.answerOf(ctx, j.message, d.tag(len(rows)), result)
+		if err != nil {
 			return err
 		}
 	}
@@ -67,13 +70,14 @@ func (d *database) rehearse(ctx context.Context, jobs []*job) error {
 func rowsIn(body []byte) (rows [][]byte, err error) {
 	bad := errors.New("the stand-in's body must be a row as a JSON object, or an array of rows")
 	var compact bytes.Buffer
-	if json.Compact(&compact, body) != nil {
+	if err := json.Compact(&compact, body); err != nil {
 		return nil, bad
-	} else if compact.Bytes()[0] == '{' {
+	}
+	if compact.Bytes()[0] == '{' {
 		return [][]byte{compact.Bytes()}, nil
 	}
 	var all []json.RawMessage
-	if json.Unmarshal(compact.Bytes(), &all) != nil {
+	if err := json.Unmarshal(compact.Bytes(), &all); err != nil {
 		return nil, bad
 	}
 	for _, row := range all {
@@ -85,7 +89,8 @@ func rowsIn(body []byte) (rows [][]byte, err error) {
 	return rows, nil
 }
 
-// tag returns what the server says of a statement that has met so many rows. One that begins with WITH counts as a SELECT.
+// tag returns the command tag that the server would give for this many rows. A
+// statement that begins with WITH counts as a SELECT.
 func (d *database) tag(rows int) pgconn.CommandTag {
 	command := strings.ToUpper(verb.FindStringSubmatch(d.code())[1])
 	switch command {

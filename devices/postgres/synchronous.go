@@ -10,16 +10,19 @@ import (
 	"github.com/sluice-engine/sluice/devices"
 )
 
-// A synchronous queue stores no message that fails, and its source may never
-// send it again. Rows that a statement has deleted or claimed would be lost with it.
-// So a statement whose result is wanted may not delete or update there, except
-// that an insert may update. Its text is checked at load, and the server's
-// counts before each commit, since they include what functions and triggers do.
+// A synchronous queue does not store a message that fails, and its source may
+// never send that message again. Rows that the statement deleted or claimed
+// would be lost with it. So in such a queue, a statement whose result is used
+// must not delete or update. The exception is that an insert may update. The
+// statement's text is checked at load. The server's row counts are checked
+// before each commit, because they include what functions and triggers do.
 
-const takesRowsText = "the statement deletes or updates rows, and a synchronous queue would lose its result if a later device failed or the node stopped; put the device after a queue in another mode, or leave out into"
+const changesRowsText = "the statement deletes or updates rows, and a synchronous queue would lose its result if a later device failed or the node stopped; put the device after a queue in another mode, or leave out into"
 
-// changedRowsSQL counts the rows that the session has deleted, and updated if $1 is true, since it last reported
-// its statistics. TRUNCATE updates a row of the catalog. It gives null if the server has not counted a write.
+// changedRowsSQL counts the rows that the session has deleted since it last
+// reported its statistics. If $1 is true, it adds the updated rows. TRUNCATE is
+// counted as an update of a catalog row. The result is null if the transaction
+// has written but the server does not keep counts.
 const changedRowsSQL = `
 	SELECT CASE WHEN current_setting('track_counts')::bool OR txid_current_if_assigned() IS NULL THEN
 		sum(pg_stat_get_xact_tuples_deleted(oid) + CASE WHEN $1 THEN pg_stat_get_xact_tuples_updated(oid) ELSE 0 END)
@@ -37,13 +40,13 @@ var (
 func (c Config) ValidatePlace(place devices.Place) []devices.Problem {
 	code := c.code()
 	if place.Synchronous && c.Into != "" && (deletes.MatchString(code) || updates.MatchString(code)) {
-		return []devices.Problem{{Key: []string{"into"}, Text: takesRowsText}}
+		return []devices.Problem{{Key: []string{"into"}, Text: changesRowsText}}
 	}
 	return nil
 }
 
-// askChangedRows sends [changedRowsSQL].
-func (d *database) askChangedRows(pipeline *pgconn.Pipeline) {
+// sendChangedRowsQuery sends [changedRowsSQL].
+func (d *database) sendChangedRowsQuery(pipeline *pgconn.Pipeline) {
 	withUpdates := strconv.AppendBool(nil, !d.mayUpdate)
 	pipeline.SendQueryParams(changedRowsSQL, [][]byte{withUpdates}, nil, nil, nil)
 }
@@ -56,5 +59,5 @@ func checkChangedRows(before, after string) error {
 	case before:
 		return nil
 	}
-	return answerError{devices.Permanent(errors.New(takesRowsText))}
+	return answerError{devices.Permanent(errors.New(changesRowsText))}
 }

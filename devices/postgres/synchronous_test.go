@@ -9,12 +9,12 @@ import (
 	"github.com/sluice-engine/sluice/devices/devicetest"
 	"github.com/sluice-engine/sluice/devices/postgres"
 	"github.com/sluice-engine/sluice/engine/config"
-	"github.com/sluice-engine/sluice/internal/enginetest"
+	"github.com/sluice-engine/sluice/internal/testkit/enginetest"
 )
 
 const (
-	takesRows = "deletes or updates rows"
-	takers    = outbox + `;
+	changesRows       = "deletes or updates rows"
+	changingFunctions = outbox + `;
 		CREATE TABLE audit (n int PRIMARY KEY, seen int DEFAULT 1);
 		CREATE FUNCTION pop_all(int) RETURNS jsonb LANGUAGE sql AS 'WITH d AS (DELETE FROM outbox RETURNING n) SELECT jsonb_agg(n) FROM d';
 		CREATE FUNCTION claim(int) RETURNS int LANGUAGE sql AS 'UPDATE outbox SET sent = true WHERE n = $1 RETURNING n';
@@ -38,7 +38,7 @@ name: c
 devices:
   - {name: q, type: queue, mode: synchronous}
   - {name: db, type: postgres, url: "postgres://app@127.0.0.1/shop", `+settings+`}`))
-		if refused != (findings != nil) || refused && !strings.Contains(fmt.Sprint(findings), takesRows) {
+		if refused != (findings != nil) || refused && !strings.Contains(fmt.Sprint(findings), changesRows) {
 			t.Errorf("%s: got the findings %v", settings, findings)
 		}
 	}
@@ -52,9 +52,12 @@ func (f fixture) openSynchronous(statement string) devices.Processor {
 	return openWith(f.T, env, settings(f.url, statement, "params: [.]", "into: body"))
 }
 
-func TestASynchronousQueueRollsBackWhatAFunctionTakes(t *testing.T) {
+func TestASynchronousQueueRollsBackAFunctionThatChangesRows(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow: runs an engine")
+	}
 	t.Parallel()
-	f := newFixture(t, takers)
+	f := newFixture(t, changingFunctions)
 	for _, statement := range []string{
 		"SELECT pop_all($1)",
 		"SELECT claim($1)",
@@ -63,21 +66,24 @@ func TestASynchronousQueueRollsBackWhatAFunctionTakes(t *testing.T) {
 		"INSERT INTO audit VALUES (1) RETURNING pop_all($1)",
 	} {
 		result := f.openSynchronous(statement).Process(t.Context(), devices.NewMessage([]byte("1")))
-		expectResult(t, result, devices.Failed, true, takesRows)
+		expectResult(t, result, devices.Failed, true, changesRows)
 		f.expect(unsent, "6")
 	}
 
 	p := startPipeline(t, f.url, "mode: synchronous", `into: body, params: [.], statement: "SELECT pop_all($1)"`)
-	if err := p.tap.Emit(t.Context(), enginetest.Message("a", "", "1"))[0].Err; err == nil || !strings.Contains(err.Error(), takesRows) {
+	if err := p.tap.Emit(t.Context(), enginetest.Message("a", "", "1"))[0].Err; err == nil || !strings.Contains(err.Error(), changesRows) {
 		t.Errorf("the caller got %v", err)
 	}
 	f.expect(unsent, "6")
 }
 
 func TestAnUpsertAnswersASynchronousCaller(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow: needs its own database for a rare case")
+	}
 	t.Parallel()
 	const upsert = "INSERT INTO audit VALUES ($1) ON CONFLICT (n) DO UPDATE SET seen = audit.seen + 1 RETURNING seen"
-	f := newFixture(t, takers)
+	f := newFixture(t, changingFunctions)
 	for i, statement := range []string{upsert, upsert, "WITH u AS (" + upsert + ") SELECT * FROM u"} {
 		m := devices.NewMessage([]byte("1"))
 		result := f.openSynchronous(statement).Process(t.Context(), m)
@@ -88,8 +94,11 @@ func TestAnUpsertAnswersASynchronousCaller(t *testing.T) {
 }
 
 func TestASynchronousQueueCommitsNoWriteThatTheServerDoesNotCount(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow: needs its own database for a rare case")
+	}
 	t.Parallel()
-	f := newFixture(t, takers)
+	f := newFixture(t, changingFunctions)
 	f.exec("ALTER DATABASE " + f.text("SELECT quote_ident(current_database())") + " SET track_counts = off")
 	result := f.openSynchronous("SELECT pop_all($1)").Process(t.Context(), devices.NewMessage([]byte("1")))
 	expectResult(t, result, devices.Cancelled, false, "track_counts")

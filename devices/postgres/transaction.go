@@ -16,10 +16,10 @@ import (
 
 // transact runs the jobs in one transaction, and fills in their answers.
 //
-// The statement is parsed anew each time, so it follows a change of the tables
-// and needs nothing of a session. The commit goes in the same round trip,
-// unless an answer could still fail its message, or has to be saved first.
-// It fails with a [roomError] if the answers before the last come to more than room.
+// The statement is parsed each time, so it follows changes to the tables and
+// needs no session state. The commit is sent in the same round trip, unless an
+// answer could still fail its message or must be saved first. It fails with a
+// [batchFullError] if the answers before the last are larger than room.
 func (d *database) transact(ctx context.Context, jobs []*job, room devices.Size) error {
 	if d.outside != nil {
 		return d.rehearse(ctx, jobs)
@@ -35,37 +35,38 @@ func (d *database) transact(ctx context.Context, jobs []*job, room devices.Size)
 	deadline, limited := ctx.Deadline()
 	startsLate := limited && time.Until(deadline) < time.Since(began)
 
-	transaction, err := d.exchange(ctx, conn, jobs, room)
+	transaction, err := d.runStatements(ctx, conn, jobs, room)
 	if err == nil && d.usesResult {
 		err = d.commit(ctx, conn, jobs, transaction)
 	}
 	if startsLate && hasCode(err, codeCancelled) {
-		err = setupError{err} // the wait for a connection has used the statement's time
+		err = setupError{err} // most of the time went on waiting for a connection
 	}
 	if hasCode(err, codeReadOnly) {
 		d.leaveReadOnlyServer()
 	}
 	if err != nil && !conn.IsClosed() && conn.TxStatus() != 'I' {
-		_ = conn.Exec(ctx, "ROLLBACK").Close() // it only saves the connection
+		_ = conn.Exec(ctx, "ROLLBACK").Close() // this only lets the pool reuse the connection
 	}
 	return err
 }
 
-// exchange makes the first round trip. It returns the transaction's id, if that is still open and has written.
-func (d *database) exchange(ctx context.Context, conn *pgconn.PgConn, jobs []*job, room devices.Size) (transaction string, err error) {
-	reading, abandon := context.WithCancel(ctx)
-	defer abandon()
-	pipeline := conn.StartPipeline(reading)
-	d.ask(ctx, pipeline, jobs)
+// runStatements makes the first round trip. It returns the transaction's id if
+// the transaction is still open and has written.
+func (d *database) runStatements(ctx context.Context, conn *pgconn.PgConn, jobs []*job, room devices.Size) (transaction string, err error) {
+	readCtx, stopReading := context.WithCancel(ctx)
+	defer stopReading()
+	pipeline := conn.StartPipeline(readCtx)
+	d.sendStatements(ctx, pipeline, jobs)
 	err = pipeline.Sync()
 	if err == nil {
-		transaction, err = d.read(ctx, pipeline, jobs, room)
+		transaction, err = d.readReplies(ctx, pipeline, jobs, room)
 	}
 	if _, huge := errors.AsType[*pgproto3.ExceededMaxBodyLenErr](err); huge {
 		err = d.tooLarge()
 	}
-	if errors.As(err, new(unreadError)) || errors.As(err, new(roomError)) || errors.Is(err, devices.ErrBusy) {
-		abandon()
+	if errors.As(err, new(unreadError)) || errors.As(err, new(batchFullError)) || errors.Is(err, devices.ErrBusy) {
+		stopReading()
 	}
 	closeErr := pipeline.Close()
 
@@ -75,24 +76,25 @@ func (d *database) exchange(ctx context.Context, conn *pgconn.PgConn, jobs []*jo
 	case err == nil:
 		return "", commitError(closeErr)
 	case errors.As(err, new(*pgconn.PgError)), !conn.IsClosed():
-		return "", err // nothing was sent, or the server has answered with an error, after which it skips the commit
+		// Nothing was sent, or the server answered with an error and so skipped the commit.
+		return "", err
 	}
 	return "", unansweredError{err}
 }
 
-// ask queues the requests of the first round trip.
-func (d *database) ask(ctx context.Context, pipeline *pgconn.Pipeline, jobs []*job) {
+// sendStatements queues the requests of the first round trip.
+func (d *database) sendStatements(ctx context.Context, pipeline *pgconn.Pipeline, jobs []*job) {
 	pipeline.SendQueryParams("BEGIN", nil, nil, nil, nil)
 	pipeline.SendQueryParams(timeLimitSQL, [][]byte{timeLimit(ctx)}, nil, nil, nil)
 	if d.countsChanges {
-		d.askChangedRows(pipeline)
+		d.sendChangedRowsQuery(pipeline)
 	}
 	pipeline.SendPrepare("", d.Statement, nil)
 	for _, j := range jobs {
 		pipeline.SendQueryPrepared("", j.params, nil, nil)
 	}
 	if d.countsChanges {
-		d.askChangedRows(pipeline)
+		d.sendChangedRowsQuery(pipeline)
 	}
 	switch {
 	case !d.usesResult:
@@ -104,13 +106,15 @@ func (d *database) ask(ctx context.Context, pipeline *pgconn.Pipeline, jobs []*j
 	}
 }
 
-// timeLimitSQL lowers statement_timeout for the transaction, unless $1 is null. The server
-// then ends a slow statement before the device's time-out, and says that it is rolled back.
+// timeLimitSQL lowers statement_timeout for the transaction, unless $1 is null.
+// The server then ends a slow statement before the device's time-out, so the
+// device knows that it was rolled back.
 const timeLimitSQL = `
 	SELECT set_config('statement_timeout', $1::text, true)
 	WHERE $1::text IS NOT NULL AND current_setting('statement_timeout')::interval NOT BETWEEN '1ms' AND $1::text::interval`
 
-// timeLimit returns the time that a statement may take, which leaves some for the server's answer, or nil.
+// timeLimit returns how long a statement may take, or nil for no limit. It
+// leaves some time for the server's answer.
 func timeLimit(ctx context.Context) []byte {
 	deadline, ok := ctx.Deadline()
 	if !ok {
@@ -138,17 +142,21 @@ func (d *database) commit(ctx context.Context, conn *pgconn.PgConn, jobs []*job,
 	return commitError(conn.Exec(ctx, "COMMIT").Close())
 }
 
-// commitError marks the error of a commit that may have been carried out. A fatal error can follow one that was.
+// commitError marks the error of a commit as unanswered if the commit may have
+// succeeded. That includes a FATAL error, which can come after a successful
+// commit.
 func commitError(err error) error {
 	refusal, refused := errors.AsType[*pgconn.PgError](err)
-	if err == nil || pgconn.SafeToRetry(err) || refused && refusal.SeverityUnlocalized == "ERROR" {
+	rolledBack := refused && refusal.SeverityUnlocalized == "ERROR"
+	if err == nil || pgconn.SafeToRetry(err) || rolledBack {
 		return err
 	}
 	return unansweredError{err}
 }
 
-// read takes the replies that [database.ask] has asked for, but for the commit's. It returns the transaction's id, if that was asked for.
-func (d *database) read(ctx context.Context, pipeline *pgconn.Pipeline, jobs []*job, room devices.Size) (transaction string, err error) {
+// readReplies reads the replies to [database.sendStatements], except that of
+// the commit. It returns the transaction's id, if that was requested.
+func (d *database) readReplies(ctx context.Context, pipeline *pgconn.Pipeline, jobs []*job, room devices.Size) (transaction string, err error) {
 	for range 2 { // BEGIN and the time limit
 		if _, err := reply[*pgconn.ResultReader](pipeline); err != nil {
 			return "", setupError{err}
@@ -180,9 +188,9 @@ func (d *database) read(ctx context.Context, pipeline *pgconn.Pipeline, jobs []*
 }
 
 func (d *database) readAnswers(ctx context.Context, pipeline *pgconn.Pipeline, jobs []*job, room devices.Size) error {
-	shape, err := reply[*pgconn.StatementDescription](pipeline)
+	description, err := reply[*pgconn.StatementDescription](pipeline)
 	if err == nil {
-		err = d.fits(shape)
+		err = d.checkStatement(description)
 	}
 	if err != nil {
 		return setupError{err}
@@ -190,13 +198,14 @@ func (d *database) readAnswers(ctx context.Context, pipeline *pgconn.Pipeline, j
 	var size devices.Size
 	for i, j := range jobs {
 		if size > room {
-			return roomError{fitted: i}
+			return batchFullError{fitted: i}
 		}
 		rows, err := reply[*pgconn.ResultReader](pipeline)
 		if err != nil {
 			return err
 		}
-		if j.answer, err = d.answerTo(ctx, j.message, rows); err != nil {
+		j.answer, err = d.readAnswer(ctx, j.message, rows)
+		if err != nil {
 			return err
 		}
 		size += j.answer.size()
@@ -204,7 +213,8 @@ func (d *database) readAnswers(ctx context.Context, pipeline *pgconn.Pipeline, j
 	return nil
 }
 
-// firstValue reads the reply to one of the device's own queries, which give one row. Null is empty.
+// firstValue reads the reply to one of the device's own queries, which return
+// one row. It returns "" for null.
 func firstValue(pipeline *pgconn.Pipeline) (string, error) {
 	rows, err := reply[*pgconn.ResultReader](pipeline)
 	if err != nil {
@@ -221,7 +231,7 @@ func reply[T any](pipeline *pgconn.Pipeline) (T, error) {
 	results, err := pipeline.GetResults()
 	wanted, ok := results.(T)
 	if err == nil && !ok {
-		err = fmt.Errorf("the server answered out of turn, with %T", results)
+		err = fmt.Errorf("the server sent an unexpected reply of the type %T", results)
 	}
 	return wanted, err
 }

@@ -11,16 +11,17 @@ import (
 	"strings"
 
 	"github.com/sluice-engine/sluice/devices"
-	"github.com/sluice-engine/sluice/devices/remote/wire"
-	"github.com/sluice-engine/sluice/internal/httpcall"
+	"github.com/sluice-engine/sluice/internal/network/httpcall"
+	"github.com/sluice-engine/sluice/internal/network/remotewire"
 	"github.com/sluice-engine/sluice/internal/redact"
 )
 
 const (
 	maxAnswer = devices.MB
-	// askFirstAbove is the size past which a request waits for a go-ahead. A server
-	// that refuses it midway would otherwise cut the connection, and its answer would be lost.
-	askFirstAbove = 256 * devices.KB
+	// expectContinueAbove is the size above which a request waits for 100
+	// Continue. Otherwise a server that refuses it during the upload would close
+	// the connection, and its answer would be lost.
+	expectContinueAbove = 256 * devices.KB
 )
 
 // A client makes requests to one queue of another Sluice.
@@ -36,8 +37,14 @@ func newClient(c Config, transport httpcall.Transport) (*client, error) {
 		return nil, err
 	}
 	channel, queue, _ := strings.Cut(c.To, "/")
-	route := base.JoinPath("api/v1/channels", channel, "queues", queue, wire.Route)
-	return &client{route.String(), base.Host, c.token(), redact.New(c.token()), transport}, nil
+	route := base.JoinPath("api/v1/channels", channel, "queues", queue, remotewire.Route)
+	return &client{
+		url:       route.String(),
+		host:      base.Host,
+		token:     c.token(),
+		secrets:   redact.New(c.token()),
+		transport: transport,
+	}, nil
 }
 
 // Close ends the connections that were kept for reuse.
@@ -48,44 +55,49 @@ func (c *client) Close() error {
 
 // A requestError is the failure of a whole request.
 type requestError struct {
-	// result is what it means for a message that was sent alone.
+	// result is the result for a message that was sent alone.
 	result devices.Result
-	// status is 0 unless it is the cause.
+	// status is the HTTP status if that is the cause, and otherwise 0.
 	status int
 }
 
 func (e *requestError) Error() string { return e.result.Reason }
 
 // post makes one request, and returns a result for each entry.
-func (c *client) post(ctx context.Context, entries []entry) ([]wire.Result, *requestError) {
+func (c *client) post(ctx context.Context, entries []entry) ([]remotewire.Result, *requestError) {
 	var body []byte
 	for _, e := range entries {
-		body = append(append(body, e.head...), e.Body()...)
+		body = append(body, e.head...)
+		body = append(body, e.Body()...)
 	}
 	request, err := http.NewRequestWithContext(ctx, http.MethodPost, c.url, bytes.NewReader(body))
 	if err != nil {
 		return nil, &requestError{result: devices.Cancel(err)}
 	}
 	request.Header = http.Header{"Authorization": {"Bearer " + c.token}, "Content-Type": {"application/octet-stream"}, "User-Agent": {"sluice"}}
-	// The receiver drops repeats. This header is not sent, and lets the transport replace a dead connection.
+	// A nil header is not sent, but it lets the transport retry on a new
+	// connection if a reused one is dead. That is safe, because the receiver
+	// drops repeats.
 	request.Header["Idempotency-Key"] = nil
-	if len(body) > int(askFirstAbove) {
+	if len(body) > int(expectContinueAbove) {
 		request.Header.Set("Expect", "100-continue")
 	}
 	response, progress, err := httpcall.Send(c.transport, request)
 	if err != nil {
-		return nil, &requestError{result: progress.Failure(fmt.Errorf("no answer from %s: %w", c.host, httpcall.Plainly(err)))}
+		return nil, &requestError{result: progress.Failure(fmt.Errorf("no answer from %s: %w", c.host, httpcall.SimplifyError(err)))}
 	}
 	defer response.Body.Close()
 	reply, err := httpcall.ReadReply(response, maxAnswer)
-	var answer wire.Answer
-	switch {
-	case response.StatusCode != http.StatusOK:
+	if response.StatusCode != http.StatusOK {
 		return nil, c.statusError(response, reply)
-	case err != nil:
-		cause := fmt.Errorf("the answer from %s broke off: %w", c.host, httpcall.Plainly(err))
+	}
+	if err != nil {
+		cause := fmt.Errorf("the answer from %s is incomplete: %w", c.host, httpcall.SimplifyError(err))
 		return nil, &requestError{result: devices.Fail(devices.Unanswered(cause))}
-	case json.Unmarshal(reply, &answer) != nil || answer.Results == nil || len(answer.Results) != len(entries):
+	}
+	var answer remotewire.Answer
+	err = json.Unmarshal(reply, &answer)
+	if err != nil || answer.Results == nil || len(answer.Results) != len(entries) {
 		cause := fmt.Errorf("%s did not answer as Sluice does; set url to the address of its console", c.host)
 		return nil, &requestError{result: devices.Cancel(cause)}
 	}
@@ -94,7 +106,8 @@ func (c *client) post(ctx context.Context, entries []entry) ([]wire.Result, *req
 
 func (c *client) statusError(response *http.Response, reply []byte) *requestError {
 	var problem struct{ Detail string }
-	if json.Unmarshal(reply, &problem) != nil || problem.Detail == "" {
+	err := json.Unmarshal(reply, &problem)
+	if err != nil || problem.Detail == "" {
 		problem.Detail = string(reply)
 	}
 	text := c.host + " answered " + httpcall.StatusLine(response.StatusCode)

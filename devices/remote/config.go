@@ -1,4 +1,5 @@
-// Package remote holds remote-send, the device that feeds a queue of another Sluice.
+// Package remote has remote-send, the device that sends messages to a queue of
+// another Sluice.
 package remote
 
 import (
@@ -10,13 +11,13 @@ import (
 	"golang.org/x/net/http/httpguts"
 
 	"github.com/sluice-engine/sluice/devices"
-	"github.com/sluice-engine/sluice/internal/httpcall"
+	"github.com/sluice-engine/sluice/internal/network/httpcall"
 )
 
-// Config is the settings of a remote-send device.
+// Config holds the settings of a remote-send device.
 type Config struct {
 	URL            string         `yaml:"url" required:"true" doc:"The address of the other Sluice's console, such as https://hub.example.com:8080."`
-	To             string         `yaml:"to" required:"true" doc:"The queue there, as channel/queue."`
+	To             string         `yaml:"to" required:"true" doc:"The queue there, as channel/queue. Messages skip the devices before that queue."`
 	Token          devices.Secret `yaml:"token" required:"true" doc:"The token in that queue's external_access."`
 	TLS            httpcall.TLS   `yaml:"tls" doc:"A private authority, or a client certificate for a proxy. The files are read again when they change."`
 	AllowPlainHTTP bool           `yaml:"allow_plain_http" doc:"Allows http:// beyond loopback, where the network can read the token and the messages."`
@@ -35,11 +36,12 @@ var targetPattern = regexp.MustCompile(`^[\w-]+/[\w-]+$`)
 // Validate implements [devices.Validator].
 func (c Config) Validate() (problems []devices.Problem) {
 	report := func(key, text string) { problems = append(problems, devices.Problem{Key: []string{key}, Text: text}) }
-	switch u, err := url.Parse(c.URL); {
-	case err != nil || u.Scheme != "https" && u.Scheme != "http" || u.Hostname() == "":
+	u, err := url.Parse(c.URL)
+	switch {
+	case err != nil, u.Scheme != "https" && u.Scheme != "http", u.Hostname() == "":
 		report("url", "write the other Sluice's address, such as https://hub.example.com:8080")
 	case u.User != nil || strings.ContainsAny(c.URL, "?#") || strings.Contains(u.Path, "/api/v1"):
-		report("url", "write the console's address alone, with no user, query or API route; the queue goes in to")
+		report("url", "write only the console's address, with no user, query or API route; name the queue in the setting to")
 	case u.Scheme == "https":
 	case !isLoopback(u.Hostname()) && !c.AllowPlainHTTP:
 		report("url", "http:// would show the token and the messages to the network: write https://, or set allow_plain_http: true")
@@ -50,7 +52,7 @@ func (c Config) Validate() (problems []devices.Problem) {
 		report("to", "write the queue as channel/queue, such as orders/store")
 	}
 	if c.token() == "" || !httpguts.ValidHeaderFieldValue(c.token()) {
-		report("token", "a token cannot be blank, or hold a line break or a control character")
+		report("token", "a token cannot be blank, or contain a line break or a control character")
 	}
 	return problems
 }

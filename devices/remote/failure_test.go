@@ -13,9 +13,9 @@ import (
 	"github.com/sluice-engine/sluice/devices"
 	"github.com/sluice-engine/sluice/devices/devicetest"
 	"github.com/sluice-engine/sluice/devices/remote"
-	"github.com/sluice-engine/sluice/devices/remote/wire"
-	"github.com/sluice-engine/sluice/internal/enginetest"
-	"github.com/sluice-engine/sluice/repository"
+	"github.com/sluice-engine/sluice/internal/network/remotewire"
+	"github.com/sluice-engine/sluice/internal/record"
+	"github.com/sluice-engine/sluice/internal/testkit/enginetest"
 )
 
 // A gateway stores messages, but fails every request that has one with the body "bad".
@@ -32,7 +32,7 @@ type gateway struct {
 
 func (g *gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	request, _ := io.ReadAll(r.Body)
-	messages, _ := wire.Decode(request)
+	messages, _ := remotewire.Decode(request)
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	g.requests++
@@ -43,10 +43,10 @@ func (g *gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		w.WriteHeader(g.status)
 		return
 	}
-	answer := wire.Answer{Results: []wire.Result{}}
+	answer := remotewire.Answer{Results: []remotewire.Result{}}
 	for _, m := range messages {
 		g.stored += string(m.Body())
-		answer.Results = append(answer.Results, wire.Result{Status: wire.Stored})
+		answer.Results = append(answer.Results, remotewire.Result{Status: remotewire.Stored})
 	}
 	_ = json.NewEncoder(w).Encode(answer)
 }
@@ -68,7 +68,7 @@ func (g *gateway) send(t *testing.T, messages []*devices.Message) (kinds, stored
 	return strings.Join(all, "; "), g.stored, g.requests
 }
 
-func TestOnlyTheMessageThatFailsARequestIsBlamed(t *testing.T) {
+func TestOnlyTheMessageThatCausesARequestsFailureFails(t *testing.T) {
 	for status, want := range map[int][2]string{
 		400: {"pass; pass; refusal; pass", "124"},
 		403: {"pass; pass; doubtful; later", "12"},
@@ -106,6 +106,9 @@ func TestAReceiverThatFailsEverythingGetsFewRequests(t *testing.T) {
 }
 
 func TestABadMessageInABatchIsErroredAlone(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow: runs an engine on PostgreSQL")
+	}
 	g := &gateway{status: http.StatusForbidden}
 	server := httptest.NewServer(g)
 	defer server.Close()
@@ -122,7 +125,7 @@ func TestABadMessageInABatchIsErroredAlone(t *testing.T) {
 	if err := q.Resume(t.Context()); err != nil {
 		t.Fatal(err)
 	}
-	enginetest.AwaitCounts(t, q, repository.Counts{Processed: 6, Errored: 1})
+	enginetest.AwaitCounts(t, q, record.Counts{Processed: 6, Errored: 1})
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	if g.stored != "123567" {

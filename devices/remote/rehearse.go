@@ -6,27 +6,28 @@ import (
 	"net/http"
 
 	"github.com/sluice-engine/sluice/devices"
-	"github.com/sluice-engine/sluice/devices/remote/wire"
-	"github.com/sluice-engine/sluice/internal/httpcall"
+	"github.com/sluice-engine/sluice/internal/network/httpcall"
+	"github.com/sluice-engine/sluice/internal/network/remotewire"
 )
 
-// Rehearse implements [devices.Rehearser]. Each sending is one message as the other side would read it.
+// Rehearse implements [devices.Rehearser]. Each [devices.Sending] is one
+// message, as the other Sluice would read it.
 func (c Config) Rehearse(_ devices.Env, outside devices.Outside) (any, error) {
 	client, err := newClient(c, httpcall.StandIn(func(ctx context.Context, request devices.Sending) devices.StandIn {
-		messages, err := wire.Decode(request.Body)
+		messages, err := remotewire.Decode(request.Body)
 		if err != nil {
 			return devices.StandIn{Refusal: err.Error()}
 		}
-		var answer wire.Answer
+		var answer remotewire.Answer
 		for _, m := range messages {
 			reply := outside(ctx, devices.Sending{Target: request.Target, Headers: headersOf(m), Body: m.Body()})
 			switch {
 			case reply.Outage != "" || reply.Status >= http.StatusMultipleChoices:
 				return reply
 			case reply.Refusal != "":
-				answer.Results = append(answer.Results, wire.Result{Status: wire.Refused, Reason: reply.Refusal})
+				answer.Results = append(answer.Results, remotewire.Result{Status: remotewire.Refused, Reason: reply.Refusal})
 			default:
-				answer.Results = append(answer.Results, wire.Result{Status: wire.Stored, ID: "1"})
+				answer.Results = append(answer.Results, remotewire.Result{Status: remotewire.Stored, ID: "1"})
 			}
 		}
 		body, _ := json.Marshal(answer) // strings always encode

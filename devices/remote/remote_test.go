@@ -18,13 +18,14 @@ import (
 	"github.com/sluice-engine/sluice/devices"
 	"github.com/sluice-engine/sluice/devices/devicetest"
 	"github.com/sluice-engine/sluice/devices/remote"
-	"github.com/sluice-engine/sluice/devices/remote/wire"
 	"github.com/sluice-engine/sluice/engine"
 	"github.com/sluice-engine/sluice/engine/config"
-	"github.com/sluice-engine/sluice/internal/certtest"
-	"github.com/sluice-engine/sluice/internal/enginetest"
-	"github.com/sluice-engine/sluice/internal/pgtest"
-	"github.com/sluice-engine/sluice/repository"
+	"github.com/sluice-engine/sluice/engine/inspect"
+	"github.com/sluice-engine/sluice/internal/network/remotewire"
+	"github.com/sluice-engine/sluice/internal/record"
+	"github.com/sluice-engine/sluice/internal/testkit/certtest"
+	"github.com/sluice-engine/sluice/internal/testkit/enginetest"
+	"github.com/sluice-engine/sluice/internal/testkit/pgtest"
 	"github.com/sluice-engine/sluice/web"
 )
 
@@ -43,7 +44,7 @@ type hub struct {
 	settings string
 }
 
-// A proxy stands in front of a hub's API.
+// A proxy handles each request before a hub's API does.
 type proxy func(api http.Handler, w http.ResponseWriter, r *http.Request)
 
 func newHub(t *testing.T, queueSettings string, through proxy) hub {
@@ -51,7 +52,7 @@ func newHub(t *testing.T, queueSettings string, through proxy) hub {
 		"{name: orders, devices: [{name: store, type: queue, disabled: true, external_access: {token: " + token + "}, " + queueSettings + "}]}",
 		"{name: other, devices: [{name: store, type: queue, external_access: {token: the-token-of-another}}, {name: closed, type: queue}]}",
 	}})
-	api, cert := web.New(node.Engine, web.Options{Token: adminToken}), certtest.New(t)
+	api, cert := web.New(node.Node, web.Options{Token: adminToken}), certtest.New(t)
 	server := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { through(api, w, r) }))
 	server.TLS, server.Config.ErrorLog = cert.Config, slog.NewLogLogger(slog.DiscardHandler, slog.LevelError)
 	server.StartTLS()
@@ -60,9 +61,9 @@ func newHub(t *testing.T, queueSettings string, through proxy) hub {
 }
 
 // stored returns the messages of orders/store, oldest first, and their bodies.
-func (h hub) stored(t *testing.T) (messages []repository.Summary, bodies []string) {
+func (h hub) stored(t *testing.T) (messages []record.Summary, bodies []string) {
 	t.Helper()
-	page, err := h.MustQueue(t, "orders", "store").Messages(t.Context(), engine.Listing{OldestFirst: true, Limit: 1000})
+	page, err := h.MustQueue(t, "orders", "store").Messages(t.Context(), inspect.Listing{OldestFirst: true, Limit: 1000})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -92,7 +93,8 @@ func wantOutcomes(t *testing.T, results []devices.Result, want string) {
 	t.Helper()
 	var got []string
 	for _, r := range results {
-		if got = append(got, string(r.Outcome)); r.Permanent != (r.Outcome == devices.Failed) {
+		got = append(got, string(r.Outcome))
+		if r.Permanent != (r.Outcome == devices.Failed) {
 			t.Errorf("got %+v", r)
 		}
 	}
@@ -102,6 +104,9 @@ func wantOutcomes(t *testing.T, results []devices.Result, want string) {
 }
 
 func TestTwoNodesThroughALostReply(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow: runs an engine on PostgreSQL")
+	}
 	var batches atomic.Int32
 	h := newHub(t, "", func(api http.Handler, w http.ResponseWriter, r *http.Request) {
 		if r.ContentLength > 0 && batches.Add(1) == 2 {
@@ -127,14 +132,15 @@ func TestTwoNodesThroughALostReply(t *testing.T) {
 		m := enginetest.Message("", []string{"a", "b", ""}[i%3], bodies[i])
 		m.Meta = meta
 		id, _, err := q.Enqueue(t.Context(), m)
-		if ids = append(ids, id); err != nil {
+		ids = append(ids, id)
+		if err != nil {
 			t.Fatal(err)
 		}
 	}
 	if err := q.Resume(t.Context()); err != nil {
 		t.Fatal(err)
 	}
-	enginetest.AwaitCounts(t, q, repository.Counts{Processed: 30})
+	enginetest.AwaitCounts(t, q, record.Counts{Processed: 30})
 
 	arrived, got := h.stored(t)
 	if n := batches.Load(); !slices.Equal(got, bodies) || n < 4 || n > 15 {
@@ -153,13 +159,13 @@ func TestContract(t *testing.T) {
 	// A real node starts goroutines, which the check would count as the device's.
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		request, _ := io.ReadAll(r.Body)
-		messages, err := wire.Decode(request)
+		messages, err := remotewire.Decode(request)
 		if err != nil {
 			t.Error(err)
 		}
-		var answer wire.Answer
+		var answer remotewire.Answer
 		for _, m := range messages {
-			answer.Results = append(answer.Results, wire.Result{Status: []wire.Status{wire.Stored, wire.Refused, wire.Deferred}[len(m.Body())%3]})
+			answer.Results = append(answer.Results, remotewire.Result{Status: []remotewire.Status{remotewire.Stored, remotewire.Refused, remotewire.Deferred}[len(m.Body())%3]})
 		}
 		_ = json.NewEncoder(w).Encode(answer)
 	}))
@@ -168,6 +174,9 @@ func TestContract(t *testing.T) {
 }
 
 func TestFullQueueTakesWhatFitsInOrder(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow: runs an engine on PostgreSQL")
+	}
 	h := newHub(t, "quota: {messages: 3}", http.Handler.ServeHTTP)
 	results := open(t, h.settings).ProcessBatch(t.Context(), batch("a:1", "b:2", "a:3", "b:4", ":5", "c:6", "a:7"))
 	wantOutcomes(t, results, "pass pass pass cancel cancel cancel cancel")
@@ -177,6 +186,9 @@ func TestFullQueueTakesWhatFitsInOrder(t *testing.T) {
 }
 
 func TestBadMessageFailsAloneAndStopsItsKey(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow: runs an engine on PostgreSQL")
+	}
 	h := newHub(t, "", http.Handler.ServeHTTP)
 	large := strings.Repeat("x", int(devices.MB)+1)
 	messages := batch("a:1", "a:"+large, "a:3", "b:4", "c:"+strings.Repeat(large, 6), "c:6", "d:7", "d:8", ":9")
@@ -188,6 +200,9 @@ func TestBadMessageFailsAloneAndStopsItsKey(t *testing.T) {
 }
 
 func TestBatchShrinksToAProxysLimit(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow: runs an engine on PostgreSQL")
+	}
 	h := newHub(t, "", func(api http.Handler, w http.ResponseWriter, r *http.Request) {
 		if r.ContentLength > 70 {
 			w.WriteHeader(http.StatusRequestEntityTooLarge)
@@ -202,6 +217,9 @@ func TestBatchShrinksToAProxysLimit(t *testing.T) {
 }
 
 func TestWrongOrAbsentRemoteCancels(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow: runs an engine on PostgreSQL")
+	}
 	h := newHub(t, "", http.Handler.ServeHTTP)
 	check := func(settings, want string) {
 		t.Helper()
@@ -216,21 +234,24 @@ func TestWrongOrAbsentRemoteCancels(t *testing.T) {
 		check(strings.Replace(h.settings, "orders/store", queue, 1), "401 Unauthorized: the token is not this queue's")
 	}
 	check(strings.Replace(h.settings, token, adminToken, 1), "401")
-	trustless, _, _ := strings.Cut(h.settings, ", tls")
-	check(trustless, "certificate")
+	withoutCA, _, _ := strings.Cut(h.settings, ", tls")
+	check(withoutCA, "certificate")
 	if err := open(t, h.settings).(devices.Prober).Probe(t.Context()); err != nil {
 		t.Error(err)
 	}
 
-	stranger := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, "{}") }))
-	settings := "to: a/b, token: " + token + ", url: '" + stranger.URL + "'"
+	otherServer := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, "{}") }))
+	settings := "to: a/b, token: " + token + ", url: '" + otherServer.URL + "'"
 	check(settings, "did not answer as Sluice does")
-	stranger.Close()
+	otherServer.Close()
 	check(settings, "refused")
 }
 
 func TestTheTokenOpensNothingElse(t *testing.T) {
-	api := web.New(newHub(t, "", http.Handler.ServeHTTP).Engine, web.Options{Token: adminToken})
+	if testing.Short() {
+		t.Skip("slow: runs an engine on PostgreSQL")
+	}
+	api := web.New(newHub(t, "", http.Handler.ServeHTTP).Node.Node, web.Options{Token: adminToken})
 	const queue = "/api/v1/channels/orders/queues/store"
 	for route, want := range map[string]int{
 		"GET " + queue: 401, "GET " + queue + "/messages": 401, "POST " + queue + "/messages": 401, "POST " + queue + "/pause": 401,
@@ -239,7 +260,8 @@ func TestTheTokenOpensNothingElse(t *testing.T) {
 		method, path, _ := strings.Cut(route, " ")
 		r, w := httptest.NewRequest(method, path, strings.NewReader("token="+token)), httptest.NewRecorder()
 		r.Header.Set("Authorization", "Bearer "+token)
-		if api.ServeHTTP(w, r); w.Code != want {
+		api.ServeHTTP(w, r)
+		if w.Code != want {
 			t.Errorf("%s: got %d, want %d", route, w.Code, want)
 		}
 	}
@@ -253,7 +275,7 @@ func TestSettings(t *testing.T) {
 		"to: a/b, token: xyzzy, url: 'http://hub.test'":                     "allow_plain_http",
 		"to: a/b, token: xyzzy, url: 'http://127.0.0.1.test'":               "allow_plain_http",
 		"to: a/b, token: xyzzy, url: hub.test":                              "such as https://",
-		"to: a/b, token: xyzzy, url: 'https://hub.test/api/v1/channels'":    "address alone",
+		"to: a/b, token: xyzzy, url: 'https://hub.test/api/v1/channels'":    "only the console's address",
 		"to: a/b, token: xyzzy, url: 'http://localhost', tls: {ca_file: a}": "no certificate",
 		"to: a/../b, token: xyzzy, url: 'https://hub.test'":                 "channel/queue",
 		"to: a/b, token: ' ', url: 'https://hub.test'":                      "blank",

@@ -1,24 +1,24 @@
-// Package script is the device that runs JavaScript on each message.
+// Package script has the device that runs JavaScript on each message.
 package script
 
 import (
 	"strings"
 
 	"github.com/sluice-engine/sluice/devices"
-	"github.com/sluice-engine/sluice/internal/javascript"
-	"github.com/sluice-engine/sluice/internal/query"
+	"github.com/sluice-engine/sluice/internal/sandbox/javascript"
+	"github.com/sluice-engine/sluice/internal/sandbox/query"
 )
 
-// Config is the settings of a script.
+// Config holds the settings of a script.
 type Config struct {
-	Source devices.Code      `yaml:"source" required:"true" doc:"The JavaScript to run on each message. No variable is filled in here."`
+	Source devices.Code      `yaml:"source" required:"true" doc:"The body of a strict-mode JavaScript function, run in a new runtime for each message. Variables are not filled in here."`
 	Vars   map[string]string `yaml:"vars" doc:"Text that the script reads as vars.NAME. Variables and secrets are filled in here."`
 }
 
 // Validate implements [devices.Validator].
 func (c Config) Validate() []devices.Problem {
-	if fault, err := javascript.Check(c.Source.String()); err != nil {
-		return []devices.Problem{{Key: []string{"source"}, Text: err.Error(), At: fault}}
+	if position, err := javascript.Check(c.Source.String()); err != nil {
+		return []devices.Problem{{Key: []string{"source"}, Text: err.Error(), At: position}}
 	}
 	return nil
 }

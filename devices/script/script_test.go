@@ -13,7 +13,7 @@ import (
 	"github.com/sluice-engine/sluice/devices/devicetest"
 	"github.com/sluice-engine/sluice/devices/script"
 	"github.com/sluice-engine/sluice/engine/config"
-	"github.com/sluice-engine/sluice/internal/query"
+	"github.com/sluice-engine/sluice/internal/sandbox/query"
 )
 
 func settings(source string) string {
@@ -141,7 +141,7 @@ func TestFailuresNameTheirCause(t *testing.T) {
 		`for (let i = 0; i < 1e3; i++) msg.body = [msg.body]`: "nested deeper than the limit of 1000",
 	} {
 		if _, result := process(t, source, `{"id":9007199254740993}`); result.Outcome != devices.Failed || !result.Permanent || !strings.Contains(result.Reason, want) {
-			t.Errorf("%s: got %+v, want a failure for good with %q", source, result, want)
+			t.Errorf("%s: got %+v, want a permanent failure with %q", source, result, want)
 		}
 	}
 }

@@ -17,14 +17,16 @@ import (
 
 	"github.com/itchyny/gojq"
 
-	"github.com/sluice-engine/sluice/internal/plaintext"
+	"github.com/sluice-engine/sluice/internal/format/plaintext"
 )
 
-// maxColumns is a spreadsheet's limit. The CSV reader takes far more memory
-// for a column than the one byte that it can cost in a file.
+// maxColumns is the limit of common spreadsheets. A limit is needed because a
+// column can be one byte in the file, but takes far more memory in the CSV
+// reader.
 const maxColumns = 16_384
 
-// usualDelimiters are those that a file in the wrong dialect is likely to have.
+// usualDelimiters are the delimiters that a file is likely to have if it does
+// not use the configured one.
 const usualDelimiters = ",;\t|"
 
 func parseDelimiter(setting string) (delimiter rune, ok bool) {
@@ -32,29 +34,31 @@ func parseDelimiter(setting string) (delimiter rune, ok bool) {
 		return '\t', true
 	}
 	r, size := utf8.DecodeRuneInString(cmp.Or(setting, ","))
-	return r, size >= len(setting) && r != '"' && r != utf8.RuneError && !strings.ContainsRune("\x00\r\n", r) &&
-		!unicode.IsLetter(r) && !unicode.IsDigit(r)
+	isOneCharacter := size >= len(setting) && r != utf8.RuneError
+	isReserved := strings.ContainsRune("\"\x00\r\n", r) || unicode.IsLetter(r) || unicode.IsDigit(r)
+	return r, isOneCharacter && !isReserved
 }
 
-// A sheet is CSV text, from its header on.
+// A sheet is CSV text that starts at its header.
 type sheet struct {
 	text []byte
-	// above counts the file's lines before text.
-	above     int
-	delimiter rune
-	// chosen says that the delimiter is not merely the default.
-	chosen bool
+	// linesAbove counts the file's lines before text.
+	linesAbove int
+	delimiter  rune
+	// explicit is true if the settings or the file name the delimiter.
+	explicit bool
 }
 
-// csvRows checks the whole text first, so that a file gives all of its rows or none.
+// csvRows checks the whole text first, so a file gives either all of its rows
+// or none.
 func csvRows(ctx context.Context, text []byte, c Config) (parts, error) {
 	s := newSheet(text, c)
 	if err := cmp.Or(s.checkLineEnd(), s.checkDelimiter(), s.checkWidth()); err != nil {
 		return parts{}, err
 	}
-	all := parts{whyNone: "there is no row below the header"}
+	all := parts{emptyReason: "there is no row below the header"}
 	if c.SkipFirstRows > 0 || c.SkipLastRows > 0 {
-		all.whyNone += ", but for those to skip"
+		all.emptyReason += ", except the skipped ones"
 	}
 	rows := s.kept(c.SkipFirstRows, c.SkipLastRows)
 	var h *header
@@ -67,13 +71,19 @@ func csvRows(ctx context.Context, text []byte, c Config) (parts, error) {
 			all.count++
 			err = h.check(r)
 		}
-		if err = cmp.Or(err, ctx.Err()); err != nil {
+		if err != nil {
+			return parts{}, err
+		}
+		if err := ctx.Err(); err != nil {
 			return parts{}, err
 		}
 	}
 	all.bodies = func(yield func([]byte, error) bool) {
-		for r := range rows { // the same text again, so without an error
-			if r.line != h.line && !yield(h.object(r)) {
+		for r := range rows { // the text was checked above, so there is no error
+			if r.line == h.line {
+				continue
+			}
+			if !yield(h.object(r)) {
 				return
 			}
 		}
@@ -81,30 +91,39 @@ func csvRows(ctx context.Context, text []byte, c Config) (parts, error) {
 	return all, nil
 }
 
-// newSheet passes over what stands above the header: the lines to skip, empty
-// rows, and the "sep=;" line by which a file tells a spreadsheet its delimiter.
+// newSheet skips what comes before the header: the lines that skip_lines names,
+// empty rows, and the "sep=;" line with which a file declares its delimiter to
+// a spreadsheet.
 func newSheet(text []byte, c Config) sheet {
-	s := sheet{text: text, chosen: c.Delimiter != ""}
+	s := sheet{text: text, explicit: c.Delimiter != ""}
 	s.delimiter, _ = parseDelimiter(c.Delimiter)
 	for line := range bytes.Lines(text) {
 		declared, declares := bytes.CutPrefix(bytes.ToLower(bytes.Trim(line, "\"\r\n")), []byte("sep="))
-		if delimiter, ok := parseDelimiter(string(declared)); declares && ok {
-			s.delimiter, s.chosen = delimiter, true
-		} else if s.above >= c.SkipLines && len(bytes.Trim(line, " \r\n"+usualDelimiters)) > 0 {
+		delimiter, ok := parseDelimiter(string(declared))
+		if declares && ok {
+			s.delimiter = delimiter
+			s.explicit = true
+		} else if s.linesAbove >= c.SkipLines && len(bytes.Trim(line, " \r\n"+usualDelimiters)) > 0 {
 			break
 		}
-		s.text, s.above = s.text[len(line):], s.above+1
+		s.text = s.text[len(line):]
+		s.linesAbove++
 	}
 	return s
 }
 
-// unquoted yields the characters that stand outside of quotes, with their offsets.
+// unquoted yields the characters outside of quotes, with their offsets.
 func (s sheet) unquoted(yield func(int, rune) bool) {
 	quoted := false
 	for i, r := range string(s.text) {
 		if r == '"' {
 			quoted = !quoted
-		} else if !quoted && !yield(i, r) {
+			continue
+		}
+		if quoted {
+			continue
+		}
+		if !yield(i, r) {
 			return
 		}
 	}
@@ -115,32 +134,35 @@ func (s sheet) checkLineEnd() error {
 	for i, r := range s.unquoted {
 		if r == '\n' {
 			break
-		} else if r == '\r' && i+1 < len(s.text) && s.text[i+1] != '\n' {
-			return faultAt(s.above+1, "the header ends in a carriage return alone; save the file with LF or CRLF line ends")
+		}
+		if r == '\r' && i+1 < len(s.text) && s.text[i+1] != '\n' {
+			return errorAt(s.linesAbove+1, "the header ends in a carriage return alone; save the file with LF or CRLF line ends")
 		}
 	}
 	return nil
 }
 
-// checkDelimiter refuses a header that looks divided by something else, since
-// its rows could pass for one wide column.
+// checkDelimiter refuses a header that seems to use another delimiter.
+// Otherwise each row would be read as one wide column.
 func (s sheet) checkDelimiter() error {
-	own, others := 0, [len(usualDelimiters)]int{}
+	own := 0
+	others := [len(usualDelimiters)]int{}
 	for _, r := range s.unquoted {
 		if r == '\n' {
 			break
-		} else if r == s.delimiter {
+		}
+		if r == s.delimiter {
 			own++
 		} else if i := strings.IndexRune(usualDelimiters, r); i >= 0 {
 			others[i]++
 		}
 	}
 	most := slices.Max(others[:])
-	if most == 0 || most < own || s.chosen && own > 0 {
+	if most == 0 || most < own || (s.explicit && own > 0) {
 		return nil
 	}
 	other := strconv.Quote(string(usualDelimiters[slices.Index(others[:], most)]))
-	return faultAt(s.above+1, "the header looks divided by %s, not %q; set delimiter: %[1]s, or skip_lines if this line is a title, or quote a name that holds it",
+	return errorAt(s.linesAbove+1, "the header looks divided by %s, not %q; set delimiter: %[1]s, or skip_lines if this line is a title, or quote a name that holds it",
 		other, string(s.delimiter))
 }
 
@@ -151,22 +173,25 @@ func (s sheet) checkWidth() error {
 		case '\n':
 			columns = 1
 		case s.delimiter:
-			if columns++; columns > maxColumns {
-				return faultAt(s.above+plaintext.LineOf(s.text, i), "the row has more than %d columns", maxColumns)
+			columns++
+			if columns > maxColumns {
+				return errorAt(s.linesAbove+plaintext.LineOf(s.text, i), "the row has more than %d columns", maxColumns)
 			}
 		}
 	}
 	return nil
 }
 
-// isSpaced reports whether the header has a space after each delimiter, as typed files do.
+// isSpaced reports whether the header has a space after each delimiter, as
+// hand-written files often do.
 func (s sheet) isSpaced() bool {
 	line, _, _ := bytes.Cut(s.text, []byte("\n"))
 	delimiters := bytes.Count(line, []byte(string(s.delimiter)))
 	return delimiters > 0 && !unicode.IsSpace(s.delimiter) && delimiters == bytes.Count(line, []byte(string(s.delimiter)+" "))
 }
 
-// A row's values last until the next row is read.
+// A row is one CSV record. Its values are valid only until the next row is
+// read.
 type row struct {
 	line   int
 	values []string
@@ -176,7 +201,9 @@ type row struct {
 func (s sheet) rows() iter.Seq2[row, error] {
 	return func(yield func(row, error) bool) {
 		reader := csv.NewReader(bytes.NewReader(s.text))
-		reader.Comma, reader.FieldsPerRecord, reader.ReuseRecord = s.delimiter, -1, true
+		reader.Comma = s.delimiter
+		reader.FieldsPerRecord = -1
+		reader.ReuseRecord = true
 		reader.TrimLeadingSpace = s.isSpaced()
 		for {
 			values, err := reader.Read()
@@ -186,14 +213,19 @@ func (s sheet) rows() iter.Seq2[row, error] {
 				}
 				return
 			}
-			if line, _ := reader.FieldPos(0); slices.ContainsFunc(values, filled) && !yield(row{s.above + line, values}, nil) {
+			if !slices.ContainsFunc(values, filled) {
+				continue
+			}
+			line, _ := reader.FieldPos(0)
+			if !yield(row{s.linesAbove + line, values}, nil) {
 				return
 			}
 		}
 	}
 }
 
-// kept yields the header, and the rows below it less so many of the first and of the last.
+// kept yields the header and the rows below it. It leaves out the given numbers
+// of rows at the start and at the end.
 func (s sheet) kept(first, last int) iter.Seq2[row, error] {
 	end := math.MaxInt
 	if last > 0 {
@@ -205,46 +237,56 @@ func (s sheet) kept(first, last int) iter.Seq2[row, error] {
 	return func(yield func(row, error) bool) {
 		n := 0
 		for r, err := range s.rows() {
-			if (err != nil || n == 0 || n > first && n < end) && !yield(r, err) {
+			isHeader := n == 0
+			inRange := n > first && n < end
+			n++
+			if err == nil && !isHeader && !inRange {
+				continue
+			}
+			if !yield(r, err) {
 				return
 			}
-			n++
 		}
 	}
 }
 
 func (s sheet) explain(err error) error {
 	const advice = `put the whole value in quotes, with no space around them, and write a quote within it as ""`
-	switch fault, ok := errors.AsType[*csv.ParseError](err); {
+	fault, ok := errors.AsType[*csv.ParseError](err)
+	switch {
 	case !ok:
 		return err
 	case errors.Is(err, csv.ErrBareQuote):
-		return faultAt(s.above+fault.Line, "a value has a quote but does not begin with one; %s", advice)
+		return errorAt(s.linesAbove+fault.Line, "a value has a quote but does not begin with one; %s", advice)
 	default:
-		return faultAt(s.above+fault.StartLine, "a quote is not closed, or text follows it; %s", advice)
+		return errorAt(s.linesAbove+fault.StartLine, "a quote is not closed, or text follows it; %s", advice)
 	}
 }
 
 func filled(value string) bool { return strings.TrimSpace(value) != "" }
 
-// A header names the columns. One without a name is left out, and must stay empty.
+// A header names the columns. A column without a name is left out, and must be
+// empty.
 type header struct {
 	line  int
 	names []string
 	// needed counts the columns up to the last that has a name.
 	needed int
-	// firstLine and firstWidth are of the first row below the header.
+	// firstLine and firstWidth describe the first row below the header.
 	firstLine, firstWidth int
 }
 
 func newHeader(r row) (*header, error) {
-	h, columns := &header{line: r.line}, map[string]int{}
+	h := &header{line: r.line}
+	columns := map[string]int{}
 	for i, name := range r.values {
 		name = strings.TrimSpace(name)
 		if earlier, taken := columns[name]; taken {
-			return nil, faultAt(r.line, "columns %d and %d are both named %.64q; rename one", earlier, i+1, name)
-		} else if name != "" {
-			columns[name], h.needed = i+1, i+1
+			return nil, errorAt(r.line, "columns %d and %d are both named %.64q; rename one", earlier, i+1, name)
+		}
+		if name != "" {
+			columns[name] = i + 1
+			h.needed = i + 1
 		}
 		h.names = append(h.names, name)
 	}
@@ -252,26 +294,30 @@ func newHeader(r row) (*header, error) {
 }
 
 func (h *header) check(r row) error {
-	width, advice := len(r.values), "quote a value that holds the delimiter"
+	width := len(r.values)
+	advice := "quote a value that holds the delimiter"
 	if h.firstLine == 0 {
-		h.firstLine, h.firstWidth = r.line, width
-		advice += ", or set skip_lines if a title stands above the header"
+		h.firstLine = r.line
+		h.firstWidth = width
+		advice += ", or set skip_lines if there is a title above the header"
 	}
 	if width < h.needed {
-		return faultAt(r.line, "the row ends after column %d, but the header on line %d has %d; give every row all of its columns, or set skip_last_rows if it is a footer", width, h.line, h.needed)
+		return errorAt(r.line, "the row ends after column %d, but the header on line %d has %d; give every row all of its columns, or set skip_last_rows if it is a footer", width, h.line, h.needed)
 	}
 	for i, value := range r.values {
 		if (i >= h.needed || h.names[i] == "") && filled(value) {
-			return faultAt(r.line, "column %d has a value, but no name in the header on line %d; name the column, or %s", i+1, h.line, advice)
+			return errorAt(r.line, "column %d has a value, but no name in the header on line %d; name the column, or %s", i+1, h.line, advice)
 		}
 	}
-	// Empty columns past the header's end are harmless on every row. On some
-	// only, they may come of a stray delimiter that has shifted the values.
+	// Empty columns after the header's end are harmless if every row has them. If
+	// only some rows do, an extra delimiter may have shifted the values.
 	if width != h.firstWidth && max(width, h.firstWidth) > len(h.names) {
-		return faultAt(r.line, "the row has %d columns, but line %d has %d and the header %d; %s", width, h.firstLine, h.firstWidth, len(h.names), advice)
+		return errorAt(r.line, "the row has %d columns, but line %d has %d and the header %d; %s", width, h.firstLine, h.firstWidth, len(h.names), advice)
 	}
-	if (h.needed > 1 || strings.HasPrefix(r.values[0], "\uFEFF")) && slices.EqualFunc(r.values[:h.needed], h.names[:h.needed], isName) {
-		return faultAt(r.line, "the header is repeated, as when files are joined; remove this line")
+	// With one column a value may equal the name by chance, unless it has a byte order mark.
+	mayBeHeader := h.needed > 1 || strings.HasPrefix(r.values[0], "\uFEFF")
+	if mayBeHeader && slices.EqualFunc(r.values[:h.needed], h.names[:h.needed], isName) {
+		return errorAt(r.line, "the header is repeated, as when files are joined; remove this line")
 	}
 	return nil
 }

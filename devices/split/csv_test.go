@@ -14,7 +14,7 @@ import (
 	"github.com/sluice-engine/sluice/devices"
 	"github.com/sluice-engine/sluice/devices/devicetest"
 	"github.com/sluice-engine/sluice/devices/split"
-	"github.com/sluice-engine/sluice/internal/proptest"
+	"github.com/sluice-engine/sluice/internal/testkit/proptest"
 )
 
 func inUTF16(order binary.ByteOrder, text string) string {
@@ -31,7 +31,7 @@ func expand(t *testing.T, settings, body string) (bodies []string, _ devices.Res
 	return bodies, result
 }
 
-func TestCSVAsPeopleSaveIt(t *testing.T) {
+func TestCommonCSVVariantsGiveTheSameRows(t *testing.T) {
 	const (
 		clean = "id,name\n007,Zoë 🙂\n1.10,\"a\n\"\"b\"\"\"\n"
 		want  = `{"id":"007","name":"Zoë 🙂"} {"id":"1.10","name":"a\n\"b\""}`
@@ -73,7 +73,7 @@ func TestUnitsTotalsAndExtraColumnsAreData(t *testing.T) {
 
 func TestSkippingEveryRowFilters(t *testing.T) {
 	got, result := expand(t, "by: csv\nskip_first_rows: 1\nskip_last_rows: 5", "id,weight\n,kg\nTotal,0\n")
-	if got != nil || result.Outcome != devices.Filtered || !strings.Contains(result.Reason, "but for those to skip") {
+	if got != nil || result.Outcome != devices.Filtered || !strings.Contains(result.Reason, "except the skipped ones") {
 		t.Errorf("got %q, %+v", got, result)
 	}
 }

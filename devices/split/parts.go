@@ -7,16 +7,16 @@ import (
 	"iter"
 
 	"github.com/sluice-engine/sluice/devices"
-	"github.com/sluice-engine/sluice/internal/query"
+	"github.com/sluice-engine/sluice/internal/sandbox/query"
 )
 
-// parts are the bodies that a message splits into. Each is made only when it
-// is asked for, so a refusal spares the work for the rest.
+// parts are the bodies that a message splits into. Each is built only when it
+// is needed, so no more work is done after a refusal.
 type parts struct {
 	count  int
 	bodies iter.Seq2[[]byte, error]
-	// whyNone explains a count of 0.
-	whyNone string
+	// emptyReason explains a count of 0.
+	emptyReason string
 }
 
 func elements(ctx context.Context, items devices.Expression, m *devices.Message) (parts, error) {
@@ -25,13 +25,14 @@ func elements(ctx context.Context, items devices.Expression, m *devices.Message)
 		return parts{}, fmt.Errorf("items: %w", err)
 	}
 	if array.Type != "array" {
-		return parts{}, devices.Permanent(fmt.Errorf("items must give an array, but %s gave %s", items, nameOf(array.Type)))
+		return parts{}, devices.Permanent(fmt.Errorf("items must give an array, but %s gave %s", items, describeType(array.Type)))
 	}
-	return parts{count: array.Len, whyNone: "the array is empty", bodies: array.Bodies}, nil
+	return parts{count: array.Len, emptyReason: "the array is empty", bodies: array.Bodies}, nil
 }
 
-// nameOf words the type of a result, since its value may be the whole body.
-func nameOf(kind string) string {
+// describeType names the type of a result for an error. The value is not
+// quoted, because it may be the whole body.
+func describeType(kind string) string {
 	switch kind {
 	case "":
 		return "nothing"
@@ -40,15 +41,15 @@ func nameOf(kind string) string {
 	case "object":
 		return "an object"
 	case "string":
-		return "a string, which is also what a body is that is not JSON"
+		return "a string (a body that is not JSON is also a string)"
 	}
 	return "a " + kind
 }
 
 func lines(body []byte) parts {
-	all := parts{whyNone: "the body has no line with text", bodies: func(yield func([]byte, error) bool) {
+	all := parts{emptyReason: "the body has no line with text", bodies: func(yield func([]byte, error) bool) {
 		for row := range rows(body) {
-			// A copy, so that a part that is kept does not keep the whole body.
+			// Copy the line, so that one part does not keep the whole body in memory.
 			if !yield(bytes.Clone(row), nil) {
 				return
 			}
@@ -64,7 +65,11 @@ func lines(body []byte) parts {
 func rows(body []byte) iter.Seq[[]byte] {
 	return func(yield func([]byte) bool) {
 		for line := range bytes.SplitSeq(body, []byte("\n")) {
-			if line = bytes.TrimSuffix(line, []byte("\r")); len(line) > 0 && !yield(line) {
+			line = bytes.TrimSuffix(line, []byte("\r"))
+			if len(line) == 0 {
+				continue
+			}
+			if !yield(line) {
 				return
 			}
 		}

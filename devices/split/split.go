@@ -1,4 +1,4 @@
-// Package split is the device that makes a message of each part of a body.
+// Package split has the device that makes a message from each part of a body.
 package split
 
 import (
@@ -10,8 +10,8 @@ import (
 
 	"github.com/sluice-engine/sluice/devices"
 	"github.com/sluice-engine/sluice/internal/budget"
-	"github.com/sluice-engine/sluice/internal/plaintext"
-	"github.com/sluice-engine/sluice/internal/query"
+	"github.com/sluice-engine/sluice/internal/format/plaintext"
+	"github.com/sluice-engine/sluice/internal/sandbox/query"
 )
 
 const (
@@ -20,14 +20,14 @@ const (
 	byCSV   = "csv"
 )
 
-// Config is the settings of a split.
+// Config holds the settings of a split.
 type Config struct {
-	By            string             `yaml:"by" enum:"json,lines,csv" doc:"What the parts are: the elements of a JSON array, the lines that are not empty, or the rows below a CSV header."`
-	Items         devices.Expression `yaml:"items" doc:"For json, a jq program that gives the array. By default it is the whole body."`
-	Delimiter     string             `yaml:"delimiter" doc:"For csv, the character between values, or the word tab. By default it is a comma."`
-	SkipLines     int                `yaml:"skip_lines" doc:"For csv, how many lines to pass over at the top, such as a title."`
-	SkipFirstRows int                `yaml:"skip_first_rows" doc:"For csv, how many rows to leave out directly below the header, such as one of units."`
-	SkipLastRows  int                `yaml:"skip_last_rows" doc:"For csv, how many rows to leave out at the end, such as one of totals."`
+	By            string             `yaml:"by" enum:"json,lines,csv" doc:"What the parts are: the elements of a JSON array, the non-empty lines, or the rows below a CSV header. A string element is taken as it is, and a row becomes an object of strings."`
+	Items         devices.Expression `yaml:"items" doc:"For json, a jq program that gives the array. By default it is the whole body. Any other result errors the message."`
+	Delimiter     string             `yaml:"delimiter" doc:"For csv, the character between values, or the word tab. By default it is a comma. A line such as sep=; above the header sets it too."`
+	SkipLines     int                `yaml:"skip_lines" doc:"For csv, how many lines to skip above the header, such as a title."`
+	SkipFirstRows int                `yaml:"skip_first_rows" doc:"For csv, how many non-empty rows to skip below the header, such as a row of units. Every file must have them."`
+	SkipLastRows  int                `yaml:"skip_last_rows" doc:"For csv, how many non-empty rows to skip at the end, such as a row of totals. Every file must have them."`
 }
 
 // Validate implements [devices.Validator].
@@ -79,7 +79,8 @@ func open(c Config, _ devices.Env) (_ devices.Expander, err error) {
 	return split{c}, err
 }
 
-// Rehearse implements [devices.Rehearser]: a split has no outside effect to hold back.
+// Rehearse implements [devices.Rehearser]. A split has no outside effect, so
+// this is the normal device.
 func (c Config) Rehearse(env devices.Env, _ devices.Outside) (any, error) { return open(c, env) }
 
 type split struct{ Config }
@@ -93,23 +94,24 @@ func (s split) Expand(ctx context.Context, m *devices.Message, emit devices.Emit
 }
 
 func (s split) partsOf(ctx context.Context, m *devices.Message) (parts, error) {
-	// Decoding the text, and mending its line ends, can each take a copy.
+	// Decoding the text and normalizing its line ends can each make a copy.
 	if err := budget.Reserve(ctx, devices.Size(len(m.Body()))); err != nil {
 		return parts{}, err
 	}
-	text := plaintext.Unmarked(m.Body())
-	switch err := plaintext.Check(m.Body(), text); {
-	case err != nil:
+	text := plaintext.DecodeBOM(m.Body())
+	if err := plaintext.Check(m.Body(), text); err != nil {
 		return parts{}, devices.Permanent(err)
-	case s.By == byLines:
+	}
+	switch s.By {
+	case byLines:
 		return lines(withLineFeeds(text)), nil
-	case s.By == byCSV:
+	case byCSV:
 		return csvRows(ctx, withLineFeeds(text), s.Config)
 	}
 	all, err := elements(ctx, s.Items, m)
 	if devices.IsPermanent(err) {
-		if broken := plaintext.BrokenJSON(text); broken != nil {
-			err = devices.Permanent(fmt.Errorf("%w; mend it, or set by: lines if each line is a value", broken))
+		if broken := plaintext.JSONSyntaxError(text); broken != nil {
+			err = devices.Permanent(fmt.Errorf("%w; correct it, or set by: lines if each line is a value", broken))
 		}
 	}
 	return all, err
@@ -117,9 +119,10 @@ func (s split) partsOf(ctx context.Context, m *devices.Message) (parts, error) {
 
 func emitParts(ctx context.Context, parent *devices.Message, all parts, emit devices.Emit) devices.Result {
 	if all.count == 0 {
-		return devices.Filter("nothing to split: " + all.whyNone)
+		return devices.Filter("nothing to split: " + all.emptyReason)
 	}
-	index, count := 0, devices.Number(strconv.Itoa(all.count))
+	index := 0
+	count := devices.Number(strconv.Itoa(all.count))
 	for body, err := range all.bodies {
 		if err != nil {
 			return devices.Fail(fmt.Errorf("part %d: %w", index, err))
@@ -130,8 +133,10 @@ func emitParts(ctx context.Context, parent *devices.Message, all parts, emit dev
 		child := devices.NewMessage(body)
 		child.Meta = make(devices.Metadata, len(parent.Meta)+2)
 		maps.Copy(child.Meta, parent.Meta)
-		child.Meta["split_index"], child.Meta["split_count"] = devices.Number(strconv.Itoa(index)), count
-		if err := emit(ctx, child)[0].Err; err != nil {
+		child.Meta["split_index"] = devices.Number(strconv.Itoa(index))
+		child.Meta["split_count"] = count
+		verdicts := emit(ctx, child)
+		if err := verdicts[0].Err; err != nil {
 			return devices.Fail(err)
 		}
 		index++

@@ -76,7 +76,7 @@ func TestBodiesWithoutParts(t *testing.T) {
 	}
 }
 
-func TestARefusalSparesTheRest(t *testing.T) {
+func TestNoPartIsBuiltAfterARefusal(t *testing.T) {
 	kind := split.Kind()
 	device, err := kind.Open(devicetest.Config(t, kind, "by: lines"), devicetest.Env(t))
 	if err != nil {

@@ -7,8 +7,8 @@ import (
 	"github.com/sluice-engine/sluice/devices"
 )
 
-// withLineFeeds mends text whose lines all end in a carriage return alone,
-// or in two before the line feed, as when a program on Windows converts CRLF again.
+// withLineFeeds normalizes two unusual line ends to a line feed: CR alone, and
+// CR CR LF. The second occurs when a Windows program converts CRLF text again.
 func withLineFeeds(text []byte) []byte {
 	if bytes.IndexByte(text, '\n') >= 0 {
 		return bytes.ReplaceAll(text, []byte("\r\r\n"), []byte("\n"))
@@ -16,6 +16,6 @@ func withLineFeeds(text []byte) []byte {
 	return bytes.ReplaceAll(text, []byte("\r"), []byte("\n"))
 }
 
-func faultAt(line int, format string, args ...any) error {
+func errorAt(line int, format string, args ...any) error {
 	return devices.Permanent(fmt.Errorf("line %d: %s", line, fmt.Sprintf(format, args...)))
 }

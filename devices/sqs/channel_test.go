@@ -10,20 +10,20 @@ import (
 	"time"
 
 	"github.com/sluice-engine/sluice/devices"
-	"github.com/sluice-engine/sluice/internal/sqstest"
+	"github.com/sluice-engine/sluice/internal/testkit/sqstest"
 )
 
-// A channel plays the engine's part for one sqs-listen.
+// A channel is a fake engine for one sqs-listen.
 type channel struct {
 	*listener
 	t *testing.T
-	// judge gives each message's verdict. If it is nil, all are stored.
-	judge func(context.Context, *devices.Message) devices.Verdict
-	stop  context.CancelFunc
-	done  chan struct{}
+	// verdict gives each message's verdict. If it is nil, all are stored.
+	verdict func(context.Context, *devices.Message) devices.Verdict
+	stop    context.CancelFunc
+	done    chan struct{}
 
 	mu      sync.Mutex
-	offered []*devices.Message
+	emitted []*devices.Message
 	stored  []string
 	reports []error
 }
@@ -39,7 +39,7 @@ func newChannel(t *testing.T, queue, endpoint string, settings ...string) *chann
 	return c
 }
 
-// start runs the listener. The end of the test hurries its stop.
+// start runs the listener. The end of the test also ends its grace period.
 func (c *channel) start() *channel {
 	ctx, stop := context.WithCancel(c.t.Context())
 	c.stop = stop
@@ -66,10 +66,11 @@ func (c *channel) emit(ctx context.Context, messages ...*devices.Message) []devi
 	verdicts := make([]devices.Verdict, len(messages))
 	for i, m := range messages {
 		c.mu.Lock()
-		c.offered = append(c.offered, m)
+		c.emitted = append(c.emitted, m)
 		c.mu.Unlock()
-		if verdicts[i].Err = ctx.Err(); verdicts[i].Err == nil && c.judge != nil {
-			verdicts[i] = c.judge(ctx, m)
+		verdicts[i].Err = ctx.Err()
+		if verdicts[i].Err == nil && c.verdict != nil {
+			verdicts[i] = c.verdict(ctx, m)
 		}
 		if verdicts[i].Err == nil && !verdicts[i].Duplicate {
 			c.mu.Lock()
@@ -80,16 +81,16 @@ func (c *channel) emit(ctx context.Context, messages ...*devices.Message) []devi
 	return verdicts
 }
 
-func (c *channel) offers() []*devices.Message {
+func (c *channel) emits() []*devices.Message {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	return slices.Clone(c.offered)
+	return slices.Clone(c.emitted)
 }
 
-func (c *channel) awaitOffers(n int) []*devices.Message {
+func (c *channel) awaitEmits(n int) []*devices.Message {
 	c.t.Helper()
-	eventually(c.t, fmt.Sprintf("%d messages are offered", n), func() bool { return len(c.offers()) >= n })
-	return c.offers()
+	eventually(c.t, fmt.Sprintf("%d messages are emitted", n), func() bool { return len(c.emits()) >= n })
+	return c.emits()
 }
 
 func (c *channel) bodies() []string {
@@ -121,7 +122,7 @@ func (c *channel) awaitHealth(part string) string {
 	return health
 }
 
-func (c *channel) wantNoAlarm() {
+func (c *channel) wantAlwaysHealthy() {
 	c.t.Helper()
 	c.mu.Lock()
 	defer c.mu.Unlock()

@@ -18,41 +18,48 @@ import (
 // defaultGroup is the FIFO group of messages that have no key.
 const defaultGroup = "sluice"
 
-// compose evaluates the settings for one message, and makes no call.
-func (s *sender) compose(ctx context.Context, p *parcel) (err error) {
-	m := p.message
-	if p.client, err = s.choose(ctx, m); err != nil {
+// compose builds the item's outgoing message from the settings. It makes no
+// call.
+func (s *sender) compose(ctx context.Context, it *item) (err error) {
+	m := it.message
+	it.client, err = s.clientFor(ctx, m)
+	if err != nil {
 		return err
 	}
 	var group string
-	if p.client.fifo {
+	if it.client.fifo {
 		group = cmp.Or(m.Key, defaultGroup)
-		if p.dedupID, err = renderID(ctx, s.config.DedupID, m, m.IdempotencyKey); err != nil {
+		it.dedupID, err = renderID(ctx, s.config.DedupID, m, m.IdempotencyKey)
+		if err != nil {
 			return fmt.Errorf("dedup_id: %w", err)
 		}
 	}
-	if p.groupID, err = renderID(ctx, s.config.GroupID, m, group); err != nil {
+	it.groupID, err = renderID(ctx, s.config.GroupID, m, group)
+	if err != nil {
 		return fmt.Errorf("group_id: %w", err)
 	}
-	if p.attributes, err = s.config.attributesOf(ctx, m); err != nil {
+	it.attributes, err = s.config.attributesOf(ctx, m)
+	if err != nil {
 		return err
 	}
-	if p.delay = s.config.Delay; p.delay != nil && p.client.fifo {
-		return devices.Permanent(fmt.Errorf("delay: %s is a FIFO queue, which takes no delay for each message; send to it from a device without delay", p.client.name))
+	it.delay = s.config.Delay
+	if it.delay != nil && it.client.fifo {
+		return devices.Permanent(fmt.Errorf("delay: %s is a FIFO queue, which takes no delay for each message; send to it from a device without delay", it.client.name))
 	}
 
-	// With no body yet, size counts the attributes.
-	if body := m.Body(); s.config.S3Bucket != "" && len(body) > 0 && p.size()+len(body) > int(s.config.S3Threshold) {
-		s.offload(p)
+	body := m.Body()
+	size := it.size() + len(body) // p has only its attributes so far
+	if s.config.S3Bucket != "" && len(body) > 0 && size > int(s.config.S3Threshold) {
+		s.offload(it)
 	} else {
-		p.body = string(body)
+		it.body = string(body)
 	}
-	if err := p.check(); err != nil {
-		return &fault{class: badMessage, action: actionSend, queue: p.client.name, text: err.Error()}
+	if err := it.check(); err != nil {
+		return &fault{class: badMessage, action: actionSend, queue: it.client.name, text: err.Error()}
 	}
-	s.config.addTrace(p)
-	if p.object == nil && p.client.refusedSize.covers(p.size()) {
-		s.offloadComposed(p)
+	s.config.addTrace(it)
+	if it.object == nil && it.client.refusedSize.isReachedBy(it.size()) {
+		s.offloadComposed(it)
 	}
 	return nil
 }
@@ -71,7 +78,7 @@ func (c SendConfig) attributesOf(ctx context.Context, m *devices.Message) (map[s
 		}
 		value, ok, err := expression.Value(ctx, m)
 		if dataType := c.AttributeTypes[name]; err == nil && ok && dataType != "" {
-			value, err = retype(value, dataType)
+			value, err = convertType(value, dataType)
 		}
 		if err != nil {
 			return nil, fmt.Errorf("attribute %s: %w", name, err)
@@ -83,8 +90,9 @@ func (c SendConfig) attributesOf(ctx context.Context, m *devices.Message) (map[s
 	return attributes, nil
 }
 
-// retype gives v one of SQS's types. jq has no bytes, so they come as base64.
-func retype(v devices.Value, dataType string) (devices.Value, error) {
+// convertType converts v to one of SQS's data types. jq has no byte strings, so
+// binary data is given as base64.
+func convertType(v devices.Value, dataType string) (devices.Value, error) {
 	base, label, _ := strings.Cut(dataType, ".")
 	switch base {
 	case "Binary":
@@ -102,7 +110,8 @@ func retype(v devices.Value, dataType string) (devices.Value, error) {
 	return v, nil
 }
 
-// renderID returns what t gives, or else fallback, as an id that SQS takes.
+// renderID renders t, or uses fallback if t is not set. It returns the text as
+// an id that SQS accepts.
 func renderID(ctx context.Context, t devices.Template, m *devices.Message, fallback string) (string, error) {
 	if !isSet(t) {
 		return toID(fallback), nil

@@ -8,12 +8,14 @@ import (
 
 	"github.com/sluice-engine/sluice/devices"
 	"github.com/sluice-engine/sluice/devices/devicetest"
+	"github.com/sluice-engine/sluice/devices/sqs/internal/sqsproxy"
 	"github.com/sluice-engine/sluice/engine/config"
-	"github.com/sluice-engine/sluice/internal/sqstest"
+	"github.com/sluice-engine/sluice/internal/testkit/sqstest"
 )
 
-// leave has n messages received and left in the queue, with their receipts where d finds them.
-func leave(t *testing.T, s *sqstest.Server, url string, d *deleter, n int) []*devices.Message {
+// leaveInQueue sends and receives n messages without deleting them, and saves
+// their receipts where d finds them.
+func leaveInQueue(t *testing.T, s *sqstest.Server, url string, d *deleter, n int) []*devices.Message {
 	t.Helper()
 	s.Send(t, url, "", numbered("m", n)...)
 	f := open(t, ReceiveKind(), nil, "queue: %s\ndelete: false\nlimit: %d", url, n).(*fetcher)
@@ -22,7 +24,7 @@ func leave(t *testing.T, s *sqstest.Server, url string, d *deleter, n int) []*de
 	if result := f.Expand(t.Context(), devices.NewMessage(nil), c.emit); result.Outcome != devices.Passed || s.Depth(t, url) != n {
 		t.Fatalf("the result is %+v, and %d messages are left", result, s.Depth(t, url))
 	}
-	return c.offers()
+	return c.emits()
 }
 
 func openDeleter(t *testing.T, settings string, args ...any) *deleter {
@@ -39,9 +41,9 @@ func TestDeleteBatchesByQueueAndDeletesEachOnce(t *testing.T) {
 	s := sqstest.Start(t)
 	_, one := s.Queue(t, false, nil)
 	_, two := s.Queue(t, false, nil)
-	p := startProxy(t, s, nil)
+	p := sqsproxy.Start(t, s, nil)
 	d := openDeleter(t, "queue: '{{ $meta.sqs_queue }}'\nendpoint: %s", p.URL)
-	messages := slices.Concat(leave(t, s, one, d, 12), leave(t, s, two, d, 3))
+	messages := slices.Concat(leaveInQueue(t, s, one, d, 12), leaveInQueue(t, s, two, d, 3))
 	part := *messages[0]
 	messages = append(messages, &part)
 	for range 2 {
@@ -52,10 +54,11 @@ func TestDeleteBatchesByQueueAndDeletesEachOnce(t *testing.T) {
 		}
 	}
 	var sizes []int
-	for _, call := range p.calls("DeleteMessageBatch") {
-		sizes = append(sizes, len(call.input.Entries))
+	for _, call := range p.Calls("DeleteMessageBatch") {
+		sizes = append(sizes, len(call.Input.Entries))
 	}
-	if slices.Sort(sizes); !slices.Equal(sizes, []int{2, 3, 10}) || s.Depth(t, one)+s.Depth(t, two) != 0 {
+	slices.Sort(sizes)
+	if !slices.Equal(sizes, []int{2, 3, 10}) || s.Depth(t, one)+s.Depth(t, two) != 0 {
 		t.Errorf("the requests had %v entries, and left %d and %d", sizes, s.Depth(t, one), s.Depth(t, two))
 	}
 }
@@ -73,11 +76,11 @@ func TestDeleteOutcomes(t *testing.T) {
 	} {
 		s := sqstest.Start(t)
 		_, url := s.Queue(t, false, nil)
-		p := startProxy(t, s, spoilers{"DeleteMessageBatch": refusing(http.StatusBadRequest, c.code)})
+		p := sqsproxy.Start(t, s, sqsproxy.Interceptors{"DeleteMessageBatch": sqsproxy.Refusing(http.StatusBadRequest, c.code)})
 		d := openDeleter(t, "queue: %s\nendpoint: %s\n%s", url, p.URL, c.settings)
-		m := leave(t, s, url, d, 1)[0]
+		m := leaveInQueue(t, s, url, d, 1)[0]
 		result := d.Process(t.Context(), m)
-		receipts, _ := d.receipts.Find(t.Context(), origin(d.only), []string{m.SourceID})
+		receipts, _ := d.receipts.Find(t.Context(), origin(d.fixed), []string{m.SourceID})
 		if result.Outcome != c.want || m.Meta["sqs_error"].Data != c.flag || receipts[0].Done != (c.want == devices.Passed) {
 			t.Errorf("%+v: got %+v, the metadata %v and %+v", c, result, m.Meta, receipts)
 		}
@@ -95,7 +98,7 @@ func TestDeleteWithoutAReceipt(t *testing.T) {
 	}
 }
 
-func TestPlacesThatCannotWorkAreRefused(t *testing.T) {
+func TestDeviceCombinationsThatCannotWorkAreRefused(t *testing.T) {
 	const (
 		store   = "{name: store, type: queue}, "
 		later   = "{name: later, type: queue}, "
@@ -114,7 +117,8 @@ func TestPlacesThatCannotWorkAreRefused(t *testing.T) {
 	} {
 		loader := config.Loader{Kinds: []devices.Kind{ListenKind(), ReceiveKind(), DeleteKind()}}
 		_, findings := loader.Parse("c.yaml", []byte("name: c\ndevices: ["+list+"]"))
-		if wantText(t, fmt.Sprint(findings), want); want == "" && len(findings) > 0 {
+		wantText(t, fmt.Sprint(findings), want)
+		if want == "" && len(findings) > 0 {
 			t.Errorf("%s: %v", list, findings)
 		}
 	}

@@ -11,73 +11,83 @@ import (
 )
 
 const (
-	// maxDoubtsInRow is how many messages in a row may fail doubtfully before a batch postpones the rest.
+	// maxDoubtsInRow is how many messages in a row may have a doubtful failure.
+	// The rest of the batch is then postponed.
 	maxDoubtsInRow = 32
-	// maxUnansweredInRow is how many requests in a row may get no answer before it does.
+	// maxUnansweredInRow is the same limit for requests that get no answer.
 	maxUnansweredInRow = 2
 )
 
-var errHeldBack = errors.New("an earlier message of its key or FIFO group has not been sent")
+var errEarlierNotSent = errors.New("an earlier message of its key or FIFO group has not been sent")
 
-// A dispatch is what one batch has learned so far.
+// A dispatch sends one batch, and remembers the failures so far.
 type dispatch struct {
 	*sender
-	// stopped has the ties whose later messages must wait, and failedKeys the keys that have a failure of their own.
-	stopped    map[tie]bool
+	// stopped has the scopes whose later messages must wait. failedKeys has the
+	// keys of the messages that were tried and failed.
+	stopped    map[orderScope]bool
 	failedKeys map[string]bool
-	// down has the queues at which a whole call failed, which get no more calls. bucketDown is the same for S3.
+	// down has the queues for which a whole call failed. They get no more calls
+	// in this batch. bucketDown is the same for S3.
 	down       map[*client]error
 	bucketDown error
-	// doubted says that a message has failed doubtfully, or got no answer. The counts are since the last that passed.
-	doubted                      bool
+	// sawDoubt is true once a message has had a doubtful failure or no answer.
+	// The counts start again when a message passes.
+	sawDoubt                     bool
 	doubtsInRow, unansweredInRow int
 }
 
-// A load is the parcels of one request.
-type load struct {
-	parcels []*parcel
-	bytes   int
+// A sendRequest is the items that are sent in one call.
+type sendRequest struct {
+	items []*item
+	bytes int
 }
 
-// sendWave packs the parcels of each queue, in order, by count and by bytes.
-func (d *dispatch) sendWave(ctx context.Context, wave []*parcel) {
-	var loads []*load
-	open := map[*client]*load{}
-	for _, p := range wave {
-		if slices.ContainsFunc(p.ties(), func(t tie) bool { return d.stopped[t] }) {
-			d.holdBack(p)
+// sendRound packs the items of each queue into requests, in order, within SQS's
+// limits on count and size. It then sends the requests.
+func (d *dispatch) sendRound(ctx context.Context, round []*item) {
+	var requests []*sendRequest
+	open := map[*client]*sendRequest{}
+	for _, p := range round {
+		if slices.ContainsFunc(p.scopes(), func(scope orderScope) bool { return d.stopped[scope] }) {
+			d.skip(p)
 			continue
 		}
 		if p.err != nil {
 			d.failed(p, p.err)
 			continue
 		}
-		// A message whose request got no answer goes alone, in case it was the cause.
+		// If a message's last request got no answer, send it alone, in case it was
+		// the cause.
 		alone := p.message.Unanswered
-		l, size := open[p.client], p.size()
-		if l == nil || alone || len(l.parcels) == maxBatch || l.bytes+size > maxMessageBytes {
-			l = new(load)
-			open[p.client], loads = l, append(loads, l)
+		size := p.size()
+		request := open[p.client]
+		if request == nil || alone || len(request.items) == maxBatch || request.bytes+size > maxMessageBytes {
+			request = new(sendRequest)
+			open[p.client] = request
+			requests = append(requests, request)
 		}
-		l.parcels, l.bytes = append(l.parcels, p), l.bytes+size
+		request.items = append(request.items, p)
+		request.bytes += size
 		if alone {
 			delete(open, p.client)
 		}
 	}
-	for _, l := range loads {
-		d.send(ctx, l.parcels)
+	for _, request := range requests {
+		d.send(ctx, request.items)
 	}
 }
 
-// ready reports whether a parcel can go now, and stores its body if that belongs in S3. Otherwise it settles the parcel.
-func (d *dispatch) ready(ctx context.Context, p *parcel) bool {
+// prepare uploads an item's body to S3 if necessary, and reports whether the
+// item can be sent now. If not, it sets the item's result.
+func (d *dispatch) prepare(ctx context.Context, p *item) bool {
 	if d.doubtsInRow >= maxDoubtsInRow || d.unansweredInRow >= maxUnansweredInRow {
-		d.holdBack(p)
+		d.skip(p)
 		return false
 	}
 	err := d.down[p.client]
 	if err == nil && p.object != nil && !p.stored && d.outside == nil {
-		err = d.store(ctx, p)
+		err = d.upload(ctx, p)
 	}
 	if err != nil {
 		d.failed(p, err)
@@ -85,7 +95,7 @@ func (d *dispatch) ready(ctx context.Context, p *parcel) bool {
 	return err == nil
 }
 
-func (d *dispatch) store(ctx context.Context, p *parcel) error {
+func (d *dispatch) upload(ctx context.Context, p *item) error {
 	if d.bucketDown != nil {
 		return d.bucketDown
 	}
@@ -97,72 +107,80 @@ func (d *dispatch) store(ctx context.Context, p *parcel) error {
 	return err
 }
 
-// send makes one request, for parcels of one queue.
-func (d *dispatch) send(ctx context.Context, some []*parcel) {
-	var parcels []*parcel
+// send makes one request. All items are for the same queue.
+func (d *dispatch) send(ctx context.Context, some []*item) {
+	var items []*item
 	var entries []outgoing
 	for _, p := range some {
-		if d.ready(ctx, p) {
-			parcels, entries = append(parcels, p), append(entries, p.outgoing)
+		ready := d.prepare(ctx, p)
+		if ready {
+			items = append(items, p)
+			entries = append(entries, p.outgoing)
 		}
 	}
-	if len(parcels) == 0 {
+	if len(items) == 0 {
 		return
 	}
-	c := parcels[0].client
+	c := items[0].client
 	exchange := devices.Exchange{Request: "SendMessage " + c.name}
-	if len(parcels) > 1 {
+	if len(items) > 1 {
+		exchange.Target = exchange.Request
 		exchange.Request = "SendMessageBatch " + c.name
 	}
 	answers, err := c.send(ctx, entries)
 	if f, failed := errors.AsType[*fault](err); failed {
-		d.requestFailed(ctx, parcels, f, exchange)
+		d.requestFailed(ctx, items, f, exchange)
 		return
 	}
-	for i, p := range parcels {
-		d.answered(ctx, p, answers[i], exchange)
+	for i, p := range items {
+		d.handleResponse(ctx, p, answers[i], exchange)
 	}
 }
 
-// requestFailed deals with the fault of a whole request.
-func (d *dispatch) requestFailed(ctx context.Context, parcels []*parcel, f *fault, exchange devices.Exchange) {
-	mayBeOneEntry := f.class == badMessage || f.doubtful && f.action == actionSend
+// requestFailed handles the fault of a whole request.
+func (d *dispatch) requestFailed(ctx context.Context, items []*item, f *fault, exchange devices.Exchange) {
+	mayBeOneEntry := f.class == badMessage || (f.doubtful && f.action == actionSend)
 	if f.unanswered {
 		d.unansweredInRow++
 	}
 	if !mayBeOneEntry {
-		d.down[parcels[0].client] = f
+		d.down[items[0].client] = f
 	}
-	for _, p := range parcels {
-		if mayBeOneEntry && !f.unanswered && len(parcels) > 1 {
-			// One entry can spoil a whole request. Sent alone, it fails alone.
+	for _, p := range items {
+		if mayBeOneEntry && !f.unanswered && len(items) > 1 {
+			// One bad entry can fail a whole request. Send each alone to find it.
 			d.resend(ctx, p, f)
 			continue
 		}
-		d.answered(ctx, p, answer{err: f}, exchange)
-		if f.unanswered && len(parcels) > 1 {
-			// No one of them is to blame yet. Each goes alone in its next try.
+		d.handleResponse(ctx, p, sendResponse{err: f}, exchange)
+		if f.unanswered && len(items) > 1 {
+			// It is not known which entry was the cause, if any. Each is sent alone
+			// in its next try.
 			*p.result = devices.Cancel(devices.Unanswered(f))
 		}
 	}
 }
 
-// resend sends a parcel alone, after a fault of its request.
-func (d *dispatch) resend(ctx context.Context, p *parcel, f *fault) {
+// resend sends an item alone, after its request failed.
+func (d *dispatch) resend(ctx context.Context, p *item, f *fault) {
 	if f.mayHaveActed() && p.object != nil {
 		p.stored = false
 		d.offloadComposed(p)
 	}
-	d.send(ctx, []*parcel{p})
+	d.send(ctx, []*item{p})
 }
 
 // mayHaveActed reports whether SQS may have taken a message in spite of the fault.
 func (f *fault) mayHaveActed() bool {
-	return f.action == actionSend && (f.unanswered || f.doubtful && f.class == passing)
+	if f.action != actionSend {
+		return false
+	}
+	return f.unanswered || (f.doubtful && f.class == temporary)
 }
 
-// answered settles a parcel by SQS's answer, unless the parcel may pass in a smaller form.
-func (d *dispatch) answered(ctx context.Context, p *parcel, a answer, exchange devices.Exchange) {
+// handleResponse sets an item's result from SQS's response. If a smaller form
+// of a refused message may be accepted, it sends that first.
+func (d *dispatch) handleResponse(ctx context.Context, p *item, a sendResponse, exchange devices.Exchange) {
 	f, failed := errors.AsType[*fault](a.err)
 	switch {
 	case !failed:
@@ -171,8 +189,9 @@ func (d *dispatch) answered(ctx context.Context, p *parcel, a answer, exchange d
 		p.refusedSize = p.size()
 		d.offloadComposed(p)
 		d.resend(ctx, p, f)
-	case d.outside == nil && f.class == badMessage && p.dropTrace():
-		// The queue may have a size limit of its own, which the message meets without the trace.
+	case d.outside == nil && f.class == badMessage && p.hasTrace():
+		// The queue may have a lower size limit, which the message meets without the trace.
+		p.dropTrace()
 		d.resend(ctx, p, f)
 	default:
 		p.mayHaveArrived = f.mayHaveActed()
@@ -182,10 +201,10 @@ func (d *dispatch) answered(ctx context.Context, p *parcel, a answer, exchange d
 	}
 }
 
-func (d *dispatch) passed(p *parcel, a answer, exchange devices.Exchange) {
+func (d *dispatch) passed(p *item, a sendResponse, exchange devices.Exchange) {
 	d.doubtsInRow, d.unansweredInRow = 0, 0
 	if p.refusedSize > 0 {
-		p.client.refusedSize.learn(p.refusedSize)
+		p.client.refusedSize.record(p.refusedSize)
 	}
 	exchange.Status = "200 OK"
 	exchange.Reply, _ = json.Marshal(a) // strings always encode
@@ -195,7 +214,8 @@ func (d *dispatch) passed(p *parcel, a answer, exchange devices.Exchange) {
 	if p.object != nil {
 		object = *p.object
 	}
-	// The names differ from sqs-listen's, so a relay keeps both sets of facts.
+	// These names differ from sqs-listen's, so a channel from SQS to SQS keeps
+	// both sets.
 	meta := make(devices.Metadata, len(p.message.Meta)+4)
 	maps.Copy(meta, p.message.Meta)
 	for name, text := range map[string]string{
@@ -210,37 +230,44 @@ func (d *dispatch) passed(p *parcel, a answer, exchange devices.Exchange) {
 			delete(meta, name)
 		}
 	}
-	p.message.Meta, *p.result = meta, devices.Pass()
+	p.message.Meta = meta
+	*p.result = devices.Pass()
 }
 
-// failed settles a parcel that was not sent. One that has failed for good gives
-// up its place in its group, but what becomes of its key is for the engine to say.
-func (d *dispatch) failed(p *parcel, err error) {
+// failed sets the result of an item that was not sent, and stops its scopes. A
+// permanent failure does not stop the FIFO group. It does stop the key, because
+// the engine decides what happens to a key after a failure.
+func (d *dispatch) failed(p *item, err error) {
 	*p.result = d.config.sendResult(p.message, err)
 	if p.result.Outcome == devices.Passed {
 		return
 	}
-	// The fault of a chosen queue costs no further call, and says nothing of the other queues.
+	// A queue that is down gets no more calls, and its fault says nothing about
+	// other queues, so it is not counted.
 	if p.result.Doubtful && d.down[p.client] == nil {
 		d.doubtsInRow++
 	}
-	d.doubted = d.doubted || p.result.Doubtful
+	if p.result.Doubtful {
+		d.sawDoubt = true
+	}
 	d.failedKeys[p.message.Key] = p.message.Key != ""
-	for _, t := range p.ties() {
-		if t.key != "" || !p.result.Permanent {
-			d.stopped[t] = true
+	for _, scope := range p.scopes() {
+		if scope.key != "" || !p.result.Permanent {
+			d.stopped[scope] = true
 		}
 	}
 }
 
-// holdBack settles a parcel that is not tried. After a doubtful failure it is postponed:
-// a cancel would count against SQS, and make the message wait when the engine needs it as evidence.
-func (d *dispatch) holdBack(p *parcel) {
-	*p.result = devices.Cancel(errHeldBack)
-	if d.doubted && !d.failedKeys[p.message.Key] {
+// skip sets the result of an item that is not tried. After a doubtful failure,
+// the item is postponed and not cancelled. A cancel would count as an outage of
+// SQS and make the message wait, but the engine needs to send it to find out
+// whether SQS works.
+func (d *dispatch) skip(p *item) {
+	*p.result = devices.Cancel(errEarlierNotSent)
+	if d.sawDoubt && !d.failedKeys[p.message.Key] {
 		*p.result = devices.Postpone()
 	}
-	for _, t := range p.ties() {
-		d.stopped[t] = true
+	for _, scope := range p.scopes() {
+		d.stopped[scope] = true
 	}
 }

@@ -21,17 +21,19 @@ import (
 	"github.com/sluice-engine/sluice/devices/split"
 	"github.com/sluice-engine/sluice/devices/sqs"
 	"github.com/sluice-engine/sluice/engine"
-	"github.com/sluice-engine/sluice/internal/enginetest"
-	"github.com/sluice-engine/sluice/internal/localsqs"
-	"github.com/sluice-engine/sluice/internal/sqstest"
-	"github.com/sluice-engine/sluice/repository"
+	"github.com/sluice-engine/sluice/engine/operate"
+	"github.com/sluice-engine/sluice/internal/dev/localsqs"
+	"github.com/sluice-engine/sluice/internal/record"
+	"github.com/sluice-engine/sluice/internal/testkit/enginetest"
+	"github.com/sluice-engine/sluice/internal/testkit/sqstest"
 )
 
-type counts = repository.Counts
+type counts = record.Counts
 
-// A rig is an engine on one SQS queue, whose URL is ${Q}. Its device of the
-// type work fails the body "fail", filters "filter", and cancels "wait" until up is set.
-type rig struct {
+// A testEngine is an engine on one SQS queue, whose URL is ${Q}. Its device of
+// the type work fails the body "fail", filters "filter", and cancels "wait"
+// until up is set.
+type testEngine struct {
 	*enginetest.Node
 	t         *testing.T
 	sqs       *sqstest.Server
@@ -45,10 +47,11 @@ type rig struct {
 	passed []string
 }
 
-// newRig makes a queue with a visibility time-out of 1 s, and a redrive policy unless maxReceives is 0.
-func newRig(t *testing.T, fifo bool, maxReceives int, unless ...sqstest.Deviation) *rig {
+// newTestEngine makes a queue with a visibility time-out of 1 s, and a redrive
+// policy unless maxReceives is 0.
+func newTestEngine(t *testing.T, fifo bool, maxReceives int, unless ...sqstest.Deviation) *testEngine {
 	t.Helper()
-	r := &rig{t: t, tap: enginetest.NewTap(), sqs: sqstest.Start(t, unless...)}
+	r := &testEngine{t: t, tap: enginetest.NewTap(), sqs: sqstest.Start(t, unless...)}
 	attributes := map[string]string{"VisibilityTimeout": "1"}
 	if maxReceives > 0 {
 		_, r.dead = r.sqs.Queue(t, fifo, nil)
@@ -59,7 +62,7 @@ func newRig(t *testing.T, fifo bool, maxReceives int, unless ...sqstest.Deviatio
 }
 
 // start runs the channels c0, c1 and so on, each given as its list of devices.
-func (r *rig) start(options engine.Options, lists ...string) {
+func (r *testEngine) start(options engine.Options, lists ...string) {
 	r.t.Helper()
 	count := enginetest.Script(func(context.Context, *devices.Message) devices.Result {
 		r.intakes.Add(1)
@@ -74,7 +77,7 @@ func (r *rig) start(options engine.Options, lists ...string) {
 	r.Node = enginetest.Start(r.t, setup)
 }
 
-func (r *rig) work(_ context.Context, m *devices.Message) devices.Result {
+func (r *testEngine) work(_ context.Context, m *devices.Message) devices.Result {
 	switch body := string(m.Body()); {
 	case body == "fail":
 		return devices.Fail(errors.New("it is bad"))
@@ -90,7 +93,7 @@ func (r *rig) work(_ context.Context, m *devices.Message) devices.Result {
 	return devices.Pass()
 }
 
-func (r *rig) awaitDepth(url string, want int) {
+func (r *testEngine) awaitDepth(url string, want int) {
 	r.t.Helper()
 	enginetest.Eventually(r.t, func() error {
 		if depth := r.sqs.Depth(r.t, url); depth != want {
@@ -100,7 +103,7 @@ func (r *rig) awaitDepth(url string, want int) {
 	})
 }
 
-func (r *rig) awaitMore(counter *atomic.Int32, more int32) {
+func (r *testEngine) awaitMore(counter *atomic.Int32, more int32) {
 	r.t.Helper()
 	want := counter.Load() + more
 	enginetest.Eventually(r.t, func() error {
@@ -111,12 +114,15 @@ func (r *rig) awaitMore(counter *atomic.Int32, more int32) {
 	})
 }
 
-func (r *rig) awaitCounts(channel, queue string, want counts) {
+func (r *testEngine) awaitCounts(channel, queue string, want counts) {
 	r.t.Helper()
 	enginetest.AwaitCounts(r.t, r.MustQueue(r.t, channel, queue), want)
 }
 
 func TestRedrivePolicyTakesOnlyWhatFailsSynchronously(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow: runs an engine on PostgreSQL, and waits for SQS's time-outs")
+	}
 	t.Parallel()
 	for _, c := range []struct {
 		fifo     bool
@@ -124,7 +130,7 @@ func TestRedrivePolicyTakesOnlyWhatFailsSynchronously(t *testing.T) {
 	}{{false, "concurrency: 1"}, {false, "concurrency: 4"}, {true, "concurrency: 4, max_messages: 10"}, {true, "singleton: false"}} {
 		t.Run(c.settings, func(t *testing.T) {
 			t.Parallel()
-			r := newRig(t, c.fifo, 3, sqstest.ReordersAfterExpiry, sqstest.SharesAGroup)
+			r := newTestEngine(t, c.fifo, 3, sqstest.ReordersAfterExpiry, sqstest.SharesAGroup)
 			r.sqs.Send(t, r.url, "g", "1", "fail", "2", "3")
 			r.start(engine.Options{}, `
 - {name: in, type: sqs-listen, queue: "${Q}", wait: 1s, visibility: 10m, failure_visibility: 0s, `+c.settings+`}
@@ -133,7 +139,8 @@ func TestRedrivePolicyTakesOnlyWhatFailsSynchronously(t *testing.T) {
 			r.awaitDepth(r.url, 0)
 			r.awaitDepth(r.dead, 1)
 			r.awaitCounts("c0", "q", counts{Processed: 3, Returned: 3})
-			if r.Hurry(); c.fifo && strings.Join(r.passed, "") != "123" {
+			r.StopNow()
+			if c.fifo && strings.Join(r.passed, "") != "123" {
 				t.Errorf("passed %v", r.passed)
 			}
 		})
@@ -141,6 +148,9 @@ func TestRedrivePolicyTakesOnlyWhatFailsSynchronously(t *testing.T) {
 }
 
 func TestOutageDeadLettersNothing(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow: runs an engine on PostgreSQL, and waits for SQS's time-outs")
+	}
 	t.Parallel()
 	const queue, work = "\n- {name: q, type: queue, mode: synchronous}", "\n- {name: work, type: work}"
 	for name, c := range map[string]struct {
@@ -149,7 +159,7 @@ func TestOutageDeadLettersNothing(t *testing.T) {
 	}{"alone": {1, queue + work}, "side by side": {4, queue + work}, "ahead of the queue": {2, work + queue}} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			r := newRig(t, false, 1)
+			r := newTestEngine(t, false, 1)
 			r.sqs.Send(t, r.url, "", slices.Repeat([]string{"wait"}, 6)...)
 			r.start(engine.Options{}, fmt.Sprintf(`
 - {name: in, type: sqs-listen, queue: "${Q}", wait: 1s, visibility: 2s, max_messages: 2, concurrency: %d}%s`, c.concurrency, c.rest))
@@ -169,11 +179,15 @@ const managedListener = `
 - {name: in, type: sqs-listen, queue: "${Q}", wait: 1s, commit: process-managed, failure_visibility: 1s}
 - {name: count, type: count}`
 
-func TestProcessManagedMessagesStayUntilTheirWayEnds(t *testing.T) {
+func TestProcessManagedMessagesStayInSQSUntilProcessingEnds(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow: runs an engine on PostgreSQL, and waits for SQS's time-outs")
+	}
 	t.Parallel()
-	r := newRig(t, false, 0)
+	r := newTestEngine(t, false, 0)
 	r.sqs.Send(t, r.url, "", "good", "filter", "fail", "wait")
-	// The error goes on coming for longer than its id would be remembered.
+	// The errored message is redelivered for longer than intake would normally
+	// remember its id.
 	r.start(engine.Options{Remember: 2 * time.Second}, managedListener+`
 - {name: q, type: queue}
 - {name: on, type: branch, routes: [{to: c1/q}]}`, `
@@ -186,7 +200,7 @@ func TestProcessManagedMessagesStayUntilTheirWayEnds(t *testing.T) {
 	r.awaitCounts("c1", "q", counts{Processed: 1, Filtered: 1, Errored: 1, Queued: 1})
 	r.awaitDepth(r.url, 2)
 
-	shelve := engine.Order{Action: repository.Shelve, Filter: &repository.Filter{State: repository.Errored}}
+	shelve := operate.BulkAction{Action: record.Shelve, Filter: &record.Filter{State: record.Errored}}
 	if _, err := r.MustQueue(t, "c1", "q").Act(t.Context(), shelve); err != nil {
 		t.Fatal(err)
 	}
@@ -196,12 +210,15 @@ func TestProcessManagedMessagesStayUntilTheirWayEnds(t *testing.T) {
 	r.awaitCounts("c1", "last", counts{Processed: 2})
 }
 
-func TestSplitMessageIsJudgedByAllItsParts(t *testing.T) {
+func TestDeletionOfASplitMessageDependsOnAllItsParts(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow: runs an engine on PostgreSQL, and waits for SQS's time-outs")
+	}
 	t.Parallel()
 	for mode, want := range map[string]counts{"regular": {Filtered: 3, Errored: 1}, "synchronous": {Filtered: 3}} {
 		t.Run(mode, func(t *testing.T) {
 			t.Parallel()
-			r := newRig(t, false, 0)
+			r := newTestEngine(t, false, 0)
 			r.sqs.Send(t, r.url, "", "filter\nfilter", "filter\nfail")
 			r.start(engine.Options{}, managedListener+`
 - {name: split, type: split, by: lines}
@@ -211,7 +228,8 @@ func TestSplitMessageIsJudgedByAllItsParts(t *testing.T) {
 			r.awaitDepth(r.url, 1)
 			r.awaitMore(&r.intakes, 2)
 			status, err := r.MustQueue(t, "c0", "q").Status(t.Context())
-			if want.Returned = status.Counts.Returned; err != nil || status.Counts != want || r.sqs.Depth(t, r.url) != 1 {
+			want.Returned = status.Counts.Returned
+			if err != nil || status.Counts != want || r.sqs.Depth(t, r.url) != 1 {
 				t.Errorf("the counts are %+v (%v), and SQS has %d", status.Counts, err, r.sqs.Depth(t, r.url))
 			}
 		})
@@ -219,8 +237,11 @@ func TestSplitMessageIsJudgedByAllItsParts(t *testing.T) {
 }
 
 func TestSynchronousDeleteFindsItsHandle(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow: runs an engine on PostgreSQL, and waits for SQS's time-outs")
+	}
 	t.Parallel()
-	r := newRig(t, true, 1)
+	r := newTestEngine(t, true, 1)
 	r.sqs.Send(t, r.url, "g", "1", "filter", "2")
 	r.start(engine.Options{}, `
 - {name: in, type: sqs-listen, queue: "${Q}", wait: 1s, commit: process-managed, visibility: 10m}
@@ -232,8 +253,11 @@ func TestSynchronousDeleteFindsItsHandle(t *testing.T) {
 }
 
 func TestRedeliveryAfterAnExpiredHandleIsDeleted(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow: runs an engine on PostgreSQL, and waits for SQS's time-outs")
+	}
 	t.Parallel()
-	r := newRig(t, true, 0, sqstest.AcceptsStaleHandles)
+	r := newTestEngine(t, true, 0, sqstest.AcceptsStaleHandles)
 	r.sqs.Send(t, r.url, "g", "wait")
 	r.start(engine.Options{}, `
 - {name: tick, type: queue}
@@ -253,8 +277,9 @@ func TestRedeliveryAfterAnExpiredHandleIsDeleted(t *testing.T) {
 	r.awaitCounts("c0", "q", counts{Processed: 1})
 }
 
-// expireHandle shows the one kept message again, which makes its handle expire.
-func (r *rig) expireHandle() {
+// expireHandle makes the only received message visible again, so that its
+// receipt handle expires.
+func (r *testEngine) expireHandle() {
 	r.t.Helper()
 	conn, err := pgx.Connect(r.t.Context(), r.Setup.URL)
 	if err != nil {
@@ -271,6 +296,9 @@ func (r *rig) expireHandle() {
 }
 
 func TestAMessageThatAlwaysGetsA500IsErroredAndItsGroupGoesOn(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow: runs an engine on PostgreSQL, and waits for SQS's time-outs")
+	}
 	t.Parallel()
 	for _, mode := range []string{"regular", "batch"} {
 		t.Run(mode, func(t *testing.T) {

@@ -6,57 +6,60 @@ import (
 	"time"
 )
 
-// health joins the outcomes of polls, of calls on received messages, and of reads from S3. Good
-// polls alone would hide that nothing can be deleted.
+// health combines three results into the device's health: polls, calls that use
+// a receipt handle, and reads from S3. If it used only polls, a device that
+// cannot delete would look healthy.
 type health struct {
 	report func(error)
 
-	mu        sync.Mutex
-	pollErr   error
-	handleErr error
-	// handleUntil ends a fault that no later call could disprove, because the
-	// messages went to another consumer.
+	mu         sync.Mutex
+	pollErr    error
+	receiptErr error
+	// handleUntil is when handleErr expires. Its messages may have gone to
+	// another consumer, and then no later call would clear the error.
 	handleUntil time.Time
-	// unreadable has the holds that wait for a bucket, oldest first.
-	unreadable []bucketWait
+	// bucketWaits lists the batches that wait for a bucket, oldest first.
+	bucketWaits []bucketWait
 }
 
 type bucketWait struct {
-	hold *hold
-	err  error
+	batch *receivedBatch
+	err   error
 }
 
-// waitsForBucket notes why a hold's messages cannot be read, or with nil that they no longer wait.
-func (h *health) waitsForBucket(held *hold, err error) {
+// recordBucketWait records why a batch's messages cannot be read. A nil error
+// means that they no longer wait.
+func (h *health) recordBucketWait(batch *receivedBatch, err error) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	i := slices.IndexFunc(h.unreadable, func(w bucketWait) bool { return w.hold == held })
+	i := slices.IndexFunc(h.bucketWaits, func(w bucketWait) bool { return w.batch == batch })
 	switch {
 	case i < 0 && err != nil:
-		h.unreadable = append(h.unreadable, bucketWait{held, err})
+		h.bucketWaits = append(h.bucketWaits, bucketWait{batch, err})
 	case err != nil:
-		h.unreadable[i].err = err
+		h.bucketWaits[i].err = err
 	case i >= 0:
-		h.unreadable = slices.Delete(h.unreadable, i, i+1)
+		h.bucketWaits = slices.Delete(h.bucketWaits, i, i+1)
 	}
 	h.update()
 }
 
-func (h *health) polled(err error) {
+func (h *health) recordPoll(err error) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	h.pollErr = err
 	h.update()
 }
 
-// handled takes the errors of one delete, renewal or release, whose messages
-// are hidden for at most visibility.
-func (h *health) handled(errs []error, visibility time.Duration) {
+// recordReceiptErrors records the errors of one delete, renewal or release. Its
+// messages are hidden for at most visibility.
+func (h *health) recordReceiptErrors(errs []error, visibility time.Duration) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	before := h.handleErr
-	h.handleErr, h.handleUntil = firstFault(errs), time.Now().Add(visibility+time.Minute)
-	if before != nil || h.handleErr != nil {
+	before := h.receiptErr
+	h.receiptErr = firstFault(errs)
+	h.handleUntil = time.Now().Add(visibility + time.Minute)
+	if before != nil || h.receiptErr != nil {
 		h.update()
 	}
 }
@@ -64,10 +67,10 @@ func (h *health) handled(errs []error, visibility time.Duration) {
 func (h *health) update() {
 	err := h.pollErr
 	if err == nil && time.Now().Before(h.handleUntil) {
-		err = h.handleErr
+		err = h.receiptErr
 	}
-	if err == nil && len(h.unreadable) > 0 {
-		err = h.unreadable[0].err
+	if err == nil && len(h.bucketWaits) > 0 {
+		err = h.bucketWaits[0].err
 	}
 	h.report(err)
 }

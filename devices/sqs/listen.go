@@ -15,24 +15,30 @@ const (
 
 // ListenKind returns the sqs-listen device.
 func ListenKind() devices.Kind {
-	return devices.SourceKind("sqs-listen", "Takes messages from an Amazon SQS queue, and deletes each once it is stored.",
-		ListenConfig{MaxMessages: maxBatch, Concurrency: 1, Commit: "at-least-once", Receiving: Receiving{Wait: defaultWait}},
-		func(c ListenConfig, env devices.Env) (devices.Source, error) {
-			health := &health{report: env.Health}
-			return &listener{config: c, client: newClient(c.Target), health: health, intake: newIntake(c.Receiving, env, c.deletes(), health)}, nil
-		})
+	defaults := ListenConfig{MaxMessages: maxBatch, Concurrency: 1, Commit: "at-least-once", ReceiveOptions: ReceiveOptions{Wait: defaultWait}}
+	return devices.SourceKind("sqs-listen", "Takes messages from an Amazon SQS queue, and deletes each once it is stored.", defaults, openListener)
+}
+
+func openListener(c ListenConfig, env devices.Env) (devices.Source, error) {
+	health := &health{report: env.Health}
+	return &listener{
+		config: c,
+		client: newClient(c.Target),
+		health: health,
+		intake: newIntake(c.ReceiveOptions, env, c.deletes(), health),
+	}, nil
 }
 
 // ListenConfig holds the settings of sqs-listen.
 type ListenConfig struct {
 	Target
-	MaxMessages  int           `yaml:"max_messages" doc:"The most messages that one receive asks for, from 1 to 10. It is 1 where a FIFO message could take others to the dead-letter queue."`
-	Concurrency  int           `yaml:"concurrency" doc:"The most receives that a node works on at once, up to 100. An empty queue is polled by one."`
+	MaxMessages  int           `yaml:"max_messages" doc:"The most messages that one receive asks for, from 1 to 10. Sluice asks for only 1 if a rejected FIFO message could move later ones to the dead-letter queue."`
+	Concurrency  int           `yaml:"concurrency" doc:"The most concurrent receives on a node, up to 100; an empty queue is polled by one. At 1, a busy standard queue prefetches up to six receives of at most 64KB."`
 	PollInterval time.Duration `yaml:"poll_interval" doc:"A pause after each poll that brings nothing."`
-	Visibility   time.Duration `yaml:"visibility" doc:"How long SQS hides a received message, from 1s to 12h. It is renewed while the message is held, and defaults to the queue's."`
-	Singleton    bool          `yaml:"singleton" doc:"Listen on one node only."`
+	Visibility   time.Duration `yaml:"visibility" doc:"How long SQS hides a received message, from 1s to 12h. It is renewed after a third of that time. The default is the queue's, or 30s if that is 0 or cannot be read."`
+	Singleton    bool          `yaml:"singleton" doc:"Listen on one node only. A FIFO queue keeps its order without it."`
 	Commit       string        `yaml:"commit" enum:"at-least-once,process-managed" doc:"Whether a message is deleted once it is stored, or left for a later sqs-delete."`
-	Receiving
+	ReceiveOptions
 }
 
 func (c ListenConfig) deletes() bool { return c.Commit != processManaged }
@@ -42,7 +48,7 @@ func (c ListenConfig) Describe() string { return "from " + c.name() }
 
 // Validate implements [devices.Validator].
 func (c ListenConfig) Validate() []devices.Problem {
-	p := append(c.problems(), c.receivingProblems(c.Visibility)...)
+	p := append(c.problems(), c.receiveProblems(c.Visibility)...)
 	if c.MaxMessages < 1 || c.MaxMessages > maxBatch {
 		p.add("max_messages", "max_messages must be from 1 to %d; for more at a time, raise concurrency", maxBatch)
 	}
@@ -52,7 +58,8 @@ func (c ListenConfig) Validate() []devices.Problem {
 	return p
 }
 
-// A listener is what its receivers share, all of it safe for concurrent use.
+// A listener is an sqs-listen device. Its receivers share its fields, which are
+// all safe for concurrent use.
 type listener struct {
 	config ListenConfig
 	client *client
@@ -65,13 +72,14 @@ func (l *listener) IsSingleton() bool { return l.config.Singleton }
 
 // Run implements [devices.Source].
 func (l *listener) Run(ctx context.Context, emit devices.Emit) error {
-	l.intake.keeper.resume(l.client, l.config.Visibility)
-	watch := make(chan struct{}, 1)
-	aside := &setAside{listener: l, emit: emit, slots: make(chan struct{}, maxSetAside)}
-	defer aside.running.Wait()
+	l.intake.renewer.resume(l.client, l.config.Visibility)
+	idleSlot := make(chan struct{}, 1)
+	retrier := &bucketRetrier{listener: l, emit: emit, slots: make(chan struct{}, maxWaitingBatches)}
+	defer retrier.running.Wait()
 	var receivers sync.WaitGroup
 	for range l.config.Concurrency {
-		receivers.Go(func() { (&receiver{listener: l, emit: emit, watch: watch, aside: aside}).run(ctx) })
+		r := &receiver{listener: l, emit: emit, idleSlot: idleSlot, retrier: retrier}
+		receivers.Go(func() { r.run(ctx) })
 	}
 	receivers.Wait()
 	return nil
@@ -79,6 +87,6 @@ func (l *listener) Run(ctx context.Context, emit devices.Emit) error {
 
 // Close implements [io.Closer].
 func (l *listener) Close() error {
-	l.intake.keeper.close()
+	l.intake.renewer.close()
 	return l.client.Close()
 }

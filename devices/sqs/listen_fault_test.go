@@ -10,7 +10,8 @@ import (
 
 	"github.com/aws/aws-sdk-go-v2/service/sqs"
 
-	"github.com/sluice-engine/sluice/internal/sqstest"
+	"github.com/sluice-engine/sluice/devices/sqs/internal/sqsproxy"
+	"github.com/sluice-engine/sluice/internal/testkit/sqstest"
 )
 
 func TestMissingQueueIsUnhealthyUntilItExists(t *testing.T) {
@@ -27,7 +28,7 @@ func TestMissingQueueIsUnhealthyUntilItExists(t *testing.T) {
 	}
 	s.Send(t, url, "", "x")
 	c.awaitHealth("healthy")
-	c.awaitOffers(1)
+	c.awaitEmits(1)
 }
 
 func TestQueueURLNeedsNoOtherPermission(t *testing.T) {
@@ -35,33 +36,36 @@ func TestQueueURLNeedsNoOtherPermission(t *testing.T) {
 	s := sqstest.Start(t)
 	_, url := s.Queue(t, false, map[string]string{"VisibilityTimeout": "600"})
 	s.Send(t, url, "", "x")
-	deny := refusing(http.StatusForbidden, "AccessDenied")
-	p := startProxy(t, s, spoilers{"GetQueueUrl": deny, "GetQueueAttributes": deny})
+	deny := sqsproxy.Refusing(http.StatusForbidden, "AccessDenied")
+	p := sqsproxy.Start(t, s, sqsproxy.Interceptors{"GetQueueUrl": deny, "GetQueueAttributes": deny})
 	c := newChannel(t, url, p.URL).start()
 	awaitEmpty(t, s, url)
-	if got := p.calls("ReceiveMessage")[0].input.VisibilityTimeout; got != 30 {
+	if got := p.Calls("ReceiveMessage")[0].Input.VisibilityTimeout; got != 30 {
 		t.Errorf("asked for a visibility of %d s, want 30, so that renewal knows it", got)
 	}
-	c.wantNoAlarm()
+	c.wantAlwaysHealthy()
 	if err := openSender(t, "queue: %s\nendpoint: %s", url, p.URL).Probe(t.Context()); err != nil {
 		t.Errorf("the probe said %v", err)
 	}
 }
 
 func TestLostReceiveIsGivenUpAndReplayed(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow: waits for real time-outs of a second or more")
+	}
 	t.Parallel()
 	s := sqstest.Start(t, sqstest.IgnoresAttemptID)
 	name, url := s.Queue(t, true, map[string]string{"VisibilityTimeout": "600"})
 	s.Send(t, url, "g", "1", "2")
-	p := startProxy(t, s, spoilers{"ReceiveMessage": func(x *exchange) bool {
-		if x.n == 1 {
-			x.forward()
-			x.hang()
+	p := sqsproxy.Start(t, s, sqsproxy.Interceptors{"ReceiveMessage": func(x *sqsproxy.Request) bool {
+		if x.Number == 1 {
+			x.Forward()
+			x.Hang()
 		}
-		return x.n == 1
+		return x.Number == 1
 	}})
 	c := newChannel(t, name, p.URL)
-	c.client.patience = time.Second
+	c.client.callTimeout = time.Second
 	c.start()
 	awaitEmpty(t, s, url)
 	if !slices.Equal(c.bodies(), []string{"1", "2"}) {
@@ -75,12 +79,12 @@ func TestOnlyALastingOutageIsUnhealthy(t *testing.T) {
 	name, url := s.Queue(t, false, nil)
 	s.Send(t, url, "", "1")
 	var down atomic.Bool
-	p := startProxy(t, s, spoilers{"ReceiveMessage": func(x *exchange) bool {
-		return (x.n == 1 || down.Load()) && refusing(http.StatusServiceUnavailable, "ServiceUnavailable")(x)
+	p := sqsproxy.Start(t, s, sqsproxy.Interceptors{"ReceiveMessage": func(x *sqsproxy.Request) bool {
+		return (x.Number == 1 || down.Load()) && sqsproxy.Refusing(http.StatusServiceUnavailable, "ServiceUnavailable")(x)
 	}})
 	c := newChannel(t, name, p.URL).start()
 	awaitEmpty(t, s, url)
-	c.wantNoAlarm()
+	c.wantAlwaysHealthy()
 	down.Store(true)
 	s.Send(t, url, "", "ends the poll under way")
 	wantText(t, c.awaitHealth("ServiceUnavailable"), name)
@@ -92,12 +96,12 @@ func TestEveryDeleteEntryIsAccountedFor(t *testing.T) {
 	name, url := s.Queue(t, false, map[string]string{"VisibilityTimeout": "600"})
 	s.Send(t, url, "", "deleted", "failed", "left out", "stale")
 	type object = map[string]any
-	p := startProxy(t, s, spoilers{"DeleteMessageBatch": func(x *exchange) bool {
-		switch e := x.input.Entries; x.n {
+	p := sqsproxy.Start(t, s, sqsproxy.Interceptors{"DeleteMessageBatch": func(x *sqsproxy.Request) bool {
+		switch e := x.Input.Entries; x.Number {
 		case 1:
-			x.body, _ = json.Marshal(object{"QueueUrl": url, "Entries": e[:1]})
-			x.forward()
-			x.answer(http.StatusOK, object{
+			x.Body, _ = json.Marshal(object{"QueueUrl": url, "Entries": e[:1]})
+			x.Forward()
+			x.Answer(http.StatusOK, object{
 				"Successful": []object{{"Id": e[0].ID}},
 				"Failed": []object{
 					{"Id": e[1].ID, "Code": "InternalError", "SenderFault": false},
@@ -105,31 +109,34 @@ func TestEveryDeleteEntryIsAccountedFor(t *testing.T) {
 				},
 			})
 		case 2:
-			x.refuse(http.StatusBadRequest, "RequestThrottled")
+			x.Refuse(http.StatusBadRequest, "RequestThrottled")
 		}
-		return x.n <= 2
+		return x.Number <= 2
 	}})
 	c := newChannel(t, name, p.URL).start()
 	eventually(t, "only the stale message is left", func() bool { return s.Depth(t, url) == 1 })
-	calls := p.calls("DeleteMessageBatch")
-	if len(calls) != 3 || !slices.Equal(calls[2].input.Entries, calls[0].input.Entries[1:3]) {
+	calls := p.Calls("DeleteMessageBatch")
+	if len(calls) != 3 || !slices.Equal(calls[2].Input.Entries, calls[0].Input.Entries[1:3]) {
 		t.Errorf("the deletes were %+v", calls)
 	}
-	c.wantNoAlarm()
+	c.wantAlwaysHealthy()
 }
 
 func TestFailingDeletesAreBoundedAndStayVisibleInHealth(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow: waits for a backoff of a second")
+	}
 	t.Parallel()
 	s := sqstest.Start(t)
 	name, url := s.Queue(t, false, map[string]string{"VisibilityTimeout": "600"})
 	s.Send(t, url, "", "stuck")
-	p := startProxy(t, s, spoilers{"DeleteMessageBatch": func(x *exchange) bool {
-		return x.n <= batchTries && refusing(http.StatusInternalServerError, "InternalError")(x)
+	p := sqsproxy.Start(t, s, sqsproxy.Interceptors{"DeleteMessageBatch": func(x *sqsproxy.Request) bool {
+		return x.Number <= batchTries && sqsproxy.Refusing(http.StatusInternalServerError, "InternalError")(x)
 	}})
 	c := newChannel(t, name, p.URL).start()
 	c.awaitHealth("InternalError")
-	polls := len(p.calls("ReceiveMessage"))
-	eventually(t, "a good poll has passed", func() bool { return len(p.calls("ReceiveMessage")) > polls })
+	polls := len(p.Calls("ReceiveMessage"))
+	eventually(t, "a good poll has passed", func() bool { return len(p.Calls("ReceiveMessage")) > polls })
 	wantText(t, c.lastHealth(), "InternalError")
 	s.Send(t, url, "", "deleted")
 	c.awaitHealth("healthy")
@@ -143,14 +150,14 @@ func TestMessageTwiceInAReceiveIsStoredOnceAndDeleted(t *testing.T) {
 	s := sqstest.Start(t, sqstest.AcceptsStaleHandles)
 	name, url := s.Queue(t, false, map[string]string{"VisibilityTimeout": "600"})
 	s.Send(t, url, "", "twice")
-	p := startProxy(t, s, spoilers{"ReceiveMessage": func(x *exchange) bool {
-		if x.n > 1 {
+	p := sqsproxy.Start(t, s, sqsproxy.Interceptors{"ReceiveMessage": func(x *sqsproxy.Request) bool {
+		if x.Number > 1 {
 			return false
 		}
 		var copies []map[string]any
 		for i := range 2 {
 			var reply struct{ Messages []map[string]any }
-			_ = json.Unmarshal(x.forward().Body.Bytes(), &reply)
+			_ = json.Unmarshal(x.Forward().Body.Bytes(), &reply)
 			copies = append(copies, reply.Messages...)
 			if i == 0 {
 				handle := copies[0]["ReceiptHandle"].(string)
@@ -159,12 +166,12 @@ func TestMessageTwiceInAReceiveIsStoredOnceAndDeleted(t *testing.T) {
 				}
 			}
 		}
-		x.answer(http.StatusOK, map[string]any{"Messages": copies})
+		x.Answer(http.StatusOK, map[string]any{"Messages": copies})
 		return true
 	}})
 	c := newChannel(t, name, p.URL).start()
 	awaitEmpty(t, s, url)
-	if offers := c.offers(); len(offers) != 1 || offers[0].Meta["sqs_receive_count"].Data != "2" {
-		t.Errorf("%d offers, the first with %v", len(offers), offers[0].Meta)
+	if emits := c.emits(); len(emits) != 1 || emits[0].Meta["sqs_receive_count"].Data != "2" {
+		t.Errorf("%d emits, the first with %v", len(emits), emits[0].Meta)
 	}
 }

@@ -18,10 +18,14 @@ import (
 
 	"github.com/sluice-engine/sluice/devices"
 	"github.com/sluice-engine/sluice/devices/devicetest"
-	"github.com/sluice-engine/sluice/internal/sqstest"
+	"github.com/sluice-engine/sluice/devices/sqs/internal/sqsproxy"
+	"github.com/sluice-engine/sluice/internal/testkit/sqstest"
 )
 
 func TestListenKeepsTheContract(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow: waits for real time-outs of a second or more")
+	}
 	s := sqstest.Start(t)
 	for _, commit := range []string{"at-least-once", "process-managed"} {
 		_, url := s.Queue(t, false, nil)
@@ -44,25 +48,28 @@ func TestReceiversRefuseSettingsThatCannotWork(t *testing.T) {
 	devicetest.Refuse(t, ReceiveKind(), "queue: q\nwait: 21s", "from 1s to 20s")
 }
 
-func TestSingletonIsAskedForBySetting(t *testing.T) {
+func TestSingletonFollowsItsSetting(t *testing.T) {
 	if newChannel(t, "q", "").IsSingleton() || !newChannel(t, "q", "", "singleton: true").IsSingleton() {
 		t.Error("the listener does not follow its setting")
 	}
 }
 
 func TestBacklogInFlightIsBoundedByTheSettings(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow: waits for real time-outs of a second or more")
+	}
 	t.Parallel()
 	s := sqstest.Start(t)
 	name, url := s.Queue(t, false, nil)
 	s.Send(t, url, "", numbered("m", 20)...)
-	p := startProxy(t, s, nil)
+	p := sqsproxy.Start(t, s, nil)
 	up := make(chan struct{})
 	c := newChannel(t, name, p.URL, "concurrency: 3", "max_messages: 2", "visibility: 2s")
-	c.judge = blockedUntil(up)
+	c.verdict = blockedUntil(up)
 	c.start()
-	eventually(t, "the time-out has been outlasted", func() bool { return len(p.calls("ChangeMessageVisibilityBatch")) >= 12 })
-	receives := p.calls("ReceiveMessage")
-	if in := receives[0].input; len(receives) != 3 || in.MaxNumberOfMessages != 2 || in.VisibilityTimeout != 2 {
+	eventually(t, "the time-out has been outlasted", func() bool { return len(p.Calls("ChangeMessageVisibilityBatch")) >= 12 })
+	receives := p.Calls("ReceiveMessage")
+	if in := receives[0].Input; len(receives) != 3 || in.MaxNumberOfMessages != 2 || in.VisibilityTimeout != 2 {
 		t.Errorf("%d receives, the first with %+v", len(receives), in)
 	}
 	close(up)
@@ -84,7 +91,7 @@ func TestGroupsKeepTheirOrderAtAnyConcurrency(t *testing.T) {
 	c := newChannel(t, name, s.URL, "concurrency: 6", "max_messages: 3").start()
 	awaitEmpty(t, s, url)
 	got := map[string][]string{}
-	for _, m := range c.offers() {
+	for _, m := range c.emits() {
 		got[m.Key] = append(got[m.Key], string(m.Body()))
 	}
 	if !maps.EqualFunc(got, want, slices.Equal) {
@@ -97,9 +104,9 @@ func TestAnEmptyQueueIsPolledByOneAtTheInterval(t *testing.T) {
 	s := sqstest.Start(t)
 	name, _ := s.Queue(t, false, nil)
 	polls := make(chan time.Time, 100)
-	p := startProxy(t, s, spoilers{"ReceiveMessage": func(x *exchange) bool {
+	p := sqsproxy.Start(t, s, sqsproxy.Interceptors{"ReceiveMessage": func(x *sqsproxy.Request) bool {
 		polls <- time.Now()
-		x.answer(http.StatusOK, struct{}{})
+		x.Answer(http.StatusOK, struct{}{})
 		return true
 	}})
 	newChannel(t, name, p.URL, "concurrency: 8", "poll_interval: 400ms").start()
@@ -114,30 +121,33 @@ func TestWhatTheChannelCannotTakeNowIsNotReceivedAgain(t *testing.T) {
 	_, url := s.Queue(t, false, nil)
 	s.Send(t, url, "", "x")
 	c := newChannel(t, url, "")
-	c.judge = func(context.Context, *devices.Message) devices.Verdict {
-		if len(c.offers()) < 3 {
+	c.verdict = func(context.Context, *devices.Message) devices.Verdict {
+		if len(c.emits()) < 3 {
 			return devices.Verdict{Err: errors.New("not now")}
 		}
 		return devices.Verdict{}
 	}
 	c.start()
 	awaitEmpty(t, s, url)
-	if count := c.offers()[2].Meta["sqs_receive_count"].Data; count != "1" {
+	if count := c.emits()[2].Meta["sqs_receive_count"].Data; count != "1" {
 		t.Errorf("it was received %s times", count)
 	}
 }
 
-func TestListenPassesALastingRefusalOnOnce(t *testing.T) {
+func TestListenEmitsALastingErrorOnce(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow: waits for a backoff of a second")
+	}
 	t.Parallel()
 	s := sqstest.Start(t)
 	name, url := s.Queue(t, false, nil)
 	s.Send(t, url, "", "x")
-	p := startProxy(t, s, spoilers{"ReceiveMessage": func(x *exchange) bool {
-		return x.n <= 3 && refusing(http.StatusForbidden, "AccessDenied")(x)
+	p := sqsproxy.Start(t, s, sqsproxy.Interceptors{"ReceiveMessage": func(x *sqsproxy.Request) bool {
+		return x.Number <= 3 && sqsproxy.Refusing(http.StatusForbidden, "AccessDenied")(x)
 	}})
 	c := newChannel(t, name, p.URL, "pass_errors: true").start()
 	awaitEmpty(t, s, url)
-	if offers := c.offers(); len(offers) != 2 || offers[0].Meta["sqs_error"].Data != "AccessDenied" {
+	if emits := c.emits(); len(emits) != 2 || emits[0].Meta["sqs_error"].Data != "AccessDenied" {
 		t.Errorf("stored %v", c.bodies())
 	}
 }
@@ -179,13 +189,13 @@ func TestWhatCannotBeUnpackedStopsOnlyItsGroup(t *testing.T) {
 	c.intake.env.MaxBody = devices.KB
 	c.start()
 	eventually(t, "the good group is deleted", func() bool { return s.Depth(t, url) == 3 })
-	offers := c.offers()
-	if !slices.Equal(c.bodies(), []string{"large", "inner"}) || offers[0].Meta["sqs_receive_count"].Data != "1" || offers[1].Meta["sqs_queue"].Data != c.client.name {
-		t.Errorf("stored %v, with %v and %v", c.bodies(), offers[0].Meta, offers[len(offers)-1].Meta)
+	emits := c.emits()
+	if !slices.Equal(c.bodies(), []string{"large", "inner"}) || emits[0].Meta["sqs_receive_count"].Data != "1" || emits[1].Meta["sqs_queue"].Data != c.client.name {
+		t.Errorf("stored %v, with %v and %v", c.bodies(), emits[0].Meta, emits[len(emits)-1].Meta)
 	}
 }
 
-func TestAnObjectIsReadOnlyWithRoomForItsTrueSize(t *testing.T) {
+func TestMemoryIsReservedForAnObjectsTrueSize(t *testing.T) {
 	t.Parallel()
 	s := sqstest.Start(t)
 	_, url := s.Queue(t, true, nil)
@@ -203,7 +213,7 @@ func TestAnObjectIsReadOnlyWithRoomForItsTrueSize(t *testing.T) {
 		room.Store(int64(size))
 		return devices.Memory(nil).Take(ctx, size)
 	}
-	c.judge = func(_ context.Context, m *devices.Message) devices.Verdict {
+	c.verdict = func(_ context.Context, m *devices.Message) devices.Verdict {
 		if int64(len(m.Body())) > room.Load() {
 			t.Errorf("%d bytes were read with room for %d", len(m.Body()), room.Load())
 		}

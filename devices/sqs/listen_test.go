@@ -16,7 +16,8 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/sqs/types"
 
 	"github.com/sluice-engine/sluice/devices"
-	"github.com/sluice-engine/sluice/internal/sqstest"
+	"github.com/sluice-engine/sluice/devices/sqs/internal/sqsproxy"
+	"github.com/sluice-engine/sluice/internal/testkit/sqstest"
 )
 
 func numbered(prefix string, n int) []string {
@@ -40,7 +41,8 @@ func peek(t *testing.T, s *sqstest.Server, queueURL string) []types.Message {
 	return out.Messages
 }
 
-// blockedUntil is a judge that acts as a database which is down until up is closed.
+// blockedUntil returns a verdict function that blocks, like a database that is
+// down, until up is closed.
 func blockedUntil(up <-chan struct{}) func(context.Context, *devices.Message) devices.Verdict {
 	return func(ctx context.Context, _ *devices.Message) devices.Verdict {
 		select {
@@ -62,13 +64,13 @@ func TestListenKeepsEachGroupInOrder(t *testing.T) {
 	c := newChannel(t, name, s.URL).start()
 	awaitEmpty(t, s, url)
 	got := map[string][]string{}
-	for _, m := range c.offers() {
+	for _, m := range c.emits() {
 		got[m.Key] = append(got[m.Key], string(m.Body()))
 	}
 	if want := (map[string][]string{"a": numbered("a", 45), "b": numbered("b", 45)}); !maps.EqualFunc(got, want, slices.Equal) {
 		t.Errorf("by key, got %v", got)
 	}
-	c.wantNoAlarm()
+	c.wantAlwaysHealthy()
 }
 
 func TestListenDeletesInBatchesWhileItReceives(t *testing.T) {
@@ -77,25 +79,25 @@ func TestListenDeletesInBatchesWhileItReceives(t *testing.T) {
 	name, url := s.Queue(t, false, nil)
 	s.Send(t, url, "", numbered("m", 200)...)
 	let := make(chan struct{})
-	p := startProxy(t, s, spoilers{"DeleteMessageBatch": func(x *exchange) bool {
-		blockedUntil(let)(x.r.Context(), nil)
+	p := sqsproxy.Start(t, s, sqsproxy.Interceptors{"DeleteMessageBatch": func(x *sqsproxy.Request) bool {
+		blockedUntil(let)(x.HTTP.Context(), nil)
 		return false
 	}})
 	c := newChannel(t, name, p.URL).start()
-	c.awaitOffers(20)
-	eventually(t, "the first delete", func() bool { return len(p.calls("DeleteMessageBatch")) > 0 })
-	if n := len(p.calls("ReceiveMessage")); n > 13 {
-		t.Errorf("%d receives while the first delete hangs, want at most that one, six stored and six gathered", n)
+	c.awaitEmits(20)
+	eventually(t, "the first delete", func() bool { return len(p.Calls("DeleteMessageBatch")) > 0 })
+	if n := len(p.Calls("ReceiveMessage")); n > 13 {
+		t.Errorf("%d receives while the first delete hangs, want at most that one, six stored and six prefetched", n)
 	}
 	close(let)
 	awaitEmpty(t, s, url)
 	if got := slices.Sorted(slices.Values(c.bodies())); !slices.Equal(got, slices.Sorted(slices.Values(numbered("m", 200)))) {
 		t.Errorf("stored %v", got)
 	}
-	if n := len(p.calls("DeleteMessageBatch")); n != 20 {
+	if n := len(p.Calls("DeleteMessageBatch")); n != 20 {
 		t.Errorf("%d deletes, want 20", n)
 	}
-	c.wantNoAlarm()
+	c.wantAlwaysHealthy()
 }
 
 func TestListenGivesTypedMetadata(t *testing.T) {
@@ -114,7 +116,7 @@ func TestListenGivesTypedMetadata(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	m := newChannel(t, url, "").start().awaitOffers(1)[0]
+	m := newChannel(t, url, "").start().awaitEmits(1)[0]
 	if m.SourceID != *out.MessageId || m.Key != "g" {
 		t.Errorf("source id %q and key %q", m.SourceID, m.Key)
 	}
@@ -138,40 +140,43 @@ func TestListenGivesTypedMetadata(t *testing.T) {
 	}
 }
 
-func TestFairQueueGroupIsNoKey(t *testing.T) {
+func TestFairQueueGroupIsNotAKey(t *testing.T) {
 	t.Parallel()
 	s := sqstest.Start(t, sqstest.DropsFairGroups)
 	_, url := s.Queue(t, false, nil)
 	s.Send(t, url, "tenant", "x")
-	m := newChannel(t, url, "").start().awaitOffers(1)[0]
+	m := newChannel(t, url, "").start().awaitEmits(1)[0]
 	if m.Key != "" || m.Meta["sqs_group_id"] != devices.Text("tenant") {
 		t.Errorf("key %q and metadata %v", m.Key, m.Meta)
 	}
 }
 
 func TestBlockedEmitRenewsAndDoesNotPoll(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow: waits for real time-outs of a second or more")
+	}
 	t.Parallel()
 	s := sqstest.Start(t)
 	name, url := s.Queue(t, false, map[string]string{"VisibilityTimeout": "2"})
 	s.Send(t, url, "", "held")
-	p := startProxy(t, s, nil)
+	p := sqsproxy.Start(t, s, nil)
 	up := make(chan struct{})
 	c := newChannel(t, name, p.URL)
-	c.judge = blockedUntil(up)
-	c.start().awaitOffers(1)
+	c.verdict = blockedUntil(up)
+	c.start().awaitEmits(1)
 
 	// The fourth renewal comes after the first time-out would have ended.
-	eventually(t, "four renewals are made", func() bool { return len(p.calls("ChangeMessageVisibilityBatch")) >= 4 })
-	if got := *p.calls("ChangeMessageVisibilityBatch")[0].input.Entries[0].VisibilityTimeout; got != 2 {
+	eventually(t, "four renewals are made", func() bool { return len(p.Calls("ChangeMessageVisibilityBatch")) >= 4 })
+	if got := *p.Calls("ChangeMessageVisibilityBatch")[0].Input.Entries[0].VisibilityTimeout; got != 2 {
 		t.Errorf("renewed by %d s, want the queue's 2", got)
 	}
-	if len(peek(t, s, url)) != 0 || s.Depth(t, url) != 1 || len(p.calls("ReceiveMessage")) != 1 {
+	if len(peek(t, s, url)) != 0 || s.Depth(t, url) != 1 || len(p.Calls("ReceiveMessage")) != 1 {
 		t.Fatal("while emit was blocked, the message was shown or deleted, or the queue was polled")
 	}
 	close(up)
 	awaitEmpty(t, s, url)
-	if n := len(c.offers()); n != 1 {
-		t.Errorf("offered %d times", n)
+	if n := len(c.emits()); n != 1 {
+		t.Errorf("emitted %d times", n)
 	}
 }
 
@@ -187,16 +192,16 @@ func TestExtensionStaysWithinTwelveHours(t *testing.T) {
 	}
 }
 
-func TestRefusalHaltsItsGroupAlone(t *testing.T) {
+func TestRefusalStopsOnlyItsGroup(t *testing.T) {
 	t.Parallel()
 	s := sqstest.Start(t, sqstest.OneOfAGroup, sqstest.ReordersAfterExpiry)
 	name, url := s.Queue(t, true, nil)
 	s.Send(t, url, "a", "a1", "a2", "a3")
 	s.Send(t, url, "b", "b1", "b2")
-	p := startProxy(t, s, nil)
+	p := sqsproxy.Start(t, s, nil)
 	c := newChannel(t, name, p.URL)
 	var refused atomic.Bool
-	c.judge = func(_ context.Context, m *devices.Message) devices.Verdict {
+	c.verdict = func(_ context.Context, m *devices.Message) devices.Verdict {
 		if string(m.Body()) == "a2" && !refused.Swap(true) {
 			return devices.Verdict{Err: devices.Permanent(errors.New("it failed"))}
 		}
@@ -205,13 +210,13 @@ func TestRefusalHaltsItsGroupAlone(t *testing.T) {
 	c.start()
 	awaitEmpty(t, s, url)
 	var got []string
-	for _, m := range c.offers() {
+	for _, m := range c.emits() {
 		got = append(got, string(m.Body()))
 	}
 	if strings.Join(got, " ") != "a1 a2 a3 b1 b2 a2 a3" {
-		t.Errorf("offered %v", got)
+		t.Errorf("emitted %v", got)
 	}
-	for _, e := range p.calls("ChangeMessageVisibilityBatch")[0].input.Entries {
+	for _, e := range p.Calls("ChangeMessageVisibilityBatch")[0].Input.Entries {
 		if *e.VisibilityTimeout != 1 {
 			t.Errorf("given back after %d s, want 1", *e.VisibilityTimeout)
 		}
@@ -224,13 +229,13 @@ func TestRefusalOnAStandardQueueKeepsOneMessage(t *testing.T) {
 	_, url := s.Queue(t, false, nil)
 	s.Send(t, url, "tenant", "refused", "known", "new")
 	c := newChannel(t, url, "")
-	c.judge = func(_ context.Context, m *devices.Message) devices.Verdict {
+	c.verdict = func(_ context.Context, m *devices.Message) devices.Verdict {
 		if string(m.Body()) == "refused" {
 			return devices.Verdict{Err: devices.Permanent(errors.New("too big"))}
 		}
 		return devices.Verdict{Duplicate: string(m.Body()) == "known"}
 	}
-	again := c.start().awaitOffers(4)[3]
+	again := c.start().awaitEmits(4)[3]
 	if string(again.Body()) != "refused" || again.Meta["sqs_receive_count"].Data != "2" || s.Depth(t, url) != 1 {
 		t.Errorf("%q came again, and the queue has %d", again.Body(), s.Depth(t, url))
 	}
@@ -241,29 +246,32 @@ func TestStopStoresWhatALatePollBrings(t *testing.T) {
 	s := sqstest.Start(t)
 	name, url := s.Queue(t, false, nil)
 	sent := make(chan struct{})
-	p := startProxy(t, s, spoilers{"ReceiveMessage": func(x *exchange) bool {
-		blockedUntil(sent)(x.r.Context(), nil)
+	p := sqsproxy.Start(t, s, sqsproxy.Interceptors{"ReceiveMessage": func(x *sqsproxy.Request) bool {
+		blockedUntil(sent)(x.HTTP.Context(), nil)
 		return false
 	}})
 	c := newChannel(t, name, p.URL).start()
-	eventually(t, "a poll is under way", func() bool { return len(p.calls("ReceiveMessage")) == 1 })
+	eventually(t, "a poll is under way", func() bool { return len(p.Calls("ReceiveMessage")) == 1 })
 	c.stop()
 	s.Send(t, url, "", "late")
 	close(sent)
 	c.awaitStop()
-	if !slices.Equal(c.bodies(), []string{"late"}) || s.Depth(t, url) != 0 || len(p.calls("ReceiveMessage")) != 1 {
-		t.Errorf("stored %v, and left %d after %d polls", c.bodies(), s.Depth(t, url), len(p.calls("ReceiveMessage")))
+	if !slices.Equal(c.bodies(), []string{"late"}) || s.Depth(t, url) != 0 || len(p.Calls("ReceiveMessage")) != 1 {
+		t.Errorf("stored %v, and left %d after %d polls", c.bodies(), s.Depth(t, url), len(p.Calls("ReceiveMessage")))
 	}
 }
 
 func TestStopReleasesWhatCannotBeStored(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow: waits for real time-outs of a second or more")
+	}
 	t.Parallel()
 	s := sqstest.Start(t)
 	_, url := s.Queue(t, false, nil)
 	s.Send(t, url, "", "1", "2")
 	c := newChannel(t, url, "")
-	c.judge = blockedUntil(nil)
-	c.start().awaitOffers(1)
+	c.verdict = blockedUntil(nil)
+	c.start().awaitEmits(1)
 	c.stop()
 	c.awaitStop()
 	if n := len(peek(t, s, url)); n != 2 {

@@ -12,13 +12,14 @@ import (
 	"github.com/sluice-engine/sluice/devices"
 )
 
-// The metadata by which sqs-delete knows a message. No sender's attribute replaces it.
+// sqs-delete identifies a message by this metadata, so a sender's attribute
+// cannot replace it.
 const (
 	metaMessageID = "sqs_message_id"
 	metaQueue     = "sqs_queue"
 )
 
-// toMessage makes a channel's message of one that was received.
+// toMessage converts a received SQS message to a channel's message.
 func toMessage(in types.Message, fifo bool) *devices.Message {
 	m := devices.NewMessage([]byte(aws.ToString(in.Body)))
 	m.SourceID = aws.ToString(in.MessageId)
@@ -26,21 +27,22 @@ func toMessage(in types.Message, fifo bool) *devices.Message {
 		m.Key = groupID(in)
 	}
 	m.Meta = make(devices.Metadata, len(in.MessageAttributes)+6)
-	fact := func(name string, value devices.Value) {
+	set := func(name string, value devices.Value) {
 		if value.Data != "" {
 			m.Meta[name] = value
 		}
 	}
-	fact(metaMessageID, devices.Text(m.SourceID))
-	fact("sqs_group_id", devices.Text(groupID(in)))
-	fact("sqs_dedup_id", devices.Text(in.Attributes["MessageDeduplicationId"]))
-	fact("sqs_sequence_number", devices.Number(in.Attributes["SequenceNumber"]))
-	fact("sqs_receive_count", devices.Number(in.Attributes["ApproximateReceiveCount"]))
-	fact(traceHeader, devices.Text(in.Attributes[traceHeader]))
+	set(metaMessageID, devices.Text(m.SourceID))
+	set("sqs_group_id", devices.Text(groupID(in)))
+	set("sqs_dedup_id", devices.Text(in.Attributes["MessageDeduplicationId"]))
+	set("sqs_sequence_number", devices.Number(in.Attributes["SequenceNumber"]))
+	set("sqs_receive_count", devices.Number(in.Attributes["ApproximateReceiveCount"]))
+	set(traceHeader, devices.Text(in.Attributes[traceHeader]))
 	if ms, err := strconv.ParseInt(in.Attributes["SentTimestamp"], 10, 64); err == nil {
-		fact("sqs_sent_at", devices.Text(time.UnixMilli(ms).UTC().Format("2006-01-02T15:04:05.000Z")))
+		set("sqs_sent_at", devices.Text(time.UnixMilli(ms).UTC().Format("2006-01-02T15:04:05.000Z")))
 	}
-	// The sender's attributes go last, so that they win over ours.
+	// The sender's attributes are set last, so they replace metadata of the same
+	// name.
 	for name, a := range in.MessageAttributes {
 		m.Meta[name] = toValue(a)
 	}
@@ -50,7 +52,8 @@ func toMessage(in types.Message, fifo bool) *devices.Message {
 
 func groupID(m types.Message) string { return m.Attributes["MessageGroupId"] }
 
-// isDeadLetter reports whether a redrive policy has moved m from another queue, where it had the same id.
+// isDeadLetter reports whether a redrive policy has moved m here from another
+// queue. It had the same id there.
 func isDeadLetter(m types.Message) bool { return m.Attributes["DeadLetterQueueSourceArn"] != "" }
 
 // receiveCount returns how often m has been received, or zero if SQS did not say.
@@ -59,8 +62,8 @@ func receiveCount(m types.Message) int {
 	return n
 }
 
-// newestCopies keeps one copy of a message that a receive holds twice: the
-// later one, since only the newest handle deletes.
+// newestCopies removes duplicates from a receive. It keeps the newest copy,
+// because only the newest receipt handle can delete the message.
 func newestCopies(messages []types.Message) []types.Message {
 	unique := make([]types.Message, 0, len(messages))
 	for _, m := range messages {
@@ -89,12 +92,14 @@ func toValue(a types.MessageAttributeValue) devices.Value {
 	return value
 }
 
-// toAttribute is the reverse of toValue. JSON goes as a string.
+// toAttribute is the reverse of toValue. JSON is sent as a string.
 func toAttribute(v devices.Value) types.MessageAttributeValue {
-	a, dataType := types.MessageAttributeValue{StringValue: &v.Data}, "String"
+	a := types.MessageAttributeValue{StringValue: &v.Data}
+	dataType := "String"
 	switch v.Type {
 	case devices.TypeBinary:
-		a, dataType = types.MessageAttributeValue{BinaryValue: []byte(v.Data)}, "Binary"
+		a = types.MessageAttributeValue{BinaryValue: []byte(v.Data)}
+		dataType = "Binary"
 	case devices.TypeNumber:
 		dataType = "Number"
 	}

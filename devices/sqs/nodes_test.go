@@ -7,15 +7,18 @@ import (
 	"testing"
 
 	"github.com/sluice-engine/sluice/engine"
-	"github.com/sluice-engine/sluice/internal/enginetest"
-	"github.com/sluice-engine/sluice/internal/sqstest"
+	"github.com/sluice-engine/sluice/internal/testkit/enginetest"
+	"github.com/sluice-engine/sluice/internal/testkit/sqstest"
 )
 
 // SQS gives a group to one receive at a time, and a node deletes only what it
-// has stored. So a group's order needs no singleton.
+// has stored. So the order of a group is kept without singleton.
 func TestNodesThatPollOneFIFOQueueKeepItsOrder(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow: runs an engine on PostgreSQL, and waits for SQS's time-outs")
+	}
 	t.Parallel()
-	r := newRig(t, true, 0, sqstest.ReordersAfterExpiry, sqstest.SharesAGroup)
+	r := newTestEngine(t, true, 0, sqstest.ReordersAfterExpiry, sqstest.SharesAGroup)
 	r.start(engine.Options{Node: "first"}, `
 - {name: in, type: sqs-listen, queue: "${Q}", wait: 1s, visibility: 10m, max_messages: 2, concurrency: 2}
 - {name: q, type: queue}
@@ -35,7 +38,8 @@ func TestNodesThatPollOneFIFOQueueKeepItsOrder(t *testing.T) {
 		r.sqs.Send(t, r.url, "g", sent[len(sent)-20:]...)
 	}
 	enginetest.Eventually(t, func() error {
-		if send(); !hasStored(r.Node) || !hasStored(second) {
+		send()
+		if !hasStored(r.Node) || !hasStored(second) {
 			return fmt.Errorf("one node has taken all %d messages", len(sent))
 		}
 		return nil
@@ -44,7 +48,8 @@ func TestNodesThatPollOneFIFOQueueKeepItsOrder(t *testing.T) {
 	r.Stop()
 	send()
 	enginetest.AwaitCounts(t, second.MustQueue(t, "c0", "q"), counts{Processed: int64(len(sent))})
-	if second.Stop(); !slices.Equal(r.passed, sent) {
+	second.Stop()
+	if !slices.Equal(r.passed, sent) {
 		t.Errorf("the order is %v", r.passed)
 	}
 }

@@ -13,49 +13,57 @@ import (
 )
 
 const (
-	// leastSizeLimit is the lowest MaximumMessageSize that a queue can have.
-	leastSizeLimit = 1024
+	// minSizeLimit is the lowest MaximumMessageSize that a queue can have.
+	minSizeLimit = 1024
 	// maxSpareObjects bounds the unused objects whose keys a device remembers.
 	maxSpareObjects = 10_000
 )
 
-// offload makes the parcel's message a pointer to S3. The object is stored just before the pointer is sent.
+// offload turns the item's message into a pointer to S3. The object is uploaded
+// later, just before the pointer is sent.
 //
-// Amazon's Java client deletes an object with its message, so two messages must never point to the
-// same one. A try that may reach SQS therefore has its own object. A FIFO queue still drops a repeat, by its dedup id.
-func (s *sender) offload(p *parcel) {
-	body := p.message.Body()
+// Amazon's Java client deletes an object together with its message, so two
+// messages must never point to the same object. Each try that may reach SQS
+// therefore has its own object. A FIFO queue still drops a repeat, by its dedup
+// id.
+func (s *sender) offload(it *item) {
+	body := it.message.Body()
 	hash := sha256.New()
-	hash.Write([]byte(p.message.IdempotencyKey))
+	hash.Write([]byte(it.message.IdempotencyKey))
 	hash.Write(body)
-	p.fingerprint = string(hash.Sum(nil))
-	name := p.fingerprint // a rehearsal gives the same result each time
+	it.fingerprint = string(hash.Sum(nil))
+	name := it.fingerprint // a rehearsal gives the same result each time
 	if s.outside == nil {
-		name = s.spares.takeOrNew(p.fingerprint)
+		name = s.spares.takeOrNew(it.fingerprint)
 	}
-	p.objectName = name
-	p.object = &pointer{Bucket: s.config.S3Bucket, Key: fmt.Sprintf("%s%x", s.config.S3Prefix, name)}
-	p.body = p.object.encode()
-	p.attributes[sizeAttribute] = toAttribute(devices.Number(strconv.Itoa(len(body))))
+	it.objectName = name
+	it.object = &pointer{Bucket: s.config.S3Bucket, Key: fmt.Sprintf("%s%x", s.config.S3Prefix, name)}
+	it.body = it.object.encode()
+	it.attributes[sizeAttribute] = toAttribute(devices.Number(strconv.Itoa(len(body))))
 }
 
-// offloadComposed is [sender.offload] for a parcel that has its trace, which may have taken the pointer's attribute.
-func (s *sender) offloadComposed(p *parcel) {
-	p.dropTrace()
-	s.offload(p)
-	s.config.addTrace(p)
+// offloadComposed is [sender.offload] for an item that already has its trace
+// attributes. They are added again afterwards, because the pointer may need
+// their attribute slot.
+func (s *sender) offloadComposed(it *item) {
+	it.dropTrace()
+	s.offload(it)
+	s.config.addTrace(it)
 }
 
-// mayFitAsPointer reports whether a parcel that SQS has refused may be above the queue's own size limit, and can go by S3.
-// Trying needs no permission to read the queue's attributes, and covers a proxy's limit too.
-func (s *sender) mayFitAsPointer(p *parcel, err error) bool {
+// mayFitAsPointer reports whether an item that SQS refused may be above the
+// queue's own size limit, and can be sent through S3 instead. Trying is better
+// than reading the limit: it needs no permission, and also covers a proxy's
+// limit.
+func (s *sender) mayFitAsPointer(it *item, err error) bool {
 	f, ok := errors.AsType[*fault](err)
 	return ok && f.class == badMessage && f.code != "InvalidMessageContents" &&
-		s.config.S3Bucket != "" && p.object == nil && p.size() > leastSizeLimit
+		s.config.S3Bucket != "" && it.object == nil && it.size() > minSizeLimit
 }
 
-// spareObjects has the names of objects that no message in SQS points to, by the fingerprint of
-// their delivery and body. The next try uses the same one, so an outage does not fill the bucket.
+// spareObjects remembers the S3 objects that no message in SQS points to, by
+// the fingerprint of their delivery and body. The next try reuses the object,
+// so an outage does not fill the bucket.
 type spareObjects struct {
 	mu    sync.Mutex
 	names map[string]string
@@ -82,22 +90,24 @@ func (s *spareObjects) put(fingerprint, name string) {
 	s.names[fingerprint] = name
 }
 
-// A sizeLimit is the least size that a queue has lately refused, and then taken as a pointer.
+// A sizeLimit is the smallest size that a queue recently refused and then
+// accepted as a pointer.
 type sizeLimit struct {
 	mu    sync.Mutex
 	size  int
 	until time.Time
 }
 
-func (l *sizeLimit) learn(size int) {
+func (l *sizeLimit) record(size int) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if now := time.Now(); size < l.size || now.After(l.until) {
-		l.size, l.until = size, now.Add(settingsLife)
+		l.size = size
+		l.until = now.Add(settingsTTL)
 	}
 }
 
-func (l *sizeLimit) covers(size int) bool {
+func (l *sizeLimit) isReachedBy(size int) bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	return size >= l.size && time.Now().Before(l.until)

@@ -9,7 +9,8 @@ import (
 	"testing"
 
 	"github.com/sluice-engine/sluice/devices"
-	"github.com/sluice-engine/sluice/internal/sqstest"
+	"github.com/sluice-engine/sluice/devices/sqs/internal/sqsproxy"
+	"github.com/sluice-engine/sluice/internal/testkit/sqstest"
 )
 
 func TestABodyAboveTheQueuesOwnLimitGoesThroughS3(t *testing.T) {
@@ -17,19 +18,19 @@ func TestABodyAboveTheQueuesOwnLimitGoesThroughS3(t *testing.T) {
 	s := sqstest.Start(t)
 	_, url := s.Queue(t, false, map[string]string{"MaximumMessageSize": "262144"})
 	endpoint, bucket := startS3(t)
-	p := startProxy(t, s, spoilers{"GetQueueAttributes": refusing(http.StatusForbidden, "AccessDenied")})
+	p := sqsproxy.Start(t, s, sqsproxy.Interceptors{"GetQueueAttributes": sqsproxy.Refusing(http.StatusForbidden, "AccessDenied")})
 	settings := "queue: " + url + "\nendpoint: " + p.URL + "\ns3_bucket: " + bucket + "\ns3_endpoint: " + endpoint
 	large := strings.Repeat("x", 300_000)
 
 	device, m := openSender(t, "%s", settings), text(large)
 	m.TraceID = strings.Repeat("a", 32)
 	process(t, device, m, devices.Passed)
-	got, err := Payload{S3Buckets: []string{bucket}, S3Access: S3Access{S3Endpoint: endpoint}}.unpack(t.Context(), testClient(t), peek(t, s, url)[0], maxMessageBytes)
+	got, err := PayloadOptions{S3Buckets: []string{bucket}, S3Access: S3Access{S3Endpoint: endpoint}}.unpack(t.Context(), testClient(t), peek(t, s, url)[0], maxMessageBytes)
 	if err != nil || string(got.Body()) != large || got.Meta["sqs_s3_key"] != m.Meta["sqs_send_s3_key"] || got.TraceID != m.TraceID {
 		t.Errorf("read %d bytes with %v, and the error %v", len(got.Body()), got.Meta, err)
 	}
 	process(t, device, text(large+large), devices.Passed)
-	if n := len(p.calls("SendMessage")); n != 3 {
+	if n := len(p.Calls("SendMessage")); n != 3 {
 		t.Errorf("%d sends, want 3: the second message needs no refusal", n)
 	}
 
@@ -58,19 +59,20 @@ func TestEachTryThatMayHaveArrivedHasItsOwnObject(t *testing.T) {
 			defer mu.Unlock()
 			keys = append(keys, strings.TrimPrefix(r.URL.Path, "/big/"))
 		})
-		p := startProxy(t, s, spoilers{"SendMessage": func(x *exchange) bool {
-			if x.n == 3 {
-				x.forward()
+		p := sqsproxy.Start(t, s, sqsproxy.Interceptors{"SendMessage": func(x *sqsproxy.Request) bool {
+			if x.Number == 3 {
+				x.Forward()
 				return cutConnection(x)
 			}
-			return x.n < 3 && refusing(http.StatusBadRequest, "RequestThrottled")(x)
+			return x.Number < 3 && sqsproxy.Refusing(http.StatusBadRequest, "RequestThrottled")(x)
 		}})
 		device := openSender(t, "queue: %s\nendpoint: %s\ns3_bucket: big\ns3_threshold: 1\ns3_endpoint: %s", url, p.URL, endpoint)
 		for _, want := range []string{"outage", "outage", "unanswered", "pass"} {
 			wantKinds(t, want, device.Process(t.Context(), keyed("body")[0]))
 		}
 
-		// The throttled tries left their object to the next.
+		// The throttled tries did not reach SQS, so the next try reused their
+		// object.
 		mu.Lock()
 		objects := slices.Compact(slices.Clone(keys))
 		mu.Unlock()

@@ -51,9 +51,9 @@ func (o outgoing) size() int {
 	return size
 }
 
-// check says why SQS cannot take the message, if it cannot. That cannot be left
-// to SQS: the SDK would replace invalid UTF-8, enqueue the damaged copy, and
-// only then report an error.
+// check returns the reason why SQS would refuse the message, or nil. This
+// cannot be left to SQS: the SDK would replace invalid UTF-8, enqueue the
+// damaged copy, and only then report an error.
 func (o outgoing) check() error {
 	if o.body == "" {
 		return errors.New("the body is empty, which SQS refuses; filter such messages out, or give them a body")
@@ -77,23 +77,27 @@ func checkAttribute(a types.MessageAttributeValue) error {
 	switch {
 	case text == "" && len(a.BinaryValue) == 0:
 		return errors.New("is empty, which SQS refuses; give null to leave it out")
-	case strings.HasPrefix(aws.ToString(a.DataType), "Number") && !fitsNumber(text):
-		return fmt.Errorf("is not a number that SQS holds (%d digits, 1e-128 to 1e126); send it as a string", maxNumberDigits)
+	case strings.HasPrefix(aws.ToString(a.DataType), "Number") && !isValidNumber(text):
+		return fmt.Errorf("is not a number that SQS accepts (%d digits, 1e-128 to 1e126); send it as a string", maxNumberDigits)
 	}
 	return checkText(text)
 }
 
-func fitsNumber(s string) bool {
+func isValidNumber(s string) bool {
 	match := numberPattern.FindStringSubmatch(s)
 	n, err := strconv.ParseFloat(s, 64)
 	if match == nil || err != nil {
 		return false
 	}
 	digits := len(strings.Trim(match[1]+match[2], "0"))
-	return digits == 0 || digits <= maxNumberDigits && 1e-128 <= math.Abs(n) && math.Abs(n) <= 1e126
+	if digits == 0 {
+		return true // the number is zero
+	}
+	magnitude := math.Abs(n)
+	return digits <= maxNumberDigits && 1e-128 <= magnitude && magnitude <= 1e126
 }
 
-// checkText holds s to SQS's character set, which is that of XML 1.0.
+// checkText checks s against SQS's character set, which is that of XML 1.0.
 func checkText(s string) error {
 	for i, r := range s {
 		switch {
@@ -116,15 +120,15 @@ func checkAttributeName(name string) error {
 	return nil
 }
 
-// fitsID reports whether SQS takes s as a group or dedup id.
-func fitsID(s string) bool {
+// isValidID reports whether SQS accepts s as a group or dedup id.
+func isValidID(s string) bool {
 	return len(s) <= maxIDLength && !strings.ContainsFunc(s, func(r rune) bool { return r <= ' ' || r > '~' })
 }
 
-// toID returns s if SQS takes it as an id, and otherwise its SHA-256. Ids are
-// only ever compared, so the hash serves as well.
+// toID returns s if SQS accepts it as an id, and otherwise its SHA-256. SQS
+// only compares ids, so the hash works equally well.
 func toID(s string) string {
-	if fitsID(s) {
+	if isValidID(s) {
 		return s
 	}
 	sum := sha256.Sum256([]byte(s))

@@ -12,11 +12,11 @@ import (
 
 const notification = `{"Type": "Notification", "MessageId": "m-1", "TopicArn": "arn:aws:sns:eu-west-1:123456789012:orders", `
 
-func TestSNSEnvelopeIsUnwrappedWhenToldTo(t *testing.T) {
+func TestSNSEnvelopeIsUnwrappedOnlyIfConfigured(t *testing.T) {
 	t.Parallel()
 	body := notification + `"Subject": null, "Timestamp": "2026-03-01T09:30:00.250Z", "Message": "{\"id\": 7}", "MessageAttributes": {
 		"n": {"Type": "Number", "Value": "1.50"}, "b": {"Type": "Binary", "Value": "AP8="}, "list": {"Type": "String.Array", "Value": "[1]"}}}`
-	m, err := Payload{UnwrapSNS: true}.unpack(t.Context(), testClient(t), types.Message{Body: &body}, devices.MB)
+	m, err := PayloadOptions{UnwrapSNS: true}.unpack(t.Context(), testClient(t), types.Message{Body: &body}, devices.MB)
 	want := devices.Metadata{
 		"n": devices.Number("1.50"), "b": devices.Binary([]byte{0, 255}), "list": {Type: devices.TypeText, Label: "Array", Data: "[1]"},
 		"sns_message_id": devices.Text("m-1"), "sns_timestamp": devices.Text("2026-03-01T09:30:00.250Z"),
@@ -25,8 +25,8 @@ func TestSNSEnvelopeIsUnwrappedWhenToldTo(t *testing.T) {
 	if err != nil || string(m.Body()) != `{"id": 7}` || !maps.Equal(m.Meta, want) {
 		t.Errorf("got %s with %v, and the error %v", m.Body(), m.Meta, err)
 	}
-	if m, _ := (Payload{}).unpack(t.Context(), testClient(t), types.Message{Body: &body}, devices.MB); string(m.Body()) != body {
-		t.Errorf("untold, got %s", m.Body())
+	if m, _ := (PayloadOptions{}).unpack(t.Context(), testClient(t), types.Message{Body: &body}, devices.MB); string(m.Body()) != body {
+		t.Errorf("without unwrap_sns, got %s", m.Body())
 	}
 }
 
@@ -39,7 +39,7 @@ func TestOtherBodiesStayAsTheyAre(t *testing.T) {
 		notification + `"Message": {}}`:                                          "envelope is damaged",
 		notification + `"Message": "x", "MessageAttributes": {"a": {"Type": "String", "Value": "a"}, "b": {"Type": "Binary", "Value": "!"}}}`: `"b" is not base64`,
 	} {
-		m, err := Payload{UnwrapSNS: true}.unpack(t.Context(), testClient(t), types.Message{Body: &body}, devices.MB)
+		m, err := PayloadOptions{UnwrapSNS: true}.unpack(t.Context(), testClient(t), types.Message{Body: &body}, devices.MB)
 		wantText(t, fmt.Sprint(err), want)
 		if string(m.Body()) != body || len(m.Meta) != 0 || err != nil && !devices.IsPermanent(err) {
 			t.Errorf("%s became %s with %v, and the error %v", body, m.Body(), m.Meta, err)

@@ -8,14 +8,15 @@ import (
 	"github.com/sluice-engine/sluice/devices"
 )
 
-// problems gathers the mistakes in a device's settings.
+// problems collects the mistakes in a device's settings.
 type problems []devices.Problem
 
 func (p *problems) add(key, format string, args ...any) {
 	*p = append(*p, devices.Problem{Key: []string{key}, Text: fmt.Sprintf(format, args...)})
 }
 
-// checkSeconds adds a problem unless d is whole seconds, SQS's only unit, from low to high.
+// checkSeconds adds a problem unless d is from low to high and is whole
+// seconds, which is SQS's only unit.
 func (p *problems) checkSeconds(key string, d, low, high time.Duration) {
 	if d < low || d > high || d%time.Second != 0 {
 		p.add(key, "%s must be whole seconds from %ds to %ds", key, seconds(low), seconds(high))
@@ -35,7 +36,8 @@ func (t Target) problems() problems {
 		p.add("queue", "a queue's name is 1 to 80 letters, digits, hyphens and underscores, and may end in .fifo")
 	}
 	p.checkEndpoint("endpoint", t.Endpoint)
-	switch inURL := t.urlRegion(); {
+	inURL := t.urlRegion()
+	switch {
 	case t.Region == "":
 	case !regionPattern.MatchString(t.Region):
 		p.add("region", "region must be a name such as eu-west-1")

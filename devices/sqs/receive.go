@@ -18,32 +18,40 @@ import (
 )
 
 const (
-	// overtime is how long past its time-out sqs-receive may take to end a
-	// receive, delete what is stored, and give back the rest.
-	overtime = 3 * time.Second
-	// visibilityMargin is how far the default visibility outlasts the time-out.
+	// cleanupTimeout is how long sqs-receive may continue after its time-out, to
+	// finish a receive, delete what is stored and release the rest.
+	cleanupTimeout = 3 * time.Second
+	// visibilityMargin is added to the device's time-out to get the default
+	// visibility time-out.
 	visibilityMargin = 30 * time.Second
-	// maxEmptyReceives in a row end a run, whatever the queue's depth. That counts messages which a FIFO group holds back.
+	// maxEmptyReceives is how many empty receives in a row end a run, even if the
+	// queue's depth is not zero. The depth includes messages that are blocked in
+	// a FIFO group.
 	maxEmptyReceives = 3
 )
 
 // ReceiveKind returns the sqs-receive device.
 func ReceiveKind() devices.Kind {
 	return devices.ExpanderKind("sqs-receive", "Brings in messages from an Amazon SQS queue, when a message sets it off.",
-		ReceiveConfig{Delete: true, Receiving: Receiving{Wait: minWait}},
+		ReceiveConfig{Delete: true, ReceiveOptions: ReceiveOptions{Wait: minWait}},
 		func(c ReceiveConfig, env devices.Env) (devices.Expander, error) {
 			health := &health{report: env.Health}
-			return &fetcher{pool: newPool(c.Choice), config: c, intake: newIntake(c.Receiving, env, c.Delete, health), carrier: newCarrier(health)}, nil
+			return &fetcher{
+				clientPool: newClientPool(c.TargetTemplate),
+				config:     c,
+				intake:     newIntake(c.ReceiveOptions, env, c.Delete, health),
+				carryOver:  newCarryOver(health),
+			}, nil
 		})
 }
 
 // ReceiveConfig holds the settings of sqs-receive.
 type ReceiveConfig struct {
-	Choice
-	Limit      *int          `yaml:"limit" doc:"The most messages to receive each time. By default it is all of them."`
+	TargetTemplate
+	Limit      *int          `yaml:"limit" doc:"The most messages in one run. A run also ends, without an error, at the device's timeout or when the queue is empty. With a limit, a run that has taken some messages is not repeated after an outage."`
 	Visibility time.Duration `yaml:"visibility" doc:"How long SQS hides a received message, up to 12h. It must be above the device's timeout, and defaults to 30s more."`
 	Delete     bool          `yaml:"delete" doc:"Delete each message once it is stored. With false it is left for a later sqs-delete."`
-	Receiving
+	ReceiveOptions
 }
 
 // Describe implements [devices.Describer].
@@ -56,7 +64,7 @@ func (c ReceiveConfig) Describe() string {
 
 // Validate implements [devices.Validator].
 func (c ReceiveConfig) Validate() []devices.Problem {
-	p := append(c.problems(), c.receivingProblems(c.Visibility)...)
+	p := append(c.problems(), c.receiveProblems(c.Visibility)...)
 	if c.Limit != nil && *c.Limit < 1 {
 		p.add("limit", "limit must be at least 1; leave it out to receive all messages")
 	}
@@ -70,34 +78,36 @@ func (c ReceiveConfig) ValidatePlace(place devices.Place) []devices.Problem {
 	case place.Timeout >= maxVisibility:
 		p.add("timeout", "timeout must be below 12h, the longest that SQS hides a message")
 	case c.Visibility != 0 && c.Visibility <= place.Timeout:
-		p.add("visibility", "visibility must be above the device's timeout of %s, or a message could show again while it is being stored; raise it, or lower timeout", units.FormatDuration(place.Timeout))
+		p.add("visibility", "visibility must be above the device's timeout of %s, or a message could become visible again while it is being stored; raise it, or lower timeout", units.FormatDuration(place.Timeout))
 	}
 	return p
 }
 
+// A fetcher is an sqs-receive device.
 type fetcher struct {
-	*pool
+	*clientPool
 	config ReceiveConfig
 	intake *intake
-	// carrier is nil in a rehearsal.
-	carrier *carrier
+	// carryOver is nil in a rehearsal.
+	carryOver *carryOver
 }
 
-// Probe implements [devices.Prober]. It is also the first call after a start.
+// Probe implements [devices.Prober]. It is the first call after a start, so it
+// also resumes the renewal of the backlog.
 func (f *fetcher) Probe(ctx context.Context) error {
-	if f.only != nil {
-		f.intake.keeper.resumeOnce(f.only, f.config.Visibility)
+	if f.fixed != nil {
+		f.intake.renewer.resumeOnce(f.fixed, f.config.Visibility)
 	}
-	return f.pool.Probe(ctx)
+	return f.clientPool.Probe(ctx)
 }
 
 // Close implements [io.Closer].
 func (f *fetcher) Close() error {
-	f.intake.keeper.close()
-	if f.carrier != nil {
-		f.carrier.close()
+	f.intake.renewer.close()
+	if f.carryOver != nil {
+		f.carryOver.close()
 	}
-	return f.pool.Close()
+	return f.clientPool.Close()
 }
 
 // Fetches implements [devices.Fetcher].
@@ -105,24 +115,30 @@ func (*fetcher) Fetches() {}
 
 // Expand implements [devices.Expander].
 func (f *fetcher) Expand(ctx context.Context, m *devices.Message, emit devices.Emit) devices.Result {
-	c, err := f.choose(ctx, m)
+	c, err := f.clientFor(ctx, m)
 	if err != nil {
 		return f.config.result(m, err)
 	}
 	received, err := f.drain(ctx, c, m, emit)
-	switch {
-	case err == nil, f.intake.emitError(ctx, emit, err):
+	if err == nil {
 		return devices.Pass()
-	case received > 0 && f.config.Limit != nil && (hasClass(err, passing) || hasClass(err, badBucket)):
-		// Another try would count from zero, and so exceed the limit.
+	}
+	emitted := f.intake.emitError(ctx, emit, err)
+	if emitted {
+		return devices.Pass()
+	}
+	isOutage := hasClass(err, temporary) || hasClass(err, badBucket)
+	if isOutage && received > 0 && f.config.Limit != nil {
+		// A retry would count from zero again, and so exceed the limit.
 		m.Log(slog.LevelWarn, "stopped early: "+err.Error())
 		return devices.Pass()
 	}
-	// The option is for the report alone: the message that set the device off goes no further.
+	// pass_errors was applied above. It must not change m, the trigger, which goes no further.
 	return ErrorOption{}.result(m, err)
 }
 
-// nextCount returns how many messages to ask for, once a run has received some.
+// nextCount returns how many messages to request, given how many this run has
+// received.
 func (f *fetcher) nextCount(received int) int {
 	if f.config.Limit == nil {
 		return maxBatch
@@ -130,14 +146,16 @@ func (f *fetcher) nextCount(received int) int {
 	return min(maxBatch, *f.config.Limit-received)
 }
 
-// drain receives, stores and deletes until the limit, an empty queue or the time-out, which
-// is no error. It returns how many messages it has received, without those that wait for their bucket.
+// drain receives, stores and deletes messages until it reaches the limit, the
+// queue is empty, or the time-out ends. None of those is an error. It returns
+// how many messages it received, not counting those that wait for their bucket.
 func (f *fetcher) drain(ctx context.Context, c *client, m *devices.Message, emit devices.Emit) (received int, err error) {
 	if c.outside != nil {
 		return 0, f.rehearseDrain(ctx, c, m, emit)
 	}
-	f.intake.keeper.resumeOnce(c, f.config.Visibility)
-	// A receive is in memory before its size is known.
+	f.intake.renewer.resumeOnce(c, f.config.Visibility)
+	// Reserve for the largest possible receive, because its size is known only
+	// once it is in memory.
 	if err := budget.Reserve(ctx, devices.Size(f.nextCount(0))*devices.MB); err != nil {
 		return 0, err
 	}
@@ -145,75 +163,80 @@ func (f *fetcher) drain(ctx context.Context, c *client, m *devices.Message, emit
 	if !ok {
 		deadline = time.Now().Add(maxVisibility)
 	}
-	visibility := cmp.Or(f.config.Visibility, min(time.Until(deadline).Round(time.Second)+visibilityMargin, maxVisibility))
-	// SQS can still hide messages for a receive that is cut short.
-	late, cancel := linger(context.WithoutCancel(ctx), ctx, overtime)
+	defaultVisibility := min(time.Until(deadline).Round(time.Second)+visibilityMargin, maxVisibility)
+	visibility := cmp.Or(f.config.Visibility, defaultVisibility)
+	// Calls use a context that ends a little later than ctx, because SQS can
+	// still hide messages for a receive that was interrupted.
+	cleanupCtx, cancel := withDelayedCancel(context.WithoutCancel(ctx), ctx, cleanupTimeout)
 	defer cancel()
 
-	redrives := sync.OnceValue(func() bool {
-		settings, _ := c.settings(late) // after a fault they are unknown, and a receive reports it
-		return settings.redrives
+	mayHaveDLQ := sync.OnceValue(func() bool {
+		settings, _ := c.settings(cleanupCtx) // the next receive reports any fault
+		return settings.mayHaveDLQ
 	})
 
-	// Nothing goes back before the end, or this run would receive it again and again.
-	var back []hiding
+	// Messages are released only at the end. Otherwise this run would receive
+	// them again and again.
+	var releases []visibilityChange
 	defer func() {
-		for some := range slices.Chunk(back, maxBatch) {
-			if err := firstFault(c.hide(late, some)); err != nil {
+		for some := range slices.Chunk(releases, maxBatch) {
+			if err := firstFault(c.changeVisibility(cleanupCtx, some)); err != nil {
 				m.Log(slog.LevelWarn, "some messages stay hidden until their visibility time-out ends: "+err.Error())
 				return
 			}
 		}
 	}()
+	// These batches wait for their S3 bucket.
 
-	var waiting []*hold
+	var waiting []*receivedBatch
 	defer func() {
-		for _, h := range waiting {
-			err = cmp.Or(err, h.bucketErr)
-			if redrives() {
-				f.carrier.put(h)
+		for _, b := range waiting {
+			err = cmp.Or(err, b.bucketErr)
+			if mayHaveDLQ() {
+				f.carryOver.put(b)
 			} else {
-				back = append(back, h.returns(nil)...)
+				releases = append(releases, b.releaseChanges(nil)...)
 			}
 		}
 	}()
 
 	for ctx.Err() == nil {
 		count := f.nextCount(received)
-		if count <= 0 || len(waiting) == maxSetAside {
+		if count <= 0 || len(waiting) == maxWaitingBatches {
 			return received, nil
 		}
-		h := f.carrier.take(late, c, count)
-		if h == nil {
-			if f.intake.risksSuccessors(c) && redrives() {
+		b := f.carryOver.take(cleanupCtx, c, count)
+		if b == nil {
+			if f.intake.mayBlockGroup(c) && mayHaveDLQ() {
 				count = 1
 			}
 			wait := max(minWait, min(f.config.Wait, time.Until(deadline)))
-			messages, err := receiveUnlessEmpty(ctx, late, c, poll{count: count, wait: wait, visibility: visibility})
+			messages, err := receiveUnlessEmpty(ctx, cleanupCtx, c, receiveRequest{count: count, wait: wait, visibility: visibility})
 			if len(messages) == 0 {
 				return received, err
 			}
-			h = newHold(c, messages, visibility)
+			b = newReceivedBatch(c, messages, visibility)
 		}
-		notNow := f.intake.offer(ctx, h, emit)
-		if rest := h.splitUnreadable(); rest != nil {
+		emitErr := f.intake.emitUndecided(ctx, b, emit)
+		if rest := b.splitWaitingForBucket(); rest != nil {
 			waiting = append(waiting, rest)
 		}
-		received += len(h.messages)
-		f.intake.keeper.add(h)
-		if n := len(h.with(refused)); n > 0 {
-			// What is undecided beside them is behind one of them, by the queue's order_by.
-			notNow = nil
+		received += len(b.messages)
+		f.intake.renewer.add(b)
+		if n := len(b.indexesWith(rejected)); n > 0 {
+			// Any undecided message has the same key (from the queue's order_by) as a
+			// rejected one, so it must go back too.
+			emitErr = nil
 			m.Log(slog.LevelWarn, "messages that were refused, and stay in SQS: "+strconv.Itoa(n))
-		} else if notNow != nil && redrives() {
-			f.carrier.put(h.splitOff(undecided))
+		} else if emitErr != nil && mayHaveDLQ() {
+			f.carryOver.put(b.splitOff(undecided))
 		}
-		back = append(back, h.returns(f.config.FailureVisibility)...)
-		if err := firstFault(h.deleteFinished(late)); err != nil {
+		releases = append(releases, b.releaseChanges(f.config.FailureVisibility)...)
+		if err := firstFault(b.deleteMarked(cleanupCtx)); err != nil {
 			return received, err
 		}
-		if notNow != nil && ctx.Err() == nil {
-			return received, notNow
+		if emitErr != nil && ctx.Err() == nil {
+			return received, emitErr
 		}
 	}
 	if time.Now().Before(deadline) {
@@ -223,16 +246,21 @@ func (f *fetcher) drain(ctx context.Context, c *client, m *devices.Message, emit
 	return received, nil
 }
 
-// receiveUnlessEmpty receives under late, and begins no call once ctx has ended. SQS may answer with no
-// message though it has some, so the queue counts as empty only if its depth or further receives agree.
-func receiveUnlessEmpty(ctx, late context.Context, c *client, p poll) ([]types.Message, error) {
+// receiveUnlessEmpty makes its receives with cleanupCtx, and starts no new one
+// after ctx has ended. SQS may return no messages although it has some. So the
+// queue counts as empty only if its depth or further receives confirm that.
+func receiveUnlessEmpty(ctx, cleanupCtx context.Context, c *client, request receiveRequest) ([]types.Message, error) {
 	for tries := 1; ; tries++ {
-		p.attemptID = rand.Text()
-		messages, err := c.receive(late, p)
+		request.receiveAttemptID = rand.Text()
+		messages, err := c.receive(cleanupCtx, request)
 		isEmpty := len(messages) == 0 && err == nil
-		if !isEmpty || tries == maxEmptyReceives || c.showsNoMessage(ctx) || ctx.Err() != nil {
+		if !isEmpty || tries == maxEmptyReceives {
 			return messages, err
 		}
-		p.wait = minWait
+		looksEmpty := c.looksEmpty(ctx)
+		if looksEmpty || ctx.Err() != nil {
+			return messages, err
+		}
+		request.wait = minWait
 	}
 }

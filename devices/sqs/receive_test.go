@@ -12,10 +12,11 @@ import (
 
 	"github.com/sluice-engine/sluice/devices"
 	"github.com/sluice-engine/sluice/devices/devicetest"
-	"github.com/sluice-engine/sluice/internal/sqstest"
+	"github.com/sluice-engine/sluice/devices/sqs/internal/sqsproxy"
+	"github.com/sluice-engine/sluice/internal/testkit/sqstest"
 )
 
-// fetch sets off an sqs-receive that emits into c, and checks its outcome.
+// fetch triggers an sqs-receive that emits into c, and checks its outcome.
 func (c *channel) fetch(timeout time.Duration, want devices.Outcome, trigger, settings string, args ...any) devices.Result {
 	c.t.Helper()
 	f := open(c.t, ReceiveKind(), func(error) {}, settings, args...).(*fetcher)
@@ -40,32 +41,35 @@ func TestReceiveStoresAndDeletesEachReceiveBeforeTheNext(t *testing.T) {
 	s := sqstest.Start(t, sqstest.OneOfAGroup)
 	name, url := s.Queue(t, true, nil)
 	s.Send(t, url, "g", numbered("m", 25)...)
-	p := startProxy(t, s, nil)
+	p := sqsproxy.Start(t, s, nil)
 	c := &channel{t: t}
 	c.fetch(time.Minute, devices.Passed, "", "queue: %s\nendpoint: %s\nlimit: 13", url, p.URL)
 	var calls []string
-	for _, call := range p.calls("") {
-		calls = append(calls, fmt.Sprint(call.action[:1], call.input.MaxNumberOfMessages+len(call.input.Entries)))
+	for _, call := range p.Calls("") {
+		calls = append(calls, fmt.Sprint(call.Action[:1], call.Input.MaxNumberOfMessages+len(call.Input.Entries)))
 	}
-	if strings.Join(calls, " ") != "R10 D10 R3 D3" || s.Depth(t, url) != 12 || p.calls("")[0].input.VisibilityTimeout != 90 {
-		t.Errorf("the calls were %v, the first with %+v, and left %d", calls, p.calls("")[0].input, s.Depth(t, url))
+	if strings.Join(calls, " ") != "R10 D10 R3 D3" || s.Depth(t, url) != 12 || p.Calls("")[0].Input.VisibilityTimeout != 90 {
+		t.Errorf("the calls were %v, the first with %+v, and left %d", calls, p.Calls("")[0].Input, s.Depth(t, url))
 	}
 
 	c.fetch(time.Minute, devices.Passed, name, "queue: '{{ . }}'\nendpoint: %s", s.URL)
 	if !slices.Equal(c.bodies(), numbered("m", 25)) || s.Depth(t, url) != 0 {
 		t.Errorf("stored %v, and left %d", c.bodies(), s.Depth(t, url))
 	}
-	if m := c.offers()[0]; m.Key != "g" || m.Meta["sqs_sequence_number"].Data == "" || m.Meta["sqs_dedup_id"].Data == "" {
+	if m := c.emits()[0]; m.Key != "g" || m.Meta["sqs_sequence_number"].Data == "" || m.Meta["sqs_dedup_id"].Data == "" {
 		t.Errorf("the key is %q, and the metadata %v", m.Key, m.Meta)
 	}
 }
 
 func TestReceivePassesAtItsTimeOutAndDeletesWhatIsStored(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow: waits for real time-outs of a second or more")
+	}
 	t.Parallel()
 	s := sqstest.Start(t, sqstest.OneOfAGroup, sqstest.ReordersAfterExpiry)
 	_, url := s.Queue(t, true, nil)
 	s.Send(t, url, "g", "stored", "stuck", "behind")
-	c := &channel{t: t, judge: func(ctx context.Context, m *devices.Message) devices.Verdict {
+	c := &channel{t: t, verdict: func(ctx context.Context, m *devices.Message) devices.Verdict {
 		if string(m.Body()) == "stuck" {
 			return blockedUntil(nil)(ctx, m)
 		}
@@ -73,7 +77,7 @@ func TestReceivePassesAtItsTimeOutAndDeletesWhatIsStored(t *testing.T) {
 	}}
 	c.fetch(2*time.Second, devices.Passed, "", "queue: %s", url)
 	if left := peek(t, s, url); len(left) != 2 || *left[0].Body != "stuck" || s.Depth(t, url) != 2 {
-		t.Errorf("%d messages show, of %d", len(left), s.Depth(t, url))
+		t.Errorf("%d messages are visible, of %d", len(left), s.Depth(t, url))
 	}
 }
 
@@ -82,15 +86,15 @@ func TestReceiveTriesARefusedMessageOnce(t *testing.T) {
 	s := sqstest.Start(t)
 	_, url := s.Queue(t, false, nil)
 	s.Send(t, url, "", numbered("m", 12)...)
-	c := &channel{t: t, judge: func(_ context.Context, m *devices.Message) devices.Verdict {
+	c := &channel{t: t, verdict: func(_ context.Context, m *devices.Message) devices.Verdict {
 		if string(m.Body()) == "m001" {
 			return devices.Verdict{Err: devices.Permanent(errors.New("it failed"))}
 		}
 		return devices.Verdict{}
 	}}
 	c.fetch(time.Minute, devices.Passed, "", "queue: %s\nfailure_visibility: 0s", url)
-	if left := peek(t, s, url); len(c.offers()) != 12 || len(left) != 1 || s.Depth(t, url) != 1 {
-		t.Errorf("%d offers, and %d messages show, of %d", len(c.offers()), len(left), s.Depth(t, url))
+	if left := peek(t, s, url); len(c.emits()) != 12 || len(left) != 1 || s.Depth(t, url) != 1 {
+		t.Errorf("%d emits, and %d messages are visible, of %d", len(c.emits()), len(left), s.Depth(t, url))
 	}
 }
 
@@ -103,19 +107,19 @@ func TestReceiveFaults(t *testing.T) {
 	c.fetch(time.Minute, devices.Cancelled, "", "queue: absent\nendpoint: %s", s.URL)
 	c.fetch(time.Minute, devices.Failed, "absent", "queue: '{{ . }}'\nendpoint: %s", s.URL)
 	c.fetch(time.Minute, devices.Passed, "", "queue: absent\nendpoint: %s\npass_errors: true", s.URL)
-	if offers := c.offers(); len(offers) != 1 || offers[0].Meta["sqs_error"].Data == "" {
+	if emits := c.emits(); len(emits) != 1 || emits[0].Meta["sqs_error"].Data == "" {
 		t.Fatalf("stored %v", c.bodies())
 	}
 
-	p := startProxy(t, s, spoilers{"ReceiveMessage": func(x *exchange) bool {
-		return x.n > 1 && refusing(http.StatusServiceUnavailable, "ServiceUnavailable")(x)
+	p := sqsproxy.Start(t, s, sqsproxy.Interceptors{"ReceiveMessage": func(x *sqsproxy.Request) bool {
+		return x.Number > 1 && sqsproxy.Refusing(http.StatusServiceUnavailable, "ServiceUnavailable")(x)
 	}})
 	c.fetch(time.Minute, devices.Passed, "", "queue: %s\nendpoint: %s\nlimit: 15", url, p.URL)
 	c.fetch(time.Minute, devices.Cancelled, "", "queue: %s\nendpoint: %s\npass_errors: true", url, p.URL)
 
-	p = startProxy(t, s, spoilers{"DeleteMessageBatch": refusing(http.StatusForbidden, "AccessDenied")})
+	p = sqsproxy.Start(t, s, sqsproxy.Interceptors{"DeleteMessageBatch": sqsproxy.Refusing(http.StatusForbidden, "AccessDenied")})
 	wantText(t, c.fetch(time.Minute, devices.Cancelled, "", "queue: %s\nendpoint: %s", url, p.URL).Reason, "sqs:DeleteMessage")
-	if n := len(p.calls("ReceiveMessage")); n != 1 {
+	if n := len(p.Calls("ReceiveMessage")); n != 1 {
 		t.Errorf("%d receives, though the first was not deleted", n)
 	}
 }
@@ -128,13 +132,17 @@ func TestReceiveConfirmsThatTheQueueIsEmpty(t *testing.T) {
 			s := sqstest.Start(t)
 			_, url := s.Queue(t, false, nil)
 			s.Send(t, url, "", numbered("m", 25)...)
-			p := startProxy(t, s, spoilers{
-				"GetQueueAttributes": func(x *exchange) bool { return !mayReadDepth && refusing(http.StatusForbidden, "AccessDenied")(x) },
-				"ReceiveMessage": func(x *exchange) bool {
-					// The second and third are wrongly empty. Those after the fifth are rightly so, and need not wait.
-					empty := x.n == 2 || x.n == 3 || x.n > 5
+			p := sqsproxy.Start(t, s, sqsproxy.Interceptors{
+				"GetQueueAttributes": func(x *sqsproxy.Request) bool {
+					return !mayReadDepth && sqsproxy.Refusing(http.StatusForbidden, "AccessDenied")(x)
+				},
+				"ReceiveMessage": func(x *sqsproxy.Request) bool {
+					// The second and third replies are empty although the queue is not.
+					// After the fifth the queue is really empty, and answering here saves
+					// the wait.
+					empty := x.Number == 2 || x.Number == 3 || x.Number > 5
 					if empty {
-						x.answer(http.StatusOK, struct{}{})
+						x.Answer(http.StatusOK, struct{}{})
 					}
 					return empty
 				},
@@ -142,7 +150,7 @@ func TestReceiveConfirmsThatTheQueueIsEmpty(t *testing.T) {
 			c := &channel{t: t}
 			c.fetch(time.Minute, devices.Passed, "", "queue: %s\nendpoint: %s", url, p.URL)
 			want := map[bool]int{true: 6, false: 8}[mayReadDepth]
-			if stored, receives := len(c.bodies()), len(p.calls("ReceiveMessage")); stored != 25 || receives != want {
+			if stored, receives := len(c.bodies()), len(p.Calls("ReceiveMessage")); stored != 25 || receives != want {
 				t.Errorf("stored %d messages in %d receives, want 25 in %d", stored, receives, want)
 			}
 		})

@@ -16,148 +16,205 @@ import (
 )
 
 const (
-	// settingsLife is how long the queue's settings are taken to be unchanged.
-	settingsLife = 5 * time.Minute
-	// emitAtStop is how long a stop waits for emit before it gives the messages back.
-	emitAtStop = 2 * time.Second
-	// minEmptyPoll keeps a server that ignores the wait from being polled flat out.
+	// settingsTTL is how long the queue's settings are cached.
+	settingsTTL = 5 * time.Minute
+	// stopEmitTimeout is how long emit may continue after ctx ends. Then the
+	// messages are released.
+	stopEmitTimeout = 2 * time.Second
+	// minEmptyPoll is the shortest time between two empty polls. It prevents a
+	// busy loop if the server ignores the wait.
 	minEmptyPoll = 100 * time.Millisecond
 )
 
-// A receiver is one of sqs-listen's loops of receive, emit and settle. It holds
-// what it is storing, what it is deleting, and what its [gatherer] has.
-// Several keep the order of a FIFO group, as SQS gives it to one receive at a time.
+// A receiver is one of sqs-listen's loops: it receives messages, stores them in
+// the channel, and then deletes or releases them. Several receivers still keep
+// the order of a FIFO group, because SQS gives a group to one receive at a time.
+//
+// To release a message is to make it visible in SQS again. To keep it hidden, or
+// to renew it, is to extend its visibility time-out.
 type receiver struct {
 	*listener
 	emit devices.Emit
-	// watch has room for the one receiver that polls a queue which is empty or at fault.
-	watch chan struct{}
-	aside *setAside
+	// idleSlot has capacity 1 and is shared by all receivers. While the queue is
+	// empty or failing, only the receiver that has the slot polls.
+	idleSlot chan struct{}
+	retrier  *bucketRetrier
 
 	visibility time.Duration
 	settings   queueSettings
 	settingsAt time.Time
-	attemptID  string
-	settling   sync.WaitGroup
-	// quick says that the channel took the last messages at once.
-	quick atomic.Bool
-	// gaveUp says that a stop has waited for the channel in vain, so what was received later goes back unoffered.
-	gaveUp bool
+	// receiveAttemptID is SQS's ReceiveRequestAttemptId. A retry of a failed
+	// receive uses the same value.
+	receiveAttemptID string
+	deleting         sync.WaitGroup
+	// lastStoreFast is true if the channel stored the last batch within
+	// [fastStore].
+	lastStoreFast atomic.Bool
+	// emitAbandoned is set once the end of ctx has interrupted the retries of an emit.
+	// Messages that were received later are then released without an emit.
+	emitAbandoned bool
 }
 
+// run returns when ctx has ended and all received messages are stored or released.
+// It passes each batch to a [storeBuffer], which calls [receiver.store].
 func (r *receiver) run(ctx context.Context) {
-	defer r.settling.Wait()
-	g := &gatherer{receiver: r, inbox: make(chan gathered, gatherCount-1)}
-	var taking sync.WaitGroup
-	taking.Go(func() { g.takeAll(ctx) })
-	defer taking.Wait()
-	defer close(g.inbox)
-	for messages := r.await(ctx); len(messages) > 0; {
-		if g.hand(ctx, messages); ctx.Err() != nil {
+	defer r.deleting.Wait()
+	buffer := &storeBuffer{receiver: r, inbox: make(chan bufferedReceive, maxBufferedReceives-1)}
+	var storing sync.WaitGroup
+	storing.Go(func() { buffer.storeAll(ctx) })
+	defer storing.Wait()
+	defer close(buffer.inbox)
+
+	messages := r.waitForMessages(ctx)
+	for len(messages) > 0 {
+		buffer.submit(ctx, messages)
+		if ctx.Err() != nil {
 			return
 		}
-		// A fault that lasts is met again by the watch, which reports it.
-		if messages, _ = r.poll(ctx, r.config.Wait); len(messages) == 0 {
+		// The error can be ignored here. If it lasts, waitForMessages reports it.
+		messages, _ = r.poll(ctx, r.config.Wait)
+		if len(messages) == 0 {
 			backoff.Sleep(ctx, r.config.PollInterval)
-			messages = r.await(ctx)
+			messages = r.waitForMessages(ctx)
 		}
 	}
 }
 
-// await takes its turn at the watch, and polls until there are messages or ctx ends.
-func (r *receiver) await(ctx context.Context) []types.Message {
+// waitForMessages takes the idle slot, and polls until there are messages. It
+// returns nil if ctx ends first.
+func (r *receiver) waitForMessages(ctx context.Context) []types.Message {
 	select {
-	case r.watch <- struct{}{}:
-		defer func() { <-r.watch }()
+	case r.idleSlot <- struct{}{}:
+		defer func() { <-r.idleSlot }()
 	case <-ctx.Done():
 		return nil
 	}
-	faults, emitted := 0, ""
-	for pause := time.Duration(0); backoff.Sleep(ctx, pause); {
-		wait, start := r.config.Wait, time.Now()
-		if faults > 0 {
-			wait = minWait // so that recovery shows soon on an empty queue too
+	var (
+		failures int    // failed polls in a row
+		emitted  string // the last error that pass_errors emitted
+		pause    time.Duration
+	)
+	for backoff.Sleep(ctx, pause) {
+		start := time.Now()
+		wait := r.config.Wait
+		if failures > 0 {
+			wait = minWait // a short poll shows recovery quickly, even on an empty queue
 		}
 		messages, err := r.poll(ctx, wait)
 		switch {
 		case len(messages) > 0:
 			return messages
 		case err == nil:
-			faults, emitted, pause = 0, "", max(r.config.PollInterval, minEmptyPoll-time.Since(start))
+			failures = 0
+			emitted = ""
+			pause = max(r.config.PollInterval, minEmptyPoll-time.Since(start))
 		case ctx.Err() == nil:
-			// One dropped connection or throttled call is not worth an alarm.
-			if faults++; faults > 1 || !hasClass(err, passing) {
-				r.health.polled(err)
+			// A single dropped connection or throttled call does not make the device
+			// unhealthy.
+			failures++
+			if failures > 1 || !hasClass(err, temporary) {
+				r.health.recordPoll(err)
 			}
-			if err.Error() != emitted && r.intake.emitError(ctx, r.emit, err) {
-				emitted = err.Error()
+			if err.Error() != emitted {
+				accepted := r.intake.emitError(ctx, r.emit, err)
+				if accepted {
+					emitted = err.Error()
+				}
 			}
-			pause = faultWait(faults)
+			pause = failureBackoff(failures)
 		}
 	}
 	return nil
 }
 
-// poll makes one receive. A stop does not interrupt it, since SQS could still
-// take messages for the abandoned request, and hide them.
+// poll makes one receive. The end of ctx does not interrupt it, because SQS
+// could still assign messages to the abandoned request and hide them.
 func (r *receiver) poll(ctx context.Context, wait time.Duration) ([]types.Message, error) {
-	count, atRisk := r.config.MaxMessages, r.intake.risksSuccessors(r.client)
-	if (r.config.Visibility == 0 || atRisk) && time.Since(r.settingsAt) > settingsLife {
+	count := r.config.MaxMessages
+	mayBlockGroup := r.intake.mayBlockGroup(r.client)
+	needsSettings := r.config.Visibility == 0 || mayBlockGroup
+	if needsSettings && time.Since(r.settingsAt) > settingsTTL {
 		settings, err := r.client.settings(ctx)
-		if err = cmp.Or(err, ctx.Err()); err != nil {
+		if err != nil {
 			return nil, err
 		}
-		r.settings, r.settingsAt = settings, time.Now()
+		if err := ctx.Err(); err != nil {
+			return nil, err
+		}
+		r.settings = settings
+		r.settingsAt = time.Now()
 	}
 	r.visibility = cmp.Or(r.config.Visibility, r.settings.visibility, fallbackVisibility)
-	if atRisk && r.settings.redrives {
+	if mayBlockGroup && r.settings.mayHaveDLQ {
+		// Receive one at a time, so that a rejected message does not take the rest
+		// of its group to the dead-letter queue.
 		count = 1
 	}
-	if r.attemptID == "" {
-		r.attemptID = rand.Text()
+	if r.receiveAttemptID == "" {
+		r.receiveAttemptID = rand.Text()
 	}
-	// Naming the time-out keeps renewal right even if the queue's has just changed.
-	messages, err := r.client.receive(devices.Grace(ctx), poll{count: count, wait: wait, visibility: r.visibility, attemptID: r.attemptID})
+	// The request always sets the visibility time-out. Renewals are then on time
+	// even if the queue's own time-out has just changed.
+	request := receiveRequest{count: count, wait: wait, visibility: r.visibility, receiveAttemptID: r.receiveAttemptID}
+	// Grace returns a context that outlasts ctx, until the shutdown deadline.
+	messages, err := r.client.receive(devices.Grace(ctx), request)
 	if err == nil {
-		r.attemptID = ""
-		r.health.polled(nil)
+		r.receiveAttemptID = ""
+		r.health.recordPoll(nil)
 	}
 	return messages, err
 }
 
-// take offers messages to the channel and settles them.
-func (r *receiver) take(ctx context.Context, messages []types.Message, visibility time.Duration) {
-	grace := devices.Grace(ctx)
-	h := newHold(r.client, messages, visibility)
-	h.renewDuring(grace, r.health, func() {
-		offering, cancel := linger(grace, ctx, emitAtStop)
-		defer cancel()
+// store emits messages into the channel while it keeps them hidden, and then
+// deletes or releases them.
+func (r *receiver) store(ctx context.Context, messages []types.Message, visibility time.Duration) {
+	workCtx := devices.Grace(ctx) // it outlasts ctx, until the shutdown deadline
+	b := newReceivedBatch(r.client, messages, visibility)
+	b.renewDuring(workCtx, r.health, func() {
 		began := time.Now()
-		// What the channel cannot take now stays here, since each receive counts toward the redrive limit.
-		again := backoff.Policy{Initial: 100 * time.Millisecond, Max: 5 * time.Second}
-		for tries := 1; !r.gaveUp && r.intake.offer(offering, h, r.emit) != nil; tries++ {
-			r.gaveUp = !backoff.Sleep(ctx, again.Wait(tries))
-		}
-		r.quick.Store(time.Since(began) < quickTake)
-		r.settling.Wait()
+		r.emitWithRetry(ctx, b)
+		r.lastStoreFast.Store(time.Since(began) < fastStore)
+		// At most one batch is being deleted at a time.
+		r.deleting.Wait()
 	})
-	waiting := h.splitUnreadable()
-	r.intake.keeper.add(h)
+	waiting := b.splitWaitingForBucket()
+	r.intake.renewer.add(b) // does nothing unless messages stay in SQS for sqs-delete
 	if r.client.fifo {
-		// Until the delete, the next receive could get nothing of these groups.
-		r.settle(grace, h)
+		// SQS gives no more messages of these groups until the delete, so do it
+		// before the next receive.
+		r.deleteOrRelease(workCtx, b)
 	} else {
-		r.settling.Go(func() { r.settle(grace, h) })
+		r.deleting.Go(func() { r.deleteOrRelease(workCtx, b) })
 	}
 	if waiting != nil {
-		r.aside.add(ctx, waiting)
+		r.retrier.add(ctx, waiting)
 	}
 }
 
-// settle deletes the finished messages, and gives back those that were not taken.
-func (l *listener) settle(ctx context.Context, h *hold) {
-	errs := slices.Concat(h.deleteFinished(ctx), l.client.hide(ctx, h.returns(l.config.FailureVisibility)))
+// emitWithRetry emits the batch until no message is undecided or ctx ends. It
+// does not release what the channel cannot take now, because each new receive
+// would count toward the redrive limit.
+func (r *receiver) emitWithRetry(ctx context.Context, b *receivedBatch) {
+	// emitCtx ends stopEmitTimeout after ctx, or when the shutdown deadline passes.
+	emitCtx, cancel := withDelayedCancel(devices.Grace(ctx), ctx, stopEmitTimeout)
+	defer cancel()
+	retry := backoff.Policy{Initial: 100 * time.Millisecond, Max: 5 * time.Second}
+	for tries := 1; !r.emitAbandoned; tries++ {
+		if err := r.intake.emitUndecided(emitCtx, b, r.emit); err == nil {
+			return
+		}
+		if !backoff.Sleep(ctx, retry.Wait(tries)) {
+			r.emitAbandoned = true
+		}
+	}
+}
+
+// deleteOrRelease deletes the messages that are marked for deletion, and releases the
+// ones that the channel did not take.
+func (l *listener) deleteOrRelease(ctx context.Context, b *receivedBatch) {
+	deleteErrs := b.deleteMarked(ctx)
+	releaseErrs := l.client.changeVisibility(ctx, b.releaseChanges(l.config.FailureVisibility))
 	if ctx.Err() == nil {
-		l.health.handled(errs, h.visibility)
+		l.health.recordReceiptErrors(slices.Concat(deleteErrs, releaseErrs), b.visibility)
 	}
 }

@@ -15,51 +15,53 @@ import (
 	"github.com/sluice-engine/sluice/devices"
 )
 
-// standInID is the id of a message that no stand-in names.
+// standInID is the message id if the stand-in's answer has none.
 const standInID = "stand-in"
 
-// rehearsedPool returns a pool whose link never connects.
-func rehearsedPool(c Choice, outside devices.Outside) *pool {
-	p := newPool(c)
+// rehearsedPool returns a pool that never connects to AWS.
+func rehearsedPool(c TargetTemplate, outside devices.Outside) *clientPool {
+	p := newClientPool(c)
 	p.outside = outside
 	return p
 }
 
-// standIn hands a call to the stand-in, and returns the answer or its fault. A refusal
-// that is one of SQS's error codes is read as that code. Any other is the message's
-// fault in a send, and a denial elsewhere.
-func (c *client) standIn(ctx context.Context, a action, headers map[string]string, body string) (devices.StandIn, error) {
+// callStandIn passes a call to the stand-in, and returns the answer or its fault.
+// A refusal that is one of SQS's error codes is treated as that code. Any other
+// refusal is a bad message in a send, and denied access in other calls.
+func (c *client) callStandIn(ctx context.Context, a action, headers map[string]string, body string) (devices.StandIn, error) {
 	reply := c.outside(ctx, devices.Sending{Target: c.name, Headers: headers, Body: []byte(body)})
 	err := reply.Err()
 	if err == nil {
 		return reply, nil
 	}
-	f := explain(a, err)
+	f := toFault(a, err)
 	if devices.IsPermanent(err) {
-		if f = refusal(a, err.Error(), "", false); f.class == misconfigured && a == actionSend {
-			f = refusal(a, "InvalidParameterValue", err.Error(), false)
+		f = faultFromCode(a, err.Error(), "", false)
+		if f.class == misconfigured && a == actionSend {
+			f = faultFromCode(a, "InvalidParameterValue", err.Error(), false)
 		} else if f.class == misconfigured {
-			f = &fault{class: denied, action: a, code: "AccessDenied", text: err.Error()}
+			f = &fault{class: accessDenied, action: a, code: "AccessDenied", text: err.Error()}
 		}
 	}
-	f.queue, f.chosen = c.name, c.chosen
+	f.queue = c.name
+	f.fromTemplate = c.fromTemplate
 	return reply, f
 }
 
 // Rehearse implements [devices.Rehearser].
 func (c SendConfig) Rehearse(_ devices.Env, outside devices.Outside) (any, error) {
-	return &sender{config: c, pool: rehearsedPool(c.Choice, outside)}, nil
+	return &sender{config: c, clientPool: rehearsedPool(c.TargetTemplate, outside)}, nil
 }
 
-func (c *client) rehearseSend(ctx context.Context, messages []outgoing) []answer {
+func (c *client) rehearseSend(ctx context.Context, messages []outgoing) []sendResponse {
 	c.url.CompareAndSwap(nil, &c.name)
-	answers := make([]answer, len(messages))
+	responses := make([]sendResponse, len(messages))
 	for i, o := range messages {
-		reply, err := c.standIn(ctx, actionSend, o.headers(), o.body)
-		answers[i] = answer{MessageID: standInID, err: err}
-		_ = json.Unmarshal(reply.Body, &answers[i]) // the body need not name an id
+		reply, err := c.callStandIn(ctx, actionSend, o.headers(), o.body)
+		responses[i] = sendResponse{MessageID: standInID, err: err}
+		_ = json.Unmarshal(reply.Body, &responses[i]) // the body need not name an id
 	}
-	return answers
+	return responses
 }
 
 // headers returns the attributes, and the parameters under SQS's names for them.
@@ -85,27 +87,28 @@ func (o outgoing) headers() map[string]string {
 
 // Rehearse implements [devices.Rehearser].
 func (c DeleteConfig) Rehearse(_ devices.Env, outside devices.Outside) (any, error) {
-	return rehearsedDeleter{rehearsedPool(c.Choice, outside), c}, nil
+	return rehearsedDeleter{rehearsedPool(c.TargetTemplate, outside), c}, nil
 }
 
-// A rehearsedDeleter takes each message to be still in the queue that its metadata names.
+// A rehearsedDeleter assumes that each message is still in the queue that its metadata names.
 type rehearsedDeleter struct {
-	pool   *pool
+	pool   *clientPool
 	config DeleteConfig
 }
 
 func (r rehearsedDeleter) Process(ctx context.Context, m *devices.Message) devices.Result {
-	d := deleter{pool: r.pool, config: r.config, receipts: leftIn{queue: m.Meta[metaQueue].Data}}
+	d := deleter{clientPool: r.pool, config: r.config, receipts: rehearsedReceipts{queue: m.Meta[metaQueue].Data}}
 	return d.Process(ctx, m)
 }
 
-// leftIn has an open receipt, whose handle is the id, for each message of one queue, or of any if it names none.
-type leftIn struct {
+// rehearsedReceipts has an open receipt for every message of one queue, or of
+// all queues if queue is empty. The handle is the message's id.
+type rehearsedReceipts struct {
 	devices.Receipts
 	queue string
 }
 
-func (l leftIn) Find(_ context.Context, from string, ids []string) (receipts []devices.Receipt, _ error) {
+func (l rehearsedReceipts) Find(_ context.Context, from string, ids []string) (receipts []devices.Receipt, _ error) {
 	if l.queue == "" || from == origin(&client{name: l.queue}) {
 		for _, id := range ids {
 			receipts = append(receipts, devices.Receipt{SourceID: id, Handle: id})
@@ -114,12 +117,12 @@ func (l leftIn) Find(_ context.Context, from string, ids []string) (receipts []d
 	return receipts, nil
 }
 
-func (leftIn) Finish(context.Context, string, []string) error { return nil }
+func (rehearsedReceipts) Finish(context.Context, string, []string) error { return nil }
 
 func (c *client) rehearseDelete(ctx context.Context, ids []string) []error {
 	errs := make([]error, len(ids))
 	for i, id := range ids {
-		_, errs[i] = c.standIn(ctx, actionDelete, map[string]string{"MessageId": id}, "")
+		_, errs[i] = c.callStandIn(ctx, actionDelete, map[string]string{"MessageId": id}, "")
 	}
 	return errs
 }
@@ -127,11 +130,11 @@ func (c *client) rehearseDelete(ctx context.Context, ids []string) []error {
 // Rehearse implements [devices.Rehearser]. A stand-in's body lists the bodies that wait in the queue.
 func (c ReceiveConfig) Rehearse(env devices.Env, outside devices.Outside) (any, error) {
 	c.S3Buckets = nil
-	return &fetcher{pool: rehearsedPool(c.Choice, outside), config: c, intake: &intake{Receiving: c.Receiving, env: env}}, nil
+	return &fetcher{clientPool: rehearsedPool(c.TargetTemplate, outside), config: c, intake: &intake{ReceiveOptions: c.ReceiveOptions, env: env}}, nil
 }
 
 func (f *fetcher) rehearseDrain(ctx context.Context, c *client, m *devices.Message, emit devices.Emit) error {
-	reply, err := c.standIn(ctx, actionReceive, nil, "")
+	reply, err := c.callStandIn(ctx, actionReceive, nil, "")
 	if err != nil || len(reply.Body) == 0 {
 		return err
 	}
@@ -147,14 +150,17 @@ func (f *fetcher) rehearseDrain(ctx context.Context, c *client, m *devices.Messa
 		attributes[name] = toAttribute(devices.Text(text))
 	}
 	for i, element := range bodies {
-		body, id := string(element), standInID+"-"+strconv.Itoa(i+1)
-		_ = json.Unmarshal(element, &body) // only a string stands for its own text
-		received, err := f.intake.unpack(ctx, c, types.Message{MessageId: &id, Body: &body, MessageAttributes: attributes}, f.intake.env.MaxBody)
+		body := string(element)
+		id := standInID + "-" + strconv.Itoa(i+1)
+		_ = json.Unmarshal(element, &body) // a JSON string is unquoted; any other value stays JSON
+		in := types.Message{MessageId: &id, Body: &body, MessageAttributes: attributes}
+		received, err := f.intake.unpack(ctx, c, in, f.intake.env.MaxBody)
 		if err != nil {
 			m.Log(slog.LevelWarn, "a message was refused, and stays in SQS: "+err.Error())
 			continue
 		}
-		received.Meta[metaMessageID], received.Meta[metaQueue] = devices.Text(id), devices.Text(c.name)
+		received.Meta[metaMessageID] = devices.Text(id)
+		received.Meta[metaQueue] = devices.Text(c.name)
 		emit(ctx, received)
 	}
 	return nil

@@ -15,22 +15,23 @@ const errorFlag = "sqs_error"
 
 // ErrorOption holds the setting that passes SQS's refusals on as messages.
 type ErrorOption struct {
-	PassErrors bool `yaml:"pass_errors" doc:"Pass a refusal by SQS on as the message, with the metadata sqs_error. An outage still waits."`
+	PassErrors bool `yaml:"pass_errors" doc:"Turns a refusal by SQS, a missing queue, denied access or a KMS fault into the message: JSON with action, code, message and queue, and the metadata sqs_error. Outages still wait. With a missing queue, a whole backlog can go this way."`
 }
 
-// result says what becomes of m after an error from a client or a pool. With
-// pass_errors, a refusal replaces m's body and m passes.
+// result returns m's result after an error from a client or a pool. With
+// pass_errors, a refusal by SQS replaces m's body, and m passes.
 func (o ErrorOption) result(m *devices.Message, err error) devices.Result {
-	if o.asMessage(m, err) {
+	replaced := o.replaceWithError(m, err)
+	if replaced {
 		return devices.Pass()
 	}
 	f, isFault := errors.AsType[*fault](err)
 	switch {
 	case devices.IsPermanent(err), isFault && f.class == badMessage:
 		return devices.Fail(devices.Permanent(err))
-	case isFault && f.chosen && (f.class == missing || f.class == denied || f.class == unusableKey):
-		// Nobody may ever make or mend the queue that a message names, so the
-		// channel cannot wait for it without limit.
+	case isFault && f.fromTemplate && (f.class == queueMissing || f.class == accessDenied || f.class == badKMSKey):
+		// The message named this queue, and it may never be created or fixed. So
+		// the channel must not wait for it without limit.
 		return devices.Fail(err)
 	}
 	return devices.Cancel(err)
@@ -44,14 +45,16 @@ func (o ErrorOption) sendResult(m *devices.Message, err error) devices.Result {
 	case !isFault || result.Outcome == devices.Passed || result.Permanent:
 		return result
 	case result.Outcome == devices.Failed:
-		// The fault may be that of the queue which this message chose, or of all queues.
+		// The fault may affect only this message's queue, or all queues.
 		return devices.Fail(devices.Doubtful(err))
 	case f.action != actionSend:
-		// A fault of the bucket hits every large message, and small ones that pass prove nothing about it.
+		// A fault of the bucket affects every large message. It is not doubtful,
+		// because a small message that passes would not prove that the bucket
+		// works.
 		return result
 	case f.unanswered:
 		return devices.Fail(devices.Unanswered(err))
-	case f.doubtful && f.class == passing && !isRedirectOrClientError(f.status):
+	case f.doubtful && f.class == temporary && !isRedirectOrClientError(f.status):
 		return devices.Fail(devices.Doubtful(devices.Transient(err)))
 	case f.doubtful:
 		return devices.Fail(devices.Doubtful(err))
@@ -61,17 +64,19 @@ func (o ErrorOption) sendResult(m *devices.Message, err error) devices.Result {
 
 func isRedirectOrClientError(status int) bool { return status >= 300 && status < 500 }
 
-// asMessage turns m into the report of err, if the option is on and err is a
-// refusal, and says whether it did. An expander gives it a new message, and emits that.
-func (o ErrorOption) asMessage(m *devices.Message, err error) bool {
+// replaceWithError replaces m's body with a description of err, if pass_errors
+// is on and err is a refusal by SQS. It reports whether it did.
+func (o ErrorOption) replaceWithError(m *devices.Message, err error) bool {
 	f, ok := errors.AsType[*fault](err)
-	if !o.PassErrors || !ok || !slices.Contains([]class{badMessage, lostLease, missing, denied, unusableKey}, f.class) {
+	if !o.PassErrors || !ok || !slices.Contains([]faultClass{badMessage, expiredHandle, queueMissing, accessDenied, badKMSKey}, f.class) {
 		return false
 	}
 	queue, _, _ := strings.Cut(f.queue, " ")
-	// What is refused before any call has the code that SQS would give.
+	// A message that was refused before any call gets the code that SQS would
+	// give.
 	code := cmp.Or(f.code, "InvalidParameterValue")
-	body, _ := json.Marshal(map[string]string{"code": code, "message": f.text, "action": string(f.action), "queue": queue}) // strings always encode
+	report := map[string]string{"code": code, "message": f.text, "action": string(f.action), "queue": queue}
+	body, _ := json.Marshal(report) // strings always encode
 	m.SetBody(body)
 	m.SetMeta(errorFlag, devices.Text(code))
 	return true

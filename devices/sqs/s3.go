@@ -16,10 +16,11 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/s3"
 
 	"github.com/sluice-engine/sluice/devices"
-	"github.com/sluice-engine/sluice/internal/urltext"
+	"github.com/sluice-engine/sluice/internal/network/urltext"
 )
 
-// The extended client's names for a pointer, and for the attribute that marks one.
+// The names that Amazon's SQS Extended Client uses for a pointer to S3, and for
+// the attribute that marks a message as a pointer.
 const (
 	pointerClass       = "software.amazon.payloadoffloading.PayloadS3Pointer"
 	legacyPointerClass = "com.amazon.sqs.javamessaging.MessageS3Pointer"
@@ -28,7 +29,7 @@ const (
 )
 
 const (
-	// transferTime is what moving an object may take, beyond a call's usual time.
+	// transferTime is added to the call time-out for an upload or download.
 	transferTime = 50 * time.Second
 	maxKeyLength = 1024
 	// codeTooLarge is the code of the fault for an object above the limit.
@@ -39,15 +40,16 @@ var bucketPattern = regexp.MustCompile(`^[a-z0-9][a-z0-9.-]{1,61}[a-z0-9]$`)
 
 // S3Access holds the settings that say where large bodies are kept.
 type S3Access struct {
-	S3Endpoint string `yaml:"s3_endpoint" doc:"The URL of a server to use in place of Amazon S3."`
+	S3Endpoint string `yaml:"s3_endpoint" doc:"The URL of a server to use in place of Amazon S3. The setting endpoint does not apply to S3."`
 	S3Region   string `yaml:"s3_region" doc:"The bucket's region, if it is not the queue's."`
 }
 
-// checkS3 checks the buckets, which are set under key, and the way to them.
+// checkS3 checks the S3 endpoint, the region and the bucket names. key is the
+// setting that has the buckets.
 func (p *problems) checkS3(a S3Access, key string, buckets ...string) {
 	for _, bucket := range buckets {
 		if !bucketPattern.MatchString(bucket) {
-			p.add(key, "%q is not a bucket's name, which is 3 to 63 small letters, digits, dots and hyphens", bucket)
+			p.add(key, "%q is not a bucket's name, which is 3 to 63 lower-case letters, digits, dots and hyphens", bucket)
 		}
 	}
 	p.checkEndpoint("s3_endpoint", a.S3Endpoint)
@@ -56,20 +58,22 @@ func (p *problems) checkS3(a S3Access, key string, buckets ...string) {
 	}
 }
 
-// api returns a client of S3, which is cheap to make.
+// api returns an S3 client. Creating one is cheap.
 func (a S3Access) api(s *session) *s3.Client {
 	return s3.NewFromConfig(s.config, func(o *s3.Options) {
 		o.Region = cmp.Or(a.S3Region, o.Region)
 		o.BaseEndpoint = cmp.Or(optional(a.S3Endpoint), o.BaseEndpoint)
 		preferEndpoint(o.BaseEndpoint, &o.EndpointOptions.UseFIPSEndpoint, &o.EndpointOptions.UseDualStackEndpoint)
-		// Other servers seldom have a host name for each bucket, or take trailing checksums.
+		// Servers other than AWS rarely have a host name for each bucket, or
+		// support trailing checksums.
 		if o.BaseEndpoint != nil {
-			o.UsePathStyle, o.RequestChecksumCalculation = true, aws.RequestChecksumCalculationWhenRequired
+			o.UsePathStyle = true
+			o.RequestChecksumCalculation = aws.RequestChecksumCalculationWhenRequired
 		}
 	})
 }
 
-// A pointer stands in a message for a body that is kept in S3.
+// A pointer is sent in place of a body that is stored in S3.
 type pointer struct {
 	Bucket string `json:"s3BucketName"`
 	Key    string `json:"s3Key"`
@@ -86,9 +90,14 @@ func (p pointer) encode() string {
 func decodePointer(body []byte) (p pointer, ok bool) {
 	var name string
 	parts := [2]any{&name, &p}
-	ok = json.Unmarshal(body, &parts) == nil && (name == pointerClass || name == legacyPointerClass)
-	// A server that tidies paths could follow a key that climbs into another bucket.
-	return p, ok && p.Key != "" && len(p.Key) <= maxKeyLength && !urltext.Climbs(p.Key)
+	if err := json.Unmarshal(body, &parts); err != nil {
+		return p, false
+	}
+	if name != pointerClass && name != legacyPointerClass {
+		return p, false
+	}
+	// On a server that normalizes paths, a key with ".." could reach another bucket.
+	return p, p.Key != "" && len(p.Key) <= maxKeyLength && !urltext.HasParentSegment(p.Key)
 }
 
 // getObject reads an object of at most limit bytes.
@@ -96,7 +105,7 @@ func (c *client) getObject(ctx context.Context, a S3Access, p pointer, limit dev
 	err = c.withSession(ctx, actionGetObject, transferTime, func(ctx context.Context, s *session) *fault {
 		out, err := a.api(s).GetObject(ctx, &s3.GetObjectInput{Bucket: &p.Bucket, Key: &p.Key})
 		if err != nil {
-			return explainS3(actionGetObject, p, err)
+			return s3Fault(actionGetObject, p, err)
 		}
 		defer out.Body.Close()
 		size := aws.ToInt64(out.ContentLength)
@@ -106,9 +115,10 @@ func (c *client) getObject(ctx context.Context, a S3Access, p pointer, limit dev
 			body = buffer.Bytes()
 		}
 		if max(size, int64(len(body))) > int64(limit) {
-			return &fault{class: badMessage, action: actionGetObject, code: codeTooLarge, text: fmt.Sprintf("the body at %s is over the server's limit of %d bytes", p, limit)}
+			text := fmt.Sprintf("the body at %s is over the server's limit of %d bytes", p, limit)
+			return &fault{class: badMessage, action: actionGetObject, code: codeTooLarge, text: text}
 		}
-		return explainS3(actionGetObject, p, err)
+		return s3Fault(actionGetObject, p, err)
 	})
 	return body, err
 }
@@ -121,37 +131,46 @@ func isTooLarge(err error) bool {
 func (c *client) putObject(ctx context.Context, a S3Access, p pointer, body []byte) error {
 	return c.withSession(ctx, actionPutObject, transferTime, func(ctx context.Context, s *session) *fault {
 		_, err := a.api(s).PutObject(ctx, &s3.PutObjectInput{Bucket: &p.Bucket, Key: &p.Key, Body: bytes.NewReader(body)})
-		return explainS3(actionPutObject, p, err)
+		return s3Fault(actionPutObject, p, err)
 	})
 }
 
-// explainS3 is [explain] for S3. Only a fault of the one object is the message's.
-func explainS3(a action, p pointer, err error) *fault {
-	f := explain(a, err)
+// s3Fault is [toFault] for S3. The class is badMessage only if the fault
+// concerns this one object.
+func s3Fault(a action, p pointer, err error) *fault {
+	f := toFault(a, err)
 	if f == nil {
 		return nil
 	}
 	switch f.code {
 	case "NoSuchKey", "InvalidObjectState", "KeyTooLongError", "InvalidURI":
-		f.class, f.text = badMessage, fmt.Sprintf("the body at %s cannot be had (%s); it may have expired or been deleted", p, f.code)
+		f.text = fmt.Sprintf("the body at %s cannot be read (%s); it may have expired or been deleted", p, f.code)
+		f.class = badMessage
 		return f
 	case codeTooLarge, codeRequestTooLarge:
-		f.class, f.text = badMessage, fmt.Sprintf("the body is too large for the S3 bucket %s (%s)", p.Bucket, cmp.Or(f.said, f.code))
+		f.text = fmt.Sprintf("the body is too large for the S3 bucket %s (%s)", p.Bucket, cmp.Or(f.serverText, f.code))
+		f.class = badMessage
 		return f
 	case "NoSuchBucket", "NotFound":
-		f.class, f.text = badBucket, fmt.Sprintf("it does not exist; create it, or correct its name or s3_endpoint (%s)", f.said)
+		f.text = fmt.Sprintf("it does not exist; create it, or correct its name or s3_endpoint (%s)", f.serverText)
+		f.class = badBucket
 	case "PermanentRedirect", "MovedPermanently", "TemporaryRedirect", "AuthorizationHeaderMalformed", "IllegalLocationConstraintException":
-		f.class, f.text = badBucket, fmt.Sprintf("it is in another region; set s3_region (%s)", f.said)
+		f.text = fmt.Sprintf("it is in another region; set s3_region (%s)", f.serverText)
+		f.class = badBucket
 	case "AllAccessDisabled":
 		f.class = badBucket
 	case "InvalidAccessKeyId", "InvalidToken":
-		f.class, f.text = unauthenticated, fmt.Sprintf("the AWS credentials were refused (%s); renew or correct them", f.code)
+		f.text = fmt.Sprintf("the AWS credentials were refused (%s); renew or correct them", f.code)
+		f.class = unauthenticated
 	}
-	// S3 also denies a missing object to those who may not list the bucket. It then names s3:ListBucket, or no action.
-	if f.class == unusableKey || f.class == denied && strings.Contains(f.said, string(a)) {
+	// Without permission to list the bucket, S3 also answers AccessDenied for a
+	// missing object. That answer names s3:ListBucket or no action, so only an
+	// answer that names our action is about the whole bucket.
+	actionDenied := f.class == accessDenied && strings.Contains(f.serverText, string(a))
+	if f.class == badKMSKey || actionDenied {
 		f.class = badBucket
 	}
-	if f.class != passing && f.class != unauthenticated && f.class != badBucket {
+	if f.class != temporary && f.class != unauthenticated && f.class != badBucket {
 		f.class = misconfigured
 	}
 	f.text = "S3 bucket " + p.Bucket + ": " + f.text

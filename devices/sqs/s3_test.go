@@ -18,7 +18,8 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/sqs/types"
 
 	"github.com/sluice-engine/sluice/devices"
-	"github.com/sluice-engine/sluice/internal/sqstest"
+	"github.com/sluice-engine/sluice/devices/sqs/internal/sqsproxy"
+	"github.com/sluice-engine/sluice/internal/testkit/sqstest"
 )
 
 func refuseS3(w http.ResponseWriter, status int, code string) {
@@ -31,10 +32,12 @@ func serveS3(t *testing.T, handler http.HandlerFunc) string {
 	return server.URL
 }
 
-// startS3 returns the endpoint in SLUICE_TEST_S3_ENDPOINT, or else a stand-in's, and a new bucket there.
+// startS3 returns the endpoint in SLUICE_TEST_S3_ENDPOINT, or else that of a
+// fake S3, and a new bucket there.
 func startS3(t *testing.T) (endpoint, bucket string) {
 	t.Helper()
-	if endpoint = os.Getenv("SLUICE_TEST_S3_ENDPOINT"); endpoint == "" {
+	endpoint = os.Getenv("SLUICE_TEST_S3_ENDPOINT")
+	if endpoint == "" {
 		var stored sync.Map
 		endpoint = serveS3(t, func(w http.ResponseWriter, r *http.Request) {
 			body, _ := io.ReadAll(r.Body)
@@ -80,8 +83,8 @@ func TestLargeBodiesGoThroughS3(t *testing.T) {
 	s := sqstest.Start(t)
 	_, url := s.Queue(t, false, nil)
 	endpoint, bucket := startS3(t)
-	p := startProxy(t, s, spoilers{"SendMessage": func(x *exchange) bool {
-		return x.n == 1 && refusing(http.StatusServiceUnavailable, "ServiceUnavailable")(x)
+	p := sqsproxy.Start(t, s, sqsproxy.Interceptors{"SendMessage": func(x *sqsproxy.Request) bool {
+		return x.Number == 1 && sqsproxy.Refusing(http.StatusServiceUnavailable, "ServiceUnavailable")(x)
 	}})
 	var keys []string
 	device := openSender(t, "queue: %s\nendpoint: %s\nattributes: {a: '1'}\ns3_bucket: %s\ns3_prefix: big one/\ns3_endpoint: %s", url, p.URL, bucket, endpoint)
@@ -96,7 +99,8 @@ func TestLargeBodiesGoThroughS3(t *testing.T) {
 	for _, key := range []string{"first", "second"} {
 		m := delivery(key)
 		process(t, device, m, devices.Passed)
-		if keys = append(keys, m.Meta["sqs_send_s3_key"].Data); len(keys) > 1 {
+		keys = append(keys, m.Meta["sqs_send_s3_key"].Data)
+		if len(keys) > 1 {
 			continue
 		}
 		in := peek(t, s, url)[0]
@@ -104,7 +108,7 @@ func TestLargeBodiesGoThroughS3(t *testing.T) {
 		if size := toValue(in.MessageAttributes["ExtendedPayloadSize"]); *in.Body != want || size != devices.Number("1048576") {
 			t.Errorf("sent %s with the size %v", *in.Body, size)
 		}
-		got, err := Payload{S3Buckets: []string{bucket}, S3Access: S3Access{S3Endpoint: endpoint}}.unpack(t.Context(), testClient(t), in, maxMessageBytes)
+		got, err := PayloadOptions{S3Buckets: []string{bucket}, S3Access: S3Access{S3Endpoint: endpoint}}.unpack(t.Context(), testClient(t), in, maxMessageBytes)
 		if err != nil || string(got.Body()) != body || got.Meta["a"].Data != "1" || got.Meta[sizeAttribute].Data != "" || got.Meta["sqs_s3_key"].Data != keys[0] {
 			t.Errorf("read %d bytes with %v, and the error %v", len(got.Body()), got.Meta, err)
 		}
@@ -130,7 +134,7 @@ func TestNoPointerIsSentWithoutItsObject(t *testing.T) {
 func TestPointersAreRead(t *testing.T) {
 	t.Parallel()
 	endpoint, bucket := startS3(t)
-	c, payload := testClient(t), Payload{UnwrapSNS: true, S3Buckets: []string{bucket}, S3Access: S3Access{S3Endpoint: endpoint}}
+	c, payload := testClient(t), PayloadOptions{UnwrapSNS: true, S3Buckets: []string{bucket}, S3Access: S3Access{S3Endpoint: endpoint}}
 	at, long := pointer{bucket, "a b/é+?.json"}, pointer{bucket, "long"}
 	for p, body := range map[pointer]string{at: "hello", long: "hello!"} {
 		if err := c.putObject(t.Context(), payload.S3Access, p, []byte(body)); err != nil {
@@ -161,12 +165,12 @@ func TestPointersAreRead(t *testing.T) {
 			t.Errorf("%s: got %s, and the error %v", name, m.Body(), err)
 		}
 	}
-	if m, err := (Payload{}).unpack(t.Context(), c, marked(sizeAttribute, at.encode()), 5); err != nil || string(m.Body()) != at.encode() {
+	if m, err := (PayloadOptions{}).unpack(t.Context(), c, marked(sizeAttribute, at.encode()), 5); err != nil || string(m.Body()) != at.encode() {
 		t.Errorf("with no bucket listed: got %s, and the error %v", m.Body(), err)
 	}
 }
 
-func TestAFaultOfS3IsNoBadMessage(t *testing.T) {
+func TestAFaultOfS3IsNotPermanent(t *testing.T) {
 	t.Parallel()
 	for want, handler := range map[string]http.HandlerFunc{
 		"SlowDown":           func(w http.ResponseWriter, _ *http.Request) { refuseS3(w, http.StatusServiceUnavailable, "SlowDown") },
@@ -179,9 +183,10 @@ func TestAFaultOfS3IsNoBadMessage(t *testing.T) {
 			fmt.Fprint(w, "he")
 		},
 	} {
-		payload := Payload{S3Buckets: []string{"big"}, S3Access: S3Access{S3Endpoint: serveS3(t, handler)}}
+		payload := PayloadOptions{S3Buckets: []string{"big"}, S3Access: S3Access{S3Endpoint: serveS3(t, handler)}}
 		_, err := payload.unpack(t.Context(), testClient(t), marked(sizeAttribute, pointer{"big", "k"}.encode()), 5)
-		if wantText(t, fmt.Sprint(err), "S3 bucket big", want); devices.IsPermanent(err) {
+		wantText(t, fmt.Sprint(err), "S3 bucket big", want)
+		if devices.IsPermanent(err) {
 			t.Errorf("%v is permanent", err)
 		}
 	}

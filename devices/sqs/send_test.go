@@ -13,7 +13,8 @@ import (
 	"github.com/aws/aws-sdk-go-v2/aws"
 
 	"github.com/sluice-engine/sluice/devices"
-	"github.com/sluice-engine/sluice/internal/sqstest"
+	"github.com/sluice-engine/sluice/devices/sqs/internal/sqsproxy"
+	"github.com/sluice-engine/sluice/internal/testkit/sqstest"
 )
 
 func openSender(t *testing.T, settings string, args ...any) *sender {
@@ -21,7 +22,8 @@ func openSender(t *testing.T, settings string, args ...any) *sender {
 	return open(t, SendKind(), nil, settings, args...).(*sender)
 }
 
-// process wants an outcome for the message, and returns the reason. A failure has to be permanent.
+// process checks the message's outcome, and returns the reason. A failure must
+// be permanent.
 func process(t *testing.T, s *sender, m *devices.Message, want devices.Outcome) string {
 	t.Helper()
 	result := s.Process(t.Context(), m)
@@ -37,12 +39,12 @@ func TestSendTypesAttributesAndRecordsTheExchange(t *testing.T) {
 	t.Parallel()
 	s := sqstest.Start(t)
 	name, url := s.Queue(t, false, nil)
-	p := startProxy(t, s, nil)
+	p := sqsproxy.Start(t, s, nil)
 	device := openSender(t, `
 queue: %s
 endpoint: %s
 attributes: {who: .who, total: .total, tags: .tags, absent: .nothing}`, url, p.URL)
-	if n := len(p.calls("")); n != 0 {
+	if n := len(p.Calls("")); n != 0 {
 		t.Errorf("Open made %d calls", n)
 	}
 	m := text(`{"who": "Zoë", "total": 12345678901234567890123, "tags": ["a"]}`)
@@ -110,13 +112,13 @@ func TestSendDelaysAndNamesATenant(t *testing.T) {
 	t.Parallel()
 	s := sqstest.Start(t, sqstest.DropsFairGroups)
 	name, url := s.Queue(t, false, nil)
-	p := startProxy(t, s, nil)
+	p := sqsproxy.Start(t, s, nil)
 	process(t, openSender(t, "queue: %s\nendpoint: %s\ndelay: 15m", name, p.URL), text("later"), devices.Passed)
 	process(t, openSender(t, "queue: %s\ngroup_id: acme", url), text("now"), devices.Passed)
 	if got := peek(t, s, url); len(got) != 1 || aws.ToString(got[0].Body) != "now" || groupID(got[0]) != "acme" {
 		t.Errorf("visible: %+v", got)
 	}
-	if got := p.calls("SendMessage")[0].input.DelaySeconds; got != 900 {
+	if got := p.Calls("SendMessage")[0].Input.DelaySeconds; got != 900 {
 		t.Errorf("delayed by %d s", got)
 	}
 }
@@ -125,7 +127,7 @@ func TestBadMessagesFailBeforeSending(t *testing.T) {
 	t.Parallel()
 	s := sqstest.Start(t, sqstest.RefusesEmoji)
 	_, url := s.Queue(t, false, nil)
-	p := startProxy(t, s, nil)
+	p := sqsproxy.Start(t, s, nil)
 	for name, c := range map[string]struct{ settings, body, want string }{
 		"empty":            {"", "", "the body is empty"},
 		"invalid UTF-8":    {"", "ab\xff", "UTF-8 at byte 2, and SQS carries only text; encode it as base64"},
@@ -144,7 +146,7 @@ func TestBadMessagesFailBeforeSending(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			m := text(c.body)
 			wantText(t, process(t, openSender(t, "queue: %s\nendpoint: %s\n%s", url, p.URL, c.settings), m, devices.Failed), c.want)
-			if len(p.calls("")) != 0 || m.TakeNotes().Exchange != nil {
+			if len(p.Calls("")) != 0 || m.TakeNotes().Exchange != nil {
 				t.Error("a call was made or recorded")
 			}
 		})
@@ -170,7 +172,7 @@ func TestProbe(t *testing.T) {
 	t.Parallel()
 	s := sqstest.Start(t)
 	name, url := s.Queue(t, false, nil)
-	denying := startProxy(t, s, spoilers{"GetQueueUrl": refusing(http.StatusForbidden, "AccessDenied")})
+	denying := sqsproxy.Start(t, s, sqsproxy.Interceptors{"GetQueueUrl": sqsproxy.Refusing(http.StatusForbidden, "AccessDenied")})
 	for _, c := range []struct{ queue, endpoint, want string }{
 		{name, s.URL, "<nil>"},
 		{url, "", "<nil>"},
@@ -196,7 +198,7 @@ func writeFile(t *testing.T, path string, content []byte) string {
 func TestCABundleIsTrustedOnceItCanBeRead(t *testing.T) {
 	s := sqstest.Start(t)
 	_, url := s.Queue(t, false, nil)
-	p := newProxy(t, s, nil)
+	p := sqsproxy.New(t, s, nil)
 	p.StartTLS()
 	bundle := filepath.Join(t.TempDir(), "ca.pem")
 	t.Setenv("AWS_CA_BUNDLE", bundle)
@@ -209,8 +211,8 @@ func TestCABundleIsTrustedOnceItCanBeRead(t *testing.T) {
 func TestRefusedCredentialsAreReadAgain(t *testing.T) {
 	s := sqstest.Start(t)
 	_, url := s.Queue(t, false, nil)
-	p := startProxy(t, s, spoilers{"SendMessage": func(x *exchange) bool {
-		return !strings.Contains(x.header.Get("Authorization"), "renewed-dummy") && refusing(http.StatusForbidden, "ExpiredToken")(x)
+	p := sqsproxy.Start(t, s, sqsproxy.Interceptors{"SendMessage": func(x *sqsproxy.Request) bool {
+		return !strings.Contains(x.Header.Get("Authorization"), "renewed-dummy") && sqsproxy.Refusing(http.StatusForbidden, "ExpiredToken")(x)
 	}})
 	device := openSender(t, "queue: %s\nendpoint: %s", url, p.URL)
 	process(t, device, text("x"), devices.Cancelled)
@@ -227,8 +229,8 @@ func TestRequestsAreSignedForTheRightRegion(t *testing.T) {
 		"ap-south-1": "queue: " + name + "\nregion: ap-south-1",
 		"eu-north-1": "queue: http://sqs.eu-north-1.localhost/000000000000/" + name,
 	} {
-		p := startProxy(t, s, nil)
+		p := sqsproxy.Start(t, s, nil)
 		process(t, openSender(t, "endpoint: %s\n%s", p.URL, settings), text("x"), devices.Passed)
-		wantText(t, p.calls("SendMessage")[0].header.Get("Authorization"), "/"+region+"/sqs/")
+		wantText(t, p.Calls("SendMessage")[0].Header.Get("Authorization"), "/"+region+"/sqs/")
 	}
 }

@@ -6,46 +6,50 @@ import (
 	"github.com/sluice-engine/sluice/devices"
 )
 
-// A sender is an sqs-send device. Its pool probes and closes for it.
+// A sender is an sqs-send device. The embedded pool provides Probe and Close.
 type sender struct {
-	*pool
+	*clientPool
 	config SendConfig
 	spares spareObjects
 }
 
-// A parcel is a message on its way through one call of the sender.
-type parcel struct {
+// An item is the state of one message during one call of ProcessBatch.
+type item struct {
 	outgoing
 	message *devices.Message
 	result  *devices.Result
-	// client is nil if the message chose no queue.
+	// client is nil if the queue's template failed for this message.
 	client *client
-	// object is where the body goes, if SQS gets a pointer.
+	// object is where the body is stored, if SQS gets a pointer.
 	object *pointer
-	// objectName ends the object's key, and fingerprint names the delivery and the body. stored says that S3 has it.
+	// objectName is the end of the object's key. fingerprint identifies the
+	// delivery and the body. stored is true once S3 has the object.
 	objectName, fingerprint string
 	stored                  bool
-	// refusedSize is the size at which SQS refused the message, if it has become a pointer for that.
+	// refusedSize is the size at which SQS refused the message, if that is why it
+	// is now a pointer.
 	refusedSize int
-	// mayHaveArrived is set once a request with the message was neither refused nor kept from SQS.
+	// mayHaveArrived is true if the send failed, but SQS may have accepted the
+	// message.
 	mayHaveArrived bool
-	// added names the attributes that carry the trace, and that the user did not ask for.
-	added []string
+	// traceAttributes names the attributes that addTrace traceAttributes.
+	traceAttributes []string
 	// err is why the message could not be composed.
 	err error
 }
 
-// A tie binds messages that must keep their order: a key, or a FIFO queue's group.
-type tie struct{ key, queue, group string }
+// An orderScope is a set of messages that must keep their order: those of one
+// key, or those of one FIFO group.
+type orderScope struct{ key, queue, group string }
 
-func (p *parcel) ties() (ties []tie) {
-	if p.message.Key != "" {
-		ties = append(ties, tie{key: p.message.Key})
+func (it *item) scopes() (scopes []orderScope) {
+	if it.message.Key != "" {
+		scopes = append(scopes, orderScope{key: it.message.Key})
 	}
-	if p.client != nil && p.client.fifo {
-		ties = append(ties, tie{queue: p.client.name, group: p.groupID})
+	if it.client != nil && it.client.fifo {
+		scopes = append(scopes, orderScope{queue: it.client.name, group: it.groupID})
 	}
-	return ties
+	return scopes
 }
 
 // KeepsKeyOrder implements [devices.KeyKeeper].
@@ -58,40 +62,42 @@ func (s *sender) Process(ctx context.Context, m *devices.Message) devices.Result
 
 // ProcessBatch implements [devices.BatchProcessor].
 func (s *sender) ProcessBatch(ctx context.Context, messages []*devices.Message) []devices.Result {
-	results, parcels := make([]devices.Result, len(messages)), make([]*parcel, len(messages))
+	results := make([]devices.Result, len(messages))
+	items := make([]*item, len(messages))
 	for i, m := range messages {
-		parcels[i] = &parcel{message: m, result: &results[i]}
-		parcels[i].err = s.compose(ctx, parcels[i])
+		items[i] = &item{message: m, result: &results[i]}
+		items[i].err = s.compose(ctx, items[i])
 	}
-	d := dispatch{sender: s, stopped: map[tie]bool{}, failedKeys: map[string]bool{}, down: map[*client]error{}}
-	for _, wave := range waves(parcels) {
-		d.sendWave(ctx, wave)
+	d := dispatch{sender: s, stopped: map[orderScope]bool{}, failedKeys: map[string]bool{}, down: map[*client]error{}}
+	for _, round := range splitIntoRounds(items) {
+		d.sendRound(ctx, round)
 	}
-	for _, p := range parcels {
-		if p.object != nil && !p.mayHaveArrived && p.result.Outcome != devices.Passed {
-			s.spares.put(p.fingerprint, p.objectName)
+	for _, it := range items {
+		if it.object != nil && !it.mayHaveArrived && it.result.Outcome != devices.Passed {
+			s.spares.put(it.fingerprint, it.objectName)
 		}
 	}
 	return results
 }
 
-// waves deals the parcels out so that each comes in a later wave than the
-// earlier ones that it is tied to. SQS can refuse one entry of a request and
-// take the next, which nothing can undo, so tied messages never share a request.
-func waves(parcels []*parcel) (waves [][]*parcel) {
-	next := map[tie]int{}
-	for _, p := range parcels {
-		wave, ties := 0, p.ties()
-		for _, t := range ties {
-			wave = max(wave, next[t])
+// splitIntoRounds puts each item in a later round than all earlier items with
+// which it shares an [orderScope]. Such items must never share a request: SQS
+// can refuse one entry and accept the next, and that cannot be undone.
+func splitIntoRounds(items []*item) (rounds [][]*item) {
+	next := map[orderScope]int{}
+	for _, it := range items {
+		round := 0
+		scopes := it.scopes()
+		for _, scope := range scopes {
+			round = max(round, next[scope])
 		}
-		for _, t := range ties {
-			next[t] = wave + 1
+		for _, scope := range scopes {
+			next[scope] = round + 1
 		}
-		if wave == len(waves) {
-			waves = append(waves, nil)
+		if round == len(rounds) {
+			rounds = append(rounds, nil)
 		}
-		waves[wave] = append(waves[wave], p)
+		rounds[round] = append(rounds[round], it)
 	}
-	return waves
+	return rounds
 }

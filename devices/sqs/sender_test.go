@@ -15,10 +15,11 @@ import (
 
 	"github.com/sluice-engine/sluice/devices"
 	"github.com/sluice-engine/sluice/devices/devicetest"
-	"github.com/sluice-engine/sluice/internal/sqstest"
+	"github.com/sluice-engine/sluice/devices/sqs/internal/sqsproxy"
+	"github.com/sluice-engine/sluice/internal/testkit/sqstest"
 )
 
-// processAll wants the outcomes, given as their names with spaces between.
+// processAll checks the outcomes. want lists their names, separated by spaces.
 func processAll(t *testing.T, s *sender, messages []*devices.Message, want string) []devices.Result {
 	t.Helper()
 	results := s.ProcessBatch(t.Context(), messages)
@@ -51,27 +52,28 @@ func keyless(bodies ...string) []*devices.Message {
 }
 
 // requestSizes returns how many messages each request to send held.
-func requestSizes(p *proxy) (sizes []int) {
-	for _, c := range p.calls("") {
-		if strings.HasPrefix(c.action, "SendMessage") {
-			sizes = append(sizes, max(1, len(c.input.Entries)))
+func requestSizes(p *sqsproxy.Proxy) (sizes []int) {
+	for _, c := range p.Calls("") {
+		if strings.HasPrefix(c.Action, "SendMessage") {
+			sizes = append(sizes, max(1, len(c.Input.Entries)))
 		}
 	}
 	return sizes
 }
 
-// A sieve is an SQS that fails chosen bodies once each, and keeps the rest in the order that it took them.
-type sieve struct {
+// A flakySQS fails the chosen bodies once each, and records the others in the
+// order in which it accepted them.
+type flakySQS struct {
 	mu    sync.Mutex
 	codes map[string]string // by body; an empty code leaves the entry out of the reply
 	taken []string
 }
 
-func (s *sieve) spoilers() spoilers {
-	return spoilers{"SendMessage": s.serve, "SendMessageBatch": s.serve}
+func (s *flakySQS) interceptors() sqsproxy.Interceptors {
+	return sqsproxy.Interceptors{"SendMessage": s.serve, "SendMessageBatch": s.serve}
 }
 
-func (s *sieve) serve(x *exchange) bool {
+func (s *flakySQS) serve(x *sqsproxy.Request) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	type sent struct{ ID, MessageBody string }
@@ -79,7 +81,7 @@ func (s *sieve) serve(x *exchange) bool {
 		sent
 		Entries []sent
 	}
-	_ = json.Unmarshal(x.body, &in)
+	_ = json.Unmarshal(x.Body, &in)
 	if in.Entries == nil {
 		in.Entries = []sent{in.sent}
 	}
@@ -95,26 +97,26 @@ func (s *sieve) serve(x *exchange) bool {
 		}
 	}
 	switch {
-	case x.action == "SendMessageBatch":
-		x.answer(http.StatusOK, map[string]any{"Successful": done, "Failed": failed})
+	case x.Action == "SendMessageBatch":
+		x.Answer(http.StatusOK, map[string]any{"Successful": done, "Failed": failed})
 	case done != nil:
-		x.answer(http.StatusOK, done[0])
+		x.Answer(http.StatusOK, done[0])
 	default:
-		x.refuse(http.StatusBadRequest, failed[0]["Code"].(string))
+		x.Refuse(http.StatusBadRequest, failed[0]["Code"].(string))
 	}
 	return true
 }
 
-func (s *sieve) order(prefix string) string {
+func (s *flakySQS) order(prefix string) string {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return strings.Join(slices.DeleteFunc(slices.Clone(s.taken), func(body string) bool { return !strings.HasPrefix(body, prefix) }), " ")
 }
 
-func openSieve(t *testing.T, queue, settings string, codes map[string]string) (*sender, *sieve) {
+func openFlakySQS(t *testing.T, queue, settings string, codes map[string]string) (*sender, *flakySQS) {
 	t.Helper()
-	s := &sieve{codes: codes}
-	p := startProxy(t, sqstest.StartLocal(t), s.spoilers())
+	s := &flakySQS{codes: codes}
+	p := sqsproxy.Start(t, sqstest.StartLocal(t), s.interceptors())
 	return openSender(t, "queue: %s/1/%s\n%s", p.URL, queue, settings), s
 }
 
@@ -137,7 +139,7 @@ func TestBatchesArePackedByCountAndBytes(t *testing.T) {
 		{[]string{half, half, half, half + "x"}, []int{2, 1, 1}},
 	} {
 		_, url := s.Queue(t, false, nil)
-		p, messages := startProxy(t, s, nil), keyless(c.bodies...)
+		p, messages := sqsproxy.Start(t, s, nil), keyless(c.bodies...)
 		processAll(t, openSender(t, "queue: %s\nendpoint: %s\nattributes: {a: '1'}", url, p.URL), messages, strings.Repeat("pass ", len(messages)))
 		ids := map[string]bool{}
 		for _, m := range messages {
@@ -151,7 +153,7 @@ func TestBatchesArePackedByCountAndBytes(t *testing.T) {
 
 func TestEachEntryHasItsOwnOutcome(t *testing.T) {
 	t.Parallel()
-	device, _ := openSieve(t, "q", "", map[string]string{"bad": "InvalidMessageContents", "unlucky": "InternalError", "forgotten": "", "locked": "KmsDisabled"})
+	device, _ := openFlakySQS(t, "q", "", map[string]string{"bad": "InvalidMessageContents", "unlucky": "InternalError", "forgotten": "", "locked": "KmsDisabled"})
 	messages := keyless("first", "bad", "unlucky", "forgotten", "locked", "last")
 	results := processAll(t, device, messages, "pass fail fail fail cancel pass")
 	wantKinds(t, "pass refusal doubtful-transient unanswered outage pass", results...)
@@ -175,7 +177,7 @@ func TestGroupOrderSurvivesAPartialFailure(t *testing.T) {
 		"keys in a standard queue": {"q", "", keyed},
 	} {
 		t.Run(name, func(t *testing.T) {
-			device, server := openSieve(t, c.queue, c.settings, map[string]string{"a2": "InternalError"})
+			device, server := openFlakySQS(t, c.queue, c.settings, map[string]string{"a2": "InternalError"})
 			processAll(t, device, c.make("a1", "a2", "b1", "a3", "b2", "b3"), "pass fail pass cancel pass pass")
 			processAll(t, device, c.make("a2", "a3"), "pass pass")
 			if a, b := server.order("a"), server.order("b"); a != "a1 a2 a3" || b != "b1 b2 b3" {
@@ -185,9 +187,9 @@ func TestGroupOrderSurvivesAPartialFailure(t *testing.T) {
 	}
 }
 
-func TestAFailureForGoodStopsItsKeyButNotItsGroup(t *testing.T) {
+func TestAPermanentFailureStopsItsKeyButNotItsGroup(t *testing.T) {
 	t.Parallel()
-	device, server := openSieve(t, "q.fifo", "group_id: all", map[string]string{"a1": "InvalidMessageContents"})
+	device, server := openFlakySQS(t, "q.fifo", "group_id: all", map[string]string{"a1": "InvalidMessageContents"})
 	// c1 must not pass a2, which is left for the engine to offer again.
 	processAll(t, device, keyed("a1", "b1", "a2", "c1"), "fail pass cancel cancel")
 	if got := server.order(""); got != "b1" {
@@ -195,11 +197,11 @@ func TestAFailureForGoodStopsItsKeyButNotItsGroup(t *testing.T) {
 	}
 }
 
-func TestFIFOBatchesHoldManyGroups(t *testing.T) {
+func TestFIFOBatchesContainManyGroups(t *testing.T) {
 	t.Parallel()
 	s := sqstest.Start(t)
 	_, url := s.Queue(t, true, nil)
-	p := startProxy(t, s, nil)
+	p := sqsproxy.Start(t, s, nil)
 	device := openSender(t, "queue: %s\nendpoint: %s", url, p.URL)
 	for range 2 {
 		processAll(t, device, keyed("a1", "a2", "b1", "c1", "b2"), "pass pass pass pass pass")
@@ -209,11 +211,11 @@ func TestFIFOBatchesHoldManyGroups(t *testing.T) {
 	}
 }
 
-func TestAnEntryThatSpoilsARequestFailsAlone(t *testing.T) {
+func TestAnEntryThatFailsARequestIsRetriedAlone(t *testing.T) {
 	t.Parallel()
 	s := sqstest.Start(t)
 	_, url := s.Queue(t, false, map[string]string{"MaximumMessageSize": "1024"})
-	p := startProxy(t, s, spoilers{"SendMessageBatch": refusing(http.StatusBadRequest, "InvalidParameterValue")})
+	p := sqsproxy.Start(t, s, sqsproxy.Interceptors{"SendMessageBatch": sqsproxy.Refusing(http.StatusBadRequest, "InvalidParameterValue")})
 	processAll(t, openSender(t, "queue: %s\nendpoint: %s", url, p.URL), keyless("a", strings.Repeat("x", 1025), "b"), "pass fail pass")
 	if depth := s.Depth(t, url); depth != 2 {
 		t.Errorf("%d messages arrived", depth)
@@ -222,9 +224,9 @@ func TestAnEntryThatSpoilsARequestFailsAlone(t *testing.T) {
 
 func TestAnOutageCostsABatchOneCall(t *testing.T) {
 	t.Parallel()
-	p := startProxy(t, sqstest.StartLocal(t), spoilers{"SendMessageBatch": refusing(http.StatusServiceUnavailable, "ServiceUnavailable")})
+	p := sqsproxy.Start(t, sqstest.StartLocal(t), sqsproxy.Interceptors{"SendMessageBatch": sqsproxy.Refusing(http.StatusServiceUnavailable, "ServiceUnavailable")})
 	processAll(t, openSender(t, "queue: %s/1/q", p.URL), keyless(slices.Repeat([]string{"x"}, 30)...), strings.Repeat("cancel ", 30))
-	if n := len(p.calls("")); n != 1 {
+	if n := len(p.Calls("")); n != 1 {
 		t.Errorf("%d calls", n)
 	}
 }
@@ -245,7 +247,8 @@ func TestZeroDelayOverridesTheQueues(t *testing.T) {
 	for _, m := range out.Messages {
 		got = append(got, *m.Body)
 	}
-	if slices.Sort(got); !slices.Equal(got, []string{"<Zoë>", "b", "c"}) {
+	slices.Sort(got)
+	if !slices.Equal(got, []string{"<Zoë>", "b", "c"}) {
 		t.Errorf("visible: %q", got)
 	}
 }
@@ -284,7 +287,7 @@ func TestADelayOnAFIFOSendIsRefused(t *testing.T) {
 		devicetest.Refuse(t, SendKind(), fmt.Sprintf("queue: %q\ndelay: 1s", queue), "FIFO queue takes no delay")
 	}
 	// Here only the message shows the queue's type.
-	device, _ := openSieve(t, "{{ . }}", "delay: 1s", nil)
+	device, _ := openFlakySQS(t, "{{ . }}", "delay: 1s", nil)
 	wantText(t, processAll(t, device, keyless("q.fifo", "q"), "fail pass")[0].Reason, "takes no delay")
 }
 

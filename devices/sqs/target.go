@@ -24,18 +24,20 @@ var (
 	hostRegionPattern = regexp.MustCompile(`(?:^|\.)sqs(?:-fips)?\.([a-z]+(?:-[a-z]+)+-\d+)\.|^([a-z]+(?:-[a-z]+)+-\d+)\.queue\.`)
 )
 
-// Target holds the settings of a device with one fixed queue. See also [Choice].
+// Target holds the settings of a device with one fixed queue. See also
+// [TargetTemplate].
 type Target struct {
-	Queue string `yaml:"queue" required:"true" doc:"The queue's name or URL. A URL needs no permission to look it up."`
+	Queue string `yaml:"queue" required:"true" placeholder:"name-or-url" doc:"The queue's name or URL. A URL needs no permission to look it up. Use a URL for a queue in another account."`
 	Access
 }
 
-// Access holds the settings that all SQS devices share: where SQS is, and whom to act as.
+// Access holds the settings that all SQS devices share: the endpoint, the
+// region and the credentials.
 type Access struct {
-	Endpoint        string         `yaml:"endpoint" doc:"The URL of a server to use in place of AWS, such as http://127.0.0.1:9324."`
-	Region          string         `yaml:"region" doc:"The AWS region. By default it is the one in the queue's URL, or else follows the AWS SDK's rules."`
-	Profile         string         `yaml:"profile" doc:"A profile in the shared AWS files, to use in place of the default credentials."`
-	RoleARN         string         `yaml:"role_arn" doc:"The ARN of an IAM role to assume."`
+	Endpoint        string         `yaml:"endpoint" doc:"The URL of a server to use in place of AWS. The default is the queue URL's host unless that is a public AWS host, and then AWS_ENDPOINT_URL_SQS, AWS_ENDPOINT_URL or the profile's endpoint."`
+	Region          string         `yaml:"region" doc:"The AWS region, which must agree with the queue's URL. The default is the URL's, then AWS_REGION or the profile's, and then us-east-1 if there is a custom endpoint."`
+	Profile         string         `yaml:"profile" doc:"A profile in the shared AWS files. It takes precedence over credentials in the environment."`
+	RoleARN         string         `yaml:"role_arn" doc:"The ARN of an IAM role to assume. Its credentials are renewed before they expire. AWS_ENDPOINT_URL_STS names another STS server."`
 	ExternalID      devices.Secret `yaml:"external_id" doc:"The external id that the role's trust policy asks for."`
 	RoleSessionName string         `yaml:"role_session_name" doc:"The name under which AWS logs the use of the role. It defaults to sluice."`
 }
@@ -68,9 +70,9 @@ func (t Target) urlRegion() string {
 	return ""
 }
 
-// route returns where requests go, given what the SDK's own rules found. An
-// empty endpoint means AWS's public one for the region. The SDK ignores a queue
-// URL's host, so whatever the host says has to be applied here.
+// route returns the endpoint and region for requests, given the ones that the
+// SDK found by its own rules. An empty endpoint means AWS's public endpoint for
+// the region. The SDK ignores the host in a queue's URL, so route applies it.
 func (t Target) route(sdkEndpoint, sdkRegion string) (endpoint, region string, err error) {
 	endpoint = t.Endpoint
 	if u := t.url(); endpoint == "" && u != nil && !isPublicAWS(u.Hostname()) {
@@ -84,8 +86,8 @@ func (t Target) route(sdkEndpoint, sdkRegion string) (endpoint, region string, e
 	return endpoint, cmp.Or(region, fallbackRegion), nil
 }
 
-// isPublicAWS reports whether host is one that the SDK finds from the region
-// alone. A VPC or FIPS endpoint is not: whoever names one means it.
+// isPublicAWS reports whether the SDK can derive host from the region alone.
+// That is false for a VPC or FIPS endpoint, which must be used as given.
 func isPublicAWS(host string) bool {
 	host = strings.ToLower(host)
 	if strings.Contains(host, ".vpce.") || strings.HasPrefix(host, "sqs-fips.") {
@@ -99,8 +101,13 @@ func isPublicAWS(host string) bool {
 // parseHTTP returns s as a plain HTTP or HTTPS URL, or nil.
 func parseHTTP(s string) *url.URL {
 	u, err := url.Parse(s)
-	if err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Hostname() == "" ||
-		u.User != nil || u.RawQuery != "" || u.Fragment != "" {
+	if err != nil {
+		return nil
+	}
+	if u.Scheme != "http" && u.Scheme != "https" {
+		return nil
+	}
+	if u.Hostname() == "" || u.User != nil || u.RawQuery != "" || u.Fragment != "" {
 		return nil
 	}
 	return u

@@ -7,47 +7,55 @@ import (
 	"github.com/sluice-engine/sluice/devices"
 )
 
-// traceHeader is the system attribute that carries an X-Ray trace, and the metadata that keeps it.
+// traceHeader names the system attribute that carries an X-Ray trace. The
+// metadata has the same name.
 const traceHeader = "AWSTraceHeader"
 
 // traceHeaderPattern matches printable ASCII that has a Root field. SQS refuses a message whose header is malformed.
 var traceHeaderPattern = regexp.MustCompile(`^([ -~]*; ?)?Root=1-[0-9a-fA-F]{8}-[0-9a-fA-F]{24}(;[ -~]*)?$`)
 
-// addTrace adds the message's trace context to its attributes, as far as the
-// user's own leave room for it, and unless the device sets it itself. It also passes on an X-Ray header.
-func (c SendConfig) addTrace(p *parcel) {
-	if header := p.message.Meta[traceHeader].Data; traceHeaderPattern.MatchString(header) {
-		p.traceHeader = header
+// addTrace adds the message's trace context to its attributes, and passes on an
+// X-Ray header. It skips a trace attribute that the settings define, or that
+// would exceed the limit on attributes or on size.
+func (c SendConfig) addTrace(it *item) {
+	if header := it.message.Meta[traceHeader].Data; traceHeaderPattern.MatchString(header) {
+		it.traceHeader = header
 	}
-	trace, limit := p.message.Trace(), maxMessageBytes
-	if c.S3Bucket != "" && p.object == nil {
+	trace := it.message.Trace()
+	limit := maxMessageBytes
+	if c.S3Bucket != "" && it.object == nil {
 		limit = min(limit, int(c.S3Threshold))
 	}
 	add := func(name, text string) bool {
 		_, named := c.Attributes[name]
-		if _, set := p.attributes[name]; set || named || text == "" || len(p.attributes) >= maxAttributes {
+		_, set := it.attributes[name]
+		if set || named || text == "" || len(it.attributes) >= maxAttributes {
 			return false
 		}
-		if p.attributes[name] = toAttribute(devices.Text(text)); p.size() > limit {
-			delete(p.attributes, name)
+		it.attributes[name] = toAttribute(devices.Text(text))
+		if it.size() > limit {
+			delete(it.attributes, name)
 			return false
 		}
-		p.added = append(p.added, name)
+		it.traceAttributes = append(it.traceAttributes, name)
 		return true
 	}
 	_, named := c.Attributes[devices.TraceParent]
 	forwarded := !named && slices.Contains(c.ForwardMeta, devices.TraceParent)
-	if add(devices.TraceParent, trace.Parent) || forwarded {
+	added := add(devices.TraceParent, trace.Parent)
+	if added || forwarded {
 		add(devices.TraceState, trace.State)
 	}
 }
 
-// dropTrace takes away what addTrace added, and reports whether there was any.
-func (p *parcel) dropTrace() bool {
-	had := p.added != nil || p.traceHeader != ""
-	for _, name := range p.added {
-		delete(p.attributes, name)
+// hasTrace reports whether addTrace added anything.
+func (it *item) hasTrace() bool { return it.traceAttributes != nil || it.traceHeader != "" }
+
+// dropTrace removes what addTrace added.
+func (it *item) dropTrace() {
+	for _, name := range it.traceAttributes {
+		delete(it.attributes, name)
 	}
-	p.added, p.traceHeader = nil, ""
-	return had
+	it.traceAttributes = nil
+	it.traceHeader = ""
 }

@@ -8,10 +8,10 @@ import (
 	"testing"
 
 	"github.com/sluice-engine/sluice/devices"
-	"github.com/sluice-engine/sluice/internal/sqstest"
+	"github.com/sluice-engine/sluice/internal/testkit/sqstest"
 )
 
-func TestTheTraceTakesOnlyTheRoomThatTheUserLeaves(t *testing.T) {
+func TestTraceAttributesAreAddedOnlyWithinTheLimits(t *testing.T) {
 	t.Parallel()
 	trace := devices.TraceContext{Parent: "00-5ce0e9a56015fec5aadfa328ae398115-ab54a98ceb1f0ad2-01", State: "a=1"}
 	several := func(n int) (settings string) {

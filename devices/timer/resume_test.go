@@ -11,14 +11,16 @@ import (
 	"github.com/sluice-engine/sluice/devices"
 	"github.com/sluice-engine/sluice/devices/devicetest"
 	"github.com/sluice-engine/sluice/devices/timer"
-	"github.com/sluice-engine/sluice/engine"
-	"github.com/sluice-engine/sluice/internal/enginetest"
+	"github.com/sluice-engine/sluice/engine/inspect"
+	"github.com/sluice-engine/sluice/internal/testkit/enginetest"
 )
 
 func TestWhichMissedTicksFire(t *testing.T) {
 	const hourly = "cron: '0 * * * *'"
 	for name, c := range map[string]struct {
-		// A node runs with hourly from midnight to 01:30. After the stop, one with settings becomes the owner.
+		// The first node runs the hourly schedule from midnight to 01:30. After the
+		// time stop, a node with these settings starts, and becomes the owner after
+		// standby.
 		settings            string
 		stop, standby       time.Duration
 		paused, synchronous bool
@@ -38,7 +40,8 @@ func TestWhichMissedTicksFire(t *testing.T) {
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			env := devicetest.Env(t)
-			env.Synchronous, env.Paused = c.synchronous, func() bool { return c.paused }
+			env.Synchronous = c.synchronous
+			env.Paused = func() bool { return c.paused }
 			runNode(t, env, hourly, 0, 90*time.Minute)
 			time.Sleep(c.stop)
 			got := runNode(t, env, c.settings, c.standby, time.Second)
@@ -112,12 +115,15 @@ func runNode(t *testing.T, env devices.Env, settings string, standby, owner time
 }
 
 func TestARestartLosesNoTick(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow: runs engines on PostgreSQL, and waits for real ticks")
+	}
 	setup := enginetest.Setup{Kinds: []devices.Kind{timer.Kind()}, Channels: []string{
 		"name: clock\ndevices:\n- {name: tick, type: timer, cron: '@every 1s'}\n- {name: store, type: queue}",
 	}}
 	await := func(n *enginetest.Node, tick time.Time) {
 		enginetest.Eventually(t, func() error {
-			page, err := n.MustQueue(t, "clock", "store").Messages(t.Context(), engine.Listing{Limit: 1000})
+			page, err := n.MustQueue(t, "clock", "store").Messages(t.Context(), inspect.Listing{Limit: 1000})
 			for _, m := range page.Messages {
 				if m.SourceID == tick.UTC().Format(time.RFC3339) {
 					return nil
@@ -128,7 +134,7 @@ func TestARestartLosesNoTick(t *testing.T) {
 	}
 	first := enginetest.Start(t, setup)
 	await(first, time.Now().Add(time.Second))
-	first.Hurry()
+	first.StopNow()
 	missed := time.Now().Add(time.Second)
 	time.Sleep(time.Until(missed))
 	await(enginetest.Start(t, first.Setup), missed)

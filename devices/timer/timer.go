@@ -1,4 +1,4 @@
-// Package timer is the source that makes a message at each tick of a schedule.
+// Package timer has the source that makes a message at each tick of a schedule.
 package timer
 
 import (
@@ -13,15 +13,15 @@ import (
 	"github.com/sluice-engine/sluice/internal/units"
 )
 
-// glance is the longest sleep, since the wall clock can jump during one.
-const glance = 10 * time.Second
+// maxSleep limits one sleep, because the wall clock can jump during it.
+const maxSleep = 10 * time.Second
 
-// Config is the settings of a timer.
+// Config holds the settings of a timer.
 type Config struct {
-	Cron    string           `yaml:"cron" required:"true" doc:"When it ticks: five cron fields, a word such as @daily, or @every and a duration."`
+	Cron    string           `yaml:"cron" required:"true" doc:"When it ticks: five cron fields, a word such as @daily, or '@every 90s', which ticks at multiples of the duration since 1970. A new or changed schedule begins when the timer starts."`
 	Zone    string           `yaml:"zone" doc:"The time zone of cron, such as Europe/Berlin. The default is UTC."`
-	Body    devices.Template `yaml:"body" doc:"The message's body, in which .time is the tick's time. By default it is an object with that one key."`
-	CatchUp *time.Duration   `yaml:"catch_up" doc:"How late a missed tick may fire; 0s skips them. By default the latest 1,000 fire, back to the server's --remember-ids."`
+	Body    devices.Template `yaml:"body" doc:"The message's body, in which .time is the tick's time. By default it is an object with that one key. The time is RFC 3339 in zone, and is also the metadata timer_time."`
+	CatchUp *time.Duration   `yaml:"catch_up" doc:"How late a missed tick may fire, also one from before a new timer's start; 0s skips them. It must be shorter than the server's --remember-ids. By default the latest 1,000 within --remember-ids fire."`
 }
 
 func (c Config) catchUp() time.Duration {
@@ -93,15 +93,16 @@ type timer struct {
 	ticks  schedule.Schedule
 	zone   *time.Location
 	opened time.Time
-	// reached is the time up to which this node has nothing left to fire.
+	// reached is the time up to which all ticks have been fired or skipped.
 	reached time.Time
 }
 
 // IsSingleton implements [devices.Singleton].
 func (*timer) IsSingleton() bool { return true }
 
-// Run goes on where the last owner stopped. If that one fired a tick and did
-// not get to save it, intake drops the repeat by its source id.
+// Run implements [devices.Source]. It continues where the last owner stopped.
+// If that owner fired a tick and did not save it, intake drops the repeat by
+// its source id.
 func (t *timer) Run(ctx context.Context, emit devices.Emit) error {
 	t.env.Health(nil)
 	if err := t.resume(ctx); err != nil {
@@ -110,31 +111,36 @@ func (t *timer) Run(ctx context.Context, emit devices.Emit) error {
 		}
 		return err
 	}
-	defer t.notePause(ctx)
-	for failures := 0; ctx.Err() == nil; {
-		if t.forget(t.env.Remember) {
+	defer t.savePause(ctx)
+	retry := backoff.Policy{Initial: 200 * time.Millisecond, Max: maxSleep}
+	failures := 0
+	for ctx.Err() == nil {
+		skipped := t.skipOlderThan(t.env.Remember)
+		if skipped {
 			t.env.Log.Warn("ticks are too late to fire, and are skipped", "until", t.reached)
 		}
 		tick := t.ticks.Next(t.reached).In(t.zone)
 		if wait := time.Until(tick); wait > 0 {
-			backoff.Sleep(ctx, min(wait, glance))
+			backoff.Sleep(ctx, min(wait, maxSleep))
 			continue
 		}
 		err := t.fire(ctx, emit, tick)
 		if err == nil || devices.IsPermanent(err) {
-			t.reached, failures = tick, 0
+			t.reached = tick
+			failures = 0
 			_ = t.save(ctx) // it fails only when ctx ends
 		} else if ctx.Err() == nil {
 			failures++
 			t.env.Health(err)
-			backoff.Sleep(ctx, backoff.Policy{Initial: 200 * time.Millisecond, Max: glance}.Wait(failures))
+			backoff.Sleep(ctx, retry.Wait(failures))
 		}
 	}
 	return nil
 }
 
-// forget gives up the ticks that are older than age, and reports whether there were any.
-func (t *timer) forget(age time.Duration) bool {
+// skipOlderThan skips the ticks that are older than age, and reports whether
+// there were any.
+func (t *timer) skipOlderThan(age time.Duration) bool {
 	horizon := time.Now().Round(0).Add(-age)
 	if t.ticks.Next(t.reached).After(horizon) {
 		return false
@@ -151,8 +157,10 @@ func (t *timer) fire(ctx context.Context, emit devices.Emit, tick time.Time) err
 		}
 		return err
 	}
-	if err = emit(ctx, m)[0].Err; err == nil {
-		t.env.Health(nil)
+	verdicts := emit(ctx, m)
+	if err := verdicts[0].Err; err != nil {
+		return err
 	}
-	return err
+	t.env.Health(nil)
+	return nil
 }

@@ -15,8 +15,9 @@ import (
 	"github.com/sluice-engine/sluice/devices/devicetest"
 	"github.com/sluice-engine/sluice/devices/timer"
 	"github.com/sluice-engine/sluice/engine"
-	"github.com/sluice-engine/sluice/internal/enginetest"
-	"github.com/sluice-engine/sluice/internal/pgtest"
+	"github.com/sluice-engine/sluice/engine/inspect"
+	"github.com/sluice-engine/sluice/internal/testkit/enginetest"
+	"github.com/sluice-engine/sluice/internal/testkit/pgtest"
 )
 
 func TestMain(m *testing.M) { os.Exit(pgtest.Main(m)) }
@@ -25,8 +26,8 @@ func TestContract(t *testing.T) {
 	devicetest.CheckSource(t, timer.Kind(), "cron: '@every 1s'\ncatch_up: 10s", func() {})
 }
 
-// A trial is a node that starts at 2000-01-01T00:00:00Z on a fake clock.
-type trial struct {
+// A scenario is a node that starts at 2000-01-01T00:00:00Z on a fake clock.
+type scenario struct {
 	settings string
 	// standby is how long the node waits to become the owner, and owner how long it then runs.
 	standby, owner time.Duration
@@ -34,7 +35,7 @@ type trial struct {
 	first func() error
 }
 
-func (c trial) run(t *testing.T) (emitted []*devices.Message) {
+func (c scenario) run(t *testing.T) (emitted []*devices.Message) {
 	synctest.Test(t, func(t *testing.T) {
 		source, err := timer.Kind().Open(devicetest.Config(t, timer.Kind(), c.settings), devicetest.Env(t))
 		if err != nil {
@@ -47,7 +48,8 @@ func (c trial) run(t *testing.T) (emitted []*devices.Message) {
 			if tick, _ := time.Parse(time.RFC3339, messages[0].SourceID); tick.After(time.Now()) {
 				t.Errorf("%s fired early, at %s", tick, time.Now())
 			}
-			if emitted = append(emitted, messages...); len(emitted) == 1 && c.first != nil {
+			emitted = append(emitted, messages...)
+			if len(emitted) == 1 && c.first != nil {
 				return []devices.Verdict{{Err: c.first()}}
 			}
 			return []devices.Verdict{{}}
@@ -63,17 +65,17 @@ func TestWhichTicksFire(t *testing.T) {
 	const minutely = "cron: '* * * * *'"
 	stall := func(d time.Duration) func() error { return func() error { time.Sleep(d); return nil } }
 	for name, c := range map[string]struct {
-		trial
+		scenario
 		want string
 	}{
-		"none from before the start": {trial{minutely, 0, 2 * time.Minute, nil}, "00:01:00 00:02:00"},
-		"catching up":                {trial{minutely + "\ncatch_up: 90s", 0, time.Minute, nil}, "23:59:00 00:00:00 00:01:00"},
-		"a new owner's last minute":  {trial{"cron: '@every 30s'", 605 * time.Second, 0, nil}, "00:09:30 00:10:00"},
-		"multiples since 1970":       {trial{"cron: '@every 7s'", 0, 14 * time.Second, nil}, "00:00:02 00:00:09"},
-		"late after an outage":       {trial{minutely, 0, 4 * time.Minute, stall(150 * time.Second)}, "00:01:00 00:02:00 00:03:00 00:04:00"},
-		"none that is forgotten":     {trial{"cron: 0 9 * * *", 0, 90 * time.Hour, stall(73 * time.Hour)}, "09:00:00 09:00:00"},
-		"again after a refusal":      {trial{minutely, 0, 2 * time.Minute, func() error { return devices.ErrFull }}, "00:01:00 00:01:00 00:02:00"},
-		"once if it fails":           {trial{minutely, 0, 2 * time.Minute, func() error { return devices.Permanent(errors.New("no")) }}, "00:01:00 00:02:00"},
+		"none from before the start": {scenario{minutely, 0, 2 * time.Minute, nil}, "00:01:00 00:02:00"},
+		"catching up":                {scenario{minutely + "\ncatch_up: 90s", 0, time.Minute, nil}, "23:59:00 00:00:00 00:01:00"},
+		"a new owner's last minute":  {scenario{"cron: '@every 30s'", 605 * time.Second, 0, nil}, "00:09:30 00:10:00"},
+		"multiples since 1970":       {scenario{"cron: '@every 7s'", 0, 14 * time.Second, nil}, "00:00:02 00:00:09"},
+		"late after an outage":       {scenario{minutely, 0, 4 * time.Minute, stall(150 * time.Second)}, "00:01:00 00:02:00 00:03:00 00:04:00"},
+		"none that is forgotten":     {scenario{"cron: 0 9 * * *", 0, 90 * time.Hour, stall(73 * time.Hour)}, "09:00:00 09:00:00"},
+		"again after a refusal":      {scenario{minutely, 0, 2 * time.Minute, func() error { return devices.ErrFull }}, "00:01:00 00:01:00 00:02:00"},
+		"once if it fails":           {scenario{minutely, 0, 2 * time.Minute, func() error { return devices.Permanent(errors.New("no")) }}, "00:01:00 00:02:00"},
 	} {
 		var got []string
 		for _, m := range c.run(t) {
@@ -88,7 +90,7 @@ func TestWhichTicksFire(t *testing.T) {
 func TestATicksMessage(t *testing.T) {
 	const at = "2000-01-01T09:00:00+01:00"
 	for setting, want := range map[string]string{"": `{"time":"` + at + `"}`, "body: 'day {{ .time[:10] }}'": "day 2000-01-01"} {
-		got := trial{settings: "cron: 0 9 * * *\nzone: Europe/Berlin\n" + setting, owner: 24 * time.Hour}.run(t)
+		got := scenario{settings: "cron: 0 9 * * *\nzone: Europe/Berlin\n" + setting, owner: 24 * time.Hour}.run(t)
 		if len(got) != 1 || string(got[0].Body()) != want || got[0].SourceID != "2000-01-01T08:00:00Z" || got[0].Meta["timer_time"] != devices.Text(at) {
 			t.Errorf("%q: got %+v", setting, got)
 		}
@@ -112,6 +114,9 @@ func TestRefusedSettings(t *testing.T) {
 }
 
 func TestTwoNodesFireEachTickOnceAcrossAChangeOfOwner(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow: runs engines on PostgreSQL, and waits for real ticks")
+	}
 	setup := enginetest.Setup{Kinds: []devices.Kind{timer.Kind()}, Options: engine.Options{Node: "a"}, Channels: []string{
 		"name: clock\ndevices:\n- {name: tick, type: timer, cron: '@every 1s'}\n- {name: store, type: queue}",
 	}}
@@ -120,7 +125,7 @@ func TestTwoNodesFireEachTickOnceAcrossAChangeOfOwner(t *testing.T) {
 	await := func(n *enginetest.Node, more int) {
 		want := len(ticks) + more
 		enginetest.Eventually(t, func() error {
-			page, err := n.MustQueue(t, "clock", "store").Messages(t.Context(), engine.Listing{OldestFirst: true, Limit: 1000})
+			page, err := n.MustQueue(t, "clock", "store").Messages(t.Context(), inspect.Listing{OldestFirst: true, Limit: 1000})
 			ticks = nil
 			for _, m := range page.Messages {
 				ticks = append(ticks, m.SourceID)
@@ -135,7 +140,7 @@ func TestTwoNodesFireEachTickOnceAcrossAChangeOfOwner(t *testing.T) {
 	setup.URL, setup.Options.Node = a.Setup.URL, "b"
 	b := enginetest.Start(t, setup)
 	await(b, 2)
-	a.Hurry()
+	a.StopNow()
 	await(b, 3)
 
 	first, _ := time.Parse(time.RFC3339, ticks[0])

@@ -1,4 +1,4 @@
-// Package transform is the device that rewrites a message's body and metadata.
+// Package transform has the device that rewrites a message's body and metadata.
 package transform
 
 import (
@@ -12,12 +12,12 @@ import (
 	"github.com/sluice-engine/sluice/devices"
 )
 
-// Config is the settings of a transform. Each of them reads the message as it
-// reached the device.
+// Config holds the settings of a transform. Each of them reads the message as
+// it reached the device.
 type Config struct {
-	JQ       devices.Expression            `yaml:"jq" doc:"A jq program that gives the new body: a string as it is, anything else as JSON."`
-	Template devices.Template              `yaml:"template" doc:"The new body as text. The values of its placeholders are not escaped."`
-	Meta     map[string]devices.Expression `yaml:"meta" doc:"Metadata to set, each from a jq program. Null or nothing removes the entry."`
+	JQ       devices.Expression            `yaml:"jq" doc:"A jq program that gives the new body: a string as it is, anything else as compact JSON with sorted keys. Null, no result or several results error the message."`
+	Template devices.Template              `yaml:"template" doc:"The new body as text, in place of jq. Placeholder values are not escaped, so use @json or @html where needed."`
+	Meta     map[string]devices.Expression `yaml:"meta" doc:"Metadata to set, each from a jq program. Null or nothing removes the entry. It reads the message as it reached the device."`
 }
 
 // Validate implements [devices.Validator].
@@ -94,7 +94,8 @@ func (t transform) body(ctx context.Context, m *devices.Message) (string, error)
 	return value.Data, err
 }
 
-// metadata returns the message's new metadata, and leaves its map as it is.
+// metadata returns the message's new metadata. It does not change the message's
+// map.
 func (t transform) metadata(ctx context.Context, m *devices.Message) (devices.Metadata, error) {
 	if len(t.names) == 0 {
 		return m.Meta, nil
@@ -102,7 +103,8 @@ func (t transform) metadata(ctx context.Context, m *devices.Message) (devices.Me
 	meta := make(devices.Metadata, len(m.Meta)+len(t.names))
 	maps.Copy(meta, m.Meta)
 	for _, name := range t.names {
-		switch value, ok, err := t.Meta[name].Value(ctx, m); {
+		value, ok, err := t.Meta[name].Value(ctx, m)
+		switch {
 		case err != nil:
 			return nil, fmt.Errorf("meta %s: %w", name, err)
 		case ok:

@@ -10,7 +10,7 @@ import (
 
 	"github.com/wneessen/go-mail"
 
-	"github.com/sluice-engine/sluice/internal/httpcall"
+	"github.com/sluice-engine/sluice/internal/network/httpcall"
 	"github.com/sluice-engine/sluice/internal/redact"
 )
 
@@ -27,7 +27,7 @@ type SMTP struct {
 	Port int
 	// TLS is StartTLS if empty. A server that does not offer it then gets no mail.
 	TLS string
-	// Authorities, unless nil, returns those to trust in place of the system's.
+	// Authorities, unless nil, returns the certificate authorities to trust instead of the system's.
 	Authorities          func() *x509.CertPool
 	From, User, Password string
 }
@@ -49,20 +49,22 @@ func (s SMTP) Send(ctx context.Context, to string, n Notice) error {
 	}
 	m.SetBodyString(mail.TypeTextPlain, n.text()+"\n\nOpened at "+n.OpenedAt.Format("2006-01-02 15:04:05 MST")+".\n")
 
-	ctx, hangUp := context.WithCancel(ctx)
-	defer hangUp()
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
 	client, err := mail.NewClient(s.Host, s.options(ctx)...)
 	if err == nil {
 		err = client.DialAndSendWithContext(ctx, m)
 	}
 	if err != nil && !m.IsDelivered() {
-		return fmt.Errorf("cannot send the e-mail: %s", httpcall.Excerpt(redact.New(s.Password).String(httpcall.Plainly(err).Error())))
+		cause := redact.New(s.Password).String(httpcall.SimplifyError(err).Error())
+		return fmt.Errorf("cannot send the e-mail: %s", httpcall.Excerpt(cause))
 	}
 	return nil
 }
 
-// options sets up a client whose connection ends with life, since the library heeds a context only while it dials.
-func (s SMTP) options(life context.Context) []mail.Option {
+// options sets up a client whose connection is closed when sending ends. The library itself obeys a context only
+// while it dials.
+func (s SMTP) options(sending context.Context) []mail.Option {
 	secure := &tls.Config{ServerName: s.Host}
 	if s.Authorities != nil {
 		secure.RootCAs = s.Authorities()
@@ -73,7 +75,7 @@ func (s SMTP) options(life context.Context) []mail.Option {
 			if err != nil {
 				return nil, err
 			}
-			context.AfterFunc(life, func() { _ = conn.Close() }) // the client may have closed it
+			context.AfterFunc(sending, func() { _ = conn.Close() }) // the client may have closed it
 			if s.TLS == ImplicitTLS {
 				return tls.Client(conn, secure), nil
 			}

@@ -4,10 +4,10 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/sluice-engine/sluice/repository"
+	"github.com/sluice-engine/sluice/internal/record/telemetry"
 )
 
-// The events that a notice tells of.
+// The events that a notice reports.
 const (
 	Opened  = "alert.opened"
 	Cleared = "alert.cleared"
@@ -23,9 +23,9 @@ const (
 	Removed      Reason = "removed"
 )
 
-// A Notice tells that an alert opened or cleared. It is what a webhook or a queue gets.
+// A Notice reports that an alert opened or cleared. It is what a webhook or a queue gets.
 type Notice struct {
-	// ID is the same in each try, and AlertID in both notices of one opening.
+	// ID is the same in each delivery attempt, and AlertID in both notices of one opening.
 	ID        string    `json:"id"`
 	AlertID   string    `json:"alert_id"`
 	Event     string    `json:"event"`
@@ -41,7 +41,7 @@ type Notice struct {
 	Link string `json:"link,omitempty"`
 }
 
-func newNotice(a repository.Alert, event string) *Notice {
+func newNotice(a telemetry.Alert, event string) *Notice {
 	return &Notice{
 		ID: a.ID + "." + event, AlertID: a.ID, Event: event, Channel: a.Channel, Queue: a.Queue,
 		Name: a.Name, When: a.Condition, Summary: a.Summary, OpenedAt: a.OpenedAt.UTC(),
@@ -58,7 +58,8 @@ func (n Notice) headline() string {
 // text is the notice in words, without its headline.
 func (n Notice) text() string {
 	text := n.Summary
-	switch lasted := roughly(n.ClearedAt.Sub(n.OpenedAt)); n.Reason {
+	lasted := roundedDuration(n.ClearedAt.Sub(n.OpenedAt))
+	switch n.Reason {
 	case Recovered:
 		text = fmt.Sprintf("It is over, after %s. The last reading was: %s", lasted, text)
 	case WindowClosed:

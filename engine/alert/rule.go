@@ -1,4 +1,3 @@
-// Package alert decides when a queue's alerts open and clear, and writes and sends their notices.
 package alert
 
 import (
@@ -10,9 +9,10 @@ import (
 	"time"
 
 	"github.com/sluice-engine/sluice/engine/config"
+	"github.com/sluice-engine/sluice/internal/record/telemetry"
 	"github.com/sluice-engine/sluice/internal/schedule"
 	"github.com/sluice-engine/sluice/internal/units"
-	"github.com/sluice-engine/sluice/repository"
+	"github.com/sluice-engine/sluice/repository/monitor"
 )
 
 // A Rule is an alert's settings, ready to be applied.
@@ -25,7 +25,8 @@ type Rule struct {
 // NewRule compiles an alert. It cannot fail for one from a checked channel.
 func NewRule(a config.Alert) (r Rule, err error) {
 	r.Alert = a
-	if r.limit, err = a.Limit(); err == nil && a.Window != nil {
+	r.limit, err = a.Limit()
+	if err == nil && a.Window != nil {
 		r.window = new(schedule.Window)
 		*r.window, err = a.Window.Schedule()
 	}
@@ -35,93 +36,110 @@ func NewRule(a config.Alert) (r Rule, err error) {
 // A Reading is what is known of a queue at one moment.
 type Reading struct {
 	Now time.Time
-	repository.Vitals
-	Rate repository.Rate
+	monitor.QueueReadings
+	Rate monitor.Rate
 	// Partners says in sentences, by a device's name, how a message waits for its partner.
 	Partners map[string]string
 }
 
 // Step returns an alert's state after a reading, and a notice if it opened or cleared.
-// destinations are the names of those to tell of an opening.
-func (r Rule) Step(a repository.Alert, at Reading, destinations []string) (repository.Alert, *Notice) {
+// destinations are the names of the destinations to notify if it opens.
+func (r Rule) Step(a telemetry.Alert, reading Reading, destinations []string) (telemetry.Alert, *Notice) {
 	if a.Condition != string(r.When) {
 		if a.IsOpen() {
-			return Clear(a, at.Now, Removed)
+			return Clear(a, reading.Now, Removed)
 		}
-		a.Condition, a.ActiveAt, a.TurningAt = string(r.When), at.Now, time.Time{}
+		a.Condition = string(r.When)
+		a.ActiveAt = reading.Now
+		a.PendingSince = time.Time{}
 	}
 	switch r.When {
 	case config.NothingReceived:
-		a.ActiveAt = later(a.ActiveAt, at.Received)
+		a.ActiveAt = later(a.ActiveAt, reading.Received)
 	case config.NothingProcessed:
-		a.ActiveAt = later(a.ActiveAt, at.Processed)
+		a.ActiveAt = later(a.ActiveAt, reading.Processed)
 	}
-	if !r.appliedSince(at.Now, at.Now) {
-		return Clear(a, at.Now, WindowClosed)
+	if !r.windowOpenBetween(reading.Now, reading.Now) {
+		return Clear(a, reading.Now, WindowClosed)
 	}
-	holds, summary := r.test(a, at)
-	if holds == a.IsOpen() {
-		if a.TurningAt = (time.Time{}); holds {
+	met, summary := r.evaluate(a, reading)
+	if met == a.IsOpen() {
+		a.PendingSince = time.Time{}
+		if met {
 			a.Summary = summary
 		}
 		return a, nil
 	}
-	if a.TurningAt.IsZero() {
-		a.TurningAt = at.Now
+	if a.PendingSince.IsZero() {
+		a.PendingSince = reading.Now
 	}
-	switch lasted := at.Now.Sub(a.TurningAt); {
-	case !holds && lasted >= r.ClearAfter:
-		return Clear(a, at.Now, Recovered)
-	case holds && (lasted >= r.For || r.When.IsSilence()):
-		a.ID, a.OpenedAt, a.TurningAt, a.Summary, a.Told = strings.ToLower(rand.Text()), at.Now, time.Time{}, summary, destinations
+	lasted := reading.Now.Sub(a.PendingSince)
+	switch {
+	case !met && lasted >= r.ClearAfter:
+		return Clear(a, reading.Now, Recovered)
+	case met && (lasted >= r.For || r.When.IsInactivity()):
+		a.ID = strings.ToLower(rand.Text())
+		a.OpenedAt = reading.Now
+		a.PendingSince = time.Time{}
+		a.Summary = summary
+		a.Notified = destinations
 		return a, newNotice(a, Opened)
 	}
 	return a, nil
 }
 
-// Clear returns an alert as it is when not open, and a notice if it was.
-func Clear(a repository.Alert, now time.Time, why Reason) (_ repository.Alert, n *Notice) {
+// Clear returns the alert in its closed state, with a notice if it was open.
+func Clear(a telemetry.Alert, now time.Time, why Reason) (_ telemetry.Alert, n *Notice) {
 	if a.IsOpen() {
 		n = newNotice(a, Cleared)
-		n.ClearedAt, n.Reason = now.UTC(), why
+		n.ClearedAt = now.UTC()
+		n.Reason = why
 	}
-	a.ID, a.OpenedAt, a.TurningAt, a.Summary, a.Told = "", time.Time{}, time.Time{}, "", nil
+	a.ID = ""
+	a.OpenedAt = time.Time{}
+	a.PendingSince = time.Time{}
+	a.Summary = ""
+	a.Notified = nil
 	return a, n
 }
 
-// test reports whether the condition holds, and says so in a sentence. The sentence has no part of any message.
-func (r Rule) test(a repository.Alert, at Reading) (holds bool, summary string) {
+// evaluate reports whether the condition is met, and describes the reading. The summary contains no part of any message.
+func (r Rule) evaluate(a telemetry.Alert, reading Reading) (met bool, summary string) {
 	switch r.When {
 	case config.Depth:
-		return float64(at.Queued) > r.limit, fmt.Sprintf("%s queued; the limit is %.0f.", messagesAre(at.Queued), r.limit)
+		return float64(reading.Queued) > r.limit, fmt.Sprintf("%s queued; the limit is %.0f.", messagesAre(reading.Queued), r.limit)
 	case config.OpenErrors:
-		if summary = messagesAre(at.Errored) + " errored"; r.limit > 0 {
+		summary = messagesAre(reading.Errored) + " errored"
+		if r.limit > 0 {
 			summary += fmt.Sprintf("; the limit is %.0f", r.limit)
 		}
-		return float64(at.Errored) > r.limit, summary + "."
+		return float64(reading.Errored) > r.limit, summary + "."
 	case config.OldestWaiting:
-		age := at.Now.Sub(at.Oldest)
-		return !at.Oldest.IsZero() && age.Seconds() > r.limit, fmt.Sprintf("The oldest queued message has waited %s; the limit is %s.", roughly(age), strings.TrimSpace(r.Above))
+		age := reading.Now.Sub(reading.Oldest)
+		summary = fmt.Sprintf("The oldest queued message has waited %s; the limit is %s.", roundedDuration(age), strings.TrimSpace(r.Above))
+		return !reading.Oldest.IsZero() && age.Seconds() > r.limit, summary
 	case config.ErrorRate:
-		return 100*float64(at.Rate.Errored) > r.limit*float64(at.Rate.Settled),
-			fmt.Sprintf("%d of %d messages were errored in the last %s; the limit is %g%%.", at.Rate.Errored, at.Rate.Settled, units.FormatDuration(r.Span()), r.limit)
+		summary = fmt.Sprintf("%d of %d messages were errored in the last %s; the limit is %g%%.",
+			reading.Rate.Errored, reading.Rate.Settled, units.FormatDuration(r.RatePeriod()), r.limit)
+		return 100*float64(reading.Rate.Errored) > r.limit*float64(reading.Rate.Settled), summary
 	case config.UnhealthyDevice:
-		faults := slices.Collect(maps.Values(at.Partners))
-		for _, f := range at.Faults {
-			if at.Partners[f.Device] == "" {
+		faults := slices.Collect(maps.Values(reading.Partners))
+		for _, f := range reading.Faults {
+			if reading.Partners[f.Device] == "" {
 				faults = append(faults, fmt.Sprintf("The device %s is unhealthy on the node %s.", f.Device, f.Node))
 			}
 		}
 		slices.Sort(faults)
 		return len(faults) > 0, strings.Join(slices.Compact(faults), " ")
 	}
-	from := at.Now.Add(-r.For)
-	return !a.ActiveAt.After(from) && r.appliedSince(from, at.Now),
-		fmt.Sprintf("Nothing has been %s for %s.", strings.TrimPrefix(string(r.When), "nothing_"), roughly(at.Now.Sub(a.ActiveAt)))
+	from := reading.Now.Add(-r.For)
+	met = !a.ActiveAt.After(from) && r.windowOpenBetween(from, reading.Now)
+	activity := strings.TrimPrefix(string(r.When), "nothing_")
+	return met, fmt.Sprintf("Nothing has been %s for %s.", activity, roundedDuration(reading.Now.Sub(a.ActiveAt)))
 }
 
-// appliedSince reports whether the rule's window has been open without a break from one time to another.
-func (r Rule) appliedSince(from, now time.Time) bool {
+// windowOpenBetween reports whether the rule's window has been open without a break from one time to another.
+func (r Rule) windowOpenBetween(from, now time.Time) bool {
 	for r.window != nil {
 		open, until := r.window.At(from)
 		if !open || until.After(now) {
@@ -146,7 +164,7 @@ func messagesAre(n int64) string {
 	return fmt.Sprintf("%d messages are", n)
 }
 
-func roughly(d time.Duration) string {
+func roundedDuration(d time.Duration) string {
 	if d >= 10*time.Minute {
 		d = d.Truncate(time.Minute)
 	}

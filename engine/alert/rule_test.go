@@ -9,15 +9,17 @@ import (
 
 	"github.com/sluice-engine/sluice/engine/alert"
 	"github.com/sluice-engine/sluice/engine/config"
-	"github.com/sluice-engine/sluice/repository"
+	"github.com/sluice-engine/sluice/internal/record/telemetry"
+	"github.com/sluice-engine/sluice/repository/monitor"
 )
 
-// Each character of a story is one minute from midnight. An x is trouble or, for a silence, a message; at a ? no node checks.
+// Each character of a timeline is one minute, from midnight. At an x the condition is met or, for a rule about
+// inactivity, a message arrives. At a ? no node checks.
 func TestWhenAlertsOpenAndClear(t *testing.T) {
 	const silent = "............"
 	for _, c := range []struct {
-		name, rule, story string
-		want              []string
+		name, rule, timeline string
+		want                 []string
 	}{
 		{"at the limit", "when: depth, above: 10", "xxx", nil},
 		{"above it", "when: depth, above: 9", ".xx...", []string{"1 opened", "4 recovered"}},
@@ -30,9 +32,12 @@ func TestWhenAlertsOpenAndClear(t *testing.T) {
 		{"window", "when: open_errors, window: {cron: '2 * * * *', for: 2m}", "xxxxxx", []string{"2 opened", "4 window_closed"}},
 		{"silence counts from the first load", "when: nothing_received, for: 3m", "....x..", []string{"3 opened", "5 recovered"}},
 		{"silence counts over a restart", "when: nothing_processed, for: 3m", ".x???.", []string{"5 opened"}},
-		{"silence counts from the opening", "when: nothing_received, for: 3m, window: {cron: '5 * * * *', for: 5m}", silent, []string{"8 opened", "10 window_closed"}},
-		{"an opening that no node saw", "when: nothing_received, for: 3m, window: {cron: '5 * * * *', for: 5m}", ".?????...", []string{"8 opened"}},
-		{"openings that abut are one", "when: nothing_received, for: 3m, window: {cron: '2-6 * * * *', for: 1m}", silent, []string{"5 opened", "7 window_closed"}},
+		{"silence counts from the opening", "when: nothing_received, for: 3m, window: {cron: '5 * * * *', for: 5m}",
+			silent, []string{"8 opened", "10 window_closed"}},
+		{"an opening that no node saw", "when: nothing_received, for: 3m, window: {cron: '5 * * * *', for: 5m}",
+			".?????...", []string{"8 opened"}},
+		{"openings that abut are one", "when: nothing_received, for: 3m, window: {cron: '2-6 * * * *', for: 1m}",
+			silent, []string{"5 opened", "7 window_closed"}},
 	} {
 		channel, findings := config.Loader{}.Parse("c.yaml", []byte("name: c\ndevices: [{name: q, type: queue, alerts: [{"+c.rule+"}]}]"))
 		if findings != nil {
@@ -42,19 +47,21 @@ func TestWhenAlertsOpenAndClear(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		var state repository.Alert
+		var state telemetry.Alert
 		var got []string
-		for minute, mark := range c.story {
+		for minute, mark := range c.timeline {
 			at := alert.Reading{Now: time.Date(2026, 3, 2, 0, minute, 0, 0, time.UTC)}
 			switch mark {
 			case '?':
 				continue
 			case 'x':
-				at.Rate = repository.Rate{Errored: 1, Settled: 10}
-				at.Vitals = repository.Vitals{Queued: 10, Errored: 1, Oldest: at.Now.Add(-time.Hour), Received: at.Now, Processed: at.Now, Faults: make([]repository.DeviceFault, 1)}
+				at.Rate = monitor.Rate{Errored: 1, Settled: 10}
+				at.QueueReadings = monitor.QueueReadings{Queued: 10, Errored: 1, Oldest: at.Now.Add(-time.Hour), Received: at.Now,
+					Processed: at.Now, Faults: make([]monitor.DeviceFault, 1)}
 			}
 			var n *alert.Notice
-			if state, n = rule.Step(state, at, nil); n != nil && n.Event == alert.Opened {
+			state, n = rule.Step(state, at, nil)
+			if n != nil && n.Event == alert.Opened {
 				got = append(got, fmt.Sprint(minute, " opened"))
 			} else if n != nil {
 				got = append(got, fmt.Sprint(minute, " ", n.Reason))

@@ -12,8 +12,8 @@ import (
 	"github.com/sluice-engine/sluice/devices"
 	"github.com/sluice-engine/sluice/engine/alert"
 	"github.com/sluice-engine/sluice/engine/config"
-	"github.com/sluice-engine/sluice/internal/certtest"
-	"github.com/sluice-engine/sluice/internal/smtptest"
+	"github.com/sluice-engine/sluice/internal/testkit/certtest"
+	"github.com/sluice-engine/sluice/internal/testkit/smtptest"
 )
 
 func TestSlackGetsTextAsTextAndErrorsHideTheURL(t *testing.T) {
@@ -32,7 +32,8 @@ func TestSlackGetsTextAsTextAndErrorsHideTheURL(t *testing.T) {
 	if err == nil || err.Error() != "the webhook answered 404 Not Found" {
 		t.Errorf("the error is %v", err)
 	}
-	err = alert.Post(t.Context(), server.Client().Transport, config.Destination{Webhook: devices.Secret("https://" + server.Listener.Addr().String() + "/hush")}, n)
+	err = alert.Post(t.Context(), server.Client().Transport,
+		config.Destination{Webhook: devices.Secret("https://" + server.Listener.Addr().String() + "/hush")}, n)
 	if err == nil || strings.Contains(err.Error(), "hush") || strings.Contains(err.Error(), "127.0.0.1") {
 		t.Errorf("the error is %v", err)
 	}
@@ -58,16 +59,20 @@ func TestMail(t *testing.T) {
 		"wrong password": {guarded, with(func(s *alert.SMTP) { s.Password = "hush-up" }), "535"},
 	} {
 		server := smtptest.Start(t, c.server)
-		c.client.Host, c.client.Port, c.client.From = "127.0.0.1", server.Port, "Sluice <sluice@example.com>"
+		c.client.Host = "127.0.0.1"
+		c.client.Port = server.Port
+		c.client.From = "Sluice <sluice@example.com>"
 		err := c.client.Send(t.Context(), "ops@example.com", alert.Notice{ID: "1", Event: alert.Opened, Name: "n\r\nBcc: other@example.com"})
-		switch mails := server.Mails(); {
+		mails := server.Mails()
+		switch {
 		case c.fault != "":
 			if err == nil || !strings.Contains(err.Error(), c.fault) || strings.Contains(err.Error(), "hush") || len(mails) > 0 {
 				t.Errorf("%s: %d mails, and the error %v", name, len(mails), err)
 			}
 		case err != nil || len(mails) != 1:
 			t.Errorf("%s: %d mails, and the error %v", name, len(mails), err)
-		case mails[0].Secure != (c.server.TLS != nil) || mails[0].Header.Get("Bcc") != "" || !slices.Equal(mails[0].To, []string{"ops@example.com"}):
+		case mails[0].Secure != (c.server.TLS != nil) || mails[0].Header.Get("Bcc") != "" ||
+			!slices.Equal(mails[0].To, []string{"ops@example.com"}):
 			t.Errorf("%s: got %+v with %v", name, mails[0], mails[0].Header)
 		}
 	}

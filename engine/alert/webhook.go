@@ -11,7 +11,7 @@ import (
 	"strings"
 
 	"github.com/sluice-engine/sluice/engine/config"
-	"github.com/sluice-engine/sluice/internal/httpcall"
+	"github.com/sluice-engine/sluice/internal/network/httpcall"
 	"github.com/sluice-engine/sluice/internal/redact"
 )
 
@@ -22,11 +22,12 @@ type slackMessage struct {
 	Markup bool   `json:"mrkdwn"`
 }
 
-// Post sends a notice to a webhook. Its errors hold no part of the URL, and nothing of the answer but its status.
-func Post(ctx context.Context, through http.RoundTripper, to config.Destination, n Notice) error {
+// Post sends a notice to a webhook. Its errors contain no part of the URL, and nothing of the answer but its status.
+func Post(ctx context.Context, transport http.RoundTripper, to config.Destination, n Notice) error {
 	var content any = n
 	if to.Slack != "" {
-		content = slackMessage{Text: strings.NewReplacer("&", "&amp;", "<", "&lt;", ">", "&gt;").Replace(n.headline() + "\n" + n.text())}
+		escaper := strings.NewReplacer("&", "&amp;", "<", "&lt;", ">", "&gt;")
+		content = slackMessage{Text: escaper.Replace(n.headline() + "\n" + n.text())}
 	}
 	body, err := json.Marshal(content)
 	if err != nil {
@@ -43,12 +44,12 @@ func Post(ctx context.Context, through http.RoundTripper, to config.Destination,
 		password, _ := user.Password()
 		request.SetBasicAuth(user.Username(), password)
 	}
-	answer, err := through.RoundTrip(request)
+	answer, err := transport.RoundTrip(request)
 	if err != nil {
 		if op, ok := errors.AsType[*net.OpError](err); ok {
 			err = op.Err
 		}
-		cause := redact.New(request.URL.RequestURI()[1:], request.URL.Hostname()).String(httpcall.Plainly(err).Error())
+		cause := redact.New(request.URL.RequestURI()[1:], request.URL.Hostname()).String(httpcall.SimplifyError(err).Error())
 		return fmt.Errorf("cannot reach the webhook: %s", cause)
 	}
 	defer answer.Body.Close()

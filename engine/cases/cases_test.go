@@ -17,7 +17,7 @@ import (
 	"github.com/sluice-engine/sluice/devices/builtin"
 	"github.com/sluice-engine/sluice/engine/cases"
 	"github.com/sluice-engine/sluice/engine/config"
-	"github.com/sluice-engine/sluice/internal/proptest"
+	"github.com/sluice-engine/sluice/internal/testkit/proptest"
 )
 
 const orders = `name: orders
@@ -60,7 +60,7 @@ func runTests(t *testing.T, tests string) (cases.Report, string) {
 	return run(t, map[string]string{"orders.yaml": orders, "orders.test.yaml": tests, "body.bin": "\xff\r\n"})
 }
 
-func one(test string) string { return "tests:\n  - {name: t, " + test + "}\n" }
+func oneTest(test string) string { return "tests:\n  - {name: t, " + test + "}\n" }
 
 func TestWhatPassesAndWhatFails(t *testing.T) {
 	t.Parallel()
@@ -69,43 +69,47 @@ func TestWhatPassesAndWhatFails(t *testing.T) {
 	sends := func(input, body string) string {
 		return "input: {" + input + "}, expect: {sent: {erp: {" + body + "}}}"
 	}
-	for test, want := range map[string]string{
-		sends(`body: '{"b": 1.10, "a": [1e2, -0]}'`, "json: {a: [100, 0], b: 1.1}"):                                                ok,
-		sends("json: {z: 1.10, d: 2024-01-02, s: '7'}", `body: '{"z":1.10,"d":"2024-01-02","s":"7"}'`):                             ok,
-		sends("json: [123456789012345678901234567890, null, True, no]", `body: '[123456789012345678901234567890,null,true,"no"]'`): ok,
-		sends("json: 9007199254740993", "json: 9007199254740992"):                                                                  "-9007199254740992\n       +9007199254740993",
-		sends("json: 1e999999999", "json: 10e999999998"):                                                                           ok,
-		sends("json: {a: 1}", "json: {a: '1'}"):                                                                                    "another body",
-		sends("json: {a: 1, b: null}", "json: {a: 1}"):                                                                             "another body",
-		sends("body: '{} {}'", "json: {}"):                                                                                         "it is not JSON",
-		sends("body: '${HOME}'", "base64: JHtIT01FfQ=="):                                                                           ok,
-		sends("file: body.bin", "base64: /w0K"):                                                                                    ok,
-		sends("file: body.bin", `body: "\e[2J\n"`):                                                                                 `-\x1b[2J` + "\n       " + `+\xff\r`,
-		sends("body: "+long+"got", "body: "+long+"wanted"):                                                                         "xwanted\n",
-		sends("body: a", "body: ''"):                                                                                               "another body",
-		sends("body: a", "target: 'POST http://erp/orders', headers: {x-shop: north}"):                                             ok,
-		sends("body: a", "target: 'POST http://erp/'"):                                                                             "another target",
-		sends("body: a", "headers: {X-Shop: south}"):                                                                               `the header "X-Shop" is "north", but "south" was expected`,
-		sends("body: a", "headers: {X-None: ''}"):                                                                                  "is not set",
-		"input: {body: a}, expect: {sent: {orders/erp: []}}":                                                                       "the number of calls by orders/erp is 1, but 0 was expected",
-		"input: {body: no}, expect: {outcome: filtered, reason: wanted, route: [store]}":                                           ok,
-		"input: {body: no}, expect: {reason: paid}":                                                                                `the reason is "not wanted"`,
-		"input: {body: no}, expect: {route: [store, store]}":                                                                       "the route is [orders/store]",
-		"input: {json: {id: 7}}, expect: {fields: {id: 8}}":                                                                        `the field "id" is "7"`,
-		"input: {key: k, meta: {n: 1.0}}, expect: {message: {key: k, meta: {n: 1}}}":                                               ok,
-		"input: {key: k}, expect: {message: {key: l}}":                                                                             `the key is "k"`,
-		"input: {meta: {n: 1}}, expect: {message: {meta: {n: '1'}}}":                                                               `another "n"`,
-		"input: {}, replies: {erp: {status: 500}}, expect: {outcome: errored, sent: {erp: [{}, {}]}}":                              ok,
-		"input: {}, replies: {erp: [{status: 500}, {}]}, expect: {outcome: processed}":                                             ok,
-		"input: {}, replies: {erp: {outage: down}}, expect: {outcome: queued, reason: down}":                                       ok,
-		"input: {}, replies: {erp: [{outage: down}, {}]}, expect: {sent: {erp: {}}}":                                               "reply 2 to erp was never used, since its number of calls is 1; an outage",
-		"input: {}, replies: {erp: [{status: 400}, {status: 500}]}, expect: {outcome: errored}":                                    "orders.test.yaml:2: reply 2 to erp was never used",
-		"input: {body: no}, replies: {erp: {status: 500}}, expect: {route: [store]}":                                               "reply 1 to erp was never used",
-		"input: {body: no}, replies: {erp: {}}, expect: {route: [store]}":                                                          ok,
+	for _, c := range []struct{ test, want string }{
+		{sends(`body: '{"b": 1.10, "a": [1e2, -0]}'`, "json: {a: [100, 0], b: 1.1}"), ok},
+		{sends("json: {z: 1.10, d: 2024-01-02, s: '7'}", `body: '{"z":1.10,"d":"2024-01-02","s":"7"}'`), ok},
+		{sends("json: [123456789012345678901234567890, null, True, no]", `body: '[123456789012345678901234567890,null,true,"no"]'`), ok},
+		{sends("json: 9007199254740993", "json: 9007199254740992"), "-9007199254740992\n       +9007199254740993"},
+		{sends("json: 1e999999999", "json: 10e999999998"), ok},
+		{sends("json: {a: 1}", "json: {a: '1'}"), "another body"},
+		{sends("json: {a: 1, b: null}", "json: {a: 1}"), "another body"},
+		{sends("body: '{} {}'", "json: {}"), "it is not JSON"},
+		{sends("body: '${HOME}'", "base64: JHtIT01FfQ=="), ok},
+		{sends("file: body.bin", "base64: /w0K"), ok},
+		{sends("file: body.bin", `body: "\e[2J\n"`), `-\x1b[2J` + "\n       " + `+\xff\r`},
+		{sends("body: "+long+"got", "body: "+long+"wanted"), "xwanted\n"},
+		{sends("body: a", "body: ''"), "another body"},
+		{sends("body: a", "target: 'POST http://erp/orders', headers: {x-shop: north}"), ok},
+		{sends("body: a", "target: 'POST http://erp/'"), "another target"},
+		{sends("body: a", "headers: {X-Shop: south}"), `the header "X-Shop" is "north", but "south" was expected`},
+		{sends("body: a", "headers: {X-None: ''}"), "is not set"},
+		{"input: {body: a}, expect: {sent: {orders/erp: []}}", "the number of calls by orders/erp is 1, but 0 was expected"},
+		{"input: {body: no}, expect: {outcome: filtered, reason: wanted, route: [store]}", ok},
+		{"input: {body: no}, expect: {reason: paid}", `the reason is "not wanted"`},
+		{"input: {body: no}, expect: {route: [store, store]}", "the route is [orders/store]"},
+		{"input: {json: {id: 7}}, expect: {fields: {id: 8}}", `the field "id" is "7"`},
+		{"input: {key: k, meta: {n: 1.0}}, expect: {message: {key: k, meta: {n: 1}}}", ok},
+		{"input: {key: k}, expect: {message: {key: l}}", `the key is "k"`},
+		{"input: {meta: {n: 1}}, expect: {message: {meta: {n: '1'}}}", `another "n"`},
+		{"input: {}, replies: {erp: {status: 500}}, expect: {outcome: errored, sent: {erp: [{}, {}]}}", ok},
+		{"input: {}, replies: {erp: [{status: 500}, {}]}, expect: {outcome: processed}", ok},
+		{"input: {}, replies: {erp: {outage: down}}, expect: {outcome: queued, reason: down}", ok},
+		{
+			"input: {}, replies: {erp: [{outage: down}, {}]}, expect: {sent: {erp: {}}}",
+			"reply 2 to erp was never used, since its number of calls is 1; an outage",
+		},
+		{"input: {}, replies: {erp: [{status: 400}, {status: 500}]}, expect: {outcome: errored}", "orders.test.yaml:2: reply 2 to erp was never used"},
+		{"input: {body: no}, replies: {erp: {status: 500}}, expect: {route: [store]}", "reply 1 to erp was never used"},
+		{"input: {body: no}, replies: {erp: {}}, expect: {route: [store]}", ok},
 	} {
-		report, got := runTests(t, one(test))
-		if !strings.Contains(got, want) || report.Findings != nil || want != ok && !strings.HasPrefix(got, "FAIL") {
-			t.Errorf("%s\ngave %s\nwant %s", test, got, want)
+		report, got := runTests(t, oneTest(c.test))
+		missingFailure := c.want != ok && !strings.HasPrefix(got, "FAIL")
+		if !strings.Contains(got, c.want) || report.Findings != nil || missingFailure {
+			t.Errorf("%s\ngave %s\nwant %s", c.test, got, c.want)
 		}
 	}
 }
@@ -138,41 +142,42 @@ tests:
 func TestFindings(t *testing.T) {
 	t.Parallel()
 	const fine = "input: {}, expect: {outcome: processed}"
-	for tests, want := range map[string]string{
-		"":          `1:1: the key "tests" is required`,
-		"tests: []": "1:8: tests: needs a value",
-		"- name: t": "expected a mapping with the key tests",
-		one(fine) + "  - {name: t, " + fine + "}":                `3:6: tests[1].name: "t" is already the name`,
-		one(fine) + "---\n" + one(fine):                          "one list of tests",
-		one(fine) + strings.Repeat("#", 1<<20):                   "larger than the limit of 1MB",
-		one(fine) + "channel: gone.yaml":                         "gone.yaml:1:1: cannot be read",
-		one(fine) + "env: {ERP: 'ftp://erp'}":                    "orders.yaml:7:",
-		one("input: {}"):                                         "expects nothing",
-		one("input: {}, expect: {sent: {}, message: {}}"):        "expects nothing",
-		one("input: {}, expect: {outcom: errored}"):              `did you mean "outcome"?`,
-		one("input: {}, expect: {outcome: done}"):                "is not a choice",
-		one("input: {}, expect: {sent: {erp: {body: }}}"):        "body: needs a value",
-		one("input: {}, expect: {sent: {epr: []}}"):              `did you mean "erp"?`,
-		one("input: {}, expect: {sent: {wanted: []}}"):           `"wanted" is no device whose calls`,
-		one("input: {}, expect: {route: [orders/stor]}"):         `did you mean "orders/store"?`,
-		one("queue: other, " + fine):                             `"orders/other" is no queue`,
-		one("replies: {crm: {}}, " + fine):                       `2:25: tests[0].replies.crm: "crm" is no device`,
-		one("replies: {erp: {}, orders/erp: {}}, " + fine):       "the same device",
-		one("replies: {erp: {status: 5000}}, " + fine):           "from 100 to 599",
-		one("replies: {erp: {status: 200, outage: x}}, " + fine): "give one of them",
-		one("input: {json: 1, body: a}, expect: {reason: a}"):    "given by json already",
-		one("input: {json: {zip: 01234}}, expect: {reason: a}"):  "01234 is not a number as JSON writes one",
-		one("input: {json: {a: 1, a: 2}}, expect: {reason: a}"):  "already set",
-		one("input: {base64: '*'}, expect: {reason: a}"):         "base64: cannot be decoded",
-		one("input: {file: .}, expect: {reason: a}"):             "not a regular file",
+	for _, c := range []struct{ tests, want string }{
+		{"", `1:1: the key "tests" is required`},
+		{"tests: []", "1:8: tests: needs a value"},
+		{"- name: t", "expected a mapping with the key tests"},
+		{oneTest(fine) + "  - {name: t, " + fine + "}", `3:6: tests[1].name: "t" is already the name`},
+		{oneTest(fine) + "---\n" + oneTest(fine), "one list of tests"},
+		{oneTest(fine) + strings.Repeat("#", 1<<20), "larger than the limit of 1MB"},
+		{oneTest(fine) + "channel: gone.yaml", "gone.yaml:1:1: cannot be read"},
+		{oneTest(fine) + "env: {ERP: 'ftp://erp'}", "orders.yaml:7:"},
+		{oneTest("input: {}"), "expects nothing"},
+		{oneTest("input: {}, expect: {sent: {}, message: {}}"), "expects nothing"},
+		{oneTest("input: {}, expect: {outcom: errored}"), `did you mean "outcome"?`},
+		{oneTest("input: {}, expect: {outcome: done}"), "is not a choice"},
+		{oneTest("input: {}, expect: {sent: {erp: {body: }}}"), "body: needs a value"},
+		{oneTest("input: {}, expect: {sent: {epr: []}}"), `did you mean "erp"?`},
+		{oneTest("input: {}, expect: {sent: {wanted: []}}"), `"wanted" is no device whose calls`},
+		{oneTest("input: {}, expect: {route: [orders/stor]}"), `did you mean "orders/store"?`},
+		{oneTest("queue: other, " + fine), `"orders/other" is no queue`},
+		{oneTest("replies: {crm: {}}, " + fine), `2:25: tests[0].replies.crm: "crm" is no device`},
+		{oneTest("replies: {erp: {}, orders/erp: {}}, " + fine), "the same device"},
+		{oneTest("replies: {erp: {status: 5000}}, " + fine), "from 100 to 599"},
+		{oneTest("replies: {erp: {status: 200, outage: x}}, " + fine), "give one of them"},
+		{oneTest("input: {json: 1, body: a}, expect: {reason: a}"), "given by json already"},
+		{oneTest("input: {json: {zip: 01234}}, expect: {reason: a}"), "01234 is not a valid JSON number"},
+		{oneTest("input: {json: {a: 1, a: 2}}, expect: {reason: a}"), "already set"},
+		{oneTest("input: {base64: '*'}, expect: {reason: a}"), "base64: cannot be decoded"},
+		{oneTest("input: {file: .}, expect: {reason: a}"), "not a regular file"},
 	} {
-		if report, got := runTests(t, tests); !strings.Contains(got, want) || report.Findings == nil || report.Results != nil {
-			t.Errorf("%.200s\ngave %s\nwant %s", tests, got, want)
+		report, got := runTests(t, c.tests)
+		if !strings.Contains(got, c.want) || report.Findings == nil || report.Results != nil {
+			t.Errorf("%.200s\ngave %s\nwant %s", c.tests, got, c.want)
 		}
 	}
 }
 
-func TestAFileAsPeopleSaveIt(t *testing.T) {
+func TestLineEndingsAndEncodingsOfATestFile(t *testing.T) {
 	t.Parallel()
 	const tests = "tests:\n  - name: t\n    input:\n      body: |\n        Zoë\n    expect: {sent: {erp: {base64: Wm/Dqwo=}}}\n"
 	windows := strings.ReplaceAll(tests, "\n", "\r\n")
@@ -186,7 +191,7 @@ func TestAFileAsPeopleSaveIt(t *testing.T) {
 
 func TestTheProcessEnvironmentIsNotRead(t *testing.T) {
 	t.Setenv("ERP", "http://elsewhere")
-	if _, got := runTests(t, one("input: {}, expect: {sent: {erp: {target: 'POST http://erp/orders'}}}")); !strings.HasPrefix(got, "ok") {
+	if _, got := runTests(t, oneTest("input: {}, expect: {sent: {erp: {target: 'POST http://erp/orders'}}}")); !strings.HasPrefix(got, "ok") {
 		t.Error(got)
 	}
 }
@@ -221,7 +226,7 @@ func TestASplitHasNoCallsToExpect(t *testing.T) {
 	t.Parallel()
 	report, got := run(t, map[string]string{
 		"orders.yaml":      "name: orders\ndevices: [{name: store, type: queue}, {name: unpack, type: split, items: .}, {name: items, type: queue}]",
-		"orders.test.yaml": one("input: {json: [1]}, expect: {sent: {unpack: []}}"),
+		"orders.test.yaml": oneTest("input: {json: [1]}, expect: {sent: {unpack: []}}"),
 	})
 	if report.Findings == nil || !strings.Contains(got, "unpack calls nothing") {
 		t.Error(got)
@@ -232,26 +237,27 @@ func TestARefusalMayBeADevicesOwnFailure(t *testing.T) {
 	t.Parallel()
 	files := map[string]string{
 		"orders.yaml":      "name: orders\ndevices: [{name: store, type: queue}, {name: unpack, type: split, items: .}, {name: items, type: queue}]",
-		"orders.test.yaml": one("input: {json: 1}, expect: {outcome: processed}"),
+		"orders.test.yaml": oneTest("input: {json: 1}, expect: {outcome: processed}"),
 	}
 	_, got := run(t, files)
 	reason := regexp.MustCompile(`unpack: fail \((.*)\)`).FindStringSubmatch(got)
 	if reason == nil {
 		t.Fatal(got)
 	}
-	files["orders.test.yaml"] = one("input: {json: 1}, replies: {unpack: {refusal: " + strconv.Quote(reason[1]) + "}}, expect: {outcome: errored}")
-	if _, got = run(t, files); !strings.HasPrefix(got, "ok") {
+	files["orders.test.yaml"] = oneTest("input: {json: 1}, replies: {unpack: {refusal: " + strconv.Quote(reason[1]) + "}}, expect: {outcome: errored}")
+	_, got = run(t, files)
+	if !strings.HasPrefix(got, "ok") {
 		t.Error(got)
 	}
 }
 
-func TestALoopThatMultipliesIsCutShort(t *testing.T) {
+func TestALoopThatMultipliesMessagesIsStopped(t *testing.T) {
 	t.Parallel()
 	_, got := run(t, map[string]string{
 		"orders.yaml":      "name: orders\ndevices: [{name: store, type: queue}, {name: b, type: branch, routes: [{to: orders/store}, {to: twin/store}]}]",
 		"twin.yaml":        "name: twin\ndevices: [{name: store, type: queue}, {name: b, type: branch, routes: [{to: orders/store}, {to: twin/store}]}]",
 		"big":              strings.Repeat("x", 4<<20),
-		"orders.test.yaml": one("input: {file: big}, expect: {outcome: errored}"),
+		"orders.test.yaml": oneTest("input: {file: big}, expect: {outcome: errored}"),
 	})
 	if !strings.Contains(got, "or 1GB; look for a loop") {
 		t.Error(got)

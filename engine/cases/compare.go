@@ -11,116 +11,127 @@ import (
 	"time"
 
 	"github.com/sluice-engine/sluice/engine/rehearsal"
+	"github.com/sluice-engine/sluice/internal/record"
 	"github.com/sluice-engine/sluice/internal/units"
-	"github.com/sluice-engine/sluice/repository"
 )
 
 // maxListed is the most calls that a failure lists.
 const maxListed = 10
 
-// A comparison holds one test's expectations against what happened.
+// A comparison checks one test's expectations against what happened.
 type comparison struct {
 	*suite
 	test     int
 	failures []Failure
-	// hidden says that no failure may show what the message holds.
-	hidden bool
+	// restricted says that no failure may show the message's content.
+	restricted bool
 }
 
-// notShown stands for a value of a restricted message.
+// notShown replaces a value of a restricted message.
 const notShown = "(not shown, since it may hold a secret; leave the secrets unset to see it)"
 
 // actual returns text that came from the message, as a failure may show it.
 func (c *comparison) actual(text string) string {
-	if c.hidden && text != "" {
+	if c.restricted && text != "" {
 		return notShown
 	}
 	return text
 }
 
 func (s *suite) run(ctx context.Context, i int) Result {
-	start, test := time.Now(), s.Tests[i]
-	j := s.follow(ctx, test)
-	c := comparison{suite: s, test: i, hidden: j.hidden}
-	if j.endless {
-		c.fail(nil, "the message became more than %d messages, or %s; look for a loop of branches", maxStages, units.FormatSize(maxCarried))
+	start := time.Now()
+	test := s.Tests[i]
+	tr := s.follow(ctx, test)
+	c := comparison{suite: s, test: i, restricted: tr.restricted}
+	if tr.truncated {
+		c.fail(nil, "the message became more than %d messages, or %s; look for a loop of branches", maxMessages, units.FormatSize(maxTotalBytes))
 	} else {
-		c.journey(test.Expect, j)
+		c.compareTrace(test.Expect, tr)
 		if c.failures == nil {
-			c.unused(test.Replies, j)
+			c.checkUnusedReplies(test.Replies, tr)
 		}
 	}
-	result := Result{Name: visible(test.Name), Took: time.Since(start), Failures: c.failures, Opaque: j.opaque}
+	result := Result{Name: printable(test.Name), Took: time.Since(start), Failures: c.failures, Opaque: tr.opaque}
 	if c.failures != nil {
 		slices.SortStableFunc(result.Failures, func(a, b Failure) int { return cmp.Compare(a.Line, b.Line) })
-		result.Steps = j.steps
+		result.Steps = tr.steps
 	}
 	return result
 }
 
-// fail notes a failure of the expectation that keys and positions lead to.
+// fail records a failure. at is the path of YAML keys and indexes from expect to the expectation.
 func (c *comparison) fail(at []string, format string, args ...any) {
 	line := c.text.Line(append(testPath(c.test, "expect"), at...)...)
 	c.failures = append(c.failures, Failure{line, c.secrets.String(fmt.Sprintf(format, args...))})
 }
 
-func (c *comparison) journey(want Expect, j *journey) {
-	if want.Outcome != "" && want.Outcome != string(j.end.State) {
-		c.fail([]string{"outcome"}, "the outcome is %s, but %s was expected", visible(withReason(string(j.end.State), c.actual(j.end.Reason))), want.Outcome)
+func (c *comparison) compareTrace(want Expect, tr *trace) {
+	if want.Outcome != "" && want.Outcome != string(tr.end.State) {
+		c.fail([]string{"outcome"}, "the outcome is %s, but %s was expected",
+			printable(withReason(string(tr.end.State), c.actual(tr.end.Reason))), want.Outcome)
 	}
-	if !strings.Contains(j.end.Reason, want.Reason) && !strings.Contains(c.secrets.String(j.end.Reason), want.Reason) {
-		c.fail([]string{"reason"}, "the reason is %q, which does not contain %q", c.actual(j.end.Reason), want.Reason)
+	if !strings.Contains(tr.end.Reason, want.Reason) && !strings.Contains(c.secrets.String(tr.end.Reason), want.Reason) {
+		c.fail([]string{"reason"}, "the reason is %q, which does not contain %q", c.actual(tr.end.Reason), want.Reason)
 	}
-	if want.Route != nil && !slices.EqualFunc(want.Route, j.route, func(a, b string) bool { return c.long(a) == b }) {
-		c.fail([]string{"route"}, "the route is [%s], but [%s] was expected", strings.Join(j.route, ", "), strings.Join(want.Route, ", "))
+	if want.Route != nil && !slices.EqualFunc(want.Route, tr.route, func(a, b string) bool { return c.fullName(a) == b }) {
+		c.fail([]string{"route"}, "the route is [%s], but [%s] was expected", strings.Join(tr.route, ", "), strings.Join(want.Route, ", "))
 	}
-	c.entries([]string{"fields"}, "the field", want.Fields, j.fields)
+	c.compareEntries([]string{"fields"}, "the field", want.Fields, tr.fields)
 	for _, device := range slices.Sorted(maps.Keys(want.Sent)) {
-		c.calls(device, want.Sent[device], j.sent[c.short(device)])
+		c.compareCalls(device, want.Sent[device], tr.sent[c.shortName(device)])
 	}
 	if want.Message != nil {
-		c.message(*want.Message, j)
+		c.compareMessage(*want.Message, tr)
 	}
 }
 
-// unused fails a test that lists a reply which no call asked for, since it has not tried what it describes.
-func (c *comparison) unused(replies map[string]Replies, j *journey) {
+// checkUnusedReplies fails a test that lists a reply which no call used, because the test did not run the case
+// that it describes.
+func (c *comparison) checkUnusedReplies(replies map[string]Replies, tr *trace) {
 	for _, device := range slices.Sorted(maps.Keys(replies)) {
-		list, calls := replies[device], len(j.sent[c.short(device)])
-		if calls >= len(list) || calls == 0 && !slices.ContainsFunc(list, Reply.given) {
+		list := replies[device]
+		calls := len(tr.sent[c.shortName(device)])
+		onlyDefaults := !slices.ContainsFunc(list, Reply.isCustom)
+		if calls >= len(list) || (calls == 0 && onlyDefaults) {
 			continue
 		}
-		// A saved test takes a failure for a refusal, though the device may have met it before any call.
-		if refusal := list[calls].Refusal; refusal != "" && refusal == j.end.Reason && calls == len(list)-1 {
+		// A test that was saved from a message has a refusal for each failure, even if the device failed before it
+		// made a call.
+		if refusal := list[calls].Refusal; refusal != "" && refusal == tr.end.Reason && calls == len(list)-1 {
 			continue
 		}
 		text := fmt.Sprintf("reply %d to %s was never used, since its number of calls is %d", calls+1, device, calls)
-		if j.end.State == repository.Queued {
+		if tr.end.State == record.Queued {
 			text += "; an outage, such as a 503, ends the test of a message"
 		}
-		c.failures = append(c.failures, Failure{c.text.Line(testPath(c.test, "replies", device, strconv.Itoa(calls))...), text})
+		line := c.text.Line(testPath(c.test, "replies", device, strconv.Itoa(calls))...)
+		c.failures = append(c.failures, Failure{Line: line, Text: text})
 	}
 }
 
-func (c *comparison) calls(device string, want []Sent, got []rehearsal.Sent) {
-	// A test may list the extra tries or leave them out.
-	if fewer := slices.DeleteFunc(slices.Clone(got), func(s rehearsal.Sent) bool { return s.ExtraTry }); len(want) == len(fewer) {
+func (c *comparison) compareCalls(device string, want []Sent, got []rehearsal.Sent) {
+	// A test may list the extra attempts or leave them out.
+	fewer := slices.DeleteFunc(slices.Clone(got), func(s rehearsal.Sent) bool { return s.ExtraAttempt })
+	if len(want) == len(fewer) {
 		got = fewer
 	}
 	if len(want) != len(got) {
 		var listed strings.Builder
 		for _, call := range got[:min(len(got), maxListed)] {
-			listed.WriteString("\n" + c.actual(visible(call.Target+"  "+string(call.Body))))
+			listed.WriteString("\n" + c.actual(printable(call.Target+"  "+string(call.Body))))
 		}
 		c.fail([]string{"sent", device}, "the number of calls by %s is %d, but %d was expected%s", device, len(got), len(want), &listed)
 	}
 	for n := range min(len(want), len(got)) {
 		at := func(key string) []string { return []string{"sent", device, strconv.Itoa(n), key} }
 		call := fmt.Sprintf("call %d by %s", n+1, device)
-		// A statement that is written as a block ends in a line break, which says nothing.
-		if target := strings.TrimSpace(c.secrets.String(want[n].Target)); target != "" && target != strings.TrimSpace(got[n].Target) {
-			c.fail(at("target"), "%s has another target\n%s", call, c.actual(textDiff(target+"\n", strings.TrimSpace(got[n].Target)+"\n")))
+		// A statement that is written as a block ends in a line break, which is ignored.
+		target := strings.TrimSpace(c.secrets.String(want[n].Target))
+		gotTarget := strings.TrimSpace(got[n].Target)
+		if target != "" && target != gotTarget {
+			c.fail(at("target"), "%s has another target\n%s", call, c.actual(textDiff(target+"\n", gotTarget+"\n")))
 		}
+		// The names of headers are compared without regard to case, unless one matches exactly.
 		headers := maps.Clone(got[n].Headers)
 		for name := range want[n].Headers {
 			for sentName, value := range got[n].Headers {
@@ -129,29 +140,33 @@ func (c *comparison) calls(device string, want []Sent, got []rehearsal.Sent) {
 				}
 			}
 		}
-		c.entries(at("headers"), "in "+call+", the header", want[n].Headers, headers)
-		c.body(at, call, want[n].Content, got[n].Body)
+		c.compareEntries(at("headers"), "in "+call+", the header", want[n].Headers, headers)
+		c.compareBody(at, call, want[n].Content, got[n].Body)
 	}
 }
 
-func (c *comparison) message(want Message, j *journey) {
+func (c *comparison) compareMessage(want Message, tr *trace) {
 	at := func(key string) []string { return []string{"message", key} }
-	c.body(at, "the message", want.Content, c.secrets.Bytes(j.end.Message.Body()))
-	if want.Key != "" && c.secrets.String(want.Key) != c.secrets.String(j.end.Key) {
-		c.fail(at("key"), "the key is %q, but %q was expected", c.actual(j.end.Key), want.Key)
+	c.compareBody(at, "the message", want.Content, c.secrets.Bytes(tr.end.Message.Body()))
+	if want.Key != "" && c.secrets.String(want.Key) != c.secrets.String(tr.end.Key) {
+		c.fail(at("key"), "the key is %q, but %q was expected", c.actual(tr.end.Key), want.Key)
 	}
-	meta := MetaOf(j.end.Message.Meta)
+	meta := MetaOf(tr.end.Message.Meta)
 	for _, name := range slices.Sorted(maps.Keys(want.Meta)) {
-		if got, ok := meta[name]; !ok {
-			c.fail(append(at("meta"), name), "the metadata has no %q, but %s was expected", name, visible(string(want.Meta[name])))
-		} else if diff := jsonDiff(c.secrets.Bytes([]byte(want.Meta[name])), c.secrets.Bytes([]byte(got))); diff != "" {
+		got, ok := meta[name]
+		if !ok {
+			c.fail(append(at("meta"), name), "the metadata has no %q, but %s was expected", name, printable(string(want.Meta[name])))
+			continue
+		}
+		diff := jsonDiff(c.secrets.Bytes([]byte(want.Meta[name])), c.secrets.Bytes([]byte(got)))
+		if diff != "" {
 			c.fail(append(at("meta"), name), "the metadata has another %q\n%s", name, c.actual(diff))
 		}
 	}
 }
 
-// entries compares the names that want has, and no others.
-func (c *comparison) entries(at []string, what string, want, got map[string]string) {
+// compareEntries compares the entries of want, and ignores any others in got.
+func (c *comparison) compareEntries(at []string, what string, want, got map[string]string) {
 	for _, name := range slices.Sorted(maps.Keys(want)) {
 		expected := c.secrets.String(want[name])
 		if value, ok := got[name]; !ok {
@@ -162,10 +177,10 @@ func (c *comparison) entries(at []string, what string, want, got map[string]stri
 	}
 }
 
-// body masks the secrets in want, as they are in got.
-func (c *comparison) body(at func(key string) []string, whose string, want Content, got []byte) {
-	ways := want.ways()
-	if ways == nil {
+// compareBody compares a body. It masks the secrets in want, because they are masked in got.
+func (c *comparison) compareBody(at func(key string) []string, subject string, want Content, got []byte) {
+	keys := want.bodyKeys()
+	if keys == nil {
 		return
 	}
 	expected := c.secrets.Bytes(want.bytes())
@@ -176,6 +191,6 @@ func (c *comparison) body(at func(key string) []string, whose string, want Conte
 		diff = textDiff(string(expected), string(got))
 	}
 	if diff != "" {
-		c.fail(at(ways[0]), "%s has another body\n%s", whose, c.actual(diff))
+		c.fail(at(keys[0]), "%s has another body\n%s", subject, c.actual(diff))
 	}
 }

@@ -13,35 +13,43 @@ import (
 
 	"github.com/sluice-engine/sluice/devices"
 	"github.com/sluice-engine/sluice/engine/config"
+	"github.com/sluice-engine/sluice/internal/format/jsonvalue"
 	"github.com/sluice-engine/sluice/internal/units"
 )
 
-// JSON is JSON text, which a test file spells as YAML.
+// JSON is JSON text, which is written as YAML in a test file.
 type JSON = config.JSON
 
-// Content is a body, given in at most one way.
+// Content is a body. At most one of its fields is set.
 type Content struct {
 	JSON   JSON    `yaml:"json,omitempty"`
 	Body   *string `yaml:"body,omitempty"`
 	Base64 string  `yaml:"base64,omitempty"`
-	// File holds the body. Its path starts at the test file's folder.
+	// File is the file that contains the body, relative to the test file's folder.
 	File string `yaml:"file,omitempty"`
 }
 
 // Validate implements [devices.Validator].
 func (c *Content) Validate() []devices.Problem {
-	if ways := c.ways(); len(ways) > 1 {
-		return []devices.Problem{{Key: ways[1:2], Text: "the body is given by " + ways[0] + " already; use one of json, body, base64 and file"}}
+	if keys := c.bodyKeys(); len(keys) > 1 {
+		return []devices.Problem{{Key: keys[1:2], Text: "the body is given by " + keys[0] + " already; use one of json, body, base64 and file"}}
 	}
 	return nil
 }
 
-// ways returns the keys that give a body.
-func (c *Content) ways() (keys []string) {
-	for i, given := range []bool{c.JSON != "", c.Body != nil, c.Base64 != "", c.File != ""} {
-		if given {
-			keys = append(keys, []string{"json", "body", "base64", "file"}[i])
-		}
+// bodyKeys returns the YAML keys that are set, of those that specify a body.
+func (c *Content) bodyKeys() (keys []string) {
+	if c.JSON != "" {
+		keys = append(keys, "json")
+	}
+	if c.Body != nil {
+		keys = append(keys, "body")
+	}
+	if c.Base64 != "" {
+		keys = append(keys, "base64")
+	}
+	if c.File != "" {
+		keys = append(keys, "file")
 	}
 	return keys
 }
@@ -52,11 +60,13 @@ func (c *Content) resolve(dir string, limit devices.Size) error {
 	var err error
 	switch {
 	case c.Base64 != "":
-		if body, err = base64.StdEncoding.DecodeString(strings.ReplaceAll(c.Base64, " ", "")); err != nil {
+		body, err = base64.StdEncoding.DecodeString(strings.ReplaceAll(c.Base64, " ", ""))
+		if err != nil {
 			return fmt.Errorf("cannot be decoded: %w", err)
 		}
 	case c.File != "":
-		if body, err = readBody(within(dir, c.File), limit); err != nil {
+		body, err = readBody(resolvePath(dir, c.File), limit)
+		if err != nil {
 			return fmt.Errorf("cannot be read: %w", err)
 		}
 	default:
@@ -66,7 +76,7 @@ func (c *Content) resolve(dir string, limit devices.Size) error {
 	return nil
 }
 
-func within(dir, name string) string {
+func resolvePath(dir, name string) string {
 	if filepath.IsAbs(name) {
 		return name
 	}
@@ -98,7 +108,7 @@ func (c *Content) bytes() []byte {
 func metadata(meta map[string]JSON) devices.Metadata {
 	out := make(devices.Metadata, len(meta))
 	for name, value := range meta {
-		parsed, _ := parseJSON([]byte(value))
+		parsed, _ := jsonvalue.Parse([]byte(value))
 		switch parsed := parsed.(type) {
 		case string:
 			out[name] = devices.Text(parsed)
@@ -116,13 +126,13 @@ func ContentOf(body []byte) Content {
 	switch {
 	case !utf8.Valid(body) || bytes.ContainsRune(body, 0):
 		return Content{Base64: base64.StdEncoding.EncodeToString(body)}
-	case JSON(body).Survives():
+	case JSON(body).RoundTrips():
 		return Content{JSON: JSON(body)}
 	}
 	return Content{Body: new(string(body))}
 }
 
-// MetaOf returns metadata as a test gives it. A binary value becomes its base64, which is what jq sees of it.
+// MetaOf returns metadata in the form that a test file uses. A binary value becomes base64, as it does for jq.
 func MetaOf(meta devices.Metadata) map[string]JSON {
 	out := make(map[string]JSON, len(meta))
 	for name, value := range meta {

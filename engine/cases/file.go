@@ -1,22 +1,19 @@
-// Package cases reads, writes and runs the tests of channels, which stand in
-// *.test.yaml files.
+// Package cases reads, writes and runs channel tests, which are in *.test.yaml files.
 package cases
 
-import (
-	"go.yaml.in/yaml/v4"
-)
+import "go.yaml.in/yaml/v4"
 
 // A File is the tests of one channel.
 type File struct {
-	// Channel is the channel's file, from the test file's folder. If it is empty,
-	// that is the file with the same base name.
+	// Channel is the channel's file, relative to the test file's folder. The default is the file with the same
+	// base name.
 	Channel string `yaml:"channel,omitempty"`
-	// Env is all the environment that the channels see.
+	// Env has the only environment variables that the channels can read.
 	Env   map[string]string `yaml:"env,omitempty"`
 	Tests []Test            `yaml:"tests" required:"true"`
 }
 
-// A Test is one message, and what should become of it. Replies and Expect.Sent
+// A Test is one message, and its expected result. Replies and Expect.Sent
 // name a device of another channel as channel/device.
 type Test struct {
 	Name string `yaml:"name" required:"true"`
@@ -35,10 +32,10 @@ type Message struct {
 	Meta map[string]JSON `yaml:"meta,omitempty"`
 }
 
-// Replies answer a device's calls in turn. The last answers all that follow.
+// Replies answer a device's calls in order. The last reply also answers all later calls.
 type Replies []Reply
 
-// MarshalYAML writes a lone reply without a list around it.
+// MarshalYAML writes a single reply without a list around it.
 func (r Replies) MarshalYAML() (any, error) {
 	if len(r) == 1 {
 		return r[0], nil
@@ -46,7 +43,7 @@ func (r Replies) MarshalYAML() (any, error) {
 	return []Reply(r), nil
 }
 
-// A Reply stands in for a partner's answer. The zero Reply is plain success.
+// A Reply simulates a partner's answer. The zero Reply is plain success.
 type Reply struct {
 	Status  int               `yaml:"status,omitempty"`
 	Headers map[string]string `yaml:"headers,omitempty"`
@@ -57,12 +54,12 @@ type Reply struct {
 
 // Expect is what a test compares. What is left out may be anything.
 type Expect struct {
-	// Outcome is how the message ends, after every hand-over. Of several parts or copies, the
-	// first with the worst outcome speaks for all: errored, then queued, then filtered.
+	// Outcome is how the message ends, after every hand-over. If it has several parts or copies, the first one
+	// with the worst outcome counts: errored, then queued, then filtered.
 	Outcome string `yaml:"outcome,omitempty" enum:"processed,filtered,errored,queued"`
 	// Reason is a part of the reason that goes with the outcome.
 	Reason string `yaml:"reason,omitempty"`
-	// Route is the queues reached, as channel/queue: each once, the nearest first.
+	// Route lists the queues reached, as channel/queue. Each appears once, in breadth-first order.
 	Route []string `yaml:"route,omitempty"`
 	// Fields are those that the first queue on the route gives the message.
 	Fields map[string]string `yaml:"fields,omitempty"`

@@ -5,7 +5,7 @@ import (
 	"testing"
 )
 
-func TestDoubtfulRepliesAndTheirTries(t *testing.T) {
+func TestDoubtfulRepliesAndTheirAttempts(t *testing.T) {
 	t.Parallel()
 	const policy = ", retry: {attempts: 2}"
 	for _, c := range []struct {
@@ -26,7 +26,7 @@ func TestDoubtfulRepliesAndTheirTries(t *testing.T) {
 	} {
 		_, got := run(t, map[string]string{
 			"orders.yaml":      "{name: orders, devices: [{name: store, type: queue}, {name: erp, type: http-send, url: 'http://erp'" + c.settings + "}]}",
-			"orders.test.yaml": one("input: {body: x}, replies: {erp: " + c.reply + "}, expect: {outcome: " + c.outcome + ", sent: {erp: " + c.sent + "}}"),
+			"orders.test.yaml": oneTest("input: {body: x}, replies: {erp: " + c.reply + "}, expect: {outcome: " + c.outcome + ", sent: {erp: " + c.sent + "}}"),
 		})
 		if strings.HasPrefix(got, "ok") != c.passes {
 			t.Errorf("%+v: %s", c, got)
@@ -39,7 +39,7 @@ func TestASecretInASentBodyIsNotShown(t *testing.T) {
 	for program, want := range map[string]string{`{key: "${secret:KEY}"}`: "[redacted]", `{key: ("${secret:KEY}" | @base64)}`: "not shown"} {
 		_, got := run(t, map[string]string{
 			"orders.yaml":      "{name: orders, devices: [{name: store, type: queue}, {name: erp, type: http-send, url: 'http://erp', body: '" + program + "'}]}",
-			"orders.test.yaml": "env: {KEY: 'hunter2\"\\'}\n" + one("input: {body: x}, expect: {sent: {erp: {json: {key: other}}}}"),
+			"orders.test.yaml": "env: {KEY: 'hunter2\"\\'}\n" + oneTest("input: {body: x}, expect: {sent: {erp: {json: {key: other}}}}"),
 		})
 		if !strings.Contains(got, want) || strings.Contains(got, "hunter") || strings.Contains(got, "aHVudGVy") {
 			t.Errorf("%s: %s", program, got)

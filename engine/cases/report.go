@@ -18,7 +18,7 @@ func (r Report) String() string {
 			verdict = "FAIL"
 		}
 		fmt.Fprintf(&out, "%s %s: %s\n", verdict, r.File, result.Name)
-		for line := range strings.Lines(result.details(r.File) + result.caveat()) {
+		for line := range strings.Lines(result.details(r.File) + result.opaqueNote()) {
 			out.WriteString("     " + line)
 		}
 	}
@@ -36,7 +36,7 @@ func (r Result) details(file string) string {
 	return out.String()
 }
 
-func (r Result) caveat() string {
+func (r Result) opaqueNote() string {
 	if r.Opaque == nil {
 		return ""
 	}
@@ -56,15 +56,15 @@ type junitSuite struct {
 }
 
 type junitCase struct {
-	Name    string      `xml:"name,attr"`
-	Class   string      `xml:"classname,attr"`
-	Time    string      `xml:"time,attr,omitempty"`
-	Failure *junitFault `xml:"failure"`
-	Error   *junitFault `xml:"error"`
-	Output  string      `xml:"system-out,omitempty"`
+	Name    string        `xml:"name,attr"`
+	Class   string        `xml:"classname,attr"`
+	Time    string        `xml:"time,attr,omitempty"`
+	Failure *junitProblem `xml:"failure"`
+	Error   *junitProblem `xml:"error"`
+	Output  string        `xml:"system-out,omitempty"`
 }
 
-type junitFault struct {
+type junitProblem struct {
 	Message string `xml:"message,attr"`
 	Text    string `xml:",chardata"`
 }
@@ -80,19 +80,22 @@ func JUnit(reports []Report) ([]byte, error) {
 		suite := junitSuite{Name: report.File}
 		if report.Findings != nil {
 			suite.Errors++
-			suite.Cases = []junitCase{{Name: "findings", Class: report.File, Error: &junitFault{report.Findings[0].String(), report.Findings.String()}}}
+			suite.Cases = []junitCase{{Name: "findings", Class: report.File, Error: &junitProblem{report.Findings[0].String(), report.Findings.String()}}}
 		}
 		for _, result := range report.Results {
-			test := junitCase{Name: result.Name, Class: report.File, Time: fmt.Sprintf("%.3f", result.Took.Seconds()), Output: result.caveat()}
+			test := junitCase{Name: result.Name, Class: report.File, Time: fmt.Sprintf("%.3f", result.Took.Seconds()), Output: result.opaqueNote()}
 			if result.Failures != nil {
 				suite.Failures++
 				first, _, _ := strings.Cut(result.Failures[0].Text, "\n")
-				test.Failure = &junitFault{first, result.details(report.File)}
+				test.Failure = &junitProblem{first, result.details(report.File)}
 			}
 			suite.Cases = append(suite.Cases, test)
 		}
-		if suite.Tests = len(suite.Cases); suite.Tests > 0 {
-			all.Tests, all.Failures, all.Errors = all.Tests+suite.Tests, all.Failures+suite.Failures, all.Errors+suite.Errors
+		suite.Tests = len(suite.Cases)
+		if suite.Tests > 0 {
+			all.Tests += suite.Tests
+			all.Failures += suite.Failures
+			all.Errors += suite.Errors
 			all.Suites = append(all.Suites, suite)
 		}
 	}

@@ -18,7 +18,7 @@ import (
 	"github.com/sluice-engine/sluice/internal/redact"
 )
 
-// A Runner runs test files. It is for one goroutine.
+// A Runner runs test files. It is not safe for concurrent use.
 type Runner struct {
 	// Loader reads the channels. Its Env is not used.
 	Loader  config.Loader
@@ -28,25 +28,25 @@ type Runner struct {
 	// Only, if set, picks tests by their names.
 	Only *regexp.Regexp
 
-	// indexes holds the channel files of each folder searched so far, by name.
+	// indexes has the channel files of each folder searched so far, by name.
 	indexes map[string]map[string]string
 }
 
-// A Report is what came of a test file. If it has findings, no test ran.
+// A Report is the result of a test file. If it has findings, no test ran.
 type Report struct {
 	File     string
 	Findings config.Findings
 	Results  []Result
 }
 
-// A Result is what came of a test, which passed if it has no failures.
+// A Result is the result of one test, which passed if it has no failures.
 type Result struct {
 	Name     string
 	Took     time.Duration
 	Failures []Failure
 	// Steps are the message's history, a line each. Only a test that failed has them.
 	Steps []string
-	// Opaque names the devices that could not be rehearsed, and were taken to pass.
+	// Opaque names the devices that could not be rehearsed, and were assumed to pass.
 	Opaque []string
 }
 
@@ -62,13 +62,13 @@ type suite struct {
 	File
 	text *config.TestFile
 	dir  string
-	// own is the name of the channel under test.
-	own string
-	// queues are as channel/queue, and senders as [suite.short] gives them.
+	// channelName is the name of the channel under test.
+	channelName string
+	// queues are named as channel/queue, and senders as [suite.shortName] returns them.
 	queues, senders []string
 	channels        map[string]*rehearsal.Channel
 	secrets         *redact.Redactor
-	// realSecrets says that some are set, where the rest are placeholders.
+	// realSecrets says that at least one secret has a real value, and not a placeholder.
 	realSecrets bool
 	maxBody     devices.Size
 }
@@ -103,7 +103,7 @@ func (r *Runner) prepare(s *suite, file string) config.Findings {
 	}
 	channelFile := config.ChannelOf(file)
 	if s.Channel != "" {
-		channelFile = within(s.dir, s.Channel)
+		channelFile = resolvePath(s.dir, s.Channel)
 	} else if channelFile == "" {
 		s.text.Report(nil, "no channel file has this file's base name; name the one to test with the key channel")
 		return s.text.Findings()
@@ -127,13 +127,13 @@ func (r *Runner) prepare(s *suite, file string) config.Findings {
 }
 
 // find returns the file of the named channel, or "".
-func (r *Runner) find(channel, beside string) string {
+func (r *Runner) find(channel, firstFolder string) string {
 	if r.indexes == nil {
 		r.indexes = map[string]map[string]string{}
 	}
 	loader := r.Loader
 	loader.Env = func(string) (string, bool) { return "", false }
-	for _, folder := range append([]string{beside}, r.Folders...) {
+	for _, folder := range append([]string{firstFolder}, r.Folders...) {
 		if r.indexes[folder] == nil {
 			r.indexes[folder] = loader.Index(folder)
 		}
@@ -149,39 +149,41 @@ func (s *suite) open(channels []*config.Channel, options rehearsal.Options) {
 		s.secrets = redact.Join(s.secrets, channel.Redactor)
 		s.realSecrets = s.realSecrets || channel.HasRealSecrets()
 	}
-	s.own, options.Redactor = channels[0].Name, s.secrets
+	s.channelName = channels[0].Name
+	options.Redactor = s.secrets
 	for _, channel := range channels {
 		for _, d := range channel.Devices {
 			if _, sends := d.Config.(devices.Rehearser); sends {
-				s.senders = append(s.senders, s.short(channel.Name+"/"+d.Name))
+				s.senders = append(s.senders, s.shortName(channel.Name+"/"+d.Name))
 			} else if d.Queue != nil {
 				s.queues = append(s.queues, channel.Name+"/"+d.Name)
 			}
 		}
-		if opened, err := rehearsal.Open(channel, options); err != nil {
+		opened, err := rehearsal.Open(channel, options)
+		if err != nil {
 			s.text.Report(nil, "%s: %v", channel.File, err)
-		} else {
-			s.channels[channel.Name] = opened
+			continue
 		}
+		s.channels[channel.Name] = opened
 	}
 }
 
-// short leaves out the channel of a device or queue of the channel under test.
-func (s *suite) short(name string) string { return strings.TrimPrefix(name, s.own+"/") }
+// shortName leaves out the channel of a device or queue of the channel under test.
+func (s *suite) shortName(name string) string { return strings.TrimPrefix(name, s.channelName+"/") }
 
-// long returns a name as channel/name.
-func (s *suite) long(name string) string {
+// fullName returns a name as channel/name.
+func (s *suite) fullName(name string) string {
 	if strings.Contains(name, "/") {
 		return name
 	}
-	return s.own + "/" + name
+	return s.channelName + "/" + name
 }
 
 func testPath(i int, steps ...string) []string {
 	return append([]string{"tests", strconv.Itoa(i)}, steps...)
 }
 
-// check holds a test's names against the channels, and reads its bodies.
+// check reports the names in a test that the channels lack, and reads the test's bodies.
 func (s *suite) check(i int) {
 	test := &s.Tests[i]
 	if test.Queue != "" {
@@ -202,8 +204,10 @@ func (s *suite) check(i int) {
 	}
 	s.checkSenders(slices.Sorted(maps.Keys(test.Expect.Sent)), testPath(i, "expect", "sent"))
 	for device, calls := range test.Expect.Sent {
-		if channel, name, _ := strings.Cut(s.long(device), "/"); s.channels[channel] != nil && s.channels[channel].Inward(name) {
-			s.text.Report(testPath(i, "expect", "sent", device), "%s calls nothing; expect its parts under route, or under sent for a later destination", device)
+		channel, name, _ := strings.Cut(s.fullName(device), "/")
+		if s.channels[channel] != nil && s.channels[channel].IsLocalExpander(name) {
+			s.text.Report(testPath(i, "expect", "sent", device),
+				"%s calls nothing; expect its parts under route, or under sent for a later destination", device)
 		}
 		for n := range calls {
 			s.resolve(&calls[n].Content, testPath(i, "expect", "sent", device, strconv.Itoa(n)))
@@ -212,19 +216,20 @@ func (s *suite) check(i int) {
 }
 
 func (s *suite) checkQueue(name string, at []string) {
-	if !slices.Contains(s.queues, s.long(name)) {
-		s.text.ReportUnknown(at, "queue that the channel leads to", s.long(name), s.queues)
+	if !slices.Contains(s.queues, s.fullName(name)) {
+		s.text.ReportUnknown(at, "queue that the channel leads to", s.fullName(name), s.queues)
 	}
 }
 
 func (s *suite) checkSenders(names, at []string) {
 	seen := map[string]bool{}
 	for _, name := range names {
-		here, device := append(slices.Clip(at), name), s.short(name)
+		here := append(slices.Clip(at), name)
+		device := s.shortName(name)
 		if !slices.Contains(s.senders, device) {
 			s.text.ReportUnknown(here, "device whose calls a test can see", device, s.senders)
 		} else if seen[device] {
-			s.text.Report(here, "%s and %s are the same device; keep one", device, s.long(device))
+			s.text.Report(here, "%s and %s are the same device; keep one", device, s.fullName(device))
 		}
 		seen[device] = true
 	}
@@ -232,6 +237,6 @@ func (s *suite) checkSenders(names, at []string) {
 
 func (s *suite) resolve(c *Content, at []string) {
 	if err := c.resolve(s.dir, s.maxBody); err != nil {
-		s.text.Report(append(at, c.ways()[0]), "%v", err)
+		s.text.Report(append(at, c.bodyKeys()[0]), "%v", err)
 	}
 }

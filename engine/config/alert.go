@@ -29,30 +29,30 @@ const (
 	UnhealthyDevice  Condition = "unhealthy_device"
 )
 
-// IsSilence reports whether the condition is that something has not happened.
-func (c Condition) IsSilence() bool { return c == NothingReceived || c == NothingProcessed }
+// IsInactivity reports whether the condition is about missing activity.
+func (c Condition) IsInactivity() bool { return c == NothingReceived || c == NothingProcessed }
 
-// An Alert is one rule on when a queue needs an operator.
+// An Alert is a rule that says when a queue needs an operator.
 type Alert struct {
-	When       Condition     `yaml:"when" required:"true" enum:"depth,oldest_waiting,open_errors,error_rate,nothing_received,nothing_processed,unhealthy_device" doc:"What to watch."`
+	When       Condition     `yaml:"when" required:"true" enum:"depth,oldest_waiting,open_errors,error_rate,nothing_received,nothing_processed,unhealthy_device" doc:"depth counts queued messages, without delayed ones, and oldest_waiting is the age of the first. open_errors counts errored messages, and error_rate is their share of the settled ones. unhealthy_device watches this queue's stage and, for the first queue, the devices before it."`
 	Name       string        `yaml:"name" doc:"Tells apart two alerts with the same condition. The default is the condition."`
-	Above      string        `yaml:"above" doc:"The limit: a count, a duration or a percentage, as the condition needs."`
-	Over       time.Duration `yaml:"over" positive:"true" doc:"The time over which error_rate is taken, from 1m to 1h. The default is 5m."`
-	For        time.Duration `yaml:"for" doc:"How long the condition must hold before the alert opens."`
+	Above      string        `yaml:"above" doc:"The limit: a count for depth and open_errors (default 0), a duration for oldest_waiting, or a percentage such as 5% for error_rate."`
+	Over       time.Duration `yaml:"over" positive:"true" doc:"The period for error_rate, from 1m to 1h, rounded up by at most 30s. The default is 5m."`
+	For        time.Duration `yaml:"for" doc:"How long the condition must hold before the alert opens. nothing_received and nothing_processed require it. They count from the last message, the window's opening or the rule's first load, downtime included."`
 	ClearAfter time.Duration `yaml:"clear_after" doc:"How long the condition must be gone before the alert clears."`
-	Window     *Window       `yaml:"window" doc:"When the alert applies. Without one it always does."`
+	Window     *Window       `yaml:"window" doc:"When the alert applies. Without one it always does. An open alert clears when the window closes."`
 }
 
 // SetDefaults implements [Defaulter].
 func (a *Alert) SetDefaults() { a.ClearAfter = time.Minute }
 
-// Title returns the alert's name within its queue.
-func (a Alert) Title() string { return cmp.Or(a.Name, string(a.When)) }
+// EffectiveName returns the alert's name within its queue.
+func (a Alert) EffectiveName() string { return cmp.Or(a.Name, string(a.When)) }
 
-// Span returns the time over which an error rate is taken.
-func (a Alert) Span() time.Duration { return cmp.Or(a.Over, 5*time.Minute) }
+// RatePeriod returns the period over which an error rate is measured.
+func (a Alert) RatePeriod() time.Duration { return cmp.Or(a.Over, 5*time.Minute) }
 
-// Limit returns Above in messages, seconds or percent. It cannot fail for an alert from a checked channel.
+// Limit returns Above in messages, seconds or percent. It cannot fail for an alert of a valid channel.
 func (a Alert) Limit() (float64, error) {
 	above := strings.TrimSpace(a.Above)
 	switch a.When {
@@ -72,11 +72,13 @@ func (a Alert) Limit() (float64, error) {
 		}
 		return age.Seconds(), nil
 	case ErrorRate:
-		digits, marked := strings.CutSuffix(above, "%")
-		if percent, err := strconv.ParseFloat(strings.TrimSpace(digits), 64); err == nil && marked && 0 <= percent && percent < 100 {
-			return percent, nil
+		digits, hasPercentSign := strings.CutSuffix(above, "%")
+		percent, err := strconv.ParseFloat(strings.TrimSpace(digits), 64)
+		inRange := 0 <= percent && percent < 100
+		if err != nil || !hasPercentSign || !inRange {
+			return 0, errors.New("error_rate needs a percentage below 100, as in above: 5%")
 		}
-		return 0, errors.New("error_rate needs a percentage below 100, as in above: 5%")
+		return percent, nil
 	}
 	if above != "" && a.When != "" {
 		return 0, fmt.Errorf("%s has no limit; give its time as in for: 10m", a.When)
@@ -92,19 +94,21 @@ func (a Alert) Validate() (problems []devices.Problem) {
 	if _, err := a.Limit(); err != nil {
 		problems = append(problems, require(false, err.Error(), "above")...)
 	}
+	lacksTime := a.When.IsInactivity() && a.For <= 0 && a.Above == ""
+	takesOver := a.When == ErrorRate || a.When == ""
 	return slices.Concat(problems,
-		require(!a.When.IsSilence() || a.For > 0 || a.Above != "", fmt.Sprintf("%s needs a time, as in for: 1h", a.When), "for"),
-		require(a.Over == 0 || a.When == ErrorRate || a.When == "", "only error_rate is taken over a time; leave it out, or use for", "over"),
-		require(time.Minute <= a.Span() && a.Span() <= time.Hour, "must be from 1m to 1h", "over"),
+		require(!lacksTime, fmt.Sprintf("%s needs a time, as in for: 1h", a.When), "for"),
+		require(a.Over == 0 || takesOver, "only error_rate is measured over a period; leave it out, or use for", "over"),
+		require(time.Minute <= a.RatePeriod() && a.RatePeriod() <= time.Hour, "must be from 1m to 1h", "over"),
 	)
 }
 
-// A Destination is one place to which notices go. Exactly one field is set.
+// A Destination is one recipient of alert notices. Exactly one field is set.
 type Destination struct {
-	Webhook devices.Secret `yaml:"webhook" doc:"A URL to post each notice to, as JSON."`
+	Webhook devices.Secret `yaml:"webhook" doc:"A URL to post each notice to, as JSON, with its id as Idempotency-Key. Only a 2xx counts as delivered."`
 	Slack   devices.Secret `yaml:"slack" doc:"The URL of an incoming webhook that takes Slack's format."`
 	Email   string         `yaml:"email" doc:"One address to write to, through the server's --smtp-server."`
-	Queue   string         `yaml:"queue" doc:"A queue to store each notice in, as channel/queue."`
+	Queue   string         `yaml:"queue" doc:"A queue to store each notice in, as channel/queue. The message skips the devices before that queue, and its key is CHANNEL/QUEUE/NAME of the alert."`
 }
 
 // URL returns the address of a webhook of either format, or "".
@@ -129,30 +133,39 @@ func (d Destination) Validate() []devices.Problem {
 
 func checkWebhook(address, key string) []devices.Problem {
 	u, err := url.Parse(address)
-	return require(err == nil && among(u.Scheme, "http https") && u.Hostname() != "", "write a whole URL that starts with https:// or http://", key)
+	valid := err == nil && isOneOf(u.Scheme, "http https") && u.Hostname() != ""
+	return require(valid, "write a whole URL that starts with https:// or http://", key)
 }
 
-// AlertsInForce returns the queue's alerts, or the default if its file has no such key. An empty list turns that off.
-func (q Queue) AlertsInForce() []Alert {
+// EffectiveAlerts returns the queue's alerts, or the default alert if the file has no alerts key.
+// An empty list means no alerts.
+func (q Queue) EffectiveAlerts() []Alert {
 	if q.Alerts != nil {
 		return q.Alerts
 	}
-	usual := Alert{When: UnhealthyDevice, For: 5 * time.Minute}
-	usual.SetDefaults()
-	return []Alert{usual}
+	defaultAlert := Alert{When: UnhealthyDevice, For: 5 * time.Minute}
+	defaultAlert.SetDefaults()
+	return []Alert{defaultAlert}
 }
 
 func (q Queue) checkAlerts() (problems []devices.Problem) {
-	titles, destinations := map[string]bool{}, map[Destination]bool{}
+	titles := map[string]bool{}
+	destinations := map[Destination]bool{}
 	for i, a := range q.Alerts {
-		at := strconv.Itoa(i)
+		index := strconv.Itoa(i)
+		title := a.EffectiveName()
+		duplicate := title != "" && titles[title]
+		watchesBacklog := a.When == Depth || a.When == OldestWaiting
 		problems = slices.Concat(problems,
-			require(a.Title() == "" || !titles[a.Title()], fmt.Sprintf("an earlier alert is called %q too; give this one a name of its own", a.Title()), "alerts", at),
-			require(q.Mode != Synchronous || a.When != Depth && a.When != OldestWaiting, "nothing waits in a synchronous queue; watch error_rate or unhealthy_device", "alerts", at, "when"))
-		titles[a.Title()] = true
+			require(!duplicate, fmt.Sprintf("an earlier alert is called %q too; give this one a name of its own", title), "alerts", index),
+			require(q.Mode != Synchronous || !watchesBacklog,
+				"nothing waits in a synchronous queue; watch error_rate or unhealthy_device", "alerts", index, "when"),
+		)
+		titles[title] = true
 	}
 	for i, d := range q.Notify {
-		problems = append(problems, require(d == Destination{} || !destinations[d], "is in the list already", "notify", strconv.Itoa(i))...)
+		duplicate := d != Destination{} && destinations[d]
+		problems = append(problems, require(!duplicate, "is in the list already", "notify", strconv.Itoa(i))...)
 		destinations[d] = true
 	}
 	return problems

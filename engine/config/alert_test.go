@@ -7,7 +7,7 @@ import (
 	"github.com/sluice-engine/sluice/engine/config"
 )
 
-func TestLoadChecksTheQueueThatTakesNotices(t *testing.T) {
+func TestLoadChecksTheQueueNamedInNotify(t *testing.T) {
 	channels, findings := config.Loader{}.LoadFS(fstest.MapFS{
 		"a.yaml": {Data: []byte("name: a\ndevices:\n  - {name: store, type: queue, notify: [{queue: ops/stor}]}\n")},
 		"b.yaml": named("ops"),

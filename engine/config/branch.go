@@ -13,7 +13,7 @@ import (
 type Branch struct {
 	Routes    []Route `yaml:"routes" required:"true" doc:"Where a message can go."`
 	Match     string  `yaml:"match" enum:"all,first" doc:"Whether a message takes every route that fits, or the first."`
-	Otherwise string  `yaml:"otherwise" enum:"errored,filtered,continue" doc:"What becomes of a message that fits no route."`
+	Otherwise string  `yaml:"otherwise" enum:"errored,filtered,continue" doc:"What happens to a message that matches no route. A device other than a queue can follow a branch only with continue, and with a when on every route."`
 }
 
 // The values of [Branch.Match] and [Branch.Otherwise].
@@ -26,10 +26,10 @@ const (
 	OtherwiseContinue = "continue"
 )
 
-// A Route is one way out of a branch.
+// A Route is a condition, and the queue that matching messages go to.
 type Route struct {
 	When devices.Expression `yaml:"when" doc:"The condition. Without one the route always fits."`
-	To   string             `yaml:"to" required:"true" doc:"The target, as channel/queue."`
+	To   string             `yaml:"to" required:"true" doc:"The target, as channel/queue. It must not be synchronous. Cycles are allowed, up to the server's --max-hops."`
 }
 
 // DefaultBranch returns the settings of a branch that sets none.
@@ -56,8 +56,8 @@ func (b *Branch) Validate() []devices.Problem {
 		"can never be taken, since match is first and the route before it has no when; put that one last", "routes", strconv.Itoa(i+1))
 }
 
-// catchAll returns the position of the first route that always fits, or -1. A
-// route with no target is one that could not be read.
+// catchAll returns the index of the first route without a condition, or -1. It
+// skips routes without a target, because those could not be decoded.
 func (b *Branch) catchAll() int {
 	return slices.IndexFunc(b.Routes, func(r Route) bool { return r.When == nil && r.To != "" })
 }

@@ -52,7 +52,7 @@ func TestLoadChecksTargets(t *testing.T) {
 		"a faulty target":   {"billing/store", text("name: billing\ndevices: [{name: store, type: qeue}]"), "a.yaml", []string{"b.yaml:2:"}},
 		"a nameless target": {"billing/store", text("name: 'billing"), "a.yaml", []string{"b.yaml:1:"}},
 		"an unread target":  {"billing/store", link("nowhere"), "a.yaml", []string{"b.yaml:1:1: cannot be read"}},
-		"another's fault":   {"returns/store", text("name: billing"), "", []string{at + "there is no channel", "b.yaml:1:"}},
+		"an error in each":  {"returns/store", text("name: billing"), "", []string{at + "there is no channel", "b.yaml:1:"}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			files := fstest.MapFS{"a.yaml": branching("a", c.to), "b.yaml": c.other}

@@ -1,5 +1,3 @@
-// Package config turns channel files into checked channels, or into findings
-// that name the file, line and column of each mistake.
 package config
 
 import (
@@ -10,13 +8,13 @@ import (
 	"github.com/sluice-engine/sluice/internal/redact"
 )
 
-// The types of the devices that are the engine's own.
+// The device types that the engine implements itself.
 const (
 	QueueType  = "queue"
 	BranchType = "branch"
 )
 
-// A Channel is a checked channel file: at most one source, which stands
+// A Channel is a validated channel file: at most one source, which comes
 // first, then processors and at least one queue.
 type Channel struct {
 	Name        string
@@ -28,37 +26,38 @@ type Channel struct {
 	Devices []Device
 	// Redactor hides the channel's secrets, passwords and tokens.
 	Redactor *redact.Redactor
-	// Written is the file's text, with no variable filled in and with its secrets masked.
-	Written string
-	// Version names the written text in a few characters. It is the same wherever the file is.
+	// MaskedText is the file's text, with no variable filled in and with its secrets masked.
+	MaskedText string
+	// Version is a short digest of the masked text. It does not depend on the file's path.
 	Version string
-	// Inputs is a digest of the file's bytes and of every value filled in. It tells whether a
-	// reload changes the channel. Secrets go into it, so it is never stored or shown.
-	Inputs [sha256.Size]byte
-	// Unchecked names each setting that was not checked, since a placeholder stood for its variable.
+	// InputDigest is a digest of the file's bytes and of every substituted value, used to detect
+	// whether a reload changes the channel. It depends on secrets, so it is never stored or shown.
+	InputDigest [sha256.Size]byte
+	// Unchecked lists the settings that were not validated because they contain a placeholder.
 	Unchecked Findings
 }
 
-// A Device is one link of a channel.
+// A Device is the configuration of one device in a channel.
 type Device struct {
 	Name string
 	Type string
 	// RenamedFrom is the name that the device had before, or empty.
 	RenamedFrom string
-	// Queue holds a queue's settings, and is nil for any other device.
+	// Queue is a queue's settings, and is nil for any other device.
 	Queue *Queue
-	// Branch holds a branch's settings, and is nil for any other device.
+	// Branch is a branch's settings, and is nil for any other device.
 	Branch *Branch
-	// Kind and Config are set for the rest. Config is for Kind.Open.
+	// Kind and Config are set for all other devices. Config is the argument of Kind.Open.
 	Kind   devices.Kind
 	Config any
 	// Policy is set for all but sources and queues.
 	Policy
-	// UsesSecret says that a secret is filled into a setting that the device reads as data.
+	// UsesSecret is set if a secret was substituted into a setting that the device uses as data.
 	UsesSecret bool
 }
 
-// RestrictsSteps reports whether what the device says of a message may hold a secret in a form that masking misses.
+// RestrictsSteps reports whether only administrators may read what the device records about a
+// message. By default that is so if it may contain a secret in a form that redaction would miss.
 func (d Device) RestrictsSteps() bool {
 	if d.Restrict != nil {
 		return *d.Restrict
@@ -66,11 +65,11 @@ func (d Device) RestrictsSteps() bool {
 	return d.UsesSecret
 }
 
-// A Policy is the settings that fit any processor.
+// A Policy is the settings that every processor accepts.
 type Policy struct {
-	Retry    *Retry        `yaml:"retry" doc:"Tries a failure again, in its place, before the message is errored."`
+	Retry    *Retry        `yaml:"retry" doc:"Retries a failure before the message is errored; retry: {} takes the defaults. Permanent failures are never retried, and outages use no attempts."`
 	Timeout  time.Duration `yaml:"timeout" doc:"The longest that one call of the device may take, not counting waits for memory."`
-	Restrict *bool         `yaml:"restrict" doc:"Whether only administrators may read what the device makes. By default that is so if it puts a secret into the message."`
+	Restrict *bool         `yaml:"restrict" doc:"Whether only administrators may read the device's output. By default they alone may if the device puts a secret into the message. Set false if the output reveals nothing, as with a signature."`
 }
 
 // Retry says how often and how soon a failure is tried again.
@@ -79,5 +78,5 @@ type Retry struct {
 	Initial  time.Duration `yaml:"initial" doc:"The wait after the first failure. It doubles each time."`
 	Max      time.Duration `yaml:"max" doc:"The longest wait."`
 	// GiveUpAfter is 0 for never.
-	GiveUpAfter time.Duration `yaml:"give_up_after" doc:"Errors a message that has been failing at the device for this long, even in an outage."`
+	GiveUpAfter time.Duration `yaml:"give_up_after" doc:"Errors a message this long after its first failure at the device, even in an outage. A last try is made at that time, whatever Retry-After says."`
 }

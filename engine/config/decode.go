@@ -10,91 +10,105 @@ import (
 	"go.yaml.in/yaml/v4"
 
 	"github.com/sluice-engine/sluice/devices"
+	"github.com/sluice-engine/sluice/internal/redact"
+	"github.com/sluice-engine/sluice/internal/sandbox/query"
 )
 
-// A Defaulter is a struct of settings that stands behind a pointer or in a list
-// or map, where its parent's defaults cannot reach it. SetDefaults is called on
-// each new one before the file's values go in.
+// A Defaulter is a settings struct that sets its own defaults. A struct behind a
+// pointer, or in a list or map, needs this because its parent's defaults do not
+// include it. SetDefaults is called on each new value before the file is decoded into it.
 type Defaulter interface {
 	SetDefaults()
 }
 
-// A setting is a place for a value, with the rules that its tags give.
-type setting struct {
-	path  path
-	value reflect.Value
-	doc   string
-	// enum applies to each item of a list or map.
-	enum     []string
-	required bool
-	// positive refuses a duration or a cap of 0, where that stands for one left out.
-	positive bool
-	// single lets one value stand for a list of it.
-	single bool
-	// jq is the tag that says what a program reads, or what becomes of its result.
-	jq string
-	// item is set within a list or map, where a value has no default to keep.
-	item bool
+// A decoder decodes the YAML nodes of one file into structs, and validates the structs.
+type decoder struct {
+	doc      *document
+	findings *reporter
+	vars     *substituter
+	limits   query.Limits
+	// inTestFile is set if the file contains tests and not a channel.
+	inTestFile bool
+
+	// values are the scalars decoded so far, after substitution.
+	values []string
+	// credentials are the scalars whose whole value is a secret.
+	credentials map[*yaml.Node]bool
+	// unchecked lists the settings that contain a placeholder.
+	unchecked Findings
+	// unsetVariables has the variables that were replaced by placeholders, for each text scalar.
+	unsetVariables map[*yaml.Node][]string
+	// secretUse describes the device that is being decoded.
+	secretUse secretUse
 }
 
-// settingsOf lists the fields of the structs that targets point to.
-func settingsOf(p path, targets ...any) (settings []setting, keys []string) {
-	for _, target := range targets {
-		v := reflect.ValueOf(target).Elem()
-		for _, field := range reflect.VisibleFields(v.Type()) {
-			key, _, _ := strings.Cut(field.Tag.Get("yaml"), ",")
-			if !field.IsExported() || key == "" || key == "-" || slices.Contains(keys, key) {
-				continue
-			}
-			s := setting{path: p.with(key), value: v.FieldByIndex(field.Index), required: field.Tag.Get("required") == "true"}
-			s.doc, s.positive = field.Tag.Get("doc"), field.Tag.Get("positive") == "true"
-			s.single, s.jq = field.Tag.Get("single") == "true", field.Tag.Get("jq")
-			if enum := field.Tag.Get("enum"); enum != "" {
-				s.enum = strings.Split(enum, ",")
-			}
-			settings, keys = append(settings, s), append(keys, key)
-		}
+// secretUse says how the settings of one device use secrets.
+type secretUse struct {
+	// asData is set if a setting that is not a [devices.Secret] contains a secret.
+	asData bool
+	// inJQ is set if a jq program can compute with a secret.
+	inJQ bool
+}
+
+func (l Loader) newDecoder(file string) *decoder {
+	findings := &reporter{file: file}
+	return &decoder{
+		doc:            newDocument(findings, l.maxFileSize()),
+		findings:       findings,
+		vars:           l.newSubstituter(),
+		limits:         l.Limits,
+		credentials:    map[*yaml.Node]bool{},
+		unsetVariables: map[*yaml.Node][]string{},
 	}
-	return settings, keys
 }
 
-// fill decodes a mapping's entries into the structs that targets point to,
-// which share them out, and then validates each struct.
-func (d *decoder) fill(mapping *yaml.Node, entries []entry, p path, targets ...any) {
+// finish returns the sorted findings. They are redacted here, at the end, when every secret is known.
+func (d *decoder) finish() Findings {
+	return d.findings.redacted(redact.New(d.vars.secrets...))
+}
+
+// decodeMapping decodes n into the struct that target points to, and reports whether n is a
+// mapping. wanted describes the mapping for the finding if it is not.
+func (d *decoder) decodeMapping(n *yaml.Node, p path, wanted string, target any) bool {
+	if !d.doc.expect(n, p, yaml.MappingNode, wanted) {
+		return false
+	}
+	d.decodeStructs(n, d.doc.entries(n), p, target)
+	return true
+}
+
+// decodeStructs decodes the entries of one mapping into the structs that targets point to, and
+// validates each struct. Each key goes to the first struct that has it.
+func (d *decoder) decodeStructs(mapping *yaml.Node, entries []entry, p path, targets ...any) {
 	settings, keys := settingsOf(p, targets...)
 	given := make([]bool, len(settings))
-	var last path
+	var previous path
 	for _, e := range entries {
-		if i := slices.Index(keys, e.key.Value); i >= 0 {
-			given[i], last = true, settings[i].path
+		i := slices.Index(keys, e.key.Value)
+		if i >= 0 {
+			given[i] = true
+			previous = settings[i].path
 			d.decode(e.value, settings[i])
 			continue
 		}
 		advice, nearest := suggest(e.key.Value, keys)
-		if nearest == "" && last != nil && mapping.Style&yaml.FlowStyle != 0 && isNull(e.value) && !strings.Contains(e.key.Value, ":") {
-			d.spoil(e.key, last, "among braces a comma ends the value; %s", quoteIt)
+		if nearest != "" {
+			d.findings.skipped.add(p.with(nearest))
+		} else if previous != nil && isTextAfterComma(mapping, e) {
+			d.findings.reject(e.key, previous, "inside braces a comma ends the value; %s", quoteIt)
 			continue
-		}
-		if parent, key := parentOf(e.key.Value, settings); nearest == "" && parent != "" {
+		} else if parent, key := parentOf(e.key.Value, settings); parent != "" {
 			advice = fmt.Sprintf("it belongs under %s, as in %[1]s: {%s: …}", parent, key)
 		}
-		d.report(e.key, p, "unknown key %s; %s", quoteKey(e.key.Value), advice)
-		if nearest != "" {
-			d.spoiled.add(p.with(nearest))
-		}
+		d.findings.report(e.key, p, "unknown key %s; %s", quoteKey(e.key.Value), advice)
 	}
 	for i, s := range settings {
-		if s.required && !given[i] && !d.spoiled.overlaps(s.path) {
-			d.spoiled.add(s.path)
-			d.report(mapping, p, "the key %q is required", keys[i])
+		if s.required && !given[i] && !d.findings.skipped.overlaps(s.path) {
+			d.findings.skipped.add(s.path)
+			d.findings.report(mapping, p, "the key %q is required", keys[i])
 		}
-		if d.spoiled.overlaps(s.path) {
-			standIn(s.value)
-		}
-	}
-	for _, e := range entries {
-		if filled, i := d.stoodIn[e.value], slices.Index(keys, e.key.Value); filled != nil && i >= 0 {
-			d.fitPlaceholders(settings[i], filled, targets)
+		if d.findings.skipped.overlaps(s.path) {
+			ensureNotNil(s.value)
 		}
 	}
 	for _, target := range targets {
@@ -102,7 +116,13 @@ func (d *decoder) fill(mapping *yaml.Node, entries []entry, p path, targets ...a
 	}
 }
 
-// parentOf looks one level down for a key that is indented too little.
+// isTextAfterComma reports whether e looks like the b of {key: a, b}, where the
+// author meant "a, b" as one value and YAML reads b as a key.
+func isTextAfterComma(mapping *yaml.Node, e entry) bool {
+	return mapping.Style&yaml.FlowStyle != 0 && isNull(e.value) && !strings.Contains(e.key.Value, ":")
+}
+
+// parentOf finds the nested struct that has the key word, for a key that is not indented enough.
 func parentOf(word string, settings []setting) (parent, key string) {
 	for _, s := range settings {
 		t := s.value.Type()
@@ -113,43 +133,47 @@ func parentOf(word string, settings []setting) (parent, key string) {
 			continue
 		}
 		_, keys := settingsOf(nil, reflect.New(t).Interface())
-		if i := slices.IndexFunc(keys, func(key string) bool { return bare(key) == bare(word) }); i >= 0 {
-			return s.path[len(s.path)-1], keys[i]
+		for _, key := range keys {
+			if normalizeKey(key) == normalizeKey(word) {
+				return s.key(), key
+			}
 		}
 	}
 	return "", ""
 }
 
-// validate runs even when some settings are spoiled, so that all findings come
-// at once, but drops what it then says about those and about the whole.
+// validate runs the target's Validator, even if some settings were not decoded, so that one run
+// gives all findings. It drops the problems about those settings and about the struct as a whole.
 func (d *decoder) validate(mapping *yaml.Node, p path, target any) {
 	validator, ok := target.(devices.Validator)
 	if !ok {
 		return
 	}
 	for _, problem := range validator.Validate() {
-		if at := p.with(problem.Key...); !d.spoiled.overlaps(at) {
-			d.report(d.whereIsProblem(mapping, problem), at, "%s", problem.Text)
+		at := p.with(problem.Key...)
+		if !d.findings.skipped.overlaps(at) {
+			d.findings.report(d.doc.problemPosition(mapping, problem), at, "%s", problem.Text)
 		}
 	}
 }
 
-// decode fills s from n, and reports whether n gave a value. If it gave none,
+// decode sets s from n, and reports whether n gave a value. If it gave none,
 // s keeps its default.
 func (d *decoder) decode(n *yaml.Node, s setting) bool {
-	if target, ok := s.value.Addr().Interface().(*later); ok {
+	if target, ok := s.value.Addr().Interface().(*deferredNode); ok {
 		target.node = n
 		return true
 	}
 	if target, ok := s.value.Addr().Interface().(*JSON); ok {
 		return d.decodeJSON(n, s, target)
 	}
+	hasUnknownTag := n.Style&yaml.TaggedStyle != 0 && !isOneOf(n.Tag, "!!str !!int !!float !!bool !!null !!map !!seq")
 	switch {
-	case n.Style&yaml.TaggedStyle != 0 && !among(n.Tag, "!!str !!int !!float !!bool !!null !!map !!seq"), n.Tag == "!":
-		d.spoil(n, s.path, "YAML reads a leading ! as a tag; put the value in single quotes (in jq, negate with | not)")
+	case hasUnknownTag, n.Tag == "!":
+		d.findings.reject(n, s.path, "YAML reads a leading ! as a tag; put the value in single quotes (in jq, negate with | not)")
 		return false
 	case isNull(n):
-		d.absent(n, s)
+		d.decodeEmpty(n, s)
 		return false
 	}
 	switch target := s.value.Addr().Interface().(type) {
@@ -162,29 +186,42 @@ func (d *decoder) decode(n *yaml.Node, s setting) bool {
 	case reflect.Pointer:
 		return d.decodePointer(n, s)
 	case reflect.Struct:
-		if !d.expect(n, s.path, yaml.MappingNode, "a mapping of settings") {
-			return false
-		}
-		d.fill(n, d.entries(n), s.path, s.value.Addr().Interface())
-		return true
+		return d.decodeMapping(n, s.path, "a mapping of settings", s.value.Addr().Interface())
 	case reflect.Slice:
 		n = d.asList(n, s)
-		return d.expect(n, s.path, yaml.SequenceNode, "a list") && d.decodeList(n, s)
+		if !d.doc.expect(n, s.path, yaml.SequenceNode, "a list") {
+			return false
+		}
+		return d.decodeList(n, s)
 	case reflect.Map:
-		return d.expect(n, s.path, yaml.MappingNode, "a mapping of names to values") && d.decodeMap(n, s)
+		if !d.doc.expect(n, s.path, yaml.MappingNode, "a mapping of names to values") {
+			return false
+		}
+		return d.decodeMap(n, s)
 	}
 	return d.decodeScalar(n, s)
 }
 
-// absent handles a setting that is written with no value.
-func (d *decoder) absent(n *yaml.Node, s setting) {
-	// What a test leaves empty would else go uncompared.
+// asList wraps n in a list where one value may be written for a list: in a setting
+// with the tag single, and for a mapping in a test file. Otherwise it returns n.
+func (d *decoder) asList(n *yaml.Node, s setting) *yaml.Node {
+	singleScalar := s.single && n.Kind == yaml.ScalarNode
+	singleMapping := d.inTestFile && n.Kind == yaml.MappingNode && s.value.Type().Elem().Kind() == reflect.Struct
+	if !singleScalar && !singleMapping {
+		return n
+	}
+	return &yaml.Node{Kind: yaml.SequenceNode, Content: []*yaml.Node{n}, Line: n.Line, Column: n.Column}
+}
+
+// decodeEmpty handles a setting that is written with no value.
+func (d *decoder) decodeEmpty(n *yaml.Node, s setting) {
+	// In a test file, an empty expectation would silently compare nothing.
 	if s.required || s.item || d.inTestFile {
-		d.spoil(n, s.path, "needs a value")
+		d.findings.reject(n, s.path, "needs a value")
 	}
 }
 
-// decodePointer writes to a copy, since every config of a kind shares its defaults.
+// decodePointer decodes into a copy, because all configs of a kind share the default that the pointer refers to.
 func (d *decoder) decodePointer(n *yaml.Node, s setting) bool {
 	pointer := s.value
 	s.value = newValue(pointer.Type().Elem())
@@ -200,7 +237,7 @@ func (d *decoder) decodePointer(n *yaml.Node, s setting) bool {
 
 func (d *decoder) decodeList(n *yaml.Node, s setting) bool {
 	if len(n.Content) == 0 && s.required {
-		d.absent(n, s)
+		d.decodeEmpty(n, s)
 		return false
 	}
 	list := reflect.MakeSlice(s.value.Type(), len(n.Content), len(n.Content))
@@ -213,12 +250,13 @@ func (d *decoder) decodeList(n *yaml.Node, s setting) bool {
 
 func (d *decoder) decodeMap(n *yaml.Node, s setting) bool {
 	if len(n.Content) == 0 && s.required {
-		d.absent(n, s)
+		d.decodeEmpty(n, s)
 		return false
 	}
 	table := reflect.MakeMap(s.value.Type())
-	for _, e := range d.entries(n) {
-		table.SetMapIndex(reflect.ValueOf(e.key.Value).Convert(table.Type().Key()), d.decodeItem(e.value, s, e.key.Value))
+	for _, e := range d.doc.entries(n) {
+		key := reflect.ValueOf(e.key.Value).Convert(table.Type().Key())
+		table.SetMapIndex(key, d.decodeItem(e.value, s, e.key.Value))
 	}
 	s.value.Set(table)
 	return true
@@ -226,8 +264,9 @@ func (d *decoder) decodeMap(n *yaml.Node, s setting) bool {
 
 func (d *decoder) decodeItem(n *yaml.Node, parent setting, step string) reflect.Value {
 	item := newValue(parent.value.Type().Elem())
-	if !d.decode(n, setting{path: parent.path.with(step), value: item, enum: parent.enum, item: true}) {
-		standIn(item)
+	s := setting{path: parent.path.with(step), value: item, enum: parent.enum, item: true}
+	if !d.decode(n, s) {
+		ensureNotNil(item)
 	}
 	return item
 }
@@ -238,24 +277,4 @@ func newValue(t reflect.Type) reflect.Value {
 		defaulter.SetDefaults()
 	}
 	return pointer.Elem()
-}
-
-// expect reports whether n is of the given kind. Its finding does not quote n,
-// which may hold a password in a place where nothing marks it as one.
-func (d *decoder) expect(n *yaml.Node, p path, kind yaml.Kind, wanted string) bool {
-	if n.Kind == kind {
-		return true
-	}
-	got := "a single value"
-	switch n.Kind {
-	case yaml.MappingNode:
-		got = "a mapping"
-	case yaml.SequenceNode:
-		got = "a list"
-	}
-	if isNull(n) {
-		got = "nothing"
-	}
-	d.spoil(n, p, "expected %s, but found %s", wanted, got)
-	return false
 }

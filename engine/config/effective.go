@@ -13,47 +13,53 @@ import (
 	"github.com/sluice-engine/sluice/internal/units"
 )
 
-// An Effective is one setting as it is in force.
+// An Effective is one setting with the value that applies, whether or not the file sets it.
 type Effective struct {
 	// Key is as in the manual, such as batch.max_count.
 	Key string
 	// Value is as a file would give it, and empty for a setting that is off.
 	Value string
-	// Default says that the value is the one that a file gets by leaving the key out.
+	// Default is set if the value is the same as when the key is left out.
 	Default bool
+	// Meaning is the setting's description.
 	Meaning string
 }
 
-// Effective lists the queue's settings, but for retention, whose default is the server's.
+// Effective lists the queue's settings. It leaves out retention, whose default comes from the server.
 func (q Queue) Effective() []Effective {
-	usual := DefaultQueue()
-	q.Alerts, usual.Alerts = q.AlertsInForce(), usual.AlertsInForce()
-	return effective("", reflect.ValueOf(q), reflect.ValueOf(usual))
+	defaults := DefaultQueue()
+	defaults.Alerts = defaults.EffectiveAlerts()
+	q.Alerts = q.EffectiveAlerts()
+	return effective("", reflect.ValueOf(q), reflect.ValueOf(defaults))
 }
 
-func effective(prefix string, given, usual reflect.Value) (all []Effective) {
+func effective(prefix string, given, defaults reflect.Value) (all []Effective) {
 	for _, field := range reflect.VisibleFields(given.Type()) {
-		key, value, fallback := prefix+field.Tag.Get("yaml"), given.FieldByIndex(field.Index), usual.FieldByIndex(field.Index)
+		key := prefix + field.Tag.Get("yaml")
+		doc := field.Tag.Get("doc")
+		value := given.FieldByIndex(field.Index)
+		defaultValue := defaults.FieldByIndex(field.Index)
 		switch {
 		case field.Type == reflect.TypeFor[Retention]():
 		case field.Type.Kind() == reflect.Struct && field.Type != reflect.TypeFor[Disabled]():
-			all = append(all, effective(key+".", value, fallback)...)
+			all = append(all, effective(key+".", value, defaultValue)...)
 		case isOff(field, value):
-			all = append(all, Effective{key, "", true, field.Tag.Get("doc")})
+			all = append(all, Effective{Key: key, Default: true, Meaning: doc})
 		default:
-			all = append(all, Effective{key, spell(value), spell(value) == spell(fallback), field.Tag.Get("doc")})
+			text := formatValue(value)
+			all = append(all, Effective{Key: key, Value: text, Default: text == formatValue(defaultValue), Meaning: doc})
 		}
 	}
 	return all
 }
 
-// isOff reports whether a setting has the 0 that stands for one left out.
+// isOff reports whether a setting is 0, where 0 means that the key was left out.
 func isOff(field reflect.StructField, value reflect.Value) bool {
 	return value.IsZero() && field.Tag.Get("positive") == "true"
 }
 
-// spell writes a value on one line, in YAML's flow style.
-func spell(v reflect.Value) string {
+// formatValue formats a value on one line, in YAML's flow style.
+func formatValue(v reflect.Value) string {
 	switch value := v.Interface().(type) {
 	case nil:
 		return ""
@@ -70,7 +76,7 @@ func spell(v reflect.Value) string {
 		if len(value.Windows) == 0 {
 			return strconv.FormatBool(value.Always)
 		}
-		return spell(reflect.ValueOf(value.Windows))
+		return formatValue(reflect.ValueOf(value.Windows))
 	case devices.Expression:
 		return value.String()
 	}
@@ -80,21 +86,21 @@ func spell(v reflect.Value) string {
 		if v.IsNil() {
 			return ""
 		}
-		return spell(v.Elem())
+		return formatValue(v.Elem())
 	case reflect.Slice:
 		for _, item := range v.Seq2() {
-			parts = append(parts, spell(item))
+			parts = append(parts, formatValue(item))
 		}
 		return enclose("[", parts, "]")
 	case reflect.Map:
 		for name, item := range v.Seq2() {
-			parts = append(parts, name.String()+": "+spell(item))
+			parts = append(parts, name.String()+": "+formatValue(item))
 		}
 		slices.Sort(parts)
 	case reflect.Struct:
 		for _, field := range reflect.VisibleFields(v.Type()) {
 			value := v.FieldByIndex(field.Index)
-			if text := spell(value); text != "" && !isOff(field, value) {
+			if text := formatValue(value); text != "" && !isOff(field, value) {
 				parts = append(parts, field.Tag.Get("yaml")+": "+text)
 			}
 		}

@@ -12,10 +12,10 @@ const minExternalToken = 16
 
 // ExternalAccess lets another server's remote-send feed a queue.
 type ExternalAccess struct {
-	Token devices.Secret `yaml:"token" required:"true" doc:"At least 16 characters. It can add messages to this queue, and do nothing else."`
+	Token devices.Secret `yaml:"token" required:"true" doc:"At least 16 characters. It can add messages to this queue, and do nothing else. It must differ from SLUICE_ADMIN_TOKEN."`
 }
 
-// Secret returns the token as a header carries it, or "" if a is nil.
+// Secret returns the token as it appears in a header, or "" if a is nil.
 func (a *ExternalAccess) Secret() string {
 	if a == nil {
 		return ""
@@ -25,6 +25,8 @@ func (a *ExternalAccess) Secret() string {
 
 // Validate implements [devices.Validator].
 func (a *ExternalAccess) Validate() []devices.Problem {
-	return require(len(a.Secret()) >= minExternalToken && !strings.ContainsFunc(a.Secret(), unicode.IsControl),
-		fmt.Sprintf("must be one line of at least %d characters; make one with openssl rand -hex 32", minExternalToken), "token")
+	token := a.Secret()
+	valid := len(token) >= minExternalToken && !strings.ContainsFunc(token, unicode.IsControl)
+	text := fmt.Sprintf("must be one line of at least %d characters; make one with openssl rand -hex 32", minExternalToken)
+	return require(valid, text, "token")
 }

@@ -15,39 +15,44 @@ import (
 	"github.com/sluice-engine/sluice/devices"
 )
 
-// Load checks files and folders, and returns the channels that have no finding
-// along with the findings of the rest. In a folder it takes *.yaml and *.yml at
-// any depth, in order of name, and follows links. It skips *.test.yaml, and
-// whatever in a folder has a name that begins with a dot. The targets of
-// branches must be among the channels of the same call.
+// Load reads files and folders, and returns the valid channels and the findings
+// of the others. In a folder it reads *.yaml and *.yml at any depth, sorted by
+// name, and follows symbolic links. It skips *.test.yaml, and every entry of a
+// folder whose name begins with a dot. The targets of branches must be among the
+// channels of the same call.
 func (l Loader) Load(paths ...string) ([]*Channel, Findings) {
 	c := l.newCollector()
-	c.paths(paths)
+	c.addPaths(paths)
 	return c.finish()
 }
 
-// Stamp is a digest of the names and bytes of the files that [Loader.Load] would read. It checks none.
-func (l Loader) Stamp(paths ...string) string {
+// Digest returns a digest of the names and bytes of the files that [Loader.Load] would read,
+// used to detect changes. It does not validate the files.
+func (l Loader) Digest(paths ...string) string {
 	c := l.newCollector()
-	c.stamp = sha256.New()
-	c.paths(paths)
-	return fmt.Sprintf("%x %v", c.stamp.Sum(nil), c.findings)
+	c.digest = sha256.New()
+	c.addPaths(paths)
+	return fmt.Sprintf("%x %v", c.digest.Sum(nil), c.findings)
 }
 
-func (c *collector) paths(paths []string) {
+func (c *collector) addPaths(paths []string) {
 	for _, name := range paths {
 		info, err := os.Stat(name)
 		switch {
 		case err != nil:
-			c.unreadable(name, err)
+			c.reportUnreadable(name, err)
 		case info.IsDir():
-			c.root(tree{os.DirFS(name), name}, info)
+			c.addRoot(tree{os.DirFS(name), name}, info)
 		case !isTestFile(name):
-			c.add(name, func() (fs.File, error) { return os.Open(name) })
+			c.addFile(name, func() (fs.File, error) { return os.Open(name) })
 		}
 	}
 	if len(c.files) == 0 && len(c.findings) == 0 {
-		c.nothingIn(append(slices.Clip(paths), ".")[0])
+		first := "."
+		if len(paths) > 0 {
+			first = paths[0]
+		}
+		c.reportEmpty(first)
 	}
 }
 
@@ -55,62 +60,56 @@ func (c *collector) paths(paths []string) {
 func (l Loader) LoadFS(fsys fs.FS) ([]*Channel, Findings) {
 	c := l.newCollector()
 	if info, err := fs.Stat(fsys, "."); err != nil {
-		c.unreadable(".", err)
+		c.reportUnreadable(".", err)
 	} else {
-		c.root(tree{fsys, "."}, info)
+		c.addRoot(tree{fsys, "."}, info)
 	}
 	return c.finish()
 }
 
-// A tree is a folder, and the name by which the user knows it.
+// A tree is a folder, with the path that findings show for it.
 type tree struct {
 	fs.FS
 	name string
 }
 
-func (t tree) shown(name string) string { return filepath.Join(t.name, filepath.FromSlash(name)) }
+func (t tree) displayPath(name string) string { return filepath.Join(t.name, filepath.FromSlash(name)) }
 
-// A collector gathers the channels of one load.
+// A collector finds and decodes the files of one load.
 type collector struct {
 	loader Loader
-	files  []decoded
-	// findings are those about files and folders that gave nothing to decode.
+	files  []*channelFile
+	// findings are about files and folders that could not be read, or that are empty.
 	findings Findings
-	// read holds the absolute paths taken so far, since arguments may overlap.
+	// read has the absolute paths of the files seen so far, because arguments may overlap.
 	read map[string]bool
 	// fileOf maps a channel's name to the first file that used it.
 	fileOf map[string]string
-	// incomplete is set if something could not be read, and so may hold any channel.
+	// incomplete is set if a file or folder could not be read, so a missing channel may be in it.
 	incomplete bool
-	// stamp, if set, takes the files in place of a decoder.
-	stamp hash.Hash
-	// forTests has the names of test files gathered in testFiles, in place of channels.
+	// digest, if set, receives the content of each file, and nothing is decoded.
+	digest hash.Hash
+	// forTests makes the collector list test files in testFiles, and ignore channel files.
 	forTests  bool
 	testFiles []string
-}
-
-// decoded is a file that has been checked on its own. Its channel may be nil.
-type decoded struct {
-	*decoder
-	channel *Channel
 }
 
 func (l Loader) newCollector() *collector {
 	return &collector{loader: l, read: map[string]bool{}, fileOf: map[string]string{}}
 }
 
-func (c *collector) root(t tree, info fs.FileInfo) {
-	if !c.folder(t, ".", []fs.FileInfo{info}) {
-		c.nothingIn(t.name)
+func (c *collector) addRoot(t tree, info fs.FileInfo) {
+	if !c.addFolder(t, ".", []fs.FileInfo{info}) {
+		c.reportEmpty(t.name)
 	}
 }
 
-// folder reports whether it met a channel file or a fault. above holds dir and
-// the folders that enclose it, so that a link to one of them is not followed.
-func (c *collector) folder(t tree, dir string, above []fs.FileInfo) (met bool) {
+// addFolder reads dir and its subfolders, and reports whether it found a matching file or an error.
+// ancestors has dir and the folders that contain it, so that a link to one of them is not followed.
+func (c *collector) addFolder(t tree, dir string, ancestors []fs.FileInfo) (found bool) {
 	entries, err := fs.ReadDir(t.FS, dir)
 	if err != nil {
-		c.unreadable(t.shown(dir), err)
+		c.reportUnreadable(t.displayPath(dir), err)
 		return true
 	}
 	for _, entry := range entries {
@@ -120,29 +119,33 @@ func (c *collector) folder(t tree, dir string, above []fs.FileInfo) (met bool) {
 		name := strings.TrimPrefix(dir+"/"+entry.Name(), "./")
 		info, err := fs.Stat(t.FS, name)
 		if err == nil && info.IsDir() {
-			if !slices.ContainsFunc(above, func(a fs.FileInfo) bool { return os.SameFile(a, info) }) {
-				met = c.folder(t, name, append(above, info)) || met
+			isLoop := slices.ContainsFunc(ancestors, func(a fs.FileInfo) bool { return os.SameFile(a, info) })
+			if isLoop {
+				continue
 			}
+			foundBelow := c.addFolder(t, name, append(ancestors, info))
+			found = found || foundBelow
 			continue
 		}
 		if !isYAML(name) || isTestFile(name) != c.forTests {
 			continue
 		}
-		met = true
+		found = true
 		switch {
 		case err != nil:
-			c.unreadable(t.shown(name), err)
+			c.reportUnreadable(t.displayPath(name), err)
 		case !info.Mode().IsRegular():
-			c.unreadable(t.shown(name), errors.New("it is not a regular file"))
+			c.reportUnreadable(t.displayPath(name), errors.New("it is not a regular file"))
 		default:
-			c.add(t.shown(name), func() (fs.File, error) { return t.Open(name) })
+			c.addFile(t.displayPath(name), func() (fs.File, error) { return t.Open(name) })
 		}
 	}
-	return met
+	return found
 }
 
-func (c *collector) add(file string, open func() (fs.File, error)) {
-	if absolute, err := filepath.Abs(file); err == nil {
+func (c *collector) addFile(file string, open func() (fs.File, error)) {
+	absolute, err := filepath.Abs(file)
+	if err == nil {
 		if c.read[absolute] {
 			return
 		}
@@ -152,65 +155,66 @@ func (c *collector) add(file string, open func() (fs.File, error)) {
 		c.testFiles = append(c.testFiles, file)
 		return
 	}
-	data, err := readPast(open, c.loader.maxFileSize())
+	data, err := readLimited(open, c.loader.maxFileSize())
 	if err != nil {
-		c.unreadable(file, err)
+		c.reportUnreadable(file, err)
 		return
 	}
-	if c.stamp != nil {
-		fmt.Fprintf(c.stamp, "%q %d %s", file, len(data), data)
+	if c.digest != nil {
+		fmt.Fprintf(c.digest, "%q %d %s", file, len(data), data)
 		return
 	}
-	d := c.loader.newDecoder(file)
-	channel, nameNode := d.channel(data)
-	if nameNode != nil {
-		if first, taken := c.fileOf[channel.Name]; taken {
-			d.report(nameNode, path{"name"}, "%q is already the name of the channel in %s", channel.Name, first)
+	f := c.loader.decodeChannel(file, data)
+	if f.nameNode != nil {
+		name := f.channel.Name
+		if first, taken := c.fileOf[name]; taken {
+			f.findings.report(f.nameNode, path{"name"}, "%q is already the name of the channel in %s", name, first)
 		} else {
-			c.fileOf[channel.Name] = file
+			c.fileOf[name] = file
 		}
 	}
-	c.files = append(c.files, decoded{d, channel})
+	c.files = append(c.files, f)
 }
 
-// finish checks the files against each other, and parts the good from the rest.
+// finish checks the files against each other. It returns the valid channels, and the findings of the others.
 func (c *collector) finish() (channels []*Channel, findings Findings) {
-	known := newDirectory(c.files, c.incomplete)
+	known := newQueueIndex(c.files, c.incomplete)
 	checkPeers(c.files)
 	checkChannelRenames(c.files, c.fileOf)
 	findings = c.findings
 	for _, file := range c.files {
 		file.checkTargets(known)
-		if own := file.finish(); own != nil {
-			findings = append(findings, own...)
-		} else {
+		own := file.decoder.finish()
+		if own == nil {
 			channels = append(channels, file.channel)
 		}
+		findings = append(findings, own...)
 	}
 	return channels, findings.sorted()
 }
 
-func (c *collector) unreadable(name string, err error) {
+func (c *collector) reportUnreadable(name string, err error) {
 	c.incomplete = true
 	c.findings = append(c.findings, fileFinding(name, "cannot be read: %v", withoutPath(err)))
 }
 
-func (c *collector) nothingIn(name string) {
+func (c *collector) reportEmpty(name string) {
 	if c.forTests {
-		c.findings = append(c.findings, fileFinding(name, "no tests found; those of orders.yaml stand beside it, in orders.test.yaml"))
+		c.findings = append(c.findings, fileFinding(name, "no tests found; the tests of orders.yaml belong next to it, in orders.test.yaml"))
 		return
 	}
 	c.findings = append(c.findings, fileFinding(name, "no channel found; a channel is a *.yaml or *.yml file that is not named *.test.yaml"))
 }
 
-// readPast reads up to one byte past limit, which shows that a file is too
-// large without holding all of it.
-func readPast(open func() (fs.File, error), limit devices.Size) ([]byte, error) {
+// readLimited reads at most limit+1 bytes. The extra byte lets the caller detect a
+// file that is too large without reading all of it.
+func readLimited(open func() (fs.File, error), limit devices.Size) ([]byte, error) {
 	f, err := open()
 	if err != nil {
 		return nil, err
 	}
 	defer f.Close()
+	// The max guards against overflow when limit is the largest int64.
 	return io.ReadAll(io.LimitReader(f, max(int64(limit), int64(limit)+1)))
 }
 
@@ -227,5 +231,5 @@ func isYAML(name string) bool {
 }
 
 func isTestFile(name string) bool {
-	return isYAML(name) && strings.EqualFold(filepath.Ext(strings.TrimSuffix(name, filepath.Ext(name))), ".test")
+	return isYAML(name) && strings.EqualFold(filepath.Ext(stem(name)), ".test")
 }

@@ -20,7 +20,7 @@ func link(target string) *fstest.MapFile {
 	return &fstest.MapFile{Data: []byte(target), Mode: os.ModeSymlink}
 }
 
-// enter makes a folder of the files the working directory.
+// enter copies the files to a temporary folder, and makes that the working directory.
 func enter(t *testing.T, files fstest.MapFS) {
 	t.Helper()
 	t.Chdir(t.TempDir())

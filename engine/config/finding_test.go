@@ -13,7 +13,7 @@ import (
 
 var update = flag.Bool("update", false, "rewrite the golden files")
 
-func mistakenFiles(t testing.TB) map[string]string {
+func invalidFiles(t testing.TB) map[string]string {
 	t.Helper()
 	paths, err := filepath.Glob("testdata/findings/*.yaml")
 	if err != nil || len(paths) == 0 {
@@ -37,7 +37,7 @@ func findingsOf(name, file string) string {
 }
 
 func TestFindingsMatchGoldenFiles(t *testing.T) {
-	for name, file := range mistakenFiles(t) {
+	for name, file := range invalidFiles(t) {
 		t.Run(name, func(t *testing.T) {
 			got := findingsOf(name, file)
 			golden := filepath.Join("testdata/findings", strings.TrimSuffix(name, ".yaml")+".golden")
@@ -54,7 +54,7 @@ func TestFindingsMatchGoldenFiles(t *testing.T) {
 				t.Errorf("got:\n%swant:\n%s", got, want)
 			}
 			if strings.Contains(got, "hunter") {
-				t.Errorf("a finding holds a secret:\n%s", got)
+				t.Errorf("a finding contains a secret:\n%s", got)
 			}
 		})
 	}
@@ -77,7 +77,7 @@ func encodings(file string) map[string]string {
 }
 
 func TestEncodingDoesNotChangeFindings(t *testing.T) {
-	for name, file := range mistakenFiles(t) {
+	for name, file := range invalidFiles(t) {
 		for encoding, encoded := range encodings(file) {
 			if got, want := findingsOf(name, encoded), findingsOf(name, file); got != want {
 				t.Errorf("%s got:\n%swant:\n%s", encoding, got, want)
@@ -110,7 +110,7 @@ func TestSyntaxErrorsSayWhatToWrite(t *testing.T) {
 		{"jq: {id: .id} | tojson\n", "1:15", "single quotes"},
 		{"jq: [.items[]]\n", "1:12", "single quotes"},
 		{"jq: @base64\n", "1:5", "single quotes"},
-		{"batch: {max_count: ${N}}\n", "1:21", "${NAME} among brackets"},
+		{"batch: {max_count: ${N}}\n", "1:21", "${NAME} inside brackets"},
 		{`jq: "\(.a)"`, "1:6", "use single quotes"},
 		{"name: 'a\ndevices: []\n", "1:7", "never closed"},
 		{"name: a\ndevices\ndescription: b\n", "2:1", "space after the colon"},
@@ -130,7 +130,7 @@ func TestSyntaxErrorsSayWhatToWrite(t *testing.T) {
 }
 
 func FuzzParse(f *testing.F) {
-	for _, file := range mistakenFiles(f) {
+	for _, file := range invalidFiles(f) {
 		f.Add(file)
 	}
 	f.Add(orders)

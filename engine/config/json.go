@@ -9,8 +9,8 @@ import (
 	"go.yaml.in/yaml/v4"
 )
 
-// JSON is JSON text that a file spells as YAML. Keys keep their order and
-// numbers their digits, and what YAML would take for a date stays text.
+// JSON is JSON text that is written as YAML in a file. Keys keep their order, numbers
+// keep their digits, and a value that YAML would read as a date stays text.
 type JSON string
 
 // JSONString returns text as a JSON string.
@@ -22,22 +22,22 @@ func JSONString(text string) JSON {
 	return JSON(strings.TrimSuffix(out.String(), "\n"))
 }
 
-// Survives reports whether writing j as YAML and reading that gives the same bytes.
-func (j JSON) Survives() bool {
+// RoundTrips reports whether writing j as YAML and reading that gives the same bytes.
+func (j JSON) RoundTrips() bool {
 	written, err := yaml.Dump(j)
 	if err != nil {
 		return false
 	}
-	d := Loader{}.newDecoder("")
-	root, _ := d.document(written)
+	doc := newDocument(&reporter{}, Loader{}.maxFileSize())
+	root, _ := doc.parse(written, oneTestListPerFile)
 	var back strings.Builder
 	if root != nil {
-		d.writeJSON(&back, root, nil)
+		doc.writeJSON(&back, root, nil)
 	}
-	return d.findings == nil && back.String() == string(j)
+	return doc.findings.count() == 0 && back.String() == string(j)
 }
 
-// MarshalYAML spells the value as YAML.
+// MarshalYAML converts the JSON value to YAML nodes.
 func (j JSON) MarshalYAML() (any, error) {
 	if !json.Valid([]byte(j)) {
 		return nil, errors.New("the value is not JSON")
@@ -55,7 +55,8 @@ func nodeOf(tokens *json.Decoder) (*yaml.Node, error) {
 	n := &yaml.Node{Kind: yaml.ScalarNode, Value: "null"}
 	switch token := token.(type) {
 	case json.Delim:
-		if n = (&yaml.Node{Kind: yaml.SequenceNode}); token == '{' {
+		n = &yaml.Node{Kind: yaml.SequenceNode}
+		if token == '{' {
 			n.Kind = yaml.MappingNode
 		}
 		for tokens.More() {
@@ -67,7 +68,9 @@ func nodeOf(tokens *json.Decoder) (*yaml.Node, error) {
 		}
 		_, err = tokens.Token()
 	case string:
-		if n.Tag, n.Value = "!!str", token; isJSONNumber(token) || token == "<<" {
+		n.Tag = "!!str"
+		n.Value = token
+		if isJSONNumber(token) || token == "<<" {
 			n.Style = yaml.DoubleQuotedStyle
 		}
 	case json.Number:
@@ -79,25 +82,30 @@ func nodeOf(tokens *json.Decoder) (*yaml.Node, error) {
 }
 
 func isJSONNumber(text string) bool {
-	return text != "" && strings.ContainsAny(text[:1], "-0123456789") && text == strings.TrimSpace(text) && json.Valid([]byte(text))
+	if text == "" || !strings.ContainsAny(text[:1], "-0123456789") {
+		return false
+	}
+	return text == strings.TrimSpace(text) && json.Valid([]byte(text))
 }
 
 func (d *decoder) decodeJSON(n *yaml.Node, s setting, target *JSON) bool {
 	if isNull(n) && n.Value == "" {
-		d.spoil(n, s.path, "needs a value")
+		d.findings.reject(n, s.path, "needs a value")
 		return false
 	}
 	var out strings.Builder
-	d.writeJSON(&out, n, s.path)
+	d.doc.writeJSON(&out, n, s.path)
 	*target = JSON(out.String())
 	return true
 }
 
-// writeJSON reports at p, the path of the whole value, since the position says the rest.
-func (d *decoder) writeJSON(out *strings.Builder, n *yaml.Node, p path) {
-	switch n = resolve(n); {
+// writeJSON writes n as JSON. Its findings name p, the path of the whole value; their
+// line and column show the part that is wrong.
+func (d *document) writeJSON(out *strings.Builder, n *yaml.Node, p path) {
+	n = resolve(n)
+	switch {
 	case n.Style&yaml.TaggedStyle != 0 && n.Tag != "!!str", n.Tag == "!":
-		d.spoil(n, p, "YAML reads a leading ! as a tag; put the value in single quotes")
+		d.findings.reject(n, p, "YAML reads a leading ! as a tag; put the value in single quotes")
 	case n.Kind == yaml.MappingNode:
 		out.WriteByte('{')
 		for i, e := range d.entries(n) {
@@ -124,7 +132,7 @@ func (d *decoder) writeJSON(out *strings.Builder, n *yaml.Node, p path) {
 	case n.Tag == "!!bool":
 		out.WriteString(strings.ToLower(n.Value))
 	case n.Tag == "!!int", n.Tag == "!!float":
-		d.spoil(n, p, "%s is not a number as JSON writes one; put it in quotes if it is text", n.Value)
+		d.findings.reject(n, p, "%s is not a valid JSON number; put it in quotes if it is text", n.Value)
 	default:
 		out.WriteString(string(JSONString(n.Value)))
 	}

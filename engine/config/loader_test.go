@@ -8,7 +8,7 @@ import (
 
 	"github.com/sluice-engine/sluice/devices"
 	"github.com/sluice-engine/sluice/engine/config"
-	"github.com/sluice-engine/sluice/internal/query"
+	"github.com/sluice-engine/sluice/internal/sandbox/query"
 )
 
 const orders = `name: orders

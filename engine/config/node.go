@@ -6,18 +6,19 @@ import (
 	"go.yaml.in/yaml/v4"
 )
 
-// maxAliased caps what aliases may add to a file, in nodes. A long scalar
-// counts as one more for every bytesPerNode.
+// maxAliased limits how many nodes aliases may add to a file. A long scalar
+// counts as one more node for every bytesPerNode bytes.
 const (
 	maxAliased   = 50_000
 	bytesPerNode = 64
 )
 
-// boundAliases reports whether following every alias under root ends, and soon.
-// All else that walks the tree relies on it.
-func (d *decoder) boundAliases(root *yaml.Node) bool {
-	// An anchor comes before its aliases, so one that has no size yet encloses the alias.
-	sizes, added := map[*yaml.Node]int{}, 0
+// checkAliases reports whether the aliases under root are free of cycles and within
+// maxAliased. All other code that walks the tree relies on this check.
+func (d *document) checkAliases(root *yaml.Node) bool {
+	// An anchor comes before its aliases, so an anchor that has no size yet contains the alias.
+	sizes := map[*yaml.Node]int{}
+	added := 0
 	var measure func(n *yaml.Node) (int, bool)
 	measure = func(n *yaml.Node) (int, bool) {
 		if n.Kind == yaml.AliasNode {
@@ -25,9 +26,9 @@ func (d *decoder) boundAliases(root *yaml.Node) bool {
 			added += size
 			switch {
 			case !known:
-				d.report(n, nil, "an alias cannot stand inside its own anchor")
+				d.findings.report(n, nil, "an alias cannot be used inside its own anchor")
 			case added > maxAliased:
-				d.report(n, nil, "aliases repeat more than %d values in this file; use fewer, or nest them less", maxAliased)
+				d.findings.report(n, nil, "aliases repeat more than %d values in this file; use fewer, or nest them less", maxAliased)
 			}
 			return size, known && added <= maxAliased
 		}
@@ -48,6 +49,10 @@ func (d *decoder) boundAliases(root *yaml.Node) bool {
 	return ok
 }
 
+// emptyMapping is used as the root of an empty file.
+func emptyMapping() *yaml.Node { return &yaml.Node{Kind: yaml.MappingNode, Line: 1, Column: 1} }
+
+// resolve returns the node that an alias refers to, or n itself if it is not an alias.
 func resolve(n *yaml.Node) *yaml.Node {
 	if n.Kind == yaml.AliasNode {
 		return n.Alias
@@ -57,7 +62,7 @@ func resolve(n *yaml.Node) *yaml.Node {
 
 func isNull(n *yaml.Node) bool { return n.Kind == yaml.ScalarNode && n.Tag == "!!null" }
 
-// isBraces reports whether n is what YAML makes of an unquoted {{ x }}.
+// isBraces reports whether n is the nested mapping that YAML parses an unquoted {{ x }} into.
 func isBraces(n *yaml.Node) bool {
 	return n.Kind == yaml.MappingNode && len(n.Content) == 2 && n.Content[0].Kind == yaml.MappingNode && isNull(n.Content[1])
 }
@@ -67,17 +72,19 @@ type entry struct{ key, value *yaml.Node }
 
 // entries returns a mapping's own entries, then those that << adds. It reports
 // keys that are repeated or are not text.
-func (d *decoder) entries(mapping *yaml.Node) []entry {
+func (d *document) entries(mapping *yaml.Node) []entry {
 	var own, merged []entry
 	seen := map[string]*yaml.Node{}
 	for i := 0; i+1 < len(mapping.Content); i += 2 {
-		key, value := resolve(mapping.Content[i]), resolve(mapping.Content[i+1])
-		switch first := seen[key.Value]; {
+		key := resolve(mapping.Content[i])
+		value := resolve(mapping.Content[i+1])
+		first := seen[key.Value]
+		switch {
 		case key.Kind != yaml.ScalarNode:
-			d.report(key, nil, "a key must be text; if this is a {{ }} template, put the whole value in single quotes")
+			d.findings.report(key, nil, "a key must be text; if this is a {{ }} template, put the whole value in single quotes")
 			continue
 		case first != nil:
-			d.report(key, nil, "the key %s is already set on line %d", quoteKey(key.Value), first.Line)
+			d.findings.report(key, nil, "the key %s is already set on line %d", quoteKey(key.Value), first.Line)
 			continue
 		case key.Tag == "!!merge":
 			merged = d.merge(value)
@@ -95,7 +102,7 @@ func (d *decoder) entries(mapping *yaml.Node) []entry {
 	return own
 }
 
-func (d *decoder) merge(value *yaml.Node) (merged []entry) {
+func (d *document) merge(value *yaml.Node) (merged []entry) {
 	sources := []*yaml.Node{value}
 	if value.Kind == yaml.SequenceNode {
 		sources = value.Content
@@ -104,30 +111,33 @@ func (d *decoder) merge(value *yaml.Node) (merged []entry) {
 		if resolve(source).Kind == yaml.MappingNode {
 			merged = append(merged, d.entries(resolve(source))...)
 		} else {
-			d.report(source, nil, "<< merges a mapping, or a list of mappings")
+			d.findings.report(source, nil, "<< merges a mapping, or a list of mappings")
 		}
 	}
 	return merged
 }
 
-func (d *decoder) find(mapping *yaml.Node, key string) (entry, bool) {
-	if d.keyed[mapping] == nil {
-		d.keyed[mapping] = map[string]entry{}
+// find returns the entry of a mapping that has the given key.
+func (d *document) find(mapping *yaml.Node, key string) (entry, bool) {
+	if d.entriesByKey[mapping] == nil {
+		d.entriesByKey[mapping] = map[string]entry{}
 		for _, e := range d.entries(mapping) {
-			d.keyed[mapping][e.key.Value] = e
+			d.entriesByKey[mapping][e.key.Value] = e
 		}
 	}
-	e, ok := d.keyed[mapping][key]
+	e, ok := d.entriesByKey[mapping][key]
 	return e, ok
 }
 
-// locate returns the key or list item that p leads to from n, or the nearest
-// one above it that the file has.
-func (d *decoder) locate(n *yaml.Node, p path) *yaml.Node {
+// locate returns the key or list item that p leads to from n. If the file does not
+// have it, locate returns the nearest parent that the file has.
+func (d *document) locate(n *yaml.Node, p path) *yaml.Node {
 	at := n
 	for _, step := range p {
-		if i, err := strconv.Atoi(step); n.Kind == yaml.SequenceNode && err == nil && 0 <= i && i < len(n.Content) {
-			at, n = n.Content[i], resolve(n.Content[i])
+		i, err := strconv.Atoi(step)
+		if n.Kind == yaml.SequenceNode && err == nil && 0 <= i && i < len(n.Content) {
+			at = n.Content[i]
+			n = resolve(n.Content[i])
 			continue
 		}
 		if n.Kind != yaml.MappingNode {
@@ -137,7 +147,8 @@ func (d *decoder) locate(n *yaml.Node, p path) *yaml.Node {
 		if !ok {
 			break
 		}
-		at, n = e.key, e.value
+		at = e.key
+		n = e.value
 	}
 	return at
 }

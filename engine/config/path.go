@@ -6,7 +6,7 @@ import (
 	"strings"
 )
 
-// A path leads to a setting from its device, by keys and list positions.
+// A path leads from a device to one of its settings, by keys and list indexes.
 type path []string
 
 func (p path) with(steps ...string) path { return slices.Concat(p, steps) }
@@ -46,13 +46,14 @@ func (s *pathSet) add(p path) {
 	s.member = true
 }
 
-// overlaps reports whether the set holds p, or a path above or below it.
+// overlaps reports whether the set contains p, a parent of p or a child of p.
 func (s *pathSet) overlaps(p path) bool {
 	for _, step := range p {
 		if s.member {
 			return true
 		}
-		if s = s.below[step]; s == nil {
+		s = s.below[step]
+		if s == nil {
 			return false
 		}
 	}

@@ -6,43 +6,48 @@ import (
 	"github.com/sluice-engine/sluice/devices"
 )
 
-// A peer is a device that has claimed something for its channel.
+// A peer is a device that uses something, such as a port, that a device of another channel may use too.
 type peer struct {
 	channel string
 	config  any
 }
 
-// noteClaimants keeps the sound devices with rules about their peers until every file has been read.
-func (d *decoder) noteClaimants(links []link) {
-	for _, l := range links {
-		if _, ok := l.Config.(devices.PeerValidator); ok && l.sound {
-			d.claimants = append(d.claimants, l)
+// recordPeerDevices keeps the valid devices that are a [devices.PeerValidator], to check them
+// when every file has been read.
+func (f *channelFile) recordPeerDevices(all []decodedDevice) {
+	for _, device := range all {
+		if _, ok := device.Config.(devices.PeerValidator); ok && device.valid {
+			f.peerDevices = append(f.peerDevices, device)
 		}
 	}
 }
 
-// checkPeers reports a clash between two channels in the later one's file.
-func checkPeers(files []decoded) {
+// checkPeers reports each conflict between two channels in the file that was read later.
+func checkPeers(files []*channelFile) {
 	byType := map[string][]peer{}
 	for _, file := range files {
-		for _, l := range file.claimants {
-			if name := file.channel.Name; name != "" && file.fitsPeers(l, byType[l.Type]) {
-				byType[l.Type] = append(byType[l.Type], peer{name, l.Config})
+		for _, device := range file.peerDevices {
+			if file.channel.Name == "" {
+				continue
+			}
+			accepted := file.checkPeer(device, byType[device.Type])
+			if accepted {
+				byType[device.Type] = append(byType[device.Type], peer{file.channel.Name, device.Config})
 			}
 		}
 	}
 }
 
-// fitsPeers reports the first clash only.
-func (file decoded) fitsPeers(l link, peers []peer) bool {
+// checkPeer reports the device's first conflict with a peer, and returns true if it has none.
+func (f *channelFile) checkPeer(device decodedDevice, peers []peer) bool {
 	for _, other := range peers {
-		if other.channel == file.channel.Name {
+		if other.channel == f.channel.Name {
 			continue
 		}
-		problems := l.Config.(devices.PeerValidator).ValidatePeer(other.channel, other.config)
-		problems = slices.DeleteFunc(problems, func(p devices.Problem) bool { return l.spoiled.overlaps(p.Key) })
+		problems := device.Config.(devices.PeerValidator).ValidatePeer(other.channel, other.config)
+		problems = slices.DeleteFunc(problems, func(p devices.Problem) bool { return device.skipped.overlaps(p.Key) })
 		for _, problem := range problems {
-			file.report(file.locate(l.node, problem.Key), problem.Key, "%s", problem.Text)
+			f.reportSetting(device, problem.Key, "%s", problem.Text)
 		}
 		if len(problems) > 0 {
 			return false

@@ -4,13 +4,14 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 
 	"github.com/sluice-engine/sluice/devices"
 )
 
-func TestPlaceholdersPassWhereverASecretCanStand(t *testing.T) {
+func TestPlaceholdersAreAcceptedInEveryKindOfSetting(t *testing.T) {
 	t.Parallel()
 	const file = `name: c
 devices:
@@ -52,6 +53,50 @@ devices:
 	}
 	if said := channel.Unchecked.String(); len(channel.Unchecked) != 18 || !strings.Contains(said, "c.yaml:15:40: url: not checked without HOST and PORT") {
 		t.Errorf("%d settings are unchecked:\n%s", len(channel.Unchecked), said)
+	}
+}
+
+// partnerConfig is the config of a custom device. Only one of its settings has a placeholder tag.
+type partnerConfig struct {
+	BaseURL  string `yaml:"base_url"`
+	DSN      string `yaml:"dsn"`
+	Address  string `yaml:"address"`
+	Port     string `yaml:"port"`
+	Token    string `yaml:"token"`
+	Endpoint string `yaml:"endpoint" placeholder:"name-or-url"`
+}
+
+func (partnerConfig) Validate() []devices.Problem { return nil }
+
+func TestAPlaceholderHasTheFormOfItsSetting(t *testing.T) {
+	t.Parallel()
+	loader := newLoader(nil)
+	loader.WithoutVariables = true
+	kind := devices.DestinationKind("partner", "Sends.", partnerConfig{}, nil)
+	word := regexp.MustCompile(`placeholder0[0-9a-f]{20}`)
+	for _, tt := range []struct{ key, value, want string }{
+		{"base_url", "${A}", "https://WORD.invalid"},
+		{"base_url", "${A}/orders/${B}", "https://WORD.invalid/orders/WORD"},
+		{"base_url", "${A}://${B}:${C}/a:${D}", "https://WORD:1/a:WORD"},
+		{"base_url", "http://me:${A}@host:${B}", "http://me:WORD@host:1"},
+		{"dsn", "${A}", "postgres://WORD.invalid/db"},
+		{"dsn", "host=${A} port=${B}", "host=WORD port=1"},
+		{"address", "${A}", "WORD.invalid:1"},
+		{"address", "${A}:${B}", "WORD:1"},
+		{"port", "${A}", "1"},
+		{"token", "${A}:${B}", "WORD:WORD"},
+		{"endpoint", "${A}", "WORD"},
+		{"endpoint", "${A}/orders", "https://WORD.invalid/orders"},
+	} {
+		decoded, findings := loader.Decode(kind, tt.key+": '"+tt.value+"'")
+		if findings != nil {
+			t.Fatal(findings)
+		}
+		c := decoded.(*partnerConfig)
+		onlyValue := c.BaseURL + c.DSN + c.Address + c.Port + c.Token + c.Endpoint
+		if got := word.ReplaceAllString(onlyValue, "WORD"); got != tt.want {
+			t.Errorf("%s: %s became %s, want %s", tt.key, tt.value, got, tt.want)
+		}
 	}
 }
 

@@ -7,16 +7,16 @@ import (
 	"github.com/sluice-engine/sluice/internal/schedule"
 )
 
-// A Mode is the way in which a queue hands messages to its devices.
+// A Mode is the way in which a queue passes messages to its devices.
 type Mode string
 
 // The modes.
 const (
 	// Regular stores and acknowledges a message, and then processes it.
 	Regular Mode = "regular"
-	// Synchronous processes a message first, and gives a failure back to its source.
+	// Synchronous processes a message first, and returns a failure to its source.
 	Synchronous Mode = "synchronous"
-	// Batched is as Regular, but devices get many messages at once.
+	// Batched is like Regular, but devices get many messages at once.
 	Batched Mode = "batch"
 )
 
@@ -32,41 +32,42 @@ const (
 
 // Queue is the settings of the queue device.
 type Queue struct {
-	Mode            Mode                          `yaml:"mode" enum:"regular,synchronous,batch" doc:"How messages are handed to the devices."`
-	Concurrency     int                           `yaml:"concurrency" doc:"The number of lanes, at most 1,024. Above 1, keys run side by side, each in order."`
-	OrderBy         devices.Expression            `yaml:"order_by" doc:"Gives a message's key. Without it the key is the source's."`
-	OnError         string                        `yaml:"on_error" enum:"continue,hold" doc:"Whether an errored message stops the later ones of its key."`
-	Batch           Batch                         `yaml:"batch" doc:"The size of one read from the database and, in batch mode, of one call."`
-	EmptySleep      time.Duration                 `yaml:"empty_sleep" doc:"How often an idle queue looks for work unasked. Arrivals wake it at once."`
-	Cache           devices.Size                  `yaml:"cache" doc:"How much of the fresh arrivals stays in memory and skips the read. 0 turns it off."`
-	History         string                        `yaml:"history" enum:"all,errors,none" doc:"Which messages keep their steps, and their body as it left."`
-	HistoryMaxBytes devices.Size                  `yaml:"history_max_bytes" doc:"Cuts what is kept for viewing, never what is delivered or resumed."`
-	Retention       Retention                     `yaml:"retention" doc:"How long settled messages are kept: one duration, or one for each state."`
-	DeleteBodyOn    []string                      `yaml:"delete_body_on" enum:"processed,filtered,errored,shelved" doc:"The states in which a message's body is erased."`
-	Quota           Quota                         `yaml:"quota" doc:"The most that may wait. At a full queue, senders block or are refused."`
-	ExpireAfter     time.Duration                 `yaml:"expire_after" positive:"true" doc:"A message that has waited this long is filtered."`
-	Dedup           *Dedup                        `yaml:"dedup" doc:"Filters a message whose business key has been seen."`
-	Fields          map[string]devices.Expression `yaml:"fields" doc:"Values to index, search by and show as columns."`
+	Mode            Mode                          `yaml:"mode" enum:"regular,synchronous,batch" doc:"regular stores a message, acknowledges it and then processes it. batch does the same for many at a time. synchronous processes first, and returns a failure to the source."`
+	Concurrency     int                           `yaml:"concurrency" doc:"The number of lanes, at most 1,024. At 1 the whole queue keeps one order. Above 1 each key keeps its order, and messages without a key run in any order."`
+	OrderBy         devices.Expression            `yaml:"order_by" doc:"Gives a message's key, in place of the source's. A jq error errors the message, which would otherwise lose its order; a requeue computes the key again."`
+	OnError         string                        `yaml:"on_error" enum:"continue,hold" doc:"With hold, an errored message blocks the later ones of its key until it is requeued, shelved or purged. At concurrency 1 it blocks the whole queue, from the next batch on."`
+	Batch           Batch                         `yaml:"batch" doc:"The size of one database read and, in batch mode, of one device call. A device without batch support is called for each message."`
+	EmptySleep      time.Duration                 `yaml:"empty_sleep" doc:"How often an idle queue polls the database. New messages wake it at once."`
+	Cache           devices.Size                  `yaml:"cache" doc:"How many bytes of new messages stay in memory, to save a database read. 0 turns the cache off."`
+	History         string                        `yaml:"history" enum:"all,errors,none" doc:"Which messages keep their steps and final body. errors means those that wait, are errored or were requeued. The state, last device, reason and resume point are always kept."`
+	HistoryMaxBytes devices.Size                  `yaml:"history_max_bytes" doc:"Truncates the final body and the replies in the history, never what is delivered or resumed. A history also keeps at most 200 steps, each with 50 log lines of 2KB and 16KB of a reply."`
+	Retention       Retention                     `yaml:"retention" doc:"How long messages are kept after they are settled: one duration for all states, errors included, or one for each. The default is the server's --retention, which does not purge errors."`
+	DeleteBodyOn    []string                      `yaml:"delete_body_on" enum:"processed,filtered,errored,shelved" doc:"The states in which a message's content is erased. An erased message cannot be requeued, so listing shelved makes a shelve or a skip final."`
+	Quota           Quota                         `yaml:"quota" doc:"The most that may be queued or delayed. At the limit sources wait, and the API answers 503. Requeues always fit, and so does an oversized message or split when nothing else waits."`
+	ExpireAfter     time.Duration                 `yaml:"expire_after" positive:"true" doc:"Filters a message that has waited this long since it was received or requeued, also if it is delayed, retrying, held or paused."`
+	Dedup           *Dedup                        `yaml:"dedup" doc:"Stores a message as filtered if an earlier one had the same business key. Requeues bypass it."`
+	Fields          map[string]devices.Expression `yaml:"fields" doc:"Values to index, search by and show as columns. Names may contain dots. A field that gives nothing or an error is unset."`
 	Display         Display                       `yaml:"display" doc:"How the console lists the messages, until a user chooses otherwise."`
-	Throttle        []Throttle                    `yaml:"throttle" doc:"Least gaps between messages. The first rule whose window is open applies."`
+	Throttle        []Throttle                    `yaml:"throttle" doc:"Minimum gaps between messages. The first rule whose window is open applies. After a restart or a change of owner, the first message may wait up to 1s longer."`
 	Disabled        Disabled                      `yaml:"disabled" doc:"True, or the windows in which the queue takes messages in and processes none."`
 	ExternalAccess  *ExternalAccess               `yaml:"external_access" doc:"Lets another Sluice feed the queue with remote-send."`
-	Alerts          []Alert                       `yaml:"alerts" doc:"The conditions that need an operator. Without it the queue has unhealthy_device for 5m; an empty list turns that off."`
+	Alerts          []Alert                       `yaml:"alerts" doc:"The conditions that need an operator. The default is unhealthy_device for 5m. Any list replaces the default, and an empty list turns it off."`
 	Notify          []Destination                 `yaml:"notify" doc:"Where the notices of the alerts go. Without it they go to the default destinations of the server."`
 }
 
 // Batch caps how many messages are handled together.
 type Batch struct {
 	MaxCount int           `yaml:"max_count" doc:"The most messages, up to 10,000."`
-	MaxBytes devices.Size  `yaml:"max_bytes" doc:"The most bytes. One message above it goes alone."`
+	MaxBytes devices.Size  `yaml:"max_bytes" doc:"The most bytes. A larger message is processed alone. All lanes together hold at most this much, or 24MB if that is more."`
 	Linger   time.Duration `yaml:"linger" doc:"How long a batch that is not full waits for more."`
 }
 
-// Retention is how long a message is kept after it was settled. Zero is the server's default, or for errors no limit.
+// Retention is how long a message is kept after it was settled. Zero means the
+// server's default, except for Errored, where it means no limit.
 type Retention struct {
 	Processed time.Duration `yaml:"processed" positive:"true" doc:"For processed messages."`
 	Filtered  time.Duration `yaml:"filtered" positive:"true" doc:"For filtered messages."`
-	Errored   time.Duration `yaml:"errored" positive:"true" doc:"For errored messages. Without it they are kept until they are requeued, shelved or purged."`
+	Errored   time.Duration `yaml:"errored" positive:"true" doc:"For errored messages. Without it they are kept until they are requeued, shelved or purged. An error that holds a key is never purged."`
 	Shelved   time.Duration `yaml:"shelved" positive:"true" doc:"For shelved messages."`
 }
 
@@ -76,15 +77,15 @@ type Quota struct {
 	Bytes    devices.Size `yaml:"bytes" positive:"true" doc:"The most bytes of bodies."`
 }
 
-// Dedup names what makes two messages the same to the business.
+// Dedup defines when two messages are duplicates for the business.
 type Dedup struct {
-	Key    devices.Expression `yaml:"key" required:"true" doc:"Gives the business key. A message without one is never a duplicate."`
+	Key    devices.Expression `yaml:"key" required:"true" doc:"Gives the business key. A message without one is never a duplicate. A jq error errors the message, unless the expression is a plain path such as .id."`
 	Window time.Duration      `yaml:"window" positive:"true" doc:"How long after its first message a key marks a duplicate."`
 }
 
-// A Throttle is one rule on a queue's pace.
+// A Throttle is a rule that limits how fast a queue processes messages.
 type Throttle struct {
-	MinGap time.Duration `yaml:"min_gap" required:"true" doc:"The least time between the starts of two messages. 0 lifts the throttle."`
+	MinGap time.Duration `yaml:"min_gap" required:"true" doc:"The minimum time between the starts of two messages, over all lanes and including retries. In batch mode messages then go one at a time. 0 means no throttle."`
 	Window *Window       `yaml:"window" doc:"When the rule applies. Without one it always does."`
 }
 
@@ -94,14 +95,14 @@ type Disabled struct {
 	Windows []Window
 }
 
-// A Window is a stretch of time that recurs.
+// A Window is a recurring period of time.
 type Window struct {
-	Cron string        `yaml:"cron" required:"true" doc:"When it opens."`
-	For  time.Duration `yaml:"for" required:"true" positive:"true" doc:"How long it stays open."`
+	Cron string        `yaml:"cron" required:"true" doc:"When it opens: five cron fields, or a word such as @daily."`
+	For  time.Duration `yaml:"for" required:"true" positive:"true" doc:"How long it stays open, in elapsed time."`
 	Zone string        `yaml:"zone" doc:"The time zone of cron, such as Europe/Berlin. The default is UTC."`
 }
 
-// Schedule compiles the window. It cannot fail for one from a checked channel.
+// Schedule compiles the window. It cannot fail for a window of a valid channel.
 func (w Window) Schedule() (schedule.Window, error) {
 	start, err := schedule.Parse(w.Cron, w.Zone)
 	return schedule.Window{Start: start, For: w.For}, err

@@ -1,7 +1,6 @@
 package config
 
 import (
-	"fmt"
 	"maps"
 	"slices"
 	"strconv"
@@ -20,7 +19,7 @@ const (
 func (q Queue) Validate() []devices.Problem {
 	always := slices.IndexFunc(q.Throttle, func(t Throttle) bool { return t.Window == nil })
 	problems := slices.Concat(
-		require(1 <= q.Concurrency && q.Concurrency <= maxConcurrency, fmt.Sprintf("must be from 1 to %d", maxConcurrency), "concurrency"),
+		requireRange(q.Concurrency, maxConcurrency, "concurrency"),
 		require(q.EmptySleep > 0, "must be longer than 0", "empty_sleep"),
 		require(q.HistoryMaxBytes > 0, "must be more than 0", "history_max_bytes"),
 		require(always < 0 || always == len(q.Throttle)-1,
@@ -34,18 +33,19 @@ func (q Queue) Validate() []devices.Problem {
 	return problems
 }
 
-// modeRules are a queue's rules that mean nothing if its mode could not be read.
+// modeRules are the rules that depend on a queue's mode. They are skipped if the mode could not be decoded.
 type modeRules struct{ queue *Queue }
 
 func (r modeRules) Validate() []devices.Problem {
 	q := r.queue
-	problems := require(q.Batch.Linger == 0 || q.Mode == Batched, "only a batch lingers; set mode: batch, or leave it out", "batch", "linger")
+	problems := require(q.Batch.Linger == 0 || q.Mode == Batched, "linger applies only in batch mode; set mode: batch, or leave it out", "batch", "linger")
 	if q.Mode != Synchronous {
 		return problems
 	}
 	const nothingWaits = "nothing waits in a synchronous queue; leave it out, or use another mode"
 	return slices.Concat(problems,
-		require(q.OnError != OnErrorHold, "a synchronous queue gives a failure back to its source, and so cannot hold; leave it out, or use another mode", "on_error"),
+		require(q.OnError != OnErrorHold,
+			"a synchronous queue returns a failure to its source, and so cannot hold; leave it out, or use another mode", "on_error"),
 		require(q.Quota == Quota{}, nothingWaits, "quota"),
 		require(q.ExpireAfter == 0, nothingWaits, "expire_after"),
 		require(q.ExternalAccess == nil, "remote-send needs a queue that stores first; leave it out, or use another mode", "external_access"),
@@ -55,7 +55,7 @@ func (r modeRules) Validate() []devices.Problem {
 // Validate implements [devices.Validator].
 func (b Batch) Validate() []devices.Problem {
 	return slices.Concat(
-		require(1 <= b.MaxCount && b.MaxCount <= maxBatchCount, fmt.Sprintf("must be from 1 to %d", maxBatchCount), "max_count"),
+		requireRange(b.MaxCount, maxBatchCount, "max_count"),
 		require(b.MaxBytes > 0, "must be more than 0", "max_bytes"),
 	)
 }
@@ -70,7 +70,8 @@ func (d *Dedup) SetDefaults() { d.Window = 24 * time.Hour }
 
 // Validate implements [devices.Validator].
 func (w Window) Validate() (problems []devices.Problem) {
-	if start, err := schedule.Parse(w.Cron, ""); err != nil {
+	start, err := schedule.Parse(w.Cron, "")
+	if err != nil {
 		problems = require(false, err.Error(), "cron")
 	} else if start.IsInterval() {
 		problems = require(false, `@every names no time of day for a window to open at; write five fields, as in "*/5 * * * *"`, "cron")

@@ -1,10 +1,8 @@
 package config
 
 import (
-	"go.yaml.in/yaml/v4"
-
 	"github.com/sluice-engine/sluice/devices"
-	"github.com/sluice-engine/sluice/internal/layout"
+	"github.com/sluice-engine/sluice/internal/record/layout"
 )
 
 var renamedFrom = path{"renamed_from"}
@@ -21,29 +19,30 @@ func checkNaming(name, old string) []devices.Problem {
 	return append(problems, checkName(old, "-_", renamedFrom...)...)
 }
 
-// checkRenames reports an old name that another device still has, or gives as its old name too.
-func (d *decoder) checkRenames(links []link) {
-	lines, claimed := map[string]int{}, map[string]int{}
-	for _, l := range links {
-		lines[l.Name] = l.node.Line
+// checkRenames reports an old name that another device still has, or also gives as its old name.
+func (f *channelFile) checkRenames(all []decodedDevice) {
+	lines := map[string]int{}   // by current name
+	claimed := map[string]int{} // by old name
+	for _, device := range all {
+		lines[device.Name] = device.node.Line
 	}
-	for _, l := range links {
-		old := l.RenamedFrom
-		if old == "" || old == l.Name {
+	for _, device := range all {
+		old := device.RenamedFrom
+		if old == "" || old == device.Name {
 			continue
 		}
-		at := d.locate(l.node, renamedFrom)
 		if line, present := lines[old]; present {
-			d.report(at, renamedFrom, "the device on line %d is still named %s; to use that name again, first load the rename, and then remove renamed_from", line, quoteKey(old))
+			f.reportSetting(device, renamedFrom, "the device on line %d is still named %s; "+
+				"to use that name again, first load the rename, and then remove renamed_from", line, quoteKey(old))
 		} else if line, taken := claimed[old]; taken {
-			d.report(at, renamedFrom, "the device on line %d was also renamed from %s; only one can keep its messages", line, quoteKey(old))
+			f.reportSetting(device, renamedFrom, "the device on line %d was also renamed from %s; only one can keep its messages", line, quoteKey(old))
 		}
-		claimed[old] = l.node.Line
+		claimed[old] = device.node.Line
 	}
 }
 
-// checkChannelRenames does the same for channels. fileOf has the file of each channel's name.
-func checkChannelRenames(files []decoded, fileOf map[string]string) {
+// checkChannelRenames does the same for channels. fileOf maps each channel's name to its file.
+func checkChannelRenames(files []*channelFile, fileOf map[string]string) {
 	claimed := map[string]string{}
 	for _, file := range files {
 		c := file.channel
@@ -51,7 +50,8 @@ func checkChannelRenames(files []decoded, fileOf map[string]string) {
 			continue
 		}
 		if other, present := fileOf[c.RenamedFrom]; present {
-			file.reportRename("the channel in %s is still named %s; remove that file, or to use the name again, first load the rename, and then remove renamed_from", other, quoteKey(c.RenamedFrom))
+			file.reportRename("the channel in %s is still named %s; remove that file, "+
+				"or to use the name again, first load the rename, and then remove renamed_from", other, quoteKey(c.RenamedFrom))
 		} else if other, taken := claimed[c.RenamedFrom]; taken {
 			file.reportRename("the channel in %s was also renamed from %s; only one can keep its messages", other, quoteKey(c.RenamedFrom))
 		}
@@ -59,14 +59,11 @@ func checkChannelRenames(files []decoded, fileOf map[string]string) {
 	}
 }
 
-// noteRename keeps the place of the channel's old name until every file has been read.
-func (d *decoder) noteRename(root *yaml.Node) { d.renameNode = d.locate(root, renamedFrom) }
-
-func (d *decoder) reportRename(format string, args ...any) {
-	d.report(d.renameNode, renamedFrom, format, args...)
+func (f *channelFile) reportRename(format string, args ...any) {
+	f.findings.report(f.renameNode, renamedFrom, format, args...)
 }
 
-// Outline returns the channel's names, to be matched with the stored ones.
+// Outline returns the names of the channel and its devices, to be matched with the stored names.
 func (c *Channel) Outline() layout.Outline {
 	outline := layout.Outline{Claim: layout.Claim{Name: c.Name, RenamedFrom: c.RenamedFrom}}
 	for _, d := range c.Devices {

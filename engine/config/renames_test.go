@@ -9,7 +9,7 @@ import (
 	"github.com/sluice-engine/sluice/engine/config"
 )
 
-func TestAChannelsOldNameHasOneClaimant(t *testing.T) {
+func TestOnlyOneChannelCanUseAnOldName(t *testing.T) {
 	for other, want := range map[string]string{
 		"name: orders":                     `is still named "orders"`,
 		"name: shop\nrenamed_from: orders": `was also renamed from "orders"`,

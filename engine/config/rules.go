@@ -34,15 +34,21 @@ func (p Policy) Validate() []devices.Problem {
 	return require(p.Timeout > 0, "must be longer than 0", "timeout")
 }
 
-// checkName keeps a name fit to stand in a URL as it is.
+// checkName allows letters, digits and the given punctuation, so that a name needs no escaping in a URL.
 func checkName(name, punctuation string, key ...string) []devices.Problem {
-	valid := name != "" && len(name) <= maxNameLength && madeOf(name, punctuation)
-	return require(valid, fmt.Sprintf("a name is 1 to %d of these characters: A-Z a-z 0-9 %s",
-		maxNameLength, strings.Join(strings.Split(punctuation, ""), " ")), key...)
+	valid := name != "" && len(name) <= maxNameLength && hasOnly(name, punctuation)
+	spaced := strings.Join(strings.Split(punctuation, ""), " ")
+	return require(valid, fmt.Sprintf("a name is 1 to %d of these characters: A-Z a-z 0-9 %s", maxNameLength, spaced), key...)
 }
 
-func require(holds bool, text string, key ...string) []devices.Problem {
-	if holds {
+// requireRange returns a problem at key unless value is from 1 to limit.
+func requireRange(value, limit int, key ...string) []devices.Problem {
+	return require(1 <= value && value <= limit, fmt.Sprintf("must be from 1 to %d", limit), key...)
+}
+
+// require returns a problem with the given text at key, unless ok is true.
+func require(ok bool, text string, key ...string) []devices.Problem {
+	if ok {
 		return nil
 	}
 	return []devices.Problem{{Key: key, Text: text}}

@@ -13,58 +13,59 @@ import (
 	"go.yaml.in/yaml/v4"
 
 	"github.com/sluice-engine/sluice/devices"
-	"github.com/sluice-engine/sluice/internal/query"
+	"github.com/sluice-engine/sluice/internal/sandbox/query"
 	"github.com/sluice-engine/sluice/internal/units"
 )
 
-// decodeScalar goes by the setting's type, never by YAML's guess at the value's.
-// So 1.10 keeps its spelling as text, and a number may come from a variable.
+// decodeScalar parses the value by the setting's type, and ignores the type that YAML inferred.
+// So 1.10 stays "1.10" as text, and a number may come from a variable.
 func (d *decoder) decodeScalar(n *yaml.Node, s setting) bool {
-	wanted := describe(s.value)
-	if isText(s.value) && n.Kind != yaml.ScalarNode && n.Style&yaml.FlowStyle != 0 {
-		d.spoil(n, s.path, "expected %s, but YAML reads a leading { or [ as its own; put the whole value in single quotes, as in %s",
+	wanted := describeType(s.value)
+	if s.isText() && n.Kind != yaml.ScalarNode && n.Style&yaml.FlowStyle != 0 {
+		d.findings.reject(n, s.path, "expected %s, but YAML reads a leading { or [ as a mapping or list; put the whole value in single quotes, as in %s",
 			wanted, quotedExample(s.value))
 		return false
 	}
 	if isBraces(n) {
-		d.spoil(n, s.path, "expected %s; this setting takes no {{ }} template, but it does take a ${NAME}", wanted)
+		d.findings.reject(n, s.path, "expected %s; this setting takes no {{ }} template, but it does take a ${NAME}", wanted)
 		return false
 	}
-	if !d.expect(n, s.path, yaml.ScalarNode, wanted) {
+	if !d.doc.expect(n, s.path, yaml.ScalarNode, wanted) {
 		return false
 	}
-	d.noteCredential(n, s)
-	filled, faults := text{{value: n.Value}}, []error(nil)
+	d.recordCredential(n, s)
+	filled := text{{value: n.Value}}
+	var errs []error
 	if s.value.Type() != reflect.TypeFor[devices.Code]() && !d.inTestFile {
-		filled, faults = d.substitute(n.Value, 0)
-		d.filled = append(d.filled, filled.String())
+		filled, errs = d.vars.substitute(n.Value, 0)
+		d.values = append(d.values, filled.String())
 	}
-	for _, fault := range faults {
-		d.spoil(n, s.path, "%v", fault)
+	for _, err := range errs {
+		d.findings.reject(n, s.path, "%v", err)
 	}
-	if faults != nil {
+	if errs != nil {
 		return false
 	}
-	if filled.holdsSecret() && s.value.Type() != reflect.TypeFor[devices.Secret]() {
-		d.secretAsData = true
+	if filled.containsSecret() && s.value.Type() != reflect.TypeFor[devices.Secret]() {
+		d.secretUse.asData = true
 	}
-	if filled.unset() != nil {
+	if filled.unsetVariables() != nil {
 		return d.decodeUnchecked(n, s, filled)
 	}
-	if filled.String() == "" && !takesEmpty(s, n) {
-		d.absent(n, s)
+	if filled.String() == "" && !acceptsEmpty(s, n) {
+		d.decodeEmpty(n, s)
 		return false
 	}
-	if err := d.set(s, filled); err != nil {
-		d.spoil(d.whereIs(err, n), s.path, "%v", err)
+	if err := d.setValue(s, filled); err != nil {
+		d.findings.reject(d.doc.errorPosition(err, n), s.path, "%v", err)
 		return false
 	}
 	return true
 }
 
-// takesEmpty reports whether an empty value is one for s. Otherwise it leaves s
-// at its default, which is what ${NAME:-} is written for.
-func takesEmpty(s setting, n *yaml.Node) bool {
+// acceptsEmpty reports whether the empty string is a value for s. If it is not, s keeps
+// its default, which is the purpose of ${NAME:-}.
+func acceptsEmpty(s setting, n *yaml.Node) bool {
 	switch {
 	case s.required:
 		return false
@@ -74,45 +75,46 @@ func takesEmpty(s setting, n *yaml.Node) bool {
 	return s.item && s.value.Type() == reflect.TypeFor[devices.Template]()
 }
 
-func (d *decoder) set(s setting, filled text) (err error) {
-	value, name := filled.String(), s.path[len(s.path)-1]
+// recordCredential remembers a scalar whose whole value is a secret, however short it is.
+func (d *decoder) recordCredential(n *yaml.Node, s setting) {
+	if s.value.Type() == reflect.TypeFor[devices.Secret]() {
+		d.credentials[n] = true
+		return
+	}
+	isFreeText := s.value.Kind() == reflect.String && s.enum == nil
+	isTemplate := s.value.Type() == reflect.TypeFor[devices.Template]()
+	isLiteral := !strings.Contains(n.Value, "${") && !strings.Contains(n.Value, "{{")
+	if (isFreeText || isTemplate) && isLiteral && looksSecret(s.key(), n.Value) {
+		d.credentials[n] = true
+	}
+}
+
+// setValue parses or compiles filled into s, and records the secrets in it.
+func (d *decoder) setValue(s setting, filled text) error {
+	value := filled.String()
 	switch target := s.value.Addr().Interface().(type) {
 	case *devices.Expression:
-		d.secrets.program(value)
-		*target, err = compile(filled, s, d.Limits, (*query.Source).Expression)
-		credential := false
-		if err == nil && s.jq == jqSent && filled.holdsSecret() {
-			*target, credential = d.asCredential(*target, filled, s)
-		}
-		d.secretInJQ = d.secretInJQ || filled.holdsSecret() && !credential
-		return err
+		return d.setExpression(target, s, filled)
 	case *devices.Template:
-		if *target, err = compile(filled, s, d.Limits, (*query.Source).Template); err == nil {
-			literals := strings.Join((*target).Literals(), gap)
-			d.secrets.setting(name, literals)
-			d.secretInJQ = d.secretInJQ || slices.ContainsFunc(filled, func(p piece) bool {
-				return p.secret && strings.Count(value, p.value) > strings.Count(literals, p.value)
-			})
-		}
-		return err
+		return d.setTemplate(target, s, filled)
 	case *devices.Code:
-		d.secrets.program(value)
-		*target = query.Code(value, d.Limits)
+		d.vars.secrets.addProgram(value)
+		*target = query.Code(value, d.limits)
 		return nil
 	case *devices.Secret:
-		d.secrets.declared(value)
+		d.vars.secrets.addDeclared(value)
 	}
 	if s.value.Kind() == reflect.String && s.enum == nil {
-		d.secrets.setting(name, value)
+		d.vars.secrets.addSetting(s.key(), value)
 	} else {
-		d.secrets.embedded(value)
+		d.vars.secrets.addEmbedded(value)
 	}
 	if s.enum != nil && !slices.Contains(s.enum, value) {
 		advice, _ := suggest(value, s.enum)
-		return fmt.Errorf("%s is not a choice; %s", filled.shown(), advice)
+		return fmt.Errorf("%s is not a choice; %s", filled.describe(), advice)
 	}
 	if err := parseInto(s.value, value); err != nil {
-		return fmt.Errorf("cannot use %s as %s; %w", filled.shown(), describe(s.value), err)
+		return fmt.Errorf("cannot use %s as %s; %w", filled.describe(), describeType(s.value), err)
 	}
 	if s.positive && s.value.IsZero() {
 		if s.value.Type() != reflect.TypeFor[time.Duration]() {
@@ -123,19 +125,30 @@ func (d *decoder) set(s setting, filled text) (err error) {
 	return nil
 }
 
+// parseInto parses value by the type of v. On an error v keeps its default.
 func parseInto(v reflect.Value, value string) error {
 	switch target := v.Addr().Interface().(type) {
 	case *time.Duration:
-		return store(target)(units.ParseDuration(value))
+		duration, err := units.ParseDuration(value)
+		if err != nil {
+			return err
+		}
+		*target = duration
+		return nil
 	case *devices.Size:
-		return store(target)(units.ParseSize(value))
+		size, err := units.ParseSize(value)
+		if err != nil {
+			return err
+		}
+		*target = size
+		return nil
 	}
 	trimmed := strings.TrimSpace(value)
 	switch {
 	case v.Kind() == reflect.String:
 		v.SetString(value)
 	case v.Kind() == reflect.Bool:
-		if !among(strings.ToLower(trimmed), "true false") {
+		if !isOneOf(strings.ToLower(trimmed), "true false") {
 			return errors.New("write true or false")
 		}
 		v.SetBool(strings.EqualFold(trimmed, "true"))
@@ -158,20 +171,9 @@ func parseInto(v reflect.Value, value string) error {
 		}
 		v.SetFloat(n)
 	default:
-		return errors.New("the device declares this setting with a type that channel files do not have")
+		return errors.New("the device declares this setting with a Go type that channel files do not support")
 	}
 	return nil
-}
-
-// store returns a function that keeps a parser's result unless it failed, so
-// that a spoiled setting stays at its default.
-func store[T any](target *T) func(T, error) error {
-	return func(value T, err error) error {
-		if err == nil {
-			*target = value
-		}
-		return err
-	}
 }
 
 func numberAdvice(err error, advice string) error {
@@ -181,40 +183,9 @@ func numberAdvice(err error, advice string) error {
 	return errors.New(advice)
 }
 
-// compile builds jq or a template. A compiler's error may quote a fragment of a
-// secret, which redaction would miss, so it is taken from a copy that has none.
-func compile[T any](filled text, s setting, limits query.Limits, build func(*query.Source, query.Limits) (T, error)) (T, error) {
-	compiled, err := build(sourceOf(filled, s), limits)
-	if err == nil || !filled.holdsSecret() {
-		return compiled, placeIn(filled, err)
-	}
-	masked := slices.Clone(filled)
-	for i, p := range masked {
-		if p.secret {
-			masked[i].value = "0"
-		}
-	}
-	if _, err = build(sourceOf(masked, s), limits); err == nil {
-		err = errors.New("the jq is not valid once its secret is filled in; put the ${…} between double quotes")
-	}
-	return compiled, placeIn(masked, err)
-}
-
-func sourceOf(filled text, s setting) *query.Source {
-	source := &query.Source{OnReply: s.jq == jqOnReply, FormatsValues: s.jq == jqSent}
-	for _, p := range filled {
-		if p.variable == "" {
-			source.Write(p.value)
-		} else {
-			source.WriteValue(p.value)
-		}
-	}
-	return source
-}
-
-// standIn gives a spoiled setting that is nil some value, so that a Validator
-// can rely on what is required, and does not take it for left out.
-func standIn(v reflect.Value) {
+// ensureNotNil gives a value to a skipped setting that is nil. A Validator can then rely on
+// required settings being there, and does not mistake the setting for one that was left out.
+func ensureNotNil(v reflect.Value) {
 	if !v.IsZero() {
 		return
 	}
@@ -232,8 +203,8 @@ func standIn(v reflect.Value) {
 	}
 }
 
-// describe names what a setting takes, in a user's words.
-func describe(v reflect.Value) string {
+// describeType names what a setting takes, in a user's words.
+func describeType(v reflect.Value) string {
 	switch v.Addr().Interface().(type) {
 	case *devices.Expression:
 		return "jq"

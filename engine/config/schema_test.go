@@ -47,7 +47,7 @@ func examples(t *testing.T) (all []string) {
 	t.Helper()
 	block := regexp.MustCompile("(?s)```yaml\n(.*?)```")
 	whole := regexp.MustCompile(`(?ms)^name:.*^devices:`)
-	for _, pattern := range []string{"channels/*.yaml", "deploy/compose/channels/*.yaml", "README.md", "docs/*.md"} {
+	for _, pattern := range []string{"channels/*.yaml", "deploy/compose/channels/*.yaml", "docs/*.md", "docs/guides/*.md"} {
 		names, _ := filepath.Glob("../../" + pattern) // the pattern is valid
 		before := len(all)
 		for _, name := range names {

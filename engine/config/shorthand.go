@@ -10,12 +10,15 @@ import (
 // decodeRetention takes one duration for all states, or a mapping by state.
 func (d *decoder) decodeRetention(n *yaml.Node, s setting, r *Retention) bool {
 	if n.Kind == yaml.MappingNode {
-		d.fill(n, d.entries(n), s.path, r)
+		d.decodeStructs(n, d.doc.entries(n), s.path, r)
 		return true
 	}
 	var all time.Duration
-	if !d.expect(n, s.path, yaml.ScalarNode, "a duration, or a mapping of states to durations") ||
-		!d.decodeScalar(n, setting{path: s.path, value: reflect.ValueOf(&all).Elem(), positive: true}) {
+	if !d.doc.expect(n, s.path, yaml.ScalarNode, "a duration, or a mapping of states to durations") {
+		return false
+	}
+	given := d.decodeScalar(n, setting{path: s.path, value: reflect.ValueOf(&all).Elem(), positive: true})
+	if !given {
 		return false
 	}
 	*r = Retention{Processed: all, Filtered: all, Errored: all, Shelved: all}
@@ -27,6 +30,8 @@ func (d *decoder) decodeDisabled(n *yaml.Node, s setting, disabled *Disabled) bo
 	if n.Kind == yaml.SequenceNode {
 		return d.decodeList(n, setting{path: s.path, value: reflect.ValueOf(&disabled.Windows).Elem()})
 	}
-	return d.expect(n, s.path, yaml.ScalarNode, "true, false or a list of windows") &&
-		d.decodeScalar(n, setting{path: s.path, value: reflect.ValueOf(&disabled.Always).Elem()})
+	if !d.doc.expect(n, s.path, yaml.ScalarNode, "true, false or a list of windows") {
+		return false
+	}
+	return d.decodeScalar(n, setting{path: s.path, value: reflect.ValueOf(&disabled.Always).Elem()})
 }

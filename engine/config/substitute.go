@@ -10,18 +10,41 @@ import (
 	"strings"
 
 	"github.com/sluice-engine/sluice/devices"
-	"github.com/sluice-engine/sluice/internal/plaintext"
+	"github.com/sluice-engine/sluice/internal/format/plaintext"
 	"github.com/sluice-engine/sluice/internal/units"
 )
 
-// A text is a scalar with its ${…} filled in, in pieces that remember their origin.
+// A substituter replaces ${…} with variables and secrets, and collects the secrets of one file.
+type substituter struct {
+	env         func(name string) (string, bool)
+	maxFileSize devices.Size
+	// withoutSecrets and withoutVariables are as in [Loader].
+	withoutSecrets   bool
+	withoutVariables bool
+	secrets          secrets
+}
+
+func (l Loader) newSubstituter() *substituter {
+	s := &substituter{
+		env:              l.Env,
+		maxFileSize:      l.maxFileSize(),
+		withoutSecrets:   l.WithoutSecrets,
+		withoutVariables: l.WithoutVariables,
+	}
+	if s.env == nil {
+		s.env = os.LookupEnv
+	}
+	return s
+}
+
+// A text is a scalar after substitution, split into pieces by where each came from.
 type text []piece
 
 type piece struct {
 	value string
-	// variable is the name that value came from, or empty if it stood in the file.
+	// variable is the name that value came from, or empty if value is written in the file.
 	variable string
-	// secret is set if the variable's value is or holds a secret.
+	// secret is set if the variable's value is or contains a secret.
 	secret bool
 	// unset is set if value is a placeholder.
 	unset bool
@@ -35,15 +58,26 @@ func (t text) String() string {
 	return out.String()
 }
 
-func (t text) holdsSecret() bool {
+func (t text) containsSecret() bool {
 	return slices.ContainsFunc(t, func(p piece) bool { return p.secret })
 }
 
-// shown names the text in a finding. A long one is not cut but left out, since
-// half a secret would escape redaction.
-func (t text) shown() string {
+// withSecretsAs returns a copy of t in which each secret is replaced by value.
+func (t text) withSecretsAs(value string) text {
+	t = slices.Clone(t)
+	for i, p := range t {
+		if p.secret {
+			t[i].value = value
+		}
+	}
+	return t
+}
+
+// describe returns the text as a finding quotes it. A long text is left out and not
+// truncated, because redaction would miss half a secret.
+func (t text) describe() string {
 	shown := "this value"
-	if value := t.String(); len(value) <= maxNameLength && !t.holdsSecret() {
+	if value := t.String(); len(value) <= maxNameLength && !t.containsSecret() {
 		shown = strconv.Quote(value)
 	}
 	if i := slices.IndexFunc(t, func(p piece) bool { return p.variable != "" }); i >= 0 {
@@ -57,28 +91,32 @@ const maxDefaults = 16
 
 var errReference = errors.New("write ${NAME}, ${NAME:-default} or ${secret:NAME}, or $${ for a literal ${")
 
-// substitute fills in every ${…} of raw, and returns each fault that it meets.
-// What it fills in is not looked at again.
-func (d *decoder) substitute(raw string, depth int) (filled text, faults []error) {
+// substitute replaces every ${…} in raw, and returns all the errors that it finds. The value
+// of a variable is not searched for further ${…}. depth counts the enclosing defaults.
+func (s *substituter) substitute(raw string, depth int) (filled text, errs []error) {
 	for {
 		before, after, found := strings.Cut(raw, "${")
 		if !found {
-			return append(filled, piece{value: raw}), faults
+			return append(filled, piece{value: raw}), errs
 		}
 		if strings.HasSuffix(before, "$") {
-			filled, raw = append(filled, piece{value: before + "{"}), after
+			filled = append(filled, piece{value: before + "{"})
+			raw = after
 			continue
 		}
 		end := closingBrace(after)
 		if end < 0 || depth > maxDefaults {
-			return nil, append(faults, errReference)
+			return nil, append(errs, errReference)
 		}
-		value, more := d.reference(after[:end], depth)
-		filled, faults = append(append(filled, piece{value: before}), value...), append(faults, more...)
+		value, referenceErrs := s.reference(after[:end], depth)
+		filled = append(filled, piece{value: before})
+		filled = append(filled, value...)
+		errs = append(errs, referenceErrs...)
 		raw = after[end+1:]
 	}
 }
 
+// closingBrace returns the index of the first } in s that has no matching {, or -1.
 func closingBrace(s string) int {
 	depth := 0
 	for i := range len(s) {
@@ -86,7 +124,8 @@ func closingBrace(s string) int {
 		case '{':
 			depth++
 		case '}':
-			if depth--; depth < 0 {
+			depth--
+			if depth < 0 {
 				return i
 			}
 		}
@@ -94,62 +133,76 @@ func closingBrace(s string) int {
 	return -1
 }
 
-// reference resolves what stands between ${ and }.
-func (d *decoder) reference(inside string, depth int) (text, []error) {
-	name, fallback, hasFallback := strings.Cut(inside, ":-")
-	name, declared := strings.CutPrefix(name, "secret:")
+// reference resolves the text between ${ and }.
+func (s *substituter) reference(inside string, depth int) (text, []error) {
+	name, defaultText, hasFallback := strings.Cut(inside, ":-")
+	name, declaredSecret := strings.CutPrefix(name, "secret:")
 	if !isVariableName(name) {
 		return nil, []error{errReference}
 	}
-	value, set := d.Env(name)
-	if declared && value == "" {
-		if file, _ := d.Env(name + "_FILE"); file != "" {
-			var err error
-			if value, err = d.secretFile(file); err != nil && d.WithoutSecrets {
-				return d.placeholder(name, true), nil
-			} else if err != nil {
-				return nil, []error{fmt.Errorf("the file that %s_FILE names cannot be read: %w", name, err)}
-			}
-			set = true
-		}
-	}
+	value, set, err := s.lookup(name, declaredSecret)
 	switch {
+	case err != nil && s.withoutSecrets:
+		return s.placeholder(name, true), nil
+	case err != nil:
+		return nil, []error{err}
 	case value == "" && hasFallback:
-		filled, faults := d.substitute(fallback, depth+1)
-		if d.secrets.variable(name, filled.String(), declared) {
+		filled, errs := s.substitute(defaultText, depth+1)
+		isSecret := s.secrets.addVariable(name, filled.String(), declaredSecret)
+		if isSecret {
 			for i := range filled {
 				filled[i].secret = filled[i].value != ""
 			}
 		}
-		return filled, faults
+		return filled, errs
 	case set:
-		return text{{value: value, variable: name, secret: d.secrets.variable(name, value, declared)}}, nil
-	case declared && d.WithoutSecrets, !declared && d.WithoutVariables:
-		return d.placeholder(name, declared), nil
-	case declared:
+		isSecret := s.secrets.addVariable(name, value, declaredSecret)
+		return text{{value: value, variable: name, secret: isSecret}}, nil
+	case declaredSecret && s.withoutSecrets, !declaredSecret && s.withoutVariables:
+		return s.placeholder(name, declaredSecret), nil
+	case declaredSecret:
 		return nil, []error{fmt.Errorf("the secret %s is not set; set the environment variable %[1]s, or %[1]s_FILE to a file that holds it", name)}
 	}
 	return nil, []error{fmt.Errorf("the environment variable %s is not set; set it, or write ${%[1]s:-default}", name)}
 }
 
-func (d *decoder) secretFile(name string) (string, error) {
-	data, err := readPast(func() (fs.File, error) { return os.Open(name) }, d.maxFileSize())
+// lookup returns the value of a variable. A secret that is empty or unset is read from
+// the file that NAME_FILE names, if any. Only reading that file can fail.
+func (s *substituter) lookup(name string, secret bool) (value string, set bool, err error) {
+	value, set = s.env(name)
+	if !secret || value != "" {
+		return value, set, nil
+	}
+	file, _ := s.env(name + "_FILE")
+	if file == "" {
+		return value, set, nil
+	}
+	value, err = s.readSecretFile(file)
 	if err != nil {
-		// The path is left out, as the variable may hold the secret itself by mistake.
+		return "", false, fmt.Errorf("the file that %s_FILE names cannot be read: %w", name, err)
+	}
+	return value, true, nil
+}
+
+func (s *substituter) readSecretFile(name string) (string, error) {
+	data, err := readLimited(func() (fs.File, error) { return os.Open(name) }, s.maxFileSize)
+	if err != nil {
+		// The path is left out, because the variable may be set to the secret itself by mistake.
 		return "", withoutPath(err)
 	}
-	if devices.Size(len(data)) > d.maxFileSize() {
-		return "", fmt.Errorf("it is larger than the limit of %s", units.FormatSize(d.maxFileSize()))
+	if devices.Size(len(data)) > s.maxFileSize {
+		return "", fmt.Errorf("it is larger than the limit of %s", units.FormatSize(s.maxFileSize))
 	}
-	return strings.TrimSuffix(strings.TrimSuffix(plaintext.String(data), "\n"), "\r"), nil
+	value := strings.TrimSuffix(plaintext.String(data), "\n")
+	return strings.TrimSuffix(value, "\r"), nil
 }
 
 func isVariableName(name string) bool {
-	return name != "" && !isDigit(rune(name[0])) && madeOf(name, "_")
+	return name != "" && !isDigit(rune(name[0])) && hasOnly(name, "_")
 }
 
-// madeOf reports whether s holds only ASCII letters, digits and the extra characters.
-func madeOf(s, extra string) bool {
+// hasOnly reports whether s contains only ASCII letters, digits and the extra characters.
+func hasOnly(s, extra string) bool {
 	return !strings.ContainsFunc(s, func(r rune) bool { return !isLetter(r) && !isDigit(r) && !strings.ContainsRune(extra, r) })
 }
 

@@ -10,7 +10,7 @@ import (
 
 	"github.com/sluice-engine/sluice/devices"
 	"github.com/sluice-engine/sluice/engine/config"
-	"github.com/sluice-engine/sluice/internal/proptest"
+	"github.com/sluice-engine/sluice/internal/testkit/proptest"
 )
 
 func TestSubstitution(t *testing.T) {
@@ -69,7 +69,7 @@ func TestSecretFileOverTheLimit(t *testing.T) {
 	}
 }
 
-func TestNilEnvIsTheProcesses(t *testing.T) {
+func TestNilEnvUsesTheProcessEnvironment(t *testing.T) {
 	t.Setenv("SLUICE_TEST_TEXT", "here")
 	decoded, findings := config.Loader{}.Decode(mixedKind(), "text: ${SLUICE_TEST_TEXT}")
 	if findings != nil || decoded.(*mixedConfig).Text != "here" {

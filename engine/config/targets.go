@@ -8,51 +8,58 @@ import (
 	"go.yaml.in/yaml/v4"
 )
 
-// A target is a route's queue, and where the file names it.
+// A target is a queue that a file sends messages to, with the position where the file names it.
 type target struct {
 	Route
 	node *yaml.Node
 	path path
 }
 
-// noteTargets keeps a branch's well-formed targets until every file has been read.
-func (d *decoder) noteTargets(device *yaml.Node, branch *Branch) {
+// recordRouteTargets keeps a branch's well-formed targets, to check them when every file has been read.
+func (f *channelFile) recordRouteTargets(device *yaml.Node, branch *Branch) {
 	for i, route := range branch.Routes {
-		if at := (path{"routes", strconv.Itoa(i), "to"}); route.Validate() == nil && !d.spoiled.overlaps(at) {
-			d.targets = append(d.targets, target{route, d.locate(device, at), at})
+		if route.Validate() == nil {
+			f.recordTarget(device, path{"routes", strconv.Itoa(i), "to"}, route)
 		}
 	}
 }
 
-// noteNotified does the same for the queues that take a queue's notices.
-func (d *decoder) noteNotified(device *yaml.Node, queue *Queue) {
+// recordNotifyTargets does the same for the queues in a queue's notify list.
+func (f *channelFile) recordNotifyTargets(device *yaml.Node, queue *Queue) {
 	for i, to := range queue.Notify {
-		if at := (path{"notify", strconv.Itoa(i), "queue"}); to.Queue != "" && to.Validate() == nil && !d.spoiled.overlaps(at) {
-			d.targets = append(d.targets, target{Route{To: to.Queue}, d.locate(device, at), at})
+		if to.Queue != "" && to.Validate() == nil {
+			f.recordTarget(device, path{"notify", strconv.Itoa(i), "queue"}, Route{To: to.Queue})
 		}
 	}
 }
 
-// A directory is what one load knows of its channels' queues.
-type directory struct {
+func (f *channelFile) recordTarget(device *yaml.Node, at path, route Route) {
+	if !f.findings.skipped.overlaps(at) {
+		f.targets = append(f.targets, target{Route: route, node: f.doc.locate(device, at), path: at})
+	}
+}
+
+// A queueIndex lists the channels and queues of one load.
+type queueIndex struct {
 	// queues maps channel/queue to its settings, for the files with no finding.
 	queues map[string]*Queue
-	// sound and faulty hold the names of the channels without and with findings.
-	sound, faulty map[string]bool
-	// incomplete is set if a file did not give its channel's name.
+	// valid and invalid have the names of the channels without and with findings.
+	valid, invalid map[string]bool
+	// incomplete is set if the name of some file's channel is unknown.
 	incomplete bool
 }
 
-func newDirectory(files []decoded, incomplete bool) directory {
-	known := directory{map[string]*Queue{}, map[string]bool{}, map[string]bool{}, incomplete}
+func newQueueIndex(files []*channelFile, incomplete bool) queueIndex {
+	known := queueIndex{queues: map[string]*Queue{}, valid: map[string]bool{}, invalid: map[string]bool{}, incomplete: incomplete}
 	for _, file := range files {
-		switch channel := file.channel; {
+		channel := file.channel
+		switch {
 		case channel == nil || channel.Name == "":
 			known.incomplete = true
-		case len(file.findings) > 0:
-			known.faulty[channel.Name] = true
+		case file.findings.count() > 0:
+			known.invalid[channel.Name] = true
 		default:
-			known.sound[channel.Name] = true
+			known.valid[channel.Name] = true
 			for _, device := range channel.Devices {
 				if device.Queue != nil {
 					known.queues[channel.Name+"/"+device.Name] = device.Queue
@@ -63,26 +70,27 @@ func newDirectory(files []decoded, incomplete bool) directory {
 	return known
 }
 
-// checkTargets says nothing that mending the target's own file could put right.
-func (d *decoder) checkTargets(known directory) {
-	for _, t := range d.targets {
+// checkTargets reports the targets that cannot be used. It skips a target whose own file has findings.
+func (f *channelFile) checkTargets(known queueIndex) {
+	for _, t := range f.targets {
 		channel, name := t.Target()
-		switch queue := known.queues[t.To]; {
-		case known.faulty[channel]:
+		queue := known.queues[t.To]
+		switch {
+		case known.invalid[channel]:
 		case queue != nil:
 			if queue.Mode == Synchronous {
-				d.report(t.node, t.path, "%q is synchronous, and so takes messages from its own source only; name another queue, or change its mode", t.To)
+				f.findings.report(t.node, t.path, "%q is synchronous, and so takes messages from its own source only; name another queue, or change its mode", t.To)
 			}
-		case known.sound[channel]:
+		case known.valid[channel]:
 			advice, _ := suggest(name, known.queuesOf(channel))
-			d.report(t.node, t.path, "the channel %q has no queue %q; %s", channel, name, advice)
+			f.findings.report(t.node, t.path, "the channel %q has no queue %q; %s", channel, name, advice)
 		case !known.incomplete:
-			d.report(t.node, t.path, "there is no channel %q; %s", channel, known.adviseOn(t.Route))
+			f.findings.report(t.node, t.path, "there is no channel %q; %s", channel, known.adviceFor(t.Route))
 		}
 	}
 }
 
-func (known directory) queuesOf(channel string) (names []string) {
+func (known queueIndex) queuesOf(channel string) (names []string) {
 	for to := range known.queues {
 		if owner, name := (Route{To: to}).Target(); owner == channel {
 			names = append(names, name)
@@ -92,11 +100,12 @@ func (known directory) queuesOf(channel string) (names []string) {
 	return names
 }
 
-// adviseOn says what to do about a route to a channel that is not there.
-func (known directory) adviseOn(route Route) string {
+// adviceFor returns the advice for a route to a channel that does not exist.
+func (known queueIndex) adviceFor(route Route) string {
 	const load = "a target's file must be loaded too"
 	channel, _ := route.Target()
-	names := slices.AppendSeq(slices.Collect(maps.Keys(known.sound)), maps.Keys(known.faulty))
+	names := slices.Collect(maps.Keys(known.valid))
+	names = slices.AppendSeq(names, maps.Keys(known.invalid))
 	slices.Sort(names)
 	if advice, nearest := suggest(channel, names); nearest != "" {
 		return load + ", or else " + advice

@@ -4,14 +4,13 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"reflect"
 	"strings"
 
 	"go.yaml.in/yaml/v4"
 )
 
-// TestFiles returns the *.test.yaml files among paths. It walks folders as [Loader.Load] does,
-// and takes a channel's file to mean the test file beside it. A path without any is a finding.
+// TestFiles returns the *.test.yaml files among paths. It walks folders as [Loader.Load] does. For
+// a channel's file it returns the test file next to it. A path with no test file is a finding.
 func (l Loader) TestFiles(paths ...string) ([]string, Findings) {
 	c := l.newCollector()
 	c.forTests = true
@@ -19,16 +18,16 @@ func (l Loader) TestFiles(paths ...string) ([]string, Findings) {
 		info, err := os.Stat(name)
 		switch {
 		case err != nil:
-			c.unreadable(name, err)
+			c.reportUnreadable(name, err)
 		case info.IsDir():
-			c.root(tree{os.DirFS(name), name}, info)
+			c.addRoot(tree{os.DirFS(name), name}, info)
 		case isTestFile(name):
-			c.add(name, nil)
+			c.addFile(name, nil)
 		default:
-			if beside := withYAML(stem(name) + ".test"); beside != "" {
-				c.add(beside, nil)
+			if beside := findYAMLFile(stem(name) + ".test"); beside != "" {
+				c.addFile(beside, nil)
 			} else {
-				c.nothingIn(name)
+				c.reportEmpty(name)
 			}
 		}
 	}
@@ -36,12 +35,12 @@ func (l Loader) TestFiles(paths ...string) ([]string, Findings) {
 }
 
 // ChannelOf returns the channel file with a test file's base name, or "" if there is none.
-func ChannelOf(testFile string) string { return withYAML(stem(stem(testFile))) }
+func ChannelOf(testFile string) string { return findYAMLFile(stem(stem(testFile))) }
 
 func stem(name string) string { return strings.TrimSuffix(name, filepath.Ext(name)) }
 
-// withYAML returns the file that has this name and one of YAML's extensions, or "".
-func withYAML(name string) string {
+// findYAMLFile returns the existing file that has this name plus a YAML extension, or "".
+func findYAMLFile(name string) string {
 	for _, extension := range []string{".yaml", ".yml", ".YAML", ".YML"} {
 		if _, err := os.Stat(name + extension); err == nil {
 			return name + extension
@@ -50,78 +49,71 @@ func withYAML(name string) string {
 	return ""
 }
 
-// Index maps the name of each channel among paths to the first file that has it, with findings or without.
+// Index maps the name of each channel among paths to the first file that has it, even if that file has findings.
 func (l Loader) Index(paths ...string) map[string]string {
 	c := l.newCollector()
-	c.paths(paths)
+	c.addPaths(paths)
 	return c.fileOf
 }
 
-// LoadReachable is [Loader.Load] for one file, whose channel comes first, and for all that it can
-// hand over to. fileOf gives the file of a channel, or "" if there is none.
+// LoadReachable is [Loader.Load] for one file, whose channel comes first, and for every channel that
+// it sends messages to, directly or not. fileOf returns the file of a channel, or "" if there is none.
 func (l Loader) LoadReachable(file string, fileOf func(channel string) string) ([]*Channel, Findings) {
 	c := l.newCollector()
-	c.add(file, func() (fs.File, error) { return os.Open(file) })
+	c.addFile(file, func() (fs.File, error) { return os.Open(file) })
 	for i := 0; i < len(c.files); i++ {
 		for _, t := range c.files[i].targets {
-			if name, _ := t.Target(); c.fileOf[name] == "" {
-				if next := fileOf(name); next != "" {
-					c.add(next, func() (fs.File, error) { return os.Open(next) })
-				}
+			name, _ := t.Target()
+			if c.fileOf[name] != "" {
+				continue
+			}
+			if next := fileOf(name); next != "" {
+				c.addFile(next, func() (fs.File, error) { return os.Open(next) })
 			}
 		}
 	}
 	return c.finish()
 }
 
-// A TestFile is the text of a test file, in which findings can be placed.
+// A TestFile is a parsed test file. It lets the caller add findings at positions in the file.
 type TestFile struct {
-	d    *decoder
-	root *yaml.Node
+	decoder *decoder
+	root    *yaml.Node
 }
 
-// ReadTestFile fills the struct that target points to, as strictly as a device's settings.
-// No variable is filled in, and a lone mapping may stand for a list of one.
+// ReadTestFile decodes a file into the struct that target points to, as strictly as a device's
+// settings. No variable is substituted, and a single mapping may be written for a list of one.
 func (l Loader) ReadTestFile(file string, target any) *TestFile {
-	f := &TestFile{l.newDecoder(file), &yaml.Node{Kind: yaml.MappingNode, Line: 1, Column: 1}}
-	f.d.inTestFile = true
-	data, err := readPast(func() (fs.File, error) { return os.Open(file) }, l.maxFileSize())
+	f := &TestFile{decoder: l.newDecoder(file), root: emptyMapping()}
+	f.decoder.inTestFile = true
+	data, err := readLimited(func() (fs.File, error) { return os.Open(file) }, l.maxFileSize())
 	if err != nil {
 		f.Report(nil, "cannot be read: %v", withoutPath(err))
 		return f
 	}
-	root, ok := f.d.document(data)
+	root, ok := f.decoder.doc.parse(data, oneTestListPerFile)
 	if root != nil {
 		f.root = root
 	}
-	if ok && f.d.expect(f.root, nil, yaml.MappingNode, "a mapping with the key tests") {
-		f.d.fill(f.root, f.d.entries(f.root), nil, target)
+	if ok {
+		f.decoder.decodeMapping(f.root, nil, "a mapping with the key tests", target)
 	}
 	return f
 }
 
-// Line returns the line that keys and list positions lead to, or that of the nearest above it.
-func (f *TestFile) Line(at ...string) int { return f.d.locate(f.root, at).Line }
+// Line returns the line that a path of keys and list indexes leads to, or the line of its nearest parent in the file.
+func (f *TestFile) Line(at ...string) int { return f.decoder.doc.locate(f.root, at).Line }
 
-// Report adds a finding where keys and list positions lead.
+// Report adds a finding at a path of keys and list indexes.
 func (f *TestFile) Report(at []string, format string, args ...any) {
-	f.d.report(f.d.locate(f.root, at), at, format, args...)
+	f.decoder.findings.report(f.decoder.doc.locate(f.root, at), at, format, args...)
 }
 
-// ReportUnknown reports that word is not the name of a thing, and says what to write.
+// ReportUnknown reports that word is not one of the valid names of a thing, and suggests what to write.
 func (f *TestFile) ReportUnknown(at []string, thing, word string, valid []string) {
 	advice, _ := suggest(word, valid)
 	f.Report(at, "%s is no %s; %s", quoteKey(word), thing, advice)
 }
 
-// Findings returns all that has been found so far.
-func (f *TestFile) Findings() Findings { return f.d.finish() }
-
-// asList returns a list of one for a value that may stand for that: a test file's lone mapping, or where s allows it.
-func (d *decoder) asList(n *yaml.Node, s setting) *yaml.Node {
-	single := s.single && n.Kind == yaml.ScalarNode
-	if !single && (!d.inTestFile || n.Kind != yaml.MappingNode || s.value.Type().Elem().Kind() != reflect.Struct) {
-		return n
-	}
-	return &yaml.Node{Kind: yaml.SequenceNode, Content: []*yaml.Node{n}, Line: n.Line, Column: n.Column}
-}
+// Findings returns the findings so far.
+func (f *TestFile) Findings() Findings { return f.decoder.finish() }

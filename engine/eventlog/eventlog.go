@@ -1,5 +1,3 @@
-// Package eventlog stores the lines of a node's log that operators look for
-// later: those with the attribute "event", and all warnings and errors.
 package eventlog
 
 import (
@@ -12,25 +10,27 @@ import (
 
 	"github.com/sluice-engine/sluice/internal/backoff"
 	"github.com/sluice-engine/sluice/internal/logfold"
+	"github.com/sluice-engine/sluice/internal/record/telemetry"
 	"github.com/sluice-engine/sluice/internal/wake"
 	"github.com/sluice-engine/sluice/repository"
+	"github.com/sluice-engine/sluice/repository/monitor"
 )
 
 const (
 	// maxWaiting is the most bytes of events that wait for the database.
 	maxWaiting = 4 << 20
-	// reserve is further room for the system's own kinds, so that a flood cannot hide the end of an outage.
+	// reserve is extra room for events that belong to no channel, so that a flood of others cannot hide the end of an outage.
 	reserve = 256 << 10
 	// overhead is about what an event, or an attribute, takes besides its text.
 	overhead = 200
-	maxSet   = 500
-	// gather is the pause after a write, in which the next set gathers, and retry that after a failed one.
-	gather, retry = 100 * time.Millisecond, time.Second
-	// lastWrite is how long a stop waits for the database.
-	lastWrite = 2 * time.Second
+	maxBatch = 500
+	// batchInterval is the pause in which the next batch collects, and retryInterval the pause after a failed write.
+	batchInterval, retryInterval = 100 * time.Millisecond, time.Second
+	// closeTimeout is how long a stop waits for the database.
+	closeTimeout = 2 * time.Second
 )
 
-// A Log holds a node's events until they are stored. Logging never waits for the database.
+// A Log buffers a node's events until they are stored. Logging never waits for the database.
 type Log struct {
 	db     *repository.DB
 	node   string
@@ -41,7 +41,7 @@ type Log struct {
 	writing sync.Mutex
 
 	mu             sync.Mutex
-	waiting        []repository.Event
+	waiting        []telemetry.Event
 	bytes, dropped int
 	lastID         int64
 }
@@ -49,14 +49,14 @@ type Log struct {
 // New returns the event log of a node whose own log is server.
 func New(db *repository.DB, node string, server slog.Handler) *Log {
 	l := &Log{db: db, node: node, server: server, wake: make(chan struct{}, 1), lastID: rand.Int64N(1 << 62)}
-	l.folder = logfold.New(keeper{log: l})
+	l.folder = logfold.New(eventHandler{log: l})
 	return l
 }
 
 // Logger writes to both logs. The attribute "reason" goes to the event log alone.
-func (l *Log) Logger() *slog.Logger { return slog.New(fork{l.server, l.folder}) }
+func (l *Log) Logger() *slog.Logger { return slog.New(teeHandler{l.server, l.folder}) }
 
-func weigh(e repository.Event) int {
+func eventSize(e telemetry.Event) int {
 	bytes := overhead + len(e.Kind) + len(e.Channel) + len(e.Device) + len(e.Text)
 	for name, value := range e.Attributes {
 		bytes += overhead + len(name) + len(value)
@@ -64,8 +64,9 @@ func weigh(e repository.Event) int {
 	return bytes
 }
 
-func (l *Log) add(e repository.Event) {
-	room, bytes := maxWaiting, weigh(e)
+func (l *Log) add(e telemetry.Event) {
+	bytes := eventSize(e)
+	room := maxWaiting
 	if e.Kind != "" && e.Channel == "" {
 		room += reserve
 	}
@@ -76,17 +77,19 @@ func (l *Log) add(e repository.Event) {
 		return
 	}
 	l.lastID++
-	e.ID, e.Node = l.lastID, l.node
-	l.waiting, l.bytes = append(l.waiting, e), l.bytes+bytes
-	wake.Nudge(l.wake)
+	e.ID = l.lastID
+	e.Node = l.node
+	l.waiting = append(l.waiting, e)
+	l.bytes += bytes
+	wake.Signal(l.wake)
 }
 
-// Run stores events until ctx ends. It tells failed of each write that fails, and tries that again.
-func (l *Log) Run(ctx context.Context, failed func(error)) {
-	for backoff.Sleep(ctx, gather) {
+// Run stores events until ctx ends. If a write fails, it passes the error to report, and retries.
+func (l *Log) Run(ctx context.Context, report func(error)) {
+	for backoff.Sleep(ctx, batchInterval) {
 		if err := l.write(ctx); err != nil {
-			failed(err)
-			backoff.Sleep(ctx, retry)
+			report(err)
+			backoff.Sleep(ctx, retryInterval)
 			continue
 		}
 		select {
@@ -96,41 +99,50 @@ func (l *Log) Run(ctx context.Context, failed func(error)) {
 	}
 }
 
-// write stores all that waits.
+// write stores all buffered events.
 func (l *Log) write(ctx context.Context) error {
 	l.writing.Lock()
 	defer l.writing.Unlock()
-	for set := l.advance(0); len(set) > 0; set = l.advance(len(set)) {
-		if err := l.db.AddEvents(ctx, set); err != nil {
+	batch := l.advance(0)
+	for len(batch) > 0 {
+		if err := monitor.AddEvents(ctx, l.db, batch); err != nil {
 			return err
 		}
-		l.mu.Lock()
-		dropped := 0
-		if l.bytes < maxWaiting {
-			dropped, l.dropped = l.dropped, 0
-		}
-		l.mu.Unlock()
+		dropped := l.takeDropped()
 		if dropped > 0 {
 			l.Logger().Warn("the event log had no room for some events", "event", "events.dropped", "dropped", dropped)
 		}
+		batch = l.advance(len(batch))
 	}
 	return nil
 }
 
-// advance forgets so many events, which are stored, and returns the next set.
-func (l *Log) advance(stored int) []repository.Event {
+// takeDropped returns the number of dropped events, and resets it. It returns 0 while the buffer has no room for the warning.
+func (l *Log) takeDropped() int {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.bytes >= maxWaiting {
+		return 0
+	}
+	dropped := l.dropped
+	l.dropped = 0
+	return dropped
+}
+
+// advance removes the given number of stored events from the buffer, and returns the next batch.
+func (l *Log) advance(stored int) []telemetry.Event {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	for _, e := range l.waiting[:stored] {
-		l.bytes -= weigh(e)
+		l.bytes -= eventSize(e)
 	}
 	l.waiting = slices.Delete(l.waiting, 0, stored)
-	return slices.Clone(l.waiting[:min(len(l.waiting), maxSet)])
+	return slices.Clone(l.waiting[:min(len(l.waiting), maxBatch)])
 }
 
 // Close stores what is left, folded counts included, or says in the server's log how much it could not.
 func (l *Log) Close() {
-	ctx, cancel := context.WithTimeout(context.Background(), lastWrite)
+	ctx, cancel := context.WithTimeout(context.Background(), closeTimeout)
 	defer cancel()
 	l.folder.Flush()
 	if err := l.write(ctx); err != nil {

@@ -2,94 +2,159 @@ package queue
 
 import (
 	"context"
-	"encoding/hex"
 	"errors"
+	"maps"
 	"slices"
 	"time"
 
-	"github.com/sluice-engine/sluice/devices"
-	"github.com/sluice-engine/sluice/engine/record"
+	"github.com/sluice-engine/sluice/internal/record"
 	"github.com/sluice-engine/sluice/repository"
+	"github.com/sluice-engine/sluice/repository/jobs"
+	"github.com/sluice-engine/sluice/repository/messages"
 )
 
-// labelFor is how long one step may go on working out keys and fields, while other jobs wait.
-const labelFor = time.Second
+// maxPrepareTime is how long one step of a job may go on preparing copies, while other jobs wait.
+const maxPrepareTime = time.Second
 
-// Copy stores copies of a step's originals, or of as many as the quotas have
-// room for, each with the history given. A copy goes through the devices ahead
-// of the queue if its original did. With room for none it returns [devices.ErrFull].
-func (q *Queue) Copy(ctx context.Context, step repository.Step, originals []repository.Original, history string) error {
-	return q.copy(ctx, step, originals, history, func(ctx context.Context, i int, e *entrant) (party, error) {
-		e.arrival.Ahead = originals[i].Ahead
-		return q.bringToQueue(ctx, e)
-	})
+// Copy stores copies of a job step's messages, or of as many as the quotas have room for.
+// Each copy starts with the given history, and passes the devices before the queue if its
+// original did. With room for none it returns [devices.ErrFull].
+func (q *Queue) Copy(ctx context.Context, step jobs.Step, originals []record.Message, history string) error {
+	c := copier{queue: q, history: history}
+	c.prepare = func(ctx context.Context, original *record.Message, it *item) (group, error) {
+		it.row.RunsPreQueue = original.RunsPreQueue
+		return q.intake.run(ctx, it)
+	}
+	return q.explainFull(c.run(ctx, step, originals))
 }
 
-// copy has ready make each copy, by its original's place, into what is to be stored.
-func (q *Queue) copy(ctx context.Context, step repository.Step, originals []repository.Original, history string, ready func(context.Context, int, *entrant) (party, error)) error {
-	volumes := make([]repository.Volume, len(originals))
-	for i, o := range originals {
-		volumes[i] = repository.Volume{Messages: 1, Bytes: int64(len(o.Body))}
-	}
-	room, err := q.roomFor(ctx, volumes)
+// Move is [Queue.Copy] for messages that leave their own queue in the same commit.
+// Each keeps its resume point, key and fields, and is not checked against the queue's dedup keys.
+func (q *Queue) Move(ctx context.Context, step jobs.Step, originals []record.Message, history string) error {
+	c := copier{queue: q, history: history, prepare: q.intake.prepareMoved}
+	return q.explainFull(c.run(ctx, step, originals))
+}
+
+// prepareMoved gives the copy of a moved message its original's resume point and labels.
+func (in intake) prepareMoved(ctx context.Context, original *record.Message, it *item) (group, error) {
+	labels, err := in.labelsOf(ctx, it.message)
 	if err != nil {
-		return q.wordFull(err)
+		return nil, err
 	}
-	ctx, usage := q.Budget.IntakeProducts.Open(ctx)
+	in.setLabels(it, labels)
+	stored, m := &it.row, it.message
+	stored.RunsPreQueue = original.RunsPreQueue
+	stored.DedupKey = ""
+	if original.Key != "" && original.Key != stored.Key {
+		// The queue's own messages about the same subject may have another key, and must not pass this one.
+		stored.Key = original.Key
+		stored.OrderRule = record.ForeignRule
+		m.Key = original.Key
+	}
+	if stored.Fields == nil {
+		stored.Fields = map[string]string{}
+	}
+	maps.Copy(stored.Fields, original.Fields)
+
+	progress := stored.Progress
+	progress.Device = original.Device
+	progress.FinalBody = original.FinalBody
+	progress.FinalMeta = original.FinalMeta
+	progress.FinalRestricted = original.FinalRestricted
+	m.Restricted = m.Restricted || original.FinalRestricted
+	if original.FinalBody != nil {
+		m.SetBody(original.FinalBody)
+	}
+	if original.FinalMeta != "" {
+		m.Meta = record.DecodeMeta(original.FinalMeta)
+	}
+	it.setProgress(progress)
+	return group{it}, nil
+}
+
+// A copier stores one step of a copy or a move.
+type copier struct {
+	queue   *Queue
+	history string
+	// prepare turns the new copy of an original into what is to be stored.
+	prepare func(ctx context.Context, original *record.Message, it *item) (group, error)
+}
+
+func (c copier) run(ctx context.Context, step jobs.Step, originals []record.Message) error {
+	sizes := make([]record.Backlog, len(originals))
+	for i := range originals {
+		sizes[i] = record.Backlog{Messages: 1, Bytes: int64(len(originals[i].Body))}
+	}
+	room, err := c.roomFor(ctx, sizes)
+	if err != nil {
+		return err
+	}
+
+	ctx, usage := c.queue.Budget.IntakeOutput.NewUsage(ctx)
 	defer usage.Release()
-	var parties []party
+	var groups []group
 	began := time.Now()
-	for i, o := range originals[:room] {
-		if i > 0 && (time.Since(began) > labelFor || usage.Full()) {
+	for i := range room {
+		if i > 0 && (time.Since(began) > maxPrepareTime || usage.Full()) {
 			break
 		}
-		m := devices.NewMessage(o.Body)
-		m.TraceID, m.Key, m.Meta, m.Restricted = hex.EncodeToString(o.TraceID[:]), o.Key, record.DecodeMeta(o.Meta), o.Restricted
-		e := q.enter("", m)
-		e.arrival.Parent, e.arrival.History = o.ID, history
-		p, err := ready(ctx, i, e)
+		original := &originals[i]
+		it := c.queue.intake.receive(record.Direct, original.AsCopy())
+		it.row.Parent = original.ID
+		it.row.History = c.history
+		prepared, err := c.prepare(ctx, original, it)
 		if err != nil {
 			return err
 		}
-		parties, volumes[i] = append(parties, p), p.volume()
+		groups = append(groups, prepared)
+		sizes[i] = prepared.backlog()
 	}
-	// A split may have made more of them than there is room for.
-	if room, err = q.roomFor(ctx, volumes[:len(parties)]); err != nil {
-		return q.wordFull(err)
+
+	// A split may have made more messages than there is room for.
+	room, err = c.roomFor(ctx, sizes[:len(groups)])
+	if err != nil {
+		return err
 	}
 	if room < len(originals) {
 		step = step.Before(originals[room].ID)
 	}
-	copies := slices.Concat(parties[:room]...)
-	for err = repository.ErrRaced; errors.Is(err, repository.ErrRaced); {
-		var s *shipment
-		if s, err = q.ship(ctx, copies); err != nil {
-			return err
-		}
-		s.intake.Quota, s.intake.ServerQuota, s.intake.Alone = q.line.quota(), q.Server.quota(), room == 1
-		err = q.DB.StoreCopies(ctx, step, &s.intake)
-		if len(copies) > 0 {
-			s.ended(err)
-		}
+	err = c.insert(ctx, step, groups[:room])
+	for errors.Is(err, repository.ErrRaced) {
+		err = c.insert(ctx, step, groups[:room]) // another commit has just claimed one of the dedup keys
 	}
-	return q.wordFull(err)
+	return err
 }
 
-// roomFor returns how many of the volumes fit the quotas now. One always fits where nothing waits.
-func (q *Queue) roomFor(ctx context.Context, volumes []repository.Volume) (int, error) {
-	for _, l := range []*Line{q.line, q.Server} {
-		if !l.quota().Applies() {
+// insert stores the copies in one commit with the job's progress.
+func (c copier) insert(ctx context.Context, step jobs.Step, groups []group) error {
+	copies := slices.Concat(groups...)
+	batch, err := c.queue.writer.newInsertBatch(ctx, copies)
+	if err != nil {
+		return err
+	}
+	batch.applyQuotas(len(groups) == 1)
+	err = jobs.StoreCopies(ctx, c.queue.DB, step, &batch.insert)
+	if len(copies) > 0 {
+		batch.finish(err)
+	}
+	return err
+}
+
+// roomFor returns how many of the sizes fit the quotas now. One always fits where nothing waits.
+func (c copier) roomFor(ctx context.Context, sizes []record.Backlog) (int, error) {
+	for _, list := range []*WaitList{c.queue.quotaWaiters, c.queue.ServerQuotaWaiters} {
+		if !list.quota().Applies() {
 			continue
 		}
-		waiting, err := q.DB.Waiting(ctx, l.scope)
+		waiting, err := messages.ReadBacklog(ctx, c.queue.DB, list.scope)
 		if err != nil {
 			return 0, err
 		}
-		n := fitting(l.quota(), waiting, volumes)
-		if n == 0 && len(volumes) > 0 {
-			return 0, repository.FullError{Queue: l.scope}
+		n := fitting(list.quota(), waiting, sizes)
+		if n == 0 && len(sizes) > 0 {
+			return 0, repository.FullError{Queue: list.scope}
 		}
-		volumes = volumes[:n]
+		sizes = sizes[:n]
 	}
-	return len(volumes), nil
+	return len(sizes), nil
 }

@@ -13,205 +13,272 @@ import (
 	"github.com/sluice-engine/sluice/internal/budget"
 	"github.com/sluice-engine/sluice/internal/wake"
 	"github.com/sluice-engine/sluice/repository"
+	"github.com/sluice-engine/sluice/repository/messages"
 )
 
 const (
-	// pageSize is how many messages one read puts in order. It brings no bodies.
+	// pageSize is how many messages one read adds to the window. Such a read does not include bodies.
 	pageSize = 1000
-	// windowSize bounds the messages that are in order in memory.
+	// windowSize limits the entries of a window, apart from an allowance for each lane.
 	windowSize = 10_000
-	// maxSleeping is how many of them may wait for retries before those are parked.
+	// maxSleeping is how many keys may wait for a retry in the window, before retries are parked.
 	maxSleeping = 4000
-	// runningBytes bounds the bodies in a queue's lanes.
-	runningBytes = 24 << 20
-	// LastWord is how long a result may still take to be recorded once work is cut short.
-	LastWord = 2 * time.Second
+	// defaultRunningBytes limits the total size of the messages in a queue's lanes, unless one batch may be larger.
+	defaultRunningBytes = 24 << 20
+	// SettleTimeout is how long a queue still tries to store results after its devices were interrupted.
+	SettleTimeout = 2 * time.Second
 )
 
-// A dispatcher is a queue under one lease.
+// A dispatcher is the state that the feeder and the lanes share while this node has the queue's lease.
 type dispatcher struct {
-	*Queue
+	*Options
+	queue   *Queue
 	lease   repository.Lease
-	settler sharer[*report]
-	// abandon ends everything at once, when the lease is lost.
+	settler groupCommit[*settleRequest]
+	// abandon interrupts all work. It is called when the lease is lost.
 	abandon context.CancelCauseFunc
-	// account is the lanes' in the node's budget.
+	// account is where the lanes reserve memory in the node's budget.
 	account *budget.Account
-	// lanes and feeder say what each is doing.
-	lanes  []*activity.Tracker
-	feeder activity.Tracker
-	// waitingLanes counts those that have met a full target.
+	// laneActivity and feederActivity show what each goroutine is doing, for reports of stalls.
+	laneActivity   []*activity.Tracker
+	feederActivity activity.Tracker
+	// waitingLanes counts the lanes that wait because a target queue is full.
 	waitingLanes atomic.Int32
-	// leftProbes has one lane finish those of an earlier owner, while the others wait. leftProbesDone says that it did.
-	leftProbes     sync.Once
-	leftProbesDone bool
+	// recoverProbes lets one lane finish the probes of an earlier owner, while the other lanes wait.
+	// probesRecovered says that it succeeded.
+	recoverProbes   sync.Once
+	probesRecovered bool
+	// feederWake wakes the feeder, and prefetch wakes the prefetcher.
+	feederWake chan struct{}
+	prefetch   chan struct{}
 
-	mu     sync.Mutex
-	window *window
-	// control is as last read. It is current while no later revision has been
-	// announced, and no hold has been made since that read began.
-	control              repository.Control
-	announced            int64
-	holdsMade, holdsRead int
-	// hastened are the messages that an operator wants tried now, until they are in the window again.
-	hastened []int64
-	// returnAt is when the next delayed message is due, or zero.
-	returnAt time.Time
-	// settledAt is when the queue last made progress.
+	// mu guards the remaining fields.
+	mu       sync.Mutex
+	window   *window
+	stopping bool
+
+	// control is the control state as last read. See controlIsCurrent.
+	control messages.ControlState
+	// controlLoaded is true once the control state has been read.
+	controlLoaded bool
+	// latestRevision is the highest revision of the control state that is known to exist.
+	latestRevision int64
+	// localRevision rises when this dispatcher makes a change that needs a new read of the control state:
+	// it stores a hold, or begins a segment. localRevisionRead is its value when the last successful read began.
+	localRevision, localRevisionRead int
+	// retryNow lists the messages that an operator has asked to retry, until they are in the window again.
+	retryNow []int64
+
+	// delayedDueAt is when the next delayed message is due, or zero.
+	delayedDueAt time.Time
+	// settledAt is when the queue last settled an attempt.
 	settledAt time.Time
-	// batchCount is the most messages in the next batch. It shrinks after one that did not fit in memory.
-	batchCount int
-	// lastChores numbers each kind of the feeder's reads by when it was last done.
-	lastChores [choreKinds]int
 	// caughtUp says that the last read reached the end of the queue.
 	caughtUp bool
-	// lingering is since when a batch has been waiting to fill, or zero.
-	lingering time.Time
-	stopping  bool
-	// moved says that a lane has taken something since the last safety poll.
-	moved bool
-	// idle is where lanes wait, and alarm wakes one when a time comes.
+	// batchCount limits the messages in the next batch. It shrinks after a batch that did not fit in memory.
+	batchCount int
+	// lingerSince is when the next batch began to wait for more messages, or zero.
+	lingerSince time.Time
+	// startedSincePoll says that a lane has taken a message since the feeder's last poll.
+	startedSincePoll bool
+	// startedSincePrefetch counts the messages taken since the prefetcher was last woken.
+	startedSincePrefetch int
+
+	// idle is where lanes wait for work. alarm wakes one of them at alarmAt, which is zero if no alarm is set.
 	idle    sync.Cond
 	alarm   *time.Timer
 	alarmAt time.Time
-	// stir wakes the feeder.
-	stir chan struct{}
-	// appetite calls for the next bodies, and sinceRead counts the messages that have started since it last did.
-	appetite  chan struct{}
-	sinceRead int
 }
 
-// Dispatch processes the queue's messages while the lease holds. When ctx
-// ends it starts no more, and returns once those in flight are settled. When
-// work ends it interrupts their devices, and still records where they stopped.
-func (q *Queue) Dispatch(ctx, work context.Context, lease repository.Lease) {
-	work, abandon := context.WithCancelCause(work)
+// Dispatch processes the queue's messages for as long as the lease is valid.
+//
+// When ctx ends, it starts no more messages, and returns once the running attempts are settled.
+// When workCtx ends, it also interrupts their devices, and records where they stopped.
+func (q *Queue) Dispatch(ctx, workCtx context.Context, lease repository.Lease) {
+	workCtx, abandon := context.WithCancelCause(workCtx)
 	defer abandon(nil)
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
-	recording, endRecording := context.WithCancel(context.WithoutCancel(work))
+	// settleCtx outlasts workCtx by SettleTimeout, so that interrupted attempts are still recorded.
+	settleCtx, stopSettling := context.WithCancel(context.WithoutCancel(workCtx))
 
-	d := &dispatcher{Queue: q, lease: lease, abandon: abandon, window: newWindow(q.limits()), holdsRead: -1, stir: make(chan struct{}, 1), appetite: make(chan struct{}, 1)}
-	d.idle.L, d.account = &d.mu, q.Budget.Lanes.Account()
-	d.settledAt, d.batchCount = time.Now(), q.Settings.Batch.MaxCount
-	for range q.Settings.Concurrency {
-		d.lanes = append(d.lanes, new(activity.Tracker))
-	}
-	defer q.stalls.follow(d)()
-	defer d.update(d.window.shed)
-	d.alarm = time.AfterFunc(time.Hour, func() { d.update(func() { d.alarmAt = time.Time{} }); d.idle.Signal() })
-	defer d.alarm.Stop()
-	d.settler.commit = func(all []*report) { d.commit(recording, all) }
+	d := newDispatcher(settleCtx, q, lease, abandon)
+	defer d.close()
+	stopWatching := q.stalls.watch(d)
+	defer stopWatching()
 	q.dispatcher.Store(d)
-	defer wake.Nudge(q.changed)
+	defer wake.Signal(q.ownerSource.changed)
 	defer q.dispatcher.CompareAndSwap(d, nil)
 
 	var lanes, helpers sync.WaitGroup
-	helpers.Go(func() { d.feed(ctx) })
-	helpers.Go(func() { d.readAhead(ctx) })
+	f := &feeder{dispatcher: d}
+	helpers.Go(func() { f.run(ctx) })
+	helpers.Go(func() { d.runPrefetcher(ctx) })
 	helpers.Go(func() {
-		select {
-		case <-ctx.Done():
-		case <-work.Done():
-		}
+		awaitEither(ctx, workCtx)
 		stop()
-		d.update(func() { d.stopping = true })
-		d.idle.Broadcast()
-		wake.Nudge(q.changed)
-		select {
-		case <-work.Done():
-			backoff.Sleep(recording, LastWord)
-			endRecording()
-		case <-recording.Done():
-		}
+		d.stopLanes()
+		limitSettling(workCtx, settleCtx, stopSettling)
 	})
 	if q.Settings.ExpireAfter > 0 {
-		helpers.Go(func() { d.expire(ctx) })
+		helpers.Go(func() { d.runExpiry(ctx) })
 	}
-	for _, tracker := range d.lanes {
-		lanes.Go(func() { d.lane(ctx, work, recording, tracker) })
+	for _, tracker := range d.laneActivity {
+		lanes.Go(func() { newLane(ctx, workCtx, settleCtx, d, tracker).run() })
 	}
 	lanes.Wait()
-	// The next owner's source must not start while this one's still stores.
-	q.pulling.Lock()
-	defer q.pulling.Unlock()
-	endRecording()
+
+	// If the source runs only on the owner, wait until it has stopped.
+	// It must finish storing messages before the next owner starts its source.
+	q.ownerSource.running.Lock()
+	defer q.ownerSource.running.Unlock()
+	stopSettling()
 	helpers.Wait()
+}
+
+// awaitEither returns when one of the two contexts has ended.
+func awaitEither(a, b context.Context) {
+	select {
+	case <-a.Done():
+	case <-b.Done():
+	}
+}
+
+// limitSettling gives the lanes SettleTimeout to store their results after workCtx ends, and
+// then calls stopSettling. It returns early if settleCtx ends first.
+func limitSettling(workCtx, settleCtx context.Context, stopSettling context.CancelFunc) {
+	select {
+	case <-workCtx.Done():
+		backoff.Sleep(settleCtx, SettleTimeout)
+		stopSettling()
+	case <-settleCtx.Done():
+	}
+}
+
+func newDispatcher(settleCtx context.Context, q *Queue, lease repository.Lease, abandon context.CancelCauseFunc) *dispatcher {
+	d := &dispatcher{
+		Options:    &q.Options,
+		queue:      q,
+		lease:      lease,
+		abandon:    abandon,
+		account:    q.Budget.Lanes.Account(),
+		window:     newWindow(q.limits()),
+		settledAt:  time.Now(),
+		batchCount: q.Settings.Batch.MaxCount,
+		feederWake: make(chan struct{}, 1),
+		prefetch:   make(chan struct{}, 1),
+	}
+	d.idle.L = &d.mu
+	d.settler.commit = func(requests []*settleRequest) { d.commit(settleCtx, requests) }
+	for range q.Settings.Concurrency {
+		d.laneActivity = append(d.laneActivity, new(activity.Tracker))
+	}
+	d.alarm = time.AfterFunc(time.Hour, func() {
+		d.update(func() { d.alarmAt = time.Time{} })
+		d.idle.Signal()
+	})
+	return d
+}
+
+// stopLanes tells the lanes to stop. Each lane first stores the result of its current attempt.
+func (d *dispatcher) stopLanes() {
+	d.update(func() { d.stopping = true })
+	d.idle.Broadcast()
+	wake.Signal(d.queue.ownerSource.changed)
+}
+
+// close gives the window's memory back to the node's budget.
+func (d *dispatcher) close() {
+	d.alarm.Stop()
+	d.update(d.window.dropWaitingBodies)
+}
+
+// offer passes messages that this node has just stored to the window, which saves reading them.
+func (d *dispatcher) offer(inserted *messages.InsertResult, lastID int64, fresh []*entry) {
+	var size int64
+	for _, e := range fresh {
+		size += e.size()
+	}
+	d.update(func() {
+		d.latestRevision = max(d.latestRevision, inserted.Revision)
+		d.reserveCache(min(d.window.waitingBytes+size, d.window.cacheBytes))
+		allowed := d.controlIsCurrent() && !d.hasBlockedKeys()
+		d.window.offer(inserted.PreviousID, lastID, fresh, allowed)
+	})
 }
 
 func (q *Queue) limits() limits {
 	s := q.Settings
-	perStrand := 64
+	perKey := 64
 	if s.Mode == config.Batched {
-		perStrand = max(perStrand, 2*s.Batch.MaxCount)
+		perKey = max(perKey, 2*s.Batch.MaxCount)
 	}
 	return limits{
-		strict: q.strict(), maxEntries: windowSize + s.Concurrency*perStrand, perStrand: perStrand, maxSleeping: maxSleeping, cacheBytes: int64(s.Cache),
-		readCount: s.Batch.MaxCount, readBytes: int64(s.Batch.MaxBytes),
-		maxRunningBytes: int64(min(max(runningBytes, s.Batch.MaxBytes), q.Budget.Lanes.Share())),
+		strict:          q.strict(),
+		maxEntries:      windowSize + s.Concurrency*perKey,
+		perKey:          perKey,
+		maxSleeping:     maxSleeping,
+		cacheBytes:      int64(s.Cache),
+		readCount:       s.Batch.MaxCount,
+		readBytes:       int64(s.Batch.MaxBytes),
+		maxRunningBytes: int64(min(max(defaultRunningBytes, s.Batch.MaxBytes), q.Budget.Lanes.Share())),
 	}
 }
 
-// update makes a change under the lock, and wakes whoever it gives work to.
+// update makes a change under the lock, and then wakes a lane or the feeder if there is work for it.
 func (d *dispatcher) update(change func()) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	change()
-	d.rouse()
+	d.wakeWorkers()
 }
 
-func (d *dispatcher) rouse() {
-	d.repay()
-	d.promoteHastened()
-	if len(d.window.ready) > 0 && d.open() {
+// wakeWorkers must follow each change to the window or the control state. The caller must have the lock.
+func (d *dispatcher) wakeWorkers() {
+	d.releaseUnusedCache()
+	d.promoteRetryNow()
+	if len(d.window.ready) > 0 && d.mayStart() {
 		d.idle.Signal()
 	}
-	if !d.current() || d.grantable() != 0 || d.wantsFeeder() {
-		wake.Nudge(d.stir)
+	if !d.controlIsCurrent() || d.nextCommand() != 0 || d.wantsFeeder() {
+		wake.Signal(d.feederWake)
 	}
 }
 
 // wantsFeeder reports whether the window may have work for the feeder.
 func (d *dispatcher) wantsFeeder() bool {
 	w := d.window
-	return d.wantsPage() || len(w.hungry) > 0 || w.wantsParking() || w.parked && d.hasRoom() || w.mixed || w.mayBegin()
+	needsRead := d.wantsPage() || len(w.needsRefill) > 0 || (w.hasParkedRetries && d.hasRoom())
+	changesSegment := w.needsRewind || w.mayBeginSegment()
+	return needsRead || changesSegment || w.wantsParking()
 }
 
-func (d *dispatcher) current() bool {
-	return d.control.Revision >= d.announced && d.holdsRead == d.holdsMade
+// controlIsCurrent reports whether the control state has not changed since it was read, as far as this node knows.
+func (d *dispatcher) controlIsCurrent() bool {
+	return d.controlLoaded && d.control.Revision >= d.latestRevision && d.localRevisionRead == d.localRevision
 }
 
-// open reports whether messages may start.
-func (d *dispatcher) open() bool {
-	return d.current() && !d.control.Paused && !d.window.mixed && d.grantable() == 0
+// mayStart reports whether messages may start.
+func (d *dispatcher) mayStart() bool {
+	return d.controlIsCurrent() && !d.control.Paused && !d.window.needsRewind && d.nextCommand() == 0
 }
 
-// gated reports whether some keys are stopped, which only the database can name.
-func (d *dispatcher) gated() bool {
-	return d.control.PausedKeys || d.control.Holds && !d.window.strict || d.window.parked
+// hasBlockedKeys reports whether any key may be paused, held or parked. Only the database knows which keys those are.
+func (d *dispatcher) hasBlockedKeys() bool {
+	return d.control.HasPausedKeys || (d.control.HasHolds && !d.window.strict) || d.window.hasParkedRetries
 }
 
 func (d *dispatcher) hasRoom() bool { return d.window.room() >= 2*pageSize }
 
-func (d *dispatcher) wantsPage() bool { return d.window.behind && d.window.next == nil && d.hasRoom() }
-
-// failed deals with an error from the database, and reports whether to try again.
-func (d *dispatcher) failed(ctx context.Context, err error, failures int) bool {
-	if errors.Is(err, repository.ErrNotOwner) {
-		d.abandon(err)
-		return false
-	}
-	if ctx.Err() == nil {
-		d.noteDatabase(err)
-	}
-	return backoff.Sleep(ctx, databaseWait(failures))
+func (d *dispatcher) wantsPage() bool {
+	return d.window.mayHaveMore && d.window.nextSegment == nil && d.hasRoom()
 }
 
-// retry uses the database until that works, the lease is lost, or ctx ends.
+// retry is [Queue.retry], and ends the dispatcher if the lease is lost.
 func (d *dispatcher) retry(ctx context.Context, use func() error) error {
-	for failures := 1; ; failures++ {
-		if err := use(); err == nil || !d.failed(ctx, err, failures) {
-			return err
-		}
+	err := d.queue.retry(ctx, use)
+	if errors.Is(err, repository.ErrNotOwner) {
+		d.abandon(err)
 	}
+	return err
 }

@@ -3,101 +3,132 @@ package queue
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/sluice-engine/sluice/devices"
-	"github.com/sluice-engine/sluice/engine/config"
+	"github.com/sluice-engine/sluice/internal/record"
 )
 
-var errBehind = errors.New("an earlier message of its key was not taken")
+var errEarlierRejected = errors.New("an earlier message with the same key was refused")
 
-// A Sender is where emitted messages come from.
-type Sender struct {
-	// Source is the name under which the messages' source ids are remembered.
-	Source string
-	// Ahead senders' messages go through the devices ahead of the queue.
-	Ahead bool
-	// Parent is the stored message that set the sender off, or 0.
+// A Caller describes who calls [Queue.Emit].
+type Caller struct {
+	// Sender identifies where the messages came from, usually the source device.
+	// Duplicate source ids are detected for each sender separately.
+	Sender record.Sender
+	// RunsPreQueue is true if the messages go through the devices before the queue.
+	RunsPreQueue bool
+	// Parent is the id of the message that triggered a [devices.Fetcher], or of the original of an edited copy.
+	// Otherwise it is 0.
 	Parent int64
-	// Patient senders wait out a full quota, and a cancel in synchronous mode. Others are refused.
-	Patient bool
-	// Content, unless empty, goes into the idempotency keys of a synchronous queue,
-	// for a sender that may correct a failed message and send it under the same source id.
-	Content string
+	// CanWait says that the caller waits for room under a quota and, in synchronous
+	// mode, for the end of an outage. If it is false, the messages are rejected in those two cases.
+	CanWait bool
+	// IdempotencySalt goes into the idempotency keys of a synchronous queue. It may be empty.
+	// Otherwise it must differ when the content differs, as a digest does. A corrected
+	// message then gets a new idempotency key, although its source id is the same.
+	IdempotencySalt string
 }
 
-// An emission is one call of [Queue.Emit].
-type emission struct {
-	*Queue
-	from     Sender
-	came     time.Time
+// An emitCall is one call of [Queue.Emit].
+type emitCall struct {
+	queue *Queue
+	from  Caller
+	// began decides the caller's position among those that wait for room.
+	began    time.Time
 	verdicts []devices.Verdict
-	// parties are ready to be stored, and places has the position of each among the verdicts.
-	parties []party
-	places  []int
-	// refused has the keys, as the source gave them, of the messages that could not be made ready.
-	refused map[string]bool
-	// failed has the keys in the queue of the messages that have failed in synchronous mode.
-	failed map[string]bool
+
+	// ready are the groups to be stored next, and indexes has the index of each one's verdict.
+	ready   []group
+	indexes []int
+	// rejectedKeys has the source's key of each message that could not be prepared.
+	rejectedKeys map[string]bool
+	// failedKeys has the queue's key of each message that has failed in synchronous mode.
+	failedKeys map[string]bool
 }
 
-// Emit is a [devices.Emit]. ctx bounds the waiting. In synchronous mode work
-// bounds the devices, so that a sender's impatience does not cut a send short.
-func (q *Queue) Emit(ctx, work context.Context, from Sender, messages []*devices.Message) []devices.Verdict {
-	e := &emission{Queue: q, from: from, came: time.Now(), verdicts: make([]devices.Verdict, len(messages)), refused: map[string]bool{}, failed: map[string]bool{}}
-	ctx, usage := q.Budget.IntakeProducts.Open(ctx)
+// Emit stores messages in order, and returns a verdict for each. It implements [devices.Emit].
+// When a verdict has no error the message is durable, and its source may acknowledge it.
+//
+// ctx bounds the waiting. In synchronous mode workCtx bounds the devices,
+// so that a caller who leaves does not interrupt a send.
+func (q *Queue) Emit(ctx, workCtx context.Context, from Caller, messages []*devices.Message) []devices.Verdict {
+	call := &emitCall{
+		queue: q, from: from, began: time.Now(), verdicts: make([]devices.Verdict, len(messages)),
+		rejectedKeys: map[string]bool{}, failedKeys: map[string]bool{},
+	}
+	// Count the memory that the devices' output uses during this call.
+	ctx, usage := q.Budget.IntakeOutput.NewUsage(ctx)
 	defer usage.Release()
 	for i, m := range messages {
-		e.add(ctx, i, m)
-		// What the devices ahead of the queue have made is stored before they make much more.
-		if !usage.Full() && i < len(messages)-1 {
+		call.prepare(ctx, i, m)
+		// If the devices before the queue have filled their share of memory, store before they make more.
+		isLast := i == len(messages)-1
+		if !isLast && !usage.Full() {
 			continue
 		}
-		if err := e.flush(ctx, work); err != nil {
+		if err := call.flush(ctx, workCtx); err != nil {
 			for later := i + 1; later < len(messages); later++ {
-				e.verdicts[later].Err = err
+				call.verdicts[later].Err = err
 			}
 			break
 		}
 		usage.Release()
 	}
-	return e.verdicts
+	return call.verdicts
 }
 
-func (e *emission) add(ctx context.Context, place int, m *devices.Message) {
+// prepare adds a message to those that are ready, or gives it its error.
+func (c *emitCall) prepare(ctx context.Context, index int, m *devices.Message) {
+	q := c.queue
 	key := m.Key
-	if e.refused[key] {
-		e.verdicts[place].Err = errBehind
+	if c.rejectedKeys[key] {
+		c.verdicts[index].Err = errEarlierRejected
 		return
 	}
-	if e.from.Ahead && e.Stage.Ahead > 0 || e.Settings.Mode == config.Synchronous {
-		// The caller keeps its messages until the end, and must not keep what devices make of them.
+	runsDevices := (c.from.RunsPreQueue && q.Stage.PreQueueCount > 0) || q.isSynchronous()
+	if runsDevices {
+		// Use a copy, so that the caller's message does not keep the devices' output in memory.
 		m = new(*m)
-		m.SetBody(m.Body())
+		m.ClearParsedBody()
 	}
-	p, err := e.prepare(ctx, e.from, m)
+	items, err := q.intake.prepare(ctx, c.from, m)
 	if err != nil {
-		e.verdicts[place].Err, e.refused[key] = err, key != ""
-	} else if len(p) > 0 {
-		e.parties, e.places = append(e.parties, p), append(e.places, place)
+		c.verdicts[index].Err = err
+		if key != "" {
+			c.rejectedKeys[key] = true
+		}
+		return
+	}
+	if len(items) > 0 {
+		c.ready = append(c.ready, items)
+		c.indexes = append(c.indexes, index)
 	}
 }
 
-// flush gives the parties their verdicts. After an error no later message may be stored.
-func (e *emission) flush(ctx, work context.Context) (err error) {
-	parties, places := e.parties, e.places
-	e.parties, e.places = nil, nil
-	if e.Settings.Mode == config.Synchronous {
-		e.processNow(ctx, work, parties, places)
+// flush stores the ready groups, and sets their verdicts. After an error no later message may be stored.
+func (c *emitCall) flush(ctx, workCtx context.Context) error {
+	groups := c.ready
+	indexes := c.indexes
+	c.ready = nil
+	c.indexes = nil
+	if c.queue.isSynchronous() {
+		c.queue.synchronous.processAll(ctx, workCtx, c, groups, indexes)
 		return nil
 	}
-	stored, err := e.storeAll(ctx, e.from, e.came, parties)
-	for n, place := range places {
-		if n < stored {
-			e.verdicts[place] = parties[n][0].verdict
+	storedCount, err := c.queue.writer.storeAll(ctx, c.from, c.began, groups)
+	for n, index := range indexes {
+		if n < storedCount {
+			c.verdicts[index] = groups[n][0].verdict
 		} else {
-			e.verdicts[place].Err = err
+			c.verdicts[index].Err = err
 		}
 	}
 	return err
+}
+
+// RejectAll gives each of the messages the same error as its verdict.
+func RejectAll(messages []*devices.Message, err error) []devices.Verdict {
+	return slices.Repeat([]devices.Verdict{{Err: err}}, len(messages))
 }

@@ -7,90 +7,105 @@ import (
 	"github.com/sluice-engine/sluice/devices"
 	"github.com/sluice-engine/sluice/engine/stage"
 	"github.com/sluice-engine/sluice/internal/backoff"
+	"github.com/sluice-engine/sluice/internal/record"
 	"github.com/sluice-engine/sluice/internal/units"
-	"github.com/sluice-engine/sluice/repository"
+	"github.com/sluice-engine/sluice/repository/messages"
 )
 
 const (
-	expireStep = 500
-	// expireRest is the least time between two sweeps.
-	expireRest = 250 * time.Millisecond
+	// expirePageSize is how many messages one read of a sweep examines.
+	expirePageSize = 500
+	// minSweepInterval is the least time between two sweeps.
+	minSweepInterval = 250 * time.Millisecond
 )
 
-// expiry returns when a message will have waited too long, or zero if it never will.
-func (q *Queue) expiry(p *repository.Progress) time.Time {
+// expiry returns when a message expires, or zero if the queue has no expire_after.
+func (q *Queue) expiry(p *record.Progress) time.Time {
 	if q.Settings.ExpireAfter == 0 {
 		return time.Time{}
 	}
-	return p.Since.Add(q.Settings.ExpireAfter)
+	return p.QueuedAt.Add(q.Settings.ExpireAfter)
 }
 
-// expired returns the try that filters a message for having waited too long.
-func (q *Queue) expired(p *parcel) *stage.Try {
-	t := q.filtered(p.message, "it expired after waiting "+units.FormatDuration(q.Settings.ExpireAfter))
-	t.Resends = p.stored.Resends
-	return t
+// expired returns the attempt that filters an expired message.
+func (q *Queue) expired(it *item) *stage.Attempt {
+	attempt := q.filtered(it.message, "it expired after waiting "+units.FormatDuration(q.Settings.ExpireAfter))
+	attempt.Requeues = it.row.Requeues
+	return attempt
 }
 
-// expire filters what has waited too long, until ctx ends. Lanes do so too,
-// but never come to the messages of a queue or a key that is stopped.
-func (d *dispatcher) expire(ctx context.Context) {
+// runExpiry filters expired messages until ctx ends. Lanes filter them too,
+// but a lane never reaches the messages of a queue or a key that is paused or held.
+func (d *dispatcher) runExpiry(ctx context.Context) {
 	var floor, revision int64
 	for {
 		began := time.Now()
 		d.mu.Lock()
 		if revision != d.control.Revision {
-			floor, revision = 0, d.control.Revision // a requeue may have put a message below it
+			revision = d.control.Revision
+			floor = 0 // a requeue may have put a message below it
 		}
 		d.mu.Unlock()
-		next, err := d.sweep(ctx, began, &floor)
+		var next time.Time
+		err := d.retry(ctx, func() (err error) {
+			next, err = d.sweep(ctx, time.Now(), &floor)
+			return err
+		})
 		if err != nil {
-			d.failed(ctx, err, 1)
-			next = began
+			return
 		}
-		if !backoff.Sleep(ctx, max(time.Until(next), expireRest, min(4*time.Since(began), 5*time.Second))) {
+		// Pause longer after a slow sweep, to limit the load on the database.
+		pause := max(minSweepInterval, min(4*time.Since(began), 5*time.Second))
+		if !backoff.Sleep(ctx, max(time.Until(next), pause)) {
 			return
 		}
 	}
 }
 
-// sweep filters the messages that have expired by now, and returns when the
-// next will have. It raises floor to the id up to which nothing waits.
+// sweep filters the messages that have expired by now, and returns when the next one expires.
+// No message up to the id floor is waiting. sweep starts after it, and raises it.
 func (d *dispatcher) sweep(ctx context.Context, now time.Time, floor *int64) (next time.Time, err error) {
 	next = now.Add(d.Settings.ExpireAfter)
-	for after, bare, more := *floor, true, true; more; {
-		oldest, err := d.DB.Oldest(ctx, d.ID, after, expireStep)
+	after := *floor
+	allExpired := true
+	for more := true; more; {
+		page, err := messages.Oldest(ctx, d.DB, d.ID, after, expirePageSize)
 		if err != nil {
 			return next, err
 		}
-		more = len(oldest) == expireStep
+		more = len(page) == expirePageSize
 		var results []*result
-		cleared := *floor
-		// A lane that starts after this finds the message expired too, so only those running now are left to theirs.
+		newFloor := *floor
+
+		// Skip the messages that are running now. A lane that takes one later finds it expired too, and does not run it.
 		d.mu.Lock()
-		for _, w := range oldest {
-			after = w.Ref.ID
-			expiry, e := d.expiry(&w.Progress), d.window.entries[w.Ref.ID]
-			if !expiry.After(now) && w.State == repository.Queued && (e == nil || !e.running) {
-				p := newParcel(new(devices.Message), w.Progress)
-				results = append(results, &result{Settlement: repository.Settlement{Ref: w.Ref, Progress: d.progress(p, d.expired(p))}})
-				if bare {
-					cleared = after
+		for _, stored := range page {
+			after = stored.ID
+			expiry := d.queue.expiry(&stored.Progress)
+			if !expiry.After(now) && stored.State == record.Queued && !d.window.isRunning(stored.ID) {
+				it := newItem(*stored, new(devices.Message))
+				progress := d.queue.progress(it, d.queue.expired(it))
+				results = append(results, &result{Settlement: messages.Settlement{Ref: stored.Ref(), Progress: progress}})
+				if allExpired {
+					newFloor = stored.ID
 				}
 				continue
 			}
-			if next, bare = earlier(next, expiry), false; expiry.After(now) && w.Resends == 0 {
-				more = false // all beyond it came later still
+			allExpired = false
+			next = earlier(next, expiry)
+			if expiry.After(now) && stored.Requeues == 0 {
+				more = false // all later messages arrived after this one, and so expire after it
 				break
 			}
 		}
 		d.mu.Unlock()
-		// A lane may be settling one of these too, and one commit cannot settle a message twice.
-		if err := d.settle(ctx, results, false); err != nil {
+
+		// Don't share the commit. A lane may be settling one of these too, and one commit cannot store two results for one message.
+		if err := d.settle(ctx, results, separateCommit); err != nil {
 			return next, err
 		}
-		*floor = cleared
-		d.update(func() { d.window.forget(settlements(results)) })
+		*floor = newFloor
+		d.update(func() { d.window.removeSettled(settlements(results)) })
 	}
 	return next, nil
 }

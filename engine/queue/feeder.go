@@ -7,234 +7,287 @@ import (
 
 	"github.com/sluice-engine/sluice/internal/activity"
 	"github.com/sluice-engine/sluice/internal/wake"
-	"github.com/sluice-engine/sluice/repository"
+	"github.com/sluice-engine/sluice/repository/messages"
 )
 
-// feed keeps the window filled and the control current, until ctx ends. It
-// makes one read at a time, so its reads never race each other.
-func (d *dispatcher) feed(ctx context.Context) {
-	poll := time.NewTicker(d.Settings.EmptySleep)
-	defer poll.Stop()
-	for failures := 0; ctx.Err() == nil; {
-		d.mu.Lock()
-		chore, wakeAt := d.nextChore(time.Now())
-		d.mu.Unlock()
+// A feeder keeps a dispatcher's window filled and its control state current.
+// It makes one read at a time, so its reads never race each other.
+type feeder struct {
+	*dispatcher
+	// lastServed has a sequence number for each kind of read. The lowest is that of the kind that has waited longest.
+	lastServed [readKinds]int
+}
 
-		if chore != nil {
-			d.feeder.Set(activity.State{Since: time.Now()})
-			err := chore(ctx)
-			d.feeder.Set(activity.State{})
-			if err == nil {
-				failures = 0
-			} else if failures++; !d.failed(ctx, err, failures) {
-				return
-			}
+// run returns when ctx ends or the lease is lost.
+func (f *feeder) run(ctx context.Context) {
+	poll := time.NewTicker(f.Settings.EmptySleep)
+	defer poll.Stop()
+	for ctx.Err() == nil {
+		var worked bool
+		var wakeAt time.Time
+		err := f.retry(ctx, func() (err error) {
+			worked, wakeAt, err = f.doNextTask(ctx)
+			return err
+		})
+		if err != nil {
+			return
+		}
+		if worked {
 			continue
 		}
 		select {
 		case <-ctx.Done():
-		case <-d.stir:
+		case <-f.feederWake:
 		case <-alarmAt(wakeAt):
 		case <-poll.C:
-			d.update(func() { d.window.behind = true; d.yield() })
+			f.update(func() {
+				f.window.mayHaveMore = true
+				f.dropCacheIfIdle()
+			})
 		}
 	}
 }
 
-// The kinds of read that take turns, so that a flood of one starves no other.
+// doNextTask does the next task if one is due. Otherwise it returns when one will be, or zero.
+func (f *feeder) doNextTask(ctx context.Context) (worked bool, wakeAt time.Time, err error) {
+	f.mu.Lock()
+	task, wakeAt := f.nextTask(time.Now())
+	f.mu.Unlock()
+	if task == nil {
+		return false, wakeAt, nil
+	}
+	f.feederActivity.Set(activity.State{Since: time.Now()})
+	defer f.feederActivity.Set(activity.State{})
+	return true, time.Time{}, task(ctx)
+}
+
+// The kinds of read that the feeder serves in rotation, so that many of one kind cannot starve another.
 const (
-	readsKey = iota
-	returnsDelayed
-	readsRetries
-	readsPage
-	choreKinds
+	refillRead  = iota // the next messages of one key
+	delayedRead        // the delayed messages that are due
+	retriesRead        // the parked retries that are due
+	pageRead           // the messages after the window's position
+	readKinds
 )
 
-// nextChore returns the next read, or else when one will be due.
-func (d *dispatcher) nextChore(now time.Time) (chore func(context.Context) error, wakeAt time.Time) {
-	w := d.window
-	if !d.current() {
-		return d.readControl, wakeAt
+// A feederTask is one use of the database. It runs without the lock.
+type feederTask func(context.Context) error
+
+// nextTask returns the most urgent task. If none is due, it returns when one will be, or zero.
+// It also makes the changes to the window that are safe only between reads. The caller must have the lock.
+func (f *feeder) nextTask(now time.Time) (task feederTask, wakeAt time.Time) {
+	w := f.window
+	if !f.controlIsCurrent() {
+		return f.readControl, wakeAt
 	}
-	if id := d.grantable(); id != 0 {
-		return func(ctx context.Context) error { return d.grant(ctx, id) }, wakeAt
+	if id := f.nextCommand(); id != 0 {
+		return func(ctx context.Context) error { return f.applyCommand(ctx, id) }, wakeAt
 	}
-	w.goBack()
+	w.returnToEarlierSegment()
 	if w.wantsParking() {
 		w.park(now)
-		d.rouse()
+		f.wakeWorkers()
 	}
-	// isDue also notes the time of what is not.
-	isDue := func(at time.Time) bool {
+
+	if w.mayBeginSegment() {
+		next := w.nextSegment
+		if !next.checkAt.After(now) {
+			return func(ctx context.Context) error { return f.beginSegment(ctx, next) }, wakeAt
+		}
+		wakeAt = next.checkAt
+	}
+
+	var wanted [readKinds]bool
+	wanted[refillRead] = len(w.needsRefill) > 0
+	wanted[pageRead] = f.wantsPage()
+	wantAt := func(kind int, at time.Time) {
 		if at.After(now) {
 			wakeAt = earlier(wakeAt, at)
+		} else {
+			wanted[kind] = true
 		}
-		return !at.After(now)
 	}
-	if next := w.next; w.mayBegin() && isDue(next.lookAt) {
-		return func(ctx context.Context) error { return d.beginSegment(ctx, next) }, wakeAt
+	if !f.delayedDueAt.IsZero() {
+		wantAt(delayedRead, f.delayedDueAt)
 	}
-	wanted := [choreKinds]bool{
-		readsKey:       len(w.hungry) > 0,
-		returnsDelayed: !d.returnAt.IsZero() && isDue(d.returnAt),
-		readsRetries:   w.parked && d.hasRoom() && len(w.hungry) < retryPage && isDue(w.retryAt),
-		readsPage:      d.wantsPage(),
+	if w.hasParkedRetries && f.hasRoom() && len(w.needsRefill) < retryPageSize {
+		wantAt(retriesRead, w.firstParkedDue)
 	}
-	next := -1
+
+	chosen := -1
 	for kind := range wanted {
-		if wanted[kind] && (next < 0 || d.lastChores[kind] < d.lastChores[next]) {
-			next = kind
+		if wanted[kind] && (chosen < 0 || f.lastServed[kind] < f.lastServed[chosen]) {
+			chosen = kind
 		}
 	}
-	if next < 0 {
+	if chosen < 0 {
 		return nil, wakeAt
 	}
-	d.lastChores[next] = slices.Max(d.lastChores[:]) + 1
-	return d.choreOf(next), wakeAt
+	f.lastServed[chosen] = slices.Max(f.lastServed[:]) + 1
+	return f.readOf(chosen), wakeAt
 }
 
-func (d *dispatcher) choreOf(kind int) func(context.Context) error {
-	w := d.window
+// readOf prepares a read of the given kind. The caller must have the lock.
+func (f *feeder) readOf(kind int) feederTask {
+	w := f.window
 	switch kind {
-	case readsKey:
-		m, ok := w.nextMeal()
+	case refillRead:
+		request, ok := w.nextRefill()
 		if !ok {
 			return func(context.Context) error { return nil }
 		}
-		m.Range = d.gate(m.Range)
-		return func(ctx context.Context) error { return d.readKey(ctx, m) }
-	case returnsDelayed:
+		request.Range = f.withoutBlockedKeys(request.Range)
+		return func(ctx context.Context) error { return f.readRefill(ctx, request) }
+	case delayedRead:
 		if w.room() <= 0 {
-			w.rewind() // what returns may belong ahead of all that fills the window
+			w.rewind() // make room: the delayed messages may be older than all of the entries
 		}
-		return d.returnDue
-	case readsRetries:
-		horizon := w.horizon
-		return func(ctx context.Context) error { return d.readRetries(ctx, horizon) }
+		return f.queueDueMessages
+	case retriesRead:
+		horizon := w.parkedAfter
+		return func(ctx context.Context) error { return f.readRetries(ctx, horizon) }
 	}
-	w.behind = false
-	r := d.gate(repository.Range{After: w.position, Limit: pageSize})
-	return func(ctx context.Context) error { return d.readPage(ctx, r) }
+	w.mayHaveMore = false
+	r := f.withoutBlockedKeys(messages.Range{After: w.position, Limit: pageSize})
+	return func(ctx context.Context) error { return f.readPage(ctx, r) }
 }
 
-func (d *dispatcher) gate(r repository.Range) repository.Range {
-	r.PausedKeys, r.Holds = d.control.PausedKeys, d.control.Holds && !d.window.strict
-	if d.window.parked {
-		r.Horizon = d.window.horizon
+// withoutBlockedKeys makes a read leave out the keys that are paused, held or parked.
+func (f *feeder) withoutBlockedKeys(r messages.Range) messages.Range {
+	r.SkipPaused = f.control.HasPausedKeys
+	r.SkipHeld = f.control.HasHolds && !f.window.strict
+	if f.window.hasParkedRetries {
+		r.Horizon = f.window.parkedAfter
 	}
 	return r
 }
 
-// takeOver brings what is stored in line with the queue's settings, before its first message starts.
-func (d *dispatcher) takeOver(ctx context.Context) error {
-	if err := d.DB.NoteFirstRule(ctx, d.ID, d.rule); err != nil {
+// applySettings updates what is stored to match the queue's settings. It runs before the first message starts.
+func (f *feeder) applySettings(ctx context.Context) error {
+	if err := messages.SetFirstRule(ctx, f.DB, f.ID, f.queue.rule); err != nil {
 		return err
 	}
-	if !d.Stage.Holds {
-		if err := d.DB.DropHolds(ctx, d.ID, false); err != nil {
+	if !f.Stage.HoldsOnError {
+		if err := messages.ReleaseAllHolds(ctx, f.DB, f.ID); err != nil {
 			return err
 		}
 	}
-	if d.Settings.ExpireAfter > 0 {
-		if err := d.DB.CapDelays(ctx, d.ID, d.Settings.ExpireAfter); err != nil {
+	if f.Settings.ExpireAfter > 0 {
+		if err := messages.CapDelays(ctx, f.DB, f.ID, f.Settings.ExpireAfter); err != nil {
 			return err
 		}
 	}
-	return d.unmaskKeys(ctx)
+	return f.migrateMaskedKeys(ctx)
 }
 
-func (d *dispatcher) readControl(ctx context.Context) error {
-	d.mu.Lock()
-	heard, holds, first, strict := d.control.Revision, d.holdsMade, d.holdsRead < 0, d.window.strict
-	d.mu.Unlock()
-	if first {
-		if err := d.takeOver(ctx); err != nil {
+// readControl reads the control state, and updates the window for what has changed.
+func (f *feeder) readControl(ctx context.Context) error {
+	f.mu.Lock()
+	lastRead := f.control.Revision
+	localRevision := f.localRevision
+	isFirstRead := !f.controlLoaded
+	strict := f.window.strict
+	f.mu.Unlock()
+	if isFirstRead {
+		if err := f.applySettings(ctx); err != nil {
 			return err
 		}
 	}
-	control, err := d.DB.Control(ctx, d.lease, heard, strict && d.Stage.Holds)
+	errorHoldsWholeQueue := strict && f.Stage.HoldsOnError
+	control, err := messages.ReadControl(ctx, f.DB, f.lease, lastRead, errorHoldsWholeQueue)
 	if err != nil {
 		return err
 	}
-	d.pacer.inherit(control.PacedAt)
-	defer wake.Nudge(d.changed)
-	d.update(func() {
+	// Keep the throttle's gap after the last message that the previous owner may have started.
+	f.queue.throttle.inherit(control.LastThrottledStart)
+	defer wake.Signal(f.queue.ownerSource.changed)
+	f.update(func() {
 		for _, key := range control.Reread {
-			d.window.reread(key)
+			f.window.reread(key)
 		}
-		d.control, d.holdsRead, d.window.ceiling = control, holds, control.FirstHold
-		d.window.firstRule = control.FirstRule
-		d.window.retryAt = time.Now() // an operator may have ended a parked retry's wait
-		d.returnBy(control.NextDue)
+		f.window.firstHold = control.FirstHold
+		f.localRevisionRead = localRevision
+		f.controlLoaded = true
+		f.control = control
+		f.window.firstRule = control.FirstRule
+		f.window.firstParkedDue = time.Now() // an operator may have ended a parked retry's wait
+		f.noteDelayedDue(control.NextDue)
 	})
-	d.idle.Signal() // a lane has its alarm to set again after a pause
+	f.idle.Signal() // after a pause, a lane must set the alarm again
 	return nil
 }
 
-// fresh reports whether a page agrees with the control that it was read under.
-func (d *dispatcher) fresh(page repository.Page) bool {
-	d.announced = max(d.announced, page.Revision)
-	return d.current()
+// acceptPage records a page's revision, and reports whether the page may be used.
+// It may not if the control state has changed, because it could include a key that is now blocked.
+func (f *feeder) acceptPage(page messages.Page) bool {
+	f.latestRevision = max(f.latestRevision, page.Revision)
+	return f.controlIsCurrent()
 }
 
-func (d *dispatcher) readPage(ctx context.Context, r repository.Range) error {
-	page, err := d.DB.Read(ctx, d.ID, r)
-	d.update(func() {
-		if err == nil && d.fresh(page) && r.After <= d.window.position {
-			d.window.advance(page)
-			d.caughtUp = !page.More && d.window.next == nil
-			if d.caughtUp && d.window.rule == 0 {
-				d.window.next = &boundary{id: d.window.position + 1, rule: d.rule}
-			}
-		} else {
-			d.window.behind = true
+func (f *feeder) readPage(ctx context.Context, r messages.Range) error {
+	page, err := messages.Read(ctx, f.DB, f.ID, r)
+	f.update(func() {
+		w := f.window
+		accepted := err == nil && f.acceptPage(page)
+		rewound := r.After > w.position
+		if !accepted || rewound {
+			w.mayHaveMore = true
+			return
+		}
+		w.advance(page)
+		f.caughtUp = !page.More && w.nextSegment == nil
+		if f.caughtUp && w.segmentRule == 0 {
+			// The queue is empty, so its first segment has the current settings.
+			w.nextSegment = &boundary{id: w.position + 1, rule: f.queue.rule}
 		}
 	})
 	return err
 }
 
-func (d *dispatcher) readKey(ctx context.Context, m meal) error {
-	page, err := d.DB.Read(ctx, d.ID, m.Range)
-	d.update(func() {
-		if err == nil && d.fresh(page) {
-			d.window.feed(m, page)
+func (f *feeder) readRefill(ctx context.Context, request refill) error {
+	page, err := messages.Read(ctx, f.DB, f.ID, request.Range)
+	f.update(func() {
+		accepted := err == nil && f.acceptPage(page)
+		if accepted {
+			f.window.applyRefill(request, page)
 		} else {
-			d.window.list(m.strand)
+			f.window.updateLists(request.keyQueue)
 		}
 	})
 	return err
 }
 
-func (d *dispatcher) returnDue(ctx context.Context) error {
-	d.mu.Lock()
-	r := d.gate(repository.Range{Limit: max(1, min(pageSize, d.window.room()))})
-	d.returnAt = time.Time{}
-	d.mu.Unlock()
+// queueDueMessages queues the delayed messages that are due, and adds them to the window.
+func (f *feeder) queueDueMessages(ctx context.Context) error {
+	f.mu.Lock()
+	r := f.withoutBlockedKeys(messages.Range{Limit: max(1, min(pageSize, f.window.room()))})
+	f.delayedDueAt = time.Time{}
+	f.mu.Unlock()
 	now := time.Now()
-	refs, next, err := d.DB.ReturnDue(ctx, d.lease, now, r)
-	d.update(func() {
+	refs, next, err := messages.QueueDueMessages(ctx, f.DB, f.lease, now, r)
+	f.update(func() {
 		if err != nil {
-			// The commit may have landed, and then only reading from the start finds what it put back.
-			d.window.rewind()
-			d.returnBy(now)
+			// The commit may have succeeded. Only a read from the start finds the messages that it has queued.
+			f.window.rewind()
+			f.noteDelayedDue(now)
 			return
 		}
 		for _, ref := range refs {
-			// An error may have come to hold the key since the statement began.
-			d.window.admit(&entry{Ref: ref})
-			if d.holdsMade != d.holdsRead && !d.window.strict && ref.Key != "" {
-				d.window.reread(ref.Key)
+			f.window.admit(&entry{Ref: ref})
+			// A lane may have stored a hold on the key since the statement began.
+			if f.localRevision != f.localRevisionRead && !f.window.strict && ref.Key != "" {
+				f.window.reread(ref.Key)
 			}
 		}
-		d.returnBy(next)
+		f.noteDelayedDue(next)
 	})
 	return err
 }
 
-// returnBy notes that a delayed message is due at the given time, unless that is zero.
-func (d *dispatcher) returnBy(at time.Time) {
-	if !at.IsZero() && (d.returnAt.IsZero() || at.Before(d.returnAt)) {
-		d.returnAt = at
-		wake.Nudge(d.stir)
+// noteDelayedDue notes that a delayed message is due at the given time, unless that is zero.
+func (d *dispatcher) noteDelayedDue(at time.Time) {
+	if !at.IsZero() && (d.delayedDueAt.IsZero() || at.Before(d.delayedDueAt)) {
+		d.delayedDueAt = at
+		wake.Signal(d.feederWake)
 	}
 }

@@ -3,8 +3,8 @@ package queue
 import (
 	"context"
 	"errors"
-	"regexp"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/sluice-engine/sluice/devices"
@@ -12,172 +12,142 @@ import (
 	"github.com/sluice-engine/sluice/internal/activity"
 	"github.com/sluice-engine/sluice/internal/backoff"
 	"github.com/sluice-engine/sluice/internal/budget"
-	"github.com/sluice-engine/sluice/repository"
+	"github.com/sluice-engine/sluice/internal/record"
+	"github.com/sluice-engine/sluice/repository/messages"
 )
 
+// A message's outcome and its successors are stored in one commit, so a full target rejects both.
+// The lane then stores the message as queued just before its hand-over. That saves
+// its progress, so no send is repeated. Then the lane either waits for room and
+// completes the hand-over, or leaves the message for a later attempt.
+
 const (
-	// lanePatience is how often a lane that waits for room looks whether it is in the way of others.
-	lanePatience = 500 * time.Millisecond
-	// The wait before a message without a lane tries a full target again.
+	// roomCheckInterval is how often a lane that waits for room checks whether it must stop waiting.
+	roomCheckInterval = 500 * time.Millisecond
+	// firstRoomWait and longestRoomWait bound the wait before the next attempt of a message whose target was full.
 	firstRoomWait   = 100 * time.Millisecond
 	longestRoomWait = 3 * time.Second
 )
 
 func fullReason(q *Queue) string { return "the queue " + q.Address() + " is full" }
 
-var fullReasonPattern = regexp.MustCompile(`^the queue [\w-]+/[\w-]+ is full$`)
-
-// IsFullReason reports whether a waiting message's reason is that a queue has no room for it.
-func IsFullReason(reason string) bool { return fullReasonPattern.MatchString(reason) }
-
 // A deferral is a result whose hand-over has to wait.
 type deferral struct {
 	*result
-	// saved is what is stored of it meanwhile. It has come past its sends, so none is repeated whatever happens.
-	saved *result
+	// beforeHandover is stored instead, for the time being. It leaves the message queued just before its hand-over.
+	beforeHandover *result
 }
 
-// record returns true once the results are durable. A result whose target
-// stays full becomes that of a message that waits. It gives up when the lease
-// is lost, or when recording ends.
-func (d *dispatcher) record(ctx, recording context.Context, results []*result) bool {
-	deferred := map[*result]deferral{}
-	for shared := true; ; shared = false {
-		err := d.recordOnce(recording, results, deferred, shared)
-		full, isFull := errors.AsType[repository.FullError](err)
-		if !isFull {
-			return err == nil && d.handOnAll(ctx, recording, results, deferred) == nil
-		}
-		// A shared commit is refused for the sake of any of its lanes, so each then tries by itself.
-		if !shared {
-			d.deferFor(full.Queue, results, deferred)
-		}
-	}
-}
-
-func (d *dispatcher) recordOnce(ctx context.Context, results []*result, deferred map[*result]deferral, shared bool) error {
-	if len(deferred) > 0 {
-		results = slices.Clone(results)
-	}
-	for i, r := range results {
-		if waiting, is := deferred[r]; is {
-			results[i] = waiting.saved
-		} else if err := r.next.blocked(); err != nil {
-			return err
-		}
-	}
-	return d.settle(ctx, results, shared)
-}
-
-// deferFor defers the results that are bound for a full queue, and those that must not pass them.
-func (d *dispatcher) deferFor(full repository.QueueID, results []*result, deferred map[*result]deferral) {
-	keys, targets := map[string]bool{}, map[repository.QueueID]bool{}
+// deferFor defers the results that hand over to a full queue, and the later ones that must not overtake them.
+func (l *lane) deferFor(full record.QueueID, results []*result, deferred map[*result]deferral) {
+	deferredKeys := map[string]bool{}
+	deferredTargets := map[record.QueueID]bool{}
 	for _, r := range results {
-		_, known := deferred[r]
-		fullTarget := r.next.find(func(id repository.QueueID) bool { return id == full })
-		switch {
-		case r.next == nil:
+		if r.successors == nil {
 			continue
-		case known:
+		}
+		_, isDeferred := deferred[r]
+		fullTarget := r.successors.find(func(id record.QueueID) bool { return id == full })
+		sharesTarget := r.successors.find(func(id record.QueueID) bool { return deferredTargets[id] }) != nil
+		switch {
+		case isDeferred:
 		case fullTarget != nil:
-			deferred[r] = deferral{r, d.saveUnhanded(r, fullReason(fullTarget))}
-		case keys[r.Ref.Key], r.parcel.strict && r.next.find(func(id repository.QueueID) bool { return targets[id] }) != nil:
-			deferred[r] = deferral{r, d.saveUnhanded(r, "")}
+			deferred[r] = deferral{result: r, beforeHandover: l.resultBeforeHandover(r, fullReason(fullTarget))}
+		case deferredKeys[r.Ref.Key], r.item.strict && sharesTarget:
+			deferred[r] = deferral{result: r, beforeHandover: l.resultBeforeHandover(r, "")}
 		default:
 			continue
 		}
-		keys[r.Ref.Key] = r.Ref.Key != ""
-		for target := range r.next {
-			targets[target.ID] = true
+		if r.Ref.Key != "" {
+			deferredKeys[r.Ref.Key] = true
+		}
+		for target := range r.successors {
+			deferredTargets[target.ID] = true
 		}
 	}
 }
 
-// saveUnhanded returns a result as it stood before its hand-over. With a reason it waits for a while before its next try.
-func (d *dispatcher) saveUnhanded(r *result, reason string) *result {
-	t := r.try.Unhanded(reason)
+// resultBeforeHandover returns a result that leaves the message queued just before its hand-over.
+// If there is a reason, the message also waits before its next attempt.
+func (l *lane) resultBeforeHandover(r *result, reason string) *result {
+	attempt := r.attempt.BeforeHandover(reason)
 	if reason != "" {
-		t.Cancels = r.parcel.stored.Cancels + 1
-		t.DueAt = time.Now().Add(backoff.Policy{Initial: firstRoomWait, Max: longestRoomWait}.Wait(int(t.Cancels)))
+		attempt.Cancels = r.item.row.Cancels + 1
+		policy := backoff.Policy{Initial: firstRoomWait, Max: longestRoomWait}
+		attempt.DueAt = time.Now().Add(policy.Wait(int(attempt.Cancels)))
 	}
-	return &result{Settlement: repository.Settlement{Ref: r.Ref, Progress: d.progress(r.parcel, t), Probe: r.Probe}}
+	return &result{Settlement: messages.Settlement{Ref: r.Ref, Progress: l.queue.progress(r.item, attempt), Probe: r.Probe}}
 }
 
-// handOnAll records the deferred results, in order, as their targets get room.
-// From the first that the lane does not wait for, they become what was saved of them.
-func (d *dispatcher) handOnAll(ctx, recording context.Context, results []*result, deferred map[*result]deferral) error {
+// handOverDeferred stores the deferred results in order, as their targets get room.
+// Once the lane stops waiting, it replaces each of the remaining ones with its [deferral.beforeHandover].
+func (l *lane) handOverDeferred(results []*result, deferred map[*result]deferral) error {
 	if len(deferred) == 0 {
 		return nil
 	}
-	// Half of the lanes stay free for messages that are bound elsewhere.
-	hasChoice := !results[0].parcel.strict && slices.ContainsFunc(d.Stage.Devices, func(d stage.Device) bool { return d.Branch != nil })
-	others := d.waitingLanes.Add(1) - 1
-	defer d.waitingLanes.Add(-1)
-	waits := !hasChoice || int(others) < d.Settings.Concurrency/2
+	// After a branch, other messages may go to queues that have room. Keep half of the lanes free for those.
+	hasBranch := slices.ContainsFunc(l.Stage.Devices, func(d stage.Device) bool { return d.Branch != nil })
+	othersCanRun := hasBranch && !results[0].item.strict
+	othersWaiting := l.waitingLanes.Add(1) - 1
+	defer l.waitingLanes.Add(-1)
+	waits := !othersCanRun || int(othersWaiting) < l.Settings.Concurrency/2
 
-	came := time.Now()
+	began := time.Now()
 	for _, r := range results {
-		waiting, is := deferred[r]
-		if !is {
+		waiting, isDeferred := deferred[r]
+		if !isDeferred {
 			continue
 		}
 		if waits {
-			err := d.handOn(ctx, recording, came, waiting, hasChoice)
+			err := l.handOverWhenRoom(began, waiting, othersCanRun)
 			if err != nil && !errors.Is(err, devices.ErrFull) {
 				return err
 			}
 			waits = err == nil
 		}
 		if !waits {
-			*r = *waiting.saved
+			*r = *waiting.beforeHandover
 		}
 	}
 	return nil
 }
 
-// handOn records a deferred result when its targets have room. It fails with [devices.ErrFull] if the lane should do something else.
-func (d *dispatcher) handOn(ctx, recording context.Context, came time.Time, waiting deferral, hasChoice bool) error {
-	defer activity.Wait(recording, "room in the next queue")()
-	patient, giveUp := context.WithCancel(ctx)
-	watched := make(chan struct{})
-	go func() {
-		defer close(watched)
-		defer giveUp()
-		for backoff.Sleep(patient, lanePatience) {
-			if hasChoice || d.isInTheWay(recording, waiting.saved) {
+// handOverWhenRoom stores a deferred result once its targets have room. It returns [devices.ErrFull]
+// if the lane stops waiting first. If othersCanRun, it waits for only one roomCheckInterval.
+func (l *lane) handOverWhenRoom(began time.Time, waiting deferral, othersCanRun bool) error {
+	endWait := activity.MarkWaiting(l.settleCtx, "room in the next queue")
+	defer endWait()
+	ctx, stopWaiting := context.WithCancel(l.ctx)
+	var watcher sync.WaitGroup
+	watcher.Go(func() {
+		defer stopWaiting()
+		for backoff.Sleep(ctx, roomCheckInterval) {
+			if othersCanRun || l.mustStopWaiting(waiting.beforeHandover) {
 				return
 			}
 		}
-	}()
-	defer func() {
-		giveUp()
-		<-watched
-	}()
-	waiting.Ref.Turn++
-	return waiting.next.whenRoom(patient, came, func() error { return d.settle(recording, []*result{waiting.result}, false) })
+	})
+	defer watcher.Wait()
+	defer stopWaiting()
+
+	waiting.Ref.Version++ // storing beforeHandover has raised it
+	return waiting.successors.whenRoom(ctx, began, func() error {
+		return l.settle(l.settleCtx, []*result{waiting.result}, separateCommit)
+	})
 }
 
-// isInTheWay reports whether a lane that waits for room should let go of its
-// message: that has expired, an operator has asked something, or others need its memory.
-func (d *dispatcher) isInTheWay(ctx context.Context, saved *result) bool {
-	if expiry := d.expiry(&saved.Progress); !expiry.IsZero() && time.Now().After(expiry) {
+// mustStopWaiting reports whether a lane that waits for room must release its message. It must if the
+// message has expired, other lanes need its memory, the queue is paused, or an operator has a command for it.
+func (l *lane) mustStopWaiting(beforeHandover *result) bool {
+	expiry := l.queue.expiry(&beforeHandover.Progress)
+	if !expiry.IsZero() && time.Now().After(expiry) {
 		return true
 	}
-	large := devices.Size(saved.Ref.Size)+budget.UsageOf(ctx).Kept() > budget.Small
-	if large && d.Budget.LanesWait() {
+	large := devices.Size(beforeHandover.Ref.Size)+budget.UsageOf(l.settleCtx).Kept() > budget.SmallOutput
+	if large && l.Budget.LanesAreWaiting() {
 		return true
 	}
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	return d.control.Paused || slices.Contains(d.control.Wishes, saved.Ref.ID)
-}
-
-// find returns a wanted one of the targets, or nil.
-func (h handover) find(wanted func(repository.QueueID) bool) *Queue {
-	for target := range h {
-		if wanted(target.ID) {
-			return target.Queue
-		}
-	}
-	return nil
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.control.Paused || slices.Contains(l.control.Commands, beforeHandover.Ref.ID)
 }

@@ -1,20 +1,26 @@
 package queue
 
-import "testing"
+import (
+	"slices"
+	"testing"
+)
 
-func TestHandOversToTwoVersionsOfAQueueMakeOneShipmentInOrder(t *testing.T) {
+func TestHandoversToTwoVersionsOfAQueueShareOneBatchInOrder(t *testing.T) {
 	t.Parallel()
 	var handovers []handover
-	var entrants party
+	var items []*item
 	for range 2 {
-		version, e := &Queue{Options: Options{ID: 7}}, new(entrant)
-		handovers, entrants = append(handovers, handover{{Queue: version, Cyclic: true}: {e}}), append(entrants, e)
+		version := &Queue{Options: Options{ID: 7}}
+		version.writer = &writer{Options: &version.Options, queue: version}
+		it := new(item)
+		handovers = append(handovers, handover{{Queue: version, Cyclic: true}: {it}})
+		items = append(items, it)
 	}
-	shipments, _, err := shipAll(t.Context(), handovers...)
-	if err != nil || len(shipments) != 1 {
-		t.Fatalf("there are %d shipments (%v), want 1", len(shipments), err)
+	batches, _, err := batchHandovers(t.Context(), handovers...)
+	if err != nil || len(batches) != 1 {
+		t.Fatalf("there are %d batches (%v), want 1", len(batches), err)
 	}
-	if got := shipments[0].entrants; len(got) != 2 || got[0] != entrants[0] || got[1] != entrants[1] {
-		t.Errorf("the shipment holds %v, want %v", got, entrants)
+	if got := batches[0].items; !slices.Equal(got, items) {
+		t.Errorf("the batch has %v, want %v", got, items)
 	}
 }

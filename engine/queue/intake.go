@@ -2,169 +2,186 @@ package queue
 
 import (
 	"context"
-	"errors"
+	"crypto/rand"
 	"fmt"
-	"slices"
+	"strings"
 	"time"
 
 	"github.com/sluice-engine/sluice/devices"
+	"github.com/sluice-engine/sluice/engine/stage"
 	"github.com/sluice-engine/sluice/internal/backoff"
+	"github.com/sluice-engine/sluice/internal/budget"
+	"github.com/sluice-engine/sluice/internal/record"
 	"github.com/sluice-engine/sluice/repository"
 )
 
-// storeAll stores the parties in order, up to the first that it cannot, and returns how many it has stored.
-func (q *Queue) storeAll(ctx context.Context, from Sender, came time.Time, parties []party) (stored int, err error) {
-	for stored < len(parties) && err == nil {
-		rest := parties[stored:]
-		n, size := 1, rest[0].size()
-		for ; n < len(rest) && size+rest[n].size() <= sharedBytes; n++ {
-			size += rest[n].size()
-		}
-		n, err = q.admit(ctx, from, came, rest[:n])
-		stored += n
-	}
-	return stored, err
+// Cancelled says that a device before the queue cannot take a message now.
+type Cancelled struct{ Device, Reason string }
+
+// Error returns the device and its reason.
+func (c Cancelled) Error() string { return c.Device + ": " + c.Reason }
+
+// An intake turns new messages into items that are ready to be stored. It does not use the database.
+type intake struct {
+	*Options
+	queue *Queue
 }
 
-// admit stores as many of the parties as the quotas allow, and returns how many that was.
-func (q *Queue) admit(ctx context.Context, from Sender, came time.Time, parties []party) (stored int, err error) {
-	err = repository.FullError{Queue: q.ID}
-	if !q.Server.empty() {
-		err = repository.FullError{Queue: repository.Server}
-	} else if q.line.empty() {
-		// A shared commit is refused for the sake of any of its callers, so each then tries by itself.
-		if err = q.store(ctx, parties, true); isFull(err) && !from.Patient {
-			err = q.store(ctx, parties, false)
-		}
-	}
-	if err == nil {
-		return len(parties), nil
-	}
-	if !isFull(err) || !from.Patient {
-		return 0, q.wordFull(err)
-	}
-	return q.queueUp(ctx, came, parties, err)
+// receive returns the item for a message that has just arrived.
+func (in intake) receive(sender record.Sender, m *devices.Message) *item {
+	row := record.Receive(m, time.Now())
+	row.Sender = sender
+	row.OrderRule = in.queue.rule
+	row.RememberUntil = row.ReceivedAt.Add(in.SourceIDRetention)
+	return newItem(row, m)
 }
 
-// queueUp stores the parties as room comes, waiting in the line of the quota
-// that last refused them. It waits in one line at a time: a sender that kept
-// the queue's turn while the server is full would stop the hand-overs that make room.
-func (q *Queue) queueUp(ctx context.Context, came time.Time, parties []party, refusal error) (stored int, err error) {
-	volumes := make([]repository.Volume, len(parties))
-	for i, p := range parties {
-		volumes[i] = p.volume()
+// prepare checks a caller's message, and takes it up to the queue.
+func (in intake) prepare(ctx context.Context, from Caller, m *devices.Message) (group, error) {
+	if err := in.Stage.CheckSize(m); err != nil {
+		in.Log.Warn("a message is too large, and stays with its source",
+			"source_id", record.IndexText(m.SourceID), "bytes", int64(len(m.Body())))
+		return nil, err
 	}
-	line := q.lineOf(refusal)
-	me := line.join(came)
-	defer func() { line.leave(me) }()
-	send := func(n int) error {
-		for _, l := range []*Line{q.line, q.Server} {
-			if l.hasEarlier(came) {
-				return repository.FullError{Queue: l.scope}
-			}
-		}
-		err := q.store(ctx, parties[stored:stored+n], false)
-		if err == nil {
-			stored += n
-		}
-		return err
+	if m.TraceID != "" && m.SourceID == "" {
+		// Give the message a random source id. Otherwise a retried commit
+		// could confuse two messages with the same trace id and time.
+		m.SourceID = rand.Text()
 	}
-	for stored < len(parties) && err == nil {
-		if err = me.await(ctx); err == nil {
-			err = line.whenRoom(ctx, volumes[stored:], send)
-		}
-		if isFull(err) {
-			// The new place is taken before the old is left, so that no later sender slips between.
-			next := q.lineOf(err)
-			place := next.join(came)
-			line.leave(me)
-			line, me, err = next, place, nil
-		}
+	it := in.receive(from.Sender, m)
+	it.row.RunsPreQueue = from.RunsPreQueue
+	it.row.Parent = from.Parent
+	it.row.Origin = record.Origin{Name: record.IndexText(m.Origin.Name), Moved: m.Origin.Moved}
+	if m.Fault != "" {
+		in.recordSourceError(it)
+		return group{it}, nil
 	}
-	return stored, err
+	return in.run(ctx, it)
 }
 
-// lineOf returns the line at the quota that refused a sender.
-func (q *Queue) lineOf(refusal error) *Line {
-	if errors.Is(refusal, repository.FullError{Queue: repository.Server}) {
-		return q.Server
+// run runs the devices before the queue, if they apply. Then it computes the key and the fields
+// of the item, or of its parts if it was split.
+func (in intake) run(ctx context.Context, it *item) (group, error) {
+	runsPreQueue := it.row.RunsPreQueue && in.Stage.PreQueueCount > 0
+	attempt := &stage.Attempt{Message: it.message}
+	if runsPreQueue {
+		attempt.Identity = in.identity(it)
 	}
-	return q.line
-}
-
-func isFull(err error) bool { return errors.As(err, new(repository.FullError)) }
-
-// wordFull names the quota that an error is about, and passes any other on.
-func (q *Queue) wordFull(err error) error {
-	full, ok := errors.AsType[repository.FullError](err)
-	switch {
-	case !ok:
-		return err
-	case full.Queue == repository.Server:
-		return fmt.Errorf("%w: the server has reached its quota", devices.ErrFull)
+	// Stage.Intake calls computeLabels after the devices have run. Computing the labels can replace the key, and a
+	// failure to compute them ends the attempt. So computeLabels first saves the key, and whether the attempt had ended.
+	var sourceKey string
+	endedBeforeQueue := false
+	computeLabels := func(ctx context.Context, m *devices.Message) (stage.Labels, error) {
+		sourceKey = m.Key
+		endedBeforeQueue = attempt.Ended()
+		return in.labelsOf(ctx, m)
 	}
-	return fmt.Errorf("%w: %s", devices.ErrFull, fullReason(q.known(full.Queue)))
+	// err is set only if ctx has ended while the labels were computed.
+	labels, err := in.Stage.Intake(ctx, attempt, runsPreQueue, computeLabels)
+	// A message with an empty state has reached the queue, and is stored. So is an errored or filtered one.
+	// A message that is Queued or Processed is not stored.
+	switch attempt.State {
+	case record.Queued:
+		// A device cannot work now, so the source must offer the message again.
+		return nil, Cancelled{Device: attempt.Device, Reason: attempt.Reason}
+	case record.Processed:
+		// The message was split or has triggered a fetcher, so its successors replace it.
+		return in.receiveParts(ctx, it, attempt)
+	}
+
+	in.setLabels(it, labels)
+	if endedBeforeQueue && in.canLabelAgain(it, sourceKey) {
+		// The labels come from a body that did not go through every device before the queue, so a requeue computes them again.
+		it.row.OrderRule = record.Unlabelled
+	}
+	if runsPreQueue || attempt.Ended() {
+		if !attempt.Ended() {
+			attempt.State = record.Queued // from here on, Queued means that it waits in the queue
+		}
+		it.setProgress(in.queue.progress(it, attempt))
+	}
+	return group{it}, err
 }
 
-// A delivery is one caller's part of a commit.
-type delivery struct {
-	parties []party
-	err     error
+// canLabelAgain reports whether order_by could be run again on the stored item.
+// This is not possible if order_by reads $key and has already replaced the source's key.
+func (in intake) canLabelAgain(it *item, sourceKey string) bool {
+	orderBy := in.Settings.OrderBy
+	return it.row.Key == sourceKey || orderBy == nil || !strings.Contains(orderBy.String(), "$key")
 }
 
-// store returns when the parties are durable, a quota refuses them, or ctx has
-// ended. In that last case they may still be stored, by a commit that is under way.
-func (q *Queue) store(ctx context.Context, parties []party, shared bool) error {
-	entrants := slices.Concat(parties...)
+// receiveParts returns the parts that replace a message which was split before the queue.
+func (in intake) receiveParts(ctx context.Context, whole *item, attempt *stage.Attempt) (group, error) {
+	history := whole.row.History
+	if in.queue.keepsHistory(record.Queued, 0) {
+		history = record.Append(history, attempt.Steps...)
+	}
+	parts := make(group, len(attempt.Successors))
+	for i, successor := range attempt.Successors {
+		part := in.receive(whole.row.Sender, successor.Message)
+		part.row.History = history
+		part.row.Parent = whole.row.Parent
+		part.row.Origin = whole.row.Origin
+		if _, err := in.run(ctx, part); err != nil {
+			return nil, err
+		}
+		parts[i] = part
+	}
+	return parts, nil
+}
+
+// recordSourceError marks a message as errored if its source has set [devices.Message.Fault]. A source does that
+// when it cannot read its input. The message keeps no body, so it cannot be requeued.
+func (in intake) recordSourceError(it *item) {
+	m := it.message
+	m.Key = record.IndexText(m.Key)
+	attempt := &stage.Attempt{Message: m}
+	in.Stage.Fail(attempt, in.Stage.IDs.Name(string(it.row.Sender)), m.Fault)
+	it.setProgress(in.queue.progress(it, attempt))
+	it.row.Key = m.Key
+	it.row.ErasesBody = true
+}
+
+// identity is what the idempotency keys of a message that is not stored yet are made from.
+func (in intake) identity(it *item) string {
+	if it.row.SourceID == "" {
+		return it.message.TraceID + "/" + rand.Text()
+	}
+	address := in.Stage.IDs.Address(in.Stage.Channel, in.Stage.Queue)
+	return stage.SourceIdentity(address, string(it.row.Sender), it.row.SourceID)
+}
+
+// labelsOf is [stage.LabelsOf] for this queue. It retries errors that this node causes, and fails only when
+// ctx ends. An error that the message causes is returned in Labels.ErrorText.
+func (in intake) labelsOf(ctx context.Context, m *devices.Message) (stage.Labels, error) {
+	key := m.Key
 	for failures := 1; ; failures++ {
-		d := &delivery{parties: parties}
-		done := make(chan struct{})
-		q.storing.Go(func() {
-			defer close(done)
-			if shared {
-				q.intake.do(d, entrants.size())
-			} else {
-				q.intake.commit([]*delivery{d})
-			}
-		})
-		select {
-		case <-done:
-		case <-ctx.Done():
-			return fmt.Errorf("the database has not confirmed the message: %w", context.Cause(ctx))
+		labels, err := stage.LabelsOf(ctx, &in.Settings, m)
+		// Drop the parsed body. No memory budget counts it while the message waits.
+		m.ClearParsedBody()
+		budget.UsageOf(ctx).EndCall(0) // frees what the expressions reserved
+		if err == nil {
+			return labels, ctx.Err()
 		}
-		if d.err == nil || isFull(d.err) {
-			return d.err
+		in.queue.stalls.recordFailure("The keys and fields of new messages cannot be computed", err.Error())
+		if !backoff.Sleep(ctx, repository.RetryWait(failures)) {
+			return labels, fmt.Errorf("computing the message's key and fields: %w", err)
 		}
-		if !backoff.Sleep(ctx, databaseWait(failures)) {
-			return fmt.Errorf("the database did not take the message: %s", repository.Cause(d.err))
-		}
-		for _, e := range entrants {
-			e.arrival.InDoubt = true
-		}
+		m.Key = key
+		m.ProgramTime = 0 // reset the time that jq and scripts have used
 	}
 }
 
-// commit stores the deliveries together.
-func (q *Queue) commit(ctx context.Context, deliveries []*delivery) {
-	var parties []party
-	for _, d := range deliveries {
-		parties = append(parties, d.parties...)
+// setLabels notes an item's key, fields and dedup key.
+func (in intake) setLabels(it *item, labels stage.Labels) {
+	row := &it.row
+	row.Key = it.message.Key
+	row.Fields = labels.Fields
+	row.DedupKey = labels.DedupKey
+	if in.Settings.Dedup != nil {
+		row.DedupUntil = row.ReceivedAt.Add(in.Settings.Dedup.Window)
 	}
-	err := repository.ErrRaced
-	for errors.Is(err, repository.ErrRaced) {
-		var s *shipment
-		if s, err = q.ship(ctx, slices.Concat(parties...)); err == nil {
-			s.intake.Quota, s.intake.ServerQuota, s.intake.Alone = q.line.quota(), q.Server.quota(), len(parties) == 1
-			err = q.DB.Store(ctx, &s.intake)
-			s.ended(err)
-		}
-	}
-	if err == nil {
-		q.Trouble(nil)
-	} else if !isFull(err) {
-		q.noteDatabase(err)
-	}
-	for _, d := range deliveries {
-		d.err = err
+	if labels.ErrorText != "" {
+		row.OrderRule = record.Unlabelled
 	}
 }

@@ -2,261 +2,229 @@ package queue
 
 import (
 	"context"
-	"strconv"
 	"time"
 
 	"github.com/sluice-engine/sluice/engine/config"
 	"github.com/sluice-engine/sluice/engine/stage"
 	"github.com/sluice-engine/sluice/internal/activity"
-	"github.com/sluice-engine/sluice/internal/wake"
-	"github.com/sluice-engine/sluice/repository"
+	"github.com/sluice-engine/sluice/internal/budget"
+	"github.com/sluice-engine/sluice/internal/record"
+	"github.com/sluice-engine/sluice/repository/messages"
 )
 
-// lane runs messages until ctx ends. It starts one only after the last is
-// committed, which is why a crash repeats at most one, or one batch.
-func (d *dispatcher) lane(ctx, work, recording context.Context, tracker *activity.Tracker) {
-	work, usage := d.Budget.LaneProducts.Open(activity.With(work, tracker))
-	recording = usage.Attach(activity.With(recording, tracker))
-	ctx = activity.With(ctx, tracker)
-	prober := prober{d, ctx, work, recording}
-	d.leftProbes.Do(func() { d.leftProbesDone = prober.finishLeftProbes() })
-	if !d.leftProbesDone {
+// A lane is a goroutine that runs one message at a time, or one batch.
+// It commits each result before it starts the next message.
+// So after a crash, at most one message or batch for each lane is repeated.
+type lane struct {
+	*dispatcher
+	// ctx ends when the lane must start no more messages.
+	ctx context.Context
+	// workCtx ends when the lane's devices are interrupted.
+	workCtx context.Context
+	// settleCtx ends when the lane must stop trying to store results.
+	settleCtx context.Context
+	tracker   *activity.Tracker
+	// usage counts the memory of the output of the lane's devices.
+	usage *budget.Usage
+}
+
+func newLane(ctx, workCtx, settleCtx context.Context, d *dispatcher, tracker *activity.Tracker) *lane {
+	l := &lane{dispatcher: d, ctx: activity.With(ctx, tracker), tracker: tracker}
+	l.workCtx, l.usage = d.Budget.LaneOutput.NewUsage(activity.With(workCtx, tracker))
+	l.settleCtx = l.usage.Attach(activity.With(settleCtx, tracker))
+	return l
+}
+
+// run returns when the dispatcher stops, or when a result cannot be stored.
+func (l *lane) run() {
+	p := prober{l}
+	l.recoverProbes.Do(func() {
+		l.probesRecovered = p.finishStoredProbes()
+	})
+	if !l.probesRecovered {
 		return
 	}
-	for taken, gap := d.acquire(tracker); taken != nil; taken, gap = d.acquire(tracker) {
-		probes, goesOn := d.turn(ctx, work, recording, taken, gap)
-		usage.Release()
-		if probes != nil {
-			goesOn = prober.runRound(probes)
+	for {
+		taken, throttleGap := l.acquire(l.tracker)
+		if taken == nil {
+			return
 		}
-		tracker.Set(activity.State{})
-		if !goesOn {
+		probes, ok := l.process(taken, throttleGap)
+		l.usage.Release()
+		if probes != nil {
+			ok = p.runRound(probes)
+		}
+		l.tracker.Set(activity.State{})
+		if !ok {
 			return
 		}
 	}
 }
 
-// turn runs and settles what a lane has taken, and reports whether the lane goes on.
-// It may return a round of probes, which the lane must run.
-func (d *dispatcher) turn(ctx, work, recording context.Context, taken []*entry, gap time.Duration) (*round, bool) {
-	claim := d.claim(taken)
-	defer claim.Release()
-	if !d.awaitRoom(ctx, claim, taken, gap) {
-		if gap > 0 {
-			d.pacer.unclaim()
+// process loads and runs the entries that the lane has taken, and settles their attempts. It reports
+// false if the lane must end. It may return a round of probes, which the lane must then run.
+//
+// throttleGap is the minimum time between two starts, or 0 if the queue is not throttled. If it is
+// above 0, the lane has reserved the throttle's next start, and must use or cancel that reservation.
+func (l *lane) process(taken []*entry, throttleGap time.Duration) (probes *probeRound, ok bool) {
+	memory := l.requestMemory(taken)
+	defer memory.Release()
+	if !l.awaitMemory(memory, taken, throttleGap) {
+		if throttleGap > 0 {
+			l.queue.throttle.cancelReservation()
 		}
-		back := make([]repository.Ref, len(taken))
-		for i, e := range taken {
-			back[i] = e.Ref
-		}
-		d.finish(taken, back, nil)
-		return nil, ctx.Err() == nil
+		l.finish(taken, refsOf(taken), nil)
+		return nil, l.ctx.Err() == nil
 	}
-	ready, back, ok := d.load(ctx, taken)
-	leave := func() {}
-	switch {
-	case len(ready) > 0 && d.Settings.Mode == config.Synchronous:
-		var joined bool
-		if leave, joined = d.join(ctx, ready[0].Key, gap); !joined {
-			ready, back, ok = nil, []repository.Ref{ready[0].Ref}, ctx.Err() == nil
-		}
-	case gap > 0 && len(ready) == 0:
-		d.pacer.unclaim()
-	case gap > 0:
-		if err := d.start(ctx, gap); err != nil {
-			ready, back, ok = nil, []repository.Ref{ready[0].Ref}, d.failed(ctx, err, 3)
-		}
-	}
+
+	loaded, notRun, ok := l.load(taken)
 	if !ok {
 		return nil, false
 	}
-	results, untouched, err := d.run(ctx, work, recording, ready)
-	recorded := err == nil && d.record(ctx, recording, results)
-	if leave(); !recorded {
+	release, started := l.start(loaded, throttleGap)
+	if !started {
+		if l.ctx.Err() != nil {
+			return nil, false
+		}
+		notRun = append(notRun, refsOf(loaded)...)
+		loaded = nil
+	}
+
+	results, notStarted, err := l.runStage(loaded)
+	if err != nil {
+		release()
 		return nil, false
 	}
-	return d.finish(taken, append(back, untouched...), results), true
+	stored := l.storeResults(results)
+	release()
+	if !stored {
+		return nil, false
+	}
+	notRun = append(notRun, notStarted...)
+	probes = l.finish(taken, notRun, results)
+	return probes, true
 }
 
-// join gets a stored message one of a synchronous queue's slots, which it
-// shares with the arrivals, and reports whether it may start. leave gives the slot back.
-func (d *dispatcher) join(ctx context.Context, key string, gap time.Duration) (leave func(), joined bool) {
-	if gap > 0 {
-		d.pacer.unclaim() // an arrival may be waiting for the claim in the slot
+func refsOf(entries []*entry) []record.Ref {
+	refs := make([]record.Ref, len(entries))
+	for i, e := range entries {
+		refs[i] = e.Ref
 	}
-	names := slotNames(key, "", "")
-	defer activity.Wait(ctx, "a lane that arriving messages have")()
-	if d.slots.take(ctx, names) != nil {
-		return func() {}, false
-	}
-	if d.clearToStart(ctx) != nil {
-		d.slots.give(names)
-		return func() {}, false
-	}
-	return func() { d.slots.give(names) }, true
+	return refs
 }
 
-// run takes the entries through the stage. untouched are those that no device has seen.
-func (d *dispatcher) run(ctx, work, recording context.Context, ready []*entry) (results []*result, untouched []repository.Ref, err error) {
-	tries, live := make([]*stage.Try, len(ready)), make([]*stage.Try, 0, len(ready))
-	for i, e := range ready {
-		if expiry := d.expiry(&e.parcel.stored); !expiry.IsZero() && !expiry.After(time.Now()) {
-			tries[i] = d.expired(e.parcel)
-		} else {
-			tries[i] = e.parcel.begin(d.Stage)
-			tries[i].Unlabelled = e.Rule == repository.Unlabelled
-			live = append(live, tries[i])
-		}
-	}
+// start waits for the throttle or, in synchronous mode, for a slot, and reports whether the entries may run.
+// Call release after they have run.
+func (l *lane) start(loaded []*entry, throttleGap time.Duration) (release func(), started bool) {
+	nothing := func() {}
 	switch {
-	case len(live) == 0:
-	case ready[0].task != nil:
-		if err := d.runTask(work, recording, ready[0], live[0]); err != nil {
-			return nil, nil, err
-		}
-	case d.Settings.Mode == config.Batched:
-		fitted := d.Stage.RunBatch(work, live, ready[0].parcel.strict, func() bool { return ctx.Err() != nil })
-		d.fitBatches(fitted, len(live))
-	default:
-		d.Stage.Run(work, live[0])
+	case len(loaded) > 0 && l.queue.isSynchronous():
+		return l.takeSlot(loaded[0].Key, throttleGap)
+	case throttleGap == 0:
+		return nothing, true
+	case len(loaded) == 0:
+		l.queue.throttle.cancelReservation()
+		return nothing, true
 	}
-	for i, e := range ready {
-		t := tries[i]
-		if t.Halted && len(t.Steps) == 0 && !t.AtQueue {
-			untouched = append(untouched, e.Ref)
+	return nothing, l.queue.startThrottled(l.ctx, throttleGap)
+}
+
+// takeSlot is [lane.start] for a stored message in a synchronous queue, which shares the slots with arriving messages.
+func (l *lane) takeSlot(key string, throttleGap time.Duration) (release func(), started bool) {
+	if throttleGap > 0 {
+		// Avoid a deadlock: a new message may have the slot, and be waiting for the throttle.
+		l.queue.throttle.cancelReservation()
+	}
+	slots := &l.queue.synchronous.slots
+	names := slotNames(key, "", "")
+	endWait := activity.MarkWaiting(l.ctx, "a free lane, because new messages are using all lanes")
+	defer endWait()
+	if err := slots.acquire(l.ctx, names); err != nil {
+		return func() {}, false
+	}
+	if err := l.queue.awaitStart(l.ctx); err != nil {
+		slots.release(names)
+		return func() {}, false
+	}
+	return func() { slots.release(names) }, true
+}
+
+// runStage takes the entries through the stage. notStarted are those that no device has seen, so they have no result.
+func (l *lane) runStage(loaded []*entry) (results []*result, notStarted []record.Ref, err error) {
+	attempts := make([]*stage.Attempt, len(loaded))
+	unexpired := make([]*stage.Attempt, 0, len(loaded))
+	for i, e := range loaded {
+		expiry := l.queue.expiry(&e.item.row.Progress)
+		if !expiry.IsZero() && !expiry.After(time.Now()) {
+			attempts[i] = l.queue.expired(e.item)
 			continue
 		}
-		r := &result{Settlement: repository.Settlement{Ref: e.Ref}, parcel: e.parcel, try: t}
-		if e.task != nil {
-			e.task.attach(r)
+		attempts[i] = e.item.beginAttempt(l.Stage)
+		attempts[i].Unlabelled = e.OrderRule == record.Unlabelled
+		unexpired = append(unexpired, attempts[i])
+	}
+
+	switch {
+	case len(unexpired) == 0:
+	case loaded[0].probeTask != nil:
+		if err := (prober{l}).runTask(loaded[0], unexpired[0]); err != nil {
+			return nil, nil, err
 		}
-		if t.AtQueue {
-			if err := d.relabel(recording, r); err != nil {
-				return nil, nil, err
-			}
+	case l.Settings.Mode == config.Batched:
+		stopping := func() bool { return l.ctx.Err() != nil }
+		fitted := l.Stage.RunBatch(l.workCtx, unexpired, loaded[0].item.strict, stopping)
+		l.resizeBatches(fitted, len(unexpired))
+	default:
+		l.Stage.Run(l.workCtx, unexpired[0])
+	}
+
+	for i, e := range loaded {
+		attempt := attempts[i]
+		if attempt.EndedByEngine && len(attempt.Steps) == 0 && !attempt.AtQueue {
+			notStarted = append(notStarted, e.Ref)
+			continue
 		}
-		r.Progress = d.progress(e.parcel, t)
-		if r.next, err = d.handover(recording, t, e.ID, e.parcel.rule); err != nil {
+		r, err := l.resultOf(e, attempt)
+		if err != nil {
 			return nil, nil, err
 		}
 		results = append(results, r)
 	}
-	return results, untouched, nil
+	return results, notStarted, nil
 }
 
-// fitBatches sizes the next batches, after so many messages of the last one have fitted in memory. That spares reading bodies in vain.
-func (d *dispatcher) fitBatches(fitted, of int) {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	if fitted < of {
-		d.batchCount = fitted
-	} else {
-		d.batchCount = min(2*d.batchCount, d.Settings.Batch.MaxCount)
+// resultOf returns what is to be stored after an attempt. It fails only when l.settleCtx ends.
+func (l *lane) resultOf(e *entry, attempt *stage.Attempt) (r *result, err error) {
+	r = &result{Settlement: messages.Settlement{Ref: e.Ref}, item: e.item, attempt: attempt}
+	if e.probeTask != nil {
+		e.probeTask.attach(r)
 	}
+	if attempt.AtQueue {
+		if err := l.relabel(r); err != nil {
+			return nil, err
+		}
+	}
+	r.Progress = l.queue.progress(e.item, attempt)
+	r.successors, err = l.queue.prepareHandover(l.settleCtx, attempt, e.ID, e.item.row.OrderRule)
+	return r, err
 }
 
-// acquire waits for messages to run, and returns nil when the queue stops.
-// With a gap above 0 the lane has the pacer's claim.
-func (d *dispatcher) acquire(tracker *activity.Tracker) (taken []*entry, gap time.Duration) {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	for ; !d.stopping; d.idle.Wait() {
-		if !d.open() {
-			continue
-		}
-		now := time.Now()
-		r := d.timetable.at(now)
-		if d.wakeAt(r.until); r.disabled {
-			continue
-		}
-		taken = d.take(now, r.gap)
-		if d.wakeAt(d.window.nextAlarm()); taken != nil {
-			if d.moved, d.sinceRead = true, d.sinceRead+len(taken); 2*d.sinceRead >= d.window.readCount {
-				d.sinceRead = 0
-				wake.Nudge(d.appetite)
-			}
-			// A read ahead may still write to the entries, so they are read under the lock.
-			tracker.Set(activity.State{Message: strconv.FormatInt(taken[0].ID, 10), Since: now})
-			d.rouse()
-			return taken, r.gap
-		}
-		if d.wantsFeeder() {
-			wake.Nudge(d.stir)
-		}
+// relabel computes the labels of a stored message that has no valid ones. For example, a message that fails
+// before the queue is stored without them. After a requeue, it runs the remaining devices before the queue,
+// and stops. After relabel, the message waits again under its new key, or is errored.
+func (l *lane) relabel(r *result) error {
+	attempt := r.attempt
+	attempt.Message.ProgramTime = 0 // reset the time that jq and scripts have used
+	labels, err := l.queue.intake.labelsOf(l.settleCtx, attempt.Message)
+	if labels.ErrorText != "" {
+		attempt.EndedByEngine = false
+		attempt.Message.Key = r.Ref.Key
+		l.Stage.Fail(attempt, l.Stage.Queue, labels.ErrorText)
+		return err
 	}
-	return nil, 0
-}
-
-// take returns what the mode and the throttle let a lane run now.
-func (d *dispatcher) take(now time.Time, gap time.Duration) []*entry {
-	w, batch := d.window, d.Settings.Batch
-	if w.wake(now); len(w.ready) == 0 {
-		d.lingering = time.Time{}
-		return nil
-	}
-	switch {
-	case gap > 0:
-		// The gap is between messages, so in batch mode too they go one at a time.
-		claimed, again := d.pacer.claim(now, gap)
-		if d.wakeAt(again); !claimed {
-			return nil
-		}
-		taken := w.take(now, 1, 0)
-		if taken == nil {
-			d.pacer.unclaim()
-		}
-		return taken
-	case d.Settings.Mode != config.Batched:
-		return w.take(now, 1, 0)
-	case batch.Linger > 0 && !w.fills(d.batchCount, int64(batch.MaxBytes)):
-		d.lingering = earlier(d.lingering, now)
-		if end := d.lingering.Add(batch.Linger); now.Before(end) {
-			d.wakeAt(end)
-			return nil
-		}
-	}
-	d.lingering = time.Time{}
-	return w.take(now, d.batchCount, int64(batch.MaxBytes))
-}
-
-// wakeAt has a lane woken at the given time, unless that is zero.
-func (d *dispatcher) wakeAt(at time.Time) {
-	if !at.IsZero() && (d.alarmAt.IsZero() || at.Before(d.alarmAt)) {
-		d.alarmAt = at
-		d.alarm.Reset(time.Until(at))
-	}
-}
-
-// finish tells the window what became of the taken entries. It returns a round of probes if one of them calls for it.
-func (d *dispatcher) finish(taken []*entry, back []repository.Ref, results []*result) (probes *round) {
-	var held []string
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	for _, s := range results {
-		switch {
-		case s.State == repository.Queued:
-			next := s.Ref
-			next.Turn, next.Extra, next.DueAt = next.Turn+1, s.Weight(), s.DueAt
-			back = append(back, next)
-			if s.Relabels && s.Ref.Key != "" {
-				held = append(held, s.Ref.Key) // its new key may be paused or held
-			}
-		case s.State == repository.Delayed:
-			d.returnBy(s.DueAt)
-		case s.Holds:
-			d.holdsMade++
-			if !d.window.strict {
-				held = append(held, s.Ref.Key)
-			}
-		}
-	}
-	if len(back) > 0 || d.window.retryGap > 0 {
-		d.window.retryGap, _ = d.Stage.RetryGap()
-	}
-	d.window.finish(taken, back, held)
-	if len(back) > 0 && taken[0].task == nil {
-		probes = d.beginRound(results)
-	}
-	d.rouse()
-	return probes
+	r.Relabels = true
+	r.Ref.Key = attempt.Message.Key
+	r.Ref.OrderRule = l.queue.rule
+	r.Fields = labels.Fields
+	return err
 }

@@ -5,97 +5,107 @@ import (
 	"slices"
 	"time"
 
-	"github.com/sluice-engine/sluice/repository"
+	"github.com/sluice-engine/sluice/internal/record"
+	"github.com/sluice-engine/sluice/repository/messages"
 )
 
-// load sees that the taken entries have their bodies, and returns those to
-// run. The database has the last word: one that is no longer queued is
-// dropped, and one that is not due goes back, with its strand's later ones.
-func (d *dispatcher) load(ctx context.Context, taken []*entry) (ready []*entry, back []repository.Ref, ok bool) {
-	gone := map[*entry]bool{}
-	for failures := 0; ; {
-		d.mu.Lock()
-		var needed []*entry
-		var reading chan struct{}
-		for _, e := range taken {
-			if e.loading != nil {
-				reading = e.loading
-			} else if e.parcel == nil && !gone[e] {
-				needed = append(needed, e)
-			}
-		}
-		if needed == nil {
-			d.mu.Unlock()
-			if reading == nil {
-				break
-			}
-			<-reading
-			continue
-		}
-		if err := d.read(ctx, needed); err != nil {
-			if failures++; !d.failed(ctx, err, failures) {
-				return nil, nil, false
-			}
-			continue
-		}
-		for _, e := range needed {
-			gone[e] = e.parcel == nil
-		}
+// load reads the bodies of the taken entries, and returns the entries to run. It drops an entry that is no
+// longer queued in the database. An entry that is not due goes in notDue, with the later ones of its key.
+// It reports false if the lane must end.
+func (l *lane) load(taken []*entry) (loaded []*entry, notDue []record.Ref, ok bool) {
+	notQueued := map[*entry]bool{}
+	if err := l.retry(l.ctx, func() error { return l.readMissing(taken, notQueued) }); err != nil {
+		return nil, nil, false
 	}
-
 	now := time.Now()
-	var stalled *strand
-	d.mu.Lock()
-	defer d.mu.Unlock()
+	var waiting *keyQueue
+	l.mu.Lock()
+	defer l.mu.Unlock()
 	for _, e := range taken {
-		switch {
-		case gone[e]:
-		case e.strand == stalled || !d.window.isDue(e, now) && !e.skipsWait(now):
-			stalled, back = e.strand, append(back, e.Ref)
-		default:
-			e.parcel.strict, e.parcel.rule = d.window.strict, d.window.ruleOf(e.Ref)
-			ready = append(ready, e)
+		if notQueued[e] {
+			continue
 		}
+		due := e.keyQueue != waiting && (l.window.isDue(e, now) || e.probeMayRunEarly(now))
+		if !due {
+			waiting = e.keyQueue
+			notDue = append(notDue, e.Ref)
+			continue
+		}
+		e.item.row.OrderRule = l.window.ruleOf(e.Ref)
+		e.item.strict = l.window.strict
+		loaded = append(loaded, e)
 	}
-	return ready, back, true
+	return loaded, notDue, true
 }
 
-// readAhead has the next bodies read while the lanes work, so that they need not wait for them.
-func (d *dispatcher) readAhead(ctx context.Context) {
+// readMissing returns when each of the entries has its item, or is in notQueued.
+func (l *lane) readMissing(taken []*entry, notQueued map[*entry]bool) error {
+	for {
+		l.mu.Lock()
+		var missing []*entry
+		var otherRead chan struct{}
+		for _, e := range taken {
+			if e.loading != nil {
+				otherRead = e.loading
+			} else if e.item == nil && !notQueued[e] {
+				missing = append(missing, e)
+			}
+		}
+		if missing == nil {
+			l.mu.Unlock()
+			if otherRead == nil {
+				return nil
+			}
+			<-otherRead
+			continue
+		}
+		if err := l.readBodies(l.ctx, missing); err != nil { // readBodies releases the lock
+			return err
+		}
+		for _, e := range missing {
+			notQueued[e] = e.item == nil
+		}
+	}
+}
+
+// runPrefetcher reads the next bodies while the lanes work, so that the lanes need not wait for them.
+func (d *dispatcher) runPrefetcher(ctx context.Context) {
 	for {
 		select {
 		case <-ctx.Done():
 			return
-		case <-d.appetite:
+		case <-d.prefetch:
 		}
 		d.mu.Lock()
-		_ = d.read(ctx, nil) // the lane that needs one of them reads again, and deals with the error
+		_ = d.readBodies(ctx, nil) // the lane that needs one of them reads again, and deals with the error
 	}
 }
 
-// read loads the needed entries and those that come next. It is called with
-// the lock held, and returns with it released.
-func (d *dispatcher) read(ctx context.Context, needed []*entry) error {
-	d.borrow(d.window.readBytes)
+// readBodies reads the bodies of the needed entries, and of those that run next.
+// The caller must have the lock. It is released when readBodies returns.
+func (d *dispatcher) readBodies(ctx context.Context, needed []*entry) error {
+	d.reserveCache(d.window.readBytes)
 	all := slices.Concat(needed, d.window.upcoming(time.Now(), needed))
-	if d.repay(); len(all) == 0 {
+	d.releaseUnusedCache()
+	if len(all) == 0 {
 		d.mu.Unlock()
 		return nil
 	}
 	done := make(chan struct{})
 	defer close(done)
-	refs := make([]repository.Ref, len(all))
+	refs := make([]record.Ref, len(all))
 	for i, e := range all {
-		refs[i], e.loading = e.Ref, done
+		e.loading = done
+		refs[i] = e.Ref
 		refs[i].Untouched = e.untouched
 	}
 	d.mu.Unlock()
 
-	loaded, err := d.DB.Load(ctx, d.ID, refs)
-	parcels := make([]*parcel, len(all))
+	loaded, err := messages.Load(ctx, d.DB, d.ID, refs)
+	items := make([]*item, len(all))
 	for i, ref := range refs {
-		if w := loaded[ref.ID]; w != nil && err == nil {
-			parcels[i] = unpack(w)
+		if stored := loaded[ref.ID]; stored != nil && err == nil {
+			items[i] = loadedItem(stored)
 		}
 	}
 
@@ -103,12 +113,14 @@ func (d *dispatcher) read(ctx context.Context, needed []*entry) error {
 	defer d.mu.Unlock()
 	for i, e := range all {
 		if e.loading != done {
-			continue // the window has let go of it
+			continue // the window has dropped the entry or its body meanwhile
 		}
-		if e.loading = nil; parcels[i] != nil {
-			e.parcel, e.Ref = parcels[i], loaded[e.ID].Ref
+		e.loading = nil
+		if items[i] != nil {
+			e.item = items[i]
+			e.Ref = loaded[e.ID].Ref()
 		} else if !e.running {
-			d.window.release(e)
+			d.window.dropBody(e)
 		}
 	}
 	return err

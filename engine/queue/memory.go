@@ -1,7 +1,6 @@
 package queue
 
 import (
-	"context"
 	"slices"
 	"time"
 
@@ -10,64 +9,59 @@ import (
 	"github.com/sluice-engine/sluice/internal/budget"
 )
 
-// claim asks for room in the node's budget for what a lane has taken.
-func (d *dispatcher) claim(taken []*entry) *budget.Claim {
+// requestMemory asks the node's budget for the memory that the taken entries need.
+func (l *lane) requestMemory(taken []*entry) *budget.Reservation {
 	var size int64
 	for _, e := range taken {
-		size += e.weight
+		size += e.countedBytes
 	}
-	return d.account.Ask(devices.Size(size))
+	return l.account.Request(devices.Size(size))
 }
 
-// awaitRoom returns when the claim is granted, and reports whether the entries
-// may still start: a pause may have come meanwhile. They wait without their bodies.
-func (d *dispatcher) awaitRoom(ctx context.Context, claim *budget.Claim, taken []*entry, gap time.Duration) bool {
-	if claim.Granted() {
+// awaitMemory waits until the reservation is granted, and reports whether the entries may still start.
+// They may not if, for example, the queue was paused meanwhile. It frees their bodies while it waits.
+func (l *lane) awaitMemory(reservation *budget.Reservation, taken []*entry, throttleGap time.Duration) bool {
+	if reservation.Granted() {
 		return true
 	}
-	defer activity.Wait(ctx, "memory")()
-	d.mu.Lock()
+	endWait := activity.MarkWaiting(l.ctx, "memory")
+	defer endWait()
+	l.mu.Lock()
 	for _, e := range taken {
-		e.parcel, e.loading = nil, nil
+		e.item = nil
+		e.loading = nil
 	}
-	d.mu.Unlock()
-	if claim.Wait(ctx) != nil {
+	l.mu.Unlock()
+	if reservation.Wait(l.ctx) != nil {
 		return false
 	}
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	r := d.timetable.at(time.Now())
-	return d.open() && !r.disabled && r.gap == gap && !slices.ContainsFunc(taken, func(e *entry) bool { return e.strand.doubted })
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	period := l.queue.timetable.at(time.Now())
+	keyMayBeBlocked := slices.ContainsFunc(taken, func(e *entry) bool { return e.keyQueue.rereadWhileRunning })
+	return l.mayStart() && !period.disabled && period.gap == throttleGap && !keyMayBeBlocked
 }
 
-// borrow lets the window keep waiting bodies of up to want bytes in all, as far as the node can spare them.
-func (d *dispatcher) borrow(want int64) {
-	if w := d.window; want > w.spareBytes && !d.stopping {
-		w.spareBytes += d.Budget.Ahead.Borrow(want - w.spareBytes)
+// reserveCache tries to have want bytes reserved for the bodies of waiting entries. It may get fewer.
+func (d *dispatcher) reserveCache(want int64) {
+	if w := d.window; want > w.reservedBytes && !d.stopping {
+		w.reservedBytes += d.Budget.Cache.TryReserve(want - w.reservedBytes)
 	}
 }
 
-// repay gives back what the window has borrowed and does not use.
-func (d *dispatcher) repay() {
-	if w := d.window; w.spareBytes > w.idleBytes {
-		d.Budget.Ahead.Return(w.spareBytes - w.idleBytes)
-		w.spareBytes = w.idleBytes
+// releaseUnusedCache returns the reserved memory that no body uses to the node's budget.
+func (d *dispatcher) releaseUnusedCache() {
+	if w := d.window; w.reservedBytes > w.waitingBytes {
+		d.Budget.Cache.Release(w.reservedBytes - w.waitingBytes)
+		w.reservedBytes = w.waitingBytes
 	}
 }
 
-// yield drops the waiting bodies of a queue that has started nothing since the last call, if others may need the room.
-func (d *dispatcher) yield() {
-	if !d.moved && d.window.idleBytes > 0 && d.Budget.Ahead.Scarce() {
-		d.window.shed()
+// dropCacheIfIdle frees the bodies of the waiting entries, if no message has
+// started since the last call and other queues may need the memory.
+func (d *dispatcher) dropCacheIfIdle() {
+	if !d.startedSincePoll && d.window.waitingBytes > 0 && d.Budget.Cache.OverHalfUsed() {
+		d.window.dropWaitingBodies()
 	}
-	d.moved = false
-}
-
-// shed leaves the bodies of all that waits to the database.
-func (w *window) shed() {
-	for _, e := range w.entries {
-		if !e.running {
-			w.release(e)
-		}
-	}
+	d.startedSincePoll = false
 }

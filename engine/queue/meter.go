@@ -5,7 +5,10 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/sluice-engine/sluice/repository"
+	"github.com/sluice-engine/sluice/internal/record"
+	"github.com/sluice-engine/sluice/internal/record/telemetry"
+	"github.com/sluice-engine/sluice/repository/messages"
+	"github.com/sluice-engine/sluice/repository/monitor"
 )
 
 // Totals count what this node has done in a queue since it started.
@@ -15,101 +18,103 @@ type Totals struct {
 
 // A meter counts what this node has done in a queue since it last reported.
 type meter struct {
-	totals   *Totals
-	mu       sync.Mutex
-	activity repository.Activity
-	handed   map[repository.QueueID]int64
+	totals     *Totals
+	mu         sync.Mutex
+	activity   telemetry.Activity
+	handedOver map[record.QueueID]int64
 }
 
-// Drain moves what the queue has counted into a report.
-func (q *Queue) Drain(into *repository.Report) {
+// DrainCounts adds the queue's counts to a report, and resets them.
+func (q *Queue) DrainCounts(into *monitor.Report) {
 	m := q.meter
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	into.Queues[q.ID], m.activity = m.activity, repository.Activity{}
-	for to, n := range m.handed {
-		into.Handed[repository.Link{From: q.ID, To: to}] = n
+	into.Queues[q.ID] = m.activity
+	m.activity = telemetry.Activity{}
+	for to, n := range m.handedOver {
+		into.Handovers[monitor.Link{From: q.ID, To: to}] = n
 	}
-	m.handed = nil
+	m.handedOver = nil
 }
 
-// stored counts an intake that is committed. What a second try finds stored is most likely its own first.
-func (m *meter) stored(in *repository.Intake) {
+// stored counts the messages of a committed insert. If a repeated commit finds a message
+// already stored, its first commit most likely stored it, so it does not count as a duplicate.
+func (m *meter) stored(in *messages.Insert) {
 	now := time.Now()
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	var received int64
-	for i, a := range in.Arrivals {
-		if in.Stored.Fresh[i] || a.InDoubt {
+	for i, row := range in.Messages {
+		if in.Stored.IsNew[i] || row.MaybeStored {
 			received++
-			m.end(a.State, now.Sub(a.Since))
+			m.countOutcome(row.State, now.Sub(row.QueuedAt))
 		}
 	}
 	m.activity.Received += received
 	m.totals.Received.Add(received)
-	m.totals.Duplicates.Add(int64(len(in.Arrivals)) - received)
+	m.totals.Duplicates.Add(int64(len(in.Messages)) - received)
 }
 
-// settled counts the reports that are committed, and their hand-overs.
-func (m *meter) settled(reports []*report) {
+// settled counts the outcomes and hand-overs of a committed settle.
+func (m *meter) settled(requests []*settleRequest) {
 	now := time.Now()
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	for _, report := range reports {
-		for _, r := range report.results {
-			m.end(r.State, now.Sub(r.Since))
-			if r.parcel != nil && r.parcel.cached {
+	for _, request := range requests {
+		for _, r := range request.results {
+			m.countOutcome(r.State, now.Sub(r.QueuedAt))
+			if r.item != nil && r.item.cached {
 				m.activity.Hits++
-			} else if r.parcel != nil {
+			} else if r.item != nil {
 				m.activity.Misses++
 			}
-			for target, p := range r.next {
-				m.hand(target.ID, len(p))
+			for target, items := range r.successors {
+				m.countHandover(target.ID, len(items))
 			}
 		}
 	}
 }
 
-// returned counts a failure that synchronous mode gives back.
-func (m *meter) returned(a *repository.Arrival) {
+// returned counts a message that failed in synchronous mode, and went back to its source.
+func (m *meter) returned(stored *record.Message) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.activity.Received++
 	m.totals.Received.Add(1)
-	m.end(repository.Errored, time.Since(a.Since))
+	m.countOutcome(record.Errored, time.Since(stored.QueuedAt))
 }
 
-// erroredByOperator counts an error that no lane has settled. since is as in [repository.Progress].
+// erroredByOperator counts a message that an operator's command has errored. since is as in [record.Progress].
 func (m *meter) erroredByOperator(since time.Time) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.end(repository.Errored, time.Since(since))
+	m.countOutcome(record.Errored, time.Since(since))
 }
 
-// passed counts messages that are stored in another queue, apart from any settlement.
-func (m *meter) passed(to repository.QueueID, n int) {
+// storedIn counts hand-overs that are not part of a settle: those of a fetcher, or of synchronous mode.
+func (m *meter) storedIn(to record.QueueID, n int) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.hand(to, n)
+	m.countHandover(to, n)
 }
 
-func (m *meter) hand(to repository.QueueID, n int) {
-	if m.handed == nil {
-		m.handed = map[repository.QueueID]int64{}
+func (m *meter) countHandover(to record.QueueID, n int) {
+	if m.handedOver == nil {
+		m.handedOver = map[record.QueueID]int64{}
 	}
-	m.handed[to] += int64(n)
+	m.handedOver[to] += int64(n)
 }
 
-func (m *meter) end(state repository.State, took time.Duration) {
+func (m *meter) countOutcome(state record.State, took time.Duration) {
 	a := &m.activity
 	switch state {
-	case repository.Processed:
+	case record.Processed:
 		a.Processed++
 		m.totals.Processed.Add(1)
-	case repository.Filtered:
+	case record.Filtered:
 		a.Filtered++
 		m.totals.Filtered.Add(1)
-	case repository.Errored:
+	case record.Errored:
 		a.Errored++
 		m.totals.Errored.Add(1)
 	default:
@@ -117,5 +122,6 @@ func (m *meter) end(state repository.State, took time.Duration) {
 	}
 	// Another node's clock may be ahead of this one's.
 	seconds := max(took, 0).Seconds()
-	a.LatencySum, a.LatencyMax = a.LatencySum+seconds, max(a.LatencyMax, seconds)
+	a.LatencySum += seconds
+	a.LatencyMax = max(a.LatencyMax, seconds)
 }

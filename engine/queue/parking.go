@@ -4,96 +4,107 @@ import (
 	"context"
 	"time"
 
-	"github.com/sluice-engine/sluice/repository"
+	"github.com/sluice-engine/sluice/internal/record"
+	"github.com/sluice-engine/sluice/repository/messages"
 )
 
-// A key that waits for a retry takes an entry of the window. So that any number
-// of them leave room for other keys, a window with many leaves them to the
-// database: it parks them. Every retry beyond the horizon is then parked, with
-// its key's later messages, and reads leave those out. As time passes the
-// feeder moves the horizon, and reads the keys that it has passed.
+// Each key that waits for a retry uses one entry of the window. In a long outage those
+// could fill the window, and leave no room for other keys. So when there are many, the
+// window parks them: it drops their entries, and leaves the messages in the database.
 //
-// Only the feeder parks and moves the horizon, so no read is under way when it does.
+// The horizon, parkedAfter, is a point in time. Every retry that is due after it is parked, together with the
+// later messages of its key, and reads leave them out. As time passes the feeder moves the
+// horizon forward, and reads the keys whose retries it has passed.
+//
+// Only the feeder parks retries and moves the horizon, so no read is in progress when that happens.
 
 // A parking is a window's state of parked retries.
 type parking struct {
-	parked  bool
-	horizon repository.Horizon
-	// retryAt is when the first parked retry is due, or earlier.
-	retryAt time.Time
-	// toPark are the strands that were found beyond the horizon, and are still in the window.
+	// hasParkedRetries says that retries after the horizon are parked.
+	hasParkedRetries bool
+	parkedAfter      messages.Horizon
+	// firstParkedDue is when the first parked retry is due, or earlier.
+	firstParkedDue time.Time
+	// toPark lists the key queues that began to sleep while retries are parked. The feeder has yet to drop them.
 	toPark []alarm
 }
 
-// isDue reports whether a message may run now, as far as its own time goes.
+// isDue reports whether a message has no retry to wait for, or its retry is due and not parked.
 func (w *window) isDue(e *entry, now time.Time) bool {
-	return e.DueAt.IsZero() || !e.DueAt.After(now) && (!w.parked || w.horizon.Covers(e.Ref))
+	if e.DueAt.IsZero() {
+		return true
+	}
+	return !e.DueAt.After(now) && (!w.hasParkedRetries || w.parkedAfter.Covers(e.Ref))
 }
 
 func (w *window) wantsParking() bool {
-	return len(w.toPark) > 0 || !w.strict && len(w.sleeping) >= w.maxSleeping
+	return len(w.toPark) > 0 || (!w.strict && len(w.sleeping) >= w.maxSleeping)
 }
 
-// park drops the strands whose first message is beyond the horizon.
+// park drops the entries of each key whose first message is due after the horizon.
 func (w *window) park(now time.Time) {
-	if !w.parked && len(w.sleeping) >= w.maxSleeping {
-		w.parked, w.horizon, w.retryAt = true, repository.Horizon{At: now}, time.Time{}
+	if !w.hasParkedRetries && len(w.sleeping) >= w.maxSleeping {
+		w.hasParkedRetries = true
+		w.parkedAfter = messages.Horizon{At: now}
+		w.firstParkedDue = time.Time{}
 	}
 	candidates := w.toPark
-	if w.parked {
-		candidates, w.sleeping = append(candidates, w.sleeping...), nil
+	if w.hasParkedRetries {
+		candidates = append(candidates, w.sleeping...)
+		w.sleeping = nil
 	}
 	w.toPark = nil
 	for _, a := range candidates {
-		s := a.strand
-		if !s.alarm.Equal(a.at) || len(s.waiting) == 0 {
-			continue
+		kq := a.keyQueue
+		if !kq.wakeAt.Equal(a.at) || len(kq.waiting) == 0 {
+			continue // the alarm is out of date
 		}
-		s.alarm = time.Time{}
-		if w.parked && !s.running && !w.horizon.Covers(s.waiting[0].Ref) {
-			w.retryAt = earlier(w.retryAt, s.waiting[0].DueAt)
-			w.drop(s, 0)
-			s.spilled = false
-			s.spills++
+		kq.wakeAt = time.Time{}
+		if w.hasParkedRetries && !kq.running && !w.parkedAfter.Covers(kq.waiting[0].Ref) {
+			w.firstParkedDue = earlier(w.firstParkedDue, kq.waiting[0].DueAt)
+			w.drop(kq, 0)
+			kq.truncated = false
+			kq.generation++
 		}
-		w.list(s)
+		w.updateLists(kq)
 	}
-	if w.parked && w.retryAt.IsZero() {
-		w.retryAt = now
+	if w.hasParkedRetries && w.firstParkedDue.IsZero() {
+		w.firstParkedDue = now
 	}
 }
 
-// unpark takes in what a read of limit retries found beyond the horizon, and moves the horizon past those that are due.
-func (w *window) unpark(refs []repository.Ref, limit int, now time.Time) {
-	w.retryAt = now.Add(w.retryGap)
+// unpark moves the horizon past the retries that are due, and has their keys read again.
+// refs is the result of a read for up to limit parked retries. If no more are left, parking ends.
+func (w *window) unpark(refs []record.Ref, limit int, now time.Time) {
+	w.firstParkedDue = now.Add(w.retryGap)
 	for _, ref := range refs {
 		if ref.DueAt.After(now) {
-			w.retryAt = ref.DueAt
+			w.firstParkedDue = ref.DueAt
 			return
 		}
-		w.horizon = repository.Horizon{At: ref.DueAt, ID: ref.ID}
+		w.parkedAfter = messages.Horizon{At: ref.DueAt, ID: ref.ID}
 		if ref.Key == "" {
 			w.admit(&entry{Ref: ref})
 		} else {
 			w.reread(ref.Key)
 		}
 	}
-	w.parked = len(refs) == limit
+	w.hasParkedRetries = len(refs) == limit
 }
 
-// retryPage is how many parked retries one read looks at.
-const retryPage = 500
+// retryPageSize is how many parked retries one read returns.
+const retryPageSize = 500
 
-func (d *dispatcher) readRetries(ctx context.Context, beyond repository.Horizon) error {
-	limit := retryPage
-	d.mu.Lock()
-	if d.window.retryGap > 0 {
+func (f *feeder) readRetries(ctx context.Context, beyond messages.Horizon) error {
+	limit := retryPageSize
+	f.mu.Lock()
+	if f.window.retryGap > 0 {
 		limit = 1
 	}
-	d.mu.Unlock()
-	refs, err := d.DB.Retries(ctx, d.ID, beyond, limit)
+	f.mu.Unlock()
+	refs, err := messages.Retries(ctx, f.DB, f.ID, beyond, limit)
 	if err == nil {
-		d.update(func() { d.window.unpark(refs, limit, time.Now()) })
+		f.update(func() { f.window.unpark(refs, limit, time.Now()) })
 	}
 	return err
 }

@@ -2,78 +2,85 @@ package queue
 
 import (
 	"cmp"
-	"context"
 	"slices"
 	"time"
 
 	"github.com/sluice-engine/sluice/engine/stage"
 	"github.com/sluice-engine/sluice/internal/backoff"
-	"github.com/sluice-engine/sluice/internal/budget"
 	"github.com/sluice-engine/sluice/internal/doubt"
-	"github.com/sluice-engine/sluice/repository"
+	"github.com/sluice-engine/sluice/internal/record"
+	"github.com/sluice-engine/sluice/repository/messages"
 )
 
-// A lane whose message is a suspect keeps that message's strand, and sends the
-// messages behind it as probes. Package doubt says when, and how many.
+// A suspect is a message that keeps failing at a device, where either the message or the partner
+// may be at fault. To find out which, the suspect's lane reserves its key queue, and sends the later
+// messages as probes. Package doubt decides when a round of probes begins, and how long it lasts.
 //
-// A message must never be delivered after a later one. So each probe is stored
-// before it is sent, and its outcome is stored with the settlement of its message. If it
-// has or may have arrived, the lane errors the earlier messages before it gives
-// the strand back. A new owner finishes what is stored before any lane starts.
-// A probe that has no outcome then may have arrived, and counts as unanswered.
+// A message must never be delivered after a later one. So:
+//
+//   - Each probe is recorded in the database before it is sent. Its outcome is stored when its attempt is settled.
+//   - If a probe has or may have arrived, the lane errors the messages that it overtook.
+//     Only then does it release the key queue.
+//   - A new owner finishes the recorded probes before any lane starts.
+//     A probe without an outcome may have arrived, and counts as unanswered.
 
 const (
-	// linePage is how many messages one read for the next in line looks at.
-	linePage = 16
-	// probePoll is the wait before an unfinished probe is looked at again.
+	// probePageSize is how many messages the first read for the next probe examines.
+	probePageSize = 16
+	// probePoll is how long to wait if an overtaken message cannot be taken yet.
 	probePoll = 100 * time.Millisecond
 )
 
-// A round is the probes for one suspect.
-type round struct {
+// A probeRound is a series of probes for one suspect.
+type probeRound struct {
 	*doubt.Round
+	// reservation keeps other lanes away from the suspect's key queue.
 	reservation *entry
-	// line is what the probes share.
-	line repository.Probe
+	// template has the fields that all probes of the round share.
+	template messages.Probe
 }
 
-// beginRound returns a round if one of the results is a suspect that others wait behind. It is called with the lock held.
-func (d *dispatcher) beginRound(results []*result) *round {
-	if d.Stage.Holds {
+// beginRound begins a round if one of the results is a suspect that blocks later messages.
+// Otherwise it returns nil. The caller must have the lock.
+func (d *dispatcher) beginRound(results []*result) *probeRound {
+	if d.Stage.HoldsOnError {
 		return nil
 	}
 	w := d.window
-	// The latest failure comes first, since a probe must follow it directly.
+	// Try the latest failure first, because a probe must directly follow the failure that it tests.
 	for _, r := range slices.Backward(results) {
-		if r.State != repository.Queued || !r.Doubt.IsSuspect() || !w.blocksOthers(r.Ref.ID) {
+		if r.State != record.Queued || !r.Doubt.IsSuspect() || !w.blocksOthers(r.Ref.ID) {
 			continue
 		}
 		device := d.Stage.Device(d.Stage.IDs.Name(r.Device))
 		if device == nil {
 			continue
 		}
-		if begun := device.Partner.BeginRound(r.Doubt, !w.strict, time.Now()); begun != nil {
-			reservation := w.reserve(r.Ref.ID)
-			return &round{begun, reservation, repository.Probe{First: r.Ref.ID, Key: reservation.strand.key, Device: r.Device}}
+		begun := device.Partner.BeginRound(r.Doubt, !w.strict, time.Now())
+		if begun == nil {
+			continue
 		}
+		reservation := w.reserve(r.Ref.ID)
+		template := messages.Probe{First: r.Ref.ID, Key: reservation.keyQueue.key, Device: r.Device}
+		return &probeRound{Round: begun, reservation: reservation, template: template}
 	}
 	return nil
 }
 
-// A prober is a lane that runs messages out of their turn. Its contexts are the lane's.
-// Its methods return false if the lane must end.
-type prober struct {
-	*dispatcher
-	ctx, work, recording context.Context
-}
+// A prober is a lane while it runs messages out of order. Its methods return false if the lane must end.
+type prober struct{ *lane }
 
-// runRound sends a round's probes, and gives its strand back. A lane that must end keeps the strand, so that no other delivers what was overtaken.
-func (p prober) runRound(r *round) bool {
+// runRound sends a round's probes, and then releases its key queue. If the lane must end,
+// the key queue stays reserved, so that no other lane delivers a message that was overtaken.
+func (p prober) runRound(r *probeRound) bool {
 	reservation := r.reservation
 	for r != nil {
 		last, ok := p.sendProbes(r)
 		r.End(time.Now())
-		if !ok || last.Outcome != "" && !p.errorOvertaken(last.Probe) {
+		if ok && last.Outcome != "" {
+			ok = p.errorOvertaken(last.Probe)
+		}
+		if !ok {
 			return false
 		}
 		r = p.roundForEarlierDevice(r, last)
@@ -82,9 +89,9 @@ func (p prober) runRound(r *round) bool {
 	return true
 }
 
-// roundForEarlierDevice returns a round for a probe that has itself become a suspect on its way, or nil.
-// Without one, two bad messages at two devices would block their line for ever.
-func (p prober) roundForEarlierDevice(r *round, last *probeTask) *round {
+// roundForEarlierDevice begins a round for a probe that has itself become a suspect at an earlier device,
+// or returns nil. Without such a round, two bad messages at two devices would block their key forever.
+func (p prober) roundForEarlierDevice(r *probeRound, last *probeTask) *probeRound {
 	if last.finalResult() != stage.ProbeStoppedEarlier {
 		return nil
 	}
@@ -94,33 +101,37 @@ func (p prober) roundForEarlierDevice(r *round, last *probeTask) *round {
 	if begun == nil {
 		return nil
 	}
-	return &round{begun, r.reservation, repository.Probe{First: last.Message, Key: r.line.Key, Device: stopped.Device}}
+	template := messages.Probe{First: last.Message, Key: r.template.Key, Device: stopped.Device}
+	return &probeRound{Round: begun, reservation: r.reservation, template: template}
 }
 
-// sendProbes returns the task of the last probe that it has sent, which is empty if it has sent none.
-func (p prober) sendProbes(r *round) (last *probeTask, ok bool) {
+// sendProbes sends probes until one decides the round, or the round must end.
+// It returns the task of the last probe, which is empty if none was sent.
+func (p prober) sendProbes(r *probeRound) (last *probeTask, ok bool) {
 	last = new(probeTask)
-	for after := r.line.First; r.GoesOn(time.Now()); after = last.Message {
+	for after := r.template.First; r.CanContinue(time.Now()); after = last.Message {
 		waitBegan := time.Now()
-		if p.clearToStart(p.ctx) != nil {
+		if err := p.queue.awaitStart(p.ctx); err != nil {
 			break
 		}
-		if p.Gap(waitBegan) > 0 {
+		if p.queue.ThrottleGap(waitBegan) > 0 {
 			r.Throttled(time.Since(waitBegan))
 		}
-		ref, found, err := p.nextInLine(r.line.Key, after, true)
+		ref, found, err := p.nextQueued(r.template.Key, after, true)
 		if err != nil || !found || !p.mayProbe(r, ref) {
 			break
 		}
-		last = &probeTask{Probe: r.line, round: r.Round}
+		last = &probeTask{Probe: r.template, round: r.Round}
 		last.Message = ref.ID
-		if !p.runAhead(ref, last) {
+		ok = p.runOutOfOrder(ref, last)
+		if !ok {
 			return last, false
 		}
 		switch last.finalResult() {
 		case stage.ProbeFailed:
 			r.ProbeFailed(last.sentAt, last.endedAt)
-		case stage.ProbeLeft, stage.ProbeSetBack:
+		case stage.ProbeEnded, stage.ProbeSetBack:
+			// It says nothing about the partner, so try the next message.
 		default:
 			return last, true
 		}
@@ -128,81 +139,85 @@ func (p prober) sendProbes(r *round) (last *probeTask, ok bool) {
 	return last, true
 }
 
-// mayProbe reports whether nothing has stopped or changed a round's line, and the message belongs to it.
-func (p prober) mayProbe(r *round, ref repository.Ref) bool {
+// mayProbe reports whether a message may be sent as a probe: the queue and the key
+// are not blocked, and the message is in the part of the current segment that has been read.
+func (p prober) mayProbe(r *probeRound, ref record.Ref) bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	w := p.window
-	return p.open() && !p.stopping && !r.reservation.strand.doubted && ref.ID <= w.position && w.includes(ref)
+	return p.mayStart() && !p.stopping && !r.reservation.keyQueue.rereadWhileRunning && ref.ID <= w.position && w.includes(ref)
 }
 
-// nextInLine returns the first queued message of a key, or of any for the empty key, beyond an id.
-// skipPaused leaves out those of paused keys.
-func (p prober) nextInLine(key string, after int64, skipPaused bool) (ref repository.Ref, found bool, err error) {
-	r := repository.Range{Key: key, After: after, Limit: linePage, PausedKeys: skipPaused}
+// nextQueued returns the first queued message of a key whose id is above after.
+// The empty key matches all messages. skipPaused leaves out those of paused keys.
+func (p prober) nextQueued(key string, after int64, skipPaused bool) (ref record.Ref, found bool, err error) {
+	r := messages.Range{Key: key, After: after, Limit: probePageSize, SkipPaused: skipPaused}
 	for {
-		var page repository.Page
+		var page messages.Page
 		err := p.retry(p.ctx, func() (err error) {
-			page, err = p.DB.Read(p.ctx, p.ID, r)
+			page, err = messages.Read(p.ctx, p.DB, p.ID, r)
 			return err
 		})
 		if err != nil {
 			return ref, false, err
 		}
-		p.update(func() { p.announced = max(p.announced, page.Revision) })
+		p.update(func() { p.latestRevision = max(p.latestRevision, page.Revision) })
 		if len(page.Refs) > 0 {
 			return page.Refs[0], true, nil
 		}
 		if !page.More {
 			return ref, false, nil
 		}
-		r.After, r.Limit = page.Through, pageSize
+		r.After = page.Through
+		r.Limit = pageSize
 	}
 }
 
-// runAhead gives a message a turn for a task.
-func (p prober) runAhead(ref repository.Ref, task *probeTask) bool {
+// runOutOfOrder processes one message with a task. If the message cannot be taken now, the task is left without a result.
+func (p prober) runOutOfOrder(ref record.Ref, task *probeTask) bool {
 	p.mu.Lock()
 	var e *entry
-	// The feeder may be carrying out an operator's wish, which needs the message to be in no lane.
-	if !slices.Contains(p.control.Wishes, ref.ID) {
-		e = p.window.takeAhead(ref)
+	// The feeder may be applying an operator's command, and the message must not run meanwhile.
+	if !slices.Contains(p.control.Commands, ref.ID) {
+		e = p.window.takeOutOfOrder(ref)
 	}
 	if e != nil {
-		e.task = task
+		e.probeTask = task
 	}
 	p.mu.Unlock()
 	if e == nil {
 		return true
 	}
-	defer budget.UsageOf(p.work).Release()
-	_, goesOn := p.turn(p.ctx, p.work, p.recording, []*entry{e}, 0)
-	return goesOn
+	defer p.usage.Release()
+	_, ok := p.process([]*entry{e}, 0)
+	return ok
 }
 
-// errorOvertaken errors the messages that a probe has gone past, and then deletes the probe.
-func (p prober) errorOvertaken(probe repository.Probe) bool {
-	for after := probe.First - 1; ; {
-		ref, found, err := p.nextInLine(probe.Key, after, false)
+// errorOvertaken errors the messages that a probe has overtaken, and then deletes the probe's record.
+func (p prober) errorOvertaken(probe messages.Probe) bool {
+	after := probe.First - 1
+	for {
+		ref, found, err := p.nextQueued(probe.Key, after, false)
 		if err != nil {
 			return false
 		}
 		if !found || ref.ID >= probe.Message {
-			return p.endProbe(p.recording, probe.Message) == nil
+			return p.endProbe(probe.Message) == nil
 		}
-		// Each message that the round has tried has a time for its next try.
+		// Only the messages that the round has tried are errored, and each of those has a DueAt.
 		if !ref.DueAt.IsZero() {
 			task := &probeTask{Probe: probe}
-			if !p.runAhead(ref, task) {
+			ok := p.runOutOfOrder(ref, task)
+			if !ok {
 				return false
 			}
-			if task.result == nil && !task.spared {
+			if task.result == nil && !task.skipped {
 				if !backoff.Sleep(p.ctx, probePoll) {
 					return false
 				}
 				continue
 			}
-			if task.spared {
+			if task.skipped {
 				p.update(func() { p.window.reread(ref.Key) }) // its key may be paused
 			}
 		}
@@ -210,19 +225,20 @@ func (p prober) errorOvertaken(probe repository.Probe) bool {
 	}
 }
 
-// finishLeftProbes finishes the probes of earlier owners.
-func (p prober) finishLeftProbes() bool {
-	var probes []repository.Probe
+// finishStoredProbes finishes the probes that earlier owners have left in the database.
+func (p prober) finishStoredProbes() bool {
+	var probes []messages.Probe
 	err := p.retry(p.ctx, func() (err error) {
-		probes, err = p.DB.Probes(p.ctx, p.ID)
+		probes, err = messages.Probes(p.ctx, p.DB, p.ID)
 		return err
 	})
 	if err != nil {
 		return false
 	}
 	for _, probe := range probes {
-		probe.Outcome = cmp.Or(probe.Outcome, repository.ProbeUnanswered)
-		if !p.errorOvertaken(probe) {
+		probe.Outcome = cmp.Or(probe.Outcome, messages.ProbeUnanswered)
+		ok := p.errorOvertaken(probe)
+		if !ok {
 			return false
 		}
 	}

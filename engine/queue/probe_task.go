@@ -1,34 +1,34 @@
 package queue
 
 import (
-	"context"
 	"fmt"
 	"time"
 
 	"github.com/sluice-engine/sluice/engine/stage"
 	"github.com/sluice-engine/sluice/internal/doubt"
-	"github.com/sluice-engine/sluice/repository"
+	"github.com/sluice-engine/sluice/internal/record"
+	"github.com/sluice-engine/sluice/repository/messages"
 )
 
-// A probeTask is what a message does in a turn out of its order. If the probe has no
-// outcome yet, the message is sent as that probe. Otherwise it is errored as overtaken.
+// A probeTask says what to do with a message that runs out of order. If the probe has no outcome
+// yet, the message is sent as that probe. Otherwise it is errored, because the probe has overtaken it.
 type probeTask struct {
-	repository.Probe
+	messages.Probe
 	// round is nil if the message is to be errored.
 	round *doubt.Round
 
 	// sent says that the probe's message has run.
 	sent bool
-	// spared says that the task does not apply to the message, which is left as it was.
-	spared bool
-	probed stage.ProbeResult
+	// skipped says that the task does not apply to the message, which is left as it was.
+	skipped bool
+	probed  stage.ProbeResult
 	// sentAt and endedAt are the times before and after the message ran.
 	sentAt, endedAt time.Time
-	// result is the message's, if it has one.
+	// result is the result of the message's attempt, or nil if there was none.
 	result *result
 }
 
-// attach gives the task its message's result, which then carries the probe's outcome into its commit.
+// attach links a task and its message's result, so that the probe's outcome is stored in the same commit.
 func (task *probeTask) attach(r *result) {
 	task.result = r
 	if task.sent {
@@ -36,84 +36,90 @@ func (task *probeTask) attach(r *result) {
 	}
 }
 
-// finalResult returns what came of a probe, once its message is settled.
+// finalResult returns what happened to a probe. It is valid once the probe's attempt is settled.
 func (task *probeTask) finalResult() stage.ProbeResult {
 	switch {
 	case task.result == nil:
 		return stage.ProbeBlocked
 	case !task.sent:
-		return stage.ProbeLeft // it has expired
-	case task.probed == stage.ProbeLeft && task.result.State == repository.Queued:
-		return stage.ProbeBlocked // the queue that it was to go to is full
+		return stage.ProbeEnded // it has expired
+	case task.probed == stage.ProbeEnded && task.result.State == record.Queued:
+		return stage.ProbeBlocked // its target is full
 	}
 	return task.probed
 }
 
-// skipsWait reports whether a loaded message has a task that need not wait for the time of its next try.
-func (e *entry) skipsWait(now time.Time) bool {
-	if e.task == nil {
+// probeMayRunEarly reports whether a loaded entry has a task that may run before the message's retry is due.
+func (e *entry) probeMayRunEarly(now time.Time) bool {
+	if e.probeTask == nil {
 		return false
 	}
-	if e.task.round == nil || !e.DueAt.After(now) {
+	if e.probeTask.round == nil || !e.DueAt.After(now) {
 		return true
 	}
-	record := e.parcel.stored.Doubt
-	return record != nil && record.Doubtful && !record.MayHaveArrived()
+	failures := e.item.row.Doubt
+	return failures != nil && failures.Doubtful && !failures.MayHaveArrived()
 }
 
 // runTask carries out an entry's task.
-func (d *dispatcher) runTask(work, recording context.Context, e *entry, t *stage.Try) error {
-	task := e.task
-	device := d.Stage.IDs.Name(task.Device)
+func (p prober) runTask(e *entry, attempt *stage.Attempt) error {
+	task := e.probeTask
+	device := p.Stage.IDs.Name(task.Device)
 	if task.Outcome != "" {
-		d.runOvertaken(work, e, t, device)
+		p.runOvertaken(e, attempt, device)
 		return nil
 	}
-	if !d.Stage.CanProbe(t, device) {
-		task.spare(t)
+	if !p.Stage.CanProbe(attempt, device) {
+		task.skip(attempt)
 		return nil
 	}
-	if err := d.retry(recording, func() error { return d.DB.BeginProbe(recording, d.lease, task.Probe) }); err != nil {
+	err := p.retry(p.settleCtx, func() error { return messages.BeginProbe(p.settleCtx, p.DB, p.lease, task.Probe) })
+	if err != nil {
 		return err
 	}
-	if !task.round.GoesOn(time.Now()) {
-		task.spare(t)
-		return d.endProbe(recording, task.Message)
+	if !task.round.CanContinue(time.Now()) {
+		task.skip(attempt)
+		return p.endProbe(task.Message)
 	}
-	task.sent, task.sentAt = true, time.Now()
-	repeats := task.round.MayOvertakeNext() && d.Gap(task.sentAt) == 0
-	task.probed = d.Stage.RunProbe(work, t, device, repeats)
+	task.sent = true
+	task.sentAt = time.Now()
+	mayRepeat := task.round.MayOvertakeNext() && p.queue.ThrottleGap(task.sentAt) == 0
+	task.probed = p.Stage.RunProbe(p.workCtx, attempt, device, mayRepeat)
 	task.endedAt = time.Now()
 	switch task.probed {
 	case stage.ProbePassed:
-		task.Outcome = repository.ProbePassed
+		task.Outcome = messages.ProbePassed
 	case stage.ProbeUnanswered:
-		task.Outcome = repository.ProbeUnanswered
+		task.Outcome = messages.ProbeUnanswered
 	}
 	return nil
 }
 
 // endProbe deletes a probe that was not sent, or whose earlier messages are all errored.
-func (d *dispatcher) endProbe(ctx context.Context, message int64) error {
-	return d.retry(ctx, func() error { return d.DB.EndProbe(ctx, d.lease, message) })
+func (p prober) endProbe(message int64) error {
+	return p.retry(p.settleCtx, func() error { return messages.EndProbe(p.settleCtx, p.DB, p.lease, message) })
 }
 
-func (task *probeTask) spare(t *stage.Try) {
-	task.spared = true
-	t.State, t.Halted = repository.Queued, true
+// skip ends the attempt without running a device.
+func (task *probeTask) skip(attempt *stage.Attempt) {
+	task.skipped = true
+	attempt.State = record.Queued
+	attempt.EndedByEngine = true
 }
 
-func (d *dispatcher) runOvertaken(work context.Context, e *entry, t *stage.Try, device string) {
-	task := e.task
-	if t.Doubt == nil {
-		task.spare(t) // the round has not tried it
+// runOvertaken errors a message that the task's probe has overtaken.
+func (p prober) runOvertaken(e *entry, attempt *stage.Attempt, device string) {
+	task := e.probeTask
+	if attempt.Doubt == nil {
+		task.skip(attempt) // the round has not tried it
 		return
 	}
-	reason := e.parcel.stored.Reason
+	reason := e.item.row.Reason
 	note := fmt.Sprintf("The later message %d was sent directly after this one failed, and passed, so the partner works.", task.Message)
-	if task.Outcome == repository.ProbeUnanswered {
+	if task.Outcome == messages.ProbeUnanswered {
 		reason = "a later message may have been delivered first: " + reason
-		note = fmt.Sprintf("The later message %d was sent directly after this one failed, and its answer is not known. Sending this one again could change their order.", task.Message)
+		note = fmt.Sprintf("The later message %d was sent directly after this one failed, and its answer is not known. "+
+			"Sending this one again could change their order.", task.Message)
 	}
-	d.Stage.RunOvertaken(work, t, device, reason, note)
+	p.Stage.RunOvertaken(p.workCtx, attempt, device, reason, note)
 }

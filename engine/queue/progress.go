@@ -2,83 +2,117 @@ package queue
 
 import (
 	"bytes"
+	"fmt"
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/sluice-engine/sluice/devices"
 	"github.com/sluice-engine/sluice/engine/config"
-	"github.com/sluice-engine/sluice/engine/record"
 	"github.com/sluice-engine/sluice/engine/stage"
-	"github.com/sluice-engine/sluice/repository"
+	"github.com/sluice-engine/sluice/internal/record"
 )
 
-// progress returns what is to be stored of a parcel after a try.
-func (q *Queue) progress(p *parcel, t *stage.Try) repository.Progress {
-	m := t.Message
-	next := repository.Progress{
-		State: t.State, Device: q.Stage.IDs.Of(t.Device), Reason: t.Reason, DueAt: t.DueAt, Woken: m.Woken, Since: p.stored.Since,
-		Attempts: int32(m.Attempt), Resends: t.Resends, Failures: t.Failures, Cancels: t.Cancels, Doubt: t.Doubt, Body: p.stored.Body, Meta: p.stored.Meta,
-		Holds:  t.State == repository.Errored && q.holds(p, m.Key),
-		Erases: slices.Contains(q.Settings.DeleteBodyOn, string(t.State)), FinalRestricted: m.Restricted,
+// progress returns the data to store after an attempt. It does not change the item or the attempt.
+func (q *Queue) progress(it *item, attempt *stage.Attempt) record.Progress {
+	m := attempt.Message
+	next := record.Progress{
+		State:           attempt.State,
+		Device:          q.Stage.IDs.Of(attempt.Device),
+		Reason:          attempt.Reason,
+		FinalBody:       it.row.FinalBody,
+		FinalMeta:       it.row.FinalMeta,
+		FinalRestricted: m.Restricted,
+		ErasesBody:      slices.Contains(q.Settings.DeleteBodyOn, string(attempt.State)),
+		Attempts:        int32(m.Attempt),
+		Requeues:        attempt.Requeues,
+		Failures:        attempt.Failures,
+		Cancels:         attempt.Cancels,
+		Doubt:           attempt.Doubt,
+		WasDelayed:      m.Woken,
+		HoldsKey:        attempt.State == record.Errored && q.errorHolds(it, m.Key),
+		QueuedAt:        it.row.QueuedAt,
 	}
-	if t.Halted {
-		next.Attempts = p.stored.Attempts
+	if attempt.EndedByEngine {
+		next.Attempts = it.row.Attempts
 	}
-	if !next.DueAt.IsZero() {
-		next.DueAt = earlier(next.DueAt, q.expiry(&next))
+	if !attempt.DueAt.IsZero() {
+		next.DueAt = earlier(attempt.DueAt, q.expiry(&next))
 	}
-	if !bytes.Equal(m.Body(), p.body) {
-		next.Body = present(m.Body())
+
+	if !bytes.Equal(m.Body(), it.resumeBody) {
+		next.FinalBody = record.StoredBody(m)
 	}
-	if !maps.Equal(m.Meta, p.meta) {
-		next.Meta = record.EncodeMeta(m.Meta)
+	if !maps.Equal(m.Meta, it.resumeMeta) {
+		next.FinalMeta = record.EncodeMeta(m.Meta)
 	}
-	if m.Restricted && next.Body == nil && next.Meta == "" && t.State != repository.Processed {
-		// The mark belongs to the stored resume point, so there has to be one.
-		next.Meta = record.EncodeMeta(m.Meta)
+	if m.Restricted && !next.Changed() && attempt.State != record.Processed {
+		// FinalRestricted applies only to a stored final version, so there has to be one.
+		next.FinalMeta = record.EncodeMeta(m.Meta)
 	}
-	keeps := q.keepsHistory(t.State, t.Resends)
-	if next.Erases {
-		next.History, next.Reason = record.WithoutQuotes(record.Append(p.stored.History, q.summarized(t.Steps)...), t.Reason)
-		next.Body, next.Meta = nil, ""
-	} else if keeps {
-		next.History = record.Append(p.stored.History, t.Steps...)
+
+	keepsHistory := q.keepsHistory(attempt.State, attempt.Requeues)
+	// RemoveContent needs the history even if it is not kept, to find a reason that does not quote the message.
+	if keepsHistory || next.ErasesBody {
+		next.History = record.Append(it.row.History, attempt.Steps...)
 	}
-	if !keeps {
+	if next.ErasesBody {
+		next.History, next.Reason = record.RemoveContent(next.History, next.Reason)
+		next.FinalBody = nil
+		next.FinalMeta = ""
+	}
+	if !keepsHistory {
 		next.History = ""
 	}
 
-	// Nothing resumes from these states, so what they keep is only for viewing.
-	if (t.State == repository.Processed || t.State == repository.Filtered) && next.Body != nil {
+	// Nothing resumes from these states, so their final body is only for viewing.
+	if attempt.State == record.Processed || attempt.State == record.Filtered {
 		limit := 0
-		if keeps {
+		if keepsHistory {
 			limit = int(q.Settings.HistoryMaxBytes)
 		}
-		if len(next.Body) > limit {
-			next.FullSize, next.Body = int32(len(next.Body)), next.Body[:limit]
+		if len(next.FinalBody) > limit {
+			next.FullSize = int32(len(next.FinalBody))
+			next.FinalBody = next.FinalBody[:limit]
 		}
 	}
 	return next
 }
 
-// summarized lets the queue's own reasons to filter, an expiry or a duplicate, outlast the body.
-func (q *Queue) summarized(steps []record.Step) []record.Step {
-	steps = slices.Clone(steps)
-	for i, step := range steps {
-		if step.Device == q.Stage.Queue && step.Outcome == string(devices.Filtered) {
-			steps[i].Summary = step.Reason
-		}
-	}
-	return steps
+// errorHolds reports whether an error of the item, which has the given key, stops later messages.
+func (q *Queue) errorHolds(it *item, key string) bool {
+	return q.Stage.HoldsOnError && (key != "" || it.strict || q.strict())
 }
 
-// keepsHistory reports whether a message in the state keeps its steps, and its body as it left.
-func (q *Queue) keepsHistory(state repository.State, resends int32) bool {
+// keepsHistory reports whether a message in the state keeps its steps and its final body.
+func (q *Queue) keepsHistory(state record.State, requeues int32) bool {
 	switch q.Settings.History {
 	case config.HistoryNone:
 		return false
 	case config.HistoryErrors:
-		return state.Waits() || state == repository.Errored || resends > 0
+		return state.Waits() || state == record.Errored || requeues > 0
 	}
 	return true
+}
+
+// duplicateProgress returns the progress of a duplicate. originalID is the earlier
+// message with the same dedup key, or 0 if both are in one commit.
+func (q *Queue) duplicateProgress(it *item, originalID int64) record.Progress {
+	reason := fmt.Sprintf("a duplicate of message %d, by the dedup key %q", originalID, it.row.DedupKey)
+	if originalID == 0 {
+		reason = fmt.Sprintf("a duplicate of a message that came with it, by the dedup key %q", it.row.DedupKey)
+	}
+	return q.progress(it, q.filtered(it.message, reason))
+}
+
+// filtered returns an attempt in which the queue itself filters a message.
+func (q *Queue) filtered(m *devices.Message, reason string) *stage.Attempt {
+	step := record.Step{
+		Kind: record.Decision, Device: q.Stage.Queue, Outcome: string(devices.Filtered), Reason: reason, ReasonHasNoMessageData: true,
+		At: record.At(time.Now()), Node: q.Stage.Node, Version: q.Stage.ChannelVersion,
+	}
+	return &stage.Attempt{
+		Message: m, State: record.Filtered, Device: q.Stage.Queue, Reason: reason,
+		EndedByEngine: true, Steps: []record.Step{step},
+	}
 }

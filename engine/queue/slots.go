@@ -6,8 +6,8 @@ import (
 	"sync"
 )
 
-// slots are a synchronous queue's lanes. Callers get them in the order that
-// they came, and no two that share a name hold one at the same time.
+// slots limit the concurrency of a synchronous queue. Callers get slots in arrival order.
+// Each gives some names, such as its message's key. Two callers that share a name never have slots at the same time.
 type slots struct {
 	mu      sync.Mutex
 	free    int
@@ -16,47 +16,49 @@ type slots struct {
 }
 
 type slotRequest struct {
-	names   []string
-	granted chan struct{}
+	names    []string
+	acquired chan struct{}
 }
 
-// slotNames returns the names under which a message takes a slot. What is empty gives none.
+// slotNames returns the names with which a message acquires a slot. An empty value gives no name.
 func slotNames(key, sourceID, dedupKey string) []string {
 	names := []string{"key " + key, "id " + sourceID, "dedup " + dedupKey}
 	return slices.DeleteFunc(names, func(name string) bool { return name == "key " || name == "id " || name == "dedup " })
 }
 
-func (s *slots) take(ctx context.Context, names []string) error {
-	me := &slotRequest{names, make(chan struct{})}
+// acquire waits for a slot. Unless it returns an error, the caller must call release with the same names.
+func (s *slots) acquire(ctx context.Context, names []string) error {
+	request := &slotRequest{names: names, acquired: make(chan struct{})}
 	s.mu.Lock()
-	s.waiting = append(s.waiting, me)
-	s.grant()
+	s.waiting = append(s.waiting, request)
+	s.assign()
 	s.mu.Unlock()
 	select {
-	case <-me.granted:
+	case <-request.acquired:
 		return nil
 	case <-ctx.Done():
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if at := slices.Index(s.waiting, me); at >= 0 {
-		s.waiting = slices.Delete(s.waiting, at, at+1)
+	if index := slices.Index(s.waiting, request); index >= 0 {
+		s.waiting = slices.Delete(s.waiting, index, index+1)
 		return context.Cause(ctx)
 	}
-	return nil
+	return nil // the slot was assigned just as ctx ended
 }
 
-func (s *slots) give(names []string) {
+func (s *slots) release(names []string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, name := range names {
 		delete(s.inUse, name)
 	}
 	s.free++
-	s.grant()
+	s.assign()
 }
 
-func (s *slots) grant() {
+// assign gives the free slots to the first waiting requests whose names are not in use. The caller must have the lock.
+func (s *slots) assign() {
 	for i := 0; i < len(s.waiting) && s.free > 0; {
 		r := s.waiting[i]
 		if slices.ContainsFunc(r.names, func(name string) bool { return s.inUse[name] }) {
@@ -66,7 +68,8 @@ func (s *slots) grant() {
 		for _, name := range r.names {
 			s.inUse[name] = true
 		}
-		s.free, s.waiting = s.free-1, slices.Delete(s.waiting, i, i+1)
-		close(r.granted)
+		s.waiting = slices.Delete(s.waiting, i, i+1)
+		s.free--
+		close(r.acquired)
 	}
 }

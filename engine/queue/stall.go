@@ -9,33 +9,33 @@ import (
 	"time"
 
 	"github.com/sluice-engine/sluice/internal/activity"
-	"github.com/sluice-engine/sluice/internal/units"
 	"github.com/sluice-engine/sluice/repository"
+	"github.com/sluice-engine/sluice/repository/cluster"
 )
 
 const (
-	// slowAfter is how long a message is in a lane before its reason says what it is doing there.
+	// slowAfter is how long a message must be in a lane before it is reported as slow.
 	slowAfter = time.Second
-	// stalledAfter is how long a queue makes no progress before its own reason says so.
+	// stalledAfter is how long a queue must make no progress before it is reported as stalled.
 	stalledAfter = 3 * time.Second
-	// maxSlow is how many slow lanes of a queue are reported.
-	maxSlow = 100
+	// maxSlowLanes is how many slow lanes of a queue are reported.
+	maxSlowLanes = 100
 )
 
-// stalls gathers what keeps a queue from moving on this node. All versions of a queue share one.
+// stalls collects the reasons why a queue makes no progress on this node. All versions of a queue share one.
 type stalls struct {
 	mu sync.Mutex
-	// dispatcher is the one at work, which may be that of a version that is being replaced.
+	// dispatcher is the running one, or nil. It may belong to a version that is being replaced.
 	dispatcher *dispatcher
-	// waiting are messages of a synchronous queue, which have no row.
-	waiting []*repository.Stall
-	// failure has lasted from failingSince until failedAt at least.
-	failure                repository.Stall
+	// waiting has a stall for each waiting message of a synchronous queue. Those messages are not stored.
+	waiting []*cluster.Stall
+	// failure is the latest failure. Failures began at failingSince, and the latest was at failedAt.
+	failure                cluster.Stall
 	failingSince, failedAt time.Time
 }
 
-// follow reports on a dispatcher until the returned function is called.
-func (s *stalls) follow(d *dispatcher) (end func()) {
+// watch includes a dispatcher's stalls until the returned function is called.
+func (s *stalls) watch(d *dispatcher) (end func()) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.dispatcher = d
@@ -50,36 +50,37 @@ func (s *stalls) follow(d *dispatcher) (end func()) {
 
 // note lists a synchronous message's stall until the returned function is called.
 func (s *stalls) note(text, cause string) (end func()) {
-	stall := &repository.Stall{From: 1, Text: text, Cause: cause}
+	stall := &cluster.Stall{From: 1, Text: text, Cause: cause}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.waiting = append(s.waiting, stall)
 	return func() {
 		s.mu.Lock()
 		defer s.mu.Unlock()
-		s.waiting = slices.DeleteFunc(s.waiting, func(other *repository.Stall) bool { return other == stall })
+		s.waiting = slices.DeleteFunc(s.waiting, func(other *cluster.Stall) bool { return other == stall })
 	}
 }
 
-// noteFailure is for something that will be tried again within stalledAfter. It counts as a stall once it repeats.
-func (s *stalls) noteFailure(text, cause string) {
+// recordFailure records a failure that the caller will retry within stalledAfter. It is reported only once it repeats.
+func (s *stalls) recordFailure(text, cause string) {
 	now := time.Now()
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if now.Sub(s.failedAt) > 10*stalledAfter {
 		s.failingSince = now
 	}
-	s.failure, s.failedAt = repository.Stall{From: 1, Text: text, Cause: cause}, now
+	s.failure = cluster.Stall{From: 1, Text: text, Cause: cause}
+	s.failedAt = now
 }
 
-// noteDatabase reports a failed use of the database.
-func (q *Queue) noteDatabase(err error) {
-	q.stalls.noteFailure("The database does not take the queue's work, which is tried again", repository.Cause(err))
-	q.Trouble(err)
+// recordDatabaseError reports a failed use of the database.
+func (q *Queue) recordDatabaseError(err error) {
+	q.stalls.recordFailure("The queue cannot use the database, and keeps trying", repository.Cause(err))
+	q.SetDatabaseHealth(err)
 }
 
-// Stalls returns what this node knows to keep the queue's messages from moving, the most important first.
-func (q *Queue) Stalls(now time.Time) (all []repository.Stall) {
+// Stalls returns the reasons that this node knows why the queue's messages make no progress, the most important first.
+func (q *Queue) Stalls(now time.Time) (all []cluster.Stall) {
 	s := q.stalls
 	s.mu.Lock()
 	if now.Sub(s.failedAt) < stalledAfter && s.failedAt.After(s.failingSince) {
@@ -96,9 +97,9 @@ func (q *Queue) Stalls(now time.Time) (all []repository.Stall) {
 	return append(all, d.stallsAt(now)...)
 }
 
-func (d *dispatcher) stallsAt(now time.Time) (all []repository.Stall) {
+func (d *dispatcher) stallsAt(now time.Time) (all []cluster.Stall) {
 	var slow []activity.State
-	for _, lane := range d.lanes {
+	for _, lane := range d.laneActivity {
 		if s := lane.State(); !s.Since.IsZero() && now.Sub(s.Since) >= slowAfter {
 			slow = append(slow, s)
 		}
@@ -108,37 +109,41 @@ func (d *dispatcher) stallsAt(now time.Time) (all []repository.Stall) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	stalled := now.Sub(d.settledAt) >= stalledAfter
-	for i, s := range slow[:min(len(slow), maxSlow)] {
-		stall := repository.Stall{Text: describeLane(s, now)}
+	for i, s := range slow[:min(len(slow), maxSlowLanes)] {
+		stall := cluster.Stall{Text: describeLane(s, now)}
 		stall.Message, _ = strconv.ParseInt(s.Message, 10, 64) // a lane's messages have ids
 		if i == 0 && stalled && now.Sub(s.Since) >= stalledAfter {
 			stall.From = 1
 		}
 		all = append(all, stall)
 	}
-	if reading := d.feeder.State(); stalled && !reading.Since.IsZero() && now.Sub(reading.Since) >= stalledAfter {
-		all = append(all, repository.Stall{From: 1, Text: "The queue has been reading its next messages from the database for " + age(reading.Since, now)})
+	reading := d.feederActivity.State()
+	if stalled && !reading.Since.IsZero() && now.Sub(reading.Since) >= stalledAfter {
+		text := "The queue has been reading its next messages from the database for " + formatAge(reading.Since, now)
+		all = append(all, cluster.Stall{From: 1, Text: text})
 	}
-	if !d.lingering.IsZero() && d.Settings.Batch.Linger >= stalledAfter {
-		until := clock(d.lingering.Add(d.Settings.Batch.Linger))
-		all = append(all, repository.Stall{From: 1, Text: "The batch is not full, and lingers for more messages until " + until})
+	if !d.lingerSince.IsZero() && d.Settings.Batch.Linger >= stalledAfter {
+		until := formatTime(d.lingerSince.Add(d.Settings.Batch.Linger))
+		all = append(all, cluster.Stall{From: 1, Text: "The batch is not full, and lingers for more messages until " + until})
 	}
-	if gap, device := d.Stage.RetryGap(); gap > 0 && (d.window.parked || len(d.window.sleeping) > 1) {
-		text := fmt.Sprintf("The device %s keeps failing, so retries are limited to %d a second until a message passes it", device, time.Second/gap)
-		all = append(all, repository.Stall{From: 1, Text: text})
+	gap, device := d.Stage.RetryGap()
+	if gap > 0 && (d.window.hasParkedRetries || len(d.window.sleeping) > 1) {
+		text := fmt.Sprintf("The device %s keeps failing, so retries are limited to %d a second until a message passes it",
+			device, time.Second/gap)
+		all = append(all, cluster.Stall{From: 1, Text: text})
 	}
-	if next := d.window.next; next != nil && (next.blocker != 0 || d.window.rule != 0) {
+	if next := d.window.nextSegment; next != nil && (next.blocker != 0 || d.window.segmentRule != 0) {
 		text := "The queue's order_by or concurrency has changed, and the messages that were stored before go first"
 		if next.blocker != 0 {
 			text += fmt.Sprintf("; message %d is one of them, and is paused or holds its key", next.blocker)
 		}
-		all = append(all, repository.Stall{From: next.id, Text: text})
+		all = append(all, cluster.Stall{From: next.id, Text: text})
 	}
 	return all
 }
 
 func describeLane(s activity.State, now time.Time) string {
-	text := fmt.Sprintf("Message %s has been in its lane for %s, and is ", s.Message, age(s.Since, now))
+	text := fmt.Sprintf("Message %s has been in its lane for %s, and is ", s.Message, formatAge(s.Since, now))
 	switch {
 	case s.Device != "" && s.WaitingFor != "":
 		return text + "at the device " + s.Device + ", waiting for " + s.WaitingFor
@@ -147,9 +152,3 @@ func describeLane(s activity.State, now time.Time) string {
 	}
 	return text + "waiting for " + cmp.Or(s.WaitingFor, "the database")
 }
-
-func age(since, now time.Time) string {
-	return units.FormatDuration(now.Sub(since).Truncate(time.Second))
-}
-
-func clock(t time.Time) string { return t.UTC().Format("2006-01-02 15:04:05 UTC") }

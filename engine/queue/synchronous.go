@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"strconv"
 	"sync"
 	"time"
 
@@ -12,266 +13,270 @@ import (
 	"github.com/sluice-engine/sluice/engine/stage"
 	"github.com/sluice-engine/sluice/internal/backoff"
 	"github.com/sluice-engine/sluice/internal/budget"
+	"github.com/sluice-engine/sluice/internal/record"
 	"github.com/sluice-engine/sluice/repository"
+	"github.com/sluice-engine/sluice/repository/messages"
 )
 
-// storePatience is how long a finished message of an impatient sender may take to be stored.
-const storePatience = 10 * time.Second
+// storeTimeout is how long it may take to store a finished message for a caller that does not wait.
+const storeTimeout = 10 * time.Second
 
-// processNow is synchronous mode: each message is processed first, and stored
-// only if it did not fail. Keys run side by side if the queue has the lanes.
-func (e *emission) processNow(ctx, work context.Context, parties []party, places []int) {
-	var rows [][]int
-	rowOf := map[string]int{}
-	for n, p := range parties {
-		key := p[0].arrival.Key
-		if e.strict() {
-			key = "all"
-		}
-		row, known := rowOf[key]
-		if !known || key == "" {
-			row, rowOf[key], rows = len(rows), len(rows), append(rows, nil)
-		}
-		rows[row] = append(rows[row], n)
-	}
+// A synchronous runs a queue in synchronous mode. It processes each message in
+// the caller's goroutine, and stores it afterwards, unless it has failed.
+// A failure goes back to the source, which still has the message.
+type synchronous struct {
+	*Options
+	queue *Queue
+	// slots limit the concurrency. Lanes take them too, for messages that are stored.
+	slots slots
+}
 
-	failed := make([]map[string]bool, len(rows))
+func newSynchronous(q *Queue) *synchronous {
+	return &synchronous{Options: &q.Options, queue: q, slots: slots{free: q.Settings.Concurrency, inUse: map[string]bool{}}}
+}
+
+// processAll processes the groups of a call, and sets their verdicts, which are at the indexes.
+// Different keys run concurrently if the queue's concurrency allows it.
+func (s *synchronous) processAll(ctx, workCtx context.Context, call *emitCall, groups []group, indexes []int) {
+	sequences := s.sequences(groups)
+	failedKeys := make([]map[string]bool, len(sequences))
 	var running sync.WaitGroup
-	for i, row := range rows {
+	for i, sequence := range sequences {
 		running.Go(func() {
-			failed[i] = map[string]bool{}
-			for _, n := range row {
-				e.verdicts[places[n]] = e.processParty(ctx, work, parties[n], failed[i])
-				parties[n] = nil // so that what its devices made can go
+			failedKeys[i] = map[string]bool{}
+			for _, n := range sequence {
+				call.verdicts[indexes[n]] = s.processGroup(ctx, workCtx, call, groups[n], failedKeys[i])
+				groups[n] = nil // frees what its devices made
 			}
 		})
 	}
 	running.Wait()
-	for _, keys := range failed {
-		maps.Copy(e.failed, keys)
+	for _, keys := range failedKeys {
+		maps.Copy(call.failedKeys, keys)
 	}
 }
 
-// processParty processes a party's messages in order, up to the first that fails, and adds to failed the keys that must not go on.
-func (e *emission) processParty(ctx, work context.Context, p party, failed map[string]bool) (verdict devices.Verdict) {
-	work, usage := e.Budget.SynchronousProducts.Open(work)
+// sequences divides the indexes of the groups into lists, each of which must run in order.
+func (s *synchronous) sequences(groups []group) (sequences [][]int) {
+	byKey := map[string]int{}
+	for n, g := range groups {
+		key := g[0].row.Key
+		if s.queue.strict() {
+			key = "all"
+		}
+		i, known := byKey[key]
+		if !known || key == "" {
+			i = len(sequences)
+			byKey[key] = i
+			sequences = append(sequences, nil)
+		}
+		sequences[i] = append(sequences[i], n)
+	}
+	return sequences
+}
+
+// processGroup processes a group's items in order, up to the first that fails.
+// It adds to failedKeys the keys whose later messages must be rejected.
+func (s *synchronous) processGroup(ctx, workCtx context.Context, call *emitCall, g group, failedKeys map[string]bool) (verdict devices.Verdict) {
+	workCtx, usage := s.Budget.SynchronousOutput.NewUsage(workCtx)
 	var err error
-	var reach Reach
-	for i, one := range p {
-		key := one.arrival.Key
-		if failed[key] || e.failed[key] {
-			err = errBehind
+	var reach Delivery
+	for i, it := range g {
+		key := it.row.Key
+		if failedKeys[key] || call.failedKeys[key] {
+			err = errEarlierRejected
 		} else if err == nil {
-			err = e.processOne(ctx, work, e.from, one, &reach)
+			err = s.process(ctx, workCtx, call.from, it, &reach)
 			usage.Release()
 		}
 		if err != nil && key != "" {
-			failed[key] = true
+			failedKeys[key] = true
 		}
 		if i == 0 {
-			verdict = one.verdict
+			verdict = it.verdict
 		}
-		p[i] = nil
+		g[i] = nil // frees what its devices made
 	}
 	if err != nil {
 		return devices.Verdict{Err: reach.attach(err)}
 	}
-	if reply := verdict.Reply; reply != nil && len(e.verdicts) > 1 && devices.Size(len(reply.Body)) > budget.Small {
+	// A call with many messages would keep all of their replies in memory, so it gets only small ones.
+	if reply := verdict.Reply; reply != nil && len(call.verdicts) > 1 && devices.Size(len(reply.Body)) > budget.SmallOutput {
 		reply.Body = nil
 	}
 	return verdict
 }
 
-func (q *Queue) processOne(ctx, work context.Context, from Sender, e *entrant, reach *Reach) error {
-	a := &e.arrival
-	names := slotNames(a.Key, a.SourceID, a.DedupKey)
-	if err := q.slots.take(ctx, names); err != nil {
-		return fmt.Errorf("no lane came free: %w", err)
+// process takes one item through the stage, and stores it.
+func (s *synchronous) process(ctx, workCtx context.Context, from Caller, it *item, reach *Delivery) error {
+	q := s.queue
+	row := &it.row
+	names := slotNames(row.Key, row.SourceID, row.DedupKey)
+	if err := s.slots.acquire(ctx, names); err != nil {
+		return fmt.Errorf("timed out waiting for a free lane: %w", err)
 	}
-	defer q.slots.give(names)
+	defer s.slots.release(names)
 
-	var done bool
-	if err := q.persist(ctx, func() (err error) { done, err = q.screen(ctx, e); return err }); err != nil || done {
+	var redelivered bool
+	err := q.retry(ctx, func() (err error) {
+		redelivered, err = s.checkDuplicate(ctx, it)
+		return err
+	})
+	if err != nil || redelivered {
 		return err
 	}
-	var next handover
-	var reply devices.Reply
-	defer func() { e.verdict.Reply = &reply }()
-	if a.State == repository.Queued {
-		p := newParcel(e.message, a.Progress)
-		try, err := q.runNow(ctx, work, from, p, q.identity(e)+from.Content, reach)
+
+	var successors handover
+	if row.State == record.Queued {
+		attempt, err := s.runStage(ctx, workCtx, from, it, reach)
 		if err != nil {
 			return err
 		}
-		if next, err = q.handover(work, try, 0, q.rule); err != nil {
+		successors, err = q.prepareHandover(workCtx, attempt, 0, q.rule)
+		if err != nil {
 			return err
 		}
-		a.Progress = q.progress(p, try)
+		it.setProgress(q.progress(it, attempt))
 	}
-	reply = devices.Reply{Body: e.message.Body(), Filtered: a.State == repository.Filtered, Reason: a.Reason}
-	if a.State == repository.Errored && e.message.Fault == "" {
-		return q.giveBack(work, e)
+	if row.State == record.Errored && it.message.Fault == "" {
+		return s.returnToSource(workCtx, it)
 	}
 
-	// The devices have done their work, so this is worth finishing even if the sender has gone.
-	if !from.Patient {
-		var cancel context.CancelFunc
-		work, cancel = context.WithTimeout(context.WithoutCancel(work), storePatience)
-		defer cancel()
+	reply := &devices.Reply{Body: it.message.Body(), Filtered: row.State == record.Filtered, Reason: row.Reason}
+	if err := s.store(ctx, workCtx, from, it, successors); err != nil {
+		return err
 	}
-	if next == nil {
-		return q.store(work, []party{{e}}, true)
-	}
-	commit := func() error { return q.persist(work, func() error { return q.storeWith(work, e, next) }) }
-	err := next.blocked()
-	if err == nil {
-		err = commit()
-	}
-	if full, ok := errors.AsType[repository.FullError](err); ok && from.Patient {
-		defer q.stalls.note("A message is waiting to be handed over, because "+fullReason(q.known(full.Queue)), "")()
-		return next.whenRoom(ctx, a.ReceivedAt, commit)
-	}
-	return q.wordFull(err)
+	it.verdict.Reply = reply
+	return nil
 }
 
-// screen looks for the message's source id and business key. It reports true if the message is stored already.
-func (q *Queue) screen(ctx context.Context, e *entrant) (stored bool, err error) {
-	a, now := &e.arrival, time.Now()
-	if a.SourceID != "" {
-		id, err := q.DB.StoredCopy(ctx, q.ID, a.Source, a.Origin, a.SourceID, now)
+// checkDuplicate looks up an item's source id and dedup key. It reports true if the
+// message is stored already. If only the dedup key is taken, it filters the item.
+func (s *synchronous) checkDuplicate(ctx context.Context, it *item) (redelivered bool, err error) {
+	row := &it.row
+	now := time.Now()
+	if row.SourceID != "" {
+		id, err := messages.FindDuplicate(ctx, s.DB, s.ID, row.Sender, row.Origin, row.SourceID, now)
 		if err != nil {
 			return false, err
 		}
 		if id != 0 {
-			e.verdict = devices.Verdict{ID: fmt.Sprint(id), Duplicate: true}
-			q.Totals.Duplicates.Add(1)
+			it.verdict = devices.Verdict{ID: strconv.FormatInt(id, 10), Duplicate: true}
+			s.Totals.Duplicates.Add(1)
 			return true, nil
 		}
 	}
-	if a.DedupKey != "" && a.State == repository.Queued && a.Source != repository.CopySource {
-		claimed, err := q.claimed(ctx, []string{a.DedupKey}, now)
-		if err != nil {
-			return false, err
-		}
-		if first, taken := claimed[a.DedupKey]; taken {
-			a.Progress = q.duplicate(e, first)
-		}
+	if row.DedupKey == "" || row.State != record.Queued || row.Sender == record.EditedCopy {
+		return false, nil
+	}
+	claimedBy, err := s.queue.writer.claimed(ctx, []string{row.DedupKey}, now)
+	if err != nil {
+		return false, err
+	}
+	if originalID, taken := claimedBy[row.DedupKey]; taken {
+		it.setProgress(s.queue.duplicateProgress(it, originalID))
 	}
 	return false, nil
 }
 
-// runNow takes a message through the stage, and waits here for its retries.
-func (q *Queue) runNow(ctx, work context.Context, from Sender, p *parcel, identity string, reach *Reach) (*stage.Try, error) {
-	try := p.begin(q.Stage)
-	try.Identity = identity
-	moved := func() {}
-	defer func() { moved() }()
+// runStage takes an item through the stage, and waits here for its retries.
+func (s *synchronous) runStage(ctx, workCtx context.Context, from Caller, it *item, reach *Delivery) (*stage.Attempt, error) {
+	q := s.queue
+	attempt := it.beginAttempt(s.Stage)
+	attempt.Identity = q.intake.identity(it) + from.IdempotencySalt
+	endStall := func() {}
+	defer func() { endStall() }()
 	for {
-		if err := q.clearToStart(ctx); err != nil {
+		if err := q.awaitStart(ctx); err != nil {
 			return nil, err
 		}
-		q.Stage.Run(work, try)
-		reach.add(q.Stage, try)
-		if try.RefuseDelay(); try.State != repository.Queued {
-			return try, nil
+		s.Stage.Run(workCtx, attempt)
+		reach.add(s.Stage, attempt)
+		attempt.RefuseDelay()
+		if attempt.State != record.Queued {
+			return attempt, nil
 		}
-		moved()
-		moved = q.stalls.note(fmt.Sprintf("A message is retrying the device %s after attempt %d; the next try is at %s",
-			try.Device, try.Message.Attempt, clock(try.DueAt)), try.Reason)
-		if try.Cancels > 0 && !from.Patient || !backoff.Sleep(ctx, time.Until(try.DueAt)) {
-			return nil, fmt.Errorf("the device %s cannot take the message now: %s", try.Device, try.Reason)
+
+		endStall()
+		text := fmt.Sprintf("A message is retrying the device %s after attempt %d; the next try is at %s",
+			attempt.Device, attempt.Message.Attempt, formatTime(attempt.DueAt))
+		endStall = q.stalls.note(text, attempt.Reason)
+		mayWait := attempt.Cancels == 0 || from.CanWait
+		if !mayWait || !backoff.Sleep(ctx, time.Until(attempt.DueAt)) {
+			return nil, fmt.Errorf("the device %s cannot take the message now: %s", attempt.Device, attempt.Reason)
 		}
-		p.note(try)
+
+		it.row.History = record.Append(it.row.History, attempt.Steps...)
+		attempt.State = ""
+		attempt.Steps = nil
+		attempt.Message.Attempt++
 	}
 }
 
-// clearToStart waits out the throttle, and fails if the queue is paused or disabled.
-func (q *Queue) clearToStart(ctx context.Context) error {
-	for ctx.Err() == nil {
-		var paused bool
-		if err := q.persist(ctx, func() (err error) { paused, err = q.paused(ctx); return err }); err != nil {
-			return err
-		}
-		now := time.Now()
-		r := q.timetable.at(now)
-		switch {
-		case paused:
-			return errors.New("the queue is paused")
-		case r.disabled:
-			return errors.New("the queue is disabled")
-		case r.gap == 0:
-			return nil
-		}
-		if claimed, again := q.pacer.claim(now, r.gap); !claimed {
-			backoff.Sleep(ctx, min(time.Until(earlier(again, r.until)), time.Second))
-		} else if q.start(ctx, r.gap) == nil {
-			return nil
-		} else {
-			backoff.Sleep(ctx, databaseWait(3))
-		}
-	}
-	return fmt.Errorf("the message's turn did not come: %w", context.Cause(ctx))
+// returnToSource counts and logs a failure, and returns it as the error for the source.
+func (s *synchronous) returnToSource(ctx context.Context, it *item) error {
+	row := &it.row
+	s.queue.meter.returned(row)
+	s.SetDatabaseHealth(messages.CountReturned(ctx, s.DB, s.ID))
+	s.Log.Warn("a message failed, and goes back to its source",
+		"event", "message.returned", "source_id", row.SourceID, "at", row.Device, "reason", row.Reason)
+	return devices.Permanent(fmt.Errorf("%w at the device %s: %s", devices.ErrFailed, row.Device, row.Reason))
 }
 
-// paused asks the database only where this node's dispatcher cannot tell.
-func (q *Queue) paused(ctx context.Context) (bool, error) {
-	if d := q.dispatcher.Load(); d != nil {
-		d.mu.Lock()
-		current, paused := d.current(), d.control.Paused
-		d.mu.Unlock()
-		if current {
-			return paused, nil
-		}
+// store stores a finished item with its successors.
+func (s *synchronous) store(ctx, workCtx context.Context, from Caller, it *item, successors handover) error {
+	q := s.queue
+	if !from.CanWait {
+		// The devices have done their work, so store the item even if the caller has gone.
+		var cancel context.CancelFunc
+		workCtx, cancel = context.WithTimeout(context.WithoutCancel(workCtx), storeTimeout)
+		defer cancel()
 	}
-	return q.DB.Paused(ctx, q.ID)
-}
+	if successors == nil {
+		return q.writer.store(workCtx, []group{{it}}, sharedCommit)
+	}
 
-// giveBack counts and logs a failure, and returns it for the source.
-func (q *Queue) giveBack(ctx context.Context, e *entrant) error {
-	q.meter.returned(&e.arrival)
-	q.Trouble(q.DB.CountReturn(ctx, q.ID))
-	q.Log.Warn("a message failed, and goes back to its source", "event", "message.returned", "source_id", e.arrival.SourceID, "at", e.arrival.Device, "reason", e.arrival.Reason)
-	return devices.Permanent(fmt.Errorf("%w at the device %s: %s", devices.ErrFailed, e.arrival.Device, e.arrival.Reason))
-}
-
-// storeWith stores a finished message and its successors in one commit.
-func (q *Queue) storeWith(ctx context.Context, e *entrant, next handover) error {
-	own, err := q.ship(ctx, party{e})
-	if err != nil {
-		return err
+	commit := func() error {
+		return q.retry(workCtx, func() error { return s.insertWithSuccessors(workCtx, it, successors) })
 	}
-	shipments, intakes, err := shipAll(ctx, next)
-	if err != nil {
-		return err
-	}
-	err = q.DB.Store(ctx, &own.intake, intakes...)
-	for _, s := range append(shipments, own) {
-		s.ended(err)
-	}
+	err := successors.checkWaitLists()
 	if err == nil {
-		for target, p := range next {
-			q.meter.passed(target.ID, len(p))
-		}
+		err = commit()
 	}
-	if errors.Is(err, repository.ErrStale) {
-		return q.store(ctx, []party{{e}}, true) // which stores nothing, and finds its id
+	full, isFull := errors.AsType[repository.FullError](err)
+	if !isFull || !from.CanWait {
+		return q.explainFull(err)
 	}
-	e.arrival.InDoubt = e.arrival.InDoubt || err != nil && !isFull(err)
-	return err
+	endStall := q.stalls.note("A message is waiting to be handed over, because "+fullReason(q.selfOrTarget(full.Queue)), "")
+	defer endStall()
+	return successors.whenRoom(ctx, it.row.ReceivedAt, commit)
 }
 
-// persist uses the database until that works, a quota refuses it, or ctx ends.
-func (q *Queue) persist(ctx context.Context, use func() error) error {
-	for failures := 1; ; failures++ {
-		err := use()
-		if err == nil || isFull(err) {
-			return err
-		}
-		if ctx.Err() == nil && !errors.Is(err, repository.ErrRaced) {
-			q.noteDatabase(err)
-		}
-		if !backoff.Sleep(ctx, databaseWait(failures)) {
-			return fmt.Errorf("the database did not answer: %s", repository.Cause(err))
-		}
+// insertWithSuccessors makes one commit.
+func (s *synchronous) insertWithSuccessors(ctx context.Context, it *item, successors handover) error {
+	q := s.queue
+	own, err := q.writer.newInsertBatch(ctx, group{it})
+	if err != nil {
+		return err
 	}
+	batches, inserts, err := batchHandovers(ctx, successors)
+	if err != nil {
+		return err
+	}
+	err = messages.Store(ctx, s.DB, &own.insert, inserts...)
+	for _, batch := range append(batches, own) {
+		batch.finish(err)
+	}
+	switch {
+	case err == nil:
+		for target, items := range successors {
+			q.meter.storedIn(target.ID, len(items))
+		}
+	case errors.Is(err, repository.ErrStale):
+		// An earlier commit succeeded. This one stores nothing, and finds the message's id.
+		return q.writer.store(ctx, []group{{it}}, sharedCommit)
+	case !repository.IsFull(err):
+		it.row.MaybeStored = true
+	}
+	return err
 }

@@ -11,29 +11,29 @@ import (
 
 // A timetable says when a queue is disabled, and how it is throttled.
 type timetable struct {
-	always   bool
-	disabled []schedule.Window
-	rules    []rule
-	last     atomic.Pointer[regime]
+	alwaysDisabled bool
+	disabled       []schedule.Window
+	rules          []throttleRule
+	cached         atomic.Pointer[period]
 }
 
-type rule struct {
+type throttleRule struct {
 	gap time.Duration
 	// window is nil for a rule that always applies.
 	window *schedule.Window
 }
 
-// A regime is what holds for a stretch of time. A zero until is for ever.
-type regime struct {
+// A period is a span of time in which the timetable's answer does not change. If until is zero, it has no end.
+type period struct {
 	disabled    bool
 	gap         time.Duration
 	from, until time.Time
-	// enabledAt is the end of the disabled period, or zero if none is in sight.
+	// enabledAt is when a disabled queue is enabled again, or zero if that is not known.
 	enabledAt time.Time
 }
 
 func newTimetable(s config.Queue) (t *timetable, err error) {
-	t = &timetable{always: s.Disabled.Always}
+	t = &timetable{alwaysDisabled: s.Disabled.Always}
 	compile := func(w config.Window) schedule.Window {
 		compiled, failure := w.Schedule()
 		err = errors.Join(err, failure)
@@ -43,7 +43,7 @@ func newTimetable(s config.Queue) (t *timetable, err error) {
 		t.disabled = append(t.disabled, compile(w))
 	}
 	for _, throttle := range s.Throttle {
-		r := rule{gap: throttle.MinGap}
+		r := throttleRule{gap: throttle.MinGap}
 		if throttle.Window != nil {
 			r.window = new(compile(*throttle.Window))
 		}
@@ -52,47 +52,46 @@ func newTimetable(s config.Queue) (t *timetable, err error) {
 	return t, err
 }
 
-// at is asked for every message, so it works the windows out only when one may have changed.
-func (t *timetable) at(now time.Time) *regime {
-	now = now.Round(0) // windows go by the wall clock
-	if r := t.last.Load(); r != nil && !now.Before(r.from) && (r.until.IsZero() || now.Before(r.until)) {
-		return r
+// at returns the period that includes now. It is called for every message, so it caches the last period.
+func (t *timetable) at(now time.Time) *period {
+	now = now.Round(0) // schedules use the wall clock, so drop the monotonic reading
+	if cached := t.cached.Load(); cached != nil && cached.includes(now) {
+		return cached
 	}
-	r := &regime{disabled: t.always, from: now}
-	open := func(w schedule.Window) bool {
-		open, change := w.At(now)
-		r.until = earlier(r.until, change)
-		return open
-	}
+	p := &period{disabled: t.alwaysDisabled, from: now}
 	for _, w := range t.disabled {
-		r.disabled = open(w) || r.disabled
+		open, changesAt := w.At(now)
+		p.until = earlier(p.until, changesAt)
+		p.disabled = p.disabled || open
 	}
-	if r.disabled && !t.always {
-		r.enabledAt, _ = schedule.OpenUntil(now, t.disabled...)
+	if p.disabled && !t.alwaysDisabled {
+		p.enabledAt, _ = schedule.OpenUntil(now, t.disabled...)
 	}
 	for _, rule := range t.rules {
-		if rule.window == nil || open(*rule.window) {
-			r.gap = rule.gap
+		applies := true
+		if rule.window != nil {
+			var changesAt time.Time
+			applies, changesAt = rule.window.At(now)
+			p.until = earlier(p.until, changesAt)
+		}
+		if applies {
+			p.gap = rule.gap
 			break
 		}
 	}
-	t.last.Store(r)
-	return r
+	t.cached.Store(p)
+	return p
 }
 
-// earlier returns the first of two times, where zero is never.
-func earlier(a, b time.Time) time.Time {
-	if a.IsZero() || !b.IsZero() && b.Before(a) {
-		return b
-	}
-	return a
+func (p *period) includes(at time.Time) bool {
+	return !at.Before(p.from) && (p.until.IsZero() || at.Before(p.until))
 }
 
-// Disabled reports whether the queue is disabled, and until when. That is zero if no end is in sight.
+// Disabled reports whether the queue is disabled. until is when that ends, or zero if that is not known.
 func (q *Queue) Disabled(now time.Time) (until time.Time, disabled bool) {
-	r := q.timetable.at(now)
-	return r.enabledAt, r.disabled
+	p := q.timetable.at(now)
+	return p.enabledAt, p.disabled
 }
 
-// Gap returns the least time between two messages that applies now.
-func (q *Queue) Gap(now time.Time) time.Duration { return q.timetable.at(now).gap }
+// ThrottleGap returns the throttle's current minimum time between two messages, or 0.
+func (q *Queue) ThrottleGap(now time.Time) time.Duration { return q.timetable.at(now).gap }

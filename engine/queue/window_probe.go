@@ -4,54 +4,54 @@ import (
 	"slices"
 	"time"
 
-	"github.com/sluice-engine/sluice/repository"
+	"github.com/sluice-engine/sluice/internal/record"
 )
 
-// blocksOthers reports whether a message is the first of its strand, and later ones may be waiting behind it.
+// blocksOthers reports whether a message is the first of its key queue, and later ones may be waiting for it.
 func (w *window) blocksOthers(id int64) bool {
 	e := w.entries[id]
 	if e == nil || e.running {
 		return false
 	}
-	s := e.strand
-	return !s.running && s.waiting[0] == e && (len(s.waiting) > 1 || s.spilled)
+	kq := e.keyQueue
+	return !kq.running && kq.waiting[0] == e && (len(kq.waiting) > 1 || kq.truncated)
 }
 
-// reserve keeps other lanes from a waiting message's strand, until unreserve gets the result.
-// That is an entry which stands for no message.
+// reserve keeps other lanes away from a waiting message's key queue, until unreserve is called with the result.
+// The result is a running entry with a negative id. It represents no message, but keeps the key queue through a rewind.
 func (w *window) reserve(id int64) *entry {
-	s := w.entries[id].strand
-	s.running = true
-	reservation := &entry{Ref: repository.Ref{ID: -id}, strand: s, running: true}
+	kq := w.entries[id].keyQueue
+	kq.running = true
+	reservation := &entry{Ref: record.Ref{ID: -id}, keyQueue: kq, running: true}
 	w.entries[reservation.ID] = reservation
 	return reservation
 }
 
 func (w *window) unreserve(reservation *entry) {
 	var reread []string
-	if s := reservation.strand; s.doubted {
-		reread = []string{s.key}
+	if kq := reservation.keyQueue; kq.rereadWhileRunning {
+		reread = []string{kq.key}
 	}
 	w.finish([]*entry{reservation}, nil, reread)
 }
 
-// takeAhead marks a message as running out of its turn, whether it is in the window or not.
-// It returns nil if a lane has the message.
-func (w *window) takeAhead(ref repository.Ref) *entry {
+// takeOutOfOrder marks a message as running, whatever its position, and even if it is not in the window.
+// It returns nil if the message is running already.
+func (w *window) takeOutOfOrder(ref record.Ref) *entry {
 	if known := w.entries[ref.ID]; known != nil {
 		if known.running {
 			return nil
 		}
-		w.release(known)
-		s := known.strand
-		s.waiting = slices.DeleteFunc(s.waiting, func(e *entry) bool { return e == known })
-		s.alarm = time.Time{}
-		w.list(s)
+		w.dropBody(known)
+		kq := known.keyQueue
+		kq.waiting = slices.DeleteFunc(kq.waiting, func(e *entry) bool { return e == known })
+		kq.wakeAt = time.Time{}
+		w.updateLists(kq)
 	}
-	e := &entry{Ref: ref, strand: &strand{running: true}, running: true}
-	e.weight = e.size()
-	w.runningBytes += e.weight
+	e := &entry{Ref: ref, keyQueue: &keyQueue{running: true}, running: true}
+	e.countedBytes = e.size()
+	w.runningBytes += e.countedBytes
 	w.entries[ref.ID] = e
-	w.furthest = max(w.furthest, ref.ID) // so that no read under way takes it for untouched
+	w.furthest = max(w.furthest, ref.ID) // so that a read in progress does not mark it as untouched
 	return e
 }

@@ -1,89 +1,81 @@
 package queue
 
 import (
-	"container/heap"
+	"slices"
 	"time"
 
-	"github.com/sluice-engine/sluice/repository"
+	"github.com/sluice-engine/sluice/internal/record"
 )
 
-// take returns up to count messages that may run now, and marks them running.
-// Strands take turns, and one that is running gives no more. Only the first
-// message may bring the total above maxBytes.
+// take returns up to count entries that may run now, and marks them as running. It serves the key
+// queues in rotation, and skips those that are running. The total size is at most maxBytes,
+// unless the first entry alone is larger.
 func (w *window) take(now time.Time, count int, maxBytes int64) []*entry {
 	w.wake(now)
 	var taken []*entry
 	var bytes int64
 	fits := func(e *entry) bool {
-		return len(taken) < count && (w.ceiling == 0 || e.ID < w.ceiling) && (len(taken) == 0 || bytes+e.size() <= maxBytes) &&
-			(w.runningBytes == 0 || w.runningBytes+e.size() <= w.maxRunningBytes)
+		beforeHold := w.firstHold == 0 || e.ID < w.firstHold
+		fitsBatch := len(taken) == 0 || bytes+e.size() <= maxBytes
+		fitsLanes := w.runningBytes == 0 || w.runningBytes+e.size() <= w.maxRunningBytes
+		return len(taken) < count && beforeHold && fitsBatch && fitsLanes
 	}
 	for len(w.ready) > 0 && len(taken) < count {
-		s := w.ready[0]
-		if !s.running && len(s.waiting) > 0 && w.isDue(s.waiting[0], now) && !fits(s.waiting[0]) {
-			break
+		kq := w.ready[0]
+		hasWork := !kq.running && len(kq.waiting) > 0
+		if hasWork && w.isDue(kq.waiting[0], now) && !fits(kq.waiting[0]) {
+			break // it stays first, so that smaller messages cannot starve it
 		}
-		w.ready[0], s.listed = nil, false
-		if w.ready = w.ready[1:]; s.running || len(s.waiting) == 0 {
+		w.ready[0] = nil
+		w.ready = w.ready[1:]
+		kq.isReady = false
+		if !hasWork {
 			continue
 		}
-		if first := s.waiting[0]; first.returned {
+		if first := kq.waiting[0]; first.returned {
 			first.returned = false
 			if w.retryGap > 0 && !first.DueAt.IsZero() {
-				w.sleep(s) // even if it is due, since retries are spaced as they wake
+				w.sleep(kq) // even if it is due, because wake keeps the gap between retries
 				continue
 			}
 		}
-		for len(s.waiting) > 0 && w.isDue(s.waiting[0], now) && fits(s.waiting[0]) {
-			e := s.waiting[0]
-			s.waiting[0], s.waiting = nil, s.waiting[1:]
-			w.idleBytes -= e.weight
-			e.running, s.running, e.weight = true, true, e.size()
-			w.runningBytes += e.weight
-			taken, bytes = append(taken, e), bytes+e.weight
+		for len(kq.waiting) > 0 && w.isDue(kq.waiting[0], now) && fits(kq.waiting[0]) {
+			e := w.takeFirst(kq)
+			taken = append(taken, e)
+			bytes += e.countedBytes
 		}
-		if s.running {
-			w.list(s)
+		if kq.running {
+			w.updateLists(kq)
 		} else {
-			w.sleep(s)
+			w.sleep(kq)
 		}
 	}
 	return taken
 }
 
-// sleep sets a strand aside until its first message is due. A stuck key keeps
-// only that message in the window, so that many of them leave room for others.
-func (w *window) sleep(s *strand) {
-	if !w.strict {
-		w.trim(s, 1)
-		w.release(s.waiting[0])
-	}
-	s.alarm = s.waiting[0].DueAt
-	if w.parked {
-		w.toPark = append(w.toPark, alarm{s.alarm, s})
-	} else {
-		heap.Push(&w.sleeping, alarm{s.alarm, s})
-	}
+// takeFirst removes the first entry from a key queue, and marks both as running.
+func (w *window) takeFirst(kq *keyQueue) *entry {
+	e := kq.waiting[0]
+	kq.waiting[0] = nil
+	kq.waiting = kq.waiting[1:]
+	kq.running = true
+	e.running = true
+	w.waitingBytes -= e.countedBytes
+	e.countedBytes = e.size()
+	w.runningBytes += e.countedBytes
+	return e
 }
 
-func (w *window) wake(now time.Time) {
-	for len(w.sleeping) > 0 && !w.nextAlarm().After(now) {
-		if a := heap.Pop(&w.sleeping).(alarm); a.strand.alarm.Equal(a.at) {
-			a.strand.alarm = time.Time{}
-			w.list(a.strand)
-			w.nextRetry = now.Add(w.retryGap)
-		}
-	}
-}
-
-// fills reports whether what is ready to run would fill a batch.
-func (w *window) fills(count int, bytes int64) bool {
-	for _, s := range w.ready {
-		if s.running {
+// fillsBatch reports whether what is ready to run would fill a batch.
+func (w *window) fillsBatch(count int, bytes int64) bool {
+	for _, kq := range w.ready {
+		if kq.running {
 			continue
 		}
-		for _, e := range s.waiting {
-			if count, bytes = count-1, bytes-e.size(); count <= 0 || bytes <= 0 {
+		for _, e := range kq.waiting {
+			count--
+			bytes -= e.size()
+			if count <= 0 || bytes <= 0 {
 				return true
 			}
 		}
@@ -91,81 +83,77 @@ func (w *window) fills(count int, bytes int64) bool {
 	return false
 }
 
-// nextAlarm is when a sleeping strand is next due, or zero.
-func (w *window) nextAlarm() time.Time {
-	if len(w.sleeping) == 0 {
-		return time.Time{}
-	}
-	if w.retryGap > 0 && w.nextRetry.After(w.sleeping[0].at) {
-		return w.nextRetry
-	}
-	return w.sleeping[0].at
-}
-
-// finish ends the run of what one take returned. back has the next turn of
-// each message that is still queued, and held the keys that an error now holds.
-func (w *window) finish(taken []*entry, back []repository.Ref, held []string) {
-	doubted := map[int64]bool{}
+// finish removes the entries that one call of take returned, and lets their keys run again. stillQueued has the
+// current version of each of them that is still queued. rereadKeys lists the keys that may now be held or paused.
+func (w *window) finish(taken []*entry, stillQueued []record.Ref, rereadKeys []string) {
+	mayBePaused := map[int64]bool{}
 	for _, e := range taken {
-		w.runningBytes -= e.weight
+		w.runningBytes -= e.countedBytes
 		delete(w.entries, e.ID)
-		if e.again {
-			back = append(back, e.Ref)
+		if e.requeued {
+			stillQueued = append(stillQueued, e.Ref)
 		}
-		if e.strand.doubted && e.Key != "" {
-			doubted[e.ID] = true
+		if e.keyQueue.rereadWhileRunning && e.Key != "" {
+			mayBePaused[e.ID] = true
 		}
 	}
-	for _, ref := range back {
+	for _, ref := range stillQueued {
 		w.admit(&entry{Ref: ref, returned: true})
-		if doubted[ref.ID] {
-			held = append(held, ref.Key)
+		if mayBePaused[ref.ID] {
+			rereadKeys = append(rereadKeys, ref.Key)
 		}
 	}
 	for _, e := range taken {
-		if s := e.strand; s.running {
-			s.running, s.doubted = false, false
-			w.list(s)
+		if kq := e.keyQueue; kq.running {
+			kq.running = false
+			kq.rereadWhileRunning = false
+			w.updateLists(kq)
 		}
 	}
-	for _, key := range held {
+	for _, key := range rereadKeys {
 		w.reread(key)
 	}
 }
 
-// upcoming returns waiting messages without a body, in about the order that
-// they will run, to be read along with those that are needed now.
+// upcoming chooses waiting entries whose bodies should be read together with those of the needed ones,
+// roughly in the order in which they will run. It adds their sizes to waitingBytes.
 func (w *window) upcoming(now time.Time, needed []*entry) []*entry {
-	count, bytes := w.readCount-len(needed), w.readBytes-w.idleBytes
-	var strands []*strand
-	if all := w.strands[""]; w.strict && all != nil && all.running && needed == nil {
-		strands = append(strands, all)
+	count := w.readCount - len(needed)
+	bytes := w.readBytes - w.waitingBytes
+	var queues []*keyQueue
+	all := w.keyQueues[""]
+	if w.strict && all != nil && all.running && needed == nil {
+		queues = append(queues, all)
 	}
 	for _, e := range needed {
 		bytes -= e.size()
-		if len(strands) == 0 || strands[len(strands)-1] != e.strand {
-			strands = append(strands, e.strand)
+		if len(queues) == 0 || queues[len(queues)-1] != e.keyQueue {
+			queues = append(queues, e.keyQueue)
 		}
 	}
-	strands = append(w.ready[:min(len(w.ready), 2*w.readCount):min(len(w.ready), 2*w.readCount)], strands...)
+	firstReady := w.ready[:min(len(w.ready), 2*w.readCount)]
+	queues = append(slices.Clip(firstReady), queues...)
 
+	// Take the first entry of each key queue, then the second of each, and so on.
 	var next []*entry
-	for depth := 0; len(strands) > 0 && depth < 2*w.readCount; depth++ {
-		deeper := strands[:0:0]
-		for _, s := range strands {
-			if depth >= len(s.waiting) || s.waiting[depth].DueAt.After(now) {
+	for depth := 0; len(queues) > 0 && depth < 2*w.readCount; depth++ {
+		var deeper []*keyQueue
+		for _, kq := range queues {
+			if depth >= len(kq.waiting) || kq.waiting[depth].DueAt.After(now) {
 				continue
 			}
-			deeper = append(deeper, s)
-			if e := s.waiting[depth]; e.weight == 0 && e.parcel == nil && e.loading == nil {
-				if bytes -= e.size(); len(next) >= count || bytes < 0 || w.idleBytes+e.size() > w.spareBytes {
+			deeper = append(deeper, kq)
+			e := kq.waiting[depth]
+			if e.countedBytes == 0 && e.item == nil && e.loading == nil {
+				bytes -= e.size()
+				if len(next) >= count || bytes < 0 || w.waitingBytes+e.size() > w.reservedBytes {
 					return next
 				}
-				w.hold(e)
+				w.countBody(e)
 				next = append(next, e)
 			}
 		}
-		strands = deeper
+		queues = deeper
 	}
 	return next
 }

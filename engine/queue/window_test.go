@@ -8,25 +8,25 @@ import (
 	"testing"
 	"time"
 
-	"github.com/sluice-engine/sluice/repository"
+	"github.com/sluice-engine/sluice/internal/record"
+	"github.com/sluice-engine/sluice/repository/messages"
 )
 
-// A world plays the database, the feeder and the lanes around a window. Each
-// of their steps is cut where the real one lets go of the lock, and a seeded
-// choice says whose turn it is.
-type world struct {
+// A simulation plays the database, the feeder and the lanes around a window. Each of their steps
+// ends where the real code releases the lock. A seeded random choice decides which one runs next.
+type simulation struct {
 	t      *testing.T
 	random *rand.Rand
 	w      *window
 	now    time.Time
 	batch  int
 
-	pending map[int64]repository.Ref
+	pending map[int64]record.Ref
 	lastID  int64
-	// held has the error that holds each key, and reread the keys that the owner has not heard of yet.
-	held   map[string]repository.Ref
+	// held has the error that holds each key. reread lists the released keys that the window does not know of yet.
+	held   map[string]record.Ref
 	reread []string
-	// stale says that the control must be read before anything starts.
+	// stale says that the control state must be read before anything starts.
 	stale bool
 
 	offers  []func()
@@ -35,37 +35,41 @@ type world struct {
 	running map[int64]bool
 }
 
-func (x *world) sorted(keep func(repository.Ref) bool) (refs []repository.Ref) {
-	for _, id := range slices.Sorted(maps.Keys(x.pending)) {
-		if keep(x.pending[id]) {
-			refs = append(refs, x.pending[id])
+func (sim *simulation) sorted(keep func(record.Ref) bool) (refs []record.Ref) {
+	for _, id := range slices.Sorted(maps.Keys(sim.pending)) {
+		if keep(sim.pending[id]) {
+			refs = append(refs, sim.pending[id])
 		}
 	}
 	return refs
 }
 
-func (x *world) store() {
-	previous := x.lastID
+func (sim *simulation) store() {
+	previous := sim.lastID
 	var fresh []*entry
-	for range 1 + x.random.IntN(6) {
-		x.lastID++
-		key := []string{"", "a", "a", "a", "b", "c"}[x.random.IntN(6)]
-		x.pending[x.lastID] = repository.Ref{ID: x.lastID, Key: key, Size: x.random.Int32N(10)}
-		fresh = append(fresh, &entry{Ref: x.pending[x.lastID], parcel: new(parcel)})
+	for range 1 + sim.random.IntN(6) {
+		sim.lastID++
+		key := []string{"", "a", "a", "a", "b", "c"}[sim.random.IntN(6)]
+		sim.pending[sim.lastID] = record.Ref{ID: sim.lastID, Key: key, Size: sim.random.Int32N(10)}
+		fresh = append(fresh, &entry{Ref: sim.pending[sim.lastID], item: new(item)})
 	}
-	last, here := x.lastID, x.random.IntN(4) > 0
-	x.offers = append(x.offers, func() { x.w.offer(previous, last, fresh, here && !x.stale && len(x.held) == 0 && !x.w.parked) })
+	last := sim.lastID
+	storedHere := sim.random.IntN(4) > 0
+	sim.offers = append(sim.offers, func() {
+		sim.w.offer(previous, last, fresh, storedHere && !sim.stale && len(sim.held) == 0 && !sim.w.hasParkedRetries)
+	})
 }
 
-func (x *world) read(r repository.Range) repository.Page {
-	refs := x.sorted(func(ref repository.Ref) bool { return ref.ID > r.After && (r.Key == "" || ref.Key == r.Key) })
-	page := repository.Page{Through: x.lastID, More: len(refs) >= r.Limit, Revision: int64(len(x.reread))}
+func (sim *simulation) read(r messages.Range) messages.Page {
+	refs := sim.sorted(func(ref record.Ref) bool { return ref.ID > r.After && (r.Key == "" || ref.Key == r.Key) })
+	page := messages.Page{Through: sim.lastID, More: len(refs) >= r.Limit, Revision: int64(len(sim.reread))}
 	if page.More {
-		refs, page.Through = refs[:r.Limit], refs[r.Limit-1].ID
+		refs = refs[:r.Limit]
+		page.Through = refs[r.Limit-1].ID
 	}
 	for _, ref := range refs {
-		if _, held := x.held[ref.Key]; held || x.isParked(ref) {
-			page.Stopped = true
+		if _, held := sim.held[ref.Key]; held || sim.isParked(ref) {
+			page.Blocked = true
 		} else {
 			page.Refs = append(page.Refs, ref)
 		}
@@ -74,185 +78,202 @@ func (x *world) read(r repository.Range) repository.Page {
 }
 
 // isParked reports whether the message, or an earlier one of its key, waits for a retry beyond the horizon.
-func (x *world) isParked(ref repository.Ref) bool {
-	return x.w.parked && len(x.sorted(func(other repository.Ref) bool {
-		tied := other.ID == ref.ID || ref.Key != "" && other.Key == ref.Key && other.ID < ref.ID
-		return tied && x.isBeyondHorizon(other)
+func (sim *simulation) isParked(ref record.Ref) bool {
+	return sim.w.hasParkedRetries && len(sim.sorted(func(other record.Ref) bool {
+		ordered := other.ID == ref.ID || (ref.Key != "" && other.Key == ref.Key && other.ID < ref.ID)
+		return ordered && sim.isBeyondHorizon(other)
 	})) > 0
 }
 
-func (x *world) isBeyondHorizon(ref repository.Ref) bool {
-	return !ref.DueAt.IsZero() && !x.w.horizon.Covers(ref)
+func (sim *simulation) isBeyondHorizon(ref record.Ref) bool {
+	return !ref.DueAt.IsZero() && !sim.w.parkedAfter.Covers(ref)
 }
 
-func (x *world) readRetries() {
+func (sim *simulation) readRetries() {
 	const limit = 3
-	refs := x.sorted(x.isBeyondHorizon)
-	slices.SortStableFunc(refs, func(a, b repository.Ref) int { return a.DueAt.Compare(b.DueAt) })
-	x.reading = func() { x.w.unpark(refs[:min(len(refs), limit)], limit, x.now) }
+	refs := sim.sorted(sim.isBeyondHorizon)
+	slices.SortStableFunc(refs, func(a, b record.Ref) int { return a.DueAt.Compare(b.DueAt) })
+	sim.reading = func() { sim.w.unpark(refs[:min(len(refs), limit)], limit, sim.now) }
 }
 
-func (x *world) feed() {
-	if finish := x.reading; finish != nil {
-		x.reading = nil
+func (sim *simulation) feed() {
+	if finish := sim.reading; finish != nil {
+		sim.reading = nil
 		finish()
-	} else if x.stale {
-		for _, key := range x.reread {
-			x.w.reread(key)
+	} else if sim.stale {
+		for _, key := range sim.reread {
+			sim.w.reread(key)
 		}
-		x.reread, x.stale = nil, false
-	} else if x.w.wantsParking() {
-		x.w.park(x.now)
-	} else if x.w.parked && !x.w.retryAt.After(x.now) && x.w.room() >= 4 && x.random.IntN(2) == 0 {
-		x.readRetries()
-	} else if m, ok := x.w.nextMeal(); ok {
-		page := x.read(m.Range)
-		x.reading = func() {
-			if x.stale {
-				x.w.list(m.strand)
+		sim.reread = nil
+		sim.stale = false
+	} else if sim.w.wantsParking() {
+		sim.w.park(sim.now)
+	} else if sim.w.hasParkedRetries && !sim.w.firstParkedDue.After(sim.now) && sim.w.room() >= 4 && sim.random.IntN(2) == 0 {
+		sim.readRetries()
+	} else if m, ok := sim.w.nextRefill(); ok {
+		page := sim.read(m.Range)
+		sim.reading = func() {
+			if sim.stale {
+				sim.w.updateLists(m.keyQueue)
 			} else {
-				x.w.feed(m, page)
+				sim.w.applyRefill(m, page)
 			}
 		}
-	} else if x.w.behind && x.w.room() >= 4 {
-		x.w.behind = false
-		after := x.w.position
-		page := x.read(repository.Range{After: after, Limit: 4})
-		x.reading = func() {
-			if x.stale || after > x.w.position {
-				x.w.behind = true
+	} else if sim.w.mayHaveMore && sim.w.room() >= 4 {
+		sim.w.mayHaveMore = false
+		after := sim.w.position
+		page := sim.read(messages.Range{After: after, Limit: 4})
+		sim.reading = func() {
+			if sim.stale || after > sim.w.position {
+				sim.w.mayHaveMore = true
 			} else {
-				x.w.advance(page)
+				sim.w.advance(page)
 			}
 		}
 	}
 }
 
 // start takes messages as a lane would, checks that they may run, and returns the lane's later steps.
-func (x *world) start(lane int, troubled bool) func() {
-	if x.stale {
+func (sim *simulation) start(lane int, withFailures bool) func() {
+	if sim.stale {
 		return nil
 	}
-	taken := x.w.take(x.now, x.batch, 20)
+	taken := sim.w.take(sim.now, sim.batch, 20)
 	if taken == nil {
 		return nil
 	}
 	var ready []*entry
-	var back []repository.Ref
-	var stalled *strand
+	var stillQueued []record.Ref
+	var stalled *keyQueue
 	for _, e := range taken {
-		ref, queued := x.pending[e.ID]
-		if e.parcel != nil && (!queued || ref.Turn != e.Turn) {
-			x.t.Fatalf("message %d came from the cache after it had run", e.ID)
+		ref, queued := sim.pending[e.ID]
+		if e.item != nil && (!queued || ref.Version != e.Version) {
+			sim.t.Fatalf("message %d came from the cache after it had run", e.ID)
 		}
-		e.Turn = ref.Turn
-		if queued && (e.strand == stalled || !x.w.isDue(&entry{Ref: ref}, x.now)) {
-			stalled, back = e.strand, append(back, ref)
+		e.Version = ref.Version
+		if queued && (e.keyQueue == stalled || !sim.w.isDue(&entry{Ref: ref}, sim.now)) {
+			stalled = e.keyQueue
+			stillQueued = append(stillQueued, ref)
 		} else if queued {
-			x.check(ref, ready)
-			ready, x.running[e.ID] = append(ready, e), true
+			sim.check(ref, ready)
+			ready = append(ready, e)
+			sim.running[e.ID] = true
 		}
 	}
 	return func() {
-		held := x.settle(ready, &back, troubled)
-		x.lanes[lane] = func() {
-			x.stale = x.stale || held != nil
-			x.w.finish(taken, back, held)
-			x.lanes[lane] = nil
+		held := sim.settle(ready, &stillQueued, withFailures)
+		sim.lanes[lane] = func() {
+			sim.stale = sim.stale || held != nil
+			sim.w.finish(taken, stillQueued, held)
+			sim.lanes[lane] = nil
 		}
 	}
 }
 
-func (x *world) check(ref repository.Ref, batch []*entry) {
-	if _, held := x.held[ref.Key]; held || x.running[ref.ID] {
-		x.t.Fatalf("message %d started while it was running or its key was held", ref.ID)
+func (sim *simulation) check(ref record.Ref, batch []*entry) {
+	if _, held := sim.held[ref.Key]; held || sim.running[ref.ID] {
+		sim.t.Fatalf("message %d started while it was running or its key was held", ref.ID)
 	}
-	for _, other := range x.pending {
-		tied := x.w.strict || ref.Key != "" && other.Key == ref.Key
-		if tied && other.ID < ref.ID && !slices.ContainsFunc(batch, func(e *entry) bool { return e.ID == other.ID }) {
-			x.t.Fatalf("message %d of the key %q started ahead of %d", ref.ID, ref.Key, other.ID)
+	for _, other := range sim.pending {
+		ordered := sim.w.strict || (ref.Key != "" && other.Key == ref.Key)
+		if ordered && other.ID < ref.ID && !slices.ContainsFunc(batch, func(e *entry) bool { return e.ID == other.ID }) {
+			sim.t.Fatalf("message %d of the key %q started ahead of %d", ref.ID, ref.Key, other.ID)
 		}
 	}
 }
 
-func (x *world) settle(ready []*entry, back *[]repository.Ref, troubled bool) (held []string) {
+func (sim *simulation) settle(ready []*entry, stillQueued *[]record.Ref, withFailures bool) (held []string) {
 	stopped := map[string]bool{}
 	for _, e := range ready {
-		ref := x.pending[e.ID]
-		delete(x.running, e.ID)
-		switch roll := x.random.IntN(10); {
+		ref := sim.pending[e.ID]
+		delete(sim.running, e.ID)
+		switch roll := sim.random.IntN(10); {
 		case stopped[ref.Key] && ref.Key != "":
-			*back = append(*back, ref)
-		case troubled && roll == 0:
-			ref.Turn, ref.DueAt, stopped[ref.Key] = ref.Turn+1, x.now.Add(time.Duration(x.random.IntN(20))*10*time.Microsecond).Truncate(10*time.Microsecond), true
-			x.pending[e.ID], *back = ref, append(*back, ref)
-		case troubled && roll == 1 && ref.Key != "" && !x.w.strict:
-			x.held[ref.Key], stopped[ref.Key], held = ref, true, append(held, ref.Key)
-			delete(x.pending, e.ID)
+			*stillQueued = append(*stillQueued, ref)
+		case withFailures && roll == 0:
+			const tick = 10 * time.Microsecond
+			ref.Version++
+			ref.DueAt = sim.now.Add(time.Duration(sim.random.IntN(20)) * tick).Truncate(tick)
+			stopped[ref.Key] = true
+			sim.pending[e.ID] = ref
+			*stillQueued = append(*stillQueued, ref)
+		case withFailures && roll == 1 && ref.Key != "" && !sim.w.strict:
+			sim.held[ref.Key] = ref
+			stopped[ref.Key] = true
+			held = append(held, ref.Key)
+			delete(sim.pending, e.ID)
 		default:
-			delete(x.pending, e.ID)
+			delete(sim.pending, e.ID)
 		}
 	}
 	return held
 }
 
 // release requeues or shelves an error, or asks for everything to be read again.
-func (x *world) release(key string) {
-	if ref, held := x.held[key]; held && x.random.IntN(2) == 0 {
-		ref.Turn += 2
-		x.pending[ref.ID] = ref
+func (sim *simulation) release(key string) {
+	if ref, held := sim.held[key]; held && sim.random.IntN(2) == 0 {
+		ref.Version += 2
+		sim.pending[ref.ID] = ref
 	}
-	delete(x.held, key)
-	x.reread, x.stale = append(x.reread, key), true
+	delete(sim.held, key)
+	sim.reread = append(sim.reread, key)
+	sim.stale = true
 }
 
-func (x *world) step(troubled bool) {
-	x.now = x.now.Add(time.Microsecond)
-	switch roll := x.random.IntN(40); {
-	case roll < 2 && troubled:
-		x.store()
-	case roll == 2 && troubled:
-		x.release([]string{"", "a", "b", "c"}[x.random.IntN(4)])
-	case roll < 7 && len(x.offers) > 0:
-		i := x.random.IntN(len(x.offers))
-		x.offers[i]()
-		x.offers = slices.Delete(x.offers, i, i+1)
+func (sim *simulation) step(withFailures bool) {
+	sim.now = sim.now.Add(time.Microsecond)
+	switch roll := sim.random.IntN(40); {
+	case roll < 2 && withFailures:
+		sim.store()
+	case roll == 2 && withFailures:
+		sim.release([]string{"", "a", "b", "c"}[sim.random.IntN(4)])
+	case roll < 7 && len(sim.offers) > 0:
+		i := sim.random.IntN(len(sim.offers))
+		sim.offers[i]()
+		sim.offers = slices.Delete(sim.offers, i, i+1)
 	case roll < 20:
-		x.feed()
+		sim.feed()
 	default:
-		if lane := x.random.IntN(len(x.lanes)); x.lanes[lane] != nil {
-			x.lanes[lane]()
+		if lane := sim.random.IntN(len(sim.lanes)); sim.lanes[lane] != nil {
+			sim.lanes[lane]()
 		} else {
-			x.lanes[lane] = x.start(lane, troubled)
+			sim.lanes[lane] = sim.start(lane, withFailures)
 		}
 	}
 }
 
-func TestTheWindowKeepsOrderAndStrandsNothing(t *testing.T) {
-	for seed := range uint64(400) {
+func TestTheWindowKeepsOrderAndRunsEveryMessage(t *testing.T) {
+	seeds := uint64(400)
+	if testing.Short() {
+		seeds = 100
+	}
+	for seed := range seeds {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
 			random := rand.New(rand.NewPCG(seed, 0))
-			x := &world{t: t, random: random, now: time.Unix(1, 0), batch: 1 + random.IntN(2)*4, lanes: make([]func(), 1+random.IntN(4)),
-				pending: map[int64]repository.Ref{}, held: map[string]repository.Ref{}, running: map[int64]bool{}}
-			x.w = newWindow(limits{strict: len(x.lanes) == 1, maxEntries: 30, perStrand: 8, maxSleeping: 1 + random.IntN(4), cacheBytes: 40, maxRunningBytes: 25})
-			x.w.spareBytes = 40
+			sim := &simulation{t: t, random: random, now: time.Unix(1, 0), batch: 1 + random.IntN(2)*4, lanes: make([]func(), 1+random.IntN(4)),
+				pending: map[int64]record.Ref{}, held: map[string]record.Ref{}, running: map[int64]bool{}}
+			sim.w = newWindow(limits{
+				strict: len(sim.lanes) == 1, maxEntries: 30, perKey: 8,
+				maxSleeping: 1 + random.IntN(4), cacheBytes: 40, maxRunningBytes: 25,
+			})
+			sim.w.reservedBytes = 40
 			for range 1000 {
-				x.step(true)
-				if len(x.w.entries) > 2*x.w.maxEntries || x.w.idleBytes > x.w.cacheBytes {
-					t.Fatalf("the window has %d entries and %d bytes", len(x.w.entries), x.w.idleBytes)
+				sim.step(true)
+				if len(sim.w.entries) > 2*sim.w.maxEntries || sim.w.waitingBytes > sim.w.cacheBytes {
+					t.Fatalf("the window has %d entries and %d bytes", len(sim.w.entries), sim.w.waitingBytes)
 				}
 			}
 			for range 3000 {
-				x.step(false)
+				sim.step(false)
 			}
-			for _, key := range slices.Sorted(maps.Keys(x.held)) {
-				x.release(key)
+			for _, key := range slices.Sorted(maps.Keys(sim.held)) {
+				sim.release(key)
 			}
 			for range 3000 {
-				x.step(false)
+				sim.step(false)
 			}
-			if w := x.w; len(x.pending) > 0 || len(w.entries)+len(w.strands) > 0 || w.idleBytes != 0 || w.runningBytes != 0 {
-				t.Fatalf("%d messages are stranded; the window is %+v", len(x.pending), w)
+			if w := sim.w; len(sim.pending) > 0 || len(w.entries)+len(w.keyQueues) > 0 || w.waitingBytes != 0 || w.runningBytes != 0 {
+				t.Fatalf("%d messages never ran; the window is %+v", len(sim.pending), w)
 			}
 		})
 	}
@@ -260,18 +281,19 @@ func TestTheWindowKeepsOrderAndStrandsNothing(t *testing.T) {
 
 func TestARetryWaitsIfItsKeyWasPausedWhileItRan(t *testing.T) {
 	for _, strict := range []bool{false, true} {
-		w, now := newWindow(limits{strict: strict, maxEntries: 30, perStrand: 8}), time.Unix(1, 0)
-		w.advance(repository.Page{Refs: []repository.Ref{{ID: 1, Key: "a"}}, Through: 1})
+		w := newWindow(limits{strict: strict, maxEntries: 30, perKey: 8})
+		now := time.Unix(1, 0)
+		w.advance(messages.Page{Refs: []record.Ref{{ID: 1, Key: "a"}}, Through: 1})
 		taken := w.take(now, 1, 0)
 
 		w.reread("a")
-		stopped := repository.Page{Through: 1, Stopped: true}
-		if m, ok := w.nextMeal(); ok {
-			w.feed(m, stopped)
+		stopped := messages.Page{Through: 1, Blocked: true}
+		if m, ok := w.nextRefill(); ok {
+			w.applyRefill(m, stopped)
 		} else {
 			w.advance(stopped)
 		}
-		w.finish(taken, []repository.Ref{{ID: 1, Key: "a", Turn: 1}}, nil)
+		w.finish(taken, []record.Ref{{ID: 1, Key: "a", Version: 1}}, nil)
 		if again := w.take(now, 1, 0); len(taken) != 1 || again != nil {
 			t.Errorf("strict %t: took %d before the pause and %d after it, want 1 and 0", strict, len(taken), len(again))
 		}

@@ -1,5 +1,5 @@
-// Package rehearsal takes messages through a channel's stages with every
-// outside effect held back. It uses no database or network, writes no file and never waits.
+// Package rehearsal runs messages through a channel's stages without any external effect. It uses no database
+// or network, writes no file and never waits.
 package rehearsal
 
 import (
@@ -17,13 +17,14 @@ import (
 	"github.com/sluice-engine/sluice/internal/redact"
 )
 
-// Options are the server's settings that bear on a stage. Each zero field has the server's default.
+// Options are the server's settings that affect a stage. Each zero field has the server's default.
 type Options struct {
 	MaxBody devices.Size
 	MaxHops int
 	// IDs gives a renamed device the idempotency keys that it has in a server.
 	IDs stage.IDs
-	// Redactor hides secrets in what is sent, besides the channel's own, such as those of the channels that hand over to it.
+	// Redactor masks more secrets than the channel's own in what is sent, such as those of the channels that hand
+	// over to it.
 	Redactor *redact.Redactor
 }
 
@@ -32,49 +33,49 @@ type Channel struct {
 	name string
 	// source is the name of the channel's source, if it has one.
 	source string
-	queues []rehearsed
+	queues []queueStage
 	opened []any
-	// inward names the expanders that work from the message alone.
-	inward  []string
-	secrets *redact.Redactor
+	// localExpanders names the expanders that use only the message, and fetch nothing.
+	localExpanders []string
+	secrets        *redact.Redactor
 }
 
-// rehearsed is a queue's settings and its stage.
-type rehearsed struct {
+// A queueStage is a queue's stage with the queue's settings.
+type queueStage struct {
 	*stage.Stage
 	settings *config.Queue
 }
 
-// Open readies a channel's devices. It opens no source, and nothing that sends or fetches.
+// Open prepares a channel's devices. It opens no source, and nothing that sends or fetches.
 func Open(file *config.Channel, o Options) (*Channel, error) {
 	c := &Channel{name: file.Name, opened: make([]any, len(file.Devices)), secrets: redact.Join(file.Redactor, o.Redactor)}
-	server := stage.Stage{
+	defaults := stage.Stage{
 		MaxBody: cmp.Or(o.MaxBody, stage.DefaultMaxBody), MaxHops: int32(cmp.Or(o.MaxHops, stage.DefaultMaxHops)),
 		Redactor: file.Redactor, Log: slog.New(slog.DiscardHandler), Store: storeFetched, IDs: o.IDs,
 	}
-	for place, link := range file.Devices {
+	for index, device := range file.Devices {
 		switch {
-		case link.Queue != nil:
-			c.queues = append(c.queues, rehearsed{settings: link.Queue})
-		case link.Kind.Role == devices.RoleSource:
-			c.source = link.Name
-		case link.Branch == nil:
-			opened, err := open(link, devices.Env{
-				Channel: file.Name, Device: link.Name, MaxBody: server.MaxBody, Log: server.Log,
-				Health: func(error) {}, Receipts: noReceipts{}, Restricted: link.RestrictsSteps(), Redact: file.Redactor.String,
+		case device.Queue != nil:
+			c.queues = append(c.queues, queueStage{settings: device.Queue})
+		case device.Kind.Role == devices.RoleSource:
+			c.source = device.Name
+		case device.Branch == nil:
+			opened, err := open(device, devices.Env{
+				Channel: file.Name, Device: device.Name, MaxBody: defaults.MaxBody, Log: defaults.Log,
+				Health: func(error) {}, Receipts: noReceipts{}, Restricted: device.RestrictsSteps(), Redact: file.Redactor.String,
 			})
 			if err != nil {
 				c.Close()
-				return nil, fmt.Errorf("cannot open the device %s: %s", link.Name, c.secrets.String(err.Error()))
+				return nil, fmt.Errorf("cannot open the device %s: %s", device.Name, c.secrets.String(err.Error()))
 			}
-			c.opened[place] = opened
-			if _, fetches := opened.(devices.Fetcher); link.Kind.Role == devices.RoleExpander && !fetches {
-				c.inward = append(c.inward, link.Name)
+			c.opened[index] = opened
+			if _, fetches := opened.(devices.Fetcher); device.Kind.Role == devices.RoleExpander && !fetches {
+				c.localExpanders = append(c.localExpanders, device.Name)
 			}
 		}
 	}
-	stages := stage.Build(file, server, func(place int) stage.Opened {
-		return stage.Opened{Device: c.opened[place], Latency: new(stage.Latency)}
+	stages := stage.Build(file, defaults, func(index int) stage.Opened {
+		return stage.Opened{Device: c.opened[index], Latency: new(stage.Latency)}
 	})
 	for n, s := range stages {
 		for i := range s.Devices {
@@ -85,25 +86,29 @@ func Open(file *config.Channel, o Options) (*Channel, error) {
 	return c, nil
 }
 
-func open(link config.Device, env devices.Env) (any, error) {
-	if r, ok := link.Config.(devices.Rehearser); ok {
-		return r.Rehearse(env, func(ctx context.Context, s devices.Sending) devices.StandIn { return runOf(ctx).send(link.Name, s) })
+func open(device config.Device, env devices.Env) (any, error) {
+	if r, ok := device.Config.(devices.Rehearser); ok {
+		return r.Rehearse(env, func(ctx context.Context, s devices.Sending) devices.StandIn {
+			return recorderFrom(ctx).send(device.Name, s)
+		})
 	}
-	if link.Kind.Role == devices.RoleProcessor {
-		return link.Kind.Open(link.Config, env)
+	if device.Kind.Role == devices.RoleProcessor {
+		return device.Kind.Open(device.Config, env)
 	}
-	// Whether an expander fetches shows only once it is open, so it is taken to.
-	return opaque(link.Name), nil
+	// Whether an expander fetches shows only once it is open, so assume that it does.
+	return opaque(device.Name), nil
 }
 
-// Inward reports whether the named device is an expander that has no partner, such as a split.
-func (c *Channel) Inward(device string) bool { return slices.Contains(c.inward, device) }
+// IsLocalExpander reports whether the named device is an expander that calls no partner, such as a split.
+func (c *Channel) IsLocalExpander(device string) bool {
+	return slices.Contains(c.localExpanders, device)
+}
 
 // Close releases the channel's devices.
 func (c *Channel) Close() {
 	for _, d := range c.opened {
 		if closer, ok := d.(io.Closer); ok {
-			_ = closer.Close() // it has nothing outside to leave undone
+			_ = closer.Close() // a rehearsed device has no external work that could be lost
 		}
 	}
 }

@@ -15,9 +15,9 @@ import (
 	"github.com/sluice-engine/sluice/devices"
 	"github.com/sluice-engine/sluice/devices/builtin"
 	"github.com/sluice-engine/sluice/engine/rehearsal"
-	"github.com/sluice-engine/sluice/internal/enginetest"
-	"github.com/sluice-engine/sluice/internal/sqstest"
-	"github.com/sluice-engine/sluice/repository"
+	"github.com/sluice-engine/sluice/internal/record"
+	"github.com/sluice-engine/sluice/internal/testkit/enginetest"
+	"github.com/sluice-engine/sluice/internal/testkit/sqstest"
 )
 
 const (
@@ -25,7 +25,7 @@ const (
 	order      = `{"id":7}`
 )
 
-func TestEachDeviceJudgesItsStandIn(t *testing.T) {
+func TestEachDeviceHandlesItsSimulatedReply(t *testing.T) {
 	sqstest.Setenv(t)
 	partner := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) { t.Errorf("a rehearsal called %s", r.URL) }))
 	defer partner.Close()
@@ -45,9 +45,9 @@ func TestEachDeviceJudgesItsStandIn(t *testing.T) {
 	for _, c := range []struct {
 		device string
 		reply  answer
-		state  repository.State
+		state  record.State
 		sends  int
-		// shows are parts of the reason, the sendings, the steps, the message or its successors.
+		// shows are parts of the reason, the requests, the steps, the message or its successors.
 		shows []string
 	}{
 		{post, answer{}, "processed", 1, []string{"POST " + partner.URL + "/7", "200 OK", "Content-Type:application/json"}},
@@ -55,8 +55,14 @@ func TestEachDeviceJudgesItsStandIn(t *testing.T) {
 		{post, answer{Status: 500}, "errored", 2, []string{"answered 500"}},
 		{post, answer{Refusal: "no such order"}, "errored", 1, []string{"400 Bad Request: no such order"}},
 		{post, answer{Outage: "down"}, "queued", 1, []string{"no answer from", "down"}},
-		{post + `, auth: {basic: {user: u, password: p4ss}}, headers: {X-Key: "${secret:KEY}"}`, answer{}, "processed", 1, []string{"Authorization:Basic [redacted]", "X-Key:[redacted]"}},
-		{post + `, auth: {oauth2: {token_url: "${URL}", client_id: a, client_secret: s3cret}}`, answer{}, "processed", 1, []string{"Authorization:Bearer [redacted]"}},
+		{
+			post + `, auth: {basic: {user: u, password: p4ss}}, headers: {X-Key: "${secret:KEY}"}`, answer{}, "processed",
+			1, []string{"Authorization:Basic [redacted]", "X-Key:[redacted]"},
+		},
+		{
+			post + `, auth: {oauth2: {token_url: "${URL}", client_id: a, client_secret: s3cret}}`, answer{}, "processed",
+			1, []string{"Authorization:Bearer [redacted]"},
+		},
 		{send, rows(`{"MessageId":"m-9"}`), "processed", 1, []string{"to out.fifo", "MessageGroupId:k", "id:7", "sqs_send_message_id:{text  m-9}"}},
 		{send + ", s3_bucket: big, s3_threshold: 1B", answer{}, "processed", 1, []string{`"s3BucketName":"big"`}},
 		{send, answer{Refusal: "too odd"}, "errored", 1, []string{"too odd"}},
@@ -101,7 +107,8 @@ func TestEachDeviceJudgesItsStandIn(t *testing.T) {
 		}
 		missing := slices.ContainsFunc(c.shows, func(part string) bool { return !strings.Contains(shown, part) })
 		if r.State != c.state || len(r.Sent) != c.sends || missing || r.Opaque != nil || strings.Contains(shown, env["KEY"]) {
-			t.Errorf("%s with %+v: %s after %d sendings, and %s\nwant %s after %d, and %q", c.device, c.reply, r.State, len(r.Sent), shown, c.state, c.sends, c.shows)
+			t.Errorf("%s with %+v: %s after %d requests, and %s\nwant %s after %d, and %q",
+				c.device, c.reply, r.State, len(r.Sent), shown, c.state, c.sends, c.shows)
 		}
 	}
 	if files, err := os.ReadDir(folder); err != nil || len(files) > 0 {
@@ -132,7 +139,7 @@ func TestWhatCannotBeRehearsedIsNeverOpened(t *testing.T) {
 		devices.DestinationKind("to", "", struct{}{}, neverOpened[devices.Processor](t)),
 		devices.ExpanderKind("fetch", "", struct{}{}, neverOpened[devices.Expander](t)))
 	r := c.Run(t.Context(), rehearsal.Input{Message: devices.NewMessage(nil)})
-	if r.State != repository.Processed || !slices.Equal(r.Opaque, []string{"out", "more"}) || len(r.Successors) > 0 {
+	if r.State != record.Processed || !slices.Equal(r.Opaque, []string{"out", "more"}) || len(r.Successors) > 0 {
 		t.Errorf("got %+v", r)
 	}
 }

@@ -14,12 +14,11 @@ import (
 
 	"github.com/sluice-engine/sluice/devices"
 	"github.com/sluice-engine/sluice/devices/builtin"
-	"github.com/sluice-engine/sluice/engine"
-	"github.com/sluice-engine/sluice/engine/record"
+	"github.com/sluice-engine/sluice/engine/inspect"
 	"github.com/sluice-engine/sluice/engine/rehearsal"
-	"github.com/sluice-engine/sluice/internal/enginetest"
-	"github.com/sluice-engine/sluice/internal/pgtest"
-	"github.com/sluice-engine/sluice/repository"
+	"github.com/sluice-engine/sluice/internal/record"
+	"github.com/sluice-engine/sluice/internal/testkit/enginetest"
+	"github.com/sluice-engine/sluice/internal/testkit/pgtest"
 )
 
 // erp answers with the status that ends its URL.
@@ -27,6 +26,9 @@ const erp = `
   - {name: erp, type: http-send, url: "${ERP}/{{ .status }}", pass_reply: true, on_reply: [{status: 500, then: retry}], retry: {attempts: 3, initial: 1ms, max: 1ms}}`
 
 func TestARehearsalEndsAsTheEngineDoes(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow: starts five nodes")
+	}
 	t.Parallel()
 	for name, c := range map[string]struct {
 		devices string
@@ -76,13 +78,17 @@ func TestARehearsalEndsAsTheEngineDoes(t *testing.T) {
 				_, _ = io.WriteString(w, "an answer")
 			}))
 			defer partner.Close()
-			tap, database := enginetest.NewTap(), pgtest.URL(t)
-			text, env := "name: c\ndevices:\n  - {name: in, type: tap}"+c.devices, map[string]string{"ERP": partner.URL, "DB": database}
+			tap := enginetest.NewTap()
+			database := pgtest.URL(t)
+			text := "name: c\ndevices:\n  - {name: in, type: tap}" + c.devices
+			env := map[string]string{"ERP": partner.URL, "DB": database}
 
 			reply := func(device string, _ int, s devices.Sending) devices.StandIn {
-				if n := s.Headers["$1"]; device == "db" && n < "500" {
+				n := s.Headers["$1"]
+				if device == "db" && n < "500" {
 					return devices.StandIn{Body: []byte(`{"n": ` + n + `}`)}
-				} else if device == "db" {
+				}
+				if device == "db" {
 					return devices.StandIn{Body: []byte(`[]`)}
 				}
 				sent = append(sent, s.Target+s.Headers["Content-Type"]+string(s.Body))
@@ -95,8 +101,10 @@ func TestARehearsalEndsAsTheEngineDoes(t *testing.T) {
 			follow = func(in rehearsal.Input, before []record.Step) {
 				in.Reply = reply
 				r := channel.Run(t.Context(), in)
-				if before = append(slices.Clip(before), r.Steps...); !r.Replaced {
-					rehearsed, before = append(rehearsed, describe(r.Queue, r.State, r.Device, r.Reason, r.Key, r.Fields, r.Message.Body(), before)), nil
+				before = append(slices.Clip(before), r.Steps...)
+				if !r.Replaced {
+					rehearsed = append(rehearsed, describe(r.Queue, r.State, r.Device, r.Reason, r.Key, r.Fields, r.Message.Body(), before))
+					before = nil
 				}
 				for _, next := range r.Successors {
 					follow(rehearsal.Input{Queue: path.Base(next.To), Message: next.Message, Hops: next.Hops}, before)
@@ -133,7 +141,7 @@ func TestARehearsalEndsAsTheEngineDoes(t *testing.T) {
 // settled describes the messages of the queues, unless one still waits.
 func settled(t *testing.T, node *enginetest.Node, queues []string) (all []string, err error) {
 	for _, name := range queues {
-		page, err := node.MustQueue(t, "c", name).Messages(t.Context(), engine.Listing{})
+		page, err := node.MustQueue(t, "c", name).Messages(t.Context(), inspect.Listing{})
 		if err != nil {
 			return nil, err
 		}
@@ -142,7 +150,8 @@ func settled(t *testing.T, node *enginetest.Node, queues []string) (all []string
 			m, err := node.Message(t.Context(), id)
 			if err != nil {
 				return nil, err
-			} else if m.State.Waits() {
+			}
+			if m.State.Waits() {
 				return nil, fmt.Errorf("the message %s is %s", id, m.State)
 			}
 			body, err := node.Body(t.Context(), id, true, 0)
@@ -156,7 +165,7 @@ func settled(t *testing.T, node *enginetest.Node, queues []string) (all []string
 	return all, nil
 }
 
-func describe(queue string, state repository.State, device, reason, key string, fields map[string]string, body []byte, steps []record.Step) string {
+func describe(queue string, state record.State, device, reason, key string, fields map[string]string, body []byte, steps []record.Step) string {
 	text := fmt.Sprintf("%s: %s at %q for %q, key %q, fields %v, body %s", queue, state, device, reason, key, fields, body)
 	for _, s := range steps {
 		text += fmt.Sprintf("\n  %d %s %s %q %v %v %v", s.Attempt, s.Device, s.Outcome, s.Reason, s.Log, s.Exchange, s.Rewrote)

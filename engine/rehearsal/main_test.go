@@ -8,12 +8,12 @@ import (
 	"github.com/sluice-engine/sluice/devices/builtin"
 	"github.com/sluice-engine/sluice/engine/config"
 	"github.com/sluice-engine/sluice/engine/rehearsal"
-	"github.com/sluice-engine/sluice/internal/pgtest"
+	"github.com/sluice-engine/sluice/internal/testkit/pgtest"
 )
 
 func TestMain(m *testing.M) { os.Exit(pgtest.Main(m)) }
 
-// open readies a channel of the built-in kinds and the extra ones.
+// open prepares a channel of the built-in kinds and the extra ones.
 func open(t *testing.T, text string, env map[string]string, extra ...devices.Kind) *rehearsal.Channel {
 	t.Helper()
 	loader := config.Loader{Kinds: append(builtin.Kinds(), extra...), Env: func(name string) (string, bool) {

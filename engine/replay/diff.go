@@ -2,22 +2,21 @@ package replay
 
 import (
 	"bytes"
-	"encoding/json"
 	"fmt"
-	"math/big"
 	"slices"
 	"strings"
 	"unicode/utf8"
 
+	"github.com/sluice-engine/sluice/internal/format/jsonvalue"
 	"github.com/sluice-engine/sluice/internal/redact"
 )
 
-// What a sample shows of one difference.
+// The limits on what a sample shows of one difference.
 const (
 	maxLines = 12
 	maxWidth = 160
-	// lead is how much of a long text is shown ahead of its first difference.
-	lead = 40
+	// contextBytes is how much of a long text is shown before its first difference.
+	contextBytes = 40
 )
 
 // textDiff returns a line for each text that is not empty, or nil if they agree.
@@ -29,42 +28,41 @@ func (c *comparison) textDiff(was, now string) []string {
 
 // bodyDiff compares JSON by value and all else by bytes. If fullSize is not 0, was is the start of a body of that size.
 func (c *comparison) bodyDiff(was, now []byte, fullSize int) []string {
-	if fullSize == 0 && bytes.Equal(was, now) || fullSize == len(now) && fullSize > 0 && bytes.HasPrefix(now, was) {
+	identical := fullSize == 0 && bytes.Equal(was, now)
+	sameStartAndSize := fullSize > 0 && fullSize == len(now) && bytes.HasPrefix(now, was)
+	if identical || sameStartAndSize {
 		return nil
 	}
 	size := len(now)
-	was, now = c.channel.Redactor.Bytes(was), c.channel.Redactor.Bytes(now)
+	was = c.channel.Redactor.Bytes(was)
+	now = c.channel.Redactor.Bytes(now)
 	masked := bytes.Contains(now, []byte(redact.Mask))
 	d := c.newDiff()
-	d.veiled = masked && !bytes.Contains(was, []byte(redact.Mask))
-	switch {
-	case fullSize > 0:
+	d.hideRecorded = masked && !bytes.Contains(was, []byte(redact.Mask))
+	if fullSize > 0 {
 		d.texts(string(was), string(now[:min(len(now), len(was))]))
 		// A placeholder does not have the length of its secret.
 		if fullSize != size && !masked {
 			d.lines = append(d.lines, fmt.Sprintf("- %d bytes", fullSize), fmt.Sprintf("+ %d bytes", size))
 		}
-	case json.Valid(was) && json.Valid(now):
-		d.values("", decode(was), decode(now))
-	default:
+		return d.lines
+	}
+	wasValue, wasJSON := jsonvalue.Parse(was)
+	nowValue, nowJSON := jsonvalue.Parse(now)
+	if wasJSON && nowJSON {
+		d.values(wasValue, nowValue)
+	} else {
 		d.texts(string(was), string(now))
 	}
 	return d.lines
 }
 
-func decode(valid []byte) (value any) {
-	decoder := json.NewDecoder(bytes.NewReader(valid))
-	decoder.UseNumber()
-	_ = decoder.Decode(&value)
-	return value
-}
-
 // A diff gathers the first lines of a difference.
 type diff struct {
 	lines []string
-	// veiled hides the recorded values. The new body has a secret that is not masked in
-	// the recorded one, so that may hold it in a form that this process does not know.
-	veiled bool
+	// hideRecorded hides the recorded values. It is set if the new body has a masked secret and the recorded body
+	// has none. The recorded body may then contain the secret with a value that this process does not know.
+	hideRecorded bool
 	// public reports whether a name or a value may be shown. It is nil if all may.
 	public func(text string) bool
 }
@@ -78,15 +76,18 @@ func (c *comparison) newDiff() diff {
 	return diff{public: c.public}
 }
 
-// restricted reports whether either way may hold a secret in a form that masking misses.
+// restricted reports whether either path may contain a secret in a form that masking misses.
 func (c *comparison) restricted() bool {
-	return c.stored.Final.FinalRestricted || c.result.Restricted || slices.ContainsFunc(c.was.visits, func(v visit) bool { return v.Restricted })
+	return c.stored.FinalRestricted || c.result.Restricted || slices.ContainsFunc(c.was.visits, func(v visit) bool { return v.Restricted })
 }
 
-// public reports whether text stands in the channel's masked file, or in an unrestricted body as it was received.
+// public reports whether text appears in the channel's masked file, or in an unrestricted body as it was received.
 func (c *comparison) public(text string) bool {
 	text = strings.Trim(text, `"`)
-	return strings.Contains(c.channel.Written, text) || !c.stored.Restricted && bytes.Contains(c.stored.Received.Body, []byte(text))
+	if strings.Contains(c.channel.MaskedText, text) {
+		return true
+	}
+	return !c.stored.Restricted && bytes.Contains(c.stored.Body, []byte(text))
 }
 
 func (d *diff) hides(text string) bool { return d.public != nil && !d.public(text) }
@@ -99,30 +100,33 @@ func (d *diff) name(name string) string {
 	return name
 }
 
-func (d *diff) add(sign, path, text string) {
-	if d.veiled && sign == "- " || d.hides(text) {
+func (d *diff) add(sign, label, text string) {
+	recorded := sign == "- "
+	if (recorded && d.hideRecorded) || d.hides(text) {
 		text = notShown
 	}
 	if len(d.lines) < maxLines {
-		d.lines = append(d.lines, sign+clip(path)+clip(text))
+		d.lines = append(d.lines, sign+truncate(label)+truncate(text))
 	} else if len(d.lines) == maxLines {
 		d.lines = append(d.lines, "and more")
 	}
 }
 
 func (d *diff) texts(was, now string) {
-	if agree(was, now) {
+	if jsonvalue.TextsMatch(was, now) {
 		return
 	}
 	same := 0
 	for same < min(len(was), len(now)) && was[same] == now[same] {
 		same++
 	}
-	if start := same - lead; same > maxWidth-lead {
+	if same > maxWidth-contextBytes {
+		start := same - contextBytes
 		for start < same && !utf8.RuneStart(was[start]) {
 			start++
 		}
-		was, now = "…"+was[start:], "…"+now[start:]
+		was = "…" + was[start:]
+		now = "…" + now[start:]
 	}
 	if was != "" {
 		d.add("- ", "", was)
@@ -132,99 +136,39 @@ func (d *diff) texts(was, now string) {
 	}
 }
 
-// absent is the value of a member or element that one side lacks.
-type absent struct{}
-
-func (d *diff) values(path string, was, now any) {
-	if len(d.lines) > maxLines {
-		return
-	}
-	switch a := was.(type) {
-	case map[string]any:
-		if b, ok := now.(map[string]any); ok {
-			d.objects(path, a, b)
+// values adds the lines for each difference between two JSON values, until the diff is full.
+func (d *diff) values(was, now any) {
+	for found := range jsonvalue.Differences(was, now) {
+		if len(d.lines) > maxLines {
 			return
 		}
-	case []any:
-		if b, ok := now.([]any); ok {
-			for i := range max(len(a), len(b)) {
-				d.values(fmt.Sprintf("%s[%d]", clip(path), i), element(a, i), element(b, i))
-			}
-			return
-		}
-	case json.Number:
-		if b, ok := now.(json.Number); ok && sameNumber(a, b) {
-			return
-		}
-	case string:
-		if b, ok := now.(string); ok && agree(a, b) {
-			return
-		}
-	default:
-		if was == now {
-			return
+		label := d.label(found.Path)
+		d.value("- ", label, found.Old)
+		d.value("+ ", label, found.New)
+	}
+}
+
+// label returns a location in a JSON value as jq would write it, followed by a colon.
+func (d *diff) label(location []any) string {
+	text := ""
+	for _, step := range location {
+		switch step := step.(type) {
+		case string:
+			text = truncate(text) + "." + d.name(step)
+		case int:
+			text = fmt.Sprintf("%s[%d]", truncate(text), step)
 		}
 	}
-	d.value("- ", path, was)
-	d.value("+ ", path, now)
+	return "." + strings.TrimPrefix(text, ".") + ": "
 }
 
-func (d *diff) objects(path string, was, now map[string]any) {
-	for _, name := range names(was, now) {
-		d.values(clip(path)+"."+d.name(name), member(was, name), member(now, name))
+func (d *diff) value(sign, label string, value any) {
+	if _, absent := value.(jsonvalue.Absent); !absent {
+		d.add(sign, label, jsonvalue.Compact(value))
 	}
 }
 
-func (d *diff) value(sign, path string, value any) {
-	if value == (absent{}) {
-		return
-	}
-	var text strings.Builder
-	encoder := json.NewEncoder(&text)
-	encoder.SetEscapeHTML(false)
-	_ = encoder.Encode(value) // it was decoded from JSON
-	d.add(sign, "."+strings.TrimPrefix(path, ".")+": ", strings.TrimSuffix(text.String(), "\n"))
-}
-
-func member(object map[string]any, name string) any {
-	if value, ok := object[name]; ok {
-		return value
-	}
-	return absent{}
-}
-
-func element(array []any, i int) any {
-	if i < len(array) {
-		return array[i]
-	}
-	return absent{}
-}
-
-// sameNumber takes 1.0 for 1, and tells large integers apart. Numbers of absurd length are compared as written.
-func sameNumber(a, b json.Number) bool {
-	const digits, bits = 100, 512
-	if a == b || len(a) > digits || len(b) > digits {
-		return a == b
-	}
-	x, _, errA := big.ParseFloat(string(a), 10, bits, big.ToNearestEven)
-	y, _, errB := big.ParseFloat(string(b), 10, bits, big.ToNearestEven)
-	return errA == nil && errB == nil && !x.IsInf() && x.Cmp(y) == 0
-}
-
-// agree reports whether two texts are the same, where a mask stands for any text.
-func agree(a, b string) bool { return a == b || fits(a, b) || fits(b, a) }
-
-func fits(masked, text string) bool {
-	parts := strings.Split(masked, redact.Mask)
-	last := len(parts) - 1
-	text, ok := strings.CutPrefix(text, parts[0])
-	for i := 1; ok && i < last; i++ {
-		_, text, ok = strings.Cut(text, parts[i])
-	}
-	return ok && last > 0 && strings.HasSuffix(text, parts[last])
-}
-
-func clip(text string) string {
+func truncate(text string) string {
 	if len(text) <= maxWidth {
 		return text
 	}

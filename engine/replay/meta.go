@@ -10,12 +10,14 @@ import (
 
 	"github.com/sluice-engine/sluice/devices"
 	"github.com/sluice-engine/sluice/engine/config"
-	"github.com/sluice-engine/sluice/engine/record"
+	"github.com/sluice-engine/sluice/internal/format/jsonvalue"
+	"github.com/sluice-engine/sluice/internal/record"
 )
 
 // metaDiff compares the metadata with which the message leaves its stage.
 func (c *comparison) metaDiff() []string {
-	was, now := record.DecodeMeta(cmp.Or(c.stored.Final.Meta, c.stored.Received.Meta)), c.result.Message.Meta
+	was := record.DecodeMeta(cmp.Or(c.stored.FinalMeta, c.stored.Meta))
+	now := c.result.Message.Meta
 	d := c.newDiff()
 	for _, name := range names(was, now) {
 		before, had := was[name]
@@ -23,13 +25,13 @@ func (c *comparison) metaDiff() []string {
 		if had && has && (c.sameValue(before, after) || c.fromUnkeptReply(name)) {
 			continue
 		}
-		path := "$meta." + d.name(name) + ": "
+		label := "$meta." + d.name(name) + ": "
 		if had {
-			d.veiled = !c.cameWith(name, before)
-			d.add("- ", path, c.shown(before))
+			d.hideRecorded = !c.wasReceived(name, before)
+			d.add("- ", label, c.shown(before))
 		}
 		if has {
-			d.add("+ ", path, c.shown(after))
+			d.add("+ ", label, c.shown(after))
 		}
 	}
 	return d.lines
@@ -45,20 +47,24 @@ func (c *comparison) sameValue(a, b devices.Value) bool {
 	return c.textDiff(a.Data, b.Data) == nil
 }
 
-// fromUnkeptReply reports whether an entry was set from a reply of which the history lacks the content, such as a query's rows.
+// fromUnkeptReply reports whether an entry was set from a reply whose content is not in the history, such as a query's rows.
 func (c *comparison) fromUnkeptReply(name string) bool {
 	for device, set := range c.result.MetaSet {
-		if i := c.was.at(device); i >= 0 && c.tries[device] > 0 && c.was.visits[i].Exchange.HTTPStatus() == 0 && slices.Contains(set, name) {
+		i := c.was.indexOf(device)
+		if i < 0 || c.calls[device] == 0 {
+			continue
+		}
+		if c.was.visits[i].Exchange.HTTPStatus() == 0 && slices.Contains(set, name) {
 			return true
 		}
 	}
 	return false
 }
 
-// cameWith reports whether a value was in the message as received. Metadata is
+// wasReceived reports whether a value was in the message as received. Metadata is
 // stored unmasked, so any other may be a secret that the edited file no longer has.
-func (c *comparison) cameWith(name string, v devices.Value) bool {
-	return bytes.Contains(c.stored.Received.Body, []byte(v.Data)) || record.DecodeMeta(c.stored.Received.Meta)[name] == v
+func (c *comparison) wasReceived(name string, v devices.Value) bool {
+	return bytes.Contains(c.stored.Body, []byte(v.Data)) || record.DecodeMeta(c.stored.Meta)[name] == v
 }
 
 func (c *comparison) shown(v devices.Value) string {
@@ -75,16 +81,17 @@ func (c *comparison) labelDiff() []string {
 	if c.stored.Restricted || slices.ContainsFunc(c.result.Steps, func(s record.Step) bool { return s.Attempt == 0 && s.Restricted }) {
 		d = c.newDiff() // the message is restricted before it reaches the queue
 	}
-	pair := func(path, was, now string) {
-		was, now = c.channel.Redactor.String(was), c.channel.Redactor.String(now)
-		if agree(was, now) {
+	pair := func(label, was, now string) {
+		was = c.channel.Redactor.String(was)
+		now = c.channel.Redactor.String(now)
+		if jsonvalue.TextsMatch(was, now) {
 			return
 		}
 		if was != "" {
-			d.add("- ", path+": ", strconv.Quote(was))
+			d.add("- ", label+": ", strconv.Quote(was))
 		}
 		if now != "" {
-			d.add("+ ", path+": ", strconv.Quote(now))
+			d.add("+ ", label+": ", strconv.Quote(now))
 		}
 	}
 	pair("$key", c.stored.Key, c.result.Key)
@@ -94,14 +101,14 @@ func (c *comparison) labelDiff() []string {
 	return d.lines
 }
 
-// usesSourcesKey reports whether a queue makes its keys from the source's.
-// The stored key has replaced that, so it cannot be made again.
+// usesSourcesKey reports whether a queue makes its keys from the source's key.
+// The source's key is not stored, so such a key cannot be computed again.
 func usesSourcesKey(channel *config.Channel, queue string) bool {
-	by := channel.Devices[place(channel, queue)].Queue.OrderBy
+	by := channel.Devices[deviceIndex(channel, queue)].Queue.OrderBy
 	return by != nil && strings.Contains(by.String(), "$key")
 }
 
-// names returns the keys of both maps, each once and in order.
+// names returns the keys of both maps, sorted and without duplicates.
 func names[M ~map[string]V, V any](a, b M) []string {
 	all := slices.AppendSeq(slices.Collect(maps.Keys(a)), maps.Keys(b))
 	slices.Sort(all)

@@ -3,26 +3,23 @@ package replay
 import (
 	"context"
 	"fmt"
-	"regexp"
-	"strings"
 
 	"github.com/sluice-engine/sluice/engine/config"
-	"github.com/sluice-engine/sluice/engine/record"
 	"github.com/sluice-engine/sluice/engine/stage"
-	"github.com/sluice-engine/sluice/internal/layout"
+	"github.com/sluice-engine/sluice/internal/record"
+	"github.com/sluice-engine/sluice/internal/record/layout"
 	"github.com/sluice-engine/sluice/repository"
+	"github.com/sluice-engine/sluice/repository/cluster"
 )
 
-var queueAddress = regexp.MustCompile(`[\w-]+/[\w-]+`)
-
-// A renamer gives what is stored the names that it would have once the file is loaded.
+// A renamer replaces stored names with those that they would have once the file is loaded.
 type renamer struct {
-	catalog *repository.Catalog
+	catalog *cluster.Catalog
 	channel *layout.Channel
 }
 
 func readNames(ctx context.Context, db *repository.Reader, file *config.Channel) (renamer, error) {
-	stored, err := db.Catalog(ctx)
+	stored, err := cluster.ReadCatalogFrom(ctx, db)
 	if err != nil {
 		return renamer{}, fmt.Errorf("read the stored channels: %s", repository.Cause(err))
 	}
@@ -37,8 +34,8 @@ func (n renamer) update(steps []record.Step) []record.Step {
 	for i := range steps {
 		step := &steps[i]
 		step.Device = n.channel.CurrentName(step.Device)
-		if strings.HasPrefix(step.Reason, "handed over to ") {
-			step.Reason = queueAddress.ReplaceAllStringFunc(step.Reason, n.address)
+		for j, address := range step.Next {
+			step.Next[j] = n.address(address)
 		}
 	}
 	return steps

@@ -4,12 +4,15 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/sluice-engine/sluice/internal/enginetest"
+	"github.com/sluice-engine/sluice/internal/testkit/enginetest"
 )
 
 func TestReplayFollowsRenames(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow: starts two nodes")
+	}
 	t.Parallel()
-	w := newWorld(t)
+	f := newFixture(t)
 	rename := func(keepsOldNames bool) string {
 		file := orders
 		for _, name := range []string{"stamp", "store", "paid", "erp", "lines"} {
@@ -24,13 +27,13 @@ func TestReplayFollowsRenames(t *testing.T) {
 		}
 		return strings.Replace(file, "name: orders", "name: sales", 1)
 	}
-	if r := w.report(t, rename(true)); r.Messages != 16 || r.Same != 16 {
+	if r := f.report(t, rename(true)); r.Messages != 16 || r.Same != 16 {
 		t.Errorf("before the rename is loaded: %+v", r)
 	}
 	enginetest.Start(t, enginetest.Setup{
-		URL: w.url, Channels: []string{w.text(rename(true)), w.text(other)}, Kinds: w.kinds, Env: map[string]string{"REPLAY_TEST_TOKEN": secret},
+		URL: f.url, Channels: []string{f.text(rename(true)), f.text(other)}, Kinds: f.kinds, Env: map[string]string{"REPLAY_TEST_TOKEN": secret},
 	})
-	if r := w.report(t, rename(false)); r.Messages != 16 || r.Same != 16 {
+	if r := f.report(t, rename(false)); r.Messages != 16 || r.Same != 16 {
 		t.Errorf("once renamed_from is deleted: %+v", r)
 	}
 }

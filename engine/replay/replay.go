@@ -1,5 +1,5 @@
-// Package replay rehearses a channel over its stored messages, with the
-// recorded replies standing in, and reports what would change. It writes nothing.
+// Package replay rehearses a channel on its stored messages, with the recorded replies in place of real calls,
+// and reports what would change. It writes nothing.
 package replay
 
 import (
@@ -10,27 +10,31 @@ import (
 
 	"github.com/sluice-engine/sluice/engine/config"
 	"github.com/sluice-engine/sluice/engine/rehearsal"
+	"github.com/sluice-engine/sluice/internal/record"
 	"github.com/sluice-engine/sluice/repository"
+	"github.com/sluice-engine/sluice/repository/search"
 )
 
 // Options say which messages to replay, and how.
 type Options struct {
-	// Filter picks by its Since, Until and State.
-	Filter repository.Filter
+	// Filter selects the messages. Only its Since, Until and State are used.
+	Filter record.Filter
 	// Queue, if set, is the only queue to read.
 	Queue string
 	// Limit caps the messages, unless it is 0. Samples caps those shown for each group.
 	Limit   int64
 	Samples int
-	// Progress, if set, hears how many messages were read, and how much of the whole way that is.
+	// Progress, if set, is called with the number of messages read. done/total is the fraction of the work that is
+	// complete.
 	Progress  func(messages, done, total int64)
 	Rehearsal rehearsal.Options
 }
 
-// tell reports the progress towards the last id or the limit, whichever is nearer.
-func (o Options) tell(messages, done, total int64) {
+// reportProgress reports the progress towards the last id or the limit, whichever is nearer.
+func (o Options) reportProgress(messages, done, total int64) {
 	if o.Limit > 0 && float64(messages)/float64(o.Limit) > float64(done)/float64(total) {
-		done, total = messages, o.Limit
+		done = messages
+		total = o.Limit
 	}
 	if o.Progress != nil {
 		o.Progress(messages, done, total)
@@ -44,7 +48,7 @@ func Run(ctx context.Context, db *repository.Reader, channel *config.Channel, o 
 		return nil, err
 	}
 	o.Rehearsal.IDs = names.ids()
-	stretches, err := find(ctx, db, channel, names, o)
+	ranges, err := findRanges(ctx, db, channel, names, o)
 	if err != nil {
 		return nil, err
 	}
@@ -55,50 +59,54 @@ func Run(ctx context.Context, db *repository.Reader, channel *config.Channel, o 
 	defer rehearsed.Close()
 
 	var done, total int64
-	for _, s := range stretches {
+	for _, s := range ranges {
 		total += s.Last - s.After
 	}
-	p, report := player{channel, rehearsed, names}, newReport(channel.Name, o.Samples)
+	p := replayer{channel: channel, rehearsed: rehearsed, names: names}
+	report := newReport(channel.Name, o.Samples)
 	defer report.sort()
-	for _, s := range stretches {
+	for _, s := range ranges {
 		for s.After < s.Last {
 			at := s.After
-			page, err := db.Next(ctx, &s, o.Filter)
+			page, err := search.ReadNext(ctx, db, &s, o.Filter)
 			if err != nil {
 				return nil, fmt.Errorf("read the messages of %s/%s: %s", channel.Name, s.Queue, repository.Cause(err))
 			}
 			for i := range page {
 				m := &page[i]
-				if report.Limited = o.Limit > 0 && report.Messages == o.Limit; report.Limited {
+				report.Limited = o.Limit > 0 && report.Messages == o.Limit
+				if report.Limited {
 					return report, nil
 				}
-				report.add(s.Queue, m.ID, p.play(ctx, s.Queue, m))
+				report.add(s.Queue, m.ID, p.replay(ctx, s.Queue, m))
 				if ctx.Err() != nil {
 					return nil, fmt.Errorf("the replay was interrupted after %d messages", report.Messages)
 				}
-				o.tell(report.Messages, done+m.ID-at, total)
+				o.reportProgress(report.Messages, done+m.ID-at, total)
 			}
 			done += s.After - at
-			o.tell(report.Messages, done, total) // the filter may have left the page empty
+			o.reportProgress(report.Messages, done, total) // the filter may have left the page empty
 		}
 	}
 	return report, nil
 }
 
-// find returns what there is to read, in the order of the channel's queues.
-func find(ctx context.Context, db *repository.Reader, channel *config.Channel, names renamer, o Options) ([]repository.Stretch, error) {
-	all, err := db.Stretches(ctx, names.channel.ID, o.Filter)
+// findRanges returns the ranges of ids to read, in the order of the channel's queues.
+func findRanges(ctx context.Context, db *repository.Reader, channel *config.Channel, names renamer, o Options) ([]search.IDRange, error) {
+	all, err := search.IDRanges(ctx, db, names.channel.ID, o.Filter)
 	if err != nil {
 		return nil, fmt.Errorf("find the messages of %s: %s", channel.Name, repository.Cause(err))
 	}
 	if len(all) == 0 {
-		return nil, fmt.Errorf("the database knows no channel %q; replay reads the messages that a server has stored under the name in the file", channel.Name)
+		return nil, fmt.Errorf("the database knows no channel %q; replay reads the messages that a server has stored under the name in the file",
+			channel.Name)
 	}
 	for i := range all {
 		all[i].Queue = names.channel.NameOf(all[i].Queue)
 	}
-	slices.SortStableFunc(all, func(a, b repository.Stretch) int {
-		return cmp.Compare(uint(place(channel, a.Queue)), uint(place(channel, b.Queue))) // those that are gone come last
+	slices.SortStableFunc(all, func(a, b search.IDRange) int {
+		// As a uint, the index -1 of a removed queue sorts last.
+		return cmp.Compare(uint(deviceIndex(channel, a.Queue)), uint(deviceIndex(channel, b.Queue)))
 	})
 	if o.Queue == "" {
 		return all, nil
@@ -107,13 +115,13 @@ func find(ctx context.Context, db *repository.Reader, channel *config.Channel, n
 	for _, s := range all {
 		queues = append(queues, s.Queue)
 		if o.Queue == s.Queue || o.Queue == channel.Name+"/"+s.Queue {
-			return []repository.Stretch{s}, nil
+			return []search.IDRange{s}, nil
 		}
 	}
 	return nil, fmt.Errorf("the channel %s has stored no queue %q, only %q", channel.Name, o.Queue, queues)
 }
 
-// place returns where a device stands in the channel, or -1.
-func place(channel *config.Channel, device string) int {
+// deviceIndex returns the index of a device in the channel, or -1.
+func deviceIndex(channel *config.Channel, device string) int {
 	return slices.IndexFunc(channel.Devices, func(d config.Device) bool { return d.Name == device })
 }

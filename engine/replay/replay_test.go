@@ -19,11 +19,12 @@ import (
 
 	"github.com/sluice-engine/sluice/devices"
 	"github.com/sluice-engine/sluice/devices/builtin"
-	"github.com/sluice-engine/sluice/engine"
+	"github.com/sluice-engine/sluice/engine/operate"
 	"github.com/sluice-engine/sluice/engine/replay"
 	"github.com/sluice-engine/sluice/internal/cli"
-	"github.com/sluice-engine/sluice/internal/enginetest"
-	"github.com/sluice-engine/sluice/internal/pgtest"
+	"github.com/sluice-engine/sluice/internal/record"
+	"github.com/sluice-engine/sluice/internal/testkit/enginetest"
+	"github.com/sluice-engine/sluice/internal/testkit/pgtest"
 	"github.com/sluice-engine/sluice/repository"
 )
 
@@ -67,8 +68,8 @@ devices:
   - {name: closed, type: queue, disabled: true}
 `
 
-// A world is a running engine that has handled some messages.
-type world struct {
+// A fixture is a running engine that has handled some messages.
+type fixture struct {
 	url, partner string
 	kinds        []devices.Kind
 }
@@ -81,7 +82,9 @@ func partner(t *testing.T) string {
 		mu.Lock()
 		defer mu.Unlock()
 		calls[r.URL.Path]++
-		switch id, n := filepath.Base(r.URL.Path), calls[r.URL.Path]; {
+		id := filepath.Base(r.URL.Path)
+		n := calls[r.URL.Path]
+		switch {
 		case id == "price":
 			fmt.Fprintf(w, `{"price": %d}`, n)
 		case id == "refuse", id == "requeued" && n == 1, bytes.Contains(body, []byte(`"total":"`)):
@@ -96,14 +99,14 @@ func partner(t *testing.T) string {
 	return server.URL
 }
 
-func newWorld(t *testing.T) world {
+func newFixture(t *testing.T) fixture {
 	tap := enginetest.NewTap()
 	mine := devices.DestinationKind("mine", "Passes.", struct{}{}, func(struct{}, devices.Env) (devices.Processor, error) { return passer{}, nil })
-	w := world{partner: partner(t), kinds: append(builtin.Kinds(), tap.Kind(), mine)}
+	f := fixture{partner: partner(t), kinds: append(builtin.Kinds(), tap.Kind(), mine)}
 	node := enginetest.Start(t, enginetest.Setup{
-		Channels: []string{w.text(orders), w.text(other), w.text(gaps)}, Kinds: w.kinds, Env: map[string]string{"REPLAY_TEST_TOKEN": secret},
+		Channels: []string{f.text(orders), f.text(other), f.text(gaps)}, Kinds: f.kinds, Env: map[string]string{"REPLAY_TEST_TOKEN": secret},
 	})
-	w.url = node.Setup.URL
+	f.url = node.Setup.URL
 	ids := map[string]string{}
 	for i, body := range []string{
 		`{"id":"probe"}`, `{"id":"unpaid"}`, `{"id":"refund"}`, `{"id":"plain","total":1,"items":[1,2]}`, `{"id":"flaky","total":2}`,
@@ -112,41 +115,41 @@ func newWorld(t *testing.T) world {
 		ids[body] = tap.Emit(t.Context(), enginetest.Message(fmt.Sprint(i), "", body))[0].ID
 	}
 	store := node.MustQueue(t, "orders", "store")
-	enginetest.AwaitCounts(t, store, repository.Counts{Processed: 4, Filtered: 2, Errored: 4})
-	for _, o := range []engine.Order{
-		{Action: repository.Requeue, IDs: []string{ids[`{"id":"requeued","total":5}`], ids[`{"id":"outage","total":4}`]}},
-		{Action: repository.Shelve, IDs: []string{ids[`{"id":"broken","total":3}`]}},
+	enginetest.AwaitCounts(t, store, record.Counts{Processed: 4, Filtered: 2, Errored: 4})
+	for _, o := range []operate.BulkAction{
+		{Action: record.Requeue, IDs: []string{ids[`{"id":"requeued","total":5}`], ids[`{"id":"outage","total":4}`]}},
+		{Action: record.Shelve, IDs: []string{ids[`{"id":"broken","total":3}`]}},
 	} {
 		if _, err := store.Act(t.Context(), o); err != nil {
 			t.Fatal(err)
 		}
 	}
 	enginetest.Enqueue(t, node.MustQueue(t, "gaps", "erased"), "", `{}`)
-	enginetest.AwaitCounts(t, node.MustQueue(t, "orders", "lines"), repository.Counts{Processed: 6})
-	enginetest.AwaitCounts(t, store, repository.Counts{Processed: 5, Filtered: 2, Errored: 2, Shelved: 1})
-	enginetest.AwaitCounts(t, node.MustQueue(t, "other", "store"), repository.Counts{Errored: 1})
-	enginetest.AwaitCounts(t, node.MustQueue(t, "gaps", "closed"), repository.Counts{Queued: 1})
-	return w
+	enginetest.AwaitCounts(t, node.MustQueue(t, "orders", "lines"), record.Counts{Processed: 6})
+	enginetest.AwaitCounts(t, store, record.Counts{Processed: 5, Filtered: 2, Errored: 2, Shelved: 1})
+	enginetest.AwaitCounts(t, node.MustQueue(t, "other", "store"), record.Counts{Errored: 1})
+	enginetest.AwaitCounts(t, node.MustQueue(t, "gaps", "closed"), record.Counts{Queued: 1})
+	return f
 }
 
-func (w world) text(channel string) string {
-	return strings.NewReplacer("PARTNER", w.partner, "HOST", strings.TrimPrefix(w.partner, "http://")).Replace(channel)
+func (f fixture) text(channel string) string {
+	return strings.NewReplacer("PARTNER", f.partner, "HOST", strings.TrimPrefix(f.partner, "http://")).Replace(channel)
 }
 
 // run replays a channel, and returns the exit code and all that was printed.
-func (w world) run(t *testing.T, channel string, flags ...string) (code int, stdout, stderr string) {
+func (f fixture) run(t *testing.T, channel string, flags ...string) (code int, stdout, stderr string) {
 	file := filepath.Join(t.TempDir(), "new.yaml")
-	if err := os.WriteFile(file, []byte(w.text(channel)), 0o600); err != nil {
+	if err := os.WriteFile(file, []byte(f.text(channel)), 0o600); err != nil {
 		t.Fatal(err)
 	}
 	var out, log strings.Builder
-	code = cli.Run(append([]string{"replay", "--channel", file, "--database-url", w.url}, flags...), w.kinds, &out, &log)
+	code = cli.Run(append([]string{"replay", "--channel", file, "--database-url", f.url}, flags...), f.kinds, &out, &log)
 	return code, out.String(), log.String()
 }
 
-func (w world) report(t *testing.T, channel string, flags ...string) (r replay.Report) {
+func (f fixture) report(t *testing.T, channel string, flags ...string) (r replay.Report) {
 	t.Helper()
-	code, stdout, stderr := w.run(t, channel, append(flags, "--json")...)
+	code, stdout, stderr := f.run(t, channel, append(flags, "--json")...)
 	if err := json.Unmarshal([]byte(stdout), &r); code != 0 || err != nil {
 		t.Fatalf("exit %d, %v: %s%s", code, err, stdout, stderr)
 	}
@@ -166,10 +169,10 @@ func wantGroups(t *testing.T, groups []replay.Group, want ...string) {
 
 func TestReplay(t *testing.T) {
 	t.Parallel()
-	w := newWorld(t)
+	f := newFixture(t)
 
 	t.Run("an unchanged channel shows no difference", func(t *testing.T) {
-		if r := w.report(t, orders, "--fail-on-difference"); r.Messages != 16 || r.Same != 16 {
+		if r := f.report(t, orders, "--fail-on-difference"); r.Messages != 16 || r.Same != 16 {
 			t.Errorf("%+v", r)
 		}
 	})
@@ -179,24 +182,51 @@ func TestReplay(t *testing.T) {
 		want        []string
 		diff        string
 	}{
-		"a refused request is mended": {"total: .total", "total: (.total | tonumber)", []string{"1 store request: refused by erp, which would now be sent something else"},
+		"a refused request is fixed": {"total: .total", "total: (.total | tonumber)", []string{"1 store request: refused by erp, which would now be sent something else"},
 			`- .total: "6"|+ .total: 6|if it is accepted, it would be processed`},
-		"JSON is written otherwise": {`jq: '{id, total: .total, items: (.items // [1])}'`, `template: '{ "total": {{ .total | tojson }}, "items": {{ .items // [1] | tojson }}, "id": "{{ .id }}" }'`, nil, ""},
-		"a filter is narrower":      {`.id != "unpaid"`, `.id != "unpaid" and .id != "plain"`, []string{"1 store outcome: processed, and would be filtered at paid"}, "+ not paid|erp would no longer be sent it"},
-		"a filter ahead is wider":   {`.id != "probe"`, `.id != ""`, []string{"1 store outcome: filtered at real, and would be processed"}, "- a probe|erp would now be sent it|+ POST PARTNER/orders/probe"},
-		"a reason is reworded":      {"not paid", "unpaid", []string{"1 store reason: would be filtered at paid for another reason"}, "- not paid|+ unpaid"},
-		"a retry is dropped":        {"attempts: 3", "attempts: 2", []string{"1 store outcome: processed, and would be errored at erp"}, "+ HOST answered 500 Internal Server Error: oops"},
-		"a route leads elsewhere":   {"other/store", "far/away", []string{"1 store route: went to other/store, and would go to far/away"}, "- other/store|+ far/away"},
-		"a URL changes":             {"/price", "/cost", []string{"6 lines sent: price would be sent something else"}, "- POST PARTNER/price|+ POST PARTNER/cost"},
-		"a body changes":            {"{seen: true}", `if .id == "unpaid" then {} else {seen: true} end`, []string{"1 store body: would leave with another body"}, "- .seen: true"},
+		"JSON is formatted differently": {
+			`jq: '{id, total: .total, items: (.items // [1])}'`,
+			`template: '{ "total": {{ .total | tojson }}, "items": {{ .items // [1] | tojson }}, "id": "{{ .id }}" }'`,
+			nil, "",
+		},
+		"a filter is narrower": {
+			`.id != "unpaid"`, `.id != "unpaid" and .id != "plain"`,
+			[]string{"1 store outcome: processed, and would be filtered at paid"},
+			"+ not paid|erp would no longer be sent it",
+		},
+		"a filter ahead is wider": {
+			`.id != "probe"`, `.id != ""`, []string{"1 store outcome: filtered at real, and would be processed"},
+			"- a probe|erp would now be sent it|+ POST PARTNER/orders/probe",
+		},
+		"a reason is reworded": {
+			"not paid", "unpaid", []string{"1 store reason: would be filtered at paid for another reason"},
+			"- not paid|+ unpaid",
+		},
+		"a retry is dropped": {
+			"attempts: 3", "attempts: 2", []string{"1 store outcome: processed, and would be errored at erp"},
+			"+ HOST answered 500 Internal Server Error: oops",
+		},
+		"a route leads elsewhere": {
+			"other/store", "far/away", []string{"1 store route: went to other/store, and would go to far/away"},
+			"- other/store|+ far/away",
+		},
+		"a URL changes": {
+			"/price", "/cost", []string{"6 lines sent: price would be sent something else"},
+			"- POST PARTNER/price|+ POST PARTNER/cost",
+		},
+		"a body changes": {
+			"{seen: true}", `if .id == "unpaid" then {} else {seen: true} end`,
+			[]string{"1 store body: would leave with another body"}, "- .seen: true",
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			r := w.report(t, strings.Replace(orders, c.old, c.edited, 1))
-			if wantGroups(t, r.Differences, c.want...); r.NotCompared != 0 {
+			r := f.report(t, strings.Replace(orders, c.old, c.edited, 1))
+			wantGroups(t, r.Differences, c.want...)
+			if r.NotCompared != 0 {
 				t.Errorf("not compared: %+v", r.Skipped)
 			}
 			if len(r.Differences) > 0 {
-				if got := strings.Join(r.Differences[0].Samples[0].Diff, "|"); got != w.text(c.diff) {
+				if got := strings.Join(r.Differences[0].Samples[0].Diff, "|"); got != f.text(c.diff) {
 					t.Errorf("the diff is %s", got)
 				}
 			}
@@ -204,29 +234,36 @@ func TestReplay(t *testing.T) {
 	}
 
 	t.Run("an edit that may change the parts says that they were only counted", func(t *testing.T) {
-		r := w.report(t, strings.Replace(orders, "items: .items}", "items: '.items | map(. + 1)'}", 1), "--state", "processed")
+		r := f.report(t, strings.Replace(orders, "items: .items}", "items: '.items | map(. + 1)'}", 1), "--state", "processed")
 		wantGroups(t, r.Notes, "4 store : the messages that parts makes were compared by their number, and not by their bodies")
 	})
 
 	t.Run("what cannot be compared is counted", func(t *testing.T) {
-		wantGroups(t, w.report(t, gaps).Skipped, "1 erased : the body was erased", "1 bare : the history was not kept",
+		wantGroups(t, f.report(t, gaps).Skipped, "1 erased : the body was erased", "1 bare : the history was not kept",
 			"1 short : the reply to ask was cut or masked, or is not text", "1 own : the device mine cannot be rehearsed", "1 closed : still waiting")
-		wantGroups(t, w.report(t, strings.Replace(orders, "name: lines", "name: rows", 1), "--queue", "lines").Skipped, "6 lines : the queue is not in the new file")
+		wantGroups(t, f.report(t, strings.Replace(orders, "name: lines", "name: rows", 1), "--queue", "lines").Skipped,
+			"6 lines : the queue is not in the new file")
 	})
 
 	t.Run("flags pick the messages", func(t *testing.T) {
-		for flags, want := range map[string]int64{"--queue orders/lines": 6, "--state errored": 2, "--limit 11": 11, "--until 1h": 0, "--since 2999-01-01": 0} {
-			if r := w.report(t, orders, strings.Fields(flags)...); r.Messages != want || r.Limited != (want == 11) {
+		for flags, want := range map[string]int64{
+			"--queue orders/lines": 6,
+			"--state errored":      2,
+			"--limit 11":           11,
+			"--until 1h":           0,
+			"--since 2999-01-01":   0,
+		} {
+			if r := f.report(t, orders, strings.Fields(flags)...); r.Messages != want || r.Limited != (want == 11) {
 				t.Errorf("%s: %+v", flags, r)
 			}
 		}
 	})
 
 	t.Run("an unset secret is neither a difference nor shown", func(t *testing.T) {
-		if r := w.report(t, other); r.Same != 1 {
+		if r := f.report(t, other); r.Same != 1 {
 			t.Errorf("%+v", r)
 		}
-		code, out, _ := w.run(t, strings.Replace(other, "{token:", "{key:", 1), "--fail-on-difference")
+		code, out, _ := f.run(t, strings.Replace(other, "{token:", "{key:", 1), "--fail-on-difference")
 		if code != 1 || strings.Contains(out, secret) || !strings.Contains(out, "+ .key: (not shown") {
 			t.Errorf("exit %d: %q", code, out)
 		}
@@ -234,10 +271,10 @@ func TestReplay(t *testing.T) {
 
 	t.Run("control characters are escaped", func(t *testing.T) {
 		edited := strings.Replace(orders, "{id, total", `{"\u001b[2J\u009b": 1, id, total`, 1)
-		if _, out, _ := w.run(t, edited); strings.ContainsAny(out, "\x1b\u009b") || !strings.Contains(out, `+ .\x1b[2J\u009b: 1`) {
+		if _, out, _ := f.run(t, edited); strings.ContainsAny(out, "\x1b\u009b") || !strings.Contains(out, `+ .\x1b[2J\u009b: 1`) {
 			t.Errorf("%q", out)
 		}
-		if _, out, _ := w.run(t, edited, "--json"); !strings.Contains(out, `[2J\u009b: 1`) {
+		if _, out, _ := f.run(t, edited, "--json"); !strings.Contains(out, `[2J\u009b: 1`) {
 			t.Errorf("%q", out)
 		}
 	})
@@ -247,7 +284,7 @@ func TestReplay(t *testing.T) {
 			"--queue nope": `no queue "nope"`, "--state queued": "--state is one of", "--since soon": "is a time such as",
 			"--until 2d": "must be later", "--until 1h --fail-on-difference": "no message could be compared",
 		} {
-			if code, _, stderr := w.run(t, orders, strings.Fields(flags)...); code != 1 || !strings.Contains(stderr, want) {
+			if code, _, stderr := f.run(t, orders, strings.Fields(flags)...); code != 1 || !strings.Contains(stderr, want) {
 				t.Errorf("%s: exit %d: %s", flags, code, stderr)
 			}
 		}
@@ -256,19 +293,19 @@ func TestReplay(t *testing.T) {
 
 func TestAnotherSchemaIsRefusedAndLeftAlone(t *testing.T) {
 	t.Parallel()
-	w := world{url: pgtest.URL(t), partner: "http://127.0.0.1:1", kinds: builtin.Kinds()}
+	f := fixture{url: pgtest.URL(t), partner: "http://127.0.0.1:1", kinds: builtin.Kinds()}
 	refused := func(want string) {
 		t.Helper()
-		if code, _, stderr := w.run(t, other); code != 1 || !strings.Contains(stderr, want) {
+		if code, _, stderr := f.run(t, other); code != 1 || !strings.Contains(stderr, want) {
 			t.Errorf("exit %d: %s", code, stderr)
 		}
 	}
 	refused("has no tables")
-	if schema, err := repository.Migrate(t.Context(), w.url); err != nil || schema.Found != 0 {
+	if schema, err := repository.Migrate(t.Context(), f.url); err != nil || schema.Found != 0 {
 		t.Fatalf("the replay left %+v, %v", schema, err)
 	}
 	refused(`knows no channel "other"`)
-	conn, err := pgx.Connect(t.Context(), w.url)
+	conn, err := pgx.Connect(t.Context(), f.url)
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -7,7 +7,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/sluice-engine/sluice/devices"
-	"github.com/sluice-engine/sluice/engine/record"
+	"github.com/sluice-engine/sluice/internal/record"
 	"github.com/sluice-engine/sluice/internal/redact"
 )
 
@@ -18,38 +18,40 @@ type replyReader interface {
 	ReadsAttempt(status int) bool
 }
 
-// lack names a part of its recorded replies that a rehearsed device uses, and that the history does not have.
-func (c *comparison) lack(now visit) string {
-	at := c.was.at(now.Device)
-	reader, ok := c.channel.Devices[place(c.channel, now.Device)].Config.(replyReader)
+// missingReplyPart returns a reason if a rehearsed device uses a part of its replies that the history does not
+// have. Otherwise it returns "".
+func (c *comparison) missingReplyPart(now visit) string {
+	at := c.was.indexOf(now.Device)
+	reader, ok := c.channel.Devices[deviceIndex(c.channel, now.Device)].Config.(replyReader)
 	if !ok || at < 0 || now.Device == c.accepting {
 		return ""
 	}
-	for n := range c.tries[now.Device] {
-		try := c.was.visits[at].try(n)
-		x := try.Exchange
+	for n := range c.calls[now.Device] {
+		attempt := c.was.visits[at].attempt(n)
+		x := attempt.Exchange
 		status := x.HTTPStatus()
 		if status == 0 {
 			continue
 		}
 		kept, others := reader.ReadsReplyHeaders(status)
-		passed := now.Outcome == string(devices.Passed) && n == c.tries[now.Device]-1
+		passed := now.Outcome == string(devices.Passed) && n == c.calls[now.Device]-1
 		switch {
 		case reader.ReadsReplyBody(status) && !isWhole(x):
 			return replyCut(now.Device)
 		case others, passed && slices.ContainsFunc(kept, func(name string) bool { return !hasHeader(x, name) }):
 			return "the headers of the reply to " + now.Device + " were not kept"
-		case reader.ReadsAttempt(status) && int(try.Attempt) != n+1:
+		case reader.ReadsAttempt(status) && int(attempt.Attempt) != n+1:
 			return "a rule of " + now.Device + " reads $attempt, and the message had other tries too"
 		}
 	}
 	return ""
 }
 
-// readsAssumedReply reports whether a device is taken to accept the message, and would use more of that reply than its status.
+// readsAssumedReply reports whether a device is assumed to accept the message, and would use more of that reply than its status.
 func (c *comparison) readsAssumedReply(device string) bool {
-	reader, ok := c.channel.Devices[place(c.channel, device)].Config.(replyReader)
-	if !ok || c.was.at(device) >= 0 && device != c.accepting {
+	reader, ok := c.channel.Devices[deviceIndex(c.channel, device)].Config.(replyReader)
+	hasRecordedReply := c.was.indexOf(device) >= 0 && device != c.accepting
+	if !ok || hasRecordedReply {
 		return false
 	}
 	kept, others := reader.ReadsReplyHeaders(http.StatusOK)
@@ -69,7 +71,8 @@ func isExact(text string) bool {
 	return !strings.ContainsRune(text, utf8.RuneError) && !strings.Contains(text, redact.Mask)
 }
 
-// hasHeader reports whether the history says what a reply had for a header, which may be nothing.
+// hasHeader reports whether the history has the exact value of a reply's header. That value is empty if the
+// reply lacked the header.
 func hasHeader(x *record.Exchange, name string) bool {
 	for recorded, value := range x.ReplyHeaders {
 		if strings.EqualFold(recorded, name) {

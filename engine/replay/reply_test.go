@@ -9,8 +9,8 @@ import (
 	"testing"
 
 	"github.com/sluice-engine/sluice/devices/builtin"
-	"github.com/sluice-engine/sluice/internal/enginetest"
-	"github.com/sluice-engine/sluice/repository"
+	"github.com/sluice-engine/sluice/internal/record"
+	"github.com/sluice-engine/sluice/internal/testkit/enginetest"
 )
 
 const lookups = `
@@ -34,6 +34,9 @@ devices:
 `
 
 func TestReplayFollowsRulesAndBuiltBodies(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow: waits for probes to error two messages")
+	}
 	t.Parallel()
 	var busyCalls atomic.Int32
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
@@ -50,15 +53,19 @@ func TestReplayFollowsRulesAndBuiltBodies(t *testing.T) {
 		}
 	}))
 	t.Cleanup(server.Close)
-	w := world{partner: server.URL, kinds: builtin.Kinds()}
-	node := enginetest.Start(t, enginetest.Setup{Channels: []string{w.text(lookups)}, Kinds: w.kinds, Env: map[string]string{"REPLAY_TEST_TOKEN": secret}})
-	w.url = node.Setup.URL
+	f := fixture{partner: server.URL, kinds: builtin.Kinds()}
+	node := enginetest.Start(t, enginetest.Setup{
+		Channels: []string{f.text(lookups)},
+		Kinds:    f.kinds,
+		Env:      map[string]string{"REPLAY_TEST_TOKEN": secret},
+	})
+	f.url = node.Setup.URL
 	store := node.MustQueue(t, "lookups", "store")
-	// The second bad message is tried ahead of its turn, and both are overtaken.
+	// The second bad message is sent as a probe, and both are overtaken.
 	for _, id := range []string{"bad1", "bad2", "new", "busy", "long"} {
 		enginetest.Enqueue(t, store, "", `{"id":"`+id+`"}`)
 	}
-	enginetest.AwaitCounts(t, store, repository.Counts{Processed: 3, Errored: 2})
+	enginetest.AwaitCounts(t, store, record.Counts{Processed: 3, Errored: 2})
 
 	const (
 		cut       = "1 store : the reply to erp was cut or masked, or is not text"
@@ -73,13 +80,16 @@ func TestReplayFollowsRulesAndBuiltBodies(t *testing.T) {
 		"the body": {"{tier,", "{id, tier,", []string{
 			"3 store sent: erp would be sent something else", "2 store request: refused by erp, which would now be sent something else",
 		}, nil},
-		"a rule":         {"[{when", "[{status: 404, then: filter}, {when", []string{"2 store outcome: errored at erp, and would be filtered at erp"}, []string{cut}},
+		"a rule": {
+			"[{when", "[{status: 404, then: filter}, {when",
+			[]string{"2 store outcome: errored at erp, and would be filtered at erp"}, []string{cut},
+		},
 		"a later URL":    {"/confirm/", "/done/", []string{"2 store sent: confirm would be sent something else"}, []string{cut}},
 		"another header": {"[Location]", "[Location, ETag]", nil, []string{noHeaders, cut}},
 		"$headers":       {".ok == false", `.ok == false or $headers.busy != null`, nil, []string{noHeaders, cut}},
 	} {
 		t.Run(name, func(t *testing.T) {
-			r := w.report(t, strings.Replace(lookups, c.old, c.edited, 1))
+			r := f.report(t, strings.Replace(lookups, c.old, c.edited, 1))
 			wantGroups(t, r.Differences, c.different...)
 			wantGroups(t, r.Skipped, c.skipped...)
 			if text := fmt.Sprint(r); strings.Contains(text, secret) || strings.Contains(text, "errored at confirm") {
@@ -89,7 +99,10 @@ func TestReplayFollowsRulesAndBuiltBodies(t *testing.T) {
 	}
 }
 
-func TestARuleThatCannotBeAskedAgainIsNotCompared(t *testing.T) {
+func TestARuleThatCannotBeEvaluatedAgainIsNotCompared(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow: waits for the back-off after an outage")
+	}
 	t.Parallel()
 	const channel = `
 name: rules
@@ -111,15 +124,20 @@ devices:
 		fmt.Fprintf(w, `{"token": %q}`, r.Header.Get("Authorization"))
 	}))
 	t.Cleanup(server.Close)
-	w := world{partner: server.URL, kinds: builtin.Kinds()}
-	node := enginetest.Start(t, enginetest.Setup{Channels: []string{w.text(channel)}, Kinds: w.kinds, Env: map[string]string{"REPLAY_TEST_TOKEN": secret}})
-	w.url = node.Setup.URL
+	f := fixture{partner: server.URL, kinds: builtin.Kinds()}
+	node := enginetest.Start(t, enginetest.Setup{
+		Channels: []string{f.text(channel)},
+		Kinds:    f.kinds,
+		Env:      map[string]string{"REPLAY_TEST_TOKEN": secret},
+	})
+	f.url = node.Setup.URL
 	store := node.MustQueue(t, "rules", "store")
 	enginetest.Enqueue(t, store, "", `{"id":"echo"}`)
 	enginetest.Enqueue(t, store, "", `{"id":"late"}`)
-	enginetest.AwaitCounts(t, store, repository.Counts{Processed: 2})
+	enginetest.AwaitCounts(t, store, record.Counts{Processed: 2})
 
-	r := w.report(t, channel)
+	r := f.report(t, channel)
 	wantGroups(t, r.Differences)
-	wantGroups(t, r.Skipped, "1 store : the reply to erp was cut or masked, or is not text", "1 store : a rule of erp reads $attempt, and the message had other tries too")
+	wantGroups(t, r.Skipped, "1 store : the reply to erp was cut or masked, or is not text",
+		"1 store : a rule of erp reads $attempt, and the message had other tries too")
 }

@@ -6,13 +6,13 @@ import (
 	"strconv"
 )
 
-// maxGroups bounds each list of a report. What finds no room goes in one last group.
+// maxGroups limits each list of a report. Any further messages are counted in one last group.
 const maxGroups = 100
 
 // A Kind is a kind of difference.
 type Kind string
 
-// The kinds, from the weightiest. A message counts under the first that it has.
+// The kinds, the most important first. A message is counted under the first kind that it has.
 const (
 	// Request is a refused message for which the destination would now be sent something else.
 	Request  Kind = "request"
@@ -28,7 +28,7 @@ const (
 
 func kinds() []Kind { return []Kind{Request, Outcome, Route, Sent, Reason, Body, Metadata, Label} }
 
-// A Report is what a replay found. Its texts have their secrets masked, but may hold any character.
+// A Report is what a replay found. Its texts have their secrets masked, but may contain any character.
 type Report struct {
 	Channel string `json:"channel"`
 	// Messages is the sum of the next three.
@@ -48,7 +48,7 @@ type Report struct {
 	samples int
 }
 
-// A Group is the messages of one queue of which the same is true.
+// A Group is the messages of one queue that have the same result.
 type Group struct {
 	Queue   string   `json:"queue"`
 	Kind    Kind     `json:"kind,omitempty"`
@@ -71,7 +71,7 @@ type difference struct {
 	lines   []string
 }
 
-// A verdict is what came of replaying one message.
+// A verdict is the result of replaying one message.
 type verdict struct {
 	// skipped is why it could not be compared.
 	skipped     string
@@ -118,18 +118,22 @@ func (r *Report) add(queue string, id int64, v verdict) {
 
 func rank(k Kind) int { return slices.Index(kinds(), k) }
 
-func (r *Report) count(groups *[]Group, like Group, sample Sample) {
-	i := slices.IndexFunc(*groups, func(g Group) bool { return g.Queue == like.Queue && g.Summary == like.Summary })
+// count adds a message to the group with the same queue and summary, and creates that group if there is room.
+func (r *Report) count(groups *[]Group, group Group, sample Sample) {
+	i := slices.IndexFunc(*groups, func(g Group) bool { return g.Queue == group.Queue && g.Summary == group.Summary })
 	if i < 0 {
-		if i = min(len(*groups), maxGroups); i == maxGroups {
-			like = Group{Summary: "others, past the first " + strconv.Itoa(maxGroups) + " groups"}
+		i = min(len(*groups), maxGroups)
+		if i == maxGroups {
+			group = Group{Summary: "others, past the first " + strconv.Itoa(maxGroups) + " groups"}
 		}
-		if like.Samples = []Sample{}; i == len(*groups) {
-			*groups = append(*groups, like)
+		group.Samples = []Sample{}
+		if i == len(*groups) {
+			*groups = append(*groups, group)
 		}
 	}
 	g := &(*groups)[i]
-	if g.Count++; len(g.Samples) < r.samples {
+	g.Count++
+	if len(g.Samples) < r.samples {
 		g.Samples = append(g.Samples, sample)
 	}
 }

@@ -1,69 +1,76 @@
 package stage
 
 import (
-	"fmt"
-
 	"github.com/sluice-engine/sluice/devices"
 	"github.com/sluice-engine/sluice/engine/config"
 	"github.com/sluice-engine/sluice/internal/doubt"
-	"github.com/sluice-engine/sluice/internal/units"
 )
 
-// The limits of a server that sets none.
+// The limits that apply if the server sets none.
 const (
 	DefaultMaxBody = 64 * devices.MB
 	DefaultMaxHops = 16
 )
 
-// maxReply is the most of a partner's reply that a history keeps.
+// maxReply limits how much of a partner's reply a history keeps.
 const maxReply = 16 * devices.KB
 
-// Opened is what the caller of [Build] has made of one link of a channel.
+// Opened is a device that the caller of [Build] has opened.
 type Opened struct {
-	// Device is the open device. It is nil for a branch.
-	Device  any
+	// Device is a [devices.Processor] or a [devices.Expander]. It is nil for a branch.
+	Device any
+	// Report and Latency become the fields of the same names in [Device].
 	Report  func(devices.Result)
 	Latency *Latency
 }
 
-// Build returns a channel's stages, one for each queue, in order. server has
-// what all stages share. opened is asked for each link but the source and the queues, by its place.
-func Build(file *config.Channel, server Stage, opened func(place int) Opened) (stages []*Stage) {
-	server.Channel, server.Version = file.Name, file.Version
-	current := new(server)
+// Build returns a channel's stages in order, one for each queue. Each starts as a copy of shared.
+// Build calls opened with the index in file.Devices of each device that is not a source or a queue.
+func Build(file *config.Channel, shared Stage, opened func(index int) Opened) (stages []*Stage) {
+	shared.Channel = file.Name
+	shared.ChannelVersion = file.Version
+	current := new(shared)
+	// stored says whether a message is in the database when it reaches the next device.
 	stored := false
-	for place, link := range file.Devices {
+	for index, settings := range file.Devices {
 		switch {
-		case link.Queue != nil:
+		case settings.Queue != nil:
 			if current.Queue != "" {
-				current.Next = link.Name
-				current = new(server)
+				current.Next = settings.Name
+				current = new(shared)
 			}
-			current.Queue, current.Ahead, current.Holds = link.Name, len(current.Devices), link.Queue.OnError == config.OnErrorHold
-			stored = link.Queue.Mode != config.Synchronous
-			current.QueueUsesSecret = link.UsesSecret
-			current.MaxReply = min(maxReply, link.Queue.HistoryMaxBytes)
+			current.Queue = settings.Name
+			current.PreQueueCount = len(current.Devices)
+			current.HoldsOnError = settings.Queue.OnError == config.OnErrorHold
+			current.QueueUsesSecret = settings.UsesSecret
+			current.MaxReply = min(maxReply, settings.Queue.HistoryMaxBytes)
 			stages = append(stages, current)
-		case link.Kind.Role != devices.RoleSource:
-			o := opened(place)
-			d := Device{Name: link.Name, ID: server.IDs.Of(link.Name), Branch: link.Branch, Policy: link.Policy, UsesSecret: link.UsesSecret, Report: o.Report, Latency: o.Latency}
-			d.Sends = link.Kind.Role == devices.RoleDestination
-			d.Retries, d.Partner = retryPolicy(link.Retry, stored), new(doubt.Partner)
-			if link.Kind.Role == devices.RoleExpander {
-				d.Expander = o.Device.(devices.Expander)
-			} else if link.Branch == nil {
-				d.Processor = o.Device.(devices.Processor)
-			}
+			stored = settings.Queue.Mode != config.Synchronous
+		case settings.Kind.Role != devices.RoleSource:
+			d := newDevice(settings, shared.IDs.Of(settings.Name), opened(index), stored)
 			current.Devices = append(current.Devices, d)
 		}
 	}
 	return stages
 }
 
-// CheckSize refuses a new message whose body is above the limit.
-func (s *Stage) CheckSize(m *devices.Message) error {
-	if size := devices.Size(len(m.Body())); size > s.MaxBody {
-		return devices.Permanent(fmt.Errorf("%w: it has %d bytes, and the limit is %s", devices.ErrTooLarge, size, units.FormatSize(s.MaxBody)))
+func newDevice(settings config.Device, id string, opened Opened, stored bool) Device {
+	d := Device{
+		Name:       settings.Name,
+		ID:         id,
+		Branch:     settings.Branch,
+		Policy:     settings.Policy,
+		Sends:      settings.Kind.Role == devices.RoleDestination,
+		Retries:    retryPolicy(settings.Retry, stored),
+		Partner:    new(doubt.Partner),
+		UsesSecret: settings.UsesSecret,
+		Report:     opened.Report,
+		Latency:    opened.Latency,
 	}
-	return nil
+	if settings.Kind.Role == devices.RoleExpander {
+		d.Expander = opened.Device.(devices.Expander)
+	} else if settings.Branch == nil {
+		d.Processor = opened.Device.(devices.Processor)
+	}
+	return d
 }

@@ -14,11 +14,11 @@ import (
 
 // call runs a device within its time-out. It returns an error if the device
 // panicked, or was not called because ctx had ended.
-func (s *Stage) call(ctx context.Context, d *Device, message string, run func(*activity.Call)) (err error) {
+func (s *Stage) call(ctx context.Context, d *Device, messageID string, run func(*activity.Call)) (err error) {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
-	call := activity.Begin(ctx, d.Name, message, d.Timeout)
+	call := activity.Begin(ctx, d.Name, messageID, d.Timeout)
 	defer call.End()
 	began := time.Now()
 	defer func() {
@@ -32,22 +32,28 @@ func (s *Stage) call(ctx context.Context, d *Device, message string, run func(*a
 	return nil
 }
 
-// A called is one call of a device, for one message or several.
-type called struct {
+// A callInfo describes one call of a device, which may be for several messages.
+type callInfo struct {
 	began time.Time
-	// excused says that the node cut the call short, or had a fault of its own.
-	excused bool
+	// nodeFault says that the node interrupted the call or caused its failure, so the device is not at fault.
+	nodeFault bool
 }
 
-// blame puts a failure down to the engine where the engine cut the call short.
-func (c *called) blame(ctx context.Context, call *activity.Call, d *Device, result devices.Result) devices.Result {
+// classifyFailure adjusts a failure that the device did not cause. If the node interrupted the call
+// or had a fault, the failure becomes a cancel, which uses no attempt.
+// It records that in info.nodeFault. A time-out is added to the reason.
+func (info *callInfo) classifyFailure(ctx context.Context, call *activity.Call, d *Device, result devices.Result) devices.Result {
+	if result.Outcome != devices.Failed && result.Outcome != devices.Cancelled {
+		return result
+	}
 	unanswered := result.Unanswered
 	switch {
-	case result.Outcome != devices.Failed && result.Outcome != devices.Cancelled:
 	case ctx.Err() != nil:
-		result, c.excused = interrupted(ctx), true
-	case call.Excused():
-		result, c.excused = devices.Cancel(errors.New(result.Reason)), true
+		result = interrupted(ctx)
+		info.nodeFault = true
+	case call.HadNodeFault():
+		result = devices.Cancel(errors.New(result.Reason))
+		info.nodeFault = true
 	case errors.Is(call.Err(), context.DeadlineExceeded):
 		result.Reason = "timed out after " + units.FormatDuration(d.Timeout) + ": " + result.Reason
 		unanswered = unanswered || result.Doubtful

@@ -1,50 +1,30 @@
 package stage
 
 import (
-	"strings"
 	"unicode/utf8"
 
 	"github.com/sluice-engine/sluice/devices"
 )
 
-// partOverhead is about what a part takes beyond its text, until it is stored.
+// partOverhead is roughly how many bytes a successor needs in addition to its content, until it is stored.
 const partOverhead = 1500
 
-// A footprint follows how much memory devices have added to a message.
+// A footprint tracks how much memory devices have added to a message.
 type footprint struct {
 	measured bool
-	// body is the one that the message came with, which stays in memory, and size is what the message had besides.
+	// body is the original body. It is not counted, because it stays in memory whatever the devices do.
 	body []byte
+	// size is the message's other memory, as last measured.
 	size devices.Size
 }
 
-// measure notes what the message takes before its first device.
-func (t *Try) measure() {
-	if !t.memory.measured {
-		t.memory = footprint{measured: true, body: t.Message.Body(), size: t.Message.Footprint()}
-	}
-}
+func isSameSlice(a, b []byte) bool { return len(a) == len(b) && (len(a) == 0 || &a[0] == &b[0]) }
 
-// growth returns how much the message and its successors have grown since the last call.
-func (t *Try) growth() devices.Size {
-	size := t.Message.Footprint()
-	if body := t.Message.Body(); !isSame(body, t.memory.body) {
-		size += devices.Size(len(body))
-	}
-	for _, next := range t.Successors {
-		size += storingSize(next.Message)
-	}
-	growth := size - t.memory.size
-	t.memory.size = size
-	return growth
-}
+// successorSize returns the memory that a successor needs, including the copy that its commit makes.
+func successorSize(m *devices.Message) devices.Size { return 2*contentSize(m) + partOverhead }
 
-func isSame(a, b []byte) bool { return len(a) == len(b) && (len(a) == 0 || &a[0] == &b[0]) }
-
-// storingSize is the memory that a successor takes, with the copy that its commit makes.
-func storingSize(m *devices.Message) devices.Size { return 2*weigh(m) + partOverhead }
-
-// metaExceeds reports whether metadata is above a limit as it is stored, where a byte that JSON escapes takes up to six.
+// metaExceeds reports whether the stored form of metadata is above a limit.
+// That form is JSON, in which an escaped byte takes up to six bytes.
 func metaExceeds(meta devices.Metadata, limit devices.Size) bool {
 	const escaped = 6
 	var size devices.Size
@@ -56,10 +36,40 @@ func metaExceeds(meta devices.Metadata, limit devices.Size) bool {
 	}
 	for _, value := range meta {
 		for _, r := range value.Data {
-			if r < ' ' || strings.ContainsRune(`<>&`, r) || r == utf8.RuneError {
+			if r < ' ' || r == utf8.RuneError {
 				size += escaped - 1
 			}
 		}
 	}
 	return size > limit
+}
+
+// contentSize returns the size of a message's body and metadata.
+func contentSize(m *devices.Message) devices.Size {
+	size := len(m.Body())
+	for name, value := range m.Meta {
+		size += len(name) + len(value.Data)
+	}
+	return devices.Size(size)
+}
+
+// measureMemory records the message's size before its first device. Later calls do nothing.
+func (a *Attempt) measureMemory() {
+	if !a.memory.measured {
+		a.memory = footprint{measured: true, body: a.Message.Body(), size: a.Message.Footprint()}
+	}
+}
+
+// memoryGrowth returns how much the message and its successors have grown since the last call.
+func (a *Attempt) memoryGrowth() devices.Size {
+	size := a.Message.Footprint()
+	if body := a.Message.Body(); !isSameSlice(body, a.memory.body) {
+		size += devices.Size(len(body))
+	}
+	for _, next := range a.Successors {
+		size += successorSize(next.Message)
+	}
+	growth := size - a.memory.size
+	a.memory.size = size
+	return growth
 }

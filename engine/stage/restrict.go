@@ -6,9 +6,9 @@ import (
 	"github.com/sluice-engine/sluice/devices"
 )
 
-// restricts reports whether a message is restricted once a device has passed or delayed it.
+// isRestrictedAfter reports whether a message is restricted once a device has passed or delayed it.
 // rewrote says that the device changed the body.
-func (s *Stage) restricts(d *Device, before, after *devices.Message, rewrote bool) bool {
+func (s *Stage) isRestrictedAfter(d *Device, before, after *devices.Message, rewrote bool) bool {
 	switch {
 	case before.Restricted:
 		return true
@@ -22,11 +22,13 @@ func (s *Stage) restricts(d *Device, before, after *devices.Message, rewrote boo
 		return false
 	case d.UsesSecret:
 		return true
+	case s.Redactor == nil:
+		return false
 	}
-	return s.Redactor != nil && s.Redactor.Gained(Content(before.Body(), before.Meta), Content(after.Body(), after.Meta))
+	return s.Redactor.HasNewSecret(Content(before.Body(), before.Meta), Content(after.Body(), after.Meta))
 }
 
-// handlesSecret reports whether what the device says or makes may hold a secret in a form that masking misses.
+// handlesSecret reports whether the device's texts or output may contain a secret in a form that redaction does not find.
 func (d *Device) handlesSecret() bool {
 	if d.Restrict != nil {
 		return *d.Restrict
@@ -35,7 +37,7 @@ func (d *Device) handlesSecret() bool {
 	return d.UsesSecret && !fetches
 }
 
-// Content returns the parts of a message that may hold a secret.
+// Content returns the parts of a message that may contain a secret.
 func Content(body []byte, meta devices.Metadata) [][]byte {
 	parts := [][]byte{body}
 	for name, value := range meta {

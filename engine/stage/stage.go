@@ -1,188 +1,154 @@
-// Package stage runs messages through a row of devices and says where each
-// ends up. It knows nothing of storage.
 package stage
 
 import (
 	"context"
+	"fmt"
 	"log/slog"
 	"time"
 
 	"github.com/sluice-engine/sluice/devices"
-	"github.com/sluice-engine/sluice/engine/record"
 	"github.com/sluice-engine/sluice/internal/activity"
-	"github.com/sluice-engine/sluice/internal/backoff"
 	"github.com/sluice-engine/sluice/internal/budget"
-	"github.com/sluice-engine/sluice/internal/doubt"
+	"github.com/sluice-engine/sluice/internal/record"
+	"github.com/sluice-engine/sluice/internal/record/layout"
 	"github.com/sluice-engine/sluice/internal/redact"
-	"github.com/sluice-engine/sluice/repository"
 )
 
-// A Stage is the devices from one queue to the next.
+// A Stage is the devices between one queue and the next queue, or the end of the channel.
+// The first stage also has the devices between the source and the first queue.
 type Stage struct {
-	// Channel and Queue are the names of the stage's queue, and Next is that of the queue that ends it, if one does.
+	// Channel and Queue name the stage's queue. Next names the queue that follows the stage, or is empty.
 	Channel, Queue, Next string
-	// Devices stand in the channel's order. The first Ahead of them come
-	// before the queue, which is so only for a channel's first.
+	// Devices are in the channel's order.
 	Devices []Device
-	Ahead   int
-	// IDs gives what is stored in place of the channel's and the devices' names.
+	// PreQueueCount is how many of the Devices come before the queue. It is 0 except in a channel's first stage.
+	PreQueueCount int
+	// IDs translates the names of the channel and its devices to the IDs that are stored.
 	IDs IDs
-	// Holds says that an error stops the later messages of its key.
-	Holds bool
-	// QueueUsesSecret says that an expression of the queue, such as order_by, has a secret in it.
+	// HoldsOnError says that the queue has on_error: hold, so an errored message stops the later messages of its key.
+	HoldsOnError bool
+	// QueueUsesSecret says that an expression of the queue, such as order_by, contains a secret.
 	QueueUsesSecret bool
-	// Store is the emit of a fetcher, which the message parent has set off, into the queue at the address to.
-	Store func(ctx context.Context, to, fetcher string, parent *devices.Message, messages []*devices.Message) []devices.Verdict
 
+	// Store stores a fetcher's messages in the queue at the address to. parent is the message that triggered the fetcher.
+	Store func(ctx context.Context, to, fetcher string, parent *devices.Message, messages []*devices.Message) []devices.Verdict
 	// Cyclic reports whether the queue at an address can hand messages back to this one. If it is nil, none can.
 	Cyclic func(to string) bool
 
-	Node     string
-	MaxBody  devices.Size
+	// MaxBody limits the body and the metadata that a device may produce.
+	MaxBody devices.Size
+	// MaxReply is how much of a partner's reply a step keeps.
 	MaxReply devices.Size
-	MaxHops  int32
-	Redactor *redact.Redactor
-	// Version is that of the channel's file.
-	Version string
-	Log     *slog.Logger
+	// MaxHops is how many branches a message and its ancestors may pass.
+	MaxHops int32
+
+	// Node names this server, and ChannelVersion identifies the channel's file. Both are recorded in histories.
+	Node, ChannelVersion string
+	Redactor             *redact.Redactor
+	Log                  *slog.Logger
 }
 
-// A Try is one message's way through a stage.
-type Try struct {
-	// Message is left as it ended, or as it reached the device that stopped it.
-	Message *devices.Message
-	// Identity is what the message's idempotency keys come from.
-	Identity string
-	// State is empty while the message is under way. Queued means "again at DueAt".
-	State repository.State
-	// Device is where to start, and afterwards where the message stopped.
-	Device string
-	Reason string
-	DueAt  time.Time
-	// Failures and Cancels count those outcomes at Device.
-	Failures, Cancels int32
-	Resends, Hops     int32
-	Steps             []record.Step
-	// Doubt is what else the message has met at Device, or nil. It is replaced, and never changed.
-	Doubt *doubt.Record
-	// Copies is how many times cycles of branches have multiplied the message, or 0.
-	Copies int32
-	// Unlabelled has the message stop when it reaches the queue, to be given its key. AtQueue says that it has.
-	Unlabelled, AtQueue bool
-	// Halted says that the message stays queued through no outcome of its own, and so has spent no attempt.
-	Halted bool
-	// Taken says that the partner of Device has or may have accepted the message, though the last call failed.
-	Taken bool
-	// Successors are to be stored in the commit that settles the message.
-	Successors []Successor
-
-	memory footprint
-	// evidence is what was known of the device's partner when the present call began.
-	evidence time.Time
-}
-
-// Run takes a stored message from its resume point as far as it goes.
-func (s *Stage) Run(ctx context.Context, t *Try) {
-	start := s.begin(t)
-	if start <= s.Ahead && t.Unlabelled {
-		s.run(ctx, t, s.Devices[start:s.Ahead])
-		t.stopAtQueue()
+// Run runs a stored message from its resume point, until a device stops it or the stage ends.
+// The result is in the attempt.
+func (s *Stage) Run(ctx context.Context, attempt *Attempt) {
+	start := s.begin(attempt)
+	if start <= s.PreQueueCount && attempt.Unlabelled {
+		// The message has no valid labels yet. Run only the devices before the queue, so that the caller can compute them.
+		s.runDevices(ctx, attempt, s.Devices[start:s.PreQueueCount])
+		attempt.stopAtQueue()
 		return
 	}
-	s.run(ctx, t, s.Devices[start:])
-	s.end(t)
+	s.runDevices(ctx, attempt, s.Devices[start:])
+	s.finish(attempt)
 }
 
-// stopAtQueue leaves a message that is under way queued, at the start of its stage.
-func (t *Try) stopAtQueue() {
-	if t.State == "" {
-		t.State, t.Device, t.Halted, t.AtQueue = repository.Queued, "", true, true
-	}
-}
-
-// end settles a message that has passed every device.
-func (s *Stage) end(t *Try) {
-	if t.State != "" {
+// finish marks a message that has passed every device as processed, and makes its successor
+// if a queue follows. It does nothing if a device has stopped the message.
+func (s *Stage) finish(attempt *Attempt) {
+	if attempt.Ended() {
 		return
 	}
-	if t.State = repository.Processed; s.Next != "" {
+	attempt.State = record.Processed
+	if s.Next != "" {
 		to := s.address(s.Next)
-		t.Successors = []Successor{t.successor(to, 0)}
-		s.note(t, s.Next, devices.Passed, "handed over to "+to)
+		attempt.Successors = []Successor{attempt.successor(to, 0)}
+		step := s.addDecision(attempt, s.Next, devices.Passed, "handed over to "+to)
+		step.Next = []string{to}
 	}
-}
-
-// note adds a step that is the engine's own.
-func (s *Stage) note(t *Try, device string, outcome devices.Outcome, reason string) {
-	step := record.Step{Attempt: int32(t.Message.Attempt), Device: device, Outcome: string(outcome), Reason: reason, At: record.At(time.Now()), Node: s.Node}
-	if len(t.Steps) == 0 {
-		step.Version = s.Version
-	}
-	t.Steps = append(t.Steps, step)
 }
 
 func (s *Stage) address(queue string) string { return s.Channel + "/" + queue }
 
-// RunAhead takes a new message through the devices ahead of the queue. It has
-// no place yet in which to wait for a retry, so it waits here. The state stays
-// empty if it reaches the queue, is Queued after a cancel, and is Processed if
-// the message was split or set off a fetcher, so that others take its place.
-func (s *Stage) RunAhead(ctx context.Context, t *Try) {
-	for start := 0; ; start, _ = s.find(t.Device) {
-		s.run(ctx, t, s.Devices[start:s.Ahead])
-		t.Message.ProgramTime = 0 // for the next try, or for the queue's key and fields
-		t.RefuseDelay()
-		if t.State != repository.Queued || t.Cancels > 0 || !backoff.Sleep(ctx, time.Until(t.DueAt)) {
-			return
-		}
-		t.State = ""
+// runDevices runs a message through the given devices, until one of them stops it.
+func (s *Stage) runDevices(ctx context.Context, attempt *Attempt, list []Device) {
+	for i := 0; i < len(list) && !attempt.Ended(); i++ {
+		s.runDevice(ctx, attempt, &list[i])
 	}
 }
 
-// RefuseDelay errors a message that was delayed where it has no stored place to wait in.
-func (t *Try) RefuseDelay() {
-	if t.State == repository.Delayed {
-		t.State, t.Reason, t.DueAt = repository.Errored, "a message cannot be delayed before it is stored", time.Time{}
-	}
-}
-
-func (s *Stage) run(ctx context.Context, t *Try, row []Device) {
-	for i := 0; i < len(row) && t.State == ""; i++ {
-		s.visit(ctx, t, &row[i])
-	}
-}
-
-// visit takes one message through one device, and returns the device's result.
-func (s *Stage) visit(ctx context.Context, t *Try, d *Device) devices.Result {
-	t.measure()
-	before := t.enter(d)
-	c := called{began: time.Now()}
+// runDevice runs one message through one device, updates the attempt, and returns the device's result.
+func (s *Stage) runDevice(ctx context.Context, attempt *Attempt, d *Device) devices.Result {
+	attempt.measureMemory()
+	before := attempt.prepareFor(d)
+	info := callInfo{began: time.Now()}
 	var successors []Successor
 	var result devices.Result
 	_, fetches := d.Expander.(devices.Fetcher)
-	if err := s.call(ctx, d, before.ID, func(call *activity.Call) {
+	err := s.call(ctx, d, before.ID, func(call *activity.Call) {
 		switch {
 		case d.Branch != nil:
-			successors, result = s.branch(call, t, d.Branch)
+			successors, result = s.branch(call, attempt, d.Branch)
 		case fetches:
-			result = s.fetch(call, t, d)
+			result = s.fetch(call, attempt, d)
 		case d.Expander != nil:
-			successors, result = s.expand(call, t, d)
+			successors, result = s.split(call, attempt, d)
 		default:
-			result = d.Processor.Process(call, t.Message)
+			result = d.Processor.Process(call, attempt.Message)
 		}
-		result = c.blame(ctx, call, d, result)
-	}); err != nil {
+		result = info.classifyFailure(ctx, call, d, result)
+	})
+	if err != nil {
 		result = devices.Fail(err)
 		if ctx.Err() != nil {
-			result, c.excused = interrupted(ctx), true
+			result = interrupted(ctx)
+			info.nodeFault = true
 		}
 	}
-	result = s.conclude(t, d, &before, result, c)
-	if t.State == "" && (successors != nil || fetches) {
-		t.State, t.Successors = repository.Processed, successors
-		t.restrictSuccessors()
+	result = s.applyResult(attempt, d, &before, result, info)
+	if !attempt.Ended() && (successors != nil || fetches) {
+		attempt.State = record.Processed
+		attempt.Successors = successors
+		attempt.restrictSuccessors()
+		attempt.recordSuccessors(d)
 	}
-	budget.UsageOf(ctx).Keep(t.growth())
+	budget.UsageOf(ctx).EndCall(attempt.memoryGrowth())
 	return result
+}
+
+// begin starts an attempt: it resets the message's time limit for jq and scripts, and returns
+// the index of the device at which it resumes. If that device was removed, it errors the message.
+func (s *Stage) begin(attempt *Attempt) int {
+	attempt.Message.ProgramTime = 0
+	index, known := s.resumeIndex(attempt.Device)
+	if !known {
+		reason := fmt.Sprintf("the message cannot resume, because the device %q was removed; "+
+			"requeue it to continue at the next device, or put the device back and requeue it", attempt.Device)
+		s.Fail(attempt, attempt.Device, reason)
+		return len(s.Devices)
+	}
+	return index
+}
+
+// resumeIndex returns the index in Devices of a resume point. The end of the stage is len(Devices).
+func (s *Stage) resumeIndex(device string) (index int, known bool) {
+	switch device {
+	case "", s.Queue:
+		return s.PreQueueCount, true
+	case record.FromFirstDevice:
+		return 0, true
+	case s.Next, layout.End:
+		return len(s.Devices), true
+	}
+	index = s.indexOf(device)
+	return index, index >= 0
 }

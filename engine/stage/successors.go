@@ -1,33 +1,26 @@
 package stage
 
 import (
-	"context"
-	"fmt"
 	"slices"
-	"strings"
-	"sync/atomic"
 
 	"github.com/sluice-engine/sluice/devices"
-	"github.com/sluice-engine/sluice/engine/config"
-	"github.com/sluice-engine/sluice/internal/budget"
-	"github.com/sluice-engine/sluice/internal/units"
-	"github.com/sluice-engine/sluice/repository"
 )
 
 const (
-	// maxParts bounds a split, whose parts all go in one commit.
+	// maxParts limits the parts of one split, because they are all stored in one commit.
 	maxParts = 100_000
-	// maxCopies bounds how often cycles of branches may multiply a message that they have multiplied before.
-	maxCopies = 1000
+	// maxLoopFanOut limits how many messages a cycle of branches may make from one, from its second pass on.
+	maxLoopFanOut = 1000
 )
 
-// A Successor is a message that starts in a queue when another ends.
+// A Successor is a new message that is stored in a queue when the attempt that made it is settled.
 type Successor struct {
 	// To is the queue, as channel/queue.
 	To      string
 	Message *devices.Message
-	Hops    int32
-	Copies  int32
+	// Hops and LoopFanOut are as in [Attempt].
+	Hops       int32
+	LoopFanOut int32
 }
 
 // Targets returns the queues that the stage can hand a message over to.
@@ -35,8 +28,8 @@ func (s *Stage) Targets() (targets []string) {
 	if s.Next != "" {
 		targets = append(targets, s.address(s.Next))
 	}
-	for place, d := range s.Devices {
-		if d.Expander != nil && place < s.Ahead {
+	for index, d := range s.Devices {
+		if d.Expander != nil && index < s.PreQueueCount {
 			targets = append(targets, s.address(s.Queue))
 		} else if d.Branch != nil {
 			for _, route := range d.Branch.Routes {
@@ -47,26 +40,21 @@ func (s *Stage) Targets() (targets []string) {
 	return targets
 }
 
-// successor returns the message's nth copy. Only the first may share its
-// parsed body, since the copies go on in different goroutines.
-func (t *Try) successor(to string, n int) Successor {
-	m := *t.Message
-	if m.ID, m.SourceID, m.Attempt, m.IdempotencyKey, m.ProgramTime = "", "", 0, "", 0; n > 0 {
-		m.SetBody(m.Body())
+// OnlyHandsOver reports whether the named resume point is a branch, a split or the next queue.
+// Those have no partner, so they wait only for room in the queue that they hand over to.
+func (s *Stage) OnlyHandsOver(device string) bool {
+	d := s.Device(device)
+	if d == nil {
+		return device == s.Next
 	}
-	return Successor{to, &m, t.Hops, t.Copies}
+	_, fetches := d.Expander.(devices.Fetcher)
+	return d.Processor == nil && !fetches
 }
 
-// restrictSuccessors passes the message's restriction on to its parts.
-func (t *Try) restrictSuccessors() {
-	for _, next := range t.Successors {
-		next.Message.Restricted = next.Message.Restricted || t.Message.Restricted
-	}
-}
-
-// multiply notes in the successors how many of them can come back to this queue.
-// Quotas do not apply within a cycle, so this limit alone keeps a loop from filling the database.
-func (s *Stage) multiply(t *Try, successors []Successor) (devices.Result, bool) {
+// setLoopFanOut sets LoopFanOut in the successors, if several of them can come back to this queue.
+// Above maxLoopFanOut it returns a failure and false. Quotas do not apply within a cycle,
+// so only this limit keeps a loop from filling the database.
+func (s *Stage) setLoopFanOut(attempt *Attempt, successors []Successor) (devices.Result, bool) {
 	var returning int64
 	for _, next := range successors {
 		if s.Cyclic != nil && s.Cyclic(next.To) {
@@ -76,152 +64,48 @@ func (s *Stage) multiply(t *Try, successors []Successor) (devices.Result, bool) 
 	if returning < 2 {
 		return devices.Result{}, true
 	}
-	copies := returning * int64(max(t.Copies, 1))
-	if t.Copies > 1 && copies > maxCopies {
-		return refuse("a cycle of branches would make %d messages of one, and the limit is %d; look for a loop that leads to %s", copies, maxCopies, successors[0].To), false
+	fanOut := returning * int64(max(attempt.LoopFanOut, 1))
+	if attempt.LoopFanOut > 1 && fanOut > maxLoopFanOut {
+		const format = "a cycle of branches would make %d messages of one, and the limit is %d; look for a loop that leads to %s"
+		return failPermanently(format, fanOut, maxLoopFanOut, successors[0].To), false
 	}
 	for i := range successors {
-		successors[i].Copies = int32(copies)
+		successors[i].LoopFanOut = int32(fanOut)
 	}
 	return devices.Result{}, true
 }
 
-// Unhanded returns the try as it stood just before it made its successors.
-// Making them has no outside effect, so the message can resume there.
-func (t *Try) Unhanded(reason string) *Try {
-	before, last := *t, len(t.Steps)-1
-	before.State, before.Device, before.Reason = repository.Queued, t.Steps[last].Device, reason
-	before.Steps, before.Successors, before.Halted = t.Steps[:last], nil, true
-	return &before
+// successor returns copy number n of the message, counting from 0. Only the first
+// copy may share the parsed body, because the copies continue in different goroutines.
+func (a *Attempt) successor(to string, n int) Successor {
+	m := *a.Message
+	m.ID = ""
+	m.SourceID = ""
+	m.Attempt = 0
+	m.IdempotencyKey = ""
+	m.ProgramTime = 0
+	if n > 0 {
+		m.ClearParsedBody()
+	}
+	return Successor{To: to, Message: &m, Hops: a.Hops, LoopFanOut: a.LoopFanOut}
 }
 
-func (s *Stage) branch(ctx context.Context, t *Try, b *config.Branch) (successors []Successor, result devices.Result) {
-	var targets []string
-	for _, route := range b.Routes {
-		if route.When != nil {
-			fits, err := route.When.Test(ctx, t.Message)
-			if err != nil {
-				return nil, devices.Fail(fmt.Errorf("the route to %s: %w", route.To, err))
-			} else if !fits {
-				continue
-			}
-		}
-		if !slices.Contains(targets, route.To) {
-			targets = append(targets, route.To)
-		}
-		if b.Match == config.MatchFirst {
-			break
-		}
+// restrictSuccessors restricts the successors of a restricted message.
+func (a *Attempt) restrictSuccessors() {
+	for _, next := range a.Successors {
+		next.Message.Restricted = next.Message.Restricted || a.Message.Restricted
 	}
-	switch {
-	case targets == nil && b.Otherwise == config.OtherwiseContinue:
-		return nil, devices.Pass()
-	case targets == nil && b.Otherwise == config.OtherwiseFiltered:
-		return nil, devices.Filter("no route fits")
-	case targets == nil:
-		return nil, refuse("no route fits")
-	case t.Hops >= s.MaxHops:
-		return nil, refuse("the message has come through %d branches, which is the hop limit; look for a loop that leads to %s", t.Hops, targets[0])
-	}
-	for n, to := range targets {
-		successors = append(successors, t.successor(to, n))
-		successors[n].Hops++
-	}
-	if refusal, ok := s.multiply(t, successors); !ok {
-		return nil, refusal
-	}
-	return successors, passed("handed over to " + strings.Join(targets, ", "))
 }
 
-// after returns the queue that stands after an expander.
-func (s *Stage) after(d *Device) string {
-	if place, _ := s.find(d.Name); place < s.Ahead {
-		return s.address(s.Queue)
-	}
-	return s.address(s.Next)
-}
-
-func (s *Stage) fetch(ctx context.Context, t *Try, d *Device) devices.Result {
-	to := s.after(d)
-	var brought atomic.Int64
-	result := d.Expander.Expand(ctx, t.Message, func(ctx context.Context, messages ...*devices.Message) []devices.Verdict {
-		verdicts := s.Store(ctx, to, s.IDs.Of(d.Name), t.Message, messages)
-		for _, v := range verdicts {
-			if v.Err == nil && !v.Duplicate {
-				brought.Add(1)
-			}
-		}
-		return verdicts
-	})
-	if result.Outcome == devices.Passed {
-		result.Reason = fmt.Sprintf("new messages brought into %s: %d", to, brought.Load())
-	}
-	return result
-}
-
-func (s *Stage) expand(ctx context.Context, t *Try, d *Device) (successors []Successor, result devices.Result) {
-	parent, to := t.Message, s.after(d)
-	var size devices.Size
-	var excess error
-	result = d.Expander.Expand(ctx, parent, func(_ context.Context, parts ...*devices.Message) []devices.Verdict {
-		verdicts := make([]devices.Verdict, len(parts))
-		for i, m := range parts {
-			if size += weigh(m); excess == nil {
-				excess = s.checkParts(len(successors)+1, size, m)
-			}
-			if excess == nil {
-				excess = budget.Reserve(ctx, storingSize(m))
-			}
-			if verdicts[i].Err = excess; excess != nil {
-				continue
-			}
-			if m.TraceID, m.SourceID = parent.TraceID, repository.PartID(parent.SourceID, len(successors)); m.Key == "" {
-				m.Key = parent.Key
-			}
-			m.ProgramTime = 0
-			successors = append(successors, Successor{to, m, t.Hops, t.Copies})
-		}
-		return verdicts
-	})
-	switch {
-	case excess != nil:
-		return nil, devices.Fail(excess)
-	case result.Outcome != devices.Passed:
-		return nil, result
-	case successors == nil:
-		return nil, devices.Filter("it has no parts")
-	}
-	// A split ahead of the queue hands over to that queue itself, which is no cycle.
-	if to != s.address(s.Queue) {
-		if refusal, ok := s.multiply(t, successors); !ok {
-			return nil, refusal
+// recordSuccessors notes in the step of a branch or a split where its successors go.
+func (a *Attempt) recordSuccessors(d *Device) {
+	step := a.lastStep()
+	for _, next := range a.Successors {
+		if !slices.Contains(step.Next, next.To) {
+			step.Next = append(step.Next, next.To)
 		}
 	}
-	return successors, passed(fmt.Sprintf("handed over to %s in %d parts", to, len(successors)))
-}
-
-func (s *Stage) checkParts(count int, size devices.Size, last *devices.Message) error {
-	switch {
-	case count > maxParts:
-		return devices.Permanent(fmt.Errorf("the message has more than %d parts", maxParts))
-	case size > 2*s.MaxBody || devices.Size(len(last.Body())) > s.MaxBody:
-		return devices.Permanent(fmt.Errorf("the parts are too large: one may have %s, and all with their metadata twice that", units.FormatSize(s.MaxBody)))
+	if d.Expander != nil {
+		step.Parts = len(a.Successors)
 	}
-	return nil
-}
-
-func weigh(m *devices.Message) devices.Size {
-	size := len(m.Body())
-	for name, value := range m.Meta {
-		size += len(name) + len(value.Data)
-	}
-	return devices.Size(size)
-}
-
-func passed(reason string) devices.Result {
-	return devices.Result{Outcome: devices.Passed, Reason: reason}
-}
-
-func refuse(format string, args ...any) devices.Result {
-	return devices.Fail(devices.Permanent(fmt.Errorf(format, args...)))
 }

@@ -33,6 +33,9 @@ func TestSignature(t *testing.T) {
 }
 
 func TestTheChannelIsValid(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow: starts the binary")
+	}
 	validate := exec.CommandContext(t.Context(), os.Args[0], "validate", "signed.yaml")
 	validate.Env = append(os.Environ(), "RUN_AS_SLUICE=1", "SIGNING_KEY=sesame")
 	if output, err := validate.CombinedOutput(); err != nil {
@@ -41,6 +44,9 @@ func TestTheChannelIsValid(t *testing.T) {
 }
 
 func TestTheChannelPassesItsTests(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow: starts the binary")
+	}
 	test := exec.CommandContext(t.Context(), os.Args[0], "test")
 	test.Env = []string{"RUN_AS_SLUICE=1"}
 	if output, err := test.CombinedOutput(); err != nil {

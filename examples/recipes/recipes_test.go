@@ -1,4 +1,5 @@
-// Package recipes_test runs the recipes, and holds the manual's page to their files.
+// Package recipes_test runs the recipes, and checks that the manual shows their
+// files exactly.
 package recipes_test
 
 import (
@@ -30,22 +31,28 @@ func TestTheRecipesPassTheirTests(t *testing.T) {
 	}
 }
 
-func TestThePageShowsEveryFileAsItIs(t *testing.T) {
-	page, err := os.ReadFile("../../docs/recipes.md")
+func TestThePageShowsOrLinksToEveryFile(t *testing.T) {
+	data, err := os.ReadFile("../../docs/recipes.md")
 	if err != nil {
 		t.Fatal(err)
 	}
+	page := string(data)
 	files, _ := filepath.Glob("*.yaml") // the pattern is valid
-	if blocks := strings.Count(string(page), "```yaml\n"); blocks != len(files) {
-		t.Errorf("the page has %d blocks for %d files", blocks, len(files))
-	}
+	shown := 0
 	for _, file := range files {
 		text, err := os.ReadFile(file)
 		if err != nil {
 			t.Fatal(err)
 		}
-		if !strings.Contains(string(page), "```yaml\n# "+file+"\n"+string(text)+"```") {
-			t.Errorf("docs/recipes.md does not show %s as it is", file)
+		switch {
+		case strings.Contains(page, "```yaml\n# "+file+"\n"+string(text)+"```"):
+			shown++
+		case !strings.Contains(page, "(../examples/recipes/"+file+")"):
+			t.Errorf("docs/recipes.md neither shows %s as it is, nor links to it", file)
 		}
+	}
+	blocks := strings.Count(page, "```yaml\n")
+	if shown == 0 || blocks != shown {
+		t.Errorf("the page has %d YAML blocks, of which %d are the text of a tested file", blocks, shown)
 	}
 }

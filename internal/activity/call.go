@@ -10,21 +10,21 @@ import (
 
 var errTimedOut = errors.New("the call timed out")
 
-// A Call is the context of one call of a device. It ends as with
-// [context.WithTimeout], except that [Wait] moves its deadline.
+// A Call is the context of one call of a device. It ends like a context from
+// [context.WithTimeout], except that time spent in a [MarkWaiting] does not count.
 type Call struct {
 	parent  context.Context
-	ending  context.Context
+	inner   context.Context
 	cancel  context.CancelCauseFunc
 	tracker *Tracker
 
 	mu       sync.Mutex
 	timer    *time.Timer
 	deadline time.Time
-	// pauses counts the waits under way, and pausedAt is when the first began.
-	pauses   int
-	pausedAt time.Time
-	excused  bool
+	// pauses counts the waits in progress, and pausedAt is when the first of them began.
+	pauses    int
+	pausedAt  time.Time
+	nodeFault bool
 }
 
 type callKey struct{}
@@ -32,9 +32,12 @@ type callKey struct{}
 // Begin starts a call of a device for a message. The caller must end it.
 func Begin(ctx context.Context, device, message string, timeout time.Duration) *Call {
 	c := &Call{parent: ctx, tracker: trackerOf(ctx), deadline: time.Now().Add(timeout)}
-	c.ending, c.cancel = context.WithCancelCause(ctx)
+	c.inner, c.cancel = context.WithCancelCause(ctx)
 	c.timer = time.AfterFunc(timeout, func() { c.cancel(errTimedOut) })
-	c.tracker.update(func(s *State) { s.Device, s.Message = device, message })
+	c.tracker.update(func(s *State) {
+		s.Device = device
+		s.Message = message
+	})
 	return c
 }
 
@@ -55,18 +58,19 @@ func (c *Call) Deadline() (time.Time, bool) {
 }
 
 // Done implements [context.Context].
-func (c *Call) Done() <-chan struct{} { return c.ending.Done() }
+func (c *Call) Done() <-chan struct{} { return c.inner.Done() }
 
 // Err implements [context.Context].
 func (c *Call) Err() error {
-	err := c.ending.Err()
-	if err != nil && errors.Is(context.Cause(c.ending), errTimedOut) {
+	err := c.inner.Err()
+	if err != nil && errors.Is(context.Cause(c.inner), errTimedOut) {
 		return context.DeadlineExceeded
 	}
 	return err
 }
 
-// Value implements [context.Context]. It hides ending, so that derived contexts take their error from [Call.Err].
+// Value implements [context.Context]. It asks the parent and not the inner context. Otherwise
+// derived contexts would find the inner one, and take their error from it instead of [Call.Err].
 func (c *Call) Value(key any) any {
 	if key == (callKey{}) {
 		return c
@@ -74,8 +78,8 @@ func (c *Call) Value(key any) any {
 	return c.parent.Value(key)
 }
 
-// AfterFunc lets a derived context follow the call without a goroutine.
-func (c *Call) AfterFunc(f func()) (stop func() bool) { return context.AfterFunc(c.ending, f) }
+// AfterFunc lets the context package cancel a derived context without starting a goroutine.
+func (c *Call) AfterFunc(f func()) (stop func() bool) { return context.AfterFunc(c.inner, f) }
 
 func callOf(ctx context.Context) *Call {
 	c, _ := ctx.Value(callKey{}).(*Call)
@@ -113,12 +117,12 @@ func (c *Call) resume() {
 	c.pauses--
 	if c.pauses == 0 {
 		c.deadline = c.deadline.Add(time.Since(c.pausedAt))
-		c.restart()
+		c.resetTimer()
 	}
 }
 
-// restart sets the timer to the deadline, or ends the call if that has passed.
-func (c *Call) restart() {
+// resetTimer sets the timer to the deadline, or ends the call if that has passed.
+func (c *Call) resetTimer() {
 	if left := time.Until(c.deadline); left > 0 {
 		c.timer.Reset(left)
 	} else {
@@ -134,7 +138,8 @@ func Remaining(ctx context.Context) time.Duration {
 	return math.MaxInt64
 }
 
-// Charge takes the time of work that was done during a [Wait] from the call that ctx belongs to.
+// Charge subtracts work from the time that the call of ctx has left. It is for work
+// that was done for the call during a [MarkWaiting], such as a script in a worker process.
 func Charge(ctx context.Context, work time.Duration) {
 	c := callOf(ctx)
 	if c == nil {
@@ -144,24 +149,24 @@ func Charge(ctx context.Context, work time.Duration) {
 	defer c.mu.Unlock()
 	c.deadline = c.deadline.Add(-work)
 	if c.pauses == 0 {
-		c.restart()
+		c.resetTimer()
 	}
 }
 
-// Excuse says that the call that ctx belongs to has met a fault of the node, for which its message is not to blame.
-func Excuse(ctx context.Context) {
+// MarkNodeFault records that the call of ctx failed because of the node, and not because of its message.
+func MarkNodeFault(ctx context.Context) {
 	c := callOf(ctx)
 	if c == nil {
 		return
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.excused = true
+	c.nodeFault = true
 }
 
-// Excused reports whether [Excuse] was called.
-func (c *Call) Excused() bool {
+// HadNodeFault reports whether [MarkNodeFault] was called.
+func (c *Call) HadNodeFault() bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	return c.excused
+	return c.nodeFault
 }

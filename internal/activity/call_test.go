@@ -20,7 +20,7 @@ func TestACallTimesOnlyItsOwnWork(t *testing.T) {
 		defer cancel()
 
 		time.Sleep(time.Second)
-		done := activity.Wait(derived, "memory")
+		done := activity.MarkWaiting(derived, "memory")
 		if got, want := lane.State(), (activity.State{Message: "7", Device: "erp", WaitingFor: "memory"}); got != want {
 			t.Errorf("the lane is %+v, want %+v", got, want)
 		}
@@ -42,7 +42,7 @@ func TestAWaitingCallEndsWithItsParent(t *testing.T) {
 	parent, cancel := context.WithCancel(t.Context())
 	call := activity.Begin(parent, "erp", "7", time.Hour)
 	defer call.End()
-	defer activity.Wait(call, "memory")()
+	defer activity.MarkWaiting(call, "memory")()
 	cancel()
 	<-call.Done()
 	if !errors.Is(call.Err(), context.Canceled) {

@@ -1,7 +1,7 @@
-// Package activity follows what a lane is doing, and times its calls of devices.
+// Package activity tracks what a lane is doing, and enforces the time-out of its calls of devices.
 //
-// A call's time-out measures the call's own work. It stands still while the
-// call waits for something that the node shares, such as memory.
+// A call's time-out measures only the call's own work. The clock is paused while
+// the call waits for a resource that the whole node shares, such as memory.
 package activity
 
 import (
@@ -12,7 +12,7 @@ import (
 
 // A State is what a lane is doing.
 type State struct {
-	// Message is the id of the message, or of the first of a batch. It is empty if that has none.
+	// Message is the id of the message, or of the first of a batch. It is empty if the message has no id.
 	Message string
 	// Device is the one that is being called, if any.
 	Device string
@@ -22,7 +22,7 @@ type State struct {
 	Since time.Time
 }
 
-// A Tracker holds one lane's [State]. It is safe for concurrent use, and a nil Tracker tracks nothing.
+// A Tracker stores one lane's [State]. It is safe for concurrent use, and a nil Tracker does nothing.
 type Tracker struct {
 	mu    sync.Mutex
 	state State
@@ -30,7 +30,7 @@ type Tracker struct {
 
 type trackerKey struct{}
 
-// With returns a context whose calls and waits are noted in t.
+// With returns a context whose calls and waits are recorded in t.
 func With(ctx context.Context, t *Tracker) context.Context {
 	return context.WithValue(ctx, trackerKey{}, t)
 }
@@ -58,10 +58,11 @@ func (t *Tracker) update(change func(*State)) {
 	change(&t.state)
 }
 
-// Wait notes that the caller waits for something of the node's, and stops the
-// time-out of the call that ctx belongs to. Both last until done is called.
-func Wait(ctx context.Context, what string) (done func()) {
-	t, c := trackerOf(ctx), callOf(ctx)
+// MarkWaiting records that the caller waits for a shared resource, named by what, and pauses
+// the time-out of the call that ctx belongs to. Both last until done is called.
+func MarkWaiting(ctx context.Context, what string) (done func()) {
+	t := trackerOf(ctx)
+	c := callOf(ctx)
 	t.update(func(s *State) { s.WaitingFor = what })
 	c.pause()
 	return func() {

@@ -11,10 +11,10 @@ import (
 type Policy struct{ Initial, Max time.Duration }
 
 // Wait returns the wait after the nth failure in a row, counted from 1. Jitter
-// takes off up to a fifth, so that Max is never passed.
+// shortens it by up to a fifth, so it never exceeds Max.
 func (p Policy) Wait(n int) time.Duration { return Jitter(p.Step(n), rand.Float64()) }
 
-// Jitter takes off a share of a fifth of the wait. The share is from 0 to 1.
+// Jitter shortens wait by up to a fifth: by nothing if share is 0, and by a fifth if it is 1.
 func Jitter(wait time.Duration, share float64) time.Duration {
 	return wait - time.Duration(share*float64(wait/5))
 }
@@ -23,7 +23,7 @@ func Jitter(wait time.Duration, share float64) time.Duration {
 func (p Policy) Step(n int) time.Duration {
 	wait := min(p.Initial, p.Max)
 	for ; n > 1 && 0 < wait && wait < p.Max; n-- {
-		wait += min(wait, p.Max-wait)
+		wait += min(wait, p.Max-wait) // doubles without overflow
 	}
 	return wait
 }

@@ -10,7 +10,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/sluice-engine/sluice/internal/backoff"
-	"github.com/sluice-engine/sluice/internal/proptest"
+	"github.com/sluice-engine/sluice/internal/testkit/proptest"
 )
 
 func TestWaitDoublesUpToMaxWithJitter(t *testing.T) {
@@ -19,7 +19,8 @@ func TestWaitDoublesUpToMaxWithJitter(t *testing.T) {
 		seen := map[time.Duration]bool{}
 		for range 100 {
 			wait := policy.Wait(n)
-			if seen[wait] = true; wait > full || wait < full-full/5 {
+			seen[wait] = true
+			if wait > full || wait < full-full/5 {
 				t.Fatalf("wait %d is %v, want up to a fifth under %v", n, wait, full)
 			}
 		}

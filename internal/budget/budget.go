@@ -1,7 +1,3 @@
-// Package budget bounds the memory that a node gives to messages.
-//
-// The budget's parts never borrow from each other, so that intake cannot take
-// what the lanes need in order to drain.
 package budget
 
 import (
@@ -12,65 +8,72 @@ import (
 
 // A Budget is one node's memory for messages in flight.
 type Budget struct {
-	// Intake is for bodies that are being received, and Lanes for those that are being processed.
-	Intake, Lanes *Pool
-	// These are for what devices make of those bodies: ahead of a queue, in a synchronous stage,
-	// and in a lane. Each may wait for the later ones, and so they share nothing.
-	IntakeProducts, SynchronousProducts, LaneProducts *Products
-	// Ahead is for bodies that are kept only to spare a read.
-	Ahead *Spare
+	// Intake is for bodies that are being received.
+	Intake *Pool
+	// Lanes is for bodies that are being processed.
+	Lanes *Pool
+	// These three are for the data that devices produce: before the first queue, in a synchronous
+	// stage, and in a lane. Work in one may wait for work in a later one, so they share no memory.
+	IntakeOutput      *OutputPool
+	SynchronousOutput *OutputPool
+	LaneOutput        *OutputPool
+	// Cache is for bodies that are cached only to avoid a read from the database.
+	Cache *CachePool
 }
 
 // New divides a limit among the parts.
 func New(limit devices.Size) *Budget {
 	eighth := limit / 8
 	return &Budget{
-		Intake: &Pool{limit: 3 * eighth}, IntakeProducts: &Products{limit: eighth / 2}, SynchronousProducts: &Products{limit: eighth / 2},
-		Lanes: &Pool{limit: 2 * eighth}, LaneProducts: &Products{limit: eighth},
-		Ahead: &Spare{limit: int64(eighth)},
+		Intake:            &Pool{limit: 3 * eighth},
+		IntakeOutput:      &OutputPool{limit: eighth / 2},
+		SynchronousOutput: &OutputPool{limit: eighth / 2},
+		Lanes:             &Pool{limit: 2 * eighth},
+		LaneOutput:        &OutputPool{limit: eighth},
+		Cache:             &CachePool{limit: int64(eighth)},
 	}
 }
 
-// ceiling is the use of a part above which a second large claim may not pass its limit.
+// ceiling returns the usage of a part above which no second large reservation may exceed the part's limit.
 func ceiling(limit devices.Size) devices.Size { return max(2*limit, 128*devices.MB) }
 
-// LanesWait reports whether any lane is waiting for memory.
-func (b *Budget) LanesWait() bool {
-	return b.Lanes.use("").Waiting > 0 || b.LaneProducts.use().Waiting > 0
+// LanesAreWaiting reports whether any lane is waiting for memory.
+func (b *Budget) LanesAreWaiting() bool {
+	return b.Lanes.stats("").Waiting > 0 || b.LaneOutput.stats().Waiting > 0
 }
 
-// A Use is the state of one part.
-type Use struct {
+// A Stats is the state of one part.
+type Stats struct {
 	Part        string
 	Used, Limit devices.Size
-	// Waiting is how many wait for room.
+	// Waiting is the number of reservations that wait for memory.
 	Waiting int
 }
 
-// Uses returns the state of each part.
-func (b *Budget) Uses() []Use {
-	products := Use{Part: "products"}
-	for _, p := range []*Products{b.IntakeProducts, b.SynchronousProducts, b.LaneProducts} {
-		use := p.use()
-		products.Used += use.Used
-		products.Limit += use.Limit
-		products.Waiting += use.Waiting
+// Stats returns the state of each part.
+func (b *Budget) Stats() []Stats {
+	output := Stats{Part: "products"}
+	for _, p := range []*OutputPool{b.IntakeOutput, b.SynchronousOutput, b.LaneOutput} {
+		use := p.stats()
+		output.Used += use.Used
+		output.Limit += use.Limit
+		output.Waiting += use.Waiting
 	}
-	return []Use{
-		b.Intake.use("intake"), b.Lanes.use("lanes"),
-		products,
-		{Part: "ahead", Used: devices.Size(b.Ahead.used.Load()), Limit: devices.Size(b.Ahead.limit)},
+	return []Stats{
+		b.Intake.stats("intake"), b.Lanes.stats("lanes"),
+		output,
+		{Part: "ahead", Used: devices.Size(b.Cache.used.Load()), Limit: devices.Size(b.Cache.limit)},
 	}
 }
 
-// Spare is memory that nobody waits for: whoever finds none does without.
-type Spare struct {
+// CachePool is memory for caches. Nobody waits for it: a caller that gets none works without it.
+type CachePool struct {
 	limit int64
 	used  atomic.Int64
 }
 
-// Borrow takes as much of want as there is, and returns how much that was.
-func (s *Spare) Borrow(want int64) int64 {
+// TryReserve reserves up to want bytes, and returns how many it reserved.
+func (s *CachePool) TryReserve(want int64) int64 {
 	for {
 		used := s.used.Load()
 		got := min(want, s.limit-used)
@@ -83,8 +86,8 @@ func (s *Spare) Borrow(want int64) int64 {
 	}
 }
 
-// Return gives back what was borrowed.
-func (s *Spare) Return(bytes int64) { s.used.Add(-bytes) }
+// Release frees bytes that [CachePool.TryReserve] reserved.
+func (s *CachePool) Release(bytes int64) { s.used.Add(-bytes) }
 
-// Scarce reports whether more than half is lent.
-func (s *Spare) Scarce() bool { return s.used.Load() > s.limit/2 }
+// OverHalfUsed reports whether more than half of the memory is reserved.
+func (s *CachePool) OverHalfUsed() bool { return s.used.Load() > s.limit/2 }

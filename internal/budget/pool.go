@@ -10,101 +10,105 @@ import (
 )
 
 const (
-	// patience is how long a claim keeps later ones behind it, before the pool counts as jammed.
-	patience = time.Second
-	// overdraftTerm is how long a claim beyond the limit keeps the next from going beyond it.
-	overdraftTerm = 5 * time.Second
-	// smallPart is the fraction of a pool up to which a claim is exempt from its account's share.
-	smallPart = 1024
+	// congestionTimeout is how long a waiting reservation blocks later ones, before the pool counts as congested.
+	congestionTimeout = time.Second
+	// overcommitTimeout is how long one overcommit prevents the next.
+	overcommitTimeout = 5 * time.Second
+	// smallDivisor defines a small reservation: at most the pool's limit divided by it.
+	// The share of its account does not apply to a small reservation.
+	smallDivisor = 1024
 )
 
-// A Pool gives out room in the order that it was asked for, and at most half to one [Account].
+// A Pool grants reservations first come, first served, and at most half of its limit to one [Account].
 //
-// Those who hold room may be stuck, or may be waiting for those who have none.
-// So in a jam one claim at a time goes beyond the limit, for an account that
-// holds next to nothing. If that one sticks too, another follows after
-// overdraftTerm, as long as it is small or the pool is below its [ceiling].
+// The owners of the memory may be stuck, or may be waiting for those who have none.
+// So a congested pool overcommits: one reservation at a time may exceed the limit,
+// if its account has little else reserved. If that one gets stuck too, another follows
+// after overcommitTimeout, provided that it is small or the pool is below its [ceiling].
 type Pool struct {
 	limit devices.Size
 
 	mu      sync.Mutex
 	used    devices.Size
-	waiting []*Claim
-	// jammed lasts until half of the pool is free.
-	jammed bool
-	// overdraft is the last claim that went beyond the limit, until it is released.
-	overdraft   *Claim
-	overdraftAt time.Time
-	// alarm looks at the waiting claims when only time has passed.
-	alarm *time.Timer
-	// round numbers the looks at the waiting claims.
-	round int
+	waiting []*Reservation
+	// congested is set when a reservation has waited for congestionTimeout, and cleared when half of the pool is free.
+	congested bool
+	// overcommit is the last reservation that exceeded the limit, until it is released.
+	overcommit   *Reservation
+	overcommitAt time.Time
+	// recheckTimer calls grant while reservations wait, because the time-outs can change its decision.
+	recheckTimer *time.Timer
+	// scan counts the scans of the waiting list.
+	scan int
 }
 
 // An Account is one user of a pool, such as a source or a queue's lanes.
 type Account struct {
-	pool *Pool
-	held devices.Size
-	// passedOver is the last round in which one of its claims had to wait on.
-	passedOver int
+	pool     *Pool
+	reserved devices.Size
+	// skippedInScan is the last scan in which one of the account's reservations was not granted.
+	skippedInScan int
 }
 
-// A Claim is room in a pool. It implements [devices.Hold].
-type Claim struct {
-	account *Account
-	size    devices.Size
-	came    time.Time
-	granted chan struct{}
+// A Reservation is memory that is reserved in a pool, or is waiting to be. It implements [devices.Hold].
+type Reservation struct {
+	account     *Account
+	size        devices.Size
+	requestedAt time.Time
+	granted     chan struct{}
 }
 
 // Account opens an account, which needs no closing.
 func (p *Pool) Account() *Account { return &Account{pool: p} }
 
-// Share is the most that one account gets, but for a claim that is larger by itself.
+// Share is the most that one account may reserve. A single reservation may be larger.
 func (p *Pool) Share() devices.Size { return p.limit / 2 }
 
-func (p *Pool) use(part string) Use {
+func (p *Pool) stats(part string) Stats {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return Use{part, p.used, p.limit, len(p.waiting)}
+	return Stats{part, p.used, p.limit, len(p.waiting)}
 }
 
-// Take is a [devices.Memory].
+// Take implements [devices.Memory].
 func (a *Account) Take(ctx context.Context, size devices.Size) (devices.Hold, error) {
-	c := a.Ask(size)
+	c := a.Request(size)
 	if err := c.Wait(ctx); err != nil {
 		return nil, err
 	}
 	return c, nil
 }
 
-// Ask returns a claim that is granted, or else has its place in the line.
-func (a *Account) Ask(size devices.Size) *Claim {
-	p, c := a.pool, &Claim{account: a, size: size}
+// Request returns a reservation without waiting. It is either granted, or in the waiting list.
+func (a *Account) Request(size devices.Size) *Reservation {
+	p := a.pool
+	c := &Reservation{account: a, size: size}
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if len(p.waiting) == 0 && p.used+size <= p.limit && c.withinShare() {
 		c.add(size)
 		return c
 	}
-	c.came, c.granted = time.Now(), make(chan struct{})
+	c.requestedAt = time.Now()
+	c.granted = make(chan struct{})
 	p.waiting = append(p.waiting, c)
 	p.grant()
 	return c
 }
 
-// Granted reports whether the claim has its room.
-func (c *Claim) Granted() bool {
+// Granted reports whether the reservation has its memory.
+func (c *Reservation) Granted() bool {
 	select {
 	case <-c.granted:
 		return true
 	default:
-		return c.granted == nil
+		return c.granted == nil // one that never waited has no channel
 	}
 }
 
-// Wait returns when the claim is granted. If ctx ends first, it releases the claim and fails with [devices.ErrBusy].
-func (c *Claim) Wait(ctx context.Context) error {
+// Wait returns when the reservation is granted. If ctx ends first, it releases
+// the reservation and returns [devices.ErrBusy].
+func (c *Reservation) Wait(ctx context.Context) error {
 	if c.Granted() {
 		return nil
 	}
@@ -117,8 +121,8 @@ func (c *Claim) Wait(ctx context.Context) error {
 	}
 }
 
-// Resize corrects the size of a granted claim.
-func (c *Claim) Resize(size devices.Size) {
+// Resize corrects the size of a granted reservation.
+func (c *Reservation) Resize(size devices.Size) {
 	if size == c.size {
 		return
 	}
@@ -130,71 +134,107 @@ func (c *Claim) Resize(size devices.Size) {
 	p.grant()
 }
 
-// Release gives back the claim's room, or its place in the line. A second call does nothing.
-func (c *Claim) Release() {
+// Release frees the memory, or removes the reservation from the waiting list. A second call does nothing.
+func (c *Reservation) Release() {
 	p := c.account.pool
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if c.Granted() {
 		c.add(-c.size)
 	} else {
-		p.waiting = slices.DeleteFunc(p.waiting, func(other *Claim) bool { return other == c })
+		p.waiting = slices.DeleteFunc(p.waiting, func(other *Reservation) bool { return other == c })
 	}
-	if c.size = 0; p.overdraft == c {
-		p.overdraft = nil
+	c.size = 0
+	if p.overcommit == c {
+		p.overcommit = nil
 	}
-	p.jammed = p.jammed && p.used > p.limit/2
+	if p.used <= p.limit/2 {
+		p.congested = false
+	}
 	p.grant()
 }
 
-func (c *Claim) add(size devices.Size) {
-	c.account.held += size
+func (c *Reservation) add(size devices.Size) {
+	c.account.reserved += size
 	c.account.pool.used += size
 }
 
-func (c *Claim) small() bool { return c.size <= c.account.pool.limit/smallPart }
+func (c *Reservation) isSmall() bool { return c.size <= c.account.pool.limit/smallDivisor }
 
-// alone reports whether the account holds next to nothing beside the claim.
-func (c *Claim) alone() bool { return c.account.held <= c.size/2 }
+// dominatesAccount reports whether the account has at most half of this reservation's size reserved already.
+func (c *Reservation) dominatesAccount() bool { return c.account.reserved <= c.size/2 }
 
-func (c *Claim) withinShare() bool {
-	return c.account.held+c.size <= c.account.pool.Share() || c.small() || c.alone()
+func (c *Reservation) withinShare() bool {
+	return c.account.reserved+c.size <= c.account.pool.Share() || c.isSmall() || c.dominatesAccount()
 }
 
-// grant gives room to the waiting claims that may have it.
+// grant grants the waiting reservations that may have their memory now. The caller holds p.mu.
 func (p *Pool) grant() {
 	if len(p.waiting) == 0 {
 		return
 	}
-	p.round++
-	now, reserved := time.Now(), false
-	p.waiting = slices.DeleteFunc(p.waiting, func(c *Claim) bool {
-		switch {
-		case reserved:
-			return false
-		case !c.withinShare() || c.account.passedOver == p.round && !c.small():
-			c.account.passedOver = p.round
-			return false
-		case p.used+c.size > p.limit:
-			p.jammed = p.jammed || now.Sub(c.came) >= patience
-			vacant := p.overdraft == nil || now.Sub(p.overdraftAt) >= overdraftTerm
-			vacant = vacant && (c.small() || p.used <= ceiling(p.limit))
-			if p.used > 0 && (!p.jammed || !vacant || !c.alone()) {
-				c.account.passedOver, reserved = p.round, !p.jammed
-				return false
-			}
-			p.overdraft, p.overdraftAt = c, now
+	p.scan++
+	now := time.Now()
+	blocked := false // an earlier reservation makes all later ones wait
+	stillWaiting := p.waiting[:0]
+	for _, c := range p.waiting {
+		granted := false
+		if !blocked {
+			granted, blocked = p.tryGrant(c, now)
 		}
-		c.add(c.size)
-		close(c.granted)
-		return true
-	})
-	if len(p.waiting) > 0 && p.alarm == nil {
-		p.alarm = time.AfterFunc(patience/4, func() {
-			p.mu.Lock()
-			defer p.mu.Unlock()
-			p.alarm = nil
-			p.grant()
-		})
+		if !granted {
+			stillWaiting = append(stillWaiting, c)
+		}
 	}
+	clear(p.waiting[len(stillWaiting):])
+	p.waiting = stillWaiting
+	if len(p.waiting) > 0 && p.recheckTimer == nil {
+		p.recheckTimer = time.AfterFunc(congestionTimeout/4, p.recheck)
+	}
+}
+
+// tryGrant grants c if it may have its memory now. If it may not, blocksLater
+// says whether the reservations behind it must wait too.
+func (p *Pool) tryGrant(c *Reservation, now time.Time) (granted, blocksLater bool) {
+	// The large reservations of one account are granted in the sequence of their requests.
+	behindOwnAccount := c.account.skippedInScan == p.scan && !c.isSmall()
+	if behindOwnAccount || !c.withinShare() {
+		c.account.skippedInScan = p.scan
+		return false, false
+	}
+	if p.used+c.size > p.limit {
+		if now.Sub(c.requestedAt) >= congestionTimeout {
+			p.congested = true
+		}
+		if !p.mayOvercommit(c, now) {
+			c.account.skippedInScan = p.scan
+			return false, !p.congested
+		}
+		p.overcommit = c
+		p.overcommitAt = now
+	}
+	c.add(c.size)
+	close(c.granted)
+	return true, false
+}
+
+// mayOvercommit reports whether c may take the pool above its limit.
+func (p *Pool) mayOvercommit(c *Reservation, now time.Time) bool {
+	if p.used <= 0 {
+		return true // c is larger than the whole pool, so it runs alone
+	}
+	if !p.congested || !c.dominatesAccount() {
+		return false
+	}
+	if p.overcommit != nil && now.Sub(p.overcommitAt) < overcommitTimeout {
+		return false
+	}
+	return c.isSmall() || p.used <= ceiling(p.limit)
+}
+
+func (p *Pool) recheck() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.recheckTimer = nil
+	p.grant()
 }

@@ -11,23 +11,24 @@ import (
 )
 
 const (
-	// callerWait is how long someone who waits for an answer is kept waiting for room.
-	callerWait = 2 * time.Second
-	// firstRead is how much is read of a body of unknown length before room is taken for the largest.
+	// clientWait is how long a client that waits for a response may be kept waiting for memory.
+	clientWait = 2 * time.Second
+	// firstRead is how much of a body of unknown length is read before memory is reserved for the largest allowed body.
 	firstRead = 64 * devices.KB
 )
 
-// Briefly takes room for a caller, who is refused with [devices.ErrBusy] after a short wait.
-func Briefly(ctx context.Context, memory devices.Memory, size devices.Size) (devices.Hold, error) {
-	ctx, cancel := context.WithTimeout(ctx, callerWait)
+// ReserveForClient reserves memory for a client's request. It returns [devices.ErrBusy] after a short wait.
+func ReserveForClient(ctx context.Context, memory devices.Memory, size devices.Size) (devices.Hold, error) {
+	ctx, cancel := context.WithTimeout(ctx, clientWait)
 	defer cancel()
 	return memory.Take(ctx, size)
 }
 
-// ReadRequest takes room for a request's body, and reads it. Past limit it
-// fails with an [http.MaxBytesError]. The caller releases the hold, unless there is an error.
+// ReadRequest reserves memory for a request's body, and reads it. A body above limit gives an
+// [http.MaxBytesError]. Unless there is an error, the caller must release the reservation.
 func ReadRequest(ctx context.Context, memory devices.Memory, w http.ResponseWriter, r *http.Request, limit devices.Size) ([]byte, devices.Hold, error) {
-	size, from := devices.Size(r.ContentLength), http.MaxBytesReader(w, r.Body, int64(limit))
+	size := devices.Size(r.ContentLength)
+	from := http.MaxBytesReader(w, r.Body, int64(limit))
 	if size > limit {
 		return nil, nil, &http.MaxBytesError{Limit: int64(limit)}
 	}
@@ -37,19 +38,20 @@ func ReadRequest(ctx context.Context, memory devices.Memory, w http.ResponseWrit
 		if err != nil {
 			return nil, nil, err
 		}
-		if size = devices.Size(n); size == firstRead {
+		size = devices.Size(n)
+		if size == firstRead {
 			size = limit
 		}
 	}
-	hold, err := Briefly(ctx, memory, size)
+	reservation, err := ReserveForClient(ctx, memory, size)
 	if err != nil {
 		return nil, nil, err
 	}
 	body.Grow(int(max(r.ContentLength, 0)) + bytes.MinRead)
 	if _, err := body.ReadFrom(from); err != nil {
-		hold.Release()
+		reservation.Release()
 		return nil, nil, err
 	}
-	hold.Resize(devices.Size(body.Len()))
-	return body.Bytes(), hold, nil
+	reservation.Resize(devices.Size(body.Len()))
+	return body.Bytes(), reservation, nil
 }

@@ -15,13 +15,12 @@ import (
 	"strings"
 
 	"github.com/sluice-engine/sluice/devices"
-	"github.com/sluice-engine/sluice/engine"
 	"github.com/sluice-engine/sluice/engine/alert"
 	"github.com/sluice-engine/sluice/engine/config"
-	"github.com/sluice-engine/sluice/internal/certs"
+	"github.com/sluice-engine/sluice/internal/network/certs"
 )
 
-// These secrets have no flags, since a command line is there for other users to read.
+// These secrets have no flags, because other users can read a command line.
 const (
 	webhookVariable      = "SLUICE_NOTIFY_WEBHOOK"
 	slackVariable        = "SLUICE_NOTIFY_SLACK"
@@ -29,19 +28,20 @@ const (
 )
 
 type alertFlags struct {
-	NotifyEmail []string `placeholder:"ADDRESS" help:"Where notices go for a queue without notify. So do SLUICE_NOTIFY_WEBHOOK and SLUICE_NOTIFY_SLACK."`
-	NotifyQueue string   `placeholder:"CHANNEL/QUEUE" help:"A queue that takes those notices too."`
+	NotifyEmail []string `placeholder:"ADDRESS" help:"Where notices go for a queue without notify. They also go to SLUICE_NOTIFY_WEBHOOK and SLUICE_NOTIFY_SLACK."`
+	NotifyQueue string   `placeholder:"CHANNEL/QUEUE" help:"A queue that also receives those notices."`
 	ConsoleURL  string   `placeholder:"URL" help:"The console's address as browsers see it, for a link in each notice."`
-	SMTPServer  string   `name:"smtp-server" placeholder:"HOST:PORT" help:"The server through which e-mail goes."`
+	SMTPServer  string   `name:"smtp-server" placeholder:"HOST:PORT" help:"The mail server. It and --smtp-from are required if any notice goes by e-mail."`
 	SMTPFrom    string   `name:"smtp-from" placeholder:"ADDRESS" help:"The sender of e-mail."`
-	SMTPTLS     string   `name:"smtp-tls" enum:"starttls,tls,none" default:"starttls" help:"How the connection is secured: starttls, tls or none."`
-	SMTPUser    string   `name:"smtp-user" placeholder:"NAME" help:"The user to sign in as. The password is read from SLUICE_SMTP_PASSWORD."`
+	SMTPTLS     string   `name:"smtp-tls" enum:"starttls,tls,none" default:"starttls" help:"How the connection is secured: starttls, tls or none. With starttls the server must offer it."`
+	SMTPUser    string   `name:"smtp-user" placeholder:"NAME" help:"The user to sign in as, which needs TLS. The password is read from SLUICE_SMTP_PASSWORD."`
 	SMTPCAFile  string   `name:"smtp-ca-file" placeholder:"FILE" help:"A PEM file of the authorities to trust, in place of the system's."`
 }
 
 // options checks the flags against each other and against the channels.
-func (f alertFlags) options(channels []*config.Channel, log *slog.Logger) (o engine.AlertOptions, err error) {
-	if u, err := url.Parse(f.ConsoleURL); f.ConsoleURL != "" && (err != nil || u.Host == "" || u.User != nil) {
+func (f alertFlags) options(channels []*config.Channel, log *slog.Logger) (o alert.Options, err error) {
+	console, parseErr := url.Parse(f.ConsoleURL)
+	if f.ConsoleURL != "" && (parseErr != nil || console.Host == "" || console.User != nil) {
 		return o, errors.New("give --console-url as a whole URL without a user, such as https://sluice.example.com")
 	}
 	o.ConsoleURL = f.ConsoleURL
@@ -63,7 +63,7 @@ func (f alertFlags) options(channels []*config.Channel, log *slog.Logger) (o eng
 	if err != nil {
 		return o, err
 	}
-	if _, err := f.unreachable(channels); err != nil {
+	if _, err := f.checkDestinations(channels); err != nil {
 		return o, err
 	}
 	if f.SMTPServer != "" {
@@ -72,8 +72,9 @@ func (f alertFlags) options(channels []*config.Channel, log *slog.Logger) (o eng
 	return o, err
 }
 
-// unreachable returns why some notices could not be delivered under the channels, and the file that asks for them, if one does.
-func (f alertFlags) unreachable(channels []*config.Channel) (file string, err error) {
+// checkDestinations returns an error if some notices could not be delivered with these channels. file is the
+// channel file that asks for them, if any.
+func (f alertFlags) checkDestinations(channels []*config.Channel) (file string, err error) {
 	const needsSMTP = "notices go to %s by e-mail, which needs --smtp-server and --smtp-from"
 	if f.SMTPServer == "" && len(f.NotifyEmail) > 0 {
 		return "", fmt.Errorf(needsSMTP, f.NotifyEmail[0])
@@ -84,9 +85,13 @@ func (f alertFlags) unreachable(channels []*config.Channel) (file string, err er
 			if d.Queue == nil {
 				continue
 			}
-			found = found || c.Name+"/"+d.Name == f.NotifyQueue && d.Queue.Mode != config.Synchronous
-			if i := slices.IndexFunc(d.Queue.Notify, func(to config.Destination) bool { return to.Email != "" }); i >= 0 && err == nil && f.SMTPServer == "" {
-				file, err = c.File, fmt.Errorf(needsSMTP, d.Queue.Notify[i].Email)
+			if c.Name+"/"+d.Name == f.NotifyQueue && d.Queue.Mode != config.Synchronous {
+				found = true
+			}
+			i := slices.IndexFunc(d.Queue.Notify, func(to config.Destination) bool { return to.Email != "" })
+			if i >= 0 && err == nil && f.SMTPServer == "" {
+				file = c.File
+				err = fmt.Errorf(needsSMTP, d.Queue.Notify[i].Email)
 			}
 		}
 	}
@@ -96,14 +101,15 @@ func (f alertFlags) unreachable(channels []*config.Channel) (file string, err er
 	return file, err
 }
 
-// loadFor returns what a reload reads the files with. It refuses those that [alertFlags.options] refuses at the start.
+// loadFor returns the function with which a reload reads the files. It makes the same checks as
+// [alertFlags.options] does at the start.
 func (f alertFlags) loadFor(files channelFiles) func() ([]*config.Channel, config.Findings) {
 	return func() ([]*config.Channel, config.Findings) {
 		channels, findings := files.load()
 		if findings != nil {
 			return nil, findings
 		}
-		if file, err := f.unreachable(channels); err != nil {
+		if file, err := f.checkDestinations(channels); err != nil {
 			return nil, config.Findings{{File: cmp.Or(file, files.path), Line: 1, Column: 1, Message: err.Error()}}
 		}
 		return channels, nil
@@ -119,12 +125,19 @@ func (f alertFlags) smtp(log *slog.Logger) (s alert.SMTP, err error) {
 	if _, err := mail.ParseAddress(f.SMTPFrom); err != nil {
 		return s, errors.New("give --smtp-from as one address, such as sluice@example.com")
 	}
-	s = alert.SMTP{Host: host, Port: int(port), TLS: f.SMTPTLS, From: f.SMTPFrom, User: f.SMTPUser, Password: strings.TrimSpace(os.Getenv(smtpPasswordVariable))}
+	s = alert.SMTP{
+		Host:     host,
+		Port:     int(port),
+		TLS:      f.SMTPTLS,
+		From:     f.SMTPFrom,
+		User:     f.SMTPUser,
+		Password: strings.TrimSpace(os.Getenv(smtpPasswordVariable)),
+	}
 	switch {
 	case (s.User == "") != (s.Password == ""):
 		return s, fmt.Errorf("give both --smtp-user and %s, or neither", smtpPasswordVariable)
 	case s.User != "" && s.TLS == alert.NoTLS:
-		return s, errors.New("--smtp-tls none would send the password in the clear; use starttls or tls")
+		return s, errors.New("--smtp-tls none would send the password unencrypted; use starttls or tls")
 	case f.SMTPCAFile != "":
 		authorities, err := certs.Watch(log, func() (*x509.CertPool, error) { return certs.Authorities(f.SMTPCAFile) }, f.SMTPCAFile)
 		if err != nil {

@@ -1,16 +1,11 @@
-// Package cli is the sluice command, with a file for each subcommand.
 package cli
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"io"
 	"log/slog"
-	"os"
-	"os/signal"
 	"reflect"
-	"syscall"
 	"time"
 
 	"github.com/alecthomas/kong"
@@ -20,21 +15,21 @@ import (
 )
 
 type commands struct {
-	Demo     demoCommand     `cmd:"" help:"Run the example channels with sample traffic, a private PostgreSQL and a local SQS."`
-	Init     initCommand     `cmd:"" help:"Write a first channel, with its tests and a schema for your editor."`
-	Serve    serveCommand    `cmd:"" help:"Run your channels, with the API and the console."`
-	Validate validateCommand `cmd:"" help:"Check channel files, without touching the network or a database."`
-	Schema   schemaCommand   `cmd:"" help:"Print the JSON Schema of channel files, for editors."`
-	Reload   reloadCommand   `cmd:"" help:"Have a running server read its channel files again."`
-	Test     testCommand     `cmd:"" help:"Run the tests of your channels, without touching the network or a database."`
+	Demo     demoCommand     `cmd:"" help:"Run the example channels with sample traffic, a private PostgreSQL and a local SQS. It never uses AWS, and keeps its data for the next run."`
+	Init     initCommand     `cmd:"" help:"Write a first channel, with its tests and a schema for your editor. It overwrites nothing."`
+	Serve    serveCommand    `cmd:"" help:"Run your channels, with the API and the console. It does not start if a channel file has a mistake."`
+	Validate validateCommand `cmd:"" help:"Check channel files, without touching the network or a database. It exits with 1 if it finds a mistake. Name the files of branch targets too."`
+	Schema   schemaCommand   `cmd:"" help:"Print the JSON Schema of channel files, for editors. It covers keys, types and choices; validate checks the rest."`
+	Reload   reloadCommand   `cmd:"" help:"Make a running server read its channel files again. It needs an administrator's token."`
+	Test     testCommand     `cmd:"" help:"Run the tests of your channels, without touching the network or a database. It exits with 1 if a test fails or none is found."`
 	Replay   replayCommand   `cmd:"" help:"Show what an edited channel would have done to the stored messages. It sends and writes nothing."`
-	Status   statusCommand   `cmd:"" help:"Say how the channels of a running server stand: what is unhealthy, and why messages wait."`
+	Status   statusCommand   `cmd:"" help:"Show the status of a running server's channels: what is unhealthy, and why messages wait."`
 	Messages messagesCommand `cmd:"" help:"Search, export, import, requeue, retry or error the messages of a running server."`
-	User     userCommand     `cmd:"" help:"Manage users and API tokens, straight in the database."`
+	User     userCommand     `cmd:"" help:"Manage users and API tokens, directly in the database."`
 	SQS      sqsCommand      `cmd:"" name:"sqs" help:"Look at Amazon SQS queues, send to one, or move dead letters back."`
-	LocalSQS localSQSCommand `cmd:"" name:"local-sqs" help:"Run an in-memory SQS for development."`
+	LocalSQS localSQSCommand `cmd:"" name:"local-sqs" help:"Run an in-memory SQS for development. It checks no credentials, so keep it on loopback. It speaks only the JSON protocol, has no tags, permissions or encryption, and finishes move tasks at once."`
 	Migrate  migrateCommand  `cmd:"" help:"Bring the database's schema up to date, or check whether it is."`
-	Health   healthCommand   `cmd:"" help:"Ask a running server whether it is ready. The exit code is the answer."`
+	Health   healthCommand   `cmd:"" help:"Ask a running server whether it is ready. It exits with 0 if /readyz answers 200 within 5s, and needs no token."`
 	Version  versionCommand  `cmd:"" help:"Print the version of this program."`
 }
 
@@ -48,27 +43,28 @@ type process struct {
 // errReported ends a command that has already said what is wrong.
 var errReported = errors.New("reported")
 
-// Run carries out a command line. It returns 0 for success, 1 for a failure
-// and 2 for a command line that cannot be understood.
+// Run executes a command line. It returns 0 for success, 1 for a failure and 2 for a command line that cannot be
+// parsed.
 func Run(args []string, kinds []devices.Kind, stdout, stderr io.Writer) int {
-	helped := false
+	printedHelp := false
 	parser := kong.Must(new(commands), kong.Name("sluice"),
 		kong.Description("Sluice runs channels of messages through durable queues on PostgreSQL. Start with: sluice demo"),
-		kong.DefaultEnvars("SLUICE"), kong.Writers(stdout, stderr), kong.Exit(func(int) { helped = true }),
+		kong.DefaultEnvars("SLUICE"), kong.Writers(stdout, stderr), kong.Exit(func(int) { printedHelp = true }),
 		kong.TypeMapper(reflect.TypeFor[time.Duration](), positive(units.ParseDuration)),
 		kong.TypeMapper(reflect.TypeFor[devices.Size](), positive(units.ParseSize)))
 	if len(args) == 0 {
 		args = []string{"--help"}
 	}
 	command, err := parser.Parse(args)
-	if helped {
+	if printedHelp {
 		return 0
 	}
 	if err != nil {
 		fmt.Fprintf(stderr, "sluice: %v (see sluice --help)\n", err)
 		return 2
 	}
-	err = command.Run(&process{kinds, stdout, stderr, slog.New(slog.NewTextHandler(stderr, nil))})
+	log := slog.New(slog.NewTextHandler(stderr, nil))
+	err = command.Run(&process{kinds: kinds, stdout: stdout, stderr: stderr, log: log})
 	if err == nil {
 		return 0
 	}
@@ -78,7 +74,7 @@ func Run(args []string, kinds []devices.Kind, stdout, stderr io.Writer) int {
 	return 1
 }
 
-// positive reads a flag as a channel file would spell it.
+// positive parses a flag with the syntax of channel files, and refuses 0.
 func positive[T ~int64](parse func(string) (T, error)) kong.MapperFunc {
 	return func(ctx *kong.DecodeContext, target reflect.Value) error {
 		var text string
@@ -91,40 +87,5 @@ func positive[T ~int64](parse func(string) (T, error)) kong.MapperFunc {
 		}
 		target.SetInt(int64(value))
 		return err
-	}
-}
-
-// signalContext returns a context that ends at SIGINT or SIGTERM.
-func signalContext() (context.Context, context.CancelFunc) {
-	return signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-}
-
-// untilSignal calls run with a context that ends at the first SIGINT or
-// SIGTERM, and one that ends at the second. A third ends the process.
-func (p *process) untilSignal(run func(ctx, hurry context.Context) error) error {
-	signals := make(chan os.Signal, 2)
-	signal.Notify(signals, os.Interrupt, syscall.SIGTERM)
-	ctx, stop := context.WithCancel(context.Background())
-	hurry, hasten := context.WithCancel(context.Background())
-	defer stop()
-	defer hasten()
-
-	ended := make(chan error, 1)
-	go func() { ended <- run(ctx, hurry) }()
-	for {
-		select {
-		case err := <-ended:
-			signal.Stop(signals)
-			return err
-		case <-signals:
-			if ctx.Err() == nil {
-				p.log.Info("stopping; a second signal hurries it")
-				stop()
-			} else {
-				p.log.Info("hurrying")
-				hasten()
-				signal.Stop(signals)
-			}
-		}
 	}
 }

@@ -15,11 +15,12 @@ import (
 	"strings"
 	"time"
 
-	"github.com/sluice-engine/sluice/internal/httpcall"
+	"github.com/sluice-engine/sluice/internal/network/httpcall"
+	"github.com/sluice-engine/sluice/web/apitype"
 )
 
-// callLimit is how long a request that carries no file may take.
-const callLimit = time.Minute
+// callTimeout is the time limit of a request that transfers no file.
+const callTimeout = time.Minute
 
 // serverFlags say where a running server is. The token has no flag, because other users can read a command line.
 type serverFlags struct {
@@ -36,10 +37,15 @@ type client struct {
 // serverAddress checks the value of --url, and returns it ready for a path.
 func serverAddress(flag string) (string, error) {
 	base, err := url.Parse(flag)
-	if err != nil || base.Scheme != "http" && base.Scheme != "https" || base.Host == "" || base.User != nil || base.RawQuery != "" {
+	if err != nil || !isServerURL(base) {
 		return "", errors.New("give --url as the server's address, such as https://sluice.example.com, with no password or query")
 	}
 	return strings.TrimRight(base.String(), "/"), nil
+}
+
+func isServerURL(u *url.URL) bool {
+	isHTTP := u.Scheme == "http" || u.Scheme == "https"
+	return isHTTP && u.Host != "" && u.User == nil && u.RawQuery == ""
 }
 
 // connect calls run with a client. A signal ends its context.
@@ -49,7 +55,8 @@ func (f serverFlags) connect(run func(context.Context, *client) error) error {
 		return err
 	}
 	c := &client{base: base}
-	if c.token = strings.TrimSpace(cmp.Or(os.Getenv("SLUICE_TOKEN"), adminToken())); c.token == "" {
+	c.token = strings.TrimSpace(cmp.Or(os.Getenv("SLUICE_TOKEN"), adminToken()))
+	if c.token == "" {
 		return errors.New("set SLUICE_TOKEN to an API token, or SLUICE_ADMIN_TOKEN to the server's")
 	}
 	if c.transport, err = httpcall.NewTransport(httpcall.TLS{CAFile: f.CAFile}); err != nil {
@@ -61,15 +68,12 @@ func (f serverFlags) connect(run func(context.Context, *client) error) error {
 	return run(ctx, c)
 }
 
-// A refusal is an error that the server has worded.
-type refusal struct {
-	Detail   string   `json:"detail"`
-	Findings []string `json:"findings"`
-}
+// An apiError is an error response of the server.
+type apiError struct{ apitype.Problem }
 
-func (r refusal) Error() string { return printable(r.Detail) }
+func (r apiError) Error() string { return printable(r.Detail) }
 
-// send returns a successful answer, whose body the caller closes. A request with a body is a POST.
+// send returns a successful response, whose body the caller closes. A request with a body is a POST.
 func (c *client) send(ctx context.Context, path string, body io.Reader, header http.Header) (*http.Response, error) {
 	method := http.MethodGet
 	if body != nil {
@@ -93,17 +97,20 @@ func (c *client) send(ctx context.Context, path string, body io.Reader, header h
 		return response, nil
 	}
 	defer response.Body.Close()
-	var refused refusal
-	switch err := json.NewDecoder(io.LimitReader(response.Body, 1<<20)).Decode(&refused); {
+	var refused apiError
+	err = json.NewDecoder(io.LimitReader(response.Body, 1<<20)).Decode(&refused)
+	switch {
 	case response.StatusCode == http.StatusUnauthorized:
-		return nil, refusal{Detail: c.base + " does not take the token; check SLUICE_TOKEN, or else SLUICE_ADMIN_TOKEN"}
+		detail := c.base + " does not accept the token; check SLUICE_TOKEN, or else SLUICE_ADMIN_TOKEN"
+		return nil, apiError{apitype.Problem{Detail: detail}}
 	case err != nil || refused.Detail == "":
-		return nil, fmt.Errorf("%s answered with the status %d, and not as Sluice does; check --url and any proxy", c.base, response.StatusCode)
+		return nil, fmt.Errorf("%s answered with the status %d, and the response is not from Sluice; check --url and any proxy", c.base,
+			response.StatusCode)
 	}
 	return nil, refused
 }
 
-// call is send for an answer in JSON.
+// call is send for a response in JSON.
 func (c *client) call(ctx context.Context, path string, body io.Reader, header http.Header, into any) error {
 	response, err := c.send(ctx, path, body, header)
 	if err != nil {
@@ -117,13 +124,13 @@ func (c *client) call(ctx context.Context, path string, body io.Reader, header h
 }
 
 func (c *client) get(ctx context.Context, path string, query url.Values, into any) error {
-	ctx, cancel := context.WithTimeout(ctx, callLimit)
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
 	return c.call(ctx, path+"?"+query.Encode(), nil, nil, into)
 }
 
 func (c *client) post(ctx context.Context, path string, request, into any) error {
-	ctx, cancel := context.WithTimeout(ctx, callLimit)
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
 	body, err := json.Marshal(request)
 	if err != nil {

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/sluice-engine/sluice/internal/backoff"
-	"github.com/sluice-engine/sluice/internal/localpg"
+	"github.com/sluice-engine/sluice/internal/dev/localpg"
 )
 
 // databaseFlags say where the database is, as the flags of serve do.
@@ -17,8 +17,9 @@ type databaseFlags struct {
 	Data        string `placeholder:"DIR" help:"The folder of the private PostgreSQL."`
 }
 
-// reach calls run with the database's URL, and starts the private one meanwhile if no server has. A signal ends the context.
-func (f databaseFlags) reach(p *process, run func(ctx context.Context, url string) error) (err error) {
+// withDatabase calls run with the database's URL. It starts the private database for that time, unless a server
+// already has. A signal cancels the context.
+func (f databaseFlags) withDatabase(p *process, run func(ctx context.Context, url string) error) (err error) {
 	ctx, cancel := signalContext()
 	defer cancel()
 	if f.DatabaseURL == "" {
@@ -28,7 +29,8 @@ func (f databaseFlags) reach(p *process, run func(ctx context.Context, url strin
 			}
 		}
 		var exists bool
-		if f.DatabaseURL, exists = localpg.Find(f.Data); !exists {
+		f.DatabaseURL, exists = localpg.Find(f.Data)
+		if !exists {
 			return fmt.Errorf("there is no database in %s; give the server's --data or --database-url, or run sluice serve first", f.Data)
 		}
 	}
@@ -51,16 +53,17 @@ func privateDatabase(ctx context.Context, dir string, log *slog.Logger) (url str
 	if err != nil {
 		return "", nil, err
 	}
-	keeping, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	supervising, cancel := context.WithCancel(context.WithoutCancel(ctx))
 	closed := make(chan error, 1)
-	go func() { closed <- keep(keeping, first, options) }()
+	go func() { closed <- supervise(supervising, first, options) }()
 	return first.URL, func() error {
 		cancel()
 		return <-closed
 	}, nil
 }
 
-func keep(ctx context.Context, server *localpg.Server, options localpg.Options) error {
+// supervise restarts the server each time that it exits, until ctx ends.
+func supervise(ctx context.Context, server *localpg.Server, options localpg.Options) error {
 	for {
 		select {
 		case <-ctx.Done():
@@ -70,10 +73,12 @@ func keep(ctx context.Context, server *localpg.Server, options localpg.Options) 
 		err := server.Close()
 		for failures := 1; ; failures++ {
 			options.Log.Warn("the private PostgreSQL is down; starting it again", "cause", err)
-			if !backoff.Sleep(ctx, backoff.Policy{Initial: time.Second, Max: 30 * time.Second}.Wait(failures)) {
+			wait := backoff.Policy{Initial: time.Second, Max: 30 * time.Second}.Wait(failures)
+			if !backoff.Sleep(ctx, wait) {
 				return err
 			}
-			if server, err = localpg.Start(ctx, options); err == nil {
+			server, err = localpg.Start(ctx, options)
+			if err == nil {
 				break
 			}
 		}

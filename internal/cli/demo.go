@@ -9,8 +9,9 @@ import (
 	"github.com/sluice-engine/sluice/channels"
 	"github.com/sluice-engine/sluice/engine"
 	"github.com/sluice-engine/sluice/engine/config"
-	"github.com/sluice-engine/sluice/internal/demo"
-	"github.com/sluice-engine/sluice/internal/localpg"
+	"github.com/sluice-engine/sluice/internal/dev/demo"
+	"github.com/sluice-engine/sluice/internal/dev/localpg"
+	"github.com/sluice-engine/sluice/internal/record/account"
 )
 
 type demoCommand struct {
@@ -20,7 +21,8 @@ type demoCommand struct {
 }
 
 func (c *demoCommand) Run(p *process) error {
-	defer c.startLog(p)()
+	flushLog := c.startLog(p)
+	defer flushLog()
 	if c.Data == "" {
 		dir, err := localpg.DefaultDir()
 		if err != nil {
@@ -28,7 +30,7 @@ func (c *demoCommand) Run(p *process) error {
 		}
 		c.Data = filepath.Join(dir, "demo")
 	}
-	if err := demo.ForgetAWS(); err != nil {
+	if err := demo.UseDummyAWSSettings(); err != nil {
 		return err
 	}
 	return p.untilSignal(func(ctx, hurry context.Context) error { return c.run(ctx, hurry, p) })
@@ -46,17 +48,19 @@ func (c *demoCommand) run(ctx, hurry context.Context, p *process) error {
 			return err
 		}
 		// Long polls end with ctx, so the stop need not wait for them.
-		defer serveHTTP(ctx, listener, handler, p.log)()
+		stopServing := serveHTTP(ctx, listener, handler, p.log)
+		defer stopServing()
 		env[name] = baseURL(listener)
 	}
 	if err := demo.LeaveDeadLetters(ctx, env["SQS_ENDPOINT"]); err != nil {
 		return err
 	}
 	// The machine's own variables are left out, so that none can point a channel elsewhere.
-	examples, findings := config.Loader{Kinds: p.kinds, Env: func(name string) (string, bool) {
+	loader := config.Loader{Kinds: p.kinds, Env: func(name string) (string, bool) {
 		value, ok := env[name]
 		return value, ok
-	}}.LoadFS(channels.Files)
+	}}
+	examples, findings := loader.LoadFS(channels.Files)
 	if err := report(p.stderr, findings); err != nil {
 		return err
 	}
@@ -65,8 +69,9 @@ func (c *demoCommand) run(ctx, hurry context.Context, p *process) error {
 		started: func(ctx context.Context, r running) {
 			fmt.Fprintf(p.stdout, "The Sluice demo is running. This link signs you in:\n\n    %s%s\n\nIts data is in %s. Ctrl-C stops it.\n",
 				r.url, r.web.SignInPath(), c.Data)
-			if err := demo.Traffic(ctx, r.engine, env["SQS_ENDPOINT"]); err != nil && ctx.Err() == nil {
-				r.engine.Options().Log.Error("the sample traffic has stopped", "error", err)
+			err := demo.Traffic(ctx, r.node.As(account.Viewer).Inspector, env["SQS_ENDPOINT"])
+			if err != nil && ctx.Err() == nil {
+				r.node.Options().Log.Error("the sample traffic has stopped", "error", err)
 			}
 		},
 	}.run(ctx, hurry, p)

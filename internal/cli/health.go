@@ -6,10 +6,10 @@ import (
 	"net/http"
 	"time"
 
-	"github.com/sluice-engine/sluice/internal/httpcall"
+	"github.com/sluice-engine/sluice/internal/network/httpcall"
 )
 
-const healthLimit = 5 * time.Second
+const healthTimeout = 5 * time.Second
 
 // healthCommand is the health check of an image that has no shell and no curl.
 type healthCommand struct {
@@ -27,7 +27,7 @@ func (c *healthCommand) Run(p *process) error {
 		return err
 	}
 	defer transport.CloseIdleConnections()
-	ctx, cancel := context.WithTimeout(context.Background(), healthLimit)
+	ctx, cancel := context.WithTimeout(context.Background(), healthTimeout)
 	defer cancel()
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, base+"/readyz", nil)
 	if err != nil {

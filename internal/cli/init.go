@@ -24,7 +24,7 @@ var (
 const schemaFile = "sluice.schema.json"
 
 type initCommand struct {
-	Dir  string `arg:"" default:"." help:"The folder to write to, which is made if need be (the current folder)."`
+	Dir  string `arg:"" default:"." help:"The folder to write to, which is created if necessary (the current folder)."`
 	Name string `default:"orders" placeholder:"NAME" help:"The name of the channel, and of its files (${default})."`
 }
 
@@ -38,7 +38,9 @@ func (c *initCommand) Run(p *process) error {
 		quoted = `"` + quoted + `"`
 	}
 	fill := strings.NewReplacer("QUOTED_NAME", quoted, "NAME", c.Name).Replace
-	channel, tests, schema := filepath.Join(c.Dir, c.Name+".yaml"), filepath.Join(c.Dir, c.Name+".test.yaml"), filepath.Join(c.Dir, schemaFile)
+	channel := filepath.Join(c.Dir, c.Name+".yaml")
+	tests := filepath.Join(c.Dir, c.Name+".test.yaml")
+	schema := filepath.Join(c.Dir, schemaFile)
 	for _, file := range []string{channel, tests} {
 		if _, err := os.Lstat(file); err == nil {
 			return fmt.Errorf("%s exists, so nothing was written; choose another folder or --name", file)
@@ -50,11 +52,13 @@ func (c *initCommand) Run(p *process) error {
 	if err := os.MkdirAll(filepath.Clean(c.Dir), 0o777); err != nil {
 		return err
 	}
-	for _, file := range [][2]string{{channel, fill(starterChannel)}, {tests, fill(starterTests)}, {schema, string(loader.Schema())}} {
-		switch err := writeNew(file[0], file[1]); {
+	files := []struct{ path, text string }{{channel, fill(starterChannel)}, {tests, fill(starterTests)}, {schema, string(loader.Schema())}}
+	for _, file := range files {
+		err := writeNew(file.path, file.text)
+		switch {
 		case err == nil:
-			fmt.Fprintln(p.stdout, "wrote", file[0])
-		case file[0] == schema && errors.Is(err, fs.ErrExist):
+			fmt.Fprintln(p.stdout, "wrote", file.path)
+		case file.path == schema && errors.Is(err, fs.ErrExist):
 			fmt.Fprintln(p.stdout, "kept ", schema)
 		default:
 			return err
@@ -85,7 +89,8 @@ func writeNew(file, text string) error {
 
 // shellPath returns a path as one argument of a shell's command.
 func shellPath(path string) string {
-	if path = filepath.Clean(path); strings.HasPrefix(path, "-") {
+	path = filepath.Clean(path)
+	if strings.HasPrefix(path, "-") {
 		path = "./" + path
 	}
 	if regexp.MustCompile(`^[\w./-]+$`).MatchString(path) {

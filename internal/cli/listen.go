@@ -12,14 +12,15 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/sluice-engine/sluice/internal/connlimit"
+	"github.com/sluice-engine/sluice/internal/network/connlimit"
 )
 
 func listen(address string) (net.Listener, error) {
 	listener, err := net.Listen("tcp", address)
 	if errors.Is(err, syscall.EADDRINUSE) {
 		return nil, fmt.Errorf("cannot listen on %s: the port is in use; stop what is using it, or choose another with --listen", address)
-	} else if err != nil {
+	}
+	if err != nil {
 		return nil, fmt.Errorf("cannot listen on %s: %w; give --listen as HOST:PORT", address, errors.Unwrap(err))
 	}
 	return listener, nil
@@ -61,9 +62,9 @@ func serveCapped(ctx context.Context, listener net.Listener, handler http.Handle
 		}
 	})
 	return func() {
-		patience, cancel := context.WithTimeout(context.Background(), time.Second)
+		shutdownCtx, cancel := context.WithTimeout(context.Background(), time.Second)
 		defer cancel()
-		_ = server.Shutdown(patience) // Close ends whatever is left
+		_ = server.Shutdown(shutdownCtx) // Close ends whatever is left
 		endRequests()
 		_ = server.Close()
 		serving.Wait()

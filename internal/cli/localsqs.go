@@ -4,12 +4,12 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/sluice-engine/sluice/internal/localsqs"
+	"github.com/sluice-engine/sluice/internal/dev/localsqs"
 )
 
 type localSQSCommand struct {
 	Listen string   `default:"127.0.0.1:9324" placeholder:"ADDR" help:"The address to answer on (${default})."`
-	Queue  []string `placeholder:"NAME" help:"A queue to make at the start. A name that ends in .fifo makes a FIFO queue."`
+	Queue  []string `placeholder:"NAME" help:"A queue to make at the start. A name that ends in .fifo makes a FIFO queue. Its URL is http://ADDR/000000000000/NAME."`
 }
 
 func (c *localSQSCommand) Run(p *process) error {
@@ -24,8 +24,10 @@ func (c *localSQSCommand) Run(p *process) error {
 		if err != nil {
 			return err
 		}
-		defer serveHTTP(ctx, listener, sqs, p.log)()
-		fmt.Fprintf(p.stdout, "A local SQS is running at %s\nIt takes any credentials, and forgets its messages when it stops.\n", baseURL(listener))
+		stopServing := serveHTTP(ctx, listener, sqs, p.log)
+		defer stopServing()
+		fmt.Fprintf(p.stdout, "A local SQS is running at %s\nIt takes any credentials, and forgets its messages when it stops.\n",
+			baseURL(listener))
 		<-ctx.Done()
 		return nil
 	})

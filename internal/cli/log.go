@@ -11,8 +11,8 @@ type logFlags struct {
 	LogLevel  string `enum:"debug,info,warn,error" default:"info" help:"The lowest level that is logged: debug, info, warn or error."`
 }
 
-// startLog gives the process the log that the flags ask for. stop writes the counts of folded lines.
-func (f logFlags) startLog(p *process) (stop func()) {
+// startLog sets the process's logger from the flags. flush writes the counts of repeated lines that were left out.
+func (f logFlags) startLog(p *process) (flush func()) {
 	var level slog.Level
 	_ = level.UnmarshalText([]byte(f.LogLevel)) // the parser admits only names of levels
 	options := &slog.HandlerOptions{Level: level}

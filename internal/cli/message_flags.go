@@ -11,8 +11,8 @@ const largestBody = 256 * devices.MB
 
 // messageFlags are the limits on one message, which a test shares with the server.
 type messageFlags struct {
-	MaxHops uint8        `group:"Limits" default:"16" help:"The most branches that one message may take."`
-	MaxBody devices.Size `group:"Limits" default:"64MB" help:"The largest body of a message, up to 256MB."`
+	MaxHops uint8        `group:"Limits" default:"16" help:"The most branches that one message may take. Past that it is errored, as is a message that cycles have multiplied over 1,000 times."`
+	MaxBody devices.Size `group:"Limits" default:"64MB" help:"The largest body of a message, up to 256MB. A larger new message stays with its source, and a device that makes one errors its message."`
 }
 
 func (f messageFlags) checkMaxBody() error {

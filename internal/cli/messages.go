@@ -12,9 +12,9 @@ import (
 type messagesCommand struct {
 	Search  searchCommand  `cmd:"" help:"Find messages in all channels by a value, or list one queue's by filters."`
 	Errors  errorsCommand  `cmd:"" help:"Group a queue's newest errors by device and cause."`
-	Export  exportCommand  `cmd:"" help:"Write a queue's messages as JSON Lines, or their list as CSV."`
+	Export  exportCommand  `cmd:"" help:"Write a queue's messages as JSON Lines, or their list as CSV. It fails if a restricted body is withheld."`
 	Import  importCommand  `cmd:"" help:"Store the messages of a JSON Lines file in a queue, each once."`
-	Requeue requeueCommand `cmd:"" help:"Have settled messages processed again, and follow the job."`
+	Requeue requeueCommand `cmd:"" help:"Process settled messages again, and follow the job. The job continues if the command is interrupted. It exits with 1 if the job is cancelled."`
 	Retry   retryCommand   `cmd:"" help:"Try a waiting message now."`
 	Error   errorCommand   `cmd:"" help:"Error a waiting message, without waiting to learn whether its partner works."`
 }
@@ -24,7 +24,8 @@ type queueName string
 
 // Validate is called by the parser.
 func (q queueName) Validate() error {
-	if channel, name, _ := strings.Cut(string(q), "/"); q != "" && (channel == "" || name == "") {
+	channel, name, _ := strings.Cut(string(q), "/")
+	if q != "" && (channel == "" || name == "") {
 		return fmt.Errorf("name the queue as CHANNEL/QUEUE, not %.64q", string(q))
 	}
 	return nil
@@ -57,7 +58,8 @@ func (f filterFlags) query() (url.Values, error) {
 		if value == nil {
 			continue
 		}
-		if *value == "" || (name == "since" || name == "until") && strings.TrimSpace(*value) == "" {
+		isBlankTime := (name == "since" || name == "until") && strings.TrimSpace(*value) == ""
+		if *value == "" || isBlankTime {
 			return nil, errors.New("a filter is empty; give it a value, or leave it out")
 		}
 		query.Set(name, *value)
@@ -72,7 +74,7 @@ func (f filterFlags) query() (url.Values, error) {
 	return query, nil
 }
 
-// printable spells out the characters that would steer a terminal or break a table.
+// printable escapes the characters that would control a terminal or break a table.
 func printable(text string) string {
 	var out strings.Builder
 	for _, r := range text {

@@ -14,13 +14,13 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/sluice-engine/sluice/internal/archive"
+	"github.com/sluice-engine/sluice/engine/archive"
 )
 
 type exportCommand struct {
 	Queue  queueName `arg:"" help:"The queue, as CHANNEL/QUEUE."`
-	Output string    `short:"o" placeholder:"PATH" help:"The file to write, which appears only when it is whole. By default, standard output."`
-	Format string    `placeholder:"FORMAT" help:"jsonl, or csv for the list without bodies. By default it is csv if the file's name ends so."`
+	Output string    `short:"o" placeholder:"PATH" help:"The file to write. It appears only when it is complete, and only you can read it. The default is standard output."`
+	Format string    `placeholder:"FORMAT" help:"jsonl, or csv for the list without bodies. By default it is csv if the file's name ends in .csv."`
 	ID     []string  `name:"id" sep:"none" help:"Export this message, and use no filter. Repeat it for more."`
 	filterFlags
 	serverFlags
@@ -32,13 +32,15 @@ func (c *exportCommand) Run(p *process) error {
 		return err
 	}
 	format := "jsonl"
-	if strings.EqualFold(c.Format, "csv") || c.Format == "" && strings.EqualFold(filepath.Ext(c.Output), ".csv") {
+	namedCSV := c.Format == "" && strings.EqualFold(filepath.Ext(c.Output), ".csv")
+	if strings.EqualFold(c.Format, "csv") || namedCSV {
 		format = "csv"
 	}
-	query["format"], query["id"] = []string{cmp.Or(c.Format, format)}, c.ID
+	query.Set("format", cmp.Or(c.Format, format))
+	query["id"] = c.ID
 	return c.connect(func(ctx context.Context, api *client) error {
 		var count, withheld int64
-		err := writeWhole(c.Output, p.stdout, func(out io.Writer) error {
+		err := writeAtomically(c.Output, p.stdout, func(out io.Writer) error {
 			response, err := api.send(ctx, c.Queue.path()+"/export?"+query.Encode(), nil, nil)
 			if err != nil {
 				return err
@@ -60,7 +62,7 @@ func (c *exportCommand) Run(p *process) error {
 				withheld, err = copyLines(out, response.Body, counted)
 			}
 			if err != nil {
-				return fmt.Errorf("the export broke off after %s: %w", countMessages(count), cmp.Or(context.Cause(ctx), err))
+				return fmt.Errorf("the export was interrupted after %s: %w", countMessages(count), cmp.Or(context.Cause(ctx), err))
 			}
 			return nil
 		})
@@ -74,13 +76,15 @@ func (c *exportCommand) Run(p *process) error {
 	})
 }
 
-// copyLines looks for the closing line too, since a proxy may end a broken answer as if it were whole.
+// copyLines copies an export and checks its closing line, because a proxy may make a truncated response look
+// complete.
 func copyLines(out io.Writer, in io.Reader, counted func(int64)) (withheld int64, err error) {
-	const kept = 128
+	const tailSize = 128
 	var lines int64
 	var tail []byte
 	_, err = io.Copy(out, io.TeeReader(in, watcher(func(p []byte) {
-		lines, tail = lines+int64(bytes.Count(p, []byte("\n"))), append(tail[max(0, len(tail)-kept):], p[max(0, len(p)-kept):]...)
+		lines += int64(bytes.Count(p, []byte("\n")))
+		tail = append(tail[max(0, len(tail)-tailSize):], p[max(0, len(p)-tailSize):]...)
 		counted(max(0, lines-2))
 	})))
 	if err != nil {
@@ -88,7 +92,8 @@ func copyLines(out io.Writer, in io.Reader, counted func(int64)) (withheld int64
 	}
 	var closing archive.Closing
 	last := tail[bytes.LastIndexByte(bytes.TrimSuffix(tail, []byte("\n")), '\n')+1:]
-	if json.Unmarshal(last, &closing) != nil || !closing.End || closing.Messages != lines-2 {
+	err = json.Unmarshal(last, &closing)
+	if err != nil || !closing.End || closing.Messages != lines-2 {
 		return 0, errors.New("its closing line is missing")
 	}
 	return closing.Withheld, nil
@@ -97,17 +102,19 @@ func copyLines(out io.Writer, in io.Reader, counted func(int64)) (withheld int64
 func copyCSV(out io.Writer, in io.Reader, counted func(int64)) error {
 	rows := csv.NewReader(io.TeeReader(in, out))
 	for n := int64(0); ; n++ {
-		if _, err := rows.Read(); errors.Is(err, io.EOF) {
+		_, err := rows.Read()
+		if errors.Is(err, io.EOF) {
 			return nil
-		} else if err != nil {
+		}
+		if err != nil {
 			return err
 		}
 		counted(n)
 	}
 }
 
-// writeWhole gives a file its name only once write has succeeded. Only its owner may read it.
-func writeWhole(path string, stdout io.Writer, write func(io.Writer) error) error {
+// writeAtomically gives a file its name only after write has succeeded. Only its owner may read it.
+func writeAtomically(path string, stdout io.Writer, write func(io.Writer) error) error {
 	if path == "" || path == "-" {
 		return write(stdout)
 	}
@@ -119,10 +126,12 @@ func writeWhole(path string, stdout io.Writer, write func(io.Writer) error) erro
 		return fmt.Errorf("cannot write %s: %w", path, errors.Unwrap(err))
 	}
 	defer os.Remove(file.Name())
-	if err = write(file); err == nil {
+	err = write(file)
+	if err == nil {
 		err = file.Sync()
 	}
-	if err = cmp.Or(err, file.Close()); err != nil {
+	err = cmp.Or(err, file.Close())
+	if err != nil {
 		return err
 	}
 	return os.Rename(file.Name(), path)

@@ -10,14 +10,14 @@ import (
 	"net/url"
 	"os"
 
-	"github.com/sluice-engine/sluice/engine"
+	"github.com/sluice-engine/sluice/web/apitype"
 )
 
 type importCommand struct {
 	Queue queueName `arg:"" help:"The queue, as CHANNEL/QUEUE."`
 	File  string    `arg:"" help:"The file of JSON Lines, or - for standard input."`
 	Anew  bool      `xor:"run" help:"Also store the messages that were imported before."`
-	Label string    `xor:"run" name:"run" placeholder:"NAME" help:"As --anew, but once for each name, so that it can be repeated after a break."`
+	Label string    `xor:"run" name:"run" placeholder:"NAME" help:"As --anew, but once for each name, so that an interrupted import can be repeated."`
 	JSON  bool      `help:"Print JSON."`
 	serverFlags
 }
@@ -33,7 +33,8 @@ func (c *importCommand) Run(p *process) (err error) {
 	info, err := file.Stat()
 	if err != nil {
 		return fmt.Errorf("cannot read the messages: %w", err)
-	} else if info.IsDir() {
+	}
+	if info.IsDir() {
 		return fmt.Errorf("%s is a folder; name a file of JSON Lines", c.File)
 	}
 	again := "the same command"
@@ -42,21 +43,24 @@ func (c *importCommand) Run(p *process) (err error) {
 		again = "the command with --run=" + c.Label + " in place of --anew"
 	}
 	return c.connect(func(ctx context.Context, api *client) error {
-		// A wrong address, token or queue is better found before the file is on its way.
+		// This finds a wrong address, token or queue before the upload starts.
 		if err := api.get(ctx, c.Queue.path(), nil, new(struct{})); err != nil {
 			return err
 		}
-		var counts engine.Imported
+		var counts apitype.Imported
 		var sent int64
 		bar := newProgress(p.stderr)
 		body := io.TeeReader(file, watcher(func(p []byte) {
 			sent += int64(len(p))
 			bar.show(sent, info.Size(), fmt.Sprintf("%.1f MB sent", float64(sent)/(1<<20)))
 		}))
-		err := api.call(ctx, c.Queue.path()+"/import?"+url.Values{"run": {c.Label}}.Encode(), body, http.Header{"Content-Type": {"application/jsonl"}}, &counts)
-		if bar.end(); err != nil && (c.Anew || !errors.As(err, new(refusal))) {
-			return fmt.Errorf("%w; %s goes on, and stores nothing twice", err, again)
-		} else if err != nil {
+		path := c.Queue.path() + "/import?" + url.Values{"run": {c.Label}}.Encode()
+		err := api.call(ctx, path, body, http.Header{"Content-Type": {"application/jsonl"}}, &counts)
+		bar.end()
+		if err != nil && (c.Anew || !errors.As(err, new(apiError))) {
+			return fmt.Errorf("%w; %s continues the import, and stores nothing twice", err, again)
+		}
+		if err != nil {
 			return err
 		}
 		return p.print(c.JSON, counts, func(w io.Writer) {

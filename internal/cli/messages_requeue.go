@@ -15,21 +15,23 @@ import (
 	"time"
 
 	"github.com/sluice-engine/sluice/internal/backoff"
+	"github.com/sluice-engine/sluice/internal/record"
 	"github.com/sluice-engine/sluice/internal/units"
+	"github.com/sluice-engine/sluice/web/apitype"
 )
 
 const (
 	jobPoll = 200 * time.Millisecond
-	// jobPatience is how long a job is followed without an answer, which lets its server restart.
-	jobPatience = 30 * time.Second
+	// jobFollowTimeout is how long to keep polling a server that does not respond. It allows for a restart.
+	jobFollowTimeout = 30 * time.Second
 )
 
 type requeueCommand struct {
-	Queue     queueName `arg:"" help:"The queue, as CHANNEL/QUEUE. Its errored messages are meant, unless --state or --id says otherwise."`
+	Queue     queueName `arg:"" help:"The queue, as CHANNEL/QUEUE. Its errored messages are requeued, unless --state or --id selects others."`
 	ID        []string  `name:"id" sep:"none" help:"Requeue this message, and use no filter. Repeat it for more."`
 	From      string    `enum:"failed,next,top" default:"failed" help:"Resume at the device that failed, continue after a device that was removed, or start from the top: failed, next or top."`
 	PerSecond *float64  `placeholder:"N" help:"Requeue at most this many a second."`
-	Limit     *int      `placeholder:"N" help:"Requeue only so many of the oldest."`
+	Limit     *int      `placeholder:"N" help:"Requeue only this many, oldest first."`
 	Note      string    `help:"A note for each message's history."`
 	DryRun    bool      `help:"Count the messages, and change nothing."`
 	Yes       bool      `short:"y" help:"Do not ask."`
@@ -39,95 +41,97 @@ type requeueCommand struct {
 	serverFlags
 }
 
-type order struct {
-	Action    string         `json:"action"`
-	From      string         `json:"from"`
-	Note      string         `json:"note"`
-	IDs       []string       `json:"ids,omitempty"`
-	Filter    map[string]any `json:"filter,omitempty"`
-	Limit     *int           `json:"limit,omitempty"`
-	PerSecond *float64       `json:"per_second,omitempty"`
-	AsOf      time.Time      `json:"as_of,omitzero"`
-}
-
-// A tally is how many messages an order picks.
-type tally struct {
-	Count   int64     `json:"count"`
-	AtLeast bool      `json:"at_least"`
-	AsOf    time.Time `json:"as_of"`
-}
-
-func (t tally) String() string {
-	if t.AtLeast {
-		return "at least " + countMessages(t.Count)
+func describeCount(dryRun apitype.DryRun) string {
+	if dryRun.AtLeast {
+		return "at least " + countMessages(dryRun.Count)
 	}
-	return countMessages(t.Count)
+	return countMessages(dryRun.Count)
 }
 
+// A job is a job's status, with the response that it came from for --json.
 type job struct {
-	ID, State            string
-	Done, Skipped, Count int64
-	AtLeast              bool   `json:"at_least"`
-	WaitingReason        string `json:"waiting_reason"`
-	// whole is the job as the API gave it.
-	whole json.RawMessage
+	apitype.Job
+	raw json.RawMessage
 }
 
 func (j *job) UnmarshalJSON(data []byte) error {
-	type plain job
-	*j = job{whole: bytes.Clone(data)}
-	return json.Unmarshal(data, (*plain)(j))
+	*j = job{raw: bytes.Clone(data)}
+	return json.Unmarshal(data, &j.Job)
 }
 
 func (c *requeueCommand) Run(p *process) error {
-	o, err := c.order()
+	action, err := c.bulkAction()
 	if err != nil {
 		return err
 	}
-	var picked tally
-	if err := c.connect(func(ctx context.Context, api *client) error {
-		return api.post(ctx, c.Queue.path()+"/actions/dry-run", o, &picked)
-	}); err != nil {
+	var selected apitype.DryRun
+	err = c.connect(func(ctx context.Context, api *client) error {
+		return api.post(ctx, c.Queue.path()+"/actions/dry-run", action, &selected)
+	})
+	if err != nil {
 		return err
 	}
-	if c.DryRun || picked.Count == 0 && !picked.AtLeast {
-		return p.print(c.JSON, picked, func(w io.Writer) { fmt.Fprintf(w, "%s has %s to requeue.\n", c.Queue, picked) })
+	nothingToDo := selected.Count == 0 && !selected.AtLeast
+	if c.DryRun || nothingToDo {
+		return p.print(c.JSON, selected, func(w io.Writer) { fmt.Fprintf(w, "%s has %s to requeue.\n", c.Queue, describeCount(selected)) })
 	}
 	// No signal is caught while the question is open, so Ctrl-C ends it.
 	if c.Yes {
-		fmt.Fprintf(p.stderr, "Requeuing %s in %s.\n", picked, c.Queue)
-	} else if !confirm(p.stderr, fmt.Sprintf("Requeue %s in %s?", picked, c.Queue)) {
+		fmt.Fprintf(p.stderr, "Requeuing %s in %s.\n", describeCount(selected), c.Queue)
+	} else if !confirm(p.stderr, fmt.Sprintf("Requeue %s in %s?", describeCount(selected), c.Queue)) {
 		return errors.New("nothing was requeued; answer y, or add --yes")
 	}
-	o.AsOf = picked.AsOf
-	return c.connect(func(ctx context.Context, api *client) error { return c.carryOut(ctx, p, api, o) })
+	action.AsOf = selected.AsOf
+	return c.connect(func(ctx context.Context, api *client) error { return c.runJob(ctx, p, api, action) })
 }
 
-func (c *requeueCommand) order() (order, error) {
-	o := order{Action: "requeue", From: c.From, Note: c.Note, IDs: c.ID, Limit: c.Limit, PerSecond: c.PerSecond}
+// bulkAction converts the flags to a request.
+func (c *requeueCommand) bulkAction() (apitype.BulkAction, error) {
+	action := apitype.BulkAction{Action: record.Requeue, From: c.From, Note: c.Note, IDs: c.ID}
 	query, err := c.query()
 	switch {
 	case err != nil:
-		return o, err
+		return action, err
 	case c.Limit != nil && *c.Limit < 1, c.PerSecond != nil && *c.PerSecond <= 0:
-		return o, errors.New("--limit and --per-second must be above 0; leave them out for no cap")
+		return action, errors.New("--limit and --per-second must be above 0; leave them out for no cap")
 	case c.ID != nil && len(query) > 0:
-		return o, errors.New("pick the messages with either --id or filters, not both")
-	case c.ID != nil:
-		return o, nil
+		return action, errors.New("pick the messages with either --id or filters, not both")
 	}
-	fields := map[string]string{}
-	o.Filter = map[string]any{"state": "errored", "fields": fields}
+	if c.Limit != nil {
+		action.Limit = *c.Limit
+	}
+	if c.PerSecond != nil {
+		action.PerSecond = *c.PerSecond
+	}
+	if c.ID == nil {
+		action.Filter, err = requeueFilter(query)
+	}
+	return action, err
+}
+
+// requeueFilter converts the query of the filter flags to a request's filter. The default state is errored.
+func requeueFilter(query url.Values) (filter *apitype.Filter, err error) {
+	filter = &apitype.Filter{
+		State:    cmp.Or(query.Get("state"), string(record.Errored)),
+		Key:      query.Get("key"),
+		Fields:   map[string]string{},
+		Device:   query.Get("device"),
+		Reason:   query.Get("reason"),
+		Cause:    query.Get("cause"),
+		Contains: query.Get("q"),
+	}
 	for name := range query {
 		if field, ok := strings.CutPrefix(name, "field."); ok {
-			fields[field] = query.Get(name)
-		} else if name != "since" && name != "until" {
-			o.Filter[name] = query.Get(name)
-		} else if o.Filter[name], err = units.ParseMoment(name, query.Get(name)); err != nil {
-			return o, err
+			filter.Fields[field] = query.Get(name)
 		}
 	}
-	return o, nil
+	if filter.Since, err = units.ParseTime("since", query.Get("since")); err != nil {
+		return nil, err
+	}
+	if filter.Until, err = units.ParseTime("until", query.Get("until")); err != nil {
+		return nil, err
+	}
+	return filter, nil
 }
 
 func confirm(out io.Writer, question string) bool {
@@ -140,19 +144,21 @@ func confirm(out io.Writer, question string) bool {
 	return answer == "y" || answer == "yes"
 }
 
-func (c *requeueCommand) carryOut(ctx context.Context, p *process, api *client, o order) error {
+func (c *requeueCommand) runJob(ctx context.Context, p *process, api *client, action apitype.BulkAction) error {
 	var j job
-	if err := api.post(ctx, c.Queue.path()+"/actions", o, &j); errors.As(err, new(refusal)) {
+	err := api.post(ctx, c.Queue.path()+"/actions", action, &j)
+	if errors.As(err, new(apiError)) {
 		return err
-	} else if err != nil {
+	}
+	if err != nil {
 		return fmt.Errorf("%w; the job may have started, so look at %s/jobs before you try again", err, api.base)
 	}
 	if !c.NoWait {
 		if err := j.follow(ctx, api, newProgress(p.stderr)); err != nil {
-			return fmt.Errorf("%w; the job goes on, and %s/jobs/%s shows it and can cancel it", err, api.base, printable(j.ID))
+			return fmt.Errorf("%w; the job continues, and %s/jobs/%s shows it and can cancel it", err, api.base, printable(j.ID))
 		}
 	}
-	err := p.print(c.JSON, j.whole, func(w io.Writer) {
+	err = p.print(c.JSON, j.raw, func(w io.Writer) {
 		fmt.Fprintf(w, "Job %s is %s: %d requeued, %d skipped\n", printable(j.ID), printable(j.State), j.Done, j.Skipped)
 	})
 	if err == nil && j.State == "cancelled" {
@@ -164,16 +170,18 @@ func (c *requeueCommand) carryOut(ctx context.Context, p *process, api *client, 
 // follow keeps j up to date until it has ended.
 func (j *job) follow(ctx context.Context, api *client, bar *progress) error {
 	defer bar.end()
-	for heard := time.Now(); j.State == "running"; {
+	lastResponse := time.Now()
+	for j.State == "running" {
 		total := j.Count
 		if j.AtLeast {
 			total = 0
 		}
 		bar.show(j.Done+j.Skipped, total, strings.TrimSpace(countMessages(j.Done)+" requeued. "+printable(j.WaitingReason)))
 		backoff.Sleep(ctx, jobPoll)
-		if err := api.get(ctx, "/jobs/"+url.PathEscape(j.ID), nil, j); err == nil {
-			heard = time.Now()
-		} else if ctx.Err() != nil || time.Since(heard) > jobPatience {
+		err := api.get(ctx, "/jobs/"+url.PathEscape(j.ID), nil, j)
+		if err == nil {
+			lastResponse = time.Now()
+		} else if ctx.Err() != nil || time.Since(lastResponse) > jobFollowTimeout {
 			return cmp.Or(context.Cause(ctx), err)
 		}
 	}

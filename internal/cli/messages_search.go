@@ -12,6 +12,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/sluice-engine/sluice/web/apitype"
 )
 
 const (
@@ -36,12 +38,6 @@ type listing struct {
 	NextCursor string            `json:"next_cursor,omitempty"`
 	Examined   int64             `json:"examined,omitempty"`
 	Unsearched int64             `json:"unsearched,omitempty"`
-}
-
-type listed struct {
-	ID, Channel, Queue, State, Key, Device, Reason string
-	Fields                                         map[string]string
-	ReceivedAt                                     time.Time `json:"received_at"`
 }
 
 func (c *searchCommand) Run(p *process) error {
@@ -81,7 +77,10 @@ func (c *searchCommand) list(ctx context.Context, api *client, query url.Values,
 		if err := api.get(ctx, c.Queue.path()+"/messages", query, &page); err != nil {
 			return err
 		}
-		*found = listing{append(found.Messages, page.Messages...), page.NextCursor, found.Examined + page.Examined, found.Unsearched + page.Unsearched}
+		found.Messages = append(found.Messages, page.Messages...)
+		found.NextCursor = page.NextCursor
+		found.Examined += page.Examined
+		found.Unsearched += page.Unsearched
 		if found.NextCursor == "" || len(found.Messages) >= c.Limit {
 			return nil
 		}
@@ -96,26 +95,28 @@ func (c *searchCommand) report(p *process, found listing) error {
 	}
 	if len(found.Messages) == 0 && !c.JSON {
 		if c.Term != "" {
-			fmt.Fprintln(p.stderr, "No message has exactly that as a declared field, id, trace id or source id. To search bodies, use --queue and --body.")
+			fmt.Fprintln(p.stderr,
+				"No message has exactly that as a declared field, id, trace id or source id. To search bodies, use --queue and --body.")
 		} else {
 			fmt.Fprintf(p.stderr, "No message of %s matches.\n", c.Queue)
 		}
 		return nil
 	}
-	rows := make([]listed, len(found.Messages))
+	rows := make([]apitype.Summary, len(found.Messages))
 	for i, message := range found.Messages {
 		if err := json.Unmarshal(message, &rows[i]); err != nil {
 			return fmt.Errorf("the server's answer cannot be read: %w", err)
 		}
 	}
 	err := p.print(c.JSON, found, func(w io.Writer) { printMessages(w, rows) })
-	if !c.JSON && (found.NextCursor != "" || c.Term != "" && len(rows) == c.Limit) {
+	searchHitLimit := c.Term != "" && len(rows) == c.Limit
+	if !c.JSON && (found.NextCursor != "" || searchHitLimit) {
 		fmt.Fprintln(p.stderr, "There may be more. Raise --limit to see them.")
 	}
 	return err
 }
 
-func printMessages(w io.Writer, messages []listed) {
+func printMessages(w io.Writer, messages []apitype.Summary) {
 	fmt.Fprintln(w, "ID\tQUEUE\tSTATE\tRECEIVED\tKEY\tFIELDS\tREASON")
 	for _, m := range messages {
 		var fields []string
@@ -125,9 +126,18 @@ func printMessages(w io.Writer, messages []listed) {
 		if m.Device != "" && m.Reason != "" {
 			m.Reason = m.Device + ": " + m.Reason
 		}
-		cells := []string{m.ID, m.Channel + "/" + m.Queue, m.State, m.ReceivedAt.Format(time.RFC3339), m.Key, strings.Join(fields, " "), m.Reason}
+		cells := []string{
+			m.ID,
+			m.Channel + "/" + m.Queue,
+			string(m.State),
+			m.ReceivedAt.Format(time.RFC3339),
+			m.Key,
+			strings.Join(fields, " "),
+			m.Reason,
+		}
 		for i, text := range cells {
-			if cells[i] = printable(text); len([]rune(cells[i])) > cellWidth {
+			cells[i] = printable(text)
+			if len([]rune(cells[i])) > cellWidth {
 				cells[i] = fmt.Sprintf("%.*s…", cellWidth-1, cells[i])
 			}
 		}

@@ -13,19 +13,20 @@ type migrateCommand struct {
 }
 
 func (c *migrateCommand) Run(p *process) error {
-	visit := repository.Migrate
+	run := repository.Migrate
 	if c.Check {
-		visit = repository.CheckSchema
+		run = repository.CheckSchema
 	}
-	return c.reach(p, func(ctx context.Context, url string) error {
-		schema, err := visit(ctx, url)
+	return c.withDatabase(p, func(ctx context.Context, url string) error {
+		schema, err := run(ctx, url)
 		switch {
 		case err != nil:
 			return err
 		case schema.Found == schema.Known:
 			fmt.Fprintf(p.stdout, "The schema is up to date, at version %d.\n", schema.Known)
 		case c.Check:
-			fmt.Fprintf(p.stdout, "The schema is at version %d, and this Sluice needs %d. Run sluice migrate, or start the server.\n", schema.Found, schema.Known)
+			fmt.Fprintf(p.stdout, "The schema is at version %d, and this Sluice needs %d. Run sluice migrate, or start the server.\n",
+				schema.Found, schema.Known)
 			return errReported
 		default:
 			fmt.Fprintf(p.stdout, "Migrated the schema from version %d to %d.\n", schema.Found, schema.Known)

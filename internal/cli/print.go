@@ -6,7 +6,8 @@ import (
 	"text/tabwriter"
 )
 
-// print writes value as JSON, or else has plain write it, with tabs between columns.
+// print writes value as JSON if asJSON is set. Otherwise it calls plain, and aligns the columns that plain
+// separates with tabs.
 func (p *process) print(asJSON bool, value any, plain func(io.Writer)) error {
 	if asJSON {
 		encoder := json.NewEncoder(p.stdout)

@@ -17,7 +17,7 @@ const (
 	lineEvery = 2 * time.Second
 )
 
-// A progress is a bar on a terminal, and elsewhere a line now and then.
+// A progress shows a bar on a terminal. Elsewhere it prints a line every few seconds.
 type progress struct {
 	out      io.Writer
 	terminal bool
@@ -59,7 +59,8 @@ func (p *progress) show(done, total int64, text string) {
 	if total > 0 {
 		text = fmt.Sprintf("[%-*s] %s", barWidth, strings.Repeat("#", int(barWidth*done/total)), text)
 	}
-	p.next, p.width = time.Now().Add(barEvery), max(p.width, len(text))
+	p.next = time.Now().Add(barEvery)
+	p.width = max(p.width, len(text))
 	fmt.Fprintf(p.out, "\r%-*s", p.width, text)
 }
 
@@ -73,7 +74,7 @@ func (p *progress) end() {
 	p.ended = true
 }
 
-// A watcher is a writer that only looks at what passes.
+// A watcher is a writer that passes the bytes to a function and stores nothing.
 type watcher func([]byte)
 
 func (w watcher) Write(p []byte) (int, error) {

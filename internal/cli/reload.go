@@ -1,66 +1,84 @@
 package cli
 
 import (
+	"bytes"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
-	"os"
-	"time"
+	"io"
+	"strings"
 
-	"github.com/sluice-engine/sluice/engine"
-	"github.com/sluice-engine/sluice/engine/config"
+	"github.com/sluice-engine/sluice/web/apitype"
 )
 
-// watchEvery is how often --watch looks at the files. A change must last from
-// one look to the next, so that a file is not read while it is being written.
-const watchEvery = time.Second
-
-// channelFiles are what serve loads at its start and at each reload.
-type channelFiles struct {
-	loader config.Loader
-	path   string
+type reloadCommand struct {
+	DryRun   bool   `help:"Say what would change, and change nothing."`
+	Force    bool   `help:"Confirm a reload that strands waiting messages, drops a pause, or makes messages skip or repeat a device."`
+	Plan     string `placeholder:"ID" help:"Do only what the dry run with this plan showed. The reload is refused on another node, or if a file, a variable, a running channel or the list of risks has changed."`
+	AllNodes bool   `help:"Also ask the other nodes to read their own files, once this one has succeeded. With --plan, a node refuses changes that the dry run did not show."`
+	JSON     bool   `help:"Print JSON."`
+	serverFlags
 }
 
-func (f channelFiles) stamp() string { return f.loader.Stamp(f.path) }
-
-func (f channelFiles) load() ([]*config.Channel, config.Findings) {
-	channels, findings := f.loader.Load(f.path)
-	// Another server holds a queue's token, which must not open the whole API.
-	token := adminToken()
-	for _, c := range channels {
-		for _, d := range c.Devices {
-			if token != "" && d.Queue != nil && d.Queue.ExternalAccess.Secret() == token {
-				findings = append(findings, config.Finding{File: c.File, Line: 1, Column: 1,
-					Message: fmt.Sprintf("the external_access token of %s/%s is the same as %s; give the queue one of its own", c.Name, d.Name, tokenVariable)})
+func (c *reloadCommand) Run(p *process) error {
+	return c.connect(func(ctx context.Context, api *client) error {
+		var raw json.RawMessage
+		var r apitype.Reload
+		request, err := json.Marshal(apitype.ReloadRequest{DryRun: c.DryRun, AllNodes: c.AllNodes, Force: c.Force, Plan: c.Plan})
+		if err != nil {
+			return err
+		}
+		// The call has no time limit, because a reload waits for channels to drain.
+		err = api.call(ctx, "/reload", bytes.NewReader(request), jsonContent(), &raw)
+		if refused, ok := errors.AsType[apiError](err); ok {
+			for _, finding := range refused.Findings {
+				fmt.Fprintln(p.stderr, printable(finding))
 			}
 		}
-	}
-	return channels, findings
+		if err != nil {
+			return err
+		}
+		if err := json.Unmarshal(raw, &r); err != nil {
+			return fmt.Errorf("the server's answer cannot be read: %w", err)
+		}
+		return p.print(c.JSON, raw, func(w io.Writer) { c.report(w, r) })
+	})
 }
 
-// follow reloads at each hangup and, if it is to watch, when the files differ from those with the stamp loaded.
-func (f channelFiles) follow(ctx context.Context, e *engine.Engine, hangups <-chan os.Signal, watch bool, loaded string) {
-	var looks <-chan time.Time
-	if watch {
-		looks = time.Tick(watchEvery)
-	}
-	// A reload that fails for another cause than a mistake in the files or a risk, such as an outage, is tried again.
-	var retryAt time.Time
-	for seen := loaded; ; {
-		select {
-		case <-ctx.Done():
-			return
-		case <-hangups:
-			seen = f.stamp()
-		case now := <-looks:
-			last := seen
-			if seen = f.stamp(); seen != last || seen == loaded && (retryAt.IsZero() || now.Before(retryAt)) {
-				continue
-			}
-		}
-		loaded, retryAt = seen, time.Time{}
-		if r, err := e.Reload(ctx); err != nil && r.Findings == nil && !errors.Is(err, engine.ErrConflict) {
-			retryAt = time.Now().Add(10 * watchEvery)
+func (c *reloadCommand) report(w io.Writer, r apitype.Reload) {
+	list := func(label string, names ...string) {
+		if len(names) > 0 {
+			fmt.Fprintf(w, "%s:\t%s\n", label, printable(strings.Join(names, ", ")))
 		}
 	}
+	list("Added", r.Added...)
+	list("Changed", r.Changed...)
+	list("Renamed", r.Renamed...)
+	list("Removed", r.Removed...)
+	list("Unchanged", r.Unchanged...)
+	for _, risk := range r.Risks {
+		list("Risk", risk)
+	}
+	for _, warning := range r.Warnings {
+		list("Warning", warning)
+	}
+	if c.DryRun {
+		fmt.Fprintln(w, "This was a dry run, and nothing has changed.")
+		fmt.Fprintln(w, "To do exactly this:", printable(c.confirmation(r)))
+	} else if c.AllNodes {
+		fmt.Fprintln(w, "Other nodes asked:", r.OtherNodes)
+	}
+}
+
+// confirmation returns the command that carries out a dry run.
+func (c *reloadCommand) confirmation(r apitype.Reload) string {
+	command := "sluice reload --plan " + r.Plan
+	if len(r.Risks) > 0 {
+		command += " --force"
+	}
+	if c.AllNodes {
+		command += " --all-nodes"
+	}
+	return command
 }

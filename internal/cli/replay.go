@@ -14,6 +14,7 @@ import (
 
 	"github.com/sluice-engine/sluice/engine/config"
 	"github.com/sluice-engine/sluice/engine/replay"
+	"github.com/sluice-engine/sluice/internal/record"
 	"github.com/sluice-engine/sluice/internal/units"
 	"github.com/sluice-engine/sluice/repository"
 )
@@ -24,9 +25,9 @@ type replayCommand struct {
 	Until            *string `group:"Filters" placeholder:"TIME" help:"Received before this time or age."`
 	Queue            string  `group:"Filters" placeholder:"NAME" help:"Only this queue of the channel."`
 	State            string  `group:"Filters" placeholder:"STATE" help:"One of processed, filtered, errored and shelved."`
-	Limit            uint32  `group:"Filters" placeholder:"N" help:"Stop after this many messages."`
+	Limit            uint32  `group:"Filters" placeholder:"N" help:"Stop after this many messages. Queues are read in the file's order, oldest message first."`
 	Samples          uint8   `default:"3" help:"How many messages to show of each group."`
-	JSON             bool    `name:"json" help:"Print the report as JSON."`
+	JSON             bool    `name:"json" help:"Print JSON with messages, same, different, not_compared, limited, headers_not_compared, differences, skipped and notes."`
 	FailOnDifference bool    `help:"Exit with 1 if a message would change, or if none could be compared."`
 	databaseFlags
 	loadFlags
@@ -41,7 +42,7 @@ func (c *replayCommand) Run(p *process) error {
 	if err != nil {
 		return err
 	}
-	return c.reach(p, func(ctx context.Context, url string) error {
+	return c.withDatabase(p, func(ctx context.Context, url string) error {
 		db, err := repository.OpenReader(ctx, url)
 		if err != nil {
 			return err
@@ -52,27 +53,31 @@ func (c *replayCommand) Run(p *process) error {
 			Filter: filter, Queue: c.Queue, Limit: int64(c.Limit), Samples: int(c.Samples),
 			Progress: func(messages, done, total int64) { bar.show(done, total, countMessages(messages)+" replayed") },
 		})
-		if bar.end(); err != nil {
+		bar.end()
+		if err != nil {
 			return err
 		}
 		return c.finish(p, found)
 	})
 }
 
-func (c *replayCommand) filter() (f repository.Filter, err error) {
-	if f.State = repository.State(c.State); f.State != "" && (f.State.Waits() || !slices.Contains(repository.States(), f.State)) {
+func (c *replayCommand) filter() (f record.Filter, err error) {
+	f.State = record.State(c.State)
+	if f.State != "" && (f.State.Waits() || !slices.Contains(record.States(), f.State)) {
 		return f, fmt.Errorf("--state is one of processed, filtered, errored and shelved, not %.64q", c.State)
 	}
-	if f.Since, err = units.ParseMoment("--since", c.Since); err != nil || c.Until == nil {
+	f.Since, err = units.ParseTime("--since", c.Since)
+	if err != nil || c.Until == nil {
 		return f, err
 	}
-	if f.Until, err = units.ParseMoment("--until", *c.Until); err == nil && !f.Since.Before(f.Until) {
+	f.Until, err = units.ParseTime("--until", *c.Until)
+	if err == nil && !f.Since.Before(f.Until) {
 		err = fmt.Errorf("--until must be later than --since, which is %s", c.Since)
 	}
 	return f, err
 }
 
-// load checks the file alone, so the channels that it branches to need not be at hand.
+// load checks only this file, so the channels that it branches to need not be present.
 func (c *replayCommand) load(p *process) (*config.Channel, error) {
 	file, err := os.Open(c.Channel)
 	if err != nil {
@@ -92,7 +97,7 @@ func (c *replayCommand) load(p *process) (*config.Channel, error) {
 func (c *replayCommand) finish(p *process, r *replay.Report) error {
 	if !c.JSON {
 		printReplay(p.stdout, r)
-	} else if err := printInertJSON(p.stdout, r); err != nil {
+	} else if err := printSafeJSON(p.stdout, r); err != nil {
 		return err
 	}
 	switch {
@@ -105,8 +110,8 @@ func (c *replayCommand) finish(p *process, r *replay.Report) error {
 	return nil
 }
 
-// printInertJSON also escapes the characters that JSON allows and a terminal would obey.
-func printInertJSON(w io.Writer, value any) error {
+// printSafeJSON prints JSON, and also escapes the characters that JSON allows but that would control a terminal.
+func printSafeJSON(w io.Writer, value any) error {
 	encoded, err := json.MarshalIndent(value, "", "  ")
 	if err != nil {
 		return err
@@ -127,7 +132,7 @@ func printInertJSON(w io.Writer, value any) error {
 
 func printReplay(w io.Writer, r *replay.Report) {
 	if r.Messages == 0 {
-		fmt.Fprintf(w, "No stored message of %s fits. Try an earlier --since.\n", r.Channel)
+		fmt.Fprintf(w, "No stored message of %s matches. Try an earlier --since.\n", r.Channel)
 		return
 	}
 	for _, g := range r.Differences {
@@ -142,12 +147,15 @@ func printReplay(w io.Writer, r *replay.Report) {
 	}
 	printGroups(w, "Not compared", r.Skipped)
 	printGroups(w, "Notes", r.Notes)
-	fmt.Fprintf(w, "Replayed %s of %s: %d would change, %d would not, %d not compared.\n", countMessages(r.Messages), r.Channel, r.Different, r.Same, r.NotCompared)
+	fmt.Fprintf(w, "Replayed %s of %s: %d would change, %d would not, %d not compared.\n", countMessages(r.Messages), r.Channel,
+		r.Different, r.Same, r.NotCompared)
 	if len(r.HeadersNotCompared) > 0 {
-		fmt.Fprintf(w, "A change to the headers or parameters of %s would not show, since the history lacks them. Check those with sluice test.\n", strings.Join(r.HeadersNotCompared, ", "))
+		fmt.Fprintf(w,
+			"A change to the headers or parameters of %s would not show, since the history lacks them. Check those with sluice test.\n",
+			strings.Join(r.HeadersNotCompared, ", "))
 	}
 	if r.Limited {
-		fmt.Fprintln(w, "There are more, past --limit.")
+		fmt.Fprintln(w, "There are more messages than --limit.")
 	}
 }
 

@@ -10,13 +10,15 @@ import (
 	"sync"
 
 	"github.com/sluice-engine/sluice/engine"
+	"github.com/sluice-engine/sluice/engine/alert"
 	"github.com/sluice-engine/sluice/engine/config"
-	"github.com/sluice-engine/sluice/internal/sso"
+	"github.com/sluice-engine/sluice/engine/node"
 	"github.com/sluice-engine/sluice/repository"
 	"github.com/sluice-engine/sluice/web"
+	"github.com/sluice-engine/sluice/web/auth/sso"
 )
 
-// tokenVariable has no flag, since a command line is there for other users to read.
+// tokenVariable has no flag, because other users can read a command line.
 const tokenVariable = "SLUICE_ADMIN_TOKEN"
 
 func adminToken() string { return strings.TrimSpace(os.Getenv(tokenVariable)) }
@@ -32,7 +34,8 @@ type server struct {
 	// data is where the private PostgreSQL lives, if there is no databaseURL.
 	databaseURL, data string
 	options           engine.Options
-	// connections caps the listener's, and databaseConnections the working ones. 0 is the default.
+	alerts            alert.Options
+	// connections limits those of the listener, and databaseConnections those of the working pool. 0 is the default.
 	connections, databaseConnections uint16
 	// started runs beside the engine once the console answers, and returns by the time ctx ends.
 	started func(ctx context.Context, r running)
@@ -41,11 +44,11 @@ type server struct {
 type running struct {
 	url      string
 	hasToken bool
-	engine   *engine.Engine
+	node     *node.Node
 	web      *web.Server
 }
 
-// run starts the parts, the quickest to fail first, and stops them in reverse.
+// run starts the parts, beginning with those that fail soonest, and stops them in reverse order.
 func (s server) run(ctx, hurry context.Context, p *process) (err error) {
 	token := adminToken()
 	listener, err := listen(s.listen)
@@ -65,7 +68,7 @@ func (s server) run(ctx, hurry context.Context, p *process) (err error) {
 		defer func() { err = errors.Join(err, stop()) }()
 		s.databaseURL = url
 	}
-	db, err := repository.OpenWith(ctx, s.databaseURL, int32(s.databaseConnections))
+	db, err := repository.OpenNode(ctx, s.databaseURL, int32(s.databaseConnections))
 	if err != nil {
 		return unlessStopped(ctx, err)
 	}
@@ -73,7 +76,7 @@ func (s server) run(ctx, hurry context.Context, p *process) (err error) {
 
 	s.options.Log = p.log
 	s.options.Build = build()
-	e, err := engine.New(ctx, db, s.channels, s.options)
+	e, err := node.New(ctx, db, s.channels, s.options, s.alerts)
 	if err != nil {
 		return unlessStopped(ctx, err)
 	}
@@ -81,11 +84,12 @@ func (s server) run(ctx, hurry context.Context, p *process) (err error) {
 
 	connections := cmp.Or(int(s.connections), web.DefaultConnections)
 	console := web.New(e, web.Options{Connections: connections, Token: token, OIDC: s.oidc, Log: e.Options().Log})
-	defer serveCapped(context.Background(), listener, console, connections, e.Options().Log)()
+	stopServing := serveCapped(context.Background(), listener, console, connections, e.Options().Log)
+	defer stopServing()
 
-	var beside sync.WaitGroup
-	defer beside.Wait()
-	beside.Go(func() { s.started(ctx, running{baseURL(listener), token != "", e, console}) })
+	var background sync.WaitGroup
+	defer background.Wait()
+	background.Go(func() { s.started(ctx, running{url: baseURL(listener), hasToken: token != "", node: e, web: console}) })
 	return e.Run(ctx, hurry)
 }
 

@@ -11,14 +11,15 @@ import (
 
 	"github.com/sluice-engine/sluice/devices"
 	"github.com/sluice-engine/sluice/devices/sqs"
+	sqsadmin "github.com/sluice-engine/sluice/devices/sqs/admin"
 	"github.com/sluice-engine/sluice/internal/units"
 )
 
 type sqsCommand struct {
 	List    sqsListCommand    `cmd:"" help:"List queues with their depth, type, encryption and redrive policy."`
-	Show    sqsShowCommand    `cmd:"" help:"Describe one queue. No message is received."`
+	Show    sqsShowCommand    `cmd:"" help:"Describe one queue. No message is received, because that would count toward the redrive limit."`
 	Send    sqsSendCommand    `cmd:"" help:"Send one message."`
-	Redrive sqsRedriveCommand `cmd:"" help:"Move a dead-letter queue's messages back, and follow the progress."`
+	Redrive sqsRedriveCommand `cmd:"" help:"Move a dead-letter queue's messages back with an SQS message move task, and follow it. The task continues if the command is interrupted, and gives the messages new ids. It exits with 1 if the task fails or is cancelled."`
 }
 
 // sqsFlags say where SQS is and whom to act as, as a device's settings do.
@@ -31,12 +32,12 @@ type sqsFlags struct {
 }
 
 // browse calls run with a browser whose own queue is the given one, if any. A signal ends its context.
-func (f sqsFlags) browse(queue string, run func(context.Context, *sqs.Browser) error) error {
+func (f sqsFlags) browse(queue string, run func(context.Context, *sqsadmin.Browser) error) error {
 	access := sqs.Access{Endpoint: f.Endpoint, Region: f.Region, Profile: f.Profile, RoleARN: f.RoleARN}
 	if f.RoleARN != "" {
 		access.ExternalID = devices.Secret(os.Getenv("SLUICE_EXTERNAL_ID"))
 	}
-	b, err := sqs.NewBrowser(sqs.Target{Queue: queue, Access: access})
+	b, err := sqsadmin.NewBrowser(sqs.Target{Queue: queue, Access: access})
 	if err != nil {
 		return err
 	}
@@ -53,27 +54,32 @@ func (f sqsFlags) print(p *process, value any, plain func(io.Writer)) error {
 type sqsListCommand struct {
 	Prefix string `help:"List only the queues whose names begin with this."`
 	Limit  *int   `placeholder:"N" help:"List one page of this many queues, up to 1000, and not all."`
-	Cursor string `help:"Go on after the page that gave this."`
+	Cursor string `help:"Continue from the cursor that the previous page printed."`
 	sqsFlags
 }
 
 func (c *sqsListCommand) Run(p *process) error {
-	listing := sqs.Listing{Prefix: c.Prefix, Cursor: c.Cursor, Limit: sqs.MaxListed}
+	listing := sqsadmin.Listing{Prefix: c.Prefix, Cursor: c.Cursor, Limit: sqsadmin.MaxListed}
 	if c.Limit != nil {
-		if listing.Limit = *c.Limit; listing.Limit == 0 {
+		listing.Limit = *c.Limit
+		if listing.Limit == 0 {
 			return errors.New("--limit must be above 0; leave it out to list all queues")
 		}
 	}
-	return c.browse("", func(ctx context.Context, b *sqs.Browser) error {
-		queues := []sqs.QueueInfo{}
-		for more := true; more; more = listing.Cursor != "" && c.Limit == nil {
+	return c.browse("", func(ctx context.Context, b *sqsadmin.Browser) error {
+		queues := []sqsadmin.QueueInfo{}
+		for {
 			page, err := b.List(ctx, listing)
 			if err != nil {
 				return err
 			}
-			queues, listing.Cursor = append(queues, page.Queues...), page.NextCursor
+			queues = append(queues, page.Queues...)
+			listing.Cursor = page.NextCursor
+			if listing.Cursor == "" || c.Limit != nil {
+				break
+			}
 		}
-		err := c.print(p, sqs.QueuePage{Queues: queues, NextCursor: listing.Cursor}, func(w io.Writer) { printQueues(w, queues) })
+		err := c.print(p, sqsadmin.QueuePage{Queues: queues, NextCursor: listing.Cursor}, func(w io.Writer) { printQueues(w, queues) })
 		if c.JSON {
 			return err
 		}
@@ -91,7 +97,7 @@ func (c *sqsListCommand) Run(p *process) error {
 	})
 }
 
-func printQueues(w io.Writer, queues []sqs.QueueInfo) {
+func printQueues(w io.Writer, queues []sqsadmin.QueueInfo) {
 	fmt.Fprintln(w, "NAME\tTYPE\tVISIBLE\tIN FLIGHT\tDELAYED\tENCRYPTION\tDEAD LETTERS")
 	for _, q := range queues {
 		if q.Details == nil {
@@ -103,7 +109,7 @@ func printQueues(w io.Writer, queues []sqs.QueueInfo) {
 	}
 }
 
-func describePolicy(policy *sqs.RedrivePolicy) string {
+func describePolicy(policy *sqsadmin.RedrivePolicy) string {
 	switch {
 	case policy == nil:
 		return "none"
@@ -119,7 +125,7 @@ type sqsShowCommand struct {
 }
 
 func (c *sqsShowCommand) Run(p *process) error {
-	return c.browse(c.Queue, func(ctx context.Context, b *sqs.Browser) error {
+	return c.browse(c.Queue, func(ctx context.Context, b *sqsadmin.Browser) error {
 		q, err := b.Show(ctx, b.Own())
 		if err != nil {
 			return err
@@ -128,7 +134,7 @@ func (c *sqsShowCommand) Run(p *process) error {
 	})
 }
 
-func printQueue(w io.Writer, q sqs.QueueInfo) {
+func printQueue(w io.Writer, q sqsadmin.QueueInfo) {
 	row := func(name, value string) {
 		if value != "" {
 			fmt.Fprintf(w, "%s\t%s\n", name, value)

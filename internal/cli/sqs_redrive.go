@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"io"
 
-	"github.com/sluice-engine/sluice/devices/sqs"
+	sqsadmin "github.com/sluice-engine/sluice/devices/sqs/admin"
 )
 
 type sqsRedriveCommand struct {
@@ -19,24 +19,24 @@ type sqsRedriveCommand struct {
 }
 
 func (c *sqsRedriveCommand) Run(p *process) error {
-	return c.browse(c.Queue, func(ctx context.Context, b *sqs.Browser) error {
+	return c.browse(c.Queue, func(ctx context.Context, b *sqsadmin.Browser) error {
 		move, err := c.begin(ctx, b)
 		if err != nil {
 			return err
 		}
 		if !c.NoWait {
-			move, err = b.Follow(ctx, move, func(m sqs.Move) { fmt.Fprintln(p.stderr, describeMove(m)) })
+			move, err = b.Follow(ctx, move, func(m sqsadmin.Move) { fmt.Fprintln(p.stderr, describeMove(m)) })
 			if ctx.Err() != nil {
 				err = errors.New("interrupted")
 			}
 			if err != nil {
-				return fmt.Errorf("%w; the redrive goes on in SQS, and --status follows it again", err)
+				return fmt.Errorf("%w; the redrive continues in SQS, and --status follows it again", err)
 			}
 		}
 		if err := c.print(p, move, func(w io.Writer) { fmt.Fprintln(w, describeMove(move)) }); err != nil {
 			return err
 		}
-		if move.Active() || move.State == sqs.MoveCompleted || move.State == sqs.MoveStarted {
+		if move.Active() || move.State == sqsadmin.MoveCompleted || move.State == sqsadmin.MoveStarted {
 			return nil
 		}
 		return errReported
@@ -44,29 +44,30 @@ func (c *sqsRedriveCommand) Run(p *process) error {
 }
 
 // begin returns the move to follow.
-func (c *sqsRedriveCommand) begin(ctx context.Context, b *sqs.Browser) (sqs.Move, error) {
+func (c *sqsRedriveCommand) begin(ctx context.Context, b *sqsadmin.Browser) (sqsadmin.Move, error) {
 	if !c.Status {
-		return b.Redrive(ctx, b.Own(), sqs.Redrive{To: c.To, Rate: c.Rate})
+		return b.Redrive(ctx, b.Own(), sqsadmin.Redrive{To: c.To, Rate: c.Rate})
 	}
 	moves, err := b.Redrives(ctx, b.Own())
 	if err != nil {
-		return sqs.Move{}, err
+		return sqsadmin.Move{}, err
 	}
 	if len(moves) == 0 {
-		return sqs.Move{}, fmt.Errorf("SQS remembers no redrive of %s", b.Own())
+		return sqsadmin.Move{}, fmt.Errorf("SQS has no record of a redrive of %s", b.Own())
 	}
 	return moves[0], nil
 }
 
-func describeMove(m sqs.Move) string {
-	if m.State == sqs.MoveStarted {
+func describeMove(m sqsadmin.Move) string {
+	if m.State == sqsadmin.MoveStarted {
 		return fmt.Sprintf("Redrive of %s started, but it cannot be followed: %s", m.Queue, m.Reason)
 	}
 	text := fmt.Sprintf("Redrive of %s %s: %d", m.Queue, m.State, m.Moved)
 	if m.Total != nil {
 		text += fmt.Sprintf(" of %d", *m.Total)
 	}
-	if text += " moved"; m.To != "" {
+	text += " moved"
+	if m.To != "" {
 		text += " to " + m.To
 	}
 	if m.Reason != "" {

@@ -14,6 +14,7 @@ import (
 
 	"github.com/sluice-engine/sluice/devices"
 	"github.com/sluice-engine/sluice/devices/sqs"
+	sqsadmin "github.com/sluice-engine/sluice/devices/sqs/admin"
 )
 
 // maxSQSBody is the most that SQS takes, and so the most that is read of a file.
@@ -51,11 +52,12 @@ func (c *sqsSendCommand) Run(p *process) error {
 		if _, repeated := draft.Attributes[name]; !ok || repeated {
 			return fmt.Errorf("give the attribute %.100q once, as NAME=VALUE", name)
 		}
-		if draft.Attributes[name] = devices.Text(text); i >= len(c.Attribute) {
+		draft.Attributes[name] = devices.Text(text)
+		if i >= len(c.Attribute) {
 			draft.Attributes[name] = devices.Number(text)
 		}
 	}
-	return c.browse(c.Queue, func(ctx context.Context, b *sqs.Browser) error {
+	return c.browse(c.Queue, func(ctx context.Context, b *sqsadmin.Browser) error {
 		sent, err := b.Send(ctx, b.Own(), draft)
 		if err != nil {
 			return err

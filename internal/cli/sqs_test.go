@@ -9,7 +9,7 @@ import (
 
 	"github.com/aws/aws-sdk-go-v2/service/sqs"
 
-	"github.com/sluice-engine/sluice/internal/sqstest"
+	"github.com/sluice-engine/sluice/internal/testkit/sqstest"
 )
 
 func TestSQSCommands(t *testing.T) {
@@ -23,7 +23,8 @@ func TestSQSCommands(t *testing.T) {
 	})
 	fifo := s.NamedQueue(t, "ship.fifo", nil)
 	const saved = "\ufeffZoë\r\n"
-	small, large := filepath.Join(t.TempDir(), "small"), filepath.Join(t.TempDir(), "large")
+	small := filepath.Join(t.TempDir(), "small")
+	large := filepath.Join(t.TempDir(), "large")
 	for path, content := range map[string]string{small: saved, large: strings.Repeat("x", maxSQSBody+1)} {
 		if err := os.WriteFile(path, []byte(content), 0o600); err != nil {
 			t.Fatal(err)
@@ -36,29 +37,30 @@ func TestSQSCommands(t *testing.T) {
 		// want is in what it writes, with each run of spaces as one.
 		want string
 	}{
-		{"send " + dead + " lost", 0, "Sent to dead as "},
-		{"send ship.fifo --file " + small + " --group-id g --attribute a=b,c=d --number n=1.50 --json", 0, `"group_id": "g"`},
-		{"list", 0, "dead standard 1 0 0 none none orders standard 0 0 0 kms to dead after 5 receives ship.fifo fifo 1 0 0"},
-		{"list --limit 2", 0, "receives There are more. For the next page add --cursor=orders"},
-		{"list --cursor=orders --json", 0, `{ "queues": [ { "name": "ship.fifo"`},
-		{"list --prefix none", 0, "No queue was found"},
-		{"show orders", 0, "Encryption kms KMS key alias/orders Dead letters to dead after 5 receives Visibility time-out 30s"},
-		{"show " + dead, 0, "Dead letters from orders"},
-		{"redrive dead --status", 1, "remembers no redrive"},
-		{"redrive dead", 1, "failed: 0 of 1 moved (CouldNotDetermineMessageSource); a message has no queue to go back to, so name one with --to"},
-		{"redrive dead --to orders --rate 5", 0, "Redrive of dead completed: 1 of 1 moved to orders"},
-		{"redrive dead --status --json", 0, `"state": "completed", "moved": 1`},
-		{"show orders --json", 0, `"visible": 1`},
+		{line: "send " + dead + " lost", code: 0, want: "Sent to dead as "},
+		{line: "send ship.fifo --file " + small + " --group-id g --attribute a=b,c=d --number n=1.50 --json", code: 0, want: `"group_id": "g"`},
+		{line: "list", code: 0, want: "dead standard 1 0 0 none none orders standard 0 0 0 kms to dead after 5 receives ship.fifo fifo 1 0 0"},
+		{line: "list --limit 2", code: 0, want: "receives There are more. For the next page add --cursor=orders"},
+		{line: "list --cursor=orders --json", code: 0, want: `{ "queues": [ { "name": "ship.fifo"`},
+		{line: "list --prefix none", code: 0, want: "No queue was found"},
+		{line: "show orders", code: 0, want: "Encryption kms KMS key alias/orders Dead letters to dead after 5 receives Visibility time-out 30s"},
+		{line: "show " + dead, code: 0, want: "Dead letters from orders"},
+		{line: "redrive dead --status", code: 1, want: "no record of a redrive"},
+		{line: "redrive dead", code: 1,
+			want: "failed: 0 of 1 moved (CouldNotDetermineMessageSource); a message has no queue to go back to, so name one with --to"},
+		{line: "redrive dead --to orders --rate 5", code: 0, want: "Redrive of dead completed: 1 of 1 moved to orders"},
+		{line: "redrive dead --status --json", code: 0, want: `"state": "completed", "moved": 1`},
+		{line: "show orders --json", code: 0, want: `"visible": 1`},
 
-		{"redrive dead --status --to orders", 2, "can't be used together"},
-		{"show none", 1, "does not exist"},
-		{"show arn:aws:sqs:us-east-1:000000000000:dead", 1, "is an ARN"},
-		{"list --endpoint localhost", 1, "http or https URL"},
-		{"list --limit 0", 1, "above 0"},
-		{"send orders", 1, "give either a body"},
-		{"send orders a\xff", 1, "not valid UTF-8"},
-		{"send orders --file " + large, 1, "over the 1048576 bytes"},
-		{"send orders x --attribute a=1 --number a=1", 1, "once, as NAME=VALUE"},
+		{line: "redrive dead --status --to orders", code: 2, want: "can't be used together"},
+		{line: "show none", code: 1, want: "does not exist"},
+		{line: "show arn:aws:sqs:us-east-1:000000000000:dead", code: 1, want: "is an ARN"},
+		{line: "list --endpoint localhost", code: 1, want: "http or https URL"},
+		{line: "list --limit 0", code: 1, want: "above 0"},
+		{line: "send orders", code: 1, want: "give either a body"},
+		{line: "send orders a\xff", code: 1, want: "not valid UTF-8"},
+		{line: "send orders --file " + large, code: 1, want: "over the 1048576 bytes"},
+		{line: "send orders x --attribute a=1 --number a=1", code: 1, want: "once, as NAME=VALUE"},
 	} {
 		var stdout, stderr strings.Builder
 		code := Run(strings.Split("sqs "+c.line, " "), nil, &stdout, &stderr)

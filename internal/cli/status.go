@@ -7,69 +7,60 @@ import (
 	"io"
 	"net/url"
 	"time"
+
+	"github.com/sluice-engine/sluice/internal/record"
+	"github.com/sluice-engine/sluice/web/apitype"
 )
 
 type statusCommand struct {
-	Channel string `arg:"" optional:"" help:"The channel. By default all, the most troubled first."`
+	Channel string `arg:"" optional:"" help:"The channel. By default all, those with the worst problems first."`
 	JSON    bool   `help:"Print JSON."`
 	serverFlags
 }
 
-type channelStatus struct {
-	Name, State string
-	Devices     []struct {
-		Name  string
-		Fault *struct {
-			Cause string
-			Since time.Time
-		}
-		Queue *struct {
-			Counts        struct{ Queued, Errored int64 }
-			WaitingReason string `json:"waiting_reason"`
-		}
-	}
-}
-
 func (c *statusCommand) Run(p *process) error {
 	return c.connect(func(ctx context.Context, api *client) error {
-		whole, channels, err := c.fetch(ctx, api)
+		raw, channels, err := c.fetch(ctx, api)
 		if err != nil {
 			return err
 		}
-		return p.print(c.JSON, whole, func(w io.Writer) {
+		return p.print(c.JSON, raw, func(w io.Writer) {
 			if len(channels) == 0 {
 				fmt.Fprintln(w, "No channels are loaded.")
 			}
 			for _, channel := range channels {
-				channel.report(w)
+				printChannel(w, channel)
 			}
 		})
 	})
 }
 
 // fetch returns the server's answer as it came, and the channels in it.
-func (c *statusCommand) fetch(ctx context.Context, api *client) (whole json.RawMessage, channels []channelStatus, err error) {
-	path, query := "/channels", url.Values{"order": {"trouble"}}
+func (c *statusCommand) fetch(ctx context.Context, api *client) (raw json.RawMessage, channels []apitype.Channel, err error) {
+	path := "/channels"
+	query := url.Values{"order": {"trouble"}}
 	if c.Channel != "" {
-		path, query = "/channels/"+url.PathEscape(c.Channel), nil
+		path = "/channels/" + url.PathEscape(c.Channel)
+		query = nil
 	}
-	if err := api.get(ctx, path, query, &whole); err != nil {
+	if err := api.get(ctx, path, query, &raw); err != nil {
 		return nil, nil, err
 	}
+	// The response is one channel or a list, depending on the path.
 	var answer struct {
-		channelStatus
-		Channels []channelStatus
+		apitype.Channel
+		apitype.ChannelList
 	}
-	if err := json.Unmarshal(whole, &answer); err != nil {
+	if err := json.Unmarshal(raw, &answer); err != nil {
 		return nil, nil, fmt.Errorf("the server's answer cannot be read: %w", err)
 	}
 	if c.Channel != "" {
-		return whole, []channelStatus{answer.channelStatus}, nil
+		return raw, []apitype.Channel{answer.Channel}, nil
 	}
-	return whole, answer.Channels, nil
+	return raw, answer.Channels, nil
 }
 
-func (c channelStatus) report(w io.Writer) {
+func printChannel(w io.Writer, c apitype.Channel) {
 	line := func(format string, args ...any) { fmt.Fprintln(w, printable(fmt.Sprintf(format, args...))) }
 	line("%s: %s", c.Name, c.State)
 	for _, d := range c.Devices {
@@ -79,7 +70,7 @@ func (c channelStatus) report(w io.Writer) {
 		if d.Queue == nil {
 			continue
 		}
-		line("  %s: %d queued, %d errored", d.Name, d.Queue.Counts.Queued, d.Queue.Counts.Errored)
+		line("  %s: %d queued, %d errored", d.Name, d.Queue.Counts[record.Queued], d.Queue.Counts[record.Errored])
 		if d.Queue.WaitingReason != "" {
 			line("    %s", d.Queue.WaitingReason)
 		}

@@ -13,7 +13,7 @@ import (
 type testCommand struct {
 	Paths []string       `arg:"" name:"path" default:"." help:"Test files, channel files or folders (the current folder)."`
 	Only  *regexp.Regexp `name:"run" placeholder:"PATTERN" help:"Run only the tests with a name that this regular expression matches."`
-	JUnit string         `name:"junit" placeholder:"FILE" help:"Write the results there too, as JUnit XML."`
+	JUnit string         `name:"junit" placeholder:"FILE" help:"Also write the results to this file, as JUnit XML."`
 	messageFlags
 	loadFlags
 }
@@ -32,7 +32,8 @@ func (c *testCommand) Run(p *process) error {
 	var passed, failed, findings int
 	add := func(report cases.Report) {
 		fmt.Fprint(p.stdout, report)
-		reports, findings = append(reports, report), findings+len(report.Findings)
+		reports = append(reports, report)
+		findings += len(report.Findings)
 		for _, result := range report.Results {
 			if result.Failures == nil {
 				passed++

@@ -22,7 +22,7 @@ func TestTheExamplesPassTheirTests(t *testing.T) {
 	t.Parallel()
 	wantRun(t, 0, " passed, 0 failed", "test", "../../channels", "../../deploy/compose/channels")
 
-	manual, err := os.ReadFile("../../docs/testing.md")
+	manual, err := os.ReadFile("../../docs/guides/testing.md")
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -39,7 +39,8 @@ func TestTheExamplesPassTheirTests(t *testing.T) {
 func TestInitAndTest(t *testing.T) {
 	t.Parallel()
 	dir := filepath.Join(t.TempDir(), "my channels")
-	channel, junit := filepath.Join(dir, "orders.yaml"), filepath.Join(t.TempDir(), "results.xml")
+	channel := filepath.Join(dir, "orders.yaml")
+	junit := filepath.Join(t.TempDir(), "results.xml")
 	wantRun(t, 1, "no tests found", "test", t.TempDir())
 	wantRun(t, 1, "--name: ", "init", dir, "--name", "../up")
 	wantRun(t, 1, "--name: ", "init", dir, "--name", "")
@@ -65,6 +66,6 @@ func TestInitAndTest(t *testing.T) {
 	wantRun(t, 1, "nothing was written", "init", dir)
 	wantRun(t, 1, "3 passed, 1 failed", "test", dir, "--junit", junit)
 	if results, _ := os.ReadFile(junit); !strings.Contains(string(results), `<testsuites tests="4" failures="1" errors="0">`) {
-		t.Errorf("the JUnit file holds %s", results)
+		t.Errorf("the JUnit file has %s", results)
 	}
 }

@@ -7,25 +7,29 @@ import (
 
 	"github.com/sluice-engine/sluice/devices"
 	"github.com/sluice-engine/sluice/engine/config"
-	"github.com/sluice-engine/sluice/internal/query"
+	"github.com/sluice-engine/sluice/internal/sandbox/query"
 )
 
 // loadFlags are the limits on channel files and their expressions.
 type loadFlags struct {
 	MaxChannelFile devices.Size  `group:"Limits" default:"1MB" help:"The largest channel file."`
 	MaxDepth       uint16        `group:"Limits" default:"1000" help:"The deepest nesting of JSON or XML that jq or a script reads."`
-	MaxJQTime      time.Duration `group:"Limits" name:"max-jq-time" default:"5s" help:"The most processor time that all jq and scripts together may take in one try of a message."`
-	MaxJQMemory    devices.Size  `group:"Limits" name:"max-jq-memory" default:"512MB" help:"The most memory that one run of jq or a script may take, with the parsed body."`
+	MaxJQTime      time.Duration `group:"Limits" name:"max-jq-time" default:"5s" help:"The most processor time that all jq and scripts together may take in one attempt of a message. The devices before the first queue, and a queue's own expressions, each get this time again. Plain paths are not counted."`
+	MaxJQMemory    devices.Size  `group:"Limits" name:"max-jq-memory" default:"512MB" help:"The most memory that one run of jq or a script may take, with the parsed body. A quarter is reserved for garbage, and one device's results may take a quarter."`
 }
 
 func (f loadFlags) loader(p *process) config.Loader {
-	return config.Loader{Kinds: p.kinds, MaxFileSize: f.MaxChannelFile, Limits: query.Limits{Time: f.MaxJQTime, Depth: int(f.MaxDepth), Memory: f.MaxJQMemory}}
+	return config.Loader{
+		Kinds:       p.kinds,
+		MaxFileSize: f.MaxChannelFile,
+		Limits:      query.Limits{Time: f.MaxJQTime, Depth: int(f.MaxDepth), Memory: f.MaxJQMemory},
+	}
 }
 
 type validateCommand struct {
 	Paths          []string `arg:"" name:"path" help:"Channel files, or folders of them."`
-	JSON           bool     `name:"json" help:"Print the result as JSON."`
-	WithoutSecrets bool     `help:"Pass over the settings whose secrets or variables are not set, and list them."`
+	JSON           bool     `name:"json" help:"Print JSON with valid, channels (name, file), and findings and unchecked (file, line, column, message)."`
+	WithoutSecrets bool     `help:"Skip and list the settings whose secrets or variables are not set. Their jq and templates must still compile."`
 	loadFlags
 }
 
@@ -44,7 +48,8 @@ type validChannel struct {
 
 func (c *validateCommand) Run(p *process) error {
 	loader := c.loader(p)
-	loader.WithoutSecrets, loader.WithoutVariables = c.WithoutSecrets, c.WithoutSecrets
+	loader.WithoutVariables = c.WithoutSecrets
+	loader.WithoutSecrets = c.WithoutSecrets
 	channels, findings := loader.Load(c.Paths...)
 	if c.JSON {
 		return p.printValidation(channels, findings)
@@ -64,13 +69,21 @@ func (c *validateCommand) Run(p *process) error {
 }
 
 func (p *process) printValidation(channels []*config.Channel, findings config.Findings) error {
-	result := validation{len(findings) == 0, append(config.Findings{}, findings...), config.Findings{}, []validChannel{}}
+	result := validation{
+		Valid:     len(findings) == 0,
+		Findings:  append(config.Findings{}, findings...),
+		Unchecked: config.Findings{},
+		Channels:  []validChannel{},
+	}
 	for _, channel := range channels {
 		result.Channels = append(result.Channels, validChannel{channel.Name, channel.File})
 		result.Unchecked = append(result.Unchecked, channel.Unchecked...)
 	}
-	if err := p.print(true, result, nil); err != nil || result.Valid {
+	if err := p.print(true, result, nil); err != nil {
 		return err
+	}
+	if result.Valid {
+		return nil
 	}
 	return errReported
 }

@@ -35,14 +35,15 @@ func TestValidateWithoutSecretsSaysWhatItLeftOut(t *testing.T) {
 		flags       []string
 		full, empty string
 	}{
-		{1, []string{"--json"}, "findings", "unchecked"},
-		{0, []string{"--json", "--without-secrets"}, "unchecked", "findings"},
+		{code: 1, flags: []string{"--json"}, full: "findings", empty: "unchecked"},
+		{code: 0, flags: []string{"--json", "--without-secrets"}, full: "unchecked", empty: "findings"},
 	} {
 		var result map[string]any
 		if err := json.Unmarshal([]byte(validate(tt.code, tt.flags...)), &result); err != nil {
 			t.Fatal(err)
 		}
-		full, empty := result[tt.full].([]any), result[tt.empty].([]any)
+		full := result[tt.full].([]any)
+		empty := result[tt.empty].([]any)
 		first := full[0].(map[string]any)
 		if result["valid"] != (tt.code == 0) || len(result["channels"].([]any)) != 1-tt.code || len(full) != 2 || len(empty) != 0 ||
 			first["file"] != file || first["line"] != 5.0 || first["column"] != 10.0 || !strings.Contains(first["message"].(string), "UNSET_CACHE") {

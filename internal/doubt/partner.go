@@ -6,49 +6,58 @@ import (
 )
 
 const (
-	// downAfter is how many failures in a row show that a partner is down. Earlier passes then prove nothing.
+	// downAfter is how many failures in a row show that a partner is down. Earlier passes are then no evidence.
 	downAfter = 32
-	// While it is down, retries start retryGap apart, or closer if they would take above longestCycle in all.
-	retryGap     = 50 * time.Millisecond
-	longestCycle = 5 * time.Minute
-	// steadyAfter is how many answers in a row show that a partner answers again.
-	// A probe without an answer errors the messages before it, so none is sent until then.
-	steadyAfter = 16
+	// While the partner is down, retries start retryGap apart. The gap is shorter if
+	// retrying every waiting message once would take longer than maxRetryCycle.
+	retryGap      = 50 * time.Millisecond
+	maxRetryCycle = 5 * time.Minute
+	// answersToRecover is how many answers in a row show that a partner answers again. No probe is sent
+	// until then, because a probe that gets no answer errors the messages before it.
+	answersToRecover = 16
 )
 
-// A Partner is what is known of one device's partner. The zero value is ready, for concurrent use.
+// A Partner is what is known about one device's partner. The zero value is ready to use,
+// and is safe for concurrent use.
 type Partner struct {
 	mu sync.Mutex
-	// passSentAt is the latest time at which a message was sent that then passed.
+	// passSentAt is the latest send time among the messages that passed.
 	passSentAt time.Time
 	passes     uint64
-	// recoveredAt is when a suspect passed that had waited through an outage.
+	// recoveredAt is when a suspect that had waited through an outage passed.
 	recoveredAt time.Time
-	// failures counts the tries since the last pass, and newcomers those that were a message's first.
-	failures, newcomers int
-	// answersOwed is how many more failures must be answered before a round begins, since one was not.
-	answersOwed int
+	// failures counts the failed attempts since the last pass.
+	failures int
+	// firstFailures counts those that were a message's first failure.
+	firstFailures int
+	// answersNeeded is how many more failures must come with an answer before a round may begin.
+	answersNeeded int
 
-	// reach is how many messages the next round may go past, less one. It starts no earlier than roundAt.
-	reach   int
-	roundAt time.Time
-	inRound bool
+	// extraProbes is how many probes the next round may send after its first.
+	extraProbes int
+	// nextRoundAt is the earliest start of the next round.
+	nextRoundAt time.Time
+	inRound     bool
 }
 
-// Evidence returns the latest time at which a message was sent that has passed. It is read before a suspect's try.
+// Evidence returns the latest send time among the messages that passed.
+// The caller reads it before an attempt, for [Failure.Evidence].
 func (p *Partner) Evidence() time.Time {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	return p.passSentAt
 }
 
-// Passed notes that the partner has taken a message. r is the message's record, or nil.
-func (p *Partner) Passed(r *Record, sentAt time.Time) {
+// RecordSuccess records that the partner has accepted a message. r is the message's record, or nil.
+func (p *Partner) RecordSuccess(r *Record, sentAt time.Time) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.passes++
-	p.failures, p.newcomers, p.answersOwed = 0, 0, 0
-	p.reach, p.roundAt = 0, time.Time{}
+	p.failures = 0
+	p.firstFailures = 0
+	p.answersNeeded = 0
+	p.extraProbes = 0
+	p.nextRoundAt = time.Time{}
 	if sentAt.After(p.passSentAt) {
 		p.passSentAt = sentAt
 	}
@@ -57,9 +66,9 @@ func (p *Partner) Passed(r *Record, sentAt time.Time) {
 	}
 }
 
-// Failed notes an outage or a doubtful failure, and completes f with what is known of the partner.
-// r is the message's record from before the try, or nil.
-func (p *Partner) Failed(r *Record, f *Failure) {
+// RecordFailure records an outage or a doubtful failure, and updates f with what is known about the partner.
+// r is the message's record from before the attempt, or nil.
+func (p *Partner) RecordFailure(r *Record, f *Failure) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.failures >= downAfter {
@@ -68,12 +77,12 @@ func (p *Partner) Failed(r *Record, f *Failure) {
 	}
 	f.RecoveredAt = p.recoveredAt
 	p.failures++
-	p.answersOwed = max(0, p.answersOwed-1)
+	p.answersNeeded = max(0, p.answersNeeded-1)
 	if f.Unanswered {
-		p.answersOwed = steadyAfter
+		p.answersNeeded = answersToRecover
 	}
 	if r == nil {
-		p.newcomers++
+		p.firstFailures++
 	}
 }
 
@@ -84,5 +93,5 @@ func (p *Partner) RetryGap() time.Duration {
 	if p.failures < downAfter {
 		return 0
 	}
-	return min(retryGap, longestCycle/time.Duration(p.newcomers+1))
+	return min(retryGap, maxRetryCycle/time.Duration(p.firstFailures+1))
 }

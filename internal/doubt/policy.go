@@ -7,14 +7,14 @@ import (
 	"github.com/sluice-engine/sluice/internal/backoff"
 )
 
-// A Mode is what a device's place does with a doubtful failure.
+// A Mode says how a doubtful failure is handled. It depends on where the device runs.
 type Mode int
 
 const (
 	// Waiting keeps the message until there is evidence.
 	Waiting Mode = iota
-	// Returning is for a message that is not stored. It fails as after any other
-	// failure, and goes back to its source. No answer counts as an outage.
+	// Returning is for a message that is not stored. A doubtful failure is treated like any other
+	// failure, and goes back to the source. An attempt that gets no answer counts as an outage.
 	Returning
 	// Rehearsing assumes that the partner works, and never waits for a retry.
 	Rehearsing
@@ -30,13 +30,13 @@ type Policy struct {
 }
 
 const (
-	// transientAttempts is how often a transient failure is tried without a policy.
+	// transientAttempts is the number of attempts for a transient failure if the device has no retry settings.
 	transientAttempts = 3
-	// longestAskedWait bounds what a partner can ask for, since nothing of the key moves meanwhile.
-	longestAskedWait = time.Hour
-	// A suspect waits up to a tenth of the time that it has been failing, and at most longestSuspectWait.
+	// maxRequestedWait limits the wait that a partner can ask for, because the message's key is blocked meanwhile.
+	maxRequestedWait = time.Hour
+	// A suspect waits up to a tenth of the time that it has been failing, and at most maxSuspectWait.
 	suspectWaitDivisor = 10
-	longestSuspectWait = time.Minute
+	maxSuspectWait     = time.Minute
 )
 
 var (
@@ -47,31 +47,31 @@ var (
 
 // Counts is a message's state at a device.
 type Counts struct {
-	// Failures counts those that were not doubtful, and Cancels the cancels in a row.
+	// Failures counts the failures that were not doubtful, and Cancels counts the cancels in a row.
 	Failures, Cancels int32
 	Record
 }
 
-// A Failure is one try that was cancelled or failed.
+// A Failure is one attempt that was cancelled or failed.
 type Failure struct {
 	devices.Result
 	At time.Time
-	// Evidence is what [Partner.Evidence] gave before the try.
+	// Evidence is what [Partner.Evidence] returned before the attempt.
 	Evidence time.Time
 	// RecoveredAt is when the partner last came back from an outage.
 	RecoveredAt time.Time
-	// Excused says that the node cut the try short, so the message is not given up.
-	Excused bool
+	// NodeFault is set if the node caused the failure. GiveUpAfter then does not apply.
+	NodeFault bool
 	// Jitter is a random number from 0 to 1.
 	Jitter float64
 }
 
-// A Verdict is what becomes of a message after a [Failure].
-type Verdict int
+// A Decision is what happens to a message after a [Failure].
+type Decision int
 
 const (
-	// Retry has the message use its next attempt.
-	Retry Verdict = iota
+	// Retry tries the message again with its next attempt.
+	Retry Decision = iota
 	// Wait keeps the message until the partner is back, or there is evidence.
 	Wait
 	// Fail errors a message that was refused, or has used its attempts.
@@ -82,15 +82,16 @@ const (
 	GiveUp
 )
 
-// Errors reports whether the verdict errors the message.
-func (v Verdict) Errors() bool { return v >= Fail }
+// IsError reports whether the decision errors the message.
+func (v Decision) IsError() bool { return v >= Fail }
 
-// Decide adds a failure to a message's counts. It returns the verdict and, unless that errors the message, the time of the next try.
-func (p Policy) Decide(c *Counts, f Failure) (Verdict, time.Time) {
+// Decide adds a failure to a message's counts. It returns the decision and, unless
+// the decision errors the message, the time of the next attempt.
+func (p Policy) Decide(c *Counts, f Failure) (Decision, time.Time) {
 	if f.Outcome == devices.Failed && f.Unanswered && p.Mode == Returning {
 		f.Outcome = devices.Cancelled
 	}
-	if c.Since.IsZero() && !f.Excused {
+	if c.Since.IsZero() && !f.NodeFault {
 		c.Since = f.At
 	}
 	c.At = f.At
@@ -99,32 +100,32 @@ func (p Policy) Decide(c *Counts, f Failure) (Verdict, time.Time) {
 		c.Unanswered++
 	}
 
-	verdict, wait := p.judge(c, f)
-	if verdict.Errors() {
-		return verdict, time.Time{}
+	decision, wait := p.classify(c, f)
+	if decision.IsError() {
+		return decision, time.Time{}
 	}
 	wait = backoff.Jitter(wait, f.Jitter)
 	if f.Until.After(f.At) {
-		wait = max(wait, min(f.Until.Sub(f.At), longestAskedWait))
+		wait = max(wait, min(f.Until.Sub(f.At), maxRequestedWait))
 	}
-	if p.Mode == Rehearsing && verdict == Retry {
-		return verdict, f.At
+	if p.Mode == Rehearsing && decision == Retry {
+		return decision, f.At
 	}
-	if p.GiveUpAfter > 0 && !f.Excused {
+	if p.GiveUpAfter > 0 && !f.NodeFault {
 		left := p.GiveUpAfter - f.At.Sub(c.Since)
 		if left <= 0 {
 			return GiveUp, time.Time{}
 		}
 		wait = min(wait, left)
 	}
-	return verdict, f.At.Add(wait)
+	return decision, f.At.Add(wait)
 }
 
-func (p Policy) judge(c *Counts, f Failure) (Verdict, time.Duration) {
+func (p Policy) classify(c *Counts, f Failure) (Decision, time.Duration) {
 	if f.Outcome == devices.Cancelled {
 		c.Cancels++
 		c.SuspectSince = time.Time{}
-		if f.Unanswered && !f.Excused {
+		if f.Unanswered && !f.NodeFault {
 			return Wait, unansweredBackoff.Step(c.Unanswered)
 		}
 		return Wait, outageBackoff.Step(int(c.Cancels))
@@ -134,7 +135,7 @@ func (p Policy) judge(c *Counts, f Failure) (Verdict, time.Duration) {
 		return Fail, 0
 	}
 	if f.Doubtful {
-		return p.judgeDoubtful(c, f)
+		return p.classifyDoubtful(c, f)
 	}
 	c.Failures++
 	if int(c.Failures) < p.attempts(f.Result) {
@@ -143,7 +144,7 @@ func (p Policy) judge(c *Counts, f Failure) (Verdict, time.Duration) {
 	return Fail, 0
 }
 
-func (p Policy) judgeDoubtful(c *Counts, f Failure) (Verdict, time.Duration) {
+func (p Policy) classifyDoubtful(c *Counts, f Failure) (Decision, time.Duration) {
 	c.Doubts++
 	switch {
 	case c.Doubts < p.attempts(f.Result) && p.Attempts == 0 && f.Unanswered:
@@ -187,13 +188,14 @@ func suspectWait(c *Counts, f Failure) time.Duration {
 	if f.Unanswered {
 		return unansweredBackoff.Step(c.Unanswered)
 	}
-	longest := min(f.At.Sub(c.Since)/suspectWaitDivisor, longestSuspectWait)
+	longest := min(f.At.Sub(c.Since)/suspectWaitDivisor, maxSuspectWait)
 	policy := backoff.Policy{Initial: defaultBackoff.Initial, Max: max(defaultBackoff.Max, longest)}
 	return policy.Step(c.Unproven + 1)
 }
 
-// ProbeRepeats reports whether a probe that has just failed is sent again at once. It may be
-// overtaken next, and should then have had its attempts, or as many as a transient failure gets.
-func (p Policy) ProbeRepeats(r *Record, last devices.Result) bool {
+// ShouldRepeatProbe reports whether a probe that has just failed is sent again at once. The next
+// probe may overtake it and so error it. Before that it should have had its attempts, up to
+// the number that a transient failure gets.
+func (p Policy) ShouldRepeatProbe(r *Record, last devices.Result) bool {
 	return r.Doubtful && !r.MayHaveArrived() && r.Doubts < min(p.attempts(last), transientAttempts)
 }

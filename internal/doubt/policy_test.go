@@ -31,26 +31,26 @@ func (h *history) record(name string) *doubt.Record {
 	return nil
 }
 
-func (h *history) pass(name string) { h.partner.Passed(h.record(name), h.tick()) }
+func (h *history) pass(name string) { h.partner.RecordSuccess(h.record(name), h.tick()) }
 
-func (h *history) fail(name string, result devices.Result) doubt.Verdict {
+func (h *history) fail(name string, result devices.Result) doubt.Decision {
 	f := doubt.Failure{Result: result, At: h.tick(), Evidence: h.partner.Evidence()}
-	h.partner.Failed(h.record(name), &f)
+	h.partner.RecordFailure(h.record(name), &f)
 	if h.counts == nil {
 		h.counts = map[string]*doubt.Counts{}
 	}
 	if h.counts[name] == nil {
 		h.counts[name] = new(doubt.Counts)
 	}
-	verdict, _ := h.policy.Decide(h.counts[name], f)
-	return verdict
+	decision, _ := h.policy.Decide(h.counts[name], f)
+	return decision
 }
 
 func TestVerdicts(t *testing.T) {
 	t.Parallel()
 	const retry, wait, fail, proven, giveUp = doubt.Retry, doubt.Wait, doubt.Fail, doubt.Proven, doubt.GiveUp
 	type results = []devices.Result
-	type verdicts = []doubt.Verdict
+	type verdicts = []doubt.Decision
 	// other is another message that passes.
 	other := devices.Pass()
 	plain, transient := devices.Fail(errors.New("no")), devices.Fail(devices.Transient(errors.New("not yet")))
@@ -95,7 +95,7 @@ func TestARequestThatWasInFlightIsNoEvidence(t *testing.T) {
 	var h history
 	sentAt := h.tick()
 	h.fail("m", notFound)
-	h.partner.Passed(nil, sentAt)
+	h.partner.RecordSuccess(nil, sentAt)
 	if got := h.fail("m", notFound); got != doubt.Wait {
 		t.Errorf("got %v", got)
 	}
@@ -125,7 +125,7 @@ func TestOnePassIsEvidenceAgainstFewMessages(t *testing.T) {
 	var h history
 	failAll := func() (errored int) {
 		for n := range 1000 {
-			if h.fail(string(rune(n)), notFound).Errors() {
+			if h.fail(string(rune(n)), notFound).IsError() {
 				errored++
 			}
 		}

@@ -21,16 +21,16 @@ var (
 	noAnswer    = devices.Fail(devices.Unanswered(errors.New("timed out")))
 )
 
-// probeDelay stands for the commits between a failure and the next probe.
+// probeDelay simulates the commits between a failure and the next probe.
 const probeDelay = 5 * time.Millisecond
 
-// A simulation is a queue's lanes and one partner, on a clock of its own.
+// A simulation is a queue's lanes and one partner, on a simulated clock.
 type simulation struct {
-	random *rand.Rand
-	policy doubt.Policy
-	known  doubt.Partner
-	lines  []*line
-	// answer is the partner. It returns what it says to a request that reaches it at a time, and whether it takes the message.
+	random  *rand.Rand
+	policy  doubt.Policy
+	partner doubt.Partner
+	keys    []*keyQueue
+	// answer simulates the partner. It returns the result of a request that arrives at a time, and whether the partner accepts the message.
 	answer  func(m *message, at time.Time) (result devices.Result, takes bool)
 	latency time.Duration
 
@@ -45,12 +45,12 @@ type message struct {
 	sends  int
 }
 
-// A line is the messages of one key, with the lane that sends them.
-type line struct {
+// A keyQueue is the messages of one key, with the lane that sends them.
+type keyQueue struct {
 	waiting []*message
 	// highest is the highest number that the partner has taken.
 	highest int
-	// at is the time of the lane's next step. sending is the place of the message that it then has an answer for, or -1.
+	// at is the time of the lane's next step. sending is the index of the message whose answer arrives then, or -1.
 	at, sentAt, evidence time.Time
 	sending              int
 	result               devices.Result
@@ -61,24 +61,24 @@ type line struct {
 func newSimulation(random *rand.Rand, keys, messages int, latency time.Duration) *simulation {
 	s := &simulation{random: random, latency: latency}
 	for range keys {
-		l := &line{at: start, sending: -1}
+		l := &keyQueue{at: start, sending: -1}
 		for number := range messages {
 			l.waiting = append(l.waiting, &message{number: number + 1})
 		}
-		s.lines = append(s.lines, l)
+		s.keys = append(s.keys, l)
 	}
 	return s
 }
 
 // run goes on until nothing waits, or the time is over.
 func (s *simulation) run(longest time.Duration) {
-	for len(s.lines) > 0 {
-		l := slices.MinFunc(s.lines, func(a, b *line) int { return a.at.Compare(b.at) })
+	for len(s.keys) > 0 {
+		l := slices.MinFunc(s.keys, func(a, b *keyQueue) int { return a.at.Compare(b.at) })
 		switch {
 		case l.at.Sub(start) > longest:
 			return
 		case len(l.waiting) == 0:
-			s.lines = slices.DeleteFunc(s.lines, func(other *line) bool { return other == l })
+			s.keys = slices.DeleteFunc(s.keys, func(other *keyQueue) bool { return other == l })
 		case l.sending < 0:
 			s.send(l, 0)
 		default:
@@ -87,8 +87,8 @@ func (s *simulation) run(longest time.Duration) {
 	}
 }
 
-func (s *simulation) send(l *line, place int) {
-	m := l.waiting[place]
+func (s *simulation) send(l *keyQueue, index int) {
+	m := l.waiting[index]
 	took := time.Duration(float64(s.latency) * (0.5 + s.random.Float64()))
 	result, takes := s.answer(m, l.at.Add(took/2))
 	if result.Unanswered {
@@ -98,74 +98,79 @@ func (s *simulation) send(l *line, place int) {
 		if m.number < l.highest {
 			s.reordered++
 		}
-		m.taken, l.highest = true, max(l.highest, m.number)
+		m.taken = true
+		l.highest = max(l.highest, m.number)
 	}
 	s.requests++
 	m.sends++
-	l.sending, l.result, l.sentAt, l.evidence = place, result, l.at, s.known.Evidence()
+	l.sending = index
+	l.result = result
+	l.sentAt = l.at
+	l.evidence = s.partner.Evidence()
 	l.at = l.at.Add(took)
 }
 
-func (s *simulation) receive(l *line) {
-	place, m := l.sending, l.waiting[l.sending]
+func (s *simulation) receive(l *keyQueue) {
+	index, m := l.sending, l.waiting[l.sending]
 	if l.result.Outcome == devices.Passed {
-		s.known.Passed(m.record, l.sentAt)
-		s.errored += place
-		l.waiting = l.waiting[place+1:]
-		l.rest(l.at)
+		s.partner.RecordSuccess(m.record, l.sentAt)
+		s.errored += index
+		l.waiting = l.waiting[index+1:]
+		l.waitUntil(l.at)
 		return
 	}
 	failure := doubt.Failure{Result: l.result, At: l.at, Evidence: l.evidence, Jitter: s.random.Float64()}
-	s.known.Failed(m.record, &failure)
-	verdict, dueAt := s.policy.Decide(&m.counts, failure)
+	s.partner.RecordFailure(m.record, &failure)
+	decision, dueAt := s.policy.Decide(&m.counts, failure)
 	m.record = new(m.counts.Record)
 	switch {
-	case verdict.Errors():
+	case decision.IsError():
 		s.errored++
-		l.waiting = slices.Delete(l.waiting, place, place+1)
-		l.rest(l.at)
-	case place == 0:
+		l.waiting = slices.Delete(l.waiting, index, index+1)
+		l.waitUntil(l.at)
+	case index == 0:
 		l.dueAt = dueAt
 		if len(l.waiting) > 1 {
-			l.round = s.known.BeginRound(m.record, len(s.lines) > 1, l.at)
+			l.round = s.partner.BeginRound(m.record, len(s.keys) > 1, l.at)
 		}
 		s.probe(l, 1)
 	case l.result.Unanswered:
-		s.errored += place
-		l.waiting = l.waiting[place:]
-		l.rest(dueAt)
-	case l.round.MayOvertakeNext() && s.policy.ProbeRepeats(m.record, l.result):
-		s.send(l, place)
+		s.errored += index
+		l.waiting = l.waiting[index:]
+		l.waitUntil(dueAt)
+	case l.round.MayOvertakeNext() && s.policy.ShouldRepeatProbe(m.record, l.result):
+		s.send(l, index)
 	case m.record.Doubtful && !m.record.MayHaveArrived():
 		l.round.ProbeFailed(l.probeSentAt, l.at)
-		s.probe(l, place+1)
+		s.probe(l, index+1)
 	default:
-		l.rest(l.dueAt)
+		l.waitUntil(l.dueAt)
 	}
 }
 
-func (s *simulation) probe(l *line, place int) {
-	if l.round != nil && place < len(l.waiting) && l.round.GoesOn(l.at) {
+func (s *simulation) probe(l *keyQueue, index int) {
+	if l.round != nil && index < len(l.waiting) && l.round.CanContinue(l.at) {
 		l.at = l.at.Add(probeDelay)
 		l.probeSentAt = l.at
-		s.send(l, place)
+		s.send(l, index)
 	} else {
-		l.rest(l.dueAt)
+		l.waitUntil(l.dueAt)
 	}
 }
 
-// rest ends the lane's round, if it has one, and has it wait for a time.
-func (l *line) rest(until time.Time) {
+// waitUntil ends the lane's round, if it has one, and makes the lane wait until the given time.
+func (l *keyQueue) waitUntil(until time.Time) {
 	if l.round != nil {
 		l.round.End(l.at)
 	}
-	l.round, l.sending = nil, -1
+	l.round = nil
+	l.sending = -1
 	if until.After(l.at) {
 		l.at = until
 	}
 }
 
-// between returns a duration whose logarithm is spread evenly.
+// between returns a random duration whose logarithm is uniformly distributed.
 func between(random *rand.Rand, shortest, longest time.Duration) time.Duration {
 	return time.Duration(float64(shortest) * math.Pow(float64(longest)/float64(shortest), random.Float64()))
 }
@@ -179,7 +184,8 @@ func outages(t *testing.T, fail func(*rand.Rand) func() devices.Result) float64 
 	for n := range count {
 		keys := []int{1, 1, 4}[n%3]
 		s := newSimulation(random, keys, 2+random.IntN(100), between(random, time.Millisecond, time.Second))
-		end, failure := start.Add(between(random, time.Second, time.Hour)), fail(random)
+		end := start.Add(between(random, time.Second, time.Hour))
+		failure := fail(random)
 		s.answer = func(_ *message, at time.Time) (devices.Result, bool) {
 			if at.Before(end) {
 				result := failure()
@@ -188,8 +194,8 @@ func outages(t *testing.T, fail func(*rand.Rand) func() devices.Result) float64 
 			return devices.Pass(), true
 		}
 		s.run(2 * time.Hour)
-		if s.reordered > 0 || len(s.lines) > 0 {
-			t.Fatalf("outage %d reordered %d messages, and left %d keys waiting", n, s.reordered, len(s.lines))
+		if s.reordered > 0 || len(s.keys) > 0 {
+			t.Fatalf("outage %d reordered %d messages, and left %d keys waiting", n, s.reordered, len(s.keys))
 		}
 		if s.errored > 0 {
 			harmful++
@@ -201,6 +207,9 @@ func outages(t *testing.T, fail func(*rand.Rand) func() devices.Result) float64 
 }
 
 func TestFewOutagesErrorAGoodMessage(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow: simulates 10,000 outages")
+	}
 	t.Parallel()
 	// Only answers that are doubtful lead to probes, so these are the worst outages of one kind.
 	share := outages(t, func(random *rand.Rand) func() devices.Result {
@@ -233,14 +242,14 @@ func TestARunOfBadMessagesIsErroredWithinTwoMinutes(t *testing.T) {
 				return devices.Pass(), true
 			}
 			s.run(2 * time.Minute)
-			if s.errored != bad || s.reordered > 0 || len(s.lines) > 0 {
-				t.Errorf("of %d with %s, %d were errored and %d reordered; %d keys wait", bad, failure.Reason, s.errored, s.reordered, len(s.lines))
+			if s.errored != bad || s.reordered > 0 || len(s.keys) > 0 {
+				t.Errorf("of %d with %s, %d were errored and %d reordered; %d keys wait", bad, failure.Reason, s.errored, s.reordered, len(s.keys))
 			}
 		}
 	}
 }
 
-func TestAFailingPartnerIsNotHammered(t *testing.T) {
+func TestAFailingPartnerGetsFewRequests(t *testing.T) {
 	t.Parallel()
 	for _, failure := range []devices.Result{serverError, notFound, unavailable} {
 		for _, length := range []time.Duration{time.Minute, time.Hour} {
@@ -258,7 +267,7 @@ func TestAMessageWithoutAnAnswerIsSentAtMost15TimesIn16Minutes(t *testing.T) {
 	t.Parallel()
 	for seed := range uint64(100) {
 		s := newSimulation(rand.New(rand.NewPCG(seed, 1)), 1, 10, time.Millisecond)
-		first := s.lines[0].waiting[0]
+		first := s.keys[0].waiting[0]
 		s.answer = func(*message, time.Time) (devices.Result, bool) { return noAnswer, true }
 		s.run(16 * time.Minute)
 		if first.sends > 15 || s.requests != first.sends || s.errored > 0 {
@@ -267,7 +276,7 @@ func TestAMessageWithoutAnAnswerIsSentAtMost15TimesIn16Minutes(t *testing.T) {
 	}
 }
 
-func TestASlowCommitBeforeAProbeDoesNotHoldUpTheNextRound(t *testing.T) {
+func TestASlowCommitBeforeAProbeDoesNotDelayTheNextRound(t *testing.T) {
 	t.Parallel()
 	var partner doubt.Partner
 	suspect := &doubt.Record{Doubtful: true, SuspectSince: start, At: start}
@@ -276,7 +285,7 @@ func TestASlowCommitBeforeAProbeDoesNotHoldUpTheNextRound(t *testing.T) {
 	round.ProbeFailed(sentAt, sentAt)
 	round.End(sentAt)
 	if partner.BeginRound(suspect, false, sentAt.Add(5*time.Second)) != nil {
-		t.Error("a round began with no rest")
+		t.Error("a round began with no pause")
 	}
 	if partner.BeginRound(suspect, false, sentAt.Add(15*time.Second)) == nil {
 		t.Error("no round began 15 s after the last")

@@ -1,4 +1,3 @@
-// Package logfold keeps a log short when something goes wrong over and over.
 package logfold
 
 import (
@@ -11,68 +10,69 @@ import (
 )
 
 const (
-	// window is how long lines are counted before the counts are reported and forgotten.
+	// window is how long lines are counted before the counts are reported and reset.
 	window = time.Minute
 	// maxRepeats is how many times one line is written in a window.
 	maxRepeats = 10
-	// maxVariety is how many different lines of one origin are written in a window, events apart.
-	maxVariety = 20
-	// maxLines is how many different lines are written in a window in all.
+	// maxLinesPerOrigin is how many different lines of one origin are written in a window. Lines with an event do not count.
+	maxLinesPerOrigin = 20
+	// maxLines is how many different lines are written in a window in total.
 	maxLines = 4096
-	// maxText is how much of a message tells it from others.
+	// maxText is how many bytes of a message are compared.
 	maxText = 200
 )
 
-// An origin is where a line comes from, and how grave it is.
+// An origin is the level of a line, and the channel and device that logged it.
 type origin struct {
 	level           slog.Level
 	channel, device string
 }
 
-// A line is what repeats have in common. One without text and kind stands for the surplus of its origin.
-type line struct {
+// A lineKey identifies the log lines that count as repeats of each other. With
+// no event and no text, it groups the lines of its origin that exceed a limit.
+type lineKey struct {
 	origin
-	kind, text string
+	event, text string
 }
 
-// A tally counts a line, and keeps the last one that was left out.
-type tally struct {
-	written, folded int
-	last            slog.Record
-	next            slog.Handler
+// A counter counts the repeats of a line, and keeps the last one that was not written.
+type counter struct {
+	written, suppressed int
+	last                slog.Record
+	next                slog.Handler
 }
 
-// A ledger is the counts of one window, which a handler shares with those derived from it.
-type ledger struct {
-	mu      sync.Mutex
-	lines   map[line]*tally
-	variety map[origin]int
-	timer   *time.Timer
-	// reporting lets a flush wait for the one that the timer began.
-	reporting sync.Mutex
+// windowCounts are the counts of one window. A handler shares them with the handlers derived from it.
+type windowCounts struct {
+	mu             sync.Mutex
+	lines          map[lineKey]*counter
+	linesPerOrigin map[origin]int
+	timer          *time.Timer
+	// flushMu makes a flush wait for one that the timer has started.
+	flushMu sync.Mutex
 }
 
-// A Handler passes on the first few of each line in a minute, and then the
-// last with the attribute "repeats", the number that it stands for. Lines are
-// the same if their level, message, "event", "channel" and "device" are.
+// A Handler writes the first few repeats of each line in a minute. At the end of the minute it
+// writes the last repeat, with the number of lines left out in the attribute "repeats". Lines
+// are the same if their level, message, "event", "channel" and "device" are the same.
 type Handler struct {
-	next   slog.Handler
-	ledger *ledger
-	bound  line
+	next    slog.Handler
+	counts  *windowCounts
+	baseKey lineKey
 }
 
-// New returns a handler that folds lines on their way to next. Its owner calls [Handler.Flush] at the end.
-func New(next slog.Handler) *Handler { return &Handler{next: next, ledger: new(ledger)} }
+// New returns a handler that passes lines on to next. The caller must call [Handler.Flush] when it is done.
+func New(next slog.Handler) *Handler { return &Handler{next: next, counts: new(windowCounts)} }
 
-type authoredKey struct{}
+type userTextKey struct{}
 
-// Authored marks a line whose text a channel's author has asked for. It is never folded, and may hold anything.
-func Authored(ctx context.Context) context.Context {
-	return context.WithValue(ctx, authoredKey{}, true)
+// WithUserText marks a line that a channel logs on purpose. Such a line is always written, and may contain any text.
+func WithUserText(ctx context.Context) context.Context {
+	return context.WithValue(ctx, userTextKey{}, true)
 }
 
-// IsAuthored reports whether ctx comes from [Authored].
-func IsAuthored(ctx context.Context) bool { return ctx.Value(authoredKey{}) != nil }
+// IsUserText reports whether ctx comes from [WithUserText].
+func IsUserText(ctx context.Context) bool { return ctx.Value(userTextKey{}) != nil }
 
 // Enabled implements [slog.Handler].
 func (h *Handler) Enabled(ctx context.Context, level slog.Level) bool {
@@ -81,99 +81,114 @@ func (h *Handler) Enabled(ctx context.Context, level slog.Level) bool {
 
 // WithAttrs implements [slog.Handler].
 func (h *Handler) WithAttrs(attrs []slog.Attr) slog.Handler {
-	bound := h.bound
+	key := h.baseKey
 	for _, attr := range attrs {
-		bound.note(attr)
+		key.setFromAttr(attr)
 	}
-	return &Handler{h.next.WithAttrs(attrs), h.ledger, bound}
+	return &Handler{h.next.WithAttrs(attrs), h.counts, key}
 }
 
 // WithGroup implements [slog.Handler].
 func (h *Handler) WithGroup(name string) slog.Handler {
-	return &Handler{h.next.WithGroup(name), h.ledger, h.bound}
+	return &Handler{h.next.WithGroup(name), h.counts, h.baseKey}
 }
 
 // Handle implements [slog.Handler].
 func (h *Handler) Handle(ctx context.Context, record slog.Record) error {
-	l := h.bound
-	l.level, l.text = record.Level, record.Message[:min(len(record.Message), maxText)]
+	l := h.baseKey
+	l.level = record.Level
+	l.text = record.Message[:min(len(record.Message), maxText)]
 	for attr := range record.Attrs {
-		l.note(attr)
+		l.setFromAttr(attr)
 	}
-	if IsAuthored(ctx) || h.admit(l, record) {
+	if IsUserText(ctx) {
 		return h.next.Handle(ctx, record)
 	}
-	return nil
+	write := h.admit(l, record)
+	if !write {
+		return nil
+	}
+	return h.next.Handle(ctx, record)
 }
 
-func (l *line) note(attr slog.Attr) {
+func (l *lineKey) setFromAttr(attr slog.Attr) {
 	switch attr.Key {
 	case "channel":
 		l.channel = attr.Value.String()
 	case "device":
 		l.device = attr.Value.String()
 	case "event":
-		l.kind = attr.Value.String()
+		l.event = attr.Value.String()
 	}
 }
 
-// admit counts a line, and reports whether it is to be written now.
-func (h *Handler) admit(l line, record slog.Record) bool {
-	g := h.ledger
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	if g.lines == nil {
-		g.lines, g.variety, g.timer = map[line]*tally{}, map[origin]int{}, time.AfterFunc(window, h.Flush)
+// admit counts a line, and reports whether to write it now.
+func (h *Handler) admit(l lineKey, record slog.Record) bool {
+	counts := h.counts
+	counts.mu.Lock()
+	defer counts.mu.Unlock()
+	if counts.lines == nil {
+		counts.lines = map[lineKey]*counter{}
+		counts.linesPerOrigin = map[origin]int{}
+		counts.timer = time.AfterFunc(window, h.Flush)
 	}
-	t := g.lines[l]
+	t := counts.lines[l]
 	if t == nil {
-		t = g.open(l)
+		t = counts.newCounter(l)
 	}
 	if t.written < maxRepeats {
 		t.written++
 		return true
 	}
-	t.folded, t.last, t.next = t.folded+1, record.Clone(), h.next
+	t.suppressed++
+	t.last = record.Clone()
+	t.next = h.next
 	return false
 }
 
-// open returns the tally for a line that is new to the window: its own, or else a surplus that writes nothing.
-func (g *ledger) open(l line) *tally {
-	fresh := new(tally)
+// newCounter returns the counter for a line that is new in this window. If a limit is
+// exceeded, that is a shared overflow counter, whose lines are not written.
+func (counts *windowCounts) newCounter(l lineKey) *counter {
+	fresh := new(counter)
 	switch {
-	case len(g.lines) >= maxLines:
-		l, fresh.written = line{origin: origin{level: l.level}}, maxRepeats
-	case l.kind != "":
-	case g.variety[l.origin] >= maxVariety:
-		l, fresh.written = line{origin: l.origin}, maxRepeats
+	case len(counts.lines) >= maxLines:
+		l = lineKey{origin: origin{level: l.level}}
+		fresh.written = maxRepeats
+	case l.event != "": // events are not limited by origin
+	case counts.linesPerOrigin[l.origin] >= maxLinesPerOrigin:
+		l = lineKey{origin: l.origin}
+		fresh.written = maxRepeats
 	default:
-		g.variety[l.origin]++
+		counts.linesPerOrigin[l.origin]++
 	}
-	if g.lines[l] == nil {
-		g.lines[l] = fresh
+	if counts.lines[l] == nil {
+		counts.lines[l] = fresh
 	}
-	return g.lines[l]
+	return counts.lines[l]
 }
 
-// Flush reports what has been left out, in the order of the last occurrences, and begins afresh.
+// Flush writes the last repeat of each line that was left out, oldest first, and starts a new window.
 func (h *Handler) Flush() {
-	g := h.ledger
-	g.reporting.Lock()
-	defer g.reporting.Unlock()
-	g.mu.Lock()
-	lines := g.lines
-	if g.lines, g.variety = nil, nil; lines != nil {
-		g.timer.Stop()
+	counts := h.counts
+	counts.flushMu.Lock()
+	defer counts.flushMu.Unlock()
+	counts.mu.Lock()
+	lines := counts.lines
+	counts.lines, counts.linesPerOrigin = nil, nil
+	if lines != nil {
+		counts.timer.Stop()
 	}
-	g.mu.Unlock()
+	counts.mu.Unlock()
 
-	maps.DeleteFunc(lines, func(_ line, t *tally) bool { return t.folded == 0 })
-	for _, l := range slices.SortedFunc(maps.Keys(lines), func(a, b line) int { return lines[a].last.Time.Compare(lines[b].last.Time) }) {
-		t, key := lines[l], "repeats"
-		if l.text == "" && l.kind == "" {
+	maps.DeleteFunc(lines, func(_ lineKey, t *counter) bool { return t.suppressed == 0 })
+	byTime := func(a, b lineKey) int { return lines[a].last.Time.Compare(lines[b].last.Time) }
+	for _, l := range slices.SortedFunc(maps.Keys(lines), byTime) {
+		t := lines[l]
+		key := "repeats"
+		if l.text == "" && l.event == "" {
 			key = "varied"
 		}
-		t.last.AddAttrs(slog.Int(key, t.folded))
+		t.last.AddAttrs(slog.Int(key, t.suppressed))
 		_ = t.next.Handle(context.Background(), t.last) // a log has nowhere to report its own failure
 	}
 }

@@ -84,7 +84,7 @@ func TestAFloodOfVariedLinesHidesNoEventAndNoOtherChannel(t *testing.T) {
 	s.Warn("down", "channel", "loud", "event", "device.unhealthy")
 	s.Warn("quiet", "channel", "other")
 	s.folder.Flush()
-	s.want(t, "\n", maxVariety+3)
+	s.want(t, "\n", maxLinesPerOrigin+3)
 	s.want(t, `msg="noise 999" channel=loud varied=980`, 1)
 }
 
@@ -98,8 +98,9 @@ func TestAFloodFromManyOriginsIsBounded(t *testing.T) {
 			}
 		})
 	}
-	if writers.Wait(); len(s.folder.ledger.lines) > maxLines+1 || len(s.folder.ledger.variety) > maxLines {
-		t.Errorf("%d lines are held", len(s.folder.ledger.lines))
+	writers.Wait()
+	if len(s.folder.counts.lines) > maxLines+1 || len(s.folder.counts.linesPerOrigin) > maxLines {
+		t.Errorf("%d lines are held", len(s.folder.counts.lines))
 	}
 	s.folder.Flush()
 	s.want(t, "\n", maxLines+1)
@@ -109,7 +110,7 @@ func TestAFloodFromManyOriginsIsBounded(t *testing.T) {
 func TestAuthoredLinesAreAllWritten(t *testing.T) {
 	s := newSink()
 	for range 100 {
-		s.InfoContext(Authored(t.Context()), "seen")
+		s.InfoContext(WithUserText(t.Context()), "seen")
 	}
 	s.want(t, "msg=seen\n", 100)
 }

@@ -9,14 +9,14 @@ import (
 	"unicode/utf8"
 )
 
-// An escape is a way to read the start of a text: its first size bytes stand for one character, or one byte.
+// An escape is one way to decode the start of a text: its first size bytes mean value, which is a character or a byte.
 type escape struct {
 	value rune
 	size  int
 }
 
 const (
-	// maxDepth is how many times over a text may have been escaped, as JSON is inside a JSON string.
+	// maxDepth is how many times a text may have been escaped, as when JSON is inside a JSON string.
 	maxDepth = 3
 	// maxEntity is the length of the longest HTML entity that is read, without its & and its semicolon.
 	maxEntity = 10
@@ -27,7 +27,7 @@ const escapeStarts = `\%&+`
 
 func startsEscape(c byte) bool { return c == '\\' || c == '%' || c == '&' || c == '+' }
 
-// appendEscapes adds each way in which the text, which is not empty, begins with an escape.
+// appendEscapes appends every escape that text could begin with. text must not be empty.
 func appendEscapes(found []escape, text []byte) []escape {
 	switch text[0] {
 	case '+':
@@ -94,7 +94,8 @@ func appendBackslash(found []escape, text []byte) []escape {
 	if utf16.IsSurrogate(value) {
 		size += countBackslashes(text[size:])
 		low, lowSize := afterBackslash(text[size:])
-		value, size = utf16.DecodeRune(value, low), size+lowSize
+		value = utf16.DecodeRune(value, low)
+		size += lowSize
 	}
 	return append(found, escape{value, size})
 }
@@ -104,7 +105,7 @@ func countBackslashes(text []byte) int {
 	return len(text) - len(bytes.TrimLeft(text, `\`))
 }
 
-// afterBackslash reads what follows a backslash. The size is 0 if that is no escape.
+// afterBackslash decodes what follows a backslash. The size is 0 if that is not an escape.
 func afterBackslash(text []byte) (value rune, size int) {
 	if len(text) == 0 {
 		return 0, 0
@@ -130,7 +131,7 @@ func afterBackslash(text []byte) (value rune, size int) {
 	return value, 1 + digits
 }
 
-// hexadecimal reads a number of so many digits, in either letter case.
+// hexadecimal parses a number with the given count of hex digits, in either letter case.
 func hexadecimal(text []byte, digits int) (rune, bool) {
 	if len(text) < digits {
 		return 0, false

@@ -30,7 +30,7 @@ func TestASecretIsFoundHoweverAPartnerEscapesIt(t *testing.T) {
 		if found {
 			want = "<" + redact.Mask
 		}
-		if got := r.String("<" + text); got != want || r.Holds([]byte(text)) != found {
+		if got := r.String("<" + text); got != want || r.ContainsSecret([]byte(text)) != found {
 			t.Errorf("%s became %s", text, got)
 		}
 	}
@@ -54,7 +54,7 @@ func TestAnyMixOfEscapesIsMasked(t *testing.T) {
 }
 
 func TestASecretOfBackslashesDoesNotStallTheSearch(t *testing.T) {
-	if redact.New(strings.Repeat(`\`, 40) + "x").Holds([]byte(strings.Repeat(`\`, 100))) {
+	if redact.New(strings.Repeat(`\`, 40) + "x").ContainsSecret([]byte(strings.Repeat(`\`, 100))) {
 		t.Error("the secret was found")
 	}
 }

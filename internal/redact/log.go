@@ -38,8 +38,8 @@ func (h handler) WithGroup(name string) slog.Handler {
 	return handler{h.Handler.WithGroup(name), h.redactor}
 }
 
-// mask keeps a value's type unless its text holds a secret. Lines are found
-// by the names of their event, channel and device, so those stay as they are.
+// mask keeps a value's type unless its text contains a secret. It never changes
+// the event, channel and device, because readers search the log by them.
 func (h handler) mask(attr slog.Attr) slog.Attr {
 	if attr.Key == "event" || attr.Key == "channel" || attr.Key == "device" {
 		return attr

@@ -1,4 +1,4 @@
-// Package redact masks secrets in text that is logged or kept, and finds them in data.
+// Package redact masks secrets in text that is logged or stored, and finds them in data.
 package redact
 
 import (
@@ -6,7 +6,7 @@ import (
 	"strings"
 )
 
-// Mask stands in for a secret.
+// Mask is the text that replaces a secret.
 const Mask = "[redacted]"
 
 // A Redactor knows a fixed set of secrets. A nil Redactor knows none.
@@ -50,22 +50,22 @@ func (r *Redactor) Secrets() []string {
 	return values
 }
 
-// Holds reports whether any of the data holds a secret.
-func (r *Redactor) Holds(data ...[]byte) bool { return r.Gained(nil, data) }
+// ContainsSecret reports whether any of the data contains a secret.
+func (r *Redactor) ContainsSecret(data ...[]byte) bool { return r.HasNewSecret(nil, data) }
 
-// Gained reports whether after holds a secret that before does not hold.
-func (r *Redactor) Gained(before, after [][]byte) bool {
+// HasNewSecret reports whether after contains a secret that before does not contain.
+func (r *Redactor) HasNewSecret(before, after [][]byte) bool {
 	if r == nil {
 		return false
 	}
 	return slices.ContainsFunc(r.secrets, func(s secret) bool {
-		return slices.ContainsFunc(after, s.in) && !slices.ContainsFunc(before, s.in)
+		return slices.ContainsFunc(after, s.occursIn) && !slices.ContainsFunc(before, s.occursIn)
 	})
 }
 
 // String returns s with every secret masked.
 func (r *Redactor) String(s string) string {
-	if r == nil || s == "" || !r.Holds([]byte(s)) {
+	if r == nil || s == "" || !r.ContainsSecret([]byte(s)) {
 		return s
 	}
 	return string(r.mask([]byte(s)))
@@ -73,7 +73,7 @@ func (r *Redactor) String(s string) string {
 
 // Bytes returns b with every secret masked, and leaves b itself as it is.
 func (r *Redactor) Bytes(b []byte) []byte {
-	if !r.Holds(b) {
+	if !r.ContainsSecret(b) {
 		return b
 	}
 	return r.mask(b)
@@ -82,7 +82,7 @@ func (r *Redactor) Bytes(b []byte) []byte {
 func (r *Redactor) mask(text []byte) []byte {
 	masked := make([]byte, 0, len(text))
 	for len(text) > 0 {
-		// The longest wins, so that a secret which begins with another is hidden whole.
+		// Take the longest match, so that a secret which begins with another secret is masked completely.
 		length := 0
 		for _, s := range r.secrets {
 			if text[0] == s[0] || startsEscape(text[0]) {

@@ -25,7 +25,7 @@ func TestEveryFormOfASecretIsMasked(t *testing.T) {
 	}
 }
 
-func TestASecretIsMaskedAsARequestSpellsIt(t *testing.T) {
+func TestASecretIsMaskedInARequestURL(t *testing.T) {
 	got := redact.New("pé/s w+d").String("?written=p%C3%A9/s%20w+d&filled=p%C3%A9%2Fs%20w%2Bd")
 	if got != "?written=[redacted]&filled=[redacted]" {
 		t.Error(got)

@@ -6,10 +6,10 @@ import (
 	"unicode/utf8"
 )
 
-// A secret is found with any mix of its characters escaped, since encoders differ in which ones they escape.
+// A secret matches text in which any of its characters are escaped, because encoders differ in what they escape.
 type secret []byte
 
-func (s secret) in(text []byte) bool {
+func (s secret) occursIn(text []byte) bool {
 	if bytes.Contains(text, s) {
 		return true
 	}
@@ -33,12 +33,12 @@ func hasEscapes(text []byte) bool {
 	return false
 }
 
-// A match says that so many bytes of a text spell so many bytes of a secret.
+// A match is a partial match: the first text bytes of a text decode to the first secret bytes of a secret.
 type match struct{ text, secret int }
 
-// lengthAt returns the length of the longest spelling of the secret with which the text begins, or 0.
+// lengthAt returns the length of the longest prefix of text that decodes to the secret, or 0.
 func (s secret) lengthAt(text []byte) (length int) {
-	// A character such as % may stand for itself or begin an escape, so several matches can be open.
+	// A character such as % may be literal or may begin an escape, so several partial matches can be open.
 	open := make([]match, 1, 8)
 	escapes := make([]escape, 0, maxDepth+1)
 	for len(open) > 0 {
@@ -58,7 +58,8 @@ func (s secret) lengthAt(text []byte) (length int) {
 			if e.value == rune(s[m.secret]) {
 				open = insert(open, match{m.text + e.size, m.secret + 1})
 			}
-			if char, size := utf8.DecodeRune(s[m.secret:]); e.value == char {
+			char, size := utf8.DecodeRune(s[m.secret:])
+			if e.value == char {
 				open = insert(open, match{m.text + e.size, m.secret + size})
 			}
 		}
@@ -66,7 +67,7 @@ func (s secret) lengthAt(text []byte) (length int) {
 	return length
 }
 
-// insert keeps the matches unique and in the order of the text, so that none is tried twice.
+// insert keeps the matches unique and sorted by their position in the text, so that none is tried twice.
 func insert(open []match, m match) []match {
 	if slices.Contains(open, m) {
 		return open

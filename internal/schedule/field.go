@@ -7,12 +7,12 @@ import (
 	"strings"
 )
 
-// A field is one of an expression's five. It is checked ahead of the library,
-// whose errors name no field and no remedy, and which lets some slips through.
+// A field is one of the five fields of a cron expression. It is checked before the library parses
+// it, because the library accepts some mistakes, and its errors name neither the field nor a fix.
 type field struct {
 	name      string
 	low, high int
-	// names stand for the values from low on.
+	// names are alternatives for the values, starting at low.
 	names []string
 }
 
@@ -37,11 +37,15 @@ func (f field) check(list string) error {
 	return nil
 }
 
-// advise says what to write in place of one item of a list, or nothing if it is right.
+// advise returns what to write instead of one item of a list, or "" if the item is valid.
 func (f field) advise(item string) string {
 	span, step, stepped := strings.Cut(item, "/")
-	if n, ok := number(step); stepped && (!ok || n < 1 || n > f.high-f.low+1) {
-		return fmt.Sprintf("write a step from 1 to %d after the /", f.high-f.low+1)
+	if stepped {
+		maxStep := f.high - f.low + 1
+		n, ok := number(step)
+		if !ok || n < 1 || n > maxStep {
+			return fmt.Sprintf("write a step from 1 to %d after the /", maxStep)
+		}
 	}
 	if span == "*" || span == "?" {
 		return ""

@@ -9,11 +9,11 @@ import (
 
 	"pgregory.net/rapid"
 
-	"github.com/sluice-engine/sluice/internal/proptest"
 	"github.com/sluice-engine/sluice/internal/schedule"
+	"github.com/sluice-engine/sluice/internal/testkit/proptest"
 )
 
-// values are those that a field allows. None stands for *.
+// values are the values that a field allows. An empty list means *.
 type values []int
 
 func (v values) allow(n int) bool { return len(v) == 0 || slices.Contains(v, n) }
@@ -29,14 +29,14 @@ func (v values) String() string {
 	return strings.Join(items, ",")
 }
 
-// A model is someone who looks at the clock every minute.
+// A model is a slow, simple scheduler that reads the clock every minute.
 type model struct {
 	minutes, hours, weekdays values
 	zone                     *time.Location
 }
 
-func (m model) matches(reading time.Time) bool {
-	return m.minutes.allow(reading.Minute()) && m.hours.allow(reading.Hour()) && m.weekdays.allow(int(reading.Weekday()))
+func (m model) matches(wall time.Time) bool {
+	return m.minutes.allow(wall.Minute()) && m.hours.allow(wall.Hour()) && m.weekdays.allow(int(wall.Weekday()))
 }
 
 func (m model) reading(t time.Time) time.Time {
@@ -44,18 +44,18 @@ func (m model) reading(t time.Time) time.Time {
 	return time.Date(t.Year(), t.Month(), t.Day(), t.Hour(), t.Minute(), 0, 0, time.UTC)
 }
 
-// firings acts on each reading that the clock has reached or passed for the
-// first time or, if the hour is *, on whatever it shows.
+// firings fires for each matching clock time that is reached or skipped for the
+// first time. If the hour is *, it fires whenever the clock shows a matching time.
 func (m model) firings(from, to time.Time) (moments []time.Time) {
 	reached := m.reading(from)
 	for now := from.Add(time.Minute); now.Before(to); now = now.Add(time.Minute) {
-		reading, fires := m.reading(now), false
-		for reached.Before(reading) {
+		wall, fires := m.reading(now), false
+		for reached.Before(wall) {
 			reached = reached.Add(time.Minute)
 			fires = fires || m.matches(reached)
 		}
 		if len(m.hours) == 0 {
-			fires = m.matches(reading)
+			fires = m.matches(wall)
 		}
 		if fires {
 			moments = append(moments, now)

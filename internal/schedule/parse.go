@@ -14,7 +14,7 @@ import (
 
 // Parse reads five cron fields, a descriptor such as @daily, or @every and a
 // whole number of seconds. The zone is as for [LoadZone]. An error says what
-// to write instead, and quotes no part of the expression, which may hold a secret.
+// to write instead, and quotes no part of the expression, which may contain a secret.
 func Parse(expression, zone string) (Schedule, error) {
 	location, err := LoadZone(zone)
 	if err != nil {
@@ -36,8 +36,10 @@ func Parse(expression, zone string) (Schedule, error) {
 	if err != nil {
 		return Schedule{}, err
 	}
-	s := Schedule{clock: parsed.(*cron.SpecSchedule), zone: location, everyHour: words[1] == "*" || words[1] == "?" || words[1] == "*/1"}
-	if s.nextReading(time.Unix(0, 0).UTC()).IsZero() {
+	hour := words[1]
+	everyHour := hour == "*" || hour == "?" || hour == "*/1"
+	s := Schedule{clock: parsed.(*cron.SpecSchedule), zone: location, everyHour: everyHour}
+	if s.nextWallTime(time.Unix(0, 0).UTC()).IsZero() {
 		return Schedule{}, errors.New("it never fires, since none of its months has such a day; write a day that the month has")
 	}
 	return s, nil
@@ -64,21 +66,30 @@ func parseInterval(text string) (Schedule, error) {
 	return Schedule{interval: interval}, nil
 }
 
-// fiveFields spells out a descriptor, and refuses any other count of fields.
+// descriptors are the short names of common expressions.
+var descriptors = map[string]string{
+	"@hourly":   "0 * * * *",
+	"@daily":    "0 0 * * *",
+	"@midnight": "0 0 * * *",
+	"@weekly":   "0 0 * * 0",
+	"@monthly":  "0 0 1 * *",
+	"@yearly":   "0 0 1 1 *",
+	"@annually": "0 0 1 1 *",
+}
+
+// fiveFields expands a descriptor to its five fields, and rejects any other number of fields.
 func fiveFields(words []string) ([]string, error) {
 	text := strings.Join(words, " ")
-	switch upper := strings.ToUpper(text); {
+	upper := strings.ToUpper(text)
+	switch {
 	case strings.HasPrefix(upper, "TZ="), strings.HasPrefix(upper, "CRON_TZ="):
-		return nil, errors.New("a time zone cannot stand in the expression; leave it out, and in a window write it as zone: Europe/Berlin")
+		return nil, errors.New("the expression cannot contain a time zone; leave it out, and in a window write it as zone: Europe/Berlin")
 	case strings.HasPrefix(text, "@"):
-		spelled, known := map[string]string{
-			"@hourly": "0 * * * *", "@daily": "0 0 * * *", "@midnight": "0 0 * * *", "@weekly": "0 0 * * 0",
-			"@monthly": "0 0 1 * *", "@yearly": "0 0 1 1 *", "@annually": "0 0 1 1 *",
-		}[text]
+		expanded, known := descriptors[text]
 		if !known {
 			return nil, errors.New("unknown descriptor; write @hourly, @daily, @weekly, @monthly or @yearly")
 		}
-		return strings.Fields(spelled), nil
+		return strings.Fields(expanded), nil
 	case len(words) != 5:
 		return nil, fmt.Errorf(`expected 5 fields, but found %d; write minute, hour, day of month, month and day of week, as in "0 9 * * MON-FRI"`, len(words))
 	}

@@ -4,7 +4,7 @@
 // Where a zone's clocks change, a time that is skipped fires once, at the
 // moment of the jump, and a time that repeats fires once, the first time. An
 // expression whose hour is * is exempt from both: it fires whenever the clock
-// shows one of its minutes, and so keeps its rhythm.
+// shows one of its minutes, so its interval stays regular.
 package schedule
 
 import (
@@ -13,15 +13,15 @@ import (
 	"github.com/robfig/cron/v3"
 )
 
-// A Schedule is a series of moments. The zero Schedule never fires.
+// A Schedule is a series of times. The zero Schedule never fires.
 type Schedule struct {
-	// clock matches clock readings, which are given to it as times in UTC. It
-	// never sees the zone, since it skips and repeats times at clock changes.
+	// clock matches wall-clock times, which are passed to it as times in UTC. It is
+	// not given the zone, because the library skips and repeats times at clock changes.
 	clock *cron.SpecSchedule
 	zone  *time.Location
 	// everyHour is set if the hour is *.
 	everyHour bool
-	// interval is set, alone, for @every.
+	// interval is set for @every. The other fields are then zero.
 	interval time.Duration
 }
 
@@ -29,8 +29,8 @@ type Schedule struct {
 // at the multiples of its interval since 1970, whatever the zone, so all nodes agree on it.
 func (s Schedule) IsInterval() bool { return s.interval > 0 }
 
-// Next returns the first moment of s that is strictly after the given one, in
-// that one's location, or the zero time if there is none.
+// Next returns the first time of s that is strictly after the given time, in
+// the same location, or the zero time if there is none.
 func (s Schedule) Next(after time.Time) time.Time {
 	switch {
 	case s.IsInterval():
@@ -40,28 +40,36 @@ func (s Schedule) Next(after time.Time) time.Time {
 	case s.clock == nil:
 		return time.Time{}
 	}
-	for from, era := after.UTC(), eraAt(after, s.zone); ; {
-		reading := from.Add(era.offset)
-		if shown := era.start.Add(era.offsetBefore - 1); !s.everyHour && shown.After(reading) {
-			reading = shown // the clock went back, and has been this far already
+	// Search one period of constant UTC offset after another.
+	from := after.UTC()
+	period := zonePeriodAt(after, s.zone)
+	for {
+		wall := from.Add(period.offset)
+		lastShown := period.start.Add(period.offsetBefore - 1)
+		if !s.everyHour && lastShown.After(wall) {
+			wall = lastShown // the clock was set back, and has already shown the times up to here
 		}
-		if reading = s.nextReading(reading); reading.IsZero() {
+		wall = s.nextWallTime(wall)
+		if wall.IsZero() {
 			return time.Time{}
 		}
-		if at := reading.Add(-era.offset); era.end.IsZero() || at.Before(era.end) {
+		at := wall.Add(-period.offset)
+		if period.end.IsZero() || at.Before(period.end) {
 			return at.In(after.Location())
 		}
-		jump := era.end
-		from, era = jump.Add(-1), eraAt(jump, s.zone)
-		if skipped := reading.Before(jump.Add(era.offset)); skipped && !s.everyHour {
+		jump := period.end
+		from = jump.Add(-1)
+		period = zonePeriodAt(jump, s.zone)
+		skipped := wall.Before(jump.Add(period.offset))
+		if skipped && !s.everyHour {
 			return jump.In(after.Location())
 		}
 	}
 }
 
-// nextReading returns the first clock reading after the given one that matches.
-func (s Schedule) nextReading(after time.Time) time.Time {
-	// From a minute's last second the library need not walk through the others.
+// nextWallTime returns the first matching wall-clock time after the given one.
+func (s Schedule) nextWallTime(after time.Time) time.Time {
+	// Start at the last second of the minute, so that the library does not step through the others.
 	after = after.Truncate(time.Minute).Add(59 * time.Second)
 	if next := s.clock.Next(after); !next.IsZero() {
 		return next
@@ -70,20 +78,20 @@ func (s Schedule) nextReading(after time.Time) time.Time {
 	return s.clock.Next(after.AddDate(4, 0, 0))
 }
 
-// An era is a stretch of time in which a zone keeps one offset from UTC.
-type era struct {
-	// start and end are in UTC, and zero where the era is unbounded.
+// A zonePeriod is a period in which a zone has one offset from UTC.
+type zonePeriod struct {
+	// start and end are in UTC. Each is zero if the period has no such bound.
 	start, end           time.Time
 	offset, offsetBefore time.Duration
 }
 
-func eraAt(t time.Time, zone *time.Location) era {
+func zonePeriodAt(t time.Time, zone *time.Location) zonePeriod {
 	start, end := t.In(zone).ZoneBounds()
 	if !end.IsZero() && !end.After(t) {
-		// Past a zone's listed changes, Go ends an era after the 365th day, in leap years too.
+		// After a zone's last listed change, Go ends a period after the 365th day, even in a leap year.
 		end = end.Add(24 * time.Hour)
 	}
-	return era{start.UTC(), end.UTC(), offsetAt(t, zone), offsetAt(start.Add(-1), zone)}
+	return zonePeriod{start.UTC(), end.UTC(), offsetAt(t, zone), offsetAt(start.Add(-1), zone)}
 }
 
 func offsetAt(t time.Time, zone *time.Location) time.Duration {

@@ -2,8 +2,8 @@ package schedule
 
 import "time"
 
-// A Window is a stretch of time that recurs. It is open from each moment of
-// Start until, but not at, For later. For is elapsed time, whatever the clocks do.
+// A Window is a recurring period of time. It opens at each time of Start, and closes
+// exactly For later. For is elapsed time, so clock changes do not affect it.
 type Window struct {
 	Start Schedule
 	For   time.Duration
@@ -23,8 +23,8 @@ func (w Window) At(now time.Time) (open bool, change time.Time) {
 	return true, w.Start.latest(first, now).Add(w.For)
 }
 
-// latest returns the last moment of s that is not after limit, given one such
-// moment. It halves the distance, since a schedule can only be asked forwards.
+// latest returns the last time of s that is not after limit, given one such time.
+// It is a binary search, because a schedule can only give its next time and not its previous one.
 func (s Schedule) latest(known, limit time.Time) time.Time {
 	for {
 		next := s.Next(known)
@@ -32,24 +32,26 @@ func (s Schedule) latest(known, limit time.Time) time.Time {
 			return known
 		}
 		middle := next.Add(limit.Sub(next) / 2)
-		if later := s.Next(middle); later.IsZero() || later.After(limit) {
-			known, limit = next, middle
+		later := s.Next(middle)
+		if later.IsZero() || later.After(limit) {
+			known = next
+			limit = middle
 		} else {
 			known = later
 		}
 	}
 }
 
-// OpenUntil gives up on a run of more openings than maxOpenings, which is a
-// little above a day of minutes, or that lasts beyond horizon.
+// OpenUntil stops searching after maxOpenings openings, which is a little
+// more than one for each minute of a day, or when it has searched past horizon.
 const (
 	maxOpenings = 1500
 	horizon     = 10 * 366 * 24 * time.Hour
 )
 
-// OpenUntil reports whether any of the windows is open, and when the run of
-// openings that overlap or abut ends. until is zero if none is open, or if no
-// end is in sight.
+// OpenUntil reports whether any of the windows is open, and when the series of
+// overlapping or adjacent openings ends. until is zero if no window is open, or if
+// the search found no end.
 func OpenUntil(now time.Time, windows ...Window) (until time.Time, open bool) {
 	until = now
 	for range maxOpenings {

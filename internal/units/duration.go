@@ -38,7 +38,8 @@ func ParseDuration(text string) (time.Duration, error) {
 	if number, rest := cutNumber(text); number != nil && rest == "" && number.Sign() == 0 {
 		return 0, nil
 	}
-	units, total := durationUnits(), new(big.Rat)
+	units := durationUnits()
+	total := new(big.Rat)
 	for {
 		number, rest := cutNumber(text)
 		if number == nil {
@@ -55,14 +56,14 @@ func ParseDuration(text string) (time.Duration, error) {
 		}
 		total.Add(total, number.Mul(number, big.NewRat(int64(units[i].length), 1)))
 		if text == "" {
-			nanoseconds, err := whole(total)
+			nanoseconds, err := floorToInt64(total)
 			return time.Duration(nanoseconds), err
 		}
 	}
 }
 
 // FormatDuration writes d exactly, without its zero parts: 1h30m, 30d, 0s.
-// ParseDuration reads back whatever is not negative.
+// ParseDuration can read the result unless d is negative.
 func FormatDuration(d time.Duration) string {
 	if d == 0 {
 		return "0s"

@@ -8,7 +8,7 @@ import (
 	"github.com/sluice-engine/sluice/internal/units"
 )
 
-func FuzzADurationComesBackAndMeansWhatItDoesInGo(f *testing.F) {
+func FuzzDurationRoundTripsAndAgreesWithGo(f *testing.F) {
 	for _, seed := range []string{"", "0", "250ms", "1.5s", "1h30m", "30d", "010s", ".5µs", "1..s", "-1s", "106751d23h47m16s854775807ns", "106752d"} {
 		f.Add(seed)
 	}
@@ -27,7 +27,7 @@ func FuzzADurationComesBackAndMeansWhatItDoesInGo(f *testing.F) {
 	})
 }
 
-func FuzzASizeComesBackInEitherCase(f *testing.F) {
+func FuzzSizeRoundTripsInEitherCase(f *testing.F) {
 	for _, seed := range []string{"", "0", "512KB", "1.5mb", " 20 MiB", "1.5", "1,5MB", "010", "-1", "9223372036854775807", "8388608TB"} {
 		f.Add(seed)
 	}

@@ -37,9 +37,10 @@ func ParseSize(text string) (devices.Size, error) {
 		name = "B"
 	}
 	for _, unit := range sizeUnits() {
-		matches := name == unit.name || unit.size > 1 && name == unit.name[:1]+"IB"
-		if matches && (unit.size > 1 || number.IsInt()) {
-			size, err := whole(number.Mul(number, big.NewRat(int64(unit.size), 1)))
+		isBytes := unit.size == 1
+		matches := name == unit.name || (!isBytes && name == unit.name[:1]+"IB")
+		if matches && (!isBytes || number.IsInt()) {
+			size, err := floorToInt64(number.Mul(number, big.NewRat(int64(unit.size), 1)))
 			return devices.Size(size), err
 		}
 	}
@@ -47,7 +48,7 @@ func ParseSize(text string) (devices.Size, error) {
 }
 
 // FormatSize writes size exactly, in the largest unit that divides it: 20MB,
-// 1536KB, 0B. ParseSize reads back whatever is not negative.
+// 1536KB, 0B. ParseSize can read the result unless size is negative.
 func FormatSize(size devices.Size) string {
 	for _, unit := range sizeUnits() {
 		if size != 0 && size%unit.size == 0 {

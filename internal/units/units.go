@@ -1,6 +1,6 @@
-// Package units reads and writes durations and sizes as channel files and
-// flags spell them. Its errors say what to write and do not repeat the input,
-// which the caller may have to keep secret.
+// Package units parses and formats durations and sizes as they are written in channel
+// files and flags. The errors for those say what to write, and do not quote the input,
+// which may be a secret.
 package units
 
 import (
@@ -25,8 +25,8 @@ func cutNumber(text string) (number *big.Rat, rest string) {
 	return number, rest
 }
 
-// whole rounds n down.
-func whole(n *big.Rat) (int64, error) {
+// floorToInt64 rounds n down.
+func floorToInt64(n *big.Rat) (int64, error) {
 	rounded := new(big.Int).Quo(n.Num(), n.Denom())
 	if !rounded.IsInt64() {
 		return 0, errTooLarge

@@ -9,7 +9,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/sluice-engine/sluice/devices"
-	"github.com/sluice-engine/sluice/internal/proptest"
+	"github.com/sluice-engine/sluice/internal/testkit/proptest"
 	"github.com/sluice-engine/sluice/internal/units"
 )
 

@@ -1,8 +1,9 @@
-// Package wake tells a goroutine that there is something to look at.
+// Package wake wakes a goroutine that waits on a channel.
 package wake
 
-// Nudge wakes whoever waits on c, or else the next to wait. It never blocks. c has room for one.
-func Nudge(c chan<- struct{}) {
+// Signal wakes the goroutine that waits on c or, if none does, the next one that waits.
+// It never blocks. c must have a buffer of one.
+func Signal(c chan<- struct{}) {
 	select {
 	case c <- struct{}{}:
 	default:

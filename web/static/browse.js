@@ -1,21 +1,21 @@
-// A queue's list: the box that ticks every row, and a search that goes on step by step.
+// A queue's list: the checkbox that selects every row, and a search that continues step by step.
 
-const ticks = () => /** @type {HTMLInputElement[]} */ ([...document.querySelectorAll("#rows [name=id]")]);
+const checkboxes = () => /** @type {HTMLInputElement[]} */ ([...document.querySelectorAll("#rows [name=id]")]);
 
-function showTicks() {
+function updateSelectAll() {
   const all = document.getElementById("tick-all");
   if (!(all instanceof HTMLInputElement)) return;
-  const ticked = ticks().filter((box) => box.checked).length;
-  all.checked = ticked > 0 && ticked === ticks().length;
-  all.indeterminate = ticked > 0 && !all.checked;
+  const selected = checkboxes().filter((box) => box.checked).length;
+  all.checked = selected > 0 && selected === checkboxes().length;
+  all.indeterminate = selected > 0 && !all.checked;
 }
 
-// This captures, so that whoever else hears the change finds the rows ticked.
+// This runs in the capture phase, so that other listeners see the rows already selected.
 addEventListener("change", ({ target }) => {
   if (target instanceof HTMLInputElement && target.id === "tick-all") {
-    for (const box of ticks()) box.checked = target.checked;
+    for (const box of checkboxes()) box.checked = target.checked;
   }
-  showTicks();
+  updateSelectAll();
 }, { capture: true });
 
 /**
@@ -23,30 +23,30 @@ addEventListener("change", ({ target }) => {
  * @param {string} selector
  * @param {ParentNode} [within]
  */
-const part = (selector, within = document) => /** @type {HTMLElement} */ (within.querySelector(selector));
+const element = (selector, within = document) => /** @type {HTMLElement} */ (within.querySelector(selector));
 
 /**
  * Adds what one more step found to the page.
  * @param {HTMLElement} progress
  * @param {Document} step
  */
-function absorb(progress, step) {
+function appendStep(progress, step) {
   const backward = progress.hasAttribute("data-backward");
-  const list = part("#rows tbody");
+  const list = element("#rows tbody");
   list[backward ? "prepend" : "append"](...step.querySelectorAll("#rows tbody tr"));
-  part("#rows").hidden = list.childElementCount === 0;
-  showTicks();
-  part("#search-report").replaceWith(part("#search-report", step));
+  element("#rows").hidden = list.childElementCount === 0;
+  updateSelectAll();
+  element("#search-report").replaceWith(element("#search-report", step));
 
-  const onward = `#pager [rel=${backward ? "prev" : "next"}]`;
-  const href = step.querySelector(onward)?.getAttribute("href");
-  if (href) part(onward).setAttribute("href", href);
-  else part(onward).remove();
-  progress.dataset.unfinished = part("#progress", step).dataset.unfinished ?? "";
+  const nextLink = `#pager [rel=${backward ? "prev" : "next"}]`;
+  const href = step.querySelector(nextLink)?.getAttribute("href");
+  if (href) element(nextLink).setAttribute("href", href);
+  else element(nextLink).remove();
+  progress.dataset.unfinished = element("#progress", step).dataset.unfinished ?? "";
 }
 
 /**
- * Takes steps until the page is full, the queue ends or signal says to stop. It returns a few words on how it ended.
+ * Fetches steps until the page is full, the queue ends or signal aborts. It returns a short status text.
  * @param {HTMLElement} progress
  * @param {AbortSignal} signal
  */
@@ -57,18 +57,20 @@ async function search(progress, signal) {
       if (response.type === "opaqueredirect") return "Stopped, as you are signed out.";
       const step = new DOMParser().parseFromString(await response.text(), "text/html");
       if (!response.ok) return `Stopped. ${step.getElementById("problem")?.textContent ?? `The server answered ${response.status}.`}`;
-      absorb(progress, step);
+      appendStep(progress, step);
     }
   } catch {
     return signal.aborted ? "Cancelled." : "Stopped, as the server cannot be reached.";
   }
-  if (part("#rows").hidden) part("#none").hidden = false;
+  if (element("#rows").hidden) element("#none").hidden = false;
   return "";
 }
 
 /** @param {HTMLElement} progress */
 async function run(progress) {
-  const button = part("button", progress), bar = part("progress", progress), state = part("#search-state");
+  const button = element("button", progress);
+  const bar = element("progress", progress);
+  const state = element("#search-state");
   const cancel = new AbortController();
   Object.assign(button, { hidden: false, textContent: "Cancel the search", onclick: () => cancel.abort() });
   bar.hidden = false;

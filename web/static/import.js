@@ -1,4 +1,4 @@
-// Shows that a file is on its way, since the next page comes only when all of it is stored.
+// Shows that a file is being uploaded, because the next page comes only when all of it is stored.
 
 const form = /** @type {HTMLFormElement} */ (document.getElementById("import"));
 

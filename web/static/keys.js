@@ -1,7 +1,7 @@
-// Shortcuts: / goes to the search box, j and k walk a list, x ticks a row, and a click anywhere on a row opens it.
+// Shortcuts: / goes to the search box, j and k move through a list, x selects a row, and a click anywhere on a row opens it.
 
 /** @param {number} by */
-function walk(by) {
+function moveFocus(by) {
   const links = /** @type {HTMLElement[]} */ ([...document.querySelectorAll(".row-link")]);
   const at = links.findIndex((link) => (link.closest("tr") ?? link).contains(document.activeElement));
   links[Math.max(0, at + by)]?.focus();
@@ -19,10 +19,10 @@ addEventListener("keydown", (event) => {
       break;
     }
     case "j":
-      walk(1);
+      moveFocus(1);
       break;
     case "k":
-      walk(-1);
+      moveFocus(-1);
       break;
     case "x":
       document.activeElement?.closest("tr")?.querySelector("input")?.click();

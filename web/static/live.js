@@ -1,25 +1,25 @@
 // Keeps a page live: it fetches the page's own address again, as often as
-// <main data-refresh> says, and changes only what differs. The server stays the
-// one place that draws anything.
+// <main data-refresh> says, and changes only what differs. The server is the
+// only place that renders HTML.
 
-const patience = 10_000;
+const fetchTimeout = 10_000;
 const retryWait = 3000;
 // A list stays as it is for this long after the pointer last moved over it.
-const aimTime = 3000;
+const pointerGrace = 3000;
 
 const main = /** @type {HTMLElement} */ (document.querySelector("main"));
-const pulse = /** @type {HTMLElement} */ (document.getElementById("pulse"));
+const indicator = /** @type {HTMLElement} */ (document.getElementById("live-status"));
 const outage = /** @type {HTMLElement} */ (document.getElementById("outage"));
 
-let aimedAt = -Infinity;
+let pointerMovedAt = -Infinity;
 
 /**
- * Reports whether node is a list whose rows must not move, since the reader has ticked some or is about to pick one.
+ * Reports whether node is a list whose rows must not move, because the reader has selected some or is about to click one.
  * @param {Element} node
  */
 function isSteady(node) {
   return node.hasAttribute("data-steady") &&
-    (performance.now() - aimedAt < aimTime || node.querySelector(":focus-visible, [type=checkbox]:checked") !== null);
+    (performance.now() - pointerMovedAt < pointerGrace || node.querySelector(":focus-visible, [type=checkbox]:checked") !== null);
 }
 
 /**
@@ -46,7 +46,7 @@ function identity(node) {
 }
 
 /**
- * Makes old look like fresh, and takes fresh apart.
+ * Updates old to match fresh. It may move nodes out of fresh.
  * @param {Node} old
  * @param {Node} fresh
  */
@@ -72,14 +72,14 @@ function update(old, fresh) {
  */
 function updateChildren(old, fresh) {
   /** @type {Map<string, ChildNode[]>} */
-  const spare = new Map(Array.from(old.childNodes, (child) => [identity(child), []]));
-  for (const child of [...old.childNodes].reverse()) spare.get(identity(child))?.push(child);
+  const unmatched = new Map(Array.from(old.childNodes, (child) => [identity(child), []]));
+  for (const child of [...old.childNodes].reverse()) unmatched.get(identity(child))?.push(child);
   const children = [...fresh.childNodes].map((child) => {
-    const match = spare.get(identity(child))?.pop();
+    const match = unmatched.get(identity(child))?.pop();
     if (match) update(match, child);
     return match ?? child;
   });
-  for (const gone of [...spare.values()].flat()) gone.remove();
+  for (const removed of [...unmatched.values()].flat()) removed.remove();
 
   // A node that is moved loses the focus, so its siblings move around it.
   let next = old.firstChild;
@@ -95,25 +95,25 @@ function updateChildren(old, fresh) {
  * @param {string} hint
  */
 function show(word, tone, hint) {
-  Object.assign(pulse, { hidden: false, textContent: word, className: `dot ${tone}`, title: hint });
-  const trouble = tone === "errored" ? `${hint} What you see may be out of date.` : "";
+  Object.assign(indicator, { hidden: false, textContent: word, className: `dot ${tone}`, title: hint });
+  const warning = tone === "errored" ? `${hint} What you see may be out of date.` : "";
   // An alert is read aloud each time that it is written.
-  if (outage.textContent !== trouble) Object.assign(outage, { hidden: !trouble, textContent: trouble });
+  if (outage.textContent !== warning) Object.assign(outage, { hidden: !warning, textContent: warning });
 }
 
 function showLive() {
   if (isBusy() || [...main.querySelectorAll("[data-steady]")].some(isSteady)) {
-    show("Held", "delayed", "What you are working with stays still until you leave it.");
+    show("Held", "delayed", "The part that you are using is not updated until you leave it.");
   } else {
     show("Live", "running", "This page keeps itself up to date.");
   }
 }
 
-/** Brings the page up to date, and reports whether the server let it. */
+/** Brings the page up to date, and reports whether that succeeded. */
 async function refresh() {
   let response, page;
   try {
-    response = await fetch(location.href, { redirect: "manual", signal: AbortSignal.timeout(patience) });
+    response = await fetch(location.href, { redirect: "manual", signal: AbortSignal.timeout(fetchTimeout) });
     page = new DOMParser().parseFromString(await response.text(), "text/html");
   } catch {
     show("Offline", "errored", "The server cannot be reached.");
@@ -128,7 +128,7 @@ async function refresh() {
     show("Stale", "errored", page.getElementById("problem")?.textContent ?? `The server answered ${response.status}.`);
     return false;
   }
-  // A search that has grown too long to repeat ends the refreshing, and leaves the last whole answer.
+  // A search that has grown too long to repeat stops the refreshing, and the last complete result stays.
   if (fresh.querySelector("[data-unfinished]")) main.dataset.refresh = "";
   else if (!isBusy()) update(main, fresh);
   showLive();
@@ -137,20 +137,22 @@ async function refresh() {
 
 async function follow() {
   showLive();
-  for (let well = true; main.dataset.refresh; well = await refresh()) {
-    await new Promise((wake) => setTimeout(wake, well ? Number(main.dataset.refresh) : retryWait));
+  let succeeded = true;
+  while (main.dataset.refresh) {
+    await new Promise((wake) => setTimeout(wake, succeeded ? Number(main.dataset.refresh) : retryWait));
     while (document.hidden) {
       await new Promise((wake) => document.addEventListener("visibilitychange", wake, { once: true }));
     }
+    succeeded = await refresh();
   }
-  pulse.hidden = true;
+  indicator.hidden = true;
 }
 
 main.addEventListener("pointermove", ({ target }) => {
-  aimedAt = target instanceof Element && target.closest("[data-steady]") ? performance.now() : -Infinity;
+  pointerMovedAt = target instanceof Element && target.closest("[data-steady]") ? performance.now() : -Infinity;
 });
 
-// A page that the Back button restores has forms whose tokens are spent.
+// A page that the Back button restores has forms whose tokens have been used.
 addEventListener("pageshow", (event) => {
   if (event.persisted) location.reload();
 });

@@ -1,7 +1,7 @@
 // Shows the result of a jq expression as it is typed. It asks for the page that
 // the form would lead to, and takes the result and the message from that.
 
-const pause = 200;
+const debounce = 200;
 
 const form = /** @type {HTMLFormElement} */ (document.getElementById("trial"));
 const result = /** @type {HTMLElement} */ (document.getElementById("result"));
@@ -11,7 +11,7 @@ let timer = 0;
 let latest = new AbortController();
 
 /** @param {string} text */
-function complain(text) {
+function showError(text) {
   result.replaceChildren(Object.assign(document.createElement("p"), { className: "remark errored trial-error", textContent: text }));
 }
 
@@ -20,11 +20,12 @@ function complain(text) {
  * @param {Document} page
  */
 function show(response, page) {
-  const [freshResult, freshInput] = [page.getElementById("result"), page.getElementById("input")];
+  const freshResult = page.getElementById("result");
+  const freshInput = page.getElementById("input");
   if (response.type === "opaqueredirect") {
-    complain("You are signed out. Reload the page to sign in.");
+    showError("You are signed out. Reload the page to sign in.");
   } else if (!freshResult || !freshInput) {
-    complain(page.getElementById("problem")?.textContent ?? `The server answered ${response.status}.`);
+    showError(page.getElementById("problem")?.textContent ?? `The server answered ${response.status}.`);
   } else {
     result.replaceChildren(...freshResult.childNodes);
     // A message that stays the same keeps its scroll position.
@@ -34,31 +35,31 @@ function show(response, page) {
 }
 
 /** @param {AbortSignal} signal ends when the form changes, after which this answer is stale */
-async function ask(signal) {
+async function fetchResult(signal) {
   const query = new URLSearchParams([...new FormData(form)].map(([name, value]) => [name, String(value)]));
   try {
     const response = await fetch(`${form.action}?${query}`, { redirect: "manual", signal });
     const text = await response.text();
     if (!signal.aborted) show(response, new DOMParser().parseFromString(text, "text/html"));
   } catch {
-    if (!signal.aborted) complain("The server cannot be reached.");
+    if (!signal.aborted) showError("The server cannot be reached.");
   }
   if (!signal.aborted) result.ariaBusy = "false";
 }
 
 /** @param {number} wait in milliseconds */
-function askAfter(wait) {
+function fetchAfter(wait) {
   clearTimeout(timer);
   latest.abort();
   latest = new AbortController();
   result.ariaBusy = "true";
-  timer = setTimeout(ask, wait, latest.signal);
+  timer = setTimeout(fetchResult, wait, latest.signal);
 }
 
-form.addEventListener("input", () => askAfter(pause));
+form.addEventListener("input", () => fetchAfter(debounce));
 form.addEventListener("submit", (event) => {
   event.preventDefault();
-  askAfter(0);
+  fetchAfter(0);
 });
 
 export {};

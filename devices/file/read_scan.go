@@ -1,0 +1,130 @@
+package file
+
+import (
+	"cmp"
+	"fmt"
+	"io/fs"
+	"os"
+	"slices"
+	"time"
+)
+
+// stallLimit is how long a writer may block files before the device becomes
+// unhealthy.
+const stallLimit = 30 * time.Second
+
+// A seenFile is a file as it was last seen in the watched folder.
+type seenFile struct {
+	fs.FileInfo
+	// arrived is when its name was first seen. changed is when it was first seen
+	// in its current state. busy is when it was last seen to change or to have a
+	// writer. The file's modification time is not used, because it may come from
+	// another clock or be preserved by a copy.
+	arrived, changed, busy time.Time
+	// marker is the name of its marker, if it has one.
+	marker string
+	// reported is true once an errored message says that the file cannot be
+	// moved.
+	reported bool
+}
+
+func unchanged(a, b fs.FileInfo) bool {
+	return a.Size() == b.Size() && a.ModTime().Equal(b.ModTime()) && os.SameFile(a, b)
+}
+
+// scan lists the folder once, and returns the files that can be taken, in
+// order.
+func (r *reader) scan(root *os.Root) (ready []seenFile, err error) {
+	files, err := r.matchingFiles(root)
+	if err != nil {
+		return nil, err
+	}
+	now := time.Now()
+	r.seen = make(map[string]seenFile, len(files))
+	// first is the file that arrived earliest among those that were skipped.
+	var first *seenFile
+	for _, s := range files {
+		writing := r.hasWriter(root, s)
+		if writing {
+			s.busy = now
+		}
+		r.seen[s.Name()] = s
+		complete := !writing && (s.marker != "" || now.Sub(s.busy) >= r.Settle)
+		// A file does not wait for one that arrived after it. Otherwise a steady
+		// flow of new files could block it forever.
+		blocked := r.Order == byName && first != nil && !first.arrived.After(s.arrived)
+		switch {
+		case complete && !blocked:
+			ready = append(ready, s)
+			continue
+		case writing && now.Sub(s.changed) >= stallLimit:
+			r.recordFileErr(fmt.Errorf("%q is open for writing or locked, but has stopped changing; it is taken once its writer closes it", s.Name()))
+		case complete && now.Sub(s.busy) >= r.Settle+stallLimit:
+			r.recordFileErr(fmt.Errorf("%q is still being written, and files with later names wait for it", first.Name()))
+		}
+		if first == nil || s.arrived.Before(first.arrived) {
+			first = &s
+		}
+	}
+	return ready, nil
+}
+
+// matchingFiles returns the files that match the settings, complete or not, in
+// order.
+func (r *reader) matchingFiles(root *os.Root) (files []seenFile, err error) {
+	now := time.Now()
+	names, err := list(root, ".")
+	if err != nil {
+		return nil, err
+	}
+	markers := map[string]string{}
+	for _, name := range names {
+		markers[r.markedBy(name)] = name
+	}
+	for _, name := range names {
+		lacksMarker := r.Marker != "" && markers[name] == ""
+		if !r.wants(name) || lacksMarker {
+			continue
+		}
+		info, err := root.Lstat(name)
+		if err != nil || info.IsDir() {
+			r.recordFileErr(err)
+			continue
+		}
+		s, known := r.seen[name]
+		if !known {
+			s.arrived = now
+		}
+		if !known || !unchanged(s.FileInfo, info) {
+			// Use the current time and not now: the listing may have been slow, and
+			// this state is known only from here on.
+			s.changed = time.Now()
+			s.reported = false
+			s.busy = s.changed
+		}
+		s.FileInfo = info
+		s.marker = markers[name]
+		files = append(files, s)
+	}
+	slices.SortFunc(files, func(a, b seenFile) int { return r.compare(a, b) })
+	return files, nil
+}
+
+func (c ReadConfig) compare(a, b fs.FileInfo) int {
+	if c.Order == byName {
+		return cmp.Compare(a.Name(), b.Name())
+	}
+	return cmp.Or(a.ModTime().Compare(b.ModTime()), cmp.Compare(a.Name(), b.Name()))
+}
+
+// list returns the names in a folder, sorted.
+func list(root *os.Root, folder string) ([]string, error) {
+	f, err := root.OpenFile(folder, readFlags, 0)
+	if err != nil {
+		return nil, err
+	}
+	defer f.Close()
+	names, err := f.Readdirnames(0)
+	slices.Sort(names)
+	return names, err
+}

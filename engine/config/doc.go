@@ -1,0 +1,15 @@
+// Package config turns channel files into validated channels, or into findings
+// that name the file, line and column of each mistake.
+//
+// A [Loader] is the entry point. The work is divided among these types:
+//
+//   - collector finds the files of one load, and checks them against each other.
+//   - channelFile builds one channel, and checks the rules between its devices.
+//   - decoder decodes YAML nodes into structs by their tags, and runs their validators.
+//   - substituter replaces ${…} with variables, secrets and placeholders.
+//   - document parses one file, and finds keys and positions in it.
+//   - reporter collects the findings of one file.
+//
+// Decoding continues after a mistake, so that one run gives all findings. The
+// package starts no goroutines.
+package config

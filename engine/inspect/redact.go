@@ -1,0 +1,196 @@
+package inspect
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+
+	"github.com/sluice-engine/sluice/engine/archive"
+	"github.com/sluice-engine/sluice/engine/errs"
+	"github.com/sluice-engine/sluice/internal/record"
+	"github.com/sluice-engine/sluice/internal/record/account"
+	"github.com/sluice-engine/sluice/internal/record/telemetry"
+	"github.com/sluice-engine/sluice/repository/search"
+)
+
+// A policy decides what a role may see. All redaction by role is in this file.
+//
+// It denies by default, in two ways. A role that it does not know, such as the
+// zero value, is treated as a viewer. And what a viewer gets is built from a
+// list of allowed fields, so a new field stays hidden until it is added here.
+//
+//   - A viewer sees keys, declared fields and states. Bodies, metadata, reasons,
+//     logs and exchanges are content, since any of them may quote a body.
+//   - An operator sees content too, except for the restricted versions of a message.
+//   - An administrator sees everything.
+type policy struct{ role account.Role }
+
+func (p policy) seesContent() bool { return p.role == account.Operator || p.seesRestricted() }
+
+func (p policy) seesRestricted() bool { return p.role == account.Administrator }
+
+// requireContent refuses an operation that would show or search content.
+func (p policy) requireContent(operation string) error {
+	if p.seesContent() {
+		return nil
+	}
+	return errs.New(errs.ErrForbidden, "%s needs the role operator", operation)
+}
+
+// requireVersion refuses an operation on a version of a message, if that version is restricted.
+func (p policy) requireVersion(id int64, restricted bool) error {
+	if !restricted || p.seesRestricted() {
+		return nil
+	}
+	return errs.New(errs.ErrForbidden,
+		"this version of message %d is restricted, because it may hold a secret; it needs the role administrator", id)
+}
+
+// filter keeps a search of bodies away from restricted messages.
+func (p policy) filter(f record.Filter) record.Filter {
+	f.SkipsRestricted = len(f.Contains) > 0 && !p.seesRestricted()
+	return f
+}
+
+// content returns a text that may quote a message, or nothing.
+func (p policy) content(text string) string {
+	if p.seesContent() {
+		return text
+	}
+	return ""
+}
+
+// cause returns the cause of a failure, or a note that says who may see it.
+func (p policy) cause(text string) string {
+	if p.seesContent() {
+		return text
+	}
+	return "the cause is shown to operators"
+}
+
+func (p policy) summary(m record.Summary) record.Summary {
+	if p.seesContent() {
+		return m
+	}
+	return record.Summary{
+		ID: m.ID, QueueID: m.QueueID, Channel: m.Channel, Queue: m.Queue, TraceID: m.TraceID, Parent: m.Parent,
+		Key: m.Key, Sender: m.Sender, SourceID: m.SourceID, Fields: m.Fields, Size: m.Size, ReceivedAt: m.ReceivedAt,
+		State: m.State, Device: m.Device, ResumePoint: m.ResumePoint, Attempts: m.Attempts, TriedAt: m.TriedAt, DueAt: m.DueAt,
+		Cancels: m.Cancels, Doubt: m.Doubt, HoldsKey: m.HoldsKey, Erased: m.Erased,
+		Restricted: m.Restricted, FinalRestricted: m.FinalRestricted,
+	}
+}
+
+// summaries redacts in place, and returns its argument.
+func (p policy) summaries(all []record.Summary) []record.Summary {
+	for i := range all {
+		all[i] = p.summary(all[i])
+	}
+	return all
+}
+
+func (p policy) step(s record.Step) record.Step {
+	switch {
+	case p.seesRestricted():
+		return s
+	case p.seesContent():
+		return s.WithoutRestrictedText()
+	}
+	return record.Step{
+		Kind: s.Kind, Attempt: s.Attempt, Device: s.Device, Outcome: s.Outcome, At: s.At, Took: s.Took, Until: s.Until,
+		Node: s.Node, Version: s.Version, Next: s.Next, Parts: s.Parts, Rewrote: s.Rewrote, GaveUp: s.GaveUp,
+		By: s.By, To: s.To, Continues: s.Continues, Restricted: s.Restricted, Erased: s.Erased, Repeats: s.Repeats, Since: s.Since,
+	}
+}
+
+// message returns a stored message with its history and metadata.
+func (p policy) message(d search.Detail) *Message {
+	m := &Message{
+		Summary:       p.summary(d.Summary),
+		Withheld:      d.Restricted && !p.seesRestricted(),
+		FinalWithheld: d.FinalRestricted && !p.seesRestricted(),
+	}
+	for _, step := range record.Steps(d.History) {
+		if d.Unreviewed && step.Device != "" {
+			step.Restricted = true // it has not been checked for secrets yet
+		}
+		m.History = append(m.History, p.step(step))
+	}
+	if p.seesContent() && !m.Withheld {
+		m.Meta = record.DecodeMeta(d.Meta)
+	}
+	if p.seesContent() && !m.FinalWithheld {
+		m.FinalMeta = record.DecodeMeta(cmp.Or(d.FinalMeta, d.Meta))
+	}
+	return m
+}
+
+// exported leaves the content of a restricted message out of an export, and marks its line.
+func (p policy) exported(r *archive.Record) {
+	if r.Restricted && !p.seesRestricted() {
+		r.Withheld = !r.Erased
+		r.Body = nil
+		r.Meta = nil
+	}
+}
+
+func (p policy) job(j record.Job) record.Job {
+	searchedRestricted := len(j.Filter.Contains) > 0 && !j.Filter.SkipsRestricted
+	if searchedRestricted && !p.seesRestricted() {
+		j.Filter.Contains = []byte("(shown to administrators)")
+	}
+	if j.Tried != nil {
+		j.Tried = new(p.summary(*j.Tried))
+	}
+	if p.seesContent() {
+		return j
+	}
+	j.JobRequest = record.JobRequest{
+		Action: j.Action, FromTop: j.FromTop, Next: j.Next, Erases: j.Erases, Waiting: j.Waiting, To: j.To, ToID: j.ToID,
+		IDs: j.IDs, Filter: filterWithoutContent(j.Filter),
+		AsOf: j.AsOf, Limit: j.Limit, PerSecond: j.PerSecond, Expected: j.Expected, By: j.By,
+	}
+	return j
+}
+
+func filterWithoutContent(f record.Filter) record.Filter {
+	const withheld = "(shown to operators)"
+	shown := record.Filter{
+		State: f.State, Since: f.Since, Until: f.Until, Key: f.Key, Device: f.Device, Fields: f.Fields,
+		SkipsRestricted: f.SkipsRestricted,
+	}
+	if f.Reason != "" {
+		shown.Reason = withheld
+	}
+	if f.Cause != "" {
+		shown.Cause = withheld
+	}
+	if f.Contains != nil {
+		shown.Contains = []byte(withheld)
+	}
+	return shown
+}
+
+// eventFilter keeps a search of the event log away from what the role may not see.
+func (p policy) eventFilter(f telemetry.EventFilter) telemetry.EventFilter {
+	f.SkipsAttributes = !p.seesContent()
+	f.SkipsRestricted = !p.seesRestricted()
+	return f
+}
+
+// plainAttributes are the attributes of events that cannot have content.
+var plainAttributes = []string{
+	"action", "added", "alert_id", "at", "attempts", "build", "by", "changed", "done", "dropped", "ending", "job",
+	"message_id", "queue", "removed", "repeats", "skipped", "trace_id", "unchanged", "varied", "version", "was",
+}
+
+// events redacts in place, and returns its argument.
+func (p policy) events(all []telemetry.Event) []telemetry.Event {
+	if p.seesContent() {
+		return all
+	}
+	for _, event := range all {
+		maps.DeleteFunc(event.Attributes, func(name, _ string) bool { return !slices.Contains(plainAttributes, name) })
+	}
+	return all
+}

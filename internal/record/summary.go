@@ -1,0 +1,67 @@
+package record
+
+import (
+	"time"
+
+	"github.com/sluice-engine/sluice/internal/doubt"
+)
+
+// A Summary is a stored message without its bodies, metadata and history.
+type Summary struct {
+	ID             int64
+	QueueID        QueueID
+	Channel, Queue string
+	TraceID        [16]byte
+	// Parent is the message that handed this one over, or 0.
+	Parent int64
+	Key    string
+	// Sender has the current name of a source device, and not its ID.
+	Sender     Sender
+	SourceID   string
+	Fields     map[string]string
+	Size       int32
+	ReceivedAt time.Time
+	State      State
+	// Device is where the message resumes or ended, and Reason is why.
+	Device, Reason string
+	// ResumePoint is what is stored for Device: its ID, or a resume point that is not a device.
+	ResumePoint string
+	Attempts    int32
+	// TriedAt is the end of the last attempt, and DueAt the earliest time of the next. Either may be zero.
+	TriedAt, DueAt time.Time
+	// Cancels and Doubt are as in [Progress], for a message that waits.
+	Cancels int32
+	Doubt   *doubt.Record
+	// HoldsKey says that the message is an error that holds its key.
+	HoldsKey bool
+	// Erased says that the body is no longer stored.
+	Erased bool
+	// Restricted says that only administrators may read the message as it was received,
+	// and FinalRestricted as it left or will resume. The first implies the second.
+	Restricted, FinalRestricted bool
+}
+
+// IsSourceFault reports whether the message only reports something that its
+// source could not read, such as a file that is too large. It never had a body.
+func (s Summary) IsSourceFault() bool {
+	return s.Erased && s.Size == 0 && s.Sender != Direct && s.Device == string(s.Sender)
+}
+
+// CopyOf returns the message of which this one is an edited copy, or 0.
+func (s Summary) CopyOf() int64 {
+	if s.Sender != EditedCopy {
+		return 0
+	}
+	return s.Parent
+}
+
+// WaitsForPartner reports whether the message waits after an outage or a doubtful failure.
+func (s Summary) WaitsForPartner() bool {
+	if s.State != Queued || s.Doubt == nil || s.Doubt.Since.IsZero() {
+		return false
+	}
+	return s.Doubt.Doubtful || s.Cancels > 0
+}
+
+// IsRetrying reports whether the message has been tried, and keeps its position for another attempt.
+func (s Summary) IsRetrying() bool { return s.State == Queued && !s.DueAt.IsZero() }

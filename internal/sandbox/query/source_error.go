@@ -1,0 +1,85 @@
+package query
+
+import (
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+	"sort"
+	"strconv"
+
+	"github.com/itchyny/gojq"
+)
+
+// A SourceError is an error at a known position in a program or a template.
+type SourceError struct {
+	error
+	// Offset is the position in the source, in bytes.
+	Offset int
+}
+
+func (m *SourceError) Unwrap() error { return m.error }
+
+// mapErrorOffset converts the offset of a [SourceError] in the program that begins at start to an
+// offset in s. The two differ because substituted values are escaped in the program.
+func (s *Source) mapErrorOffset(err error, start int) error {
+	m, ok := errors.AsType[*SourceError](err)
+	if !ok {
+		return err
+	}
+	m.Offset = start + sort.Search(len(s.text)-start, func(n int) bool {
+		end := start + n + 1
+		prefix := *s
+		prefix.text = s.text[:end]
+		prefix.filled = s.filled[:end]
+		program, _ := prefix.scanProgram(start, false)
+		return len(program) > m.Offset
+	})
+	return err
+}
+
+var (
+	undefinedPattern = regexp.MustCompile(`^(?:function|variable) not defined: ([^/]+)(?:/(\d+))?$`)
+	wordPattern      = regexp.MustCompile(`[.$]?\w+`)
+)
+
+// explainUndefined adds a position and a suggestion to the compiler's error about an unknown name.
+func explainUndefined(source, language string, err error) error {
+	match := undefinedPattern.FindStringSubmatch(err.Error())
+	if match == nil {
+		return err
+	}
+	name := match[1]
+	arity, _ := strconv.Atoi(match[2]) // a variable has none
+	switch {
+	case isVariable(name) && language == languageReplyJQ:
+		err = fmt.Errorf("%w; there are $status, $headers, $body, $meta, $key, $id, $attempt and $idempotency_key", err)
+	case isVariable(name):
+		err = fmt.Errorf("%w; there are $body, $meta, $key, $id, $attempt and $idempotency_key", err)
+	case arity == 0:
+		err = fmt.Errorf("%w; if it is a field write .%s, and if it is text %[2]q", err, name)
+	}
+	return atCall(source, name, err, func(args []*gojq.Query) bool { return len(args) == arity })
+}
+
+// atCall gives err the position of the first call of name whose arguments satisfy fits. gojq's tree has
+// no positions, so each occurrence of name is renamed in turn, and the program is parsed again to find the call.
+func atCall(source, name string, err error, fits func(args []*gojq.Query) bool) error {
+	const mark, maxMentions = "__here", 16
+	isMarkedCall := func(f *gojq.Func) bool { return f.Name == name+mark && fits(f.Args) }
+	tried := 0
+	for _, at := range wordPattern.FindAllStringIndex(source, -1) {
+		if source[at[0]:at[1]] != name {
+			continue
+		}
+		tree, parseErr := gojq.Parse(source[:at[1]] + mark + source[at[1]:])
+		if parseErr == nil && slices.ContainsFunc(summarize(tree).calls, isMarkedCall) {
+			return &SourceError{err, at[0]}
+		}
+		tried++
+		if tried == maxMentions {
+			break
+		}
+	}
+	return err
+}

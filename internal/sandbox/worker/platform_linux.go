@@ -1,0 +1,31 @@
+package worker
+
+import (
+	"os"
+	"runtime/debug"
+	"slices"
+	"syscall"
+
+	"github.com/sluice-engine/sluice/devices"
+)
+
+// executable is the running program, even after an upgrade has replaced its file.
+func executable() (string, error) { return "/proc/self/exe", nil }
+
+// setKernelLimits adds kernel limits, because the guard can be late. If the system refuses them, only the guard applies.
+func setKernelLimits(limit devices.Size) {
+	// If memory runs out anyway, the kernel should kill a worker and not the node.
+	_ = os.WriteFile("/proc/self/oom_score_adj", []byte("1000"), 0)
+
+	info, ok := debug.ReadBuildInfo()
+	if !ok || slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
+		return // the race detector maps several times the memory that it watches
+	}
+	var data syscall.Rlimit
+	if syscall.Getrlimit(syscall.RLIMIT_DATA, &data) != nil {
+		return
+	}
+	// The kernel also counts the threads' stacks, and address space that the heap has released.
+	data.Cur = min(data.Cur, uint64(limit+limit/2+192*devices.MB))
+	_ = syscall.Setrlimit(syscall.RLIMIT_DATA, &data)
+}

@@ -1,0 +1,2 @@
+// Package fragment has the pieces of SQL and the constants that several packages of the repository share.
+package fragment

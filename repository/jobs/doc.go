@@ -1,0 +1,6 @@
+// Package jobs stores operators' bulk actions, and runs each in steps that any node can take.
+//
+// A node calls [Claim] for a job and [NextStep] for its next messages. For a requeue, shelve or purge it then
+// calls [RunStep]. For a copy or a move it calls [ReadForCopy] or [ReadForMove], and then [StoreCopies].
+// A step commits together with the job's cursor, so no step is done twice.
+package jobs

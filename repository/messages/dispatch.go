@@ -1,0 +1,161 @@
+package messages
+
+import (
+	"context"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/sluice-engine/sluice/internal/record"
+	"github.com/sluice-engine/sluice/repository"
+	"github.com/sluice-engine/sluice/repository/internal/fragment"
+	"github.com/sluice-engine/sluice/repository/internal/pg"
+)
+
+// A Range selects the next waiting messages of a queue, in order of id.
+type Range struct {
+	// After is the id to read on from, and Limit is the most rows to read.
+	After int64
+	Limit int
+	// Key, unless it is empty, selects only the messages of that key.
+	Key string
+	// SkipHeld leaves out the messages that wait behind a hold, and SkipPaused those of a paused key.
+	SkipHeld, SkipPaused bool
+	// Horizon, unless it is zero, leaves out each message whose retry is beyond it, and the later messages of its key.
+	Horizon Horizon
+}
+
+// args returns the arguments $3 to $7 of a statement that reads the range.
+func (r Range) args() []any {
+	return []any{r.Limit, r.SkipHeld, r.SkipPaused, pg.NullTime(r.Horizon.At), r.Horizon.ID}
+}
+
+// A Page is the result of reading a [Range]. All of it comes from one snapshot.
+type Page struct {
+	// Refs are the messages that are free to run.
+	Refs []record.Ref
+	// Through is the id up to which the range has been read.
+	Through int64
+	// More says that the read reached its limit, so more messages may follow.
+	More bool
+	// Blocked says that some messages were left out because of a hold, a paused key or the horizon.
+	Blocked bool
+	// Revision is the queue's revision: see [ControlState].
+	Revision int64
+}
+
+// refColumns are the columns of pending that make a [record.Ref].
+const refColumns = `id, turn, size, meta_size, key, order_rule, due_at,
+	coalesce(octet_length(body), 0) + coalesce(octet_length(meta), 0) + octet_length(history) AS extra`
+
+// stoppedSQL is true if the message p of the queue $1 must be left out of a [Range]. That is so if it waits behind a
+// hold (checked if $4), has a paused key (checked if $5), or is beyond the horizon $6, $7.
+const stoppedSQL = `coalesce(p.key <> '' AND (
+	$4 AND (SELECT min(id + 0) FROM sluice.outcome WHERE queue_id = $1 AND held_key = p.key) < p.id OR
+	$5 AND (SELECT true FROM sluice.paused_key WHERE queue_id = $1 AND key = p.key)) OR ` + beyondHorizonSQL + `, false)`
+
+// readHead is the part that [readSQL] and [readKeySQL] share. Each row begins with the queue's revision and its
+// highest id. If no message matches, the outer join still gives one row, with the message id 0.
+const readHead = `
+	SELECT q.revision, coalesce(` + lastIDSQL + `, 0),
+	       coalesce(p.id, 0), coalesce(p.turn, 0), coalesce(p.size, 0), coalesce(p.meta_size, 0), coalesce(p.extra, 0),
+	       coalesce(p.key, ''), coalesce(p.order_rule, 0), p.due_at,
+	       coalesce(p.untouched AND p.extra = 0, false), coalesce(p.delayed, false), ` + stoppedSQL + `
+	FROM sluice.queue q LEFT JOIN LATERAL (
+		SELECT ` + refColumns + `, delayed,
+		       turn = 0 AND attempts = 0 AND resends = 0 AND device = '' AND body IS NULL AND due_at IS NULL AS untouched
+		FROM sluice.pending WHERE queue_id = $1 AND `
+
+const (
+	// readSQL reads up to $3 queued messages of the queue $1 after the id $2. $4 to $7 are those of [stoppedSQL].
+	readSQL = readHead + `NOT delayed AND id > $2 ORDER BY id LIMIT $3) p ON true WHERE q.id = $1`
+	// readKeySQL is readSQL for the key $8. It also gives delayed messages, which [Read] skips. It compares the key as
+	// a range and not with =, so that only the index on keys can give the order.
+	readKeySQL = readHead + `key <> '' AND (key, id) > ($8, $2) AND key <= $8 ORDER BY key, id LIMIT $3) p ON true WHERE q.id = $1`
+)
+
+// Read returns the next page of a range, without bodies.
+func Read(ctx context.Context, db *repository.DB, queue record.QueueID, r Range) (page Page, err error) {
+	sql := readSQL
+	args := append([]any{int32(queue), r.After}, r.args()...)
+	if r.Key != "" {
+		sql = readKeySQL
+		args = append(args, r.Key)
+	}
+	var batch pgx.Batch
+	batch.Queue(sql, args...).Query(func(rows pgx.Rows) error {
+		var ref record.Ref
+		var due *time.Time
+		var delayed, stopped bool
+		targets := []any{
+			&page.Revision, &page.Through, &ref.ID, &ref.Version, &ref.Size, &ref.MetaSize, &ref.ProgressSize,
+			&ref.Key, &ref.OrderRule, &due, &ref.Untouched, &delayed, &stopped,
+		}
+		tag, err := pgx.ForEachRow(rows, targets, func() error {
+			page.Blocked = page.Blocked || stopped
+			ref.DueAt = pg.TimeOrZero(due)
+			if ref.ID != 0 && !delayed && !stopped {
+				page.Refs = append(page.Refs, ref)
+			}
+			return nil
+		})
+		page.More = ref.ID != 0 && tag.RowsAffected() == int64(r.Limit)
+		if page.More {
+			page.Through = ref.ID
+		}
+		return err
+	})
+	err = db.Send(ctx, &batch)
+	return page, err
+}
+
+// QueueDueMessages changes up to r.Limit delayed messages that are due at now to queued. It returns those that r does not
+// leave out, and the time when the next delayed message is due, or zero. It fails with [repository.ErrNotOwner] if the
+// lease has ended.
+func QueueDueMessages(
+	ctx context.Context, db *repository.DB, lease repository.Lease, now time.Time, r Range,
+) (refs []record.Ref, next time.Time, err error) {
+	var batch pgx.Batch
+	batch.Queue(`SELECT `+fragment.FenceSQL, int32(lease.Queue), lease.Epoch)
+	batch.Queue(`
+		WITH due AS (
+			UPDATE sluice.pending SET delayed = false, due_at = NULL WHERE ctid = ANY (ARRAY(
+				SELECT ctid FROM sluice.pending WHERE queue_id = $1 AND delayed AND due_at <= $2 ORDER BY due_at, id LIMIT $3))
+			RETURNING `+refColumns+`),
+		tally AS (
+			INSERT INTO sluice.tally (queue_id, queued, delayed) SELECT $1, count(*), -count(*) FROM due HAVING count(*) > 0)
+		SELECT id, turn, size, meta_size, extra, key, order_rule FROM due p WHERE NOT `+stoppedSQL+` ORDER BY id`,
+		append([]any{int32(lease.Queue), now}, r.args()...)...,
+	).Query(func(rows pgx.Rows) (err error) {
+		refs, err = pgx.CollectRows(rows, func(row pgx.CollectableRow) (ref record.Ref, err error) {
+			err = row.Scan(&ref.ID, &ref.Version, &ref.Size, &ref.MetaSize, &ref.ProgressSize, &ref.Key, &ref.OrderRule)
+			return ref, err
+		})
+		return err
+	})
+	var due *time.Time
+	batch.Queue(`SELECT `+nextDueSQL, int32(lease.Queue)).
+		QueryRow(func(row pgx.Row) error { return row.Scan(&due) })
+	err = db.Send(ctx, &batch)
+	return refs, pg.TimeOrZero(due), repository.TranslateError(err)
+}
+
+// Oldest returns the first queued or delayed messages after an id, without their bodies and metadata.
+func Oldest(ctx context.Context, db *repository.DB, queue record.QueueID, after int64, limit int) (oldest []*record.Message, err error) {
+	var batch pgx.Batch
+	batch.Queue(`
+		SELECT id, turn, size, key, CASE WHEN delayed THEN 'delayed' ELSE 'queued' END, since, attempts, resends, history
+		FROM ((SELECT * FROM sluice.pending WHERE queue_id = $1 AND NOT delayed AND id > $2 ORDER BY id LIMIT $3)
+		      UNION ALL
+		      (SELECT * FROM sluice.pending WHERE queue_id = $1 AND delayed AND id > $2 ORDER BY id LIMIT $3)) p
+		ORDER BY id LIMIT $3`, int32(queue), after, limit,
+	).Query(func(rows pgx.Rows) (err error) {
+		oldest, err = pgx.CollectRows(rows, func(row pgx.CollectableRow) (*record.Message, error) {
+			m := new(record.Message)
+			return m, row.Scan(&m.ID, &m.Version, &m.Size, &m.Key, &m.State, &m.QueuedAt, &m.Attempts, &m.Requeues, &m.History)
+		})
+		return err
+	})
+	err = db.Send(ctx, &batch)
+	return oldest, err
+}

@@ -1,0 +1,41 @@
+package messages
+
+import (
+	"context"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/sluice-engine/sluice/internal/record"
+	"github.com/sluice-engine/sluice/repository"
+)
+
+// otherKeysSQL is true if the key of the row r, in the queue q, comes from a different order_by than that of the rule
+// $3. The rule 1 is [record.Unlabelled], 0 is [record.FirstRule], and the lowest bit of a rule is not part of its
+// order_by.
+const otherKeysSQL = `r.order_rule <> 1 AND coalesce(nullif(r.order_rule, 0), q.first_order_rule) >> 1 <> $3::int >> 1`
+
+// FirstWithOtherKeys returns the id of the first message, before the given id, whose key comes from a different
+// order_by than that of the rule. It considers queued messages and errors that hold their keys. It returns 0 if there
+// is none.
+func FirstWithOtherKeys(
+	ctx context.Context, db *repository.DB, queue record.QueueID, before int64, rule record.OrderRule,
+) (id int64, err error) {
+	var batch pgx.Batch
+	batch.Queue(`
+		SELECT coalesce(least(
+			(SELECT id FROM sluice.pending r WHERE queue_id = $1 AND NOT delayed AND id < $2 AND `+otherKeysSQL+` ORDER BY id LIMIT 1),
+			(SELECT min(o.id + 0) FROM sluice.outcome o,
+			LATERAL (SELECT order_rule FROM sluice.message WHERE queue_id = $1 AND id = o.id OFFSET 0) r
+			 WHERE o.queue_id = $1 AND o.held_key IS NOT NULL AND o.id + 0 < $2 AND `+otherKeysSQL+`)), 0)
+		FROM sluice.queue q WHERE q.id = $1`, int32(queue), before, int32(rule),
+	).QueryRow(func(row pgx.Row) error { return row.Scan(&id) })
+	err = db.Send(ctx, &batch)
+	return id, err
+}
+
+// SetFirstRule stores the rule that [record.FirstRule] means in a queue, unless one is already stored.
+func SetFirstRule(ctx context.Context, db *repository.DB, queue record.QueueID, rule record.OrderRule) error {
+	var batch pgx.Batch
+	batch.Queue(`UPDATE sluice.queue SET first_order_rule = $2 WHERE id = $1 AND first_order_rule = 0`, int32(queue), int32(rule))
+	return db.Send(ctx, &batch)
+}

@@ -1,0 +1,221 @@
+package messages
+
+import (
+	"context"
+	"encoding/binary"
+	"errors"
+	"slices"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
+
+	"github.com/sluice-engine/sluice/internal/record"
+	"github.com/sluice-engine/sluice/repository"
+	"github.com/sluice-engine/sluice/repository/internal/pg"
+)
+
+// bulkBytes is the size of insert from which COPY is faster than INSERT, despite its extra round trip.
+const bulkBytes = 128 << 10
+
+// rowOverhead is about how many bytes a message adds to an insert besides its body.
+const rowOverhead = 500
+
+// isBulk reports whether to store an insert with COPY. It must be large, and all of its messages must be on their
+// first commit and wait as they were received.
+func isBulk(in *Insert) bool {
+	size := 0
+	for _, m := range in.Messages {
+		if !m.Untouched() || m.MaybeStored {
+			return false
+		}
+		size += len(m.Body) + rowOverhead
+	}
+	return size >= bulkBytes
+}
+
+// reserveSQL returns a statement that reserves $3 new ids for the queue $1, and counts that many messages of $5 bytes
+// in all as queued. If the queue may know one of the source ids $4, it changes nothing and gives null for the ids. The
+// other columns, and $2, are those of [insertResultSQL].
+func reserveSQL() string {
+	return `
+	WITH tally AS (
+		INSERT INTO sluice.tally (queue_id, queued, bytes) SELECT $1, $3, $5
+		WHERE NOT ` + anyKnownSQL("unnest($4::text[])") + `
+		RETURNING queued)
+	SELECT (SELECT ARRAY(SELECT nextval('sluice.message_id') FROM generate_series(1, queued)) FROM tally), ` + insertResultSQL + `
+	FROM sluice.queue q WHERE q.id = $1`
+}
+
+// storeBulk is [Store] with COPY. COPY fills a page at a time, where INSERT writes single rows, and neither side needs
+// a second copy of all bodies in memory. The first round trip locks, checks and reserves ids. The second sends the
+// rows and commits.
+func storeBulk(ctx context.Context, db *repository.DB, in *Insert) error {
+	conn, err := db.Work.Acquire(ctx)
+	if err != nil {
+		return err
+	}
+	defer conn.Release() // this closes the connection if its transaction is still open
+
+	rows, positions := distinct(in.Messages)
+	var size int64
+	for _, m := range rows {
+		size += int64(len(m.Body))
+	}
+	var reserve pgx.Batch
+	var ids []int64
+	reserve.Queue(`BEGIN`)
+	AddLocks(&reserve, []*Insert{in})
+	addChecks(&reserve, in, rows)
+	sourceIDs := pg.Column(rows, func(m *record.Message) string { return m.SourceID })
+	reserve.Queue(reserveSQL(), int32(in.Queue), db.NodeID, len(rows), sourceIDs, size).
+		QueryRow(func(row pgx.Row) error { return row.Scan(&ids, &in.Stored.PreviousID, &in.Stored.Revision, nil) })
+	if err := conn.SendBatch(ctx, &reserve).Close(); err != nil {
+		_, _ = conn.Exec(ctx, `ROLLBACK`) // so that the connection can be used again
+		return err
+	}
+	if ids == nil {
+		// Some of the messages may be duplicates, and only INSERT can skip those.
+		var store pgx.Batch
+		// A short statement first stops the server's idle timer while the bodies are uploaded.
+		store.Queue(`SELECT`)
+		AddInsert(db, &store, in)
+		store.Queue(`COMMIT`)
+		repository.AddArgumentReset(&store)
+		return conn.SendBatch(ctx, &store).Close()
+	}
+	in.setResult(rows, positions, ids)
+	bulk := bulkInsert{queue: int32(in.Queue), rows: rows, ids: ids}
+	return bulk.commit(ctx, conn.Conn().PgConn())
+}
+
+// A bulkInsert is new messages and the ids that are reserved for them.
+type bulkInsert struct {
+	queue int32
+	rows  []*record.Message
+	ids   []int64
+}
+
+// A rowWriter writes a message's rows for one table.
+type rowWriter func(to *pg.CopyStream, id int64, m *record.Message)
+
+// commit sends a COPY for each table that gets rows, and then COMMIT, all in one round trip. After an error the server
+// skips the later statements and discards their data.
+func (b bulkInsert) commit(ctx context.Context, conn *pgconn.PgConn) error {
+	var sql string
+	var writers []rowWriter
+	copyInto := func(table string, write rowWriter) {
+		sql += `COPY sluice.` + table + ` FROM STDIN (FORMAT binary); `
+		writers = append(writers, write)
+	}
+	copyInto(`message (id, queue_id, trace_id, received_at, source, source_id, key, size, fields, meta,
+		ahead, hops, parent_id, order_rule, copies, restricted, body)`, b.writeMessage)
+	if slices.ContainsFunc(b.rows, func(m *record.Message) bool { return len(m.Body) > pieceSize }) {
+		copyInto(`piece (id, queue_id, start, bytes)`, b.writePieces)
+	}
+	copyInto(`pending (id, queue_id, since, key, size, meta_size, order_rule)`, b.writePending)
+	if slices.ContainsFunc(b.rows, func(m *record.Message) bool { return m.SourceID != "" || m.DedupKey != "" }) {
+		copyInto(`arrival (message_id, queue_id, source, source_id, expires_at, orphan)`, b.writeSourceIDs)
+	}
+	if slices.ContainsFunc(b.rows, func(m *record.Message) bool { return len(m.Fields) > 0 }) {
+		copyInto(`field (message_id, queue_id, name, value)`, b.writeFields)
+	}
+
+	results := conn.Exec(ctx, sql+`COMMIT`)
+	stream := pg.NewCopyStream(conn.Conn())
+	for _, write := range writers {
+		stream.Begin()
+		for i, m := range b.rows {
+			write(stream, b.ids[i], m)
+		}
+		stream.End()
+	}
+	stream.Flush()
+	if stream.Err != nil {
+		_ = conn.Conn().Close() // so that the server does not wait for the rest
+		return errors.Join(results.Close(), stream.Err)
+	}
+	return results.Close()
+}
+
+// beginRow returns the stream's buffer with the start of a new row: its number of
+// columns, and then the first two of them, which are the message's id and the queue's.
+func (b bulkInsert) beginRow(to *pg.CopyStream, columns byte, id int64) []byte {
+	row := to.Buffer
+	row = append(row, 0, columns)
+	row = pg.AppendInt64(row, id)
+	return pg.AppendInt32(row, b.queue)
+}
+
+func (b bulkInsert) writeMessage(to *pg.CopyStream, id int64, m *record.Message) {
+	row := b.beginRow(to, 17, id)
+	row = pg.AppendValue(row, m.TraceID[:])
+	row = pg.AppendTime(row, m.ReceivedAt)
+	row = pg.AppendValue(row, string(m.Sender))
+	row = pg.AppendValue(row, m.SourceID)
+	row = pg.AppendValue(row, m.Key)
+	row = pg.AppendInt32(row, int32(len(m.Body)))
+	row = pg.AppendValue(row, encodeFields(m.Fields))
+	row = pg.AppendValue(row, m.Meta)
+	row = pg.AppendBool(row, m.RunsPreQueue)
+	row = pg.AppendInt32(row, m.Hops)
+	row = pg.AppendInt64(row, m.Parent)
+	row = pg.AppendInt32(row, int32(m.OrderRule))
+	row = pg.AppendInt32(row, m.LoopFanOut)
+	row = pg.AppendBool(row, m.Restricted)
+	endRowWithPiece(to, row, m.Body)
+}
+
+// writePieces writes every piece of the body but the first, which is in the table message.
+func (b bulkInsert) writePieces(to *pg.CopyStream, id int64, m *record.Message) {
+	for start := pieceSize; start < len(m.Body); start += pieceSize {
+		row := b.beginRow(to, 4, id)
+		row = pg.AppendInt32(row, int32(start))
+		endRowWithPiece(to, row, m.Body[start:])
+	}
+}
+
+// endRowWithPiece ends a row with the first piece of body.
+func endRowWithPiece(to *pg.CopyStream, row, body []byte) {
+	piece := body[:min(len(body), pieceSize)]
+	row = binary.BigEndian.AppendUint32(row, uint32(len(piece)))
+	to.Add(row, piece)
+}
+
+func (b bulkInsert) writePending(to *pg.CopyStream, id int64, m *record.Message) {
+	row := b.beginRow(to, 7, id)
+	row = pg.AppendTime(row, m.ReceivedAt)
+	row = pg.AppendValue(row, m.Key)
+	row = pg.AppendInt32(row, int32(len(m.Body)))
+	row = pg.AppendInt32(row, int32(len(m.Meta)))
+	row = pg.AppendInt32(row, int32(m.OrderRule))
+	to.Add(row, nil)
+}
+
+// writeSourceIDs writes the rows of the table arrival: one for the source id, and one for the dedup key.
+func (b bulkInsert) writeSourceIDs(to *pg.CopyStream, id int64, m *record.Message) {
+	if m.SourceID != "" {
+		row := b.beginRow(to, 6, id)
+		row = pg.AppendValue(row, scopeOf(m))
+		row = pg.AppendValue(row, m.SourceID)
+		row = pg.AppendTime(row, m.RememberUntil)
+		row = pg.AppendBool(row, false) // orphan
+		to.Add(row, nil)
+	}
+	if m.DedupKey != "" {
+		row := b.beginRow(to, 6, id)
+		row = pg.AppendValue(row, DedupSource)
+		row = pg.AppendValue(row, m.DedupKey)
+		row = pg.AppendTime(row, m.DedupUntil)
+		row = pg.AppendBool(row, true) // orphan
+		to.Add(row, nil)
+	}
+}
+
+func (b bulkInsert) writeFields(to *pg.CopyStream, id int64, m *record.Message) {
+	for name, value := range m.Fields {
+		row := b.beginRow(to, 4, id)
+		row = pg.AppendValue(row, name)
+		row = pg.AppendValue(row, value)
+		to.Add(row, nil)
+	}
+}

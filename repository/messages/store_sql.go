@@ -1,0 +1,264 @@
+package messages
+
+import (
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/sluice-engine/sluice/internal/record"
+	"github.com/sluice-engine/sluice/repository/internal/fragment"
+	"github.com/sluice-engine/sluice/repository/internal/pg"
+)
+
+// lastIDSQL is the highest id in the queue $1.
+const lastIDSQL = `(SELECT id FROM sluice.message WHERE queue_id = $1 ORDER BY id DESC LIMIT 1)`
+
+// insertResultSQL returns three columns for the queue $1, whose row is q: the highest message id before this
+// statement, the revision, and the result of pg_notify. It notifies the owner only if the owner is not this node ($2).
+const insertResultSQL = `coalesce(` + lastIDSQL + `, 0), q.revision,
+	CASE WHEN q.owner <> $2 THEN pg_notify('` + fragment.HintChannel + `', q.id::text) END`
+
+// anyKnownSQL returns a condition that is true if the table arrival may have any of the source ids that the expression
+// ids gives. It takes one index scan, which is far cheaper than one for each id.
+func anyKnownSQL(ids string) string {
+	return `EXISTS (SELECT FROM sluice.arrival WHERE hashtextextended(source_id, 0) = ANY (ARRAY(SELECT hashtextextended(` + ids + `, 0))))`
+}
+
+// These subqueries give the id of the copy of the new message u that the queue $1 has already stored, or null. A
+// message without a source id is found by its trace id and time.
+// "+ 0" stops PostgreSQL from using an index on queue_id.
+const (
+	bySourceIDSQL = `(
+		SELECT message_id FROM sluice.arrival a
+		WHERE hashtextextended(a.source_id, 0) = hashtextextended(u.source_id, 0) AND a.source_id = u.source_id
+		  AND a.queue_id = $1 AND a.source = u.source AND a.expires_at > u.received_at LIMIT 1)`
+	byTraceSQL = `(SELECT id FROM sluice.message m
+		WHERE m.trace_id = u.trace_id AND m.received_at = u.received_at AND m.queue_id + 0 = $1 LIMIT 1)`
+)
+
+// An insertStatement builds a statement about the messages of an [Insert]. The statement runs under the advisory lock
+// for inserts into the queue, so ids are committed in order and no other commit can add a source id meanwhile.
+//
+// Each table that a statement names costs time, even if it gets no rows. So the statement has only the parts that its
+// messages need. Each CTE is named after its table, except ids, claim and progress. In full the statement is:
+//
+//   - ids: a new id for each message, or the negated id of its earlier copy
+//   - message, arrival, claim, field: the rows of the messages whose ids are positive
+//   - pending, outcome, tally: their states and the change to the counts
+//   - the final SELECT, which returns the ids
+//
+// Values are always parameters, and never part of the text. For several messages each column is an array. It is
+// unnested in a select list, which streams, whereas unnest in FROM would first copy it. For a single message each
+// column is a plain value, which is faster.
+type insertStatement struct {
+	rows []*record.Message
+	sql  []byte
+	args []any
+	// These are the SQL expressions of the columns that several parts use.
+	// sender goes in message.source. scope is the sender with its origin, and goes in arrival.source.
+	id, trace, received, sender, scope, sourceID, key, size, rule string
+}
+
+// newInsertStatement begins a statement in which $1 is the queue's id.
+// The caller chooses $2, with param2. For an insert it is this node's id.
+func newInsertStatement(queue record.QueueID, param2 any, rows []*record.Message) *insertStatement {
+	s := &insertStatement{rows: rows, sql: make([]byte, 0, 4096), args: append(make([]any, 0, 32), int32(queue), param2)}
+	s.trace = column(s, "uuid", func(m *record.Message) [16]byte { return m.TraceID })
+	s.received = column(s, "timestamptz", func(m *record.Message) time.Time { return m.ReceivedAt })
+	s.sender = column(s, "text", func(m *record.Message) string { return string(m.Sender) })
+	s.scope = s.sender
+	if s.anyRow(func(m *record.Message) bool { return m.Origin.Name != "" }) {
+		s.scope = column(s, "text", scopeOf)
+	}
+	s.sourceID = column(s, "text", func(m *record.Message) string { return m.SourceID })
+	return s
+}
+
+// write appends SQL text.
+func (s *insertStatement) write(parts ...string) {
+	for _, part := range parts {
+		s.sql = append(s.sql, part...)
+	}
+}
+
+// param adds an argument of the SQL type kind, and returns its placeholder.
+func (s *insertStatement) param(value any, kind string) string {
+	s.args = append(s.args, value)
+	return "$" + strconv.Itoa(len(s.args)) + "::" + kind
+}
+
+// column adds an argument with one value for each message, and returns the expression that gives those values in a
+// select list.
+func column[V any](s *insertStatement, kind string, pick func(*record.Message) V) string {
+	if len(s.rows) == 1 {
+		return s.param(pick(s.rows[0]), kind)
+	}
+	return "unnest(" + s.param(pg.Column(s.rows, pick), kind+"[]") + ")"
+}
+
+// anyRow reports whether has is true for any of the messages.
+func (s *insertStatement) anyRow(has func(*record.Message) bool) bool {
+	return slices.ContainsFunc(s.rows, has)
+}
+
+// writeEarlierCopies writes a subquery with one row for each message. Its column earlier is the id of the copy that is
+// already stored, or null.
+func (s *insertStatement) writeEarlierCopies() {
+	columns := s.trace + ` AS trace_id, ` + s.received + ` AS received_at, ` + s.sender + ` AS source, ` + s.sourceID + ` AS source_id`
+	bySourceID := bySourceIDSQL
+	if s.scope != s.sender {
+		bySourceID = byOriginSQL
+		columns += `, ` + s.scope + ` AS scope, ` + column(s, "bool", func(m *record.Message) bool { return m.Origin.Moved }) + ` AS moved`
+	}
+	s.write(`(SELECT CASE WHEN u.source_id <> '' THEN `)
+	if len(s.rows) == 1 {
+		s.write(bySourceID)
+	} else {
+		s.write(`CASE WHEN `, anyKnownSQL(s.sourceID), ` THEN `, bySourceID, ` END`)
+	}
+	if s.anyRow(func(m *record.Message) bool { return m.MaybeStored }) {
+		columns += `, ` + column(s, "bool", func(m *record.Message) bool { return m.MaybeStored }) + ` AS maybe_stored`
+		s.write(` WHEN u.maybe_stored THEN ` + byTraceSQL)
+	}
+	s.write(` END AS earlier FROM (SELECT `, columns, `) u) u`)
+}
+
+// writeIDs begins the statement with the CTE ids, whose one row has an array with an id for each message. A message
+// that is already stored gets the negated id of its copy, and the later parts skip it.
+func (s *insertStatement) writeIDs() {
+	const id = `coalesce(-earlier, nextval('sluice.message_id'))`
+	if len(s.rows) == 1 {
+		s.id = `ids[1]`
+		s.write(`WITH ids AS MATERIALIZED (SELECT ARRAY[` + id + `] AS ids FROM `)
+	} else {
+		s.id = `unnest(ids)`
+		s.write(`WITH ids AS MATERIALIZED (SELECT array_agg(` + id + `) AS ids FROM `)
+	}
+	s.writeEarlierCopies()
+	s.write(`)`)
+	s.key = column(s, "text", func(m *record.Message) string { return m.Key })
+	s.rule = column(s, "int", func(m *record.Message) int32 { return int32(m.OrderRule) })
+	s.size = column(s, "int", func(m *record.Message) int32 { return int32(len(m.Body)) })
+}
+
+// writeMessages writes the CTE that stores the messages as they were received. See [insertOptions] for parentQueue.
+// The column ahead stores [record.Message.RunsPreQueue].
+func (s *insertStatement) writeMessages(parentQueue record.QueueID) {
+	parent := column(s, "bigint", func(m *record.Message) int64 { return m.Parent })
+	if parentQueue != 0 {
+		queue := s.param(int32(parentQueue), "int")
+		// Parent is 0 here, so the sum is the id from the subquery.
+		parent += ` + (SELECT id FROM sluice.message WHERE queue_id = ` + queue + ` ORDER BY id DESC LIMIT 1)`
+	}
+	// Most inserts leave these columns at their defaults.
+	var rareColumns, rareValues string
+	if s.anyRow(func(m *record.Message) bool { return m.LoopFanOut != 0 || m.Restricted || m.FinalRestricted }) {
+		copies := column(s, "int", func(m *record.Message) int32 { return m.LoopFanOut })
+		restricted := column(s, "bool", func(m *record.Message) bool { return m.Restricted })
+		finalRestricted := column(s, "bool", func(m *record.Message) bool { return m.FinalRestricted })
+		rareColumns = `, copies, restricted, final_restricted`
+		rareValues = `, ` + copies + `, ` + restricted + `, ` + finalRestricted
+	}
+	fields := column(s, "text", func(m *record.Message) string { return encodeFields(m.Fields) })
+	meta := column(s, "text", metaToStore)
+	body := column(s, "bytea", bodyToStore)
+	runsPreQueue := column(s, "bool", func(m *record.Message) bool { return m.RunsPreQueue })
+	hops := column(s, "int", func(m *record.Message) int32 { return m.Hops })
+	s.write(`, message AS (
+		INSERT INTO sluice.message (id, queue_id, trace_id, received_at, source, source_id, key, size,
+			fields, meta, body, ahead, hops, parent_id, order_rule`, rareColumns, `)
+		SELECT * FROM (
+			SELECT `, s.id, ` AS id, $1::int, `, s.trace, `, `, s.received, `, `, s.sender, `, `, s.sourceID, `, `, s.key, `, `, s.size, `,
+			       `, fields, `, `, meta, `, `, body, `, `, runsPreQueue, `, `, hops, `, `, parent, `, `, s.rule, rareValues, ` FROM ids) u
+		WHERE id > 0)`)
+}
+
+// writeSourceIDs writes the CTEs that remember the messages' source ids and dedup keys, both in the table arrival.
+// The CTE arrival stores the source ids, and the CTE claim stores the dedup keys. The column orphan is true for a
+// row that is deleted when it expires, independently of its message.
+func (s *insertStatement) writeSourceIDs() {
+	const into = ` AS (INSERT INTO sluice.arrival (message_id, queue_id, source, source_id, expires_at, orphan) SELECT * FROM (SELECT `
+	const from = ` FROM ids) u WHERE id > 0 AND source_id <> '')`
+	if s.anyRow(func(m *record.Message) bool { return m.SourceID != "" }) {
+		until := column(s, "timestamptz", func(m *record.Message) time.Time { return m.RememberUntil })
+		s.write(`, arrival`+into, s.id, ` AS id, $1, `, s.scope, `, `, s.sourceID, ` AS source_id, `, until, `, false`+from)
+	}
+	if s.anyRow(func(m *record.Message) bool { return m.DedupKey != "" }) {
+		key := column(s, "text", func(m *record.Message) string { return m.DedupKey })
+		until := column(s, "timestamptz", func(m *record.Message) time.Time { return m.DedupUntil })
+		s.write(`, claim`+into, s.id, ` AS id, $1, '`+DedupSource+`', `, key, ` AS source_id, `, until, `, true`+from)
+	}
+}
+
+// writeFields writes the CTE that indexes the messages' fields. Its column nth is a message's position in ids, from
+// 1.
+func (s *insertStatement) writeFields() {
+	var positions []int32
+	var names, values []string
+	for i, m := range s.rows {
+		for name, value := range m.Fields {
+			positions = append(positions, int32(i+1))
+			names = append(names, name)
+			values = append(values, value)
+		}
+	}
+	if positions != nil {
+		s.write(`, field AS (
+			INSERT INTO sluice.field (message_id, queue_id, name, value) SELECT ids[nth], $1, name, value FROM (
+				SELECT ids, unnest(`, s.param(positions, "int[]"), `) AS nth,
+				       unnest(`, s.param(names, "text[]"), `) AS name,
+				       unnest(`, s.param(values, "text[]"), `) AS value FROM ids) u
+			WHERE ids[nth] > 0)`)
+	}
+}
+
+// writeProgress writes the CTEs that give each message its row in pending or in outcome, and count it. The short form
+// is for the usual case, in which all messages wait as they were received.
+func (s *insertStatement) writeProgress() {
+	metaSizes := column(s, "int", func(m *record.Message) int32 { return int32(len(m.Meta)) })
+	if !s.anyRow(func(m *record.Message) bool { return !m.Untouched() }) {
+		s.write(`, pending AS (
+			INSERT INTO sluice.pending (id, queue_id, since, key, size, meta_size, order_rule)
+			SELECT * FROM (SELECT `, s.id, ` AS id, $1, `, s.received, `, `, s.key, `, `, s.size, `, `, metaSizes, `, `, s.rule, ` FROM ids) u
+			WHERE id > 0 RETURNING size),
+		tally AS (INSERT INTO sluice.tally (queue_id, queued, bytes) SELECT $1, count(*), sum(size) FROM pending HAVING count(*) > 0)`)
+		return
+	}
+	state := column(s, "text", func(m *record.Message) string { return string(m.State) })
+	device := column(s, "text", func(m *record.Message) string { return m.Device })
+	reason := column(s, "text", func(m *record.Message) string { return record.ValidText(m.Reason) })
+	history := column(s, "text", func(m *record.Message) string { return m.History })
+	meta := column(s, "text", func(m *record.Message) string { return m.FinalMeta })
+	body := column(s, "bytea", func(m *record.Message) []byte { return m.FinalBody })
+	fullSize := column(s, "int", func(m *record.Message) int32 { return m.FullSize })
+	attempts := column(s, "int", func(m *record.Message) int32 { return m.Attempts })
+	holds := column(s, "bool", func(m *record.Message) bool { return m.HoldsKey })
+	s.write(`, progress AS MATERIALIZED (
+		SELECT * FROM (
+			SELECT `, s.id, ` AS id, `, s.key, ` AS key, `, s.size, ` AS size, `, s.received, ` AS since,
+			       `, metaSizes, ` AS meta_size, `, s.rule, ` AS order_rule, `, state, ` AS state, `, device, ` AS device,
+			       `, reason, ` AS reason, `, history, ` AS history, nullif(`, meta, `, '') AS meta, `, body, ` AS body,
+			       `, fullSize, ` AS full_size, `, attempts, ` AS attempts, `, holds, ` AS holds FROM ids) u
+		WHERE id > 0),
+	pending AS (
+		INSERT INTO sluice.pending (id, queue_id, since, key, size, meta_size, order_rule, device, history, meta, body)
+		SELECT id, $1, since, key, size, meta_size, order_rule, device, history, meta, body FROM progress WHERE state = 'queued'),
+	outcome AS (
+		INSERT INTO sluice.outcome (id, queue_id, state, turn, attempts, resends, full_size, device, reason, history, held_key, meta, body)
+		SELECT id, $1, state::sluice.state, 0, attempts, 0, full_size, device, reason, history, CASE WHEN holds THEN key END, meta, body
+		FROM progress WHERE state <> 'queued'),
+	tally AS (
+		INSERT INTO sluice.tally (queue_id, queued, processed, filtered, errored, bytes)
+		SELECT $1, count(*) FILTER (WHERE state = 'queued'), count(*) FILTER (WHERE state = 'processed'),
+		       count(*) FILTER (WHERE state = 'filtered'), count(*) FILTER (WHERE state = 'errored'),
+		       coalesce(sum(size) FILTER (WHERE state = 'queued'), 0)
+		FROM progress HAVING count(*) > 0)`)
+}
+
+// finish writes the final SELECT, and returns the whole statement. See [insertOptions] for mustBeNew.
+func (s *insertStatement) finish(mustBeNew bool) string {
+	s.write(`
+	SELECT ids, `+insertResultSQL+`, CASE WHEN `, s.param(mustBeNew, "bool"), ` AND ids[1] < 0 THEN `+fragment.RefuseStaleSQL+` END
+	FROM ids, sluice.queue q WHERE q.id = $1`)
+	return string(s.sql)
+}

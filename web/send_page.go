@@ -1,0 +1,186 @@
+package web
+
+import (
+	"crypto/rand"
+	"errors"
+	"maps"
+	"net/http"
+	"slices"
+	"strings"
+
+	"github.com/sluice-engine/sluice/devices"
+	"github.com/sluice-engine/sluice/engine/errs"
+	"github.com/sluice-engine/sluice/engine/inspect"
+	"github.com/sluice-engine/sluice/engine/operate"
+	"github.com/sluice-engine/sluice/web/humanize"
+	"github.com/sluice-engine/sluice/web/preview"
+	"github.com/sluice-engine/sluice/web/problem"
+	"github.com/sluice-engine/sluice/web/route"
+)
+
+const (
+	// maxEditable is the largest body that can be edited in the form.
+	maxEditable = 256 << 10
+	// maxTyped is the size limit of the form without its file.
+	maxTyped  = 4 * devices.MB
+	maxFields = 4000
+	spareRows = 2
+)
+
+type sendPage struct {
+	queueHead
+	operate.IntakeInfo
+	// Original is nil for a test message.
+	Original *inspect.Message
+	// Locked says why the original's body cannot be edited in the form. It is empty if it can.
+	Locked           string
+	Body, Key, Token string
+	Rows             []entryRow
+	// Problem is why the send failed, and Outcome is what happened to the message.
+	Problem, Outcome string
+	// Reached says that a destination has the message, or may have.
+	Reached bool
+}
+
+// An entryRow is an entry of metadata in the form.
+type entryRow struct {
+	Name string
+	valueJSON
+}
+
+func (sendPage) Types() []devices.Type {
+	return []devices.Type{devices.TypeText, devices.TypeNumber, devices.TypeJSON, devices.TypeBinary}
+}
+
+// sendForm returns the form with its initial values. stored is the original's exact body, if that can be edited.
+func (s sendServer) sendForm(r *http.Request) (page sendPage, q *operate.Queue, stored string, err error) {
+	if page.queueHead, q, err = s.queueHead(r, "send"); err != nil {
+		return page, nil, "", err
+	}
+	page.IntakeInfo = q.IntakeInfo()
+	page.Token = rand.Text()
+	id := r.URL.Query().Get("copy")
+	if id == "" {
+		return page, q, "", nil
+	}
+	if page.Original, err = s.as(r.Context()).Message(r.Context(), id); err != nil {
+		return page, nil, "", err
+	}
+	if err := q.CanCopy(page.Original.Summary); err != nil {
+		return page, nil, "", err
+	}
+	body, err := s.as(r.Context()).Body(r.Context(), id, false, maxEditable+1)
+	switch {
+	case len(body) > maxEditable:
+		page.Locked = "is over " + humanize.Size(maxEditable)
+	case !preview.IsText(body):
+		page.Locked = "is not text in UTF-8"
+	default:
+		stored = string(body)
+	}
+	page.Body = textareaValue(stored)
+	page.Key = inputValue(page.Original.Key)
+	meta := metadataToJSON(page.Original.Meta)
+	for _, name := range slices.Sorted(maps.Keys(meta)) {
+		page.Rows = append(page.Rows, newEntryRow(name, meta[name]))
+	}
+	return page, q, stored, err
+}
+
+func newEntryRow(name string, v valueJSON) entryRow {
+	return entryRow{inputValue(name), valueJSON{Type: v.Type, Label: inputValue(v.Label), Value: textareaValue(v.Value)}}
+}
+
+func (s sendServer) showSend(w http.ResponseWriter, r *http.Request) error {
+	page, _, _, err := s.sendForm(r)
+	if err != nil {
+		return err
+	}
+	if page.Original != nil {
+		if err := s.auditView(r, "message", formatID(page.Original.ID)); err != nil {
+			return err
+		}
+	}
+	page.Rows = append(page.Rows, make([]entryRow, spareRows)...)
+	return s.render(w, r, http.StatusOK, "send", page)
+}
+
+// submitSend redirects to the new message. If the send fails, it shows the form again with the values that were
+// entered.
+func (s sendServer) submitSend(w http.ResponseWriter, r *http.Request) error {
+	page, q, stored, err := s.sendForm(r)
+	if err != nil {
+		return err
+	}
+	reservation, err := reserveMemory(w, r, q, s.node.Options().MaxBody)
+	if err != nil {
+		return err
+	}
+	defer reservation.Release()
+	form, file, err := readSendForm(w, r, s.node.Options().MaxBody)
+	if err != nil {
+		return err
+	}
+	page.Token = form.Get("token")
+	if page.Token == "" {
+		return problem.Invalid("the form has no token; load its page again")
+	}
+	page.Body = textareaValue(form.Get("body"))
+	page.Key = form.Get("key")
+	if page.Rows, err = typedRows(form); err != nil {
+		return err
+	}
+	var id string
+	d, err := page.draft(stored, file)
+	if err == nil && !form.Has("more") {
+		id, _, err = q.Send(r.Context(), d)
+	}
+	status := http.StatusOK
+	p, public := problem.From(err)
+	switch {
+	case form.Has("more"):
+	case err == nil && id == "":
+		auditSent(r, d, "that was not stored")
+		return route.Redirect(w, page.Path())
+	case err == nil:
+		auditSent(r, d, id)
+		return route.Redirect(w, "/messages/"+id)
+	case !public:
+		return err
+	default:
+		status = p.Status
+		page.Problem = humanize.Sentence(p.Detail)
+		page.Reached = len(p.TakenBy)+len(p.MaybeTakenBy) > 0
+	}
+	if file != nil {
+		page.Problem = strings.TrimSpace(page.Problem + " Choose the file again.")
+	}
+	outcome := failedSendOutcome(err)
+	page.Outcome = humanize.Sentence(outcome)
+	route.SetAuditDetail(r, "%s", outcome)
+	auditReached(r, err)
+	page.Rows = append(page.Rows, make([]entryRow, spareRows)...)
+	if err := s.render(w, r, status, "send", page); err != nil {
+		return err
+	}
+	if status == http.StatusOK {
+		return nil
+	}
+	return alreadyShown{err}
+}
+
+// failedSendOutcome says what is known about the message of a form that is shown again.
+func failedSendOutcome(err error) string {
+	send, reached := errors.AsType[operate.SendError](err)
+	switch {
+	case len(send.Took) > 0:
+		return "the message was sent in part"
+	case len(send.MayHaveTaken) > 0:
+		return "the message may have been sent"
+	case reached:
+		return "no destination took the message"
+	case errors.Is(err, errs.ErrUnavailable):
+		return "the send was not confirmed" // the database may have stored it
+	}
+	return "nothing was sent"
+}
