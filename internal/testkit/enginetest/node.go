@@ -153,10 +153,11 @@ func AwaitCounts(t testing.TB, q *operate.Queue, want record.Counts) {
 }
 
 // Eventually waits until check returns nil, and fails the test with its last
-// error if that takes more than a minute.
+// error if that takes more than three minutes. The limit is long because the
+// pause after a probe is 100 times the probe, which a busy machine slows down.
 func Eventually(t testing.TB, check func() error) {
 	t.Helper()
-	deadline := time.Now().Add(time.Minute)
+	deadline := time.Now().Add(3 * time.Minute)
 	for wait := time.Millisecond; ; wait = min(2*wait, 50*time.Millisecond) {
 		err := check()
 		if err == nil {
