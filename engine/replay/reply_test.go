@@ -7,6 +7,7 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/sluice-engine/sluice/devices/builtin"
 	"github.com/sluice-engine/sluice/internal/record"
@@ -65,7 +66,8 @@ func TestReplayFollowsRulesAndBuiltBodies(t *testing.T) {
 	for _, id := range []string{"bad1", "bad2", "new", "busy", "long"} {
 		enginetest.Enqueue(t, store, "", `{"id":"`+id+`"}`)
 	}
-	enginetest.AwaitCounts(t, store, record.Counts{Processed: 3, Errored: 2})
+	// This takes two rounds of probes. The pause between them is 100 times the first probe, which a busy machine slows down.
+	enginetest.AwaitCountsWithin(t, 3*time.Minute, store, record.Counts{Processed: 3, Errored: 2})
 
 	const (
 		cut       = "1 store : the reply to erp was cut or masked, or is not text"

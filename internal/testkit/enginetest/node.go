@@ -139,7 +139,13 @@ func Enqueue(t testing.TB, q *operate.Queue, key, body string) string {
 // AwaitCounts waits until the queue has exactly these counts. It ignores Bytes.
 func AwaitCounts(t testing.TB, q *operate.Queue, want record.Counts) {
 	t.Helper()
-	Eventually(t, func() error {
+	AwaitCountsWithin(t, time.Minute, q, want)
+}
+
+// AwaitCountsWithin is [AwaitCounts] with another limit than a minute.
+func AwaitCountsWithin(t testing.TB, limit time.Duration, q *operate.Queue, want record.Counts) {
+	t.Helper()
+	eventually(t, limit, func() error {
 		status, err := q.Status(context.Background())
 		if err != nil {
 			return err
@@ -153,11 +159,15 @@ func AwaitCounts(t testing.TB, q *operate.Queue, want record.Counts) {
 }
 
 // Eventually waits until check returns nil, and fails the test with its last
-// error if that takes more than three minutes. The limit is long because the
-// pause after a probe is 100 times the probe, which a busy machine slows down.
+// error if that takes more than a minute.
 func Eventually(t testing.TB, check func() error) {
 	t.Helper()
-	deadline := time.Now().Add(3 * time.Minute)
+	eventually(t, time.Minute, check)
+}
+
+func eventually(t testing.TB, limit time.Duration, check func() error) {
+	t.Helper()
+	deadline := time.Now().Add(limit)
 	for wait := time.Millisecond; ; wait = min(2*wait, 50*time.Millisecond) {
 		err := check()
 		if err == nil {
