@@ -21,6 +21,7 @@ package devices
 
 import (
 	"context"
+	"iter"
 	"log/slog"
 	"time"
 )
@@ -66,6 +67,27 @@ type Expander interface {
 	Expand(ctx context.Context, m *Message, emit Emit) Result
 }
 
+// A Streamer is an expander that can also divide a file of any size. Its kind must set [Kind.Streams].
+type Streamer interface {
+	Expander
+	// Stream reads all of m.File, and returns a result as Expand would. With a pass it also returns the parts, which
+	// read the file again. Its memory must not grow with the file. The same file must always give the same parts.
+	Stream(ctx context.Context, m *Message) (Parts, Result)
+}
+
+// Parts are the messages that a [Streamer] makes of a file.
+type Parts struct {
+	Count int
+	// From yields the parts from an index on, up to the first error.
+	From func(ctx context.Context, index int) iter.Seq2[*Message, error]
+}
+
+// A Completer is the config struct of an expander that asks for a summary when all parts of a message have ended.
+type Completer interface {
+	// SummaryQueue returns the setting on_complete, which is channel/queue or empty.
+	SummaryQueue() string
+}
+
 // A Fetcher is an expander that brings in messages from outside when a message
 // triggers it. Its emit works like a source's: each call is a separate commit,
 // which is kept whatever the result is, and redeliveries are dropped by their
@@ -97,6 +119,14 @@ type Env struct {
 	// MaxBody is the largest body that the server accepts, or that a device may
 	// produce.
 	MaxBody Size
+	// MaxDepth is the deepest nesting of JSON or XML that the server accepts. It may be 0, for the default.
+	MaxDepth int
+	// Namespaces are the channel's XML namespaces, by prefix.
+	Namespaces map[string]string
+	// Previous is the config struct of the device before this one, or nil if that is a queue or a branch.
+	Previous any
+	// Streams is true for a source that may emit a [Message.File], because a [Streamer] follows it.
+	Streams bool
 	// Remember is how long intake remembers a source id. A redelivery within that
 	// time is dropped.
 	Remember time.Duration

@@ -32,6 +32,7 @@ const (
 //   - `required:"true"`: the setting must be given.
 //   - `enum:"a,b"`: the allowed values.
 //   - `single:"true"`: a list also accepts a single value.
+//   - `shorthand:"true"`: a single value may be written for the struct, and sets this field.
 //   - `placeholder:"url"`: the form that an unset secret takes in a test or a replay.
 //     The others are name-or-url, postgres, address, number and word.
 //   - `jq:"reply"`: the jq or template reads an HTTP reply.
@@ -50,6 +51,8 @@ type Kind struct {
 	// refused where a message is not stored and so cannot wait: before the first
 	// queue, and in a synchronous stage.
 	Delays bool
+	// Streams marks a kind whose devices are a [Streamer].
+	Streams bool
 	// NewConfig returns a pointer to a config struct that holds the defaults.
 	NewConfig func() any
 	// Open creates a device from a result of NewConfig that has been filled in
@@ -90,6 +93,11 @@ func newKind[C, D any](name, summary string, role Role, defaults C, open func(C,
 		},
 		Open: func(config any, env Env) (any, error) { return open(*config.(*C), env) },
 	}
+}
+
+// A Choice is a string type whose allowed values are not known until the program runs. It replaces the tag enum.
+type Choice interface {
+	Choices() []string
 }
 
 // A Validator is a config struct that has rules beyond the types of its fields.

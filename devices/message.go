@@ -1,6 +1,7 @@
 package devices
 
 import (
+	"io"
 	"log/slog"
 	"maps"
 	"time"
@@ -42,6 +43,8 @@ type Message struct {
 	// cannot read, such as a file above the size limit. The message is stored as
 	// errored, with Fault as the reason and with no body.
 	Fault string
+	// File replaces the body, if [Env.Streams] lets the source set it. It must stay readable until emit returns.
+	File *io.SectionReader
 	// ProgramTime is how long jq and scripts have run on the message during this
 	// try of its stage, or during its intake. They share one time limit. A device
 	// that runs [Code] may use only the rest of that limit, and adds the time
@@ -86,15 +89,32 @@ func NewMessage(body []byte) *Message {
 // Body returns the message's bytes, which the caller must not change.
 func (m *Message) Body() []byte { return m.body }
 
-// SetBody replaces the body, and takes ownership of the new one.
+// SetBody replaces the body, and takes ownership of the new one. The old body's [CharsetEntry] is removed.
 func (m *Message) SetBody(body []byte) {
 	m.body = body
-	m.views = new([]view)
+	m.ClearParsedBody()
+	if m.Charset() != "" {
+		m.Meta = maps.Clone(m.Meta)
+		delete(m.Meta, CharsetEntry)
+	}
+}
+
+// CharsetEntry is the entry of the metadata that names the body's charset. Without it, the body
+// is in the charset that its byte order mark or its own declaration gives, or else in UTF-8.
+const CharsetEntry = "body_charset"
+
+// Charset returns the value of [CharsetEntry], or "".
+func (m *Message) Charset() string { return m.Meta[CharsetEntry].Data }
+
+// SetBytes is [Message.SetBody] for the same content in another encoding, such as gzip. It keeps the charset.
+func (m *Message) SetBytes(body []byte) {
+	m.body = body
+	m.ClearParsedBody()
 }
 
 // ClearParsedBody drops the cached, parsed forms of the body. The body stays
 // the same. A copy of a message shares that cache until this is called on it.
-func (m *Message) ClearParsedBody() { m.SetBody(m.body) }
+func (m *Message) ClearParsedBody() { m.views = new([]view) }
 
 // SetMeta sets one entry of the metadata. It writes to a copy of the map. The
 // engine can therefore keep the message as it reached the device without

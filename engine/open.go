@@ -68,23 +68,19 @@ func (e *Engine) environment(d *Device, position int, queueIDs []record.QueueID)
 		previousQueue = cmp.Or(id, previousQueue)
 	}
 	store := devicestore.New(e.db, e.database, e.options.Remember)
-	return devices.Env{
-		Channel:     c.Name,
-		ChannelID:   c.ID,
-		Device:      d.Name,
-		MaxBody:     e.options.MaxBody,
-		Remember:    e.options.Remember,
-		Synchronous: isSynchronous(c.Devices, position),
-		Restricted:  d.RestrictsSteps(),
-		Log:         d.log,
-		Health:      d.setHealth,
-		Paused:      c.IsHalted,
-		Redact:      c.Redactor.String,
-		Memory:      e.budget.Intake.Account().Take,
-		Receipts:    store.Receipts(nextQueue, d.id),
-		Journal:     store.Journal(previousQueue),
-		State:       store.SourceState(firstQueue),
-	}
+	env := c.Env(position)
+	env.ChannelID = c.ID
+	env.MaxBody = e.options.MaxBody
+	env.Remember = e.options.Remember
+	env.Synchronous = isSynchronous(c.Devices, position)
+	env.Log = d.log
+	env.Health = d.setHealth
+	env.Paused = c.IsHalted
+	env.Memory = e.budget.Intake.Account().Take
+	env.Receipts = store.Receipts(nextQueue, d.id)
+	env.Journal = store.Journal(previousQueue)
+	env.State = store.SourceState(firstQueue)
+	return env
 }
 
 // isSynchronous reports whether the queue that a device works with is synchronous.

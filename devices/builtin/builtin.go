@@ -4,6 +4,7 @@ package builtin
 import (
 	"github.com/sluice-engine/sluice/devices"
 	"github.com/sluice-engine/sluice/devices/codec"
+	"github.com/sluice-engine/sluice/devices/convert"
 	"github.com/sluice-engine/sluice/devices/delay"
 	"github.com/sluice-engine/sluice/devices/file"
 	"github.com/sluice-engine/sluice/devices/filter"
@@ -32,6 +33,7 @@ func Kinds() []devices.Kind {
 		script.Kind(),
 		delay.Kind(),
 		split.Kind(),
+		convert.Kind(),
 		codec.Kind(),
 		log.Kind(),
 		http.SendKind(),

@@ -128,6 +128,6 @@ func (d codec) Process(ctx context.Context, m *devices.Message) devices.Result {
 	if err != nil {
 		return devices.Fail(devices.Permanent(fmt.Errorf("cannot %s: %w", d.name, err)))
 	}
-	m.SetBody(body)
+	m.SetBytes(body)
 	return devices.Pass()
 }

@@ -2,76 +2,112 @@ package split
 
 import (
 	"bytes"
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
+	"io"
 	"iter"
 
 	"github.com/sluice-engine/sluice/devices"
+	"github.com/sluice-engine/sluice/internal/budget"
+	"github.com/sluice-engine/sluice/internal/format/formats"
+	"github.com/sluice-engine/sluice/internal/format/jsonformat"
 	"github.com/sluice-engine/sluice/internal/sandbox/query"
+	"github.com/sluice-engine/sluice/internal/units"
 )
 
-// parts are the bodies that a message splits into. Each is built only when it
-// is needed, so no more work is done after a refusal.
-type parts struct {
-	count  int
-	bodies iter.Seq2[[]byte, error]
-	// emptyReason explains a count of 0.
-	emptyReason string
+// bodies reads the content from its start, and yields the text of each part. A text is valid only until the next one.
+type bodies func(context.Context) iter.Seq2[[]byte, error]
+
+func (s *split) bodiesOf(ctx context.Context, m *devices.Message, content *io.SectionReader) (bodies, error) {
+	charset := cmp.Or(s.Charset, m.Charset())
+	if s.computesItems {
+		return s.computedItems(ctx, m, charset)
+	}
+	in, err := formats.NewInput(content, charset)
+	return func(ctx context.Context) iter.Seq2[[]byte, error] {
+		return func(yield func([]byte, error) bool) {
+			for body, err := range s.format().Split(ctx, in, s.options) {
+				if !yield(body, s.explain(err)) {
+					return
+				}
+			}
+		}
+	}, devices.Permanent(err)
 }
 
-func elements(ctx context.Context, items devices.Expression, m *devices.Message) (parts, error) {
-	array, err := query.Elements(ctx, items, m)
-	if err != nil {
-		return parts{}, fmt.Errorf("items: %w", err)
+// explain marks an error of the content as permanent.
+func (s *split) explain(err error) error {
+	if notArray, ok := errors.AsType[jsonformat.NotArrayError](err); ok {
+		return s.notArrayError(notArray.Type)
 	}
-	if array.Type != "array" {
-		return parts{}, devices.Permanent(fmt.Errorf("items must give an array, but %s gave %s", items, describeType(array.Type)))
-	}
-	return parts{count: array.Len, emptyReason: "the array is empty", bodies: array.Bodies}, nil
+	return devices.Permanent(err)
 }
 
-// describeType names the type of a result for an error. The value is not
-// quoted, because it may be the whole body.
-func describeType(kind string) string {
+// notArrayError names the type of what items gave. The value is not quoted, because it may be the whole body.
+func (s *split) notArrayError(kind string) error {
 	switch kind {
 	case "":
-		return "nothing"
+		kind = "nothing"
 	case "null":
-		return kind
-	case "object":
-		return "an object"
-	case "string":
-		return "a string (a body that is not JSON is also a string)"
+	case "object", "array":
+		kind = "an " + kind
+	default:
+		kind = "a " + kind
 	}
-	return "a " + kind
+	return devices.Permanent(fmt.Errorf("items must give an array, but %s gave %s", cmp.Or(s.Items, s.identity), kind))
 }
 
-func lines(body []byte) parts {
-	all := parts{emptyReason: "the body has no line with text", bodies: func(yield func([]byte, error) bool) {
-		for row := range rows(body) {
-			// Copy the line, so that one part does not keep the whole body in memory.
-			if !yield(bytes.Clone(row), nil) {
-				return
-			}
+// computedItems runs items on the whole body, or on the whole file.
+func (s *split) computedItems(ctx context.Context, m *devices.Message, charset string) (bodies, error) {
+	whole := *m
+	if m.File != nil {
+		body, err := s.readFile(ctx, m.File)
+		if err != nil {
+			return nil, err
 		}
-	}}
-	for range rows(body) {
-		all.count++
+		whole.SetBytes(body)
 	}
-	return all
+	if charset != "" {
+		whole.SetMeta(devices.CharsetEntry, devices.Text(charset))
+	}
+	array, err := query.Elements(ctx, s.Items, &whole)
+	m.ProgramTime = whole.ProgramTime
+	if err != nil {
+		return nil, fmt.Errorf("items: %w", err)
+	}
+	if array.Type != "array" {
+		return nil, cmp.Or(devices.Permanent(formats.JSONSyntaxError(&whole)), s.notArrayError(array.Type))
+	}
+	return func(context.Context) iter.Seq2[[]byte, error] {
+		return func(yield func([]byte, error) bool) {
+			array.Bodies(func(body []byte) bool { return yield(body, nil) })
+		}
+	}, nil
 }
 
-// rows yields the lines that are not empty, without their ends.
-func rows(body []byte) iter.Seq[[]byte] {
-	return func(yield func([]byte) bool) {
-		for line := range bytes.SplitSeq(body, []byte("\n")) {
-			line = bytes.TrimSuffix(line, []byte("\r"))
-			if len(line) == 0 {
-				continue
-			}
-			if !yield(line) {
-				return
-			}
-		}
+func (s *split) readFile(ctx context.Context, file *io.SectionReader) ([]byte, error) {
+	if limit := s.options.MaxPart; devices.Size(file.Size()) > limit {
+		const text = "the file is larger than %s, which is the server's --max-body; to read it in pieces, make items a plain path such as .orders"
+		return nil, devices.Permanent(fmt.Errorf(text, units.FormatSize(limit)))
 	}
+	return budget.ReadAll(ctx, io.NewSectionReader(file, 0, file.Size()), s.options.MaxPart)
+}
+
+// finish returns the body of a part, in memory of its own.
+func (s *split) finish(ctx context.Context, text []byte) ([]byte, error) {
+	switch {
+	case s.computesItems:
+		return text, nil
+	case s.By != byJSON:
+		return bytes.Clone(text), nil
+	}
+	reserved := budget.Reserved(ctx)
+	value, ok, err := s.identity.Value(ctx, devices.NewMessage(text))
+	budget.Return(ctx, budget.Reserved(ctx)-reserved)
+	if !ok {
+		return []byte("null"), err
+	}
+	return []byte(value.Data), err
 }

@@ -12,11 +12,22 @@ import (
 	"github.com/sluice-engine/sluice/devices"
 )
 
+// Format is the name of a format that a template can have.
+type Format string
+
+const formatText = "text"
+
+// Choices implements [devices.Choice].
+func (Format) Choices() []string {
+	return append(formats.Names(func(f *format.Format) bool { return f.Escapes != nil }), formatText)
+}
+
 // Config holds the settings of a transform. Each of them reads the message as
 // it reached the device.
 type Config struct {
 	JQ       devices.Expression            `yaml:"jq" doc:"A jq program that gives the new body: a string as it is, anything else as compact JSON with sorted keys. Null, no result or several results error the message."`
-	Template devices.Template              `yaml:"template" doc:"The new body as text, in place of jq. Placeholder values are not escaped, so use @json or @html where needed."`
+	Template devices.Template              `yaml:"template" doc:"The new body as text, in place of jq. Placeholder values are escaped for its format, unless the placeholder ends in | @text."`
+	Format   Format                        `yaml:"format" doc:"The template's format. By default it is json or xml if the template begins and ends as one of those, and otherwise text, which escapes nothing."`
 	Meta     map[string]devices.Expression `yaml:"meta" doc:"Metadata to set, each from a jq program. Null or nothing removes the entry. It reads the message as it reached the device."`
 }
 
@@ -28,6 +39,9 @@ func (c Config) Validate() []devices.Problem {
 		problems = append(problems, devices.Problem{Key: []string{"template"}, Text: "jq and template both give the body: keep one of them"})
 	case c.JQ == nil && c.Template == nil && len(c.Meta) == 0:
 		problems = append(problems, devices.Problem{Text: "this transform changes nothing: set jq, template or meta"})
+	}
+	if c.Format != "" && c.Template == nil {
+		problems = append(problems, devices.Problem{Key: []string{"format"}, Text: "only a template has a format; to change the format of a body, use convert"})
 	}
 	for _, name := range c.metaNames() {
 		if name == "" || c.Meta[name] == nil {
@@ -54,17 +68,41 @@ func (c Config) Describe() string {
 
 func (c Config) metaNames() []string { return slices.Sorted(maps.Keys(c.Meta)) }
 
+// WrittenKeys tells a convert after this device in which order the jq has the keys of its objects.
+func (c Config) WrittenKeys() [][]string {
+	if c.JQ == nil {
+		return nil
+	}
+	return query.ObjectKeys(c.JQ)
+}
+
+// renderer returns nil if there is no template.
+func (c Config) renderer() query.Renderer {
+	if c.Template == nil {
+		return nil
+	}
+	f := formats.Named(string(c.Format))
+	if c.Format == "" {
+		f = formats.OfTemplate(c.Template.Literals())
+	}
+	if f == nil {
+		return func(ctx context.Context, m *devices.Message) (string, error) { return c.Template.Render(ctx, m, nil) }
+	}
+	return query.RenderAs(c.Template, f, c.Format != "")
+}
+
 // Kind returns the transform kind.
 func Kind() devices.Kind {
 	return devices.ProcessorKind("transform", "Rewrites a message's body with jq or a template, and sets its metadata.",
 		Config{},
-		func(c Config, _ devices.Env) (devices.Processor, error) { return transform{c, c.metaNames()}, nil })
+		func(c Config, _ devices.Env) (devices.Processor, error) { return transform{c, c.metaNames(), c.renderer()}, nil })
 }
 
 type transform struct {
 	Config
 	// names are sorted, so that the same message always fails for the same reason.
 	names []string
+	render query.Renderer
 }
 
 func (t transform) Process(ctx context.Context, m *devices.Message) devices.Result {
@@ -72,20 +110,22 @@ func (t transform) Process(ctx context.Context, m *devices.Message) devices.Resu
 	if err != nil {
 		return devices.Fail(err)
 	}
-	if t.JQ != nil || t.Template != nil {
-		body, err := t.body(ctx, m)
-		if err != nil {
-			return devices.Fail(err)
-		}
-		m.SetBody([]byte(body))
+	if t.JQ == nil && t.Template == nil {
+		m.Meta = meta
+		return devices.Pass()
+	}
+	body, err := t.body(ctx, m)
+	if err != nil {
+		return devices.Fail(err)
 	}
 	m.Meta = meta
+	formats.SetText(m, []byte(body))
 	return devices.Pass()
 }
 
 func (t transform) body(ctx context.Context, m *devices.Message) (string, error) {
 	if t.Template != nil {
-		return t.Template.Render(ctx, m, nil)
+		return t.render(ctx, m)
 	}
 	value, ok, err := t.JQ.Value(ctx, m)
 	if err == nil && !ok {

@@ -24,6 +24,8 @@ type Channel struct {
 	// File is the path that the channel was read from.
 	File    string
 	Devices []Device
+	// Scope is what the channel's jq programs and scripts share.
+	Scope query.Scope
 	// Redactor hides the channel's secrets, passwords and tokens.
 	Redactor *redact.Redactor
 	// MaskedText is the file's text, with no variable filled in and with its secrets masked.
@@ -35,6 +37,28 @@ type Channel struct {
 	InputDigest [sha256.Size]byte
 	// Unchecked lists the settings that were not validated because they contain a placeholder.
 	Unchecked Findings
+
+	maxDepth int
+}
+
+// Charset returns the setting charset of the channel's source, or "".
+func (c *Channel) Charset() string { return c.Devices[0].source.Charset }
+
+// Env returns the fields of a device's environment that come from the file. position is the device's index.
+func (c *Channel) Env(position int) devices.Env {
+	d := c.Devices[position]
+	env := devices.Env{
+		Channel: c.Name, Device: d.Name, MaxDepth: c.maxDepth, Namespaces: c.Scope.Namespaces,
+		Restricted: d.RestrictsSteps(), Redact: c.Redactor.String,
+	}
+	if position > 0 {
+		env.Previous = c.Devices[position-1].Config
+	}
+	if d.Kind.Role == devices.RoleSource {
+		// An expander comes directly before a queue. A synchronous queue stores nothing before it is processed.
+		env.Streams = c.Devices[1].Kind.Streams && c.Devices[2].Queue.Mode != Synchronous
+	}
+	return env
 }
 
 // A Device is the configuration of one device in a channel.
@@ -54,6 +78,16 @@ type Device struct {
 	Policy
 	// UsesSecret is set if a secret was substituted into a setting that the device uses as data.
 	UsesSecret bool
+
+	source sourceSettings
+}
+
+// SummaryQueue returns the device's setting on_complete, which is channel/queue or empty.
+func (d Device) SummaryQueue() string {
+	if completer, ok := d.Config.(devices.Completer); ok {
+		return completer.SummaryQueue()
+	}
+	return ""
 }
 
 // RestrictsSteps reports whether only administrators may read what the device records about a

@@ -18,10 +18,27 @@ type channelHead struct {
 	Name        string         `yaml:"name" required:"true" doc:"The channel's name, unique among the files: 1 to 64 ASCII letters, digits, - and _."`
 	RenamedFrom string         `yaml:"renamed_from" doc:"The name that the channel had before. It keeps its messages, pauses and idempotency keys."`
 	Description string         `yaml:"description" doc:"What the channel is for, as the console shows it."`
+	Namespaces  map[string]string `yaml:"namespaces" doc:"XML namespaces by prefix, for xpath, split and convert. Such a prefix matches its namespace, whatever prefix the sender uses."`
 	Devices     []deferredNode `yaml:"devices" required:"true" doc:"The devices in order. The first is the only source, or a queue that branches or the API feed. At least one is a queue."`
 }
 
-func (h channelHead) Validate() []devices.Problem { return checkNaming(h.Name, h.RenamedFrom) }
+func (h channelHead) Validate() []devices.Problem {
+	problems := checkNaming(h.Name, h.RenamedFrom)
+	for prefix, uri := range h.Namespaces {
+		isPrefix := prefix != "" && isLetter(rune(prefix[0])) && hasOnly(prefix, "-_.") && prefix != "xml" && prefix != "xmlns"
+		problems = slices.Concat(problems,
+			require(isPrefix, "a prefix is a letter and then letters, digits, - _ and ., and is not xml or xmlns", "namespaces", prefix),
+			require(uri != "", "needs the namespace's URI", "namespaces", prefix))
+	}
+	return problems
+}
+
+// sourceSettings are the keys that every source has.
+type sourceSettings struct {
+	Charset string `yaml:"charset" doc:"The charset of the bodies, such as windows-1252. It replaces one that the sender declares. A byte order mark still decides first."`
+}
+
+func (s sourceSettings) Validate() []devices.Problem { return formats.CharsetProblems(s.Charset) }
 
 // CheckChannelName returns the reasons why name is not a valid channel name, or nil.
 func CheckChannelName(name string) []devices.Problem { return checkName(name, "-_", "name") }
@@ -86,6 +103,9 @@ func (l Loader) decodeChannel(file string, data []byte) *channelFile {
 		return f
 	}
 	f.channel = &Channel{Name: head.Name, RenamedFrom: head.RenamedFrom, Description: head.Description, File: file}
+	f.decoder.scope = query.Scope{Namespaces: head.Namespaces}
+	f.channel.Scope = f.decoder.scope
+	f.channel.maxDepth = l.Limits.Depth
 	if head.Name != "" {
 		f.nameNode = f.doc.locate(root, path{"name"})
 	}
@@ -102,6 +122,7 @@ func (l Loader) decodeChannel(file string, data []byte) *channelFile {
 	f.renameNode = f.doc.locate(root, renamedFrom)
 	f.checkSequence(f.doc.locate(root, path{"devices"}), all)
 	f.checkPlaces(all)
+	f.checkSummaries(all)
 	f.recordPeerDevices(all)
 	f.completeChannel(data, root)
 	return f
@@ -159,6 +180,7 @@ func (f *channelFile) decodeDevice(n *yaml.Node) (device Device) {
 	if device.Branch != nil {
 		f.recordRouteTargets(n, device.Branch)
 	}
+	f.recordSummaryTarget(n, device)
 	device.Name = head.Name
 	device.RenamedFrom = head.RenamedFrom
 	// A secret that a destination sends unchanged, in a URL or a header, is a credential and
@@ -183,7 +205,7 @@ func (device *Device) defaults() []any {
 		return []any{device.Branch, &device.Policy}
 	case device.Kind.Role == devices.RoleSource:
 		device.Config = device.Kind.NewConfig()
-		return []any{device.Config}
+		return []any{device.Config, &device.source}
 	}
 	device.Config = device.Kind.NewConfig()
 	device.Timeout = DefaultTimeout

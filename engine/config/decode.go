@@ -27,6 +27,8 @@ type decoder struct {
 	findings *reporter
 	vars     *substituter
 	limits   query.Limits
+	// scope is set before the devices are decoded.
+	scope query.Scope
 	// inTestFile is set if the file contains tests and not a channel.
 	inTestFile bool
 
@@ -186,7 +188,7 @@ func (d *decoder) decode(n *yaml.Node, s setting) bool {
 	case reflect.Pointer:
 		return d.decodePointer(n, s)
 	case reflect.Struct:
-		return d.decodeMapping(n, s.path, "a mapping of settings", s.value.Addr().Interface())
+		return d.decodeStruct(n, s)
 	case reflect.Slice:
 		n = d.asList(n, s)
 		if !d.doc.expect(n, s.path, yaml.SequenceNode, "a list") {

@@ -18,13 +18,13 @@ const (
 
 func (d *decoder) setExpression(target *devices.Expression, s setting, filled text) error {
 	d.vars.secrets.addProgram(filled.String())
-	program, err := compile(filled, s, d.limits, (*query.Source).Expression)
+	program, err := compile(d, filled, s, (*query.Source).Expression)
 	*target = program
 	if !filled.containsSecret() {
 		return err
 	}
 	if err == nil && s.jq == jqSent {
-		if credential, ok := asCredential(program, filled, s, d.limits); ok {
+		if credential, ok := d.asCredential(program, filled, s); ok {
 			*target = credential
 			return nil
 		}
@@ -34,7 +34,7 @@ func (d *decoder) setExpression(target *devices.Expression, s setting, filled te
 }
 
 func (d *decoder) setTemplate(target *devices.Template, s setting, filled text) error {
-	template, err := compile(filled, s, d.limits, (*query.Source).Template)
+	template, err := compile(d, filled, s, (*query.Source).Template)
 	*target = template
 	if err != nil {
 		return err
@@ -53,21 +53,21 @@ func (d *decoder) setTemplate(target *devices.Template, s setting, filled text) 
 
 // compile compiles jq or a template. A compiler's error may quote part of a secret, which
 // redaction would miss. So the error comes from compiling a copy without the secrets.
-func compile[T any](filled text, s setting, limits query.Limits, build func(*query.Source, query.Limits) (T, error)) (T, error) {
-	compiled, err := build(sourceOf(filled, s), limits)
+func compile[T any](d *decoder, filled text, s setting, build func(*query.Source, query.Limits) (T, error)) (T, error) {
+	compiled, err := build(d.sourceOf(filled, s), d.limits)
 	if err == nil || !filled.containsSecret() {
 		return compiled, withPosition(filled, err)
 	}
 	masked := filled.withSecretsAs("0")
-	_, err = build(sourceOf(masked, s), limits)
+	_, err = build(d.sourceOf(masked, s), d.limits)
 	if err == nil {
 		err = errors.New("the jq is not valid once its secret is filled in; put the ${…} between double quotes")
 	}
 	return compiled, withPosition(masked, err)
 }
 
-func sourceOf(filled text, s setting) *query.Source {
-	source := &query.Source{OnReply: s.jq == jqOnReply, FormatsValues: s.jq == jqSent}
+func (d *decoder) sourceOf(filled text, s setting) *query.Source {
+	source := &query.Source{OnReply: s.jq == jqOnReply, FormatsValues: s.jq == jqSent, Scope: d.scope}
 	for _, p := range filled {
 		if p.variable == "" {
 			source.Write(p.value)
@@ -80,9 +80,9 @@ func sourceOf(filled text, s setting) *query.Source {
 
 // asCredential wraps a program that only copies its secrets into its result, as a header does.
 // It returns false if the program computes with a secret, because redaction could miss the result.
-func asCredential(program devices.Expression, filled text, s setting, limits query.Limits) (devices.Expression, bool) {
-	source := sourceOf(filled.withSecretsAs(redact.Mask), s)
-	masked, err := source.Expression(limits)
+func (d *decoder) asCredential(program devices.Expression, filled text, s setting) (devices.Expression, bool) {
+	source := d.sourceOf(filled.withSecretsAs(redact.Mask), s)
+	masked, err := source.Expression(d.limits)
 	if err != nil || !source.CopiesVerbatim(redact.Mask) {
 		return nil, false
 	}

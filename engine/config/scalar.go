@@ -99,7 +99,7 @@ func (d *decoder) setValue(s setting, filled text) error {
 		return d.setTemplate(target, s, filled)
 	case *devices.Code:
 		d.vars.secrets.addProgram(value)
-		*target = query.Code(value, d.limits)
+		*target = query.Code(value, d.limits, d.scope)
 		return nil
 	case *devices.Secret:
 		d.vars.secrets.addDeclared(value)
@@ -195,7 +195,7 @@ func ensureNotNil(v reflect.Value) {
 	case *devices.Template:
 		*target, _ = query.CompileTemplate("{{ . }}", query.Limits{})
 	case *devices.Code:
-		*target = query.Code("", query.Limits{})
+		*target = query.Code("", query.Limits{}, query.Scope{})
 	default:
 		if v.Kind() == reflect.Pointer {
 			v.Set(newValue(v.Type().Elem()).Addr())

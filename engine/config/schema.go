@@ -114,6 +114,9 @@ func settingSchema(within []reflect.Type, s setting) schema {
 	case t.Kind() == reflect.Struct:
 		out = mappingSchema(append(slices.Clip(within), t), s.value.Addr().Interface())
 		out["type"] = []string{"object"}
+		if field, found := shorthandOf(s.value); found {
+			out["type"] = append(scalarSchema(field.value)["type"].([]string), "object")
+		}
 	case t.Kind() == reflect.Slice:
 		out = schema{"type": []string{"array"}, "items": item(t.Elem())}
 		if s.single {

@@ -18,6 +18,8 @@ type setting struct {
 	positive bool
 	// single allows one value to be written without the list around it.
 	single bool
+	// shorthand allows this setting's value to be written in place of its struct.
+	shorthand bool
 	// jq says what a program reads, or where its result goes: jqOnReply, jqSent or empty.
 	jq string
 	// form is the form that a placeholder must have in this setting.
@@ -50,11 +52,14 @@ func settingsOf(p path, targets ...any) (settings []setting, keys []string) {
 				required: field.Tag.Get("required") == "true",
 				positive: field.Tag.Get("positive") == "true",
 				single:   field.Tag.Get("single") == "true",
+				shorthand: field.Tag.Get("shorthand") == "true",
 				jq:       field.Tag.Get("jq"),
 				form:     formOf(target, key, field.Tag),
 			}
 			if enum := field.Tag.Get("enum"); enum != "" {
 				s.enum = strings.Split(enum, ",")
+			} else if choice, ok := s.value.Interface().(devices.Choice); ok {
+				s.enum = choice.Choices()
 			}
 			settings = append(settings, s)
 			keys = append(keys, key)

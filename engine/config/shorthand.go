@@ -35,3 +35,21 @@ func (d *decoder) decodeDisabled(n *yaml.Node, s setting, disabled *Disabled) bo
 	}
 	return d.decodeScalar(n, setting{path: s.path, value: reflect.ValueOf(&disabled.Always).Elem()})
 }
+
+// decodeStruct takes a mapping, or a single value if the struct has a field with the tag shorthand.
+func (d *decoder) decodeStruct(n *yaml.Node, s setting) bool {
+	if field, found := shorthandOf(s.value); found && n.Kind == yaml.ScalarNode {
+		field.path = s.path
+		return d.decode(n, field)
+	}
+	return d.decodeMapping(n, s.path, "a mapping of settings", s.value.Addr().Interface())
+}
+
+func shorthandOf(v reflect.Value) (setting, bool) {
+	settings, _ := settingsOf(nil, v.Addr().Interface())
+	i := slices.IndexFunc(settings, func(s setting) bool { return s.shorthand })
+	if i < 0 {
+		return setting{}, false
+	}
+	return settings[i], true
+}

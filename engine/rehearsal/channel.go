@@ -60,10 +60,12 @@ func Open(file *config.Channel, o Options) (*Channel, error) {
 		case device.Kind.Role == devices.RoleSource:
 			c.source = device.Name
 		case device.Branch == nil:
-			opened, err := open(device, devices.Env{
-				Channel: file.Name, Device: device.Name, MaxBody: defaults.MaxBody, Log: defaults.Log,
-				Health: func(error) {}, Receipts: noReceipts{}, Restricted: device.RestrictsSteps(), Redact: file.Redactor.String,
-			})
+			env := file.Env(index)
+			env.MaxBody = defaults.MaxBody
+			env.Log = defaults.Log
+			env.Health = func(error) {}
+			env.Receipts = noReceipts{}
+			opened, err := open(device, env)
 			if err != nil {
 				c.Close()
 				return nil, fmt.Errorf("cannot open the device %s: %s", device.Name, c.secrets.String(err.Error()))

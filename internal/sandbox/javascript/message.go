@@ -35,7 +35,7 @@ func (r *run) msg() *goja.Object {
 	}
 	r.defineLazy(msg, "body", &r.body, r.readBody, true)
 	r.defineLazy(msg, "meta", &r.meta, r.readMeta, true)
-	r.defineLazy(msg, "text", new(part), func() goja.Value { return r.vm.ToValue(plaintext.String(m.Body())) }, false)
+	r.defineLazy(msg, "text", new(part), func() goja.Value { return r.vm.ToValue(r.text()) }, false)
 	r.defineLazy(msg, "bytes", new(part), func() goja.Value { return r.byteArray(bytes.Clone(m.Body())) }, false)
 	// This makes it an error to set a misspelled property.
 	must(method(r.vm, "Object", "preventExtensions")(nil, msg))
@@ -60,19 +60,23 @@ func (r *run) defineLazy(msg *goja.Object, name string, p *part, read func() goj
 	check(msg.DefineAccessorProperty(name, r.vm.ToValue(get), r.vm.ToValue(set), goja.FLAG_FALSE, goja.ToFlag(writable)))
 }
 
+// text returns the body's text, and throws if it has none.
+func (r *run) text() string {
+	text, err := formats.Text(r.message)
+	if err != nil {
+		panic(r.vm.NewTypeError("the body cannot be read: %s. For binary data, use msg.bytes", err))
+	}
+	return string(text)
+}
+
 func (r *run) readBody() goja.Value {
-	body := r.message.Body()
-	text := plaintext.DecodeBOM(body)
-	value, err := r.json.read(string(text))
-	switch {
-	case errors.Is(err, errTooDeep):
+	text := r.text()
+	value, err := r.json.read(text)
+	if errors.Is(err, errTooDeep) {
 		panic(r.vm.NewTypeError("the body's JSON is nested deeper than the limit of %d", r.maxDepth))
-	case err != nil:
-		value = r.vm.ToValue(plaintext.String(body))
-	default:
-		if err := plaintext.Check(body, text); err != nil {
-			panic(r.vm.NewTypeError("the body's JSON cannot be read: %s", err))
-		}
+	}
+	if err != nil {
+		value = r.vm.ToValue(text)
 	}
 	r.body.read = map[string]devices.Value{"": r.export(value)}
 	return value
@@ -81,7 +85,7 @@ func (r *run) readBody() goja.Value {
 // invalidJSONNote returns a note for an error if msg.body was a string because its JSON is invalid. Otherwise it returns "".
 func (r *run) invalidJSONNote() string {
 	if r.body.read[""].Type == devices.TypeText {
-		if broken := plaintext.JSONSyntaxError(r.message.Body()); broken != nil {
+		if broken := formats.JSONSyntaxError(r.message); broken != nil {
 			return " (" + broken.Error() + ")"
 		}
 	}

@@ -26,8 +26,8 @@ func Compile(source worker.Source) (worker.Runner, error) {
 type script struct {
 	program  *goja.Program
 	maxDepth int
-	// vars and maxBody come with each job.
-	vars    map[string]string
+	// These come with each job.
+	vars, namespaces map[string]string
 	maxBody devices.Size
 }
 
@@ -37,6 +37,7 @@ func (script) Prepare(*devices.Message) {}
 // Run implements [worker.Runner].
 func (s script) Run(ctx context.Context, m *devices.Message, in worker.Input) (out worker.Output) {
 	s.vars = in.Vars
+	s.namespaces = in.Namespaces
 	s.maxBody = in.MaxBody
 	out.Result = s.run(ctx, m, &out)
 	out.Lines = m.TakeNotes().Lines

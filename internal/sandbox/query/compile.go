@@ -12,14 +12,10 @@ import (
 	"github.com/sluice-engine/sluice/internal/sandbox/worker"
 )
 
-// runVariable passes an [xpathRun] to the xpath function, because gojq gives a
-// function no other access to the message. Programs may not use the name.
-const runVariable = "$__run"
-
 // unavailableFunctions are the functions of jq that access its process or its other inputs.
 const unavailableFunctions = "input inputs input_filename debug stderr halt halt_error modulemeta"
 
-func compile(source, language string, limits Limits) (*expression, error) {
+func compile(source, language string, limits Limits, scope Scope) (*expression, error) {
 	tree, err := gojq.Parse(source)
 	if err != nil {
 		return nil, syntaxError(source, err)
@@ -38,25 +34,25 @@ func compile(source, language string, limits Limits) (*expression, error) {
 	e := &expression{
 		source:  source,
 		limits:  limits,
+		scope:   scope,
+		tree:    tree,
 		reader:  newReader(limits.Depth),
 		program: &worker.Program{Source: worker.Source{Language: language, Text: source, Depth: limits.Depth}},
 		reads:   selectionOf(tree),
 		cost:    costOf(tree, false),
 		path:    plainPath(tree),
 	}
-	paths := xpaths{}
-	if err := e.resolveNames(found, paths); err != nil {
+	if err := e.resolveNames(found); err != nil {
 		return nil, err
 	}
-	e.readsText = slices.Contains(e.variables, "$body") || slices.Contains(e.variables, runVariable)
+	e.readsText = slices.ContainsFunc(e.variables, func(name string) bool { return isBodyVariable(name) || name == runVariable })
 	options := []gojq.CompilerOption{gojq.WithVariables(e.variables)}
-	if slices.Contains(e.variables, runVariable) {
-		prelude, err := gojq.Parse("def xpath($path): _xpath(" + runVariable + "; $path);")
+	for _, f := range e.functions {
+		option, err := defineFunction(tree, f)
 		if err != nil {
-			return nil, fmt.Errorf("defining xpath: %w", err)
+			return nil, err
 		}
-		tree.FuncDefs = append(prelude.FuncDefs, tree.FuncDefs...)
-		options = append(options, gojq.WithFunction("_xpath", 2, 2, paths.call))
+		options = append(options, option)
 	}
 	if e.code, err = gojq.Compile(tree, options...); err != nil {
 		return nil, explainUndefined(source, language, err)
@@ -64,31 +60,32 @@ func compile(source, language string, limits Limits) (*expression, error) {
 	return e, nil
 }
 
-// resolveNames records the variables that the program needs, compiles its constant
-// XPaths, and rejects functions that access anything but the message.
-func (e *expression) resolveNames(names programSummary, paths xpaths) error {
+// resolveNames records the variables and the formats' functions that the program needs, checks the
+// constant arguments of those, and rejects functions that access anything but the message.
+func (e *expression) resolveNames(names programSummary) error {
 	for _, call := range names.calls {
 		variable := ""
 		reject := func(err error) error {
 			sameArgs := func(args []*gojq.Query) bool { return fmt.Sprint(args) == fmt.Sprint(call.Args) }
 			return atCall(e.source, call.Name, err, sameArgs)
 		}
+		function, isFunction := functionNamed(strings.TrimPrefix(call.Name, "_"))
 		switch name := call.Name; {
-		case name == runVariable || name == "_xpath":
+		case name == runVariable, isFunction && name != function.Name:
 			return reject(fmt.Errorf("%s is reserved", name))
 		case names.defined[name]:
 			// The program defines this name, but perhaps in one scope only, so the built-in may still be needed.
-			if name == "xpath" {
+			if isFunction {
 				variable = runVariable
 			}
 		case name == "$ENV" || name == "env":
 			return reject(errors.New("jq cannot read the environment; write ${NAME} to have a variable filled in"))
 		case isOneOf(name, unavailableFunctions):
 			return reject(fmt.Errorf("%s is not available: jq sees only the message", name))
-		case name == "xpath" && len(call.Args) == 1:
+		case isFunction && len(call.Args) == 1:
 			variable = runVariable
-			if path, ok := constantString(call.Args[0]); ok {
-				if err := paths.add(path); err != nil {
+			if argument, ok := constantString(call.Args[0]); ok {
+				if err := function.Check(argument); err != nil {
 					return reject(err)
 				}
 			}
@@ -97,6 +94,9 @@ func (e *expression) resolveNames(names programSummary, paths xpaths) error {
 		}
 		if variable != "" && !slices.Contains(e.variables, variable) {
 			e.variables = append(e.variables, variable)
+		}
+		if variable == runVariable && !slices.ContainsFunc(e.functions, func(f formats.Function) bool { return f.Name == function.Name }) {
+			e.functions = append(e.functions, function)
 		}
 	}
 	return nil

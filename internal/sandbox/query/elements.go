@@ -15,32 +15,23 @@ type Array struct {
 	Type string
 	Len  int
 	// Bodies yields each element: a string as it is, and anything else as JSON.
-	Bodies iter.Seq2[[]byte, error]
+	Bodies iter.Seq[[]byte]
 }
 
-// Elements runs a compiled program for the elements of its result. Where the
-// program is a plain path into a large body, it parses one element at a time.
+// Elements runs a compiled program for the elements of its result.
 func Elements(ctx context.Context, program devices.Expression, m *devices.Message) (Array, error) {
 	e := program.(*expression)
-	if e.path != nil && e.path.variable == "" && len(m.Body()) > smallInput {
-		done := activity.MarkWaiting(ctx, "a large body to be read")
-		array := lookUp(e.reader.validJSON(m), e.path.keys)
-		done()
-		if len(array) > 0 && array[0] == '[' {
-			return e.streamElements(ctx, array)
-		}
-	}
 	r, err := e.result(ctx, m, asElements)
 	all := Array{Type: r.kind}
 	for rest := r.data; rest != ""; {
 		_, rest = cutElement(rest)
 		all.Len++
 	}
-	all.Bodies = func(yield func([]byte, error) bool) {
+	all.Bodies = func(yield func([]byte) bool) {
 		var element string
 		for rest := r.data; rest != ""; {
 			element, rest = cutElement(rest)
-			if !yield([]byte(element), nil) {
+			if !yield([]byte(element)) {
 				return
 			}
 		}
@@ -48,27 +39,30 @@ func Elements(ctx context.Context, program devices.Expression, m *devices.Messag
 	return all, err
 }
 
-func (e *expression) streamElements(ctx context.Context, array []byte) (Array, error) {
-	identity, err := compile(".", languageJQ, e.limits)
-	if err != nil {
-		return Array{}, err
+// BodyPath returns the keys that a compiled program looks up in the body, if it does nothing else.
+func BodyPath(program devices.Expression) (keys []string, ok bool) {
+	e := program.(*expression)
+	if e.path == nil || e.path.variable != "" {
+		return nil, false
 	}
-	all := Array{Type: "array"}
-	for range elementsOf(array) {
-		all.Len++
-	}
-	all.Bodies = func(yield func([]byte, error) bool) {
-		for text := range elementsOf(array) {
-			reserved := budget.Reserved(ctx)
-			value, ok, err := identity.Value(ctx, devices.NewMessage(text))
-			budget.Return(ctx, budget.Reserved(ctx)-reserved)
-			if !ok {
-				value.Data = "null"
-			}
-			if !yield([]byte(value.Data), err) {
-				return
+	return e.path.keys, true
+}
+
+// ObjectKeys returns the constant keys of each object that a compiled program builds, in the order in which they are written.
+func ObjectKeys(program devices.Expression) (lists [][]string) {
+	for _, t := range summarize(program.(*expression).tree).terms {
+		if t.Type != gojq.TermTypeObject {
+			continue
+		}
+		var keys []string
+		for _, entry := range t.Object.KeyVals {
+			if entry.KeyString != nil {
+				keys = append(keys, entry.KeyString.Str)
+			} else {
+				keys = append(keys, strings.TrimPrefix(entry.Key, "$"))
 			}
 		}
+		lists = append(lists, keys)
 	}
-	return all, nil
+	return lists
 }

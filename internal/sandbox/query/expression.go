@@ -17,14 +17,17 @@ import (
 type expression struct {
 	source  string
 	limits  Limits
+	scope   Scope
 	reader  *reader
+	tree    *gojq.Query
 	code    *gojq.Code
 	program *worker.Program
 	cost    cost
-	// variables and reads say what code needs of a message. Nothing else is built.
+	// variables, functions and reads say what code needs of a message. Nothing else is built.
 	variables []string
+	functions []formats.Function
 	reads     *selection
-	// readsText is set if it also needs the body's raw bytes.
+	// readsText is set if it also needs the whole body, as bytes or as text.
 	readsText bool
 	// path is set if the program does not need the interpreter.
 	path *path
@@ -38,7 +41,8 @@ func (e *expression) Eval(ctx context.Context, m *devices.Message) (_ any, _ boo
 		return nil, false, err
 	}
 	if p.local {
-		return e.evaluate(context.Background(), p.message)
+		value, ok, err := e.evaluate(context.Background(), p.message)
+		return value, ok, cmp.Or(err, checkNestedText(value))
 	}
 	r, err := e.resultFromWorker(ctx, m, p.message, asTree)
 	if err != nil || r.kind == "" {
@@ -122,7 +126,7 @@ func (e *expression) lookUpPath(m *devices.Message) (any, bool) {
 		}
 		keys = keys[1:]
 	default:
-		value = e.reader.variable(e.path.variable, m)
+		value, err = e.reader.variable(e.path.variable, m)
 	}
 	for _, key := range keys {
 		object, ok := value.(map[string]any)
@@ -165,16 +169,19 @@ func (e *expression) run(ctx context.Context, m *devices.Message) (value any, ok
 	values := make([]any, len(e.variables))
 	for i, name := range e.variables {
 		if name == runVariable {
-			values[i] = &xpathRun{ctx.Done(), e.reader, m}
-		} else {
-			values[i] = e.reader.variable(name, m)
+			values[i] = &functionRun{ctx, e, m}
+		} else if values[i], err = e.reader.variable(name, m); err != nil {
+			return nil, false, err
 		}
 	}
 	results := e.code.RunWithContext(ctx, input, values...)
 	for {
 		next, more := results.Next()
 		if !more {
-			return value, ok, checkDepth(ctx, value, e.limits.Depth)
+			if err := checkDepth(ctx, value, e.limits.Depth); err != nil {
+				return nil, false, err
+			}
+			return value, ok, e.checkReplaced(m, value)
 		}
 		if err, failed := next.(error); failed {
 			return nil, false, e.explain(m, "jq: "+truncated(err))
@@ -189,7 +196,7 @@ func (e *expression) run(ctx context.Context, m *devices.Message) (value any, ok
 // explain returns a program's error. If the body looks like JSON but is invalid, it adds the syntax error.
 func (e *expression) explain(m *devices.Message, text string) error {
 	if !e.reads.isEmpty() {
-		if broken := plaintext.JSONSyntaxError(m.Body()); broken != nil {
+		if broken := formats.JSONSyntaxError(m); broken != nil {
 			return permanent("%s (%w)", text, broken)
 		}
 	}

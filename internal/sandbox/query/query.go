@@ -50,6 +50,12 @@ func (l Limits) withDefaults() Limits {
 	return l
 }
 
+// A Scope is what all the programs of one channel share.
+type Scope struct {
+	// Namespaces are the XML namespaces, by prefix.
+	Namespaces map[string]string
+}
+
 // Compile compiles a jq program.
 func Compile(source string, limits Limits) (devices.Expression, error) {
 	var s Source

@@ -12,24 +12,26 @@ import (
 	"github.com/sluice-engine/sluice/internal/format/plaintext"
 )
 
-const whitespace = " \t\r\n"
+const whitespace = jsonvalue.Space
 
-// The keys of a message's views. The JSON and XML keys are the depth limit,
-// because the result of parsing depends on it.
+// The keys of a message's views. Each has all that its result depends on, besides the body.
 type (
-	jsonView int
-	xmlView  int
-	textView struct{}
+	jsonView struct {
+		depth   int
+		charset string
+	}
+	bytesView struct{}
+	textView  string
 )
 
 // A reader turns the parts of a message into jq values.
 type reader struct {
 	depth int
-	// jsonKey is boxed once, which saves an allocation for each evaluation.
+	// jsonKey is the key for a body without a stated charset. It is boxed once, which saves an allocation for each evaluation.
 	jsonKey any
 }
 
-func newReader(depth int) *reader { return &reader{depth, jsonView(depth)} }
+func newReader(depth int) *reader { return &reader{depth, jsonView{depth: depth}} }
 
 // A document is a body that is parsed when it is first needed.
 type document struct {
@@ -49,7 +51,11 @@ func (d *document) Footprint() devices.Size {
 }
 
 func (r *reader) document(m *devices.Message) *document {
-	view, _ := m.View(r.jsonKey, func(body []byte) (any, error) { return &document{size: parsedSize(body)}, nil })
+	key := r.jsonKey
+	if charset := m.Charset(); charset != "" {
+		key = jsonView{r.depth, charset}
+	}
+	view, _ := m.View(key, func(body []byte) (any, error) { return &document{size: jsonvalue.ParsedSize(body)}, nil })
 	return view.(*document)
 }
 
@@ -59,7 +65,7 @@ func (r *reader) unparsedSize(m *devices.Message) devices.Size {
 	return d.size - d.Footprint()
 }
 
-// input returns the parsed body if it is JSON, and otherwise the body as a string. For JSON
+// input returns the parsed body if it is JSON, and otherwise its text. For JSON
 // with invalid bytes it returns both an error and a value, in which those bytes are U+FFFD.
 func (r *reader) input(m *devices.Message) (any, error) {
 	if isEmptyReply(m) {
@@ -67,41 +73,58 @@ func (r *reader) input(m *devices.Message) (any, error) {
 	}
 	d := r.document(m)
 	if !d.parsed {
-		d.value, d.err = r.parse(m.Body())
+		d.value, d.err = r.parse(m)
 		d.parsed = true
 	}
 	return d.value, d.err
 }
 
-func (r *reader) parse(body []byte) (any, error) {
-	text := plaintext.DecodeBOM(body)
-	value, err := parseJSON(text, r.depth)
+func (r *reader) parse(m *devices.Message) (any, error) {
+	text, err := formats.Decode(m.Body(), m.Charset())
+	if err != nil {
+		var value any
+		if m.Charset() == "" {
+			value, _ = jsonvalue.ParseWithin(m.Body(), r.depth)
+		}
+		return value, unreadable(err)
+	}
+	value, err := jsonvalue.ParseWithin(text, r.depth)
 	switch {
 	case err == nil:
-		if err := plaintext.Check(body, text); err != nil {
-			return value, permanent("the body's JSON cannot be read: %w", err)
-		}
 		return value, nil
-	case errors.Is(err, errTooDeep):
+	case errors.Is(err, jsonvalue.ErrTooDeep):
 		return nil, permanent("the body's JSON is nested deeper than the limit of %d", r.depth)
 	}
-	return plaintext.String(body), nil
+	return string(text), nil
 }
+
+func unreadable(err error) error {
+	return permanent("the body cannot be read: %w. For binary data, use $body", err)
+}
+
+func isBodyVariable(name string) bool { return name == "$body" || name == "$text" }
 
 func isMessageVariable(name string) bool {
 	switch name {
-	case "$body", "$meta", "$key", "$id", "$attempt", "$idempotency_key":
+	case "$body", "$text", "$meta", "$key", "$id", "$attempt", "$idempotency_key":
 		return true
 	}
 	return false
 }
 
 // variable returns the value of a message variable or a reply variable.
-func (r *reader) variable(name string, m *devices.Message) any {
+func (r *reader) variable(name string, m *devices.Message) (any, error) {
 	switch name {
 	case "$body":
-		text, _ := m.View(textView{}, func(body []byte) (any, error) { return string(body), nil })
-		return text
+		return m.View(bytesView{}, func(body []byte) (any, error) { return string(body), nil })
+	case "$text":
+		return m.View(textView(m.Charset()), func(body []byte) (any, error) {
+			text, err := formats.Decode(body, m.Charset())
+			if err != nil {
+				return nil, unreadable(err)
+			}
+			return string(text), nil
+		})
 	case "$meta":
 		meta := make(map[string]any, len(m.Meta))
 		for key, entry := range m.Meta {
@@ -109,17 +132,17 @@ func (r *reader) variable(name string, m *devices.Message) any {
 				meta[key] = r.metaValue(entry)
 			}
 		}
-		return meta
+		return meta, nil
 	case statusVariable, headersVariable:
-		return r.metaValue(m.Meta[replyEntry+name])
+		return r.metaValue(m.Meta[replyEntry+name]), nil
 	case "$key":
-		return m.Key
+		return m.Key, nil
 	case "$id":
-		return m.ID
+		return m.ID, nil
 	case "$idempotency_key":
-		return m.IdempotencyKey
+		return m.IdempotencyKey, nil
 	}
-	return m.Attempt
+	return m.Attempt, nil
 }
 
 // metaValue falls back to text for an entry that is not what its type says, so
@@ -133,7 +156,7 @@ func (r *reader) metaValue(entry devices.Value) any {
 			return number
 		}
 	case devices.TypeJSON:
-		if value, err := parseJSON([]byte(entry.Data), r.depth); err == nil {
+		if value, err := jsonvalue.ParseWithin([]byte(entry.Data), r.depth); err == nil {
 			return value
 		}
 	}
@@ -166,58 +189,4 @@ func jsonNumber(digits string) (json.Number, bool) {
 	}
 	number := sign + whole + fraction + exponent
 	return json.Number(number), strings.Trim(number, "0123456789+-.eE") == "" && json.Valid([]byte(number))
-}
-
-var (
-	errTooDeep  = errors.New("nested too deeply")
-	errTrailing = errors.New("text follows the JSON value")
-)
-
-// parseJSON keeps numbers as their digits.
-func parseJSON(text []byte, depth int) (any, error) {
-	// Cut the text at the bracket that exceeds the limit. JSON then fails with an unexpected
-	// end, while other text with many brackets fails earlier with a syntax error.
-	end := firstTooDeep(text, depth)
-	if end >= 0 {
-		text = text[:end]
-	}
-	decoder := json.NewDecoder(bytes.NewReader(text))
-	decoder.UseNumber()
-	var value any
-	err := decoder.Decode(&value)
-	switch {
-	case end >= 0 && errors.Is(err, io.ErrUnexpectedEOF):
-		return nil, errTooDeep
-	case err != nil:
-		return nil, err
-	case end >= 0 || len(bytes.TrimLeft(text[decoder.InputOffset():], whitespace)) > 0:
-		return nil, errTrailing
-	}
-	return value, nil
-}
-
-// firstTooDeep returns the offset of the first bracket that nests deeper than limit, or -1.
-func firstTooDeep(text []byte, limit int) int {
-	if bytes.Count(text, []byte("["))+bytes.Count(text, []byte("{")) <= limit {
-		return -1
-	}
-	depth, quoted := 0, false
-	for i := 0; i < len(text); i++ {
-		switch c := text[i]; {
-		case c == '"':
-			quoted = !quoted
-		case quoted:
-			if c == '\\' {
-				i++
-			}
-		case c == '[' || c == '{':
-			depth++
-			if depth > limit {
-				return i
-			}
-		case c == ']' || c == '}':
-			depth--
-		}
-	}
-	return -1
 }

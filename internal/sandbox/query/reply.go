@@ -27,10 +27,10 @@ func Reply(m *devices.Message, status int, headers map[string]string, body []byt
 	encoded, _ := json.Marshal(headers) // strings always encode
 	reply := *m
 	reply.SetBody(body)
-	reply.Meta = make(devices.Metadata, len(m.Meta)+2)
-	maps.Copy(reply.Meta, m.Meta)
+	reply.Meta = formats.WithoutCharset(m.Meta, 3)
 	reply.Meta[replyEntry+statusVariable] = devices.Number(strconv.Itoa(status))
 	reply.Meta[replyEntry+headersVariable] = devices.JSON(string(encoded))
+	formats.SetCharset(&reply, formats.CharsetOfContentType(headers["content-type"]))
 	return &reply
 }
 

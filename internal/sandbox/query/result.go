@@ -62,16 +62,16 @@ func (e *expression) convertResult(f form, m *devices.Message, value any, hasVal
 	var err error
 	switch f {
 	case asTree:
-		err = gob.NewEncoder(&data).Encode(tree{value})
+		err = cmp.Or(checkNestedText(value), gob.NewEncoder(&data).Encode(tree{value}))
 	case asElements:
 		err = writeElements(&data, value)
 	default:
 		var text []byte
-		text, err = gojq.Marshal(value)
+		text, err = marshal(value)
 		data.Write(text[:min(len(text), int(MaxPreview)+1)])
 	}
 	if err != nil {
-		return result{}, permanent("jq: %s", truncated(err))
+		return result{}, devices.Permanent(err)
 	}
 	return result{gojq.TypeOf(value), data.String()}, nil
 }
@@ -100,9 +100,9 @@ func plainValue(value any) (result, error) {
 			return result{}, nil
 		}
 	}
-	text, err := gojq.Marshal(value)
+	text, err := marshal(value)
 	if err != nil {
-		return result{}, permanent("jq: %s", truncated(err))
+		return result{}, devices.Permanent(err)
 	}
 	if gojq.TypeOf(value) == "number" {
 		return result{string(devices.TypeNumber), string(text)}, nil
@@ -116,7 +116,7 @@ func writeElements(to *strings.Builder, value any) error {
 	for _, element := range array {
 		text, isString := element.(string)
 		if !isString {
-			encoded, err := gojq.Marshal(element)
+			encoded, err := marshal(element)
 			if err != nil {
 				return err
 			}
@@ -132,4 +132,16 @@ func writeElements(to *strings.Builder, value any) error {
 func cutElement(data string) (element, rest string) {
 	end := 4 + int(binary.BigEndian.Uint32([]byte(data[:4])))
 	return data[4:end], data[end:]
+}
+
+// marshal writes a value as JSON. It fails where that would replace bytes.
+func marshal(value any) ([]byte, error) {
+	text, err := gojq.Marshal(value)
+	if err != nil {
+		return nil, fmt.Errorf("jq: %s", truncated(err))
+	}
+	if bytes.Contains(text, []byte(`\ufffd`)) {
+		return text, checkNestedText(value)
+	}
+	return text, nil
 }

@@ -12,9 +12,9 @@ import (
 // Parsed JSON takes up to fifty times the memory of its text. The functions here
 // navigate a large document without parsing it. Their input must be valid JSON.
 
-type validView int
+type validView jsonView
 
-// A validText is a body's JSON without its byte order mark. It is nil if the body is not JSON that jq can read.
+// A validText is a body's JSON in UTF-8. It is nil if the body is not JSON that jq can read.
 type validText struct {
 	text []byte
 	// copied is set if text does not share the body's memory.
@@ -31,9 +31,9 @@ func (v validText) Footprint() devices.Size {
 
 // validJSON returns the text of a body that is JSON, and nil for any other.
 func (r *reader) validJSON(m *devices.Message) []byte {
-	view, _ := m.View(validView(r.depth), func(body []byte) (any, error) {
-		text := plaintext.DecodeBOM(body)
-		valid := json.Valid(text) && firstTooDeep(text, r.depth) < 0 && plaintext.Check(body, text) == nil
+	view, _ := m.View(validView{r.depth, m.Charset()}, func(body []byte) (any, error) {
+		text, err := formats.Decode(body, m.Charset())
+		valid := err == nil && json.Valid(text) && !jsonvalue.IsTooDeep(text, r.depth)
 		if !valid {
 			return validText{}, nil
 		}
@@ -42,13 +42,6 @@ func (r *reader) validJSON(m *devices.Message) []byte {
 	return view.(validText).text
 }
 
-// parsedSize estimates the memory that JSON takes once it is parsed.
-func parsedSize(text []byte) devices.Size {
-	const perObject, perValue = 350, 50
-	objects := bytes.Count(text, []byte("{"))
-	values := bytes.Count(text, []byte(",")) + bytes.Count(text, []byte("["))
-	return devices.Size(len(text) + perObject*objects + perValue*values)
-}
 
 // cutValue returns the value that text begins with, and what follows the comma or colon after it.
 func cutValue(text []byte) (value, rest []byte) {
@@ -76,21 +69,9 @@ func cutValue(text []byte) (value, rest []byte) {
 	return bytes.Trim(text, whitespace), nil
 }
 
-// inside returns the text between the brackets of an array or an object.
+// inside returns the text between the braces of an object.
 func inside(text []byte) []byte { return bytes.Trim(text[1:len(text)-1], whitespace) }
 
-// elementsOf yields the text of each element of an array.
-func elementsOf(array []byte) iter.Seq[[]byte] {
-	return func(yield func([]byte) bool) {
-		var element []byte
-		for rest := inside(array); len(rest) > 0; {
-			element, rest = cutValue(rest)
-			if !yield(element) {
-				return
-			}
-		}
-	}
-}
 
 // membersOf yields the text of each key of an object, in its quotes, and that of its value.
 func membersOf(object []byte) iter.Seq2[[]byte, []byte] {
@@ -138,19 +119,3 @@ func (s *selection) pieces(value []byte) [][]byte {
 	return append(pieces, []byte("}"))
 }
 
-// lookUp returns the text of the value under the keys, or nil if there is none.
-func lookUp(value []byte, keys []string) []byte {
-	for _, wanted := range keys {
-		if len(value) == 0 || value[0] != '{' {
-			return nil
-		}
-		var found []byte
-		for key, member := range membersOf(value) {
-			if unquote(key) == wanted {
-				found = member
-			}
-		}
-		value = found
-	}
-	return value
-}

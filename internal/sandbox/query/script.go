@@ -10,11 +10,14 @@ import (
 )
 
 // Code returns a program in a language other than jq. It runs under the same limits.
-func Code(source string, limits Limits) devices.Code { return code{source, limits.withDefaults()} }
+func Code(source string, limits Limits, scope Scope) devices.Code {
+	return code{source, limits.withDefaults(), scope}
+}
 
 type code struct {
 	source string
 	limits Limits
+	scope  Scope
 }
 
 func (c code) String() string { return c.source }
@@ -34,7 +37,7 @@ func Script(source devices.Code, vars map[string]string, maxBody devices.Size) d
 	return script{
 		program: &worker.Program{Source: worker.Source{Language: languageJavaScript, Text: c.source, Depth: c.limits.Depth}},
 		limits:  c.limits,
-		input:   worker.Input{Vars: vars, MaxBody: maxBody},
+		input:   worker.Input{Vars: vars, MaxBody: maxBody, Namespaces: c.scope.Namespaces},
 	}
 }
 
@@ -54,11 +57,15 @@ func (s script) Process(ctx context.Context, m *devices.Message) devices.Result 
 	case err != nil:
 		return devices.Fail(fmt.Errorf("the script was stopped: %w", err))
 	}
-	if output.Type != "" {
-		m.SetBody([]byte(output.Data))
-	}
 	if output.SetsMeta {
 		m.Meta = output.Meta
+	}
+	switch devices.Type(output.Type) {
+	case "":
+	case devices.TypeBinary:
+		m.SetBytes([]byte(output.Data))
+	default:
+		formats.SetText(m, []byte(output.Data))
 	}
 	return output.Result
 }

@@ -97,7 +97,8 @@ func (s *selection) addTerm(t *gojq.Term) {
 }
 
 func (s *selection) addFunction(f *gojq.Func) {
-	if !isVariable(f.Name) && !isOneOf(f.Name, "xpath now empty") {
+	_, readsDocument := functionNamed(f.Name)
+	if !isVariable(f.Name) && !readsDocument && !isOneOf(f.Name, "now empty") {
 		s.addPath()
 	}
 	for _, arg := range f.Args {

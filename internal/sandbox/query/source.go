@@ -15,6 +15,7 @@ type Source struct {
 	OnReply bool
 	// FormatsValues says that a value inside a string with a format, such as @html "…", is escaped by that format.
 	FormatsValues bool
+	Scope         Scope
 
 	text []byte
 	// filled marks the bytes of text that came from WriteValue.
@@ -40,7 +41,7 @@ func (s *Source) String() string { return string(s.text) }
 // Expression compiles the source as a jq program.
 func (s *Source) Expression(limits Limits) (devices.Expression, error) {
 	program, _ := s.scanProgram(0, false)
-	e, err := compile(program, s.language(), limits)
+	e, err := compile(program, s.language(), limits, s.Scope)
 	if err != nil {
 		return nil, s.mapErrorOffset(err, 0)
 	}

@@ -53,9 +53,9 @@ func explainUndefined(source, language string, err error) error {
 	arity, _ := strconv.Atoi(match[2]) // a variable has none
 	switch {
 	case isVariable(name) && language == languageReplyJQ:
-		err = fmt.Errorf("%w; there are $status, $headers, $body, $meta, $key, $id, $attempt and $idempotency_key", err)
+		err = fmt.Errorf("%w; there are $status, $headers, $body, $text, $meta, $key, $id, $attempt and $idempotency_key", err)
 	case isVariable(name):
-		err = fmt.Errorf("%w; there are $body, $meta, $key, $id, $attempt and $idempotency_key", err)
+		err = fmt.Errorf("%w; there are $body, $text, $meta, $key, $id, $attempt and $idempotency_key", err)
 	case arity == 0:
 		err = fmt.Errorf("%w; if it is a field write .%s, and if it is text %[2]q", err, name)
 	}

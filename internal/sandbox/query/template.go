@@ -30,7 +30,7 @@ func (s *Source) Template(limits Limits) (devices.Template, error) {
 		if end == len(s.text) {
 			return nil, &SourceError{errors.New(`a {{ is never closed: end it with }}, or write {{ "{{" }} for the braces themselves`), i}
 		}
-		e, err := compile(strings.TrimSpace(program), s.language(), limits)
+		e, err := compile(strings.TrimSpace(program), s.language(), limits, s.Scope)
 		if err != nil {
 			if _, hasOffset := errors.AsType[*SourceError](err); hasOffset {
 				leadingSpace := strings.Index(program, strings.TrimSpace(program))
@@ -50,13 +50,34 @@ func (s *Source) Template(limits Limits) (devices.Template, error) {
 }
 
 func (t *template) Render(ctx context.Context, m *devices.Message, escape devices.Escape) (string, error) {
+	return t.render(ctx, m, func(_ int, earlier []string, value devices.Value) (string, error) {
+		if escape == nil {
+			return value.Data, nil
+		}
+		before := strings.Join(earlier, "")
+		if devices.Size(len(before)+len(value.Data)) > maxEscaped {
+			return "", limitExceeded("it makes the text longer than the limit of %s", units.FormatSize(maxEscaped))
+		}
+		return escape(before, value.Data)
+	})
+}
+
+// An inserter returns the text for the value of the placeholder with an index. earlier is all that comes before it.
+type inserter func(index int, earlier []string, value devices.Value) (string, error)
+
+func (t *template) render(ctx context.Context, m *devices.Message, insert inserter) (string, error) {
 	if len(t.placeholders) == 0 {
 		return t.source, nil
 	}
 	pieces := make([]string, 0, 2*len(t.literals))
 	for i, e := range t.placeholders {
 		pieces = append(pieces, t.literals[i])
-		text, err := renderPlaceholder(ctx, e, m, pieces, escape)
+		value, err := placeholderValue(ctx, e, m)
+		var text string
+		if err == nil {
+			text, err = insert(i, pieces, value)
+			err = devices.Permanent(err)
+		}
 		if err != nil {
 			m.ProgramFailed = true
 			return "", fmt.Errorf("{{ %s }}: %w", e.source, err)
@@ -70,22 +91,12 @@ func (t *template) Render(ctx context.Context, m *devices.Message, escape device
 // Escaped values are parts of URLs, paths and names, which are never that long.
 const maxEscaped = devices.MB
 
-func renderPlaceholder(ctx context.Context, e *expression, m *devices.Message, earlier []string, escape devices.Escape) (string, error) {
+func placeholderValue(ctx context.Context, e *expression, m *devices.Message) (devices.Value, error) {
 	value, ok, err := e.Value(ctx, m)
-	switch {
-	case err != nil:
-		return "", err
-	case !ok:
-		return "", e.explain(m, `it gave null or nothing; if that is expected, add a default such as // ""`)
-	case escape == nil:
-		return value.Data, nil
+	if err == nil && !ok {
+		err = e.explain(m, `it gave null or nothing; if that is expected, add a default such as // ""`)
 	}
-	before := strings.Join(earlier, "")
-	if devices.Size(len(before)+len(value.Data)) > maxEscaped {
-		return "", limitExceeded("it makes the text longer than the limit of %s", units.FormatSize(maxEscaped))
-	}
-	text, err := escape(before, value.Data)
-	return text, devices.Permanent(err)
+	return value, err
 }
 
 func (t *template) Literals() []string { return append([]string(nil), t.literals...) }

@@ -102,12 +102,14 @@ var lastBodyID atomic.Uint64
 
 // resultFromWorker runs the program on input, which is m or has part of its body.
 func (e *expression) resultFromWorker(ctx context.Context, m, input *devices.Message, f form) (result, error) {
-	job := worker.Job{Program: e.program, Input: worker.Input{Form: int(f)}}
+	job := worker.Job{Program: e.program, Input: worker.Input{Form: int(f), Namespaces: e.scope.Namespaces}}
 	if f == asValue {
 		job.EarlierOutput = m.ProgramOutput
 	}
 	if e.readsMeta() {
 		job.Meta = input.Meta
+	} else if input.Charset() != "" {
+		job.Meta = devices.Metadata{devices.CharsetEntry: devices.Text(input.Charset())}
 	}
 	if e.readsBody() {
 		id, _ := input.View(bodyIDView{}, func([]byte) (any, error) { return bodyID(lastBodyID.Add(1)), nil })
@@ -124,10 +126,9 @@ func (e *expression) resultFromWorker(ctx context.Context, m, input *devices.Mes
 
 // estimateMemory estimates the memory that the program takes with a body, before it has done anything.
 func (e *expression) estimateMemory(body []byte) devices.Size {
-	const perTag = 150
-	size := 2*devices.Size(len(body)) + parsedSize(body)
-	if slices.Contains(e.variables, runVariable) {
-		size += devices.Size(perTag * bytes.Count(body, []byte("<")))
+	size := 2*devices.Size(len(body)) + jsonvalue.ParsedSize(body)
+	for _, f := range e.functions {
+		size += f.Format.ParsedSize(body)
 	}
 	return size
 }
@@ -136,7 +137,7 @@ func (e *expression) estimateMemory(body []byte) devices.Size {
 type jqRunner struct{ *expression }
 
 func compileInWorker(source worker.Source) (worker.Runner, error) {
-	e, err := compile(source.Text, source.Language, Limits{Depth: source.Depth})
+	e, err := compile(source.Text, source.Language, Limits{Depth: source.Depth}, Scope{})
 	return jqRunner{e}, err
 }
 
@@ -145,13 +146,14 @@ func (r jqRunner) Prepare(m *devices.Message) {
 	if !r.reads.isEmpty() {
 		_, _ = r.reader.input(m)
 	}
-	if slices.Contains(r.variables, runVariable) {
-		_, _ = r.reader.xml(m)
+	for _, f := range r.functions {
+		_, _ = f.Document(m, r.limits.Depth)
 	}
 }
 
 // Run implements [worker.Runner].
 func (r jqRunner) Run(ctx context.Context, m *devices.Message, in worker.Input) worker.Output {
+	r.scope.Namespaces = in.Namespaces // a worker runs one job at a time
 	got, err := r.resultInProcess(ctx, m, form(in.Form))
 	if err != nil {
 		return worker.Output{Result: devices.Fail(err)}

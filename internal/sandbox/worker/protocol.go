@@ -41,6 +41,8 @@ type Input struct {
 	ID, TraceID, Key, IdempotencyKey string
 	Attempt                          int
 	Meta                             devices.Metadata
+	// Namespaces are the channel's XML namespaces, by prefix.
+	Namespaces map[string]string
 
 	// Vars and MaxBody are used only by scripts.
 	Vars    map[string]string

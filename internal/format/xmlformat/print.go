@@ -1,22 +1,21 @@
-package preview
+package xmlformat
 
 import (
 	"encoding/xml"
 	"errors"
 	"io"
 	"strings"
+
+	"github.com/sluice-engine/sluice/internal/format"
 )
 
-// indentXML indents XML, which may be truncated if cut is true. It changes only the space between tags. It returns
-// nil if text is not XML.
-func indentXML(text string, cut bool) (spans []Span) {
-	text = strings.TrimLeft(strings.TrimPrefix(text, "\ufeff"), jsonSpace)
+// printXML changes only the space between tags.
+func printXML(text string, cut bool) (spans []format.Span) {
+	text = strings.TrimLeft(text, space)
 	if !strings.HasPrefix(text, "<") {
 		return nil
 	}
-	decoder := xml.NewDecoder(strings.NewReader(text))
-	// The text is known to be UTF-8, whatever it declares.
-	decoder.CharsetReader = func(_ string, r io.Reader) (io.Reader, error) { return r, nil }
+	decoder := newDecoder(strings.NewReader(text))
 	depth := 0
 	// These say what the last token was. The first tag needs no line break, just as a tag after text.
 	afterText := true
@@ -28,7 +27,7 @@ func indentXML(text string, cut bool) (spans []Span) {
 		case errors.Is(err, io.EOF):
 			return spans
 		case err != nil && cut && decoder.InputOffset() == int64(len(text)):
-			return append(spans, Span{Text: text[from:]})
+			return append(spans, format.Span{Text: text[from:]})
 		case err != nil:
 			return nil
 		}
@@ -39,8 +38,8 @@ func indentXML(text string, cut bool) (spans []Span) {
 		switch token.(type) {
 		case xml.CharData:
 			isWholeContent := afterStart && strings.HasPrefix(text[decoder.InputOffset():], "</")
-			if strings.Trim(written, jsonSpace) != "" || isWholeContent {
-				spans = append(spans, Span{"string", written})
+			if strings.Trim(written, space) != "" || isWholeContent {
+				spans = append(spans, format.Span{Class: "string", Text: written})
 				afterText = true
 			}
 			continue
@@ -51,9 +50,9 @@ func indentXML(text string, cut bool) (spans []Span) {
 			class = "literal"
 		}
 		if !sameLine {
-			written = newline(depth) + written
+			written = format.Newline(depth) + written
 		}
-		spans = append(spans, Span{class, written})
+		spans = append(spans, format.Span{Class: class, Text: written})
 		afterText = false
 		afterStart = starts
 		if starts {

@@ -1,0 +1,188 @@
+package formats
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"io"
+	"maps"
+	"mime"
+	"slices"
+	"unicode/utf8"
+
+	"github.com/sluice-engine/sluice/devices"
+	"github.com/sluice-engine/sluice/internal/format"
+	"github.com/sluice-engine/sluice/internal/format/charset"
+)
+
+// startSize is how much of a body may hold its own declaration of a charset.
+const startSize = 1024
+
+// CharsetOf returns the charset of a body, given its start. A byte order mark decides first, then the
+// stated charset, and then the body's own declaration. Otherwise the charset is UTF-8.
+func CharsetOf(start []byte, stated string) (charset.Charset, error) {
+	if marked, found := charset.OfMark(start); found {
+		return marked, nil
+	}
+	name := stated
+	for i := 0; name == "" && i < len(all); i++ {
+		if declared := all[i].Declared; declared != nil {
+			name = declared(start[:min(len(start), startSize)])
+		}
+	}
+	c, err := charset.Lookup(name)
+	if err != nil {
+		return c, fmt.Errorf("%w, as the setting charset", err)
+	}
+	return c, nil
+}
+
+// Decode returns a body as UTF-8, without a byte order mark. The result may share the body's memory.
+func Decode(body []byte, stated string) ([]byte, error) {
+	c, err := CharsetOf(body, stated)
+	if err != nil {
+		return nil, err
+	}
+	return c.Decode(body)
+}
+
+// Encode converts text to a whole body in a charset. It corrects the text's own declaration of its charset.
+func Encode(text []byte, to charset.Charset) ([]byte, error) {
+	for _, f := range all {
+		if f.Declare != nil {
+			text = f.Declare(text, to.String())
+		}
+	}
+	encoded, err := to.Encode(text)
+	return slices.Concat(to.Mark(), encoded), err
+}
+
+// NewInput returns the input for a body or a file.
+func NewInput(content *io.SectionReader, stated string) (format.Input, error) {
+	start, err := io.ReadAll(io.NewSectionReader(content, 0, startSize))
+	if err != nil {
+		return format.Input{}, err
+	}
+	c, err := CharsetOf(start, stated)
+	return format.Input{Bytes: content, Charset: c}, err
+}
+
+// Section returns a body as the argument of [NewInput].
+func Section(body []byte) *io.SectionReader {
+	return io.NewSectionReader(bytes.NewReader(body), 0, int64(len(body)))
+}
+
+// CharsetProblems checks a setting named charset, which may be empty.
+func CharsetProblems(name string) []devices.Problem {
+	if _, err := charset.Lookup(name); err != nil {
+		return format.Problem(err.Error(), "charset")
+	}
+	return nil
+}
+
+// CharsetOfContentType returns the charset that an HTTP Content-Type names, or "".
+func CharsetOfContentType(contentType string) string {
+	_, parameters, _ := mime.ParseMediaType(contentType)
+	return parameters["charset"]
+}
+
+// SetCharset records the charset in which a message's body was sent, as a protocol states it.
+// Where that changes nothing it adds no metadata, so most messages get none.
+func SetCharset(m *devices.Message, name string) {
+	if name == "" {
+		return
+	}
+	stated, err := charset.Lookup(name)
+	if err != nil {
+		m.SetMeta(devices.CharsetEntry, devices.Text(name)) // reading the body then gives an error that names it
+		return
+	}
+	own, err := CharsetOf(m.Body(), "")
+	_, isMarked := charset.OfMark(m.Body())
+	// Many HTTP clients label everything as UTF-8. Where that cannot be true, the body's own declaration applies.
+	isFalse := stated.IsUTF8() && !own.IsUTF8() && !utf8.Valid(m.Body())
+	if isMarked || isFalse || (err == nil && own.String() == stated.String()) {
+		return
+	}
+	m.SetMeta(devices.CharsetEntry, devices.Text(stated.String()))
+}
+
+// SetText replaces a message's body with text in UTF-8, whatever charset the text declares.
+func SetText(m *devices.Message, text []byte) {
+	m.SetBody(text)
+	SetCharset(m, "UTF-8")
+}
+
+// WithoutCharset returns a copy of metadata for a new body, with room for more entries.
+func WithoutCharset(meta devices.Metadata, more int) devices.Metadata {
+	copied := make(devices.Metadata, len(meta)+more)
+	maps.Copy(copied, meta)
+	delete(copied, devices.CharsetEntry)
+	return copied
+}
+
+// The keys of a message's views. Each has all that its result depends on, besides the body.
+type (
+	textKey     string
+	documentKey struct {
+		format  *format.Format
+		charset string
+		depth   int
+	}
+)
+
+// A view is a result with its size, for [devices.Message.Footprint].
+type view struct {
+	value any
+	size  devices.Size
+}
+
+func (v view) Footprint() devices.Size { return v.size }
+
+// Text returns a message's body as UTF-8, and decodes it only once. The caller must not change the result.
+func Text(m *devices.Message) ([]byte, error) {
+	cached, err := m.View(textKey(m.Charset()), func(body []byte) (any, error) {
+		text, err := Decode(body, m.Charset())
+		sharesBody := len(text) == 0 || &text[len(text)-1] == &body[len(body)-1]
+		if sharesBody {
+			return view{text, 0}, err
+		}
+		return view{text, devices.Size(len(text))}, err
+	})
+	return cached.(view).value.([]byte), err
+}
+
+// Document returns a message's body as the function's format parses it, and parses it only once.
+func (f Function) Document(m *devices.Message, depth int) (any, error) {
+	cached, err := m.View(documentKey{f.Format, m.Charset(), depth}, func([]byte) (any, error) {
+		text, err := Text(m)
+		if err != nil {
+			return view{}, err
+		}
+		document, err := f.Format.Parse(text, depth)
+		return view{document, f.Format.ParsedSize(text)}, err
+	})
+	if err != nil {
+		return nil, fmt.Errorf("%s needs a body of %s: %w", f.Name, f.Format.Title, err)
+	}
+	return cached.(view).value, nil
+}
+
+// CallOn calls the function on a message's body.
+func (f Function) CallOn(ctx context.Context, m *devices.Message, argument string, depth int, namespaces map[string]string) (any, error) {
+	document, err := f.Document(m, depth)
+	if err != nil {
+		return nil, err
+	}
+	return f.Call(ctx, document, argument, namespaces)
+}
+
+// JSONSyntaxError returns an error with the position of the mistake, for a body that
+// begins like an array or an object but is not valid JSON. Otherwise it returns nil.
+func JSONSyntaxError(m *devices.Message) error {
+	text, err := Text(m)
+	if err != nil || !jsonvalue.StartsLikeJSON(text) {
+		return nil //nolint:nilerr // the caller has reported the bytes that are not text
+	}
+	return jsonvalue.SyntaxError(text)
+}

@@ -1,0 +1,100 @@
+package jsonvalue
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+
+	"github.com/sluice-engine/sluice/devices"
+	"github.com/sluice-engine/sluice/internal/format/charset"
+)
+
+// Space is the white space of JSON, and of XML.
+const Space = " \t\r\n"
+
+// ErrTooDeep is the error for JSON that is nested deeper than its limit.
+var ErrTooDeep = errors.New("the JSON is nested too deeply")
+
+var errTrailing = errors.New("text follows the JSON value")
+
+// ParseWithin is [Parse] with a limit on the depth.
+func ParseWithin(text []byte, depth int) (any, error) {
+	// Cut the text at the bracket that exceeds the limit. JSON then fails with an unexpected
+	// end, while other text with many brackets fails earlier with a syntax error.
+	end := firstTooDeep(text, depth)
+	if end >= 0 {
+		text = text[:end]
+	}
+	decoder := json.NewDecoder(bytes.NewReader(text))
+	decoder.UseNumber()
+	var value any
+	err := decoder.Decode(&value)
+	switch {
+	case end >= 0 && errors.Is(err, io.ErrUnexpectedEOF):
+		return nil, ErrTooDeep
+	case err != nil:
+		return nil, err
+	case end >= 0 || len(bytes.TrimLeft(text[decoder.InputOffset():], Space)) > 0:
+		return nil, errTrailing
+	}
+	return value, nil
+}
+
+// firstTooDeep returns the offset of the first bracket that nests deeper than limit, or -1.
+func firstTooDeep(text []byte, limit int) int {
+	if bytes.Count(text, []byte("["))+bytes.Count(text, []byte("{")) <= limit {
+		return -1
+	}
+	depth, quoted := 0, false
+	for i := 0; i < len(text); i++ {
+		switch c := text[i]; {
+		case c == '"':
+			quoted = !quoted
+		case quoted:
+			if c == '\\' {
+				i++
+			}
+		case c == '[' || c == '{':
+			depth++
+			if depth > limit {
+				return i
+			}
+		case c == ']' || c == '}':
+			depth--
+		}
+	}
+	return -1
+}
+
+// IsTooDeep reports whether text has brackets that nest deeper than limit.
+func IsTooDeep(text []byte, limit int) bool { return firstTooDeep(text, limit) >= 0 }
+
+// ParsedSize estimates the memory that JSON takes once it is parsed.
+func ParsedSize(text []byte) devices.Size {
+	const perObject, perValue = 350, 50
+	objects := bytes.Count(text, []byte("{"))
+	values := bytes.Count(text, []byte(",")) + bytes.Count(text, []byte("["))
+	return devices.Size(len(text) + perObject*objects + perValue*values)
+}
+
+// SyntaxError returns the position and the cause of the first mistake in text, or nil if it is valid JSON.
+func SyntaxError(text []byte) error {
+	syntaxErr, ok := errors.AsType[*json.SyntaxError](json.Unmarshal(text, new(struct{})))
+	if !ok {
+		return nil
+	}
+	before := text[:max(0, syntaxErr.Offset-1)]
+	err := fmt.Errorf("%s: the body is not valid JSON: %w", charset.PositionAfter(bytes.NewReader(before)), syntaxErr)
+	if bytes.IndexByte(text, 0) >= 0 {
+		return fmt.Errorf("%w; if it is UTF-16 without a byte order mark, set charset", err)
+	}
+	return err
+}
+
+// StartsLikeJSON reports whether text begins as an array or an object does.
+func StartsLikeJSON(text []byte) bool {
+	start := bytes.TrimLeft(text, Space+"\x00")
+	return len(start) > 0 && (start[0] == '[' || start[0] == '{')
+}

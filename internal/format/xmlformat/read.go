@@ -1,0 +1,202 @@
+package xmlformat
+
+import (
+	"bytes"
+	"context"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/antchfx/xpath"
+
+	"github.com/sluice-engine/sluice/internal/format"
+	"github.com/sluice-engine/sluice/internal/format/jsonvalue"
+)
+
+// The keys of an element's object that are not child elements. An attribute's key is @ and its name.
+const (
+	textKey = "#text"
+	// orderKey lists the children by name, if they do not come grouped by name.
+	orderKey = "#order"
+	// defaultNamespaceKey gives the namespace of the element and its descendants, and
+	// ownNamespaceKey gives another one for the element alone.
+	defaultNamespaceKey = "@xmlns"
+	ownNamespaceKey     = "#namespace"
+)
+
+// read converts a document to an object with one member. With the setting element, it gives an array of those elements.
+func read(ctx context.Context, in format.Input, o format.Options) (any, error) {
+	c := newConverter(o)
+	if o.Element == "" {
+		doc, err := parse(in.Text(), o.Depth)
+		if err != nil {
+			return nil, err
+		}
+		return c.document(doc), nil
+	}
+	elements := []any{}
+	for part, err := range split(ctx, in, o) {
+		if err != nil {
+			return nil, err
+		}
+		doc, err := parse(bytes.NewReader(part), o.Depth)
+		if err != nil {
+			return nil, err
+		}
+		elements = append(elements, c.document(doc)[0].Value)
+	}
+	return elements, nil
+}
+
+// A converter turns elements into ordered values. Their keys have no prefixes.
+type converter struct {
+	arrays map[string]bool
+	// prefixOf has the prefix for an attribute's namespace: the channel's, or else one that is made up.
+	prefixOf map[string]string
+	taken    map[string]bool
+}
+
+func newConverter(o format.Options) *converter {
+	c := &converter{
+		arrays:   map[string]bool{},
+		prefixOf: map[string]string{xmlNamespace: "xml", schemaInstances: "xsi"},
+		taken:    map[string]bool{},
+	}
+	for _, name := range o.Arrays {
+		_, local := cutPrefix(name)
+		c.arrays[local] = true
+	}
+	for _, prefix := range slices.Sorted(maps.Keys(o.Namespaces)) {
+		c.prefixOf[o.Namespaces[prefix]] = prefix
+		c.taken[prefix] = true
+	}
+	return c
+}
+
+func (c *converter) document(doc *document) (object jsonvalue.Object) {
+	for child := range doc.root.children() {
+		if child.kind == xpath.ElementNode {
+			object = append(object, jsonvalue.Member{Name: child.name.Local, Value: c.element(child, "")})
+		}
+	}
+	return object
+}
+
+// element returns a string if the element has only text, and otherwise an object. inherited is the default namespace.
+func (c *converter) element(e *node, inherited string) any {
+	var object jsonvalue.Object
+	namespace := defaultNamespace(e)
+	if namespace != inherited {
+		object = append(object, jsonvalue.Member{Name: defaultNamespaceKey, Value: namespace})
+	}
+	if e.name.Space != namespace {
+		object = append(object, jsonvalue.Member{Name: ownNamespaceKey, Value: e.name.Space})
+	}
+	object = append(object, c.attributes(e)...)
+	if e.hasElements() {
+		return append(object, c.children(e, namespace)...)
+	}
+	var text strings.Builder
+	e.writeText(&text)
+	switch {
+	case object == nil:
+		return text.String()
+	case text.Len() > 0:
+		return append(object, jsonvalue.Member{Name: textKey, Value: text.String()})
+	}
+	return object
+}
+
+// defaultNamespace prefers the namespace of the first child that has no elements, so that such children stay plain strings.
+func defaultNamespace(e *node) string {
+	for child := range e.children() {
+		if child.kind == xpath.ElementNode && !child.hasElements() {
+			return child.name.Space
+		}
+	}
+	return e.name.Space
+}
+
+func (c *converter) attributes(e *node) (members jsonvalue.Object) {
+	var declared []string
+	withPrefix := func(uri, local string) string {
+		if uri == "" {
+			return local
+		}
+		prefix := c.prefix(uri)
+		if uri != xmlNamespace && !slices.Contains(declared, prefix) {
+			declared = append(declared, prefix)
+			members = append(members, jsonvalue.Member{Name: "@xmlns:" + prefix, Value: uri})
+		}
+		return prefix + ":" + local
+	}
+	for _, a := range e.attributes {
+		name := withPrefix(a.Name.Space, a.Name.Local)
+		value := a.Value
+		if a.typeSpace != "" {
+			_, local := cutPrefix(value)
+			value = withPrefix(a.typeSpace, local)
+		}
+		members = append(members, jsonvalue.Member{Name: "@" + name, Value: value})
+	}
+	return members
+}
+
+func (c *converter) prefix(uri string) string {
+	for n := len(c.taken) + 1; c.prefixOf[uri] == ""; n++ {
+		if prefix := "ns" + strconv.Itoa(n); !c.taken[prefix] {
+			c.prefixOf[uri] = prefix
+			c.taken[prefix] = true
+		}
+	}
+	return c.prefixOf[uri]
+}
+
+// children returns a member for each name. White space between elements is left out, unless there is other text too.
+func (c *converter) children(e *node, namespace string) (members jsonvalue.Object) {
+	var order []any
+	values := map[string][]any{}
+	isGrouped := true
+	keepsText := hasText(e)
+	for child := range e.children() {
+		var name string
+		var value any
+		switch {
+		case child.kind == xpath.ElementNode:
+			name = child.name.Local
+			value = c.element(child, namespace)
+		case child.kind == xpath.TextNode && keepsText:
+			name = textKey
+			value = child.text
+		default:
+			continue
+		}
+		if values[name] == nil {
+			members = append(members, jsonvalue.Member{Name: name})
+		} else if order[len(order)-1] != name {
+			isGrouped = false
+		}
+		values[name] = append(values[name], value)
+		order = append(order, name)
+	}
+	for i, member := range members {
+		members[i].Value = values[member.Name]
+		if len(values[member.Name]) == 1 && !c.arrays[member.Name] {
+			members[i].Value = values[member.Name][0]
+		}
+	}
+	if !isGrouped {
+		members = append(members, jsonvalue.Member{Name: orderKey, Value: order})
+	}
+	return members
+}
+
+func hasText(e *node) bool {
+	for child := range e.children() {
+		if child.kind == xpath.TextNode && strings.Trim(child.text, space) != "" {
+			return true
+		}
+	}
+	return false
+}
