@@ -10,6 +10,9 @@ import (
 	"strings"
 
 	"github.com/sluice-engine/sluice/devices"
+	"github.com/sluice-engine/sluice/internal/format"
+	"github.com/sluice-engine/sluice/internal/format/formats"
+	"github.com/sluice-engine/sluice/internal/sandbox/query"
 )
 
 // Format is the name of a format that a template can have.
@@ -95,13 +98,15 @@ func (c Config) renderer() query.Renderer {
 func Kind() devices.Kind {
 	return devices.ProcessorKind("transform", "Rewrites a message's body with jq or a template, and sets its metadata.",
 		Config{},
-		func(c Config, _ devices.Env) (devices.Processor, error) { return transform{c, c.metaNames(), c.renderer()}, nil })
+		func(c Config, _ devices.Env) (devices.Processor, error) {
+			return transform{c, c.metaNames(), c.renderer()}, nil
+		})
 }
 
 type transform struct {
 	Config
 	// names are sorted, so that the same message always fails for the same reason.
-	names []string
+	names  []string
 	render query.Renderer
 }
 

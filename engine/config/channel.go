@@ -6,6 +6,7 @@ import (
 
 	"github.com/sluice-engine/sluice/devices"
 	"github.com/sluice-engine/sluice/internal/redact"
+	"github.com/sluice-engine/sluice/internal/sandbox/query"
 )
 
 // The device types that the engine implements itself.

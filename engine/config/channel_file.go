@@ -10,16 +10,18 @@ import (
 	"go.yaml.in/yaml/v4"
 
 	"github.com/sluice-engine/sluice/devices"
+	"github.com/sluice-engine/sluice/internal/format/formats"
 	"github.com/sluice-engine/sluice/internal/redact"
+	"github.com/sluice-engine/sluice/internal/sandbox/query"
 )
 
 // channelHead is the top-level keys of a channel file.
 type channelHead struct {
-	Name        string         `yaml:"name" required:"true" doc:"The channel's name, unique among the files: 1 to 64 ASCII letters, digits, - and _."`
-	RenamedFrom string         `yaml:"renamed_from" doc:"The name that the channel had before. It keeps its messages, pauses and idempotency keys."`
-	Description string         `yaml:"description" doc:"What the channel is for, as the console shows it."`
+	Name        string            `yaml:"name" required:"true" doc:"The channel's name, unique among the files: 1 to 64 ASCII letters, digits, - and _."`
+	RenamedFrom string            `yaml:"renamed_from" doc:"The name that the channel had before. It keeps its messages, pauses and idempotency keys."`
+	Description string            `yaml:"description" doc:"What the channel is for, as the console shows it."`
 	Namespaces  map[string]string `yaml:"namespaces" doc:"XML namespaces by prefix, for xpath, split and convert. Such a prefix matches its namespace, whatever prefix the sender uses."`
-	Devices     []deferredNode `yaml:"devices" required:"true" doc:"The devices in order. The first is the only source, or a queue that branches or the API feed. At least one is a queue."`
+	Devices     []deferredNode    `yaml:"devices" required:"true" doc:"The devices in order. The first is the only source, or a queue that branches or the API feed. At least one is a queue."`
 }
 
 func (h channelHead) Validate() []devices.Problem {

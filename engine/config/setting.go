@@ -4,6 +4,8 @@ import (
 	"reflect"
 	"slices"
 	"strings"
+
+	"github.com/sluice-engine/sluice/devices"
 )
 
 // A setting is a struct field, or an item of a list or map, with the rules that its tags declare.
@@ -46,15 +48,15 @@ func settingsOf(p path, targets ...any) (settings []setting, keys []string) {
 				continue
 			}
 			s := setting{
-				path:     p.with(key),
-				value:    v.FieldByIndex(field.Index),
-				doc:      field.Tag.Get("doc"),
-				required: field.Tag.Get("required") == "true",
-				positive: field.Tag.Get("positive") == "true",
-				single:   field.Tag.Get("single") == "true",
+				path:      p.with(key),
+				value:     v.FieldByIndex(field.Index),
+				doc:       field.Tag.Get("doc"),
+				required:  field.Tag.Get("required") == "true",
+				positive:  field.Tag.Get("positive") == "true",
+				single:    field.Tag.Get("single") == "true",
 				shorthand: field.Tag.Get("shorthand") == "true",
-				jq:       field.Tag.Get("jq"),
-				form:     formOf(target, key, field.Tag),
+				jq:        field.Tag.Get("jq"),
+				form:      formOf(target, key, field.Tag),
 			}
 			if enum := field.Tag.Get("enum"); enum != "" {
 				s.enum = strings.Split(enum, ",")

@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"context"
 	"iter"
+	"slices"
 	"strings"
 	"unicode"
 	"unicode/utf8"

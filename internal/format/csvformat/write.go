@@ -117,4 +117,6 @@ var (
 	signedNumber = regexp.MustCompile(`^\s*[-+][\d\s().,/+-]*([eE][-+]?\d+)?$`)
 )
 
-func isFormula(cell string) bool { return formulaStart.MatchString(cell) && !signedNumber.MatchString(cell) }
+func isFormula(cell string) bool {
+	return formulaStart.MatchString(cell) && !signedNumber.MatchString(cell)
+}

@@ -13,6 +13,7 @@ import (
 	"github.com/sluice-engine/sluice/devices"
 	"github.com/sluice-engine/sluice/internal/format"
 	"github.com/sluice-engine/sluice/internal/format/charset"
+	"github.com/sluice-engine/sluice/internal/format/jsonvalue"
 )
 
 // startSize is how much of a body may hold its own declaration of a charset.

@@ -99,7 +99,9 @@ func CheckKeys(o format.Options, used []string) (problems []devices.Problem) {
 		if slices.Contains(used, key) {
 			continue
 		}
-		users := Names(func(f *format.Format) bool { return slices.Contains(f.ReadKeys, key) || slices.Contains(f.WriteKeys, key) })
+		users := Names(func(f *format.Format) bool {
+			return slices.Contains(f.ReadKeys, key) || slices.Contains(f.WriteKeys, key)
+		})
 		text := fmt.Sprintf("this setting is for %s, and has no effect here: leave it out", strings.Join(users, " and "))
 		problems = append(problems, format.Problem(text, key)...)
 	}

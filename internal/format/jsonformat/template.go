@@ -13,7 +13,9 @@ import (
 
 var templatePattern = regexp.MustCompile(`(?s)^\s*(\{\s*".*\}|\[\s*["{].*\])\s*$`)
 
-func isTemplate(literals []string) bool { return templatePattern.MatchString(strings.Join(literals, "0")) }
+func isTemplate(literals []string) bool {
+	return templatePattern.MatchString(strings.Join(literals, "0"))
+}
 
 // escapes treats a placeholder between quotes as part of a string, and any other as a whole value.
 func escapes(t format.Template) []format.Escape {

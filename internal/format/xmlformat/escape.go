@@ -47,7 +47,9 @@ var (
 	tagPattern      = regexp.MustCompile(`<[\pL_/!]`)
 )
 
-func isTemplate(literals []string) bool { return templatePattern.MatchString(strings.Join(literals, "x")) }
+func isTemplate(literals []string) bool {
+	return templatePattern.MatchString(strings.Join(literals, "x"))
+}
 
 // A place is the kind of position that a template's text has reached. Its value is the text that ends it.
 type place string

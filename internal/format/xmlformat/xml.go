@@ -100,7 +100,9 @@ func declaredCharset(start []byte) string {
 	return string(match[2])
 }
 
-func startsWithTag(text []byte) bool { return bytes.HasPrefix(bytes.TrimLeft(text, space), []byte("<")) }
+func startsWithTag(text []byte) bool {
+	return bytes.HasPrefix(bytes.TrimLeft(text, space), []byte("<"))
+}
 
 func declareCharset(text []byte, charset string) []byte {
 	if !startsWithTag(text) {

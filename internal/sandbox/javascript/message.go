@@ -11,7 +11,7 @@ import (
 	"github.com/dop251/goja"
 
 	"github.com/sluice-engine/sluice/devices"
-	"github.com/sluice-engine/sluice/internal/format/plaintext"
+	"github.com/sluice-engine/sluice/internal/format/formats"
 	"github.com/sluice-engine/sluice/internal/sandbox/worker"
 	"github.com/sluice-engine/sluice/internal/units"
 )

@@ -28,7 +28,7 @@ type script struct {
 	maxDepth int
 	// These come with each job.
 	vars, namespaces map[string]string
-	maxBody devices.Size
+	maxBody          devices.Size
 }
 
 // Prepare implements [worker.Runner]. It does nothing, because the body is parsed only when the script reads it.

@@ -3,10 +3,10 @@ package query
 import (
 	"context"
 	"iter"
+	"strings"
 
+	"github.com/itchyny/gojq"
 	"github.com/sluice-engine/sluice/devices"
-	"github.com/sluice-engine/sluice/internal/activity"
-	"github.com/sluice-engine/sluice/internal/budget"
 )
 
 // An Array is the result of a program that should give an array.

@@ -1,6 +1,7 @@
 package query
 
 import (
+	"cmp"
 	"context"
 	"encoding/gob"
 	"encoding/json"
@@ -10,7 +11,7 @@ import (
 	"github.com/itchyny/gojq"
 
 	"github.com/sluice-engine/sluice/devices"
-	"github.com/sluice-engine/sluice/internal/format/plaintext"
+	"github.com/sluice-engine/sluice/internal/format/formats"
 	"github.com/sluice-engine/sluice/internal/sandbox/worker"
 )
 

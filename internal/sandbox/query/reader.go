@@ -1,15 +1,14 @@
 package query
 
 import (
-	"bytes"
 	"encoding/base64"
 	"encoding/json"
 	"errors"
-	"io"
 	"strings"
 
 	"github.com/sluice-engine/sluice/devices"
-	"github.com/sluice-engine/sluice/internal/format/plaintext"
+	"github.com/sluice-engine/sluice/internal/format/formats"
+	"github.com/sluice-engine/sluice/internal/format/jsonvalue"
 )
 
 const whitespace = jsonvalue.Space

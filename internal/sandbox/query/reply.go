@@ -2,7 +2,6 @@ package query
 
 import (
 	"encoding/json"
-	"maps"
 	"slices"
 	"strconv"
 	"strings"
@@ -10,6 +9,7 @@ import (
 	"github.com/itchyny/gojq"
 
 	"github.com/sluice-engine/sluice/devices"
+	"github.com/sluice-engine/sluice/internal/format/formats"
 )
 
 // The variables that only a program about a reply has.

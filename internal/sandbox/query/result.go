@@ -1,9 +1,12 @@
 package query
 
 import (
+	"bytes"
+	"cmp"
 	"encoding/binary"
 	"encoding/gob"
 	"encoding/json"
+	"fmt"
 	"math"
 	"math/big"
 	"strconv"

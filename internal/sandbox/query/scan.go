@@ -6,7 +6,8 @@ import (
 	"iter"
 
 	"github.com/sluice-engine/sluice/devices"
-	"github.com/sluice-engine/sluice/internal/format/plaintext"
+	"github.com/sluice-engine/sluice/internal/format/formats"
+	"github.com/sluice-engine/sluice/internal/format/jsonvalue"
 )
 
 // Parsed JSON takes up to fifty times the memory of its text. The functions here
@@ -42,7 +43,6 @@ func (r *reader) validJSON(m *devices.Message) []byte {
 	return view.(validText).text
 }
 
-
 // cutValue returns the value that text begins with, and what follows the comma or colon after it.
 func cutValue(text []byte) (value, rest []byte) {
 	depth := 0
@@ -71,7 +71,6 @@ func cutValue(text []byte) (value, rest []byte) {
 
 // inside returns the text between the braces of an object.
 func inside(text []byte) []byte { return bytes.Trim(text[1:len(text)-1], whitespace) }
-
 
 // membersOf yields the text of each key of an object, in its quotes, and that of its value.
 func membersOf(object []byte) iter.Seq2[[]byte, []byte] {
@@ -118,4 +117,3 @@ func (s *selection) pieces(value []byte) [][]byte {
 	}
 	return append(pieces, []byte("}"))
 }
-

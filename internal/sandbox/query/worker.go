@@ -1,16 +1,15 @@
 package query
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"sync/atomic"
 	"time"
 	_ "time/tzdata" // a worker starts before other packages are initialized, and may need the local zone
 
 	"github.com/sluice-engine/sluice/devices"
+	"github.com/sluice-engine/sluice/internal/format/jsonvalue"
 	"github.com/sluice-engine/sluice/internal/sandbox/javascript"
 	"github.com/sluice-engine/sluice/internal/sandbox/worker"
 	"github.com/sluice-engine/sluice/internal/units"
