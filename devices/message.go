@@ -106,7 +106,7 @@ const CharsetEntry = "body_charset"
 // Charset returns the value of [CharsetEntry], or "".
 func (m *Message) Charset() string { return m.Meta[CharsetEntry].Data }
 
-// SetBytes is [Message.SetBody] for the same content in another encoding, such as gzip. It keeps the charset.
+// SetBytes is [Message.SetBody] for content that was unpacked, as from gzip. It keeps the charset.
 func (m *Message) SetBytes(body []byte) {
 	m.body = body
 	m.ClearParsedBody()

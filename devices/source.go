@@ -66,6 +66,8 @@ type Reply struct {
 	// Body must not be changed, because the next queue may still use it. If the
 	// emit had several messages, a body over 64 KB is left out.
 	Body []byte
+	// Charset is the value of [CharsetEntry] for Body.
+	Charset string
 	// Filtered is true if the message was filtered. Reason then says why.
 	Filtered bool
 	Reason   string

@@ -6,19 +6,14 @@ import (
 	"net/http"
 	"net/url"
 	"slices"
-	"strings"
 
-	"github.com/aymanbagabas/go-udiff"
-
+	"github.com/sluice-engine/sluice/devices"
 	"github.com/sluice-engine/sluice/engine/errs"
 	"github.com/sluice-engine/sluice/engine/inspect"
 	"github.com/sluice-engine/sluice/web/auth"
 	"github.com/sluice-engine/sluice/web/preview"
 	"github.com/sluice-engine/sluice/web/problem"
 )
-
-// maxDiffLines is how many lines of a diff are shown.
-const maxDiffLines = 1000
 
 // A bodyView is a message's bodies, formatted as the page's query string asks.
 type bodyView struct {
@@ -27,10 +22,8 @@ type bodyView struct {
 	Panes []bodyPane
 	// As is formatted, text or hex, and Show is both or changes.
 	As, Show string
-	// Diff has a span for each line. DiffCut is true if it covers only the start of the bodies.
-	Diff    []preview.Span
-	DiffCut bool
-	address url.URL
+	Diff     preview.Diff
+	address  url.URL
 }
 
 type bodyPane struct {
@@ -87,14 +80,29 @@ func (s messageServer) bodies(r *http.Request, m *inspect.Message) (*bodyView, e
 		}
 		b.Panes = append(b.Panes, pane)
 	}
-	if b.Show == "changes" && b.Comparable() {
-		b.Diff = diff(b.Panes[0].Text(), b.Panes[1].Text())
-		b.DiffCut = m.Cut || b.Panes[0].More || b.Panes[1].More || len(b.Diff) > maxDiffLines
-		b.Diff = b.Diff[:min(len(b.Diff), maxDiffLines)]
-	} else {
+	if b.Show != "changes" || !b.Comparable() {
 		b.Show = "both"
+		return b, nil
 	}
-	return b, nil
+	before, err := s.body(r, m, inspect.Received, preview.MaxCompared)
+	if err != nil {
+		return nil, err
+	}
+	after, err := s.body(r, m, inspect.Final, preview.MaxCompared)
+	b.Diff = preview.NewDiff(before, after, b.As)
+	return b, err
+}
+
+// body reads the first limit bytes of one of a message's bodies.
+func (s messageServer) body(r *http.Request, m *inspect.Message, version inspect.BodyVersion, limit int) (preview.Body, error) {
+	isFinal := version == inspect.Final
+	data, err := s.as(r.Context()).Body(r.Context(), formatID(m.ID), isFinal, limit+1)
+	body := preview.Body{Bytes: data[:min(len(data), limit)], Charset: m.Meta[devices.CharsetEntry].Data, Cut: len(data) > limit}
+	if isFinal {
+		body.Charset = m.FinalMeta[devices.CharsetEntry].Data
+		body.Cut = body.Cut || m.Cut
+	}
+	return body, err
 }
 
 // pane formats the first limit bytes of one of a message's bodies.
@@ -103,21 +111,12 @@ func (s messageServer) pane(r *http.Request, m *inspect.Message, version inspect
 	if version == inspect.Final && m.Changed {
 		pane = bodyPane{Version: version, Size: m.FinalSize, Cut: m.Cut}
 	}
-	body, err := s.as(r.Context()).Body(r.Context(), formatID(m.ID), pane.Version == inspect.Final, limit+1)
+	body, err := s.body(r, m, pane.Version, limit+1)
 	pane.Erased = errors.Is(err, errs.ErrErased)
 	pane.Withheld = errors.Is(err, errs.ErrForbidden)
 	if pane.Erased || pane.Withheld {
 		return pane, nil
 	}
-	pane.Preview = preview.New(body, pane.Cut, as, limit)
+	pane.Preview = preview.New(body, as, limit)
 	return pane, err
-}
-
-// diff returns the lines of a unified diff, without the two header lines.
-func diff(before, after string) (lines []preview.Span) {
-	classes := map[byte]string{'+': "added", '-': "removed", '@': "hunk"}
-	for line := range strings.Lines(udiff.Unified("", "", before+"\n", after+"\n")) {
-		lines = append(lines, preview.Span{Class: classes[line[0]], Text: line})
-	}
-	return lines[min(len(lines), 2):]
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/sluice-engine/sluice/devices"
 	"github.com/sluice-engine/sluice/engine/operate"
+	"github.com/sluice-engine/sluice/internal/format/formats"
 	"github.com/sluice-engine/sluice/web/auth"
 	"github.com/sluice-engine/sluice/web/problem"
 	"github.com/sluice-engine/sluice/web/route"
@@ -59,6 +60,7 @@ func (s sendServer) postMessage(w http.ResponseWriter, r *http.Request) error {
 	defer reservation.Release()
 	query := r.URL.Query()
 	d := operate.Draft{CopyOf: query.Get("copy"), Body: body, Token: r.Header.Get(idempotencyHeader)}
+	d.Charset = formats.CharsetOfContentType(r.Header.Get("Content-Type"))
 	if query.Has("key") {
 		d.Key = new(query.Get("key"))
 	}
@@ -69,6 +71,7 @@ func (s sendServer) postMessage(w http.ResponseWriter, r *http.Request) error {
 		m := devices.NewMessage(body)
 		m.Key = query.Get("key")
 		m.SourceID = d.Token
+		formats.SetCharset(m, d.Charset)
 		m.JoinTrace(devices.TraceInHeader(r.Header.Values))
 		sent.ID, sent.Duplicate, err = q.Enqueue(r.Context(), m)
 	}
@@ -94,6 +97,7 @@ func (in draftJSON) draft() (d operate.Draft, err error) {
 		return d, problem.Invalid(`give "body" or "body_base64", not both`)
 	case in.Body != nil:
 		d.Body = []byte(*in.Body)
+		d.IsText = true
 	case in.BodyBase64 != nil:
 		if d.Body, err = base64.StdEncoding.DecodeString(*in.BodyBase64); err != nil {
 			return d, problem.Invalid(`"body_base64" cannot be read: %v`, err)

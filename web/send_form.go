@@ -66,6 +66,7 @@ func (p sendPage) draft(stored string, file []byte) (d operate.Draft, err error)
 	}
 	if edited {
 		d.Body = []byte(strings.ReplaceAll(p.Body, "\n", lineEnd(stored)))
+		d.IsText = true
 	}
 	unchanged := map[entryRow]string{}
 	if p.Original != nil {

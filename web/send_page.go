@@ -52,7 +52,7 @@ func (sendPage) Types() []devices.Type {
 	return []devices.Type{devices.TypeText, devices.TypeNumber, devices.TypeJSON, devices.TypeBinary}
 }
 
-// sendForm returns the form with its initial values. stored is the original's exact body, if that can be edited.
+// sendForm returns the form with its initial values. stored is the original's exact text, if that can be edited.
 func (s sendServer) sendForm(r *http.Request) (page sendPage, q *operate.Queue, stored string, err error) {
 	if page.queueHead, q, err = s.queueHead(r, "send"); err != nil {
 		return page, nil, "", err
@@ -70,13 +70,14 @@ func (s sendServer) sendForm(r *http.Request) (page sendPage, q *operate.Queue, 
 		return page, nil, "", err
 	}
 	body, err := s.as(r.Context()).Body(r.Context(), id, false, maxEditable+1)
+	text, _, isText := preview.Body{Bytes: body, Charset: page.Original.Meta[devices.CharsetEntry].Data}.Text()
 	switch {
 	case len(body) > maxEditable:
 		page.Locked = "is over " + humanize.Size(maxEditable)
-	case !preview.IsText(body):
-		page.Locked = "is not text in UTF-8"
+	case !isText:
+		page.Locked = "is not text"
 	default:
-		stored = string(body)
+		stored = string(text)
 	}
 	page.Body = textareaValue(stored)
 	page.Key = inputValue(page.Original.Key)

@@ -37,7 +37,7 @@ func (s messageServer) showTestCase(w http.ResponseWriter, r *http.Request) erro
 	if err != nil {
 		return err
 	}
-	return s.render(w, r, http.StatusOK, "test-case", testCasePage{c, preview.New(c.Text, false, preview.AsText, preview.MaxBytes)})
+	return s.render(w, r, http.StatusOK, "test-case", testCasePage{c, preview.New(preview.Body{Bytes: c.Text}, preview.AsText, preview.MaxBytes)})
 }
 
 func (s messageServer) getTestCase(w http.ResponseWriter, r *http.Request) error {

@@ -99,6 +99,6 @@ func (s messageServer) newTrialPage(r *http.Request) (page trialPage, err error)
 		err = nil
 	}
 	page.Answer = &answer
-	page.Output = preview.New([]byte(answer.Result), answer.Cut, preview.AsFormatted, int(trial.MaxResult))
+	page.Output = preview.New(preview.Body{Bytes: []byte(answer.Result), Cut: answer.Cut}, preview.AsFormatted, int(trial.MaxResult))
 	return page, err
 }

@@ -5,7 +5,7 @@ import (
 	"context"
 	"encoding/base64"
 
-	"github.com/sluice-engine/sluice/internal/format/plaintext"
+	"github.com/sluice-engine/sluice/internal/format/formats"
 )
 
 func encodeBase64(_ context.Context, body []byte) ([]byte, error) {
@@ -15,7 +15,7 @@ func encodeBase64(_ context.Context, body []byte) ([]byte, error) {
 // decodeBase64 accepts the standard and the URL alphabet, with or without
 // padding, on any number of lines.
 func decodeBase64(_ context.Context, body []byte) ([]byte, error) {
-	text := bytes.TrimSpace(plaintext.DecodeBOM(body))
+	text := bytes.TrimSpace(formats.TextOrBytes(body, ""))
 	encoding := base64.StdEncoding
 	if bytes.ContainsAny(text, "-_") {
 		encoding = base64.URLEncoding

@@ -81,6 +81,7 @@ type conversion func(ctx context.Context, body []byte) ([]byte, error)
 
 type codec struct {
 	name    string
+	decodes bool
 	convert conversion
 	limit   devices.Size
 	// limitedBy names the setting that the limit comes from.
@@ -88,7 +89,7 @@ type codec struct {
 }
 
 func open(c Config, env devices.Env) (_ devices.Processor, err error) {
-	d := codec{name: c.Describe(), limit: env.MaxBody, limitedBy: "the server's --max-body"}
+	d := codec{name: c.Describe(), decodes: c.Decode != "", limit: env.MaxBody, limitedBy: "the server's --max-body"}
 	if c.MaxSize != nil && *c.MaxSize < d.limit {
 		d.limit = *c.MaxSize
 		d.limitedBy = "max_size"
@@ -128,6 +129,10 @@ func (d codec) Process(ctx context.Context, m *devices.Message) devices.Result {
 	if err != nil {
 		return devices.Fail(devices.Permanent(fmt.Errorf("cannot %s: %w", d.name, err)))
 	}
-	m.SetBytes(body)
+	if d.decodes {
+		m.SetBytes(body) // a source's charset is that of the content
+	} else {
+		m.SetBody(body)
+	}
 	return devices.Pass()
 }

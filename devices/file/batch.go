@@ -14,6 +14,8 @@ var errKeyStopped = errors.New("an earlier message of its key was not written")
 type group struct {
 	target  target
 	members []int
+	// records has the bytes of each member.
+	records [][]byte
 }
 
 // stoppedKeys has the keys that have a message that was not written. The empty
@@ -41,17 +43,19 @@ func (w *writer) ProcessBatch(ctx context.Context, messages []*devices.Message) 
 		var (
 			positions []int
 			pending   []*devices.Message
+			records   []byte
 		)
-		for _, i := range g.members {
+		for n, i := range g.members {
 			if !stopped[messages[i].Key] {
 				positions = append(positions, i)
 				pending = append(pending, messages[i])
+				records = append(records, g.records[n]...)
 			}
 		}
 		if len(pending) == 0 {
 			continue
 		}
-		result := w.deliver(ctx, g.target, pending...)
+		result := w.deliver(ctx, g.target, records, pending...)
 		for _, i := range positions {
 			results[i] = result
 			if result.Outcome != devices.Passed {
@@ -62,8 +66,8 @@ func (w *writer) ProcessBatch(ctx context.Context, messages []*devices.Message) 
 	return results
 }
 
-// plan groups the messages, and sets the results of those whose path cannot be
-// rendered. Appends to one file share a group, unless a message would then be
+// plan groups the messages, and sets the results of those that cannot be
+// prepared. Appends to one file share a group, unless a message would then be
 // written before an earlier message of its key that goes to another file.
 func (w *writer) plan(ctx context.Context, messages []*devices.Message, results []devices.Result) (groups []group) {
 	lastOfTarget := map[target]int{}
@@ -73,7 +77,7 @@ func (w *writer) plan(ctx context.Context, messages []*devices.Message, results 
 		if stopped[m.Key] {
 			continue
 		}
-		t, refusal := w.targetOf(ctx, m)
+		t, record, refusal := w.prepare(ctx, m)
 		if t.path == "" {
 			results[i] = refusal
 			stopped.add(m.Key)
@@ -86,6 +90,7 @@ func (w *writer) plan(ctx context.Context, messages []*devices.Message, results 
 			lastOfTarget[t] = at
 		}
 		groups[at].members = append(groups[at].members, i)
+		groups[at].records = append(groups[at].records, record)
 		if m.Key != "" {
 			lastOfKey[m.Key] = at
 		}

@@ -9,8 +9,8 @@ import (
 )
 
 // escapeName escapes a value for use within one file name. Different values
-// always give different results. It keeps letters, digits, hyphens, underscores
-// and inner dots, and percent-encodes the rest.
+// always give different results. It keeps the characters of ordinary names, and
+// percent-encodes the rest, and a dot or a space at either end.
 func escapeName(before, value string) (string, error) {
 	if value == "" {
 		// An empty value must not make the whole name empty, or only dots.
@@ -24,8 +24,8 @@ func escapeName(before, value string) (string, error) {
 	piece := make([]byte, 0, len(value))
 	for i := 0; i < len(value); {
 		r, size := utf8.DecodeRuneInString(value[i:])
-		innerDot := r == '.' && 0 < i && i < len(value)-1
-		plain := unicode.IsLetter(r) || unicode.IsDigit(r) || r == '-' || r == '_' || innerDot
+		isAtEdge := i == 0 || i == len(value)-1
+		plain := isNameCharacter(r) && (!isAtEdge || (r != '.' && r != ' '))
 		if plain && (i > 0 || !reserved) {
 			piece = append(piece, value[i:i+size]...)
 		} else {
@@ -36,4 +36,9 @@ func escapeName(before, value string) (string, error) {
 		i += size
 	}
 	return string(piece), nil
+}
+
+// isNameCharacter leaves out +, which a path can have between placeholders to keep their values apart.
+func isNameCharacter(r rune) bool {
+	return unicode.IsLetter(r) || unicode.IsDigit(r) || strings.ContainsRune("-_. (),=@#", r) || unicode.Is(unicode.Mn, r)
 }

@@ -1,7 +1,6 @@
 package file
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -16,6 +15,7 @@ import (
 // A writer is a file-write device.
 type writer struct {
 	WriteConfig
+	encoder encoder
 	// outside replaces the disk in a rehearsal. Otherwise it is nil.
 	outside devices.Outside
 	// mkdirMu keeps a call from using a new folder before that folder is durable.
@@ -27,16 +27,16 @@ type writer struct {
 // Process implements [devices.Processor]. It passes a message only after the
 // file's bytes and its directory entries are on the disk.
 func (w *writer) Process(ctx context.Context, m *devices.Message) devices.Result {
-	t, refusal := w.targetOf(ctx, m)
+	t, record, refusal := w.prepare(ctx, m)
 	if t.path == "" {
 		return refusal
 	}
-	return w.deliver(ctx, t, m)
+	return w.deliver(ctx, t, record, m)
 }
 
-// targetOf returns a message's file. If there is none, it returns a target with
+// prepare returns a message's file and its bytes. If it cannot, it returns a target with
 // an empty path, and the message's result.
-func (w *writer) targetOf(ctx context.Context, m *devices.Message) (target, devices.Result) {
+func (w *writer) prepare(ctx context.Context, m *devices.Message) (target, []byte, devices.Result) {
 	var values []string
 	path, err := w.Path.Render(ctx, m, func(before, value string) (string, error) {
 		values = append(values, value)
@@ -44,20 +44,24 @@ func (w *writer) targetOf(ctx context.Context, m *devices.Message) (target, devi
 	})
 	switch {
 	case ctx.Err() != nil:
-		return target{}, devices.Cancel(ctx.Err())
+		return target{}, nil, devices.Cancel(ctx.Err())
 	case err != nil:
-		return target{}, devices.Fail(fmt.Errorf("path: %w", err))
+		return target{}, nil, devices.Fail(fmt.Errorf("path: %w", err))
 	}
-	return newTarget(filepath.Clean(path), w.Path.Literals(), values), devices.Result{}
+	record, err := w.encoder.record(m)
+	if err != nil {
+		return target{}, nil, devices.Fail(err)
+	}
+	return newTarget(filepath.Clean(path), w.Path.Literals(), values), record, devices.Result{}
 }
 
-// deliver stores messages in one write, and returns the result for all of them.
+// deliver stores the records of messages in one write, and returns the result for all of them.
 // Only an append may have more than one message.
-func (w *writer) deliver(ctx context.Context, t target, messages ...*devices.Message) devices.Result {
+func (w *writer) deliver(ctx context.Context, t target, records []byte, messages ...*devices.Message) devices.Result {
 	if err := ctx.Err(); err != nil {
 		return devices.Cancel(err)
 	}
-	if err := w.write(ctx, t, messages); err != nil {
+	if err := w.write(ctx, t, records); err != nil {
 		return errorResult(err)
 	}
 	for _, m := range messages {
@@ -67,13 +71,12 @@ func (w *writer) deliver(ctx context.Context, t target, messages ...*devices.Mes
 	return devices.Pass()
 }
 
-func (w *writer) write(ctx context.Context, t target, messages []*devices.Message) error {
+func (w *writer) write(ctx context.Context, t target, records []byte) error {
+	if !w.Append {
+		records = w.encoder.file(records)
+	}
 	if w.outside != nil {
-		body := messages[0].Body()
-		if w.Append {
-			body = joinRecords(messages)
-		}
-		return w.outside(ctx, devices.Sending{Target: t.path, Body: body}).Err()
+		return w.outside(ctx, devices.Sending{Target: t.path, Body: records}).Err()
 	}
 	w.mkdirMu.Lock()
 	err := makeFolder(filepath.Dir(t.path))
@@ -82,25 +85,9 @@ func (w *writer) write(ctx context.Context, t target, messages []*devices.Messag
 	case err != nil:
 		return err
 	case w.Append:
-		return w.appender.append(ctx, t, joinRecords(messages))
+		return w.appender.append(ctx, t, records)
 	}
-	return w.replacer.replace(t, messages[0].Body())
-}
-
-// joinRecords joins the bodies, and ends each with a newline if it has none.
-func joinRecords(messages []*devices.Message) []byte {
-	pieces := make([][]byte, 0, 2*len(messages))
-	newline := []byte("\n")
-	for _, m := range messages {
-		pieces = append(pieces, m.Body())
-		if !bytes.HasSuffix(m.Body(), newline) {
-			pieces = append(pieces, newline)
-		}
-	}
-	if len(pieces) == 1 {
-		return pieces[0]
-	}
-	return bytes.Join(pieces, nil)
+	return w.replacer.replace(t, records)
 }
 
 // errorResult converts an error to a result. An error that is caused by this

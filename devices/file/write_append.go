@@ -19,9 +19,10 @@ import (
 // which its intent describes. The calls that arrive during that write share the
 // next one.
 type appender struct {
-	log   *slog.Logger
-	mu    sync.Mutex
-	files map[string]*appendQueue
+	log     *slog.Logger
+	encoder encoder
+	mu      sync.Mutex
+	files   map[string]*appendQueue
 }
 
 // An appendQueue is the writes that wait for one path. appender.mu guards open
@@ -126,18 +127,14 @@ func (a *appender) appendLocked(file *os.File, t target, records []byte) error {
 	if err != nil {
 		return err
 	}
-	last := []byte("\n")
 	if size == 0 {
+		records = a.encoder.file(records)
 		err = syncFolder(filepath.Dir(t.path)) // the file may be new
 	} else {
-		_, err = file.ReadAt(last, size-1)
+		records, err = a.afterLastLine(file, size, records)
 	}
 	if err != nil {
 		return err
-	}
-	if last[0] != '\n' {
-		// Another program did not end its last line.
-		records = slices.Concat([]byte("\n"), records)
 	}
 
 	if err := newIntent(size, records).save(file); err != nil {
@@ -154,4 +151,15 @@ func (a *appender) appendLocked(file *os.File, t target, records []byte) error {
 	}
 	clearIntent(file)
 	return err
+}
+
+// afterLastLine puts a newline before the records if another program did not end the file's last line.
+func (a *appender) afterLastLine(file *os.File, size int64, records []byte) ([]byte, error) {
+	newline := a.encoder.newline
+	last := make([]byte, min(int64(len(newline)), size))
+	_, err := file.ReadAt(last, size-int64(len(last)))
+	if !bytes.Equal(last, newline) {
+		records = slices.Concat(newline, records)
+	}
+	return records, err
 }

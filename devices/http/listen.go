@@ -12,6 +12,7 @@ import (
 	"github.com/sluice-engine/sluice/devices"
 	"github.com/sluice-engine/sluice/devices/http/webhook"
 	"github.com/sluice-engine/sluice/internal/budget"
+	"github.com/sluice-engine/sluice/internal/format/formats"
 	"github.com/sluice-engine/sluice/internal/redact"
 )
 
@@ -193,6 +194,7 @@ func (l *listener) message(r *http.Request, body []byte, delivery webhook.Delive
 	for _, name := range l.Query {
 		keep("query_"+name, query[name])
 	}
+	formats.SetCharset(m, formats.CharsetOfContentType(r.Header.Get("Content-Type")))
 	m.JoinTrace(devices.TraceInHeader(r.Header.Values))
 	for _, value := range m.Meta {
 		if l.token.String(value.Data) != value.Data {

@@ -71,7 +71,7 @@ func answerTo(v devices.Verdict) answer {
 	case v.Reply.Filtered:
 		return receipt{ID: v.ID, Filtered: true, Reason: v.Reply.Reason}.answer(http.StatusAccepted)
 	}
-	return answer{status: http.StatusOK, contentType: contentType(v.Reply.Body), body: v.Reply.Body, id: v.ID}
+	return answer{status: http.StatusOK, contentType: contentType(v.Reply.Body, v.Reply.Charset), body: v.Reply.Body, id: v.ID}
 }
 
 // write sends and flushes the answer, so the connection may be closed

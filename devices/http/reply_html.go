@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"github.com/sluice-engine/sluice/devices"
-	"github.com/sluice-engine/sluice/internal/format/plaintext"
+	"github.com/sluice-engine/sluice/internal/format/formats"
 )
 
 // errUnexpectedHTML is the error when a setting expects data and the reply is a web page.
@@ -20,7 +20,7 @@ var htmlStart = regexp.MustCompile(`(?is)^\s*(<\?xml[^>]*>\s*)?(<!--.*?-->\s*)*<
 // Content-Type is not used, because some servers label all their replies
 // text/html.
 func (r *reply) isUnexpectedHTML() bool {
-	text := plaintext.DecodeBOM(r.body)
+	text := formats.TextOrBytes(r.body, r.charset())
 	return !r.askedForHTML() && htmlStart.Match(text[:min(len(text), 1024)])
 }
 
@@ -40,4 +40,11 @@ func (r *reply) askedForHTML() bool {
 func (r *reply) mediaType() string {
 	mediaType, _, _ := mime.ParseMediaType(r.Header.Get("Content-Type"))
 	return mediaType
+}
+
+// charset returns the charset that the reply's Content-Type names, or "" if the body reads the same without it.
+func (r *reply) charset() string {
+	body := devices.NewMessage(r.body)
+	formats.SetCharset(body, formats.CharsetOfContentType(r.Header.Get("Content-Type")))
+	return body.Charset()
 }

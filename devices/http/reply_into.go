@@ -13,7 +13,7 @@ import (
 	"github.com/sluice-engine/sluice/devices"
 	"github.com/sluice-engine/sluice/devices/internal/into"
 	"github.com/sluice-engine/sluice/internal/budget"
-	"github.com/sluice-engine/sluice/internal/format/plaintext"
+	"github.com/sluice-engine/sluice/internal/format/formats"
 	"github.com/sluice-engine/sluice/internal/sandbox/query"
 )
 
@@ -113,6 +113,9 @@ func (s *sender) keepBody(ctx context.Context, r *reply, m *devices.Message, rul
 	if err := target.Store(m, value); err != nil {
 		return devices.Permanent(fmt.Errorf("its reply cannot be kept: %w", err))
 	}
+	if target == into.Body && value.Type == devices.TypeBinary {
+		formats.SetCharset(m, r.charset())
+	}
 	if r.credential.derived.ContainsSecret([]byte(value.Data)) {
 		m.Restricted = true
 	}
@@ -121,7 +124,7 @@ func (s *sender) keepBody(ctx context.Context, r *reply, m *devices.Message, rul
 
 // value converts the reply's body to the value of a field or of metadata.
 func (r *reply) value() (devices.Value, error) {
-	value := into.ValueOf(r.body)
+	value := into.ValueOf(r.body, r.charset())
 	mediaType := r.mediaType()
 	saysJSON := mediaType == "application/json" || strings.HasSuffix(mediaType, "+json")
 	isScalar := value.Type == devices.TypeJSON && !strings.ContainsAny(value.Data[:1], "{[")
@@ -130,7 +133,7 @@ func (r *reply) value() (devices.Value, error) {
 		return value, devices.Permanent(fmt.Errorf("its reply is labelled %s and is not valid JSON", mediaType))
 	case isScalar && len(r.body) > 0 && strings.HasPrefix(mediaType, "text/") && mediaType != "text/json":
 		// An id such as 12e34 must not become a number.
-		return devices.Text(string(plaintext.DecodeBOM(r.body))), nil
+		return devices.Text(string(formats.TextOrBytes(r.body, r.charset()))), nil
 	}
 	return value, nil
 }
@@ -159,7 +162,7 @@ func replyEntry(header string) string { return "reply_" + snakeCase(header) }
 func (s *sender) recordedHeaders(r *reply) map[string]string {
 	names := s.ReplyHeaders
 	isKept := slices.ContainsFunc(names, func(name string) bool { return strings.EqualFold(name, "Content-Type") })
-	typeMatters := r.succeeded() && !s.PassReply && s.ReadsReplyBody(r.StatusCode)
+	typeMatters := s.ReadsReplyBody(r.StatusCode) && (r.charset() != "" || (r.succeeded() && !s.PassReply))
 	if typeMatters && !isKept && r.header("Content-Type") != "" {
 		names = append(slices.Clip(names), "Content-Type")
 	}

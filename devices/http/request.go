@@ -3,9 +3,9 @@ package http
 import (
 	"bytes"
 	"context"
-	"errors"
 	"fmt"
 	"net/http"
+	"net/url"
 	"slices"
 
 	"golang.org/x/net/http/httpguts"
@@ -13,51 +13,41 @@ import (
 	"github.com/sluice-engine/sluice/devices"
 )
 
-// body returns what to send.
-func (s *sender) body(ctx context.Context, m *devices.Message) ([]byte, error) {
-	switch {
-	case s.isLookup():
-		return nil, nil
-	case s.Body == nil:
-		return m.Body(), nil
-	}
-	value, ok, err := s.Body.Value(ctx, m)
+// request returns the request for a message, and its body.
+func (s *sender) request(ctx context.Context, m *devices.Message) (*http.Request, []byte, error) {
+	u, err := s.url(ctx, m)
 	if err != nil {
-		return nil, fmt.Errorf("body: %w", err)
+		return nil, nil, fmt.Errorf("url: %w", err)
 	}
-	if !ok {
-		return nil, devices.Permanent(errors.New(`body: jq gave null or nothing; for an empty body, give ""`))
+	header, err := s.header(ctx, m)
+	if err != nil {
+		return nil, nil, err
 	}
-	return []byte(value.Data), nil
+	body, err := s.content(ctx, m, header)
+	if err != nil {
+		return nil, nil, err
+	}
+	request, err := http.NewRequestWithContext(ctx, s.Method, u.String(), bytes.NewReader(body))
+	if err != nil {
+		return nil, nil, devices.Permanent(err)
+	}
+	request.Header = header
+	if host := request.Header.Get("Host"); host != "" {
+		request.Host = host
+	}
+	return request, body, nil
 }
 
-func (s *sender) request(ctx context.Context, m *devices.Message, body []byte) (*http.Request, error) {
+func (s *sender) url(ctx context.Context, m *devices.Message) (*url.URL, error) {
 	text, err := s.URL.Render(ctx, m, escapeInURL)
 	if err != nil {
-		return nil, fmt.Errorf("url: %w", err)
+		return nil, err
 	}
 	u, err := parseURL(withoutUser(text))
 	if err == nil {
 		err = checkPath(u, s.segments)
 	}
-	if err != nil {
-		return nil, devices.Permanent(fmt.Errorf("url: %w", err))
-	}
-	request, err := http.NewRequestWithContext(ctx, s.Method, u.String(), bytes.NewReader(body))
-	if err != nil {
-		return nil, devices.Permanent(err)
-	}
-	request.Header, err = s.header(ctx, m)
-	if err != nil {
-		return nil, err
-	}
-	if _, set := request.Header["Content-Type"]; !set && !s.isLookup() {
-		request.Header.Set("Content-Type", contentType(body))
-	}
-	if host := request.Header.Get("Host"); host != "" {
-		request.Host = host
-	}
-	return request, nil
+	return u, devices.Permanent(err)
 }
 
 func (s *sender) header(ctx context.Context, m *devices.Message) (http.Header, error) {

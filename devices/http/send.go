@@ -1,6 +1,7 @@
 package http
 
 import (
+	"bytes"
 	"context"
 	"fmt"
 	"maps"
@@ -73,11 +74,7 @@ func (s *sender) deliver(ctx context.Context, m *devices.Message) devices.Result
 	if err := s.Into.Check(m); err != nil {
 		return devices.Fail(devices.Permanent(fmt.Errorf("into: %w", err)))
 	}
-	body, err := s.body(ctx, m)
-	if err != nil {
-		return devices.Fail(err)
-	}
-	request, err := s.request(ctx, m, body)
+	request, body, err := s.request(ctx, m)
 	if err != nil {
 		return devices.Fail(err)
 	}
@@ -88,7 +85,7 @@ func (s *sender) deliver(ctx context.Context, m *devices.Message) devices.Result
 		Request:  s.Method + " " + request.URL.String(),
 		NoBody:   s.Method == http.MethodGet || s.Method == http.MethodHead,
 	}
-	if s.Body != nil {
+	if s.Body != nil || (!s.isLookup() && !bytes.Equal(body, m.Body())) {
 		exchange.Body = body
 	}
 	if r == nil {

@@ -13,6 +13,7 @@ import (
 
 	"github.com/sluice-engine/sluice/devices"
 	"github.com/sluice-engine/sluice/internal/budget"
+	"github.com/sluice-engine/sluice/internal/format/formats"
 	"github.com/sluice-engine/sluice/internal/units"
 )
 
@@ -47,7 +48,7 @@ func (a answer) apply(m *devices.Message) devices.Result {
 	case a.filtered:
 		return devices.Filter(noRow)
 	case a.body != nil:
-		m.SetBody(a.body)
+		formats.SetText(m, a.body)
 	case a.metaName != "":
 		m.SetMeta(a.metaName, a.meta)
 	}
@@ -202,7 +203,7 @@ func (d *database) enrich(m *devices.Message, result []byte) ([]byte, error) {
 	if err := d.Into.Check(m); err != nil {
 		return nil, err
 	}
-	body, err := d.Into.WithField(m.Body(), result)
+	body, err := d.Into.WithField(m, result)
 	if devices.Size(len(body)) > d.maxBody {
 		return nil, fmt.Errorf("with the result, the body is larger than the limit of %s", units.FormatSize(d.maxBody))
 	}

@@ -13,6 +13,8 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/sqs/types"
 
 	"github.com/sluice-engine/sluice/devices"
+	"github.com/sluice-engine/sluice/internal/format/charset"
+	"github.com/sluice-engine/sluice/internal/format/formats"
 )
 
 // defaultGroup is the FIFO group of messages that have no key.
@@ -47,7 +49,11 @@ func (s *sender) compose(ctx context.Context, it *item) (err error) {
 		return devices.Permanent(fmt.Errorf("delay: %s is a FIFO queue, which takes no delay for each message; send to it from a device without delay", it.client.name))
 	}
 
-	body := m.Body()
+	body, err := contentOf(m)
+	if err != nil {
+		return err
+	}
+	it.content = body
 	size := it.size() + len(body) // p has only its attributes so far
 	if s.config.S3Bucket != "" && len(body) > 0 && size > int(s.config.S3Threshold) {
 		s.offload(it)
@@ -62,6 +68,16 @@ func (s *sender) compose(ctx context.Context, it *item) (err error) {
 		s.offloadComposed(it)
 	}
 	return nil
+}
+
+// contentOf returns the bytes to send. SQS carries characters, so text in another charset is converted to UTF-8.
+func contentOf(m *devices.Message) ([]byte, error) {
+	from, err := formats.CharsetOf(m.Body(), m.Charset())
+	if err != nil || from.IsUTF8() {
+		return m.Body(), nil //nolint:nilerr // bytes in an unknown charset are sent if SQS takes them
+	}
+	body, err := formats.Convert(m.Body(), m.Charset(), charset.Charset{})
+	return body, devices.Permanent(err)
 }
 
 func (c SendConfig) attributesOf(ctx context.Context, m *devices.Message) (map[string]types.MessageAttributeValue, error) {

@@ -99,7 +99,7 @@ func (d *dispatch) upload(ctx context.Context, p *item) error {
 	if d.bucketDown != nil {
 		return d.bucketDown
 	}
-	err := p.client.putObject(ctx, d.config.S3Access, *p.object, p.message.Body())
+	err := p.client.putObject(ctx, d.config.S3Access, *p.object, p.content)
 	p.stored = err == nil
 	if !hasClass(err, badMessage) {
 		d.bucketDown = err

@@ -10,6 +10,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/sqs/types"
 
 	"github.com/sluice-engine/sluice/devices"
+	"github.com/sluice-engine/sluice/internal/format/formats"
 )
 
 // sqs-delete identifies a message by this metadata, so a sender's attribute
@@ -46,6 +47,7 @@ func toMessage(in types.Message, fifo bool) *devices.Message {
 	for name, a := range in.MessageAttributes {
 		m.Meta[name] = toValue(a)
 	}
+	formats.SetCharset(m, "UTF-8") // SQS carries characters, whatever the text declares
 	m.JoinTrace(devices.TraceInMeta(m.Meta))
 	return m
 }

@@ -27,7 +27,7 @@ const (
 // therefore has its own object. A FIFO queue still drops a repeat, by its dedup
 // id.
 func (s *sender) offload(it *item) {
-	body := it.message.Body()
+	body := it.content
 	hash := sha256.New()
 	hash.Write([]byte(it.message.IdempotencyKey))
 	hash.Write(body)

@@ -17,6 +17,8 @@ type sender struct {
 type item struct {
 	outgoing
 	message *devices.Message
+	// content is the body to send, inline or through S3.
+	content []byte
 	result  *devices.Result
 	// client is nil if the queue's template failed for this message.
 	client *client

@@ -12,6 +12,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/sqs/types"
 
 	"github.com/sluice-engine/sluice/devices"
+	"github.com/sluice-engine/sluice/internal/format/formats"
 )
 
 // An envelope is what SNS sends to a queue without raw delivery.
@@ -45,7 +46,7 @@ func unwrapSNS(m *devices.Message) error {
 		}
 		m.Meta[name] = toValue(attribute)
 	}
-	m.SetBody([]byte(*e.Message))
+	formats.SetText(m, []byte(*e.Message))
 	m.JoinTrace(devices.TraceInMeta(m.Meta))
 	addMeta(m.Meta, map[string]string{
 		"sns_message_id": e.MessageID, "sns_topic_arn": e.TopicARN, "sns_subject": e.Subject, "sns_timestamp": e.Timestamp,

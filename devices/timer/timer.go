@@ -9,6 +9,7 @@ import (
 
 	"github.com/sluice-engine/sluice/devices"
 	"github.com/sluice-engine/sluice/internal/backoff"
+	"github.com/sluice-engine/sluice/internal/format/formats"
 	"github.com/sluice-engine/sluice/internal/schedule"
 	"github.com/sluice-engine/sluice/internal/units"
 )
@@ -63,7 +64,7 @@ func (c Config) message(ctx context.Context, tick time.Time) (*devices.Message, 
 		if err != nil {
 			return nil, err
 		}
-		m.SetBody([]byte(body))
+		formats.SetText(m, []byte(body))
 	}
 	return m, nil
 }

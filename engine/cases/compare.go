@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/sluice-engine/sluice/engine/rehearsal"
+	"github.com/sluice-engine/sluice/internal/format/formats"
 	"github.com/sluice-engine/sluice/internal/record"
 	"github.com/sluice-engine/sluice/internal/units"
 )
@@ -141,13 +142,13 @@ func (c *comparison) compareCalls(device string, want []Sent, got []rehearsal.Se
 			}
 		}
 		c.compareEntries(at("headers"), "in "+call+", the header", want[n].Headers, headers)
-		c.compareBody(at, call, want[n].Content, got[n].Body)
+		c.compareBody(at, call, want[n].Content, got[n].Body, formats.CharsetOfContentType(got[n].Headers["Content-Type"]))
 	}
 }
 
 func (c *comparison) compareMessage(want Message, tr *trace) {
 	at := func(key string) []string { return []string{"message", key} }
-	c.compareBody(at, "the message", want.Content, c.secrets.Bytes(tr.end.Message.Body()))
+	c.compareBody(at, "the message", want.Content, c.secrets.Bytes(tr.end.Message.Body()), tr.end.Message.Charset())
 	if want.Key != "" && c.secrets.String(want.Key) != c.secrets.String(tr.end.Key) {
 		c.fail(at("key"), "the key is %q, but %q was expected", c.actual(tr.end.Key), want.Key)
 	}
@@ -178,7 +179,7 @@ func (c *comparison) compareEntries(at []string, what string, want, got map[stri
 }
 
 // compareBody compares a body. It masks the secrets in want, because they are masked in got.
-func (c *comparison) compareBody(at func(key string) []string, subject string, want Content, got []byte) {
+func (c *comparison) compareBody(at func(key string) []string, subject string, want Content, got []byte, charset string) {
 	keys := want.bodyKeys()
 	if keys == nil {
 		return
@@ -186,9 +187,9 @@ func (c *comparison) compareBody(at func(key string) []string, subject string, w
 	expected := c.secrets.Bytes(want.bytes())
 	var diff string
 	if want.JSON != "" {
-		diff = jsonDiff(expected, got)
+		diff = jsonDiff(expected, formats.TextOrBytes(got, charset))
 	} else {
-		diff = textDiff(string(expected), string(got))
+		diff = bodyDiff(expected, got, charset)
 	}
 	if diff != "" {
 		c.fail(at(keys[0]), "%s has another body\n%s", subject, c.actual(diff))

@@ -1,11 +1,14 @@
 package cases
 
 import (
+	"bytes"
+	"iter"
 	"strconv"
 	"strings"
 	"unicode/utf8"
 
-	"github.com/aymanbagabas/go-udiff"
+	"github.com/sluice-engine/sluice/internal/format/formats"
+	textlines "github.com/sluice-engine/sluice/internal/format/lines"
 
 	"github.com/sluice-engine/sluice/internal/format/jsonvalue"
 )
@@ -21,7 +24,7 @@ func textDiff(want, got string) string {
 	if want == got {
 		return ""
 	}
-	lines := strings.Split(strings.TrimSuffix(udiff.Unified("expected", "actual", want, got), "\n"), "\n")
+	lines := append([]string{"--- expected", "+++ actual"}, textlines.Diff(want, got)...)
 	if len(lines) > maxDiffLines {
 		lines = append(lines[:maxDiffLines], "…")
 	}
@@ -34,6 +37,35 @@ func textDiff(want, got string) string {
 		lines = append(lines, firstDifference(want, got)...)
 	}
 	return strings.Join(lines, "\n")
+}
+
+// bodyDiff is [textDiff] for bodies. It shows their text, and by field if they are in a format that has fields.
+func bodyDiff(want, got []byte, charset string) string {
+	if bytes.Equal(want, got) {
+		return ""
+	}
+	wantText := formats.TextOrBytes(want, "")
+	gotText := formats.TextOrBytes(got, charset)
+	if bytes.Equal(wantText, gotText) {
+		return "the text is the same, but its charset or byte order mark differs\n" + textDiff(string(want), string(got))
+	}
+	comparison, ok := formats.Compare(wantText, gotText, false)
+	if ok && !comparison.Format.ByValue {
+		if lines := firstLines(comparison.Lines()); lines != nil {
+			return strings.Join(append([]string{"--- expected", "+++ actual"}, lines...), "\n")
+		}
+	}
+	return textDiff(string(wantText), string(gotText))
+}
+
+func firstLines(all iter.Seq[string]) (lines []string) {
+	for line := range all {
+		if len(lines) == maxDiffLines {
+			return append(lines, "…")
+		}
+		lines = append(lines, printable(line))
+	}
+	return lines
 }
 
 // firstDifference shows the text around the first byte that differs, which a truncated line may not include.

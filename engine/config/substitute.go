@@ -10,7 +10,7 @@ import (
 	"strings"
 
 	"github.com/sluice-engine/sluice/devices"
-	"github.com/sluice-engine/sluice/internal/format/plaintext"
+	"github.com/sluice-engine/sluice/internal/format/formats"
 	"github.com/sluice-engine/sluice/internal/units"
 )
 
@@ -193,7 +193,7 @@ func (s *substituter) readSecretFile(name string) (string, error) {
 	if devices.Size(len(data)) > s.maxFileSize {
 		return "", fmt.Errorf("it is larger than the limit of %s", units.FormatSize(s.maxFileSize))
 	}
-	value := strings.TrimSuffix(plaintext.String(data), "\n")
+	value := strings.TrimSuffix(string(formats.TextOrBytes(data, "")), "\n")
 	return strings.TrimSuffix(value, "\r"), nil
 }
 

@@ -37,6 +37,9 @@ func (in *Inspector) TryJQ(ctx context.Context, m *Message, final bool, jq strin
 		return trial.Response{}, err
 	}
 	q := trial.Request{JQ: jq, ID: id, Key: m.Key, Attempt: 1, Body: body, Meta: m.Meta}
+	if channel, err := in.snapshot().Channel(m.Channel); err == nil {
+		q.Scope = channel.Scope
+	}
 	if final {
 		q.Attempt = max(1, int(m.Attempts))
 		q.Meta = m.FinalMeta

@@ -6,7 +6,9 @@ import (
 
 	"github.com/sluice-engine/sluice/devices"
 	"github.com/sluice-engine/sluice/engine/config"
+	"github.com/sluice-engine/sluice/engine/errs"
 	"github.com/sluice-engine/sluice/engine/queue"
+	"github.com/sluice-engine/sluice/internal/format/formats"
 	"github.com/sluice-engine/sluice/internal/record"
 )
 
@@ -25,8 +27,12 @@ type Draft struct {
 	// CopyOf, unless empty, is the id of the original.
 	CopyOf string
 	Body   []byte
-	Key    *string
-	Meta   devices.Metadata
+	// IsText says that Body was typed. A copy then has it in the charset of its original.
+	IsText bool
+	// Charset is the one that the request states for Body, or "".
+	Charset string
+	Key     *string
+	Meta    devices.Metadata
 	// Token, unless empty, makes the same draft sent twice count once.
 	Token string
 	// Trace is the sender's. A copy stays in its original's.
@@ -47,7 +53,9 @@ func (q *Queue) Send(ctx context.Context, d Draft) (id string, duplicate bool, e
 		m = original.AsCopy()
 		from = queue.Caller{Sender: record.EditedCopy, RunsPreQueue: original.RunsPreQueue, Parent: original.ID}
 	}
-	d.edit(m)
+	if err := d.edit(m); err != nil {
+		return "", false, errs.New(errs.ErrInvalid, "the body cannot be written in the charset of its original: %v", err)
+	}
 	if d.CopyOf == "" {
 		m.JoinTrace(d.Trace)
 		m.JoinTrace(devices.TraceInMeta(m.Meta))
@@ -60,16 +68,31 @@ func (q *Queue) Send(ctx context.Context, d Draft) (id string, duplicate bool, e
 }
 
 // edit puts the draft's changes into a message.
-func (d Draft) edit(m *devices.Message) {
+func (d Draft) edit(m *devices.Message) error {
 	if d.Key != nil {
 		m.Key = *d.Key
-	}
-	if d.Body != nil {
-		m.SetBody(d.Body)
 	}
 	if d.Meta != nil {
 		m.Meta = d.Meta
 	}
+	if d.Body == nil {
+		return nil
+	}
+	original, err := formats.CharsetOf(m.Body(), m.Charset())
+	switch {
+	case !d.IsText:
+		m.SetBytes(d.Body)
+		formats.SetCharset(m, d.Charset)
+	case err != nil || original.IsUTF8():
+		formats.SetText(m, d.Body)
+	default:
+		// A split may have the same charset as a setting, and would misread UTF-8.
+		body, err := formats.Encode(d.Body, original)
+		m.SetBody(body)
+		m.SetMeta(devices.CharsetEntry, devices.Text(original.String()))
+		return err
+	}
+	return nil
 }
 
 func (q *Queue) enqueue(ctx context.Context, from queue.Caller, m *devices.Message) (id string, duplicate bool, err error) {

@@ -142,7 +142,7 @@ func (s *synchronous) process(ctx, workCtx context.Context, from Caller, it *ite
 		return s.returnToSource(workCtx, it)
 	}
 
-	reply := &devices.Reply{Body: it.message.Body(), Filtered: row.State == record.Filtered, Reason: row.Reason}
+	reply := &devices.Reply{Body: it.message.Body(), Charset: it.message.Charset(), Filtered: row.State == record.Filtered, Reason: row.Reason}
 	if err := s.store(ctx, workCtx, from, it, successors); err != nil {
 		return err
 	}

@@ -7,7 +7,10 @@ import (
 	"strings"
 	"unicode/utf8"
 
+	"github.com/sluice-engine/sluice/devices"
+	"github.com/sluice-engine/sluice/internal/format/formats"
 	"github.com/sluice-engine/sluice/internal/format/jsonvalue"
+	"github.com/sluice-engine/sluice/internal/record"
 	"github.com/sluice-engine/sluice/internal/redact"
 )
 
@@ -47,14 +50,30 @@ func (c *comparison) bodyDiff(was, now []byte, fullSize int) []string {
 		}
 		return d.lines
 	}
-	wasValue, wasJSON := jsonvalue.Parse(was)
-	nowValue, nowJSON := jsonvalue.Parse(now)
-	if wasJSON && nowJSON {
-		d.values(wasValue, nowValue)
-	} else {
+	charset := record.DecodeMeta(c.stored.Meta)[devices.CharsetEntry].Data
+	wasText := readable(was, charset)
+	nowText := readable(now, charset)
+	sameEncoding := bytes.Equal(was, wasText) == bytes.Equal(now, nowText)
+	fields, hasFields := formats.Compare(wasText, nowText, false)
+	if hasFields {
+		d.values(fields)
+	}
+	switch {
+	case d.lines != nil, hasFields && fields.Format.ByValue && sameEncoding:
+	case bytes.Equal(wasText, nowText):
 		d.texts(string(was), string(now))
+	default:
+		d.texts(string(wasText), string(nowText))
 	}
 	return d.lines
+}
+
+// readable returns a body's text. The charset of the body as received applies only if it is not text by itself.
+func readable(body []byte, received string) []byte {
+	if text, err := formats.Decode(body, ""); err == nil {
+		return text
+	}
+	return formats.TextOrBytes(body, received)
 }
 
 // A diff gathers the first lines of a difference.
@@ -136,30 +155,21 @@ func (d *diff) texts(was, now string) {
 	}
 }
 
-// values adds the lines for each difference between two JSON values, until the diff is full.
-func (d *diff) values(was, now any) {
-	for found := range jsonvalue.Differences(was, now) {
+// values adds the lines for each field that differs, until the diff is full.
+func (d *diff) values(fields formats.Comparison) {
+	for found := range fields.Differences() {
 		if len(d.lines) > maxLines {
 			return
 		}
-		label := d.label(found.Path)
+		for i, step := range found.Path {
+			if name, isName := step.(string); isName {
+				found.Path[i] = truncate(d.name(name))
+			}
+		}
+		label := fields.Format.Path(found.Path) + ": "
 		d.value("- ", label, found.Old)
 		d.value("+ ", label, found.New)
 	}
-}
-
-// label returns a location in a JSON value as jq would write it, followed by a colon.
-func (d *diff) label(location []any) string {
-	text := ""
-	for _, step := range location {
-		switch step := step.(type) {
-		case string:
-			text = truncate(text) + "." + d.name(step)
-		case int:
-			text = fmt.Sprintf("%s[%d]", truncate(text), step)
-		}
-	}
-	return "." + strings.TrimPrefix(text, ".") + ": "
 }
 
 func (d *diff) value(sign, label string, value any) {

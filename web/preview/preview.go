@@ -1,36 +1,63 @@
-// Package preview formats the start of a message body for display: as indented JSON or XML, as text, or as a hex dump.
+// Package preview formats the start of a message body for display: indented in its format, as text, or as a hex dump.
 package preview
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/hex"
-	"encoding/json"
 	"strings"
 	"unicode"
 	"unicode/utf8"
+
+	"github.com/sluice-engine/sluice/internal/format"
+	"github.com/sluice-engine/sluice/internal/format/charset"
+	"github.com/sluice-engine/sluice/internal/format/formats"
 )
 
 const (
 	// MaxBytes is how much of a body a page shows.
 	MaxBytes    = 32 << 10
 	maxHexBytes = 4 << 10
-	// maxIndent keeps the preview of a deeply nested body in proportion to its size.
-	maxIndent = 20
 )
 
 // A Preview is the start of a body, formatted for reading.
 type Preview struct {
-	// Format is what the body is: JSON, XML, text or binary. Hex says that it is shown as a dump.
+	// Format is what the body is, such as JSON, text or binary. Hex says that it is shown as a dump.
 	Format string
-	Hex    bool
-	Spans  []Span
+	// Charset is empty for UTF-8.
+	Charset string
+	Hex     bool
+	Spans   []Span
 	// Shown is the number of bytes that the preview covers. More is true if the body is longer.
 	Shown int32
 	More  bool
 }
 
 // A Span is a piece of text with one CSS class.
-type Span struct{ Class, Text string }
+type Span = format.Span
+
+// A Body is a body or its start, with what is known about it.
+type Body struct {
+	Bytes []byte
+	// Charset is the one that the message's metadata states, or "".
+	Charset string
+	// Cut says that Bytes is only the start.
+	Cut bool
+}
+
+// Text returns the body as UTF-8, with the name of its charset. It returns false if the body is not text.
+func (b Body) Text() (text []byte, in charset.Charset, ok bool) {
+	in, err := formats.CharsetOf(b.Bytes, b.Charset)
+	if err != nil {
+		return nil, in, false
+	}
+	text, err = in.Decode(b.Bytes)
+	// The end of a cut body may be a part of a character.
+	for dropped := 1; err != nil && b.Cut && dropped < min(utf8.UTFMax, len(b.Bytes)); dropped++ {
+		text, err = in.Decode(b.Bytes[:len(b.Bytes)-dropped])
+	}
+	return text, in, err == nil && !bytes.ContainsFunc(text, isControl)
+}
 
 // Text returns the preview without its styles.
 func (p Preview) Text() string {
@@ -48,35 +75,29 @@ const (
 	AsHex       = "hex"
 )
 
-// New formats up to limit bytes of a body. cut says that body is already truncated.
-func New(body []byte, cut bool, as string, limit int) Preview {
-	start := body[:min(len(body), limit)]
-	cut = cut || len(start) < len(body)
-	if cut {
-		start = dropPartialRune(start)
+// New formats up to limit bytes of a body.
+func New(body Body, as string, limit int) Preview {
+	start := Body{body.Bytes[:min(len(body.Bytes), limit)], body.Charset, body.Cut || len(body.Bytes) > limit}
+	text, in, isText := start.Text()
+	p := Preview{Format: "binary"}
+	if isText {
+		p.Format, p.Spans = formats.Print(string(text), start.Cut)
+		p.Format = cmp.Or(p.Format, "text")
+	} else {
+		text = start.Bytes
 	}
-	p := Preview{Format: "text"}
-	withoutBOM := bytes.TrimPrefix(start, []byte("\ufeff"))
-	switch {
-	case !IsText(start):
-		p.Format = "binary"
-	case json.Valid(withoutBOM) || (cut && startsJSON(withoutBOM)):
-		p = Preview{Format: "JSON", Spans: indentJSON(string(withoutBOM))}
-	default:
-		p.Spans = indentXML(string(start), cut)
-		if p.Spans != nil {
-			p.Format = "XML"
-		}
+	if isText && !in.IsUTF8() {
+		p.Charset = in.String()
 	}
-	p.Hex = as == AsHex || (as == AsFormatted && p.Format == "binary")
+	p.Hex = as == AsHex || (as == AsFormatted && !isText)
 	if p.Hex {
-		start = body[:min(len(body), limit, maxHexBytes)]
-		p.Spans = []Span{{Text: strings.TrimSuffix(hex.Dump(start), "\n")}}
+		start.Bytes = start.Bytes[:min(len(start.Bytes), maxHexBytes)]
+		p.Spans = []Span{{Text: strings.TrimSuffix(hex.Dump(start.Bytes), "\n")}}
 	} else if as == AsText || p.Spans == nil {
-		p.Spans = []Span{{Text: strings.Map(printable, string(start))}}
+		p.Spans = []Span{{Text: strings.Map(printable, string(text))}}
 	}
-	p.Shown = int32(len(start))
-	p.More = len(start) < len(body)
+	p.Shown = int32(len(start.Bytes))
+	p.More = len(start.Bytes) < len(body.Bytes)
 	return p
 }
 
@@ -88,19 +109,3 @@ func printable(c rune) rune {
 }
 
 func isControl(c rune) bool { return unicode.IsControl(c) && !unicode.IsSpace(c) }
-
-func newline(depth int) string { return "\n" + strings.Repeat("  ", min(depth, maxIndent)) }
-
-func dropPartialRune(text []byte) []byte {
-	for i := len(text) - 1; i >= max(0, len(text)-utf8.UTFMax); i-- {
-		if utf8.RuneStart(text[i]) && !utf8.FullRune(text[i:]) {
-			return text[:i]
-		}
-	}
-	return text
-}
-
-// IsText reports whether body is UTF-8 with no control characters other than white space.
-func IsText(body []byte) bool {
-	return utf8.Valid(body) && !bytes.ContainsFunc(body, isControl)
-}

@@ -26,7 +26,7 @@ func TestPreview(t *testing.T) {
 		{body: "<a><b>1</b><c", cut: true, format: "XML", text: "<a>\n  <b>1</b><c"},
 		{body: "<a><b></a>", format: "text", text: "<a><b></a>"},
 	} {
-		if p := New([]byte(tc.body), tc.cut, AsFormatted, MaxBytes); p.Format != tc.format || p.Text() != tc.text {
+		if p := New(Body{Bytes: []byte(tc.body), Cut: tc.cut}, AsFormatted, MaxBytes); p.Format != tc.format || p.Text() != tc.text {
 			t.Errorf("%q shows as %s %q, want %s %q", tc.body, p.Format, p.Text(), tc.format, tc.text)
 		}
 	}
@@ -34,7 +34,7 @@ func TestPreview(t *testing.T) {
 
 func TestPreviewOfDeepJSONStaysSmall(t *testing.T) {
 	body := strings.Repeat("[", 5000) + strings.Repeat("]", 5000)
-	if p := New([]byte(body), false, AsFormatted, MaxBytes); p.Format != "JSON" || len(p.Text()) > 50*len(body) {
+	if p := New(Body{Bytes: []byte(body)}, AsFormatted, MaxBytes); p.Format != "JSON" || len(p.Text()) > 50*len(body) {
 		t.Errorf("%d bytes show as %d of %s", len(body), len(p.Text()), p.Format)
 	}
 }
@@ -44,7 +44,7 @@ func FuzzPreviewChangesOnlySpace(f *testing.F) {
 		f.Add([]byte(seed))
 	}
 	f.Fuzz(func(t *testing.T, body []byte) {
-		p := New(body, true, AsFormatted, MaxBytes)
+		p := New(Body{Bytes: body, Cut: true}, AsFormatted, MaxBytes)
 		var want, got bytes.Buffer
 		if p.Format != "JSON" || p.More || json.Compact(&want, body) != nil {
 			return

@@ -12,7 +12,8 @@ import (
 	"unicode/utf8"
 
 	"github.com/sluice-engine/sluice/devices"
-	"github.com/sluice-engine/sluice/internal/format/plaintext"
+	"github.com/sluice-engine/sluice/internal/format/formats"
+	"github.com/sluice-engine/sluice/internal/format/jsonvalue"
 )
 
 // A Target is body, body.NAME or meta.NAME.
@@ -44,11 +45,14 @@ func (t Target) Check(m *devices.Message) error {
 	if !isField {
 		return nil
 	}
-	text := plaintext.DecodeBOM(m.Body())
+	text, err := formats.Text(m)
+	if err != nil {
+		return fmt.Errorf("the body cannot be read: %w", err)
+	}
 	if !json.Valid(text) || bytes.TrimLeft(text, whitespace)[0] != '{' {
 		return fmt.Errorf("the body is not a JSON object, so it cannot take the field %s", name)
 	}
-	return plaintext.Check(m.Body(), text)
+	return nil
 }
 
 // Store puts a value into a message that has passed [Target.Check].
@@ -58,18 +62,22 @@ func (t Target) Store(m *devices.Message, value devices.Value) error {
 		return nil
 	}
 	name, isField := t.Field()
-	if !isField {
+	switch {
+	case !isField && value.Type == devices.TypeBinary:
 		m.SetBody([]byte(value.Data))
+		return nil
+	case !isField:
+		formats.SetText(m, []byte(value.Data))
 		return nil
 	}
 	if !utf8.ValidString(value.Data) || value.Type == devices.TypeBinary {
-		return fmt.Errorf("it is not text in UTF-8, so the field %s cannot hold it; use into: meta.NAME", name)
+		return fmt.Errorf("it is not text in its charset, so the field %s cannot hold it; use into: meta.NAME", name)
 	}
 	encoded := []byte(value.Data)
 	if value.Type == devices.TypeText {
 		encoded = quote(value.Data)
 	}
-	body, err := t.WithField(m.Body(), encoded)
+	body, err := t.WithField(m, encoded)
 	if err != nil {
 		return err
 	}
@@ -77,13 +85,16 @@ func (t Target) Store(m *devices.Message, value devices.Value) error {
 	return nil
 }
 
-const whitespace = " \t\r\n"
+const whitespace = jsonvalue.Space
 
-// WithField returns the body with the target's field set to a JSON value. All
-// other bytes stay as they are. The body must have passed [Target.Check].
-func (t Target) WithField(body, value []byte) ([]byte, error) {
+// WithField returns the body in UTF-8, with the target's field set to a JSON value.
+// All other text stays as it is. The message must have passed [Target.Check].
+func (t Target) WithField(m *devices.Message, value []byte) ([]byte, error) {
 	name, _ := t.Field()
-	object := plaintext.DecodeBOM(body)
+	object, err := formats.Text(m)
+	if err != nil {
+		return nil, err
+	}
 	decoder := json.NewDecoder(bytes.NewReader(object))
 	if _, err := decoder.Token(); err != nil {
 		return nil, err
@@ -117,23 +128,17 @@ func (t Target) WithField(body, value []byte) ([]byte, error) {
 	return slices.Concat(object[:last], separator, quote(name), []byte(":"), value, object[last:]), nil
 }
 
-func quote(text string) []byte {
-	var out bytes.Buffer
-	encoder := json.NewEncoder(&out)
-	encoder.SetEscapeHTML(false)
-	_ = encoder.Encode(text) // a string always encodes
-	return bytes.TrimSuffix(out.Bytes(), []byte("\n"))
-}
+func quote(text string) []byte { return jsonvalue.AppendString(nil, text) }
 
 // ValueOf returns the bytes as JSON if they are valid JSON, and otherwise as
 // text or binary data. Empty data gives null.
-func ValueOf(data []byte) devices.Value {
-	text := plaintext.DecodeBOM(data)
+func ValueOf(data []byte, charset string) devices.Value {
+	text, err := formats.Decode(data, charset)
 	switch {
+	case err != nil, bytes.IndexByte(text, 0) >= 0:
+		return devices.Binary(data)
 	case len(text) == 0:
 		return devices.JSON("null")
-	case plaintext.Check(data, text) != nil:
-		return devices.Binary(data)
 	case json.Valid(text):
 		return devices.JSON(string(bytes.Trim(text, whitespace)))
 	}

@@ -26,10 +26,8 @@ func CharsetOf(start []byte, stated string) (charset.Charset, error) {
 		return marked, nil
 	}
 	name := stated
-	for i := 0; name == "" && i < len(all); i++ {
-		if declared := all[i].Declared; declared != nil {
-			name = declared(start[:min(len(start), startSize)])
-		}
+	if name == "" {
+		name = Declared(start)
 	}
 	c, err := charset.Lookup(name)
 	if err != nil {
@@ -56,6 +54,36 @@ func Encode(text []byte, to charset.Charset) ([]byte, error) {
 	}
 	encoded, err := to.Encode(text)
 	return slices.Concat(to.Mark(), encoded), err
+}
+
+// Convert returns a body in another charset.
+func Convert(body []byte, stated string, to charset.Charset) ([]byte, error) {
+	from, err := CharsetOf(body, stated)
+	if err != nil {
+		return nil, err
+	}
+	text, err := from.Decode(body)
+	if err != nil {
+		return nil, fmt.Errorf("the body cannot be read: %w", err)
+	}
+	encoded, err := Encode(text, to)
+	if err != nil && from.String() == to.String() {
+		return body, nil // ISO-8859-1 is read with more characters than it can write
+	}
+	return encoded, err
+}
+
+// Declared returns the charset that a body names for itself, or "".
+func Declared(start []byte) string {
+	for _, f := range all {
+		if f.Declared == nil {
+			continue
+		}
+		if name := f.Declared(start[:min(len(start), startSize)]); name != "" {
+			return name
+		}
+	}
+	return ""
 }
 
 // NewInput returns the input for a body or a file.
@@ -88,30 +116,53 @@ func CharsetOfContentType(contentType string) string {
 }
 
 // SetCharset records the charset in which a message's body was sent, as a protocol states it.
-// Where that changes nothing it adds no metadata, so most messages get none.
+// Where that does not change the text it adds no metadata, so most messages get none.
 func SetCharset(m *devices.Message, name string) {
 	if name == "" {
 		return
 	}
 	stated, err := charset.Lookup(name)
-	if err != nil {
-		m.SetMeta(devices.CharsetEntry, devices.Text(name)) // reading the body then gives an error that names it
+	if err == nil && !changesText(m.Body(), stated) {
 		return
 	}
-	own, err := CharsetOf(m.Body(), "")
-	_, isMarked := charset.OfMark(m.Body())
-	// Many HTTP clients label everything as UTF-8. Where that cannot be true, the body's own declaration applies.
-	isFalse := stated.IsUTF8() && !own.IsUTF8() && !utf8.Valid(m.Body())
-	if isMarked || isFalse || (err == nil && own.String() == stated.String()) {
-		return
+	if err == nil {
+		name = stated.String()
 	}
-	m.SetMeta(devices.CharsetEntry, devices.Text(stated.String()))
+	m.SetMeta(devices.CharsetEntry, devices.Text(name)) // for an unknown name, reading the body gives an error
+}
+
+// changesText reports whether a body reads differently in a stated charset than by itself.
+func changesText(body []byte, stated charset.Charset) bool {
+	if _, isMarked := charset.OfMark(body); isMarked {
+		return false
+	}
+	own, err := CharsetOf(body, "")
+	switch {
+	case err != nil:
+		return true
+	case own.String() == stated.String():
+		return false
+	case stated.IsUTF8() && !utf8.Valid(body):
+		// Many HTTP clients label everything as UTF-8. Where that cannot be true, the body's own declaration applies.
+		return false
+	}
+	ownText, ownErr := own.Decode(body)
+	statedText, statedErr := stated.Decode(body)
+	return ownErr != nil || statedErr != nil || !bytes.Equal(ownText, statedText)
 }
 
 // SetText replaces a message's body with text in UTF-8, whatever charset the text declares.
 func SetText(m *devices.Message, text []byte) {
 	m.SetBody(text)
 	SetCharset(m, "UTF-8")
+}
+
+// TextOrBytes returns a body's text, or the body itself if it is not text in its charset.
+func TextOrBytes(body []byte, stated string) []byte {
+	if text, err := Decode(body, stated); err == nil {
+		return text
+	}
+	return body
 }
 
 // WithoutCharset returns a copy of metadata for a new body, with room for more entries.

@@ -35,7 +35,7 @@ func Equal(a, b any) bool {
 // with members sorted by name. It compares strings with [TextsMatch].
 func Differences(before, after any) iter.Seq[Difference] {
 	return func(yield func(Difference) bool) {
-		w := walker{sameText: TextsMatch, yield: yield}
+		w := walker{sameText: TextsMatch, aligns: true, yield: yield}
 		w.compare(nil, before, after)
 	}
 }
@@ -44,7 +44,9 @@ func Differences(before, after any) iter.Seq[Difference] {
 // Its methods return false as soon as yield does.
 type walker struct {
 	sameText func(a, b string) bool
-	yield    func(Difference) bool
+	// aligns is false if only the first difference matters.
+	aligns bool
+	yield  func(Difference) bool
 }
 
 func (w walker) compare(path []any, before, after any) bool {
@@ -84,13 +86,28 @@ func (w walker) compareObjects(path []any, before, after map[string]any) bool {
 	return true
 }
 
+// compareArrays leaves out the elements that both arrays end in. One inserted element then does not make all later ones differ.
 func (w walker) compareArrays(path, before, after []any) bool {
+	if w.aligns && len(before) != len(after) {
+		shared := sharedStart(before, after)
+		for min(len(before), len(after)) > shared && Equal(before[len(before)-1], after[len(after)-1]) {
+			before = before[:len(before)-1]
+			after = after[:len(after)-1]
+		}
+	}
 	for i := range max(len(before), len(after)) {
 		if !w.compare(append(path, i), element(before, i), element(after, i)) {
 			return false
 		}
 	}
 	return true
+}
+
+func sharedStart(a, b []any) (count int) {
+	for count < min(len(a), len(b)) && Equal(a[count], b[count]) {
+		count++
+	}
+	return count
 }
 
 func member(object map[string]any, name string) any {

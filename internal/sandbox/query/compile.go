@@ -48,6 +48,7 @@ func compile(source, language string, limits Limits, scope Scope) (*expression, 
 	}
 	e.readsText = slices.ContainsFunc(e.variables, func(name string) bool { return isBodyVariable(name) || name == runVariable })
 	options := []gojq.CompilerOption{gojq.WithVariables(e.variables)}
+	options = append(options, defineDateFunctions(tree, found.calls)...)
 	for _, f := range e.functions {
 		option, err := defineFunction(tree, f)
 		if err != nil {

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/itchyny/gojq"
+
 	"github.com/sluice-engine/sluice/devices"
 )
 

@@ -109,11 +109,8 @@ func TestElementsAreTheSameHoweverTheyAreRead(t *testing.T) {
 				t.Fatal(err)
 			}
 			var got []string
-			for element, err := range array.Bodies {
+			for element := range array.Bodies {
 				got = append(got, string(element))
-				if err != nil {
-					t.Fatal(err)
-				}
 			}
 			if !slices.Equal(got, want) || array.Len != len(want) || array.Type != "array" {
 				t.Errorf("%s on %d bytes: got %d elements of an %s, %q", source, len(body), array.Len, array.Type, got)

@@ -24,6 +24,8 @@ type Request struct {
 	Attempt     int
 	Body        []byte
 	Meta        devices.Metadata
+	// Scope is that of the message's channel.
+	Scope query.Scope
 }
 
 // A Response is the outcome of a [Request]. It is zero if the expression gave no result.
@@ -37,7 +39,9 @@ type Response struct {
 
 // Run runs the expression of q. A problem with the expression is reported in the result, never as the error.
 func Run(ctx context.Context, q Request) (a Response, err error) {
-	expression, compileErr := query.Compile(q.JQ, query.Limits{Time: MaxTime, Memory: MaxMemory})
+	source := query.Source{Scope: q.Scope}
+	source.Write(q.JQ)
+	expression, compileErr := source.Expression(query.Limits{Time: MaxTime, Memory: MaxMemory})
 	if compileErr != nil {
 		return Response{Error: compileErr.Error()}, nil //nolint:nilerr // the error is part of the result
 	}
