@@ -107,7 +107,7 @@ func restartWait(n int) time.Duration {
 // them while it is halted. Any other source runs only while it is not halted, and
 // only on the queue's owner if it is a singleton or if the queue is synchronous.
 func (d *Device) runSource(ctx, workCtx context.Context, source devices.Source) {
-	from := queue.Caller{Sender: record.Sender(d.id), RunsPreQueue: true}
+	from := queue.Caller{Sender: record.Sender(d.id), RunsPreQueue: true, IsSource: true}
 	if _, responds := source.(devices.Responder); responds {
 		d.supervise(ctx, workCtx, source, from)
 		return

@@ -3,6 +3,7 @@ package engine
 import (
 	"context"
 	"errors"
+	"slices"
 	"sync"
 
 	"github.com/sluice-engine/sluice/devices"
@@ -53,6 +54,12 @@ func (g *reloadGate) redirect(next *Channel) {
 	g.unlock()
 }
 
+func (g *reloadGate) isLocked() bool {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	return g.unlocked != nil
+}
+
 func (g *reloadGate) idle() bool {
 	g.mu.Lock()
 	defer g.mu.Unlock()
@@ -96,8 +103,12 @@ func (c *Channel) emit(ctx, workCtx context.Context, from queue.Caller, messages
 		return queue.RejectAll(messages, err)
 	}
 	if next == nil {
-		defer c.reloadGate.leave()
-		return c.Queues[0].Emit(ctx, workCtx, from, messages)
+		verdicts := c.store(ctx, workCtx, from, messages)
+		// A file that has stopped for a reload continues after it, and so do the messages behind it.
+		if i := slices.IndexFunc(verdicts, func(v devices.Verdict) bool { return errors.Is(v.Err, queue.ErrYielded) }); i >= 0 {
+			copy(verdicts[i:], c.emit(ctx, workCtx, from, messages[i:]))
+		}
+		return verdicts
 	}
 	entered := next.lifecycle.enter()
 	if !entered {
@@ -105,4 +116,11 @@ func (c *Channel) emit(ctx, workCtx context.Context, from queue.Caller, messages
 	}
 	defer next.lifecycle.leave()
 	return next.emit(ctx, next.lifecycle.workCtx, from, messages)
+}
+
+// store is [Channel.emit] for a caller that has entered the reload gate.
+func (c *Channel) store(ctx, workCtx context.Context, from queue.Caller, messages []*devices.Message) []devices.Verdict {
+	defer c.reloadGate.leave()
+	from.MustYield = c.reloadGate.isLocked
+	return c.Queues[0].Emit(ctx, workCtx, from, messages)
 }

@@ -26,6 +26,10 @@ func (s queueServer) browseRoutes() []route.Route {
 		route.Get(apiQueue+"/messages/count", auth.Viewer,
 			"Counts the messages that match a filter, for at most 2 seconds. at_least marks a lower bound.", ofQueue(s.Server, getTotal)).
 			WithQuery(filterParameters()...),
+		route.Get(apiQueue+"/files", auth.Viewer,
+			"Lists the newest files that were split into a queue, with the states of their parts. The filter split=ID selects one file's parts.",
+			ofQueue(s.Server, getFiles)).
+			WithQuery("limit"),
 	}
 }
 

@@ -16,7 +16,7 @@ import (
 
 // filterParameters returns the names of the query parameters that [parseFilter] reads, followed by more.
 func filterParameters(more ...string) []string {
-	return append([]string{"state", "since", "until", "key", fieldPrefix + "NAME", "device", "reason", "cause", "q"}, more...)
+	return append([]string{"state", "since", "until", "key", fieldPrefix + "NAME", "device", "reason", "cause", "split", "q"}, more...)
 }
 
 // parseFilter reads a filter from a query or a form, and ignores other parameters.
@@ -24,6 +24,7 @@ func parseFilter(query url.Values) (_ record.Filter, err error) {
 	f := apitype.Filter{
 		State: query.Get("state"), Key: query.Get("key"), Fields: map[string]string{},
 		Device: query.Get("device"), Reason: query.Get("reason"), Cause: query.Get("cause"), Contains: query.Get("q"),
+		Split: query.Get("split"),
 	}
 	for parameter := range query {
 		if name, ok := strings.CutPrefix(parameter, fieldPrefix); ok {
@@ -41,6 +42,7 @@ func parseFilter(query url.Values) (_ record.Filter, err error) {
 func filterQuery(f record.Filter) url.Values {
 	query := url.Values{
 		"state": {string(f.State)}, "key": {f.Key}, "device": {f.Device}, "reason": {f.Reason}, "cause": {f.Cause}, "q": {string(f.Contains)},
+		"split": {f.Split},
 	}
 	maps.DeleteFunc(query, func(_ string, values []string) bool { return values[0] == "" })
 	for name, t := range map[string]time.Time{"since": f.Since, "until": f.Until} {
@@ -73,6 +75,7 @@ func filterFromJSON(f apitype.Filter) record.Filter {
 		Device: f.Device,
 		Reason: f.Reason,
 		Cause:  f.Cause,
+		Split:  f.Split,
 	}
 	if f.Contains != "" {
 		filter.Contains = []byte(f.Contains)
@@ -83,7 +86,7 @@ func filterFromJSON(f apitype.Filter) record.Filter {
 func filterToJSON(f record.Filter) apitype.Filter {
 	return apitype.Filter{
 		State: string(f.State), Since: f.Since, Until: f.Until, Key: f.Key, Fields: f.Fields,
-		Device: f.Device, Reason: f.Reason, Cause: f.Cause, Contains: string(f.Contains),
+		Device: f.Device, Reason: f.Reason, Cause: f.Cause, Split: f.Split, Contains: string(f.Contains),
 	}
 }
 

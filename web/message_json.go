@@ -54,6 +54,7 @@ type traceJSON struct {
 	Messages []messageJSON `json:"messages"`
 	LeftOut  []leftOutJSON `json:"left_out"`
 	More     bool          `json:"more"`
+	Splits   []splitJSON   `json:"splits"`
 }
 
 type leftOutJSON struct {
@@ -65,7 +66,10 @@ type leftOutJSON struct {
 
 func traceToJSON(t *inspect.Trace) traceJSON {
 	left := route.Map(t.Left, func(l inspect.LeftOut) leftOutJSON { return leftOutJSON(l) })
-	return traceJSON{ID: formatTrace(t.ID), Where: t.Where, Messages: route.Map(t.Messages, messageToJSON), LeftOut: left, More: t.More}
+	return traceJSON{
+		ID: formatTrace(t.ID), Where: t.Where, Messages: route.Map(t.Messages, messageToJSON),
+		LeftOut: left, More: t.More, Splits: route.Map(t.Splits, splitToJSON),
+	}
 }
 
 // finalJSON is the message as it left, or as it will resume.

@@ -16,6 +16,7 @@ type messagePage struct {
 	hop
 	Job      *record.Job
 	Metadata []metadataRow
+	Splits   []splitRow
 	// Bodies is nil for a viewer.
 	Bodies *bodyView
 	queueRules
@@ -44,6 +45,11 @@ func (s messageServer) showMessage(w http.ResponseWriter, r *http.Request) error
 	if page.hop, err = s.newHop(r, m); err != nil {
 		return err
 	}
+	splits, err := s.as(r.Context()).Splits(r.Context(), m.Summary)
+	if err != nil {
+		return err
+	}
+	page.Splits = splitRows(splits)
 	if page.Bodies, err = s.bodies(r, m); err != nil {
 		return err
 	}

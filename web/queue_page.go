@@ -11,6 +11,7 @@ import (
 
 	"github.com/sluice-engine/sluice/engine/config"
 	"github.com/sluice-engine/sluice/engine/inspect"
+	"github.com/sluice-engine/sluice/engine/operate"
 	"github.com/sluice-engine/sluice/internal/record"
 	"github.com/sluice-engine/sluice/web/humanize"
 )
@@ -33,6 +34,8 @@ type queuePage struct {
 	Matches *inspect.Total
 	// Found counts the matches and Seen the examined messages, over all steps of this page's search.
 	Found, Seen int64
+	// Splits is the split that the filter names, or else the newest files.
+	Splits []splitRow
 }
 
 func (s queueServer) showQueue(w http.ResponseWriter, r *http.Request) error {
@@ -71,7 +74,19 @@ func (s queueServer) showQueue(w http.ResponseWriter, r *http.Request) error {
 		}
 		page.Matches = &total
 	}
+	if page.Splits, err = splitsOfList(r, q, page.Listing.Filter); err != nil {
+		return err
+	}
 	return s.render(w, r, http.StatusOK, "queue", page)
+}
+
+func splitsOfList(r *http.Request, q *operate.Queue, f record.Filter) ([]splitRow, error) {
+	if f.Split != "" {
+		named, err := q.Split(r.Context(), f)
+		return splitRows(named), err
+	}
+	newest, err := q.Files(r.Context(), shownFiles)
+	return splitRows(newest), err
 }
 
 func (p queuePage) address(query url.Values) string {

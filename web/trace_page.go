@@ -22,6 +22,8 @@ type tracePage struct {
 	Bodies *bodyView
 }
 
+func (p tracePage) SplitRows() []splitRow { return splitRows(p.Splits) }
+
 func (p tracePage) Hidden() int64 { return p.Seen - int64(len(p.Hops)) }
 
 // parseFocus returns the id in the query parameter "message", if there is one. The trace shows that message first.

@@ -68,18 +68,23 @@ func TestABodyThatCannotBeReadNamesItsCause(t *testing.T) {
 		kind                 devices.Kind
 		settings, body, want string
 	}{
-		{transform.Kind(), "jq: .name", latin, "line 2: " + notText},
-		{transform.Kind(), `jq: .name == "Zoë"`, latin, "line 2: " + notText},
-		{transform.Kind(), "jq: .", latin, "line 2: " + notText},
-		{transform.Kind(), "jq: .name", unmarked(`{"name": 1}`), "line 1: " + notText},
+		{transform.Kind(), "jq: .name", latin, "line 2, character 12: " + notText},
+		{transform.Kind(), `jq: .name == "Zoë"`, latin, "line 2, character 12: " + notText},
+		{transform.Kind(), "jq: .", latin, "line 2, character 12: " + notText},
+		{transform.Kind(), "jq: .name", unmarked(`{"name": 1}`), "if it is UTF-16 without a byte order mark, set charset"},
 		{transform.Kind(), "jq: .name", "{\n\"name\": 1,\n}", "line 3, character 1: the body is not valid JSON"},
 		{transform.Kind(), "jq: .name", `{"é": 1 "name": 2}`, "line 1, character 9: the body is not valid JSON"},
 		{transform.Kind(), "template: '{{ .name? }}'", ` [1,`, "line 1, character 4: the body is not valid JSON: unexpected end"},
 		{filter.Kind(), "keep: .paid?", `{paid: true}`, "line 1, character 2: the body is not valid JSON"},
 		{script.Kind(), "source: msg.body.customer.name", `{"customer": {},}`, "line 1, character 17: the body is not valid JSON"},
-		{transform.Kind(), `jq: xpath("/a")`, unmarked("<a/>"), "line 1: " + notText},
-		{transform.Kind(), `jq: xpath("/a")`, "<a>\nZo\xeb</a>", "line 2: invalid UTF-8"},
-		{script.Kind(), "source: msg.body.name", latin, "line 2: " + notText},
+		{transform.Kind(), `jq: xpath("/a")`, unmarked("<a/>"), "if it is UTF-16 without a byte order mark, set charset"},
+		{transform.Kind(), `jq: xpath("/a")`, "<a>\nZo\xeb</a>", "line 2, character 3: " + notText},
+		{transform.Kind(), "jq: '@base64'", "\xff\xfe\x00\x00", "For binary data, use $body"},
+		{transform.Kind(), "jq: '{text: .}'", "M\xfcller", "line 1, character 2: " + notText},
+		{transform.Kind(), "jq: '{text: $body}'", "M\xfcller", "would replace bytes"},
+		{transform.Kind(), "jq: $body | tojson", "M\xfcller", "would replace bytes"},
+		{transform.Kind(), "jq: '{text: @base64d}'", "TfxsbGVy", "would replace bytes"},
+		{script.Kind(), "source: msg.body.name", latin, "line 2, character 12: " + notText},
 	} {
 		if got := read(t, c.kind, c.settings, c.body); !strings.HasPrefix(got, "failed: ") || !strings.Contains(got, c.want) {
 			t.Errorf("%s on %q: got %q, want %q", c.settings, c.body, got, c.want)
@@ -91,7 +96,6 @@ func TestTheValidPartOfAMalformedBodyCanBeRead(t *testing.T) {
 	for _, c := range [][3]string{
 		{".id", "{\"id\": 7, \"name\": \"Zo\xeb\"}", "7"},
 		{"$body | @base64", "\xff\xfea\x00", "//5hAA=="},
-		{"@base64", "\xff\xfe\x00\x00", "//4AAA=="},
 		{`xpath("/a")`, "\uFEFF" + `<?xml version="1.0" encoding="ISO-8859-1"?><a>é</a>`, "é"},
 	} {
 		if got := read(t, transform.Kind(), "template: "+strconv.Quote("{{ "+c[0]+" }}"), c[1]); got != c[2] {

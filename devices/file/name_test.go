@@ -17,7 +17,7 @@ func TestEscapeName(t *testing.T) {
 		{"out/", "Größe_1-a.json", "Größe_1-a.json"},
 		{"out/", "..", "%2E%2E"},
 		{"out/", `../a\b`, "%2E.%2Fa%5Cb"},
-		{"out/", "%2F \x00\xff", "%252F%20%00%FF"},
+		{"out/", "%2F \x00\xff", "%252F %00%FF"},
 		{"", "", "%"},
 		{"out/..", "", "%"},
 		{"out/order", "", ""},

@@ -1,21 +1,19 @@
 package file
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
 	"io/fs"
+	"os"
 	"path/filepath"
 	"slices"
 	"strconv"
-	"syscall"
 	"time"
 
 	"github.com/sluice-engine/sluice/devices"
-	"github.com/sluice-engine/sluice/internal/units"
 )
 
 var errChanged = errors.New("changed after it was taken")
@@ -26,6 +24,8 @@ type claimedFile struct {
 	fs.FileInfo
 	record record
 	body   []byte
+	// stream is the open file, if it is emitted in place of a body.
+	stream *os.File
 	// fault is why it goes to failed. Its text is written to follow "the file
 	// NAME".
 	fault error
@@ -49,7 +49,7 @@ func (r *reader) processClaim(ctx context.Context, c claim, store storeFunc) err
 	}
 	var size devices.Size
 	for _, info := range infos {
-		if n := devices.Size(info.Size()); n <= r.env.MaxBody {
+		if n := devices.Size(info.Size()); n <= r.env.MaxBody && !r.env.Streams {
 			size += n
 		}
 	}
@@ -58,7 +58,8 @@ func (r *reader) processClaim(ctx context.Context, c claim, store storeFunc) err
 		return err
 	}
 	defer reservation.Release()
-	files, err := r.loadAll(c, infos)
+	files, err := r.loadAll(ctx, c, infos)
+	defer closeAll(files)
 	if err != nil {
 		return err
 	}
@@ -68,6 +69,7 @@ func (r *reader) processClaim(ctx context.Context, c claim, store storeFunc) err
 		// has just refused.
 		outage = r.emit(c, files, store)
 	}
+	closeAll(files) // Windows cannot move an open file
 	for _, f := range files {
 		if f.stored {
 			r.moveAside(c, f)
@@ -109,7 +111,8 @@ func (r *reader) contents(c claim) (files []fs.FileInfo, err error) {
 }
 
 // loadAll reads a claim's files, and saves a record of each that has none yet.
-func (r *reader) loadAll(c claim, infos []fs.FileInfo) (files []*claimedFile, err error) {
+// The caller must close the files, also after an error.
+func (r *reader) loadAll(ctx context.Context, c claim, infos []fs.FileInfo) (files []*claimedFile, err error) {
 	records, err := c.records()
 	if err != nil {
 		return nil, err
@@ -120,69 +123,32 @@ func (r *reader) loadAll(c claim, infos []fs.FileInfo) (files []*claimedFile, er
 			files = append(files, f)
 			continue
 		}
-		body, err := r.load(c, info)
+		f := &claimedFile{FileInfo: info}
+		digest, err := r.load(ctx, c, f)
 		if errors.Is(err, fs.ErrNotExist) {
 			continue
 		}
 		if isTemporaryReadError(err) {
-			return nil, err
+			return files, err
 		}
-		f := &claimedFile{FileInfo: info, fault: err}
+		f.fault = err
 		rec, known := records[info.Name()]
 		switch {
 		case known && info.Size() != rec.size:
 			f.fault = fmt.Errorf("%w, from %d to %d bytes, so what was read of it may be incomplete", errChanged, rec.size, info.Size())
 		case err != nil:
-		case known && digestOf(body) != rec.digest:
+		case known && digest != rec.digest:
 			f.fault = fmt.Errorf("%w, so what was read of it may be wrong", errChanged)
 		case known:
 			f.record = rec
-			f.body = body
 			f.stored = rec.path != ""
 		default:
-			f.record = record{name: info.Name(), size: info.Size(), modified: info.ModTime().UnixNano(), digest: digestOf(body)}
-			f.body = body
+			f.record = record{name: info.Name(), size: info.Size(), modified: info.ModTime().UnixNano(), digest: digest}
 			added = append(added, f.record)
 		}
 		files = append(files, f)
 	}
 	return files, c.saveRecords(added)
-}
-
-// isTemporaryReadError reports whether a read failed for a temporary reason
-// that is not caused by the file.
-func isTemporaryReadError(err error) bool {
-	return errors.Is(err, syscall.EMFILE) ||
-		errors.Is(err, syscall.ENFILE) ||
-		errors.Is(err, syscall.ENOMEM) ||
-		errors.Is(err, syscall.EWOULDBLOCK)
-}
-
-func (r *reader) load(c claim, info fs.FileInfo) ([]byte, error) {
-	switch {
-	case info.Mode()&fs.ModeSymlink != 0:
-		return nil, errors.New("is a link, and links are not followed")
-	case !info.Mode().IsRegular():
-		return nil, errNotRegular
-	case devices.Size(info.Size()) > r.env.MaxBody:
-		return nil, fmt.Errorf("has %d bytes, and the server's --max-body is %s", info.Size(), units.FormatSize(r.env.MaxBody))
-	}
-	body := bytes.NewBuffer(make([]byte, 0, info.Size()+bytes.MinRead))
-	f, err := c.root.OpenFile(c.pathOf(info.Name()), readFlags, 0)
-	if err == nil {
-		defer f.Close()
-		_, err = body.ReadFrom(io.LimitReader(f, info.Size()+1))
-	}
-	if fault, ok := errors.AsType[*fs.PathError](err); ok {
-		err = fault.Err
-	}
-	switch {
-	case err != nil:
-		return nil, fmt.Errorf("cannot be read: %w", err)
-	case int64(body.Len()) != info.Size():
-		return nil, fmt.Errorf("%w, while it was being read", errChanged)
-	}
-	return body.Bytes(), nil
 }
 
 // emit emits a message for each file that is not stored yet. It returns the
@@ -222,7 +188,11 @@ func (r *reader) emit(c claim, files []*claimedFile, store storeFunc) (outage er
 func (r *reader) messageOf(c claim, f *claimedFile) *devices.Message {
 	id := c.id() + "/" + f.Name()
 	if f.fault == nil {
-		return newMessage(id, f, f.body)
+		m := newMessage(id, f, f.body)
+		if f.stream != nil {
+			m.File = io.NewSectionReader(f.stream, 0, f.Size())
+		}
+		return m
 	}
 	m := newMessage(id+"/failed", f, nil)
 	m.Fault = fmt.Sprintf("%v. It is kept in %s; move it back to have it read again", f.reason(), filepath.Join(r.Folder, r.Failed))

@@ -1,7 +1,6 @@
 package file
 
 import (
-	"crypto/sha256"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -33,8 +32,6 @@ type record struct {
 // recordFormat starts with a line break, so a line that a crash left incomplete
 // cannot damage the next one.
 const recordFormat = "\n%q %d %d %s %d %q"
-
-func digestOf(body []byte) string { return fmt.Sprintf("%x", sha256.Sum256(body)) }
 
 func (r record) age() time.Duration { return time.Since(time.Unix(r.stored, 0)) }
 

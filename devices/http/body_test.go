@@ -37,7 +37,7 @@ func TestBodyIsWhatIsSent(t *testing.T) {
 func TestXMLGetsItsMediaType(t *testing.T) {
 	for body, want := range map[string]string{
 		"\uFEFF<?xml version=\"1.0\"?>\r\n<!-- c --><a/>\r\n":             "application/xml; charset=utf-8",
-		"<?xml version=\"1.0\" encoding=\"ISO-8859-1\"?><a b=\"\xe9\"/>":  "application/xml",
+		"<?xml version=\"1.0\" encoding=\"ISO-8859-1\"?><a b=\"\xe9\"/>":  "application/xml; charset=iso-8859-1",
 		`<s:Envelope xmlns:s="http://www.w3.org/2003/05/soap-envelope"/>`: "application/soap+xml; charset=utf-8",
 		"<b>bold</b> words": "text/plain; charset=utf-8",
 		"<ann@a.test>":      "text/plain; charset=utf-8",

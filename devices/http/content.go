@@ -59,6 +59,9 @@ func (s *sender) bodyOf(ctx context.Context, m *devices.Message) (*devices.Messa
 // It also returns the charset's name, if the partner could not tell it from the bytes.
 func (s *sender) encode(m *devices.Message, labelled string) (body []byte, name string, err error) {
 	if s.Charset == "" && !needsConversion(m, labelled) {
+		if _, isMarked := charset.OfMark(m.Body()); isMarked {
+			return m.Body(), "", nil
+		}
 		return m.Body(), m.Charset(), nil
 	}
 	to, err := charset.Lookup(cmp.Or(s.Charset, labelled))

@@ -44,7 +44,7 @@ func TestIntoKeepsTheRestOfTheBody(t *testing.T) {
 			t.Errorf("%q with %+v: got %s and %v", c.settings, c.answer, m.Body(), m.Meta)
 		}
 	}
-	wantKind(t, ask(t, toField, delivery(order), answer{200, "\xff", ""}), "refusal", "not text in UTF-8")
+	wantKind(t, ask(t, toField, delivery(order), answer{200, "\xff", ""}), "refusal", "not text in its charset")
 	wantKind(t, ask(t, toField, delivery(order), answer{200, "{", "Content-Length=9"}), "unanswered", "reply is incomplete")
 }
 

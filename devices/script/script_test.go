@@ -50,7 +50,7 @@ func TestBodies(t *testing.T) {
 	for _, c := range []struct{ name, source, body, want string }{
 		{"not read", `msg.meta.a = 1`, odd, odd},
 		{"only read", `log.info(msg.body.id); msg.body = msg.body; return msg`, odd, odd},
-		{"binary that is only read", `log.info(msg.body.length)`, "\xff\x00\xfe", "\xff\x00\xfe"},
+		{"binary that is only read", `log.info(msg.bytes.length)`, "\xff\x00\xfe", "\xff\x00\xfe"},
 		{"null that is only read", `log.info(msg.body)`, " null", " null"},
 		{"changed within", `msg.body.z.push("<é>")`, `{"z": [1], "a": null, "__proto__": 1}`, `{"z":[1,"<é>"],"a":null,"__proto__":1}`},
 		{"numbers beside a change", `msg.body.n = 1`, numbers + `}`, numbers + `,"n":1}`},

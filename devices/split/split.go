@@ -16,6 +16,7 @@ import (
 	"github.com/sluice-engine/sluice/internal/format"
 	"github.com/sluice-engine/sluice/internal/format/formats"
 	"github.com/sluice-engine/sluice/internal/sandbox/query"
+	"github.com/sluice-engine/sluice/internal/units"
 )
 
 type split struct {
@@ -73,11 +74,13 @@ func (s *split) check(ctx context.Context, m *devices.Message, content *io.Secti
 		return devices.Parts{}, devices.Fail(err)
 	}
 	count := 0
-	for _, err := range bodies(ctx) {
-		if err := cmp.Or(ctx.Err(), err); err != nil {
+	var total devices.Size
+	for body, err := range bodies(ctx) {
+		count++
+		total += devices.Size(len(body))
+		if err := cmp.Or(ctx.Err(), err, s.checkSize(count, devices.Size(len(body)), total-maxGrowth*devices.Size(content.Size()))); err != nil {
 			return devices.Parts{}, devices.Fail(err)
 		}
-		count++
 	}
 	if count == 0 {
 		return devices.Parts{}, devices.Filter(s.emptyReason())
@@ -86,6 +89,22 @@ func (s *split) check(ctx context.Context, m *devices.Message, content *io.Secti
 		return s.messages(ctx, m, bodies, first, count)
 	}
 	return devices.Parts{Count: count, From: from}, devices.Pass()
+}
+
+// maxGrowth limits how many times larger than the content its parts may be together. Each row repeats the names
+// of the columns, and each XML element the namespaces, so a small file could otherwise fill the database.
+const maxGrowth = 1000
+
+// checkSize checks the part with a number, counted from 1. excess is by how much the parts so far exceed [maxGrowth].
+func (s *split) checkSize(number int, size, excess devices.Size) error {
+	limit := s.options.MaxPart
+	switch {
+	case size > limit:
+		return devices.Permanent(fmt.Errorf("part %d is larger than %s, which is the server's --max-body", number, units.FormatSize(limit)))
+	case excess > 2*limit:
+		return devices.Permanent(fmt.Errorf("the parts together are more than %d times as large as their source", maxGrowth))
+	}
+	return nil
 }
 
 func (s *split) emptyReason() string {

@@ -95,10 +95,16 @@ func TestNoPartIsBuiltAfterARefusal(t *testing.T) {
 }
 
 func TestRefusedSettings(t *testing.T) {
-	devicetest.Refuse(t, split.Kind(), "by: lines\nitems: .a", "leave items out")
-	devicetest.Refuse(t, split.Kind(), "by: xml", "csv")
-	devicetest.Refuse(t, split.Kind(), "delimiter: ;", "set by: csv")
-	devicetest.Refuse(t, split.Kind(), "skip_lines: 1", "set by: csv")
+	devicetest.Refuse(t, split.Kind(), "by: lines\nitems: .a", "only JSON has items")
+	devicetest.Refuse(t, split.Kind(), "by: xml", "as in element: order")
+	devicetest.Refuse(t, split.Kind(), "delimiter: ;", "is for csv")
+	devicetest.Refuse(t, split.Kind(), "skip_lines: 1", "is for csv")
 	devicetest.Refuse(t, split.Kind(), "by: csv\ndelimiter: ';;'", "one character")
+	devicetest.Refuse(t, split.Kind(), "by: pdf", "xlsx")
+	devicetest.Refuse(t, split.Kind(), "by: fixed", "names and widths")
+	devicetest.Refuse(t, split.Kind(), "by: fixed\ncolumns: [id]", "needs a width")
+	devicetest.Refuse(t, split.Kind(), "by: csv\ncolumns: [id, ID]", "already has this name")
+	devicetest.Refuse(t, split.Kind(), "by: csv\nheader: false", "set columns")
+	devicetest.Refuse(t, split.Kind(), "by: csv\ncharset: ansi", "windows-1252")
 	devicetest.Refuse(t, split.Kind(), "by: csv\nskip_lines: -1", "negative")
 }

@@ -49,7 +49,7 @@ func (s *suite) follow(ctx context.Context, test Test) *trace {
 	m := devices.NewMessage(test.Input.bytes())
 	m.Key = test.Input.Key
 	m.Meta = metadata(test.Input.Meta)
-	waiting := []stage.Successor{{To: s.fullName(test.Queue), Message: m}}
+	waiting := []followed{{Successor: stage.Successor{To: s.fullName(test.Queue), Message: m}}}
 	messages := 1
 	var totalBytes devices.Size
 	for len(waiting) > 0 {
@@ -72,7 +72,7 @@ func (s *suite) follow(ctx context.Context, test Test) *trace {
 		if tr.truncated {
 			break
 		}
-		waiting = append(waiting, result.Successors...)
+		waiting = append(waiting, next.successors(result)...)
 	}
 	return tr
 }

@@ -35,7 +35,10 @@ func (q *Queue) CheckFilter(f record.Filter) error {
 			return errs.New(errs.ErrInvalid, "a filter's times lie in the years 1 to 9999, not in %d", year)
 		}
 	}
+	_, isSplit := record.ParseSplitID(f.Split)
 	switch {
+	case f.Split != "" && !isSplit:
+		return errs.New(errs.ErrInvalid, "the id of a split has 32 hex digits, unlike %.64q", f.Split)
 	case !f.Until.IsZero() && !f.Since.Before(f.Until):
 		return errs.New(errs.ErrInvalid, `"since" must be earlier than "until"`)
 	case len(f.Contains) > 0:

@@ -143,5 +143,8 @@ func (t traffic) edgesFrom(q *engine.Queue) (edges []FlowEdge) {
 			}
 		}
 	}
+	if to := q.Stage.SummaryTo; to != "" {
+		add(to, Branch)
+	}
 	return edges
 }

@@ -3,6 +3,7 @@ package inspect
 import (
 	"context"
 	"math"
+	"slices"
 
 	"github.com/sluice-engine/sluice/devices"
 	"github.com/sluice-engine/sluice/engine"
@@ -44,6 +45,8 @@ type Message struct {
 	Failing *PartnerFailure
 	// RunsPreQueue says that the devices before the queue are part of its path.
 	RunsPreQueue bool
+	// IsFile says that the message stands for a file that a split has read directly. It never had a body.
+	IsFile bool
 	// Reached has, for each step of History that sent something, the body that reached its device. For others it is empty.
 	Reached []BodyVersion
 	// QueueOrphaned says that its queue is orphaned.
@@ -73,6 +76,7 @@ func (in *Inspector) message(ctx context.Context, id int64) (*Message, error) {
 	}
 	m := in.policy.message(d)
 	m.RunsPreQueue = d.RunsPreQueue
+	m.IsFile = d.Erased && d.Size == 0 && !d.IsSourceFault() && !slices.Contains([]string{"", "0"}, record.DecodeMeta(d.Meta)["file_size"].Data)
 	m.Changed = d.Changed
 	m.Cut = d.KeptSize < d.FinalSize
 	m.FinalSize = d.FinalSize

@@ -125,6 +125,16 @@ func (p policy) message(d search.Detail) *Message {
 	return m
 }
 
+// splits redacts in place, and returns its argument. A file's name is metadata.
+func (p policy) splits(all []record.SplitProgress) []record.SplitProgress {
+	for i := range all {
+		if !p.seesContent() || (all[i].Restricted && !p.seesRestricted()) {
+			all[i].FileName = ""
+		}
+	}
+	return all
+}
+
 // exported leaves the content of a restricted message out of an export, and marks its line.
 func (p policy) exported(r *archive.Record) {
 	if r.Restricted && !p.seesRestricted() {
@@ -156,7 +166,7 @@ func (p policy) job(j record.Job) record.Job {
 func filterWithoutContent(f record.Filter) record.Filter {
 	const withheld = "(shown to operators)"
 	shown := record.Filter{
-		State: f.State, Since: f.Since, Until: f.Until, Key: f.Key, Device: f.Device, Fields: f.Fields,
+		State: f.State, Since: f.Since, Until: f.Until, Key: f.Key, Device: f.Device, Fields: f.Fields, Split: f.Split,
 		SkipsRestricted: f.SkipsRestricted,
 	}
 	if f.Reason != "" {

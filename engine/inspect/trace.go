@@ -38,6 +38,8 @@ type Trace struct {
 	Left []LeftOut
 	// More says that the trace has messages that were not looked at.
 	More bool
+	// Splits has the progress of its first splits, the newest first.
+	Splits []record.SplitProgress
 }
 
 // A LeftOut counts a trace's messages in one queue and state that are not in [Trace.Messages].
@@ -96,10 +98,8 @@ func (in *Inspector) Trace(ctx context.Context, id string, focus ...int64) (*Tra
 	}
 	tree.add(first[:min(len(first), maxExamined)])
 	t.More = len(first) > maxExamined
-	if t.More {
-		if err := in.follow(ctx, tree, t.ID, focus[:min(len(focus), maxFocus)]); err != nil {
-			return nil, errs.Database(err)
-		}
+	if err := in.readSplitsAndFocus(ctx, t, tree, focus); err != nil {
+		return nil, errs.Database(err)
 	}
 	var asked, others []record.Summary
 	for _, leaf := range tree.leaves() {
@@ -124,10 +124,32 @@ func (in *Inspector) Trace(ctx context.Context, id string, focus ...int64) (*Tra
 	t.Seen = int64(len(tree))
 	t.Left = tree.leftOut(detailed)
 	t.Where = describeTrace(t.Subject, asked, partial, tree.isFromCopy(t.Subject.ID))
+	if partial && len(t.Splits) == 1 && t.Splits[0].Parts >= maxExamined {
+		t.Where = describeSplit(t.Splits[0], t.Subject)
+	}
 	t.Messages = slices.SortedFunc(maps.Values(detailed), func(a, b *Message) int {
 		return slices.Compare(tree.ancestry(a.ID), tree.ancestry(b.ID))
 	})
 	return t, nil
+}
+
+// readSplitsAndFocus sets the trace's splits. If the trace is large, it adds the messages
+// in focus to the tree, and a part of each split that has failed or still waits.
+func (in *Inspector) readSplitsAndFocus(ctx context.Context, t *Trace, tree traceTree, focus []int64) error {
+	splits, err := search.SplitsOfTrace(ctx, in.db, t.ID, maxSplits)
+	t.Splits = in.policy.splits(splits)
+	if err != nil || !t.More {
+		return err
+	}
+	followed := slices.Clone(focus[:min(len(focus), maxFocus)])
+	for _, split := range splits {
+		open, err := in.openPart(ctx, split)
+		if err != nil {
+			return err
+		}
+		followed = append(followed, open...)
+	}
+	return in.follow(ctx, tree, t.ID, followed)
 }
 
 // isFromCopy reports whether a message is an edited copy, or descends from one.

@@ -120,6 +120,7 @@ func (q *Queue) Dispatch(ctx, workCtx context.Context, lease repository.Lease) {
 		d.stopLanes()
 		limitSettling(workCtx, settleCtx, stopSettling)
 	})
+	helpers.Go(func() { d.completeSplits(ctx) })
 	if q.Settings.ExpireAfter > 0 {
 		helpers.Go(func() { d.runExpiry(ctx) })
 	}

@@ -20,6 +20,8 @@
 //
 // In synchronous mode the stage runs between steps 2 and 3, in the caller's goroutine (synchronous.go).
 //
+// A file that a split reads directly is checked whole, and then passes steps 2 and 3 in many commits (stream.go).
+//
 // # Terms
 //
 // Package stage defines stage, attempt, resume point, label, successor and partner.
@@ -59,6 +61,7 @@
 //   - The prefetcher, which reads the next bodies while the lanes work.
 //   - One lane for each unit of concurrency.
 //   - The sweep for expired messages, if the queue has expire_after.
+//   - One that completes splits, and stores their summaries (summary.go).
 //   - One that stops the lanes when a context ends.
 //
 // While a lane waits for room in a target queue, it runs one helper goroutine. The helper cancels

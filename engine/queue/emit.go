@@ -19,6 +19,11 @@ type Caller struct {
 	Sender record.Sender
 	// RunsPreQueue is true if the messages go through the devices before the queue.
 	RunsPreQueue bool
+	// IsSource is true for the channel's own source.
+	IsSource bool
+	// MustYield reports whether a reload waits for the call. A file then stops
+	// after its next commit, with the verdict [ErrYielded]. It may be nil.
+	MustYield func() bool
 	// Parent is the id of the message that triggered a [devices.Fetcher], or of the original of an edited copy.
 	// Otherwise it is 0.
 	Parent int64
@@ -62,13 +67,21 @@ func (q *Queue) Emit(ctx, workCtx context.Context, from Caller, messages []*devi
 	ctx, usage := q.Budget.IntakeOutput.NewUsage(ctx)
 	defer usage.Release()
 	for i, m := range messages {
-		call.prepare(ctx, i, m)
+		var err error
+		if m.File != nil {
+			err = call.storeFile(ctx, workCtx, i, m)
+		} else {
+			call.prepare(ctx, i, m)
+		}
 		// If the devices before the queue have filled their share of memory, store before they make more.
 		isLast := i == len(messages)-1
-		if !isLast && !usage.Full() {
+		if err == nil && !isLast && !usage.Full() && m.File == nil {
 			continue
 		}
-		if err := call.flush(ctx, workCtx); err != nil {
+		if err == nil {
+			err = call.flush(ctx, workCtx)
+		}
+		if err != nil {
 			for later := i + 1; later < len(messages); later++ {
 				call.verdicts[later].Err = err
 			}
@@ -77,6 +90,28 @@ func (q *Queue) Emit(ctx, workCtx context.Context, from Caller, messages []*devi
 		usage.Release()
 	}
 	return call.verdicts
+}
+
+// storeFile stores what is ready, and then a file. After an error no later message may be stored.
+func (c *emitCall) storeFile(ctx, workCtx context.Context, index int, m *devices.Message) error {
+	verdict := devices.Verdict{Err: c.flush(ctx, workCtx)}
+	switch {
+	case verdict.Err != nil:
+	case c.queue.Stage.Streams() && !c.queue.isSynchronous():
+		verdict = fileStream{c}.store(ctx, m)
+	default:
+		// A reload has removed the split since the source was opened.
+		m, verdict.Err = withFileAsBody(m, c.queue.Stage.MaxBody)
+		if verdict.Err == nil {
+			c.prepare(ctx, index, m)
+			return nil
+		}
+	}
+	c.verdicts[index] = verdict
+	if devices.IsPermanent(verdict.Err) {
+		return nil
+	}
+	return verdict.Err
 }
 
 // prepare adds a message to those that are ready, or gives it its error.
@@ -113,6 +148,9 @@ func (c *emitCall) flush(ctx, workCtx context.Context) error {
 	indexes := c.indexes
 	c.ready = nil
 	c.indexes = nil
+	if len(groups) == 0 {
+		return nil
+	}
 	if c.queue.isSynchronous() {
 		c.queue.synchronous.processAll(ctx, workCtx, c, groups, indexes)
 		return nil

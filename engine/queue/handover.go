@@ -25,12 +25,14 @@ func (q *Queue) prepareHandover(ctx context.Context, attempt *stage.Attempt, par
 	}
 	h := handover{}
 	targets := q.Targets()
+	split := q.splitOf(attempt)
 	for _, next := range attempt.Successors {
 		// A successor needs no source id, because the commit makes it unique. With one, a requeue could not make it again.
 		next.Message.SourceID = ""
 		target := targets[next.To]
 		it := target.intake.receive(record.Direct, next.Message)
 		it.row.Parent = parent
+		it.row.PartOf = split
 		it.row.Hops = next.Hops
 		it.row.LoopFanOut = next.LoopFanOut
 		it.row.OrderRule = q.ruleOfSuccessor(rule, target.Queue)

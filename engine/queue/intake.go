@@ -36,6 +36,23 @@ func (in intake) receive(sender record.Sender, m *devices.Message) *item {
 	return newItem(row, m)
 }
 
+// receiveFrom is [intake.receive] for a caller's message.
+func (in intake) receiveFrom(from Caller, m *devices.Message) *item {
+	if m.TraceID != "" && m.SourceID == "" {
+		// Give the message a random source id. Otherwise a retried commit
+		// could confuse two messages with the same trace id and time.
+		m.SourceID = rand.Text()
+	}
+	if from.IsSource {
+		in.Stage.StateCharset(m)
+	}
+	it := in.receive(from.Sender, m)
+	it.row.RunsPreQueue = from.RunsPreQueue
+	it.row.Parent = from.Parent
+	it.row.Origin = record.Origin{Name: record.IndexText(m.Origin.Name), Moved: m.Origin.Moved}
+	return it
+}
+
 // prepare checks a caller's message, and takes it up to the queue.
 func (in intake) prepare(ctx context.Context, from Caller, m *devices.Message) (group, error) {
 	if err := in.Stage.CheckSize(m); err != nil {
@@ -43,15 +60,7 @@ func (in intake) prepare(ctx context.Context, from Caller, m *devices.Message) (
 			"source_id", record.IndexText(m.SourceID), "bytes", int64(len(m.Body())))
 		return nil, err
 	}
-	if m.TraceID != "" && m.SourceID == "" {
-		// Give the message a random source id. Otherwise a retried commit
-		// could confuse two messages with the same trace id and time.
-		m.SourceID = rand.Text()
-	}
-	it := in.receive(from.Sender, m)
-	it.row.RunsPreQueue = from.RunsPreQueue
-	it.row.Parent = from.Parent
-	it.row.Origin = record.Origin{Name: record.IndexText(m.Origin.Name), Moved: m.Origin.Moved}
+	it := in.receiveFrom(from, m)
 	if m.Fault != "" {
 		in.recordSourceError(it)
 		return group{it}, nil
@@ -117,9 +126,11 @@ func (in intake) receiveParts(ctx context.Context, whole *item, attempt *stage.A
 		history = record.Append(history, attempt.Steps...)
 	}
 	parts := make(group, len(attempt.Successors))
+	split := in.queue.splitOf(attempt)
 	for i, successor := range attempt.Successors {
 		part := in.receive(whole.row.Sender, successor.Message)
 		part.row.History = history
+		part.row.PartOf = split
 		part.row.Parent = whole.row.Parent
 		part.row.Origin = whole.row.Origin
 		if _, err := in.run(ctx, part); err != nil {

@@ -33,6 +33,9 @@ func (q *Queue) progress(it *item, attempt *stage.Attempt) record.Progress {
 		HoldsKey:        attempt.State == record.Errored && q.errorHolds(it, m.Key),
 		QueuedAt:        it.row.QueuedAt,
 	}
+	if attempt.Successors == nil {
+		next.Split = q.splitOf(attempt)
+	}
 	if attempt.EndedByEngine {
 		next.Attempts = it.row.Attempts
 	}
@@ -77,6 +80,21 @@ func (q *Queue) progress(it *item, attempt *stage.Attempt) record.Progress {
 		}
 	}
 	return next
+}
+
+// splitOf returns the split that an attempt has made, or nil.
+func (q *Queue) splitOf(attempt *stage.Attempt) *record.Split {
+	if attempt.Split == nil {
+		return nil
+	}
+	target := q.Targets()[attempt.Split.To]
+	// The parts of a synchronous queue are not stored together, and the source learns what became of them.
+	if target.isSynchronous() || (q.isSynchronous() && attempt.Split.Parts == 0) {
+		return nil
+	}
+	split := attempt.Split.Split
+	split.Queue = target.ID
+	return &split
 }
 
 // errorHolds reports whether an error of the item, which has the given key, stops later messages.

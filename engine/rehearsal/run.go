@@ -70,6 +70,8 @@ type Result struct {
 	MetaSet map[string][]string
 	// Successors were handed to other queues, or fetched into them, and are not followed.
 	Successors []stage.Successor
+	// Split is as in [stage.Attempt]. The successors are its parts.
+	Split *stage.Split
 	// Replaced says that the message was split, or triggered a fetcher, before the queue. Its state is
 	// processed, but a server would not store it. It would store the successors in Queue instead.
 	Replaced bool
@@ -98,6 +100,11 @@ func (c *Channel) Run(ctx context.Context, in Input) Result {
 		return result
 	}
 
+	if in.Queue == "" {
+		q.StateCharset(&m)
+	} else if in.RunsPreQueue {
+		q.CorrectCharset(&m)
+	}
 	result.MetaSet = map[string][]string{}
 	r := &recorder{reply: in.Reply, secrets: c.secrets, calls: map[string]int{}}
 	q.Stage = r.observe(*q.Stage, &m, result.MetaSet)
@@ -128,6 +135,7 @@ func (c *Channel) Run(ctx context.Context, in Input) Result {
 	result.Reason = record.FullReason(attempt.Steps, attempt.Reason)
 	result.Restricted = m.Restricted || slices.ContainsFunc(attempt.Steps, func(s record.Step) bool { return s.Restricted })
 	result.Sent = r.sent
+	result.Split = attempt.Split
 	result.Opaque = r.opaque
 	result.Successors = slices.Concat(r.fetched, attempt.Successors)
 	return result

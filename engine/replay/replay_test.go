@@ -271,10 +271,10 @@ func TestReplay(t *testing.T) {
 
 	t.Run("control characters are escaped", func(t *testing.T) {
 		edited := strings.Replace(orders, "{id, total", `{"\u001b[2J\u009b": 1, id, total`, 1)
-		if _, out, _ := f.run(t, edited); strings.ContainsAny(out, "\x1b\u009b") || !strings.Contains(out, `+ .\x1b[2J\u009b: 1`) {
+		if _, out, _ := f.run(t, edited); strings.ContainsAny(out, "\x1b\u009b") || !strings.Contains(out, `+ ."\u001b[2J\u009b": 1`) {
 			t.Errorf("%q", out)
 		}
-		if _, out, _ := f.run(t, edited, "--json"); !strings.Contains(out, `[2J\u009b: 1`) {
+		if _, out, _ := f.run(t, edited, "--json"); !strings.Contains(out, `[2J\u009b\": 1`) {
 			t.Errorf("%q", out)
 		}
 	})

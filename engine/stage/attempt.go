@@ -29,6 +29,8 @@ type Attempt struct {
 	Steps []record.Step
 	// Successors must be stored in the commit that settles the attempt.
 	Successors []Successor
+	// Split is set if the message was divided, and the progress of its parts is followed. It may have none.
+	Split *Split
 
 	// Failures and Cancels count those outcomes at Device.
 	Failures, Cancels int32
@@ -90,6 +92,7 @@ func (a *Attempt) BeforeHandover(reason string) *Attempt {
 	before.Reason = reason
 	before.Steps = a.Steps[:last]
 	before.Successors = nil
+	before.Split = nil
 	return &before
 }
 

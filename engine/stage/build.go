@@ -30,6 +30,7 @@ func Build(file *config.Channel, shared Stage, opened func(index int) Opened) (s
 	shared.Channel = file.Name
 	shared.ChannelVersion = file.Version
 	current := new(shared)
+	current.Charset = file.Charset()
 	// stored says whether a message is in the database when it reaches the next device.
 	stored := false
 	for index, settings := range file.Devices {
@@ -40,6 +41,10 @@ func Build(file *config.Channel, shared Stage, opened func(index int) Opened) (s
 				current = new(shared)
 			}
 			current.Queue = settings.Name
+			if index > 0 {
+				current.GetsParts = file.Devices[index-1].Kind.Role == devices.RoleExpander
+				current.SummaryTo = file.Devices[index-1].SummaryQueue()
+			}
 			current.PreQueueCount = len(current.Devices)
 			current.HoldsOnError = settings.Queue.OnError == config.OnErrorHold
 			current.QueueUsesSecret = settings.UsesSecret
@@ -60,6 +65,7 @@ func newDevice(settings config.Device, id string, opened Opened, stored bool) De
 		ID:         id,
 		Branch:     settings.Branch,
 		Policy:     settings.Policy,
+		SummaryTo:  settings.SummaryQueue(),
 		Sends:      settings.Kind.Role == devices.RoleDestination,
 		Retries:    retryPolicy(settings.Retry, stored),
 		Partner:    new(doubt.Partner),

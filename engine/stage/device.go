@@ -16,6 +16,8 @@ type Device struct {
 	Expander  devices.Expander
 	Branch    *config.Branch
 	config.Policy
+	// SummaryTo is the setting on_complete of an expander.
+	SummaryTo string
 	// Sends says that the device is a destination.
 	Sends bool
 	// Retries decides what happens after a failure. Partner records whether the partner is known to work.

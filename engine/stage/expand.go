@@ -2,7 +2,10 @@ package stage
 
 import (
 	"context"
+	"crypto/rand"
+	"encoding/hex"
 	"fmt"
+	"strconv"
 	"sync/atomic"
 
 	"github.com/sluice-engine/sluice/devices"
@@ -34,7 +37,7 @@ func (s *Stage) fetch(ctx context.Context, attempt *Attempt, d *Device) devices.
 func (s *Stage) checkParts(count int, size devices.Size, last *devices.Message) error {
 	switch {
 	case count > maxParts:
-		return devices.Permanent(fmt.Errorf("the message has more than %d parts", maxParts))
+		return devices.Permanent(fmt.Errorf("the message has more than %d parts; a file that a split reads directly from its source has no limit", maxParts))
 	case size > 2*s.MaxBody || devices.Size(len(last.Body())) > s.MaxBody:
 		const format = "the parts are too large: the limit is %s for one part, and twice that for all parts with their metadata"
 		return devices.Permanent(fmt.Errorf(format, units.FormatSize(s.MaxBody)))
@@ -70,12 +73,7 @@ func (s *Stage) split(ctx context.Context, attempt *Attempt, d *Device) (success
 			if refusal != nil {
 				continue
 			}
-			m.TraceID = parent.TraceID
-			m.SourceID = record.PartID(parent.SourceID, len(successors))
-			if m.Key == "" {
-				m.Key = parent.Key
-			}
-			m.ProgramTime = 0
+			MakePart(m, parent, len(successors))
 			successors = append(successors, Successor{To: to, Message: m, Hops: attempt.Hops, LoopFanOut: attempt.LoopFanOut})
 		}
 		return verdicts
@@ -95,5 +93,49 @@ func (s *Stage) split(ctx context.Context, attempt *Attempt, d *Device) (success
 			return nil, failure
 		}
 	}
-	return successors, passWithReason(fmt.Sprintf("handed over to %s in %d parts", to, len(successors)))
+	return successors, passWithParts(to, len(successors))
+}
+
+func passWithParts(to string, count int) devices.Result {
+	return passWithReason(fmt.Sprintf("handed over to %s in %d parts", to, count))
+}
+
+// MakePart gives the part at an index what it takes from its parent.
+func MakePart(m, parent *devices.Message, index int) {
+	m.TraceID = parent.TraceID
+	m.SourceID = record.PartID(parent.SourceID, index)
+	if m.Key == "" {
+		m.Key = parent.Key
+	}
+	m.ProgramTime = 0
+}
+
+// A Split describes how an attempt has divided its message.
+type Split struct {
+	record.Split
+	// To is the address of the parts' queue, and SummaryTo is the setting on_complete.
+	To, SummaryTo string
+}
+
+// recordSplit sets the attempt's Split, if the split has on_complete or the message comes from a file.
+func (s *Stage) recordSplit(attempt *Attempt, d *Device, parts int) {
+	m := attempt.Message
+	fileName := fileNameOf(m)
+	if d.SummaryTo == "" && fileName == "" && m.File == nil {
+		return
+	}
+	split := &Split{To: s.queueAfter(d), SummaryTo: d.SummaryTo}
+	split.Split = record.Split{FileName: fileName, Parts: int64(parts), Hops: attempt.Hops, Restricted: m.Restricted}
+	split.Message, _ = strconv.ParseInt(m.ID, 10, 64) // a message that is not stored has none
+	_, _ = hex.Decode(split.TraceID[:], []byte(m.TraceID))
+	_, _ = rand.Read(split.ID[:]) // it never fails
+	attempt.Split = split
+}
+
+// maxFileName is longer than any name that a file system allows.
+const maxFileName = 1024
+
+func fileNameOf(m *devices.Message) string {
+	name := m.Meta[record.FileNameEntry].Data
+	return record.ValidText(name[:min(len(name), maxFileName)])
 }

@@ -1,12 +1,14 @@
 package stage
 
 import (
+	"bytes"
 	"context"
 	"fmt"
 	"time"
 
 	"github.com/sluice-engine/sluice/devices"
 	"github.com/sluice-engine/sluice/internal/backoff"
+	"github.com/sluice-engine/sluice/internal/format/formats"
 	"github.com/sluice-engine/sluice/internal/record"
 	"github.com/sluice-engine/sluice/internal/units"
 )
@@ -62,4 +64,22 @@ func (s *Stage) CheckSize(m *devices.Message) error {
 		return devices.Permanent(err)
 	}
 	return nil
+}
+
+// StateCharset gives a message from the source the charset that the source's setting names.
+func (s *Stage) StateCharset(m *devices.Message) {
+	if s.Charset != "" {
+		m.SetMeta(devices.CharsetEntry, devices.Text(s.Charset))
+	}
+}
+
+// CorrectCharset is [Stage.StateCharset] for a message that was stored earlier, perhaps before the setting was added.
+// It leaves a body that can be read, because its sender may have used another charset at that time.
+func (s *Stage) CorrectCharset(m *devices.Message) {
+	if s.Charset == "" {
+		return
+	}
+	if text, err := formats.Text(m); err != nil || bytes.IndexByte(text, 0) >= 0 {
+		s.StateCharset(m)
+	}
 }

@@ -30,6 +30,12 @@ type Stage struct {
 	// QueueUsesSecret says that an expression of the queue, such as order_by, contains a secret.
 	QueueUsesSecret bool
 
+	// Charset is the setting charset of the source. It is empty except in a channel's first stage.
+	Charset string
+	// GetsParts says that an expander comes directly before the queue. SummaryTo is its setting on_complete.
+	GetsParts bool
+	SummaryTo string
+
 	// Store stores a fetcher's messages in the queue at the address to. parent is the message that triggered the fetcher.
 	Store func(ctx context.Context, to, fetcher string, parent *devices.Message, messages []*devices.Message) []devices.Verdict
 	// Cyclic reports whether the queue at an address can hand messages back to this one. If it is nil, none can.
@@ -115,6 +121,9 @@ func (s *Stage) runDevice(ctx context.Context, attempt *Attempt, d *Device) devi
 		}
 	}
 	result = s.applyResult(attempt, d, &before, result, info)
+	if d.Expander != nil && !fetches && (!attempt.Ended() || attempt.State == record.Filtered) {
+		s.recordSplit(attempt, d, len(successors))
+	}
 	if !attempt.Ended() && (successors != nil || fetches) {
 		attempt.State = record.Processed
 		attempt.Successors = successors
@@ -129,6 +138,9 @@ func (s *Stage) runDevice(ctx context.Context, attempt *Attempt, d *Device) devi
 // the index of the device at which it resumes. If that device was removed, it errors the message.
 func (s *Stage) begin(attempt *Attempt) int {
 	attempt.Message.ProgramTime = 0
+	if attempt.Requeues > 0 {
+		s.CorrectCharset(attempt.Message)
+	}
 	index, known := s.resumeIndex(attempt.Device)
 	if !known {
 		reason := fmt.Sprintf("the message cannot resume, because the device %q was removed; "+

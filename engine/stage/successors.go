@@ -28,6 +28,9 @@ func (s *Stage) Targets() (targets []string) {
 	if s.Next != "" {
 		targets = append(targets, s.address(s.Next))
 	}
+	if s.SummaryTo != "" {
+		targets = append(targets, s.SummaryTo)
+	}
 	for index, d := range s.Devices {
 		if d.Expander != nil && index < s.PreQueueCount {
 			targets = append(targets, s.address(s.Queue))

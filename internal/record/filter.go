@@ -17,6 +17,8 @@ type Filter struct {
 	Key    string            `json:"key,omitempty"`
 	Device string            `json:"device,omitempty"`
 	Fields map[string]string `json:"fields,omitempty"`
+	// Split is the id of a split in hex digits, and selects its parts.
+	Split string `json:"split,omitempty"`
 	// Reason is text to find in the reason. Letter case is ignored.
 	Reason string `json:"reason,omitempty"`
 	// Cause must equal the cause of the reason, as package cause computes it.

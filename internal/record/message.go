@@ -41,6 +41,9 @@ type Message struct {
 	// Package stage fails the message if a further pass would take it above maxLoopFanOut.
 	LoopFanOut int32
 
+	// PartOf is set for a new part of a split whose progress is followed. It is not read back.
+	PartOf *Split
+
 	// Key and the values of Fields are shortened by [IndexText].
 	Key    string
 	Fields map[string]string
@@ -111,6 +114,8 @@ type Progress struct {
 	HoldsKey bool
 	// QueuedAt is when the message was received or last requeued.
 	QueuedAt time.Time
+	// Split is set if the message was divided, and this commit stores none of its parts. It is not read back.
+	Split *Split
 }
 
 // ExtraSize is how many bytes the progress adds to a message.

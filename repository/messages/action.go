@@ -64,7 +64,7 @@ const (
 			HAVING count(*) > 0)` + releasedKeysSQL
 
 	// purgeSQL deletes the messages with their pieces and fields. A source id that has not expired stays in the table
-	// arrival, marked as an orphan.
+	// arrival, marked as an orphan. A split keeps counting its purged parts.
 	purgeSQL = `
 		message AS (
 			DELETE FROM sluice.message WHERE ctid = ANY (ARRAY(
@@ -84,6 +84,15 @@ const (
 			DELETE FROM sluice.arrival WHERE ctid = ANY (ARRAY(SELECT place FROM arrival WHERE NOT remembered))),
 		orphaned AS (
 			UPDATE sluice.arrival SET orphan = true WHERE ctid = ANY (ARRAY(SELECT place FROM arrival WHERE remembered))),
+		split AS (
+			UPDATE sluice.split s SET purged = purged + p.total,
+				purged_filtered = purged_filtered + p.filtered, purged_errored = purged_errored + p.errored
+			FROM (
+				SELECT r.split_id, count(*) AS total, count(*) FILTER (WHERE state = 'filtered') AS filtered,
+				       count(*) FILTER (WHERE state IN ('errored', 'shelved')) AS errored
+				FROM taken m, LATERAL ` + fragment.PartRangeSQL + ` r
+				WHERE EXISTS (SELECT FROM sluice.part_range WHERE queue_id = $1) GROUP BY 1) p
+			WHERE s.id = p.split_id),
 		tally AS (
 			INSERT INTO sluice.tally (queue_id, processed, filtered, errored, shelved)
 			SELECT $1, ` + settledDecrementsSQL + ` FROM taken HAVING count(*) > 0)` + releasedKeysSQL

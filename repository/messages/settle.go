@@ -117,6 +117,9 @@ func Settle(
 		if s.Probe != nil {
 			addProbeOutcome(&batch, lease.Queue, s.Probe)
 		}
+		if s.Split != nil {
+			addEmptySplit(&batch, s.Split)
+		}
 		if s.FinalRestricted {
 			restricted = append(restricted, s.Ref.ID)
 		}

@@ -110,6 +110,7 @@ func addInsert(db *repository.DB, batch *pgx.Batch, in *Insert, options insertOp
 	s.writeSourceIDs()
 	s.writeFields()
 	s.writeProgress()
+	s.writeSplits()
 	sql := s.finish(options.mustBeNew)
 	batch.Queue(sql, s.args...).QueryRow(func(row pgx.Row) error {
 		var ids []int64

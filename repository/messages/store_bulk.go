@@ -83,6 +83,11 @@ func storeBulk(ctx context.Context, db *repository.DB, in *Insert) error {
 		repository.AddArgumentReset(&store)
 		return conn.SendBatch(ctx, &store).Close()
 	}
+	if sql, args := splitsStatement(in.Queue, rows, ids); sql != "" {
+		if _, err := conn.Exec(ctx, sql, args...); err != nil {
+			return err
+		}
+	}
 	in.setResult(rows, positions, ids)
 	bulk := bulkInsert{queue: int32(in.Queue), rows: rows, ids: ids}
 	return bulk.commit(ctx, conn.Conn().PgConn())

@@ -40,11 +40,12 @@ const (
 // for inserts into the queue, so ids are committed in order and no other commit can add a source id meanwhile.
 //
 // Each table that a statement names costs time, even if it gets no rows. So the statement has only the parts that its
-// messages need. Each CTE is named after its table, except ids, claim and progress. In full the statement is:
+// messages need. Each CTE is named after its table, except ids, claim, progress and grouped. In full the statement is:
 //
 //   - ids: a new id for each message, or the negated id of its earlier copy
 //   - message, arrival, claim, field: the rows of the messages whose ids are positive
 //   - pending, outcome, tally: their states and the change to the counts
+//   - grouped, part_range, split: the splits that they belong to
 //   - the final SELECT, which returns the ids
 //
 // Values are always parameters, and never part of the text. For several messages each column is an array. It is

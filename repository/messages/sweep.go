@@ -14,26 +14,25 @@ import (
 )
 
 // SweepStep deletes some expired rows that no message's purge deletes: source ids, dedup keys, receipts, journal
-// entries and finished jobs. It reports whether more may be left.
+// entries, splits and finished jobs. It reports whether more may be left.
 func SweepStep(ctx context.Context, db *repository.DB) (more bool, err error) {
 	var batch pgx.Batch
+	noteMore := func(tag pgconn.CommandTag) error {
+		more = more || tag.RowsAffected() >= repository.DeleteStep
+		return nil
+	}
 	sweep := func(table, past string, cutoff time.Time) {
 		batch.Queue(`
 			DELETE FROM `+table+` WHERE ctid = ANY (ARRAY(
 				SELECT ctid FROM `+table+` WHERE `+past+` < $3 AND (SELECT pg_try_advisory_xact_lock($1, 0)) LIMIT $2))`,
 			fragment.LockSweep, repository.DeleteStep, cutoff,
-		).Exec(func(tag pgconn.CommandTag) error {
-			more = more || tag.RowsAffected() == repository.DeleteStep
-			return nil
-		})
+		).Exec(noteMore)
 	}
 	sweep("sluice.arrival", "orphan AND expires_at", time.Now())
 	sweep("sluice.receipt", "expires_at", time.Now())
 	sweep("sluice.job", "finished_at", time.Now().Add(-jobRetention))
-	batch.Queue(devicestate.SweepJournalSQL, repository.DeleteStep).Exec(func(tag pgconn.CommandTag) error {
-		more = more || tag.RowsAffected() >= repository.DeleteStep
-		return nil
-	})
+	batch.Queue(devicestate.SweepJournalSQL, repository.DeleteStep).Exec(noteMore)
+	batch.Queue(sweepSplitsSQL, repository.DeleteStep, time.Now().Add(-splitRetention)).Exec(noteMore)
 	err = db.Send(ctx, &batch)
 	return more, err
 }

@@ -66,13 +66,14 @@ func ScanWith(ctx context.Context, q pg.Querier, queue record.QueueID, s Scan) (
 		  AND m.received_at >= coalesce($8::timestamptz, '-infinity') AND m.received_at < coalesce($9::timestamptz, 'infinity')
 		  AND $10 IN ('', m.key) AND ($11 = '' OR coalesce(q.device_names -> s.device ? $11, s.device = $11))
 		  AND ($12 = '' OR strpos(lower(`+fragment.ReasonSQL+`), lower($12)) > 0)
+		  AND ($14 = '' OR `+fragment.PartRangeSQL+` = nullif($14, '')::uuid)
 		  AND NOT EXISTS (
 			SELECT FROM unnest($5::text[], $6::text[]) AS want (name, value)
 			WHERE nullif(m.fields, '')::json ->> want.name IS DISTINCT FROM want.value OFFSET 0)
 		LIMIT $7`,
 		slices.Repeat([]record.QueueID{queue}, len(ids)), ids, string(s.State), s.Contains,
 		names, pg.Column(names, func(name string) string { return s.Fields[name] }), limit,
-		pg.NullTime(s.Since), pg.NullTime(s.Until), s.Key, s.Device, s.Reason, s.SkipsRestricted)
+		pg.NullTime(s.Since), pg.NullTime(s.Until), s.Key, s.Device, s.Reason, s.SkipsRestricted, s.Split)
 	f.Messages, err = collectSummaries(rows)
 	if err != nil {
 		return f, err
@@ -108,6 +109,11 @@ func candidateIDs(ctx context.Context, q pg.Querier, queue record.QueueID, s Sca
 		query.above = s.Cursor
 	} else {
 		query.below = s.Cursor
+	}
+	if s.Split != "" {
+		if err := query.narrowToSplit(ctx, q, s.Split); err != nil {
+			return nil, false, err
+		}
 	}
 
 	var from string

@@ -41,6 +41,7 @@ type Filter struct {
 	Device   string            `json:"device,omitempty"`
 	Reason   string            `json:"reason,omitempty"`
 	Cause    string            `json:"cause,omitempty"`
+	Split    string            `json:"split,omitempty"`
 	Contains string            `json:"q,omitempty"`
 }
 

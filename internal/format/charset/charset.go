@@ -76,7 +76,7 @@ func (c Charset) String() string {
 func (c Charset) IsUTF8() bool { return c.encoding == nil }
 
 // Decode returns a body as UTF-8, without a byte order mark. The result may share the body's memory.
-// With an [*InvalidError] it returns the text before the invalid bytes.
+// Except in UTF-8, a NUL counts as invalid. With an [*InvalidError] it returns the text before the invalid bytes.
 func (c Charset) Decode(body []byte) ([]byte, error) {
 	if c.IsUTF8() && utf8.Valid(body) {
 		return trimMarks(body), nil

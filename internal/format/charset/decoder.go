@@ -79,7 +79,7 @@ func (c Charset) newDecoder() *decoder {
 		return &decoder{Transformer: encoding.UTF8Validator, replacement: []byte("\uFFFD")}
 	}
 	replacement, _ := c.Encode([]byte("\uFFFD"))
-	return &decoder{Transformer: c.decoding().NewDecoder(), charset: c, replacement: replacement}
+	return &decoder{Transformer: c.decoding().NewDecoder(), charset: c, replacement: replacement, refusesNUL: true}
 }
 
 // NewReader returns a reader of UTF-8 without a byte order mark. It gives an [*InvalidError] at invalid bytes.

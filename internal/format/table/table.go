@@ -3,6 +3,7 @@ package table
 
 import (
 	"context"
+	"fmt"
 	"iter"
 	"slices"
 	"strconv"
@@ -16,6 +17,9 @@ import (
 // MaxColumns is the limit of common spreadsheets. A limit is needed because a
 // column can be one byte in a file, but takes far more memory.
 const MaxColumns = 16_384
+
+// maxSkippedLast limits skip_last_rows, because those rows are kept in memory.
+const maxSkippedLast = 10_000
 
 // A Record is one row as it is in the file. Values is valid only until the next record is read.
 type Record struct {
@@ -152,7 +156,7 @@ func (l Layout) Read(ctx context.Context, in format.Input, o format.Options) (an
 		encoded = row.appendJSON(encoded[:0])
 		size += devices.Size(len(encoded))
 		if size > o.MaxPart {
-			return nil, format.ErrorAt(row.Line, "the rows are larger than the server's --max-body; use a split")
+			return nil, row.header.errorAt(row.Line, "the rows are larger than the server's --max-body; use a split")
 		}
 		rows = append(rows, row.Object())
 	}
@@ -178,6 +182,9 @@ func Validate(o format.Options, hasWidths bool) (problems []devices.Problem) {
 		if count < 0 {
 			refuse("cannot be negative; to skip none, leave it out", key)
 		}
+	}
+	if o.SkipLastRows > maxSkippedLast {
+		refuse(fmt.Sprintf("can be at most %d", maxSkippedLast), "skip_last_rows")
 	}
 	if o.Header != nil && !*o.Header && len(o.Columns) == 0 {
 		refuse("without a header the columns need names: set columns", "header")

@@ -31,13 +31,21 @@ func Format() *format.Format {
 		Name: "xml", Title: "XML", Part: "XML element", NoParts: "the XML has no such element",
 		Declared: declaredCharset, Declare: declareCharset,
 		Print: printXML, MediaType: mediaType, Comparable: comparableValue, Path: path,
-		Parse:      func(text []byte, depth int) (any, error) { return parse(bytes.NewReader(text), depth) },
+		Parse:      parseText,
 		ParsedSize: parsedSize,
 		Functions:  []format.Function{{Name: "xpath", Check: checkXPath, Call: evaluateXPath}},
 		IsTemplate: isTemplate, Escapes: escapes,
 		Split: split, Read: read, Write: write, Validate: validate,
 		ReadKeys: []string{"element", "arrays"}, WriteKeys: []string{"root", "element"},
 	}
+}
+
+func parseText(text []byte, depth int) (any, error) {
+	doc, err := parse(bytes.NewReader(text), depth)
+	if err != nil && bytes.IndexByte(text, 0) >= 0 {
+		err = fmt.Errorf("%w; if it is UTF-16 without a byte order mark, set charset", err)
+	}
+	return doc, err
 }
 
 func validate(use format.Use, o format.Options) []devices.Problem {

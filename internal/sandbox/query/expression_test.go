@@ -117,7 +117,7 @@ func TestDepthLimitIsExact(t *testing.T) {
 		{".", "[INFO] [[[", `"[INFO] [[["`},
 		{".", "{} [[[", `"{} [[["`},
 		{`xpath("/a/b")`, "<a><b>1</b></a>", `"1"`},
-		{`xpath("/a/b")`, "<a><b><c/></b></a>", "jq: the body's XML is nested deeper than the limit of 2"},
+		{`xpath("/a/b")`, "<a><b><c/></b></a>", "jq: xpath needs a body of XML: line 1: the XML is nested deeper than the limit of 2"},
 	} {
 		if got := outcome(t.Context(), mustCompile(t, tt.source, Limits{Depth: 2}), message(tt.body)); got != tt.want {
 			t.Errorf("%s on %s: got %s, want %s", tt.source, tt.body, got, tt.want)

@@ -28,7 +28,7 @@ func TestOnlyWhatIsReadIsBuilt(t *testing.T) {
 		if _, _, err := mustCompile(t, source, Limits{}).Eval(t.Context(), m); err != nil {
 			t.Fatal(err)
 		}
-		if got := [2]bool{hasView(m, jsonView(1000)), hasView(m, textView{})}; got != want {
+		if got := [2]bool{hasView(m, jsonView{depth: 1000}), hasView(m, bytesView{})}; got != want {
 			t.Errorf("%s: built %v, want %v", source, got, want)
 		}
 	}

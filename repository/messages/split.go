@@ -1,0 +1,96 @@
+package messages
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/sluice-engine/sluice/internal/record"
+	"github.com/sluice-engine/sluice/repository"
+	"github.com/sluice-engine/sluice/repository/internal/fragment"
+	"github.com/sluice-engine/sluice/repository/internal/pg"
+)
+
+// ReadSplit returns a split, and how many of its parts are stored. It returns nil if there is no such split.
+func ReadSplit(ctx context.Context, db *repository.DB, id [16]byte) (split *record.Split, stored int64, err error) {
+	s := record.Split{ID: id}
+	var batch pgx.Batch
+	batch.Queue(`SELECT queue_id, message_id, trace_id, file_name, parts, hops, restricted, stored FROM sluice.split WHERE id = $1`, id).
+		QueryRow(func(row pgx.Row) error {
+			err := row.Scan(&s.Queue, &s.Message, &s.TraceID, &s.FileName, &s.Parts, &s.Hops, &s.Restricted, &stored)
+			if errors.Is(err, pgx.ErrNoRows) {
+				return nil
+			}
+			split = &s
+			return err
+		})
+	err = db.Send(ctx, &batch)
+	return split, stored, err
+}
+
+// A SplitCursor is a position among the splits of a queue, which are sorted by age. The zero value is the start.
+type SplitCursor struct {
+	createdAt time.Time
+	id        [16]byte
+}
+
+// A SplitPage is what [FindEndedSplits] has found.
+type SplitPage struct {
+	// Ended are the splits whose parts are all stored, and have all ended.
+	Ended []record.SplitProgress
+	// Examined counts the splits that were looked at, and Last is the position of the last of them.
+	Examined int
+	Last     SplitCursor
+}
+
+// FindEndedSplits examines up to limit splits of a queue that are not completed, after a position.
+func FindEndedSplits(ctx context.Context, db *repository.DB, queue record.QueueID, after SplitCursor, limit int) (page SplitPage, err error) {
+	const open = `SELECT * FROM sluice.split WHERE queue_id = $1 AND completed_at IS NULL AND (created_at, id) > ($2, $3)
+		ORDER BY created_at, id LIMIT $4`
+	const ended = `SELECT * FROM (` + open + `) s
+		WHERE stored = parts AND (SELECT true FROM ` + fragment.WaitingPartsSQL + ` LIMIT 1) IS NULL OFFSET 0`
+	args := []any{int32(queue), after.createdAt, after.id, limit}
+	var batch pgx.Batch
+	batch.Queue(`SELECT created_at, id FROM (`+open+`) s`, args...).Query(func(rows pgx.Rows) error {
+		tag, err := pgx.ForEachRow(rows, []any{&page.Last.createdAt, &page.Last.id}, func() error { return nil })
+		page.Examined = int(tag.RowsAffected())
+		return err
+	})
+	batch.Queue(fragment.SplitProgressSQL(ended), args...).Query(func(rows pgx.Rows) (err error) {
+		page.Ended, err = pgx.CollectRows(rows, fragment.ScanSplitProgress)
+		return err
+	})
+	err = db.Send(ctx, &batch)
+	return page, err
+}
+
+// CompleteSplits marks splits as completed, and stores their summaries in the same commit.
+// It fails with [repository.ErrStale] if one of them is completed already.
+func CompleteSplits(ctx context.Context, db *repository.DB, splits []record.SplitProgress, summaries ...*Insert) error {
+	var batch pgx.Batch
+	AddLocks(&batch, summaries)
+	batch.Queue(`
+		WITH completed AS (UPDATE sluice.split SET completed_at = now() WHERE id = ANY ($1) AND completed_at IS NULL RETURNING 1)
+		SELECT `+fragment.RefuseStaleSQL+` WHERE (SELECT count(*) FROM completed) <> cardinality($1::uuid[])`,
+		pg.Column(splits, func(s record.SplitProgress) [16]byte { return s.ID }))
+	for _, in := range summaries {
+		AddInsert(db, &batch, in)
+	}
+	return repository.TranslateError(db.Send(ctx, &batch))
+}
+
+// splitRetention is the least time for which a split is kept after its last parts were stored.
+const splitRetention = 7 * 24 * time.Hour
+
+// sweepSplitsSQL deletes up to $1 splits whose parts are all purged, and were stored before $2. A split
+// that still needs its summary stays. One that lacks parts never gets them: its file has failed.
+const sweepSplitsSQL = `
+	WITH swept AS (
+		DELETE FROM sluice.split WHERE id = ANY (ARRAY(
+			SELECT id FROM sluice.split WHERE purged = stored AND stored_at < $2 AND (completed_at IS NOT NULL OR stored < parts)
+			LIMIT $1 FOR UPDATE SKIP LOCKED))
+		RETURNING id),
+	ranges AS (DELETE FROM sluice.part_range WHERE split_id = ANY (ARRAY(SELECT id FROM swept)))
+	SELECT FROM swept`
