@@ -12,6 +12,7 @@ import (
 	"github.com/sluice-engine/sluice/internal/format/fixedformat"
 	"github.com/sluice-engine/sluice/internal/format/jsonformat"
 	"github.com/sluice-engine/sluice/internal/format/lines"
+	"github.com/sluice-engine/sluice/internal/format/xlsxformat"
 	"github.com/sluice-engine/sluice/internal/format/xmlformat"
 )
 
@@ -20,6 +21,7 @@ var all = []*format.Format{
 	jsonformat.Format(),
 	lines.Format(),
 	csvformat.Format(),
+	xlsxformat.Format(),
 	xmlformat.Format(),
 	fixedformat.Format(),
 }
