@@ -81,6 +81,7 @@ func otherCases() []benchCase {
 		{"network", benchNetwork},
 		{"channels", benchChannels},
 		{"bodies", benchBodySizes},
+		{"files", benchFiles},
 		{"memory", benchMemory},
 		{"bytes", benchStoredBytes},
 		{"purge", benchPurge},

@@ -14,31 +14,35 @@ import (
 // peakFlag makes this program run the engine in one mode, and print its own peak memory.
 const peakFlag = "peak"
 
-// benchMemory measures the peak memory of each mode in a child process.
+// benchMemory measures the peak memory of each mode.
 func benchMemory(ctx context.Context, r *rig) error {
+	for _, mode := range []string{"regular", "batch", "lanes"} {
+		if err := r.measurePeak(ctx, mode); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// measurePeak runs a mode, or the load of a format of file, in a child process.
+func (r *rig) measurePeak(ctx context.Context, mode string) error {
 	self, err := os.Executable()
 	if err != nil {
 		return err
 	}
-	for _, mode := range []string{"regular", "batch", "lanes"} {
-		url, err := r.database(ctx)
-		if err != nil {
-			return err
-		}
-		child := exec.CommandContext(ctx, self, "-"+peakFlag, mode, "-scale", fmt.Sprint(r.scale))
-		child.Env = append(os.Environ(), peakURL+"="+url)
-		child.Stderr = os.Stderr
-		out, err := child.Output()
-		if err != nil {
-			return err
-		}
-		peak, err := strconv.ParseFloat(string(out), 64)
-		if err != nil {
-			return err
-		}
-		r.report.Figures["peak_MB/"+mode] = peak
+	url, err := r.database(ctx)
+	if err != nil {
+		return err
 	}
-	return nil
+	child := exec.CommandContext(ctx, self, "-"+peakFlag, mode, "-scale", fmt.Sprint(r.scale))
+	child.Env = append(os.Environ(), peakURL+"="+url)
+	child.Stderr = os.Stderr
+	out, err := child.Output()
+	if err != nil {
+		return err
+	}
+	r.report.Figures["peak_MB/"+mode], err = strconv.ParseFloat(string(out), 64)
+	return err
 }
 
 // peakURL is the environment variable with the child's database URL, which stays off its command line.
@@ -48,20 +52,7 @@ const peakURL = "SLUICE_BENCH_DATABASE_URL"
 func runForPeak(ctx context.Context, o options, stdout io.Writer) (err error) {
 	r := &rig{options: o, corpus: newCorpus(1000)}
 	defer func() { err = errors.Join(err, r.close()) }()
-	spec := channelSpec{queue: batchMode}
-	n := 200_000
-	switch o.peak {
-	case "regular":
-		spec = channelSpec{queue: regularMode}
-		n = 10_000
-	case "lanes":
-		spec = channelSpec{queue: lanesMode, keys: laneKeys}
-	}
-	s, err := startSluice(ctx, r, os.Getenv(peakURL), spec)
-	if err != nil {
-		return err
-	}
-	if _, err := s.flow(ctx, r.count(n)); err != nil {
+	if err := r.work(ctx, o.peak, os.Getenv(peakURL)); err != nil {
 		return err
 	}
 	status, err := os.ReadFile("/proc/self/status")
@@ -71,6 +62,34 @@ func runForPeak(ctx context.Context, o options, stdout io.Writer) (err error) {
 	}
 	kB, err := strconv.ParseFloat(string(peak[1]), 64)
 	fmt.Fprint(stdout, kB/1024)
+	return err
+}
+
+func (r *rig) work(ctx context.Context, mode, url string) error {
+	for _, c := range fileCases() {
+		if c.name != mode {
+			continue
+		}
+		n := r.count(1_000_000)
+		s, err := c.prepare(ctx, r, url, n)
+		if err != nil {
+			return err
+		}
+		return errors.Join(s.load(ctx), s.checkLoaded(ctx, n))
+	}
+	spec := channelSpec{queue: batchMode}
+	n := 200_000
+	switch mode {
+	case "regular":
+		spec = channelSpec{queue: regularMode}
+		n = 10_000
+	case "lanes":
+		spec = channelSpec{queue: lanesMode, keys: laneKeys}
+	}
+	s, err := startSluice(ctx, r, url, spec)
+	if err == nil {
+		_, err = s.flow(ctx, r.count(n))
+	}
 	return err
 }
 

@@ -50,6 +50,8 @@ type sluice struct {
 	operator *operate.Operator
 	queues   []*operate.Queue
 	taps     []tap
+	// file is the path of the file that the source is to read, if it reads one.
+	file string
 }
 
 func sluiceOpener(r *rig, spec channelSpec) opener {

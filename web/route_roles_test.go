@@ -34,7 +34,7 @@ var routeRoles = map[auth.Role]string{
 		GET /, GET /flow, GET Q/charts, GET Q/diagnosis,
 		GET ~/alerts, GET ~/channels, GET ~/flow, GET ~/series, GET ~C/series, GET ~Q/series, GET ~Q/diagnosis,
 		GET /search, GET /traces/{id}, GET /messages/{id}, GET ~/search, GET ~/traces/{id}, GET ~/messages/{id},
-		GET Q, GET ~Q, GET ~Q/messages, GET ~Q/messages/count,
+		GET Q, GET ~Q, GET ~Q/messages, GET ~Q/messages/count, GET ~Q/files,
 		GET Q/errors, GET /jobs, GET /jobs/{id}, GET ~Q/errors, GET ~/jobs, GET ~/jobs/{id},
 		GET /events, GET ~/events,
 		GET C, GET Q/settings, GET ~C, GET ~Q/settings, GET ~Q/keys,

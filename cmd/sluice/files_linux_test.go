@@ -82,13 +82,13 @@ func TestAStalledUploadIsReadWhole(t *testing.T) {
 	// A file that was written after the stall began has settled, so the upload has too.
 	requireNoError(t, os.WriteFile(filepath.Join(inbox, "later.csv"), []byte("id\n1\n"), 0o600))
 	awaitFile(t, filepath.Join(inbox, "done", "later.csv"), 5)
-	p.await(counts{Processed: 1})
+	p.await(counts{Processed: 2}) // the file and its row
 
 	_, err = io.WriteString(upload, text[half:])
 	requireNoError(t, err)
 	requireNoError(t, upload.Close())
 	requireNoError(t, writer.Wait())
-	p.await(counts{Processed: rows + 1})
+	p.await(counts{Processed: rows + 3})
 }
 
 func TestAFileThatGrowsWhileTheServerIsDownIsErrored(t *testing.T) {

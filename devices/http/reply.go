@@ -10,6 +10,7 @@ import (
 
 	"github.com/sluice-engine/sluice/devices"
 	"github.com/sluice-engine/sluice/internal/budget"
+	"github.com/sluice-engine/sluice/internal/format/formats"
 	"github.com/sluice-engine/sluice/internal/network/httpcall"
 	"github.com/sluice-engine/sluice/internal/sandbox/query"
 	"github.com/sluice-engine/sluice/internal/units"
@@ -68,6 +69,12 @@ func (r *reply) succeeded() bool { return r.StatusCode/100 == 2 }
 // redactedPrefix returns the redacted start of the body, which may be shown.
 func (r *reply) redactedPrefix() []byte {
 	return r.credential.secrets.Bytes(bytes.Clone(r.body[:min(len(r.body), int(maxReply))]))
+}
+
+// redactedText is [reply.redactedPrefix] in UTF-8.
+func (r *reply) redactedText() []byte {
+	text := formats.TextOrBytes(r.body[:min(len(r.body), int(maxReply))], r.charset())
+	return r.credential.secrets.Bytes(bytes.Clone(text))
 }
 
 // header returns all values of a header as one.

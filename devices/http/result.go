@@ -125,7 +125,7 @@ func (s *sender) describe(r *reply) string {
 	if r.StatusCode/100 == 3 && location != "" {
 		return r.statusText() + " to " + httpcall.Excerpt(withoutUser(location)) + "; redirects are not followed, so set url to the final address"
 	}
-	if text := httpcall.Excerpt(s.redact(string(r.redactedPrefix()))); text != "" {
+	if text := httpcall.Excerpt(s.redact(string(r.redactedText()))); text != "" {
 		return r.statusText() + ": " + text
 	}
 	return r.statusText()

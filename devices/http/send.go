@@ -95,6 +95,9 @@ func (s *sender) deliver(ctx context.Context, m *devices.Message) devices.Result
 	exchange.Code = int64(r.StatusCode)
 	exchange.Status = httpcall.StatusLine(r.StatusCode)
 	exchange.Reply = r.redactedPrefix()
+	if !s.ReadsReplyBody(r.StatusCode) {
+		exchange.Reply = r.redactedText() // a replay does not need its bytes
+	}
 	exchange.ReplyHeaders = s.recordedHeaders(r)
 	exchange.Cut = r.readErr != nil || len(r.body) > int(maxReply)
 	m.Record(exchange)

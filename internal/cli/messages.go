@@ -47,6 +47,7 @@ type filterFlags struct {
 	Device *string  `group:"Filters" placeholder:"NAME" help:"Ended or waiting at this device."`
 	Reason *string  `group:"Filters" placeholder:"TEXT" help:"With this text in the reason."`
 	Cause  *string  `group:"Filters" placeholder:"CAUSE" help:"With this cause, as the API's groups of errors give it."`
+	Split  *string  `group:"Filters" placeholder:"ID" help:"The parts of this split, as the API's list of a queue's files gives it."`
 	Body   *string  `group:"Filters" placeholder:"TEXT" help:"With this text in the body."`
 }
 
@@ -54,6 +55,7 @@ func (f filterFlags) query() (url.Values, error) {
 	query := url.Values{}
 	for name, value := range map[string]*string{
 		"state": f.State, "since": f.Since, "until": f.Until, "key": f.Key, "device": f.Device, "reason": f.Reason, "cause": f.Cause, "q": f.Body,
+		"split": f.Split,
 	} {
 		if value == nil {
 			continue

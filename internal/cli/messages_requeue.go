@@ -118,6 +118,7 @@ func requeueFilter(query url.Values) (filter *apitype.Filter, err error) {
 		Device:   query.Get("device"),
 		Reason:   query.Get("reason"),
 		Cause:    query.Get("cause"),
+		Split:    query.Get("split"),
 		Contains: query.Get("q"),
 	}
 	for name := range query {

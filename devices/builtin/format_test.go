@@ -1,0 +1,103 @@
+package builtin_test
+
+import (
+	"strconv"
+	"strings"
+	"testing"
+
+	"github.com/sluice-engine/sluice/devices"
+	"github.com/sluice-engine/sluice/devices/convert"
+	"github.com/sluice-engine/sluice/devices/devicetest"
+	"github.com/sluice-engine/sluice/devices/script"
+	"github.com/sluice-engine/sluice/devices/transform"
+)
+
+const declaration = `<?xml version="1.0" encoding="UTF-8"?>`
+
+func TestConvert(t *testing.T) {
+	devicetest.CheckProcessor(t, convert.Kind(), "from: json\nto: xml")
+	for _, c := range [][3]string{
+		{"from: xml\nto: json", `<o id="7"><line>a</line><empty/></o>`, `{"o":{"@id":"7","line":"a","empty":""}}`},
+		{"from: xml\nto: json\narrays: line", `<o><line>a</line></o>`, `{"o":{"line":["a"]}}`},
+		{"from: xml\nto: csv\nelement: o", `<all><o><z>1</z></o><o><z>2</z><a>x</a></o></all>`, "z,a\n1,\n2,x\n"},
+		{"from: json\nto: xml", `{"o":{"z":"<&>","a":[1.10,null],"@id":"\""}}`, declaration + `<o id="&quot;"><z>&lt;&amp;&gt;</z><a>1.10</a><a/></o>`},
+		{"from: json\nto: xml\norder: [a, z]\nroot: o", `{"z":1,"a":2}`, declaration + `<o><a>2</a><z>1</z></o>`},
+		{"from: json\nto: xml", `{"a b":1}`, `failed: cannot write XML: "a b" cannot be the name of an XML element; rename the key`},
+		{"from: json\nto: xml", `{"a":"\u0001"}`, "failed: cannot write XML: a value has the character U+0001, which XML cannot hold"},
+		{"from: json\nto: csv", `[{"z":"a,\"b\"","a":12345678901234567890},{"a":"=1+A1","z":-2}]`, "z,a\n\"a,\"\"b\"\"\",12345678901234567890\n-2,'=1+A1\n"},
+		{"from: json\nto: csv\ncolumns: [a, z]\ndelimiter: ;\ncrlf: true", `{"z":1,"a":"x\ny"}`, "\"x\ny\";1\r\n"},
+		{"from: csv\nto: json", "\uFEFFz;a\r\n007;ü\r\n", `[{"z":"007","a":"ü"}]`},
+		{"from: csv\nto: xml\nroot: all\nelement: row", "id\n1\n", declaration + "<all><row><id>1</id></row></all>"},
+		{"from: fixed\nto: csv\ncolumns: [{name: id, width: 2}, {name: n, width: 1}]", "07x\n", "id,n\n07,x\n"},
+	} {
+		if got := read(t, convert.Kind(), c[0], c[1]); got != c[2] {
+			t.Errorf("%s on %s: got %q, want %q", c[0], c[1], got, c[2])
+		}
+	}
+	devicetest.Refuse(t, convert.Kind(), "from: json\nto: xml\ndelimiter: ;", "is for csv")
+	devicetest.Refuse(t, convert.Kind(), "from: json\nto: xlsx", "csv")
+}
+
+func TestConvertKeepsTheOrderOfTheJQBeforeIt(t *testing.T) {
+	run := rehearse(t, "- {name: t, type: transform, jq: '{o: {zip: 1, line: [{sku: 2, qty: 3}], city: 4}}'}\n- {name: c, type: convert, from: json, to: xml}")
+	const want = declaration + "<o><zip>1</zip><line><sku>2</sku><qty>3</qty></line><city>4</city></o>"
+	if got := string(run(nil).Message.Body()); got != want {
+		t.Errorf("got %s", got)
+	}
+}
+
+func TestATemplateEscapesValuesForItsFormat(t *testing.T) {
+	const body = `{"v": "a\"<&\n", "n": 1.10, "s": "12", "markup": "<b/>"}`
+	for _, c := range [][3]string{
+		{"", `{"a": "x{{ .v }}", "b": {{ .v }}, "n": {{ .n }}, "s": {{ .s }}}`, `{"a": "xa\"<&\n", "b": "a\"<&\n", "n": 1.10, "s": 12}`},
+		{"json", `{"s": {{ .s }}, "t": {{ .v | tojson }}}`, `{"s": "12", "t": "a\"<&\n"}`},
+		{"", `<a b="{{ .v }}">{{ .v }}</a>`, "<a b=\"a&quot;&lt;&amp;&#10;\">a\"&lt;&amp;\n</a>"},
+		{"", `<a>{{ .markup | @html }}{{ .markup | @text }}</a>`, "<a>&lt;b/&gt;<b/></a>"},
+		{"text", `<a>{{ .markup }}</a>`, "<a><b/></a>"},
+		{"", `Dear {{ .v }}`, "Dear a\"<&\n"},
+	} {
+		settings := "template: " + strconv.Quote(c[1])
+		if c[0] != "" {
+			settings += "\nformat: " + c[0]
+		}
+		if got := read(t, transform.Kind(), settings, body); got != c[2] {
+			t.Errorf("%s: got %q, want %q", settings, got, c[2])
+		}
+	}
+}
+
+func TestEveryReaderUsesTheStatedCharset(t *testing.T) {
+	// jq runs in a worker for a large body, and reads only a part of it.
+	for _, padding := range []string{"", strings.Repeat(" ", 200<<10)} {
+		for _, c := range []struct {
+			kind           devices.Kind
+			settings, body string
+		}{
+			{transform.Kind(), "jq: .name", "{\"name\": \"M\xfcller \x80\"" + padding + "}"},
+			{transform.Kind(), "jq: '[.[]] | first'", "{\"name\": \"M\xfcller \x80\"" + padding + "}"},
+			{transform.Kind(), "jq: $text | rtrim", "M\xfcller \x80" + padding},
+			{transform.Kind(), `jq: xpath("/a")`, "<?xml version='1.0' encoding='UTF-8'?><a>M\xfcller \x80</a>" + padding},
+			{script.Kind(), "source: msg.body = msg.body.name", "{\"name\": \"M\xfcller \x80\"" + padding + "}"},
+		} {
+			m := devices.NewMessage([]byte(c.body))
+			m.SetMeta(devices.CharsetEntry, devices.Text("windows-1252"))
+			result := devicetest.Open(t, c.kind, c.settings).Process(t.Context(), m)
+			if string(m.Body()) != "Müller €" || m.Charset() != "" {
+				t.Errorf("%s on %d bytes: got %.40q in %q, %+v", c.settings, len(c.body), m.Body(), m.Charset(), result)
+			}
+		}
+	}
+}
+
+func TestFromdateTakesAFractionAndAZone(t *testing.T) {
+	for date, want := range map[string]string{
+		"2026-03-04T13:05:00Z":          "1772629500",
+		"2026-03-04T13:05:00.250Z":      "1772629500.25",
+		"2026-03-04T14:05:00.000+01:00": "1772629500",
+		"2026-03-04":                    "failed: jq: fromdate takes a time with its zone",
+	} {
+		if got := read(t, transform.Kind(), "jq: fromdate", date); got != want && !strings.HasPrefix(got, want+",") {
+			t.Errorf("%s: got %s, want %s", date, got, want)
+		}
+	}
+}
