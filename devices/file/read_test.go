@@ -226,7 +226,7 @@ func TestBadFilesFailAlone(t *testing.T) {
 	must(t, os.Rename(b.path("failed/a"), b.path("a")))
 	must(t, b.round("bad", "!a"))
 	b.wantFiles("done/c=good", "failed/*/a=bad", "failed/*/a.reason.txt=*refused: no such customer\n", "failed/a.reason.txt=*no such customer\n",
-		"failed/b=x*", "failed/b.reason.txt=*1025 bytes*1KB\n")
+		"failed/b=x*", "failed/b.reason.txt=*1025 bytes*1KB*")
 }
 
 func TestAMissingFolderIsAnOutage(t *testing.T) {

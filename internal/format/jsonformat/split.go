@@ -1,6 +1,7 @@
 package jsonformat
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
@@ -119,8 +120,7 @@ func (s *splitter) readElements() error {
 	var element json.RawMessage
 	for s.decoder.More() {
 		if err := s.decoder.Decode(&element); err != nil {
-			s.locateInElement()
-			return err
+			return s.locateInElement(err)
 		}
 		if jsonvalue.IsTooDeep(element, s.Depth-len(s.Items)-1) {
 			return jsonvalue.ErrTooDeep
@@ -134,11 +134,16 @@ func (s *splitter) readElements() error {
 }
 
 // locateInElement finds the syntax error in the element that could not be decoded. The decoder knows only its start.
-func (s *splitter) locateInElement() {
-	err := json.NewDecoder(s.decoder.Buffered()).Decode(new(json.RawMessage))
-	if syntaxErr, ok := errors.AsType[*json.SyntaxError](err); ok {
+func (s *splitter) locateInElement(err error) error {
+	element, _ := io.ReadAll(s.decoder.Buffered())
+	if jsonvalue.IsTooDeep(element, s.Depth) {
+		return jsonvalue.ErrTooDeep
+	}
+	again := json.NewDecoder(bytes.NewReader(element)).Decode(new(json.RawMessage))
+	if syntaxErr, ok := errors.AsType[*json.SyntaxError](again); ok {
 		s.errorOffset = syntaxErr.Offset - 1
 	}
+	return err
 }
 
 func (s *splitter) skipValue() error {
