@@ -49,7 +49,9 @@ func (s messageServer) showMessage(w http.ResponseWriter, r *http.Request) error
 	if err != nil {
 		return err
 	}
-	page.Splits = splitRows(splits)
+	for _, split := range splits {
+		page.Splits = append(page.Splits, splitRow{split, split.Message != m.ID})
+	}
 	if page.Bodies, err = s.bodies(r, m); err != nil {
 		return err
 	}

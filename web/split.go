@@ -52,10 +52,14 @@ func getFiles(r *http.Request, q *operate.Queue) (filesJSON, error) {
 }
 
 // A splitRow is the progress of one split, as a page shows it.
-type splitRow struct{ record.SplitProgress }
+type splitRow struct {
+	record.SplitProgress
+	// HasThisPart says that the page is about one of its parts.
+	HasThisPart bool
+}
 
 func splitRows(all []record.SplitProgress) []splitRow {
-	return route.Map(all, func(s record.SplitProgress) splitRow { return splitRow{s} })
+	return route.Map(all, func(s record.SplitProgress) splitRow { return splitRow{SplitProgress: s} })
 }
 
 // List returns the address of the list of its parts in a state, or in any state.
@@ -66,6 +70,9 @@ func (s splitRow) List(state record.State) string {
 
 // Ended counts the parts that no longer wait.
 func (s splitRow) Ended() int64 { return s.Stored - s.Waiting }
+
+// Percent is rounded down, so it is 100 only at the end.
+func (s splitRow) Percent() int64 { return 100 * s.Ended() / max(s.Parts, 1) }
 
 // OpenErrors counts the parts that are errored now.
 func (s splitRow) OpenErrors() int64 { return s.Errored - s.Shelved - s.PurgedErrored }

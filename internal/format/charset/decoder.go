@@ -16,11 +16,15 @@ import (
 type InvalidError struct {
 	charset Charset
 	at      position
+	isNUL   bool
 }
 
 func (e *InvalidError) Error() string {
 	if e.charset.needsMark {
 		return "UTF-16 without a byte order mark can be read in two ways; set charset to UTF-16LE or UTF-16BE"
+	}
+	if e.isNUL {
+		return fmt.Sprintf("%s: a NUL is not text; remove it, or set charset if this is UTF-16 without a byte order mark", e.at)
 	}
 	return fmt.Sprintf("%s: these bytes are not text in %s; set charset to the one that the sender uses, such as windows-1252 or UTF-16LE",
 		e.at, e.charset)
@@ -101,13 +105,15 @@ func (d *decoder) Transform(dst, src []byte, atEOF bool) (written, read int, err
 		d.started = written > 0
 	}
 	invalid := errors.Is(err, encoding.ErrInvalidUTF8)
+	isNUL := false
 	if at := d.firstInvalid(dst[:written], src[:read]); at >= 0 {
+		isNUL = dst[at] == 0
 		written = at
 		invalid = true
 	}
 	d.at.advance(dst[:written])
 	if invalid {
-		err = &InvalidError{d.charset, d.at}
+		err = &InvalidError{d.charset, d.at, isNUL}
 	}
 	return written, read, err
 }
