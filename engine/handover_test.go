@@ -195,7 +195,7 @@ func TestASplitGoesWholeOrNotAtAll(t *testing.T) {
 	ids := r.send("", strings.Repeat("x\n", 100_001), "\n", "a", "b\nc\nd")
 	r.awaitFullTarget(r.q, "c/parts")
 	r.await(counts{Errored: 1, Filtered: 1, Processed: 1, Queued: 1})
-	equal(t, "the reason", r.message(ids[0]).Reason, "the message has more than 100000 parts")
+	equal(t, "the reason", r.message(ids[0]).Reason, "the message has more than 100000 parts; a file that a split reads directly from its source has no limit")
 	equalAll(t, "the parts so far", r.bodiesIn("c/parts"), "a")
 	r.must(parts.Resume(t.Context()))
 	r.awaitAt("c/parts", counts{Processed: 4})

@@ -161,7 +161,7 @@ func TestBodiesSwitchAndCompare(t *testing.T) {
 	s.checkAll([]scenario{
 		{request: "GET " + page + "?as=text", status: 200, has: parts("as=text&amp;show=changes#bodies", html.EscapeString(`{"a":"<b>"}`))},
 		{request: "GET " + page + "?as=hex", status: 200, has: parts("7b 22 61 22", "7b 22 77 72")},
-		{request: "GET " + page + "?show=changes", status: 200, has: parts(`"removed">-  &#34;a&#34;: &#34;&lt;b&gt;`, `"added">&#43;  &#34;wrapped`),
+		{request: "GET " + page + "?show=changes", status: 200, has: parts(`"removed">- .a: &#34;&lt;b&gt;`, `"added">&#43; .wrapped`),
 			lacks: parts("only the start")},
 		{request: "GET " + long + "?show=changes", status: 200, has: parts(`"removed"`, "only the start")},
 		{request: "GET " + page + "?as=" + url.QueryEscape("<b>"), status: 400, has: parts("formatted, text or hex")},

@@ -132,7 +132,7 @@ func TestAViewerSeesOnlyTheAllowedTexts(t *testing.T) {
 		redact := func(p policy, r record.JobRequest) record.JobRequest {
 			return p.job(record.Job{JobRequest: r}).JobRequest
 		}
-		checkRedaction(t, redact, "Action", "To", "By", "Filter.State", "Filter.Key", "Filter.Device", "Filter.Fields")
+		checkRedaction(t, redact, "Action", "To", "By", "Filter.State", "Filter.Key", "Filter.Device", "Filter.Fields", "Filter.Split")
 	})
 	t.Run("the message of a job", func(t *testing.T) {
 		redact := func(p policy, m record.Summary) record.Summary {

@@ -17,7 +17,7 @@ import (
 // entries, splits and finished jobs. It reports whether more may be left.
 func SweepStep(ctx context.Context, db *repository.DB) (more bool, err error) {
 	var batch pgx.Batch
-	noteMore := func(tag pgconn.CommandTag) error {
+	noteMore := func(tag pgconn.CommandTag) error { //nolint:unparam // pgx requires the result
 		more = more || tag.RowsAffected() >= repository.DeleteStep
 		return nil
 	}

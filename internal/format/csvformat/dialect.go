@@ -45,6 +45,7 @@ func (d dialect) newReader(in format.Input, o format.Options) *reader {
 // and the "sep=;" line with which a file declares its delimiter to a spreadsheet.
 func findDialect(in format.Input, o format.Options) (d dialect, err error) {
 	stated := o.Delimiter
+	o.SkipLines = max(o.SkipLines, titleLines(in, o))
 	r := newLineReader(in, o)
 	for r.Next() {
 		declared, declares := bytes.CutPrefix(bytes.ToLower(bytes.Trim(r.Text, `"`)), []byte("sep="))
@@ -67,6 +68,25 @@ func findDialect(in format.Input, o format.Options) (d dialect, err error) {
 	}
 	d.spaced = len(o.Columns) == 0 && isSpaced(first, d.delimiter)
 	return d, err
+}
+
+// titleLines counts the lines above the header that the settings name. It is 0 if they name none, or it is not found.
+func titleLines(in format.Input, o format.Options) int {
+	if o.Header == nil || !*o.Header || len(o.Columns) == 0 {
+		return 0
+	}
+	delimiter, _ := parseDelimiter(o.Delimiter)
+	r := newLineReader(in, o)
+	for r.Next() {
+		values := strings.FieldsFunc(string(r.Text), func(c rune) bool { return strings.ContainsRune(`"`+delimiter+usualDelimiters, c) })
+		if r.Number > o.SkipLines && !table.MayBeTitle(r.Number, values, o) {
+			if table.MayBeTitle(1, values, o) {
+				return 0 // this line is too far down, and is no header either
+			}
+			return r.Number - 1
+		}
+	}
+	return 0
 }
 
 func isSpaced(header, delimiter string) bool {

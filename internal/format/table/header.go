@@ -57,6 +57,17 @@ func isHeader(first Record, o format.Options) bool {
 	return len(o.Columns) == 0 || slices.ContainsFunc(o.Columns, func(c format.Column) bool { return indexOfName(first.Values, c.Name) >= 0 })
 }
 
+// maxTitleLines is how many lines may be above a header without skip_lines.
+const maxTitleLines = 20
+
+// MayBeTitle reports whether a row may be skipped in the search for a header whose names the settings give.
+func MayBeTitle(line int, values []string, o format.Options) bool {
+	if o.Header == nil || !*o.Header || line > o.SkipLines+maxTitleLines {
+		return false
+	}
+	return slices.ContainsFunc(o.Columns, func(c format.Column) bool { return c.Name != "" && indexOfName(values, c.Name) < 0 })
+}
+
 func indexOfName(values []string, name string) int {
 	return slices.IndexFunc(values, func(value string) bool { return name != "" && isName(value, name) })
 }

@@ -2,6 +2,7 @@
 package table
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"iter"
@@ -81,6 +82,8 @@ func (r Row) appendJSON(out []byte) []byte {
 func (l Layout) Rows(ctx context.Context, in format.Input, o format.Options) iter.Seq2[Row, error] {
 	return format.UntilError(func(yield func(Row) bool) error {
 		var h *header
+		// noHeader is the error for the first row, while that may be a title.
+		var noHeader error
 		toSkip := o.SkipFirstRows
 		// recent has the records that may still turn out to be the last ones.
 		var recent []Record
@@ -93,10 +96,15 @@ func (l Layout) Rows(ctx context.Context, in format.Input, o format.Options) ite
 			}
 			if h == nil {
 				h, err = newHeader(record, o, l)
-				if err != nil {
-					return err
-				}
 			}
+			if err != nil && MayBeTitle(record.Line, record.Values, o) {
+				noHeader = cmp.Or(noHeader, err)
+				continue
+			}
+			if err != nil {
+				return cmp.Or(noHeader, err)
+			}
+			noHeader = nil
 			if record.Line == h.line {
 				continue
 			}
@@ -119,7 +127,7 @@ func (l Layout) Rows(ctx context.Context, in format.Input, o format.Options) ite
 				return nil
 			}
 		}
-		return nil
+		return noHeader
 	})
 }
 

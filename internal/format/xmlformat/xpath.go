@@ -49,7 +49,7 @@ func compileXPath(path string, resolve func(prefix string) (string, error)) (*xp
 	}
 	compiled, err := xpath.CompileWithNS(path, namespaces)
 	if err != nil {
-		return nil, fmt.Errorf("invalid XPath: %.200s", err)
+		return nil, fmt.Errorf("invalid XPath: %.200s", err.Error())
 	}
 	// The compiler silently ignores everything from the first unexpected token, except inside parentheses.
 	if _, err := xpath.CompileWithNS("("+path+")", namespaces); err != nil {
