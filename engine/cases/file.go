@@ -1,7 +1,12 @@
 // Package cases reads, writes and runs channel tests, which are in *.test.yaml files.
 package cases
 
-import "go.yaml.in/yaml/v4"
+import (
+	"bytes"
+	"slices"
+
+	"go.yaml.in/yaml/v4"
+)
 
 // A File is the tests of one channel.
 type File struct {
@@ -17,6 +22,8 @@ type File struct {
 // name a device of another channel as channel/device.
 type Test struct {
 	Name string `yaml:"name" required:"true"`
+	// Instance, if set, limits the test to these instances. See [config.Channel.IsNamed].
+	Instance []string `yaml:"instance,omitempty,flow" single:"true"`
 	// Queue, if set, is where the message starts, in place of the source.
 	Queue   string             `yaml:"queue,omitempty"`
 	Input   Message            `yaml:"input" required:"true"`
@@ -76,7 +83,11 @@ type Sent struct {
 	Content `yaml:",inline"`
 }
 
-// Marshal returns the text of a test file.
+// Marshal returns the text of a test file. If a test names an instance, each ${instance. in the file is escaped.
 func Marshal(f File) ([]byte, error) {
-	return yaml.Dump(f, yaml.WithIndent(2), yaml.WithLineWidth(-1), yaml.WithCompactSeqIndent(false))
+	text, err := yaml.Dump(f, yaml.WithIndent(2), yaml.WithLineWidth(-1), yaml.WithCompactSeqIndent(false))
+	if slices.ContainsFunc(f.Tests, func(t Test) bool { return t.Instance != nil }) {
+		text = bytes.ReplaceAll(text, []byte("${instance."), []byte("$${instance."))
+	}
+	return text, err
 }

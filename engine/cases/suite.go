@@ -1,10 +1,8 @@
 package cases
 
 import (
-	"cmp"
 	"context"
 	"maps"
-	"path/filepath"
 	"regexp"
 	"slices"
 	"strconv"
@@ -14,25 +12,10 @@ import (
 	"github.com/sluice-engine/sluice/devices"
 	"github.com/sluice-engine/sluice/engine/config"
 	"github.com/sluice-engine/sluice/engine/rehearsal"
-	"github.com/sluice-engine/sluice/engine/stage"
 	"github.com/sluice-engine/sluice/internal/redact"
 )
 
-// A Runner runs test files. It is not safe for concurrent use.
-type Runner struct {
-	// Loader reads the channels. Its Env is not used.
-	Loader  config.Loader
-	Options rehearsal.Options
-	// Folders are searched for a branch's target that is not in its own channel's folder.
-	Folders []string
-	// Only, if set, picks tests by their names.
-	Only *regexp.Regexp
-
-	// indexes has the channel files of each folder searched so far, by name.
-	indexes map[string]map[string]string
-}
-
-// A Report is the result of a test file. If it has findings, no test ran.
+// A Report is the result of a test file. If it has findings, it has no results.
 type Report struct {
 	File     string
 	Findings config.Findings
@@ -57,11 +40,15 @@ type Failure struct {
 	Text string
 }
 
-// A suite is a test file with its channels.
+// A suite is the tests of one channel, with the channels that they reach.
 type suite struct {
 	File
 	text *config.TestFile
 	dir  string
+	// selected has the indexes of the tests that apply to the channel.
+	selected []int
+	// nameSuffix names the instance in the name of each test.
+	nameSuffix string
 	// channelName is the name of the channel under test.
 	channelName string
 	// queues are named as channel/queue, and senders as [suite.shortName] returns them.
@@ -73,75 +60,21 @@ type suite struct {
 	maxBody     devices.Size
 }
 
-// Run runs the tests of one file.
-func (r *Runner) Run(ctx context.Context, file string) Report {
-	s := &suite{
-		dir: filepath.Dir(file), channels: map[string]*rehearsal.Channel{},
-		maxBody: cmp.Or(r.Options.MaxBody, stage.DefaultMaxBody),
-	}
-	defer func() {
-		for _, channel := range s.channels {
-			channel.Close()
-		}
-	}()
-	report := Report{File: file, Findings: r.prepare(s, file)}
-	if report.Findings != nil {
-		return report
-	}
-	for i, test := range s.Tests {
-		if r.Only == nil || r.Only.MatchString(test.Name) {
-			report.Results = append(report.Results, s.run(ctx, i))
+// runAll runs the selected tests whose names match only, which may be nil.
+func (s *suite) runAll(ctx context.Context, only *regexp.Regexp) (results []Result) {
+	for _, i := range s.selected {
+		s.Tests[i].Name += s.nameSuffix
+		if only == nil || only.MatchString(s.Tests[i].Name) {
+			results = append(results, s.run(ctx, i))
 		}
 	}
-	return report
+	return results
 }
 
-func (r *Runner) prepare(s *suite, file string) config.Findings {
-	s.text = r.Loader.ReadTestFile(file, &s.File)
-	if findings := s.text.Findings(); findings != nil {
-		return findings
+func (s *suite) close() {
+	for _, channel := range s.channels {
+		channel.Close()
 	}
-	channelFile := config.ChannelOf(file)
-	if s.Channel != "" {
-		channelFile = resolvePath(s.dir, s.Channel)
-	} else if channelFile == "" {
-		s.text.Report(nil, "no channel file has this file's base name; name the one to test with the key channel")
-		return s.text.Findings()
-	}
-	loader := r.Loader
-	loader.WithoutSecrets = true
-	loader.Env = func(name string) (string, bool) {
-		value, ok := s.Env[name]
-		return value, ok
-	}
-	channels, findings := loader.LoadReachable(channelFile, func(name string) string { return r.find(name, filepath.Dir(channelFile)) })
-	if findings != nil {
-		s.text.Report(nil, "the tests did not run, since a channel has findings; it sees no variables but those under env in this file")
-		return append(findings, s.text.Findings()...)
-	}
-	s.open(channels, r.Options)
-	for i := range s.Tests {
-		s.check(i)
-	}
-	return s.text.Findings()
-}
-
-// find returns the file of the named channel, or "".
-func (r *Runner) find(channel, firstFolder string) string {
-	if r.indexes == nil {
-		r.indexes = map[string]map[string]string{}
-	}
-	loader := r.Loader
-	loader.Env = func(string) (string, bool) { return "", false }
-	for _, folder := range append([]string{firstFolder}, r.Folders...) {
-		if r.indexes[folder] == nil {
-			r.indexes[folder] = loader.Index(folder)
-		}
-		if file := r.indexes[folder][channel]; file != "" {
-			return file
-		}
-	}
-	return ""
 }
 
 func (s *suite) open(channels []*config.Channel, options rehearsal.Options) {

@@ -15,7 +15,7 @@ const (
 	BranchType = "branch"
 )
 
-// A Channel is a validated channel file: at most one source, which comes
+// A Channel is a validated channel file, or one of its instances: at most one source, which comes
 // first, then processors and at least one queue.
 type Channel struct {
 	Name        string
@@ -29,17 +29,21 @@ type Channel struct {
 	Scope query.Scope
 	// Redactor hides the channel's secrets, passwords and tokens.
 	Redactor *redact.Redactor
-	// MaskedText is the file's text, with no variable filled in and with its secrets masked.
+	// MaskedText is the file's text, with no variable filled in and with its secrets masked. Of the instances it has
+	// only the values that this channel uses. Comments at its end give the version of each library and table.
 	MaskedText string
 	// Version is a short digest of the masked text. It does not depend on the file's path.
 	Version string
-	// InputDigest is a digest of the file's bytes and of every substituted value, used to detect
-	// whether a reload changes the channel. It depends on secrets, so it is never stored or shown.
+	// InputDigest is a digest of the file, its libraries and tables, and every substituted value, used to
+	// detect whether a reload changes the channel. It depends on secrets, so it is never stored or shown.
 	InputDigest [sha256.Size]byte
 	// Unchecked lists the settings that were not validated because they contain a placeholder.
 	Unchecked Findings
+	// SendsTo names the channels that this one has as targets.
+	SendsTo []string
 
 	maxDepth int
+	instance *instance
 }
 
 // Charset returns the setting charset of the channel's source, or "".

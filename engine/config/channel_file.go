@@ -3,7 +3,6 @@ package config
 import (
 	"crypto/sha256"
 	"fmt"
-	"reflect"
 	"slices"
 	"strings"
 
@@ -12,16 +11,18 @@ import (
 	"github.com/sluice-engine/sluice/devices"
 	"github.com/sluice-engine/sluice/internal/format/formats"
 	"github.com/sluice-engine/sluice/internal/redact"
-	"github.com/sluice-engine/sluice/internal/sandbox/query"
 )
 
 // channelHead is the top-level keys of a channel file.
 type channelHead struct {
-	Name        string            `yaml:"name" required:"true" doc:"The channel's name, unique among the files: 1 to 64 ASCII letters, digits, - and _."`
-	RenamedFrom string            `yaml:"renamed_from" doc:"The name that the channel had before. It keeps its messages, pauses and idempotency keys."`
-	Description string            `yaml:"description" doc:"What the channel is for, as the console shows it."`
-	Namespaces  map[string]string `yaml:"namespaces" doc:"XML namespaces by prefix, for xpath, split and convert. Such a prefix matches its namespace, whatever prefix the sender uses."`
-	Devices     []deferredNode    `yaml:"devices" required:"true" doc:"The devices in order. The first is the only source, or a queue that branches or the API feed. At least one is a queue."`
+	Name        string               `yaml:"name" required:"true" doc:"The channel's name, unique among the files: 1 to 64 ASCII letters, digits, - and _."`
+	RenamedFrom string               `yaml:"renamed_from" doc:"The name that the channel had before. It keeps its messages, pauses and idempotency keys."`
+	Description string               `yaml:"description" doc:"What the channel is for, as the console shows it."`
+	Namespaces  map[string]string    `yaml:"namespaces" doc:"XML namespaces by prefix, for xpath, split and convert. Such a prefix matches its namespace, whatever prefix the sender uses."`
+	Instances   deferredNode         `yaml:"instances" doc:"Makes one channel for each entry, whose values ${instance.KEY} gives. A list of at most 1,000 mappings, or a YAML file with such a list, or a table's file with a row for each."`
+	Import      []relativePath       `yaml:"import" single:"true" doc:"Files of jq definitions for every expression and template, in this file's folder or below it. Each may use those before it."`
+	Tables      map[string]TableFile `yaml:"tables" doc:"Tables by name, each a table's file. In jq and scripts, lookup finds a row by its first column."`
+	Devices     []deferredNode       `yaml:"devices" required:"true" doc:"The devices in order. The first is the only source, or a queue that branches or the API feed. At least one is a queue."`
 }
 
 func (h channelHead) Validate() []devices.Problem {
@@ -31,6 +32,9 @@ func (h channelHead) Validate() []devices.Problem {
 		problems = slices.Concat(problems,
 			require(isPrefix, "a prefix is a letter and then letters, digits, - _ and ., and is not xml or xmlns", "namespaces", prefix),
 			require(uri != "", "needs the namespace's URI", "namespaces", prefix))
+	}
+	for name := range h.Tables {
+		problems = append(problems, checkName(name, "-_", "tables", name)...)
 	}
 	return problems
 }
@@ -67,15 +71,20 @@ type decodedDevice struct {
 	valid bool
 }
 
-// A channelFile builds the channel of one file and checks the rules between its devices.
+// A channelFile builds one channel of a file and checks the rules between its devices.
 // It also keeps what is needed to check the file against the other files of a load.
 type channelFile struct {
-	kinds    []devices.Kind
+	*sourceFile
+	// instance is nil if the file has no instances.
+	instance *instance
 	decoder  *decoder
 	doc      *document
 	findings *reporter
 
-	// channel is nil if the file is not a YAML mapping. If there are findings, it may be incomplete.
+	head       channelHead
+	scopeFiles []scopeFile
+	// channel is nil if the file is not a YAML mapping, or if its instances have findings.
+	// If there are findings, it may be incomplete.
 	channel *Channel
 	// nameNode is the position of the channel's name, or nil if it has no name.
 	nameNode *yaml.Node
@@ -87,32 +96,31 @@ type channelFile struct {
 	peerDevices []decodedDevice
 }
 
-// decodeChannel decodes as much of a file as it can, and checks every rule that needs no other file.
-func (l Loader) decodeChannel(file string, data []byte) *channelFile {
-	fileDecoder := l.newDecoder(file)
-	f := &channelFile{kinds: l.Kinds, decoder: fileDecoder, doc: fileDecoder.doc, findings: fileDecoder.findings}
-	root, ok := f.doc.parse(data, oneChannelPerFile)
-	if !ok {
-		return f
+// decodeHead decodes the top-level keys, and reads the files that they name.
+func (f *channelFile) decodeHead() {
+	head := &f.head
+	f.decoder.decodeRoot(f.root, head)
+	f.channel = &Channel{
+		Name: head.Name, RenamedFrom: head.RenamedFrom, Description: head.Description, File: f.name,
+		Redactor: redact.New(f.decoder.vars.secrets...), maxDepth: f.loader.Limits.Depth, instance: f.instance,
 	}
-	if root == nil {
-		f.findings.reportFile("the file is empty; a channel has a name and a list of devices")
-		return f
-	}
-	var head channelHead
-	isMapping := f.decoder.decodeMapping(root, nil, "a mapping with the channel's name and devices", &head)
-	if !isMapping {
-		return f
-	}
-	f.channel = &Channel{Name: head.Name, RenamedFrom: head.RenamedFrom, Description: head.Description, File: file}
-	f.decoder.scope = query.Scope{Namespaces: head.Namespaces}
-	f.channel.Scope = f.decoder.scope
-	f.channel.maxDepth = l.Limits.Depth
 	if head.Name != "" {
-		f.nameNode = f.doc.locate(root, path{"name"})
+		f.nameNode = f.doc.locate(f.root, path{"name"})
 	}
+	f.renameNode = f.doc.locate(f.root, renamedFrom)
+	f.readScopeFiles()
+}
+
+// decodeChannel decodes as much of the rest as it can, and checks every rule that needs no other channel.
+func (f *channelFile) decodeChannel() {
+	scope, ok := f.buildScope()
+	if !ok {
+		return
+	}
+	f.decoder.scope = scope
+	f.channel.Scope = scope
 	var all []decodedDevice
-	for _, item := range head.Devices {
+	for _, item := range f.head.Devices {
 		before := f.findings.count()
 		device := f.decodeDevice(item.node)
 		valid := f.findings.count() == before
@@ -121,27 +129,24 @@ func (l Loader) decodeChannel(file string, data []byte) *channelFile {
 	}
 	f.checkNames(all)
 	f.checkRenames(all)
-	f.renameNode = f.doc.locate(root, renamedFrom)
-	f.checkSequence(f.doc.locate(root, path{"devices"}), all)
+	f.checkSequence(f.doc.locate(f.root, path{"devices"}), all)
 	f.checkPlaces(all)
 	f.checkSummaries(all)
 	f.recordPeerDevices(all)
-	f.completeChannel(data, root)
-	return f
+	f.completeChannel()
 }
 
 // completeChannel sets the fields of the channel that depend on the whole file.
-func (f *channelFile) completeChannel(data []byte, root *yaml.Node) {
+func (f *channelFile) completeChannel() {
 	c := f.channel
-	inUse := f.decoder.vars.secrets
-	c.Redactor = redact.New(inUse...)
+	c.Redactor = redact.New(f.decoder.vars.secrets...)
 	if f.findings.count() > 0 {
 		return
 	}
 	c.Unchecked = f.decoder.unchecked.sorted()
-	c.MaskedText = maskFile(data, root, inUse, f.decoder.credentials)
+	c.MaskedText = f.maskedText()
 	c.Version = fmt.Sprintf("%.4x", sha256.Sum256([]byte(c.MaskedText)))
-	c.InputDigest = sha256.Sum256(fmt.Appendf(nil, "%q %q", data, f.decoder.values))
+	c.InputDigest = f.inputDigest()
 }
 
 // reportSetting adds a finding at the device's setting p.
@@ -222,7 +227,7 @@ func (f *channelFile) kindOf(device *yaml.Node) (string, devices.Kind) {
 		return "", devices.Kind{}
 	}
 	var name string
-	given := f.decoder.decode(e.value, setting{path: path{"type"}, value: reflect.ValueOf(&name).Elem(), required: true})
+	given := f.decoder.decode(e.value, requiredSetting(path{"type"}, &name))
 	if !given {
 		return "", devices.Kind{}
 	}
@@ -231,7 +236,7 @@ func (f *channelFile) kindOf(device *yaml.Node) (string, devices.Kind) {
 		return "", devices.Kind{}
 	}
 	types := []string{QueueType, BranchType}
-	for _, kind := range f.kinds {
+	for _, kind := range f.loader.Kinds {
 		types = append(types, kind.Type)
 	}
 	if !slices.Contains(types, name) {
@@ -245,8 +250,8 @@ func (f *channelFile) kindOf(device *yaml.Node) (string, devices.Kind) {
 	if name == QueueType || name == BranchType {
 		return name, devices.Kind{}
 	}
-	i := slices.IndexFunc(f.kinds, func(k devices.Kind) bool { return k.Type == name })
-	return name, f.kinds[i]
+	i := slices.IndexFunc(f.loader.Kinds, func(k devices.Kind) bool { return k.Type == name })
+	return name, f.loader.Kinds[i]
 }
 
 // rejectPolicyKeys reports and removes the entries that set a [Policy], unless config has a key of the same name.

@@ -36,6 +36,10 @@ type decoder struct {
 	values []string
 	// credentials are the scalars whose whole value is a secret.
 	credentials map[*yaml.Node]bool
+	// credentialKeys are the keys of the instance whose values are in such a scalar.
+	credentialKeys map[string]bool
+	// ownMistakes are the places of findings that each instance must correct for itself, such as a secret that is not set.
+	ownMistakes map[place]bool
 	// unchecked lists the settings that contain a placeholder.
 	unchecked Findings
 	// unsetVariables has the variables that were replaced by placeholders, for each text scalar.
@@ -60,6 +64,8 @@ func (l Loader) newDecoder(file string) *decoder {
 		vars:           l.newSubstituter(),
 		limits:         l.Limits,
 		credentials:    map[*yaml.Node]bool{},
+		credentialKeys: map[string]bool{},
+		ownMistakes:    map[place]bool{},
 		unsetVariables: map[*yaml.Node][]string{},
 	}
 }
@@ -169,9 +175,8 @@ func (d *decoder) decode(n *yaml.Node, s setting) bool {
 	if target, ok := s.value.Addr().Interface().(*JSON); ok {
 		return d.decodeJSON(n, s, target)
 	}
-	hasUnknownTag := n.Style&yaml.TaggedStyle != 0 && !isOneOf(n.Tag, "!!str !!int !!float !!bool !!null !!map !!seq")
 	switch {
-	case hasUnknownTag, n.Tag == "!":
+	case hasUnknownTag(n):
 		d.findings.reject(n, s.path, "YAML reads a leading ! as a tag; put the value in single quotes (in jq, negate with | not)")
 		return false
 	case isNull(n):
@@ -267,7 +272,7 @@ func (d *decoder) decodeMap(n *yaml.Node, s setting) bool {
 func (d *decoder) decodeItem(n *yaml.Node, parent setting, step string) reflect.Value {
 	item := newValue(parent.value.Type().Elem())
 	s := setting{path: parent.path.with(step), value: item, enum: parent.enum, item: true}
-	if !d.decode(n, s) {
+	if n != omittedItem && !d.decode(n, s) {
 		ensureNotNil(item)
 	}
 	return item

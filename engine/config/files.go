@@ -4,10 +4,10 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
-	"hash"
 	"io"
 	"io/fs"
 	"os"
+	slashpath "path"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -18,21 +18,26 @@ import (
 // Load reads files and folders, and returns the valid channels and the findings
 // of the others. In a folder it reads *.yaml and *.yml at any depth, sorted by
 // name, and follows symbolic links. It skips *.test.yaml, and every entry of a
-// folder whose name begins with a dot. The targets of branches must be among the
-// channels of the same call.
+// folder whose name begins with a dot, and a file that a channel names as its
+// instances. The targets of branches must be among the channels of the same call.
 func (l Loader) Load(paths ...string) ([]*Channel, Findings) {
 	c := l.newCollector()
 	c.addPaths(paths)
-	return c.finish()
+	return c.finish(everyChannel)
 }
 
 // Digest returns a digest of the names and bytes of the files that [Loader.Load] would read,
 // used to detect changes. It does not validate the files.
 func (l Loader) Digest(paths ...string) string {
 	c := l.newCollector()
-	c.digest = sha256.New()
+	c.onlyHeads = true
 	c.addPaths(paths)
-	return fmt.Sprintf("%x %v", c.digest.Sum(nil), c.findings)
+	digest := sha256.New()
+	for _, source := range c.sources {
+		fmt.Fprintf(digest, "%q %d %s", source.name, len(source.data), source.data)
+	}
+	c.shared.describe(digest)
+	return fmt.Sprintf("%x %v", digest.Sum(nil), c.findings)
 }
 
 func (c *collector) addPaths(paths []string) {
@@ -42,12 +47,12 @@ func (c *collector) addPaths(paths []string) {
 		case err != nil:
 			c.reportUnreadable(name, err)
 		case info.IsDir():
-			c.addRoot(tree{os.DirFS(name), name}, info)
+			c.addRoot(diskTree(name), info)
 		case !isTestFile(name):
-			c.addFile(name, func() (fs.File, error) { return os.Open(name) })
+			c.addDiskFile(name)
 		}
 	}
-	if len(c.files) == 0 && len(c.findings) == 0 {
+	if len(c.sources) == 0 && len(c.findings) == 0 {
 		first := "."
 		if len(paths) > 0 {
 			first = paths[0]
@@ -62,40 +67,55 @@ func (l Loader) LoadFS(fsys fs.FS) ([]*Channel, Findings) {
 	if info, err := fs.Stat(fsys, "."); err != nil {
 		c.reportUnreadable(".", err)
 	} else {
-		c.addRoot(tree{fsys, "."}, info)
+		c.addRoot(tree{FS: fsys, name: "."}, info)
 	}
-	return c.finish()
+	return c.finish(everyChannel)
 }
 
 // A tree is a folder, with the path that findings show for it.
 type tree struct {
 	fs.FS
 	name string
+	// onDisk is set if name is also the folder's real path.
+	onDisk bool
+}
+
+func diskTree(name string) tree { return tree{FS: os.DirFS(name), name: name, onDisk: true} }
+
+// folderOf returns the folder of one of the tree's files.
+func (t tree) folderOf(name string) tree {
+	if t.onDisk {
+		return folderOf(t.displayPath(name))
+	}
+	dir := slashpath.Dir(name)
+	below, _ := fs.Sub(t.FS, dir) // the path is valid, since the tree has listed it
+	return tree{FS: below, name: t.displayPath(dir)}
 }
 
 func (t tree) displayPath(name string) string { return filepath.Join(t.name, filepath.FromSlash(name)) }
 
 // A collector finds and decodes the files of one load.
 type collector struct {
-	loader Loader
-	files  []*channelFile
+	loader  Loader
+	shared  *sharedFiles
+	sources []*sourceFile
 	// findings are about files and folders that could not be read, or that are empty.
 	findings Findings
 	// read has the absolute paths of the files seen so far, because arguments may overlap.
 	read map[string]bool
-	// fileOf maps a channel's name to the first file that used it.
-	fileOf map[string]string
+	// named has the first channel with each name.
+	named map[string]*Channel
 	// incomplete is set if a file or folder could not be read, so a missing channel may be in it.
 	incomplete bool
-	// digest, if set, receives the content of each file, and nothing is decoded.
-	digest hash.Hash
+	// onlyHeads makes the collector find names and shared files, and decode no device.
+	onlyHeads bool
 	// forTests makes the collector list test files in testFiles, and ignore channel files.
 	forTests  bool
 	testFiles []string
 }
 
 func (l Loader) newCollector() *collector {
-	return &collector{loader: l, read: map[string]bool{}, fileOf: map[string]string{}}
+	return &collector{loader: l, shared: newSharedFiles(), read: map[string]bool{}, named: map[string]*Channel{}}
 }
 
 func (c *collector) addRoot(t tree, info fs.FileInfo) {
@@ -135,22 +155,26 @@ func (c *collector) addFolder(t tree, dir string, ancestors []fs.FileInfo) (foun
 		case err != nil:
 			c.reportUnreadable(t.displayPath(name), err)
 		case !info.Mode().IsRegular():
-			c.reportUnreadable(t.displayPath(name), errors.New("it is not a regular file"))
+			c.reportUnreadable(t.displayPath(name), errNotRegular)
 		default:
-			c.addFile(t.displayPath(name), func() (fs.File, error) { return t.Open(name) })
+			c.addFile(t.displayPath(name), t.folderOf(name), func() (fs.File, error) { return t.Open(name) })
 		}
 	}
 	return found
 }
 
-func (c *collector) addFile(file string, open func() (fs.File, error)) {
-	absolute, err := filepath.Abs(file)
-	if err == nil {
-		if c.read[absolute] {
-			return
-		}
-		c.read[absolute] = true
+var errNotRegular = errors.New("it is not a regular file")
+
+func (c *collector) addDiskFile(file string) {
+	c.addFile(file, folderOf(file), func() (fs.File, error) { return os.Open(file) })
+}
+
+func (c *collector) addFile(file string, folder tree, open func() (fs.File, error)) {
+	absolute := absolutePath(file)
+	if c.read[absolute] {
+		return
 	}
+	c.read[absolute] = true
 	if c.forTests {
 		c.testFiles = append(c.testFiles, file)
 		return
@@ -160,34 +184,49 @@ func (c *collector) addFile(file string, open func() (fs.File, error)) {
 		c.reportUnreadable(file, err)
 		return
 	}
-	if c.digest != nil {
-		fmt.Fprintf(c.digest, "%q %d %s", file, len(data), data)
-		return
+	source := &sourceFile{loader: c.loader, shared: c.shared, folder: folder, name: file, data: data}
+	source.decodeHeads()
+	if !c.onlyHeads {
+		source.decodeDevices()
 	}
-	f := c.loader.decodeChannel(file, data)
-	if f.nameNode != nil {
-		name := f.channel.Name
-		if first, taken := c.fileOf[name]; taken {
-			f.findings.report(f.nameNode, path{"name"}, "%q is already the name of the channel in %s", name, first)
-		} else {
-			c.fileOf[name] = file
-		}
+	for _, f := range source.channels {
+		c.claimName(f)
 	}
-	c.files = append(c.files, f)
+	c.sources = append(c.sources, source)
 }
 
-// finish checks the files against each other. It returns the valid channels, and the findings of the others.
-func (c *collector) finish() (channels []*Channel, findings Findings) {
-	known := newQueueIndex(c.files, c.incomplete)
-	checkPeers(c.files)
-	checkChannelRenames(c.files, c.fileOf)
-	findings = c.findings
-	for _, file := range c.files {
+func (c *collector) claimName(f *channelFile) {
+	if f.nameNode == nil {
+		return
+	}
+	name := f.channel.Name
+	if first, taken := c.named[name]; taken {
+		f.findings.report(f.nameNode, path{"name"}, "%q is already the name of the channel in %s", name, first.File)
+	} else {
+		c.named[name] = f.channel
+	}
+}
+
+func everyChannel(*Channel) bool { return true }
+
+// finish checks the channels against each other. Of those that wanted accepts, it returns the valid ones and the findings of the others.
+func (c *collector) finish(wanted func(*Channel) bool) (channels []*Channel, findings Findings) {
+	// Only now is it known which YAML files are lists of instances.
+	sources := slices.DeleteFunc(c.sources, func(s *sourceFile) bool { return !s.hasDevices() && c.shared.contains(s.name) })
+	var files []*channelFile
+	for _, source := range sources {
+		files = append(files, source.channels...)
+	}
+	known := newQueueIndex(files, c.incomplete)
+	checkPeers(files)
+	checkChannelRenames(files, c.named)
+	for _, file := range files {
 		file.checkTargets(known)
-		own := file.decoder.finish()
-		if own == nil {
-			channels = append(channels, file.channel)
-		}
+	}
+	findings = c.findings
+	for _, source := range sources {
+		valid, own := source.finish(wanted)
+		channels = append(channels, valid...)
 		findings = append(findings, own...)
 	}
 	return channels, findings.sorted()

@@ -58,7 +58,7 @@ type reporter struct {
 	skipped pathSet
 }
 
-func (r *reporter) add(f Finding) { r.list = append(r.list, f) }
+func (r *reporter) add(findings ...Finding) { r.list = append(r.list, findings...) }
 
 func (r *reporter) count() int { return len(r.list) }
 

@@ -25,18 +25,15 @@ var (
 	quotedPattern   = regexp.MustCompile(`^(?s:"(?:[^"\\]|\\.)*"|'(?:[^']|'')*')`)
 )
 
-// maskFile returns a file's text with its secrets masked. inUse are the secrets that decoding
-// found, and credentials are the scalars to mask as a whole. It looks for secrets in the parsed
-// values, because escapes and folded lines change how a secret is written in the file.
-func maskFile(data []byte, root *yaml.Node, inUse secrets, credentials map[*yaml.Node]bool) string {
-	text := plainText(data)
-	redactor := fileRedactor(text, root, inUse)
-
+// maskSection returns a part of a file with its secrets masked. credentials are the scalars to mask as a whole. It
+// looks for secrets in the parsed values, because escapes and folded lines change how a secret is written in the file.
+func maskSection(s section, redactor *redact.Redactor, credentials map[*yaml.Node]bool) string {
 	var out strings.Builder
-	at := cursor{text: text, line: 1, column: 1}
+	at := s.start
+	text := at.text
 	copied := 0 // text[:copied] has been written to out
 	failed := false
-	eachScalar(root, "", func(_ string, n *yaml.Node) {
+	eachScalar(s.root, "", func(_ string, n *yaml.Node) {
 		masked := redactor.String(n.Value)
 		if credentials[n] {
 			masked = onlyReferences(n.Value)
@@ -78,32 +75,18 @@ func maskScalar(n *yaml.Node, source, masked string, redactor *redact.Redactor) 
 }
 
 // fileRedactor returns a redactor for the secrets in use, and for those that appear only in the
-// file's text: in comments, and in defaults that the environment overrides.
-func fileRedactor(text string, root *yaml.Node, inUse secrets) *redact.Redactor {
+// file's text: in comments, under x- keys, and in defaults that the environment or the instance overrides.
+func fileRedactor(inUse secrets, hasInstances bool, sections ...section) *redact.Redactor {
 	// With every variable empty, each ${NAME:-default} gives its default.
 	emptyEnv := Loader{Env: func(string) (string, bool) { return "", true }}.newSubstituter()
-	eachScalar(root, "", func(key string, n *yaml.Node) {
-		if !strings.Contains(n.Value, "${") {
-			return
-		}
-		filled, _ := emptyEnv.substitute(n.Value, 0) // a script may contain a ${ that is not a variable
-		for i := range filled {
-			if filled[i].variable != "" {
-				filled[i].value = gap
-			}
-		}
-		emptyEnv.secrets.addSetting(key, filled.String())
-	})
-	found := emptyEnv.secrets
-	for _, comment := range commentPattern.FindAllString(text, -1) {
-		if strings.Contains(comment, "${") {
-			continue
-		}
-		found.addEmbedded(comment)
-		for _, pair := range pairPattern.FindAllStringSubmatch(comment, -1) {
-			found.addSetting(pair[1], pair[2])
-		}
+	if hasInstances {
+		emptyEnv.instance = &instance{}
+		emptyEnv.onlyDefaults = true
 	}
+	for _, s := range sections {
+		emptyEnv.addUnusedSecrets(s)
+	}
+	found := emptyEnv.secrets
 	all := slices.Concat(found, inUse)
 	for _, secret := range all {
 		all = append(all, strings.ReplaceAll(secret, "${", "$${"))
@@ -111,8 +94,43 @@ func fileRedactor(text string, root *yaml.Node, inUse secrets) *redact.Redactor 
 	return redact.New(all...)
 }
 
+// addUnusedSecrets adds the secrets of a section that decoding may not have seen.
+func (s *substituter) addUnusedSecrets(part section) {
+	add := func(key string, n *yaml.Node) {
+		filled, _ := s.substitute(n.Value, 0) // a script may contain a ${ that is not a variable
+		for i := range filled {
+			if filled[i].variable != "" {
+				filled[i].value = gap
+			}
+		}
+		s.secrets.addSetting(key, filled.String())
+	}
+	eachScalar(part.root, "", func(key string, n *yaml.Node) {
+		if strings.Contains(n.Value, "${") {
+			add(key, n)
+		}
+	})
+	for i := 0; part.root != nil && i+1 < len(part.root.Content); i += 2 {
+		if key := part.root.Content[i].Value; isFreeKey(key) {
+			eachScalar(part.root.Content[i+1], key, add)
+		}
+	}
+	for _, comment := range commentPattern.FindAllString(part.start.text, -1) {
+		if strings.Contains(comment, "${") {
+			continue
+		}
+		s.secrets.addEmbedded(comment)
+		for _, pair := range pairPattern.FindAllStringSubmatch(comment, -1) {
+			s.secrets.addSetting(pair[1], pair[2])
+		}
+	}
+}
+
 // eachScalar visits the scalars from the start of the file to its end, each with the key that it belongs to.
 func eachScalar(n *yaml.Node, key string, visit func(key string, n *yaml.Node)) {
+	if n == nil {
+		return
+	}
 	if n.Kind == yaml.ScalarNode {
 		visit(key, n)
 	}
@@ -142,7 +160,7 @@ func onlyReferences(value string) string {
 		if !found || end < 0 || strings.HasSuffix(before, "$") {
 			return out.String() + mask(value)
 		}
-		name, defaultText, hasFallback := strings.Cut(after[:end], ":-")
+		name, defaultText, hasFallback := cutDefault(after[:end])
 		if hasFallback {
 			name += ":-" + mask(defaultText)
 		}

@@ -62,6 +62,19 @@ func resolve(n *yaml.Node) *yaml.Node {
 
 func isNull(n *yaml.Node) bool { return n.Kind == yaml.ScalarNode && n.Tag == "!!null" }
 
+func hasUnknownTag(n *yaml.Node) bool {
+	isTagged := n.Style&yaml.TaggedStyle != 0
+	return n.Tag == "!" || (isTagged && !isOneOf(n.Tag, "!!str !!int !!float !!bool !!null !!map !!seq"))
+}
+
+// eachNode visits n and every node below it. It does not follow aliases.
+func eachNode(n *yaml.Node, visit func(*yaml.Node)) {
+	visit(n)
+	for _, child := range n.Content {
+		eachNode(child, visit)
+	}
+}
+
 // isBraces reports whether n is the nested mapping that YAML parses an unquoted {{ x }} into.
 func isBraces(n *yaml.Node) bool {
 	return n.Kind == yaml.MappingNode && len(n.Content) == 2 && n.Content[0].Kind == yaml.MappingNode && isNull(n.Content[1])

@@ -164,6 +164,10 @@ func (t text) withZeroPlaceholders() text {
 // but its jq must still compile.
 func (d *decoder) decodeUnchecked(n *yaml.Node, s setting, filled text) bool {
 	unset := filled.unsetVariables()
+	if s.isPath() {
+		d.findings.reject(n, s.path, "nothing can be checked without this file; set %s", strings.Join(unset, " and "))
+		return false
+	}
 	d.findings.skipped.add(s.path)
 	d.unchecked = append(d.unchecked, d.findings.at(n, s.path, "not checked without %s", strings.Join(unset, " and ")))
 	if !s.isText() || s.enum != nil {

@@ -41,17 +41,17 @@ func (f *channelFile) checkRenames(all []decodedDevice) {
 	}
 }
 
-// checkChannelRenames does the same for channels. fileOf maps each channel's name to its file.
-func checkChannelRenames(files []*channelFile, fileOf map[string]string) {
+// checkChannelRenames does the same for channels. named has the channels by name.
+func checkChannelRenames(files []*channelFile, named map[string]*Channel) {
 	claimed := map[string]string{}
 	for _, file := range files {
 		c := file.channel
 		if c == nil || c.RenamedFrom == "" || c.RenamedFrom == c.Name {
 			continue
 		}
-		if other, present := fileOf[c.RenamedFrom]; present {
+		if other, present := named[c.RenamedFrom]; present {
 			file.reportRename("the channel in %s is still named %s; remove that file, "+
-				"or to use the name again, first load the rename, and then remove renamed_from", other, quoteKey(c.RenamedFrom))
+				"or to use the name again, first load the rename, and then remove renamed_from", other.File, quoteKey(c.RenamedFrom))
 		} else if other, taken := claimed[c.RenamedFrom]; taken {
 			file.reportRename("the channel in %s was also renamed from %s; only one can keep its messages", other, quoteKey(c.RenamedFrom))
 		}

@@ -42,12 +42,18 @@ func (d *decoder) decodeScalar(n *yaml.Node, s setting) bool {
 	}
 	for _, err := range errs {
 		d.findings.reject(n, s.path, "%v", err)
+		d.ownMistakes[placeOfNode(d.findings.file, n)] = true
 	}
 	if errs != nil {
 		return false
 	}
 	if filled.containsSecret() && s.value.Type() != reflect.TypeFor[devices.Secret]() {
 		d.secretUse.asData = true
+	}
+	for _, p := range filled {
+		if d.credentials[n] && p.instanceKey != "" {
+			d.credentialKeys[p.instanceKey] = true
+		}
 	}
 	if filled.unsetVariables() != nil {
 		return d.decodeUnchecked(n, s, filled)
@@ -67,7 +73,7 @@ func (d *decoder) decodeScalar(n *yaml.Node, s setting) bool {
 // its default, which is the purpose of ${NAME:-}.
 func acceptsEmpty(s setting, n *yaml.Node) bool {
 	switch {
-	case s.required:
+	case s.required, s.isPath():
 		return false
 	case s.value.Kind() == reflect.String:
 		return s.item || n.Value == ""
@@ -81,7 +87,7 @@ func (d *decoder) recordCredential(n *yaml.Node, s setting) {
 		d.credentials[n] = true
 		return
 	}
-	isFreeText := s.value.Kind() == reflect.String && s.enum == nil
+	isFreeText := s.value.Kind() == reflect.String && s.enum == nil && !s.isPath()
 	isTemplate := s.value.Type() == reflect.TypeFor[devices.Template]()
 	isLiteral := !strings.Contains(n.Value, "${") && !strings.Contains(n.Value, "{{")
 	if (isFreeText || isTemplate) && isLiteral && looksSecret(s.key(), n.Value) {
@@ -101,6 +107,13 @@ func (d *decoder) setValue(s setting, filled text) error {
 		d.vars.secrets.addProgram(value)
 		*target = query.Code(value, d.limits, d.scope)
 		return nil
+	case *relativePath:
+		if filled.containsSecret() {
+			return errors.New("a path cannot contain a secret")
+		}
+		name, err := parseRelativePath(value)
+		*target = name
+		return err
 	case *devices.Secret:
 		d.vars.secrets.addDeclared(value)
 	}

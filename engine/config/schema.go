@@ -13,7 +13,7 @@ import (
 // A schema is a JSON Schema in draft 7, the draft that most editors support.
 type schema map[string]any
 
-func reference(name string) schema { return schema{"$ref": "#/definitions/" + name} }
+func definition(name string) schema { return schema{"$ref": "#/definitions/" + name} }
 
 // Schema returns the JSON Schema of the channel files that l reads. It has the
 // keys and the types of their values. Only the loader checks the sequence of
@@ -44,7 +44,7 @@ func (l Loader) Schema() []byte {
 		descriptions = append(descriptions, summaries[device.Type])
 		cases = append(cases, schema{
 			"if":   schema{"required": []string{"type"}, "properties": schema{"type": schema{"const": device.Type}}},
-			"then": reference("type-" + device.Type),
+			"then": definition("type-" + device.Type),
 		})
 	}
 	device := mappingSchema(nil, new(deviceHead))
@@ -57,12 +57,24 @@ func (l Loader) Schema() []byte {
 	root["$schema"] = "http://json-schema.org/draft-07/schema#"
 	root["title"] = "Sluice channel"
 	root["definitions"] = definitions
-	root.property("devices")["items"] = reference("device")
+	root["patternProperties"] = schema{"^x-": schema{"description": "Ignored. A place for YAML anchors."}}
+	maps.Copy(root.property("instances"), instancesSchema())
+	root.property("devices")["items"] = definition("device")
 	for _, named := range []schema{root, device} {
 		named.property("name")["pattern"] = `^[A-Za-z0-9_-]{1,64}$|` + variablePattern
 	}
 	out, _ := json.MarshalIndent(root, "", "  ") // text, finite numbers, lists and maps always encode
 	return append(out, '\n')
+}
+
+// instancesSchema describes a list of mappings, or the file that has the instances.
+func instancesSchema() schema {
+	out := settingSchema(nil, requiredSetting(nil, new(TableFile)))
+	out["type"] = append(out["type"].([]string), "array")
+	out["items"] = schema{"type": "object", "additionalProperties": schema{"type": []string{"string", "number", "boolean", "null"}}}
+	out["minItems"] = 1
+	out["maxItems"] = maxInstances
+	return out
 }
 
 func (s schema) property(key string) schema { return s["properties"].(map[string]schema)[key] }

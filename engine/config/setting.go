@@ -30,6 +30,11 @@ type setting struct {
 	item bool
 }
 
+// requiredSetting returns a setting for the variable that target points to.
+func requiredSetting(p path, target any) setting {
+	return setting{path: p, value: reflect.ValueOf(target).Elem(), required: true}
+}
+
 // key returns the last step of the setting's path.
 func (s setting) key() string { return s.path[len(s.path)-1] }
 
@@ -37,6 +42,8 @@ func (s setting) key() string { return s.path[len(s.path)-1] }
 func (s setting) isText() bool {
 	return s.value.Kind() == reflect.String || s.value.Kind() == reflect.Interface
 }
+
+func (s setting) isPath() bool { return s.value.Type() == reflect.TypeFor[relativePath]() }
 
 // settingsOf lists the fields of the structs that targets point to, and their YAML keys.
 func settingsOf(p path, targets ...any) (settings []setting, keys []string) {

@@ -14,7 +14,7 @@ import (
 	"github.com/sluice-engine/sluice/internal/units"
 )
 
-// A substituter replaces ${…} with variables and secrets, and collects the secrets of one file.
+// A substituter replaces ${…} with variables, secrets and the values of an instance. It collects the secrets of one file.
 type substituter struct {
 	env         func(name string) (string, bool)
 	maxFileSize devices.Size
@@ -22,6 +22,11 @@ type substituter struct {
 	withoutSecrets   bool
 	withoutVariables bool
 	secrets          secrets
+	// instance is nil unless the file has instances. usedKeys are its values that have been used, as they are written.
+	instance *instance
+	usedKeys map[string]string
+	// onlyDefaults makes each value of the instance empty, and the name of each variable that depends on one valid.
+	onlyDefaults bool
 }
 
 func (l Loader) newSubstituter() *substituter {
@@ -30,6 +35,7 @@ func (l Loader) newSubstituter() *substituter {
 		maxFileSize:      l.maxFileSize(),
 		withoutSecrets:   l.WithoutSecrets,
 		withoutVariables: l.WithoutVariables,
+		usedKeys:         map[string]string{},
 	}
 	if s.env == nil {
 		s.env = os.LookupEnv
@@ -44,6 +50,8 @@ type piece struct {
 	value string
 	// variable is the name that value came from, or empty if value is written in the file.
 	variable string
+	// instanceKey is set if value is part of the instance's value with this key.
+	instanceKey string
 	// secret is set if the variable's value is or contains a secret.
 	secret bool
 	// unset is set if value is a placeholder.
@@ -108,7 +116,7 @@ func (s *substituter) substitute(raw string, depth int) (filled text, errs []err
 		if end < 0 || depth > maxDefaults {
 			return nil, append(errs, errReference)
 		}
-		value, referenceErrs := s.reference(after[:end], depth)
+		value, referenceErrs := s.resolve(parseReference(after[:end]), depth)
 		filled = append(filled, piece{value: before})
 		filled = append(filled, value...)
 		errs = append(errs, referenceErrs...)
@@ -133,37 +141,76 @@ func closingBrace(s string) int {
 	return -1
 }
 
-// reference resolves the text between ${ and }.
-func (s *substituter) reference(inside string, depth int) (text, []error) {
-	name, defaultText, hasFallback := strings.Cut(inside, ":-")
-	name, declaredSecret := strings.CutPrefix(name, "secret:")
+// A reference is the text between ${ and }.
+type reference struct {
+	// name may contain references to the instance.
+	name, defaultText  string
+	secret, hasDefault bool
+}
+
+func parseReference(inside string) reference {
+	var r reference
+	r.name, r.defaultText, r.hasDefault = cutDefault(inside)
+	r.name, r.secret = strings.CutPrefix(r.name, "secret:")
+	return r
+}
+
+// cutDefault divides a reference at the first :- that is outside of braces.
+func cutDefault(inside string) (name, defaultText string, found bool) {
+	depth := 0
+	for i := range len(inside) {
+		switch {
+		case inside[i] == '{':
+			depth++
+		case inside[i] == '}':
+			depth--
+		case depth == 0 && strings.HasPrefix(inside[i:], ":-"):
+			return inside[:i], inside[i+2:], true
+		}
+	}
+	return inside, "", false
+}
+
+func (s *substituter) resolve(r reference, depth int) (text, []error) {
+	if strings.HasPrefix(r.name, instancePrefix) {
+		return s.instanceValue(r, depth)
+	}
+	name, errs := s.variableName(r.name, depth)
+	if errs != nil {
+		return nil, errs
+	}
 	if !isVariableName(name) {
 		return nil, []error{errReference}
 	}
-	value, set, err := s.lookup(name, declaredSecret)
+	value, set, err := s.lookup(name, r.secret)
 	switch {
 	case err != nil && s.withoutSecrets:
 		return s.placeholder(name, true), nil
 	case err != nil:
 		return nil, []error{err}
-	case value == "" && hasFallback:
-		filled, errs := s.substitute(defaultText, depth+1)
-		isSecret := s.secrets.addVariable(name, filled.String(), declaredSecret)
-		if isSecret {
-			for i := range filled {
-				filled[i].secret = filled[i].value != ""
-			}
-		}
-		return filled, errs
+	case value == "" && r.hasDefault:
+		return s.fillDefault(name, r, depth)
 	case set:
-		isSecret := s.secrets.addVariable(name, value, declaredSecret)
+		isSecret := s.secrets.addVariable(name, value, r.secret)
 		return text{{value: value, variable: name, secret: isSecret}}, nil
-	case declaredSecret && s.withoutSecrets, !declaredSecret && s.withoutVariables:
-		return s.placeholder(name, declaredSecret), nil
-	case declaredSecret:
+	case r.secret && s.withoutSecrets, !r.secret && s.withoutVariables:
+		return s.placeholder(name, r.secret), nil
+	case r.secret:
 		return nil, []error{fmt.Errorf("the secret %s is not set; set the environment variable %[1]s, or %[1]s_FILE to a file that holds it", name)}
 	}
 	return nil, []error{fmt.Errorf("the environment variable %s is not set; set it, or write ${%[1]s:-default}", name)}
+}
+
+// fillDefault returns the default of a reference. name decides whether it looks like a secret.
+func (s *substituter) fillDefault(name string, r reference, depth int) (text, []error) {
+	filled, errs := s.substitute(r.defaultText, depth+1)
+	isSecret := s.secrets.addVariable(name, filled.String(), r.secret)
+	if isSecret {
+		for i := range filled {
+			filled[i].secret = filled[i].value != ""
+		}
+	}
+	return filled, errs
 }
 
 // lookup returns the value of a variable. A secret that is empty or unset is read from

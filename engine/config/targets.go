@@ -36,6 +36,8 @@ func (f *channelFile) recordNotifyTargets(device *yaml.Node, queue *Queue) {
 func (f *channelFile) recordTarget(device *yaml.Node, at path, route Route) {
 	if !f.findings.skipped.overlaps(at) {
 		f.targets = append(f.targets, target{Route: route, node: f.doc.locate(device, at), path: at})
+		name, _ := route.Target()
+		f.channel.SendsTo = append(f.channel.SendsTo, name)
 	}
 }
 

@@ -20,12 +20,12 @@ func (l Loader) TestFiles(paths ...string) ([]string, Findings) {
 		case err != nil:
 			c.reportUnreadable(name, err)
 		case info.IsDir():
-			c.addRoot(tree{os.DirFS(name), name}, info)
+			c.addRoot(diskTree(name), info)
 		case isTestFile(name):
-			c.addFile(name, nil)
+			c.addDiskFile(name)
 		default:
 			if beside := findYAMLFile(stem(name) + ".test"); beside != "" {
-				c.addFile(beside, nil)
+				c.addDiskFile(beside)
 			} else {
 				c.reportEmpty(name)
 			}
@@ -52,33 +52,56 @@ func findYAMLFile(name string) string {
 // Index maps the name of each channel among paths to the first file that has it, even if that file has findings.
 func (l Loader) Index(paths ...string) map[string]string {
 	c := l.newCollector()
+	c.onlyHeads = true
 	c.addPaths(paths)
-	return c.fileOf
+	fileOf := map[string]string{}
+	for name, channel := range c.named {
+		fileOf[name] = channel.File
+	}
+	return fileOf
 }
 
-// LoadReachable is [Loader.Load] for one file, whose channel comes first, and for every channel that
-// it sends messages to, directly or not. fileOf returns the file of a channel, or "" if there is none.
-func (l Loader) LoadReachable(file string, fileOf func(channel string) string) ([]*Channel, Findings) {
+// LoadReachable is [Loader.Load] for the channels of one file that start accepts, which come first, and for every channel
+// that they send messages to, directly or not. fileOf returns the file of a channel, or "" if there is none.
+func (l Loader) LoadReachable(file string, start func(*Channel) bool, fileOf func(channel string) string) ([]*Channel, Findings) {
 	c := l.newCollector()
-	c.addFile(file, func() (fs.File, error) { return os.Open(file) })
-	for i := 0; i < len(c.files); i++ {
-		for _, t := range c.files[i].targets {
-			name, _ := t.Target()
-			if c.fileOf[name] != "" {
-				continue
-			}
-			if next := fileOf(name); next != "" {
-				c.addFile(next, func() (fs.File, error) { return os.Open(next) })
+	c.addDiskFile(file)
+	var waiting []*Channel
+	for _, source := range c.sources {
+		for _, f := range source.channels {
+			if f.channel != nil && start(f.channel) {
+				waiting = append(waiting, f.channel)
 			}
 		}
 	}
-	return c.finish()
+	reached := map[*Channel]bool{}
+	for ; len(waiting) > 0; waiting = waiting[1:] {
+		if reached[waiting[0]] {
+			continue
+		}
+		reached[waiting[0]] = true
+		for _, name := range waiting[0].SendsTo {
+			if c.named[name] == nil {
+				if next := fileOf(name); next != "" {
+					c.addDiskFile(next)
+				}
+			}
+			if target := c.named[name]; target != nil {
+				waiting = append(waiting, target)
+			}
+		}
+	}
+	return c.finish(func(channel *Channel) bool { return reached[channel] || !channel.IsInstance() })
 }
 
 // A TestFile is a parsed test file. It lets the caller add findings at positions in the file.
 type TestFile struct {
 	decoder *decoder
 	root    *yaml.Node
+	// channel is the instance that has been filled in, or nil.
+	channel *Channel
+	// decoded is false if the file cannot be read, or is not a YAML mapping.
+	decoded bool
 }
 
 // ReadTestFile decodes a file into the struct that target points to, as strictly as a device's
@@ -95,8 +118,9 @@ func (l Loader) ReadTestFile(file string, target any) *TestFile {
 	if root != nil {
 		f.root = root
 	}
-	if ok {
-		f.decoder.decodeMapping(f.root, nil, "a mapping with the key tests", target)
+	if ok && f.decoder.doc.expect(f.root, nil, yaml.MappingNode, "a mapping with the key tests") {
+		f.decoder.decodeRoot(f.root, target)
+		f.decoded = true
 	}
 	return f
 }
@@ -114,6 +138,9 @@ func (f *TestFile) ReportUnknown(at []string, thing, word string, valid []string
 	advice, _ := suggest(word, valid)
 	f.Report(at, "%s is no %s; %s", quoteKey(word), thing, advice)
 }
+
+// ClearFindings forgets the findings so far.
+func (f *TestFile) ClearFindings() { f.decoder.findings.list = nil }
 
 // Findings returns the findings so far.
 func (f *TestFile) Findings() Findings { return f.decoder.finish() }

@@ -66,6 +66,9 @@ func (in *Inspector) TestCase(ctx context.Context, id string) (*TestCase, error)
 		Input:   cases.Message{Key: m.Key, Meta: cases.MetaOf(m.Meta)},
 		Replies: map[string]cases.Replies{},
 	}
+	if q.Channel.IsInstance() {
+		test.Instance = []string{q.Channel.Name}
+	}
 	if !m.RunsPreQueue || q.Stage.PreQueueCount == 0 {
 		test.Queue = m.Queue
 	}

@@ -102,11 +102,11 @@ func (a assessment) runsElsewhere(channel string) bool {
 // it under another name. Any other missing channel may be meant for other nodes.
 func (a assessment) predecessors(ctx context.Context, c *Channel) error {
 	for _, other := range a.next.Channels {
-		if a.Channel(other.ID) != nil || !other.Resembles(c.Order, c.File.File, a.node) {
+		if a.Channel(other.ID) != nil || !other.Resembles(c.Order, c.File.Origin(), a.node) {
 			continue
 		}
 		removedHere := slices.ContainsFunc(a.Removed, func(old *Loaded) bool { return old.ID == other.ID })
-		if !removedHere && other.File != c.File.File && a.runsElsewhere(other.ID) {
+		if !removedHere && other.File != c.File.Origin() && a.runsElsewhere(other.ID) {
 			continue
 		}
 		a.droppedChannel(c.ID, other.ID)

@@ -17,7 +17,7 @@ func (p *Plan) Save(ctx context.Context) error {
 	for _, channel := range p.next.Channels {
 		c := p.Channel(channel.ID)
 		if c != nil && c.Assessed && p.RisksOf(c.ID) == nil {
-			channel = channel.Adopt(c.Order, p.confirmedFor(c.ID), c.File.File, p.node)
+			channel = channel.Adopt(c.Order, p.confirmedFor(c.ID), c.File.Origin(), p.node)
 			channel.Settings = settingsOf(c.File, c.Order)
 		}
 		if stored := p.stored.Channel(channel.ID); stored == nil || !reflect.DeepEqual(*stored, channel) {

@@ -5,6 +5,7 @@ package replay
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 
@@ -91,6 +92,9 @@ func Run(ctx context.Context, db *repository.Reader, channel *config.Channel, o 
 	return report, nil
 }
 
+// ErrUnknownChannel is wrapped by the error for a channel that no server has stored.
+var ErrUnknownChannel = errors.New("the database knows no channel")
+
 // findRanges returns the ranges of ids to read, in the order of the channel's queues.
 func findRanges(ctx context.Context, db *repository.Reader, channel *config.Channel, names renamer, o Options) ([]search.IDRange, error) {
 	all, err := search.IDRanges(ctx, db, names.channel.ID, o.Filter)
@@ -98,8 +102,8 @@ func findRanges(ctx context.Context, db *repository.Reader, channel *config.Chan
 		return nil, fmt.Errorf("find the messages of %s: %s", channel.Name, repository.Cause(err))
 	}
 	if len(all) == 0 {
-		return nil, fmt.Errorf("the database knows no channel %q; replay reads the messages that a server has stored under the name in the file",
-			channel.Name)
+		return nil, fmt.Errorf("%w %q; replay reads the messages that a server has stored under the name in the file",
+			ErrUnknownChannel, channel.Name)
 	}
 	for i := range all {
 		all[i].Queue = names.channel.NameOf(all[i].Queue)

@@ -21,6 +21,7 @@ import (
 
 type replayCommand struct {
 	Channel          string  `required:"" placeholder:"FILE" help:"The edited channel file. Its name says whose messages are read."`
+	Instance         string  `placeholder:"NAME" help:"Only this one of the file's instances. By default each is replayed in turn, with a report of its own."`
 	Since            string  `group:"Filters" default:"24h" help:"Received at or after this time in UTC, or within this age."`
 	Until            *string `group:"Filters" placeholder:"TIME" help:"Received before this time or age."`
 	Queue            string  `group:"Filters" placeholder:"NAME" help:"Only this queue of the channel."`
@@ -38,7 +39,7 @@ func (c *replayCommand) Run(p *process) error {
 	if err != nil {
 		return err
 	}
-	channel, err := c.load(p)
+	channels, err := c.load(p)
 	if err != nil {
 		return err
 	}
@@ -48,17 +49,41 @@ func (c *replayCommand) Run(p *process) error {
 			return err
 		}
 		defer db.Close()
-		bar := newProgress(p.stderr)
-		found, err := replay.Run(ctx, db, channel, replay.Options{
-			Filter: filter, Queue: c.Queue, Limit: int64(c.Limit), Samples: int(c.Samples),
-			Progress: func(messages, done, total int64) { bar.show(done, total, countMessages(messages)+" replayed") },
-		})
-		bar.end()
-		if err != nil {
-			return err
+		var total replay.Report
+		for _, channel := range channels {
+			found, err := c.replay(ctx, p, db, channel, filter)
+			if errors.Is(err, replay.ErrUnknownChannel) && len(channels) > 1 {
+				fmt.Fprintf(p.stderr, "The instance %s is new, and has no messages to replay.\n", channel.Name)
+				continue
+			}
+			if err != nil {
+				return err
+			}
+			total.Same += found.Same
+			total.Different += found.Different
 		}
-		return c.finish(p, found)
+		return c.verdict(total)
 	})
+}
+
+// replay replays one channel, and prints the report.
+func (c *replayCommand) replay(
+	ctx context.Context, p *process, db *repository.Reader, channel *config.Channel, filter record.Filter,
+) (*replay.Report, error) {
+	bar := newProgress(p.stderr)
+	found, err := replay.Run(ctx, db, channel, replay.Options{
+		Filter: filter, Queue: c.Queue, Limit: int64(c.Limit), Samples: int(c.Samples),
+		Progress: func(messages, done, total int64) { bar.show(done, total, countMessages(messages)+" replayed") },
+	})
+	bar.end()
+	if err != nil {
+		return nil, err
+	}
+	if c.JSON {
+		return found, printSafeJSON(p.stdout, found)
+	}
+	printReplay(p.stdout, found)
+	return found, nil
 }
 
 func (c *replayCommand) filter() (f record.Filter, err error) {
@@ -78,7 +103,7 @@ func (c *replayCommand) filter() (f record.Filter, err error) {
 }
 
 // load checks only this file, so the channels that it branches to need not be present.
-func (c *replayCommand) load(p *process) (*config.Channel, error) {
+func (c *replayCommand) load(p *process) ([]*config.Channel, error) {
 	file, err := os.Open(c.Channel)
 	if err != nil {
 		return nil, fmt.Errorf("read the channel: %w", err)
@@ -90,16 +115,11 @@ func (c *replayCommand) load(p *process) (*config.Channel, error) {
 	}
 	loader := c.loader(p)
 	loader.WithoutSecrets = true
-	channel, findings := loader.Parse(c.Channel, data)
-	return channel, report(p.stderr, findings)
+	channels, findings := loader.ParseAll(c.Channel, data, c.Instance)
+	return channels, report(p.stderr, findings)
 }
 
-func (c *replayCommand) finish(p *process, r *replay.Report) error {
-	if !c.JSON {
-		printReplay(p.stdout, r)
-	} else if err := printSafeJSON(p.stdout, r); err != nil {
-		return err
-	}
+func (c *replayCommand) verdict(r replay.Report) error {
 	switch {
 	case !c.FailOnDifference:
 	case r.Different > 0:

@@ -138,6 +138,7 @@ func (r *run) setGlobals(msg *goja.Object) {
 		"cancel": r.exitWith(func(why goja.Value) devices.Result { return devices.Cancel(errors.New(r.reason(why))) }),
 		"fail":   r.exitWith(func(why goja.Value) devices.Result { return devices.Fail(errors.New(r.reason(why))) }),
 		"delay":  r.exitWith(r.delay),
+		"lookup": r.lookup,
 	} {
 		check(r.vm.Set(name, value))
 	}
@@ -158,6 +159,23 @@ func (r *run) formatFunction(f formats.Function) func(goja.FunctionCall) goja.Va
 		}
 		return r.vm.ToValue(result)
 	}
+}
+
+// lookup is lookup(table, key) and lookup(table, key, default).
+func (r *run) lookup(call goja.FunctionCall) goja.Value {
+	hasDefault := len(call.Arguments) > 2
+	row, err := r.findRow.Lookup(call.Argument(0).Export(), call.Argument(1).Export(), hasDefault)
+	if err != nil {
+		panic(r.vm.NewTypeError("%s", err))
+	}
+	if !row.Found() {
+		return call.Argument(2)
+	}
+	object := r.vm.NewObject()
+	for i, column := range row.Columns {
+		define(object, column, r.vm.ToValue(row.Values[i]))
+	}
+	return object
 }
 
 // exitWith returns a function that ends the script at once with a result. The script cannot catch that.

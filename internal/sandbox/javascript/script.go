@@ -7,6 +7,7 @@ import (
 	"github.com/dop251/goja"
 
 	"github.com/sluice-engine/sluice/devices"
+	"github.com/sluice-engine/sluice/internal/sandbox/lookup"
 	"github.com/sluice-engine/sluice/internal/sandbox/worker"
 )
 
@@ -29,6 +30,7 @@ type script struct {
 	// These come with each job.
 	vars, namespaces map[string]string
 	maxBody          devices.Size
+	findRow          lookup.Finder
 }
 
 // Prepare implements [worker.Runner]. It does nothing, because the body is parsed only when the script reads it.
@@ -39,6 +41,7 @@ func (s script) Run(ctx context.Context, m *devices.Message, in worker.Input) (o
 	s.vars = in.Vars
 	s.namespaces = in.Namespaces
 	s.maxBody = in.MaxBody
+	s.findRow = in.FindRow
 	out.Result = s.run(ctx, m, &out)
 	out.Lines = m.TakeNotes().Lines
 	return out

@@ -16,7 +16,28 @@ import (
 // unavailableFunctions are the functions of jq that access its process or its other inputs.
 const unavailableFunctions = "input inputs input_filename debug stderr halt halt_error modulemeta"
 
-func compile(source, language string, limits Limits, scope Scope) (*expression, error) {
+// compile compiles a program with the definitions that it needs, and checks its use of the tables.
+func (s Scope) compile(source, language string, limits Limits) (*expression, error) {
+	tree, err := parse(source)
+	if err != nil {
+		return nil, err
+	}
+	limits = limits.withDefaults()
+	program := worker.Source{Language: language, Text: source, Definitions: s.Library.neededBy(tree), Depth: limits.Depth}
+	e, err := build(tree, program, limits)
+	if err != nil {
+		return nil, err
+	}
+	e.namespaces = s.Namespaces
+	e.findRow = s.Tables.Find
+	if !e.usesTables {
+		return e, nil
+	}
+	e.constantSize += s.Tables.WidestRow()
+	return e, e.checkLookups(s.Tables)
+}
+
+func parse(source string) (*gojq.Query, error) {
 	tree, err := gojq.Parse(source)
 	if err != nil {
 		return nil, syntaxError(source, err)
@@ -27,37 +48,66 @@ func compile(source, language string, limits Limits, scope Scope) (*expression, 
 	if tree.Term == nil && tree.Left == nil {
 		return nil, errors.New("the jq is empty; write . for the whole body")
 	}
+	return tree, nil
+}
+
+// link adds the imported definitions to tree, the parsed text of the program. It returns the tree to analyze.
+func link(tree *gojq.Query, program worker.Source) (analyzed *gojq.Query, err error) {
+	if program.Definitions == "" {
+		return tree, nil
+	}
+	imported, err := gojq.Parse(program.Definitions)
+	if err != nil {
+		return nil, fmt.Errorf("reading the imported definitions: %w", err)
+	}
+	tree.FuncDefs = slices.Concat(imported.FuncDefs, tree.FuncDefs)
+	if analyzed, ok := inlined(program.Text, imported.FuncDefs); ok {
+		return analyzed, nil
+	}
+	return tree, nil
+}
+
+// build analyzes and compiles a program, in the node or in a worker. tree is its parsed text.
+func build(tree *gojq.Query, program worker.Source, limits Limits) (*expression, error) {
+	analyzed, err := link(tree, program)
+	if err != nil {
+		return nil, err
+	}
 	found := summarize(tree)
-	if language == languageReplyJQ {
+	if program.Language == languageReplyJQ {
 		lowerHeaderNames(found)
 	}
-	limits = limits.withDefaults()
 	e := &expression{
-		source:  source,
-		limits:  limits,
-		scope:   scope,
-		tree:    tree,
-		reader:  newReader(limits.Depth),
-		program: &worker.Program{Source: worker.Source{Language: language, Text: source, Depth: limits.Depth}},
-		reads:   selectionOf(tree),
-		cost:    costOf(tree, false),
-		path:    plainPath(tree),
+		source:       program.Text,
+		limits:       limits,
+		tree:         analyzed,
+		reader:       newReader(limits.Depth),
+		program:      &worker.Program{Source: program},
+		reads:        selectionOf(analyzed),
+		cost:         costOf(analyzed, false),
+		constantSize: len(program.Text) + len(program.Definitions),
+		path:         plainPath(analyzed),
 	}
 	if err := e.resolveNames(found); err != nil {
 		return nil, err
 	}
 	e.readsText = slices.ContainsFunc(e.variables, func(name string) bool { return isBodyVariable(name) || name == runVariable })
+
+	// The built-in definitions go into a copy, so that e.tree has only what the author wrote.
+	complete := *tree
+	complete.FuncDefs = slices.Clone(tree.FuncDefs)
 	options := []gojq.CompilerOption{gojq.WithVariables(e.variables)}
-	options = append(options, defineDateFunctions(tree, found.calls)...)
+	options = append(options, defineDateFunctions(&complete, found.calls)...)
+	options = append(options, e.defineLookup(&complete, found.calls)...)
 	for _, f := range e.functions {
-		option, err := defineFunction(tree, f)
+		option, err := defineFunction(&complete, f)
 		if err != nil {
 			return nil, err
 		}
 		options = append(options, option)
 	}
-	if e.code, err = gojq.Compile(tree, options...); err != nil {
-		return nil, explainUndefined(source, language, err)
+	if e.code, err = gojq.Compile(&complete, options...); err != nil {
+		return nil, explainUndefined(program.Text, program.Language, err)
 	}
 	return e, nil
 }
@@ -67,15 +117,12 @@ func compile(source, language string, limits Limits, scope Scope) (*expression, 
 func (e *expression) resolveNames(names programSummary) error {
 	for _, call := range names.calls {
 		variable := ""
-		reject := func(err error) error {
-			sameArgs := func(args []*gojq.Query) bool { return fmt.Sprint(args) == fmt.Sprint(call.Args) }
-			return atCall(e.source, call.Name, err, sameArgs)
-		}
+		reject := func(err error) error { return atSameCall(e.source, call, err) }
 		function, isFunction := functionNamed(strings.TrimPrefix(call.Name, "_"))
 		switch name := call.Name; {
 		case name == runVariable, isFunction && name != function.Name:
 			return reject(fmt.Errorf("%s is reserved", name))
-		case names.defined[name]:
+		case names.defined[signature{name, len(call.Args)}]:
 			// The program defines this name, but perhaps in one scope only, so the built-in may still be needed.
 			if isFunction {
 				variable = runVariable

@@ -197,6 +197,8 @@ func functionCost(f *gojq.Func, repeated bool) cost {
 	switch {
 	case (isMessageVariable(f.Name) || isReplyVariable(f.Name)) && !repeated:
 		return unit
+	case isLookup(f) && !repeated: // like a variable, it could copy a large row each time
+		return unit.plus(args)
 	case isOneOf(f.Name, plainFunctions), isOneOf(f.Name, elementFunctions):
 		return unit.plus(args)
 	case isOneOf(f.Name, growingFunctions):

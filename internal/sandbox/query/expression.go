@@ -12,18 +12,25 @@ import (
 
 	"github.com/sluice-engine/sluice/devices"
 	"github.com/sluice-engine/sluice/internal/format/formats"
+	"github.com/sluice-engine/sluice/internal/sandbox/lookup"
 	"github.com/sluice-engine/sluice/internal/sandbox/worker"
 )
 
 type expression struct {
 	source  string
 	limits  Limits
-	scope   Scope
 	reader  *reader
-	tree    *gojq.Query
 	code    *gojq.Code
 	program *worker.Program
-	cost    cost
+	// tree is for analysis. Where that is possible, it has the imported definitions inlined.
+	tree *gojq.Query
+	cost cost
+	// constantSize is the size of what the program has besides the message: its text, and a row of a table.
+	constantSize int
+	// namespaces and findRow come from the [Scope]. In a worker they come with each job.
+	namespaces map[string]string
+	findRow    lookup.Finder
+	usesTables bool
 	// variables, functions and reads say what code needs of a message. Nothing else is built.
 	variables []string
 	functions []formats.Function

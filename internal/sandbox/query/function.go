@@ -46,7 +46,7 @@ func defineFunction(tree *gojq.Query, f formats.Function) (gojq.CompilerOption, 
 			return fmt.Errorf("%s takes a string, not %s", f.Name, gojq.Preview(args[1]))
 		}
 		e := run.expression
-		result, err := f.CallOn(run.ctx, run.message, argument, e.limits.Depth, e.scope.Namespaces)
+		result, err := f.CallOn(run.ctx, run.message, argument, e.limits.Depth, e.namespaces)
 		if err != nil {
 			return err
 		}

@@ -39,7 +39,7 @@ func (e *expression) plan(ctx context.Context, m *devices.Message) (p runPlan, e
 		}
 	}
 	size := e.inputSize(p.message)
-	maxResult := e.cost.factor * float64(size+len(e.source))
+	maxResult := e.cost.factor * float64(size+e.constantSize)
 	p.local = size <= smallInput && maxResult <= smallResult
 	if !p.local || e.reads.isEmpty() {
 		return p, nil

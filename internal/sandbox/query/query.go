@@ -1,7 +1,7 @@
 // Package query compiles and runs the jq programs and {{ jq }} templates of
 // channel files.
 //
-// A program sees the message and nothing else: it has no access to the
+// A program sees the message and its channel's [Scope]. It has no access to the
 // environment, to files or to the process. A compiled program is safe for
 // concurrent use.
 //
@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/sluice-engine/sluice/devices"
+	"github.com/sluice-engine/sluice/internal/sandbox/lookup"
 )
 
 // Limits apply to the programs that run on one message. A zero field means its default.
@@ -54,6 +55,9 @@ func (l Limits) withDefaults() Limits {
 type Scope struct {
 	// Namespaces are the XML namespaces, by prefix.
 	Namespaces map[string]string
+	Tables     lookup.Tables
+	// Library has the definitions that [Scope.Import] has added.
+	Library Library
 }
 
 // Compile compiles a jq program.

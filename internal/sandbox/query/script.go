@@ -38,7 +38,7 @@ func Script(source devices.Code, vars map[string]string, maxBody devices.Size) d
 	return script{
 		program: &worker.Program{Source: worker.Source{Language: languageJavaScript, Text: c.source, Depth: c.limits.Depth}},
 		limits:  c.limits,
-		input:   worker.Input{Vars: vars, MaxBody: maxBody, Namespaces: c.scope.Namespaces},
+		input:   worker.Input{Vars: vars, MaxBody: maxBody, Namespaces: c.scope.Namespaces, FindRow: c.scope.Tables.Find},
 	}
 }
 

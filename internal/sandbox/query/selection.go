@@ -98,7 +98,7 @@ func (s *selection) addTerm(t *gojq.Term) {
 
 func (s *selection) addFunction(f *gojq.Func) {
 	_, readsDocument := functionNamed(f.Name)
-	if !isVariable(f.Name) && !readsDocument && !isOneOf(f.Name, "now empty") {
+	if !isVariable(f.Name) && !readsDocument && !isLookup(f) && !isOneOf(f.Name, "now empty") {
 		s.addPath()
 	}
 	for _, arg := range f.Args {

@@ -41,7 +41,7 @@ func (s *Source) String() string { return string(s.text) }
 // Expression compiles the source as a jq program.
 func (s *Source) Expression(limits Limits) (devices.Expression, error) {
 	program, _ := s.scanProgram(0, false)
-	e, err := compile(program, s.language(), limits, s.Scope)
+	e, err := s.Scope.compile(program, s.language(), limits)
 	if err != nil {
 		return nil, s.mapErrorOffset(err, 0)
 	}

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"sort"
 	"strconv"
+	"strings"
 
 	"github.com/itchyny/gojq"
 )
@@ -56,30 +57,51 @@ func explainUndefined(source, language string, err error) error {
 		err = fmt.Errorf("%w; there are $status, $headers, $body, $text, $meta, $key, $id, $attempt and $idempotency_key", err)
 	case isVariable(name):
 		err = fmt.Errorf("%w; there are $body, $text, $meta, $key, $id, $attempt and $idempotency_key", err)
+	case name == "lookup" && arity > 0:
+		err = fmt.Errorf(`%w; write lookup("table"; key) or lookup("table"; key; default), with semicolons`, err)
 	case arity == 0:
 		err = fmt.Errorf("%w; if it is a field write .%s, and if it is text %[2]q", err, name)
 	}
 	return atCall(source, name, err, func(args []*gojq.Query) bool { return len(args) == arity })
 }
 
+// atSameCall gives err the position of the first call that has the name and the arguments of call.
+func atSameCall(source string, call *gojq.Func, err error) error {
+	return atCall(source, call.Name, err, func(args []*gojq.Query) bool {
+		return markPattern.ReplaceAllString(fmt.Sprint(args), "") == fmt.Sprint(call.Args)
+	})
+}
+
+// offsetMark and an offset are added to a name, to find it in the tree.
+const offsetMark = "__at"
+
+var markPattern = regexp.MustCompile(offsetMark + `\d+`)
+
 // atCall gives err the position of the first call of name whose arguments satisfy fits. gojq's tree has
-// no positions, so each occurrence of name is renamed in turn, and the program is parsed again to find the call.
+// no positions, so each occurrence of name is marked with its offset, and the program is parsed again.
 func atCall(source, name string, err error, fits func(args []*gojq.Query) bool) error {
-	const mark, maxMentions = "__here", 16
-	isMarkedCall := func(f *gojq.Func) bool { return f.Name == name+mark && fits(f.Args) }
-	tried := 0
+	var marked strings.Builder
+	copied := 0
 	for _, at := range wordPattern.FindAllStringIndex(source, -1) {
-		if source[at[0]:at[1]] != name {
-			continue
-		}
-		tree, parseErr := gojq.Parse(source[:at[1]] + mark + source[at[1]:])
-		if parseErr == nil && slices.ContainsFunc(summarize(tree).calls, isMarkedCall) {
-			return &SourceError{err, at[0]}
-		}
-		tried++
-		if tried == maxMentions {
-			break
+		if source[at[0]:at[1]] == name {
+			marked.WriteString(source[copied:at[1]] + offsetMark + strconv.Itoa(at[0]))
+			copied = at[1]
 		}
 	}
-	return err
+	tree, parseErr := gojq.Parse(marked.String() + source[copied:])
+	if parseErr != nil {
+		return err
+	}
+	var offsets []int
+	for _, call := range summarize(tree).calls {
+		digits, isMarked := strings.CutPrefix(call.Name, name+offsetMark)
+		if isMarked && fits(call.Args) {
+			offset, _ := strconv.Atoi(digits) // they were written above
+			offsets = append(offsets, offset)
+		}
+	}
+	if offsets == nil {
+		return err
+	}
+	return &SourceError{err, slices.Min(offsets)}
 }

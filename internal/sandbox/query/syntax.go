@@ -10,7 +10,7 @@ import (
 // programSummary is a summary of a program's syntax tree: the functions and variables that it mentions, and some of its nodes.
 type programSummary struct {
 	calls   []*gojq.Func
-	defined map[string]bool
+	defined map[signature]bool
 	terms   []*gojq.Term
 	pipes   []*gojq.Query
 	// slicesStrings is set if the program may take a part of a string, by an index or a division.
@@ -20,7 +20,7 @@ type programSummary struct {
 // summarize summarizes a program. It walks the tree by reflection, because gojq has
 // no visitor for its twenty kinds of node, and a hand-written one could miss some.
 func summarize(tree *gojq.Query) programSummary {
-	found := programSummary{defined: map[string]bool{}}
+	found := programSummary{defined: map[signature]bool{}}
 	found.visit(reflect.ValueOf(tree))
 	return found
 }
@@ -61,7 +61,7 @@ func (n *programSummary) record(node any) {
 			n.pipes = append(n.pipes, node)
 		}
 	case *gojq.FuncDef:
-		n.defined[node.Name] = true
+		n.defined[signature{node.Name, len(node.Args)}] = true
 	case *gojq.ObjectKeyVal:
 		if isVariable(node.Key) {
 			n.calls = append(n.calls, &gojq.Func{Name: node.Key})

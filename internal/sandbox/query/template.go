@@ -30,7 +30,7 @@ func (s *Source) Template(limits Limits) (devices.Template, error) {
 		if end == len(s.text) {
 			return nil, &SourceError{errors.New(`a {{ is never closed: end it with }}, or write {{ "{{" }} for the braces themselves`), i}
 		}
-		e, err := compile(strings.TrimSpace(program), s.language(), limits, s.Scope)
+		e, err := s.Scope.compile(strings.TrimSpace(program), s.language(), limits)
 		if err != nil {
 			if _, hasOffset := errors.AsType[*SourceError](err); hasOffset {
 				leadingSpace := strings.Index(program, strings.TrimSpace(program))

@@ -15,6 +15,9 @@ const (
 // CopiesVerbatim reports whether text, which occurs in the program's strings, can reach the result
 // only unchanged or escaped. It returns false for any program that it cannot analyze.
 func (s *Source) CopiesVerbatim(text string) bool {
+	if s.Scope.Library.definesAny("del " + escapingFunctions) {
+		return false
+	}
 	program, _ := s.scanProgram(0, false)
 	tree, err := gojq.Parse(program)
 	return err == nil && verbatim(text).query(tree)

@@ -101,7 +101,7 @@ var lastBodyID atomic.Uint64
 
 // resultFromWorker runs the program on input, which is m or has part of its body.
 func (e *expression) resultFromWorker(ctx context.Context, m, input *devices.Message, f form) (result, error) {
-	job := worker.Job{Program: e.program, Input: worker.Input{Form: int(f), Namespaces: e.scope.Namespaces}}
+	job := worker.Job{Program: e.program, Input: worker.Input{Form: int(f), Namespaces: e.namespaces, FindRow: e.findRow}}
 	if f == asValue {
 		job.EarlierOutput = m.ProgramOutput
 	}
@@ -136,7 +136,11 @@ func (e *expression) estimateMemory(body []byte) devices.Size {
 type jqRunner struct{ *expression }
 
 func compileInWorker(source worker.Source) (worker.Runner, error) {
-	e, err := compile(source.Text, source.Language, Limits{Depth: source.Depth}, Scope{})
+	tree, err := parse(source.Text)
+	if err != nil {
+		return nil, err
+	}
+	e, err := build(tree, source, Limits{Depth: source.Depth}.withDefaults())
 	return jqRunner{e}, err
 }
 
@@ -152,7 +156,9 @@ func (r jqRunner) Prepare(m *devices.Message) {
 
 // Run implements [worker.Runner].
 func (r jqRunner) Run(ctx context.Context, m *devices.Message, in worker.Input) worker.Output {
-	r.scope.Namespaces = in.Namespaces // a worker runs one job at a time
+	// A worker runs one job at a time.
+	r.namespaces = in.Namespaces
+	r.findRow = in.FindRow
 	got, err := r.resultInProcess(ctx, m, form(in.Form))
 	if err != nil {
 		return worker.Output{Result: devices.Fail(err)}

@@ -98,6 +98,28 @@ func (p *process) exchange(ctx context.Context, job *Job, reserved devices.Size)
 	if err := p.send(r, body, ""); err != nil {
 		return answer, err
 	}
+	for {
+		answer, err = p.receive(ctx, job, &reserved)
+		if err != nil {
+			return answer, err
+		}
+		if answer.NeedsRow == nil {
+			break
+		}
+		if err := p.sendRow(job.FindRow, *answer.NeedsRow); err != nil {
+			return reply{}, err
+		}
+	}
+	p.used = true
+	p.bodyID = 0
+	if answer.KeepsBody {
+		p.bodyID = job.BodyID
+	}
+	return answer, nil
+}
+
+// receive reads one frame of a job. It adds the memory that it reserves to reserved.
+func (p *process) receive(ctx context.Context, job *Job, reserved *devices.Size) (answer reply, err error) {
 	sizes, err := p.readSizes()
 	if err != nil {
 		return answer, err
@@ -108,20 +130,16 @@ func (p *process) exchange(ctx context.Context, job *Job, reserved devices.Size)
 	// Twice the size is needed, because the caller makes a copy. Waiting for memory here
 	// would block this worker, and the jobs that could free memory may need it.
 	needed := 2 * sizes.total()
-	if needed > reserved {
-		ok := budget.TryReserve(ctx, needed-reserved)
+	if needed > *reserved {
+		ok := budget.TryReserve(ctx, needed-*reserved)
 		if !ok {
 			return answer, budgetFullError(needed)
 		}
+		*reserved = needed
 	}
 	if err := p.readHeader(sizes.header, &answer); err != nil {
 		return answer, err
 	}
 	answer.Data, err = p.readText(sizes.data)
-	p.used = true
-	p.bodyID = 0
-	if answer.KeepsBody {
-		p.bodyID = job.BodyID
-	}
 	return answer, err
 }

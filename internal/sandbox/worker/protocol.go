@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/sluice-engine/sluice/devices"
+	"github.com/sluice-engine/sluice/internal/sandbox/lookup"
 )
 
 // flag is a worker's first argument. The second is its memory, in bytes.
@@ -29,6 +30,8 @@ const (
 type Source struct {
 	// Language names the [Compiler].
 	Language, Text string
+	// Definitions are the imported definitions that Text needs.
+	Definitions string
 	// Depth is the deepest nesting of JSON or XML that the program may read or make.
 	Depth int
 }
@@ -43,6 +46,8 @@ type Input struct {
 	Meta                             devices.Metadata
 	// Namespaces are the channel's XML namespaces, by prefix.
 	Namespaces map[string]string
+	// FindRow reads the channel's tables. It is not sent: a worker gets one that asks its parent.
+	FindRow lookup.Finder
 
 	// Vars and MaxBody are used only by scripts.
 	Vars    map[string]string
@@ -76,6 +81,8 @@ type reply struct {
 	OutOfTime bool
 	// KeepsBody is set if the worker keeps the parsed body for the next job.
 	KeepsBody bool
+	// NeedsRow, if set, is the only field that is. The job goes on when the parent has sent the row.
+	NeedsRow *rowRequest
 }
 
 // A stream carries frames both ways. A frame is two sizes, a header in gob, and raw data.

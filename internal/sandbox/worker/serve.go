@@ -127,6 +127,7 @@ func (s *server) answer(sizes frameSizes) (reply, error) {
 	m.IdempotencyKey = r.IdempotencyKey
 	m.Attempt = r.Attempt
 	m.Meta = r.Meta
+	r.FindRow = s.newFinder()
 	runner.Prepare(&m)
 
 	ctx, cancel := context.WithCancel(context.Background())

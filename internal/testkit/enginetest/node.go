@@ -61,8 +61,8 @@ func Start(t testing.TB, s Setup) *Node {
 	n.files.Store(&s.Channels)
 	load := func() (channels []*config.Channel, findings config.Findings) {
 		for i, text := range *n.files.Load() {
-			channel, found := loader.Parse(fmt.Sprintf("channel-%d.yaml", i), []byte(text))
-			channels = append(channels, channel)
+			parsed, found := loader.ParseAll(fmt.Sprintf("channel-%d.yaml", i), []byte(text), "")
+			channels = append(channels, parsed...)
 			findings = append(findings, found...)
 		}
 		return channels, findings

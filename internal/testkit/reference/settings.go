@@ -35,6 +35,8 @@ func Settings(kinds []devices.Kind) (string, error) {
 		fmt.Fprintf(page, "| [`%[1]s`](#%[1]s) | %[2]s | %[3]s |\n", kind.Type, kind.Role, summary(kind))
 	}
 	fmt.Fprintf(page, "\n## Channel\n\n%s", keysTable(schema))
+	page.WriteString("\nA top-level key that begins with `x-` is ignored, and can hold YAML anchors.\n")
+	fmt.Fprintf(page, "\n## A table's file\n\n%s", settingsTable(new(config.TableFile)))
 	fmt.Fprintf(page, "\n## Every device\n\n%s", keysTable(schema.Definitions["device"]))
 	fmt.Fprintf(page, "\n## Every device except sources and queues\n\n%s", settingsTable(&config.Policy{Timeout: config.DefaultTimeout}))
 	for _, kind := range kinds {
