@@ -13,7 +13,10 @@ import (
 	"github.com/sluice-engine/sluice/internal/redact"
 )
 
-const instancePrefix = "instance."
+const (
+	instancePrefix = "instance."
+	secretOpening  = "${secret:"
+)
 
 // An instance is one entry of instances. One channel is made from it.
 type instance struct {
@@ -39,7 +42,7 @@ func (s *substituter) instanceValue(r reference, depth int) (text, []error) {
 	case key == "" || strings.ContainsAny(key, "${}: "):
 		return nil, []error{errors.New("write ${instance.KEY} or ${instance.KEY:-default}, with _ for a space in the key")}
 	case s.instance == nil:
-		return nil, []error{fmt.Errorf("${%s} can be used only in the settings of a file that has the key instances", showKey(r.name))}
+		return nil, []error{fmt.Errorf("${%s} needs the top-level key instances, and cannot be used within it", showKey(r.name))}
 	case r.secret:
 		return nil, []error{fmt.Errorf("write ${secret:${%s}} if the value is the name of a secret", showKey(r.name))}
 	}
@@ -73,9 +76,9 @@ func (s *substituter) instanceValue(r reference, depth int) (text, []error) {
 
 // substituteEntry fills in the value of an instance, which cannot refer to another.
 func (s *substituter) substituteEntry(raw string, depth int) (text, []error) {
-	current := s.instance
-	s.instance = nil
-	defer func() { s.instance = current }()
+	if strings.Contains(strings.ReplaceAll(raw, "$${", ""), "${"+instancePrefix) {
+		return nil, []error{errors.New("a value of an instance cannot contain ${instance.…}; combine the values in this setting")}
+	}
 	return s.substitute(raw, depth+1)
 }
 
@@ -102,19 +105,18 @@ func (s *substituter) variableName(raw string, depth int) (string, []error) {
 	if errs != nil {
 		return "", errs
 	}
-	name := filled.String()
-	if !isVariableName(name) || (looksRandom(name) && name != strings.ToUpper(name) && !s.isSet(name)) {
-		// The value is not quoted, because it may be the secret itself.
-		return "", []error{fmt.Errorf("%s must give the name of a variable that is set, such as ACME_KEY, and not its value", raw)}
+	hasSecret := strings.Contains(raw, secretOpening) ||
+		slices.ContainsFunc(filled, func(p piece) bool { return strings.Contains(s.usedKeys[p.instanceKey], secretOpening) })
+	if hasSecret || !isVariableName(filled.String()) {
+		return "", []error{errNotAName(raw)}
 	}
 	s.secrets = known
-	return name, nil
+	return filled.String(), nil
 }
 
-func (s *substituter) isSet(name string) bool {
-	_, set := s.env(name)
-	_, hasFile := s.env(name + "_FILE")
-	return set || hasFile
+// errNotAName does not quote the name that raw gives, because that may be the secret itself.
+func errNotAName(raw string) error {
+	return fmt.Errorf("%s must give the name of a variable that is set, such as ACME_KEY, and not its value", raw)
 }
 
 // usedValues returns the values of its instance that a channel uses, as a mapping sorted by key.

@@ -118,7 +118,7 @@ func (l *instanceList) addEntries(doc *document, list *yaml.Node, p path) {
 			switch {
 			case repeated:
 				doc.findings.report(e.key, at, "is the same key as %s; keep one", quoteKey(earlier))
-			case isTextAfterComma(resolve(item), e) && e.value.Value == "":
+			case isTextAfterComma(resolve(item), e) && !doc.hasColonAfter(e.key):
 				doc.findings.report(e.key, p, "inside braces a comma ends the value; %s", quoteIt)
 			case hasUnknownTag(e.value):
 				doc.findings.report(e.value, at, "YAML reads a leading ! as a tag; put the value in single quotes")

@@ -32,6 +32,14 @@ func (d *document) line(number int) []rune {
 	return d.lines[number-1]
 }
 
+// hasColonAfter reports whether a key is followed by a colon. Inside braces YAML does not require one.
+func (d *document) hasColonAfter(key *yaml.Node) bool {
+	line := d.line(key.Line)
+	fromKey := string(line[min(key.Column-1, len(line)):])
+	_, after, _ := strings.Cut(fromKey, key.Value)
+	return strings.HasPrefix(strings.TrimLeft(after, `'" `), ":")
+}
+
 // A scalarError is an error at a known position inside a scalar.
 type scalarError struct {
 	error

@@ -3,12 +3,14 @@ package config_test
 import (
 	"bytes"
 	"encoding/json"
+	"errors"
 	"os"
 	"path/filepath"
 	"reflect"
 	"regexp"
 	"strings"
 	"testing"
+	"testing/fstest"
 
 	"github.com/santhosh-tekuri/jsonschema/v6"
 	"go.yaml.in/yaml/v4"
@@ -75,11 +77,19 @@ func TestEveryExampleFitsTheSchemaAndLoadsInAnEmptyEnvironment(t *testing.T) {
 	t.Parallel()
 	loader := bareLoader()
 	check := schemaCheck(t, loader)
+	folder := t.TempDir()
+	shared := fstest.MapFS{
+		"lib/orders.jq":         text("def total: .price * .count;"),
+		"tables/warehouses.csv": text("country,city\nDE,Bremen\n"),
+	}
+	if err := errors.Join(os.CopyFS(folder, shared), os.CopyFS(folder, os.DirFS("../../examples/recipes"))); err != nil {
+		t.Fatal(err)
+	}
 	for _, file := range examples(t) {
 		if err := check(file); err != nil {
 			t.Errorf("%v in:\n%s", err, file)
 		}
-		if _, findings := loader.Parse("example", []byte(file)); findings != nil {
+		if _, findings := loader.ParseAll(filepath.Join(folder, "example"), []byte(file), ""); findings != nil {
 			t.Errorf("%v in:\n%s", findings, file)
 		}
 	}

@@ -195,6 +195,8 @@ func (s *substituter) resolve(r reference, depth int) (text, []error) {
 		return text{{value: value, variable: name, secret: isSecret}}, nil
 	case r.secret && s.withoutSecrets, !r.secret && s.withoutVariables:
 		return s.placeholder(name, r.secret), nil
+	case name != r.name && looksRandom(name) && name != strings.ToUpper(name):
+		return nil, []error{errNotAName(r.name)}
 	case r.secret:
 		return nil, []error{fmt.Errorf("the secret %s is not set; set the environment variable %[1]s, or %[1]s_FILE to a file that holds it", name)}
 	}
