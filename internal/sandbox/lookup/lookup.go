@@ -9,7 +9,7 @@ import (
 	"strings"
 )
 
-// A Row is one row of a table. Its slices must not be changed. The zero Row means that none was found.
+// A Row is one row of a table. Its slices must not be changed. It has no Values if none was found.
 type Row struct{ Columns, Values []string }
 
 // Found reports whether r is a row of a table.
@@ -29,19 +29,25 @@ func (find Finder) Lookup(table, key any, hasDefault bool) (Row, error) {
 	if texts == nil {
 		return Row{}, fmt.Errorf("a key of the table %s must be text or a number, not a list or an object", quote(name))
 	}
+	var row Row
+	var err error
 	for _, text := range texts {
-		row, err := find(name, text)
+		row, err = find(name, text)
 		if err != nil || row.Found() {
 			return row, err
 		}
 	}
-	switch {
-	case hasDefault:
-		return Row{}, nil
-	case key == nil:
-		return Row{}, fmt.Errorf("the table %s has no key null", quote(name))
+	if hasDefault {
+		return row, nil
 	}
-	return Row{}, fmt.Errorf("the table %s has no key %s", quote(name), quote(texts[0]))
+	shown := quote(texts[0])
+	if key == nil {
+		shown = "null"
+	}
+	if len(row.Columns) == 0 {
+		return row, fmt.Errorf("the table %s has no key %s, since it has no rows", quote(name), shown)
+	}
+	return row, fmt.Errorf("the table %s has no key %s in its first column, %s", quote(name), shown, quote(row.Columns[0]))
 }
 
 // textsOf returns the ways in which a table may write a key, best first. It returns nil for a value that cannot be a key.

@@ -80,7 +80,7 @@ func (all Tables) Find(table, key string) (Row, error) {
 	}
 	i, found := t.byKey[key]
 	if !found {
-		return Row{}, nil
+		return Row{Columns: t.columns}, nil
 	}
 	return Row{Columns: t.columns, Values: t.rows[i]}, nil
 }

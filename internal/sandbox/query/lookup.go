@@ -2,6 +2,7 @@ package query
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -44,7 +45,7 @@ func (e *expression) defineLookup(tree *gojq.Query, calls []*gojq.Func) []gojq.C
 // checkLookups refuses a constant name that is none of the tables, and a column in the wrong letter case.
 func (e *expression) checkLookups(tables lookup.Tables) error {
 	found := summarize(e.tree)
-	columns := firstKeys(found)
+	keys := keysRead(found)
 	for _, call := range found.calls {
 		if !isLookup(call) || found.defined[signature{call.Name, len(call.Args)}] {
 			continue
@@ -55,7 +56,7 @@ func (e *expression) checkLookups(tables lookup.Tables) error {
 		}
 		table, err := tables.Named(name)
 		if err == nil {
-			err = checkColumn(name, table.Columns(), columns[call])
+			err = checkColumns(name, table.Columns(), keys[call])
 		}
 		if err != nil {
 			return atSameCall(e.source, call, err)
@@ -64,30 +65,58 @@ func (e *expression) checkLookups(tables lookup.Tables) error {
 	return nil
 }
 
-// firstKeys returns the constant key that is read from the result of each call, as in f.key and f | .key.
-func firstKeys(found programSummary) map[*gojq.Func]string {
-	keys := map[*gojq.Func]string{}
+// keysRead returns the constant keys that are read from the result of each call, as in f.key, f | {key} and f as $row | $row.key.
+func keysRead(found programSummary) map[*gojq.Func][]string {
+	keys := map[*gojq.Func][]string{}
 	for _, t := range found.terms {
-		if t.Type == gojq.TermTypeFunc && len(t.SuffixList) > 0 {
-			keys[t.Func], _ = constantKey(t.SuffixList[0].Index)
+		if len(t.SuffixList) > 0 {
+			key, _ := constantKey(t.SuffixList[0].Index)
+			keys[headCall(t)] = append(keys[headCall(t)], key)
 		}
 	}
 	for _, pipe := range found.pipes {
-		left := pipe.Left.Term
-		right := pipe.Right.Term
-		if left != nil && right != nil && left.Type == gojq.TermTypeFunc && len(left.SuffixList) == 0 {
-			keys[left.Func], _ = constantKey(right.Index)
+		if call := onlyCall(pipe.Left); call != nil {
+			keys[call] = slices.AppendSeq(keys[call], maps.Keys(selectionOf(pipe.Right).members))
+		}
+	}
+	for _, binding := range found.bindings {
+		call := onlyCall(binding.Left)
+		if call == nil || !isLookup(call) {
+			continue
+		}
+		for _, use := range summarize(binding.Right).calls {
+			if use.Name == binding.Patterns[0].Name {
+				keys[call] = append(keys[call], keys[use]...)
+			}
 		}
 	}
 	return keys
 }
 
-// checkColumn refuses a name that differs from a column only in letter case, because jq would silently give null.
-func checkColumn(table string, columns []string, name string) error {
-	i := slices.IndexFunc(columns, func(column string) bool { return strings.EqualFold(column, name) })
-	if i < 0 || slices.Contains(columns, name) {
+// onlyCall returns the call that q is, or nil if it is anything more.
+func onlyCall(q *gojq.Query) *gojq.Func {
+	if q.Term == nil || len(q.Term.SuffixList) > 0 {
 		return nil
 	}
-	return fmt.Errorf("the table %q spells the column %q as %q; change one of them, or list the table's columns under its setting columns",
-		table, name, columns[i])
+	return headCall(q.Term)
+}
+
+// headCall returns the call that a term is without its suffixes, or nil.
+func headCall(t *gojq.Term) *gojq.Func {
+	if t.Type == gojq.TermTypeQuery {
+		return onlyCall(t.Query)
+	}
+	return t.Func
+}
+
+// checkColumns refuses a key that differs from a column only in letter case, because jq would silently give null.
+func checkColumns(table string, columns, keys []string) error {
+	for _, key := range slices.Sorted(slices.Values(keys)) {
+		i := slices.IndexFunc(columns, func(column string) bool { return strings.EqualFold(column, key) })
+		if i >= 0 && !slices.Contains(columns, key) {
+			return fmt.Errorf("the table %q spells the column %q as %q; change one of them, or give the table the setting columns: [%[2]s]",
+				table, key, columns[i])
+		}
+	}
+	return nil
 }

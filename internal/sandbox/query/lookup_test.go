@@ -33,9 +33,9 @@ func TestLookup(t *testing.T) {
 		`lookup("t"; "DE")`: `{"city":"Bremen","id":"DE"}`,
 		`[(.n, .f, .e, .n + 0, 84 / 2) as $k | lookup("t"; $k).city] | unique`: `["Graz"]`,
 		`[lookup("t"; .v, .big, .big + 0, .s, true).city]`:                     `["Lund","Oulu","Oulu","Bremen","Pau"]`,
-		`lookup("t"; "de")`:                              `jq: the table "t" has no key "de"`,
-		`lookup("t"; .none)`:                             `jq: the table "t" has no key null`,
-		`lookup("t"; "x" * 200)`:                         `jq: the table "t" has no key (a text of 200 bytes)`,
+		`lookup("t"; "de")`:                              `jq: the table "t" has no key "de" in its first column, "id"`,
+		`lookup("t"; .none)`:                             `jq: the table "t" has no key null in its first column, "id"`,
+		`lookup("t"; "x" * 200)`:                         `jq: the table "t" has no key (a text of 200 bytes) in its first column, "id"`,
 		`lookup("t"; [1]; 0)`:                            `jq: a key of the table "t" must be text or a number, not a list or an object`,
 		`lookup(.s; 1; 0)`:                               `jq: there is no table " DE"; the channel has t`,
 		`lookup(.n; 1)`:                                  `jq: the first argument of lookup must be the name of a table, as text`,
@@ -56,9 +56,12 @@ func TestLookup(t *testing.T) {
 func TestLookupIsCheckedWhenCompiled(t *testing.T) {
 	scope := scopeWith(t, "DE", "Bremen")
 	for program, want := range map[string]string{
-		`lookup("tt"; .a)`:            `there is no table "tt"; the channel has t`,
-		`lookup("t"; .a).City`:        `spells the column "City" as "city"`,
-		`lookup("t"; .a; {}) | .CITY`: `spells the column "CITY" as "city"`,
+		`lookup("tt"; .a)`:                           `there is no table "tt"; the channel has t`,
+		`(lookup("t"; .a)).City`:                     `spells the column "City"`,
+		`lookup("t"; .a) | {id, City}`:               `spells the column "City"`,
+		`lookup("t"; .a) as $row | [.City, $row.ID]`: `spells the column "ID"`,
+		`lookup("t"; .a).City`:                       `spells the column "City" as "city"`,
+		`lookup("t"; .a; {}) | .CITY`:                `spells the column "CITY" as "city"`,
 	} {
 		if _, err := sourceIn(scope, program).Expression(Limits{}); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: got %v, want %q", program, err, want)
@@ -112,7 +115,7 @@ func TestLookupInAScript(t *testing.T) {
 		`lookup("t", 42).city = "x"; msg.body = [lookup("t", "42").city]`:      `["Graz"]`,
 		`function lookup() { return 1 }; msg.body = [lookup()]`:                `[1]`,
 		`const lookup = {a: 2}; msg.body = [lookup.a]`:                         `[2]`,
-		`lookup("t", "FR")`: `TypeError: the table "t" has no key "FR" at line 1`,
+		`lookup("t", "FR")`: `TypeError: the table "t" has no key "FR" in its first column, "id" at line 1`,
 		`lookup("u", 1, 0)`: `TypeError: there is no table "u"`,
 	} {
 		m := message(`{"n":42,"big":9007199254740993}`)

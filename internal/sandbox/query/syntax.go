@@ -12,7 +12,8 @@ type programSummary struct {
 	calls   []*gojq.Func
 	defined map[signature]bool
 	terms   []*gojq.Term
-	pipes   []*gojq.Query
+	// pipes are a | b, and bindings are a as $x | b.
+	pipes, bindings []*gojq.Query
 	// slicesStrings is set if the program may take a part of a string, by an index or a division.
 	slicesStrings bool
 }
@@ -59,6 +60,9 @@ func (n *programSummary) record(node any) {
 		}
 		if node.Op == gojq.OpPipe && len(node.Patterns) == 0 {
 			n.pipes = append(n.pipes, node)
+		}
+		if len(node.Patterns) > 0 {
+			n.bindings = append(n.bindings, node)
 		}
 	case *gojq.FuncDef:
 		n.defined[signature{node.Name, len(node.Args)}] = true
