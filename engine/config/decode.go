@@ -36,7 +36,7 @@ type decoder struct {
 	values []string
 	// credentials are the scalars whose whole value is a secret.
 	credentials map[*yaml.Node]bool
-	// credentialKeys are the keys of the instance whose values are in such a scalar.
+	// credentialKeys are the keys of the instance whose values are masked as a whole.
 	credentialKeys map[string]bool
 	// ownMistakes are the places of findings that each instance must correct for itself, such as a secret that is not set.
 	ownMistakes map[place]bool

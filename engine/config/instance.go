@@ -119,6 +119,28 @@ func errNotAName(raw string) error {
 	return fmt.Errorf("%s must give the name of a variable that is set, such as ACME_KEY, and not its value", raw)
 }
 
+// recordCredentialKeys remembers the values of the instance that are in a credential, or that are a part of one of the
+// scalar's secrets. Redaction would miss such a part. earlier counts the secrets that were known before the scalar was set.
+func (d *decoder) recordCredentialKeys(n *yaml.Node, filled text, earlier int) {
+	whole := filled.String()
+	end := 0
+	for _, p := range filled {
+		start := end
+		end += len(p.value)
+		if p.instanceKey == "" || p.value == "" {
+			continue
+		}
+		reachesBeyond := func(secret string) bool {
+			// An occurrence in this window overlaps the piece.
+			window := whole[min(start, max(0, start-len(secret)+1)):min(len(whole), max(end, end+len(secret)-1))]
+			return strings.Contains(window, secret) && !strings.Contains(p.value, secret)
+		}
+		if d.credentials[n] || slices.ContainsFunc(d.vars.secrets[earlier:], reachesBeyond) {
+			d.credentialKeys[p.instanceKey] = true
+		}
+	}
+}
+
 // usedValues returns the values of its instance that a channel uses, as a mapping sorted by key.
 func (d *decoder) usedValues() *yaml.Node {
 	mapping := emptyMapping()

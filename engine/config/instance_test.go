@@ -134,6 +134,14 @@ devices:
 	}
 }
 
+func TestAValueThatIsPartOfASecretIsNotShown(t *testing.T) {
+	const device = `type: send, url: 'http://${instance.name}/?token=v1-${instance.x}', headers: {X-Api-Key: '${instance.y}.${instance.z}'}`
+	c := parse(t, nil, partners("[{name: a, x: first, y: second, z: third}]", device))
+	if want := `[{name: "a", x: "[redacted]", y: "[redacted]", z: "[redacted]"}]`; !strings.Contains(c.MaskedText, want) {
+		t.Errorf("the text is:\n%s", c.MaskedText)
+	}
+}
+
 func TestFindingsOfInstances(t *testing.T) {
 	const three = "\n  - {name: a, url: http://a}\n  - {name: bb, url: http://b}\n  - {name: ccc, url: http://c}"
 	inline := func(list, device string) fstest.MapFS { return folder("p.yaml", partners(list, device)) }

@@ -50,11 +50,7 @@ func (d *decoder) decodeScalar(n *yaml.Node, s setting) bool {
 	if filled.containsSecret() && s.value.Type() != reflect.TypeFor[devices.Secret]() {
 		d.secretUse.asData = true
 	}
-	for _, p := range filled {
-		if d.credentials[n] && p.instanceKey != "" {
-			d.credentialKeys[p.instanceKey] = true
-		}
-	}
+	defer d.recordCredentialKeys(n, filled, len(d.vars.secrets))
 	if filled.unsetVariables() != nil {
 		return d.decodeUnchecked(n, s, filled)
 	}

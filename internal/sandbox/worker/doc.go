@@ -9,6 +9,8 @@
 // small workers. If it needs more memory, it runs again in a large one. That is
 // safe, because programs have no effect outside their message.
 //
+// Lookup tables stay in the parent. During a job, a worker asks for each row that it needs.
+//
 // # Goroutines
 //
 // The parent starts none: the caller of [Run] talks to its worker directly. Timers

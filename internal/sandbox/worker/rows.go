@@ -7,10 +7,8 @@ import (
 	"github.com/sluice-engine/sluice/internal/sandbox/lookup"
 )
 
-// Tables stay in the parent. A worker asks for each row that its job needs, so
-// that a table takes none of a job's memory and a new worker has nothing to load.
-
 // A rowRequest is what a worker sends in the middle of a job. The parent sends a [rowReply].
+// So a table takes none of a job's memory, and a new worker has nothing to load.
 type rowRequest struct{ Table, Key string }
 
 type rowReply struct {
