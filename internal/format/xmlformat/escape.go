@@ -51,20 +51,20 @@ func isTemplate(literals []string) bool {
 	return templatePattern.MatchString(strings.Join(literals, "x"))
 }
 
-// A place is the kind of position that a template's text has reached. Its value is the text that ends it.
-type place string
+// A markup is the kind of text that a template has reached. Its value is the text that ends it.
+type markup string
 
 const (
-	inText        place = ""
-	inTag         place = ">"
-	inDoubleQuote place = `"`
-	inSingleQuote place = "'"
-	inCDATA       place = "]]>"
-	inComment     place = "-->"
+	inText        markup = ""
+	inTag         markup = ">"
+	inDoubleQuote markup = `"`
+	inSingleQuote markup = "'"
+	inCDATA       markup = "]]>"
+	inComment     markup = "-->"
 )
 
-// after returns the place that follows text.
-func (p place) after(text string) place {
+// after returns the markup that follows text.
+func (p markup) after(text string) markup {
 	for ; text != ""; text = text[1:] {
 		switch {
 		case p == inText && strings.HasPrefix(text, "<![CDATA["):
@@ -74,7 +74,7 @@ func (p place) after(text string) place {
 		case p == inText && text[0] == '<':
 			p = inTag
 		case p == inTag && (text[0] == '"' || text[0] == '\''):
-			p = place(text[:1])
+			p = markup(text[:1])
 		case p == inText || !strings.HasPrefix(text, string(p)):
 		case p == inDoubleQuote || p == inSingleQuote:
 			p = inTag
@@ -103,7 +103,7 @@ func writesMarkup(p format.Placeholder) bool {
 	return p.IsBody || slices.ContainsFunc(p.Strings, tagPattern.MatchString)
 }
 
-func (p place) escape(value devices.Value) (string, error) {
+func (p markup) escape(value devices.Value) (string, error) {
 	text := value.Data
 	switch p {
 	case inText:

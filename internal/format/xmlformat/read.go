@@ -8,8 +8,6 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/antchfx/xpath"
-
 	"github.com/sluice-engine/sluice/internal/format"
 	"github.com/sluice-engine/sluice/internal/format/jsonvalue"
 )
@@ -23,6 +21,9 @@ const (
 	// ownNamespaceKey gives another one for the element alone.
 	defaultNamespaceKey = "@xmlns"
 	ownNamespaceKey     = "#namespace"
+	// textNamespacesKey lists the namespaces of the children that are plain strings, if they are not all the default.
+	// It is an object with an array for each name. So no namespace turns a string into an object.
+	textNamespacesKey = "#namespaces"
 )
 
 // read converts a document to an object with one member. With the setting element, it gives an array of those elements.
@@ -76,7 +77,7 @@ func newConverter(o format.Options) *converter {
 
 func (c *converter) document(doc *document) (object jsonvalue.Object) {
 	for child := range doc.root.children() {
-		if child.kind == xpath.ElementNode {
+		if child.kind == elementNode {
 			object = append(object, jsonvalue.Member{Name: child.name.Local, Value: c.element(child, "")})
 		}
 	}
@@ -108,10 +109,10 @@ func (c *converter) element(e *node, inherited string) any {
 	return object
 }
 
-// defaultNamespace prefers the namespace of the first child that has no elements, so that such children stay plain strings.
+// defaultNamespace prefers the namespace of the first child that has no elements, so that few children need another one.
 func defaultNamespace(e *node) string {
 	for child := range e.children() {
-		if child.kind == xpath.ElementNode && !child.hasElements() {
+		if child.kind == elementNode && !child.hasElements() {
 			return child.name.Space
 		}
 	}
@@ -157,16 +158,21 @@ func (c *converter) prefix(uri string) string {
 func (c *converter) children(e *node, namespace string) (members jsonvalue.Object) {
 	var order []any
 	values := map[string][]any{}
+	namespaces := map[string][]any{}
 	isGrouped := true
 	keepsText := hasText(e)
 	for child := range e.children() {
 		var name string
 		var value any
 		switch {
-		case child.kind == xpath.ElementNode:
+		case child.kind == elementNode && len(child.attributes) == 0 && !child.hasElements():
+			name = child.name.Local
+			value = c.element(child, child.name.Space)
+			namespaces[name] = append(namespaces[name], child.name.Space)
+		case child.kind == elementNode:
 			name = child.name.Local
 			value = c.element(child, namespace)
-		case child.kind == xpath.TextNode && keepsText:
+		case child.kind == textNode && keepsText:
 			name = textKey
 			value = child.text
 		default:
@@ -180,11 +186,18 @@ func (c *converter) children(e *node, namespace string) (members jsonvalue.Objec
 		values[name] = append(values[name], value)
 		order = append(order, name)
 	}
+	var otherNamespaces jsonvalue.Object
 	for i, member := range members {
+		if slices.ContainsFunc(namespaces[member.Name], func(uri any) bool { return uri != namespace }) {
+			otherNamespaces = append(otherNamespaces, jsonvalue.Member{Name: member.Name, Value: namespaces[member.Name]})
+		}
 		members[i].Value = values[member.Name]
 		if len(values[member.Name]) == 1 && !c.arrays[member.Name] {
 			members[i].Value = values[member.Name][0]
 		}
+	}
+	if otherNamespaces != nil {
+		members = append(members, jsonvalue.Member{Name: textNamespacesKey, Value: otherNamespaces})
 	}
 	if !isGrouped {
 		members = append(members, jsonvalue.Member{Name: orderKey, Value: order})
@@ -194,7 +207,7 @@ func (c *converter) children(e *node, namespace string) (members jsonvalue.Objec
 
 func hasText(e *node) bool {
 	for child := range e.children() {
-		if child.kind == xpath.TextNode && strings.Trim(child.text, space) != "" {
+		if child.kind == textNode && strings.Trim(child.text, space) != "" {
 			return true
 		}
 	}

@@ -7,8 +7,6 @@ import (
 	"math"
 	"slices"
 	"strings"
-
-	"github.com/antchfx/xpath"
 )
 
 // A document is parsed XML. It is not changed afterwards.
@@ -18,9 +16,22 @@ type document struct {
 	prefixes map[string][]string
 }
 
-// A node is the document's root, an element, a text or a comment.
+type nodeKind int32
+
+const (
+	rootNode nodeKind = iota
+	elementNode
+	textNode
+	commentNode
+	instructionNode
+	attributeNode
+)
+
+// A node is a part of a document, other than an attribute.
 type node struct {
-	kind                          xpath.NodeType
+	kind nodeKind
+	// index is the node's position in the document.
+	index                         int32
 	name                          xml.Name
 	text                          string
 	attributes                    []attribute
@@ -43,9 +54,16 @@ func (n *node) children() iter.Seq[*node] {
 	}
 }
 
+func (n *node) lastChild() (last *node) {
+	for child := range n.children() {
+		last = child
+	}
+	return last
+}
+
 func (n *node) hasElements() bool {
 	for child := range n.children() {
-		if child.kind == xpath.ElementNode {
+		if child.kind == elementNode {
 			return true
 		}
 	}
@@ -54,7 +72,7 @@ func (n *node) hasElements() bool {
 
 // writeText writes all the text within a node.
 func (n *node) writeText(to *strings.Builder) {
-	if n.kind == xpath.TextNode {
+	if n.kind == textNode {
 		to.WriteString(n.text)
 	}
 	for child := range n.children() {
@@ -66,11 +84,14 @@ func (n *node) writeText(to *strings.Builder) {
 type builder struct {
 	// parent is the open element, and last is its last child so far.
 	parent, last *node
+	count        int32
 	// text is what was read since the last node. Text and CDATA sections next to each other become one node.
 	text []byte
 }
 
 func (b *builder) add(n *node) {
+	b.count++
+	n.index = b.count
 	n.parent = b.parent
 	n.previous = b.last
 	if b.last == nil {
@@ -82,14 +103,14 @@ func (b *builder) add(n *node) {
 }
 
 func (b *builder) endText() {
-	if len(b.text) > 0 && b.parent.kind != xpath.RootNode {
-		b.add(&node{kind: xpath.TextNode, text: string(b.text)})
+	if len(b.text) > 0 && b.parent.kind != rootNode {
+		b.add(&node{kind: textNode, text: string(b.text)})
 	}
 	b.text = b.text[:0]
 }
 
 func parse(text io.Reader, maxDepth int) (*document, error) {
-	doc := &document{root: &node{kind: xpath.RootNode}, prefixes: map[string][]string{}}
+	doc := &document{root: &node{kind: rootNode}, prefixes: map[string][]string{}}
 	b := builder{parent: doc.root}
 	s := newScanner(text, maxDepth, math.MaxInt64)
 	for {
@@ -104,11 +125,16 @@ func parse(text io.Reader, maxDepth int) (*document, error) {
 			b.text = append(b.text, t...)
 		case xml.Comment:
 			b.endText()
-			b.add(&node{kind: xpath.CommentNode, text: string(t)})
+			b.add(&node{kind: commentNode, text: string(t)})
+		case xml.ProcInst:
+			if t.Target != "xml" {
+				b.endText()
+				b.add(&node{kind: instructionNode, name: xml.Name{Local: t.Target}, text: string(t.Inst)})
+			}
 		case xml.StartElement:
 			doc.notePrefixes(s.ownBindings())
 			b.endText()
-			b.add(&node{kind: xpath.ElementNode, name: t.Name, attributes: attributesOf(t, s.bindings)})
+			b.add(&node{kind: elementNode, name: t.Name, attributes: attributesOf(t, s.bindings)})
 			b.parent = b.last
 			b.last = nil
 		case xml.EndElement:

@@ -165,15 +165,22 @@ func (w *writer) declarePrefixOf(name string) error {
 
 // childrenOf returns a member for each child element and text. They follow #order, and then the order of the keys.
 func childrenOf(object jsonvalue.Object) (children jsonvalue.Object) {
+	textNamespaces, _ := jsonvalue.Unordered(object.Get(textNamespacesKey)).(map[string]any)
 	for _, member := range object {
-		if strings.HasPrefix(member.Name, "@") || member.Name == orderKey || member.Name == ownNamespaceKey {
+		if strings.HasPrefix(member.Name, "@") || slices.Contains([]string{orderKey, ownNamespaceKey, textNamespacesKey}, member.Name) {
 			continue
 		}
 		values, isList := member.Value.([]any)
 		if !isList {
 			values = []any{member.Value}
 		}
+		namespaces, _ := textNamespaces[member.Name].([]any)
 		for _, value := range values {
+			if _, isObject := value.(jsonvalue.Object); !isObject && len(namespaces) > 0 {
+				value = jsonvalue.Object{{Name: defaultNamespaceKey, Value: namespaces[0]}, {Name: textKey, Value: value}}
+				// The last namespace also applies to the values that were added after reading.
+				namespaces = namespaces[min(1, len(namespaces)-1):]
+			}
 			children = append(children, jsonvalue.Member{Name: member.Name, Value: value})
 		}
 	}

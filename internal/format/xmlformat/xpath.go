@@ -5,57 +5,37 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
-	"strings"
-
-	"github.com/antchfx/xpath"
 )
 
-const stringLiteral = `"[^"]*"|'[^']*'`
-
-var (
-	// prefixPattern matches a string, an axis, or a prefix with the first character of its name.
-	prefixPattern = regexp.MustCompile(stringLiteral + `|` + localName + `::|(` + localName + `):[\pL_*]`)
-	// prefixedNamePattern matches a comparison of name() with a name that has a prefix.
-	prefixedNamePattern = regexp.MustCompile(`(^|[^\w-])name\s*\([^()]*\)\s*(!?=|,)\s*["']` + localName + `:`)
-)
+// prefixedNamePattern matches a comparison of name() with a name that has a prefix.
+var prefixedNamePattern = regexp.MustCompile(`(^|[^\w-])name\s*\([^()]*\)\s*(!?=|,)\s*["']` + localName + `:`)
 
 func checkXPath(path string) error {
 	_, err := compileXPath(path, func(prefix string) (string, error) { return prefix, nil })
 	return err
 }
 
-// compileXPath compiles a path. resolve returns the namespace of a prefix.
-func compileXPath(path string, resolve func(prefix string) (string, error)) (*xpath.Expr, error) {
+// compileXPath compiles a path for one evaluation. resolve returns the namespace of a prefix.
+//
+// It uses no library, because github.com/antchfx/xpath gives wrong answers without an error:
+// for a position after another predicate, for the order of a reverse axis, and for sum().
+func compileXPath(path string, resolve func(prefix string) (string, error)) (expression, error) {
 	if path == "" {
-		return nil, errors.New("the XPath is empty")
+		return expression{}, errors.New("the XPath is empty")
 	}
 	if prefixedNamePattern.MatchString(path) {
-		return nil, errors.New("name() gives no prefix, because that is the sender's choice; use local-name(), or a prefix from the channel's namespaces")
+		return expression{}, errors.New("name() gives no prefix, because that is the sender's choice; use local-name(), or a prefix from the channel's namespaces")
 	}
-	namespaces := map[string]string{}
-	for _, match := range prefixPattern.FindAllStringSubmatch(path, -1) {
-		prefix := match[1]
-		if prefix == "" {
-			continue
-		}
-		if strings.HasSuffix(match[0], "*") {
-			return nil, fmt.Errorf("%s:* is not supported; write *[namespace-uri()='…']", prefix)
-		}
-		uri, err := resolve(prefix)
-		if err != nil {
-			return nil, err
-		}
-		namespaces[prefix] = uri
-	}
-	compiled, err := xpath.CompileWithNS(path, namespaces)
+	tokens, err := tokenize(path)
 	if err != nil {
-		return nil, fmt.Errorf("invalid XPath: %.200s", err.Error())
+		return expression{}, fmt.Errorf("invalid XPath: %w", err)
 	}
-	// The compiler silently ignores everything from the first unexpected token, except inside parentheses.
-	if _, err := xpath.CompileWithNS("("+path+")", namespaces); err != nil {
-		return nil, errors.New("invalid XPath: something is left over at its end")
+	p := &parser{tokens: tokens, resolve: resolve}
+	compiled := p.expression()
+	if rest := p.peek(0); rest.kind != endToken {
+		p.fail("%s is left over", rest)
 	}
-	return compiled, nil
+	return compiled, p.err
 }
 
 // namespaceOf returns the namespace that a prefix in an XPath stands for. An unknown prefix is an error.
@@ -80,35 +60,24 @@ func (doc *document) namespaceOf(prefix string, namespaces map[string]string) (s
 
 // evaluateXPath gives nil for no node, the text of one node, and an array of
 // texts for several. count() and the like give their own value.
-func evaluateXPath(ctx context.Context, parsed any, path string, namespaces map[string]string) (result any, err error) {
+func evaluateXPath(ctx context.Context, parsed any, path string, namespaces map[string]string) (any, error) {
 	doc := parsed.(*document)
 	compiled, err := compileXPath(path, func(prefix string) (string, error) { return doc.namespaceOf(prefix, namespaces) })
 	if err != nil {
 		return nil, err
 	}
-	// The library panics on an argument of the wrong type, and the navigator does when ctx ends.
-	defer func() {
-		if cause := recover(); cause != nil {
-			err = fmt.Errorf("xpath failed: %.200v", cause)
-		}
-	}()
-	result = compiled.Evaluate(&navigator{root: doc.root, at: doc.root, attribute: -1, done: ctx.Done()})
-	if nodes, ok := result.(*xpath.NodeIterator); ok {
-		return texts(nodes), nil
+	run := &evaluation{ctx: ctx, root: doc.root}
+	result := compiled.evaluate(focus{run, place{node: doc.root}, 1, 1})
+	nodes, isNodes := result.(nodeSet)
+	switch {
+	case run.err != nil:
+		return nil, fmt.Errorf("xpath failed: %w", run.err)
+	case !isNodes:
+		return result, nil
+	case len(nodes) == 0:
+		return nil, nil
+	case len(nodes) == 1:
+		return nodes[0].text(), nil
 	}
-	return result, nil
-}
-
-func texts(nodes *xpath.NodeIterator) any {
-	var all []any
-	for nodes.MoveNext() {
-		all = append(all, nodes.Current().Value())
-	}
-	switch len(all) {
-	case 0:
-		return nil
-	case 1:
-		return all[0]
-	}
-	return all
+	return nodes.texts(), nil
 }

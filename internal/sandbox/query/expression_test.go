@@ -131,7 +131,7 @@ func TestEndlessProgramsAreStopped(t *testing.T) {
 		"def f: f; f",
 		"try until(false; .) catch 1",
 		"reduce range(200) as $i (1; [., .])",
-		`try xpath("count(//b[count(//b[count(//b[count(//b) > 0]) > 0]) > 0])") catch 1`,
+		`try xpath("count(//b[count(../b[count(../b[count(../b) > 0]) > 0]) > 0])") catch 1`,
 	} {
 		_, _, err := mustCompile(t, source, Limits{Time: 20 * time.Millisecond}).Eval(t.Context(), message(body))
 		if !devices.IsPermanent(err) || !strings.Contains(err.Error(), "limit of 20ms") {
