@@ -1,6 +1,8 @@
 package builtin_test
 
 import (
+	"bytes"
+	"regexp"
 	"strconv"
 	"strings"
 	"testing"
@@ -39,9 +41,28 @@ func TestConvert(t *testing.T) {
 }
 
 func TestConvertKeepsTheOrderOfTheJQBeforeIt(t *testing.T) {
-	run := rehearse(t, "- {name: t, type: transform, jq: '{o: {zip: 1, line: [{sku: 2, qty: 3}], city: 4}}'}\n- {name: c, type: convert, from: json, to: xml}")
-	const want = declaration + "<o><zip>1</zip><line><sku>2</sku><qty>3</qty></line><city>4</city></o>"
-	if got := string(run(nil).Message.Body()); got != want {
+	for jq, want := range map[string]string{
+		`{zip: 1, line: [{sku: 2, qty: 3}], city: 4}`:                                "zip line sku qty city",
+		`{a: {id: 1, name: 2}, b: {name: 3, id: 4}}`:                                 "a id name b name id",
+		`{id: 1} + {ship: 2, amount: 3}`:                                             "id ship amount",
+		`{z: 1} + (if true then {m: 1} else {} end) + {a: 1}`:                        "z m a",
+		`if false then {z: 1, a: 1} else {z: 1, m: 1, a: 1} end`:                     "z m a",
+		`{z: 1, b: {y: 1}} | .b.c = 1 | .a = 1 | with_entries(select(.value))`:       "z b y c a",
+		`def line: {z: 1, a: 1}; {a: 1, z: 1} as $x | {p: ([1] | map(line)), o: $x}`: "p z a o a z",
+		`{z: 1} + . + {a: 1}`:                                                        "z m a",
+	} {
+		run := rehearse(t, "- {name: t, type: transform, jq: '"+jq+"'}\n- {name: c, type: convert, from: json, to: xml, root: root}")
+		body := run([]byte(`{"m": 1}`)).Message.Body()
+		if got := string(bytes.Join(regexp.MustCompile(`<\w+`).FindAll(body, -1), nil)); got != "<root<"+strings.ReplaceAll(want, " ", "<") {
+			t.Errorf("%s: got %s", jq, body)
+		}
+	}
+}
+
+func TestAnElementWithOnlyTextIsAStringInAnyNamespace(t *testing.T) {
+	const body = `<I xmlns:b="urn:b" xmlns:x="urn:x"><x:Ext>1</x:Ext><b:ID>7</b:ID></I>`
+	const want = `{"I":{"@xmlns":"urn:x","#namespace":"","Ext":"1","ID":"7","#namespaces":{"ID":["urn:b"]}}}`
+	if got := read(t, convert.Kind(), "from: xml\nto: json", body); got != want {
 		t.Errorf("got %s", got)
 	}
 }

@@ -72,14 +72,15 @@ func (c Config) Describe() string { return fmt.Sprintf("%s to %s", c.From, c.To)
 
 // A keyWriter is the config struct of a device that builds objects with jq, which sorts their keys.
 type keyWriter interface {
-	// WrittenKeys returns the keys of each object in the order in which the channel has them.
-	WrittenKeys() [][]string
+	// KeyOrder returns the arguments for [jsonvalue.Reorder] that give the order in which the channel has the keys.
+	KeyOrder() (*jsonvalue.Order, [][]string)
 }
 
 type converter struct {
 	from, to *format.Format
 	options  format.Options
-	orders   [][]string
+	order    *jsonvalue.Order
+	lists    [][]string
 }
 
 func open(c Config, env devices.Env) (devices.Processor, error) {
@@ -88,9 +89,9 @@ func open(c Config, env devices.Env) (devices.Processor, error) {
 	d.options.MaxPart = env.MaxBody
 	d.options.Depth = cmp.Or(env.MaxDepth, query.DefaultLimits().Depth)
 	if c.Order != nil {
-		d.orders = [][]string{c.Order}
+		d.lists = [][]string{c.Order}
 	} else if previous, ok := env.Previous.(keyWriter); ok {
-		d.orders = previous.WrittenKeys()
+		d.order, d.lists = previous.KeyOrder()
 	}
 	return d, nil
 }
@@ -112,7 +113,7 @@ func (d converter) Process(ctx context.Context, m *devices.Message) devices.Resu
 	if err != nil {
 		return devices.Fail(devices.Permanent(fmt.Errorf("cannot read the body as %s: %w", d.from.Title, err)))
 	}
-	jsonvalue.Reorder(value, d.orders)
+	jsonvalue.Reorder(value, d.order, d.lists)
 	text, err := d.to.Write(value, d.options)
 	if err != nil {
 		return devices.Fail(devices.Permanent(fmt.Errorf("cannot write %s: %w", d.to.Title, err)))

@@ -12,6 +12,7 @@ import (
 	"github.com/sluice-engine/sluice/devices"
 	"github.com/sluice-engine/sluice/internal/format"
 	"github.com/sluice-engine/sluice/internal/format/formats"
+	"github.com/sluice-engine/sluice/internal/format/jsonvalue"
 	"github.com/sluice-engine/sluice/internal/sandbox/query"
 )
 
@@ -71,12 +72,12 @@ func (c Config) Describe() string {
 
 func (c Config) metaNames() []string { return slices.Sorted(maps.Keys(c.Meta)) }
 
-// WrittenKeys tells a convert after this device in which order the jq has the keys of its objects.
-func (c Config) WrittenKeys() [][]string {
+// KeyOrder tells a convert after this device in which order the jq has the keys of its objects.
+func (c Config) KeyOrder() (*jsonvalue.Order, [][]string) {
 	if c.JQ == nil {
-		return nil
+		return nil, nil
 	}
-	return query.ObjectKeys(c.JQ)
+	return query.KeyOrder(c.JQ)
 }
 
 // renderer returns nil if there is no template.

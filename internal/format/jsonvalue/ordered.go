@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"encoding/json"
 	"fmt"
-	"slices"
 	"strconv"
 )
 
@@ -164,47 +163,4 @@ func Text(value any) string {
 		return value
 	}
 	return string(Append(nil, value))
-}
-
-// Reorder sorts the members of each object in an ordered value. An object follows the first of the lists that has
-// the most of its names. Members that the list lacks come last.
-func Reorder(value any, lists [][]string) {
-	switch value := value.(type) {
-	case []any:
-		for _, element := range value {
-			Reorder(element, lists)
-		}
-	case Object:
-		if list := closestList(value, lists); list != nil {
-			slices.SortStableFunc(value, func(a, b Member) int { return rank(list, a.Name) - rank(list, b.Name) })
-		}
-		for _, member := range value {
-			Reorder(member.Value, lists)
-		}
-	}
-}
-
-func rank(list []string, name string) int {
-	if i := slices.Index(list, name); i >= 0 {
-		return i
-	}
-	return len(list)
-}
-
-// closestList prefers the shorter of two lists that have the same names of the object. It returns nil if no list has two.
-func closestList(object Object, lists [][]string) (closest []string) {
-	most := 1
-	for _, list := range lists {
-		shared := 0
-		for _, member := range object {
-			if slices.Contains(list, member.Name) {
-				shared++
-			}
-		}
-		if shared > most || (shared == most && len(list) < len(closest)) {
-			closest = list
-			most = shared
-		}
-	}
-	return closest
 }

@@ -3,9 +3,6 @@ package query
 import (
 	"context"
 	"iter"
-	"strings"
-
-	"github.com/itchyny/gojq"
 
 	"github.com/sluice-engine/sluice/devices"
 )
@@ -47,23 +44,4 @@ func BodyPath(program devices.Expression) (keys []string, ok bool) {
 		return nil, false
 	}
 	return e.path.keys, true
-}
-
-// ObjectKeys returns the constant keys of each object that a compiled program builds, in the order in which they are written.
-func ObjectKeys(program devices.Expression) (lists [][]string) {
-	for _, t := range summarize(program.(*expression).tree).terms {
-		if t.Type != gojq.TermTypeObject {
-			continue
-		}
-		var keys []string
-		for _, entry := range t.Object.KeyVals {
-			if entry.KeyString != nil {
-				keys = append(keys, entry.KeyString.Str)
-			} else {
-				keys = append(keys, strings.TrimPrefix(entry.Key, "$"))
-			}
-		}
-		lists = append(lists, keys)
-	}
-	return lists
 }

@@ -10,6 +10,7 @@ import (
 
 	"pgregory.net/rapid"
 
+	"github.com/sluice-engine/sluice/devices"
 	"github.com/sluice-engine/sluice/internal/format/formats"
 	"github.com/sluice-engine/sluice/internal/testkit/proptest"
 )
@@ -101,7 +102,7 @@ func TestADefinitionIsAnalyzedLikeItsBody(t *testing.T) {
 		`keys`:         `def keys: [keys]; keys`,
 	} {
 		describe := func(e *expression) []any {
-			return []any{e.cost, e.reads, e.path, e.variables, e.readsMeta(), e.readsText, ObjectKeys(e)}
+			return []any{e.cost, e.reads, e.path, e.variables, e.readsMeta(), e.readsText, writtenKeys(e)}
 		}
 		got := describe(mustCompileIn(t, scope, call))
 		if want := describe(mustCompile(t, written, Limits{})); !reflect.DeepEqual(got, want) {
@@ -222,4 +223,9 @@ func TestASecretThatADefinitionMayChangeIsNotCopiedVerbatim(t *testing.T) {
 			t.Errorf("%s %s: got %t", c.library, c.program, got)
 		}
 	}
+}
+
+func writtenKeys(program devices.Expression) [][]string {
+	_, lists := KeyOrder(program)
+	return lists
 }
