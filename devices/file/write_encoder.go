@@ -57,12 +57,18 @@ func (e encoder) convert(m *devices.Message) ([]byte, error) {
 		body, err := formats.Convert(m.Body(), m.Charset(), *e.charset)
 		return bytes.TrimPrefix(body, e.charset.Mark()), err
 	}
-	// A file has no metadata, so its bytes must be in the charset that its own text declares.
-	declared := formats.Declared(m.Body())
-	if declared == "" || m.Charset() == "" {
+	name := formats.MisdeclaredAs(m.Body(), m.Charset())
+	if e.appends || len(e.start) > 0 {
+		// The file has other text too, and all of it must be in one charset.
+		from, _ := formats.CharsetOf(m.Body(), m.Charset())
+		if _, isMarked := charset.OfMark(m.Body()); isMarked || !from.IsUTF8() || name != "" {
+			name = "UTF-8"
+		}
+	}
+	if name == "" {
 		return m.Body(), nil
 	}
-	to, err := charset.Lookup(declared)
+	to, err := charset.Lookup(name)
 	if err != nil {
 		return nil, err
 	}

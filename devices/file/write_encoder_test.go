@@ -61,3 +61,16 @@ func TestAnOrdinaryFileNameIsKept(t *testing.T) {
 		t.Errorf("got %q", got)
 	}
 }
+
+func TestAnAppendedFileHasOneCharset(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "out.csv")
+	w := devicetest.Open(t, WriteKind(), settings(path, true)+"\nheader: näme").(devices.Processor)
+	for _, c := range [][2]string{{"M\xfcller", "windows-1252"}, {"\xff\xfe\xfc\x00\n\x00", ""}, {"\uFEFFö", ""}} {
+		m := devices.NewMessage([]byte(c[0]))
+		formats.SetCharset(m, c[1])
+		w.Process(t.Context(), m)
+	}
+	if got := read(t, path); got != "näme\nMüller\nü\nö\n" {
+		t.Errorf("got %q", got)
+	}
+}

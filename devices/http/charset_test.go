@@ -14,6 +14,8 @@ func TestARequestIsInTheCharsetThatItsContentTypeNames(t *testing.T) {
 		{"charset: ISO-8859-1", "<a>ü</a>", latinXML, "application/xml; charset=iso-8859-1"},
 		{"charset: UTF-16", "a", "\xff\xfea\x00", "text/plain; charset=utf-16"},
 		{"charset: utf-8", latinXML, `<?xml version="1.0" encoding="UTF-8"?><a>ü</a>`, "application/xml; charset=utf-8"},
+		{"body: $text", latinXML, latinXML, "application/xml; charset=iso-8859-1"},
+		{"body: $text\nheaders: {Content-Type: text/xml; charset=utf-8}", latinXML, `<?xml version="1.0" encoding="UTF-8"?><a>ü</a>`, "text/xml; charset=utf-8"},
 		{"charset: latin1\nheaders: {content-type: text/csv}", "ü", "\xfc", "text/csv; charset=iso-8859-1"},
 		{"headers: {Content-Type: text/csv; charset=ISO-8859-1}", "ü", "\xfc", "text/csv; charset=ISO-8859-1"},
 		{"headers: {Content-Type: text/csv; charset=ISO-8859-1}", "\xfc", "\xfc", "text/csv; charset=ISO-8859-1"},

@@ -55,16 +55,17 @@ func (s *sender) bodyOf(ctx context.Context, m *devices.Message) (*devices.Messa
 	return result, nil
 }
 
-// encode converts a body to the charset of the setting, or to the one that the channel's Content-Type names.
+// encode converts a body to the charset of the setting, or to the one that the channel's Content-Type or the body names.
 // It also returns the charset's name, if the partner could not tell it from the bytes.
 func (s *sender) encode(m *devices.Message, labelled string) (body []byte, name string, err error) {
-	if s.Charset == "" && !needsConversion(m, labelled) {
+	declared := formats.MisdeclaredAs(m.Body(), m.Charset())
+	if s.Charset == "" && declared == "" && !needsConversion(m, labelled) {
 		if _, isMarked := charset.OfMark(m.Body()); isMarked {
 			return m.Body(), "", nil
 		}
 		return m.Body(), m.Charset(), nil
 	}
-	to, err := charset.Lookup(cmp.Or(s.Charset, labelled))
+	to, err := charset.Lookup(cmp.Or(s.Charset, labelled, declared))
 	if err != nil {
 		return nil, "", err
 	}

@@ -7,6 +7,8 @@ import (
 	"strconv"
 
 	"github.com/sluice-engine/sluice/devices"
+	"github.com/sluice-engine/sluice/internal/format/charset"
+	"github.com/sluice-engine/sluice/internal/format/formats"
 )
 
 // retryAfterSeconds is how long a caller is asked to wait after a 503.
@@ -71,7 +73,24 @@ func answerTo(v devices.Verdict) answer {
 	case v.Reply.Filtered:
 		return receipt{ID: v.ID, Filtered: true, Reason: v.Reply.Reason}.answer(http.StatusAccepted)
 	}
-	return answer{status: http.StatusOK, contentType: contentType(v.Reply.Body, v.Reply.Charset), body: v.Reply.Body, id: v.ID}
+	body, stated := agreeWithDeclaration(v.Reply.Body, v.Reply.Charset)
+	return answer{status: http.StatusOK, contentType: contentType(body, stated), body: body, id: v.ID}
+}
+
+// agreeWithDeclaration converts a reply to the charset that it declares. The message is processed
+// by now, so if that charset lacks a character, the reply becomes UTF-8 with a corrected declaration.
+func agreeWithDeclaration(body []byte, stated string) (converted []byte, name string) {
+	declared := formats.MisdeclaredAs(body, stated)
+	if declared == "" {
+		return body, stated
+	}
+	own, _ := charset.Lookup(declared)
+	for _, to := range []charset.Charset{own, {}} {
+		if converted, err := formats.Convert(body, stated, to); err == nil {
+			return converted, to.String()
+		}
+	}
+	return body, stated
 }
 
 // write sends and flushes the answer, so the connection may be closed

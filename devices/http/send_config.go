@@ -22,7 +22,7 @@ type SendConfig struct {
 	Method       string                      `yaml:"method" enum:"GET,HEAD,POST,PUT,PATCH,DELETE,OPTIONS" doc:"The request's method. GET and HEAD send no body."`
 	Headers      map[string]devices.Template `yaml:"headers" doc:"Headers to send, spelled as written. They replace the default Content-Type, Idempotency-Key, User-Agent and traceparent. Host cannot have a placeholder, and a control character in a value errors the message."`
 	Body         devices.Expression          `yaml:"body" jq:"sent" doc:"What to send in place of the message's body: a string as it is, anything else as JSON. The message stays as it is. Placeholders in url and headers still read the message."`
-	Charset      string                      `yaml:"charset" doc:"The charset to send the text in, such as windows-1252. A character that it lacks errors the message. By default it is the one that the header Content-Type names, or else the bytes stay as they are."`
+	Charset      string                      `yaml:"charset" doc:"The charset to send the text in, such as windows-1252. A character that it lacks errors the message. By default it is the one that the header Content-Type or an XML declaration names, or else the bytes stay as they are."`
 	Auth         *Auth                       `yaml:"auth" doc:"How to sign in: one of basic, bearer and oauth2."`
 	TLS          httpcall.TLS                `yaml:"tls" doc:"A private authority, or a client certificate. The files are read again when they change."`
 	OnReply      []Rule                      `yaml:"on_reply" doc:"Rules that say what a reply means. The first rule whose status and when both match decides. No rule applies when there is no reply."`

@@ -2,9 +2,12 @@ package config
 
 import (
 	"crypto/sha256"
+	"encoding/json"
+	"fmt"
 	"time"
 
 	"github.com/sluice-engine/sluice/devices"
+	"github.com/sluice-engine/sluice/internal/format/charset"
 	"github.com/sluice-engine/sluice/internal/redact"
 	"github.com/sluice-engine/sluice/internal/sandbox/query"
 )
@@ -46,8 +49,25 @@ type Channel struct {
 	instance *instance
 }
 
-// Charset returns the setting charset of the channel's source, or "".
-func (c *Channel) Charset() string { return c.Devices[0].source.Charset }
+// Charset returns the preferred name of the setting charset of the channel's source, or "".
+func (c *Channel) Charset() string {
+	setting := c.Devices[0].source.Charset
+	if known, err := charset.Lookup(setting); err == nil && setting != "" {
+		return known.String()
+	}
+	return setting
+}
+
+// SettingsDigest returns a short digest of the settings of a source or an expander, without its secrets.
+func (c *Channel) SettingsDigest(position int) string {
+	d := c.Devices[position]
+	settings, _ := json.Marshal(d.Config) // a type that has no JSON leaves the description
+	text := fmt.Sprintf("%s %s %s", d.Type, settings, d.source.Charset)
+	if describer, ok := d.Config.(devices.Describer); ok {
+		text += describer.Describe()
+	}
+	return fmt.Sprintf("%.4x", sha256.Sum256([]byte(c.Redactor.String(text))))
+}
 
 // Env returns the fields of a device's environment that come from the file. position is the device's index.
 func (c *Channel) Env(position int) devices.Env {

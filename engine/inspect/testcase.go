@@ -62,8 +62,11 @@ func (in *Inspector) TestCase(ctx context.Context, id string) (*TestCase, error)
 	}
 
 	c := &TestCase{Summary: m.Summary, FileName: fmt.Sprintf("%s-%d.test.yaml", m.Channel, m.ID)}
+	input := devices.NewMessage(body)
+	input.Meta = m.Meta
+	q.Stage.CorrectCharset(input)
 	test := cases.Test{
-		Input:   cases.Message{Key: m.Key, Meta: cases.MetaOf(m.Meta)},
+		Input:   cases.Message{Key: m.Key, Meta: cases.MetaOf(input.Meta)},
 		Replies: map[string]cases.Replies{},
 	}
 	if q.Channel.IsInstance() {

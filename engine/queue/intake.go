@@ -45,6 +45,8 @@ func (in intake) receiveFrom(from Caller, m *devices.Message) *item {
 	}
 	if from.IsSource {
 		in.Stage.StateCharset(m)
+	} else if from.RunsPreQueue {
+		in.Stage.CorrectCharset(m)
 	}
 	it := in.receive(from.Sender, m)
 	it.row.RunsPreQueue = from.RunsPreQueue

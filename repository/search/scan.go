@@ -9,6 +9,8 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
+	"github.com/sluice-engine/sluice/devices"
+	"github.com/sluice-engine/sluice/internal/format/charset"
 	"github.com/sluice-engine/sluice/internal/record"
 	"github.com/sluice-engine/sluice/internal/record/cause"
 	"github.com/sluice-engine/sluice/repository"
@@ -44,6 +46,14 @@ const (
 	stepBytes = 64 << 20
 )
 
+// charsetSQL is the name of the charset of the message m in upper case, or null for UTF-8.
+const charsetSQL = `upper(CASE
+	WHEN substring(m.body FOR 2) = '\xfffe' THEN 'UTF-16LE'
+	WHEN substring(m.body FOR 2) = '\xfeff' THEN 'UTF-16BE'
+	WHEN strpos(m.meta, '"` + devices.CharsetEntry + `":"') > 0 THEN substring(m.meta FROM '"` + devices.CharsetEntry + `":"([^"]*)')
+	WHEN substring(m.body FOR 5) = '<?xml' THEN substring(encode(substring(m.body FOR 100), 'escape') FROM 'encoding *= *.([-\w]+)')
+	END)`
+
 // ScanQueue runs one step of a search on the console pool. It may find nothing and still not be at the end.
 func ScanQueue(ctx context.Context, db *repository.DB, queue record.QueueID, s Scan) (ScanResult, error) {
 	return ScanWith(ctx, db.Console, queue, s)
@@ -57,12 +67,15 @@ func ScanWith(ctx context.Context, q pg.Querier, queue record.QueueID, s Scan) (
 		return f, err
 	}
 	names := slices.Sorted(maps.Keys(s.Fields))
+	charsets, spellings := charset.Spellings(s.Contains)
 	limit := s.Limit
 	if s.Cause != "" {
 		limit = len(ids)
 	}
 	rows, _ := q.Query(ctx, `SELECT `+summaryColumns+byAddress+`
-		WHERE $3 IN ('', s.state) AND ($4::bytea IS NULL OR $13 AND `+fragment.RestrictedSQL+` OR position($4 IN `+fragment.BodySQL+`) > 0)
+		WHERE $3 IN ('', s.state) AND ($4::bytea IS NULL OR $13 AND `+fragment.RestrictedSQL+` OR position($4 IN `+fragment.BodySQL+`) > 0
+			OR EXISTS (SELECT FROM (SELECT ($16::bytea[])[array_position($15::text[], `+charsetSQL+`)] AS spelling OFFSET 0) c
+				WHERE CASE WHEN spelling IS NOT NULL THEN position(spelling IN `+fragment.BodySQL+`) > 0 END))
 		  AND m.received_at >= coalesce($8::timestamptz, '-infinity') AND m.received_at < coalesce($9::timestamptz, 'infinity')
 		  AND $10 IN ('', m.key) AND ($11 = '' OR coalesce(q.device_names -> s.device ? $11, s.device = $11))
 		  AND ($12 = '' OR strpos(lower(`+fragment.ReasonSQL+`), lower($12)) > 0)
@@ -73,7 +86,7 @@ func ScanWith(ctx context.Context, q pg.Querier, queue record.QueueID, s Scan) (
 		LIMIT $7`,
 		slices.Repeat([]record.QueueID{queue}, len(ids)), ids, string(s.State), s.Contains,
 		names, pg.Column(names, func(name string) string { return s.Fields[name] }), limit,
-		pg.NullTime(s.Since), pg.NullTime(s.Until), s.Key, s.Device, s.Reason, s.SkipsRestricted, s.Split)
+		pg.NullTime(s.Since), pg.NullTime(s.Until), s.Key, s.Device, s.Reason, s.SkipsRestricted, s.Split, charsets, spellings)
 	f.Messages, err = collectSummaries(rows)
 	if err != nil {
 		return f, err

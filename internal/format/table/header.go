@@ -168,7 +168,7 @@ func (h *header) check(r Record) error {
 
 // titleAdvice suggests skip_lines if the header may be a title: the record is the first, or the header has one name.
 func (h *header) titleAdvice(r Record) string {
-	if r.Line != h.firstLine && len(h.sorted) > 1 {
+	if r.Line == 1 || (r.Line != h.firstLine && len(h.sorted) > 1) {
 		return ""
 	}
 	return fmt.Sprintf("; set skip_lines: %d if all above it is a title", r.Line-1)
