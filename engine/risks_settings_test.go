@@ -134,6 +134,20 @@ func TestForgettingIDsNeedsConfirming(t *testing.T) {
 	r.await(counts{Processed: 3})
 }
 
+func TestAChannelThatWasRemovedEarlierIsNoRiskForAnotherSource(t *testing.T) {
+	t.Parallel()
+	file := channel("", one)
+	r := newRig(t, file)
+	r.emit(enginetest.Message("id-1", "k", "a"))
+	r.await(counts{Processed: 1})
+	r.Rewrite()
+	_, err := r.Reload(t.Context())
+	r.must(err)
+	renamed := withChannelNamed("d", file)
+	r.wantRisks(renamed, "does not know the source ids")
+	r.wantRisks(strings.Replace(renamed, "type: tap", "type: tap, charset: latin1", 1))
+}
+
 func TestForgettingTheIDsOfAPICallersNeedsConfirming(t *testing.T) {
 	if testing.Short() {
 		t.Skip("slow: starts a node for an edge case")

@@ -224,3 +224,38 @@ func TestASummaryWaitsForRoomAndEndsALoop(t *testing.T) {
 	r.emit(asBody("1.txt", "a"), asBody("2.txt", "b"), asBody("3.txt", "c"))
 	enginetest.AwaitCounts(t, r.MustQueue(t, "reports", "summaries"), counts{Processed: 3, Errored: 3})
 }
+
+func TestAPartlyStoredFileIsNotAbandonedSilently(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow: waits for the report of a stalled file")
+	}
+	t.Parallel()
+	channel := splitChannel("", ", quota: {messages: 3}")
+	text := strings.Repeat("a\n", 10)
+	r := newSummaryRig(t, channel, engine.Options{})
+	r.must(r.q.Pause(t.Context(), "test", ""))
+	waiting, interrupt := context.WithCancel(t.Context())
+	verdicts := make(chan []devices.Verdict)
+	go func() { verdicts <- r.tap.Emit(waiting, asFile("1.txt", text)) }()
+	r.await(counts{Queued: 3, Processed: 1})
+	interrupt()
+	<-verdicts
+
+	otherCharset := strings.Replace(channel, "type: tap", "type: tap, charset: windows-1252", 1)
+	otherSplit := strings.Replace(channel, "by: lines", "by: csv", 1)
+	for edit, want := range map[string]bool{otherCharset: true, otherSplit: true, channel + two: false} {
+		equal(t, "the risk of "+edit, strings.Contains(fmt.Sprint(r.preview(edit, reports).Risks), "only partly stored"), want)
+	}
+
+	r.must(r.q.Resume(t.Context()))
+	r.sqlColumn(`UPDATE sluice.split SET stored_at = now() - interval '1 hour'`)
+	r.await(counts{Processed: 4, Errored: 1})
+	page, err := r.q.Messages(t.Context(), inspect.Listing{Filter: record.Filter{Reason: "only 3 of the 10 parts"}})
+	r.must(err)
+	equal(t, "the file that is reported", page.Messages[0].Parent, r.newestFile().Message)
+
+	// A file that comes back still continues.
+	r.emit(asFile("1.txt", text))
+	r.wantSummaries(summary("1.txt", 10, 0, 0))
+	r.await(counts{Processed: 11, Errored: 1})
+}

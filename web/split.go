@@ -31,6 +31,9 @@ type splitJSON struct {
 }
 
 func splitToJSON(s record.SplitProgress) splitJSON {
+	if s.Stored < s.Parts {
+		s.CompletedAt = time.Time{}
+	}
 	return splitJSON{
 		ID: formatTrace(s.ID), Channel: s.Channel, Queue: s.QueueName, MessageID: formatID(s.Message), TraceID: formatTrace(s.TraceID),
 		FileName: s.FileName, Parts: s.Parts, Stored: s.Stored, Waiting: s.Waiting, Processed: s.Processed, Filtered: s.Filtered,

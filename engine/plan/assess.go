@@ -55,8 +55,12 @@ func (a assessment) all(ctx context.Context, everyNode bool) error {
 		}
 	}
 	for _, c := range a.Removed {
-		if everyNode || !a.runsElsewhere(c.ID) {
-			a.droppedChannel(c.ID, c.ID)
+		if !everyNode && a.runsElsewhere(c.ID) {
+			continue
+		}
+		a.droppedChannel(c.ID, c.ID)
+		if err := a.partlyStoredFile(ctx, c.ID, nil, a.next.Channel(c.ID)); err != nil {
+			return err
 		}
 	}
 	return nil
@@ -72,6 +76,9 @@ func (a assessment) edit(ctx context.Context, c *Channel) error {
 		}
 	}
 	if err := a.forgotten(ctx, c, stored); err != nil {
+		return err
+	}
+	if err := a.partlyStoredFile(ctx, c.ID, c, stored); err != nil {
 		return err
 	}
 	for _, q := range a.next.QueuesOf(c.ID) {
@@ -109,7 +116,12 @@ func (a assessment) predecessors(ctx context.Context, c *Channel) error {
 		if !removedHere && other.File != c.File.Origin() && a.runsElsewhere(other.ID) {
 			continue
 		}
+		hasOtherSource := other.Settings.Source != "" && other.Settings.Source != settingsOf(c.File, c.Order).Source
 		a.droppedChannel(c.ID, other.ID)
+		if !removedHere && hasOtherSource {
+			// It was removed earlier, and nothing that it received can come to this source again.
+			continue
+		}
 		if err := a.forgotten(ctx, c, &other); err != nil {
 			return err
 		}

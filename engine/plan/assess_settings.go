@@ -1,15 +1,24 @@
 package plan
 
 import (
+	"context"
 	"fmt"
 	"slices"
 
 	"github.com/sluice-engine/sluice/engine/config"
+	"github.com/sluice-engine/sluice/engine/errs"
 	"github.com/sluice-engine/sluice/internal/record/layout"
 	"github.com/sluice-engine/sluice/repository/cluster"
+	"github.com/sluice-engine/sluice/repository/messages"
 )
 
 func settingsOf(file *config.Channel, order layout.Order) (s layout.Settings) {
+	if order.Source() != "" {
+		s.Source = file.SettingsDigest(0)
+	}
+	if file.Env(0).Streams {
+		s.Split = file.SettingsDigest(1)
+	}
 	for position, d := range file.Devices {
 		if d.Queue == nil {
 			continue
@@ -61,4 +70,32 @@ func (a assessment) changedSettings(c *Channel, q cluster.StoredQueue) {
 				a.address(c, q)),
 		})
 	}
+}
+
+// partlyStoredFile adds a hazard if a file could not continue as it began. was is the stored
+// version of the channel, and c is the new one, or nil if the channel is removed.
+func (a assessment) partlyStoredFile(ctx context.Context, owner string, c *Channel, was *layout.Channel) error {
+	if was.Settings.Split == "" {
+		return nil
+	}
+	q := a.next.Queue(was.ID, was.Order.Queues()[0])
+	if q == nil {
+		return nil
+	}
+	if c != nil && c.Order.Source() == was.Order.Source() && c.Order.Queues()[0] == q.DeviceID {
+		next := settingsOf(c.File, c.Order)
+		if next.Source == was.Settings.Source && next.Split == was.Settings.Split {
+			return nil
+		}
+	}
+	present, err := messages.HasUnstoredParts(ctx, a.db, q.ID)
+	if err != nil {
+		return errs.Database(err)
+	}
+	a.hazards = append(a.hazards, Hazard{
+		channel: owner, key: hazardKey(was.ID, q.DeviceID, "file"), once: true, present: present, fed: true,
+		text: fmt.Sprintf("a file is only partly stored in the queue %s/%s, and its other parts would be read with other settings or not at all; "+
+			"wait until it is stored", q.Channel, q.Name),
+	})
+	return nil
 }

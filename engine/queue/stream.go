@@ -38,15 +38,19 @@ func (f fileStream) store(ctx context.Context, emitted *devices.Message) devices
 	m := new(*emitted)
 	m.SourceID = cmp.Or(m.SourceID, rand.Text())
 	file := q.intake.receiveFrom(f.from, m)
+	// The id of the split is the same each time that the file is emitted.
+	digest := sha256.Sum256(fmt.Appendf(nil, "%d %q %q %q", q.ID, file.row.Sender, file.row.Origin.Name, file.row.SourceID))
+	id := [16]byte(digest[:16])
+	if err := q.retry(ctx, func() error { return messages.ResumeSplit(ctx, q.DB, id) }); err != nil {
+		return devices.Verdict{Err: err}
+	}
+
 	attempt := &stage.Attempt{Message: m, Identity: q.intake.identity(file)}
 	parts := q.Stage.CheckFile(ctx, attempt)
 	if attempt.State == record.Queued {
 		return devices.Verdict{Err: Cancelled{Device: attempt.Device, Reason: attempt.Reason}}
 	}
 
-	// The id of the split is the same each time that the file is emitted.
-	digest := sha256.Sum256(fmt.Appendf(nil, "%d %q %q %q", q.ID, file.row.Sender, file.row.Origin.Name, file.row.SourceID))
-	id := [16]byte(digest[:16])
 	split, stored, err := f.readSplit(ctx, id)
 	verdict := devices.Verdict{Duplicate: true, Err: err}
 	if err == nil && split == nil {
@@ -72,6 +76,10 @@ func (f fileStream) store(ctx context.Context, emitted *devices.Message) devices
 			m.TraceID = fmt.Sprintf("%x", split.TraceID)
 			verdict.Err = q.Stage.Guard(func() error { return f.storeParts(ctx, file, split, parts, int(stored)) })
 		}
+	}
+	if split != nil && devices.IsPermanent(verdict.Err) {
+		// The source reports this file, so no second report is needed.
+		_ = q.retry(ctx, func() error { return messages.CloseFailedSplit(ctx, q.DB, id) })
 	}
 	return verdict
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/sluice-engine/sluice/engine/stage"
@@ -27,12 +28,13 @@ const (
 // Each round checks the oldest splits, which usually end first, and one more page, so that stuck splits hide no others.
 func (d *dispatcher) completeSplits(ctx context.Context) {
 	var cursor messages.SplitCursor
+	stalled := stalledFiles{}
 	for {
 		began := time.Now()
-		oldest, err := d.completePage(ctx, messages.SplitCursor{})
+		oldest, err := d.completePage(ctx, messages.SplitCursor{}, stalled)
 		later := messages.SplitPage{}
 		if err == nil && oldest.Examined == splitPageSize {
-			later, err = d.completePage(ctx, cursor)
+			later, err = d.completePage(ctx, cursor, stalled)
 		}
 		cursor = oldest.Last
 		if later.Examined == splitPageSize {
@@ -55,9 +57,13 @@ func (d *dispatcher) completeSplits(ctx context.Context) {
 }
 
 // completePage completes those of the next splits whose parts have all ended.
-func (d *dispatcher) completePage(ctx context.Context, after messages.SplitCursor) (messages.SplitPage, error) {
+func (d *dispatcher) completePage(ctx context.Context, after messages.SplitCursor, stalled stalledFiles) (messages.SplitPage, error) {
 	page, err := messages.FindEndedSplits(ctx, d.DB, d.ID, after, splitPageSize)
-	if err == nil && len(page.Ended) > 0 {
+	if split, isDue := stalled.due(page.Ended); isDue {
+		err = d.reportStalledFile(ctx, split)
+	}
+	page.Ended = slices.DeleteFunc(page.Ended, lacksParts)
+	if len(page.Ended) > 0 {
 		err = d.storeSummaries(ctx, page.Ended)
 	}
 	if repository.IsFull(err) {
@@ -87,6 +93,11 @@ func (d *dispatcher) storeSummaries(ctx context.Context, splits []record.SplitPr
 		}
 		handovers[i] = handover{target: summary}
 	}
+	return d.completeWith(ctx, splits, handovers)
+}
+
+// completeWith marks splits as completed, and stores one message for each in the same commit. All go to one queue.
+func (d *dispatcher) completeWith(ctx context.Context, splits []record.SplitProgress, handovers []handover) error {
 	batches, inserts, err := batchHandovers(ctx, handovers...)
 	if err != nil {
 		return err
@@ -94,7 +105,7 @@ func (d *dispatcher) storeSummaries(ctx context.Context, splits []record.SplitPr
 	err = messages.CompleteSplits(ctx, d.DB, splits, inserts...)
 	batches[0].finish(err)
 	if err == nil {
-		d.queue.meter.storedIn(target.ID, len(splits))
+		d.queue.meter.storedIn(inserts[0].Queue, len(splits))
 	}
 	return err
 }

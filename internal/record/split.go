@@ -34,7 +34,8 @@ type SplitProgress struct {
 	Stored, Waiting, Processed, Filtered, Errored int64
 	// Shelved counts the errored parts that are shelved now, and PurgedErrored those that are purged.
 	Shelved, PurgedErrored int64
-	// StoredAt is when the last parts were stored. CompletedAt is zero until every part has ended.
+	// StoredAt is when the last parts were stored. CompletedAt is zero until every part has
+	// ended, or until the file is reported as incomplete.
 	CreatedAt, StoredAt, CompletedAt time.Time
 }
 

@@ -58,7 +58,7 @@ func (s *insertStatement) writeSplits() {
 		splitValue(s, splits, "int", func(split *record.Split) int32 { return split.Hops }), `, `,
 		splitValue(s, splits, "bool", func(split *record.Split) bool { return split.Restricted }), `, `,
 		splitValue(s, splits, "bigint", func(split *record.Split) int64 { return split.Parts }), `, stored FROM grouped
-		ON CONFLICT (id) DO UPDATE SET stored = s.stored + excluded.stored, stored_at = now())`)
+		ON CONFLICT (id) DO UPDATE SET stored = s.stored + excluded.stored, stored_at = now(), completed_at = NULL)`)
 }
 
 // splitValue adds an argument with one value for each split, and returns the expression for the value at nth.

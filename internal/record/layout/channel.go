@@ -30,11 +30,14 @@ type Channel struct {
 	Nodes []string `json:"nodes,omitempty"`
 }
 
-// Settings lists the IDs of the queues that have each setting whose change can harm stored messages.
+// Settings has the settings whose change can harm stored messages. Each list has the IDs of the queues that have that setting.
 type Settings struct {
 	Synchronous []string `json:"synchronous,omitempty"`
 	Hold        []string `json:"hold,omitempty"`
 	Dedup       []string `json:"dedup,omitempty"`
+	// Source is a digest of the source's settings. Split is one of the settings of the device after it, if that reads files in pieces.
+	Source string `json:"source,omitempty"`
+	Split  string `json:"split,omitempty"`
 }
 
 // An Outline is the names of a channel and its devices, as a file gives them.
