@@ -79,6 +79,11 @@ func (c *Channel) Env(position int) devices.Env {
 	if position > 0 {
 		env.Previous = c.Devices[position-1].Config
 	}
+	for _, later := range c.Devices[position+1:] {
+		if later.Config != nil {
+			env.Later = append(env.Later, later.Config)
+		}
+	}
 	if d.Kind.Role == devices.RoleSource {
 		// An expander comes directly before a queue. A synchronous queue stores nothing before it is processed.
 		env.Streams = c.Devices[1].Kind.Streams && c.Devices[2].Queue.Mode != Synchronous

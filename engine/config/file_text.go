@@ -3,6 +3,7 @@ package config
 import (
 	"crypto/sha256"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -17,6 +18,8 @@ type fileText struct {
 	// listKey is the key of the list as it is written, with its anchor. It is empty if the file does not have the list.
 	listKey string
 	digest  [sha256.Size]byte
+	// instanceValues are the values under x- keys that only instances use. Any of them may be a secret of another instance.
+	instanceValues map[*yaml.Node]bool
 }
 
 // A section is a part of a file's text, with the top-level keys and values in it.
@@ -33,6 +36,7 @@ func newFileText(data []byte, root, instances *yaml.Node) fileText {
 	if i < 1 || instances.Kind != yaml.SequenceNode {
 		return t
 	}
+	t.instanceValues = valuesOnlyFor(instances, root)
 	key := root.Content[i-1]
 	t.listKey = key.Value + ":"
 	if instances.Anchor != "" {
@@ -50,11 +54,42 @@ func newFileText(data []byte, root, instances *yaml.Node) fileText {
 	return t
 }
 
+// valuesOnlyFor returns the scalars that the list reaches through aliases, and that no setting of the file does.
+func valuesOnlyFor(list, root *yaml.Node) map[*yaml.Node]bool {
+	reached := map[*yaml.Node]bool{}
+	addReached(list, reached)
+	bySettings := map[*yaml.Node]bool{}
+	for i := 0; i+1 < len(root.Content); i += 2 {
+		if value := root.Content[i+1]; !isFreeKey(root.Content[i].Value) && resolve(value) != list {
+			addReached(value, bySettings)
+		}
+	}
+	maps.DeleteFunc(reached, func(n *yaml.Node, _ bool) bool { return n.Kind != yaml.ScalarNode || bySettings[n] })
+	return reached
+}
+
+// addReached adds a node and the values within it, also through aliases. It leaves out keys.
+func addReached(n *yaml.Node, reached map[*yaml.Node]bool) {
+	n = resolve(n)
+	if reached[n] {
+		return
+	}
+	reached[n] = true
+	for i, child := range n.Content {
+		if n.Kind != yaml.MappingNode || i%2 == 1 {
+			addReached(child, reached)
+		}
+	}
+}
+
 // maskedText returns the channel's [Channel.MaskedText].
 func (f *channelFile) maskedText() string {
 	d := f.decoder
 	t := f.text
 	redactor := fileRedactor(d.vars.secrets, f.instance != nil, t.before, t.after, section{root: d.usedValues()})
+	for n := range t.instanceValues {
+		d.credentials[n] = true
+	}
 	text := maskSection(t.before, redactor, d.credentials)
 	var notes string
 	switch {

@@ -21,8 +21,9 @@ const (
 // An instance is one entry of instances. One channel is made from it.
 type instance struct {
 	// file and line are where the entry is written.
-	file string
-	line int
+	file  string
+	line  int
+	isRow bool
 	// values are as written, by [instanceKey]. An empty cell and a null are left out.
 	values map[string]string
 	// keys are those of all the file's instances, as a reference would name them.
@@ -87,7 +88,11 @@ func (in *instance) missing(key string) error {
 	if isKnown {
 		return fmt.Errorf("the instance has no value for %s; give it one, or write ${instance.%s:-default}", quoteKey(key), showKey(key))
 	}
-	advice, _ := suggest(key, in.keys)
+	advice, nearest := suggest(key, in.keys)
+	if in.isRow && nearest == "" {
+		// If the header is missing, the keys are the first row's values, which may be secrets.
+		advice = "add that column, and check that the table's first row is its header"
+	}
 	return fmt.Errorf("no instance has the key %s; %s", quoteKey(key), advice)
 }
 

@@ -1,6 +1,7 @@
 package config
 
 import (
+	"regexp"
 	"slices"
 	"strings"
 
@@ -133,10 +134,13 @@ func (l *instanceList) addEntries(doc *document, list *yaml.Node, p path) {
 	}
 }
 
+// quotedName matches the name of a column in an error. If the header is missing, that is a value, and may be a secret.
+var quotedName = regexp.MustCompile(`named "(?:[^"\\]|\\.)*"`)
+
 func (l *instanceList) addTable(file *sharedFile, source TableFile) Findings {
 	rows, err := source.rows(file.data)
 	if err != nil {
-		return Findings{fileFinding(file.name, "%v", err)}
+		return Findings{fileFinding(file.name, "%s", quotedName.ReplaceAllString(err.Error(), `named "…"`))}
 	}
 	if rows == nil {
 		return nil
@@ -149,7 +153,7 @@ func (l *instanceList) addTable(file *sharedFile, source TableFile) Findings {
 		l.keys[key] = referenceName(column.Name)
 	}
 	for i, line := range source.lines(file.data) {
-		in := &instance{file: file.name, line: line, values: map[string]string{}}
+		in := &instance{file: file.name, line: line, isRow: true, values: map[string]string{}}
 		for _, cell := range rows[i] {
 			// A spreadsheet does not show the spaces around a value.
 			if value := strings.TrimSpace(jsonvalue.Text(cell.Value)); value != "" {

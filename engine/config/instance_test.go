@@ -223,3 +223,29 @@ func TestTheSchemaKnowsTheSharedDefinitions(t *testing.T) {
 		}
 	}
 }
+
+func TestAnInstanceValueStaysTextInAURL(t *testing.T) {
+	const device = `type: send, url: '${instance.base}/${instance.path}?a=${instance.account}&b={{ "${instance.account}" }}'`
+	channels := mustLoad(t, nil, folder("p.yaml", partners(`[{name: a, base: "http://h/x%20y", path: "v1/a#b", account: "A&B=1 +"}]`, device)))
+	const want = `http://h/x%20y/v1/a%23b?a=A%26B%3D1%20%2B&b={{ "A&B=1 +" }}`
+	if got := channels[0].Devices[1].Config.(*sendConfig).URL.String(); got != want {
+		t.Errorf("got %s, want %s", got, want)
+	}
+}
+
+func TestAnInstanceShowsNoValueOfAnother(t *testing.T) {
+	file := "x-b: &b {pin: hidden-1}\nx-c: &c hidden-2\nx-url: &url http://shown\n" +
+		partners("\n- {name: a, pin: '1', url: *url}\n- {name: b, <<: *b}\n- {name: c, pin: *c}", "type: send, url: *url, headers: {X-Api-Key: '${instance.pin}'}")
+	if shown := mustLoad(t, nil, folder("p.yaml", file))[0].MaskedText; strings.Contains(shown, "hidden") || !strings.Contains(shown, "http://shown") {
+		t.Errorf("the text is:\n%s", shown)
+	}
+}
+
+func TestATableWithoutItsHeaderShowsNoValue(t *testing.T) {
+	for _, row := range []string{"a,hidden,x", "a,hidden,hidden", "a,839201748392,x"} {
+		_, findings := newLoader(nil).LoadFS(folder("p.yaml", partners("p.csv", sendToURL), "p.csv", row+"\nb,c,d\n"))
+		if shown := findings.String(); shown == "" || strings.Contains(shown, "hidden") || strings.Contains(shown, "8392") {
+			t.Errorf("%s: got %s", row, shown)
+		}
+	}
+}

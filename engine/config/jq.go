@@ -24,7 +24,7 @@ func (d *decoder) setExpression(target *devices.Expression, s setting, filled te
 		return err
 	}
 	if err == nil && s.jq == jqSent {
-		if credential, ok := d.asCredential(program, filled, s); ok {
+		if credential, ok := d.asCredential(program, filled, s); ok && !query.HasPlaceholder(program) {
 			*target = credential
 			return nil
 		}
@@ -34,6 +34,9 @@ func (d *decoder) setExpression(target *devices.Expression, s setting, filled te
 }
 
 func (d *decoder) setTemplate(target *devices.Template, s setting, filled text) error {
+	if s.key() == "url" {
+		filled = filled.withEscapedInstanceValues()
+	}
 	template, err := compile(d, filled, s, (*query.Source).Template)
 	*target = template
 	if err != nil {
