@@ -125,6 +125,8 @@ type Env struct {
 	Namespaces map[string]string
 	// Previous is the config struct of the device before this one, or nil if that is a queue or a branch.
 	Previous any
+	// Later has the config structs of the devices after this one, without queues and branches.
+	Later []any
 	// Streams is true for a source that may emit a [Message.File], because a [Streamer] follows it.
 	Streams bool
 	// Remember is how long intake remembers a source id. A redelivery within that

@@ -59,9 +59,24 @@ func TestConvertKeepsTheOrderOfTheJQBeforeIt(t *testing.T) {
 	}
 }
 
+func TestAnEditOfConvertedXMLKeepsItsOrderAndNamespaces(t *testing.T) {
+	const body = `<r xmlns:b="urn:b"><name>1</name><id>2</id><b:id>3</b:id><city>4</city></r>`
+	const id3 = `<id xmlns="urn:b">3</id>`
+	for jq, want := range map[string]string{
+		`.r.city = "9"`:  `<r><name>1</name><id>2</id>` + id3 + `<city>9</city></r>`,
+		`.r.id |= .[1:]`: `<r><name>1</name>` + id3 + `<city>4</city></r>`,
+		`.r.id += [5]`:   `<r><name>1</name><id>2</id>` + id3 + `<id>5</id><city>4</city></r>`,
+	} {
+		run := rehearse(t, "- {name: in, type: convert, from: xml, to: json}\n- {name: t, type: transform, jq: '"+jq+"'}\n- {name: out, type: convert, from: json, to: xml}")
+		if got := string(run([]byte(body)).Message.Body()); got != declaration+want {
+			t.Errorf("%s: got %s", jq, got)
+		}
+	}
+}
+
 func TestAnElementWithOnlyTextIsAStringInAnyNamespace(t *testing.T) {
 	const body = `<I xmlns:b="urn:b" xmlns:x="urn:x"><x:Ext>1</x:Ext><b:ID>7</b:ID></I>`
-	const want = `{"I":{"@xmlns":"urn:x","#namespace":"","Ext":"1","ID":"7","#namespaces":{"ID":["urn:b"]}}}`
+	const want = `{"I":{"@xmlns":"urn:x","#namespace":"","Ext":"1","ID":"7","#namespaces":{"ID":"urn:b"}}}`
 	if got := read(t, convert.Kind(), "from: xml\nto: json", body); got != want {
 		t.Errorf("got %s", got)
 	}

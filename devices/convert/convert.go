@@ -88,8 +88,12 @@ func open(c Config, env devices.Env) (devices.Processor, error) {
 	d.options.Namespaces = env.Namespaces
 	d.options.MaxPart = env.MaxBody
 	d.options.Depth = cmp.Or(env.MaxDepth, query.DefaultLimits().Depth)
+	d.options.IsWrittenBack = slices.ContainsFunc(env.Later, func(config any) bool {
+		later, converts := config.(*Config)
+		return converts && string(later.To) == string(c.From) && later.Order == nil
+	})
 	if c.Order != nil {
-		d.lists = [][]string{c.Order}
+		d.order = jsonvalue.AtAnyDepth(c.Order)
 	} else if previous, ok := env.Previous.(keyWriter); ok {
 		d.order, d.lists = previous.KeyOrder()
 	}

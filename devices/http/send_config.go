@@ -3,7 +3,6 @@ package http
 import (
 	"maps"
 	"net/http"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -14,6 +13,7 @@ import (
 	"github.com/sluice-engine/sluice/devices/internal/into"
 	"github.com/sluice-engine/sluice/internal/format/formats"
 	"github.com/sluice-engine/sluice/internal/network/httpcall"
+	"github.com/sluice-engine/sluice/internal/sandbox/query"
 )
 
 // SendConfig holds the settings of an http-send device.
@@ -43,14 +43,11 @@ func SendKind() devices.Kind {
 // Describe implements [devices.Describer].
 func (c SendConfig) Describe() string { return c.Method + " " + withoutUser(c.URL.String()) }
 
-// placeholderPattern finds {{ .name }}, which jq would send as literal text.
-var placeholderPattern = regexp.MustCompile(`\{\{\s*[.$]\w[^{}]*\}\}`)
-
 // Validate implements [devices.Validator].
 func (c SendConfig) Validate() []devices.Problem {
 	problems := slices.Concat(
 		require(c.Body == nil || !c.isLookup(), c.Method+" sends no body: remove this, or use POST", "body"),
-		require(c.Body == nil || !placeholderPattern.MatchString(c.Body.String()), `body is jq, and takes no {{ }}: inside a string write \(.name)`, "body"),
+		require(!query.HasPlaceholder(c.Body), `body is jq, and takes no {{ }}: inside a string write \(.name)`, "body"),
 		c.replyProblems(), c.ruleProblems(), formats.CharsetProblems(c.Charset),
 	)
 	if c.URL != nil {

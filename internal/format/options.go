@@ -14,6 +14,8 @@ type Options struct {
 	Items []string
 	// Namespaces are the channel's XML namespaces, by prefix.
 	Namespaces map[string]string
+	// IsWrittenBack says that a later device writes the format that is read. jq in between would lose the order of the keys.
+	IsWrittenBack bool
 	// MaxPart limits one part, row or line, and Depth limits nesting.
 	MaxPart devices.Size
 	Depth   int

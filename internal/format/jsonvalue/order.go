@@ -1,6 +1,9 @@
 package jsonvalue
 
-import "slices"
+import (
+	"cmp"
+	"slices"
+)
 
 // An Order says in which order to write the members of an object, or of the objects in an array. It is not changed once made.
 type Order struct {
@@ -10,11 +13,18 @@ type Order struct {
 	Members map[string]*Order
 }
 
+// AtAnyDepth returns an order that also applies within all members.
+func AtAnyDepth(names []string) *Order {
+	order := &Order{Names: names}
+	order.Members = map[string]*Order{OtherNames: order}
+	return order
+}
+
 // OtherNames stands for the members that an [Order] does not list.
 const OtherNames = "\x00"
 
 // Reorder sorts the members of each object in an ordered value. Where the order, which may be nil, says
-// nothing about them, they follow the first of the lists that has the most of the object's names.
+// nothing about them, they follow the shortest of the lists that have all of the object's names.
 func Reorder(value any, order *Order, lists [][]string) {
 	switch value := value.(type) {
 	case []any:
@@ -22,14 +32,14 @@ func Reorder(value any, order *Order, lists [][]string) {
 			Reorder(element, order, lists)
 		}
 	case Object:
-		sortMembers(value, closestList(value, lists))
+		sortMembers(value, shortestList(value, lists))
 		var inner map[string]*Order
 		if order != nil {
 			sortMembers(value, order.Names)
 			inner = order.Members
 		}
 		for _, member := range value {
-			Reorder(member.Value, inner[member.Name], lists)
+			Reorder(member.Value, cmp.Or(inner[member.Name], inner[OtherNames]), lists)
 		}
 	}
 }
@@ -49,20 +59,13 @@ func rank(names []string, name string) int {
 	return len(names)
 }
 
-// closestList prefers the shorter of two lists that have the same names of the object. It returns nil if no list has two.
-func closestList(object Object, lists [][]string) (closest []string) {
-	most := 1
+// shortestList returns nil if no list has all of the object's names.
+func shortestList(object Object, lists [][]string) (shortest []string) {
 	for _, list := range lists {
-		shared := 0
-		for _, member := range object {
-			if slices.Contains(list, member.Name) {
-				shared++
-			}
-		}
-		if shared > most || (shared == most && len(list) < len(closest)) {
-			closest = list
-			most = shared
+		lacksOne := slices.ContainsFunc(object, func(m Member) bool { return !slices.Contains(list, m.Name) })
+		if !lacksOne && (shortest == nil || len(list) < len(shortest)) {
+			shortest = list
 		}
 	}
-	return closest
+	return shortest
 }

@@ -15,14 +15,14 @@ import (
 // The keys of an element's object that are not child elements. An attribute's key is @ and its name.
 const (
 	textKey = "#text"
-	// orderKey lists the children by name, if they do not come grouped by name.
+	// orderKey lists the children by name, if they do not come grouped by name, or if they are written back.
 	orderKey = "#order"
 	// defaultNamespaceKey gives the namespace of the element and its descendants, and
 	// ownNamespaceKey gives another one for the element alone.
 	defaultNamespaceKey = "@xmlns"
 	ownNamespaceKey     = "#namespace"
-	// textNamespacesKey lists the namespaces of the children that are plain strings, if they are not all the default.
-	// It is an object with an array for each name. So no namespace turns a string into an object.
+	// textNamespacesKey has the namespace of each name of children that are plain strings, if it is not the default.
+	// So a child is a string whatever its other siblings are.
 	textNamespacesKey = "#namespaces"
 )
 
@@ -52,7 +52,8 @@ func read(ctx context.Context, in format.Input, o format.Options) (any, error) {
 
 // A converter turns elements into ordered values. Their keys have no prefixes.
 type converter struct {
-	arrays map[string]bool
+	arrays     map[string]bool
+	keepsOrder bool
 	// prefixOf has the prefix for an attribute's namespace: the channel's, or else one that is made up.
 	prefixOf map[string]string
 	taken    map[string]bool
@@ -60,9 +61,10 @@ type converter struct {
 
 func newConverter(o format.Options) *converter {
 	c := &converter{
-		arrays:   map[string]bool{},
-		prefixOf: map[string]string{xmlNamespace: "xml", schemaInstances: "xsi"},
-		taken:    map[string]bool{},
+		arrays:     map[string]bool{},
+		keepsOrder: o.IsWrittenBack,
+		prefixOf:   map[string]string{xmlNamespace: "xml", schemaInstances: "xsi"},
+		taken:      map[string]bool{},
 	}
 	for _, name := range o.Arrays {
 		_, local := cutPrefix(name)
@@ -158,17 +160,16 @@ func (c *converter) prefix(uri string) string {
 func (c *converter) children(e *node, namespace string) (members jsonvalue.Object) {
 	var order []any
 	values := map[string][]any{}
-	namespaces := map[string][]any{}
+	namespaces := textNamespaces(e)
 	isGrouped := true
 	keepsText := hasText(e)
 	for child := range e.children() {
 		var name string
 		var value any
 		switch {
-		case child.kind == elementNode && len(child.attributes) == 0 && !child.hasElements():
+		case child.isPlain() && len(namespaces[child.name.Local]) == 1:
 			name = child.name.Local
 			value = c.element(child, child.name.Space)
-			namespaces[name] = append(namespaces[name], child.name.Space)
 		case child.kind == elementNode:
 			name = child.name.Local
 			value = c.element(child, namespace)
@@ -188,8 +189,8 @@ func (c *converter) children(e *node, namespace string) (members jsonvalue.Objec
 	}
 	var otherNamespaces jsonvalue.Object
 	for i, member := range members {
-		if slices.ContainsFunc(namespaces[member.Name], func(uri any) bool { return uri != namespace }) {
-			otherNamespaces = append(otherNamespaces, jsonvalue.Member{Name: member.Name, Value: namespaces[member.Name]})
+		if own := namespaces[member.Name]; len(own) == 1 && own[0] != namespace {
+			otherNamespaces = append(otherNamespaces, jsonvalue.Member{Name: member.Name, Value: own[0]})
 		}
 		members[i].Value = values[member.Name]
 		if len(values[member.Name]) == 1 && !c.arrays[member.Name] {
@@ -199,10 +200,27 @@ func (c *converter) children(e *node, namespace string) (members jsonvalue.Objec
 	if otherNamespaces != nil {
 		members = append(members, jsonvalue.Member{Name: textNamespacesKey, Value: otherNamespaces})
 	}
-	if !isGrouped {
+	if !isGrouped || (c.keepsOrder && len(values) > 1) {
 		members = append(members, jsonvalue.Member{Name: orderKey, Value: order})
 	}
 	return members
+}
+
+// isPlain reports whether a node is an element with nothing but text.
+func (n *node) isPlain() bool {
+	return n.kind == elementNode && len(n.attributes) == 0 && !n.hasElements()
+}
+
+// textNamespaces returns the namespaces of an element's plain children, by name. Two are enough to show that they differ.
+func textNamespaces(e *node) map[string][]string {
+	byName := map[string][]string{}
+	for child := range e.children() {
+		known := byName[child.name.Local]
+		if child.isPlain() && len(known) < 2 && !slices.Contains(known, child.name.Space) {
+			byName[child.name.Local] = append(known, child.name.Space)
+		}
+	}
+	return byName
 }
 
 func hasText(e *node) bool {

@@ -165,7 +165,7 @@ func (w *writer) declarePrefixOf(name string) error {
 
 // childrenOf returns a member for each child element and text. They follow #order, and then the order of the keys.
 func childrenOf(object jsonvalue.Object) (children jsonvalue.Object) {
-	textNamespaces, _ := jsonvalue.Unordered(object.Get(textNamespacesKey)).(map[string]any)
+	namespaces, _ := jsonvalue.Unordered(object.Get(textNamespacesKey)).(map[string]any)
 	for _, member := range object {
 		if strings.HasPrefix(member.Name, "@") || slices.Contains([]string{orderKey, ownNamespaceKey, textNamespacesKey}, member.Name) {
 			continue
@@ -174,12 +174,10 @@ func childrenOf(object jsonvalue.Object) (children jsonvalue.Object) {
 		if !isList {
 			values = []any{member.Value}
 		}
-		namespaces, _ := textNamespaces[member.Name].([]any)
+		namespace := namespaces[member.Name]
 		for _, value := range values {
-			if _, isObject := value.(jsonvalue.Object); !isObject && len(namespaces) > 0 {
-				value = jsonvalue.Object{{Name: defaultNamespaceKey, Value: namespaces[0]}, {Name: textKey, Value: value}}
-				// The last namespace also applies to the values that were added after reading.
-				namespaces = namespaces[min(1, len(namespaces)-1):]
+			if _, isObject := value.(jsonvalue.Object); !isObject && namespace != nil {
+				value = jsonvalue.Object{{Name: defaultNamespaceKey, Value: namespace}, {Name: textKey, Value: value}}
 			}
 			children = append(children, jsonvalue.Member{Name: member.Name, Value: value})
 		}
@@ -192,14 +190,15 @@ func childrenOf(object jsonvalue.Object) (children jsonvalue.Object) {
 	for i, name := range order {
 		positions[jsonvalue.Text(name)] = append(positions[jsonvalue.Text(name)], i)
 	}
-	ordered := make(jsonvalue.Object, len(order))
+	ordered := make([]jsonvalue.Object, len(order)+1)
 	for _, child := range children {
-		if free := positions[child.Name]; len(free) > 0 {
-			ordered[free[0]] = child
-			positions[child.Name] = free[1:]
-		} else {
-			ordered = append(ordered, child)
+		free := positions[child.Name]
+		if len(free) == 0 {
+			free = []int{len(order)}
 		}
+		ordered[free[0]] = append(ordered[free[0]], child)
+		// A value that was added to an array follows the last one of its name.
+		positions[child.Name] = free[min(1, len(free)-1):]
 	}
-	return slices.DeleteFunc(ordered, func(m jsonvalue.Member) bool { return m.Name == "" && m.Value == nil })
+	return slices.Concat(ordered...)
 }

@@ -1,6 +1,7 @@
 package xmlformat
 
 import (
+	"errors"
 	"fmt"
 	"regexp"
 	"strings"
@@ -39,6 +40,9 @@ func tokenize(path string) (tokens []token, err error) {
 			return nil, fmt.Errorf("it has more than %d names and symbols", maxTokens)
 		}
 		match := tokenPattern.FindStringSubmatch(path)
+		if path[0] == '$' {
+			return nil, errors.New(`it has no variables; let jq insert the value, as in "//line[\($n)]"`)
+		}
 		if match == nil {
 			return nil, fmt.Errorf("%.20q cannot be read", path)
 		}

@@ -28,9 +28,10 @@ type expression struct {
 	// constantSize is the size of what the program has besides the message: its text, and a row of a table.
 	constantSize int
 	// namespaces and findRow come from the [Scope]. In a worker they come with each job.
-	namespaces map[string]string
-	findRow    lookup.Finder
-	usesTables bool
+	namespaces     map[string]string
+	findRow        lookup.Finder
+	usesTables     bool
+	hasPlaceholder bool
 	// variables, functions and reads say what code needs of a message. Nothing else is built.
 	variables []string
 	functions []formats.Function

@@ -1,6 +1,7 @@
 package query
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"strings"
@@ -72,11 +73,11 @@ func (s orderScope) ofQuery(q *gojq.Query) *jsonvalue.Order {
 	case q.Op == gojq.OpComma, q.Op == gojq.OpAlt:
 		return either(left, s.ofQuery(q.Right))
 	case q.Op == gojq.OpAssign:
-		return joined(s.input, atPath(q.Left, s.ofQuery(q.Right)))
+		return s.assigned(q.Left, s.ofQuery(q.Right))
 	case q.Op == gojq.OpModify:
-		return joined(s.input, atPath(q.Left, orderScope{left, s.named}.ofQuery(q.Right)))
+		return s.assigned(q.Left, orderScope{left, s.named}.ofQuery(q.Right))
 	case q.Op == gojq.OpUpdateAdd:
-		return joined(s.input, atPath(q.Left, joined(left, s.ofQuery(q.Right))))
+		return s.assigned(q.Left, joined(left, s.ofQuery(q.Right)))
 	}
 	return nil
 }
@@ -160,16 +161,42 @@ func (s orderScope) ofCall(f *gojq.Func) *jsonvalue.Order {
 	return nil
 }
 
-// atPath returns the order of a value that has only a member at a plain path.
-func atPath(target *gojq.Query, order *jsonvalue.Order) *jsonvalue.Order {
-	p := plainPath(target)
-	if p == nil {
-		return &jsonvalue.Order{}
+// assigned returns the order of the input after a value is assigned to a path in it.
+func (s orderScope) assigned(target *gojq.Query, value *jsonvalue.Order) *jsonvalue.Order {
+	if p := plainPath(target); p != nil {
+		return withMember(s.input, p.keys, value)
 	}
-	for _, key := range slices.Backward(p.keys) {
-		order = &jsonvalue.Order{Names: []string{key}, Members: map[string]*jsonvalue.Order{key: order}}
+	return s.input
+}
+
+// withMember puts a key last if it is new. Where the other keys are not known, it may not be new, and gets no position.
+func withMember(base *jsonvalue.Order, keys []string, value *jsonvalue.Order) *jsonvalue.Order {
+	if len(keys) == 0 {
+		return value
 	}
+	base = cmp.Or(base, unknownOrder())
+	order := &jsonvalue.Order{Names: base.Names, Members: map[string]*jsonvalue.Order{}}
+	if !slices.Contains(base.Names, keys[0]) && !slices.Contains(base.Names, jsonvalue.OtherNames) {
+		order.Names = append(slices.Clip(base.Names), keys[0])
+	}
+	maps.Copy(order.Members, base.Members)
+	order.Members[keys[0]] = withMember(base.Members[keys[0]], keys[1:], value)
 	return order
+}
+
+func unknownOrder() *jsonvalue.Order { return &jsonvalue.Order{Names: []string{jsonvalue.OtherNames}} }
+
+// mergedMembers returns the orders within the members of a and b. merge gives that of a member which both have.
+func mergedMembers(a, b *jsonvalue.Order, merge func(a, b *jsonvalue.Order) *jsonvalue.Order) map[string]*jsonvalue.Order {
+	members := map[string]*jsonvalue.Order{}
+	maps.Copy(members, a.Members)
+	for name, order := range b.Members {
+		if own, isInBoth := members[name]; isInBoth {
+			order = merge(own, order)
+		}
+		members[name] = order
+	}
+	return members
 }
 
 // joined returns the order of a + b.
@@ -177,18 +204,12 @@ func joined(a, b *jsonvalue.Order) *jsonvalue.Order {
 	if a == b {
 		return a
 	}
-	order := &jsonvalue.Order{Members: map[string]*jsonvalue.Order{}}
-	for _, side := range []*jsonvalue.Order{a, b} {
-		if side == nil {
-			side = &jsonvalue.Order{Names: []string{jsonvalue.OtherNames}}
-		}
-		for _, name := range side.Names {
-			if slices.Contains(order.Names, name) {
-				order.Members[name] = joined(order.Members[name], side.Members[name])
-				continue
-			}
+	a = cmp.Or(a, unknownOrder())
+	b = cmp.Or(b, unknownOrder())
+	order := &jsonvalue.Order{Names: slices.Clone(a.Names), Members: mergedMembers(a, b, joined)}
+	for _, name := range b.Names {
+		if !slices.Contains(order.Names, name) {
 			order.Names = append(order.Names, name)
-			order.Members[name] = side.Members[name]
 		}
 	}
 	return order
@@ -202,16 +223,13 @@ func either(a, b *jsonvalue.Order) *jsonvalue.Order {
 	case b == nil, a == b:
 		return a
 	}
-	order := &jsonvalue.Order{Names: slices.Clone(a.Names), Members: map[string]*jsonvalue.Order{}}
+	order := &jsonvalue.Order{Names: slices.Clone(a.Names), Members: mergedMembers(a, b, either)}
 	next := 0
 	for _, name := range b.Names {
 		if !slices.Contains(order.Names, name) {
 			order.Names = slices.Insert(order.Names, next, name)
 		}
 		next = slices.Index(order.Names, name) + 1
-	}
-	for _, name := range order.Names {
-		order.Members[name] = either(a.Members[name], b.Members[name])
 	}
 	return order
 }

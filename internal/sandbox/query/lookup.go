@@ -42,7 +42,7 @@ func (e *expression) defineLookup(tree *gojq.Query, calls []*gojq.Func) []gojq.C
 	})}
 }
 
-// checkLookups refuses a constant name that is none of the tables, and a column in the wrong letter case.
+// checkLookups refuses a constant name that is none of the tables, and a column that the table lacks.
 func (e *expression) checkLookups(tables lookup.Tables) error {
 	found := summarize(e.tree)
 	keys := keysRead(found)
@@ -56,7 +56,7 @@ func (e *expression) checkLookups(tables lookup.Tables) error {
 		}
 		table, err := tables.Named(name)
 		if err == nil {
-			err = checkColumns(name, table.Columns(), keys[call])
+			err = checkColumns(name, table.Columns(), keys[call], len(call.Args) == 3)
 		}
 		if err != nil {
 			return atSameCall(e.source, call, err)
@@ -109,13 +109,17 @@ func headCall(t *gojq.Term) *gojq.Func {
 	return t.Func
 }
 
-// checkColumns refuses a key that differs from a column only in letter case, because jq would silently give null.
-func checkColumns(table string, columns, keys []string) error {
+// checkColumns refuses a key that is no column, because jq would silently give null. A default may have other keys than the rows.
+func checkColumns(table string, columns, keys []string, hasDefault bool) error {
 	for _, key := range slices.Sorted(slices.Values(keys)) {
 		i := slices.IndexFunc(columns, func(column string) bool { return strings.EqualFold(column, key) })
 		if i >= 0 && !slices.Contains(columns, key) {
 			return fmt.Errorf("the table %q spells the column %q as %q; change one of them, or give the table the setting columns: [%[2]s]",
 				table, key, columns[i])
+		}
+		if i < 0 && key != "" && columns != nil && !hasDefault {
+			return fmt.Errorf("the table %q has no column %q; its header has %.200q; if that row is a title or data, set skip_lines or columns",
+				table, key, strings.Join(columns, ", "))
 		}
 	}
 	return nil

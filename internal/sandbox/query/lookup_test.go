@@ -6,6 +6,7 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/sluice-engine/sluice/devices"
 	"github.com/sluice-engine/sluice/internal/format/jsonvalue"
@@ -57,6 +58,7 @@ func TestLookupIsCheckedWhenCompiled(t *testing.T) {
 	scope := scopeWith(t, "DE", "Bremen")
 	for program, want := range map[string]string{
 		`lookup("tt"; .a)`:                           `there is no table "tt"; the channel has t`,
+		`lookup("t"; .a).town`:                       `has no column "town"; its header has "id, city`,
 		`(lookup("t"; .a)).City`:                     `spells the column "City"`,
 		`lookup("t"; .a) | {id, City}`:               `spells the column "City"`,
 		`lookup("t"; .a) as $row | [.City, $row.ID]`: `spells the column "ID"`,
@@ -97,7 +99,7 @@ func TestATableTakesNoneOfAWorkersMemory(t *testing.T) {
 		cells = append(cells, strconv.Itoa(i), fmt.Sprintf("%010000d", i))
 	}
 	source := sourceIn(scopeWith(t, cells...), `reduce (range(4000), 7, 7) as $i (0; . + (lookup("t"; $i).city[-4:] | tonumber))`)
-	e, err := source.Expression(Limits{Memory: 32 * devices.MB})
+	e, err := source.Expression(Limits{Memory: 32 * devices.MB, Time: time.Minute})
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -45,7 +45,18 @@ func (s *Source) Expression(limits Limits) (devices.Expression, error) {
 	if err != nil {
 		return nil, s.mapErrorOffset(err, 0)
 	}
+	for _, at := range placeholderPattern.FindAllIndex(s.text, -1) {
+		e.hasPlaceholder = e.hasPlaceholder || s.authorWrote(at[0], "{{")
+	}
 	return e, nil
+}
+
+var placeholderPattern = regexp.MustCompile(`\{\{\s*[.$]\w[^{}]*\}\}`)
+
+// HasPlaceholder reports whether the author of a compiled program wrote {{ .name }}, which jq takes as literal text.
+func HasPlaceholder(program devices.Expression) bool {
+	e, isPlain := program.(*expression)
+	return isPlain && e.hasPlaceholder
 }
 
 func (s *Source) language() string {
