@@ -40,7 +40,7 @@ func TestBrowserFindsAndFixesAMessage(t *testing.T) {
 	b.press("Send the copy")
 	b.see("#original", "an edited copy of message "+failed)
 	b.press("Changes")
-	b.see("#changes", `\+ +"refund_cents": 580`)
+	b.see("#changes", `\+ \.refund_cents: 580`)
 	b.press("as it reached statement")
 	b.picture("message-changes")
 	b.press("Hex")

@@ -64,7 +64,7 @@ func TestAnOrdinaryFileNameIsKept(t *testing.T) {
 
 func TestAnAppendedFileHasOneCharset(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "out.csv")
-	w := devicetest.Open(t, WriteKind(), settings(path, true)+"\nheader: näme").(devices.Processor)
+	w := devicetest.Open(t, WriteKind(), settings(path, true)+"\nheader: näme")
 	for _, c := range [][2]string{{"M\xfcller", "windows-1252"}, {"\xff\xfe\xfc\x00\n\x00", ""}, {"\uFEFFö", ""}} {
 		m := devices.NewMessage([]byte(c[0]))
 		formats.SetCharset(m, c[1])
