@@ -74,6 +74,23 @@ func TestAnEditOfConvertedXMLKeepsItsOrderAndNamespaces(t *testing.T) {
 	}
 }
 
+func TestAPrefixInAValueKeepsItsDeclaration(t *testing.T) {
+	run := rehearse(t, "- {name: in, type: convert, from: xml, to: json}\n- {name: out, type: convert, from: json, to: xml}")
+	for body, want := range map[string]string{
+		`<s:Fault xmlns:s="urn:s"><faultcode>s:Client</faultcode></s:Fault>`:    `<Fault xmlns="urn:s" xmlns:s="urn:s"><faultcode xmlns="">s:Client</faultcode></Fault>`,
+		`<r><x xmlns:s="urn:1">s:a</x><y xmlns:s="urn:2">s:b</y><z>t:c</z></r>`: `<r xmlns:s="urn:1"><x>s:a</x><y xmlns:s="urn:2">s:b</y><z>t:c</z></r>`,
+		`<r xmlns:a="urn:1" xmlns:p="urn:a" p:ref="a:x"/>`:                      `<r xmlns:a="urn:1" xmlns:a_="urn:a" a_:ref="a:x"/>`,
+	} {
+		if got := string(run([]byte(body)).Message.Body()); got != declaration+want {
+			t.Errorf("%s: got %s", body, got)
+		}
+	}
+	const want = `{"r":{"@xmlns:s":"urn:s","code":"s:Client"}}`
+	if got := read(t, convert.Kind(), "from: xml\nto: json", `<r xmlns:s="urn:s"><code>s:Client</code></r>`); got != want {
+		t.Errorf("got %s", got)
+	}
+}
+
 func TestAnElementWithOnlyTextIsAStringInAnyNamespace(t *testing.T) {
 	const body = `<I xmlns:b="urn:b" xmlns:x="urn:x"><x:Ext>1</x:Ext><b:ID>7</b:ID></I>`
 	const want = `{"I":{"@xmlns":"urn:x","#namespace":"","Ext":"1","ID":"7","#namespaces":{"ID":"urn:b"}}}`

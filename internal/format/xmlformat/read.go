@@ -96,17 +96,17 @@ func (c *converter) element(e *node, inherited string) any {
 	if e.name.Space != namespace {
 		object = append(object, jsonvalue.Member{Name: ownNamespaceKey, Value: e.name.Space})
 	}
-	object = append(object, c.attributes(e)...)
+	attributes, declared := c.attributes(e, valuePrefixes(e))
+	object = append(object, attributes...)
 	if e.hasElements() {
-		return append(object, c.children(e, namespace)...)
+		return append(object, c.children(e, namespace, declared)...)
 	}
-	var text strings.Builder
-	e.writeText(&text)
+	text := place{node: e}.text()
 	switch {
 	case object == nil:
-		return text.String()
-	case text.Len() > 0:
-		return append(object, jsonvalue.Member{Name: textKey, Value: text.String()})
+		return text
+	case text != "":
+		return append(object, jsonvalue.Member{Name: textKey, Value: text})
 	}
 	return object
 }
@@ -121,17 +121,40 @@ func defaultNamespace(e *node) string {
 	return e.name.Space
 }
 
-func (c *converter) attributes(e *node) (members jsonvalue.Object) {
-	var declared []string
+// valuePrefixes returns the declarations that the values of an element and of its plain children need.
+// Those children can then stay strings. Of two declarations of one prefix it has the first.
+func valuePrefixes(e *node) []binding {
+	needed := slices.Clone(e.valuePrefixes)
+	for child := range e.children() {
+		for _, b := range child.valuePrefixes {
+			if _, isTaken := lookUp(needed, b.prefix); !isTaken && child.isPlain() && len(needed) < maxBindings {
+				needed = append(needed, b)
+			}
+		}
+	}
+	return needed
+}
+
+// attributes returns the members for an element's attributes, and for the declarations that they and its values need.
+func (c *converter) attributes(e *node, needed []binding) (members jsonvalue.Object, declared []binding) {
+	declare := func(b binding) {
+		if b.uri != xmlNamespace && !slices.Contains(declared, b) {
+			declared = append(declared, b)
+			members = append(members, jsonvalue.Member{Name: "@xmlns:" + b.prefix, Value: b.uri})
+		}
+	}
+	for _, b := range needed {
+		declare(b)
+	}
 	withPrefix := func(uri, local string) string {
 		if uri == "" {
 			return local
 		}
 		prefix := c.prefix(uri)
-		if uri != xmlNamespace && !slices.Contains(declared, prefix) {
-			declared = append(declared, prefix)
-			members = append(members, jsonvalue.Member{Name: "@xmlns:" + prefix, Value: uri})
+		for slices.ContainsFunc(declared, func(b binding) bool { return b.prefix == prefix && b.uri != uri }) {
+			prefix += "_"
 		}
+		declare(binding{prefix, uri})
 		return prefix + ":" + local
 	}
 	for _, a := range e.attributes {
@@ -143,7 +166,7 @@ func (c *converter) attributes(e *node) (members jsonvalue.Object) {
 		}
 		members = append(members, jsonvalue.Member{Name: "@" + name, Value: value})
 	}
-	return members
+	return members, declared
 }
 
 func (c *converter) prefix(uri string) string {
@@ -157,7 +180,7 @@ func (c *converter) prefix(uri string) string {
 }
 
 // children returns a member for each name. White space between elements is left out, unless there is other text too.
-func (c *converter) children(e *node, namespace string) (members jsonvalue.Object) {
+func (c *converter) children(e *node, namespace string, declared []binding) (members jsonvalue.Object) {
 	var order []any
 	values := map[string][]any{}
 	namespaces := textNamespaces(e)
@@ -166,10 +189,11 @@ func (c *converter) children(e *node, namespace string) (members jsonvalue.Objec
 	for child := range e.children() {
 		var name string
 		var value any
+		lacksDeclaration := slices.ContainsFunc(child.valuePrefixes, func(b binding) bool { return !slices.Contains(declared, b) })
 		switch {
-		case child.isPlain() && len(namespaces[child.name.Local]) == 1:
+		case child.isPlain() && len(namespaces[child.name.Local]) == 1 && !lacksDeclaration:
 			name = child.name.Local
-			value = c.element(child, child.name.Space)
+			value = place{node: child}.text()
 		case child.kind == elementNode:
 			name = child.name.Local
 			value = c.element(child, namespace)

@@ -1,6 +1,7 @@
 package xmlformat
 
 import (
+	"bytes"
 	"encoding/xml"
 	"io"
 	"iter"
@@ -36,6 +37,8 @@ type node struct {
 	text                          string
 	attributes                    []attribute
 	parent, first, previous, next *node
+	// valuePrefixes has the declarations that an element's own values need, as in <faultcode>s:Client</faultcode>.
+	valuePrefixes []binding
 }
 
 type attribute struct {
@@ -51,6 +54,18 @@ func (n *node) children() iter.Seq[*node] {
 				return
 			}
 		}
+	}
+}
+
+// notePrefixOf records the declaration that a value needs, if it is a name with a prefix.
+func (n *node) notePrefixOf(value string, bindings []binding) {
+	name := strings.Trim(value, space)
+	prefix, _ := cutPrefix(name)
+	if prefix == "" || prefix == "xml" {
+		return
+	}
+	if uri, isDeclared := lookUp(bindings, prefix); isDeclared && isName(name) && !slices.Contains(n.valuePrefixes, binding{prefix, uri}) {
+		n.valuePrefixes = append(n.valuePrefixes, binding{prefix, uri})
 	}
 }
 
@@ -123,6 +138,9 @@ func parse(text io.Reader, maxDepth int) (*document, error) {
 			return doc, nil
 		case xml.CharData:
 			b.text = append(b.text, t...)
+			if bytes.IndexByte(t, ':') >= 0 {
+				b.parent.notePrefixOf(string(t), s.bindings)
+			}
 		case xml.Comment:
 			b.endText()
 			b.add(&node{kind: commentNode, text: string(t)})
@@ -137,6 +155,11 @@ func parse(text io.Reader, maxDepth int) (*document, error) {
 			b.add(&node{kind: elementNode, name: t.Name, attributes: attributesOf(t, s.bindings)})
 			b.parent = b.last
 			b.last = nil
+			for _, a := range b.parent.attributes {
+				if a.typeSpace == "" {
+					b.parent.notePrefixOf(a.Value, s.bindings)
+				}
+			}
 		case xml.EndElement:
 			b.endText()
 			b.last = b.parent
