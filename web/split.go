@@ -31,7 +31,7 @@ type splitJSON struct {
 }
 
 func splitToJSON(s record.SplitProgress) splitJSON {
-	if s.Stored < s.Parts {
+	if s.LacksParts() {
 		s.CompletedAt = time.Time{}
 	}
 	return splitJSON{

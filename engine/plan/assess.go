@@ -59,7 +59,7 @@ func (a assessment) all(ctx context.Context, everyNode bool) error {
 			continue
 		}
 		a.droppedChannel(c.ID, c.ID)
-		if err := a.partlyStoredFile(ctx, c.ID, nil, a.next.Channel(c.ID)); err != nil {
+		if err := a.partlyStoredFile(ctx, nil, a.next.Channel(c.ID)); err != nil {
 			return err
 		}
 	}
@@ -78,7 +78,7 @@ func (a assessment) edit(ctx context.Context, c *Channel) error {
 	if err := a.forgotten(ctx, c, stored); err != nil {
 		return err
 	}
-	if err := a.partlyStoredFile(ctx, c.ID, c, stored); err != nil {
+	if err := a.partlyStoredFile(ctx, c, stored); err != nil {
 		return err
 	}
 	for _, q := range a.next.QueuesOf(c.ID) {

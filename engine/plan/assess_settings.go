@@ -74,7 +74,7 @@ func (a assessment) changedSettings(c *Channel, q cluster.StoredQueue) {
 
 // partlyStoredFile adds a hazard if a file could not continue as it began. was is the stored
 // version of the channel, and c is the new one, or nil if the channel is removed.
-func (a assessment) partlyStoredFile(ctx context.Context, owner string, c *Channel, was *layout.Channel) error {
+func (a assessment) partlyStoredFile(ctx context.Context, c *Channel, was *layout.Channel) error {
 	if was.Settings.Split == "" {
 		return nil
 	}
@@ -93,7 +93,7 @@ func (a assessment) partlyStoredFile(ctx context.Context, owner string, c *Chann
 		return errs.Database(err)
 	}
 	a.hazards = append(a.hazards, Hazard{
-		channel: owner, key: hazardKey(was.ID, q.DeviceID, "file"), once: true, present: present, fed: true,
+		channel: was.ID, key: hazardKey(was.ID, q.DeviceID, "file"), once: true, present: present, fed: true,
 		text: fmt.Sprintf("a file is only partly stored in the queue %s/%s, and its other parts would be read with other settings or not at all; "+
 			"wait until it is stored", q.Channel, q.Name),
 	})

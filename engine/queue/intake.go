@@ -148,11 +148,16 @@ func (in intake) receiveParts(ctx context.Context, whole *item, attempt *stage.A
 func (in intake) recordSourceError(it *item) {
 	m := it.message
 	m.Key = record.IndexText(m.Key)
-	attempt := &stage.Attempt{Message: m}
-	in.Stage.Fail(attempt, in.Stage.IDs.Name(string(it.row.Sender)), m.Fault)
-	it.setProgress(in.queue.progress(it, attempt))
+	in.fail(it, in.Stage.IDs.Name(string(it.row.Sender)), m.Fault)
 	it.row.Key = m.Key
 	it.row.ErasesBody = true
+}
+
+// fail marks a new item as errored at a device or at the queue, without calling any device.
+func (in intake) fail(it *item, device, reason string) {
+	attempt := &stage.Attempt{Message: it.message}
+	in.Stage.Fail(attempt, device, reason)
+	it.setProgress(in.queue.progress(it, attempt))
 }
 
 // identity is what the idempotency keys of a message that is not stored yet are made from.

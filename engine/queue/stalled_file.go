@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/sluice-engine/sluice/devices"
-	"github.com/sluice-engine/sluice/engine/stage"
 	"github.com/sluice-engine/sluice/internal/record"
 )
 
@@ -17,8 +16,6 @@ const stalledFileGrace = 10 * time.Second
 
 // stalledFiles has the splits that lack parts, with the first and the last time that each was seen in that state.
 type stalledFiles map[[16]byte]struct{ first, last time.Time }
-
-func lacksParts(s record.SplitProgress) bool { return s.Stored < s.Parts }
 
 // due notes the splits that lack parts, and returns one that is to be reported now.
 func (files stalledFiles) due(splits []record.SplitProgress) (due record.SplitProgress, found bool) {
@@ -29,7 +26,7 @@ func (files stalledFiles) due(splits []record.SplitProgress) (due record.SplitPr
 		}
 	}
 	for _, split := range splits {
-		if !lacksParts(split) {
+		if !split.LacksParts() {
 			continue
 		}
 		seen := files[split.ID]
@@ -52,9 +49,7 @@ func (d *dispatcher) reportStalledFile(ctx context.Context, split record.SplitPr
 	in := d.queue.intake
 	it := in.receive(record.Direct, m)
 	it.row.Parent = split.Message
-	attempt := &stage.Attempt{Message: m}
-	in.Stage.Fail(attempt, in.Stage.Queue, fmt.Sprintf(text, split.Stored, split.Parts, split.StoredAt.UTC().Format(time.RFC3339)))
-	it.setProgress(d.queue.progress(it, attempt))
+	in.fail(it, in.Stage.Queue, fmt.Sprintf(text, split.Stored, split.Parts, split.StoredAt.UTC().Format(time.RFC3339)))
 	it.row.ErasesBody = true
 	// The report ignores the quota.
 	return d.completeWith(ctx, []record.SplitProgress{split}, []handover{{Target{Queue: d.queue, Cyclic: true}: group{it}}})

@@ -7,7 +7,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/sluice-engine/sluice/engine/stage"
 	"github.com/sluice-engine/sluice/internal/backoff"
 	"github.com/sluice-engine/sluice/internal/record"
 	"github.com/sluice-engine/sluice/repository"
@@ -62,7 +61,7 @@ func (d *dispatcher) completePage(ctx context.Context, after messages.SplitCurso
 	if split, isDue := stalled.due(page.Ended); isDue {
 		err = d.reportStalledFile(ctx, split)
 	}
-	page.Ended = slices.DeleteFunc(page.Ended, lacksParts)
+	page.Ended = slices.DeleteFunc(page.Ended, record.SplitProgress.LacksParts)
 	if len(page.Ended) > 0 {
 		err = d.storeSummaries(ctx, page.Ended)
 	}
@@ -118,8 +117,6 @@ func (in intake) receiveSummary(ctx context.Context, split *record.SplitProgress
 	if split.Hops < in.Stage.MaxHops {
 		return in.run(ctx, it)
 	}
-	attempt := &stage.Attempt{Message: it.message}
-	in.Stage.Fail(attempt, in.Stage.Queue, fmt.Sprintf("the summary has passed the limit of %d hops; look for a loop through on_complete", in.Stage.MaxHops))
-	it.setProgress(in.queue.progress(it, attempt))
+	in.fail(it, in.Stage.Queue, fmt.Sprintf("the summary has passed the limit of %d hops; look for a loop through on_complete", in.Stage.MaxHops))
 	return group{it}, nil
 }

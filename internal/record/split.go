@@ -54,6 +54,9 @@ func (p *SplitProgress) Count(state State) {
 	}
 }
 
+// LacksParts reports whether some parts are not stored.
+func (p SplitProgress) LacksParts() bool { return p.Stored < p.Parts }
+
 // IsComplete reports whether every part has been stored, and has ended.
 func (p *SplitProgress) IsComplete() bool { return p.Stored == p.Parts && p.Waiting == 0 }
 

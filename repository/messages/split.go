@@ -14,20 +14,14 @@ import (
 )
 
 // ReadSplit returns a split, and how many of its parts are stored. It returns nil if there is no such split.
-func ReadSplit(ctx context.Context, db *repository.DB, id [16]byte) (split *record.Split, stored int64, err error) {
+func ReadSplit(ctx context.Context, db *repository.DB, id [16]byte) (_ *record.Split, stored int64, err error) {
+	const sql = `SELECT queue_id, message_id, trace_id, file_name, parts, hops, restricted, stored FROM sluice.split WHERE id = $1`
 	s := record.Split{ID: id}
-	var batch pgx.Batch
-	batch.Queue(`SELECT queue_id, message_id, trace_id, file_name, parts, hops, restricted, stored FROM sluice.split WHERE id = $1`, id).
-		QueryRow(func(row pgx.Row) error {
-			err := row.Scan(&s.Queue, &s.Message, &s.TraceID, &s.FileName, &s.Parts, &s.Hops, &s.Restricted, &stored)
-			if errors.Is(err, pgx.ErrNoRows) {
-				return nil
-			}
-			split = &s
-			return err
-		})
-	err = db.Send(ctx, &batch)
-	return split, stored, err
+	err = db.Work.QueryRow(ctx, sql, id).Scan(&s.Queue, &s.Message, &s.TraceID, &s.FileName, &s.Parts, &s.Hops, &s.Restricted, &stored)
+	if errors.Is(err, pgx.ErrNoRows) {
+		return nil, 0, nil
+	}
+	return &s, stored, err
 }
 
 // A SplitCursor is a position among the splits of a queue, which are sorted by age. The zero value is the start.
@@ -72,25 +66,21 @@ func FindEndedSplits(ctx context.Context, db *repository.DB, queue record.QueueI
 
 // HasUnstoredParts reports whether a file is under way into a queue.
 func HasUnstoredParts(ctx context.Context, db *repository.DB, queue record.QueueID) (found bool, err error) {
-	var batch pgx.Batch
-	batch.Queue(`SELECT EXISTS (SELECT FROM sluice.split WHERE queue_id = $1 AND completed_at IS NULL AND stored < parts)`, int32(queue)).
-		QueryRow(func(row pgx.Row) error { return row.Scan(&found) })
-	err = db.Send(ctx, &batch)
+	const sql = `SELECT EXISTS (SELECT FROM sluice.split WHERE queue_id = $1 AND completed_at IS NULL AND stored < parts)`
+	err = db.Work.QueryRow(ctx, sql, int32(queue)).Scan(&found)
 	return found, err
 }
 
 // ResumeSplit records that the source has taken up a file again, if its split lacks parts.
 func ResumeSplit(ctx context.Context, db *repository.DB, id [16]byte) error {
-	var batch pgx.Batch
-	batch.Queue(`UPDATE sluice.split SET stored_at = now(), completed_at = NULL WHERE id = $1 AND stored < parts`, id)
-	return db.Send(ctx, &batch)
+	_, err := db.Work.Exec(ctx, `UPDATE sluice.split SET stored_at = now(), completed_at = NULL WHERE id = $1 AND stored < parts`, id)
+	return err
 }
 
 // CloseFailedSplit marks a split that lacks parts as completed. More parts open it again.
 func CloseFailedSplit(ctx context.Context, db *repository.DB, id [16]byte) error {
-	var batch pgx.Batch
-	batch.Queue(`UPDATE sluice.split SET completed_at = now() WHERE id = $1 AND stored < parts`, id)
-	return db.Send(ctx, &batch)
+	_, err := db.Work.Exec(ctx, `UPDATE sluice.split SET completed_at = now() WHERE id = $1 AND stored < parts`, id)
+	return err
 }
 
 // CompleteSplits marks splits as completed, and stores their summaries in the same commit.

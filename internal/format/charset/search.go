@@ -28,6 +28,9 @@ var searched = sync.OnceValue(func() map[string]Charset {
 
 // Spellings returns the bytes of a text in each charset where they differ from UTF-8, with the charsets' names in upper case.
 func Spellings(text []byte) (names []string, spellings [][]byte) {
+	if len(text) == 0 {
+		return nil, nil
+	}
 	for name, c := range searched() {
 		if encoded, err := c.Encode(text); err == nil && string(encoded) != string(text) {
 			names = append(names, name)

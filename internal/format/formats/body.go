@@ -242,12 +242,12 @@ func JSONSyntaxError(m *devices.Message) error {
 // MisdeclaredAs returns the charset that a body declares for itself, if it is stated to be in another one. Otherwise it
 // returns "". That is so after a device has edited such a text. Receivers trust the declaration, so senders convert to it.
 func MisdeclaredAs(body []byte, stated string) string {
-	actual, err := CharsetOf(body, stated)
 	declared := Declared(body)
-	if declared == "" || err != nil {
+	if declared == "" {
 		return ""
 	}
-	if c, _ := charset.Lookup(declared); c.String() == actual.String() {
+	actual, err := CharsetOf(body, stated)
+	if c, _ := charset.Lookup(declared); err != nil || c.String() == actual.String() {
 		return ""
 	}
 	return declared
