@@ -51,9 +51,9 @@
 //
 // # Goroutines
 //
-// Emit runs in its caller's goroutine. It starts a goroutine for each commit, which can
-// outlive the caller: [Queue.Close] waits for those. In synchronous mode it also
-// starts a goroutine for each key, and waits for them.
+// Emit runs in its caller's goroutine. While another commit runs, it starts a goroutine
+// for its own, which can outlive the caller: [Queue.Close] waits for those. In synchronous
+// mode it also starts a goroutine for each key, and waits for them.
 //
 // Dispatch starts these, and waits for them:
 //

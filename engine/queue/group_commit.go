@@ -57,12 +57,26 @@ func (g *groupCommit[T]) do(request T, size int) {
 	for _, w := range included {
 		w.leads <- false
 	}
+	g.end()
+}
+
+// tryBegin reports whether no commit is running. If so, the caller runs one of its own, and must then call end.
+func (g *groupCommit[T]) tryBegin() bool {
 	g.mu.Lock()
+	defer g.mu.Unlock()
+	wasIdle := !g.busy
+	g.busy = true
+	return wasIdle
+}
+
+// end lets the caller that has waited longest run the next commit.
+func (g *groupCommit[T]) end() {
+	g.mu.Lock()
+	defer g.mu.Unlock()
 	g.busy = len(g.waiting) > 0
 	if g.busy {
 		g.waiting[0].leads <- true
 	}
-	g.mu.Unlock()
 }
 
 // A commitMode says whether a caller's request may share a commit with those of other callers.

@@ -16,7 +16,14 @@ import (
 )
 
 // Cancelled says that a device before the queue cannot take a message now.
-type Cancelled struct{ Device, Reason string }
+type Cancelled struct {
+	Device, Reason string
+	// interruption is the end of the caller's context, if that has stopped the device.
+	interruption error
+}
+
+// Unwrap lets a caller tell its own time-out from the device's outage.
+func (c Cancelled) Unwrap() error { return c.interruption }
 
 // Error returns the device and its reason.
 func (c Cancelled) Error() string { return c.Device + ": " + c.Reason }
@@ -94,7 +101,7 @@ func (in intake) run(ctx context.Context, it *item) (group, error) {
 	switch attempt.State {
 	case record.Queued:
 		// A device cannot work now, so the source must offer the message again.
-		return nil, Cancelled{Device: attempt.Device, Reason: attempt.Reason}
+		return nil, Cancelled{Device: attempt.Device, Reason: attempt.Reason, interruption: ctx.Err()}
 	case record.Processed:
 		// The message was split or has triggered a fetcher, so its successors replace it.
 		return in.receiveParts(ctx, it, attempt)
@@ -144,13 +151,18 @@ func (in intake) receiveParts(ctx context.Context, whole *item, attempt *stage.A
 }
 
 // recordSourceError marks a message as errored if its source has set [devices.Message.Fault]. A source does that
-// when it cannot read its input. The message keeps no body, so it cannot be requeued.
+// when it cannot read its input. A requeue starts at the first device, if the message has a body.
 func (in intake) recordSourceError(it *item) {
 	m := it.message
 	m.Key = record.IndexText(m.Key)
 	in.fail(it, in.Stage.IDs.Name(string(it.row.Sender)), m.Fault)
 	it.row.Key = m.Key
-	it.row.ErasesBody = true
+	if len(m.Body()) == 0 {
+		it.row.ErasesBody = true
+		return
+	}
+	it.row.Device = record.FromFirstDevice
+	it.row.OrderRule = record.Unlabelled
 }
 
 // fail marks a new item as errored at a device or at the queue, without calling any device.

@@ -1,6 +1,7 @@
 package queue
 
 import (
+	"context"
 	"errors"
 	"slices"
 	"strings"
@@ -134,5 +135,18 @@ func TestEmitRefusesTheLaterMessagesOfARefusedKey(t *testing.T) {
 		if got := verdicts[i].Err; !errors.Is(got, want) {
 			t.Errorf("message %d has the error %v, want %v", i, got, want)
 		}
+	}
+}
+
+func TestACallerCanTellItsOwnTimeOutFromAnOutage(t *testing.T) {
+	ctx, cancel := context.WithCancel(t.Context())
+	defer cancel()
+	q := newTestQueue(t, config.DefaultQueue(), processorFunc(func(*devices.Message) devices.Result {
+		cancel()
+		return devices.Cancel(errors.New("down"))
+	}))
+	verdicts := q.Emit(ctx, t.Context(), fromSource, []*devices.Message{newMessage("a", "m")})
+	if !errors.Is(verdicts[0].Err, context.Canceled) {
+		t.Errorf("got %v", verdicts[0].Err)
 	}
 }

@@ -10,6 +10,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/sluice-engine/sluice/internal/backoff"
 	"github.com/sluice-engine/sluice/internal/record"
 	"github.com/sluice-engine/sluice/repository"
 	"github.com/sluice-engine/sluice/repository/messages"
@@ -20,8 +21,9 @@ type writer struct {
 	*Options
 	queue   *Queue
 	commits groupCommit[*storeRequest]
-	// running counts the commits under way, which may outlive their callers. cancel ends them.
+	// running counts the commits under way, which may outlive their callers. cancel ends them, through ctx.
 	running sync.WaitGroup
+	ctx     context.Context
 	cancel  context.CancelFunc
 	// Database schema 7 stored dedup keys with secrets masked. dedupKeysMigrated
 	// is true when the queue has none of those left. See masked_keys.go.
@@ -37,7 +39,7 @@ type storeRequest struct {
 func newWriter(q *Queue) *writer {
 	// A commit serves several callers, so no one caller's context may end it.
 	ctx, cancel := context.WithCancel(context.Background())
-	w := &writer{Options: &q.Options, queue: q, cancel: cancel}
+	w := &writer{Options: &q.Options, queue: q, ctx: ctx, cancel: cancel}
 	w.commits.commit = func(requests []*storeRequest) { w.commit(ctx, requests) }
 	return w
 }
@@ -161,24 +163,59 @@ func (w *writer) store(ctx context.Context, groups []group, mode commitMode) err
 	}
 	err := repository.Retry(ctx, markMaybeStored, func() error {
 		request := &storeRequest{groups: groups}
-		done := make(chan struct{})
-		w.running.Go(func() {
-			defer close(done)
-			if mode == sharedCommit {
-				w.commits.do(request, items.size())
-			} else {
-				w.commits.commit([]*storeRequest{request})
-			}
-		})
-		select {
-		case <-done:
-			return request.err
-		case <-ctx.Done():
+		var isDone bool
+		if mode == sharedCommit && w.commits.tryBegin() {
+			isDone = w.commitDirectly(ctx, request)
+		} else {
+			isDone = w.commitInBackground(ctx, request, mode, items.size())
+		}
+		if !isDone {
 			unconfirmed = fmt.Errorf("the database has not confirmed the message: %w", context.Cause(ctx))
 			return unconfirmed
 		}
+		return request.err
 	})
 	return cmp.Or(unconfirmed, err)
+}
+
+// abandonAfter is how long a direct commit goes on after its caller's context has ended.
+// A commit that is cancelled costs its connection, and most end well within this time.
+const abandonAfter = 200 * time.Millisecond
+
+var errAbandoned = errors.New("the caller has left")
+
+// commitDirectly commits one request on the caller's goroutine, which saves a tenth of the time of a small commit.
+// It follows [groupCommit.tryBegin], and reports whether the request has its result.
+func (w *writer) commitDirectly(callerCtx context.Context, request *storeRequest) bool {
+	defer w.commits.end()
+	ctx, cancel := context.WithCancelCause(w.ctx)
+	defer cancel(nil)
+	stop := context.AfterFunc(callerCtx, func() {
+		backoff.Sleep(ctx, abandonAfter)
+		cancel(errAbandoned)
+	})
+	defer stop()
+	w.commit(ctx, []*storeRequest{request})
+	return request.err == nil || !errors.Is(context.Cause(ctx), errAbandoned)
+}
+
+// commitInBackground waits for the request's commit until ctx ends, and reports whether the request has its result.
+func (w *writer) commitInBackground(ctx context.Context, request *storeRequest, mode commitMode, size int) bool {
+	done := make(chan struct{})
+	w.running.Go(func() {
+		defer close(done)
+		if mode == sharedCommit {
+			w.commits.do(request, size)
+		} else {
+			w.commit(w.ctx, []*storeRequest{request})
+		}
+	})
+	select {
+	case <-done:
+		return true
+	case <-ctx.Done():
+		return false
+	}
 }
 
 // commit stores the requests in one transaction, and gives each the result.
@@ -193,7 +230,7 @@ func (w *writer) commit(ctx context.Context, requests []*storeRequest) {
 	}
 	if err == nil {
 		w.SetDatabaseHealth(nil)
-	} else if !repository.IsFull(err) {
+	} else if !repository.IsFull(err) && !errors.Is(context.Cause(ctx), errAbandoned) {
 		w.queue.recordDatabaseError(err)
 	}
 	for _, request := range requests {
