@@ -1,6 +1,6 @@
 version: "2"
 run:
-  build-tags: [browser, record]
+  build-tags: [browser, peers, record]
 linters:
   default: standard
   enable: [bodyclose, depguard, errorlint, gochecknoinits, gocritic, misspell, nilerr, nolintlint, revive, unconvert, unparam]

@@ -3,7 +3,7 @@ package channels
 
 import "embed"
 
-// Files are the examples' channel files, and their tests, which a loader ignores.
+// Files are the examples' channel files and tables, and their tests, which a loader ignores.
 //
-//go:embed *.yaml
+//go:embed *.yaml *.csv
 var Files embed.FS

@@ -35,7 +35,7 @@ const (
 //   - `shorthand:"true"`: a single value may be written for the struct, and sets this field.
 //   - `placeholder:"url"`: the form that an unset secret takes in a test or a replay.
 //     The others are name-or-url, postgres, address, number and word.
-//   - `jq:"reply"`: the jq or template reads an HTTP reply.
+//   - `jq:"reply"`: the jq or template reads a partner's reply.
 //   - `jq:"sent"`: the [Expression.Value] is only sent to the partner, so a
 //     secret that is copied into it does not restrict the message.
 //
@@ -130,7 +130,7 @@ type Place struct {
 	// Timeout is the longest that one call of the device may take. It is 0 for a source.
 	Timeout time.Duration
 	// Synchronous is true if the queue before it is synchronous, so a message
-	// that fails is not stored.
+	// that fails is not stored. For a source, that is the first queue.
 	Synchronous bool
 }
 
@@ -150,4 +150,12 @@ type Problem struct {
 // for the console, such as "POST https://erp.example.com/orders".
 type Describer interface {
 	Describe() string
+}
+
+// Require returns no problem if ok is true, and otherwise one with the text and the key.
+func Require(ok bool, text string, key ...string) []Problem {
+	if ok {
+		return nil
+	}
+	return []Problem{{Key: key, Text: text}}
 }

@@ -41,7 +41,7 @@ type Message struct {
 	Restricted bool
 	// Fault is an error text. A source sets it when it finds something that it
 	// cannot read, such as a file above the size limit. The message is stored as
-	// errored, with Fault as the reason and with no body.
+	// errored, with Fault as the reason, which must not quote it. Without a body it cannot be requeued.
 	Fault string
 	// File replaces the body, if [Env.Streams] lets the source set it. It must stay readable until emit returns.
 	File *io.SectionReader
@@ -210,6 +210,8 @@ type Protocol string
 const (
 	// HTTP has the status of the reply as its code, or 0 if none came.
 	HTTP Protocol = "http"
+	// MLLP has the HTTP status that an acknowledgement amounts to as its code: 200, 400 for a refusal, or 500. It is 0 if none came.
+	MLLP Protocol = "mllp"
 	// SQL has the number of rows that the statement affected as its code, or -1 if they are not counted.
 	SQL Protocol = "sql"
 )

@@ -15,6 +15,8 @@ type Sending struct {
 	// that never has any.
 	Headers map[string]string
 	Body    []byte
+	// Charset is that of Body, if neither the body nor a header shows it.
+	Charset string
 }
 
 // A StandIn is a simulated answer of the partner, in a rehearsal. The zero

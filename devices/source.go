@@ -3,6 +3,7 @@ package devices
 import (
 	"context"
 	"errors"
+	"time"
 )
 
 // A Source brings messages into a channel.
@@ -32,6 +33,22 @@ type Responder interface {
 	Source
 	// Responds only marks the type, and is never called.
 	Responds()
+}
+
+// A Connected source can say who is connected to it, for the console.
+type Connected interface {
+	// Connections returns those of this node, the oldest first. It is called concurrently with Run.
+	Connections() []Connection
+}
+
+// A Connection is a sender's lasting connection to a source.
+type Connection struct {
+	// Peer is the sender's address, and Certificate is the subject of its certificate, or "".
+	Peer, Certificate string
+	Since             time.Time
+	// Messages counts those that it has sent. LastMessageAt is zero before the first.
+	Messages      int64
+	LastMessageAt time.Time
 }
 
 // Emit passes messages to the channel, in order, and returns a verdict for

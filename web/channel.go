@@ -103,6 +103,9 @@ type channelPage struct {
 	Alerts alertPanel
 	// Events are the channel's latest events.
 	Events []eventJSON
+	// KeepsConnections says that senders stay connected to the source.
+	KeepsConnections bool
+	Connections      []inspect.Connection
 }
 
 func (s channelServer) showChannel(w http.ResponseWriter, r *http.Request) (err error) {
@@ -125,6 +128,9 @@ func (s channelServer) showChannel(w http.ResponseWriter, r *http.Request) (err 
 		return err
 	}
 	if p.Events, err = s.latestEvents(r, p.Channel.Name); err != nil {
+		return err
+	}
+	if p.Connections, p.KeepsConnections, err = s.as(r.Context()).Connections(r.Context(), p.Channel.Name); err != nil {
 		return err
 	}
 	if names := sqs.Devices(s.as(r.Context()).Inspector, p.Channel); len(names) > 0 {

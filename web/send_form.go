@@ -7,6 +7,7 @@ import (
 	"mime/multipart"
 	"net/http"
 	"net/url"
+	"regexp"
 	"strings"
 
 	"github.com/sluice-engine/sluice/devices"
@@ -22,6 +23,32 @@ func textareaValue(text string) string {
 
 // inputValue returns text as a browser's single-line input has it.
 func inputValue(text string) string { return strings.ReplaceAll(textareaValue(text), "\n", "") }
+
+var linePattern = regexp.MustCompile(`([^\r\n]*)(\r\n|\r|\n)`)
+
+// withLineEnds gives edited text the line ends of its original, which a browser does not keep. An HL7 message
+// may have both kinds: CR ends a segment, and LF is a line break in a report. A new line gets the usual end.
+func withLineEnds(edited, original string) string {
+	before := linePattern.FindAllStringSubmatch(original, -1)
+	ends := map[string][]string{}
+	for _, line := range before {
+		ends[line[1]] = append(ends[line[1]], line[2])
+	}
+	usual := lineEnd(original)
+	lines := strings.Split(edited, "\n")
+	for i, line := range lines[:len(lines)-1] {
+		switch own := ends[line]; {
+		case len(own) > 0:
+			lines[i] += own[0]
+			ends[line] = own[1:]
+		case len(lines)-1 == len(before):
+			lines[i] += before[i][2]
+		default:
+			lines[i] += usual
+		}
+	}
+	return strings.Join(lines, "")
+}
 
 // lineEnd returns the line end that most of a text's lines have.
 func lineEnd(text string) string {
@@ -65,7 +92,7 @@ func (p sendPage) draft(stored string, file []byte) (d operate.Draft, err error)
 		return d, problem.Invalid("the body was both typed and given as a file; use one or the other")
 	}
 	if edited {
-		d.Body = []byte(strings.ReplaceAll(p.Body, "\n", lineEnd(stored)))
+		d.Body = []byte(withLineEnds(p.Body, stored))
 		d.IsText = true
 	}
 	unchanged := map[entryRow]string{}

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"net"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -16,12 +15,7 @@ func TestTheChannelFromInitRuns(t *testing.T) {
 	t.Parallel()
 	dir := t.TempDir()
 	start(t, nil, "init", dir).wantExit(0)
-	free, err := net.Listen("tcp", "127.0.0.1:0")
-	if err != nil {
-		t.Fatal(err)
-	}
-	address := free.Addr().String()
-	free.Close()
+	address := unusedAddress(t)
 	p := start(t, []string{"INBOUND_ADDR=" + address, "OUT_DIR=" + dir},
 		"serve", "--listen", "127.0.0.1:0", "--channels", dir, "--database-url", pgtest.URL(t)).awaitURL()
 	p.awaitLog("address=" + address + " path=/orders")

@@ -163,7 +163,7 @@ func TestTheDemoShowsEveryStateAndIgnoresTheMachinesAWS(t *testing.T) {
 		t.Fatal(err)
 	}
 	defer response.Body.Close()
-	if page, _ := io.ReadAll(response.Body); response.StatusCode != http.StatusOK || !strings.Contains(string(page), "paid-only") {
+	if page, _ := io.ReadAll(response.Body); response.StatusCode != http.StatusOK || !strings.Contains(string(page), `href="/channels/orders"`) {
 		t.Errorf("the link led to %s: %.300s", response.Status, page)
 	}
 	p.signal(syscall.SIGINT)

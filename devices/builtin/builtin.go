@@ -10,6 +10,7 @@ import (
 	"github.com/sluice-engine/sluice/devices/filter"
 	"github.com/sluice-engine/sluice/devices/http"
 	"github.com/sluice-engine/sluice/devices/log"
+	"github.com/sluice-engine/sluice/devices/mllp"
 	"github.com/sluice-engine/sluice/devices/postgres"
 	"github.com/sluice-engine/sluice/devices/remote"
 	"github.com/sluice-engine/sluice/devices/script"
@@ -28,6 +29,7 @@ func Kinds() []devices.Kind {
 		timer.Kind(),
 		file.ReadKind(),
 		http.ListenKind(),
+		mllp.ListenKind(),
 		filter.Kind(),
 		transform.Kind(),
 		script.Kind(),
@@ -37,6 +39,7 @@ func Kinds() []devices.Kind {
 		codec.Kind(),
 		log.Kind(),
 		http.SendKind(),
+		mllp.SendKind(),
 		remote.Kind(),
 		file.WriteKind(),
 		postgres.Kind(),

@@ -43,7 +43,7 @@ type Config struct {
 
 // Kind returns the convert kind.
 func Kind() devices.Kind {
-	return devices.ProcessorKind("convert", "Converts a body between JSON, XML and CSV.", Config{}, open)
+	return devices.ProcessorKind("convert", "Converts a body between JSON, XML, CSV and HL7.", Config{}, open)
 }
 
 func (c Config) options() format.Options {
@@ -105,7 +105,11 @@ const maxMemory = 512 * devices.MB
 
 // Process implements [devices.Processor].
 func (d converter) Process(ctx context.Context, m *devices.Message) devices.Result {
-	needed := 3*devices.Size(len(m.Body())) + d.from.ParsedSize(m.Body())
+	estimate := d.from.ParsedSize
+	if d.from.ReadSize != nil {
+		estimate = d.from.ReadSize
+	}
+	needed := 3*devices.Size(len(m.Body())) + estimate(m.Body())
 	if needed > maxMemory {
 		const text = "the body needs more than %s of memory to convert; divide it with a split first"
 		return devices.Fail(devices.Permanent(fmt.Errorf(text, units.FormatSize(maxMemory))))

@@ -32,13 +32,13 @@ func (a Auth) Validate() []devices.Problem {
 			methods++
 		}
 	}
-	problems := require(methods == 1, "set exactly one of basic, bearer and oauth2, and give it a value")
+	problems := devices.Require(methods == 1, "set exactly one of basic, bearer and oauth2, and give it a value")
 	return append(problems, tokenProblems(a.Bearer, "bearer")...)
 }
 
 // Validate implements [devices.Validator].
 func (b Basic) Validate() []devices.Problem {
-	return require(!strings.Contains(b.User, ":"), "a user's name cannot contain a colon; put the password in the password setting", "user")
+	return devices.Require(!strings.Contains(b.User, ":"), "a user's name cannot contain a colon; put the password in the password setting", "user")
 }
 
 // trimmed returns a token without surrounding white space, as it is sent in a
@@ -50,7 +50,7 @@ func tokenProblems(token devices.Secret, key string) []devices.Problem {
 		return nil
 	}
 	text := trimmed(token)
-	return require(text != "" && httpguts.ValidHeaderFieldValue(text),
+	return devices.Require(text != "" && httpguts.ValidHeaderFieldValue(text),
 		"a token cannot be blank, or contain a line break or a control character", key)
 }
 

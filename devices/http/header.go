@@ -14,3 +14,5 @@ func namesCredential(name string) bool {
 }
 
 func snakeCase(name string) string { return strings.ReplaceAll(strings.ToLower(name), "-", "_") }
+
+const notHeaderName = "this is not a header's name: use letters, digits and hyphens"

@@ -1,10 +1,7 @@
 package http
 
 import (
-	"errors"
-	"net"
 	"net/http"
-	"net/netip"
 	"slices"
 	"strconv"
 	"strings"
@@ -13,6 +10,7 @@ import (
 	"golang.org/x/net/http/httpguts"
 
 	"github.com/sluice-engine/sluice/devices"
+	"github.com/sluice-engine/sluice/internal/network/listen"
 )
 
 // ListenConfig holds the settings of an http-listen device.
@@ -44,7 +42,7 @@ type ListenTLS struct {
 
 // Validate implements [devices.Validator].
 func (c ListenTLS) Validate() []devices.Problem {
-	return require((c.CertFile == "") == (c.KeyFile == ""), "a certificate needs both cert_file and key_file")
+	return devices.Require((c.CertFile == "") == (c.KeyFile == ""), "a certificate needs both cert_file and key_file")
 }
 
 // ListenKind returns the http-listen kind. The devices that it opens can share addresses.
@@ -74,30 +72,30 @@ func (c ListenConfig) Describe() string {
 
 // Validate implements [devices.Validator].
 func (c ListenConfig) Validate() []devices.Problem {
-	_, err := canonicalAddress(c.Listen)
+	_, err := listen.Canonical(c.Listen)
 	guarded := c.Token != "" || c.Signature != nil
 	problems := slices.Concat(
-		require(err == nil, "write HOST:PORT with a port from 1 to 65535, such as 127.0.0.1:8081, or :8081 for every interface", "listen"),
-		require(strings.HasPrefix(c.Path, "/") && !strings.ContainsAny(c.Path, "?#%*{"),
+		devices.Require(err == nil, listen.Advice(8081), "listen"),
+		devices.Require(strings.HasPrefix(c.Path, "/") && !strings.ContainsAny(c.Path, "?#%*{"),
 			"write one exact path that begins with /, with no query, wildcard or percent-encoding", "path"),
-		require(guarded || c.AllowAnonymous, "anyone who reaches the port could send: set token or signature, or else allow_anonymous: true"),
-		require(!guarded || !c.AllowAnonymous, "callers are checked by token or signature: remove this, or remove token and signature", "allow_anonymous"),
+		devices.Require(guarded || c.AllowAnonymous, "anyone who reaches the port could send: set token or signature, or else allow_anonymous: true"),
+		devices.Require(!guarded || !c.AllowAnonymous, "callers are checked by token or signature: remove this, or remove token and signature", "allow_anonymous"),
 		tokenProblems(c.Token, "token"),
-		require(c.TokenHeader == "" || c.Token != "", "there is no token to look for: set token, or remove this", "token_header"),
-		require(c.TokenHeader == "" || httpguts.ValidHeaderFieldName(c.TokenHeader), notHeaderName, "token_header"),
-		require(c.MaxConcurrent >= 1, "must be at least 1", "max_concurrent"),
-		require(c.MaxConnections >= 1, "must be at least 1", "max_connections"),
+		devices.Require(c.TokenHeader == "" || c.Token != "", "there is no token to look for: set token, or remove this", "token_header"),
+		devices.Require(c.TokenHeader == "" || httpguts.ValidHeaderFieldName(c.TokenHeader), notHeaderName, "token_header"),
+		devices.Require(c.MaxConcurrent >= 1, "must be at least 1", "max_concurrent"),
+		devices.Require(c.MaxConnections >= 1, "must be at least 1", "max_connections"),
 	)
 	if c.IDHeader != "" {
 		problems = append(problems, c.keptHeaderProblems(c.IDHeader, "id_header")...)
-		problems = append(problems, require(c.Signature == nil || !strings.HasSuffix(snakeCase(c.IDHeader), "_timestamp"),
+		problems = append(problems, devices.Require(c.Signature == nil || !strings.HasSuffix(snakeCase(c.IDHeader), "_timestamp"),
 			"deliveries of the same second would be dropped as duplicates: name a header with an id, or remove this", "id_header")...)
 	}
 	for i, name := range c.Headers {
 		problems = append(problems, c.keptHeaderProblems(name, "headers", strconv.Itoa(i))...)
 	}
 	for i, name := range c.Query {
-		problems = append(problems, require(!namesCredential(name), neverStored, "query", strconv.Itoa(i))...)
+		problems = append(problems, devices.Require(!namesCredential(name), neverStored, "query", strconv.Itoa(i))...)
 	}
 	return problems
 }
@@ -106,46 +104,24 @@ func (c ListenConfig) Validate() []devices.Problem {
 func (c ListenConfig) ValidatePeer(channel string, peer any) []devices.Problem {
 	other := peer.(*ListenConfig)
 	// Both addresses have passed Validate.
-	own, _ := canonicalAddress(c.Listen)
-	theirs, _ := canonicalAddress(other.Listen)
+	own, _ := listen.Canonical(c.Listen)
+	theirs, _ := listen.Canonical(other.Listen)
 	switch {
 	case own != theirs:
-		// An address that begins with ":" means every interface.
-		covers := func(a, b string) bool { return strings.HasPrefix(a, ":") && strings.HasSuffix(b, a) }
-		return require(!covers(own, theirs) && !covers(theirs, own),
+		return devices.Require(!listen.Overlap(own, theirs),
 			"the channel "+channel+" has this port too, and one of the two takes it on every interface; give both the same address, or this one another port", "listen")
 	case c.Path == other.Path:
-		return require(false, "the channel "+channel+" already listens on this address at the same path; give this one another path or port", "path")
+		return devices.Require(false, "the channel "+channel+" already listens on this address at the same path; give this one another path or port", "path")
 	}
-	return require(c.TLS == other.TLS, "the channel "+channel+" listens on this address with other tls settings; give both the same, or this one another port", "tls")
+	return devices.Require(c.TLS == other.TLS, "the channel "+channel+" listens on this address with other tls settings; give both the same, or this one another port", "tls")
 }
 
 const neverStored = "this carries credentials, which are never stored: remove it"
 
 func (c ListenConfig) keptHeaderProblems(name string, key ...string) []devices.Problem {
 	if !httpguts.ValidHeaderFieldName(name) {
-		return require(false, notHeaderName, key...)
+		return devices.Require(false, notHeaderName, key...)
 	}
 	checked := strings.EqualFold(name, c.TokenHeader) || c.Signature.usesHeader(name)
-	return require(!checked && !namesCredential(name), neverStored, key...)
-}
-
-// canonicalAddress converts the common spellings of one address to the same
-// form.
-func canonicalAddress(address string) (string, error) {
-	host, portText, err := net.SplitHostPort(address)
-	if err != nil {
-		return "", err
-	}
-	number, err := strconv.ParseUint(portText, 10, 16)
-	if err != nil || number == 0 {
-		return "", errors.New("the port must be from 1 to 65535")
-	}
-	ip, _ := netip.ParseAddr(host) // zero for a host name
-	if ip.IsUnspecified() {
-		host = ""
-	} else if strings.EqualFold(host, "localhost") {
-		host = "127.0.0.1"
-	}
-	return net.JoinHostPort(host, strconv.FormatUint(number, 10)), nil
+	return devices.Require(!checked && !namesCredential(name), neverStored, key...)
 }

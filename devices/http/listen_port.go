@@ -2,20 +2,18 @@ package http
 
 import (
 	"crypto/tls"
-	"errors"
-	"fmt"
 	"log/slog"
 	"net"
 	"net/http"
 	"slices"
 	"sync"
 	"sync/atomic"
-	"syscall"
 	"time"
 
 	"github.com/sluice-engine/sluice/devices"
 	"github.com/sluice-engine/sluice/internal/network/certs"
 	"github.com/sluice-engine/sluice/internal/network/connlimit"
+	"github.com/sluice-engine/sluice/internal/network/listen"
 	"github.com/sluice-engine/sluice/internal/redact"
 )
 
@@ -57,7 +55,7 @@ type binding struct {
 }
 
 func (ps *ports) open(c ListenConfig, env devices.Env) (devices.Source, error) {
-	address, err := canonicalAddress(c.Listen)
+	address, err := listen.Canonical(c.Listen)
 	if err != nil {
 		return nil, err
 	}
@@ -122,11 +120,9 @@ func (ps *ports) join(l *listener, r *run) (*binding, error) {
 
 func (ps *ports) bind(l *listener) (*binding, error) {
 	p := l.port
-	socket, err := net.Listen("tcp", p.address)
-	if errors.Is(err, syscall.EADDRINUSE) {
-		return nil, fmt.Errorf("cannot listen on %s: the port is in use; stop what is using it, or choose another in listen", p.address)
-	} else if err != nil {
-		return nil, fmt.Errorf("cannot listen on %s: %w", p.address, errors.Unwrap(err))
+	socket, err := listen.Bind(p.address)
+	if err != nil {
+		return nil, err
 	}
 	socket = tlsListener{socket, p}
 	b := &binding{ended: make(chan struct{}), server: &http.Server{

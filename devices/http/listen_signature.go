@@ -45,16 +45,16 @@ func (s Signature) Validate() []devices.Problem {
 			Text: "say how callers sign: set scheme to stripe, slack, standard-webhooks or github, or set header for an HMAC of the body",
 		})
 	}
-	problems = append(problems, require(s.Tolerance == 0 || s.scheme().Timestamped, "this signature covers no timestamp: remove this", "tolerance")...)
+	problems = append(problems, devices.Require(s.Tolerance == 0 || s.scheme().Timestamped, "this signature covers no timestamp: remove this", "tolerance")...)
 	if s.Scheme == "" {
-		return append(problems, require(httpguts.ValidHeaderFieldName(s.Header), notHeaderName, "header")...)
+		return append(problems, devices.Require(httpguts.ValidHeaderFieldName(s.Header), notHeaderName, "header")...)
 	}
 	const fixed = "the scheme decides this: remove it, or remove scheme"
 	return slices.Concat(problems,
-		require(s.Header == "", fixed, "header"),
-		require(s.Hash == defaultHash, fixed, "hash"),
-		require(s.Encoding == defaultEncoding, fixed, "encoding"),
-		require(s.Prefix == "", fixed, "prefix"),
+		devices.Require(s.Header == "", fixed, "header"),
+		devices.Require(s.Hash == defaultHash, fixed, "hash"),
+		devices.Require(s.Encoding == defaultEncoding, fixed, "encoding"),
+		devices.Require(s.Prefix == "", fixed, "prefix"),
 	)
 }
 

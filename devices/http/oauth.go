@@ -34,12 +34,12 @@ func (o *OAuth2) SetDefaults() { o.CredentialsIn = "header" }
 // Validate implements [devices.Validator].
 func (o OAuth2) Validate() (problems []devices.Problem) {
 	if u, err := fullURL(o.TokenURL); err != nil {
-		problems = require(false, err.Error(), "token_url")
+		problems = devices.Require(false, err.Error(), "token_url")
 	} else {
-		problems = require(u.User == nil, "the URL cannot have a user: set client_id and client_secret", "token_url")
+		problems = devices.Require(u.User == nil, "the URL cannot have a user: set client_id and client_secret", "token_url")
 	}
 	for _, name := range slices.Sorted(maps.Keys(o.Params)) {
-		problems = append(problems, require(!slices.Contains([]string{"scope", "client_id", "client_secret"}, name),
+		problems = append(problems, devices.Require(!slices.Contains([]string{"scope", "client_id", "client_secret"}, name),
 			"this comes from scopes, client_id or client_secret: set it there", "params", name)...)
 	}
 	return problems

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"strconv"
 	"strings"
 
 	"github.com/sluice-engine/sluice/devices"
@@ -92,7 +93,7 @@ func (r *reply) inputOf(m *devices.Message, convert func(string) string) *device
 	for name := range r.Header {
 		headers[strings.ToLower(name)] = convert(r.header(name))
 	}
-	return query.Reply(m, r.StatusCode, headers, []byte(convert(string(r.body))))
+	return query.Reply(m, devices.Number(strconv.Itoa(r.StatusCode)), headers, []byte(convert(string(r.body))))
 }
 
 // maskedInput returns the reply without secrets, for jq whose result is shown.

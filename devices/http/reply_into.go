@@ -12,6 +12,7 @@ import (
 
 	"github.com/sluice-engine/sluice/devices"
 	"github.com/sluice-engine/sluice/devices/internal/into"
+	"github.com/sluice-engine/sluice/devices/internal/onreply"
 	"github.com/sluice-engine/sluice/internal/budget"
 	"github.com/sluice-engine/sluice/internal/format/formats"
 	"github.com/sluice-engine/sluice/internal/sandbox/query"
@@ -85,7 +86,7 @@ func (s *sender) keepBody(ctx context.Context, r *reply, m *devices.Message, rul
 			return err
 		})
 		if err != nil {
-			return ruleError(*rule, "value", err)
+			return onreply.Error(*rule, "value", err)
 		}
 	case !r.succeeded() && target == into.Body:
 		return nil // an error page must not replace the message

@@ -7,22 +7,17 @@ import (
 	"log/slog"
 	"net/http"
 	"strings"
-	"time"
 
 	"github.com/sluice-engine/sluice/devices"
+	"github.com/sluice-engine/sluice/devices/internal/onreply"
 	"github.com/sluice-engine/sluice/internal/network/httpcall"
 )
-
-// replyTimeout limits the work on a reply that has been received. The device's
-// own time-out does not apply to that work, because a time-out there would make
-// the engine send the request again.
-const replyTimeout = 30 * time.Second
 
 // resultOf turns the partner's reply into the message's result.
 func (s *sender) resultOf(ctx context.Context, r *reply, m *devices.Message) devices.Result {
 	if len(s.OnReply) > 0 || s.Into != "" {
 		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeout(context.WithoutCancel(ctx), replyTimeout)
+		ctx, cancel = onreply.Context(ctx)
 		defer cancel()
 	}
 	for _, index := range s.rulesFor(r.StatusCode) {
@@ -50,7 +45,7 @@ func (s *sender) matches(ctx context.Context, index int, r *reply, m *devices.Me
 		return err
 	})
 	if err != nil {
-		return false, ruleError(index, "when", err)
+		return false, onreply.Error(index, "when", err)
 	}
 	return matches, nil
 }
@@ -85,21 +80,18 @@ func (r *reply) unusable(err error) devices.Result {
 // applyRule does what a matching rule says.
 func (s *sender) applyRule(ctx context.Context, index int, r *reply, m *devices.Message) devices.Result {
 	then := s.OnReply[index].Then
-	if then == thenPass {
+	if then == onreply.Pass {
 		return s.pass(ctx, r, m, &index)
 	}
 	reason := s.reason(ctx, index, r, m)
-	switch then {
-	case thenFilter:
-		return devices.Filter(reason)
-	case thenRetry:
-		result := devices.Fail(devices.Transient(errors.New(reason)))
-		result.Until = httpcall.RetryAfter(r.Header)
-		return result
-	case thenWait:
+	if then == onreply.Wait {
 		return waitResult(r, reason)
 	}
-	return devices.Fail(devices.Permanent(errors.New(reason)))
+	result := onreply.Result(then, reason)
+	if then == onreply.Retry {
+		result.Until = httpcall.RetryAfter(r.Header)
+	}
+	return result
 }
 
 // reason returns the rule's own reason. If the rule has none or it cannot be
@@ -111,7 +103,7 @@ func (s *sender) reason(ctx context.Context, index int, r *reply, m *devices.Mes
 	}
 	text, err := template.Render(ctx, s.maskedInput(r, m), nil)
 	if err != nil {
-		m.Log(slog.LevelWarn, ruleError(index, "reason", err).Error())
+		m.Log(slog.LevelWarn, onreply.Error(index, "reason", err).Error())
 	}
 	if strings.TrimSpace(text) == "" {
 		return s.describe(r)

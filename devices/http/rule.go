@@ -1,13 +1,13 @@
 package http
 
 import (
-	"fmt"
 	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/sluice-engine/sluice/devices"
+	"github.com/sluice-engine/sluice/devices/internal/onreply"
 	"github.com/sluice-engine/sluice/internal/sandbox/query"
 )
 
@@ -20,28 +20,17 @@ type Rule struct {
 	Value  devices.Expression `yaml:"value" jq:"reply" doc:"With pass, what to keep in place of the reply: a default, or a part of it."`
 }
 
-// The choices of then.
-const (
-	thenPass   = "pass"
-	thenFilter = "filter"
-	thenRetry  = "retry"
-	thenWait   = "wait"
-)
-
 var statusPattern = regexp.MustCompile(`^[2-5](\d\d|(?i:xx))$`)
 
 // Validate implements [devices.Validator].
 func (r Rule) Validate() []devices.Problem {
 	problems := slices.Concat(
-		require(r.Status != nil || r.When != nil, "a rule needs status, when or both"),
-		require(r.Status == nil || len(r.Status) > 0, "an empty list matches no reply: give a code, or remove status", "status"),
-		require(r.Status != nil || !query.Reads(r.When, "$status"),
+		onreply.Problems(r.Status, r.When, r.Then, r.Reason, r.Value),
+		devices.Require(r.Status != nil || !query.Reads(r.When, "$status"),
 			"without status this rule sees only 2xx replies: add the codes that it is for, such as status: [2xx, 4xx]", "when"),
-		require(r.Reason == nil || r.Then != thenPass, "a message that passes has no reason: remove this", "reason"),
-		require(r.Value == nil || r.Then == thenPass, "only a message that passes keeps a value: remove this, or write then: pass", "value"),
 	)
 	for i, status := range r.Status {
-		problems = append(problems, require(statusPattern.MatchString(status),
+		problems = append(problems, devices.Require(statusPattern.MatchString(status),
 			"write a code from 200 to 599, a class such as 5xx, or a list such as [404, 410]", "status", strconv.Itoa(i))...)
 	}
 	return problems
@@ -86,14 +75,9 @@ func (c SendConfig) ruleProblems() (problems []devices.Problem) {
 			wellFormed = false
 		}
 		problems = slices.Concat(problems,
-			require(reached[i] || !wellFormed, "this rule is never used, since the rules above take all of its replies: move it up", "on_reply", index),
-			require(rule.Value == nil || c.target() != "", "the value has nowhere to go: set into", "on_reply", index, "value"),
+			devices.Require(reached[i] || !wellFormed, "this rule is never used, since the rules above take all of its replies: move it up", "on_reply", index),
+			devices.Require(rule.Value == nil || c.target() != "", "the value has nowhere to go: set into", "on_reply", index, "value"),
 		)
 	}
 	return problems
-}
-
-// ruleError names the setting of a rule that has failed.
-func ruleError(index int, key string, err error) error {
-	return fmt.Errorf("%s in rule %d of on_reply failed: %w", key, index+1, err)
 }

@@ -46,8 +46,8 @@ func (c SendConfig) Describe() string { return c.Method + " " + withoutUser(c.UR
 // Validate implements [devices.Validator].
 func (c SendConfig) Validate() []devices.Problem {
 	problems := slices.Concat(
-		require(c.Body == nil || !c.isLookup(), c.Method+" sends no body: remove this, or use POST", "body"),
-		require(!query.HasPlaceholder(c.Body), `body is jq, and takes no {{ }}: inside a string write \(.name)`, "body"),
+		devices.Require(c.Body == nil || !c.isLookup(), c.Method+" sends no body: remove this, or use POST", "body"),
+		devices.Require(!query.HasPlaceholder(c.Body), `body is jq, and takes no {{ }}: inside a string write \(.name)`, "body"),
 		c.replyProblems(), c.ruleProblems(), formats.CharsetProblems(c.Charset),
 	)
 	if c.URL != nil {
@@ -77,35 +77,35 @@ func (c SendConfig) replyProblems() []devices.Problem {
 	hasValue := slices.ContainsFunc(c.OnReply, func(r Rule) bool { return r.Value != nil })
 	problems := slices.Concat(
 		c.Into.Problems(),
-		require(!strings.HasPrefix(string(c.Into), "body.") || !strings.Contains(string(c.Into), "["),
+		devices.Require(!strings.HasPrefix(string(c.Into), "body.") || !strings.Contains(string(c.Into), "["),
 			"into takes a field's name and no index: keep the reply in a field, and move it with a transform", "into"),
-		require(!c.PassReply || c.Into == "", "into and pass_reply both say where the reply goes: keep one of the two", "pass_reply"),
-		require(!c.PassReply || hasBody, noBody, "pass_reply"),
-		require(c.Into == "" || hasBody || hasValue, noBody, "into"),
+		devices.Require(!c.PassReply || c.Into == "", "into and pass_reply both say where the reply goes: keep one of the two", "pass_reply"),
+		devices.Require(!c.PassReply || hasBody, noBody, "pass_reply"),
+		devices.Require(c.Into == "" || hasBody || hasValue, noBody, "into"),
 	)
 	taken := map[string]bool{"http_status": true}
 	for i, name := range c.ReplyHeaders {
 		index := strconv.Itoa(i)
 		problems = slices.Concat(problems,
-			require(httpguts.ValidHeaderFieldName(name), notHeaderName, "reply_headers", index),
-			require(!taken[replyEntry(name)], "a header above already becomes "+replyEntry(name)+": keep one", "reply_headers", index),
+			devices.Require(httpguts.ValidHeaderFieldName(name), notHeaderName, "reply_headers", index),
+			devices.Require(!taken[replyEntry(name)], "a header above already becomes "+replyEntry(name)+": keep one", "reply_headers", index),
 		)
 		taken[replyEntry(name)] = true
 	}
 	entry, isMeta := c.Into.Meta()
-	return append(problems, require(!isMeta || !taken[entry], "the device sets "+entry+" itself: choose another name", "into")...)
+	return append(problems, devices.Require(!isMeta || !taken[entry], "the device sets "+entry+" itself: choose another name", "into")...)
 }
 
 func (c SendConfig) urlProblems() []devices.Problem {
 	u, err := sampleURL(c.URL)
 	if err != nil {
-		return require(false, err.Error(), "url")
+		return devices.Require(false, err.Error(), "url")
 	}
 	oauthUsesTLS := c.Auth != nil && c.Auth.OAuth2 != nil && strings.HasPrefix(c.Auth.OAuth2.TokenURL, "https:")
 	usesTLS := u.Scheme == "https" || oauthUsesTLS
 	return slices.Concat(
-		require(u.User == nil || c.Auth == nil, "the URL has a user, and auth is set too: keep one of the two", "url"),
-		require(usesTLS || c.TLS == httpcall.TLS{}, "an http:// URL uses no certificate: write https://, or remove tls", "tls"),
+		devices.Require(u.User == nil || c.Auth == nil, "the URL has a user, and auth is set too: keep one of the two", "url"),
+		devices.Require(usesTLS || c.TLS == httpcall.TLS{}, "an http:// URL uses no certificate: write https://, or remove tls", "tls"),
 	)
 }
 

@@ -21,7 +21,7 @@ func (By) Choices() []string {
 
 // Config holds the settings of a split.
 type Config struct {
-	By    By                 `yaml:"by" doc:"What the parts are: the elements of a JSON array, the non-empty lines, the XML elements with one name, or the rows of a table, which is csv, xlsx or fixed. A string element is taken as it is, and a row becomes an object of strings."`
+	By    By                 `yaml:"by" doc:"What the parts are: the elements of a JSON array, the non-empty lines, the XML elements with one name, the HL7 messages, or the rows of a table, which is csv, xlsx or fixed. A string element is taken as it is, and a row becomes an object of strings."`
 	Items devices.Expression `yaml:"items" doc:"For json, a jq program that gives the array. By default it is the whole body. Any other result errors the message. For a file above --max-body it must be a plain path, such as .data.orders."`
 	format.ReadSettings
 	Charset    string `yaml:"charset" doc:"The body's charset, such as windows-1252, in place of any other that is stated for it. A byte order mark still decides first."`
@@ -30,7 +30,7 @@ type Config struct {
 
 // Kind returns the split kind.
 func Kind() devices.Kind {
-	const summary = "Makes a message of each element of a JSON array, each line, each XML element of one name, or each row of a table."
+	const summary = "Makes a message of each element of a JSON array, each line, each XML element of one name, each HL7 message, or each row of a table."
 	kind := devices.ExpanderKind("split", summary, Config{By: byJSON}, open)
 	kind.Streams = true
 	return kind

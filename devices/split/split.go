@@ -86,7 +86,7 @@ func (s *split) check(ctx context.Context, m *devices.Message, content *io.Secti
 		return devices.Parts{}, devices.Filter(s.emptyReason())
 	}
 	from := func(ctx context.Context, first int) iter.Seq2[*devices.Message, error] {
-		return s.messages(ctx, m, bodies, first, count)
+		return s.messages(ctx, m, bodies, s.charsetOfParts(m, content), first, count)
 	}
 	return devices.Parts{Count: count, From: from}, devices.Pass()
 }
@@ -115,10 +115,23 @@ func (s *split) emptyReason() string {
 	return reason
 }
 
+// charsetOfParts returns "" if each part is to declare its own charset.
+func (s *split) charsetOfParts(m *devices.Message, content *io.SectionReader) string {
+	if !s.format().SplitsBytes {
+		return "UTF-8"
+	}
+	stated := cmp.Or(s.Charset, m.Charset())
+	in, err := formats.NewInput(content, stated)
+	if err != nil || in.GivesUTF8Parts() {
+		return "UTF-8"
+	}
+	return stated
+}
+
 var errChanged = devices.Permanent(errors.New("the content changed while it was being read"))
 
 // messages yields the parts from the index first on. Each is built only when it is needed.
-func (s *split) messages(ctx context.Context, parent *devices.Message, bodies bodies, first, count int) iter.Seq2[*devices.Message, error] {
+func (s *split) messages(ctx context.Context, parent *devices.Message, bodies bodies, charset string, first, count int) iter.Seq2[*devices.Message, error] {
 	return format.UntilError(func(yield func(*devices.Message) bool) error {
 		shared := formats.WithoutCharset(parent.Meta, 2)
 		shared["split_count"] = devices.Number(strconv.Itoa(count))
@@ -140,7 +153,8 @@ func (s *split) messages(ctx context.Context, parent *devices.Message, bodies bo
 			}
 			part := &devices.Message{Meta: maps.Clone(shared)}
 			part.Meta["split_index"] = devices.Number(strconv.Itoa(index))
-			formats.SetText(part, body)
+			part.SetBody(body)
+			formats.KeepCharset(part, charset)
 			if !yield(part) {
 				return nil
 			}

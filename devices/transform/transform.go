@@ -31,7 +31,8 @@ func (Format) Choices() []string {
 type Config struct {
 	JQ       devices.Expression            `yaml:"jq" doc:"A jq program that gives the new body: a string as it is, anything else as compact JSON with sorted keys. Null, no result or several results error the message."`
 	Template devices.Template              `yaml:"template" doc:"The new body as text, in place of jq. Placeholder values are escaped for its format, unless the placeholder ends in | @text."`
-	Format   Format                        `yaml:"format" doc:"The template's format. By default it is json or xml if the template begins and ends as one of those, and otherwise text, which escapes nothing."`
+	Format   Format                        `yaml:"format" doc:"The template's format. By default it is json, xml or hl7 if the template begins and ends as one of those, and otherwise text, which escapes nothing."`
+	HL7      map[string]devices.Expression `yaml:"hl7" doc:"Values to set in an HL7 message, each by its path and from a jq program. Null clears the value or removes the segment, and no result leaves it. All other bytes stay as they are."`
 	Meta     map[string]devices.Expression `yaml:"meta" doc:"Metadata to set, each from a jq program. Null or nothing removes the entry. It reads the message as it reached the device."`
 }
 
@@ -41,8 +42,10 @@ func (c Config) Validate() []devices.Problem {
 	switch {
 	case c.JQ != nil && c.Template != nil:
 		problems = append(problems, devices.Problem{Key: []string{"template"}, Text: "jq and template both give the body: keep one of them"})
-	case c.JQ == nil && c.Template == nil && len(c.Meta) == 0:
-		problems = append(problems, devices.Problem{Text: "this transform changes nothing: set jq, template or meta"})
+	case len(c.HL7) > 0 && (c.JQ != nil || c.Template != nil):
+		problems = append(problems, devices.Problem{Key: []string{"hl7"}, Text: "hl7 changes the body, and so does jq or template: use two transforms"})
+	case c.JQ == nil && c.Template == nil && len(c.HL7) == 0 && len(c.Meta) == 0:
+		problems = append(problems, devices.Problem{Text: "this transform changes nothing: set jq, template, hl7 or meta"})
 	}
 	if c.Format != "" && c.Template == nil {
 		problems = append(problems, devices.Problem{Key: []string{"format"}, Text: "only a template has a format; to change the format of a body, use convert"})
@@ -52,7 +55,8 @@ func (c Config) Validate() []devices.Problem {
 			problems = append(problems, devices.Problem{Key: []string{"meta", name}, Text: "an entry of meta needs a name and a jq program"})
 		}
 	}
-	return problems
+	_, hl7Problems := c.assignments()
+	return append(problems, hl7Problems...)
 }
 
 // Describe implements [devices.Describer].
@@ -63,6 +67,9 @@ func (c Config) Describe() string {
 		parts = append(parts, strings.Join(strings.Fields(c.JQ.String()), " "))
 	case c.Template != nil:
 		parts = append(parts, strings.Join(strings.Fields(c.Template.String()), " "))
+	}
+	if len(c.HL7) > 0 {
+		parts = append(parts, "set "+strings.Join(slices.Sorted(maps.Keys(c.HL7)), ", "))
 	}
 	if len(c.Meta) > 0 {
 		parts = append(parts, "set "+strings.Join(c.metaNames(), ", "))
@@ -97,24 +104,36 @@ func (c Config) renderer() query.Renderer {
 
 // Kind returns the transform kind.
 func Kind() devices.Kind {
-	return devices.ProcessorKind("transform", "Rewrites a message's body with jq or a template, and sets its metadata.",
+	return devices.ProcessorKind("transform", "Rewrites a message's body with jq or a template, or changes fields of HL7, and sets its metadata.",
 		Config{},
 		func(c Config, _ devices.Env) (devices.Processor, error) {
-			return transform{c, c.metaNames(), c.renderer()}, nil
+			assignments, _ := c.assignments()
+			return transform{c, c.metaNames(), c.renderer(), assignments}, nil
 		})
 }
 
 type transform struct {
 	Config
 	// names are sorted, so that the same message always fails for the same reason.
-	names  []string
-	render query.Renderer
+	names       []string
+	render      query.Renderer
+	assignments []assignment
 }
 
 func (t transform) Process(ctx context.Context, m *devices.Message) devices.Result {
 	meta, err := t.metadata(ctx, m)
 	if err != nil {
 		return devices.Fail(err)
+	}
+	if t.assignments != nil {
+		body, charset, err := t.editHL7(ctx, m)
+		if err != nil {
+			return devices.Fail(err)
+		}
+		m.Meta = meta
+		m.SetBody(body)
+		formats.KeepCharset(m, charset)
+		return devices.Pass()
 	}
 	if t.JQ == nil && t.Template == nil {
 		m.Meta = meta

@@ -142,13 +142,16 @@ func (c *comparison) compareCalls(device string, want []Sent, got []rehearsal.Se
 			}
 		}
 		c.compareEntries(at("headers"), "in "+call+", the header", want[n].Headers, headers)
-		c.compareBody(at, call, want[n].Content, got[n].Body, formats.CharsetOfContentType(got[n].Headers["Content-Type"]))
+		charset := cmp.Or(got[n].Charset, formats.CharsetOfContentType(got[n].Headers["Content-Type"]))
+		c.compareBody(at, call, want[n].Content, got[n].Body, charset)
+		c.compareFields(at("hl7"), call, want[n].HL7, got[n].Body, charset)
 	}
 }
 
 func (c *comparison) compareMessage(want Message, tr *trace) {
 	at := func(key string) []string { return []string{"message", key} }
 	c.compareBody(at, "the message", want.Content, c.secrets.Bytes(tr.end.Message.Body()), tr.end.Message.Charset())
+	c.compareFields(at("hl7"), "the message", want.HL7, c.secrets.Bytes(tr.end.Message.Body()), tr.end.Message.Charset())
 	if want.Key != "" && c.secrets.String(want.Key) != c.secrets.String(tr.end.Key) {
 		c.fail(at("key"), "the key is %q, but %q was expected", c.actual(tr.end.Key), want.Key)
 	}

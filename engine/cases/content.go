@@ -27,6 +27,8 @@ type Content struct {
 	Base64 string  `yaml:"base64,omitempty"`
 	// File is the file that contains the body, relative to the test file's folder.
 	File string `yaml:"file,omitempty"`
+	// isTyped says that Body was written in the test file, and so is text and not bytes.
+	isTyped bool
 }
 
 // Validate implements [devices.Validator].
@@ -70,6 +72,7 @@ func (c *Content) resolve(dir string, limit devices.Size) error {
 			return fmt.Errorf("cannot be read: %w", err)
 		}
 	default:
+		c.isTyped = c.Body != nil
 		return nil
 	}
 	*c = Content{Body: new(string(body))}

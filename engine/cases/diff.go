@@ -44,15 +44,25 @@ func bodyDiff(want, got []byte, charset string) string {
 	if bytes.Equal(want, got) {
 		return ""
 	}
-	wantText := formats.TextOrBytes(want, "")
+	wantText := want
+	if !isTypedHL7(want) {
+		wantText = formats.TextOrBytes(want, "")
+	}
 	gotText := formats.TextOrBytes(got, charset)
+	if isSameHL7(wantText, gotText) {
+		return ""
+	}
 	if bytes.Equal(wantText, gotText) {
 		return "the text is the same, but its charset or byte order mark differs\n" + textDiff(string(want), string(got))
 	}
 	comparison, ok := formats.Compare(wantText, gotText, false)
 	if ok && !comparison.Format.ByValue {
+		heading := []string{"--- expected", "+++ actual"}
+		if comparison.HasPlainValues() {
+			heading = []string{"expected → actual"}
+		}
 		if lines := firstLines(comparison.Lines()); lines != nil {
-			return strings.Join(append([]string{"--- expected", "+++ actual"}, lines...), "\n")
+			return strings.Join(append(heading, lines...), "\n")
 		}
 	}
 	return textDiff(string(wantText), string(gotText))

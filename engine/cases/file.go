@@ -37,6 +37,7 @@ type Message struct {
 	Key     string `yaml:"key,omitempty"`
 	// Meta takes each entry's type from its JSON: text, a number, or else JSON.
 	Meta map[string]JSON `yaml:"meta,omitempty"`
+	HL7  Fields          `yaml:"hl7,omitempty"`
 }
 
 // Replies answer a device's calls in order. The last reply also answers all later calls.
@@ -81,6 +82,7 @@ type Sent struct {
 	Target  string            `yaml:"target,omitempty"`
 	Headers map[string]string `yaml:"headers,omitempty"`
 	Content `yaml:",inline"`
+	HL7     Fields `yaml:"hl7,omitempty"`
 }
 
 // Marshal returns the text of a test file. If a test names an instance, each ${instance. in the file is escaped.

@@ -49,6 +49,9 @@ func (s *suite) follow(ctx context.Context, test Test) *trace {
 	m := devices.NewMessage(test.Input.bytes())
 	m.Key = test.Input.Key
 	m.Meta = metadata(test.Input.Meta)
+	if test.Input.isTyped && isTypedHL7(m.Body()) && m.Charset() == "" {
+		s.encodeAsSender(m, test.Queue == "")
+	}
 	waiting := []followed{{Successor: stage.Successor{To: s.fullName(test.Queue), Message: m}}}
 	messages := 1
 	var totalBytes devices.Size

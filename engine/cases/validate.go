@@ -20,6 +20,9 @@ func (f *File) Validate() (problems []devices.Problem) {
 
 // Validate implements [devices.Validator].
 func (t *Test) Validate() []devices.Problem {
+	if t.Input.HL7 != nil {
+		return []devices.Problem{{Key: []string{"input", "hl7"}, Text: "hl7 is for what a test expects; give the message as body or file"}}
+	}
 	if !t.Expect.isEmpty() {
 		return nil
 	}
@@ -35,7 +38,7 @@ func (e Expect) isEmpty() bool {
 		return false
 	}
 	m := e.Message
-	return m == nil || (m.bodyKeys() == nil && m.Key == "" && len(m.Meta) == 0)
+	return m == nil || (m.bodyKeys() == nil && m.Key == "" && len(m.Meta) == 0 && len(m.HL7) == 0)
 }
 
 // Validate implements [devices.Validator].

@@ -179,7 +179,7 @@ func (d *decoder) decode(n *yaml.Node, s setting) bool {
 	case hasUnknownTag(n):
 		d.findings.reject(n, s.path, "YAML reads a leading ! as a tag; put the value in single quotes (in jq, negate with | not)")
 		return false
-	case isNull(n):
+	case isNull(n) && !isJQNull(n, s):
 		d.decodeEmpty(n, s)
 		return false
 	}
@@ -226,6 +226,14 @@ func (d *decoder) decodeEmpty(n *yaml.Node, s setting) {
 	if s.required || s.item || d.inTestFile {
 		d.findings.reject(n, s.path, "needs a value")
 	}
+}
+
+// isJQNull reports whether n is the word null as an item that takes jq. It is then that program, and not an empty item.
+func isJQNull(n *yaml.Node, s setting) bool { return s.isJQItem() && n.Value == "null" }
+
+// isJQItem reports whether the setting is an item of a list or a map, and takes jq.
+func (s setting) isJQItem() bool {
+	return s.item && s.value.Type() == reflect.TypeFor[devices.Expression]()
 }
 
 // decodePointer decodes into a copy, because all configs of a kind share the default that the pointer refers to.

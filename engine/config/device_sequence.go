@@ -76,6 +76,7 @@ func (f *channelFile) checkAfterBranch(branch, next decodedDevice) {
 func (f *channelFile) checkPlaces(all []decodedDevice) {
 	var earlier []any
 	synchronous := false
+	firstQueue := slices.IndexFunc(all, func(d decodedDevice) bool { return d.Queue != nil })
 	for _, device := range all {
 		if !device.valid {
 			return
@@ -85,6 +86,9 @@ func (f *channelFile) checkPlaces(all []decodedDevice) {
 		}
 		if validator, ok := device.Config.(devices.PlaceValidator); ok {
 			place := devices.Place{Earlier: slices.Clip(earlier), Timeout: device.Timeout, Synchronous: synchronous}
+			if device.Kind.Role == devices.RoleSource && firstQueue >= 0 {
+				place.Synchronous = all[firstQueue].Queue.Mode == Synchronous
+			}
 			for _, problem := range validator.ValidatePlace(place) {
 				if !device.skipped.overlaps(problem.Key) {
 					f.reportSetting(device, problem.Key, "%s", problem.Text)

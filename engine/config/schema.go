@@ -150,7 +150,7 @@ func settingSchema(within []reflect.Type, s setting) schema {
 	default:
 		out = scalarSchema(s.value)
 	}
-	if !s.required && !s.item {
+	if (!s.required && !s.item) || s.isJQItem() {
 		out["type"] = append(out["type"].([]string), "null")
 	}
 	return out

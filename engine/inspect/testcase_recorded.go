@@ -37,7 +37,7 @@ func (c *TestCase) addReplies(all map[string]cases.Replies, m *Message, channel 
 		attempts := lastAttempts(m.History, d.Name)
 		for i, step := range attempts {
 			// In a test a refusal is permanent, so it can represent only the last attempt.
-			if status := step.Exchange.HTTPStatus(); status != 0 || i == len(attempts)-1 {
+			if status := step.Exchange.ReplyStatus(); status != 0 || i == len(attempts)-1 {
 				all[name] = append(all[name], c.reply(step, status))
 			}
 		}
@@ -69,6 +69,9 @@ func (c *TestCase) reply(step record.Step, status int) cases.Reply {
 	switch {
 	case status != 0 && step.Exchange.Reply != "":
 		reply.Content = cases.ContentOf([]byte(step.Exchange.Reply))
+		if step.Exchange.Protocol == devices.MLLP {
+			reply.Status = 0 // the body has the code
+		}
 	// A device whose own template or jq has failed has asked its partner nothing.
 	case status == 0 && step.Has(devices.Failed) && !step.ProgramFailed:
 		reply.Refusal = step.Reason
@@ -137,7 +140,7 @@ func endedByOperator(m *Message) bool {
 func expectedReason(m *Message) string {
 	reason := record.FullReason(m.History, m.Reason)
 	for _, step := range slices.Backward(m.History) {
-		if step.Device != m.Device || step.Exchange.HTTPStatus() == 0 {
+		if step.Device != m.Device || step.Exchange.ReplyStatus() == 0 {
 			continue
 		}
 		// The text before the status names the partner's host.

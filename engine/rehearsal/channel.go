@@ -114,3 +114,6 @@ func (c *Channel) Close() {
 		}
 	}
 }
+
+// SourceCharset returns the setting charset of the source, or "".
+func (c *Channel) SourceCharset() string { return c.queues[0].Charset }

@@ -33,7 +33,7 @@ func recorderFrom(ctx context.Context) *recorder { return ctx.Value(recorderKey{
 
 // send records what a device would send, and returns the simulated reply.
 func (r *recorder) send(device string, s devices.Sending) devices.StandIn {
-	masked := devices.Sending{Target: r.secrets.String(s.Target), Headers: maps.Clone(s.Headers), Body: r.secrets.Bytes(s.Body)}
+	masked := devices.Sending{Target: r.secrets.String(s.Target), Headers: maps.Clone(s.Headers), Body: r.secrets.Bytes(s.Body), Charset: s.Charset}
 	for name, value := range s.Headers {
 		masked.Headers[name] = r.secrets.String(value)
 	}

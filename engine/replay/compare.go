@@ -57,7 +57,7 @@ func (c *comparison) outdatedRefusal() string {
 // neverSent reports whether a device that records its replies had failed before it could send.
 func (c *comparison) neverSent(device string) bool {
 	was := c.was.visits[c.was.indexOf(device)]
-	return failed(was.Step) && was.Exchange == nil && c.now.visits[c.now.indexOf(device)].Exchange.HTTPStatus() != 0
+	return failed(was.Step) && was.Exchange == nil && c.now.visits[c.now.indexOf(device)].Exchange.ReplyStatus() != 0
 }
 
 func (c *comparison) compare() verdict {
@@ -263,7 +263,7 @@ func (c *comparison) uncertainReply(i int) string {
 		return ""
 	}
 	was := c.was.visits[at]
-	if was.Exchange.HTTPStatus() != 0 {
+	if was.Exchange.ReplyStatus() != 0 {
 		if (was.Rewrote || now.Rewrote) && !isWhole(was.Exchange) {
 			return replyCut(now.Device)
 		}

@@ -70,6 +70,9 @@ func (c *comparison) bodyDiff(was, now []byte, fullSize int) []string {
 
 // readable returns a body's text. The charset of the body as received applies only if it is not text by itself.
 func readable(body []byte, received string) []byte {
+	if utf8.Valid(body) && utf8.RuneCount(body) < len(body) {
+		return formats.TextOrBytes(body, "UTF-8") // a device has edited it, so its declaration may be outdated
+	}
 	if text, err := formats.Decode(body, ""); err == nil {
 		return text
 	}
@@ -124,8 +127,23 @@ func (d *diff) add(sign, label, text string) {
 	if (recorded && d.hideRecorded) || d.hides(text) {
 		text = notShown
 	}
+	d.addLine(sign + truncate(label) + truncate(text))
+}
+
+// change adds one line for a difference between plain texts.
+func (d *diff) change(found jsonvalue.Difference) {
+	if text, isText := found.Old.(string); isText && (d.hideRecorded || d.hides(text)) {
+		found.Old = notShown
+	}
+	if text, isText := found.New.(string); isText && d.hides(text) {
+		found.New = notShown
+	}
+	d.addLine(formats.ChangeLine(found))
+}
+
+func (d *diff) addLine(line string) {
 	if len(d.lines) < maxLines {
-		d.lines = append(d.lines, sign+truncate(label)+truncate(text))
+		d.lines = append(d.lines, line)
 	} else if len(d.lines) == maxLines {
 		d.lines = append(d.lines, "and more")
 	}
@@ -157,9 +175,13 @@ func (d *diff) texts(was, now string) {
 
 // values adds the lines for each field that differs, until the diff is full.
 func (d *diff) values(fields formats.Comparison) {
-	for found := range fields.Differences() {
+	for found := range fields.Differences {
 		if len(d.lines) > maxLines {
 			return
+		}
+		if fields.HasPlainValues() {
+			d.change(found)
+			continue
 		}
 		for i, step := range found.Path {
 			if name, isName := step.(string); isName {

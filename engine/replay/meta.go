@@ -27,7 +27,7 @@ func (c *comparison) metaDiff() []string {
 		}
 		label := "$meta." + d.name(name) + ": "
 		if had {
-			d.hideRecorded = !c.wasReceived(name, before)
+			d.hideRecorded = name != devices.CharsetEntry && !c.wasReceived(name, before)
 			d.add("- ", label, c.shown(before))
 		}
 		if has {
@@ -54,7 +54,7 @@ func (c *comparison) fromUnkeptReply(name string) bool {
 		if i < 0 || c.calls[device] == 0 {
 			continue
 		}
-		if c.was.visits[i].Exchange.HTTPStatus() == 0 && slices.Contains(set, name) {
+		if c.was.visits[i].Exchange.ReplyStatus() == 0 && slices.Contains(set, name) {
 			return true
 		}
 	}

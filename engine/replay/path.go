@@ -65,7 +65,7 @@ func (p *path) addVisits(steps []record.Step) {
 		if n := len(p.visits) - 1; n >= 0 && p.visits[n].Device == step.Device {
 			if last := p.visits[n]; !requeued {
 				next.failures = last.failures
-				if failed(last.Step) && last.Exchange.HTTPStatus() != 0 {
+				if failed(last.Step) && last.Exchange.ReplyStatus() != 0 {
 					next.failures = append(next.failures, last.Step)
 				}
 				next.Rewrote = next.Rewrote || last.Rewrote
@@ -152,7 +152,7 @@ func (v visit) attempt(n int) record.Step {
 func (v visit) reply(n int) devices.StandIn {
 	step := v.attempt(n)
 	x := step.Exchange
-	status := x.HTTPStatus()
+	status := x.ReplyStatus()
 	switch {
 	case status != 0:
 		return devices.StandIn{Status: status, Body: []byte(x.Reply), Headers: x.ReplyHeaders}

@@ -29,7 +29,7 @@ func (c *comparison) missingReplyPart(now visit) string {
 	for n := range c.calls[now.Device] {
 		attempt := c.was.visits[at].attempt(n)
 		x := attempt.Exchange
-		status := x.HTTPStatus()
+		status := x.ReplyStatus()
 		if status == 0 {
 			continue
 		}

@@ -73,7 +73,7 @@ func (s *Stage) applyResult(attempt *Attempt, d *Device, before *devices.Message
 func (s *Stage) Fail(attempt *Attempt, device, reason string) {
 	step := s.addDecision(attempt, device, devices.Failed, s.historyText(reason))
 	step.Restricted = attempt.Message.Restricted || (device == s.Queue && s.QueueUsesSecret)
-	// If the source could not read its input, the message has no body. So the reason cannot quote it.
+	// A source's fault never quotes the message.
 	isSourceError := reason == attempt.Message.Fault
 	step.ReasonHasNoMessageData = isSourceError
 	attempt.State = record.Errored

@@ -30,7 +30,7 @@ func TestAStepHasTheTypedFieldsOfItsCall(t *testing.T) {
 	if file := steps[0]; file.Target != "/out/7" || file.Exchange != nil {
 		t.Errorf("the step with only a target is %+v", file)
 	}
-	if web := steps[1]; web.Exchange.HTTPStatus() != 201 || web.Destination() != "POST /orders" || web.ProgramFailed {
+	if web := steps[1]; web.Exchange.ReplyStatus() != 201 || web.Destination() != "POST /orders" || web.ProgramFailed {
 		t.Errorf("the step with an exchange is %+v", web)
 	}
 	if jq := steps[2]; !jq.ProgramFailed || !jq.ReasonHasNoMessageData {

@@ -27,6 +27,7 @@ type commands struct {
 	Messages messagesCommand `cmd:"" help:"Search, export, import, requeue, retry or error the messages of a running server."`
 	User     userCommand     `cmd:"" help:"Manage users and API tokens, directly in the database."`
 	SQS      sqsCommand      `cmd:"" name:"sqs" help:"Look at Amazon SQS queues, send to one, or move dead letters back."`
+	HL7      hl7Command      `cmd:"" name:"hl7" help:"Send HL7 v2 messages."`
 	LocalSQS localSQSCommand `cmd:"" name:"local-sqs" help:"Run an in-memory SQS for development. It checks no credentials, so keep it on loopback. It speaks only the JSON protocol, has no tags, permissions or encryption, and finishes move tasks at once."`
 	Migrate  migrateCommand  `cmd:"" help:"Bring the database's schema up to date, or check whether it is."`
 	Health   healthCommand   `cmd:"" help:"Ask a running server whether it is ready. It exits with 0 if /readyz answers 200 within 5s, and needs no token."`

@@ -52,6 +52,16 @@ func (c *demoCommand) run(ctx, hurry context.Context, p *process) error {
 		defer stopServing()
 		env[name] = baseURL(listener)
 	}
+	lab, err := listen("127.0.0.1:0")
+	if err != nil {
+		return err
+	}
+	defer lab.Close()
+	go demo.ServeLab(lab)
+	env["LAB_ADDR"] = lab.Addr().String()
+	if env["ADT_ADDR"], err = freeAddress(); err != nil {
+		return err
+	}
 	if err := demo.LeaveDeadLetters(ctx, env["SQS_ENDPOINT"]); err != nil {
 		return err
 	}
@@ -69,10 +79,19 @@ func (c *demoCommand) run(ctx, hurry context.Context, p *process) error {
 		started: func(ctx context.Context, r running) {
 			fmt.Fprintf(p.stdout, "The Sluice demo is running. This link signs you in:\n\n    %s%s\n\nIts data is in %s. Ctrl-C stops it.\n",
 				r.url, r.web.SignInPath(), c.Data)
-			err := demo.Traffic(ctx, r.node.As(account.Viewer).Inspector, env["SQS_ENDPOINT"])
+			err := demo.Traffic(ctx, r.node.As(account.Viewer).Inspector, env["SQS_ENDPOINT"], env["ADT_ADDR"])
 			if err != nil && ctx.Err() == nil {
 				r.node.Options().Log.Error("the sample traffic has stopped", "error", err)
 			}
 		},
 	}.run(ctx, hurry, p)
+}
+
+// freeAddress returns an address on loopback that a channel can listen on.
+func freeAddress() (string, error) {
+	listener, err := listen("127.0.0.1:0")
+	if err != nil {
+		return "", err
+	}
+	return listener.Addr().String(), listener.Close()
 }

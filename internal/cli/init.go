@@ -1,7 +1,8 @@
 package cli
 
 import (
-	_ "embed"
+	"cmp"
+	"embed"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -13,47 +14,69 @@ import (
 	"github.com/sluice-engine/sluice/engine/config"
 )
 
-// The starter's files are not named *.yaml, so that no walk of the source takes them for a channel.
-var (
-	//go:embed starter/channel.yaml.txt
-	starterChannel string
-	//go:embed starter/channel.test.yaml.txt
-	starterTests string
-)
+// starters has the files of each template. They are not named *.yaml, so that no walk of the source takes them for a channel.
+//
+//go:embed starter
+var starters embed.FS
+
+// A starter is one template of a first channel.
+type starter struct {
+	name string
+	// suffixes end the names of its files.
+	suffixes []string
+	// advice says how to send a message. Its arguments are the channel's name, and the path of its last file.
+	advice string
+}
+
+var templates = map[string]starter{
+	"http": {"orders", []string{".yaml", ".test.yaml"}, `From another terminal, send it an order. It ends up in out/%[1]s.jsonl.
+
+  curl -d '{"order_id": "A-1", "status": "paid", "total": 42}' http://127.0.0.1:8081/%[1]s
+`},
+	"hl7": {"admissions", []string{".yaml", ".test.yaml", ".hl7"}, `From another terminal, send it an admission. It ends up in out/%[1]s.hl7.
+
+  sluice hl7 send 127.0.0.1:2575 %[2]s
+`},
+}
 
 const schemaFile = "sluice.schema.json"
 
 type initCommand struct {
-	Dir  string `arg:"" default:"." help:"The folder to write to, which is created if necessary (the current folder)."`
-	Name string `default:"orders" placeholder:"NAME" help:"The name of the channel, and of its files (${default})."`
+	Dir      string  `arg:"" default:"." help:"The folder to write to, which is created if necessary (the current folder)."`
+	Name     *string `placeholder:"NAME" help:"The name of the channel, and of its files (orders, or admissions for hl7)."`
+	Template string  `default:"http" enum:"http,hl7" help:"What the channel takes in: http or hl7 (${default})."`
 }
 
 func (c *initCommand) Run(p *process) error {
 	loader := config.Loader{Kinds: p.kinds}
-	if problems := config.CheckChannelName(c.Name); problems != nil {
+	template := templates[c.Template]
+	name := *cmp.Or(c.Name, &template.name)
+	if problems := config.CheckChannelName(name); problems != nil {
 		return fmt.Errorf("--name: %s", problems[0].Text)
 	}
-	quoted := c.Name
+	quoted := name
 	if strings.EqualFold(quoted, "null") {
 		quoted = `"` + quoted + `"`
 	}
-	fill := strings.NewReplacer("QUOTED_NAME", quoted, "NAME", c.Name).Replace
-	channel := filepath.Join(c.Dir, c.Name+".yaml")
-	tests := filepath.Join(c.Dir, c.Name+".test.yaml")
-	schema := filepath.Join(c.Dir, schemaFile)
-	for _, file := range []string{channel, tests} {
-		if _, err := os.Lstat(file); err == nil {
-			return fmt.Errorf("%s exists, so nothing was written; choose another folder or --name", file)
+	fill := strings.NewReplacer("QUOTED_NAME", quoted, "NAME", name).Replace
+	type newFile struct{ path, text string }
+	var files []newFile
+	for _, suffix := range template.suffixes {
+		text, _ := starters.ReadFile("starter/" + c.Template + suffix + ".txt") // it is embedded
+		path := filepath.Join(c.Dir, name+suffix)
+		if _, err := os.Lstat(path); err == nil {
+			return fmt.Errorf("%s exists, so nothing was written; choose another folder or --name", path)
 		}
+		files = append(files, newFile{path, fill(string(text))})
 	}
-	if file := loader.Index(c.Dir)[c.Name]; file != "" {
-		return fmt.Errorf("the channel in %s is named %s, so nothing was written; choose another folder or --name", file, c.Name)
+	if file := loader.Index(c.Dir)[name]; file != "" {
+		return fmt.Errorf("the channel in %s is named %s, so nothing was written; choose another folder or --name", file, name)
 	}
 	if err := os.MkdirAll(filepath.Clean(c.Dir), 0o777); err != nil {
 		return err
 	}
-	files := []struct{ path, text string }{{channel, fill(starterChannel)}, {tests, fill(starterTests)}, {schema, string(loader.Schema())}}
-	for _, file := range files {
+	schema := filepath.Join(c.Dir, schemaFile)
+	for _, file := range append(files, newFile{schema, string(loader.Schema())}) {
 		err := writeNew(file.path, file.text)
 		switch {
 		case err == nil:
@@ -70,10 +93,8 @@ Run its tests, and then the channel:
   sluice test %[1]s
   sluice serve --channels %[1]s --watch
 
-From another terminal, send it an order. It ends up in out/%[2]s.jsonl.
-
-  curl -d '{"order_id": "A-1", "status": "paid", "total": 42}' http://127.0.0.1:8081/%[2]s
-`, shellPath(c.Dir), c.Name)
+`, shellPath(c.Dir))
+	fmt.Fprintf(p.stdout, template.advice, name, shellPath(files[len(files)-1].path))
 	return nil
 }
 

@@ -108,12 +108,15 @@ func (s Step) withoutQuotes(note string) Step {
 	return s
 }
 
-// safeStatus returns the status of an HTTP reply in words that cannot come from the message, or "".
+// safeStatus returns the status of a reply in words that cannot come from the message, or "".
 func safeStatus(x *Exchange) string {
 	if x == nil {
 		return ""
 	}
-	if status := x.HTTPStatus(); status != 0 {
+	if x.Protocol == devices.MLLP {
+		return x.Status // it is one of six texts
+	}
+	if status := x.ReplyStatus(); status != 0 {
 		return statusLine(status)
 	}
 	// An exchange without a code keeps its status only if that is one of the standard texts.
@@ -141,7 +144,7 @@ func outcomeSummary(outcome string) string {
 
 // commonCause matches words of the system, the network and PostgreSQL that reveal nothing about a message.
 var commonCause = regexp.MustCompile(`connection refused|connection reset|no such host|no route to host|network is unreachable|` +
-	`failed to verify certificate|timed out|permission denied|no space safeReason on device|SQLSTATE [0-9A-Z]{5}`)
+	`failed to verify certificate|timed out|permission denied|no space left on device|SQLSTATE [0-9A-Z]{5}`)
 
 // Cause returns a well-known cause that the reason names, such as "connection refused", or "".
 // It never quotes the message, so it may be kept when the reason is removed.

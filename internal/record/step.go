@@ -157,9 +157,9 @@ func Digest(masked []byte) string {
 	return hex.EncodeToString(sum[:8])
 }
 
-// HTTPStatus returns the status of an HTTP reply. It is 0 if x is nil, is not HTTP, or got no reply.
-func (x *Exchange) HTTPStatus() int {
-	if x == nil || x.Protocol != devices.HTTP {
+// ReplyStatus returns the status of a reply by HTTP or MLLP. It is 0 if x is nil, has another protocol, or got no reply.
+func (x *Exchange) ReplyStatus() int {
+	if x == nil || (x.Protocol != devices.HTTP && x.Protocol != devices.MLLP) {
 		return 0
 	}
 	return int(x.Code)

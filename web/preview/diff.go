@@ -25,6 +25,8 @@ type Diff struct {
 	Lines []Span
 	// ByField says that the bodies were compared as values, so their spacing and the order of their keys did not count.
 	ByField bool
+	// HasArrows says that each line has the old and the new value of a field.
+	HasArrows bool
 	// Partial says that it covers only the start of the bodies, or of the changes.
 	Partial bool
 }
@@ -34,6 +36,9 @@ func NewDiff(before, after Body, as string) Diff {
 	d := Diff{Partial: before.Cut || after.Cut}
 	beforeText, _, beforeIsText := before.Text()
 	afterText, _, afterIsText := after.Text()
+	if as == AsFormatted && d.addFieldChanges(before, after) {
+		return d
+	}
 	if as == AsHex || !beforeIsText || !afterIsText {
 		beforeText = []byte(hex.Dump(before.Bytes[:min(len(before.Bytes), MaxBytes)]))
 		afterText = []byte(hex.Dump(after.Bytes[:min(len(after.Bytes), MaxBytes)]))
@@ -41,7 +46,7 @@ func NewDiff(before, after Body, as string) Diff {
 		after.Cut = after.Cut || len(after.Bytes) > MaxBytes
 		d.Partial = before.Cut || after.Cut
 	} else if as == AsFormatted {
-		if fields, ok := formats.Compare(beforeText, afterText, after.Cut); ok {
+		if fields, ok := formats.Compare(beforeText, afterText, after.Cut); ok && !fields.HasPlainValues() {
 			d.ByField = true
 			d.addAll(fields.Lines())
 			return d
@@ -51,6 +56,17 @@ func NewDiff(before, after Body, as string) Diff {
 	}
 	d.addAll(slices.Values(lineDiff(Body{Bytes: beforeText, Cut: before.Cut}, Body{Bytes: afterText, Cut: after.Cut})))
 	return d
+}
+
+// addFieldChanges adds the changes of a format with plain values, which need not be all text. It reports whether there are any.
+func (d *Diff) addFieldChanges(before, after Body) bool {
+	fields, ok := formats.Compare(formats.TextOrBytes(before.Bytes, before.Charset), formats.TextOrBytes(after.Bytes, after.Charset), after.Cut)
+	if ok && fields.HasPlainValues() {
+		d.addAll(fields.Lines())
+	}
+	d.ByField = d.Lines != nil
+	d.HasArrows = d.ByField
+	return d.ByField
 }
 
 func formatted(text []byte, cut bool) []byte {

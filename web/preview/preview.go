@@ -28,6 +28,8 @@ type Preview struct {
 	Charset string
 	Hex     bool
 	Spans   []Span
+	// Sections has the same content by field, if the format has that and the reader has asked for it to be formatted.
+	Sections []format.Section
 	// Shown is the number of bytes that the preview covers. More is true if the body is longer.
 	Shown int32
 	More  bool
@@ -84,12 +86,18 @@ func New(body Body, as string, limit int) Preview {
 		p.Format, p.Spans = formats.Print(string(text), start.Cut)
 		p.Format = cmp.Or(p.Format, "text")
 	} else {
-		text = start.Bytes
+		text = formats.TextOrBytes(start.Bytes, start.Charset)
+	}
+	// A format with an outline decodes each field by itself, so odd bytes in one do not hide the others.
+	if title, sections := formats.Outline(string(text)); sections != nil && as == AsFormatted {
+		p.Sections = sections
+		p.Format = title
+		_, p.Spans = formats.Print(string(text), start.Cut)
 	}
 	if isText && !in.IsUTF8() {
 		p.Charset = in.String()
 	}
-	p.Hex = as == AsHex || (as == AsFormatted && !isText)
+	p.Hex = as == AsHex || (as == AsFormatted && !isText && p.Sections == nil)
 	if p.Hex {
 		start.Bytes = start.Bytes[:min(len(start.Bytes), maxHexBytes)]
 		p.Spans = []Span{{Text: strings.TrimSuffix(hex.Dump(start.Bytes), "\n")}}

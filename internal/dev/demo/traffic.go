@@ -22,22 +22,19 @@ const (
 	initialOrders = 30
 )
 
-// Traffic sends orders to the local SQS, about two a second, until ctx ends.
-// Some come with a payment or a return. Their numbers go on from those that
-// the engine has stored.
-func Traffic(ctx context.Context, e *inspect.Inspector, endpoint string) error {
-	q, err := e.Queue("orders", "store")
+// Traffic sends orders to the local SQS, about two a second, until ctx ends. Some come with a payment or
+// a return. It also sends [Admissions] to adtAddress. The numbers go on from those that the engine has stored.
+func Traffic(ctx context.Context, e *inspect.Inspector, endpoint, adtAddress string) error {
+	events, err := countStored(ctx, e, "admissions")
 	if err != nil {
 		return err
 	}
-	status, err := q.Status(ctx)
+	go Admissions(ctx, adtAddress, events)
+	orders, err := countStored(ctx, e, "orders")
 	if err != nil {
 		return err
 	}
-	first := firstOrder
-	for _, state := range record.States() {
-		first += int(status.Counts.Of(state))
-	}
+	first := firstOrder + orders
 	for id := first; ; id++ {
 		for _, s := range samples(id) {
 			if err := send(ctx, endpoint, s); err != nil {
@@ -52,6 +49,18 @@ func Traffic(ctx context.Context, e *inspect.Inspector, endpoint string) error {
 			return nil
 		}
 	}
+}
+
+func countStored(ctx context.Context, e *inspect.Inspector, channel string) (count int, err error) {
+	q, err := e.Queue(channel, "store")
+	if err != nil {
+		return 0, err
+	}
+	status, err := q.Status(ctx)
+	for _, state := range record.States() {
+		count += int(status.Counts.Of(state))
+	}
+	return count, err
 }
 
 func send(ctx context.Context, endpoint string, s sample) error {

@@ -124,3 +124,14 @@ func (c Charset) decoding() encoding.Encoding {
 	}
 	return c.encoding
 }
+
+// ExtendsASCII reports whether each ASCII byte always stands for that character.
+func (c Charset) ExtendsASCII() bool {
+	table, isSingleByte := c.encoding.(*charmap.Charmap)
+	return c.IsUTF8() || c.name == "US-ASCII" || (isSingleByte && table.DecodeByte('A') == 'A')
+}
+
+// ReadsLike reports whether the same bytes give the same text in both charsets.
+func (c Charset) ReadsLike(other Charset) bool {
+	return c.String() == other.String() || c.decoding() == other.decoding()
+}

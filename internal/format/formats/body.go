@@ -93,7 +93,8 @@ func NewInput(content *io.SectionReader, stated string) (format.Input, error) {
 		return format.Input{}, err
 	}
 	c, err := CharsetOf(start, stated)
-	return format.Input{Bytes: content, Charset: c}, err
+	_, isMarked := charset.OfMark(start)
+	return format.Input{Bytes: content, Charset: c, IsMarked: isMarked}, err
 }
 
 // Section returns a body as the argument of [NewInput].
@@ -204,27 +205,38 @@ func Text(m *devices.Message) ([]byte, error) {
 	return cached.(view).value.([]byte), err
 }
 
-// Document returns a message's body as the function's format parses it, and parses it only once.
-func (f Function) Document(m *devices.Message, depth int) (any, error) {
-	cached, err := m.View(documentKey{f.Format, m.Charset(), depth}, func([]byte) (any, error) {
-		text, err := Text(m)
-		if err != nil {
-			return view{}, err
-		}
-		document, err := f.Format.Parse(text, depth)
-		return view{document, f.Format.ParsedSize(text)}, err
-	})
-	if err != nil {
-		return nil, fmt.Errorf("%s needs a body of %s: %w", f.Name, f.Format.Title, err)
+// Document returns a message's body as a format parses it, and parses it only once.
+func Document(f *format.Format, m *devices.Message, depth int) (any, error) {
+	if f.ParseBytes != nil {
+		depth = 0
 	}
-	return cached.(view).value, nil
+	cached, err := m.View(documentKey{f, m.Charset(), depth}, func(body []byte) (any, error) {
+		document, err := parse(f, m, depth)
+		return view{document, f.ParsedSize(body)}, err
+	})
+	return cached.(view).value, err
+}
+
+func parse(f *format.Format, m *devices.Message, depth int) (any, error) {
+	if f.ParseBytes != nil {
+		in, err := CharsetOf(m.Body(), m.Charset())
+		if err != nil {
+			return nil, err
+		}
+		return f.ParseBytes(m.Body(), in)
+	}
+	text, err := Text(m)
+	if err != nil {
+		return nil, err
+	}
+	return f.Parse(text, depth)
 }
 
 // CallOn calls the function on a message's body.
 func (f Function) CallOn(ctx context.Context, m *devices.Message, argument string, depth int, namespaces map[string]string) (any, error) {
-	document, err := f.Document(m, depth)
+	document, err := Document(f.Format, m, depth)
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("%s needs a body of %s: %w", f.Name, f.Format.Title, err)
 	}
 	return f.Call(ctx, document, argument, namespaces)
 }
@@ -247,8 +259,18 @@ func MisdeclaredAs(body []byte, stated string) string {
 		return ""
 	}
 	actual, err := CharsetOf(body, stated)
-	if c, _ := charset.Lookup(declared); err != nil || c.String() == actual.String() {
+	if c, _ := charset.Lookup(declared); err != nil || c.ReadsLike(actual) {
 		return ""
 	}
 	return declared
+}
+
+// KeepCharset gives a new body the charset that was stated for the one that it comes from, which may be "".
+// Unlike [SetCharset] it does so for plain ASCII too, so that text which is added later gets the same charset.
+func KeepCharset(m *devices.Message, stated string) {
+	if c, err := charset.Lookup(stated); err == nil && c.IsUTF8() {
+		SetCharset(m, stated)
+	} else {
+		m.SetMeta(devices.CharsetEntry, devices.Text(stated))
+	}
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/sluice-engine/sluice/internal/format"
 	"github.com/sluice-engine/sluice/internal/format/csvformat"
 	"github.com/sluice-engine/sluice/internal/format/fixedformat"
+	"github.com/sluice-engine/sluice/internal/format/hl7format"
 	"github.com/sluice-engine/sluice/internal/format/jsonformat"
 	"github.com/sluice-engine/sluice/internal/format/lines"
 	"github.com/sluice-engine/sluice/internal/format/xlsxformat"
@@ -24,6 +25,7 @@ var all = []*format.Format{
 	xlsxformat.Format(),
 	xmlformat.Format(),
 	fixedformat.Format(),
+	hl7format.Format(),
 }
 
 // Named returns the format with a name, or nil.
@@ -62,6 +64,27 @@ func Functions() (functions []Function) {
 		}
 	}
 	return functions
+}
+
+// Filters returns the filters of all formats.
+func Filters() (filters []format.Filter) {
+	for _, f := range all {
+		filters = append(filters, f.Filters...)
+	}
+	return filters
+}
+
+// Outline returns text by section and field, with the title of its format. It returns nil if no format can do that.
+func Outline(text string) (title string, sections []format.Section) {
+	for _, f := range all {
+		if f.Outline != nil {
+			sections = f.Outline(text)
+		}
+		if sections != nil {
+			return f.Title, sections
+		}
+	}
+	return "", nil
 }
 
 // Print formats text for reading, and returns the title of its format. It returns nil for text in no known format.

@@ -45,14 +45,15 @@ func Send(transport http.RoundTripper, request *http.Request) (*http.Response, P
 
 	mu.Lock()
 	defer mu.Unlock()
-	if isTLSAlert(err) {
+	if IsTLSAlert(err) {
 		// In TLS 1.3 a client writes its request before it learns that its certificate is refused.
 		return nil, Progress{Repeated: progress.Repeated}, err
 	}
 	return response, progress, err
 }
 
-func isTLSAlert(err error) bool {
+// IsTLSAlert reports whether the other side has refused the TLS connection.
+func IsTLSAlert(err error) bool {
 	op, ok := errors.AsType[*net.OpError](err)
 	return ok && op.Op == "remote error"
 }

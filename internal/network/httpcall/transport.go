@@ -29,9 +29,8 @@ func (c TLS) Validate() []devices.Problem {
 	return nil
 }
 
-// NewTransport reads the files that c names. Use the transport directly and not through an
-// [http.Client], so that no redirect is followed and no error quotes the URL.
-func NewTransport(c TLS) (_ Transport, err error) {
+// Config reads the files that c names.
+func (c TLS) Config() (_ *tls.Config, err error) {
 	config := new(tls.Config)
 	if c.CertFile != "" {
 		if config, err = certs.Pair(c.CertFile, c.KeyFile); err != nil {
@@ -39,9 +38,17 @@ func NewTransport(c TLS) (_ Transport, err error) {
 		}
 	}
 	if c.CAFile != "" {
-		if config.RootCAs, err = certs.Authorities(c.CAFile); err != nil {
-			return nil, err
-		}
+		config.RootCAs, err = certs.Authorities(c.CAFile)
+	}
+	return config, err
+}
+
+// NewTransport reads the files that c names. Use the transport directly and not through an
+// [http.Client], so that no redirect is followed and no error quotes the URL.
+func NewTransport(c TLS) (Transport, error) {
+	config, err := c.Config()
+	if err != nil {
+		return nil, err
 	}
 	return newResendOnceTransport(&http.Transport{
 		// A dial outlives the request that began it, so it needs limits of its own.

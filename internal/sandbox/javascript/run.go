@@ -13,7 +13,6 @@ import (
 	"github.com/dop251/goja/parser"
 
 	"github.com/sluice-engine/sluice/devices"
-	"github.com/sluice-engine/sluice/internal/format/formats"
 	"github.com/sluice-engine/sluice/internal/sandbox/worker"
 	"github.com/sluice-engine/sluice/internal/units"
 )
@@ -142,23 +141,7 @@ func (r *run) setGlobals(msg *goja.Object) {
 	} {
 		check(r.vm.Set(name, value))
 	}
-	for _, f := range formats.Functions() {
-		check(r.vm.Set(f.Name, r.formatFunction(f)))
-	}
-}
-
-// formatFunction returns a format's function, such as xpath. It reads the body as it reached the script.
-func (r *run) formatFunction(f formats.Function) func(goja.FunctionCall) goja.Value {
-	return func(call goja.FunctionCall) goja.Value {
-		result, err := f.CallOn(r.ctx, r.message, call.Argument(0).String(), r.maxDepth, r.namespaces)
-		if err != nil {
-			panic(r.vm.NewTypeError("%s", err))
-		}
-		if list, isList := result.([]any); isList {
-			return r.vm.NewArray(list...)
-		}
-		return r.vm.ToValue(result)
-	}
+	r.setFormatGlobals()
 }
 
 // lookup is lookup(table, key) and lookup(table, key, default).

@@ -91,6 +91,9 @@ func build(tree *gojq.Query, program worker.Source, limits Limits) (*expression,
 	if err := e.resolveNames(found); err != nil {
 		return nil, err
 	}
+	if err := checkKeys(e.functions, found); err != nil {
+		return nil, err
+	}
 	e.readsText = slices.ContainsFunc(e.variables, func(name string) bool { return isBodyVariable(name) || name == runVariable })
 
 	// The built-in definitions go into a copy, so that e.tree has only what the author wrote.
@@ -98,6 +101,7 @@ func build(tree *gojq.Query, program worker.Source, limits Limits) (*expression,
 	complete.FuncDefs = slices.Clone(tree.FuncDefs)
 	options := []gojq.CompilerOption{gojq.WithVariables(e.variables)}
 	options = append(options, defineDateFunctions(&complete, found.calls)...)
+	options = append(options, defineFilters()...)
 	options = append(options, e.defineLookup(&complete, found.calls)...)
 	for _, f := range e.functions {
 		option, err := defineFunction(&complete, f)
@@ -140,6 +144,10 @@ func (e *expression) resolveNames(names programSummary) error {
 			}
 		case isMessageVariable(name), isReplyVariable(name) && e.program.Language == languageReplyJQ:
 			variable = name
+		default:
+			if err := checkFilter(call); err != nil {
+				return reject(err)
+			}
 		}
 		if variable != "" && !slices.Contains(e.variables, variable) {
 			e.variables = append(e.variables, variable)

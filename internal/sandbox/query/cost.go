@@ -199,6 +199,8 @@ func functionCost(f *gojq.Func, repeated bool) cost {
 		return unit
 	case isLookup(f) && !repeated: // like a variable, it could copy a large row each time
 		return unit.plus(args)
+	case growthOf(f, repeated) > 0:
+		return cost{factor: float64(growthOf(f, repeated))}.plus(args)
 	case isOneOf(f.Name, plainFunctions), isOneOf(f.Name, elementFunctions):
 		return unit.plus(args)
 	case isOneOf(f.Name, growingFunctions):

@@ -8,6 +8,7 @@ import (
 	"github.com/itchyny/gojq"
 
 	"github.com/sluice-engine/sluice/devices"
+	"github.com/sluice-engine/sluice/internal/format"
 	"github.com/sluice-engine/sluice/internal/format/formats"
 )
 
@@ -52,4 +53,71 @@ func defineFunction(tree *gojq.Query, f formats.Function) (gojq.CompilerOption, 
 		}
 		return result
 	}), nil
+}
+
+// checkKeys gives the constant keys of a program to those of its functions that check them.
+func checkKeys(functions []formats.Function, found programSummary) error {
+	for _, f := range functions {
+		if f.CheckKey == nil {
+			continue
+		}
+		for _, t := range found.terms {
+			indexes := []*gojq.Index{t.Index}
+			for _, suffix := range t.SuffixList {
+				indexes = append(indexes, suffix.Index)
+			}
+			for _, index := range indexes {
+				key, _ := constantKey(index)
+				if err := f.CheckKey(key); err != nil {
+					return err
+				}
+			}
+		}
+	}
+	return nil
+}
+
+// filterOf returns the format's filter that a call uses, and reports whether there is one.
+func filterOf(call *gojq.Func) (format.Filter, bool) {
+	for _, f := range formats.Filters() {
+		if f.Name == call.Name && f.MinArguments <= len(call.Args) && len(call.Args) <= f.MaxArguments {
+			return f, true
+		}
+	}
+	return format.Filter{}, false
+}
+
+// checkFilter checks the first argument of a format's filter, if that is a constant.
+func checkFilter(call *gojq.Func) error {
+	f, isFilter := filterOf(call)
+	if !isFilter || f.Check == nil || len(call.Args) == 0 {
+		return nil
+	}
+	if argument, ok := constantString(call.Args[0]); ok {
+		return f.Check(argument)
+	}
+	return nil
+}
+
+func defineFilters() (options []gojq.CompilerOption) {
+	for _, f := range formats.Filters() {
+		options = append(options, gojq.WithFunction(f.Name, f.MinArguments, f.MaxArguments, func(input any, arguments []any) any {
+			result, err := f.Call(input, arguments)
+			if err != nil {
+				return fmt.Errorf("%s: %w", f.Name, err)
+			}
+			return result
+		}))
+	}
+	return options
+}
+
+// growthOf returns the growth of a call of a format's function or filter, or 0 if that is not known.
+// repeated is as in [costOf]: a function could then copy much of the message each time.
+func growthOf(call *gojq.Func, repeated bool) int {
+	if f, isFunction := functionNamed(call.Name); isFunction && !repeated {
+		return f.Growth
+	}
+	f, _ := filterOf(call)
+	return f.Growth
 }

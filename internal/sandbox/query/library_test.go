@@ -191,7 +191,7 @@ func TestADefinitionAboutAReply(t *testing.T) {
 	if err != nil || !Reads(e, "$headers") {
 		t.Fatalf("got %v, or a program that does not read $headers", err)
 	}
-	reply := Reply(message(""), 201, map[string]string{"location": "/1"}, nil)
+	reply := Reply(message(""), devices.Number("201"), map[string]string{"location": "/1"}, nil)
 	if got := outcome(t.Context(), e, reply); got != `[201,"/1"]` {
 		t.Errorf("got %s", got)
 	}

@@ -3,7 +3,6 @@ package query
 import (
 	"encoding/json"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/itchyny/gojq"
@@ -23,12 +22,12 @@ const replyEntry = "\x00reply"
 
 // Reply returns the input for programs that were compiled with [Source.OnReply]: a copy
 // of m with the reply as its body. The names in headers are in lower case.
-func Reply(m *devices.Message, status int, headers map[string]string, body []byte) *devices.Message {
+func Reply(m *devices.Message, status devices.Value, headers map[string]string, body []byte) *devices.Message {
 	encoded, _ := json.Marshal(headers) // strings always encode
 	reply := *m
 	reply.SetBody(body)
 	reply.Meta = formats.WithoutCharset(m.Meta, 3)
-	reply.Meta[replyEntry+statusVariable] = devices.Number(strconv.Itoa(status))
+	reply.Meta[replyEntry+statusVariable] = status
 	reply.Meta[replyEntry+headersVariable] = devices.JSON(string(encoded))
 	formats.SetCharset(&reply, formats.CharsetOfContentType(headers["content-type"]))
 	return &reply
@@ -46,7 +45,15 @@ func Reads(compiled any, variable string) bool {
 }
 
 // UsesXPath reports whether a compiled program or template calls xpath.
-func UsesXPath(compiled any) bool { return Reads(compiled, runVariable) }
+func UsesXPath(compiled any) bool {
+	switch compiled := compiled.(type) {
+	case *expression:
+		return slices.ContainsFunc(compiled.functions, func(f formats.Function) bool { return f.Name == "xpath" })
+	case *template:
+		return slices.ContainsFunc(compiled.placeholders, func(e *expression) bool { return UsesXPath(e) })
+	}
+	return false
+}
 
 func isReplyVariable(name string) bool { return name == statusVariable || name == headersVariable }
 

@@ -9,6 +9,7 @@ import (
 	_ "time/tzdata" // a worker starts before other packages are initialized, and may need the local zone
 
 	"github.com/sluice-engine/sluice/devices"
+	"github.com/sluice-engine/sluice/internal/format/formats"
 	"github.com/sluice-engine/sluice/internal/format/jsonvalue"
 	"github.com/sluice-engine/sluice/internal/sandbox/javascript"
 	"github.com/sluice-engine/sluice/internal/sandbox/worker"
@@ -150,7 +151,7 @@ func (r jqRunner) Prepare(m *devices.Message) {
 		_, _ = r.reader.input(m)
 	}
 	for _, f := range r.functions {
-		_, _ = f.Document(m, r.limits.Depth)
+		_, _ = formats.Document(f.Format, m, r.limits.Depth)
 	}
 }
 

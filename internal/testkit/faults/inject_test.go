@@ -56,8 +56,7 @@ func plan(s settings, routes []*route) []plannedFault {
 		}
 		f.Node = int8(random.IntN(s.servers))
 		f.Flow = random.IntN(len(routes))
-		// With one lane for several keys, a probe may be of another key, and the partner could not recognize it.
-		for f.Kind.status() != 0 && routes[f.Flow].keysShareALane() {
+		for !routes[f.Flow].takes(f.Kind) {
 			f.Flow = random.IntN(len(routes))
 		}
 		f.due = 0.02 + 0.93*(float64(i)+random.Float64())/float64(s.faults)
@@ -82,6 +81,16 @@ func plan(s settings, routes []*route) []plannedFault {
 		}
 	}
 	return planned
+}
+
+// takes reports whether a kind of fault may have the route as its target.
+func (c *route) takes(kind Kind) bool {
+	if c.feed == byMLLP {
+		// Its receiver has faults of its own, and cannot see a rename.
+		return kind.status() == 0 && !slices.Contains([]Kind{Hang, Rename, RenameAtStart}, kind)
+	}
+	// With one lane for several keys, a probe may be of another key, and the partner could not recognize it.
+	return kind.status() == 0 || !c.keysShareALane()
 }
 
 // inject causes a fault and then ends it. It reports false if the fault affected no traffic.

@@ -31,6 +31,8 @@ type node struct {
 	proxy           *enginetest.Proxy
 	deliveryTrigger deliveryTrigger
 	avoidUntil      atomic.Int64
+	// mllpIn is where the node listens for MLLP, and mllpOut is where it sends.
+	mllpIn, mllpOut string
 	// faultLock is locked while a fault is injected into the node.
 	faultLock sync.Mutex
 
@@ -51,7 +53,8 @@ type process struct {
 
 // spawn starts a process under the memory cap.
 func (n *node) spawn(args []string) (*process, error) {
-	p, err := proctest.Start(n.rig.binary, []string{fmt.Sprint("FAULTS_NODE=", n.id)}, args...)
+	env := []string{fmt.Sprint("FAULTS_NODE=", n.id), "FAULTS_MLLP_IN=" + n.mllpIn, "FAULTS_MLLP_OUT=" + n.mllpOut}
+	p, err := proctest.Start(n.rig.binary, env, args...)
 	if err != nil {
 		return nil, err
 	}

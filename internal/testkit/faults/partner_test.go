@@ -101,8 +101,11 @@ func (r *rig) answer(c *route, d *Delivery, revision int) <-chan struct{} {
 	case c.hanging != nil || outage != 0:
 		d.Hung = c.hanging != nil
 		d.Status = int16(outage)
-		c.failed[n] = outage
 		c.affected++
+		// A node that thaws can repeat a synchronous message whose sender has moved on. Nobody sends that again.
+		if awaited || !c.Synchronous {
+			c.failed[n] = outage
+		}
 	case awaited && c.rejects(n, int(d.Renames)):
 		d.Status = http.StatusServiceUnavailable
 	default:

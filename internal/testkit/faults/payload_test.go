@@ -15,7 +15,7 @@ import (
 	"sync"
 )
 
-// A payload is a message's body. Each begins with {"n":NUMBER, once it is decompressed.
+// A payload is a message's body. Each begins with {"n":NUMBER, once it is decompressed or after the start of MSH.
 type payload struct {
 	bytes          []byte
 	sent, expected Body
@@ -123,7 +123,7 @@ func messageNumber(head []byte) int {
 		}
 		head, _ = io.ReadAll(r) // the rest of the stream is missing
 	}
-	first, _, _ := bytes.Cut(head, []byte(","))
+	first, _, _ := bytes.Cut(bytes.TrimPrefix(head, []byte(hl7Start)), []byte(","))
 	n, err := strconv.Atoi(strings.TrimPrefix(string(first), `{"n":`))
 	if err != nil {
 		return -1

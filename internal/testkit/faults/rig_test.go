@@ -82,6 +82,9 @@ func newRig(t *testing.T, s settings) *rig {
 	for id := range int8(s.servers) {
 		n := &node{rig: r, id: id, proxy: enginetest.NewProxy(t, r.database.URL)}
 		r.nodes = append(r.nodes, n)
+		if last := r.routes[len(r.routes)-1]; last.feed == byMLLP {
+			n.listenForMLLP(last)
+		}
 		t.Cleanup(n.finish)
 		if err := n.start(t.Context()); err != nil {
 			t.Fatal(err)

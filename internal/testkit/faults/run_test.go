@@ -80,6 +80,7 @@ func TestThePromiseHoldsUnderFaults(t *testing.T) {
 		t.Errorf("violated: %s:\n%s", guarantee, strings.Join(violations, "\n"))
 	}
 	r.requireCopies()
+	r.requireAckFaults()
 	r.requireCoverage(verdict.Coverage, injected)
 	if t.Failed() {
 		for _, f := range injected {

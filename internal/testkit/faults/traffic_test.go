@@ -26,6 +26,7 @@ const (
 	bySQS feed = iota
 	byBatches
 	byPosts
+	byMLLP
 )
 
 // A route is a channel, with the records of its producer and of its destination.
@@ -48,6 +49,8 @@ type route struct {
 	Flow
 	delivered []bool
 	partner
+	// ackFaults counts how often the receiver of MLLP has caused each fault.
+	ackFaults [ackFaultCount]int
 	// revision is that of the channel's file, and newest the highest that a delivery has shown.
 	revision, newest int
 	renaming
@@ -94,6 +97,8 @@ func routes(s settings) []*route {
 			queues: []string{"concurrency: 4"}},
 		{Flow: Flow{Name: "bad-batch", Keys: 1, Run: 1, InFlight: 10}, feed: byBatches, perSecond: 3, perCall: 4, payload: small, hasBad: true,
 			queues: []string{"mode: batch, batch: {max_count: 10}"}},
+		{Flow: Flow{Name: "mllp", Keys: mllpKeys, Run: 1, InFlight: mllpKeys}, feed: byMLLP, perSecond: 6, payload: admission,
+			queues: []string{`concurrency: 4, order_by: 'hl7("PID-3")'`}},
 	}...)
 }
 
@@ -146,6 +151,9 @@ func (r *rig) writeChannel(c *route) error {
 	if c.feed == bySQS {
 		addDevice("inbound", fmt.Sprintf("type: sqs-listen, queue: %s, endpoint: %q, wait: 1s, concurrency: 2", c.sqsName, r.sqs.forNodes))
 	}
+	if c.feed == byMLLP {
+		addDevice("inbound", `type: mllp-listen, listen: "${FAULTS_MLLP_IN}"`)
+	}
 	if c.ahead != "" {
 		addDevice("ahead", c.ahead)
 	}
@@ -158,8 +166,13 @@ func (r *rig) writeChannel(c *route) error {
 	if c.behind != "" {
 		addDevice("behind", c.behind)
 	}
-	addDevice("out", fmt.Sprintf(`type: http-send, url: "%s/%s", timeout: 10s, headers: {X-Node: "${FAULTS_NODE}", X-Revision: "%d", X-Renames: "%d"}`,
-		r.destination, c.Name, c.revision, renames))
+	if c.feed == byMLLP {
+		addDevice("mark", fmt.Sprintf(`type: transform, hl7: {ZRV-1: "%d"}`, c.revision))
+		addDevice("out", `type: mllp-send, address: "${FAULTS_MLLP_OUT}", timeout: 10s`)
+	} else {
+		addDevice("out", fmt.Sprintf(`type: http-send, url: "%s/%s", timeout: 10s, headers: {X-Node: "${FAULTS_NODE}", X-Revision: "%d", X-Renames: "%d"}`,
+			r.destination, c.Name, c.revision, renames))
+	}
 	draft := filepath.Join(filepath.Dir(r.channels), c.Name)
 	if err := os.WriteFile(draft, text, 0o600); err != nil {
 		return err
@@ -178,7 +191,7 @@ func (r *rig) produce(ctx context.Context, c *route, running *sync.WaitGroup) {
 	switch c.feed {
 	case byBatches:
 		size = c.perCall
-	case byPosts:
+	case byPosts, byMLLP:
 		senders = c.Keys
 		size = 1
 	}
@@ -221,6 +234,9 @@ func (r *rig) send(ctx context.Context, c *route, from, to int) bool {
 	if c.feed == bySQS {
 		r.sqs.Send(r.t, c.queueURL, strconv.Itoa(c.Key(from)), bodies...)
 		return true
+	}
+	if c.feed == byMLLP {
+		return r.sendMLLP(ctx, from, []byte(bodies[0]))
 	}
 	for {
 		n := r.pick()

@@ -8,7 +8,7 @@ import (
 )
 
 // listedCommand matches a command in the program's help, with the summary below it.
-var listedCommand = regexp.MustCompile(`(?m)^  ([a-z][a-z-]*(?: [a-z][a-z-]*)?).*\n((?:    .*\n)+)`)
+var listedCommand = regexp.MustCompile(`(?m)^  ([a-z][a-z0-9-]*(?: [a-z][a-z0-9-]*)?).*\n((?:    .*\n)+)`)
 
 // Commands returns the page with the help of every command. help returns what
 // --help prints after the given words.
