@@ -82,6 +82,7 @@ func otherCases() []benchCase {
 		{"channels", benchChannels},
 		{"bodies", benchBodySizes},
 		{"files", benchFiles},
+		{"mllp", benchMLLP},
 		{"memory", benchMemory},
 		{"bytes", benchStoredBytes},
 		{"purge", benchPurge},

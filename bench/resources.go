@@ -24,7 +24,7 @@ func benchMemory(ctx context.Context, r *rig) error {
 	return nil
 }
 
-// measurePeak runs a mode, or the load of a format of file, in a child process.
+// measurePeak runs a mode, the load of a format of file, or a relay of documents in a child process.
 func (r *rig) measurePeak(ctx context.Context, mode string) error {
 	self, err := os.Executable()
 	if err != nil {
@@ -35,7 +35,7 @@ func (r *rig) measurePeak(ctx context.Context, mode string) error {
 		return err
 	}
 	child := exec.CommandContext(ctx, self, "-"+peakFlag, mode, "-scale", fmt.Sprint(r.scale))
-	child.Env = append(os.Environ(), peakURL+"="+url)
+	child.Env = append(os.Environ(), peakURL+"="+url, "GOMEMLIMIT=384MiB") // the soft limit that sluice serve sets
 	child.Stderr = os.Stderr
 	out, err := child.Output()
 	if err != nil {
@@ -76,6 +76,10 @@ func (r *rig) work(ctx context.Context, mode, url string) error {
 			return err
 		}
 		return errors.Join(s.load(ctx), s.checkLoaded(ctx, n))
+	}
+	if n := map[string]int{"document": 1, "documents": 20}[mode]; n > 0 {
+		_, err := feed{connections: 1, relays: true, document: documentSize}.run(ctx, r, url, n)
+		return err
 	}
 	spec := channelSpec{queue: batchMode}
 	n := 200_000
