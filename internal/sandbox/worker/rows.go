@@ -4,6 +4,7 @@ import (
 	"errors"
 	"os"
 
+	"github.com/sluice-engine/sluice/devices"
 	"github.com/sluice-engine/sluice/internal/sandbox/lookup"
 )
 
@@ -16,8 +17,11 @@ type rowReply struct {
 	Error string
 }
 
-// maxKeptRows is how many rows a job keeps, so as not to ask for them again.
-const maxKeptRows = 1000
+// maxKept is the size of the rows that a job keeps, so as not to ask for them again.
+const maxKept = devices.MB
+
+// rowOverhead is about the memory that a kept row needs beyond its text.
+const rowOverhead = 256
 
 // sendRow answers a worker's request.
 func (p *process) sendRow(find lookup.Finder, request rowRequest) error {
@@ -32,34 +36,37 @@ func (p *process) sendRow(find lookup.Finder, request rowRequest) error {
 // newFinder returns the finder for one job, inside a worker.
 func (s *server) newFinder() lookup.Finder {
 	var kept map[rowRequest]lookup.Row
+	var keptSize devices.Size
 	return func(table, key string) (lookup.Row, error) {
 		request := rowRequest{table, key}
 		if row, isKept := kept[request]; isKept {
 			return row, nil
 		}
-		answer, err := s.askForRow(request)
+		answer, size, err := s.askForRow(request)
 		if err != nil {
 			os.Exit(1) // the parent has gone, and the program must not catch that as its own error
 		}
 		if answer.Error != "" {
 			return lookup.Row{}, errors.New(answer.Error)
 		}
-		if kept == nil || len(kept) == maxKeptRows {
+		if kept == nil || keptSize > maxKept {
 			kept = map[rowRequest]lookup.Row{}
+			keptSize = 0
 		}
 		kept[request] = answer.Row
+		keptSize += size + devices.Size(len(key)) + rowOverhead
 		return answer.Row, nil
 	}
 }
 
-func (s *server) askForRow(request rowRequest) (answer rowReply, err error) {
+func (s *server) askForRow(request rowRequest) (answer rowReply, size devices.Size, err error) {
 	if err := s.send(reply{NeedsRow: &request}, nil, ""); err != nil {
-		return answer, err
+		return answer, 0, err
 	}
 	sizes, err := s.readSizes()
 	if err != nil {
-		return answer, err
+		return answer, 0, err
 	}
 	err = s.readHeader(sizes.header, &answer)
-	return answer, err
+	return answer, sizes.total(), err
 }
