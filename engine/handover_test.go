@@ -189,7 +189,9 @@ func TestASplitGoesWholeOrNotAtAll(t *testing.T) {
 		t.Skip("slow: moves many or large messages")
 	}
 	t.Parallel()
-	r := newSplitRig(t, channel("", splitByLines, "- {name: parts, type: queue, quota: {messages: 2}}\n", one))
+	// With the race detector on a busy machine, 100,000 parts can take longer than the default time-out.
+	const split = "- {name: cut, type: split, by: lines, timeout: 10m}\n"
+	r := newSplitRig(t, channel("", split, "- {name: parts, type: queue, quota: {messages: 2}}\n", one))
 	parts := r.queueAt("c/parts")
 	r.must(parts.Pause(t.Context(), "ops", ""))
 	ids := r.send("", strings.Repeat("x\n", 100_001), "\n", "a", "b\nc\nd")
