@@ -17,7 +17,7 @@ devices:
     type: transform
     hl7:
       MSH-5: '"LAB"'
-      PID-5.1: hl7("PID-5.1") | ascii_upcase
+      PID-5.1.1: hl7("PID-5.1.1") | ascii_upcase
       PID-13: null   # the lab needs no telephone number
       PV1-3.1: lookup("wards"; hl7("PV1-3.1")).lab
 
