@@ -3,6 +3,7 @@ package cause
 
 import (
 	"net/http"
+	"regexp"
 	"strconv"
 	"strings"
 	"unicode"
@@ -21,8 +22,8 @@ const (
 )
 
 // Of returns a reason's cause. That is one line, in which # replaces each mail address and each
-// word with a digit. An HTTP status, a SQLSTATE and a number that is called a status or
-// a code are kept, because they distinguish causes.
+// word with a digit. An HTTP status, a SQLSTATE, an HL7 field and a number that is called a
+// status or a code are kept, because they distinguish causes.
 func Of(reason string) string {
 	rest := strings.ToValidUTF8(reason[:min(len(reason), MaxReasonBytes)], "")
 	var out []byte
@@ -82,11 +83,14 @@ func isVariable(word string) bool {
 		return false
 	}
 	switch strings.ToLower(word) {
-	case "s3", "x509", "utf-8", "base64", "oauth2", "sha256", "md5":
+	case "s3", "x509", "utf-8", "base64", "oauth2", "sha256", "md5", "hl7":
 		return false
 	}
-	return true
+	return !hl7Field.MatchString(word)
 }
+
+// hl7Field matches a field of a common HL7 segment. Other names could be ids, such as ORD-12.
+var hl7Field = regexp.MustCompile(`^(MSH|EVN|PID|PD1|NK1|PV1|PV2|ORC|OBR|OBX|NTE|AL1|DG1|IN1|MRG|SCH|TXA|MSA)-\d\d?$`)
 
 // isCode reports whether a word names a kind of failure, judging by the word before it and the text after it.
 func isCode(before, word, after string) bool {
