@@ -18,6 +18,21 @@ const (
 	admission = msh + "PID|1||11~22||Sample^Ada^^|\rOBX|1\rOBX|2\r"
 )
 
+func TestAPathDoesNotReadOneMessageOfABatchForAll(t *testing.T) {
+	const batch = "BHS|^~\\&|lab\r" + admission + admission + "BTS|2\r"
+	for expression, want := range map[string]string{
+		`hl7("MSH-3")`:                  "is a batch",
+		`hl7_field("PID-3[*]")`:         "is a batch",
+		`hl7("BHS-3") + hl7("BTS-1")`:   "lab2",
+		`hl7("PID[*]-5.2") | join("+")`: "Ada+Ada",
+		`hl7("PID[1]-5.1")`:             "Sample",
+	} {
+		if got := read(t, transform.Kind(), "jq: '"+expression+"'", batch); !strings.Contains(got, want) {
+			t.Errorf("%s: got %s, want %s", expression, got, want)
+		}
+	}
+}
+
 func TestHL7IsReadAndChangedFromEveryDevice(t *testing.T) {
 	changed := func(old, replacement string) string { return strings.Replace(admission, old, replacement, 1) }
 	for _, c := range []struct {

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"slices"
 )
 
 var delimitersPath = MustPath("MSH-2")
@@ -29,6 +30,15 @@ func (m *Message) CheckSingle() error {
 
 // IsBatch reports whether the body has several MSH segments, or the header of a batch.
 func (m *Message) IsBatch() bool { return m.Count("MSH") != 1 || m.Count("BHS")+m.Count("FHS") > 0 }
+
+// CheckUnambiguous fails for a path that would read the first of several messages, as if it stood for them all.
+func (m *Message) CheckUnambiguous(p Path) error {
+	isEnvelope := slices.Contains([]string{"FHS", "BHS", "BTS", "FTS"}, p.Segment)
+	if m.Count("MSH") > 1 && p.nth == 0 && !isEnvelope {
+		return ErrBatch
+	}
+	return nil
+}
 
 // The errors for a body that is not one message.
 var (

@@ -20,7 +20,11 @@ func functions() []format.Function {
 			if err != nil {
 				return nil, err
 			}
-			return get(document.(*hl7.Message), p)
+			m := document.(*hl7.Message)
+			if err := m.CheckUnambiguous(p); err != nil {
+				return nil, err
+			}
+			return get(m, p)
 		}
 		return format.Function{Name: name, Check: checkPath, Call: call, Growth: growth}
 	}
