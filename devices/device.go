@@ -167,4 +167,6 @@ type Env struct {
 	Paused func() bool
 	// Memory is where a source reserves memory before it reads bodies.
 	Memory Memory
+	// SMTP is the server's mail server, if it has one.
+	SMTP SMTP
 }

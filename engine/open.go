@@ -77,6 +77,7 @@ func (e *Engine) environment(d *Device, position int, queueIDs []record.QueueID)
 	env.Health = d.setHealth
 	env.Paused = c.IsHalted
 	env.Memory = e.budget.Intake.Account().Take
+	env.SMTP = e.options.SMTP
 	env.Receipts = store.Receipts(nextQueue, d.id)
 	env.Journal = store.Journal(previousQueue)
 	env.State = store.SourceState(firstQueue)

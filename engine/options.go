@@ -41,6 +41,8 @@ type Options struct {
 	MaxHops int
 	// MemoryBudget limits the memory for bodies and for the devices' output, over all queues. The default is 256 MB.
 	MemoryBudget devices.Size
+	// SMTP is the mail server of the devices that have none of their own.
+	SMTP devices.SMTP
 	// Load reads the channel files again. Without it the engine cannot reload.
 	Load func() ([]*config.Channel, config.Findings)
 }
