@@ -163,7 +163,8 @@ type Env struct {
 	Restricted bool
 	// State is where a source saves its progress. It is nil in a rehearsal.
 	State State
-	// Paused reports whether an operator has paused the channel, which stops its source. It is nil in a rehearsal.
+	// Paused reports whether the source is stopped on purpose: by an operator, or because its
+	// synchronous queue is paused or disabled. It is nil in a rehearsal.
 	Paused func() bool
 	// Memory is where a source reserves memory before it reads bodies.
 	Memory Memory

@@ -21,6 +21,9 @@ type Message struct {
 	// Origin is where SourceID comes from. A source sets it if it can read from
 	// several origins.
 	Origin Origin
+	// RememberFor makes intake remember SourceID for longer than [Env.Remember]. It is for a source that reads the
+	// same things again and again. Each repeat keeps the id remembered for at least half of this time.
+	RememberFor time.Duration
 	// Key groups the messages that must stay in order.
 	Key string
 	// Meta may be nil; write to it with [Message.SetMeta].

@@ -75,12 +75,12 @@ func (e *Engine) environment(d *Device, position int, queueIDs []record.QueueID)
 	env.Synchronous = isSynchronous(c.Devices, position)
 	env.Log = d.log
 	env.Health = d.setHealth
-	env.Paused = c.IsHalted
+	env.Paused = func() bool { return c.IsHalted() || c.Queues[0].PausesSource() }
 	env.Memory = e.budget.Intake.Account().Take
 	env.SMTP = e.options.SMTP
 	env.Receipts = store.Receipts(nextQueue, d.id)
 	env.Journal = store.Journal(previousQueue)
-	env.State = store.SourceState(firstQueue)
+	env.State = store.SourceState(firstQueue, func() int64 { return c.Queues[0].SourceEpoch() })
 	return env
 }
 

@@ -3,6 +3,8 @@ package devicetest
 import (
 	"context"
 	"sync"
+
+	"github.com/sluice-engine/sluice/devices"
 )
 
 // state is a [devices.State] in memory.
@@ -17,9 +19,12 @@ func (s *state) Load(context.Context) (string, error) {
 	return s.value, nil
 }
 
-func (s *state) Save(_ context.Context, value string) error {
+func (s *state) CompareAndSet(_ context.Context, old, value string) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	if s.value != old && s.value != value {
+		return devices.ErrStateChanged
+	}
 	s.value = value
 	return nil
 }

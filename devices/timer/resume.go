@@ -9,9 +9,9 @@ import (
 )
 
 const (
-	// handoverWindow is how far back a new owner looks for ticks that the old
-	// owner did not fire, unless there is a reason to look further.
-	handoverWindow = time.Minute
+	// tolerance is how late a tick may be, after a reload or a change of owner,
+	// before it counts as missed.
+	tolerance = time.Minute
 	// maxMissed limits the burst of ticks after a long stop, if catch_up is not
 	// set.
 	maxMissed = 1000
@@ -24,7 +24,7 @@ const (
 // A position is a timer's saved progress.
 type position struct {
 	reached time.Time
-	// paused is true if an operator stopped the timer there, so the later ticks
+	// paused is true if the timer was stopped there on purpose, so the later ticks
 	// do not count as missed.
 	paused bool
 }
@@ -35,28 +35,24 @@ func (t *timer) resume(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	// A synchronous queue stops its source while it is paused or disabled, and
-	// the ticks of that time are skipped on purpose. So in such a queue, ticks
-	// count as missed only if the device has just been opened.
-	reopened := t.env.Synchronous && time.Since(t.opened) > handoverWindow
-	if known && !saved.paused && t.CatchUp == nil && !reopened {
+	switch {
+	case !known:
+		t.reached = time.Now().Round(0).Add(-t.catchUp())
+	case saved.paused:
+		t.reached = saved.reached
+		t.skipOlderThan(t.catchUp())
+	case t.CatchUp != nil:
+		t.reached = saved.reached
+		t.skipOlderThan(max(t.catchUp(), tolerance))
+	default:
 		t.reached = saved.reached
 		t.skipOlderThan(t.env.Remember)
 		t.keepLatest(maxMissed)
-	} else {
-		if known && saved.paused {
-			// The pause may have begun before this node started.
-			t.reached = saved.reached
-		}
-		t.skipOlderThan(max(t.catchUp(), min(handoverWindow, t.env.Remember/2)))
-	}
-	if known && saved.reached.After(t.reached) {
-		t.reached = saved.reached
 	}
 	if known && !t.ticks.Next(saved.reached).After(t.reached) {
 		t.env.Log.Warn("ticks were missed, and are skipped", "after", saved.reached, "until", t.reached)
 	}
-	return t.save(ctx)
+	return t.save(ctx, t.state())
 }
 
 // keepLatest skips all but the last n of the ticks that are due.
@@ -78,6 +74,7 @@ func (t *timer) load(ctx context.Context) (saved position, known bool, err error
 	if err != nil {
 		return position{}, false, err
 	}
+	t.stored = value
 	value, paused := strings.CutPrefix(value, pausedPrefix)
 	text, schedule, _ := strings.Cut(value, " ")
 	reached, parseErr := time.Parse(time.RFC3339Nano, text)
@@ -85,23 +82,32 @@ func (t *timer) load(ctx context.Context) (saved position, known bool, err error
 	return position{reached: reached, paused: paused}, known, nil
 }
 
-func (t *timer) save(ctx context.Context) error {
-	return t.env.State.Save(ctx, t.state())
+func (t *timer) save(ctx context.Context, value string) error {
+	if err := t.env.State.CompareAndSet(ctx, t.stored, value); err != nil {
+		return err
+	}
+	t.stored = value
+	return nil
 }
 
 func (t *timer) state() string {
 	return t.reached.UTC().Format(time.RFC3339Nano) + " " + t.Describe()
 }
 
-// savePause marks the saved position as paused, if an operator has paused the
-// channel.
+// savePause marks the saved position as paused, if the source was stopped on
+// purpose.
 func (t *timer) savePause(ctx context.Context) {
 	if !t.env.Paused() {
 		return
 	}
 	ctx, cancel := context.WithTimeout(devices.Grace(ctx), pauseTimeout)
 	defer cancel()
-	if err := t.env.State.Save(ctx, pausedPrefix+t.state()); err != nil {
+	// The pause may have interrupted a save that was committed.
+	_, _, err := t.load(ctx)
+	if err == nil {
+		err = t.save(ctx, pausedPrefix+t.state())
+	}
+	if err != nil {
 		t.env.Log.Warn("the pause could not be saved, so the ticks of the pause will fire when it ends", "error", err)
 	}
 }

@@ -27,16 +27,16 @@ func TestWhichMissedTicksFire(t *testing.T) {
 		first               string
 		count               int
 	}{
-		"all":                        {settings: hourly, stop: 3 * time.Hour, first: "02:00", count: 3},
-		"all, on a node that waited": {settings: hourly, standby: 3 * time.Hour, first: "02:00", count: 3},
-		"all, if synchronous":        {settings: hourly, stop: 3 * time.Hour, synchronous: true, first: "02:00", count: 3},
-		"those that are remembered":  {settings: hourly, stop: 30 * time.Hour, first: "08:00", count: 24},
-		"those within catch_up":      {settings: hourly + "\ncatch_up: 1h", stop: 3 * time.Hour, first: "04:00", count: 1},
-		"none twice":                 {settings: hourly + "\ncatch_up: 5h", stop: time.Hour, first: "02:00", count: 1},
-		"none with catch_up 0":       {settings: hourly + "\ncatch_up: 0s", stop: 3 * time.Hour},
-		"none of another schedule":   {settings: "cron: '5 * * * *'", stop: 3 * time.Hour},
-		"none of a pause":            {settings: hourly, standby: 3 * time.Hour, paused: true},
-		"none of a disabled period":  {settings: hourly, standby: 3 * time.Hour, synchronous: true},
+		"all":                                        {settings: hourly, stop: 3 * time.Hour, first: "02:00", count: 3},
+		"all, on a node that waited":                 {settings: hourly, standby: 3 * time.Hour, first: "02:00", count: 3},
+		"all, if synchronous":                        {settings: hourly, stop: 3 * time.Hour, synchronous: true, first: "02:00", count: 3},
+		"those that are remembered":                  {settings: hourly, stop: 30 * time.Hour, first: "08:00", count: 24},
+		"those within catch_up":                      {settings: hourly + "\ncatch_up: 1h", stop: 3 * time.Hour, first: "04:00", count: 1},
+		"none twice":                                 {settings: hourly + "\ncatch_up: 5h", stop: time.Hour, first: "02:00", count: 1},
+		"none with catch_up 0":                       {settings: hourly + "\ncatch_up: 0s", stop: 3 * time.Hour},
+		"none of another schedule":                   {settings: "cron: '5 * * * *'", stop: 3 * time.Hour},
+		"none of a pause":                            {settings: hourly, standby: 3 * time.Hour, paused: true},
+		"all, if synchronous, on a node that waited": {settings: hourly, standby: 3 * time.Hour, synchronous: true, first: "02:00", count: 3},
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			env := devicetest.Env(t)
@@ -61,9 +61,9 @@ func TestARestartDuringAPauseChangesNoTick(t *testing.T) {
 		first    string
 		count    int
 	}{
-		"a short pause":       {every, 30 * time.Second, "00:00:20", 3},
-		"a long pause":        {every, time.Hour, "00:59:20", 6},
-		"a short catch_up":    {every + "\ncatch_up: 0s", 30 * time.Second, "00:00:20", 3},
+		"a short pause":       {every, 34500 * time.Millisecond, "00:00:50", 1},
+		"a long pause":        {every, time.Hour + 4500*time.Millisecond, "01:00:20", 1},
+		"a short catch_up":    {every + "\ncatch_up: 10s", 30 * time.Second, "00:00:40", 1},
 		"a long catch_up":     {every + "\ncatch_up: 5m", time.Hour, "00:55:20", 30},
 		"none from before it": {every + "\ncatch_up: 5m", 30 * time.Second, "00:00:20", 3},
 	} {

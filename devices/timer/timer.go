@@ -84,16 +84,16 @@ func open(c Config, env devices.Env) (devices.Source, error) {
 		return nil, err
 	}
 	zone, err := schedule.LoadZone(c.Zone)
-	now := time.Now().Round(0)
-	return &timer{Config: c, env: env, ticks: ticks, zone: zone, opened: now, reached: now.Add(-c.catchUp())}, err
+	return &timer{Config: c, env: env, ticks: ticks, zone: zone}, err
 }
 
 type timer struct {
 	Config
-	env    devices.Env
-	ticks  schedule.Schedule
-	zone   *time.Location
-	opened time.Time
+	env   devices.Env
+	ticks schedule.Schedule
+	zone  *time.Location
+	// stored is the value of the state, as it was last loaded or saved.
+	stored string
 	// reached is the time up to which all ticks have been fired or skipped.
 	reached time.Time
 }
@@ -129,7 +129,9 @@ func (t *timer) Run(ctx context.Context, emit devices.Emit) error {
 		if err == nil || devices.IsPermanent(err) {
 			t.reached = tick
 			failures = 0
-			_ = t.save(ctx) // it fails only when ctx ends
+			if err := t.save(ctx, t.state()); err != nil && ctx.Err() == nil {
+				return err
+			}
 		} else if ctx.Err() == nil {
 			failures++
 			t.env.Health(err)

@@ -68,14 +68,14 @@ func TestWhichTicksFire(t *testing.T) {
 		scenario
 		want string
 	}{
-		"none from before the start": {scenario{minutely, 0, 2 * time.Minute, nil}, "00:01:00 00:02:00"},
-		"catching up":                {scenario{minutely + "\ncatch_up: 90s", 0, time.Minute, nil}, "23:59:00 00:00:00 00:01:00"},
-		"a new owner's last minute":  {scenario{"cron: '@every 30s'", 605 * time.Second, 0, nil}, "00:09:30 00:10:00"},
-		"multiples since 1970":       {scenario{"cron: '@every 7s'", 0, 14 * time.Second, nil}, "00:00:02 00:00:09"},
-		"late after an outage":       {scenario{minutely, 0, 4 * time.Minute, stall(150 * time.Second)}, "00:01:00 00:02:00 00:03:00 00:04:00"},
-		"none that is forgotten":     {scenario{"cron: 0 9 * * *", 0, 90 * time.Hour, stall(73 * time.Hour)}, "09:00:00 09:00:00"},
-		"again after a refusal":      {scenario{minutely, 0, 2 * time.Minute, func() error { return devices.ErrFull }}, "00:01:00 00:01:00 00:02:00"},
-		"once if it fails":           {scenario{minutely, 0, 2 * time.Minute, func() error { return devices.Permanent(errors.New("no")) }}, "00:01:00 00:02:00"},
+		"none from before the start":     {scenario{minutely, 0, 2 * time.Minute, nil}, "00:01:00 00:02:00"},
+		"catching up":                    {scenario{minutely + "\ncatch_up: 90s", 0, time.Minute, nil}, "23:59:00 00:00:00 00:01:00"},
+		"none from before the first run": {scenario{"cron: '@every 30s'", 605 * time.Second, 30 * time.Second, nil}, "00:10:30"},
+		"multiples since 1970":           {scenario{"cron: '@every 7s'", 0, 14 * time.Second, nil}, "00:00:02 00:00:09"},
+		"late after an outage":           {scenario{minutely, 0, 4 * time.Minute, stall(150 * time.Second)}, "00:01:00 00:02:00 00:03:00 00:04:00"},
+		"none that is forgotten":         {scenario{"cron: 0 9 * * *", 0, 90 * time.Hour, stall(73 * time.Hour)}, "09:00:00 09:00:00"},
+		"again after a refusal":          {scenario{minutely, 0, 2 * time.Minute, func() error { return devices.ErrFull }}, "00:01:00 00:01:00 00:02:00"},
+		"once if it fails":               {scenario{minutely, 0, 2 * time.Minute, func() error { return devices.Permanent(errors.New("no")) }}, "00:01:00 00:02:00"},
 	} {
 		var got []string
 		for _, m := range c.run(t) {

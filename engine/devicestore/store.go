@@ -30,5 +30,8 @@ func (s *Store) Receipts(queue record.QueueID, device string) devices.Receipts {
 // Journal returns the journal of a device in a queue's stage.
 func (s *Store) Journal(queue record.QueueID) devices.Journal { return journal{s, queue} }
 
-// SourceState returns the state of the source before a queue.
-func (s *Store) SourceState(queue record.QueueID) devices.State { return sourceState{s, queue} }
+// SourceState returns the state of the source before a queue. epoch returns that of the lease under which the source
+// runs, or 0 if it runs on every node.
+func (s *Store) SourceState(queue record.QueueID, epoch func() int64) devices.State {
+	return sourceState{Store: s, queue: queue, epoch: epoch}
+}

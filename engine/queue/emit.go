@@ -8,6 +8,7 @@ import (
 
 	"github.com/sluice-engine/sluice/devices"
 	"github.com/sluice-engine/sluice/internal/record"
+	"github.com/sluice-engine/sluice/repository/devicestate"
 )
 
 var errEarlierRejected = errors.New("an earlier message with the same key was refused")
@@ -89,7 +90,26 @@ func (q *Queue) Emit(ctx, workCtx context.Context, from Caller, messages []*devi
 		}
 		usage.Release()
 	}
+	call.rememberRepeats(ctx, messages)
 	return call.verdicts
+}
+
+// rememberRepeats keeps the ids of duplicates remembered, if their source has set [devices.Message.RememberFor].
+func (c *emitCall) rememberRepeats(ctx context.Context, messages []*devices.Message) {
+	var ids []string
+	var longest time.Duration
+	for i, m := range messages {
+		if c.verdicts[i].Duplicate && m.RememberFor > 0 {
+			ids = append(ids, record.IndexText(m.SourceID))
+			longest = max(longest, m.RememberFor)
+		}
+	}
+	if len(ids) == 0 {
+		return
+	}
+	q := c.queue
+	// This fails only when ctx ends. The next repeat does it then.
+	_ = q.retry(ctx, func() error { return devicestate.KeepRemembering(ctx, q.DB, q.ID, c.from.Sender, ids, longest) })
 }
 
 // storeFile stores what is ready, and then a file. After an error no later message may be stored.

@@ -39,7 +39,7 @@ func (in intake) receive(sender record.Sender, m *devices.Message) *item {
 	row := record.Receive(m, time.Now())
 	row.Sender = sender
 	row.OrderRule = in.queue.rule
-	row.RememberUntil = row.ReceivedAt.Add(in.SourceIDRetention)
+	row.RememberUntil = row.ReceivedAt.Add(max(in.SourceIDRetention, m.RememberFor))
 	return newItem(row, m)
 }
 
@@ -142,6 +142,7 @@ func (in intake) receiveParts(ctx context.Context, whole *item, attempt *stage.A
 		part.row.PartOf = split
 		part.row.Parent = whole.row.Parent
 		part.row.Origin = whole.row.Origin
+		part.row.RememberUntil = part.row.ReceivedAt.Add(whole.row.RememberUntil.Sub(whole.row.ReceivedAt))
 		if _, err := in.run(ctx, part); err != nil {
 			return nil, err
 		}

@@ -3,6 +3,7 @@ package queue
 import (
 	"context"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -13,6 +14,8 @@ type ownerSource struct {
 	running sync.Mutex
 	// changed is signalled when the dispatcher or its control state changes.
 	changed chan struct{}
+	// epoch is that of the lease under which the source last started.
+	epoch atomic.Int64
 }
 
 // RunSource runs the queue's source until ctx ends. A singleton source runs only while this node owns
@@ -29,6 +32,22 @@ func (q *Queue) RunSource(ctx context.Context, singleton bool, source func(ctx c
 	}
 }
 
+// SourceEpoch returns the epoch of the lease under which the source runs or last ran. It is 0 for a source that
+// runs on every node.
+func (q *Queue) SourceEpoch() int64 { return q.ownerSource.epoch.Load() }
+
+// PausesSource reports whether the queue is synchronous, and is paused or disabled.
+func (q *Queue) PausesSource() bool {
+	d := q.dispatcher.Load()
+	if d == nil || !q.isSynchronous() {
+		return false
+	}
+	period := q.timetable.at(time.Now())
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return d.control.Paused || period.disabled
+}
+
 // runOnce runs the source until it may no longer run, or ctx ends.
 func (s *ownerSource) runOnce(ctx context.Context, source func(ctx context.Context)) {
 	s.running.Lock()
@@ -37,6 +56,8 @@ func (s *ownerSource) runOnce(ctx context.Context, source func(ctx context.Conte
 	if !mayRun {
 		return
 	}
+	// The dispatcher cannot end while s.running is held.
+	s.epoch.Store(s.queue.dispatcher.Load().lease.Epoch)
 	sourceCtx, stop := context.WithCancel(ctx)
 	var running sync.WaitGroup
 	running.Go(func() { source(sourceCtx) })
