@@ -36,8 +36,10 @@ const (
 //   - `placeholder:"url"`: the form that an unset secret takes in a test or a replay.
 //     The others are name-or-url, postgres, address, number and word.
 //   - `jq:"reply"`: the jq or template reads a partner's reply.
+//   - `jq:"poll"`: it belongs to a polling source, and may also read $cursor.
 //   - `jq:"sent"`: the [Expression.Value] is only sent to the partner, so a
-//     secret that is copied into it does not restrict the message.
+//     secret that is copied into it does not restrict the message. It may follow
+//     another value, after a comma.
 //
 // The struct may implement [Validator], [PlaceValidator], [PeerValidator] and
 // [Describer].

@@ -55,6 +55,7 @@ func (s channelServer) channelRoutes() []route.Route {
 		channelControl(s, "/source/pause", "pause a source",
 			"Pauses a channel's source, on every node, even after a restart. The queues keep working, and http-listen answers 503.", reason, pause),
 		channelControl(s, "/source/resume", "resume a source", "Ends the pause of a channel's source.", nothing, resume),
+		s.pollRoutes(),
 	)
 }
 

@@ -27,6 +27,7 @@ func channelToJSON(c inspect.ChannelStatus) apitype.Channel {
 		Devices:     route.Map(c.Devices, deviceToJSON),
 		Stop:        pauseToJSON(c.Stop),
 		Issues:      issuesToJSON(c.Problems()),
+		Poll:        pollToJSON(c.Poll),
 	}
 }
 

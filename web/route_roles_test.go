@@ -50,8 +50,8 @@ var routeRoles = map[auth.Role]string{
 		POST ~Q/pause, POST ~Q/resume, POST ~Q/keys/pause, POST ~Q/keys/resume,
 		POST /messages/{id}/error, POST ~/messages/{id}/error,
 		POST /messages/{id}/retry, POST /messages/{id}/skip, POST ~/messages/{id}/retry, POST ~/messages/{id}/skip,
-		POST C/stop, POST C/start, POST C/source/pause, POST C/source/resume,
-		POST ~C/stop, POST ~C/start, POST ~C/source/pause, POST ~C/source/resume, GET ~C/file,
+		POST C/stop, POST C/start, POST C/source/pause, POST C/source/resume, POST C/source/poll, POST C/source/reset,
+		POST ~C/stop, POST ~C/start, POST ~C/source/pause, POST ~C/source/resume, POST ~C/source/poll, POST ~C/source/reset, GET ~C/file,
 		POST /sqs/{channel}/{device}/{name}/redrive, POST ~S/{name}/messages, POST ~S/{name}/redrives`,
 	auth.Administrator: `
 		GET /debug/pprof/, GET /debug/pprof/{name},

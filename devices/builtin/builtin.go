@@ -30,6 +30,8 @@ func Kinds() []devices.Kind {
 		file.ReadKind(),
 		http.ListenKind(),
 		mllp.ListenKind(),
+		postgres.PollKind(),
+		http.PollKind(),
 		filter.Kind(),
 		transform.Kind(),
 		script.Kind(),

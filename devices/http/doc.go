@@ -1,5 +1,6 @@
-// Package http has the devices http-listen and http-send. The files listen*.go
-// belong to http-listen. http-send starts in send.go.
+// Package http has the devices http-listen, http-poll and http-send. The files
+// listen*.go and poll*.go belong to the first two. http-send starts in send.go,
+// and http-poll makes its requests through it.
 //
 // # Goroutines
 //

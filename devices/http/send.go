@@ -43,6 +43,11 @@ func newSender(c SendConfig, env devices.Env, transport httpcall.Transport) (*se
 }
 
 func openSender(c SendConfig, env devices.Env) (devices.Processor, error) {
+	return connectSender(c, env)
+}
+
+// connectSender returns a sender that uses the network.
+func connectSender(c SendConfig, env devices.Env) (*sender, error) {
 	transport, err := httpcall.NewReloadingTransport(c.TLS, env.Log)
 	if err != nil {
 		return nil, err

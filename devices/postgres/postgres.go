@@ -1,23 +1,18 @@
 package postgres
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"math"
 	"regexp"
 	"sync/atomic"
-	"time"
 
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/sluice-engine/sluice/devices"
-	"github.com/sluice-engine/sluice/internal/network/pgsocket"
 )
-
-const connectTimeout = 10 * time.Second
 
 // sideEffects matches the functions that change something but may not assign a
 // transaction id.
@@ -29,11 +24,9 @@ type database struct {
 	// summary is the statement on one line.
 	summary string
 	maxBody devices.Size
-	pool    *pgxpool.Pool
-	// outside replaces pool in a rehearsal. Otherwise it is nil.
+	connections
+	// outside replaces the connections in a rehearsal. Otherwise it is nil.
 	outside devices.Outside
-	// closeSockets closes every connection by force.
-	closeSockets context.CancelFunc
 	// streak is kept from one call to the next: see [batch].
 	streak atomic.Int64
 	// answerSize is the mean size of the last transaction's answers.
@@ -71,26 +64,18 @@ func newDatabase(c Config, env devices.Env) *database {
 }
 
 func open(c Config, env devices.Env) (devices.Processor, error) {
-	settings, err := pgxpool.ParseConfig(c.URL)
+	settings, err := poolSettings(c.URL, c.Password, env)
 	if err != nil {
-		// The driver's error quotes the URL, but the error that it wraps does not.
-		return nil, fmt.Errorf("the url cannot be used: %w", cmp.Or(errors.Unwrap(err), errors.New("an option is not valid")))
+		return nil, err
 	}
 	conn := settings.ConnConfig
-	conn.Password = cmp.Or(string(c.Password), conn.Password)
-	conn.ConnectTimeout = cmp.Or(conn.ConnectTimeout, connectTimeout)
-	conn.RuntimeParams["application_name"] = cmp.Or(conn.RuntimeParams["application_name"], "sluice "+env.Channel+"/"+env.Device)
-	conn.RuntimeParams["client_encoding"] = "UTF8"
 	if c.Into != "" {
 		// The driver reads a whole row before the device can measure it, so limit
 		// that. The margin is for an error that quotes a body.
 		conn.MaxProtocolMessageBodyLen = int(env.MaxBody + devices.MB)
 	}
 
-	socketCtx, closeSockets := context.WithCancel(context.Background())
-	conn.DialFunc = pgsocket.DialUntil(socketCtx, conn.DialFunc)
 	d := newDatabase(c, env)
-	d.closeSockets = closeSockets
 	d.usesResult = d.Into != "" || d.NoRow == "fail" || d.NoRow == "filter"
 	if d.usesResult {
 		d.journal = env.Journal
@@ -103,22 +88,11 @@ func open(c Config, env devices.Env) (devices.Processor, error) {
 	d.synchronous = env.Synchronous
 	d.countsChanges = env.Synchronous && c.Into != ""
 	d.mayUpdate = mayUpdate.MatchString(code)
-	d.pool, err = pgxpool.NewWithConfig(socketCtx, settings)
+	d.connections, err = newConnections(settings)
 	if err != nil {
-		closeSockets()
 		return nil, err
 	}
 	return d, nil
-}
-
-// Close closes every connection. It uses force if that takes more than a
-// second.
-func (d *database) Close() error {
-	defer d.closeSockets()
-	force := time.AfterFunc(time.Second, d.closeSockets)
-	defer force.Stop()
-	d.pool.Close()
-	return nil
 }
 
 // Probe implements [devices.Prober]. The server checks the statement, but does
@@ -149,10 +123,15 @@ func (d *database) checkStatement(description *pgconn.StatementDescription) erro
 	if len(description.Fields) == 0 {
 		return errors.New("into is set, but the statement gives no rows: add RETURNING")
 	}
+	return checkColumnNames("statement", description.Fields)
+}
+
+// checkColumnNames refuses a result that cannot become a JSON object. setting names its statement.
+func checkColumnNames(setting string, fields []pgconn.FieldDescription) error {
 	named := map[string]bool{}
-	for _, field := range description.Fields {
+	for _, field := range fields {
 		if named[field.Name] {
-			return fmt.Errorf("the statement gives two columns named %q: rename one with AS", field.Name)
+			return fmt.Errorf("the %s gives two columns named %q: rename one with AS", setting, field.Name)
 		}
 		named[field.Name] = true
 	}

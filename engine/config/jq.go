@@ -3,6 +3,7 @@ package config
 import (
 	"context"
 	"errors"
+	"slices"
 	"strings"
 
 	"github.com/sluice-engine/sluice/devices"
@@ -14,7 +15,10 @@ import (
 const (
 	jqOnReply = "reply"
 	jqSent    = "sent"
+	jqOnPoll  = "poll"
 )
+
+func (s setting) hasJQTag(value string) bool { return slices.Contains(strings.Split(s.jq, ","), value) }
 
 func (d *decoder) setExpression(target *devices.Expression, s setting, filled text) error {
 	d.vars.secrets.addProgram(filled.String())
@@ -23,7 +27,7 @@ func (d *decoder) setExpression(target *devices.Expression, s setting, filled te
 	if !filled.containsSecret() {
 		return err
 	}
-	if err == nil && s.jq == jqSent {
+	if err == nil && s.hasJQTag(jqSent) {
 		if credential, ok := d.asCredential(program, filled, s); ok && !query.HasPlaceholder(program) {
 			*target = credential
 			return nil
@@ -70,7 +74,7 @@ func compile[T any](d *decoder, filled text, s setting, build func(*query.Source
 }
 
 func (d *decoder) sourceOf(filled text, s setting) *query.Source {
-	source := &query.Source{OnReply: s.jq == jqOnReply, FormatsValues: s.jq == jqSent, Scope: d.scope}
+	source := &query.Source{OnReply: s.hasJQTag(jqOnReply), OnPoll: s.hasJQTag(jqOnPoll), FormatsValues: s.hasJQTag(jqSent), Scope: d.scope}
 	for _, p := range filled {
 		if p.variable == "" {
 			source.Write(p.value)
@@ -98,6 +102,9 @@ type maskedErrors struct {
 	devices.Expression
 	masked devices.Expression
 }
+
+// Unwrap returns the program with its secret.
+func (e maskedErrors) Unwrap() devices.Expression { return e.Expression }
 
 func (e maskedErrors) Value(ctx context.Context, m *devices.Message) (devices.Value, bool, error) {
 	value, ok, err := e.Expression.Value(ctx, m)

@@ -22,7 +22,7 @@ type setting struct {
 	single bool
 	// shorthand allows this setting's value to be written in place of its struct.
 	shorthand bool
-	// jq says what a program reads, or where its result goes: jqOnReply, jqSent or empty.
+	// jq says what a program reads, or where its result goes: see [setting.hasJQTag].
 	jq string
 	// form is the form that a placeholder must have in this setting.
 	form placeholderForm

@@ -125,6 +125,24 @@ func (p policy) message(d search.Detail) *Message {
 	return m
 }
 
+// poll hides the cursor and the texts, which may quote the partner's data.
+func (p policy) poll(s PollStatus) PollStatus {
+	if p.seesContent() {
+		return s
+	}
+	shown := PollStatus{
+		Node: s.Node, LastPoll: s.LastPoll, Found: s.Found, NextPoll: s.NextPoll, Requested: s.Requested,
+		LastErrorAt: s.LastErrorAt, FailingSince: s.FailingSince,
+	}
+	if s.Waiting != "" {
+		shown.Waiting = p.cause(s.Waiting)
+	}
+	if s.LastError != "" {
+		shown.LastError = p.cause(s.LastError)
+	}
+	return shown
+}
+
 // splits redacts in place, and returns its argument. A file's name is metadata.
 func (p policy) splits(all []record.SplitProgress) []record.SplitProgress {
 	for i := range all {

@@ -1,6 +1,7 @@
 package inspect
 
 import (
+	"cmp"
 	"context"
 	"time"
 
@@ -33,6 +34,8 @@ type ChannelStatus struct {
 	Devices []DeviceStatus
 	// Stop is nil unless the channel is stopped.
 	Stop *record.Pause
+	// Poll is nil unless the channel's source polls.
+	Poll *PollStatus
 }
 
 // DeviceStatus is the current state of a device on this node.
@@ -106,9 +109,13 @@ func (in *Inspector) channelStatuses(ctx context.Context, channels []*engine.Cha
 	if err != nil {
 		return nil, err
 	}
+	polls, err := in.polls(ctx, channels, queues)
+	if err != nil {
+		return nil, err
+	}
 	all := make([]ChannelStatus, len(channels))
 	for i, c := range channels {
-		status := ChannelStatus{Name: c.Name, Description: c.Redactor.String(c.Description), Version: c.Version, State: Running}
+		status := ChannelStatus{Name: c.Name, Description: c.Redactor.String(c.Description), Version: c.Version, State: Running, Poll: polls[c]}
 		first := queues[c.Queues[0].ID]
 		current := first
 		for _, d := range c.OpenDevices {
@@ -118,6 +125,7 @@ func (in *Inspector) channelStatuses(ctx context.Context, channels []*engine.Cha
 			}
 			if device.Role == devices.RoleSource {
 				device.Pause = first.SourcePause
+				device.Fault = cmp.Or(device.Fault, status.Poll.fault())
 			}
 			if device.Fault != nil {
 				device.Fault = &health.Fault{Cause: in.policy.cause(device.Fault.Cause), Since: device.Fault.Since}

@@ -23,6 +23,22 @@ type Channel struct {
 	Devices     []Device             `json:"devices"`
 	Stop        *Pause               `json:"stop,omitempty"`
 	Issues      *Issues              `json:"trouble,omitempty"`
+	Poll        *Poll                `json:"poll,omitempty"`
+}
+
+// A Poll is the status of a source that polls. Node is empty if the source is not running.
+type Poll struct {
+	Node string `json:"node"`
+	// Cursor is left out if the source keeps none, and for a viewer.
+	Cursor        *string   `json:"cursor,omitempty"`
+	LastPollAt    time.Time `json:"last_poll_at,omitzero"`
+	Found         int64     `json:"found"`
+	NextPollAt    time.Time `json:"next_poll_at,omitzero"`
+	Requested     bool      `json:"requested"`
+	WaitingReason string    `json:"waiting_reason"`
+	LastError     string    `json:"last_error"`
+	LastErrorAt   time.Time `json:"last_error_at,omitzero"`
+	FailingSince  time.Time `json:"failing_since,omitzero"`
 }
 
 // Issues counts what needs attention in a channel.

@@ -2,6 +2,8 @@ package poll
 
 import (
 	"context"
+	"crypto/sha256"
+	"encoding/hex"
 	"errors"
 	"fmt"
 	"time"
@@ -23,6 +25,12 @@ type Item struct {
 	RememberFor time.Duration
 	// Stored is set by [Store] once the item is in the queue, as a new message or as a repeat.
 	Stored bool
+}
+
+// Digest returns a short text that identifies content.
+func Digest(content []byte) string {
+	sum := sha256.Sum256(content)
+	return hex.EncodeToString(sum[:12])
 }
 
 // RefuseAsTooLarge makes the item an errored message without a body. what names the item.

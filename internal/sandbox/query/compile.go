@@ -74,7 +74,7 @@ func build(tree *gojq.Query, program worker.Source, limits Limits) (*expression,
 		return nil, err
 	}
 	found := summarize(tree)
-	if program.Language == languageReplyJQ {
+	if program.Language != languageJQ {
 		lowerHeaderNames(found)
 	}
 	e := &expression{
@@ -142,7 +142,7 @@ func (e *expression) resolveNames(names programSummary) error {
 					return reject(err)
 				}
 			}
-		case isMessageVariable(name), isReplyVariable(name) && e.program.Language == languageReplyJQ:
+		case isMessageVariable(name), slices.Contains(extraVariables[e.program.Language], name):
 			variable = name
 		default:
 			if err := checkFilter(call); err != nil {

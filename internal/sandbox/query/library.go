@@ -34,7 +34,7 @@ func (s Scope) Import(text string) (Scope, error) {
 		return s, &SourceError{errors.New("a library has only definitions, such as def total: .price * .count;"), lastByte}
 	}
 	// A definition may use the variables of a reply. Then only a program about a reply can call it.
-	_, err = s.compile(text+"\n\n.", languageReplyJQ, Limits{})
+	_, err = s.compile(text+"\n\n.", languagePollJQ, Limits{})
 	if err != nil {
 		return s, err
 	}

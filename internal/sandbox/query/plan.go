@@ -107,5 +107,5 @@ func (e *expression) inputSize(m *devices.Message) int {
 func (e *expression) readsBody() bool { return e.readsText || !e.reads.isEmpty() }
 
 func (e *expression) readsMeta() bool {
-	return e.program.Language == languageReplyJQ || slices.Contains(e.variables, "$meta")
+	return e.program.Language != languageJQ || slices.Contains(e.variables, "$meta")
 }

@@ -132,7 +132,7 @@ func (r *reader) variable(name string, m *devices.Message) (any, error) {
 			}
 		}
 		return meta, nil
-	case statusVariable, headersVariable:
+	case statusVariable, headersVariable, CursorVariable:
 		return r.metaValue(m.Meta[replyEntry+name]), nil
 	case "$key":
 		return m.Key, nil

@@ -1,6 +1,7 @@
 package query
 
 import (
+	"cmp"
 	"encoding/json"
 	"slices"
 	"strings"
@@ -16,6 +17,15 @@ const (
 	statusVariable  = "$status"
 	headersVariable = "$headers"
 )
+
+// CursorVariable is the variable that only a program of a polling source has.
+const CursorVariable = "$cursor"
+
+// extraVariables are those that a language has besides the message's.
+var extraVariables = map[string][]string{
+	languageReplyJQ: {statusVariable, headersVariable},
+	languagePollJQ:  {CursorVariable, statusVariable, headersVariable},
+}
 
 // replyEntry is the prefix of the metadata entries that carry the reply variables, so that they also reach a worker.
 const replyEntry = "\x00reply"
@@ -33,6 +43,15 @@ func Reply(m *devices.Message, status devices.Value, headers map[string]string, 
 	return &reply
 }
 
+// PollInput returns the input for programs that were compiled with [Source.OnPoll], before there is a reply.
+// [Reply] keeps its cursor. The zero cursor is null.
+func PollInput(cursor devices.Value) *devices.Message {
+	null := devices.JSON("null")
+	m := Reply(devices.NewMessage(nil), null, nil, nil)
+	m.Meta[replyEntry+CursorVariable] = cmp.Or(cursor, null)
+	return m
+}
+
 // Reads reports whether a compiled program or template mentions a variable, such as $headers.
 func Reads(compiled any, variable string) bool {
 	switch compiled := compiled.(type) {
@@ -40,6 +59,8 @@ func Reads(compiled any, variable string) bool {
 		return slices.Contains(compiled.variables, variable)
 	case *template:
 		return slices.ContainsFunc(compiled.placeholders, func(e *expression) bool { return Reads(e, variable) })
+	case interface{ Unwrap() devices.Expression }:
+		return Reads(compiled.Unwrap(), variable)
 	}
 	return false
 }
@@ -55,7 +76,7 @@ func UsesXPath(compiled any) bool {
 	return false
 }
 
-func isReplyVariable(name string) bool { return name == statusVariable || name == headersVariable }
+func isReplyVariable(name string) bool { return slices.Contains(extraVariables[languagePollJQ], name) }
 
 // isEmptyReply reports whether m is a reply without a body. jq reads that as null,
 // so that .ok is not an error after a 204.

@@ -13,6 +13,8 @@ import (
 type Source struct {
 	// OnReply says that the input is a [Reply], which gives the program $status and $headers.
 	OnReply bool
+	// OnPoll says that the input is a [PollInput] or a reply to one, which also gives the program $cursor.
+	OnPoll bool
 	// FormatsValues says that a value inside a string with a format, such as @html "…", is escaped by that format.
 	FormatsValues bool
 	Scope         Scope
@@ -60,6 +62,9 @@ func HasPlaceholder(program devices.Expression) bool {
 }
 
 func (s *Source) language() string {
+	if s.OnPoll {
+		return languagePollJQ
+	}
 	if s.OnReply {
 		return languageReplyJQ
 	}

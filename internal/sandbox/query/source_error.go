@@ -53,10 +53,9 @@ func explainUndefined(source, language string, err error) error {
 	name := match[1]
 	arity, _ := strconv.Atoi(match[2]) // a variable has none
 	switch {
-	case isVariable(name) && language == languageReplyJQ:
-		err = fmt.Errorf("%w; there are $status, $headers, $body, $text, $meta, $key, $id, $attempt and $idempotency_key", err)
 	case isVariable(name):
-		err = fmt.Errorf("%w; there are $body, $text, $meta, $key, $id, $attempt and $idempotency_key", err)
+		names := slices.Concat(extraVariables[language], []string{"$body, $text, $meta, $key, $id, $attempt and $idempotency_key"})
+		err = fmt.Errorf("%w; there are %s", err, strings.Join(names, ", "))
 	case name == "lookup" && arity > 0:
 		err = fmt.Errorf(`%w; write lookup("table"; key) or lookup("table"; key; default), with semicolons`, err)
 	case arity == 0:

@@ -20,6 +20,7 @@ import (
 const (
 	languageJQ         = "jq"
 	languageReplyJQ    = "reply jq"
+	languagePollJQ     = "poll jq"
 	languageJavaScript = "javascript"
 )
 
@@ -29,6 +30,7 @@ func init() { //nolint:gochecknoinits // no main function could cover them all
 	worker.ServeIfWorker(map[string]worker.Compiler{
 		languageJQ:         compileInWorker,
 		languageReplyJQ:    compileInWorker,
+		languagePollJQ:     compileInWorker,
 		languageJavaScript: javascript.Compile,
 	})
 }

@@ -1,0 +1,208 @@
+package http
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"time"
+
+	"github.com/sluice-engine/sluice/devices"
+	"github.com/sluice-engine/sluice/devices/internal/poll"
+	"github.com/sluice-engine/sluice/internal/format/formats"
+	"github.com/sluice-engine/sluice/internal/network/httpcall"
+	"github.com/sluice-engine/sluice/internal/sandbox/query"
+)
+
+// maxCursorSize limits a cursor and a link, which are stored with each page.
+const maxCursorSize = 64 << 10
+
+// A page is a successful reply to a poll.
+type page struct {
+	reply *reply
+	// input carries $cursor to jq.
+	input *devices.Message
+}
+
+// A fetchError says that a request got no answer, or one that is not a 2xx.
+type fetchError struct {
+	error
+	retryAt time.Time
+	// isRefusal says that the request itself is at fault, so the same request will not work later.
+	isRefusal bool
+}
+
+// fetch reads the page at a link, or if that is empty, the one at the URL of the settings.
+func (p *poller) fetch(ctx context.Context, cursor devices.Value, link string) (page, error) {
+	ctx, cancel := context.WithTimeout(ctx, p.Timeout)
+	defer cancel()
+	input := query.PollInput(cursor)
+	request, err := p.request(ctx, input, link)
+	if err != nil {
+		return page{}, err
+	}
+	r, failure := p.sender.sendWithAuth(request)
+	switch {
+	case r == nil:
+		return page{}, fetchError{error: errors.New(failure.Reason), retryAt: failure.Until}
+	case !r.succeeded():
+		retryAt := httpcall.RetryAfter(r.Header)
+		isRefusal := r.StatusCode/100 == 4 && !httpcall.IsOutageStatus(r.StatusCode) && retryAt.IsZero()
+		return page{}, fetchError{error: errors.New(p.sender.describe(r)), retryAt: retryAt, isRefusal: isRefusal}
+	case r.readErr != nil:
+		return page{}, r.wrap(r.readErr)
+	case r.isUnexpectedHTML():
+		return page{}, r.wrap(errUnexpectedHTML)
+	}
+	return page{reply: r, input: input}, nil
+}
+
+func (p *poller) request(ctx context.Context, input *devices.Message, link string) (*http.Request, error) {
+	request, _, err := p.sender.request(ctx, input)
+	if err != nil || link == "" {
+		return request, err
+	}
+	// The link was stored earlier, and the settings may have changed since.
+	u, err := resolveLink(request.URL, link)
+	if err != nil {
+		return nil, fetchError{error: err, isRefusal: true}
+	}
+	request.URL = u
+	request.Method = http.MethodGet
+	request.ContentLength = 0
+	request.GetBody = func() (io.ReadCloser, error) { return http.NoBody, nil }
+	return request, nil
+}
+
+// evaluate runs one of the settings' programs on a page.
+func (p *poller) evaluate(pg page, setting string, program devices.Expression, run func(input *devices.Message) error) error {
+	if err := p.sender.evaluate(pg.reply, pg.input, program, run); err != nil {
+		return pg.reply.wrap(fmt.Errorf("%s cannot be read: %w", setting, err))
+	}
+	return nil
+}
+
+// itemsOf returns a page's items. An item that is not usable has a fault.
+func (p *poller) itemsOf(ctx context.Context, pg page, origin devices.Origin) ([]*poll.Item, error) {
+	if pg.reply.StatusCode == http.StatusNoContent {
+		return nil, nil
+	}
+	var array query.Array
+	err := p.evaluate(pg, "items", p.Items, func(input *devices.Message) (err error) {
+		array, err = query.Elements(ctx, p.Items, input)
+		if err == nil && array.Type != "array" {
+			err = devices.Permanent(cmp.Or(formats.JSONSyntaxError(input), p.notArrayError(pg, array.Type)))
+		}
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	items := make([]*poll.Item, 0, array.Len)
+	for body := range array.Bodies {
+		item := &poll.Item{Body: body, Origin: origin, RememberFor: p.remember}
+		item.Restricted = pg.reply.credential.derived.ContainsSecret(body)
+		if err := p.identify(ctx, item); err != nil {
+			return nil, err
+		}
+		items = append(items, item)
+	}
+	return items, nil
+}
+
+// notArrayError does not take null for an empty page, because the cursor would then pass items that a wrong path has missed.
+func (p *poller) notArrayError(pg page, kind string) error {
+	text := fmt.Sprintf("%s gave %s and not an array", p.Items, cmp.Or(kind, "nothing"))
+	if kind == "null" {
+		text += fmt.Sprintf(" (if the API leaves it out of an empty page, write %s // [])", p.Items)
+	}
+	return fmt.Errorf("%s; the reply is %s", text, cmp.Or(httpcall.Excerpt(p.env.Redact(string(pg.reply.redactedText()))), "empty"))
+}
+
+// identify sets an item's source id. The fault does not have jq's error, which may quote the item.
+func (p *poller) identify(ctx context.Context, item *poll.Item) error {
+	id, ok, err := p.ID.Value(ctx, devices.NewMessage(item.Body))
+	switch {
+	case err != nil && !devices.IsPermanent(err):
+		return fmt.Errorf("id: %w", err)
+	case err != nil:
+		item.Fault = fmt.Sprintf("the item has no id: %s failed on it", p.ID)
+	case !ok || id.Data == "":
+		item.Fault = fmt.Sprintf("the item has no id: %s gave null or nothing", p.ID)
+	default:
+		item.SourceID = id.Data
+		return nil
+	}
+	item.SourceID = "item " + poll.Digest(item.Body)
+	return nil
+}
+
+// A turn is what a page says about the next one.
+type turn struct {
+	// cursor and link are empty if the page has none. more is nil without the setting.
+	cursor devices.Value
+	link   string
+	more   *bool
+}
+
+func (p *poller) turnOf(ctx context.Context, pg page) (t turn, err error) {
+	t.cursor, err = p.valueOf(ctx, pg, "cursor", p.PollConfig.Cursor)
+	if err != nil {
+		return t, err
+	}
+	if p.More != nil && pg.reply.StatusCode != http.StatusNoContent {
+		t.more = new(bool)
+		err = p.evaluate(pg, "more", p.More, func(input *devices.Message) (err error) {
+			*t.more, err = p.More.Test(ctx, input)
+			return err
+		})
+		if err != nil || !*t.more {
+			return t, err
+		}
+	}
+	t.link, err = p.linkOf(ctx, pg)
+	return t, err
+}
+
+// linkOf returns the whole URL of the next page, or "".
+func (p *poller) linkOf(ctx context.Context, pg page) (string, error) {
+	link := nextLink(pg.reply.Header.Values("Link"))
+	if p.Next != nil {
+		value, err := p.valueOf(ctx, pg, "next", p.Next)
+		if err != nil {
+			return "", err
+		}
+		if value.Data != "" && value.Type != devices.TypeText {
+			return "", pg.reply.wrap(fmt.Errorf("next must give a link or null, and %s gave no string; for a token or a page number, use cursor", p.Next))
+		}
+		link = value.Data
+	}
+	if link == "" {
+		return "", nil
+	}
+	u, err := resolveLink(pg.reply.Request.URL, link)
+	if err != nil {
+		return "", pg.reply.wrap(err)
+	}
+	return u.String(), nil
+}
+
+// valueOf returns the result of a program on a page. It is empty for null and false, and if there is no program or no content.
+func (p *poller) valueOf(ctx context.Context, pg page, setting string, program devices.Expression) (value devices.Value, err error) {
+	if program == nil || pg.reply.StatusCode == http.StatusNoContent {
+		return value, nil
+	}
+	err = p.evaluate(pg, setting, program, func(input *devices.Message) (err error) {
+		value, _, err = program.Value(ctx, input)
+		return err
+	})
+	if len(value.Data) > maxCursorSize {
+		return devices.Value{}, pg.reply.wrap(fmt.Errorf("%s gave more than 64 KB", setting))
+	}
+	if value == devices.JSON("false") {
+		return devices.Value{}, err
+	}
+	return value, err
+}

@@ -1,0 +1,204 @@
+package postgres
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/sluice-engine/sluice/devices"
+	"github.com/sluice-engine/sluice/devices/internal/poll"
+)
+
+// A cursorPoller is a postgres-poll that has a cursor.
+type cursorPoller struct{ *poller }
+
+// Cursor implements [devices.CursorKeeper].
+func (*cursorPoller) Cursor(state string) string { return poll.Decode[rereads](pollType, state).Cursor }
+
+// ResetCursor implements [devices.CursorKeeper].
+func (*cursorPoller) ResetCursor(state string, reset devices.CursorReset) (string, error) {
+	if reset.Cursor != "" && !isCursorText(reset.Cursor) {
+		return "", errors.New("this is not a cursor: " + cursorAdvice)
+	}
+	next, err := poll.Decode[rereads](pollType, state).Reset(reset)
+	return next.Encode(), err
+}
+
+// Run implements [devices.Source].
+func (p *cursorPoller) Run(ctx context.Context, emit devices.Emit) error {
+	r := &cursorRun{poller: p.poller, emit: emit, progress: poll.NewProgress[rereads](pollType, p.env.State)}
+	return r.progress.Run(ctx, p.Loop, p.connected(r.step))
+}
+
+// A cursorRun is one run of a [cursorPoller].
+type cursorRun struct {
+	*poller
+	emit     devices.Emit
+	progress *poll.Progress[rereads]
+	// cursor is the position of the progress.
+	cursor  position
+	horizon horizon
+	// wantsMark is set from the start of a poll until it has looked for new rows.
+	wantsMark bool
+}
+
+// step looks for new rows, unless there are some that are safe to read. Then it reads a page of those.
+func (r *cursorRun) step(ctx context.Context, conn *pgx.Conn, due bool) (result poll.Result, err error) {
+	r.wantsMark = r.wantsMark || due
+	if err := r.load(ctx, conn); err != nil {
+		return result, err
+	}
+	if !r.canRead() {
+		if err := r.observe(ctx, conn); err != nil {
+			// The horizon may have passed a transaction whose reread is not stored.
+			r.horizon = horizon{}
+			return result, err
+		}
+	}
+	if r.canRead() {
+		result.Found, err = r.readPage(ctx, conn)
+	}
+	result.More = r.canRead() || r.wantsMark || len(r.horizon.marks) > 0
+	if !r.canRead() && !r.wantsMark && len(r.horizon.marks) > 0 {
+		result.Delay = checkDelay(r.horizon.marks[0].settlesAt)
+	}
+	result.Waiting = r.waitingReason()
+	return result, err
+}
+
+func (r *cursorRun) canRead() bool { return r.horizon.safe.isAfter(r.cursor) }
+
+// checkDelay returns the wait until a mark is checked again. It grows while the mark's transactions stay open.
+func checkDelay(settlesAt time.Time) time.Duration {
+	wait := time.Until(settlesAt)
+	if wait < 0 {
+		wait = -wait / 2
+	}
+	return min(max(wait, 10*time.Millisecond), time.Second)
+}
+
+// load reads the stored cursor. At the start and after a reset, the server first converts it to the column's type.
+func (r *cursorRun) load(ctx context.Context, conn *pgx.Conn) error {
+	changed, err := r.progress.Load(ctx)
+	if err != nil {
+		return err
+	}
+	if changed {
+		r.horizon = horizon{}
+		r.wantsMark = true
+	}
+	if err := r.progress.CheckOrigin(r.shape.origin); err != nil {
+		return err
+	}
+	text := r.progress.Cursor
+	if start := cmp.Or(text, r.Start); r.progress.Origin == "" && start != "" {
+		value, _, err := r.firstValue(ctx, conn, "SELECT $1", []uint32{r.shape.cursorOID}, start)
+		if err != nil {
+			return fmt.Errorf("the cursor %s does not fit the column %s: %w", start, r.shape.cursor, explain(err))
+		}
+		text = string(value)
+	}
+	cursor, err := parsePosition(r.shape.cursorOID, text)
+	if err != nil {
+		return err
+	}
+	r.progress.Origin = r.shape.origin
+	return r.moveTo(ctx, cursor)
+}
+
+// moveTo stores a new cursor.
+func (r *cursorRun) moveTo(ctx context.Context, cursor position) error {
+	r.cursor = cursor
+	r.progress.Cursor = cursor.text
+	return r.progress.Save(ctx)
+}
+
+// parameter returns the query's $1 for a position.
+func (r *cursorRun) parameter(p position) string {
+	return cmp.Or(p.text, cursorTypes[r.shape.parameterOID].lowest, cursorTypes[r.shape.cursorOID].lowest)
+}
+
+// observe marks the newest row if a poll is due, and moves the horizon as far as the open transactions allow.
+func (r *cursorRun) observe(ctx context.Context, conn *pgx.Conn) error {
+	if r.wantsMark {
+		if err := r.markNewest(ctx, conn); err != nil {
+			return err
+		}
+		r.wantsMark = false
+	}
+	if len(r.horizon.marks) == 0 && len(r.progress.Extra) == 0 {
+		return nil
+	}
+	now := time.Now()
+	open, err := r.openSessions(ctx, conn)
+	if err != nil {
+		return err
+	}
+	waiting, due := r.progress.Extra.update(open)
+	// Without a key, a row that has changed since the first read would not be known as a repeat.
+	passed := r.horizon.advance(now, open, waiting.sessions(), len(r.shape.key) > 0)
+	r.progress.Extra = waiting.with(passed, r.cursor.text)
+
+	cursor := r.cursor
+	for _, text := range due {
+		after, err := parsePosition(r.shape.cursorOID, text)
+		if err != nil {
+			return err
+		}
+		cursor = earlier(cursor, after)
+	}
+	r.horizon.safe = later(r.horizon.safe, r.cursor)
+	return r.moveTo(ctx, cursor)
+}
+
+// markNewest adds a mark, if the query has a row that is newer than all that were seen.
+func (r *cursorRun) markNewest(ctx context.Context, conn *pgx.Conn) error {
+	seen := later(r.cursor, r.horizon.highest())
+	sql := fmt.Sprintf("SELECT %[1]s FROM (%[2]s) q WHERE %[1]s IS NULL OR %[1]s %[3]s ORDER BY 1 DESC LIMIT 1",
+		column(r.shape.cursor), r.query.unordered, cursorTypes[r.shape.cursorOID].plausible)
+	value, found, err := r.firstValue(ctx, conn, sql, nil, r.parameter(seen))
+	if err != nil || !found {
+		return err
+	}
+	if value == nil {
+		return r.nullCursorError()
+	}
+	newest, err := parsePosition(r.shape.cursorOID, string(value))
+	if err != nil {
+		return err
+	}
+	if !newest.isAfter(seen) {
+		return r.notAfterError(newest, seen)
+	}
+	r.horizon.add(newest, time.Now().Add(r.Settle))
+	return nil
+}
+
+func (r *cursorRun) nullCursorError() error {
+	return fmt.Errorf("the query gave a row whose cursor %[1]s is null: select only the rows with %[1]s > $1", r.shape.cursor)
+}
+
+func (r *cursorRun) notAfterError(got, parameter position) error {
+	return fmt.Errorf("the query gave a row whose cursor %[1]s is %[2]s, which is not after %[3]s: select only the rows with %[1]s > $1",
+		r.shape.cursor, got.text, r.parameter(parameter))
+}
+
+func (r *cursorRun) waitingReason() string {
+	if blocker, ok := r.horizon.blocker(time.Now().Add(-time.Second)); ok {
+		text := "New rows wait for an open transaction, which could still add an earlier row: " + blocker.label + "."
+		if len(r.shape.key) == 0 {
+			text += " Set id, and they wait for at most 10 seconds."
+		}
+		return text
+	}
+	if len(r.progress.Extra) == 0 {
+		return ""
+	}
+	oldest := r.progress.Extra[0]
+	return fmt.Sprintf("A long transaction is open: %s. When it ends, the rows after %s are checked for any that it has added.",
+		oldest.Label, cmp.Or(oldest.After, "the start"))
+}
