@@ -120,7 +120,7 @@ devices:
   notify: [{webhook: %q}, {webhook: %q}, {email: ops@example.com}, {queue: ops/inbox}]
 - {name: erp, type: partner}`, bad.url, good.url)},
 	}
-	s.Alerts.SMTP = alert.SMTP{Host: "127.0.0.1", Port: mails.Port, TLS: alert.NoTLS, From: "sluice@example.com"}
+	s.Options.SMTP = mails.SMTP()
 	owner := enginetest.Start(t, s)
 	s.URL = owner.Setup.URL
 	s.Options.Node = "b"

@@ -10,6 +10,7 @@ import (
 	"github.com/sluice-engine/sluice/devices/filter"
 	"github.com/sluice-engine/sluice/devices/http"
 	"github.com/sluice-engine/sluice/devices/log"
+	"github.com/sluice-engine/sluice/devices/mail"
 	"github.com/sluice-engine/sluice/devices/mllp"
 	"github.com/sluice-engine/sluice/devices/postgres"
 	"github.com/sluice-engine/sluice/devices/remote"
@@ -40,6 +41,7 @@ func Kinds() []devices.Kind {
 		log.Kind(),
 		http.SendKind(),
 		mllp.SendKind(),
+		mail.SendKind(),
 		remote.Kind(),
 		file.WriteKind(),
 		postgres.Kind(),

@@ -223,7 +223,7 @@ func (nf *notifier) send(ctx context.Context, to config.Destination, content str
 	}
 	switch {
 	case to.Email != "":
-		return nf.options.SMTP.Send(ctx, to.Email, n)
+		return Mail(ctx, nf.smtp, to.Email, n)
 	case to.Queue != "":
 		m := devices.NewMessage([]byte(content))
 		m.SourceID = n.ID

@@ -44,25 +44,26 @@ func TestMail(t *testing.T) {
 	guarded := smtptest.Options{TLS: cert.Config, User: "sluice", Password: "hush-hush"}
 	implicit := guarded
 	implicit.Implicit = true
-	trusting := alert.SMTP{Authorities: func() *x509.CertPool { return cert.Config.RootCAs }, User: "sluice", Password: "hush-hush"}
-	with := func(change func(*alert.SMTP)) alert.SMTP { s := trusting; change(&s); return s }
+	trusting := devices.SMTP{Authorities: func() *x509.CertPool { return cert.Config.RootCAs }, User: "sluice", Password: "hush-hush"}
+	with := func(change func(*devices.SMTP)) devices.SMTP { s := trusting; change(&s); return s }
 	for name, c := range map[string]struct {
 		server smtptest.Options
-		client alert.SMTP
+		client devices.SMTP
 		fault  string
 	}{
-		"starttls":       {guarded, trusting, ""},
-		"tls":            {implicit, with(func(s *alert.SMTP) { s.TLS = alert.ImplicitTLS }), ""},
-		"plain":          {smtptest.Options{}, alert.SMTP{TLS: alert.NoTLS}, ""},
-		"no starttls":    {smtptest.Options{}, trusting, "STARTTLS"},
-		"untrusted":      {guarded, with(func(s *alert.SMTP) { s.Authorities = nil }), "certificate"},
-		"wrong password": {guarded, with(func(s *alert.SMTP) { s.Password = "hush-up" }), "535"},
+		"starttls":         {guarded, trusting, ""},
+		"tls":              {implicit, with(func(s *devices.SMTP) { s.TLS = devices.ImplicitTLS }), ""},
+		"plain":            {smtptest.Options{}, devices.SMTP{TLS: devices.NoTLS}, ""},
+		"no starttls":      {smtptest.Options{}, trusting, "STARTTLS"},
+		"password, no tls": {smtptest.Options{User: "sluice", Password: "hush-hush"}, with(func(s *devices.SMTP) { s.TLS = devices.NoTLS }), "without TLS"},
+		"untrusted":        {guarded, with(func(s *devices.SMTP) { s.Authorities = nil }), "certificate"},
+		"wrong password":   {guarded, with(func(s *devices.SMTP) { s.Password = "hush-up" }), "535"},
 	} {
 		server := smtptest.Start(t, c.server)
 		c.client.Host = "127.0.0.1"
 		c.client.Port = server.Port
 		c.client.From = "Sluice <sluice@example.com>"
-		err := c.client.Send(t.Context(), "ops@example.com", alert.Notice{ID: "1", Event: alert.Opened, Name: "n\r\nBcc: other@example.com"})
+		err := alert.Mail(t.Context(), c.client, "ops@example.com", alert.Notice{ID: "1", Event: alert.Opened, Name: "n\r\nBcc: other@example.com"})
 		mails := server.Mails()
 		switch {
 		case c.fault != "":

@@ -12,6 +12,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/sluice-engine/sluice/devices"
 	"github.com/sluice-engine/sluice/engine"
 	"github.com/sluice-engine/sluice/engine/config"
 	"github.com/sluice-engine/sluice/engine/health"
@@ -24,11 +25,10 @@ import (
 	"github.com/sluice-engine/sluice/repository/monitor"
 )
 
-// Options are a server's settings for alerts.
+// Options are a server's settings for alerts. E-mail goes through [engine.Options.SMTP].
 type Options struct {
 	// Notify is where the notices of a queue go if it names no destination.
 	Notify []config.Destination
-	SMTP   SMTP
 	// ConsoleURL, unless empty, gives each notice a link to its queue's page.
 	ConsoleURL string
 	// Every is the time between two checks. The default is 2 seconds.
@@ -51,6 +51,7 @@ type watch struct {
 // environment is what the service and its notifier share.
 type environment struct {
 	options  Options
+	smtp     devices.SMTP
 	node     string
 	log      *slog.Logger
 	db       *repository.DB
@@ -80,7 +81,7 @@ type Service struct {
 func NewService(e *engine.Engine, db *repository.DB, operator *operate.Operator, options Options) *Service {
 	options.Every = cmp.Or(options.Every, 2*time.Second)
 	env := environment{
-		options: options, node: e.Options().Node, log: e.Options().Log,
+		options: options, smtp: e.Options().SMTP, node: e.Options().Node, log: e.Options().Log,
 		db: db, database: e.Database(), snapshot: e.Snapshot, operator: operator,
 	}
 	return &Service{environment: env, notifier: newNotifier(env)}

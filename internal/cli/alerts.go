@@ -6,18 +6,18 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"net"
-	"net/mail"
+	netmail "net/mail"
 	"net/url"
 	"os"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/sluice-engine/sluice/devices"
+	"github.com/sluice-engine/sluice/devices/mail"
 	"github.com/sluice-engine/sluice/engine/alert"
 	"github.com/sluice-engine/sluice/engine/config"
 	"github.com/sluice-engine/sluice/internal/network/certs"
+	"github.com/sluice-engine/sluice/internal/network/smtpsend"
 )
 
 // These secrets have no flags, because other users can read a command line.
@@ -31,15 +31,15 @@ type alertFlags struct {
 	NotifyEmail []string `placeholder:"ADDRESS" help:"Where notices go for a queue without notify. They also go to SLUICE_NOTIFY_WEBHOOK and SLUICE_NOTIFY_SLACK."`
 	NotifyQueue string   `placeholder:"CHANNEL/QUEUE" help:"A queue that also receives those notices."`
 	ConsoleURL  string   `placeholder:"URL" help:"The console's address as browsers see it, for a link in each notice."`
-	SMTPServer  string   `name:"smtp-server" placeholder:"HOST:PORT" help:"The mail server. It and --smtp-from are required if any notice goes by e-mail."`
-	SMTPFrom    string   `name:"smtp-from" placeholder:"ADDRESS" help:"The sender of e-mail."`
+	SMTPServer  string   `name:"smtp-server" placeholder:"HOST:PORT" help:"The mail server for notices, and for each mail-send without its own. It needs --smtp-from."`
+	SMTPFrom    string   `name:"smtp-from" placeholder:"ADDRESS" help:"The sender of notices, and of each mail-send without its own."`
 	SMTPTLS     string   `name:"smtp-tls" enum:"starttls,tls,none" default:"starttls" help:"How the connection is secured: starttls, tls or none. With starttls the server must offer it."`
 	SMTPUser    string   `name:"smtp-user" placeholder:"NAME" help:"The user to sign in as, which needs TLS. The password is read from SLUICE_SMTP_PASSWORD."`
 	SMTPCAFile  string   `name:"smtp-ca-file" placeholder:"FILE" help:"A PEM file of the authorities to trust, in place of the system's."`
 }
 
 // options checks the flags against each other and against the channels.
-func (f alertFlags) options(channels []*config.Channel, log *slog.Logger) (o alert.Options, err error) {
+func (f alertFlags) options(channels []*config.Channel) (o alert.Options, err error) {
 	console, parseErr := url.Parse(f.ConsoleURL)
 	if f.ConsoleURL != "" && (parseErr != nil || console.Host == "" || console.User != nil) {
 		return o, errors.New("give --console-url as a whole URL without a user, such as https://sluice.example.com")
@@ -63,17 +63,12 @@ func (f alertFlags) options(channels []*config.Channel, log *slog.Logger) (o ale
 	if err != nil {
 		return o, err
 	}
-	if _, err := f.checkDestinations(channels); err != nil {
-		return o, err
-	}
-	if f.SMTPServer != "" {
-		o.SMTP, err = f.smtp(log)
-	}
+	_, err = f.checkDestinations(channels)
 	return o, err
 }
 
-// checkDestinations returns an error if some notices could not be delivered with these channels. file is the
-// channel file that asks for them, if any.
+// checkDestinations returns an error if some notices or mails could not be delivered with these channels. file is
+// the channel file that asks for them, if any.
 func (f alertFlags) checkDestinations(channels []*config.Channel) (file string, err error) {
 	const needsSMTP = "notices go to %s by e-mail, which needs --smtp-server and --smtp-from"
 	if f.SMTPServer == "" && len(f.NotifyEmail) > 0 {
@@ -82,6 +77,10 @@ func (f alertFlags) checkDestinations(channels []*config.Channel) (file string, 
 	found := f.NotifyQueue == ""
 	for _, c := range channels {
 		for _, d := range c.Devices {
+			settings, sendsMail := d.Config.(*mail.Config)
+			if sendsMail && settings.SMTP == nil && f.SMTPServer == "" {
+				return c.File, fmt.Errorf("%s/%s: %w", c.Name, d.Name, mail.ErrNoServer)
+			}
 			if d.Queue == nil {
 				continue
 			}
@@ -116,18 +115,21 @@ func (f alertFlags) loadFor(files channelFiles) func() ([]*config.Channel, confi
 	}
 }
 
-func (f alertFlags) smtp(log *slog.Logger) (s alert.SMTP, err error) {
-	host, digits, _ := net.SplitHostPort(f.SMTPServer) // both are empty after an error
-	port, _ := strconv.ParseUint(digits, 10, 32)
-	if host == "" || port == 0 || port > 65535 {
+// smtp returns the mail server of the alerts and of mail-send, which may be none.
+func (f alertFlags) smtp(log *slog.Logger) (s devices.SMTP, err error) {
+	if f.SMTPServer == "" {
+		return s, nil
+	}
+	host, port, ok := smtpsend.SplitServer(f.SMTPServer)
+	if !ok {
 		return s, errors.New("give --smtp-server as a host and a port, such as smtp.example.com:587")
 	}
-	if _, err := mail.ParseAddress(f.SMTPFrom); err != nil {
+	if _, err := netmail.ParseAddress(f.SMTPFrom); err != nil {
 		return s, errors.New("give --smtp-from as one address, such as sluice@example.com")
 	}
-	s = alert.SMTP{
+	s = devices.SMTP{
 		Host:     host,
-		Port:     int(port),
+		Port:     port,
 		TLS:      f.SMTPTLS,
 		From:     f.SMTPFrom,
 		User:     f.SMTPUser,
@@ -136,7 +138,7 @@ func (f alertFlags) smtp(log *slog.Logger) (s alert.SMTP, err error) {
 	switch {
 	case (s.User == "") != (s.Password == ""):
 		return s, fmt.Errorf("give both --smtp-user and %s, or neither", smtpPasswordVariable)
-	case s.User != "" && s.TLS == alert.NoTLS:
+	case s.User != "" && s.TLS == devices.NoTLS:
 		return s, errors.New("--smtp-tls none would send the password unencrypted; use starttls or tls")
 	case f.SMTPCAFile != "":
 		authorities, err := certs.Watch(log, func() (*x509.CertPool, error) { return certs.Authorities(f.SMTPCAFile) }, f.SMTPCAFile)

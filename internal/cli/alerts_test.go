@@ -8,6 +8,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/sluice-engine/sluice/devices/builtin"
 	"github.com/sluice-engine/sluice/engine/config"
 )
 
@@ -28,7 +29,11 @@ func TestAlertFlagsAreCheckedAtTheStart(t *testing.T) {
 		"--notify-email: write": {NotifyEmail: []string{"ops"}},
 		"give --console-url":    {ConsoleURL: "sluice"},
 	} {
-		if _, err := flags.options([]*config.Channel{channel}, slog.New(slog.DiscardHandler)); !strings.Contains(fmt.Sprint(err), want) {
+		_, err := flags.options([]*config.Channel{channel})
+		if err == nil {
+			_, err = flags.smtp(slog.New(slog.DiscardHandler))
+		}
+		if !strings.Contains(fmt.Sprint(err), want) {
 			t.Errorf("got %v, want %q", err, want)
 		}
 	}
@@ -49,6 +54,33 @@ func TestAReloadRefusesNoticesThatCannotBeDelivered(t *testing.T) {
 	for want, flags := range map[string]alertFlags{"c.yaml:1:1: notices go to ops@example.com": {}, "has the queue c/removed": mailing} {
 		if _, findings := flags.loadFor(files)(); !strings.Contains(findings.String(), want) {
 			t.Errorf("got %v, want %q", findings, want)
+		}
+	}
+}
+
+func TestMailSendNeedsAMailServer(t *testing.T) {
+	t.Parallel()
+	const own = ", from: a@example.com, smtp: {server: 127.0.0.1:25}"
+	for _, c := range []struct {
+		settings  string
+		flags     alertFlags
+		isRefused bool
+	}{{"", alertFlags{}, true}, {own, alertFlags{}, false}, {"", alertFlags{SMTPServer: "127.0.0.1:25"}, false}} {
+		files := channelFiles{config.Loader{Kinds: builtin.Kinds()}, t.TempDir()}
+		text := "name: c\ndevices: [{name: q, type: queue}, {name: m, type: mail-send, to: b@example.com, subject: s" + c.settings + "}]"
+		if err := os.WriteFile(filepath.Join(files.path, "c.yaml"), []byte(text), 0o600); err != nil {
+			t.Fatal(err)
+		}
+		channels, findings := files.load()
+		if findings != nil {
+			t.Fatal(findings)
+		}
+		const want = "c/m: mail-send needs a mail server"
+		if _, err := c.flags.options(channels); strings.Contains(fmt.Sprint(err), want) != c.isRefused {
+			t.Errorf("%+v: the start gave %v", c, err)
+		}
+		if _, findings := c.flags.loadFor(files)(); strings.Contains(findings.String(), "c.yaml:1:1: "+want) != c.isRefused {
+			t.Errorf("%+v: the reload gave %v", c, findings)
 		}
 	}
 }

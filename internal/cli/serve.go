@@ -39,7 +39,7 @@ type serveCommand struct {
 	OIDC           oidcFlags     `embed:"" prefix:"oidc-" group:"Single sign-on"`
 	messageFlags
 	resourceFlags
-	Alerts alertFlags `embed:"" group:"Alerts"`
+	Alerts alertFlags `embed:"" group:"Alerts and mail"`
 	loadFlags
 	logFlags
 }
@@ -78,7 +78,11 @@ func (c *serveCommand) Run(p *process) error {
 	if err := report(p.stderr, findings); err != nil {
 		return err
 	}
-	alerts, err := c.Alerts.options(channels, p.log)
+	alerts, err := c.Alerts.options(channels)
+	if err != nil {
+		return err
+	}
+	smtp, err := c.Alerts.smtp(p.log)
 	if err != nil {
 		return err
 	}
@@ -105,6 +109,7 @@ func (c *serveCommand) Run(p *process) error {
 			MaxHops:        int(c.MaxHops),
 			Quota:          record.Quota{Messages: int64(c.QuotaMessages), Bytes: int64(c.QuotaBytes)},
 			MemoryBudget:   c.MemoryBudget,
+			SMTP:           smtp,
 			Load:           c.Alerts.loadFor(files),
 		},
 		started: func(ctx context.Context, r running) {

@@ -2,38 +2,45 @@
 package smtptest
 
 import (
-	"bytes"
 	"crypto/tls"
-	"encoding/base64"
 	"net"
-	"net/mail"
-	"net/textproto"
 	"slices"
-	"strings"
+	"strconv"
 	"sync"
 	"testing"
+
+	"github.com/sluice-engine/sluice/devices"
 )
 
-// Options say what a server requires of its clients.
+// Options say what a server requires of its clients, and how it misbehaves.
 type Options struct {
 	// TLS, unless nil, is offered by STARTTLS or, with Implicit, used from the start.
 	TLS      *tls.Config
 	Implicit bool
 	// User, unless empty, must sign in with Password.
 	User, Password string
+	// Extensions are announced in addition to AUTH, such as "SIZE 1000".
+	Extensions []string
+	// DropsContent closes the connection where the content of a mail begins.
+	DropsContent bool
+	// Answer, unless nil, gets each command, such as "RCPT TO:<a@example.com>", and "." for the end of a mail.
+	// It returns a reply, [HangUp], [Silence], or "" for the usual reply. Only a 4xx or 5xx makes the server drop a mail.
+	Answer func(command string) string
 }
 
-// A Mail is one message that was accepted.
-type Mail struct {
-	*mail.Message
-	To     []string
-	Secure bool
-}
+// Results of [Options.Answer] that are not replies.
+const (
+	// HangUp closes the connection.
+	HangUp = "hang up"
+	// Silence waits until the client closes it.
+	Silence = "silence"
+)
 
 // A Server keeps the mail that it is sent.
 type Server struct {
-	// Port is on 127.0.0.1.
+	// Port is on 127.0.0.1, and Address is both as HOST:PORT.
 	Port    int
+	Address string
 	options Options
 
 	mu    sync.Mutex
@@ -48,6 +55,7 @@ func Start(t testing.TB, o Options) *Server {
 		t.Fatal(err)
 	}
 	s := &Server{Port: listener.Addr().(*net.TCPAddr).Port, options: o}
+	s.Address = "127.0.0.1:" + strconv.Itoa(s.Port)
 	var serving sync.WaitGroup
 	serving.Go(func() {
 		for {
@@ -65,6 +73,11 @@ func Start(t testing.TB, o Options) *Server {
 	return s
 }
 
+// SMTP returns the settings for a server without TLS, with sluice@example.com as the sender.
+func (s *Server) SMTP() devices.SMTP {
+	return devices.SMTP{Host: "127.0.0.1", Port: s.Port, TLS: devices.NoTLS, From: "sluice@example.com"}
+}
+
 // Mails returns what has been accepted, in order.
 func (s *Server) Mails() []Mail {
 	s.mu.Lock()
@@ -72,70 +85,8 @@ func (s *Server) Mails() []Mail {
 	return slices.Clone(s.mails)
 }
 
-func (s *Server) serve(conn net.Conn) {
-	defer conn.Close()
-	text := textproto.NewConn(conn)
-	m := Mail{}
-	admitted := s.options.User == ""
-	secure := func() {
-		text = textproto.NewConn(tls.Server(conn, s.options.TLS))
-		m.Secure = true
-	}
-	if s.options.Implicit {
-		secure()
-	}
-	plainAuth := "PLAIN " + base64.StdEncoding.EncodeToString([]byte("\x00"+s.options.User+"\x00"+s.options.Password))
-	answer := "220 ready"
-	for {
-		if err := text.PrintfLine("%s", answer); err != nil {
-			return
-		}
-		if answer == "220 go ahead" {
-			secure()
-		}
-		line, err := text.ReadLine()
-		if err != nil {
-			return
-		}
-		verb, rest, _ := strings.Cut(line, " ")
-		answer = "250 ok"
-		switch {
-		case verb == "EHLO" && s.options.TLS != nil && !m.Secure:
-			answer = "250-hello\r\n250 STARTTLS"
-		case verb == "EHLO":
-			answer = "250-hello\r\n250 AUTH PLAIN"
-		case verb == "STARTTLS":
-			answer = "220 go ahead"
-		case verb == "AUTH" && rest == plainAuth:
-			answer = "235 welcome"
-			admitted = true
-		case verb == "QUIT":
-			answer = "221 bye"
-		case !admitted:
-			answer = "535 not signed in"
-		case verb == "RCPT":
-			m.To = append(m.To, strings.Trim(strings.TrimPrefix(rest, "TO:"), "<>"))
-		case verb == "DATA":
-			if err := s.accept(text, m); err != nil {
-				answer = "554 not a message"
-			}
-		}
-	}
-}
-
-func (s *Server) accept(text *textproto.Conn, m Mail) error {
-	if err := text.PrintfLine("354 go on"); err != nil {
-		return err
-	}
-	data, err := text.ReadDotBytes()
-	if err != nil {
-		return err
-	}
-	if m.Message, err = mail.ReadMessage(bytes.NewReader(data)); err != nil {
-		return err
-	}
+func (s *Server) keep(m Mail) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.mails = append(s.mails, m)
-	return nil
 }
