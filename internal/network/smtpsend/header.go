@@ -59,16 +59,29 @@ func isPrintableASCII(text string) bool {
 	return !strings.ContainsFunc(text, func(r rune) bool { return r < ' ' || r > '~' })
 }
 
-// encodeWords returns text as the encoded words of RFC 2047, one to a line. No character is divided.
+// encodeWords returns text as the encoded words of RFC 2047, one to a line.
 func encodeWords(text string) string {
 	var words []string
 	for text != "" {
-		end := min(len(text), wordSize)
-		for end < len(text) && end > wordSize-utf8.UTFMax && !utf8.RuneStart(text[end]) {
-			end--
-		}
+		end := wordEnd(text)
 		words = append(words, "=?UTF-8?B?"+base64.StdEncoding.EncodeToString([]byte(text[:end]))+"?=")
 		text = text[end:]
 	}
 	return strings.Join(words, fold)
+}
+
+// wordEnd returns how many bytes of text go into the next encoded word. It never divides a character.
+// It prefers to end after a space, because some receivers show a space between the encoded words of a name.
+func wordEnd(text string) int {
+	if len(text) <= wordSize {
+		return len(text)
+	}
+	if space := strings.LastIndexByte(text[:wordSize], ' '); space > 0 {
+		return space + 1
+	}
+	end := wordSize
+	for end > wordSize-utf8.UTFMax && !utf8.RuneStart(text[end]) {
+		end--
+	}
+	return end
 }
