@@ -21,7 +21,7 @@ func (c *Channel) Poller() devices.Poller {
 
 // reportPolls publishes, once a second, the status of the polling sources that run on this
 // node. It also passes them the operators' requests for a poll, whichever node took those.
-func reportPolls(ctx context.Context, db *repository.DB, snapshot func() *Snapshot) {
+func reportPolls(ctx context.Context, db *repository.DB, snapshot func() *Snapshot, reportDatabase func(error)) {
 	var reported map[record.QueueID]devices.PollStatus
 	for backoff.Sleep(ctx, time.Second) {
 		pollers, statuses := runningPollers(snapshot())
@@ -36,7 +36,8 @@ func reportPolls(ctx context.Context, db *repository.DB, snapshot func() *Snapsh
 		})
 		requested, err := devicestate.ReportPolls(ctx, db, changed, slices.Collect(maps.Keys(pollers)))
 		if err != nil {
-			continue // the queues report an outage of the database
+			reportDatabase(err)
+			continue
 		}
 		reported = statuses
 		for _, queue := range requested {

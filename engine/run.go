@@ -74,7 +74,7 @@ func (e *Engine) run(ctx context.Context, services []Service) {
 	intake.Go(func() { e.reloadWhenAsked(ctx) })
 	intake.Go(func() { reportStalls(ctx, e.db, e.Snapshot) })
 	intake.Go(func() { reportConnections(ctx, e.db, e.Snapshot) })
-	intake.Go(func() { reportPolls(ctx, e.db, e.Snapshot) })
+	intake.Go(func() { reportPolls(ctx, e.db, e.Snapshot, e.database.Report) })
 	intake.Go(func() { watchDoubts(ctx, e.db, e.Snapshot) })
 	intake.Go(func() { e.warnOfStranded(ctx) })
 	intake.Go(func() { e.runSources(ctx) })

@@ -35,7 +35,7 @@ type Poll struct {
 const reportPollSQL = `
 	INSERT INTO sluice.poll AS p (queue_id, node, last_poll, found, next_poll, waiting, last_error, last_error_at, failing_since)
 	SELECT id, owner, $3::timestamptz, $4, $5, $6, $7::text, failed_at, failed_at
-	FROM sluice.queue, LATERAL (SELECT CASE WHEN $7 <> '' THEN $3 END) f (failed_at) WHERE id = $1 AND owner = $2
+	FROM sluice.queue, LATERAL (SELECT CASE WHEN $7 <> '' THEN $3::timestamptz END) f (failed_at) WHERE id = $1 AND owner = $2
 	ON CONFLICT (queue_id) DO UPDATE SET
 		node = excluded.node, next_poll = excluded.next_poll, waiting = excluded.waiting,
 		last_poll = coalesce(excluded.last_poll, p.last_poll),
