@@ -75,7 +75,7 @@ func (c *client) withSession(ctx context.Context, a action, wait time.Duration, 
 	// Get the credentials first, so that their errors can be told from those of
 	// the call. This is cheap, because the SDK caches them.
 	var f *fault
-	_, err = s.config.Credentials.Retrieve(ctx)
+	_, err = s.Config.Credentials.Retrieve(ctx)
 	if err != nil {
 		f = toFault(a, credentialsError{err, c.target.RoleARN})
 	} else {

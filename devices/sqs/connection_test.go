@@ -16,6 +16,7 @@ import (
 
 	"github.com/sluice-engine/sluice/devices"
 	"github.com/sluice-engine/sluice/devices/sqs/internal/sqsproxy"
+	"github.com/sluice-engine/sluice/internal/network/awsconfig"
 	"github.com/sluice-engine/sluice/internal/testkit/sqstest"
 )
 
@@ -72,7 +73,7 @@ func TestProfileAssumesARoleOnceForAllQueues(t *testing.T) {
 }
 
 func TestRoleIsRenewedBeforeItEnds(t *testing.T) {
-	s, tokens := sqstest.StartLocal(t), startSTS(t, renewalMargin/2, nil)
+	s, tokens := sqstest.StartLocal(t), startSTS(t, awsconfig.RenewalMargin/2, nil)
 	_, queueURL := s.Queue(t, false, nil)
 	p := sqsproxy.Start(t, s, nil)
 	device := openSender(t, "queue: %s\nendpoint: %s\nrole_arn: %s", queueURL, p.URL, testRole)
@@ -138,9 +139,9 @@ func TestFIPSAndDualStackSettingsWorkWithAnyQueueURL(t *testing.T) {
 			t.Fatal(err)
 		}
 		// No call has been made yet. Every HTTPS one now goes to the test's server, whatever its host.
-		s.transport.Proxy = nil
+		s.Transport.Proxy = nil
 		dialer := tls.Dialer{Config: server.Client().Transport.(*http.Transport).TLSClientConfig}
-		s.transport.DialTLSContext = func(ctx context.Context, network, _ string) (net.Conn, error) {
+		s.Transport.DialTLSContext = func(ctx context.Context, network, _ string) (net.Conn, error) {
 			return dialer.DialContext(ctx, network, server.Listener.Addr().String())
 		}
 		process(t, device, text("body"), devices.Passed)

@@ -4,12 +4,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net"
 	"net/http"
 	"strings"
 
 	"github.com/aws/smithy-go"
+
 	smithyhttp "github.com/aws/smithy-go/transport/http"
+	"github.com/sluice-engine/sluice/internal/network/awsconfig"
 
 	"github.com/sluice-engine/sluice/internal/network/httpcall"
 )
@@ -110,17 +111,7 @@ func toFault(a action, err error) *fault {
 // credentialsFault is [toFault] for a call that was not made, because there are
 // no credentials.
 func credentialsFault(a action, err credentialsError) *fault {
-	f := &fault{class: unauthenticated, action: a}
-	if err.role != "" {
-		f.text = fmt.Sprintf(
-			"the role %s could not be assumed (%s); check the credentials, that they have sts:AssumeRole, and the role's trust policy and external_id",
-			err.role, rootCause(err))
-	} else {
-		f.text = fmt.Sprintf(
-			"no AWS credentials were found (%s); set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or AWS_PROFILE, or give the machine a role",
-			rootCause(err))
-	}
-	return f
+	return &fault{class: unauthenticated, action: a, text: awsconfig.ExplainCredentials(err, err.role)}
 }
 
 // callFault is [toFault] for a call that was made. status is 0 if it got no answer.
@@ -139,7 +130,7 @@ func callFault(a action, err error, status int) *fault {
 		f.doubtful = true
 		f.text = fmt.Sprintf("the answer was HTTP %d, and not from AWS; if this lasts, check the endpoint and any proxy", status)
 	default:
-		f.text = fmt.Sprintf("the call failed (%s); if this lasts, check the network and the endpoint", rootCause(err))
+		f.text = fmt.Sprintf("the call failed (%s); if this lasts, check the network and the endpoint", awsconfig.RootCause(err))
 	}
 	return f
 }
@@ -216,19 +207,4 @@ func keyAdvice(code string) string {
 		return "subscribe the account to KMS"
 	}
 	return "check that the key is enabled, and is not waiting for deletion or import"
-}
-
-// rootCause returns the text of the innermost error, which contains no port
-// number or request id.
-func rootCause(err error) string {
-	if dns, ok := errors.AsType[*net.DNSError](err); ok {
-		return dns.Name + ": " + dns.Err
-	}
-	for {
-		inner := errors.Unwrap(err)
-		if inner == nil {
-			return err.Error()
-		}
-		err = inner
-	}
 }

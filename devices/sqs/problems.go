@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/sluice-engine/sluice/devices"
+	"github.com/sluice-engine/sluice/internal/network/awsconfig"
 )
 
 // problems collects the mistakes in a device's settings.
@@ -35,39 +36,12 @@ func (t Target) problems() problems {
 	case !queueNamePattern.MatchString(t.name()):
 		p.add("queue", "a queue's name is 1 to 80 letters, digits, hyphens and underscores, and may end in .fifo")
 	}
-	p.checkEndpoint("endpoint", t.Endpoint)
+	p = append(p, awsconfig.EndpointProblems("endpoint", t.Endpoint)...)
+	regionProblems := awsconfig.RegionProblems("region", t.Region)
+	p = append(p, regionProblems...)
 	inURL := t.urlRegion()
-	switch {
-	case t.Region == "":
-	case !regionPattern.MatchString(t.Region):
-		p.add("region", "region must be a name such as eu-west-1")
-	case inURL != "" && inURL != t.Region:
+	if regionProblems == nil && t.Region != "" && inURL != "" && inURL != t.Region {
 		p.add("region", "region is %s, but the queue's URL is in %s; leave region out", t.Region, inURL)
 	}
-	return append(p, t.roleProblems()...)
-}
-
-func (p *problems) checkEndpoint(key, endpoint string) {
-	if endpoint != "" && parseHTTP(endpoint) == nil {
-		p.add(key, "%s must be an http or https URL with no user or query, such as http://127.0.0.1:9324", key)
-	}
-}
-
-func (a Access) roleProblems() problems {
-	var p problems
-	switch {
-	case a.RoleARN == "" && a.ExternalID != "":
-		p.add("external_id", "external_id is for assuming a role; add role_arn, or remove it")
-	case a.RoleARN == "" && a.RoleSessionName != "":
-		p.add("role_session_name", "role_session_name is for assuming a role; add role_arn, or remove it")
-	case a.RoleARN != "" && !rolePattern.MatchString(a.RoleARN):
-		p.add("role_arn", "role_arn must be a role's ARN, such as arn:aws:iam::123456789012:role/orders")
-	}
-	if a.ExternalID != "" && !externalIDPattern.MatchString(string(a.ExternalID)) {
-		p.add("external_id", "external_id is at least 2 letters, digits and characters of _+=,.@:/-")
-	}
-	if a.RoleSessionName != "" && !sessionNamePattern.MatchString(a.RoleSessionName) {
-		p.add("role_session_name", "role_session_name is 2 to 64 letters, digits and characters of _+=,.@-")
-	}
-	return p
+	return append(p, awsconfig.IdentityProblems(t.Identity)...)
 }

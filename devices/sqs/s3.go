@@ -8,7 +8,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"regexp"
 	"strings"
 	"time"
 
@@ -16,6 +15,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/s3"
 
 	"github.com/sluice-engine/sluice/devices"
+	"github.com/sluice-engine/sluice/internal/network/awsconfig"
 	"github.com/sluice-engine/sluice/internal/network/urltext"
 )
 
@@ -36,8 +36,6 @@ const (
 	codeTooLarge = "EntityTooLarge"
 )
 
-var bucketPattern = regexp.MustCompile(`^[a-z0-9][a-z0-9.-]{1,61}[a-z0-9]$`)
-
 // S3Access holds the settings that say where large bodies are kept.
 type S3Access struct {
 	S3Endpoint string `yaml:"s3_endpoint" doc:"The URL of a server to use in place of Amazon S3. The setting endpoint does not apply to S3."`
@@ -48,30 +46,16 @@ type S3Access struct {
 // setting that has the buckets.
 func (p *problems) checkS3(a S3Access, key string, buckets ...string) {
 	for _, bucket := range buckets {
-		if !bucketPattern.MatchString(bucket) {
-			p.add(key, "%q is not a bucket's name, which is 3 to 63 lower-case letters, digits, dots and hyphens", bucket)
+		if !awsconfig.IsBucket(bucket) {
+			p.add(key, "%q is not a bucket's name, which is %s", bucket, awsconfig.BucketRule)
 		}
 	}
-	p.checkEndpoint("s3_endpoint", a.S3Endpoint)
-	if a.S3Region != "" && !regionPattern.MatchString(a.S3Region) {
-		p.add("s3_region", "s3_region must be a name such as eu-west-1")
-	}
+	*p = append(*p, awsconfig.EndpointProblems("s3_endpoint", a.S3Endpoint)...)
+	*p = append(*p, awsconfig.RegionProblems("s3_region", a.S3Region)...)
 }
 
 // api returns an S3 client. Creating one is cheap.
-func (a S3Access) api(s *session) *s3.Client {
-	return s3.NewFromConfig(s.config, func(o *s3.Options) {
-		o.Region = cmp.Or(a.S3Region, o.Region)
-		o.BaseEndpoint = cmp.Or(optional(a.S3Endpoint), o.BaseEndpoint)
-		preferEndpoint(o.BaseEndpoint, &o.EndpointOptions.UseFIPSEndpoint, &o.EndpointOptions.UseDualStackEndpoint)
-		// Servers other than AWS rarely have a host name for each bucket, or
-		// support trailing checksums.
-		if o.BaseEndpoint != nil {
-			o.UsePathStyle = true
-			o.RequestChecksumCalculation = aws.RequestChecksumCalculationWhenRequired
-		}
-	})
-}
+func (a S3Access) api(s *session) *s3.Client { return s.S3(a.S3Endpoint, a.S3Region) }
 
 // A pointer is sent in place of a body that is stored in S3.
 type pointer struct {

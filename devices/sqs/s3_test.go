@@ -19,6 +19,7 @@ import (
 
 	"github.com/sluice-engine/sluice/devices"
 	"github.com/sluice-engine/sluice/devices/sqs/internal/sqsproxy"
+	"github.com/sluice-engine/sluice/internal/network/awsconfig"
 	"github.com/sluice-engine/sluice/internal/testkit/sqstest"
 )
 
@@ -59,7 +60,7 @@ func startS3(t *testing.T) (endpoint, bucket string) {
 	bucket = "sluice-test-" + strings.ToLower(rand.Text())
 	s, err := testClient(t).connect(t.Context())
 	if err == nil {
-		_, err = S3Access{S3Endpoint: endpoint, S3Region: fallbackRegion}.api(s).CreateBucket(t.Context(), &s3.CreateBucketInput{Bucket: &bucket})
+		_, err = S3Access{S3Endpoint: endpoint, S3Region: awsconfig.FallbackRegion}.api(s).CreateBucket(t.Context(), &s3.CreateBucketInput{Bucket: &bucket})
 	}
 	if err != nil {
 		t.Fatal(err)

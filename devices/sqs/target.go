@@ -8,18 +8,11 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/sluice-engine/sluice/devices"
+	"github.com/sluice-engine/sluice/internal/network/awsconfig"
 )
 
-// fallbackRegion signs requests to servers other than AWS, which ignore it.
-const fallbackRegion = "us-east-1"
-
 var (
-	queueNamePattern   = regexp.MustCompile(`^([\w-]{1,80}|[\w-]{1,75}\.fifo)$`)
-	regionPattern      = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9-]{0,62}$`)
-	rolePattern        = regexp.MustCompile(`^arn:[\w-]+:iam::\d{12}:role/\S+$`)
-	sessionNamePattern = regexp.MustCompile(`^[\w+=,.@-]{2,64}$`)
-	externalIDPattern  = regexp.MustCompile(`^[\w+=,.@:/-]{2,}$`)
+	queueNamePattern = regexp.MustCompile(`^([\w-]{1,80}|[\w-]{1,75}\.fifo)$`)
 	// The region follows "sqs" in a host name, or precedes "queue" in an old one.
 	hostRegionPattern = regexp.MustCompile(`(?:^|\.)sqs(?:-fips)?\.([a-z]+(?:-[a-z]+)+-\d+)\.|^([a-z]+(?:-[a-z]+)+-\d+)\.queue\.`)
 )
@@ -34,16 +27,13 @@ type Target struct {
 // Access holds the settings that all SQS devices share: the endpoint, the
 // region and the credentials.
 type Access struct {
-	Endpoint        string         `yaml:"endpoint" doc:"The URL of a server to use in place of AWS. The default is the queue URL's host unless that is a public AWS host, and then AWS_ENDPOINT_URL_SQS, AWS_ENDPOINT_URL or the profile's endpoint."`
-	Region          string         `yaml:"region" doc:"The AWS region, which must agree with the queue's URL. The default is the URL's, then AWS_REGION or the profile's, and then us-east-1 if there is a custom endpoint."`
-	Profile         string         `yaml:"profile" doc:"A profile in the shared AWS files. It takes precedence over credentials in the environment."`
-	RoleARN         string         `yaml:"role_arn" doc:"The ARN of an IAM role to assume. Its credentials are renewed before they expire. AWS_ENDPOINT_URL_STS names another STS server."`
-	ExternalID      devices.Secret `yaml:"external_id" doc:"The external id that the role's trust policy asks for."`
-	RoleSessionName string         `yaml:"role_session_name" doc:"The name under which AWS logs the use of the role. It defaults to sluice."`
+	Endpoint string `yaml:"endpoint" doc:"The URL of a server to use in place of AWS. The default is the queue URL's host unless that is a public AWS host, and then AWS_ENDPOINT_URL_SQS, AWS_ENDPOINT_URL or the profile's endpoint."`
+	Region   string `yaml:"region" doc:"The AWS region, which must agree with the queue's URL. The default is the URL's, then AWS_REGION or the profile's, and then us-east-1 if there is a custom endpoint."`
+	awsconfig.Identity
 }
 
 // url returns the queue's URL, or nil if the queue is not given by one.
-func (t Target) url() *url.URL { return parseHTTP(t.Queue) }
+func (t Target) url() *url.URL { return awsconfig.ParseURL(t.Queue) }
 
 func (t Target) name() string {
 	if u := t.url(); u != nil {
@@ -83,7 +73,7 @@ func (t Target) route(sdkEndpoint, sdkRegion string) (endpoint, region string, e
 	if region == "" && endpoint == "" {
 		return "", "", errors.New("no AWS region is set; set region or AWS_REGION, or give the queue by its URL")
 	}
-	return endpoint, cmp.Or(region, fallbackRegion), nil
+	return endpoint, cmp.Or(region, awsconfig.FallbackRegion), nil
 }
 
 // isPublicAWS reports whether the SDK can derive host from the region alone.
@@ -96,19 +86,4 @@ func isPublicAWS(host string) bool {
 	return slices.ContainsFunc([]string{".amazonaws.com", ".amazonaws.com.cn", ".amazonaws.eu"}, func(suffix string) bool {
 		return strings.HasSuffix(host, suffix)
 	})
-}
-
-// parseHTTP returns s as a plain HTTP or HTTPS URL, or nil.
-func parseHTTP(s string) *url.URL {
-	u, err := url.Parse(s)
-	if err != nil {
-		return nil
-	}
-	if u.Scheme != "http" && u.Scheme != "https" {
-		return nil
-	}
-	if u.Hostname() == "" || u.User != nil || u.RawQuery != "" || u.Fragment != "" {
-		return nil
-	}
-	return u
 }

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/sluice-engine/sluice/devices"
+	"github.com/sluice-engine/sluice/internal/network/awsconfig"
 )
 
 var (
@@ -101,7 +102,7 @@ func escapeInQueue(_, value string) (string, error) {
 // on AWS's public host for the configured region.
 func (t Target) onNamedHost() bool {
 	u := t.url()
-	endpoint := parseHTTP(t.Endpoint)
+	endpoint := awsconfig.ParseURL(t.Endpoint)
 	if endpoint != nil && strings.EqualFold(u.Host, endpoint.Host) {
 		return true
 	}

@@ -33,7 +33,9 @@ type sqsFlags struct {
 
 // browse calls run with a browser whose own queue is the given one, if any. A signal ends its context.
 func (f sqsFlags) browse(queue string, run func(context.Context, *sqsadmin.Browser) error) error {
-	access := sqs.Access{Endpoint: f.Endpoint, Region: f.Region, Profile: f.Profile, RoleARN: f.RoleARN}
+	access := sqs.Access{Endpoint: f.Endpoint, Region: f.Region}
+	access.Profile = f.Profile
+	access.RoleARN = f.RoleARN
 	if f.RoleARN != "" {
 		access.ExternalID = devices.Secret(os.Getenv("SLUICE_EXTERNAL_ID"))
 	}
