@@ -14,10 +14,6 @@ const (
 	folderMode = 0o777
 )
 
-// errNotRegular protects files such as a device node or a pipe, which must not
-// be replaced and may block forever.
-var errNotRegular = errors.New("is not a regular file")
-
 // makeFolder is [os.MkdirAll] that also makes each new folder durable.
 func makeFolder(path string) error {
 	parent := filepath.Dir(path)

@@ -1,32 +1,33 @@
 package file
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
+	"path"
 	"path/filepath"
 	"slices"
-	"syscall"
 	"time"
 
 	"github.com/sluice-engine/sluice/devices"
+	"github.com/sluice-engine/sluice/devices/file/internal/filesys"
 	"github.com/sluice-engine/sluice/internal/backoff"
 )
 
-const (
-	// readFlags prevent the opening of a pipe from blocking.
-	readFlags = os.O_RDONLY | syscall.O_NONBLOCK
-	// stopEmitTimeout is how long a stop waits for a verdict. Claimed files are
-	// safe without one: the next run emits them again.
-	stopEmitTimeout = 2 * time.Second
-)
+// stopTimeout is how long a stop waits for a verdict, and for the moves that follow it.
+// Claimed files are safe without them: the next run emits them again.
+const stopTimeout = 2 * time.Second
 
 // A reader is a file-read device. Only the goroutine of Run uses its fields.
 type reader struct {
 	ReadConfig
-	env devices.Env
+	timing
+	env      devices.Env
+	location location
+	system   filesys.System
 	// claims is the folder of this channel's claims, relative to the watched
 	// folder.
 	claims string
@@ -40,36 +41,43 @@ type reader struct {
 	// the claim's id. listedAt is when the claims' records were last listed.
 	rechecks map[string]time.Time
 	listedAt time.Time
-	// watcher detects writers. watch is the folder's id in it.
-	watcher *writerWatcher
-	watch   watchID
-	// watchErrLogged is true once the log says why the folder cannot be watched.
-	watchErrLogged bool
+	// interrupted is the download that an outage has stopped, or nil.
+	interrupted *download
+	// outages counts the rounds in a row that could not reach the folder.
+	outages int
 	// fileErr is this round's first error that affected only one file.
 	fileErr error
 }
 
 func newReader(c ReadConfig, env devices.Env, shared *writerWatcher) *reader {
-	shared.retain()
-	return &reader{
+	c.Done = filepath.ToSlash(c.Done)
+	c.Failed = filepath.ToSlash(c.Failed)
+	r := &reader{
 		ReadConfig: c,
+		timing:     timingOf(c),
 		env:        env,
+		location:   parseLocation(c.Folder),
 		claims:     claimsOf(env.ChannelID),
-		watcher:    shared,
 		unmoved:    map[string]*claimedFile{},
 		rechecks:   map[string]time.Time{},
 	}
+	if r.location.isRemote() {
+		r.system = c.remote(r.location)
+	} else {
+		r.system = newLocalSystem(env.Log, shared)
+	}
+	return r
 }
 
 func claimsOf(channel string) string {
 	name, _ := escapeName("", channel) // it never fails
-	return filepath.Join(claimsFolder, name)
+	return path.Join(claimsFolder, name)
 }
 
 // Close implements [io.Closer].
 func (r *reader) Close() error {
-	r.watcher.release()
-	return nil
+	r.dropDownload()
+	return r.system.Close()
 }
 
 // IsSingleton implements [devices.Singleton].
@@ -77,27 +85,22 @@ func (r *reader) IsSingleton() bool { return r.Singleton }
 
 // Run implements [devices.Source].
 func (r *reader) Run(ctx context.Context, emit devices.Emit) error {
-	emitCtx, cancel := context.WithCancel(devices.Grace(ctx))
+	defer r.dropDownload()
+	r.seen = nil // nothing is known about the time since the last run
+	graceCtx, cancel := context.WithCancel(devices.Grace(ctx))
 	defer cancel()
 	stop := context.AfterFunc(ctx, func() {
-		backoff.Sleep(emitCtx, stopEmitTimeout)
+		backoff.Sleep(graceCtx, stopTimeout)
 		cancel()
 	})
 	defer stop()
-	store := func(messages []*devices.Message) []devices.Verdict { return emit(emitCtx, messages...) }
+	store := func(messages []*devices.Message) []devices.Verdict { return emit(graceCtx, messages...) }
 	for {
-		r.fileErr = nil
-		err := r.round(ctx, store)
-		if err == nil {
-			err = r.fileErr
-		}
-		if err != nil {
-			err = fmt.Errorf("cannot take files from %s: %w", r.Folder, err)
-		}
+		err := r.round(ctx, graceCtx, store)
 		if ctx.Err() == nil {
 			r.env.Health(err)
 		}
-		if !backoff.Sleep(ctx, r.Poll) {
+		if !backoff.Sleep(ctx, r.poll) {
 			return nil
 		}
 	}
@@ -113,25 +116,53 @@ func (r *reader) recordFileErr(err error) {
 
 type storeFunc func([]*devices.Message) []devices.Verdict
 
-// round finishes the claims that earlier rounds left, and then takes all
+// round takes the files that are complete, and returns the error for the device's health.
+// It starts nothing new after ctx ends, and gives up when graceCtx ends.
+func (r *reader) round(ctx, graceCtx context.Context, store storeFunc) error {
+	r.fileErr = nil
+	// The folder is opened in each round, because it may be unmounted and mounted
+	// again, or its connection may be lost.
+	root, outage := r.system.Open(graceCtx, r.location.path)
+	var err error
+	if outage == nil {
+		defer root.Close()
+		err = r.takeFiles(ctx, root, store)
+		outage = root.Outage()
+	}
+	r.countOutage(outage)
+	if err := cmp.Or(outage, err, r.fileErr); err != nil {
+		return fmt.Errorf("cannot take files from %s: %w", r.Folder, err)
+	}
+	return nil
+}
+
+// countOutage restarts the wait for all files to settle after a lasting outage, which may have
+// stalled their uploads too. One failed round is not enough: a server may end every idle connection.
+func (r *reader) countOutage(outage error) {
+	if outage == nil {
+		r.outages = 0
+		return
+	}
+	r.outages++
+	if r.outages > 1 {
+		r.seen = nil
+	}
+}
+
+// takeFiles finishes the claims that earlier rounds left, and then takes all
 // complete files. It stops at an error that is not specific to one file, so the
 // files stay in order.
-func (r *reader) round(ctx context.Context, store storeFunc) error {
-	// The folder is opened in each round, because it may be unmounted and mounted
-	// again.
-	root, err := os.OpenRoot(r.Folder)
-	if err != nil {
-		return err
-	}
-	defer root.Close()
-	r.watchFolder()
+func (r *reader) takeFiles(ctx context.Context, root filesys.Folder, store storeFunc) error {
 	r.recheck(root)
 	left, err := list(root, r.claims)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
 	for _, id := range slices.DeleteFunc(left, isTemporary) {
-		c := claim{root, filepath.Join(r.claims, id)}
+		c := claim{root, path.Join(r.claims, id)}
+		if err := c.finishCopies(); err != nil {
+			return err
+		}
 		if err := r.processClaim(ctx, c, store); err != nil {
 			return err
 		}
@@ -139,11 +170,12 @@ func (r *reader) round(ctx context.Context, store storeFunc) error {
 			return err
 		}
 	}
+	r.dropDownload()
 
 	files, err := r.scan(root)
 	if len(files) > 0 {
 		// If the done folder cannot be made, claim nothing, so the files stay visible.
-		err = root.MkdirAll(r.Done, folderMode)
+		err = root.MakeFolder(r.Done)
 	}
 	for len(files) > 0 && err == nil && ctx.Err() == nil {
 		files, err = r.claimAndStore(ctx, root, files, store)
@@ -151,47 +183,38 @@ func (r *reader) round(ctx context.Context, store storeFunc) error {
 	return err
 }
 
-// watchFolder makes sure that the folder is watched for writers, even after it
-// has been replaced.
-func (r *reader) watchFolder() {
-	var err error
-	r.watch, err = r.watcher.watch(r.Folder)
-	if err != nil && !r.watchErrLogged {
-		r.env.Log.Warn("the folder cannot be watched with inotify, so files that other users are still writing may not be detected", "folder", r.Folder, "error", err)
-	}
-	r.watchErrLogged = err != nil
-}
-
 // claimAndStore moves the first files into a new claim, and processes that
 // claim. It returns the remaining files.
-func (r *reader) claimAndStore(ctx context.Context, root *os.Root, files []seenFile, store storeFunc) ([]seenFile, error) {
+func (r *reader) claimAndStore(ctx context.Context, root filesys.Folder, files []seenFile, store storeFunc) ([]seenFile, error) {
 	c, err := newClaim(root, r.claims)
 	if err != nil {
 		return nil, err
 	}
 	var size devices.Size
-	for n := 0; len(files) > 0 && n < maxClaimFiles && size < maxClaimBytes; n++ {
+	for n := 0; len(files) > 0 && n < r.claimFiles && size < maxClaimBytes && ctx.Err() == nil; n++ {
 		s := files[0]
 		files = files[1:]
 		// Check the file again, because the earlier claims may have taken a long
 		// time.
-		now, err := root.Lstat(s.Name())
-		if err != nil {
-			r.recordFileErr(err)
-			continue
-		}
-		if !unchanged(s.FileInfo, now) || r.hasWriter(root, now) {
+		now, err := root.Stat(s.Name())
+		if err == nil && (!filesys.Unchanged(s.FileInfo, now) || hasWriter(root, now)) {
 			if r.Order == byName {
 				files = nil
 			}
 			continue
 		}
-		size += devices.Size(s.Size())
-		err = moveError(s.Name(), c.add(s))
+		if err == nil {
+			size += devices.Size(s.Size())
+			err = c.add(s)
+		}
+		if root.Outage() != nil {
+			return nil, root.Outage()
+		}
+		err = moveError(s.Name(), err)
 		r.recordFileErr(err)
 		if err == nil {
 			delete(r.seen, s.Name())
-		} else if errors.Is(err, fs.ErrPermission) {
+		} else if errors.Is(err, fs.ErrPermission) || devices.IsPermanent(err) {
 			r.reportUnmovable(s, err, store)
 		}
 	}
@@ -214,8 +237,11 @@ func (r *reader) reportUnmovable(s seenFile, cause error, store storeFunc) {
 // moveError removes the claim's name from an error. That name changes with each
 // try, so one lasting error would look like many.
 func moveError(name string, err error) error {
-	if errno, ok := errors.AsType[syscall.Errno](err); ok {
-		return &fs.PathError{Op: "move", Path: name, Err: errno}
+	if link, ok := errors.AsType[*os.LinkError](err); ok {
+		return &fs.PathError{Op: "move", Path: name, Err: link.Err}
+	}
+	if inner, ok := errors.AsType[*fs.PathError](err); ok {
+		return &fs.PathError{Op: "move", Path: name, Err: inner.Err}
 	}
 	return err
 }

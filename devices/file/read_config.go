@@ -14,15 +14,16 @@ const byName = "name"
 
 // ReadConfig holds the settings of a file-read device.
 type ReadConfig struct {
-	Folder    string        `yaml:"folder" required:"true" doc:"The folder to watch, absolute or relative to the server's working folder. It must exist and be writable. Subfolders are not read, and no link is followed out of it."`
-	Pattern   string        `yaml:"pattern" doc:"The names to take, with *, ? and [a-z], in any letter case. Channels that share a folder need patterns that do not overlap."`
-	Order     string        `yaml:"order" enum:"oldest,name" doc:"Which complete file goes first. With name, a file also waits for an earlier name that was there when it arrived, unless that one only lacks its marker."`
-	Settle    time.Duration `yaml:"settle" doc:"How long a file must be seen unchanged, and with no writer, to count as complete. A writer that keeps a file open and unchanged for 30s makes the device unhealthy."`
-	Marker    string        `yaml:"marker" doc:"A suffix such as .ok, used in place of settle: a.csv is complete once a.csv.ok exists and a.csv has no writer. The marker is then deleted."`
-	Poll      time.Duration `yaml:"poll" doc:"The time between two scans of the folder."`
-	Done      string        `yaml:"done" doc:"Where stored files go, within the folder. If the name is taken or no hard link can be made, the file goes into a subfolder. Sluice never empties it; move a file back to read it again."`
-	Failed    string        `yaml:"failed" doc:"Where files go that cannot be stored, or that change after they were taken, within the folder. NAME.reason.txt says why."`
-	Singleton bool          `yaml:"singleton" doc:"Watches on one node only, which can be any node, so all must see the same folder. Turn it off if each node has its own folder."`
+	Folder    string         `yaml:"folder" required:"true" doc:"The folder to watch, absolute or relative to the server's working folder. It may also be sftp://user@host:port/path or s3://bucket/prefix. It must exist and be writable. Subfolders are not read, and no link is followed out of a local one."`
+	Pattern   string         `yaml:"pattern" doc:"The names to take, with *, ? and [a-z], in any letter case. Channels that share a folder need patterns that do not overlap."`
+	Order     string         `yaml:"order" enum:"oldest,name" doc:"Which complete file goes first. With name, a file also waits for an earlier name that was there when it arrived, unless that one only lacks its marker."`
+	Settle    *time.Duration `yaml:"settle" doc:"How long a file must be seen unchanged, and with no writer, to count as complete. The default is 5s, and 1m for SFTP, which cannot show a writer. A writer that keeps a file open and unchanged for 30s makes the device unhealthy."`
+	Marker    string         `yaml:"marker" doc:"A suffix such as .ok, used in place of settle: a.csv is complete once a.csv.ok exists and a.csv has no writer. The marker is then deleted."`
+	Poll      *time.Duration `yaml:"poll" doc:"The time between two scans of the folder. The default is 1s, and 10s for SFTP and S3."`
+	Done      string         `yaml:"done" doc:"Where stored files go, within the folder. If the name is taken or no hard link can be made, the file goes into a subfolder. Sluice never empties it; move a file back to read it again."`
+	Failed    string         `yaml:"failed" doc:"Where files go that cannot be stored, or that change after they were taken, within the folder. NAME.reason.txt says why."`
+	Singleton bool           `yaml:"singleton" doc:"Watches on one node only, which can be any node, so all must see the same folder. Turn it off if each node has its own local folder."`
+	Access
 }
 
 // ReadKind returns the file-read kind.
@@ -31,8 +32,6 @@ func ReadKind() devices.Kind {
 	defaults := ReadConfig{
 		Pattern:   "*",
 		Order:     "oldest",
-		Settle:    5 * time.Second,
-		Poll:      time.Second,
 		Done:      "done",
 		Failed:    "failed",
 		Singleton: true,
@@ -47,6 +46,11 @@ func (c ReadConfig) Validate() (problems []devices.Problem) {
 	if c.Folder == "" || strings.ContainsAny(c.Folder, "*\x00\r\n") {
 		refuse("folder", `write a folder's path, such as /srv/inbox, and choose its files with pattern: "*.csv"`)
 	}
+	folder := parseLocation(c.Folder)
+	problems = append(problems, c.problems("folder", folder)...)
+	if folder.isRemote() && !c.Singleton {
+		refuse("singleton", "all nodes see the same remote folder, so only one may read it; remove singleton")
+	}
 	_, err := path.Match(c.Pattern, "")
 	switch {
 	case err != nil, c.Pattern == "", strings.ContainsAny(c.Pattern, "/{"):
@@ -59,7 +63,7 @@ func (c ReadConfig) Validate() (problems []devices.Problem) {
 	if strings.ContainsAny(c.Marker, `/\*?`) {
 		refuse("marker", "write only the ending that a marker adds to its file's name, such as .ok")
 	}
-	if c.Poll < 10*time.Millisecond {
+	if timingOf(c).poll < 10*time.Millisecond {
 		refuse("poll", "must be at least 10ms")
 	}
 	for _, folder := range []struct{ key, path string }{{"done", c.Done}, {"failed", c.Failed}} {
@@ -80,7 +84,8 @@ func (c ReadConfig) ValidatePeer(channel string, peer any) []devices.Problem {
 	other := peer.(*ReadConfig)
 	overlap := strings.EqualFold(c.Pattern, other.Pattern) || c.Pattern == "*" || other.Pattern == "*"
 	differentMarkers := c.Marker != "" && other.Marker != "" && !strings.EqualFold(c.Marker, other.Marker)
-	if filepath.Clean(c.Folder) != filepath.Clean(other.Folder) || !overlap || differentMarkers {
+	sameFolder := parseLocation(c.Folder).join("") == parseLocation(other.Folder).join("") && c.Endpoint == other.Endpoint
+	if !sameFolder || !overlap || differentMarkers {
 		return nil
 	}
 	return []devices.Problem{{Key: []string{"folder"}, Text: "the channel " + channel +
@@ -88,7 +93,7 @@ func (c ReadConfig) ValidatePeer(channel string, peer any) []devices.Problem {
 }
 
 // Describe implements [devices.Describer].
-func (c ReadConfig) Describe() string { return "read " + filepath.Join(c.Folder, c.Pattern) }
+func (c ReadConfig) Describe() string { return "read " + parseLocation(c.Folder).join(c.Pattern) }
 
 // wants reports whether a file with this name is to be taken.
 func (c ReadConfig) wants(name string) bool {

@@ -7,13 +7,14 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
-	"os"
-	"path/filepath"
+	"maps"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/sluice-engine/sluice/devices"
+	"github.com/sluice-engine/sluice/devices/file/internal/filesys"
 )
 
 var errChanged = errors.New("changed after it was taken")
@@ -25,7 +26,7 @@ type claimedFile struct {
 	record record
 	body   []byte
 	// stream is the open file, if it is emitted in place of a body.
-	stream *os.File
+	stream stream
 	// fault is why it goes to failed. Its text is written to follow "the file
 	// NAME".
 	fault error
@@ -47,9 +48,10 @@ func (r *reader) processClaim(ctx context.Context, c claim, store storeFunc) err
 	} else if err != nil {
 		return err
 	}
+	r.forgetMoved(c, infos)
 	var size devices.Size
 	for _, info := range infos {
-		if n := devices.Size(info.Size()); n <= r.env.MaxBody && !r.env.Streams {
+		if n := devices.Size(info.Size()); 0 < n && n <= r.env.MaxBody && !r.env.Streams {
 			size += n
 		}
 	}
@@ -60,7 +62,7 @@ func (r *reader) processClaim(ctx context.Context, c claim, store storeFunc) err
 	defer reservation.Release()
 	files, err := r.loadAll(ctx, c, infos)
 	defer closeAll(files)
-	if err != nil {
+	if err := cmp.Or(c.root.Outage(), err); err != nil {
 		return err
 	}
 	outage := r.emit(c, files, store)
@@ -75,12 +77,20 @@ func (r *reader) processClaim(ctx context.Context, c claim, store storeFunc) err
 			r.moveAside(c, f)
 		}
 	}
-	if len(files) > 0 {
-		r.rechecks[c.id()] = time.Time{}
+	if len(files) > 0 && !isObject(files[0].FileInfo) {
+		r.rechecks[c.id()] = time.Now()
 		r.recordFileErr(c.syncRecords())
 	}
-	_ = c.root.Remove(c.path) // it stays for the next round unless it is empty
-	return outage
+	_ = c.root.RemoveFolder(c.path) // it stays for the next round unless it is empty
+	return cmp.Or(outage, c.root.Outage())
+}
+
+// forgetMoved drops the state of a claim's files that have left it, as after a move whose answer was lost.
+func (r *reader) forgetMoved(c claim, present []fs.FileInfo) {
+	maps.DeleteFunc(r.unmoved, func(path string, _ *claimedFile) bool {
+		name, isOfClaim := strings.CutPrefix(path, c.path+"/")
+		return isOfClaim && !slices.ContainsFunc(present, func(info fs.FileInfo) bool { return info.Name() == name })
+	})
 }
 
 // contents returns a claim's files in order. It first completes any move that a
@@ -100,14 +110,14 @@ func (r *reader) contents(c claim) (files []fs.FileInfo, err error) {
 	}
 	slices.Sort(names)
 	for _, name := range slices.DeleteFunc(slices.Compact(names), isTemporary) {
-		if info, err := c.root.Lstat(c.pathOf(name)); err == nil {
+		if info, err := c.root.Stat(c.pathOf(name)); err == nil {
 			files = append(files, info)
 		} else {
 			r.recordFileErr(err)
 		}
 	}
 	slices.SortFunc(files, r.compare)
-	return files, nil
+	return files, c.root.Outage()
 }
 
 // loadAll reads a claim's files, and saves a record of each that has none yet.
@@ -128,7 +138,7 @@ func (r *reader) loadAll(ctx context.Context, c claim, infos []fs.FileInfo) (fil
 		if errors.Is(err, fs.ErrNotExist) {
 			continue
 		}
-		if isTemporaryReadError(err) {
+		if isTemporaryReadError(err) || c.root.Outage() != nil {
 			return files, err
 		}
 		f.fault = err
@@ -136,7 +146,7 @@ func (r *reader) loadAll(ctx context.Context, c claim, infos []fs.FileInfo) (fil
 		switch {
 		case known && info.Size() != rec.size:
 			f.fault = fmt.Errorf("%w, from %d to %d bytes, so what was read of it may be incomplete", errChanged, rec.size, info.Size())
-		case err != nil:
+		case err != nil, isObject(info):
 		case known && digest != rec.digest:
 			f.fault = fmt.Errorf("%w, so what was read of it may be wrong", errChanged)
 		case known:
@@ -187,6 +197,9 @@ func (r *reader) emit(c claim, files []*claimedFile, store storeFunc) (outage er
 // stored already.
 func (r *reader) messageOf(c claim, f *claimedFile) *devices.Message {
 	id := c.id() + "/" + f.Name()
+	if object, is := f.FileInfo.(filesys.Object); is {
+		id = object.UploadID() + "/" + f.Name()
+	}
 	if f.fault == nil {
 		m := newMessage(id, f, f.body)
 		if f.stream != nil {
@@ -195,7 +208,7 @@ func (r *reader) messageOf(c claim, f *claimedFile) *devices.Message {
 		return m
 	}
 	m := newMessage(id+"/failed", f, nil)
-	m.Fault = fmt.Sprintf("%v. It is kept in %s; move it back to have it read again", f.reason(), filepath.Join(r.Folder, r.Failed))
+	m.Fault = fmt.Sprintf("%v. It is kept in %s; move it back to have it read again", f.reason(), r.location.join(r.Failed))
 	return m
 }
 
@@ -216,12 +229,12 @@ func newMessage(sourceID string, info fs.FileInfo, body []byte) *devices.Message
 func (r *reader) moveAside(c claim, f *claimedFile) {
 	var err error
 	if f.fault == nil {
-		err = c.moveToDone(f.record, r.Done)
+		err = c.moveToDone(f, r.Done)
 	} else {
 		var to string
 		to, err = c.moveToFailed(f.Name(), r.Failed, f.reason())
 		if err == nil {
-			r.env.Log.Warn("a file failed, and was moved to the folder for failed files", "file", filepath.Join(r.Folder, to), "reason", f.reason().Error())
+			r.env.Log.Warn("a file failed, and was moved to the folder for failed files", "file", r.location.join(to), "reason", f.reason().Error())
 		}
 	}
 	path := c.pathOf(f.Name())

@@ -6,11 +6,13 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
-	"os"
-	"path/filepath"
+	"maps"
+	"path"
 	"slices"
 	"syscall"
 	"time"
+
+	"github.com/sluice-engine/sluice/devices/file/internal/filesys"
 )
 
 const (
@@ -19,8 +21,8 @@ const (
 	// maxRecheckInterval limits the time between two checks of a claim. Below it,
 	// that time is a quarter of the claim's age.
 	maxRecheckInterval = time.Hour
-	// maxRechecksPerRound bounds the checks of one round, so that new files do not wait for them.
-	maxRechecksPerRound = 200
+	// claimRecheckCost is the work of reading a claim's records, counted in checks of a file.
+	claimRecheckCost = 5
 	// relistInterval is how often the records are listed, to find those of other
 	// nodes.
 	relistInterval = time.Minute
@@ -30,27 +32,35 @@ const (
 // undetected writer continues after the file was taken. It moves each such file
 // back into its claim. processClaim then finds that the file differs from its
 // record, and fails it.
-func (r *reader) recheck(root *os.Root) {
+func (r *reader) recheck(root filesys.Folder) {
 	if time.Since(r.listedAt) >= relistInterval {
-		ids, err := list(root, filepath.Join(r.claims, recordsFolder))
+		ids, err := list(root, path.Join(r.claims, recordsFolder))
 		r.recordFileErr(err)
 		for _, id := range ids {
 			if _, known := r.rechecks[id]; !known {
 				r.rechecks[id] = time.Time{}
 			}
 		}
-		r.listedAt = time.Now()
-	}
-	checked := 0
-	for id, due := range r.rechecks {
-		if time.Now().Before(due) {
-			continue
+		if root.Outage() == nil {
+			r.listedAt = time.Now()
 		}
-		if checked == maxRechecksPerRound {
+	}
+	now := time.Now()
+	due := slices.DeleteFunc(slices.Collect(maps.Keys(r.rechecks)), func(id string) bool { return now.Before(r.rechecks[id]) })
+	slices.SortFunc(due, func(a, b string) int { return r.rechecks[a].Compare(r.rechecks[b]) })
+	remaining := r.rechecksPerRound
+	for _, id := range due {
+		if remaining <= 0 || root.Outage() != nil {
 			return
 		}
-		checked++
-		if err := r.recheckClaim(claim{root, filepath.Join(r.claims, id)}); err != nil {
+		c := claim{root, path.Join(r.claims, id)}
+		records, err := c.records()
+		remaining -= claimRecheckCost + len(records)
+		if err == nil {
+			err = r.recheckClaim(c, records)
+		}
+		if err != nil {
+			r.rechecks[id] = now // after the other claims that are due
 			r.recordFileErr(fmt.Errorf("stored files cannot be checked for changes: %w", err))
 		}
 	}
@@ -58,12 +68,8 @@ func (r *reader) recheck(root *os.Root) {
 
 // recheckClaim checks one claim's files, and sets the time of its next check.
 // It deletes the records when no file is left to check.
-func (r *reader) recheckClaim(c claim) error {
+func (r *reader) recheckClaim(c claim, records map[string]record) error {
 	unfinished := !c.isAbsent(c.path)
-	records, err := c.records()
-	if err != nil {
-		return err
-	}
 	wait := maxRecheckInterval
 	keep := unfinished // whether the records are still needed
 	for _, rec := range records {
@@ -109,14 +115,17 @@ func (r *reader) recheckClaim(c claim) error {
 		r.rechecks[c.id()] = time.Now().Add(wait)
 		return nil
 	}
+	if err := c.root.Remove(c.recordsPath()); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
 	delete(r.rechecks, c.id())
-	return c.root.Remove(c.recordsPath())
+	return nil
 }
 
 // hasChanged compares a stored file with its record. A new modification time
 // alone does not count as a change.
 func hasChanged(c claim, rec record) (bool, error) {
-	info, err := c.root.Lstat(rec.path)
+	info, err := c.root.Stat(rec.path)
 	switch {
 	case err != nil:
 		return false, err
@@ -127,7 +136,7 @@ func hasChanged(c claim, rec record) (bool, error) {
 	case info.ModTime().UnixNano() == rec.modified:
 		return false, nil
 	}
-	f, err := c.root.OpenFile(rec.path, readFlags, 0)
+	f, err := c.root.Open(rec.path, info, 0)
 	if err != nil {
 		return false, err
 	}
@@ -145,14 +154,14 @@ func hasChanged(c claim, rec record) (bool, error) {
 
 // moveBack moves a stored file into its claim again.
 func (c claim) moveBack(rec record) error {
-	if err := c.root.MkdirAll(c.path, folderMode); err != nil {
+	if err := c.root.MakeFolder(c.path); err != nil {
 		return err
 	}
-	if err := c.root.Rename(rec.path, c.pathOf(rec.name)); err != nil {
+	if err := c.root.Move(rec.path, c.pathOf(rec.name)); err != nil {
 		return err
 	}
-	if folder := filepath.Dir(rec.path); filepath.Base(folder) == c.id() {
-		_ = c.root.Remove(folder) // it stays unless it is empty
+	if folder := path.Dir(rec.path); path.Base(folder) == c.id() {
+		_ = c.root.RemoveFolder(folder) // it stays unless it is empty
 	}
 	return nil
 }
@@ -165,7 +174,7 @@ func (c claim) isPathReused(rec record) (bool, error) {
 		return false, err
 	}
 	for _, channel := range channels {
-		ids, err := list(c.root, filepath.Join(claimsFolder, channel, recordsFolder))
+		ids, err := list(c.root, path.Join(claimsFolder, channel, recordsFolder))
 		if err != nil {
 			continue // this channel has stored nothing, or this is not a channel's folder
 		}
@@ -174,7 +183,7 @@ func (c claim) isPathReused(rec record) (bool, error) {
 			first++
 		}
 		for _, later := range ids[first:] {
-			records, err := claim{c.root, filepath.Join(claimsFolder, channel, later)}.records()
+			records, err := claim{c.root, path.Join(claimsFolder, channel, later)}.records()
 			if err != nil {
 				return false, err
 			}
@@ -183,5 +192,5 @@ func (c claim) isPathReused(rec record) (bool, error) {
 			}
 		}
 	}
-	return false, nil
+	return false, c.root.Outage()
 }

@@ -4,10 +4,12 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"os"
+	"path"
 	"path/filepath"
 	"strings"
 	"time"
+
+	"github.com/sluice-engine/sluice/devices/file/internal/filesys"
 )
 
 // recordsFolder is beside the claims, and has one file of records for each
@@ -16,7 +18,7 @@ const recordsFolder = ".records"
 
 // A record describes a file's content when it was read. It is on the disk
 // before the file is emitted, so any node can detect a later change, even after
-// a crash.
+// a crash. A [filesys.Object] cannot change, and has no record.
 type record struct {
 	name string
 	size int64
@@ -36,12 +38,12 @@ const recordFormat = "\n%q %d %d %s %d %q"
 func (r record) age() time.Duration { return time.Since(time.Unix(r.stored, 0)) }
 
 func (c claim) recordsPath() string {
-	return filepath.Join(filepath.Dir(c.path), recordsFolder, c.id())
+	return path.Join(path.Dir(c.path), recordsFolder, c.id())
 }
 
 // records returns the newest record of each of the claim's files, by name.
 func (c claim) records() (map[string]record, error) {
-	text, err := c.root.ReadFile(c.recordsPath())
+	text, err := filesys.ReadFile(c.root, c.recordsPath())
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, err
 	}
@@ -50,6 +52,7 @@ func (c claim) records() (map[string]record, error) {
 		var r record
 		_, err := fmt.Sscanf("\n"+line, recordFormat, &r.name, &r.size, &r.modified, &r.digest, &r.stored, &r.path)
 		if err == nil {
+			r.path = filepath.ToSlash(r.path)
 			records[r.name] = r
 		}
 	}
@@ -63,23 +66,14 @@ func (c claim) addRecords(records ...record) error {
 	for _, r := range records {
 		text = fmt.Appendf(text, recordFormat, r.name, r.size, r.modified, r.digest, r.stored, r.path)
 	}
-	f, err := c.root.OpenFile(c.recordsPath(), os.O_WRONLY|os.O_APPEND|os.O_CREATE, fileMode)
-	if err != nil {
-		return err
-	}
-	_, err = f.Write(text)
-	return errors.Join(err, f.Close())
+	return c.root.Append(c.recordsPath(), text)
 }
 
 func (c claim) syncRecords() error {
-	f, err := c.root.OpenFile(c.recordsPath(), os.O_WRONLY, 0)
-	if err != nil {
+	if err := c.root.SyncFile(c.recordsPath()); err != nil {
 		return err
 	}
-	if err := syncAndClose(f, nil); err != nil {
-		return err
-	}
-	return syncFolder(filepath.Join(c.root.Name(), filepath.Dir(c.recordsPath())))
+	return c.root.SyncFolder(path.Dir(c.recordsPath()))
 }
 
 // saveRecords makes the records of newly read files durable.
@@ -87,7 +81,7 @@ func (c claim) saveRecords(records []record) error {
 	if len(records) == 0 {
 		return nil
 	}
-	if err := c.root.MkdirAll(filepath.Dir(c.recordsPath()), folderMode); err != nil {
+	if err := c.root.MakeFolder(path.Dir(c.recordsPath())); err != nil {
 		return err
 	}
 	if err := c.addRecords(records...); err != nil {

@@ -4,9 +4,10 @@ import (
 	"cmp"
 	"fmt"
 	"io/fs"
-	"os"
 	"slices"
 	"time"
+
+	"github.com/sluice-engine/sluice/devices/file/internal/filesys"
 )
 
 // stallLimit is how long a writer may block files before the device becomes
@@ -28,13 +29,9 @@ type seenFile struct {
 	reported bool
 }
 
-func unchanged(a, b fs.FileInfo) bool {
-	return a.Size() == b.Size() && a.ModTime().Equal(b.ModTime()) && os.SameFile(a, b)
-}
-
 // scan lists the folder once, and returns the files that can be taken, in
 // order.
-func (r *reader) scan(root *os.Root) (ready []seenFile, err error) {
+func (r *reader) scan(root filesys.Folder) (ready []seenFile, err error) {
 	files, err := r.matchingFiles(root)
 	if err != nil {
 		return nil, err
@@ -44,12 +41,16 @@ func (r *reader) scan(root *os.Root) (ready []seenFile, err error) {
 	// first is the file that arrived earliest among those that were skipped.
 	var first *seenFile
 	for _, s := range files {
-		writing := r.hasWriter(root, s)
+		writing := hasWriter(root, s)
 		if writing {
 			s.busy = now
 		}
 		r.seen[s.Name()] = s
-		complete := !writing && (s.marker != "" || now.Sub(s.busy) >= r.Settle)
+		wait := r.settle
+		if s.marker != "" {
+			wait = 0
+		}
+		complete := !writing && now.Sub(s.busy) >= max(wait, r.minSettle)
 		// A file does not wait for one that arrived after it. Otherwise a steady
 		// flow of new files could block it forever.
 		blocked := r.Order == byName && first != nil && !first.arrived.After(s.arrived)
@@ -59,7 +60,7 @@ func (r *reader) scan(root *os.Root) (ready []seenFile, err error) {
 			continue
 		case writing && now.Sub(s.changed) >= stallLimit:
 			r.recordFileErr(fmt.Errorf("%q is open for writing or locked, but has stopped changing; it is taken once its writer closes it", s.Name()))
-		case complete && now.Sub(s.busy) >= r.Settle+stallLimit:
+		case complete && now.Sub(s.busy) >= r.settle+stallLimit:
 			r.recordFileErr(fmt.Errorf("%q is still being written, and files with later names wait for it", first.Name()))
 		}
 		if first == nil || s.arrived.Before(first.arrived) {
@@ -71,22 +72,24 @@ func (r *reader) scan(root *os.Root) (ready []seenFile, err error) {
 
 // matchingFiles returns the files that match the settings, complete or not, in
 // order.
-func (r *reader) matchingFiles(root *os.Root) (files []seenFile, err error) {
+func (r *reader) matchingFiles(root filesys.Folder) (files []seenFile, err error) {
 	now := time.Now()
-	names, err := list(root, ".")
+	entries, err := root.List(".")
 	if err != nil {
 		return nil, err
 	}
 	markers := map[string]string{}
-	for _, name := range names {
-		markers[r.markedBy(name)] = name
+	for _, entry := range entries {
+		marked := r.markedBy(entry.Name())
+		markers[marked] = max(markers[marked], entry.Name())
 	}
-	for _, name := range names {
+	for _, entry := range entries {
+		name := entry.Name()
 		lacksMarker := r.Marker != "" && markers[name] == ""
 		if !r.wants(name) || lacksMarker {
 			continue
 		}
-		info, err := root.Lstat(name)
+		info, err := entry.Info()
 		if err != nil || info.IsDir() {
 			r.recordFileErr(err)
 			continue
@@ -95,7 +98,7 @@ func (r *reader) matchingFiles(root *os.Root) (files []seenFile, err error) {
 		if !known {
 			s.arrived = now
 		}
-		if !known || !unchanged(s.FileInfo, info) {
+		if !known || !filesys.Unchanged(s.FileInfo, info) {
 			// Use the current time and not now: the listing may have been slow, and
 			// this state is known only from here on.
 			s.changed = time.Now()
@@ -118,13 +121,12 @@ func (c ReadConfig) compare(a, b fs.FileInfo) int {
 }
 
 // list returns the names in a folder, sorted.
-func list(root *os.Root, folder string) ([]string, error) {
-	f, err := root.OpenFile(folder, readFlags, 0)
-	if err != nil {
-		return nil, err
+func list(root filesys.Folder, folder string) ([]string, error) {
+	entries, err := root.List(folder)
+	names := make([]string, len(entries))
+	for i, entry := range entries {
+		names[i] = entry.Name()
 	}
-	defer f.Close()
-	names, err := f.Readdirnames(0)
 	slices.Sort(names)
 	return names, err
 }

@@ -18,19 +18,20 @@ import (
 
 // An inbox is a watched folder whose rounds a test runs one at a time.
 type inbox struct {
-	t      *testing.T
-	dir    string
-	reader *reader
+	t       *testing.T
+	dir     string
+	reader  *reader
+	watcher *writerWatcher
 	// verdict gives the verdict for a message. If it is nil, all are stored.
 	verdict func(m *devices.Message) error
 	emitted []*devices.Message
 }
 
 func newInbox(t *testing.T, settings string) *inbox {
-	b := &inbox{t: t, dir: t.TempDir()}
+	b := &inbox{t: t, dir: t.TempDir(), watcher: new(writerWatcher)}
 	env := devicetest.Env(t)
 	env.MaxBody = devices.KB
-	b.reader = newReader(*devicetest.Config(t, ReadKind(), fmt.Sprintf("folder: '%s'\n%s", b.dir, settings)).(*ReadConfig), env, new(writerWatcher))
+	b.reader = newReader(*devicetest.Config(t, ReadKind(), fmt.Sprintf("folder: '%s'\n%s", b.dir, settings)).(*ReadConfig), env, b.watcher)
 	t.Cleanup(func() { must(t, b.reader.Close()) })
 	return b
 }
@@ -45,7 +46,7 @@ func (b *inbox) put(name, body string) {
 // restart replaces the device, as a reload does.
 func (b *inbox) restart() {
 	old := b.reader
-	b.reader = newReader(old.ReadConfig, old.env, old.watcher)
+	b.reader = newReader(old.ReadConfig, old.env, b.watcher)
 	b.verdict = nil
 	must(b.t, old.Close())
 }
@@ -64,8 +65,7 @@ func withFakeClock(t *testing.T, settings string, test func(t *testing.T, b *inb
 func (b *inbox) round(want ...string) error {
 	b.t.Helper()
 	var got []string
-	b.reader.fileErr = nil
-	err := b.reader.round(b.t.Context(), func(messages []*devices.Message) []devices.Verdict {
+	err := b.reader.round(b.t.Context(), b.t.Context(), func(messages []*devices.Message) []devices.Verdict {
 		verdicts := make([]devices.Verdict, len(messages))
 		for i, m := range messages {
 			text := string(m.Body())
@@ -245,7 +245,7 @@ func TestOneListingTakesABigFolderInBoundedCommits(t *testing.T) {
 		b.put(fmt.Sprint(i), "")
 	}
 	var sizes []int
-	must(t, b.reader.round(t.Context(), func(messages []*devices.Message) []devices.Verdict {
+	must(t, b.reader.round(t.Context(), t.Context(), func(messages []*devices.Message) []devices.Verdict {
 		b.put("newer", "")
 		sizes = append(sizes, len(messages))
 		return make([]devices.Verdict, len(messages))

@@ -10,6 +10,7 @@ import (
 	"syscall"
 
 	"github.com/sluice-engine/sluice/devices"
+	"github.com/sluice-engine/sluice/devices/file/internal/filesys"
 )
 
 // A writer is a file-write device.
@@ -52,7 +53,7 @@ func (w *writer) prepare(ctx context.Context, m *devices.Message) (target, []byt
 	if err != nil {
 		return target{}, nil, devices.Fail(err)
 	}
-	return newTarget(filepath.Clean(path), w.Path.Literals(), values), record, devices.Result{}
+	return newTarget(parseLocation(path).join(""), w.Path.Literals(), values), record, devices.Result{}
 }
 
 // deliver stores the records of messages in one write, and returns the result for all of them.
@@ -65,10 +66,14 @@ func (w *writer) deliver(ctx context.Context, t target, records []byte, messages
 		return errorResult(err)
 	}
 	for _, m := range messages {
-		m.Log(slog.LevelInfo, "written to "+t.path)
-		m.Record(devices.Exchange{Target: t.path})
+		recordWritten(m, t.path)
 	}
 	return devices.Pass()
+}
+
+func recordWritten(m *devices.Message, path string) {
+	m.Log(slog.LevelInfo, "written to "+path)
+	m.Record(devices.Exchange{Target: path})
 }
 
 func (w *writer) write(ctx context.Context, t target, records []byte) error {
@@ -97,10 +102,10 @@ func errorResult(err error) devices.Result {
 	switch {
 	case errors.Is(err, syscall.ENAMETOOLONG):
 		// The error would quote the whole name, which may be as long as a body.
-		return devices.Fail(devices.Permanent(errors.New("path: the name is too long for the file system")))
+		return devices.Fail(devices.Permanent(fmt.Errorf("path: %w", filesys.ErrNameTooLong)))
 	case errors.Is(err, syscall.EILSEQ), devices.IsPermanent(err):
 		return devices.Fail(devices.Permanent(err))
-	case errors.Is(err, errNotRegular), errors.Is(err, syscall.ENOTDIR):
+	case errors.Is(err, filesys.ErrNotRegular), errors.Is(err, syscall.ENOTDIR):
 		return devices.Fail(err)
 	}
 	return devices.Cancel(err)

@@ -12,6 +12,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/sluice-engine/sluice/devices/file/internal/filesys"
 	"github.com/sluice-engine/sluice/internal/backoff"
 )
 
@@ -96,7 +97,7 @@ func (a *appender) join(t target, records []byte) (queue *appendQueue, write *sh
 // processes also use.
 func (a *appender) write(ctx context.Context, t target, records []byte) error {
 	if info, err := os.Stat(t.path); err == nil && !info.Mode().IsRegular() {
-		return fmt.Errorf("%s %w", t.path, errNotRegular)
+		return fmt.Errorf("%s %w", t.path, filesys.ErrNotRegular)
 	}
 	file, err := os.OpenFile(t.path, os.O_RDWR|os.O_APPEND|os.O_CREATE, fileMode)
 	if err != nil {

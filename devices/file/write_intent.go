@@ -11,6 +11,8 @@ import (
 	"os"
 	"path/filepath"
 	"time"
+
+	"github.com/sluice-engine/sluice/devices/file/internal/filesys"
 )
 
 const (
@@ -37,7 +39,7 @@ func newIntent(start int64, records []byte) intent {
 // path.
 func sidecarPath(path, ending string) string {
 	digest := sha256.Sum256([]byte(filepath.Base(path)))
-	return filepath.Join(filepath.Dir(path), fmt.Sprintf("%s%x%s", tempPrefix, digest[:12], ending))
+	return filepath.Join(filepath.Dir(path), fmt.Sprintf("%s%x%s", filesys.TempPrefix, digest[:12], ending))
 }
 
 func (i intent) save(file *os.File) error {

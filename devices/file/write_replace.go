@@ -10,25 +10,19 @@ import (
 	"sync"
 	"syscall"
 	"time"
+
+	"github.com/sluice-engine/sluice/devices/file/internal/filesys"
 )
 
-const (
-	tempPrefix  = ".sluice-"
-	tempPattern = tempPrefix + "*.tmp"
-	// sweepInterval is the shortest time between two sweeps of a folder.
-	sweepInterval = time.Minute
-	// maxSweptFolders limits how many folders' sweep times are remembered.
-	maxSweptFolders = 4096
-)
+// sweepInterval is the shortest time between two sweeps of a folder.
+const sweepInterval = time.Minute
 
 // A replacer writes whole files.
 type replacer struct {
 	// renameMu makes the check of a file's label and its replacement one atomic
 	// step.
 	renameMu sync.Mutex
-	// sweepMu guards swept, which has the time of each folder's last sweep.
-	sweepMu sync.Mutex
-	swept   map[string]time.Time
+	sweeps   filesys.Sweeps
 }
 
 // replace writes a file atomically: a reader finds either the old file or the
@@ -38,18 +32,18 @@ func (r *replacer) replace(t target, body []byte) error {
 	old, err := os.Lstat(t.path)
 	switch {
 	case err == nil && !old.Mode().IsRegular():
-		return fmt.Errorf("%s %w", t.path, errNotRegular)
+		return fmt.Errorf("%s %w", t.path, filesys.ErrNotRegular)
 	case err == nil:
 		mode = old.Mode().Perm()
 	case !errors.Is(err, fs.ErrNotExist):
 		return err
 	}
 	folder := filepath.Dir(t.path)
-	due := r.startSweep(folder)
+	due := r.sweeps.Start(folder, sweepInterval)
 	if due {
 		sweep(folder)
 	}
-	tempPath := filepath.Join(folder, tempPrefix+rand.Text()+".tmp")
+	tempPath := filepath.Join(folder, filesys.TempPrefix+rand.Text()+filesys.TempSuffix)
 	temp, err := os.OpenFile(tempPath, os.O_WRONLY|os.O_CREATE|os.O_EXCL, mode)
 	if err != nil {
 		return writeError(t.path, err)
@@ -80,20 +74,6 @@ func (r *replacer) rename(temp string, t target) error {
 	return os.Rename(temp, t.path)
 }
 
-// startSweep reports whether a sweep of the folder is due, and if so records that it starts now.
-func (r *replacer) startSweep(folder string) bool {
-	r.sweepMu.Lock()
-	defer r.sweepMu.Unlock()
-	if time.Since(r.swept[folder]) < sweepInterval {
-		return false
-	}
-	if r.swept == nil || len(r.swept) >= maxSweptFolders {
-		r.swept = map[string]time.Time{}
-	}
-	r.swept[folder] = time.Now()
-	return true
-}
-
 // sweep deletes the temporary files that crashes have left in a folder. If it
 // deletes one that is in use, that write fails and is retried.
 func sweep(folder string) {
@@ -106,7 +86,7 @@ func sweep(folder string) {
 		var names []string
 		names, err = dir.Readdirnames(1000)
 		for _, name := range names {
-			if temporary, _ := filepath.Match(tempPattern, name); temporary {
+			if filesys.IsTemp(name) {
 				removeIfAbandoned(filepath.Join(folder, name))
 			}
 		}

@@ -110,7 +110,7 @@ func TestInotifyShowsWriters(t *testing.T) {
 	must(t, b.round())
 	want := func(name string, writing bool) {
 		t.Helper()
-		if got := b.reader.watcher.showsWriter(b.reader.watch, name); got != writing {
+		if got := b.watcher.showsWriter(b.reader.system.(*localSystem).watch, name); got != writing {
 			t.Errorf("%s shows a writer: %t", name, got)
 		}
 	}
