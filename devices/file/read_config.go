@@ -63,7 +63,7 @@ func (c ReadConfig) Validate() (problems []devices.Problem) {
 	if strings.ContainsAny(c.Marker, `/\*?`) {
 		refuse("marker", "write only the ending that a marker adds to its file's name, such as .ok")
 	}
-	if timingOf(c).poll < 10*time.Millisecond {
+	if timingOf(c).pollInterval < 10*time.Millisecond {
 		refuse("poll", "must be at least 10ms")
 	}
 	for _, folder := range []struct{ key, path string }{{"done", c.Done}, {"failed", c.Failed}} {

@@ -135,11 +135,12 @@ func (r *reader) loadAll(ctx context.Context, c claim, infos []fs.FileInfo) (fil
 		}
 		f := &claimedFile{FileInfo: info}
 		digest, err := r.load(ctx, c, f)
-		if errors.Is(err, fs.ErrNotExist) {
-			continue
-		}
 		if isTemporaryReadError(err) || c.root.Outage() != nil {
-			return files, err
+			closeAll([]*claimedFile{f})
+			return files, cmp.Or(c.root.Outage(), err)
+		}
+		if errors.Is(err, fs.ErrNotExist) && c.isAbsent(c.pathOf(info.Name())) {
+			continue
 		}
 		f.fault = err
 		rec, known := records[info.Name()]

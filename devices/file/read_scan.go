@@ -46,11 +46,7 @@ func (r *reader) scan(root filesys.Folder) (ready []seenFile, err error) {
 			s.busy = now
 		}
 		r.seen[s.Name()] = s
-		wait := r.settle
-		if s.marker != "" {
-			wait = 0
-		}
-		complete := !writing && now.Sub(s.busy) >= max(wait, r.minSettle)
+		complete := !writing && now.Sub(s.busy) >= r.settle
 		// A file does not wait for one that arrived after it. Otherwise a steady
 		// flow of new files could block it forever.
 		blocked := r.Order == byName && first != nil && !first.arrived.After(s.arrived)

@@ -4,9 +4,9 @@ import "time"
 
 // timing holds the times and limits of a file-read device that depend on where its folder is.
 type timing struct {
-	poll, settle time.Duration
-	// minSettle applies whatever the settings are, and also to a file with a marker.
-	minSettle time.Duration
+	pollInterval time.Duration
+	// settle is how long a file must be seen unchanged.
+	settle time.Duration
 	// claimFiles is the most files in one claim.
 	claimFiles int
 	// rechecksPerRound bounds the checks of stored files in one round, so that new files do not wait for them.
@@ -17,28 +17,31 @@ type timing struct {
 const remoteRecheckInterval = 100 * time.Millisecond
 
 func timingOf(c ReadConfig) timing {
-	t := timing{poll: time.Second, settle: 5 * time.Second, claimFiles: maxClaimFiles, rechecksPerRound: 10_000}
+	t := timing{pollInterval: time.Second, settle: 5 * time.Second, claimFiles: maxClaimFiles, rechecksPerRound: 10_000}
 	folder := parseLocation(c.Folder)
 	if folder.isRemote() {
-		t.poll = 10 * time.Second
+		t.pollInterval = 10 * time.Second
 		t.claimFiles = maxRemoteClaimFiles
 	}
-	switch folder.scheme {
-	case schemeSFTP:
+	if folder.scheme == schemeSFTP {
 		// Only time separates a stalled upload from a complete one.
 		t.settle = time.Minute
-	case schemeS3:
-		// The next upload with this name must get a later time, or the two could share a source id.
-		t.minSettle = time.Second
 	}
 	if c.Poll != nil {
-		t.poll = *c.Poll
+		t.pollInterval = *c.Poll
 	}
 	if c.Settle != nil {
 		t.settle = *c.Settle
 	}
+	if c.Marker != "" {
+		t.settle = 0
+	}
+	if folder.scheme == schemeS3 {
+		// The next upload with this name must get a later time, or the two could share a source id.
+		t.settle = max(t.settle, time.Second)
+	}
 	if folder.isRemote() {
-		t.rechecksPerRound = max(int(t.poll/remoteRecheckInterval), 1)
+		t.rechecksPerRound = max(int(t.pollInterval/remoteRecheckInterval), 1)
 	}
 	return t
 }

@@ -1,6 +1,7 @@
 package poll
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"sync"
@@ -28,6 +29,8 @@ type Result struct {
 	Waiting string
 	// RetryAt is the earliest time for the next step, if the partner has named one.
 	RetryAt time.Time
+	// Problem is reported as an error is, but does not delay the next poll.
+	Problem error
 }
 
 // A Loop runs a source's polls. A source that embeds it is a [devices.Poller].
@@ -124,7 +127,7 @@ func (l *Loop) Poll(ctx context.Context, finished time.Time, step Step) {
 		if result.RetryAt.After(stepAt) {
 			stepAt = result.RetryAt
 		}
-		l.report(found, result.Waiting, err)
+		l.report(found, result.Waiting, cmp.Or(err, result.Problem))
 		if !result.More || result.Delay > 0 || err != nil {
 			found = 0
 		}

@@ -38,15 +38,11 @@ type connection struct {
 	stopped chan struct{}
 }
 
-// newConnection signs in and starts SFTP. After an error, the caller must close the socket.
-func newConnection(socket net.Conn, address string, silenceTimeout time.Duration, config *ssh.ClientConfig) (*connection, error) {
-	transport, channels, requests, err := ssh.NewClientConn(socket, address, config)
-	if err != nil {
-		return nil, err
-	}
+// newConnection starts SFTP after the login. After an error, the caller must close the socket.
+func newConnection(socket net.Conn, client *ssh.Client, silenceTimeout time.Duration) (*connection, error) {
 	c := &connection{
 		socket:         socket,
-		ssh:            ssh.NewClient(transport, channels, requests),
+		ssh:            client,
 		silenceTimeout: silenceTimeout,
 		began:          time.Now(),
 		stopped:        make(chan struct{}),

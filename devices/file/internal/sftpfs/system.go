@@ -110,7 +110,7 @@ func (s *System) connect(ctx context.Context) (*connection, error) {
 	return conn, nil
 }
 
-// dial connects and signs in. refused is true if that failed after the server had shown its key.
+// dial connects and signs in. refused is true if the host key or the login was refused.
 func (s *System) dial(parent context.Context) (conn *connection, refused bool, err error) {
 	user, address, err := parseAuthority(s.authority)
 	if err != nil {
@@ -134,7 +134,7 @@ func (s *System) dial(parent context.Context) (conn *connection, refused bool, e
 	defer stop()
 
 	keyShown := make(chan struct{}, 1)
-	conn, err = newConnection(socket, address, s.SilenceTimeout, &ssh.ClientConfig{
+	transport, channels, requests, err := ssh.NewClientConn(socket, address, &ssh.ClientConfig{
 		User:              user,
 		Auth:              methods,
 		HostKeyAlgorithms: hostKeyAlgorithms(known),
@@ -146,6 +146,10 @@ func (s *System) dial(parent context.Context) (conn *connection, refused bool, e
 			return checkKey(address, remote, key)
 		},
 	})
+	signedIn := err == nil
+	if signedIn {
+		conn, err = newConnection(socket, ssh.NewClient(transport, channels, requests), s.SilenceTimeout)
+	}
 	if err == nil {
 		return conn, false, nil
 	}
@@ -156,10 +160,12 @@ func (s *System) dial(parent context.Context) (conn *connection, refused bool, e
 	switch {
 	case ctx.Err() != nil:
 		return nil, false, fmt.Errorf("%s did not complete the login in time: %w", address, ctx.Err())
+	case signedIn:
+		return nil, false, fmt.Errorf("%s accepted the login, but did not start SFTP: %w", address, withoutAddresses(err))
 	case len(keyShown) == 0:
 		return nil, false, fmt.Errorf("cannot start SSH with %s: %w", address, withoutAddresses(err))
 	}
-	return nil, true, fmt.Errorf("%s refused the login of %s (%w); check the user, password or private_key, and that the user may use SFTP",
+	return nil, true, fmt.Errorf("%s refused the login of %s (%w); check the user, and password or private_key",
 		address, user, withoutAddresses(err))
 }
 
