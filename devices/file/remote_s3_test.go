@@ -183,6 +183,12 @@ func TestACutS3DownloadContinuesWhereItStopped(t *testing.T) {
 	b.wantStored(text)
 }
 
+func TestAnObjectIsNotWrittenAgainAfterALostAnswer(t *testing.T) {
+	p := bucket{s3test.Start(t)}
+	wantResult(t, p, openRemote(t, p, "f", ""), cutAnswer, "unanswered")
+	wantResult(t, p, openRemote(t, p, "f", ""), fail, "pass")
+}
+
 func TestTheAnswersOfS3ToAWrite(t *testing.T) {
 	p := bucket{s3test.Start(t)}
 	w := devicetest.Open(t, WriteKind(), "path: "+p.URL("f")+"\n"+p.Settings())

@@ -81,14 +81,18 @@ func TestARefusedRemoteWriteIsDoubtfulAndChangesNothing(t *testing.T) {
 	})
 }
 
-func TestAWriteWithoutAnAnswerIsRepeatedOnlyIfItDidNotHappen(t *testing.T) {
+func TestAWriteWithoutAnAnswerIsCompletedByTheNextTry(t *testing.T) {
 	onEachPartner(t, func(t *testing.T, p partner) {
-		w := openRemote(t, p, "out/f", "")
-		wantResult(t, p, w, cutRequest, "unanswered")
-		wantResult(t, p, w, cutAnswer, "unanswered")
-		wantResult(t, p, w, fail, "pass") // so it has made no third try
-		if got := fmt.Sprint(p.contents("out")); got != "map[f:new]" {
-			t.Errorf("got %s", got)
+		for name, faults := range map[string][]fault{"a": {cutRequest}, "b": {cutAnswer}, "c": {cutRequest, cutRequest}, "d": {cutRequest, cutAnswer}} {
+			p.put(name+"/f", "old")
+			w := openRemote(t, p, name+"/f", "")
+			for _, fault := range faults {
+				wantResult(t, p, w, fault, "unanswered")
+			}
+			wantResult(t, p, w, noFault, "pass")
+			if got := fmt.Sprint(p.contents(name)); got != "map[f:new]" {
+				t.Errorf("%s: got %s", name, got)
+			}
 		}
 	})
 }

@@ -6,12 +6,10 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"maps"
 	"os"
 	"path"
 	"slices"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/pkg/sftp"
@@ -23,7 +21,7 @@ import (
 const (
 	maxNameLength = 255
 	// renameMemory is how long a missing temporary file proves that its rename has happened.
-	renameMemory = 30 * time.Minute
+	renameMemory = 10 * time.Minute
 	// abandonedAfter is the age at which a sweep deletes a temporary file. The age comes from the
 	// server's clock, so it exceeds renameMemory by more than any error in a time zone.
 	abandonedAfter = 24 * time.Hour
@@ -40,17 +38,16 @@ func (s *System) Put(ctx context.Context, u filesys.Upload) error {
 		return err
 	}
 	target := serverPath(u.Path)
-	earlier, isRepeat := s.tries.find(u)
-	if isRepeat {
-		// A temporary file that can be removed has not been renamed, and now never will be.
-		err := conn.call(ctx, func(client *sftp.Client) error { return client.Remove(earlier.temp) })
-		if isOutage(err) {
+	if earlier, found := s.tries.find(u); found {
+		done, err := resume(ctx, conn, earlier, target)
+		if err != nil {
 			return err
 		}
-		if earlier.renameSent && errors.Is(err, fs.ErrNotExist) {
-			s.tries.forget(u)
+		s.tries.forget(u)
+		if done {
 			return nil
 		}
+		removeTemp(ctx, conn, earlier.temp)
 	}
 	if s.sweeps.Start(path.Dir(target), sweepInterval) {
 		_ = conn.call(ctx, func(client *sftp.Client) error { return sweep(client, path.Dir(target)) }) // the next sweep tries again
@@ -71,11 +68,34 @@ func (s *System) Put(ctx context.Context, u filesys.Upload) error {
 		}
 		return err
 	}
-	s.tries.forget(u)
 	if err != nil {
-		_ = conn.call(ctx, func(client *sftp.Client) error { return client.Remove(current.temp) }) // or a sweep removes it
+		removeTemp(ctx, conn, current.temp)
 	}
 	return classify(err)
+}
+
+// resume repeats a rename that got no answer, and reports whether the upload is done. Its error is an outage.
+func resume(ctx context.Context, conn *connection, earlier try, target string) (done bool, err error) {
+	if !earlier.renameSent {
+		return false, nil
+	}
+	err = conn.call(ctx, func(client *sftp.Client) error {
+		err := replace(client, earlier.temp, target)
+		if errors.Is(err, fs.ErrNotExist) {
+			// The first rename has happened, unless the whole folder is missing.
+			_, err = client.Stat(path.Dir(target))
+		}
+		return err
+	})
+	if isOutage(err) {
+		return false, devices.Unanswered(err)
+	}
+	return err == nil, nil
+}
+
+// removeTemp deletes a temporary file. If that fails, a sweep deletes it.
+func removeTemp(ctx context.Context, conn *connection, temp string) {
+	_ = conn.call(ctx, func(client *sftp.Client) error { return client.Remove(temp) })
 }
 
 // classify marks the server's answer. The protocol has few codes: a full disk and a name that the
@@ -133,12 +153,16 @@ func replace(client *sftp.Client, temp, target string) error {
 		return client.PosixRename(temp, target)
 	}
 	err := client.Rename(temp, target)
-	if err == nil || !isAnswer(err) {
+	if !isAnswer(err) || errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
 	old := tempBeside(target)
-	if client.Rename(target, old) != nil {
+	asideErr := client.Rename(target, old)
+	if isAnswer(asideErr) {
 		return err
+	}
+	if asideErr != nil {
+		return asideErr
 	}
 	err = client.Rename(temp, target)
 	if err != nil {
@@ -158,43 +182,4 @@ func sweep(client *sftp.Client, folder string) error {
 		}
 	}
 	return err
-}
-
-// A try is one attempt at an upload.
-type try struct {
-	temp       string
-	began      time.Time
-	renameSent bool
-}
-
-// interruptedTries has the last try of each upload whose connection was lost. The next try learns
-// from its temporary file whether the upload is done, even if the partner has taken the file since.
-type interruptedTries struct {
-	mu       sync.Mutex
-	byUpload map[[2]string]try
-}
-
-func (t *interruptedTries) remember(u filesys.Upload, interrupted try) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if t.byUpload == nil {
-		t.byUpload = map[[2]string]try{}
-	}
-	maps.DeleteFunc(t.byUpload, func(_ [2]string, old try) bool { return time.Since(old.began) > renameMemory })
-	if u.Delivery != "" {
-		t.byUpload[[2]string{u.Delivery, u.Path}] = interrupted
-	}
-}
-
-func (t *interruptedTries) find(u filesys.Upload) (try, bool) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	earlier, found := t.byUpload[[2]string{u.Delivery, u.Path}]
-	return earlier, found && time.Since(earlier.began) <= renameMemory
-}
-
-func (t *interruptedTries) forget(u filesys.Upload) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	delete(t.byUpload, [2]string{u.Delivery, u.Path})
 }
