@@ -8,8 +8,8 @@ import (
 	"strings"
 
 	"github.com/aws/smithy-go"
-
 	smithyhttp "github.com/aws/smithy-go/transport/http"
+
 	"github.com/sluice-engine/sluice/internal/network/awsconfig"
 
 	"github.com/sluice-engine/sluice/internal/network/httpcall"

@@ -64,11 +64,11 @@ func (s *Server) Proxy(t testing.TB, o Options) *Proxy {
 	t.Helper()
 	p := &Proxy{Server: *s, options: o, upstream: s.Dial(t)}
 	config := s.config()
-	checkPassword := func(password string) (*ssh.Permissions, error) {
+	checkPassword := func(password string) error {
 		if password != o.Password {
-			return nil, errRefused
+			return errRefused
 		}
-		return nil, nil
+		return nil
 	}
 	switch {
 	case o.Interactive:
@@ -78,12 +78,12 @@ func (s *Server) Proxy(t testing.TB, o Options) *Proxy {
 			if err != nil {
 				return nil, err
 			}
-			return checkPassword(answers[0])
+			return nil, checkPassword(answers[0])
 		}
 	case o.Password != "":
 		config.PublicKeyCallback = nil
 		config.PasswordCallback = func(_ ssh.ConnMetadata, password []byte) (*ssh.Permissions, error) {
-			return checkPassword(string(password))
+			return nil, checkPassword(string(password))
 		}
 	}
 	p.listener = listen(t, config, p.relay)
