@@ -11,7 +11,6 @@ import (
 	smithyhttp "github.com/aws/smithy-go/transport/http"
 
 	"github.com/sluice-engine/sluice/internal/network/awsconfig"
-
 	"github.com/sluice-engine/sluice/internal/network/httpcall"
 )
 

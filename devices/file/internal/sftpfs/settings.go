@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -34,12 +35,13 @@ func Problems(s Settings, key, authority string) (problems []devices.Problem) {
 	if _, _, err := parseAuthority(authority); err != nil {
 		refuse(key, err.Error())
 	}
-	if s.Password == "" && s.PrivateKey == "" {
-		refuse("password", "SFTP needs password or private_key; write one as ${secret:NAME}")
-	}
-	if s.Passphrase != "" && s.PrivateKey == "" {
-		refuse("passphrase", "passphrase is for an encrypted key; add private_key, or use password")
-	}
+	// A rule about two settings has no key, so it is skipped if either could not be read.
+	problems = slices.Concat(problems,
+		devices.Require(s.Password != "" || s.PrivateKey != "", "SFTP needs password or private_key; write one as ${secret:NAME}"),
+		devices.Require(s.Passphrase == "" || s.PrivateKey != "", "passphrase is for an encrypted key; add private_key, or use password"),
+		devices.Require((len(s.HostKey) > 0) != (s.KnownHosts != ""),
+			"the server's key is always checked, so give either host_key or known_hosts; ask the server's owner for its public key"),
+	)
 	if s.PrivateKey != "" {
 		_, err := s.signer()
 		if errors.Is(err, errPassphrase) {
@@ -47,9 +49,6 @@ func Problems(s Settings, key, authority string) (problems []devices.Problem) {
 		} else if err != nil {
 			refuse("private_key", err.Error())
 		}
-	}
-	if (len(s.HostKey) == 0) == (s.KnownHosts == "") {
-		refuse("host_key", "the server's key is always checked, so give either host_key or known_hosts; ask the server's owner for its public key")
 	}
 	if _, err := s.hostKeys(); err != nil {
 		refuse("host_key", err.Error())
