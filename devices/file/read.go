@@ -2,31 +2,30 @@ package file
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"io/fs"
-	"os"
+	"path"
 	"path/filepath"
-	"slices"
-	"syscall"
 	"time"
 
 	"github.com/sluice-engine/sluice/devices"
+	"github.com/sluice-engine/sluice/devices/file/internal/filesys"
+	"github.com/sluice-engine/sluice/devices/internal/poll"
 	"github.com/sluice-engine/sluice/internal/backoff"
+	"github.com/sluice-engine/sluice/internal/units"
 )
 
-const (
-	// readFlags prevent the opening of a pipe from blocking.
-	readFlags = os.O_RDONLY | syscall.O_NONBLOCK
-	// stopEmitTimeout is how long a stop waits for a verdict. Claimed files are
-	// safe without one: the next run emits them again.
-	stopEmitTimeout = 2 * time.Second
-)
+// stopTimeout is how long a stop waits for a verdict, and for the moves that follow it.
+// Claimed files are safe without them: the next run emits them again.
+const stopTimeout = 2 * time.Second
 
-// A reader is a file-read device. Only the goroutine of Run uses its fields.
+// A reader is a file-read device. Only the goroutine of Run uses its fields, apart from Loop.
 type reader struct {
 	ReadConfig
-	env devices.Env
+	timing
+	*poll.Loop
+	env      devices.Env
+	location location
+	system   filesys.System
 	// claims is the folder of this channel's claims, relative to the watched
 	// folder.
 	claims string
@@ -40,36 +39,44 @@ type reader struct {
 	// the claim's id. listedAt is when the claims' records were last listed.
 	rechecks map[string]time.Time
 	listedAt time.Time
-	// watcher detects writers. watch is the folder's id in it.
-	watcher *writerWatcher
-	watch   watchID
-	// watchErrLogged is true once the log says why the folder cannot be watched.
-	watchErrLogged bool
+	// interrupted is the download that an outage has stopped, or nil.
+	interrupted *download
+	// outages counts the rounds in a row that could not reach the folder.
+	outages int
 	// fileErr is this round's first error that affected only one file.
 	fileErr error
 }
 
 func newReader(c ReadConfig, env devices.Env, shared *writerWatcher) *reader {
-	shared.retain()
-	return &reader{
+	c.Done = filepath.ToSlash(c.Done)
+	c.Failed = filepath.ToSlash(c.Failed)
+	r := &reader{
 		ReadConfig: c,
+		timing:     timingOf(c),
 		env:        env,
+		location:   parseLocation(c.Folder),
 		claims:     claimsOf(env.ChannelID),
-		watcher:    shared,
 		unmoved:    map[string]*claimedFile{},
 		rechecks:   map[string]time.Time{},
 	}
+	r.Loop = poll.NewLoop(env, poll.Every(r.pollInterval))
+	if r.location.isRemote() {
+		r.system = c.remote(r.location)
+	} else {
+		r.system = newLocalSystem(env.Log, shared)
+	}
+	return r
 }
 
 func claimsOf(channel string) string {
 	name, _ := escapeName("", channel) // it never fails
-	return filepath.Join(claimsFolder, name)
+	return path.Join(claimsFolder, name)
 }
 
 // Close implements [io.Closer].
 func (r *reader) Close() error {
-	r.watcher.release()
-	return nil
+	r.dropDownload()
+	return r.system.Close()
 }
 
 // IsSingleton implements [devices.Singleton].
@@ -77,145 +84,37 @@ func (r *reader) IsSingleton() bool { return r.Singleton }
 
 // Run implements [devices.Source].
 func (r *reader) Run(ctx context.Context, emit devices.Emit) error {
-	emitCtx, cancel := context.WithCancel(devices.Grace(ctx))
+	defer r.dropDownload()
+	r.seen = nil // nothing is known about the time since the last run
+	graceCtx, cancel := context.WithCancel(devices.Grace(ctx))
 	defer cancel()
 	stop := context.AfterFunc(ctx, func() {
-		backoff.Sleep(emitCtx, stopEmitTimeout)
+		backoff.Sleep(graceCtx, stopTimeout)
 		cancel()
 	})
 	defer stop()
-	store := func(messages []*devices.Message) []devices.Verdict { return emit(emitCtx, messages...) }
-	for {
-		r.fileErr = nil
-		err := r.round(ctx, store)
-		if err == nil {
-			err = r.fileErr
-		}
-		if err != nil {
-			err = fmt.Errorf("cannot take files from %s: %w", r.Folder, err)
-		}
-		if ctx.Err() == nil {
-			r.env.Health(err)
-		}
-		if !backoff.Sleep(ctx, r.Poll) {
-			return nil
-		}
-	}
+	r.Loop.Poll(ctx, time.Time{}, func(ctx context.Context, _ bool) (poll.Result, error) { return r.pollOnce(ctx, graceCtx, emit) })
+	return nil
 }
 
-// recordFileErr keeps an error for the device's health. A missing file is not
-// an error, because its writer or another node may remove it at any time.
-func (r *reader) recordFileErr(err error) {
-	if r.fileErr == nil && !errors.Is(err, fs.ErrNotExist) {
-		r.fileErr = err
-	}
-}
-
-type storeFunc func([]*devices.Message) []devices.Verdict
-
-// round finishes the claims that earlier rounds left, and then takes all
-// complete files. It stops at an error that is not specific to one file, so the
-// files stay in order.
-func (r *reader) round(ctx context.Context, store storeFunc) error {
-	// The folder is opened in each round, because it may be unmounted and mounted
-	// again.
-	root, err := os.OpenRoot(r.Folder)
-	if err != nil {
-		return err
-	}
-	defer root.Close()
-	r.watchFolder()
-	r.recheck(root)
-	left, err := list(root, r.claims)
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return err
-	}
-	for _, id := range slices.DeleteFunc(left, isTemporary) {
-		c := claim{root, filepath.Join(r.claims, id)}
-		if err := r.processClaim(ctx, c, store); err != nil {
-			return err
-		}
-		if err := ctx.Err(); err != nil {
-			return err
-		}
-	}
-
-	files, err := r.scan(root)
-	if len(files) > 0 {
-		// If the done folder cannot be made, claim nothing, so the files stay visible.
-		err = root.MkdirAll(r.Done, folderMode)
-	}
-	for len(files) > 0 && err == nil && ctx.Err() == nil {
-		files, err = r.claimAndStore(ctx, root, files, store)
-	}
-	return err
-}
-
-// watchFolder makes sure that the folder is watched for writers, even after it
-// has been replaced.
-func (r *reader) watchFolder() {
-	var err error
-	r.watch, err = r.watcher.watch(r.Folder)
-	if err != nil && !r.watchErrLogged {
-		r.env.Log.Warn("the folder cannot be watched with inotify, so files that other users are still writing may not be detected", "folder", r.Folder, "error", err)
-	}
-	r.watchErrLogged = err != nil
-}
-
-// claimAndStore moves the first files into a new claim, and processes that
-// claim. It returns the remaining files.
-func (r *reader) claimAndStore(ctx context.Context, root *os.Root, files []seenFile, store storeFunc) ([]seenFile, error) {
-	c, err := newClaim(root, r.claims)
-	if err != nil {
-		return nil, err
-	}
-	var size devices.Size
-	for n := 0; len(files) > 0 && n < maxClaimFiles && size < maxClaimBytes; n++ {
-		s := files[0]
-		files = files[1:]
-		// Check the file again, because the earlier claims may have taken a long
-		// time.
-		now, err := root.Lstat(s.Name())
-		if err != nil {
-			r.recordFileErr(err)
-			continue
-		}
-		if !unchanged(s.FileInfo, now) || r.hasWriter(root, now) {
-			if r.Order == byName {
-				files = nil
+// pollOnce runs a round, and describes it for the console. Only an outage of a remote system delays the next poll.
+func (r *reader) pollOnce(ctx, graceCtx context.Context, emit devices.Emit) (result poll.Result, outage error) {
+	err := r.round(ctx, graceCtx, func(messages []*devices.Message) []devices.Verdict {
+		verdicts := emit(graceCtx, messages...)
+		for _, verdict := range verdicts {
+			if verdict.Err == nil && !verdict.Duplicate {
+				result.Found++
 			}
-			continue
 		}
-		size += devices.Size(s.Size())
-		err = moveError(s.Name(), c.add(s))
-		r.recordFileErr(err)
-		if err == nil {
-			delete(r.seen, s.Name())
-		} else if errors.Is(err, fs.ErrPermission) {
-			r.reportUnmovable(s, err, store)
-		}
+		return verdicts
+	})
+	if r.outages > 0 && r.location.isRemote() {
+		return result, err
 	}
-	return files, r.processClaim(ctx, c, store)
-}
-
-// reportUnmovable stores one errored message for a file that cannot be moved.
-func (r *reader) reportUnmovable(s seenFile, cause error, store storeFunc) {
-	if s.reported {
-		return
+	result.Problem = err
+	if err == nil && len(r.seen) > 0 {
+		result.Waiting = fmt.Sprintf("files that may still be written: %d. Each is taken once it has no writer and has been unchanged for %s",
+			len(r.seen), units.FormatDuration(r.settle))
 	}
-	id := fmt.Sprintf("unmoved/%s/%d/%d", s.Name(), s.Size(), s.ModTime().UnixNano())
-	m := newMessage(id, s, nil)
-	m.Fault = fmt.Sprintf("the file %q cannot be taken: %v. It stays in %s, and is taken once Sluice may move it", s.Name(), errors.Unwrap(cause), r.Folder)
-	verdicts := store([]*devices.Message{m})
-	s.reported = verdicts[0].Err == nil
-	r.seen[s.Name()] = s
-}
-
-// moveError removes the claim's name from an error. That name changes with each
-// try, so one lasting error would look like many.
-func moveError(name string, err error) error {
-	if errno, ok := errors.AsType[syscall.Errno](err); ok {
-		return &fs.PathError{Op: "move", Path: name, Err: errno}
-	}
-	return err
+	return result, nil
 }
