@@ -33,10 +33,7 @@ func fileCases() []fileCase {
 // benchFiles loads a file of a million rows and one of a tenth of that, and compares with the intake of batches of such rows.
 func benchFiles(ctx context.Context, r *rig) error {
 	n := r.count(1_000_000)
-	intake := func(s subject, ctx context.Context, n int) (float64, error) {
-		return rate(n, func() error { return s.store(ctx, n, batchSize) })
-	}
-	all := []measurement{onNewSubject("batch_intake", sluiceOpener(r, channelSpec{queue: batchMode, corpus: newCorpus(200)}), intake, n)}
+	all := []measurement{onNewSubject("batch_intake", sluiceOpener(r, channelSpec{queue: batchMode, corpus: newCorpus(200)}), subject.intake, n)}
 	for _, c := range fileCases() {
 		all = append(all, c.measurement(r, c.name, n), c.measurement(r, c.name+"_tenth", n/10))
 	}

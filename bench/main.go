@@ -82,6 +82,7 @@ func otherCases() []benchCase {
 		{"channels", benchChannels},
 		{"bodies", benchBodySizes},
 		{"files", benchFiles},
+		{"poll", benchPoll},
 		{"mllp", benchMLLP},
 		{"memory", benchMemory},
 		{"bytes", benchStoredBytes},

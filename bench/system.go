@@ -114,3 +114,8 @@ func onNewSubject(name string, open opener, work func(subject, context.Context, 
 		return work(s, ctx, n)
 	}}
 }
+
+// intake returns the rate at which batches are stored.
+func (s subject) intake(ctx context.Context, n int) (float64, error) {
+	return rate(n, func() error { return s.store(ctx, n, batchSize) })
+}

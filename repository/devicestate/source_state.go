@@ -37,5 +37,5 @@ func SetSourceState(ctx context.Context, db *repository.DB, lease repository.Lea
 		return nil
 	})
 	err = db.Send(ctx, &batch)
-	return isSet, err
+	return isSet, repository.TranslateError(err)
 }
