@@ -19,6 +19,8 @@ services:
       AWS_EC2_METADATA_DISABLED: "true"
     volumes:
       - ./deploy/compose/channels:/etc/sluice/channels:ro
+      # On disk, because a remote file is downloaded here before it is split.
+      - /tmp
     ports:
       - 127.0.0.1:8080:8080
     depends_on:
@@ -30,7 +32,6 @@ services:
       timeout: 6s
       start_period: 30s
     read_only: true
-    tmpfs: [/tmp]
     cap_drop: [ALL]
     security_opt: ["no-new-privileges:true"]
     # Above --stop-timeout.

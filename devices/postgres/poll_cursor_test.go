@@ -85,7 +85,7 @@ func TestARowBecomesJSONWithItsExactValues(t *testing.T) {
 		INSERT INTO t VALUES (9007199254740993.5, 1.50, '{"z": 12345678901234567890, "a": "<ü>"}', E'x\n"', true, NULL);
 		CREATE VIEW v AS SELECT * FROM t`)
 	r := f.poll(`cursor: nr` + "\n" + `query: SELECT * FROM v WHERE "Nr" > $1 ORDER BY "Nr"; -- all`)
-	r.Want(`{"Nr":9007199254740993.5,"price":1.50,"doc":{"z":12345678901234567890,"a":"<ü>"},"a\"b":"x\n\"","paid":true,"gone":null}`)
+	r.Want(`{"Nr":9007199254740993.5,"price":1.50,"doc":{"z": 12345678901234567890, "a": "<ü>"},"a\"b":"x\n\"","paid":true,"gone":null}`)
 }
 
 func TestEqualCursorValuesAreNotCutByTheLimit(t *testing.T) {

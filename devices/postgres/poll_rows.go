@@ -11,6 +11,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
+	"github.com/jackc/pgx/v5/pgtype"
 
 	"github.com/sluice-engine/sluice/devices"
 	"github.com/sluice-engine/sluice/devices/internal/poll"
@@ -148,7 +149,7 @@ func (f *rowFormat) row(values [][]byte) row {
 	f.buffer.Reset()
 	for i, field := range f.fields {
 		f.buffer.Write(f.labels[i])
-		if err := writeJSON(&f.buffer, columnValue(field.DataTypeOID, values[i])); err != nil {
+		if err := writeColumn(&f.buffer, field.DataTypeOID, values[i]); err != nil {
 			r.Fault = fmt.Sprintf("the column %s cannot be written as JSON", field.Name)
 			return r
 		}
@@ -161,6 +162,17 @@ func (f *rowFormat) row(values [][]byte) row {
 	}
 	r.Body = bytes.Clone(f.buffer.Bytes())
 	return r
+}
+
+// writeColumn writes a value as JSON on one line. The server has checked a JSON value,
+// so that is copied: to parse it again would take longer than to store it.
+func writeColumn(out *bytes.Buffer, oid uint32, text []byte) error {
+	isJSON := oid == pgtype.JSONOID || oid == pgtype.JSONBOID
+	if !isJSON || text == nil || bytes.IndexByte(text, '\n') >= 0 {
+		return writeJSON(out, columnValue(oid, text))
+	}
+	out.Write(text)
+	return nil
 }
 
 // keyEscaper keeps the keys of different rows apart, if a key has several columns.
