@@ -129,6 +129,8 @@ type Env struct {
 	Later []any
 	// Streams is true for a source that may emit a [Message.File], because a [Streamer] follows it.
 	Streams bool
+	// Charset is the setting charset of a source whose kind has [Kind.Decodes].
+	Charset string
 	// Remember is how long intake remembers a source id. A redelivery within that
 	// time is dropped.
 	Remember time.Duration

@@ -55,6 +55,9 @@ type Kind struct {
 	Delays bool
 	// Streams marks a kind whose devices are a [Streamer].
 	Streams bool
+	// Decodes marks a source that emits text which it has decoded itself. The
+	// setting charset then goes to [Env.Charset], and not to its messages.
+	Decodes bool
 	// NewConfig returns a pointer to a config struct that holds the defaults.
 	NewConfig func() any
 	// Open creates a device from a result of NewConfig that has been filled in

@@ -3,6 +3,7 @@ package http
 import (
 	"context"
 	"errors"
+	"fmt"
 	"regexp"
 	"strings"
 	"time"
@@ -236,7 +237,7 @@ func (r *pollRun) dropLink(ctx context.Context, cause error) error {
 	if err := r.progress.Save(ctx); err != nil {
 		return err
 	}
-	return errors.New(cause.Error() + "; that was a link to a next page, so the next poll begins at the first page")
+	return fmt.Errorf("%w; that was a link to a next page, so the next poll begins at the first page", cause)
 }
 
 // countEmptyPages counts a page as empty if it has no items, or the same items as an earlier page of this poll.

@@ -34,8 +34,10 @@ type PollConfig struct {
 
 // PollKind returns the http-poll kind.
 func PollKind() devices.Kind {
-	return devices.SourceKind(pollType, "Makes one message of each new item of a paged HTTP API.",
+	kind := devices.SourceKind(pollType, "Makes one message of each new item of a paged HTTP API.",
 		PollConfig{Method: http.MethodGet, Timeout: 30 * time.Second}, openPoller)
+	kind.Decodes = true
+	return kind
 }
 
 // sendConfig returns the settings of the sender that makes the requests.

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"strings"
 	"time"
 
 	"github.com/sluice-engine/sluice/devices"
@@ -23,7 +24,8 @@ const maxCursorSize = 64 << 10
 type page struct {
 	reply *reply
 	// input carries $cursor to jq.
-	input *devices.Message
+	input   *devices.Message
+	invalid invalidBytes
 }
 
 // A fetchError says that a request got no answer, or one that is not a 2xx.
@@ -33,6 +35,8 @@ type fetchError struct {
 	// isRefusal says that the request itself is at fault, so the same request will not work later.
 	isRefusal bool
 }
+
+func (e fetchError) Unwrap() error { return e.error }
 
 // fetch reads the page at a link, or if that is empty, the one at the URL of the settings.
 func (p *poller) fetch(ctx context.Context, cursor devices.Value, link string) (page, error) {
@@ -48,15 +52,20 @@ func (p *poller) fetch(ctx context.Context, cursor devices.Value, link string) (
 	case r == nil:
 		return page{}, fetchError{error: errors.New(failure.Reason), retryAt: failure.Until}
 	case !r.succeeded():
+		detail := strings.TrimLeft(strings.TrimPrefix(p.sender.describe(r), r.statusText()), ": ")
+		cause := poll.QuotingError{Summary: r.statusText(), Detail: detail}
 		retryAt := httpcall.RetryAfter(r.Header)
 		isRefusal := r.StatusCode/100 == 4 && !httpcall.IsOutageStatus(r.StatusCode) && retryAt.IsZero()
-		return page{}, fetchError{error: errors.New(p.sender.describe(r)), retryAt: retryAt, isRefusal: isRefusal}
+		return page{}, fetchError{error: cause, retryAt: retryAt, isRefusal: isRefusal}
 	case r.readErr != nil:
 		return page{}, r.wrap(r.readErr)
 	case r.isUnexpectedHTML():
 		return page{}, r.wrap(errUnexpectedHTML)
 	}
-	return page{reply: r, input: input}, nil
+	if p.env.Charset != "" {
+		r.setCharset(p.env.Charset)
+	}
+	return page{reply: r, input: input, invalid: r.hideInvalidBytes()}, nil
 }
 
 func (p *poller) request(ctx context.Context, input *devices.Message, link string) (*http.Request, error) {
@@ -79,7 +88,8 @@ func (p *poller) request(ctx context.Context, input *devices.Message, link strin
 // evaluate runs one of the settings' programs on a page.
 func (p *poller) evaluate(pg page, setting string, program devices.Expression, run func(input *devices.Message) error) error {
 	if err := p.sender.evaluate(pg.reply, pg.input, program, run); err != nil {
-		return pg.reply.wrap(fmt.Errorf("%s cannot be read: %w", setting, err))
+		summary := pg.reply.wrap(errors.New(setting + " cannot be read"))
+		return poll.QuotingError{Summary: summary.Error(), Detail: err.Error()}
 	}
 	return nil
 }
@@ -102,10 +112,16 @@ func (p *poller) itemsOf(ctx context.Context, pg page, origin devices.Origin) ([
 	}
 	items := make([]*poll.Item, 0, array.Len)
 	for body := range array.Bodies {
+		body, isInvalid := pg.invalid.restore(body)
 		item := &poll.Item{Body: body, Origin: origin, RememberFor: p.remember}
 		item.Restricted = pg.reply.credential.derived.ContainsSecret(body)
-		if err := p.identify(ctx, item); err != nil {
+		if isInvalid {
+			item.Fault = "the item has bytes that are not UTF-8: set charset on the source, and read the item again"
+		} else if err := p.identify(ctx, item); err != nil {
 			return nil, err
+		}
+		if item.Fault != "" {
+			item.SourceID = "item " + poll.Digest(body)
 		}
 		items = append(items, item)
 	}
@@ -121,9 +137,11 @@ func (p *poller) notArrayError(pg page, kind string) error {
 	return fmt.Errorf("%s; the reply is %s", text, cmp.Or(httpcall.Excerpt(p.env.Redact(string(pg.reply.redactedText()))), "empty"))
 }
 
-// identify sets an item's source id. The fault does not have jq's error, which may quote the item.
+// identify sets an item's source id, or its fault. The fault does not have jq's error, which may quote the item.
 func (p *poller) identify(ctx context.Context, item *poll.Item) error {
-	id, ok, err := p.ID.Value(ctx, devices.NewMessage(item.Body))
+	m := new(devices.Message)
+	formats.SetText(m, item.Body)
+	id, ok, err := p.ID.Value(ctx, m)
 	switch {
 	case err != nil && !devices.IsPermanent(err):
 		return fmt.Errorf("id: %w", err)
@@ -133,9 +151,7 @@ func (p *poller) identify(ctx context.Context, item *poll.Item) error {
 		item.Fault = fmt.Sprintf("the item has no id: %s gave null or nothing", p.ID)
 	default:
 		item.SourceID = id.Data
-		return nil
 	}
-	item.SourceID = "item " + poll.Digest(item.Body)
 	return nil
 }
 
@@ -200,6 +216,9 @@ func (p *poller) valueOf(ctx context.Context, pg page, setting string, program d
 	})
 	if len(value.Data) > maxCursorSize {
 		return devices.Value{}, pg.reply.wrap(fmt.Errorf("%s gave more than 64 KB", setting))
+	}
+	if _, isInvalid := pg.invalid.restore([]byte(value.Data)); isInvalid {
+		return devices.Value{}, pg.reply.wrap(fmt.Errorf("%s has bytes that are not UTF-8: set charset on the source", setting))
 	}
 	if value == devices.JSON("false") {
 		return devices.Value{}, err

@@ -3,6 +3,7 @@ package http_test
 import (
 	"fmt"
 	"io"
+	"log/slog"
 	"net/http"
 	"net/http/httptest"
 	"slices"
@@ -19,6 +20,7 @@ import (
 	"github.com/sluice-engine/sluice/engine"
 	"github.com/sluice-engine/sluice/engine/inspect"
 	"github.com/sluice-engine/sluice/internal/testkit/polltest"
+	"github.com/sluice-engine/sluice/internal/testkit/proctest"
 )
 
 // A pagedAPI answers each path and query with a fixed page. A page may begin with a status and headers, a line each.
@@ -243,6 +245,29 @@ func TestABadItemFailsAlone(t *testing.T) {
 	r := api.poll("/t", "")
 	r.Want(items(1, 2)...)
 	r.WantErrored(".id gave null or nothing", ".id failed on it", ".id gave null or nothing")
+}
+
+func TestAnItemInAnotherCharsetFailsAloneUntilThatIsSet(t *testing.T) {
+	t.Parallel()
+	api := newPagedAPI(t, map[string]string{"/t": "Content-Type: application/json; charset=utf-8\n[{\"id\":1},{\"id\":\"M\xfcller\"},{\"id\":2}]"})
+	r := api.poll("/t", "")
+	r.Want(items(1, 2)...)
+	r.WantErrored("bytes that are not UTF-8")
+	r.Restart(api.settings("/t", "charset: windows-1252"))
+	r.Want(append(items(1, 2), `{"id":"Müller"}`)...)
+}
+
+func TestTheServersLogDoesNotQuoteAReply(t *testing.T) {
+	t.Parallel()
+	for _, page := range []string{`{"patient": "Zebulon"}`, "500\nZebulon"} {
+		var log proctest.Output
+		api := newPagedAPI(t, map[string]string{"/t": page})
+		setup := polltest.Setup{Options: engine.Options{Log: slog.New(slog.NewTextHandler(&log, nil))}}
+		polltest.Start(t, httpdevice.PollKind(), api.settings("/t", ""), setup).WantError("Zebulon")
+		if text := log.String(); strings.Contains(text, "Zebulon") || !strings.Contains(text, "answered") {
+			t.Errorf("the log is %s", text)
+		}
+	}
 }
 
 func TestAPageThatCannotBeReadDoesNotMoveTheCursor(t *testing.T) {

@@ -36,6 +36,9 @@ type poller struct {
 }
 
 func openPoller(c PollConfig, env devices.Env) (devices.Source, error) {
+	if env.Charset != "" {
+		return nil, errors.New("the database converts its text itself: remove charset")
+	}
 	query, err := parseQuery(c.Query)
 	if err != nil {
 		return nil, err

@@ -76,8 +76,8 @@ func (p *poller) describe(ctx context.Context, conn *pgx.Conn) error {
 		}
 		s.key = []string{main.Name}
 	}
-	if p.PollConfig.Cursor != "" {
-		main, err = s.setCursor(description, p.PollConfig.Cursor)
+	if p.Cursor != "" {
+		main, err = s.setCursor(description, p.Cursor)
 		if err != nil {
 			return err
 		}

@@ -27,8 +27,10 @@ type PollConfig struct {
 
 // PollKind returns the postgres-poll kind.
 func PollKind() devices.Kind {
-	return devices.SourceKind(pollType, "Makes one message of each new row in a PostgreSQL database, by a cursor or as an outbox.",
+	kind := devices.SourceKind(pollType, "Makes one message of each new row in a PostgreSQL database, by a cursor or as an outbox.",
 		PollConfig{Settle: time.Second, Timeout: 30 * time.Second}, openPoller)
+	kind.Decodes = true
+	return kind
 }
 
 // Describe implements [devices.Describer].
@@ -69,7 +71,7 @@ func problemAt(key, text string) []devices.Problem { return devices.Require(text
 func afterStoreProblem(statement string) string {
 	all := tokenize(statement)
 	switch {
-	case all.index(0, ";") >= 0:
+	case all.index(";") >= 0:
 		return "write one statement; join several with WITH, or call a function"
 	case all.highestParameter() != 1, all.has("=", "$1"), all.has("in", "(", "$1"):
 		return "it gets one parameter, the array of the stored ids: write WHERE id = ANY($1)"

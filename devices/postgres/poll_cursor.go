@@ -31,6 +31,12 @@ func (*cursorPoller) ResetCursor(state string, reset devices.CursorReset) (strin
 // Run implements [devices.Source].
 func (p *cursorPoller) Run(ctx context.Context, emit devices.Emit) error {
 	r := &cursorRun{poller: p.poller, emit: emit, progress: poll.NewProgress[rereads](pollType, p.env.State)}
+	if p.Start == "now" && p.IsCron() {
+		// Now must not become the time of the first poll, which may be days away. That poll reports any error.
+		_, _ = p.runStep(ctx, func(ctx context.Context, conn *pgx.Conn, _ bool) (poll.Result, error) {
+			return poll.Result{}, r.load(ctx, conn)
+		}, false)
+	}
 	return r.progress.Run(ctx, p.Loop, p.connected(r.step))
 }
 

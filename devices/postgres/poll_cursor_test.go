@@ -147,6 +147,16 @@ func TestStartNowSkipsTheOldRows(t *testing.T) {
 	r.Want(f.timeBodies(2)...)
 }
 
+func TestStartNowDoesNotWaitForTheFirstCronTime(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t, eventsTable+"; INSERT INTO events DEFAULT VALUES")
+	r := polltest.Start(t, postgres.PollKind(), fmt.Sprintf("url: %q\ncron: 0 0 29 2 *\nstart: now\n%s", f.url, byTime), polltest.Setup{})
+	r.Await("a cursor", func(s inspect.PollStatus) bool { return *s.Cursor != "" })
+	f.exec("INSERT INTO events DEFAULT VALUES")
+	r.AwaitPoll()
+	r.Want(f.timeBodies(2)...)
+}
+
 func TestATimestampWithoutAZoneIsACursor(t *testing.T) {
 	t.Parallel()
 	f := newFixture(t, `CREATE TABLE t AS VALUES (timestamp '2020-01-01 09:00'), ('2020-01-01 10:00:00.5');

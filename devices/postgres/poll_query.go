@@ -28,19 +28,19 @@ func parseQuery(sql string) (pollQuery, error) {
 	switch {
 	case placeholder.MatchString(sql):
 		return pollQuery{}, errors.New("a query takes no {{ }}: write $1 for the cursor")
-	case all.index(0, "select", "with") != 0:
+	case all.index("select", "with") != 0:
 		return pollQuery{}, errors.New("it must begin with SELECT or WITH; to delete or mark the rows, set after_store")
-	case all.index(0, ";") >= 0:
+	case all.index(";") >= 0:
 		return pollQuery{}, errors.New("write one statement")
 	case all.changesRows():
 		return pollQuery{}, errors.New("the query must not change rows, because they are not stored yet: do that in after_store")
-	case all.index(0, "offset") >= 0:
+	case all.index("offset") >= 0:
 		return pollQuery{}, errors.New("OFFSET would skip rows at each poll: remove it")
 	}
 	textOf := func(part tokens) string { return sql[:part[len(part)-1].end] }
 	ordered := all.before("limit", "fetch", "for")
 	q := pollQuery{tokens: all, page: textOf(all), ordered: textOf(ordered), unordered: textOf(ordered.before("order")), limit: defaultPage}
-	at := all.index(0, "limit", "fetch")
+	at := all.index("limit", "fetch")
 	if at < 0 {
 		q.page += " LIMIT " + strconv.Itoa(defaultPage)
 		return q, nil
@@ -74,7 +74,7 @@ func (q pollQuery) cursorProblem(cursor string) string {
 		return fmt.Sprintf("the query gets one parameter, the cursor: write WHERE %s > $1", cursor)
 	case all.has(">=", "$1"), all.has("$1", "<="):
 		return "write > $1 and not >= $1; the source itself takes care of rows with equal values"
-	case all.index(0, "for") >= 0, all.has("skip", "locked"):
+	case all.index("for") >= 0, all.has("skip", "locked"):
 		return "a query with a cursor must not lock or skip rows: remove FOR UPDATE"
 	case all.limitsParameter():
 		return "a LIMIT in the subquery that reads $1 could skip rows: move it to the end of the query"
@@ -101,13 +101,13 @@ func (all tokens) limitsParameter() bool {
 
 // isOrderedBy reports whether the first key of the ORDER BY can be the column, ascending. The rows are checked too.
 func (all tokens) isOrderedBy(column string) bool {
-	at := all.index(0, "order")
+	at := all.index("order")
 	if at < 0 || at+2 >= len(all) {
 		return false
 	}
 	first := all[at+2:].before(",", "limit", "fetch")
 	key := first.before("asc", "nulls")
-	if len(key) == 0 || first.index(0, "desc", "using") >= 0 {
+	if len(key) == 0 || first.index("desc", "using") >= 0 {
 		return false
 	}
 	last := key[len(key)-1]

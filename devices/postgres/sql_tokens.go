@@ -95,11 +95,11 @@ func quotedLength(text string) int {
 	return len(text) - len(after)
 }
 
-// index returns the position of the first of the keywords at a depth, or -1. A column's name after a dot or AS does not count.
-func (all tokens) index(depth int, keywords ...string) int {
+// index returns the position of the first of the keywords outside brackets, or -1. A column's name after a dot or AS does not count.
+func (all tokens) index(keywords ...string) int {
 	for i, t := range all {
 		isName := i > 0 && (all[i-1].text == "." || all[i-1].text == "as")
-		if t.depth == depth && !isName && slices.Contains(keywords, t.text) {
+		if t.depth == 0 && !isName && slices.Contains(keywords, t.text) {
 			return i
 		}
 	}
@@ -126,7 +126,7 @@ func (all tokens) texts() []string {
 
 // before returns the tokens ahead of the first of the keywords outside brackets, or all of them.
 func (all tokens) before(keywords ...string) tokens {
-	if i := all.index(0, keywords...); i >= 0 {
+	if i := all.index(keywords...); i >= 0 {
 		return all[:i]
 	}
 	return all

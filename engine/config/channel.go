@@ -49,8 +49,11 @@ type Channel struct {
 	instance *instance
 }
 
-// Charset returns the preferred name of the setting charset of the channel's source, or "".
+// Charset returns the preferred name of the setting charset of the channel's source, or "" if that does not apply to its messages.
 func (c *Channel) Charset() string {
+	if c.Devices[0].Kind.Decodes {
+		return ""
+	}
 	setting := c.Devices[0].source.Charset
 	if known, err := charset.Lookup(setting); err == nil && setting != "" {
 		return known.String()
@@ -75,6 +78,9 @@ func (c *Channel) Env(position int) devices.Env {
 	env := devices.Env{
 		Channel: c.Name, Device: d.Name, MaxDepth: c.maxDepth, Namespaces: c.Scope.Namespaces,
 		Restricted: d.RestrictsSteps(), Redact: c.Redactor.String,
+	}
+	if d.Kind.Decodes {
+		env.Charset = d.source.Charset
 	}
 	if position > 0 {
 		env.Previous = c.Devices[position-1].Config

@@ -125,7 +125,7 @@ func (in *Inspector) channelStatuses(ctx context.Context, channels []*engine.Cha
 			}
 			if device.Role == devices.RoleSource {
 				device.Pause = first.SourcePause
-				device.Fault = cmp.Or(device.Fault, status.Poll.fault())
+				device.Fault = cmp.Or(status.Poll.fault(), device.Fault)
 			}
 			if device.Fault != nil {
 				device.Fault = &health.Fault{Cause: in.policy.cause(device.Fault.Cause), Since: device.Fault.Since}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"strings"
 	"sync"
 	"time"
 
@@ -32,6 +33,11 @@ type Result struct {
 	// Problem is reported as an error is, but does not delay the next poll.
 	Problem error
 }
+
+// A QuotingError has a detail that may quote the partner's data. The console shows that, and the server's log does not.
+type QuotingError struct{ Summary, Detail string }
+
+func (e QuotingError) Error() string { return strings.TrimSuffix(e.Summary+": "+e.Detail, ": ") }
 
 // A Loop runs a source's polls. A source that embeds it is a [devices.Poller].
 type Loop struct {
@@ -154,7 +160,11 @@ func (l *Loop) sleep(ctx context.Context, until time.Time) (asked bool) {
 }
 
 func (l *Loop) report(found int, waiting string, err error) {
-	l.env.Health(err)
+	if quoting, ok := errors.AsType[QuotingError](err); ok {
+		l.env.Health(errors.New(quoting.Summary))
+	} else {
+		l.env.Health(err)
+	}
 	l.update(func(s *devices.PollStatus) {
 		*s = devices.PollStatus{LastPoll: time.Now(), Found: found, Waiting: waiting}
 		if err != nil {

@@ -137,8 +137,8 @@ func (p *Progress[Extra]) Run(ctx context.Context, loop *Loop, step Step) error 
 }
 
 func unlessStopped(ctx context.Context, err error) error {
-	if ctx.Err() != nil {
-		return nil
+	if ctx.Err() == nil {
+		return err
 	}
-	return err
+	return nil
 }

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/sluice-engine/sluice/devices"
+	"github.com/sluice-engine/sluice/internal/format/formats"
 	"github.com/sluice-engine/sluice/internal/units"
 )
 
@@ -40,7 +41,8 @@ func (i *Item) RefuseAsTooLarge(what string, limit devices.Size) {
 }
 
 func (i *Item) message() *devices.Message {
-	m := devices.NewMessage(i.Body)
+	m := new(devices.Message)
+	formats.SetText(m, i.Body)
 	m.SourceID = i.SourceID
 	m.Origin = i.Origin
 	m.Fault = i.Fault

@@ -13,6 +13,7 @@ import (
 	"github.com/sluice-engine/sluice/devices"
 	"github.com/sluice-engine/sluice/engine"
 	"github.com/sluice-engine/sluice/engine/inspect"
+	"github.com/sluice-engine/sluice/internal/format/formats"
 	"github.com/sluice-engine/sluice/internal/record"
 	"github.com/sluice-engine/sluice/internal/testkit/enginetest"
 )
@@ -61,9 +62,13 @@ func (r *Rig) keep(_ context.Context, m *devices.Message) devices.Result {
 	if strings.Contains(string(m.Body()), "poison") {
 		return devices.Fail(devices.Permanent(fmt.Errorf("%s is refused", m.Body())))
 	}
+	text, err := formats.Text(m)
+	if err != nil {
+		return devices.Fail(devices.Permanent(err))
+	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.bodies = append(r.bodies, string(m.Body()))
+	r.bodies = append(r.bodies, string(text))
 	return devices.Pass()
 }
 
@@ -132,7 +137,7 @@ func (r *Rig) AwaitPoll() {
 // Status returns the source's status, as the console shows it.
 func (r *Rig) Status() inspect.PollStatus {
 	r.t.Helper()
-	status, err := r.Operator.Channel(r.t.Context(), Channel)
+	status, err := r.Channel(r.t.Context(), Channel)
 	if err != nil {
 		r.t.Fatal(err)
 	}
@@ -153,7 +158,9 @@ func (r *Rig) Await(what string, check func(inspect.PollStatus) bool) {
 // WantError waits until the source fails with an error that has the text.
 func (r *Rig) WantError(text string) {
 	r.t.Helper()
-	r.Await("the error "+text, func(s inspect.PollStatus) bool { return !s.FailingSince.IsZero() && strings.Contains(s.LastError, text) })
+	r.Await("the error "+text, func(s inspect.PollStatus) bool {
+		return !s.FailingSince.IsZero() && strings.Contains(s.LastError, text)
+	})
 }
 
 // WantWaiting waits until the source gives a reason for waiting that has the text.
