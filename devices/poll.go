@@ -41,6 +41,6 @@ type CursorKeeper interface {
 type CursorReset struct {
 	// Cursor is empty to go back to the start.
 	Cursor string
-	// Again asks that what was stored before becomes new messages, and is not dropped as a repeat.
+	// Again asks that nothing that was stored before the reset counts as a repeat any more.
 	Again bool
 }

@@ -23,8 +23,8 @@ type poller struct {
 	*poll.Loop
 	env    devices.Env
 	sender *sender
-	// origin is the host and the path of the URL.
-	origin string
+	// address is the host and the path of the URL. origin also has the settings that identify an item.
+	address, origin string
 	// remember is how long the items' ids are kept after an API has last listed them.
 	remember time.Duration
 }
@@ -35,6 +35,8 @@ type paging struct {
 	IsJSON bool `json:"is_json,omitempty"`
 	// Link is the page to read next. It is empty if that is the URL of the settings.
 	Link string `json:"link,omitempty"`
+	// ShownLink is Link without a token.
+	ShownLink string `json:"shown_link,omitempty"`
 	// First is the cursor with which the linked pages began, for when Link has expired.
 	First devices.Value `json:"first,omitzero"`
 }
@@ -58,11 +60,15 @@ func openPoller(c PollConfig, env devices.Env) (devices.Source, error) {
 	if err != nil {
 		return nil, err
 	}
+	// A secret in the path must not be stored, and may be replaced.
+	address := env.Redact(strings.ToLower(u.Hostname()) + u.EscapedPath())
+	origin := address + " with the id " + env.Redact(c.ID.String())
+	if c.Version != nil {
+		origin += " and the version " + env.Redact(c.Version.String())
+	}
 	return &poller{
 		PollConfig: c, Loop: poll.NewLoop(env, times), env: env, sender: s,
-		// A secret in the path must not be stored, and may be replaced.
-		origin:   env.Redact(strings.ToLower(u.Hostname()) + u.EscapedPath()),
-		remember: max(poll.LongMemory, 4*times.LongestWait()),
+		address: address, origin: origin, remember: max(poll.LongMemory, 4*times.LongestWait()),
 	}, nil
 }
 
@@ -73,7 +79,7 @@ func (p *poller) Close() error { return p.sender.Close() }
 func (p *poller) Cursor(value string) string {
 	state := poll.Decode[paging](pollType, value)
 	if p.PollConfig.Cursor == nil {
-		return state.Extra.Link
+		return state.Extra.ShownLink
 	}
 	return state.Cursor
 }
@@ -135,7 +141,7 @@ func (r *pollRun) step(ctx context.Context, _ bool) (result poll.Result, err err
 		return result, err
 	}
 	hold.Resize(2 * devices.Size(len(page.reply.body)))
-	items, err := r.itemsOf(ctx, page, r.progress.MessageOrigin())
+	items, err := r.itemsOf(ctx, page, r.progress.MessageOrigin(r.address))
 	if err != nil {
 		return result, err
 	}
@@ -172,18 +178,10 @@ func (r *pollRun) load(ctx context.Context) error {
 		return err
 	}
 	state := &r.progress.State
-	if r.PollConfig.Cursor == nil {
-		// Nothing can be skipped, so no operator has to decide.
-		state.Cursor = ""
-		if state.Origin != r.origin {
-			state.Origin = ""
-			state.Extra = paging{}
-		}
-	}
 	if err := state.CheckOrigin(r.origin); err != nil {
 		return err
 	}
-	if state.Cursor == "" {
+	if state.Cursor == "" || r.PollConfig.Cursor == nil {
 		state.Cursor = r.Start
 		state.Extra.IsJSON = wholeNumber.MatchString(r.Start)
 	}
@@ -216,6 +214,7 @@ func (r *pollRun) advance(t turn) bool {
 		r.setCursor(t.cursor)
 	}
 	extra.Link = t.link
+	extra.ShownLink = t.shownLink
 	if t.link == "" {
 		extra.First = devices.Value{}
 		hasNewCursor := r.progress.Cursor != before.Data

@@ -23,7 +23,8 @@ type PollConfig struct {
 	Auth    *Auth                       `yaml:"auth" doc:"How to sign in: one of basic, bearer and oauth2."`
 	TLS     httpcall.TLS                `yaml:"tls" doc:"A private authority, or a client certificate. The files are read again when they change."`
 	Items   devices.Expression          `yaml:"items" jq:"poll" doc:"The array of items in a reply. By default it is the reply itself. A string becomes a body as it is, and any other item as JSON."`
-	ID      devices.Expression          `yaml:"id" required:"true" doc:"An item's id. An item whose id is known is dropped as a repeat, so add its version or time of change to get each change."`
+	ID      devices.Expression          `yaml:"id" required:"true" doc:"An item's id. An item whose id is known is dropped as a repeat."`
+	Version devices.Expression          `yaml:"version" doc:"An item's version or time of change. With it, each new version of an item is a message."`
 	Cursor  devices.Expression          `yaml:"cursor" jq:"poll" doc:"The next $cursor, from a reply. It is stored once the reply's items are. Null or an empty string keeps the old one."`
 	Start   string                      `yaml:"start" doc:"The first $cursor. A whole number is a number, and anything else a string."`
 	Next    devices.Expression          `yaml:"next" jq:"poll" doc:"The link to the next page, from a reply, or null on the last page. By default it is the rel=next of the header Link. It must be on the server of url."`

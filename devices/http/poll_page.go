@@ -1,7 +1,6 @@
 package http
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -12,7 +11,6 @@ import (
 
 	"github.com/sluice-engine/sluice/devices"
 	"github.com/sluice-engine/sluice/devices/internal/poll"
-	"github.com/sluice-engine/sluice/internal/format/formats"
 	"github.com/sluice-engine/sluice/internal/network/httpcall"
 	"github.com/sluice-engine/sluice/internal/sandbox/query"
 )
@@ -94,73 +92,14 @@ func (p *poller) evaluate(pg page, setting string, program devices.Expression, r
 	return nil
 }
 
-// itemsOf returns a page's items. An item that is not usable has a fault.
-func (p *poller) itemsOf(ctx context.Context, pg page, origin devices.Origin) ([]*poll.Item, error) {
-	if pg.reply.StatusCode == http.StatusNoContent {
-		return nil, nil
-	}
-	var array query.Array
-	err := p.evaluate(pg, "items", p.Items, func(input *devices.Message) (err error) {
-		array, err = query.Elements(ctx, p.Items, input)
-		if err == nil && array.Type != "array" {
-			err = devices.Permanent(cmp.Or(formats.JSONSyntaxError(input), p.notArrayError(pg, array.Type)))
-		}
-		return err
-	})
-	if err != nil {
-		return nil, err
-	}
-	items := make([]*poll.Item, 0, array.Len)
-	for body := range array.Bodies {
-		body, isInvalid := pg.invalid.restore(body)
-		item := &poll.Item{Body: body, Origin: origin, RememberFor: p.remember}
-		item.Restricted = pg.reply.credential.derived.ContainsSecret(body)
-		if isInvalid {
-			item.Fault = "the item has bytes that are not UTF-8: set charset on the source, and read the item again"
-		} else if err := p.identify(ctx, item); err != nil {
-			return nil, err
-		}
-		if item.Fault != "" {
-			item.SourceID = "item " + poll.Digest(body)
-		}
-		items = append(items, item)
-	}
-	return items, nil
-}
-
-// notArrayError does not take null for an empty page, because the cursor would then pass items that a wrong path has missed.
-func (p *poller) notArrayError(pg page, kind string) error {
-	text := fmt.Sprintf("%s gave %s and not an array", p.Items, cmp.Or(kind, "nothing"))
-	if kind == "null" {
-		text += fmt.Sprintf(" (if the API leaves it out of an empty page, write %s // [])", p.Items)
-	}
-	return fmt.Errorf("%s; the reply is %s", text, cmp.Or(httpcall.Excerpt(p.env.Redact(string(pg.reply.redactedText()))), "empty"))
-}
-
-// identify sets an item's source id, or its fault. The fault does not have jq's error, which may quote the item.
-func (p *poller) identify(ctx context.Context, item *poll.Item) error {
-	m := new(devices.Message)
-	formats.SetText(m, item.Body)
-	id, ok, err := p.ID.Value(ctx, m)
-	switch {
-	case err != nil && !devices.IsPermanent(err):
-		return fmt.Errorf("id: %w", err)
-	case err != nil:
-		item.Fault = fmt.Sprintf("the item has no id: %s failed on it", p.ID)
-	case !ok || id.Data == "":
-		item.Fault = fmt.Sprintf("the item has no id: %s gave null or nothing", p.ID)
-	default:
-		item.SourceID = id.Data
-	}
-	return nil
-}
-
 // A turn is what a page says about the next one.
 type turn struct {
 	// cursor and link are empty if the page has none. more is nil without the setting.
 	cursor devices.Value
 	link   string
-	more   *bool
+	// shownLink is link without the token of the request, which some APIs repeat there.
+	shownLink string
+	more      *bool
 }
 
 func (p *poller) turnOf(ctx context.Context, pg page) (t turn, err error) {
@@ -179,6 +118,7 @@ func (p *poller) turnOf(ctx context.Context, pg page) (t turn, err error) {
 		}
 	}
 	t.link, err = p.linkOf(ctx, pg)
+	t.shownLink = pg.reply.credential.secrets.String(t.link)
 	return t, err
 }
 

@@ -306,3 +306,48 @@ func TestRefusedPollSettings(t *testing.T) {
 		devicetest.Refuse(t, httpdevice.PollKind(), settings, want)
 	}
 }
+
+func TestAnItemThatIsTooDeepFailsAlone(t *testing.T) {
+	t.Parallel()
+	deep := strings.Repeat("[", 5000) + strings.Repeat("]", 5000)
+	api := newPagedAPI(t, map[string]string{"/t": `[{"id":1,"a":` + deep + `},{"id":2}]`})
+	r := api.poll("/t", "")
+	r.Want(items(2)...)
+	r.WantErrored(".id failed on it")
+}
+
+func TestAnItemKeepsItsKeysAndEscapes(t *testing.T) {
+	t.Parallel()
+	api := newPagedAPI(t, map[string]string{"/t": `{"a": {"b": [{"s": "\ud83d <é>", "id": 1.50}]}}`})
+	api.poll("/t", "items: .a.b").Want(`{"s":"\ud83d <é>","id":1.50}`)
+}
+
+func TestVersionsOfAnItem(t *testing.T) {
+	t.Parallel()
+	api := newPagedAPI(t, map[string]string{"/t": `[{"id":1,"v":1},{"id":1,"v":2},{"id":2}]`})
+	r := api.poll("/t", "")
+	r.Want(`{"id":1,"v":1}`, `{"id":2}`)
+	r.WantErrored("a different item on its page has the same id")
+
+	r.Restart(api.settings("/t", "version: .v"))
+	r.WantError("with the id .id, but now reads 127.0.0.1/t with the id .id and the version .v")
+	api.set("/t", `[{"id":1,"v":3},{"id":1,"v":4},{"id":2}]`)
+	r.Reset(devices.CursorReset{})
+	r.AwaitPoll()
+	r.Want(`{"id":1,"v":1}`, `{"id":2}`, `{"id":1,"v":3}`, `{"id":1,"v":4}`)
+	r.WantErrored("the same id", "the item has no version")
+}
+
+func TestAFetchedTokenInALinkIsNotShown(t *testing.T) {
+	t.Parallel()
+	api := newPagedAPI(t, map[string]string{
+		"/token grant_type=client_credentials": "Content-Type: application/json\n" + `{"access_token": "fetched-0123456789"}`,
+		"/t":                                   "Link: </2?token=fetched-0123456789>; rel=next\n[]",
+		"/2?token=fetched-0123456789":          "503\n",
+	})
+	r := api.poll("/t", "auth: {oauth2: {token_url: '"+api.URL+"/token', client_id: a, client_secret: client-secret}}")
+	r.WantError("503")
+	if cursor := *r.Status().Cursor; cursor != api.URL+"/2?token=[redacted]" {
+		t.Errorf("the cursor is %s", cursor)
+	}
+}

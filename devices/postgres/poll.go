@@ -36,9 +36,6 @@ type poller struct {
 }
 
 func openPoller(c PollConfig, env devices.Env) (devices.Source, error) {
-	if env.Charset != "" {
-		return nil, errors.New("the database converts its text itself: remove charset")
-	}
 	query, err := parseQuery(c.Query)
 	if err != nil {
 		return nil, err
@@ -59,6 +56,13 @@ func openPoller(c PollConfig, env devices.Env) (devices.Source, error) {
 	conn.RuntimeParams["DateStyle"] = "ISO"
 	// The driver reads a whole row before the source can measure it, so limit that.
 	conn.MaxProtocolMessageBodyLen = int(env.MaxBody + devices.MB)
+	settings.AfterConnect = func(ctx context.Context, conn *pgx.Conn) error {
+		if !hasNoEncoding(conn) {
+			return nil
+		}
+		// Otherwise one row that is not UTF-8 would make the whole query fail.
+		return conn.PgConn().Exec(ctx, "SET client_encoding = SQL_ASCII").Close()
+	}
 
 	p := &poller{PollConfig: c, Loop: poll.NewLoop(env, times), env: env, query: query}
 	p.connections, err = newConnections(settings)
@@ -69,6 +73,11 @@ func openPoller(c PollConfig, env devices.Env) (devices.Source, error) {
 		return &outboxPoller{poller: p}, nil
 	}
 	return &cursorPoller{poller: p}, nil
+}
+
+// hasNoEncoding reports whether the database stores any bytes as text.
+func hasNoEncoding(conn *pgx.Conn) bool {
+	return conn.PgConn().ParameterStatus("server_encoding") == "SQL_ASCII"
 }
 
 // A connectedStep is a [poll.Step] that has a connection, and whose poller has a shape.

@@ -94,7 +94,7 @@ func (s *shape) setCursor(description *pgconn.StatementDescription, name string)
 	if err != nil {
 		return column, err
 	}
-	if _, ok := cursorTypes[column.DataTypeOID]; !ok {
+	if _, ok := lowestValues[column.DataTypeOID]; !ok {
 		return column, fmt.Errorf("the cursor %s must be a number or a timestamp; text, a date or a UUID does not show which rows are new", column.Name)
 	}
 	s.cursor = column.Name

@@ -7,6 +7,7 @@ import (
 
 	"github.com/sluice-engine/sluice/devices"
 	"github.com/sluice-engine/sluice/devices/internal/poll"
+	"github.com/sluice-engine/sluice/internal/schedule"
 )
 
 const pollType = "postgres-poll"
@@ -17,7 +18,8 @@ type PollConfig struct {
 	Password   devices.Secret `yaml:"password" doc:"The password, in place of one in the URL. It needs no escaping."`
 	Query      string         `yaml:"query" required:"true" doc:"A SELECT. Each row becomes a JSON object. With a cursor it has the form WHERE cursor > $1 ORDER BY cursor. Its LIMIT is the size of a page, by default 500."`
 	Cursor     string         `yaml:"cursor" doc:"The column that rises with each new or changed row: a number or a timestamp. Leave it out for an outbox."`
-	Start      string         `yaml:"start" doc:"The cursor of the first poll, which reads the rows after it. For a timestamp it may be now. By default all rows are read."`
+	Start      string         `yaml:"start" doc:"The cursor of the first poll, which reads the rows after it. The word now stands for the newest row. By default all rows are read."`
+	CursorZone string         `yaml:"cursor_zone" doc:"The time zone of a cursor whose type is timestamp without time zone, such as UTC or Europe/Berlin. The default is UTC if that is the database's zone, and otherwise it is required."`
 	ID         string         `yaml:"id" doc:"The column that identifies a row. An outbox needs it. With a cursor the default is the table's primary key, if the query selects that."`
 	AfterStore string         `yaml:"after_store" doc:"For an outbox: a statement that removes stored rows from the query's result. $1 is the array of their ids, as in DELETE FROM outbox WHERE id = ANY($1)."`
 	poll.Schedule
@@ -53,6 +55,7 @@ func (c PollConfig) Validate() []devices.Problem {
 		return slices.Concat(problems,
 			problemAt("query", query.cursorProblem(c.Cursor)),
 			devices.Require(c.Start == "" || c.Start == "now" || isCursorText(c.Start), cursorAdvice+", or now", "start"),
+			zoneProblems(c.CursorZone),
 		)
 	case c.AfterStore == "":
 		return append(problems, devices.Require(false, "set cursor, or for an outbox set id and after_store")...)
@@ -67,6 +70,13 @@ func (c PollConfig) Validate() []devices.Problem {
 
 // problemAt returns no problem if text is empty.
 func problemAt(key, text string) []devices.Problem { return devices.Require(text == "", text, key) }
+
+func zoneProblems(name string) []devices.Problem {
+	if _, err := schedule.LoadZone(name); err != nil {
+		return problemAt("cursor_zone", err.Error())
+	}
+	return nil
+}
 
 func afterStoreProblem(statement string) string {
 	all := tokenize(statement)

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgtype"
 
 	"github.com/sluice-engine/sluice/devices"
 	"github.com/sluice-engine/sluice/devices/internal/poll"
@@ -50,6 +51,8 @@ type cursorRun struct {
 	horizon horizon
 	// wantsMark is set from the start of a poll until it has looked for new rows.
 	wantsMark bool
+	// future is the highest value that the last poll has left out because it lies in the future, or "".
+	future string
 }
 
 // step looks for new rows, unless there are some that are safe to read. Then it reads a page of those.
@@ -87,7 +90,7 @@ func checkDelay(settlesAt time.Time) time.Duration {
 	return min(max(wait, 10*time.Millisecond), time.Second)
 }
 
-// load reads the stored cursor. At the start and after a reset, the server first converts it to the column's type.
+// load reads the stored cursor.
 func (r *cursorRun) load(ctx context.Context, conn *pgx.Conn) error {
 	changed, err := r.progress.Load(ctx)
 	if err != nil {
@@ -100,20 +103,29 @@ func (r *cursorRun) load(ctx context.Context, conn *pgx.Conn) error {
 	if err := r.progress.CheckOrigin(r.shape.origin); err != nil {
 		return err
 	}
-	text := r.progress.Cursor
-	if start := cmp.Or(text, r.Start); r.progress.Origin == "" && start != "" {
-		value, _, err := r.firstValue(ctx, conn, "SELECT $1", []uint32{r.shape.cursorOID}, start)
-		if err != nil {
-			return fmt.Errorf("the cursor %s does not fit the column %s: %w", start, r.shape.cursor, explain(err))
-		}
-		text = string(value)
-	}
-	cursor, err := parsePosition(r.shape.cursorOID, text)
+	cursor, err := r.storedOrStart(ctx, conn)
 	if err != nil {
 		return err
 	}
 	r.progress.Origin = r.shape.origin
 	return r.moveTo(ctx, cursor)
+}
+
+// storedOrStart returns the cursor. At the start and after a reset, the server first converts it to the column's type.
+func (r *cursorRun) storedOrStart(ctx context.Context, conn *pgx.Conn) (position, error) {
+	start := cmp.Or(r.progress.Cursor, r.Start)
+	if r.progress.Origin != "" || start == "" {
+		return parsePosition(r.shape.cursorOID, r.progress.Cursor)
+	}
+	if start == "now" {
+		newest, _, err := r.newest(ctx, conn, position{})
+		return newest, err
+	}
+	result := r.runStatement(ctx, conn, "SELECT $1", []uint32{r.shape.cursorOID}, start)
+	if result.Err != nil {
+		return position{}, fmt.Errorf("the cursor %s does not fit the column %s: %w", start, r.shape.cursor, explain(result.Err))
+	}
+	return parsePosition(r.shape.cursorOID, string(result.Rows[0][0]))
 }
 
 // moveTo stores a new cursor.
@@ -125,7 +137,7 @@ func (r *cursorRun) moveTo(ctx context.Context, cursor position) error {
 
 // parameter returns the query's $1 for a position.
 func (r *cursorRun) parameter(p position) string {
-	return cmp.Or(p.text, cursorTypes[r.shape.parameterOID].lowest, cursorTypes[r.shape.cursorOID].lowest)
+	return cmp.Or(p.text, lowestValues[r.shape.parameterOID], lowestValues[r.shape.cursorOID])
 }
 
 // observe marks the newest row if a poll is due, and moves the horizon as far as the open transactions allow.
@@ -163,24 +175,14 @@ func (r *cursorRun) observe(ctx context.Context, conn *pgx.Conn) error {
 
 // markNewest adds a mark, if the query has a row that is newer than all that were seen.
 func (r *cursorRun) markNewest(ctx context.Context, conn *pgx.Conn) error {
-	seen := later(r.cursor, r.horizon.highest())
-	sql := fmt.Sprintf("SELECT %[1]s FROM (%[2]s) q WHERE %[1]s IS NULL OR %[1]s %[3]s ORDER BY 1 DESC LIMIT 1",
-		column(r.shape.cursor), r.query.unordered, cursorTypes[r.shape.cursorOID].plausible)
-	value, found, err := r.firstValue(ctx, conn, sql, nil, r.parameter(seen))
-	if err != nil || !found {
-		return err
-	}
-	if value == nil {
-		return r.nullCursorError()
-	}
-	newest, err := parsePosition(r.shape.cursorOID, string(value))
+	newest, future, err := r.newest(ctx, conn, later(r.cursor, r.horizon.highest()))
 	if err != nil {
 		return err
 	}
-	if !newest.isAfter(seen) {
-		return r.notAfterError(newest, seen)
+	r.future = future
+	if newest.text != "" {
+		r.horizon.add(newest, time.Now().Add(r.Settle))
 	}
-	r.horizon.add(newest, time.Now().Add(r.Settle))
 	return nil
 }
 
@@ -201,10 +203,17 @@ func (r *cursorRun) waitingReason() string {
 		}
 		return text
 	}
-	if len(r.progress.Extra) == 0 {
+	if len(r.progress.Extra) > 0 {
+		oldest := r.progress.Extra[0]
+		return fmt.Sprintf("A long transaction is open: %s. When it ends, the rows after %s are checked for any that it has added.",
+			oldest.Label, cmp.Or(oldest.After, "the start"))
+	}
+	if r.future == "" {
 		return ""
 	}
-	oldest := r.progress.Extra[0]
-	return fmt.Sprintf("A long transaction is open: %s. When it ends, the rows after %s are checked for any that it has added.",
-		oldest.Label, cmp.Or(oldest.After, "the start"))
+	text := fmt.Sprintf("A row waits because its %s is in the future: %s.", r.shape.cursor, r.future)
+	if r.shape.cursorOID == pgtype.TimestampOID {
+		text += " If the column is not in " + cmp.Or(r.CursorZone, "UTC") + ", set cursor_zone."
+	}
+	return text
 }

@@ -132,6 +132,7 @@ func TestARowFromTheFutureDoesNotMoveTheCursor(t *testing.T) {
 	f := newFixture(t, eventsTable+"; INSERT INTO events (at) VALUES (now()), ('2999-01-01'), ('infinity')")
 	r := f.poll(byTime)
 	r.Want(f.timeBodies(1)...)
+	r.WantWaiting("its at is in the future: infinity")
 	f.exec("INSERT INTO events DEFAULT VALUES")
 	r.Want(f.timeBodies(1, 4)...)
 }
@@ -161,7 +162,7 @@ func TestATimestampWithoutAZoneIsACursor(t *testing.T) {
 	t.Parallel()
 	f := newFixture(t, `CREATE TABLE t AS VALUES (timestamp '2020-01-01 09:00'), ('2020-01-01 10:00:00.5');
 		DO $$ BEGIN EXECUTE format('ALTER DATABASE %I SET DateStyle = German', current_database()); END $$`)
-	r := f.poll("cursor: at\nstart: 2020-01-01 09:30\nquery: SELECT column1 AS at FROM t WHERE column1 > $1 ORDER BY 1")
+	r := f.poll("cursor: at\ncursor_zone: UTC\nstart: 2020-01-01 09:30\nquery: SELECT column1 AS at FROM t WHERE column1 > $1 ORDER BY 1")
 	r.Want(`{"at":"2020-01-01 10:00:00.5"}`)
 }
 
@@ -250,7 +251,35 @@ func TestACursorIsNotUsedForAnotherTable(t *testing.T) {
 	r.Want(idBodies(1, 2)...)
 
 	r.Restart(f.pollSettings(strings.Replace(byID, "events", "other", 1)))
-	r.WantError("public.events.id, but the source now reads")
+	r.WantError("public.events.id, but now reads")
 	r.Reset(devices.CursorReset{})
 	r.Want(idBodies(1, 2, 1)...)
+}
+
+func TestATimestampIsComparedWithTheTimeInItsOwnZone(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t, `CREATE TABLE t (id int PRIMARY KEY, at timestamp DEFAULT (now() AT TIME ZONE 'UTC'));
+		INSERT INTO t VALUES (1, '2020-01-01'), (2, now() AT TIME ZONE 'UTC' + interval '3h');
+		DO $$ BEGIN EXECUTE format('ALTER DATABASE %I SET TimeZone = %L', current_database(), 'Asia/Tokyo'); END $$`)
+	const settings = "cursor: at\nstart: now\nquery: SELECT id, at FROM t WHERE at > $1 ORDER BY at"
+	r := f.poll(settings)
+	r.WantError("may be in UTC or in the database's zone Asia/Tokyo: set cursor_zone")
+	r.Restart(f.pollSettings(settings + "\ncursor_zone: UTC"))
+	r.WantWaiting("in the future")
+	f.exec("INSERT INTO t VALUES (3)")
+	r.Want(`{"id":3,"at":"` + f.text("SELECT at FROM t WHERE id = 3") + `"}`)
+}
+
+func TestARowThatIsNotTextFailsAloneInADatabaseWithoutAnEncoding(t *testing.T) {
+	t.Parallel()
+	owner := newFixture(t, "SELECT")
+	database := owner.text("SELECT current_database()")
+	owner.exec("CREATE DATABASE raw_" + database + " TEMPLATE template0 ENCODING SQL_ASCII LOCALE 'C'")
+	f := connectTo(t, strings.Replace(owner.url, database, "raw_"+database, 1))
+	f.exec(eventsTable + `; INSERT INTO events (note) VALUES (E'M\xfcller'), ('')`)
+	const settings = "cursor: id\nquery: SELECT id, note FROM events WHERE id > $1 ORDER BY id"
+	r := f.poll(settings)
+	r.Want(`{"id":2,"note":""}`)
+	r.WantErrored("the column note is not valid UTF-8")
+	f.poll(settings+"\ncharset: ISO-8859-1").Want(`{"id":1,"note":"Müller"}`, `{"id":2,"note":""}`)
 }

@@ -5,6 +5,7 @@ import (
 	"math/big"
 	"math/rand/v2"
 	"strconv"
+	"strings"
 	"testing"
 	"time"
 )
@@ -96,6 +97,21 @@ func TestNoCommittedRowIsSkipped(t *testing.T) {
 		}
 		if len(s.rereads) > 0 || len(s.horizon.marks) > 0 {
 			t.Fatalf("seed %d: the source still waits: %v %v", seed, s.rereads, s.horizon.marks)
+		}
+	}
+}
+
+func TestRowsOfARepeatedHourWaitForItsSecondTime(t *testing.T) {
+	berlin, err := time.LoadLocation("Europe/Berlin")
+	if err != nil {
+		t.Fatal(err)
+	}
+	for now, want := range map[time.Time]string{
+		time.Date(2026, 10, 25, 0, 30, 0, 0, time.UTC): "2026-10-25 02:00:00", // 02:30 for the first time
+		time.Date(2026, 10, 25, 1, 30, 0, 0, time.UTC): "2027-03-28 03:00:00", // and for the second
+	} {
+		if got := localCondition(now.In(berlin), "Europe/Berlin"); !strings.Contains(got, want) {
+			t.Errorf("at %s the condition is %s, want the limit %s", now, got, want)
 		}
 	}
 }

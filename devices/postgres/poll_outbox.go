@@ -1,12 +1,12 @@
 package postgres
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"maps"
 	"strconv"
-	"strings"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -77,12 +77,6 @@ func (r *outboxRun) step(ctx context.Context, conn *pgx.Conn, _ bool) (result po
 	return result, err
 }
 
-func (r *outboxRun) exec(ctx context.Context, conn *pgx.Conn, sql string) error {
-	ctx, cancel := context.WithTimeout(ctx, r.Timeout)
-	defer cancel()
-	return conn.PgConn().Exec(ctx, sql).Close()
-}
-
 // movePage does the work of a step, and commits its transaction.
 func (r *outboxRun) movePage(ctx context.Context, conn *pgx.Conn, hold devices.Hold) (result poll.Result, err error) {
 	p, err := r.read(ctx, conn)
@@ -106,20 +100,28 @@ func (r *outboxRun) movePage(ctx context.Context, conn *pgx.Conn, hold devices.H
 			result.Waiting = "A row stays in the outbox, and has an errored message: " + row.Fault + "."
 		default:
 			ids = append(ids, row.key)
-			delete(r.progress.Extra.Unfinished, row.digest)
 		}
 	}
-	if err := r.remove(ctx, conn, ids); err != nil {
+	removed := &removal{poller: r.poller, conn: conn, refused: map[string]error{}}
+	if err := removed.run(ctx, ids); err != nil {
 		return result, err
 	}
 	if err := r.exec(ctx, conn, "COMMIT"); err != nil {
 		return result, err
 	}
+	for _, row := range p.rows {
+		refusal := removed.refused[row.key]
+		result.Problem = cmp.Or(result.Problem, refusal)
+		if row.Stored && !row.mustStay() && refusal == nil {
+			delete(r.progress.Extra.Unfinished, row.digest)
+		}
+	}
 	if err := r.progress.Save(ctx); err != nil {
 		return result, err
 	}
-	if storeErr == nil && p.isCut && len(ids) == 0 {
-		return result, errors.New("the page is full of rows that cannot be stored: fix or delete them; their errored messages say why")
+	if storeErr == nil && p.isCut && len(ids) == len(removed.refused) {
+		cause := cmp.Or(result.Problem, errors.New("their errored messages say why"))
+		return result, fmt.Errorf("the page is full of rows that stay in the outbox, so fix or delete them: %w", cause)
 	}
 	result.More = p.isCut
 	return result, storeErr
@@ -133,14 +135,14 @@ func (r *outboxRun) read(ctx context.Context, conn *pgx.Conn) (*outboxPage, erro
 	seen := map[string]bool{}
 	err := r.readRows(ctx, conn, r.query.page, nil, func(next row) error {
 		if next.key != "" && seen[next.key] {
-			return fmt.Errorf("the query gave two rows whose id %s is %.60q: after_store could remove a row that is not stored, so id must be unique", r.ID, next.key)
+			return fmt.Errorf("the query gave two rows whose column %s is %.60q: after_store could remove a row that is not stored, so id must be unique", r.ID, next.key)
 		}
 		seen[next.key] = true
 		digest := poll.Digest([]byte(next.key + "/" + next.digest()))
 		next.SourceID = next.key
 		if next.key == "" {
 			next.SourceID = digest
-			next.Fault = fmt.Sprintf("the row's id %s is null or empty", r.ID)
+			next.Fault = fmt.Sprintf("the row has no id: its column %s is null or empty", r.ID)
 		}
 		p.rows = append(p.rows, outboxRow{next, digest})
 		p.add(next.Item)
@@ -171,36 +173,8 @@ func (r *outboxRun) markUnfinished(p *outboxPage) {
 		}
 		state.Unfinished[row.digest] = first
 		row.Origin = devices.Origin{Name: "page " + strconv.FormatInt(first, 10)}
-		if row.mustStay() {
+		if known || row.mustStay() {
 			row.RememberFor = poll.LongMemory
 		}
 	}
 }
-
-var arrayEscaper = strings.NewReplacer(`\`, `\\`, `"`, `\"`)
-
-// remove runs after_store, and checks that it has worked. Otherwise each poll would store the same rows again.
-func (r *outboxRun) remove(ctx context.Context, conn *pgx.Conn, ids []string) error {
-	if len(ids) == 0 {
-		return nil
-	}
-	quoted := make([]string, len(ids))
-	for i, id := range ids {
-		quoted[i] = `"` + arrayEscaper.Replace(id) + `"`
-	}
-	array := "{" + strings.Join(quoted, ",") + "}"
-	if _, _, err := r.firstValue(ctx, conn, r.AfterStore, nil, array); err != nil {
-		return afterStoreError{err}
-	}
-	check := fmt.Sprintf("SELECT %[1]s FROM (%[2]s) q WHERE %[1]s = ANY ($1) LIMIT 1", column(r.shape.key[0]), r.query.unordered)
-	id, isLeft, err := r.firstValue(ctx, conn, check, nil, array)
-	if isLeft {
-		return fmt.Errorf("the query still gives the row %.60q after after_store has run: that must delete the row, or change it so that the query leaves it out", id)
-	}
-	return err
-}
-
-// An afterStoreError comes from after_store, and not from the query.
-type afterStoreError struct{ error }
-
-func (e afterStoreError) Unwrap() error { return e.error }

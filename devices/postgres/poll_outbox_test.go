@@ -43,7 +43,7 @@ func TestARowThatIsPutBackIsANewMessage(t *testing.T) {
 func TestAFailingAfterStoreRepeatsNothing(t *testing.T) {
 	t.Parallel()
 	for want, statement := range map[string]string{
-		`still gives the row "2"`:           "UPDATE events SET at = now() WHERE id = ANY($1)",
+		"still gives rows":                  "UPDATE events SET at = now() WHERE id = ANY($1)",
 		`after_store: relation "nowhere" d`: "DELETE FROM nowhere WHERE id = ANY($1)",
 	} {
 		t.Run(want, func(t *testing.T) {
@@ -94,7 +94,7 @@ func TestAnOutboxKeepsTheRowsThatItCannotStore(t *testing.T) {
 	settings := f.pollSettings("id: id\nquery: SELECT id, note FROM t ORDER BY n LIMIT 3\nafter_store: DELETE FROM t WHERE id = ANY($1)")
 	r := polltest.Start(t, postgres.PollKind(), settings, polltest.Setup{Options: engine.Options{MaxBody: devices.KB}})
 	r.Want(`{"id":"a\"\\,{}","note":""}`, `{"id":"NULL","note":""}`, `{"id":"z","note":""}`)
-	r.WantErrored("id is null", "larger than 1KB")
+	r.WantErrored("has no id", "larger than 1KB")
 	r.WantWaiting("A row stays in the outbox")
 	f.expect("SELECT array_agg(n ORDER BY n) FROM t", "{2,3}")
 }
@@ -104,4 +104,33 @@ func TestAnOutboxRefusesIDsThatRepeat(t *testing.T) {
 	f := newFixture(t, keylessTable+"; INSERT INTO events VALUES (1), (1)")
 	f.poll(outboxOfEvents).WantError("id must be unique")
 	f.expect("SELECT count(*) FROM events", "2")
+}
+
+func TestAnOutboxNeverRemovesARowThatItHasNotRead(t *testing.T) {
+	t.Parallel()
+	for name, settings := range map[string]string{
+		"on a later page":   "query: SELECT id FROM t ORDER BY tenant, id LIMIT 2\nafter_store: WITH d AS (DELETE FROM t WHERE id = ANY($1)) SELECT",
+		"outside the query": "query: SELECT id FROM t WHERE tenant = 1 ORDER BY id\nafter_store: DELETE FROM t WHERE id = ANY($1)",
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			f := newFixture(t, "CREATE TABLE t (tenant int, id int); INSERT INTO t VALUES (1, 1), (1, 2), (2, 1)")
+			r := f.poll("id: id\n" + settings)
+			r.WantError("2 values of the column id name 3 rows")
+			r.Want(idBodies(1, 2)...)
+			f.expect("SELECT count(*) FROM t", "3")
+		})
+	}
+}
+
+func TestARowThatCannotBeRemovedStopsNoOther(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t, eventsTable+`; INSERT INTO events SELECT generate_series(1, 8);
+		CREATE TABLE notes (event bigint REFERENCES events); INSERT INTO notes VALUES (2)`)
+	r := f.poll(outboxOfEvents)
+	r.Want(idBodies(upTo(8)...)...)
+	r.WantError(`the row "2" is stored, and stays in the outbox: after_store: update or delete on table "events" violates`)
+	f.exec("DELETE FROM notes")
+	r.Want(idBodies(upTo(8)...)...)
+	f.expect("SELECT count(*) FROM events", "0")
 }

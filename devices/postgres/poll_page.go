@@ -97,7 +97,7 @@ func (p *page) add(next row) error {
 		p.ids = map[string]int{}
 	}
 	next.SourceID = p.sourceID(next)
-	next.Origin = p.progress.MessageOrigin()
+	next.Origin = p.progress.MessageOrigin(p.shape.origin)
 	if len(p.progress.Extra) > 0 {
 		next.RememberFor = poll.LongMemory
 	}

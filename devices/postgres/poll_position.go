@@ -17,24 +17,15 @@ var cursorText = regexp.MustCompile(`^(-?\d+(\.\d+)?|\d{4}-\d\d-\d\d([T ]\d\d:\d
 // isCursorText reports whether text can be a cursor. The server decides what it means.
 func isCursorText(text string) bool { return cursorText.MatchString(text) }
 
-// A cursorType is a type that a cursor's column may have.
-type cursorType struct {
-	// lowest is below every value.
-	lowest string
-	// plausible is a condition that follows a value. The source does not move to
-	// other values, so that one row with a wrong date cannot make it skip the rest.
-	plausible string
-}
-
-var cursorTypes = map[uint32]cursorType{
-	pgtype.Int2OID:        {lowest: "-32768", plausible: "IS NOT NULL"},
-	pgtype.Int4OID:        {lowest: "-2147483648", plausible: "IS NOT NULL"},
-	pgtype.Int8OID:        {lowest: "-9223372036854775808", plausible: "IS NOT NULL"},
-	pgtype.NumericOID:     {lowest: "-1e300", plausible: "< 1e300"},
-	pgtype.Float8OID:      {lowest: "-Infinity", plausible: "< 1e300"},
-	pgtype.TimestamptzOID: {lowest: "-infinity", plausible: "<= now()"},
-	// The column may be in any zone, and the earliest zone is 14 hours ahead of UTC.
-	pgtype.TimestampOID: {lowest: "-infinity", plausible: "<= now() AT TIME ZONE 'UTC' + interval '14 hours'"},
+// lowestValues has the types that a cursor's column may have, each with a value that is below all others.
+var lowestValues = map[uint32]string{
+	pgtype.Int2OID:        "-32768",
+	pgtype.Int4OID:        "-2147483648",
+	pgtype.Int8OID:        "-9223372036854775808",
+	pgtype.NumericOID:     "-1e300",
+	pgtype.Float8OID:      "-Infinity",
+	pgtype.TimestamptzOID: "-infinity",
+	pgtype.TimestampOID:   "-infinity",
 }
 
 // A position is a value of the cursor's column. The zero position is below all others.

@@ -1,7 +1,6 @@
 package postgres
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -11,9 +10,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
-	"github.com/jackc/pgx/v5/pgtype"
 
-	"github.com/sluice-engine/sluice/devices"
 	"github.com/sluice-engine/sluice/devices/internal/poll"
 )
 
@@ -49,7 +46,7 @@ func (p *poller) readRows(ctx context.Context, conn *pgx.Conn, sql string, param
 	for err == nil && result.NextRow() {
 		timeout.Stop()
 		if format == nil {
-			format, err = p.newRowFormat(result.FieldDescriptions())
+			format, err = p.newRowFormat(result.FieldDescriptions(), hasNoEncoding(conn))
 		}
 		if err == nil {
 			err = each(format.row(result.Values()))
@@ -74,15 +71,27 @@ func textParams(params []string) [][]byte {
 	return values
 }
 
-// firstValue runs a statement, and returns the first column of its first row as text. oids may give the parameters' types.
-func (p *poller) firstValue(ctx context.Context, conn *pgx.Conn, sql string, oids []uint32, params ...string) (value []byte, found bool, err error) {
+// runStatement runs a statement with a small result. oids may give the types of its parameters.
+func (p *poller) runStatement(ctx context.Context, conn *pgx.Conn, sql string, oids []uint32, params ...string) *pgconn.Result {
 	ctx, cancel := context.WithTimeout(ctx, p.Timeout)
 	defer cancel()
-	result := conn.PgConn().ExecParams(ctx, sql, textParams(params), oids, nil, nil).Read()
-	if result.Err != nil || len(result.Rows) == 0 || len(result.Rows[0]) == 0 {
-		return nil, false, result.Err
+	return conn.PgConn().ExecParams(ctx, sql, textParams(params), oids, nil, nil).Read()
+}
+
+// firstRow returns the values of a query's first row as text, or nil if there is no row.
+func (p *poller) firstRow(ctx context.Context, conn *pgx.Conn, sql string, params ...string) ([][]byte, error) {
+	result := p.runStatement(ctx, conn, sql, nil, params...)
+	if result.Err != nil || len(result.Rows) == 0 {
+		return nil, result.Err
 	}
-	return result.Rows[0][0], true, nil
+	return result.Rows[0], nil
+}
+
+// exec runs statements that have no parameters and no result.
+func (p *poller) exec(ctx context.Context, conn *pgx.Conn, sql string) error {
+	ctx, cancel := context.WithTimeout(ctx, p.Timeout)
+	defer cancel()
+	return conn.PgConn().Exec(ctx, sql).Close()
 }
 
 // column returns the SQL for a column of the subquery q.
@@ -101,93 +110,4 @@ func (p *poller) withoutLargeValues(sql string) string {
 	}
 	return fmt.Sprintf("SELECT %s, s.large FROM (%s) q, LATERAL (SELECT %s > %d AS large OFFSET 0) s",
 		strings.Join(values, ", "), sql, strings.Join(sizes, " + "), p.env.MaxBody)
-}
-
-// A rowFormat turns the rows of one result into items.
-type rowFormat struct {
-	fields []pgconn.FieldDescription
-	// labels has the JSON that precedes each value.
-	labels [][]byte
-	// cursor is the index of that column, or -1.
-	cursor  int
-	key     []int
-	maxBody devices.Size
-	buffer  bytes.Buffer
-}
-
-func (p *poller) newRowFormat(fields []pgconn.FieldDescription) (*rowFormat, error) {
-	if p.hidesLargeRows {
-		fields = fields[:len(fields)-1]
-	}
-	indexOf := func(name string) int {
-		return slices.IndexFunc(fields, func(f pgconn.FieldDescription) bool { return f.Name == name })
-	}
-	f := &rowFormat{fields: fields, cursor: indexOf(p.shape.cursor), maxBody: p.env.MaxBody}
-	for _, name := range p.shape.key {
-		f.key = append(f.key, indexOf(name))
-	}
-	if slices.Contains(f.key, -1) || (f.cursor < 0 && p.shape.cursor != "") {
-		return nil, errors.New("the query's columns have changed")
-	}
-	separator := "{"
-	for _, field := range fields {
-		label := bytes.NewBufferString(separator)
-		if err := writeJSON(label, field.Name); err != nil {
-			return nil, err
-		}
-		f.labels = append(f.labels, append(label.Bytes(), ':'))
-		separator = ","
-	}
-	return f, nil
-}
-
-func (f *rowFormat) row(values [][]byte) row {
-	r := row{Item: new(poll.Item), key: f.keyOf(values)}
-	if f.cursor >= 0 && values[f.cursor] != nil {
-		r.cursor = new(string(values[f.cursor]))
-	}
-	f.buffer.Reset()
-	for i, field := range f.fields {
-		f.buffer.Write(f.labels[i])
-		if err := writeColumn(&f.buffer, field.DataTypeOID, values[i]); err != nil {
-			r.Fault = fmt.Sprintf("the column %s cannot be written as JSON", field.Name)
-			return r
-		}
-	}
-	f.buffer.WriteByte('}')
-	wasHidden := len(values) > len(f.fields) && string(values[len(f.fields)]) == "t"
-	if wasHidden || devices.Size(f.buffer.Len()) > f.maxBody {
-		r.RefuseAsTooLarge("row", f.maxBody)
-		return r
-	}
-	r.Body = bytes.Clone(f.buffer.Bytes())
-	return r
-}
-
-// writeColumn writes a value as JSON on one line. The server has checked a JSON value,
-// so that is copied: to parse it again would take longer than to store it.
-func writeColumn(out *bytes.Buffer, oid uint32, text []byte) error {
-	isJSON := oid == pgtype.JSONOID || oid == pgtype.JSONBOID
-	if !isJSON || text == nil || bytes.IndexByte(text, '\n') >= 0 {
-		return writeJSON(out, columnValue(oid, text))
-	}
-	out.Write(text)
-	return nil
-}
-
-// keyEscaper keeps the keys of different rows apart, if a key has several columns.
-var keyEscaper = strings.NewReplacer(`\`, `\\`, `,`, `\,`)
-
-func (f *rowFormat) keyOf(values [][]byte) string {
-	if len(f.key) == 1 {
-		return string(values[f.key[0]])
-	}
-	parts := make([]string, len(f.key))
-	for i, index := range f.key {
-		if values[index] == nil {
-			return ""
-		}
-		parts[i] = keyEscaper.Replace(string(values[index]))
-	}
-	return strings.Join(parts, ",")
 }

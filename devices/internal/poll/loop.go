@@ -96,12 +96,13 @@ func (l *Loop) Poll(ctx context.Context, finished time.Time, step Step) {
 	}
 	stepAt := dueAt
 	found, failures := 0, 0
+	hasFailed := false
 	for {
 		asked := l.sleep(ctx, stepAt)
 		if ctx.Err() != nil {
 			return
 		}
-		due := asked || failures > 0 || !time.Now().Before(dueAt)
+		due := asked || hasFailed || !time.Now().Before(dueAt)
 		if due {
 			dueAt = l.times.next(time.Now())
 		}
@@ -116,12 +117,16 @@ func (l *Loop) Poll(ctx context.Context, finished time.Time, step Step) {
 			dueAt = time.Now()
 		}
 
+		hasFailed = err != nil
 		switch {
-		case err != nil:
+		case hasFailed:
 			failures++
 			stepAt = time.Now().Add(l.retry.Wait(failures))
 		case result.More:
-			failures = 0
+			// Steps that only lead back to the one that has failed are no recovery.
+			if result.Found > 0 {
+				failures = 0
+			}
 			stepAt = time.Now().Add(result.Delay)
 		default:
 			failures = 0

@@ -85,3 +85,17 @@ func TestMissedCronTimesAreMadeUpForOnce(t *testing.T) {
 		}
 	})
 }
+
+func TestStepsThatLeadBackToAFailureDoNotShortenTheWait(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		steps := runFor(t, devicetest.Env(t), poll.Schedule{}, time.Hour, func(n int) (poll.Result, error) {
+			if n%2 == 1 {
+				return poll.Result{More: true}, nil
+			}
+			return poll.Result{}, errors.New("refused")
+		})
+		if n := len(strings.Fields(steps)); n > 200 {
+			t.Errorf("there were %d steps in an hour", n)
+		}
+	})
+}

@@ -60,12 +60,12 @@ func (s State[Extra]) CheckOrigin(origin string) error {
 	if s.Origin == "" || s.Origin == origin {
 		return nil
 	}
-	return fmt.Errorf("the stored cursor is for %s, but the source now reads %s: reset the cursor, to say where to go on", s.Origin, origin)
+	return fmt.Errorf("the source has read %s, but now reads %s, so it could skip or repeat messages: reset the cursor, to say where to go on", s.Origin, origin)
 }
 
-// MessageOrigin returns the origin of the source's messages.
-func (s State[Extra]) MessageOrigin() devices.Origin {
-	return devices.Origin{Name: strconv.Itoa(s.Round) + " " + s.Origin}
+// MessageOrigin returns the origin of the source's messages, within which their ids are unique.
+func (s State[Extra]) MessageOrigin(name string) devices.Origin {
+	return devices.Origin{Name: strconv.Itoa(s.Round) + " " + name}
 }
 
 // Progress is a [State] that can be saved.
