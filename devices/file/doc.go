@@ -7,7 +7,7 @@
 //
 // # How a file is read
 //
-//  1. A scan finds the files that are complete (read_scan.go).
+//  1. A scan finds the files that are complete (read_scan.go, read_wait.go).
 //  2. They are moved into a claim, which is a hidden folder with a unique name
 //     (read_claim.go).
 //  3. Each is read, and a record of its content is saved (read_record.go).

@@ -112,7 +112,8 @@ func (r *reader) pollOnce(ctx, graceCtx context.Context, emit devices.Emit) (res
 		return result, err
 	}
 	result.Problem = err
-	if err == nil && len(r.seen) > 0 {
+	result.Waiting = r.explainLongWaits()
+	if result.Waiting == "" && err == nil && len(r.seen) > 0 {
 		result.Waiting = fmt.Sprintf("files that may still be written: %d. Each is taken once it has no writer and has been unchanged for %s",
 			len(r.seen), units.FormatDuration(r.settle))
 	}

@@ -49,13 +49,29 @@ func (c claim) pathOf(name string) string { return path.Join(c.path, name) }
 // crash cannot leave a marker that would mark a later file of the same name as
 // complete.
 func (c claim) add(s seenFile) error {
-	if s.marker == "" {
+	if s.marker == nil {
 		return c.root.Move(s.Name(), c.pathOf(s.Name()))
 	}
-	if err := c.root.Move(s.marker, c.pathOf(s.marker)); err != nil {
+	marker := s.marker.Name()
+	if err := c.root.Move(marker, c.pathOf(marker)); err != nil {
 		return err
 	}
-	return c.replaceMarker(s.marker, s.Name())
+	return c.replaceMarker(marker, s.Name())
+}
+
+// finishAdd continues an add that stopped after it had moved the marker. If the file is newer than the
+// marker, it may be another upload. The marker then goes back, and a scan decides when to take the file.
+func (c claim) finishAdd(marker, name string) error {
+	claimed, markerErr := c.root.Stat(c.pathOf(marker))
+	file, fileErr := c.root.Stat(name)
+	isNewUpload := markerErr == nil && fileErr == nil && isOlder(claimed, file) && c.isAbsent(c.pathOf(name))
+	switch {
+	case !isNewUpload:
+		return c.replaceMarker(marker, name)
+	case c.isAbsent(marker):
+		return c.root.Move(c.pathOf(marker), marker)
+	}
+	return c.root.Remove(c.pathOf(marker))
 }
 
 // replaceMarker moves a claimed marker's file into the claim if it is not there

@@ -103,7 +103,7 @@ func (r *reader) contents(c claim) (files []fs.FileInfo, err error) {
 	for i, name := range names {
 		if marked := r.markedBy(name); marked != "" {
 			names[i] = marked
-			if err := c.replaceMarker(name, marked); err != nil {
+			if err := c.finishAdd(name, marked); err != nil {
 				r.recordFileErr(moveError(marked, err))
 			}
 		}

@@ -2,6 +2,7 @@ package file
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"io/fs"
 	"slices"
@@ -22,8 +23,11 @@ type seenFile struct {
 	// writer. The file's modification time is not used, because it may come from
 	// another clock or be preserved by a copy.
 	arrived, changed, busy time.Time
-	// marker is the name of its marker, if it has one.
-	marker string
+	// marker is nil if the device uses no markers.
+	marker fs.FileInfo
+	// hasOldMarker is true if the file has changed since its marker was written.
+	// Such a marker may be left from an earlier upload.
+	hasOldMarker bool
 	// reported is true once an errored message says that the file cannot be
 	// moved.
 	reported bool
@@ -46,7 +50,8 @@ func (r *reader) scan(root filesys.Folder) (ready []seenFile, err error) {
 			s.busy = now
 		}
 		r.seen[s.Name()] = s
-		complete := !writing && now.Sub(s.busy) >= r.settle
+		settle := r.settleOf(s)
+		complete := !writing && now.Sub(s.busy) >= settle
 		// A file does not wait for one that arrived after it. Otherwise a steady
 		// flow of new files could block it forever.
 		blocked := r.Order == byName && first != nil && !first.arrived.After(s.arrived)
@@ -56,8 +61,8 @@ func (r *reader) scan(root filesys.Folder) (ready []seenFile, err error) {
 			continue
 		case writing && now.Sub(s.changed) >= stallLimit:
 			r.recordFileErr(fmt.Errorf("%q is open for writing or locked, but has stopped changing; it is taken once its writer closes it", s.Name()))
-		case complete && now.Sub(s.busy) >= r.settle+stallLimit:
-			r.recordFileErr(fmt.Errorf("%q is still being written, and files with later names wait for it", first.Name()))
+		case complete && now.Sub(s.busy) >= settle+stallLimit:
+			r.recordFileErr(fmt.Errorf("%q may be incomplete, and files with later names wait for it", first.Name()))
 		}
 		if first == nil || s.arrived.Before(first.arrived) {
 			first = &s
@@ -71,17 +76,16 @@ func (r *reader) scan(root filesys.Folder) (ready []seenFile, err error) {
 func (r *reader) matchingFiles(root filesys.Folder) (files []seenFile, err error) {
 	now := time.Now()
 	entries, err := root.List(".")
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, errors.New("the folder does not exist")
+	}
 	if err != nil {
 		return nil, err
 	}
-	markers := map[string]string{}
-	for _, entry := range entries {
-		marked := r.markedBy(entry.Name())
-		markers[marked] = max(markers[marked], entry.Name())
-	}
+	markers := r.markersIn(entries)
 	for _, entry := range entries {
 		name := entry.Name()
-		lacksMarker := r.Marker != "" && markers[name] == ""
+		lacksMarker := r.Marker != "" && markers[name] == nil
 		if !r.wants(name) || lacksMarker {
 			continue
 		}
@@ -94,6 +98,7 @@ func (r *reader) matchingFiles(root filesys.Folder) (files []seenFile, err error
 		if !known {
 			s.arrived = now
 		}
+		s.hasOldMarker = s.isMarkerOld(markers[name], info)
 		if !known || !filesys.Unchanged(s.FileInfo, info) {
 			// Use the current time and not now: the listing may have been slow, and
 			// this state is known only from here on.
@@ -108,6 +113,41 @@ func (r *reader) matchingFiles(root filesys.Folder) (files []seenFile, err error
 	slices.SortFunc(files, func(a, b seenFile) int { return r.compare(a, b) })
 	return files, nil
 }
+
+// markersIn returns the newest marker of each wanted file, by the file's name.
+func (r *reader) markersIn(entries []filesys.Entry) map[string]fs.FileInfo {
+	markers := map[string]fs.FileInfo{}
+	for _, entry := range entries {
+		marked := r.markedBy(entry.Name())
+		if marked == "" || !r.wants(marked) {
+			continue
+		}
+		marker, err := entry.Info()
+		if err != nil {
+			r.recordFileErr(err)
+			continue
+		}
+		if other := markers[marked]; other == nil || isOlder(other, marker) {
+			markers[marked] = marker
+		}
+	}
+	return markers
+}
+
+// isMarkerOld reports whether a file has changed since its marker was written. s is from the scan before.
+// Times alone do not show that if they have whole seconds, or if the sender sets them.
+func (s seenFile) isMarkerOld(marker, file fs.FileInfo) bool {
+	if marker == nil {
+		return false
+	}
+	isSameMarker := s.marker != nil && filesys.Unchanged(s.marker, marker)
+	if isSameMarker {
+		return s.hasOldMarker || !filesys.Unchanged(s.FileInfo, file)
+	}
+	return isOlder(marker, file)
+}
+
+func isOlder(a, b fs.FileInfo) bool { return a.ModTime().Before(b.ModTime()) }
 
 func (c ReadConfig) compare(a, b fs.FileInfo) int {
 	if c.Order == byName {

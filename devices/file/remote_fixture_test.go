@@ -162,6 +162,7 @@ func (b *remoteInbox) restart() {
 	}
 	b.reader = newReader(b.config, b.env, nil)
 	b.reader.settle = 0
+	b.reader.wholeBlocksSettle = 0
 }
 
 func (b *remoteInbox) put(name, body string) { b.partner.put(b.folder+"/"+name, body) }

@@ -59,8 +59,8 @@ func TestALostConnectionAtAnyStepStoresEachFileOnceAndInOrder(t *testing.T) {
 	onEachPartner(t, func(t *testing.T, p partner) {
 		for step := int64(1); ; step++ {
 			b := newRemoteInbox(t, p, "order: name\nmarker: .ok")
-			for name, body := range map[string]string{"a": "1", "a.ok": "", "b": "2", "b.ok": "", "done/b": "old"} {
-				b.put(name, body)
+			for _, file := range [][2]string{{"a", "1"}, {"a.ok", ""}, {"b", "2"}, {"b.ok", ""}, {"done/b", "old"}} {
+				b.put(file[0], file[1])
 			}
 			// Losing an answer leaves the server as losing the next request does, so one kind of fault covers both.
 			var requests atomic.Int64

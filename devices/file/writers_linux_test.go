@@ -93,7 +93,7 @@ func TestLaterNamesWaitForAFileThatIsBeingWritten(t *testing.T) {
 		time.Sleep(stallLimit)
 		must(t, late.Truncate(0))
 		must(t, f.Truncate(2))
-		if err := b.round(); err == nil || !strings.Contains(err.Error(), `"2" is still being written`) {
+		if err := b.round(); err == nil || !strings.Contains(err.Error(), `"2" may be incomplete`) {
 			t.Errorf("got %v", err)
 		}
 		must(t, f.Close())
