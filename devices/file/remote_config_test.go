@@ -79,3 +79,20 @@ func TestChannelsCannotShareARemoteFolder(t *testing.T) {
 		}
 	}
 }
+
+func TestARemotePathCannotGiveOneNameForDifferentValues(t *testing.T) {
+	for _, name := range []string{
+		"{{ .a }}-{{ .b }}.json", "{{ .a }}{{ .b }}", "{{ .a }}%{{ .b }}", "{{ .a }}/{{ .b }}_{{ .c }}",
+		"{{ $id }}{{ .a }}", "{{ .a }}0{{ $id }}", "{{ .a }}-{{ $id }}-{{ .b }}", "{{ $id | length }}-{{ .a }}",
+	} {
+		devicetest.Refuse(t, WriteKind(), "path: 's3://bucket/"+name+"'", "write + or / between them")
+		devicetest.Refuse(t, WriteKind(), "path: 'sftp://u@host/"+name+"'"+sftpLogin, "can give the same name")
+		devicetest.Config(t, WriteKind(), "path: 'local/"+name+"'")
+	}
+	for _, name := range []string{
+		"{{ .a }}+{{ .b }}.json", "{{ .a }}/x-{{ .b }}", `{{ "\(.a)-\(.b)" }}`, "{{ .a }}-{{$id}}.json", "{{ $id }}_{{ .a }}-{{ .b }}",
+		"{{ .a }}-{{ .b }}/{{ $id }}", "{{ {a: {b: 1}}.a.b }}-{{ $id }}", "{{ .a }}{{ $idempotency_key }}{{ .b }}",
+	} {
+		devicetest.Config(t, WriteKind(), "path: 's3://bucket/"+name+"'")
+	}
+}

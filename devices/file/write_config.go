@@ -11,7 +11,7 @@ import (
 
 // WriteConfig holds the settings of a file-write device.
 type WriteConfig struct {
-	Path    devices.Template `yaml:"path" required:"true" doc:"The file to write, absolute or relative to the server's working folder, or sftp://user@host:port/path or s3://bucket/key. Missing folders are created. In a placeholder's value, all but letters, digits, -_(),=@# and inner dots and spaces is percent-encoded. An empty value at the start of a name becomes %."`
+	Path    devices.Template `yaml:"path" required:"true" doc:"The file to write, absolute or relative to the server's working folder, or sftp://user@host:port/path or s3://bucket/key. Missing folders are created. In a placeholder's value, all but letters, digits, -_(),=@# and inner dots and spaces is percent-encoded. An empty value at the start of a name becomes %. A URL needs + or / between placeholders, unless $id or $idempotency_key makes it unique."`
 	Append  bool             `yaml:"append" doc:"Adds each body to the file as a line, instead of replacing the file. The file must be local. Writers take an advisory lock, except on Windows. In batch mode the appends to one file share one sync, and pass or fail together."`
 	Header  string           `yaml:"header" doc:"A line that begins each new file, such as the names of the columns."`
 	Charset string           `yaml:"charset" doc:"The charset to write the text in, such as windows-1252. A character that it lacks errors the message. By default the bytes stay as they are."`
@@ -43,7 +43,10 @@ func (c WriteConfig) pathProblems() []devices.Problem {
 	if strings.ContainsAny(to.authority+to.path, "\x00\r\n") {
 		return []devices.Problem{{Key: []string{"path"}, Text: "the path cannot contain a line break or a NUL"}}
 	}
-	return slices.Concat(c.problems("path", to), devices.Require(!c.Append || !to.isRemote(),
+	if !to.isRemote() {
+		return c.problems("path", to)
+	}
+	return slices.Concat(c.problems("path", to), clashProblems(c.Path), devices.Require(!c.Append,
 		"append needs a local file: on SFTP and S3 a lost connection could leave half a record, or repeat one; write one file for each message, such as {{ $id }}.json", "append"))
 }
 
