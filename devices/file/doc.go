@@ -11,7 +11,8 @@
 //  2. They are moved into a claim, which is a hidden folder with a unique name
 //     (read_claim.go).
 //  3. Each is read, and a record of its content is saved (read_record.go).
-//     A remote file for a split is copied to a temporary file (read_download.go).
+//     A remote file for a split, or after an outage, is copied to a temporary
+//     file (read_download.go).
 //  4. Each is emitted, and then moved to done or failed (read_process.go).
 //  5. For a day, stored files are checked for late changes (read_recheck.go).
 //

@@ -16,7 +16,8 @@ import (
 
 // A download is a local copy of a remote file, for a split. The split reads its file several times, and
 // takes a read error for a broken file. With a copy, the file crosses the network once, and a lost
-// connection happens before the split begins.
+// connection happens before the split begins. After an outage other files are copied too, so that
+// no bytes are lost with the next connection.
 type download struct {
 	// path and info are those of the remote file.
 	path string
@@ -86,6 +87,32 @@ func (r *reader) download(ctx context.Context, c claim, f *claimedFile) (digest 
 		return "", fmt.Errorf("has %d bytes, and the temporary folder has room for only %d; set TMPDIR to a larger one", f.Size(), d.size)
 	}
 	return "", err
+}
+
+// downloadBody is download for a file that is emitted as a body.
+func (r *reader) downloadBody(ctx context.Context, c claim, f *claimedFile) (digest string, err error) {
+	digest, err = r.download(ctx, c, f)
+	if err != nil {
+		return "", err
+	}
+	f.body = make([]byte, f.Size())
+	if _, err := f.stream.ReadAt(f.body, 0); err != nil {
+		return "", tempFileError(err)
+	}
+	return digest, nil
+}
+
+// keepDownload keeps the complete download of the first file for the next round, after an outage
+// that came before the file was emitted.
+func (r *reader) keepDownload(files []*claimedFile) {
+	if len(files) == 0 {
+		return
+	}
+	if d, is := files[0].stream.(*download); is {
+		r.dropDownload()
+		r.interrupted = d
+		files[0].stream = nil
+	}
 }
 
 // startDownload returns the interrupted download of this file, or else a new one.

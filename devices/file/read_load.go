@@ -37,6 +37,8 @@ func (r *reader) load(ctx context.Context, c claim, f *claimedFile) (digest stri
 	case devices.Size(f.Size()) > r.env.MaxBody:
 		const text = "has %d bytes, and the server's --max-body is %s; a split directly after the source reads a file of any size"
 		return "", fmt.Errorf(text, f.Size(), units.FormatSize(r.env.MaxBody))
+	case r.isRecovering():
+		return r.downloadBody(ctx, c, f)
 	}
 	body := bytes.NewBuffer(make([]byte, 0, f.Size()))
 	hash := sha256.New()

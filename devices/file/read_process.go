@@ -25,7 +25,7 @@ type claimedFile struct {
 	fs.FileInfo
 	record record
 	body   []byte
-	// stream is the open file, if it is emitted in place of a body.
+	// stream is the open file or its download, if there is one. A split reads it in place of a body.
 	stream stream
 	// fault is why it goes to failed. Its text is written to follow "the file
 	// NAME".
@@ -49,6 +49,25 @@ func (r *reader) processClaim(ctx context.Context, c claim, store storeFunc) err
 		return err
 	}
 	r.forgetMoved(c, infos)
+	batchSize := max(len(infos), 1)
+	if r.isRecovering() {
+		batchSize = 1
+	}
+	for batch := range slices.Chunk(infos, batchSize) {
+		if err := r.processFiles(ctx, c, batch, store); err != nil {
+			return err
+		}
+	}
+	_ = c.root.RemoveFolder(c.path) // it stays for the next round unless it is empty
+	return c.root.Outage()
+}
+
+// isRecovering reports whether the last round lost its connection. This one may be lost too, so files are
+// then stored one at a time, and each is read as a download, which the next round can continue.
+func (r *reader) isRecovering() bool { return r.outages > 0 && r.location.isRemote() }
+
+// processFiles stores some of a claim's files in one commit, and moves them to done or failed.
+func (r *reader) processFiles(ctx context.Context, c claim, infos []fs.FileInfo, store storeFunc) error {
 	var size devices.Size
 	for _, info := range infos {
 		if n := devices.Size(info.Size()); 0 < n && n <= r.env.MaxBody && !r.env.Streams {
@@ -62,7 +81,11 @@ func (r *reader) processClaim(ctx context.Context, c claim, store storeFunc) err
 	defer reservation.Release()
 	files, err := r.loadAll(ctx, c, infos)
 	defer closeAll(files)
-	if err := cmp.Or(c.root.Outage(), err); err != nil {
+	if c.root.Outage() != nil {
+		r.keepDownload(files)
+		return c.root.Outage()
+	}
+	if err != nil {
 		return err
 	}
 	outage := r.emit(c, files, store)
@@ -81,7 +104,6 @@ func (r *reader) processClaim(ctx context.Context, c claim, store storeFunc) err
 		r.rechecks[c.id()] = time.Now()
 		r.recordFileErr(c.syncRecords())
 	}
-	_ = c.root.RemoveFolder(c.path) // it stays for the next round unless it is empty
 	return cmp.Or(outage, c.root.Outage())
 }
 
@@ -136,8 +158,7 @@ func (r *reader) loadAll(ctx context.Context, c claim, infos []fs.FileInfo) (fil
 		f := &claimedFile{FileInfo: info}
 		digest, err := r.load(ctx, c, f)
 		if isTemporaryReadError(err) || c.root.Outage() != nil {
-			closeAll([]*claimedFile{f})
-			return files, cmp.Or(c.root.Outage(), err)
+			return append(files, f), cmp.Or(c.root.Outage(), err)
 		}
 		if errors.Is(err, fs.ErrNotExist) && c.isAbsent(c.pathOf(info.Name())) {
 			continue
@@ -203,7 +224,7 @@ func (r *reader) messageOf(c claim, f *claimedFile) *devices.Message {
 	}
 	if f.fault == nil {
 		m := newMessage(id, f, f.body)
-		if f.stream != nil {
+		if r.env.Streams {
 			m.File = io.NewSectionReader(f.stream, 0, f.Size())
 		}
 		return m

@@ -245,3 +245,34 @@ func TestPollStatusAndPollNow(t *testing.T) {
 		t.Errorf("the files are %q", got)
 	}
 }
+
+func TestConnectionsThatAreAlwaysCutStillStoreEachFile(t *testing.T) {
+	onEachPartner(t, func(t *testing.T, p partner) {
+		for _, streams := range []bool{false, true} {
+			b := newRemoteInbox(t, p, "order: name")
+			b.reader.env.Streams = streams
+			var want []string
+			for i := range 12 {
+				want = append(want, fmt.Sprint(i))
+				b.put(fmt.Sprintf("%02d", i), want[i])
+			}
+			var reads atomic.Int64
+			p.intercept(func(r request) fault {
+				if r.transfer && reads.Add(1) > 7 {
+					return cutAnswer
+				}
+				return noFault
+			})
+			wantError(t, b.round(), "cannot take files")
+			for len(b.stored) < len(want) {
+				before := len(b.stored)
+				reads.Store(0)
+				if err := b.round(); len(b.stored) == before {
+					t.Fatalf("a connection stored nothing after %d files: %v", before, err)
+				}
+			}
+			p.intercept(nil)
+			b.wantStored(want...)
+		}
+	})
+}

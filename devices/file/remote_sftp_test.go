@@ -12,6 +12,7 @@ import (
 	"github.com/pkg/sftp"
 	"golang.org/x/crypto/ssh/knownhosts"
 
+	"github.com/sluice-engine/sluice/devices"
 	"github.com/sluice-engine/sluice/internal/testkit/sftptest"
 )
 
@@ -144,4 +145,52 @@ func TestManySFTPFilesCostOneListingAndFewChecks(t *testing.T) {
 		}
 	}
 	b.wantStored()
+}
+
+func TestABodyThatNoConnectionCanCarryWholeIsStored(t *testing.T) {
+	s := newSFTP(t, sftptest.Options{})
+	b := newRemoteInbox(t, s, "")
+	b.reader.env.MaxBody = 4 * devices.MB
+	text := numberedLines(3 << 20)
+	b.put("a", text)
+	var reads atomic.Int64
+	s.intercept(func(r request) fault {
+		if r.transfer && reads.Add(1) > 70 {
+			return cutAnswer
+		}
+		return noFault
+	})
+	for range 2 {
+		wantError(t, b.round(), "connection to the server was lost")
+		reads.Store(0)
+	}
+	must(t, b.round())
+	b.wantStored(text)
+}
+
+func TestACompleteDownloadIsKeptIfTheConnectionIsCutAfterIt(t *testing.T) {
+	s := newSFTP(t, sftptest.Options{})
+	b := newRemoteInbox(t, s, "")
+	b.reader.env.Streams = true
+	text := numberedLines(20 << 15)
+	b.put("a", text)
+	s.Intercept(func(r sftptest.Request) sftptest.Fault {
+		if r.Op == "write" {
+			return sftptest.CutRequest
+		}
+		return sftptest.None
+	})
+	wantError(t, b.round(), "connection to the server was lost")
+	var reads atomic.Int64
+	s.intercept(func(r request) fault {
+		if r.transfer {
+			reads.Add(1)
+		}
+		return noFault
+	})
+	must(t, b.round())
+	b.wantStored(text)
+	if reads.Load() >= 20 {
+		t.Errorf("it read %d packets after the cut", reads.Load())
+	}
 }
