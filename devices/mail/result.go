@@ -1,6 +1,7 @@
 package mail
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
@@ -8,25 +9,59 @@ import (
 	"github.com/sluice-engine/sluice/internal/network/smtpsend"
 )
 
-// resultOf returns the result of a mail that failed. It reads the codes of a reply, and never its words.
-// hasFixedSender is true if every message has the same sender.
+// decisive returns the failure that decides about a mail of which several recipients failed.
+// That is the first refusal, or else the first doubtful failure, or else the first of all.
+func decisive(first *smtpsend.Error, hasFixedSender bool) *smtpsend.Error {
+	var doubtful *smtpsend.Error
+	for _, e := range append([]*smtpsend.Error{first}, first.Later...) {
+		err := errorOf(e, hasFixedSender)
+		if devices.IsPermanent(err) {
+			return e
+		}
+		if devices.IsDoubtful(err) && doubtful == nil {
+			doubtful = e
+		}
+	}
+	return cmp.Or(doubtful, first)
+}
+
+// resultOf returns the result of a mail that failed. hasFixedSender is true if every message has the same sender.
 func resultOf(e *smtpsend.Error, hasFixedSender bool) devices.Result {
+	if err := errorOf(e, hasFixedSender); err != nil {
+		return devices.Fail(err)
+	}
+	return devices.Cancel(e)
+}
+
+// errorOf marks a failure with its kind, or returns nil for an outage. It reads the codes of a reply, and never its words.
+func errorOf(e *smtpsend.Error, hasFixedSender bool) error {
 	hasReply := e.Reply.Code != 0
 	switch {
 	case e.Step == smtpsend.Prepare:
-		return devices.Fail(devices.Permanent(e))
+		return devices.Permanent(e)
 	case e.Step == smtpsend.End && !hasReply:
-		return devices.Fail(devices.Unanswered(e))
+		return devices.Unanswered(e)
 	case e.Step == smtpsend.Content:
 		// A server cannot deliver half a mail. It may have closed the connection because of this one's size.
-		return devices.Fail(devices.Doubtful(devices.Transient(e)))
+		return devices.Doubtful(devices.Transient(e))
+	case hasTooManyRecipients(e):
+		// The limit may be for one mail, which no wait changes, or for all mail of an hour.
+		return devices.Doubtful(e)
 	case e.Step == smtpsend.Connect, e.Reply.Code < 500, asksForSignIn(e.Reply), hasFixedSender && refusesSender(e):
-		return devices.Cancel(e)
+		return nil
 	case !refusesSender(e) && refusesMessage(e):
-		return devices.Fail(devices.Permanent(e))
+		return devices.Permanent(e)
 	}
 	// Servers use the other codes both for one mail and for all, as in "relaying denied" or a daily quota.
-	return devices.Fail(devices.Doubtful(e))
+	return devices.Doubtful(e)
+}
+
+// hasTooManyRecipients reports whether a 4xx says that the server takes no more recipients.
+func hasTooManyRecipients(e *smtpsend.Error) bool {
+	status := e.Reply.Status()
+	// 452 also stands for a full mailbox or a full disk.
+	lacksStorage := strings.HasPrefix(status, "4.2.") || strings.HasPrefix(status, "4.3.")
+	return e.Step != smtpsend.Connect && status == "4.5.3" || e.Reply.Code == 452 && e.Accepted > 0 && !lacksStorage
 }
 
 // asksForSignIn reports whether a reply has one of the codes of RFC 4954 for a missing or bad sign-in.

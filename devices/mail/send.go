@@ -76,6 +76,7 @@ func (s *sender) Process(ctx context.Context, m *devices.Message) devices.Result
 
 	result := devices.Pass()
 	if failure, ok := errors.AsType[*smtpsend.Error](err); ok {
+		failure = decisive(failure, isConstant(s.From))
 		reply = failure.Reply
 		failure.Cause = s.redact(failure.Cause)
 		result = resultOf(failure, isConstant(s.From))

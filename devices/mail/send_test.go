@@ -5,6 +5,7 @@ import (
 	"encoding/base64"
 	"fmt"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"github.com/sluice-engine/sluice/devices"
@@ -24,6 +25,11 @@ func TestWhatAReplyMeans(t *testing.T) {
 		{"MAIL", "550 5.7.1 not yours", "outage", "refused the sender sluice@example.com: 550 5.7.1 not yours", 0},
 		{"MAIL", "250-" + strings.Repeat("x", 2<<20), "outage", "longer than 1MB", 0},
 		{second, "450 4.2.0 later", "outage", "450 4.2.0 later", 0},
+		{second, "452 4.5.3 too many recipients", "doubtful", "452 4.5.3 too many", 0},
+		{second, "452 too many", "doubtful", "452", 0},
+		{second, "552 too many", "doubtful", "552", 0},
+		{second, "452 4.3.1 the disk is full", "outage", "452", 0},
+		{"RCPT", "452 later", "outage", "452", 0},
 		{second, "530 5.7.0 sign in", "outage", "530", 0},
 		{second, "553 5.1.8 no such sender", "outage", "553", 0},
 		{second, smtptest.HangUp, "outage", "failed", 0},
@@ -57,6 +63,39 @@ func TestWhatAReplyMeans(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestEveryRecipientIsTriedAndTheWorstReplyDecides(t *testing.T) {
+	const later, unknown, denied = "450 4.2.0 greylisted", "550 5.1.1 unknown", "554 5.7.1 denied"
+	for _, c := range []struct {
+		answers      []string
+		sort, reason string
+	}{
+		{[]string{later, later, later}, "outage", "a@example.com"},
+		{[]string{later, "", unknown}, "refusal", "c@example.com, so nobody got the mail: " + unknown},
+		{[]string{denied, unknown, later}, "refusal", "b@example.com"},
+		{[]string{later, denied, later}, "doubtful", denied},
+		{[]string{unknown, smtptest.HangUp}, "refusal", unknown},
+		{[]string{later, "421 closing"}, "outage", later},
+	} {
+		var tried atomic.Int64
+		server := smtptest.Start(t, smtptest.Options{Answer: func(command string) string {
+			if !strings.HasPrefix(command, "RCPT") {
+				return ""
+			}
+			return c.answers[min(int(tried.Add(1)), len(c.answers))-1]
+		}})
+		device := open(t, server, "to: [a@example.com, b@example.com, c@example.com]\nsubject: s")
+		wantResult(t, device.Process(t.Context(), message("text")), c.sort, c.reason)
+		if int(tried.Load()) != len(c.answers) || len(server.Mails()) > 0 {
+			t.Errorf("%q: the server got %d recipients and %d mails", c.answers, tried.Load(), len(server.Mails()))
+		}
+	}
+}
+
+func TestTheLetterCaseOfADomainDoesNotMakeAnotherRecipient(t *testing.T) {
+	got := deliver(t, simple+"cc: [ann@EXAMPLE.com, Ann@example.com]", message("text"))
+	equal(t, "the recipients", strings.Join(got.To, " "), "ann@example.com Ann@example.com")
 }
 
 func TestARefusedSenderFromTheMessageIsDoubtful(t *testing.T) {

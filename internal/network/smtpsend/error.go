@@ -59,6 +59,10 @@ type Error struct {
 	// Summary names the step, with the server or the address. Cause is the reply or the network's error,
 	// without the password. It may be long, and have several lines.
 	Summary, Cause string
+	// Accepted counts the recipients that the server had accepted, in the step Recipient.
+	Accepted int
+	// Later has the errors of the recipients after this one.
+	Later []*Error
 }
 
 func (e *Error) Error() string { return e.Summary + ": " + httpcall.Excerpt(e.Cause) }

@@ -32,11 +32,15 @@ type Attachment struct {
 	Content    []byte
 }
 
-// Recipients returns the addresses of To, Cc and Bcc, each once.
+// Recipients returns the addresses of To, Cc and Bcc, each once. Letter case counts only before the @.
 func (m Mail) Recipients() []string {
 	var addresses []string
+	seen := map[string]bool{}
 	for _, recipient := range slices.Concat(m.To, m.Cc, m.Bcc) {
-		if !slices.Contains(addresses, recipient.Address) {
+		domainAt := strings.LastIndexByte(recipient.Address, '@') + 1
+		mailbox := recipient.Address[:domainAt] + strings.ToLower(recipient.Address[domainAt:])
+		if !seen[mailbox] {
+			seen[mailbox] = true
 			addresses = append(addresses, recipient.Address)
 		}
 	}

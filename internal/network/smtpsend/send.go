@@ -42,12 +42,33 @@ func Send(ctx context.Context, server devices.SMTP, m Mail) (Reply, error) {
 	if err := s.client.Mail(angleAddress(m.From.Address)); err != nil {
 		return Reply{}, s.failure(ctx, Sender, m.From.Address, err)
 	}
-	for _, recipient := range m.Recipients() {
-		if err := s.client.Rcpt(angleAddress(recipient)); err != nil {
-			return Reply{}, s.failure(ctx, Recipient, recipient, err)
-		}
+	if failures := s.sendRecipients(ctx, m.Recipients()); len(failures) > 0 {
+		first := failures[0]
+		first.Later = failures[1:]
+		return Reply{}, first
 	}
 	return s.sendContent(ctx, content)
+}
+
+// sendRecipients continues after a recipient that is not accepted, because a server that
+// greylists starts its wait for each recipient only when it has seen that one.
+func (s *session) sendRecipients(ctx context.Context, recipients []string) (failures []*Error) {
+	accepted := 0
+	for _, recipient := range recipients {
+		err := s.client.Rcpt(angleAddress(recipient))
+		if err == nil {
+			accepted++
+			continue
+		}
+		failure := s.failure(ctx, Recipient, recipient, err)
+		failure.Accepted = accepted
+		failures = append(failures, failure)
+		hasEnded := failure.Reply.Code == 0 || failure.Reply.Code == 421
+		if hasEnded {
+			break
+		}
+	}
+	return failures
 }
 
 // negotiate checks a mail against the extensions that the server has announced.
