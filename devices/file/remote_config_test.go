@@ -1,6 +1,7 @@
 package file
 
 import (
+	"encoding/pem"
 	"fmt"
 	"strings"
 	"testing"
@@ -42,6 +43,8 @@ func TestRefusedRemoteSettings(t *testing.T) {
 			t.Errorf("a secret is shown in %s", found)
 		}
 	}
+	pkcs8 := pem.EncodeToMemory(&pem.Block{Type: "ENCRYPTED PRIVATE KEY", Bytes: []byte("key")})
+	devicetest.Refuse(t, ReadKind(), fmt.Sprintf("folder: sftp://u@host/a\nprivate_key: %q\npassphrase: open%s", pkcs8, sftpLogin), "ssh-keygen -p")
 	devicetest.Refuse(t, ReadKind(), "folder: s3://bucket\nsingleton: false", "only one may read it")
 	devicetest.Refuse(t, WriteKind(), "path: s3://bucket/a\nappend: true", "append needs a local file")
 	devicetest.Refuse(t, WriteKind(), "path: s3://bucket", "file's name")

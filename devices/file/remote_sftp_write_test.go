@@ -53,8 +53,8 @@ func TestARefusedKeyOrLoginIsAnOutageThatIsNotRepeatedAtOnce(t *testing.T) {
 	for settings, want := range map[string]string{
 		"password: right\nhost_key: " + otherKey:                  ssh.FingerprintSHA256(realKey) + ", which host_key does not allow",
 		"password: right\nknown_hosts: " + s.knownHosts(otherKey): ssh.FingerprintSHA256(realKey) + ", which known_hosts does not allow",
-		"password: right\nknown_hosts: " + os.DevNull:             "which known_hosts does not allow",
-		"password: wrong-secret\nhost_key: " + s.HostKeys[0]:      "refused the login of " + s.User,
+		"password: right\nknown_hosts: " + os.DevNull:             "known_hosts has no entry for " + strings.Replace(s.Address, "127.0.0.1", "[127.0.0.1]", 1),
+		"password: wrong-secret\nhost_key: " + s.HostKeys[0]:      "refused the login of " + s.User + "; check",
 	} {
 		w := s.openWriter("%s", settings)
 		before := s.Connections()
@@ -76,6 +76,15 @@ func TestARefusedKeyOrLoginIsAnOutageThatIsNotRepeatedAtOnce(t *testing.T) {
 	wantError(t, w.Probe(t.Context()), "known_hosts")
 	must(t, os.Rename(s.knownHosts(s.HostKeys[0]), file))
 	enginetest.Eventually(t, func() error { return w.Probe(t.Context()) })
+}
+
+func TestAnUnreadableLineOfKnownHostsIsNamed(t *testing.T) {
+	s := directSFTP(t)
+	for _, line := range []string{"nonsense", "host ssh-ed25519 AAAA", "@revoked * ssh-ed25519 !"} {
+		file := s.knownHosts(s.HostKeys[0] + "\n# comment\n" + line)
+		w := s.openWriter("private_key: %q\nknown_hosts: %s", s.PrivateKey, file)
+		wantError(t, w.Probe(t.Context()), "line 3 of known_hosts")
+	}
 }
 
 func TestAFileIsReplacedWithAndWithoutExtensions(t *testing.T) {

@@ -85,6 +85,10 @@ func (s *Server) Proxy(t testing.TB, o Options) *Proxy {
 		config.PasswordCallback = func(_ ssh.ConnMetadata, password []byte) (*ssh.Permissions, error) {
 			return nil, checkPassword(string(password))
 		}
+		// OpenSSH without PAM also offers this method, and then refuses it without a prompt.
+		config.KeyboardInteractiveCallback = func(ssh.ConnMetadata, ssh.KeyboardInteractiveChallenge) (*ssh.Permissions, error) {
+			return nil, errRefused
+		}
 	}
 	p.listener = listen(t, config, p.relay)
 	p.Address = p.listener.address()

@@ -86,6 +86,9 @@ func (s Settings) signer() (ssh.Signer, error) {
 	if err == nil {
 		return signer, nil
 	}
+	if strings.Contains(string(s.PrivateKey), "-----BEGIN ENCRYPTED PRIVATE KEY-----") {
+		return nil, errors.New("private_key is an encrypted PKCS8 key, which Sluice cannot decrypt; convert a copy of its file to OpenSSH format with ssh-keygen -p -f FILE")
+	}
 	if _, encrypted := errors.AsType[*ssh.PassphraseMissingError](err); !encrypted {
 		return nil, errors.New("private_key must be the text of a key in OpenSSH or PEM format, with its BEGIN and END lines, and not a file's name")
 	}

@@ -165,8 +165,17 @@ func (s *System) dial(parent context.Context) (conn *connection, refused bool, e
 	case len(keyShown) == 0:
 		return nil, false, fmt.Errorf("cannot start SSH with %s: %w", address, withoutAddresses(err))
 	}
-	return nil, true, fmt.Errorf("%s refused the login of %s (%w); check the user, and password or private_key",
-		address, user, withoutAddresses(err))
+	return nil, true, fmt.Errorf("%s refused the login of %s%s; check the user, and password or private_key", address, user, refusalDetail(err))
+}
+
+// refusalDetail returns what an error adds to the fact that a login was refused, in brackets, or "".
+func refusalDetail(err error) string {
+	text := withoutAddresses(err).Error()
+	// Message 51 is the server's refusal. The package calls it unexpected if no prompt came before it.
+	if strings.Contains(text, "unexpected message type 51 ") {
+		return ""
+	}
+	return " (" + text + ")"
 }
 
 // withoutAddresses removes the local port from a network error. That port changes with each try, so
