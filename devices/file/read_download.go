@@ -102,10 +102,10 @@ func (r *reader) downloadBody(ctx context.Context, c claim, f *claimedFile) (dig
 	return digest, nil
 }
 
-// keepDownload keeps the complete download of the first file for the next round, after an outage
-// that came before the file was emitted.
+// keepDownload keeps the complete download of a batch's only file for the next round, after an
+// outage that came before the file was emitted.
 func (r *reader) keepDownload(files []*claimedFile) {
-	if len(files) == 0 {
+	if len(files) != 1 {
 		return
 	}
 	if d, is := files[0].stream.(*download); is {
