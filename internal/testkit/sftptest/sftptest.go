@@ -80,6 +80,9 @@ func (s *Server) Dial(t testing.TB) *ssh.Client {
 	})
 	must(t, err)
 	t.Cleanup(func() { _ = client.Close() })
+	// An answer shows that the server has started the connection's goroutines, so a later check does not take them for leaks.
+	_, _, err = client.SendRequest("keepalive@openssh.com", true, nil)
+	must(t, err)
 	return client
 }
 
