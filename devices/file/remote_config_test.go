@@ -1,6 +1,7 @@
 package file
 
 import (
+	"encoding/pem"
 	"fmt"
 	"strings"
 	"testing"
@@ -42,6 +43,8 @@ func TestRefusedRemoteSettings(t *testing.T) {
 			t.Errorf("a secret is shown in %s", found)
 		}
 	}
+	pkcs8 := pem.EncodeToMemory(&pem.Block{Type: "ENCRYPTED PRIVATE KEY", Bytes: []byte("key")})
+	devicetest.Refuse(t, ReadKind(), fmt.Sprintf("folder: sftp://u@host/a\nprivate_key: %q\npassphrase: open%s", pkcs8, sftpLogin), "ssh-keygen -p")
 	devicetest.Refuse(t, ReadKind(), "folder: s3://bucket\nsingleton: false", "only one may read it")
 	devicetest.Refuse(t, WriteKind(), "path: s3://bucket/a\nappend: true", "append needs a local file")
 	devicetest.Refuse(t, WriteKind(), "path: s3://bucket", "file's name")
@@ -77,5 +80,22 @@ func TestChannelsCannotShareARemoteFolder(t *testing.T) {
 		if got := first.ValidatePeer("other", configOf(settings)); len(got) != want {
 			t.Errorf("%s: got %v", settings, got)
 		}
+	}
+}
+
+func TestARemotePathCannotGiveOneNameForDifferentValues(t *testing.T) {
+	for _, name := range []string{
+		"{{ .a }}-{{ .b }}.json", "{{ .a }}{{ .b }}", "{{ .a }}%{{ .b }}", "{{ .a }}/{{ .b }}_{{ .c }}",
+		"{{ $id }}{{ .a }}", "{{ .a }}0{{ $id }}", "{{ .a }}-{{ $id }}-{{ .b }}", "{{ $id | length }}-{{ .a }}",
+	} {
+		devicetest.Refuse(t, WriteKind(), "path: 's3://bucket/"+name+"'", "write + or / between them")
+		devicetest.Refuse(t, WriteKind(), "path: 'sftp://u@host/"+name+"'"+sftpLogin, "can give the same name")
+		devicetest.Config(t, WriteKind(), "path: 'local/"+name+"'")
+	}
+	for _, name := range []string{
+		"{{ .a }}+{{ .b }}.json", "{{ .a }}/x-{{ .b }}", `{{ "\(.a)-\(.b)" }}`, "{{ .a }}-{{$id}}.json", "{{ $id }}_{{ .a }}-{{ .b }}",
+		"{{ .a }}-{{ .b }}/{{ $id }}", "{{ {a: {b: 1}}.a.b }}-{{ $id }}", "{{ .a }}{{ $idempotency_key }}{{ .b }}",
+	} {
+		devicetest.Config(t, WriteKind(), "path: 's3://bucket/"+name+"'")
 	}
 }

@@ -59,8 +59,8 @@ func TestALostConnectionAtAnyStepStoresEachFileOnceAndInOrder(t *testing.T) {
 	onEachPartner(t, func(t *testing.T, p partner) {
 		for step := int64(1); ; step++ {
 			b := newRemoteInbox(t, p, "order: name\nmarker: .ok")
-			for name, body := range map[string]string{"a": "1", "a.ok": "", "b": "2", "b.ok": "", "done/b": "old"} {
-				b.put(name, body)
+			for _, file := range [][2]string{{"a", "1"}, {"a.ok", ""}, {"b", "2"}, {"b.ok", ""}, {"done/b", "old"}} {
+				b.put(file[0], file[1])
 			}
 			// Losing an answer leaves the server as losing the next request does, so one kind of fault covers both.
 			var requests atomic.Int64
@@ -244,4 +244,35 @@ func TestPollStatusAndPollNow(t *testing.T) {
 	if got := files(t, b.dir); !slices.Contains(got, "done/a") {
 		t.Errorf("the files are %q", got)
 	}
+}
+
+func TestConnectionsThatAreAlwaysCutStillStoreEachFile(t *testing.T) {
+	onEachPartner(t, func(t *testing.T, p partner) {
+		for _, streams := range []bool{false, true} {
+			b := newRemoteInbox(t, p, "order: name")
+			b.reader.env.Streams = streams
+			var want []string
+			for i := range 12 {
+				want = append(want, fmt.Sprint(i))
+				b.put(fmt.Sprintf("%02d", i), want[i])
+			}
+			var reads atomic.Int64
+			p.intercept(func(r request) fault {
+				if r.transfer && reads.Add(1) > 7 {
+					return cutAnswer
+				}
+				return noFault
+			})
+			wantError(t, b.round(), "cannot take files")
+			for len(b.stored) < len(want) {
+				before := len(b.stored)
+				reads.Store(0)
+				if err := b.round(); len(b.stored) == before {
+					t.Fatalf("a connection stored nothing after %d files: %v", before, err)
+				}
+			}
+			p.intercept(nil)
+			b.wantStored(want...)
+		}
+	})
 }
