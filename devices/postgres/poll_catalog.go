@@ -30,14 +30,19 @@ type shape struct {
 	// written are the table and the sequence of a cursor that a sequence fills. Only
 	// a transaction that writes to them can add a row late. Otherwise it is empty.
 	written []uint32
+	// hasNulls is true if the cursor's table is known to have rows without a cursor value.
+	hasNulls bool
 }
 
 // columnSQL describes the column $2 of the table $1. Both are 0 for a computed column. It gives the name of its origin,
-// the numbers of the primary key's columns, and the sequence that fills it, with that sequence's cache.
+// the numbers of the primary key's columns, the sequence that fills it, with that sequence's cache,
+// and a query that finds its nulls, if it can have any and an index makes that quick.
 const columnSQL = `
 	SELECT concat_ws('.', current_database(), n.nspname, c.relname, coalesce(a.attname, $3)),
 	       coalesce((SELECT conkey FROM pg_constraint WHERE conrelid = c.oid AND contype = 'p'), '{}'),
-	       coalesce(s.seqrelid, 0), coalesce(s.seqcache, 1)
+	       coalesce(s.seqrelid, 0), coalesce(s.seqcache, 1),
+	       CASE WHEN NOT a.attnotnull AND EXISTS (SELECT FROM pg_index WHERE indrelid = c.oid AND indkey[0] = a.attnum AND indpred IS NULL)
+	            THEN format('SELECT EXISTS (SELECT FROM %I.%I WHERE %I IS NULL)', n.nspname, c.relname, a.attname) ELSE '' END
 	FROM (SELECT) one
 	LEFT JOIN pg_class c ON c.oid = $1::oid
 	LEFT JOIN pg_namespace n ON n.oid = c.relnamespace
@@ -108,7 +113,9 @@ func (s *shape) readCatalog(ctx context.Context, conn *pgx.Conn, fields []pgconn
 	var primaryKey []int16
 	var sequence uint32
 	var cache int64
-	err := conn.QueryRow(ctx, columnSQL, main.TableOID, main.TableAttributeNumber, main.Name).Scan(&s.origin, &primaryKey, &sequence, &cache)
+	var findNulls string
+	err := conn.QueryRow(ctx, columnSQL, main.TableOID, main.TableAttributeNumber, main.Name).
+		Scan(&s.origin, &primaryKey, &sequence, &cache, &findNulls)
 	if err != nil || s.cursor == "" {
 		return err
 	}
@@ -121,7 +128,10 @@ func (s *shape) readCatalog(ctx context.Context, conn *pgx.Conn, fields []pgconn
 	if s.key == nil {
 		s.key = selectedColumns(fields, main.TableOID, primaryKey)
 	}
-	return nil
+	if findNulls == "" {
+		return nil
+	}
+	return conn.QueryRow(ctx, findNulls).Scan(&s.hasNulls)
 }
 
 // selectedColumns returns the names that a table's columns have in a result, or nil if one is missing.

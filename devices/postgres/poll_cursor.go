@@ -208,6 +208,9 @@ func (r *cursorRun) waitingReason() string {
 		return fmt.Sprintf("A long transaction is open: %s. When it ends, the rows after %s are checked for any that it has added.",
 			oldest.Label, cmp.Or(oldest.After, "the start"))
 	}
+	if r.future == "" && r.shape.hasNulls {
+		return fmt.Sprintf("The table has rows whose cursor %s is null. They are not read until they get a value.", r.shape.cursor)
+	}
 	if r.future == "" {
 		return ""
 	}

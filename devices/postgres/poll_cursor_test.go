@@ -283,3 +283,12 @@ func TestARowThatIsNotTextFailsAloneInADatabaseWithoutAnEncoding(t *testing.T) {
 	r.WantErrored("the column note is not valid UTF-8")
 	f.poll(settings+"\ncharset: ISO-8859-1").Want(`{"id":1,"note":"Müller"}`, `{"id":2,"note":""}`)
 }
+
+func TestRowsWithANullCursorArePointedOut(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t, `CREATE TABLE events (id int PRIMARY KEY, at timestamptz); CREATE INDEX ON events (at);
+		INSERT INTO events VALUES (1, NULL), (2, now())`)
+	r := f.asReader().poll(byTime)
+	r.Want(f.timeBodies(2)...)
+	r.WantWaiting("rows whose cursor at is null")
+}
