@@ -132,7 +132,8 @@ func TestRetryNowIgnoresTheRateLimitOnRetries(t *testing.T) {
 		t.Skip("slow: moves many or large messages")
 	}
 	t.Parallel()
-	const enoughToPark = 4200
+	// Parking needs 4,000 keys asleep at one moment, and some are always awake.
+	const enoughToPark = 6000
 	r := newRig(t, channel("concurrency: 4, mode: batch", one))
 	r.answer("one", devices.Cancel(errors.New("down")))
 	var messages []*devices.Message
@@ -146,7 +147,5 @@ func TestRetryNowIgnoresTheRateLimitOnRetries(t *testing.T) {
 	_, err := r.RetryNow(t.Context(), last, operate.MessageCommand{By: "ann"})
 	r.must(err)
 	r.await(counts{Queued: enoughToPark - 1, Processed: 1})
-	// The message is due, so on a busy machine its own turn can come just before the command.
-	history := slices.DeleteFunc(historyOf(r.message(last)), func(step string) bool { return step == ":retry" })
-	equalAll(t, "the history", history, "one:cancel", "one:pass")
+	equalAll(t, "the history", historyOf(r.message(last)), "one:cancel", ":retry", "one:pass")
 }
