@@ -10,13 +10,8 @@ import (
 	"github.com/sluice-engine/sluice/devices"
 	"github.com/sluice-engine/sluice/devices/file/internal/filesys"
 	"github.com/sluice-engine/sluice/devices/internal/poll"
-	"github.com/sluice-engine/sluice/internal/backoff"
 	"github.com/sluice-engine/sluice/internal/units"
 )
-
-// stopTimeout is how long a stop waits for a verdict, and for the moves that follow it.
-// Claimed files are safe without them: the next run emits them again.
-const stopTimeout = 2 * time.Second
 
 // A reader is a file-read device. Only the goroutine of Run uses its fields, apart from Loop.
 type reader struct {
@@ -86,13 +81,8 @@ func (r *reader) IsSingleton() bool { return r.Singleton }
 func (r *reader) Run(ctx context.Context, emit devices.Emit) error {
 	defer r.dropDownload()
 	r.seen = nil // nothing is known about the time since the last run
-	graceCtx, cancel := context.WithCancel(devices.Grace(ctx))
+	graceCtx, cancel := poll.Finishing(ctx)
 	defer cancel()
-	stop := context.AfterFunc(ctx, func() {
-		backoff.Sleep(graceCtx, stopTimeout)
-		cancel()
-	})
-	defer stop()
 	r.Loop.Poll(ctx, time.Time{}, func(ctx context.Context, _ bool) (poll.Result, error) { return r.pollOnce(ctx, graceCtx, emit) })
 	return nil
 }

@@ -2,7 +2,6 @@ package mail
 
 import (
 	"context"
-	"crypto/x509"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -52,7 +51,7 @@ func (s Server) open(log *slog.Logger) (devices.SMTP, error) {
 	if s.CAFile == "" {
 		return server, nil
 	}
-	authorities, err := certs.Watch(log, func() (*x509.CertPool, error) { return certs.Authorities(s.CAFile) }, s.CAFile)
+	authorities, err := certs.WatchAuthorities(log, s.CAFile)
 	if err != nil {
 		return server, fmt.Errorf("ca_file: %w", err)
 	}

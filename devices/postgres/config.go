@@ -34,23 +34,18 @@ func Kind() devices.Kind {
 func (c Config) Describe() string { return strings.Join(strings.Fields(c.Statement), " ") }
 
 // Validate implements [devices.Validator].
-func (c Config) Validate() (problems []devices.Problem) {
-	report := func(key, text string) {
-		if text != "" {
-			problems = append(problems, devices.Problem{Key: []string{key}, Text: text})
-		}
-	}
-	report("url", urlProblem(c.URL))
-	report(c.statementProblem())
-	problems = append(problems, c.Into.Problems()...)
-	if c.Into == "" && c.Rows == "all" {
-		report("rows", "the rows have nowhere to go: set into")
-	}
-	if c.MaxResult <= 0 {
-		report("max_result", "must be more than 0")
-	}
-	return problems
+func (c Config) Validate() []devices.Problem {
+	return slices.Concat(
+		problemAt("url", urlProblem(c.URL)),
+		problemAt(c.statementProblem()),
+		c.Into.Problems(),
+		devices.Require(c.Into != "" || c.Rows != "all", "the rows have nowhere to go: set into", "rows"),
+		devices.Require(c.MaxResult > 0, "must be more than 0", "max_result"),
+	)
 }
+
+// problemAt returns no problem if text is empty.
+func problemAt(key, text string) []devices.Problem { return devices.Require(text == "", text, key) }
 
 // urlProblem checks the URL, and never quotes it. A misplaced @ means that a
 // password is not escaped. Part of that password would later be shown as the

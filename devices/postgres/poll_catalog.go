@@ -25,7 +25,7 @@ type shape struct {
 	cursorOID, parameterOID uint32
 	// key has the columns that identify a row. It is empty if they are not known.
 	key []string
-	// origin names the database, the table and the column of the cursor or the id.
+	// origin names the database, the table and the column of the cursor.
 	origin string
 	// written are the table and the sequence of a cursor that a sequence fills. Only
 	// a transaction that writes to them can add a row late. Otherwise it is empty.
@@ -73,60 +73,55 @@ func (p *poller) describe(ctx context.Context, conn *pgx.Conn) error {
 	for _, field := range description.Fields {
 		s.columns = append(s.columns, field.Name)
 	}
-	var main pgconn.FieldDescription
 	if p.ID != "" {
-		main, err = findColumn(description.Fields, "id", p.ID)
+		id, err := findColumn(description.Fields, "id", p.ID)
 		if err != nil {
 			return err
 		}
-		s.key = []string{main.Name}
+		s.key = []string{id.Name}
 	}
 	if p.Cursor != "" {
-		main, err = s.setCursor(description, p.Cursor)
-		if err != nil {
+		if err := s.describeCursor(ctx, conn, description, p.Cursor); err != nil {
 			return err
 		}
-	}
-	if err := s.readCatalog(ctx, conn, description.Fields, main); err != nil {
-		return err
 	}
 	p.shape = s
 	return nil
 }
 
-func (s *shape) setCursor(description *pgconn.StatementDescription, name string) (pgconn.FieldDescription, error) {
+func (s *shape) describeCursor(ctx context.Context, conn *pgx.Conn, description *pgconn.StatementDescription, name string) error {
 	column, err := findColumn(description.Fields, "cursor", name)
 	if err != nil {
-		return column, err
+		return err
 	}
 	if _, ok := lowestValues[column.DataTypeOID]; !ok {
-		return column, fmt.Errorf("the cursor %s must be a number or a timestamp; text, a date or a UUID does not show which rows are new", column.Name)
+		return fmt.Errorf("the cursor %s must be a number or a timestamp; text, a date or a UUID does not show which rows are new", column.Name)
 	}
 	s.cursor = column.Name
 	s.cursorOID = column.DataTypeOID
 	s.parameterOID = description.ParamOIDs[0]
-	return column, nil
+	return s.readCatalog(ctx, conn, description.Fields, column)
 }
 
-// readCatalog fills in what depends on the table of the column main.
-func (s *shape) readCatalog(ctx context.Context, conn *pgx.Conn, fields []pgconn.FieldDescription, main pgconn.FieldDescription) error {
+// readCatalog fills in what depends on the table of the cursor's column.
+func (s *shape) readCatalog(ctx context.Context, conn *pgx.Conn, fields []pgconn.FieldDescription, cursor pgconn.FieldDescription) error {
 	var primaryKey []int16
 	var sequence uint32
 	var cache int64
 	var findNulls string
-	err := conn.QueryRow(ctx, columnSQL, main.TableOID, main.TableAttributeNumber, main.Name).
+	err := conn.QueryRow(ctx, columnSQL, cursor.TableOID, cursor.TableAttributeNumber, cursor.Name).
 		Scan(&s.origin, &primaryKey, &sequence, &cache, &findNulls)
-	if err != nil || s.cursor == "" {
+	if err != nil {
 		return err
 	}
 	if cache > 1 {
 		return errors.New("the cursor's sequence has a CACHE above 1, so a new row can get a lower number at any time: set CACHE 1, or read the table as an outbox")
 	}
 	if sequence != 0 {
-		s.written = []uint32{main.TableOID, sequence}
+		s.written = []uint32{cursor.TableOID, sequence}
 	}
 	if s.key == nil {
-		s.key = selectedColumns(fields, main.TableOID, primaryKey)
+		s.key = selectedColumns(fields, cursor.TableOID, primaryKey)
 	}
 	if findNulls == "" {
 		return nil

@@ -7,7 +7,6 @@ import (
 
 	"github.com/sluice-engine/sluice/devices"
 	"github.com/sluice-engine/sluice/devices/internal/poll"
-	"github.com/sluice-engine/sluice/internal/schedule"
 )
 
 const pollType = "postgres-poll"
@@ -55,7 +54,7 @@ func (c PollConfig) Validate() []devices.Problem {
 		return slices.Concat(problems,
 			problemAt("query", query.cursorProblem(c.Cursor)),
 			devices.Require(c.Start == "" || c.Start == "now" || isCursorText(c.Start), cursorAdvice+", or now", "start"),
-			zoneProblems(c.CursorZone),
+			poll.ZoneProblems("cursor_zone", c.CursorZone),
 		)
 	case c.AfterStore == "":
 		return append(problems, devices.Require(false, "set cursor, or for an outbox set id and after_store")...)
@@ -66,16 +65,6 @@ func (c PollConfig) Validate() []devices.Problem {
 		devices.Require(query.tokens.highestParameter() == 0, "the query of an outbox takes no $1: remove it, or set cursor", "query"),
 		problemAt("after_store", afterStoreProblem(c.AfterStore)),
 	)
-}
-
-// problemAt returns no problem if text is empty.
-func problemAt(key, text string) []devices.Problem { return devices.Require(text == "", text, key) }
-
-func zoneProblems(name string) []devices.Problem {
-	if _, err := schedule.LoadZone(name); err != nil {
-		return problemAt("cursor_zone", err.Error())
-	}
-	return nil
 }
 
 func afterStoreProblem(statement string) string {

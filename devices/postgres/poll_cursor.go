@@ -12,6 +12,7 @@ import (
 
 	"github.com/sluice-engine/sluice/devices"
 	"github.com/sluice-engine/sluice/devices/internal/poll"
+	"github.com/sluice-engine/sluice/internal/schedule"
 )
 
 // A cursorPoller is a postgres-poll that has a cursor.
@@ -31,7 +32,11 @@ func (*cursorPoller) ResetCursor(state string, reset devices.CursorReset) (strin
 
 // Run implements [devices.Source].
 func (p *cursorPoller) Run(ctx context.Context, emit devices.Emit) error {
-	r := &cursorRun{poller: p.poller, emit: emit, progress: poll.NewProgress[rereads](pollType, p.env.State)}
+	zone, err := schedule.LoadZone(p.CursorZone)
+	if err != nil {
+		return err
+	}
+	r := &cursorRun{poller: p.poller, emit: emit, zone: zone, progress: poll.NewProgress[rereads](pollType, p.env.State)}
 	if p.Start == "now" && p.IsCron() {
 		// Now must not become the time of the first poll, which may be days away. That poll reports any error.
 		_, _ = p.runStep(ctx, func(ctx context.Context, conn *pgx.Conn, _ bool) (poll.Result, error) {
@@ -46,6 +51,8 @@ type cursorRun struct {
 	*poller
 	emit     devices.Emit
 	progress *poll.Progress[rereads]
+	// zone is that of the setting cursor_zone.
+	zone *time.Location
 	// cursor is the position of the progress.
 	cursor  position
 	horizon horizon
@@ -208,15 +215,15 @@ func (r *cursorRun) waitingReason() string {
 		return fmt.Sprintf("A long transaction is open: %s. When it ends, the rows after %s are checked for any that it has added.",
 			oldest.Label, cmp.Or(oldest.After, "the start"))
 	}
-	if r.future == "" && r.shape.hasNulls {
+	if r.future != "" {
+		text := fmt.Sprintf("A row waits because its %s is in the future: %s.", r.shape.cursor, r.future)
+		if r.shape.cursorOID == pgtype.TimestampOID {
+			text += " If the column is not in " + r.zone.String() + ", set cursor_zone."
+		}
+		return text
+	}
+	if r.shape.hasNulls {
 		return fmt.Sprintf("The table has rows whose cursor %s is null. They are not read until they get a value.", r.shape.cursor)
 	}
-	if r.future == "" {
-		return ""
-	}
-	text := fmt.Sprintf("A row waits because its %s is in the future: %s.", r.shape.cursor, r.future)
-	if r.shape.cursorOID == pgtype.TimestampOID {
-		text += " If the column is not in " + cmp.Or(r.CursorZone, "UTC") + ", set cursor_zone."
-	}
-	return text
+	return ""
 }

@@ -85,7 +85,7 @@ func (h *horizon) advance(now time.Time, open, passed sessions, mayPass bool) (n
 		if m.awaited != nil {
 			m.awaited = m.awaited.continuing(open)
 		} else if !now.Before(m.settlesAt) {
-			m.awaited = open.continuing(open)
+			m.awaited = maps.Clone(open)
 		}
 	}
 	newlyPassed = sessions{}

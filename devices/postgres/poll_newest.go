@@ -1,7 +1,6 @@
 package postgres
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -9,8 +8,6 @@ import (
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgtype"
-
-	"github.com/sluice-engine/sluice/internal/schedule"
 )
 
 // newest returns the highest cursor value after a position, or the zero position. It leaves out values in the future,
@@ -54,8 +51,7 @@ func (r *cursorRun) reachedCondition(conn *pgx.Conn) (string, error) {
 		if r.CursorZone == "" && !slices.Contains([]string{"UTC", "Etc/UTC", "GMT", "Etc/GMT"}, serverZone) {
 			return "", fmt.Errorf("the cursor %s has no time zone, and may be in UTC or in the database's zone %s: set cursor_zone", r.shape.cursor, serverZone)
 		}
-		zone, err := schedule.LoadZone(r.CursorZone)
-		return localCondition(time.Now().In(zone), cmp.Or(r.CursorZone, "UTC")), err
+		return localCondition(time.Now().In(r.zone), r.zone.String()), nil
 	}
 	return "IS NOT NULL", nil
 }

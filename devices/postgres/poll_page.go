@@ -65,7 +65,9 @@ func (r *cursorRun) readPage(ctx context.Context, conn *pgx.Conn) (found int, er
 // read runs a query whose $1 is the cursor. It stores the batch whenever that is full.
 func (p *page) read(ctx context.Context, conn *pgx.Conn, sql string, moreParams ...string) error {
 	params := append([]string{p.parameter(p.cursor)}, moreParams...)
+	origin := p.progress.MessageOrigin(p.shape.origin)
 	return p.readRows(ctx, conn, sql, params, func(next row) error {
+		next.Origin = origin
 		if err := p.add(next); err != nil || !p.batch.isFull() {
 			return err
 		}
@@ -97,7 +99,6 @@ func (p *page) add(next row) error {
 		p.ids = map[string]int{}
 	}
 	next.SourceID = p.sourceID(next)
-	next.Origin = p.progress.MessageOrigin(p.shape.origin)
 	if len(p.progress.Extra) > 0 {
 		next.RememberFor = poll.LongMemory
 	}

@@ -14,6 +14,7 @@ import (
 	"github.com/sluice-engine/sluice/devices"
 	"github.com/sluice-engine/sluice/devices/internal/poll"
 	"github.com/sluice-engine/sluice/internal/format/charset"
+	"github.com/sluice-engine/sluice/internal/units"
 )
 
 // A rowFormat turns the rows of one result into items.
@@ -84,7 +85,7 @@ func (f *rowFormat) row(values [][]byte) row {
 	f.buffer.WriteByte('}')
 	wasHidden := len(values) > len(f.fields) && string(values[len(f.fields)]) == "t"
 	if wasHidden || devices.Size(f.buffer.Len()) > f.maxBody {
-		r.RefuseAsTooLarge("row", f.maxBody)
+		r.Fault = fmt.Sprintf("the row is larger than %s, which is the server's --max-body", units.FormatSize(f.maxBody))
 		return r
 	}
 	r.Body = bytes.Clone(f.buffer.Bytes())

@@ -10,8 +10,9 @@ import (
 // A token is a word, a literal or a sign of an SQL statement.
 type token struct {
 	// text is in lower case, unless the token is quoted.
-	text       string
-	start, end int
+	text string
+	// end is the offset after it in the statement.
+	end int
 	// depth counts the brackets around it. A bracket is outside itself.
 	depth int
 }
@@ -54,7 +55,7 @@ func tokenize(sql string) (all tokens) {
 		if text == ")" {
 			depth--
 		}
-		all = append(all, token{text: text, start: at, end: at + length, depth: depth})
+		all = append(all, token{text: text, end: at + length, depth: depth})
 		if text == "(" {
 			depth++
 		}

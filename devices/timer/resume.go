@@ -35,17 +35,15 @@ func (t *timer) resume(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	t.reached = saved.reached
 	switch {
 	case !known:
 		t.reached = time.Now().Round(0).Add(-t.catchUp())
 	case saved.paused:
-		t.reached = saved.reached
 		t.skipOlderThan(t.catchUp())
 	case t.CatchUp != nil:
-		t.reached = saved.reached
 		t.skipOlderThan(max(t.catchUp(), tolerance))
 	default:
-		t.reached = saved.reached
 		t.skipOlderThan(t.env.Remember)
 		t.keepLatest(maxMissed)
 	}

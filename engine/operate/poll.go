@@ -20,14 +20,16 @@ func (o *Operator) PollNow(ctx context.Context, channel string) error {
 	if err != nil {
 		return err
 	}
-	status, err := o.Channel(ctx, channel)
+	first, err := o.Queue(channel, c.Queues[0].Name)
 	if err != nil {
 		return err
 	}
-	for _, d := range status.Devices {
-		if d.Queue != nil && d.Name == c.Queues[0].Name && d.Queue.StopsSource() {
-			return errs.New(errs.ErrConflict, "the source of %s is paused or stopped, so it cannot poll", channel)
-		}
+	status, err := first.Status(ctx)
+	if err != nil {
+		return err
+	}
+	if status.StopsSource() {
+		return errs.New(errs.ErrConflict, "the source of %s is paused or stopped, so it cannot poll", channel)
 	}
 	return errs.Database(devicestate.RequestPoll(ctx, o.db, c.Queues[0].ID))
 }

@@ -2,7 +2,6 @@ package cli
 
 import (
 	"cmp"
-	"crypto/x509"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -141,7 +140,7 @@ func (f alertFlags) smtp(log *slog.Logger) (s devices.SMTP, err error) {
 	case s.User != "" && s.TLS == devices.NoTLS:
 		return s, errors.New("--smtp-tls none would send the password unencrypted; use starttls or tls")
 	case f.SMTPCAFile != "":
-		authorities, err := certs.Watch(log, func() (*x509.CertPool, error) { return certs.Authorities(f.SMTPCAFile) }, f.SMTPCAFile)
+		authorities, err := certs.WatchAuthorities(log, f.SMTPCAFile)
 		if err != nil {
 			return s, fmt.Errorf("--smtp-ca-file: %w", err)
 		}

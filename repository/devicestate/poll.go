@@ -52,7 +52,7 @@ func ReportPolls(
 ) (requested []record.QueueID, err error) {
 	var batch pgx.Batch
 	for queue, s := range changed {
-		batch.Queue(reportPollSQL, int32(queue), db.NodeID, nullIfZero(s.LastPoll), s.Found, nullIfZero(s.NextPoll),
+		batch.Queue(reportPollSQL, int32(queue), db.NodeID, pg.NullTime(s.LastPoll), s.Found, pg.NullTime(s.NextPoll),
 			record.ValidText(s.Waiting), record.ValidText(s.Error))
 	}
 	var queue record.QueueID
@@ -60,13 +60,6 @@ func ReportPolls(
 		[]any{running, db.NodeID}, []any{&queue}, func() { requested = append(requested, queue) })
 	err = db.Send(ctx, &batch)
 	return requested, err
-}
-
-func nullIfZero(t time.Time) *time.Time {
-	if t.IsZero() {
-		return nil
-	}
-	return &t
 }
 
 // RequestPoll asks the source before a queue to poll now.

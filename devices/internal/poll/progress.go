@@ -99,19 +99,14 @@ func (p *Progress[Extra]) Save(ctx context.Context) error {
 	if value == p.saved {
 		return nil
 	}
-	saving, cancel := context.WithCancel(devices.Grace(ctx))
+	saving, cancel := Finishing(ctx)
 	defer cancel()
-	stopWatching := context.AfterFunc(ctx, func() { time.AfterFunc(stopTimeout, cancel) })
-	defer stopWatching()
 	if err := p.store.CompareAndSet(saving, p.saved, value); err != nil {
 		return err
 	}
 	p.saved = value
 	return nil
 }
-
-// stopTimeout is how long a stop waits for the database to save the state.
-const stopTimeout = 2 * time.Second
 
 // Run runs the polls of a source that has this progress, until ctx ends.
 // With cron, it stores when each poll has finished, so that a missed one is made up for.

@@ -2,7 +2,6 @@ package poll
 
 import (
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/sluice-engine/sluice/devices"
@@ -25,10 +24,8 @@ func (s Schedule) Problems() []devices.Problem {
 		devices.Require(s.Every == nil || s.Cron == "", "every and cron both say when to poll: keep one of the two", "cron"),
 		devices.Require(s.Every == nil || *s.Every >= minEvery, "must be at least "+units.FormatDuration(minEvery), "every"),
 		devices.Require(s.Zone == "" || s.Cron != "", "a zone applies only to cron: remove it, or set cron", "zone"),
+		ZoneProblems("zone", s.Zone),
 	)
-	if _, err := schedule.LoadZone(s.Zone); err != nil {
-		problems = append(problems, devices.Require(false, err.Error(), "zone")...)
-	}
 	if s.Cron == "" {
 		return problems
 	}
@@ -38,12 +35,20 @@ func (s Schedule) Problems() []devices.Problem {
 	return problems
 }
 
+// ZoneProblems checks the name of a time zone, which may be empty. key is its setting.
+func ZoneProblems(key, name string) []devices.Problem {
+	if _, err := schedule.LoadZone(name); err != nil {
+		return devices.Require(false, err.Error(), key)
+	}
+	return nil
+}
+
 // Times returns the times of the polls. every applies if the settings have neither every nor cron.
 func (s Schedule) Times(every time.Duration) (Times, error) {
 	if s.Every != nil {
 		every = *s.Every
 	}
-	if strings.TrimSpace(s.Cron) == "" {
+	if s.Cron == "" {
 		return Every(every), nil
 	}
 	cron, err := schedule.Parse(s.Cron, s.Zone)

@@ -10,7 +10,6 @@ import (
 
 	"github.com/sluice-engine/sluice/devices"
 	"github.com/sluice-engine/sluice/internal/format/formats"
-	"github.com/sluice-engine/sluice/internal/units"
 )
 
 // LongMemory is how long intake remembers the id of something that a source expects to read again.
@@ -32,12 +31,6 @@ type Item struct {
 func Digest(content []byte) string {
 	sum := sha256.Sum256(content)
 	return hex.EncodeToString(sum[:12])
-}
-
-// RefuseAsTooLarge makes the item an errored message without a body. what names the item.
-func (i *Item) RefuseAsTooLarge(what string, limit devices.Size) {
-	i.Body = nil
-	i.Fault = fmt.Sprintf("the %s is larger than %s, which is the server's --max-body", what, units.FormatSize(limit))
 }
 
 func (i *Item) message() *devices.Message {

@@ -3,6 +3,7 @@ package certs
 import (
 	"crypto/sha256"
 	"crypto/tls"
+	"crypto/x509"
 	"fmt"
 	"log/slog"
 	"os"
@@ -31,6 +32,11 @@ type Watched[T any] struct {
 	checkedAt time.Time
 	// seen is the fingerprint of the files at the last load, whether that worked or not.
 	seen string
+}
+
+// WatchAuthorities is [Watch] for a file of [Authorities].
+func WatchAuthorities(log *slog.Logger, file string) (*Watched[*x509.CertPool], error) {
+	return Watch(log, func() (*x509.CertPool, error) { return Authorities(file) }, file)
 }
 
 // Watch calls load, and again whenever one of the files has changed. Empty names are ignored.
