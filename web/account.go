@@ -26,6 +26,7 @@ func (s userServer) accountRoutes() []route.Route {
 		changePassword = "change own password"
 	)
 	return []route.Route{
+		route.Page("/session", auth.Viewer, s.showSession),
 		route.Page("/account", auth.Viewer, s.showAccount),
 		route.RawForm("/account/password", auth.Viewer, changePassword, s.submitPassword),
 		route.RawForm("/account/tokens", auth.Viewer, makeToken, s.submitNewToken),
@@ -43,6 +44,11 @@ func (s userServer) accountRoutes() []route.Route {
 		route.Post(route.APIRoot+userPattern+"/tokens/revoke", auth.Administrator, revokeToken, "Revokes a user's token, by its name.",
 			s.revokeToken),
 	}
+}
+
+// showSession says that the caller is signed in. Pages request it before they send a form.
+func (s userServer) showSession(w http.ResponseWriter, r *http.Request) error {
+	return s.render(w, r, http.StatusOK, "session", nil)
 }
 
 func isOwnAccount(r *http.Request) bool { return chi.URLParam(r, "user") == "" }
@@ -96,6 +102,8 @@ type accountPage struct {
 	accountJSON
 	Path                string
 	Own, BuiltIn, Saved bool
+	// Self says that the user is the caller. Own says that too, but only on the page /account.
+	Self bool
 	// TokenRoles are the roles that a new token may have.
 	TokenRoles []account.Role
 	// NewToken is the token that this request created, if any.
@@ -114,7 +122,7 @@ func (s userServer) renderAccount(w http.ResponseWriter, r *http.Request, create
 	roles := account.Roles()
 	return s.render(w, r, http.StatusOK, "account", accountPage{
 		accountJSON: user, Path: accountPath(r), Own: isOwnAccount(r), BuiltIn: user.Name == admin, Saved: r.URL.Query().Has("saved"),
-		TokenRoles: roles[:slices.Index(roles, user.Role)+1], NewToken: created,
+		TokenRoles: roles[:slices.Index(roles, user.Role)+1], NewToken: created, Self: user.Name == auth.CallerOf(r).Name,
 	})
 }
 
@@ -201,23 +209,6 @@ func (s userServer) addToken(r *http.Request, in newTokenJSON) (out tokenJSON, e
 	out = tokenToJSON(token)
 	out.Secret = secret
 	return out, err
-}
-
-// submitNewToken renders the page instead of redirecting, because the secret must never be in a URL.
-func (s userServer) submitNewToken(w http.ResponseWriter, r *http.Request) error {
-	form, err := route.ReadForm(w, r)
-	if err != nil {
-		return err
-	}
-	created, err := s.addToken(r, newTokenJSON{
-		Name:      form.Get("name"),
-		Role:      account.Role(form.Get("role")),
-		ExpiresIn: form.Get("expires_in"),
-	})
-	if err != nil {
-		return err
-	}
-	return s.renderAccount(w, r, &created)
 }
 
 type revocationJSON struct {

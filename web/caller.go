@@ -62,6 +62,8 @@ func (s *Server) require(minRole auth.Role, serve route.Handler) route.Handler {
 				"send a valid API token, or the server's SLUICE_ADMIN_TOKEN, in the header Authorization: Bearer TOKEN")
 		case r.Method == http.MethodGet && r.URL.RequestURI() != "/":
 			return route.Redirect(w, "/sign-in?"+url.Values{"next": {r.URL.RequestURI()}}.Encode())
+		case r.Method == http.MethodPost && r.URL.Path != "/sign-out":
+			return route.Redirect(w, "/sign-in?"+url.Values{"next": {s.formPages(r)[0]}, "unsent": {"yes"}}.Encode())
 		default:
 			return route.Redirect(w, "/sign-in")
 		}

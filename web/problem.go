@@ -24,7 +24,7 @@ func (s *Server) toProblem(r *http.Request, err error) apitype.Problem {
 	return p
 }
 
-// fail responds with err: as JSON in the API, and otherwise as a page.
+// fail responds with err: as JSON in the API, and otherwise in its form or on a page of its own.
 func (s *Server) fail(w http.ResponseWriter, r *http.Request, err error) {
 	if errors.As(err, new(alreadyShown)) {
 		return
@@ -37,9 +37,17 @@ func (s *Server) fail(w http.ResponseWriter, r *http.Request, err error) {
 	if isAPI(r) {
 		err = route.WriteJSONAs(w, p.Status, "application/problem+json", p)
 	} else {
-		err = s.render(w, r, p.Status, "problem", p)
+		err = s.showProblem(w, r, p)
 	}
 	if err != nil {
 		http.Error(w, p.Detail, p.Status)
 	}
+}
+
+func (s *Server) showProblem(w http.ResponseWriter, r *http.Request, p apitype.Problem) error {
+	shown := s.showInForm(w, r, p)
+	if shown {
+		return nil
+	}
+	return s.render(w, r, p.Status, "problem", p)
 }

@@ -66,6 +66,15 @@ func (s *Server) render(w http.ResponseWriter, r *http.Request, status int, name
 	if err := templates.ExecuteTemplate(&out, "layout", data); err != nil {
 		return err
 	}
-	route.Write(w, status, "text/html; charset=utf-8", out.Bytes())
+	if c := captureOf(r); c != nil {
+		c.status = status
+		c.page = out.Bytes()
+		return nil
+	}
+	s.writePage(w, status, out.Bytes())
 	return nil
+}
+
+func (s *Server) writePage(w http.ResponseWriter, status int, page []byte) {
+	route.Write(w, status, "text/html; charset=utf-8", page)
 }

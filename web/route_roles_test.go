@@ -28,7 +28,7 @@ var routeRoles = map[auth.Role]string{
 		GET /healthz, GET /readyz, GET /static/{name}, POST ~Q/remote,
 		GET /sign-in, POST /sign-in, GET /sign-in/{code}, GET /sign-in/oidc, GET /sign-in/oidc/callback, GET /setup/{code}, POST /setup/{code}`,
 	auth.Viewer: `
-		POST /sign-out, GET /account, POST /account/password, POST /account/tokens, POST /account/tokens/revoke,
+		POST /sign-out, GET /session, GET /account, POST /account/password, POST /account/tokens, POST /account/tokens/revoke,
 		GET ~/account, POST ~/account/password, GET ~/openapi.json, GET /metrics,
 		GET /stranded, GET ~/stranded,
 		GET /, GET /flow, GET Q/charts, GET Q/diagnosis,

@@ -68,7 +68,10 @@ func (s *Server) mount(rt route.Route) {
 	if rt.Intake {
 		checked = s.asIntake(checked)
 	}
-	s.router.Method(rt.Method, rt.Pattern, s.handle(checked))
+	handler := s.handle(checked)
+	s.router.MethodFunc(rt.Method, rt.Pattern, func(w http.ResponseWriter, r *http.Request) {
+		handler(w, route.KeepingForm(r))
+	})
 }
 
 // inQueue adapts a function for [route.Form] or [route.Post]. It passes the queue that the path names.

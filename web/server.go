@@ -42,9 +42,10 @@ type Server struct {
 	// recentAudits has the requests whose repeats need no new audit entry.
 	recentAudits auth.RecentSet
 	// scrapers has the tokens that read the metrics recently.
-	scrapers auth.RecentSet
-	assets   assets
-	pages    pages
+	scrapers     auth.RecentSet
+	recentTokens recentTokens
+	assets       assets
+	pages        pages
 	// intakes is a semaphore for the requests that bring messages.
 	intakes chan struct{}
 	router  *chi.Mux

@@ -52,7 +52,11 @@ func (s signInServer) showSignIn(w http.ResponseWriter, r *http.Request) error {
 	if s.hasSession(r) {
 		return route.Redirect(w, next)
 	}
-	return s.renderSignIn(w, r, http.StatusOK, signInPage{Next: next})
+	page := signInPage{Next: next}
+	if r.URL.Query().Has("unsent") {
+		page.Refusal = "your session had ended, so nothing was done; sign in, and then do it again"
+	}
+	return s.renderSignIn(w, r, http.StatusOK, page)
 }
 
 func (s signInServer) renderSignIn(w http.ResponseWriter, r *http.Request, status int, p signInPage) error {

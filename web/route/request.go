@@ -7,7 +7,6 @@ import (
 	"errors"
 	"io"
 	"net/http"
-	"net/url"
 	"reflect"
 	"strconv"
 	"strings"
@@ -47,19 +46,6 @@ func readBody(w http.ResponseWriter, r *http.Request, limit devices.Size) ([]byt
 	SetBodyDeadline(w, r)
 	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, int64(limit)))
 	return body, BodyError(w, err, limit)
-}
-
-// ReadForm returns the values of a URL-encoded form.
-func ReadForm(w http.ResponseWriter, r *http.Request) (url.Values, error) {
-	body, err := readBody(w, r, MaxForm)
-	if err != nil {
-		return nil, err
-	}
-	form, err := url.ParseQuery(string(body))
-	if err != nil {
-		return nil, problem.Invalid("the form cannot be read: %v", err)
-	}
-	return form, nil
 }
 
 // ReadJSON fills a struct from the request's body, and refuses unknown keys. An empty body sets nothing.

@@ -23,17 +23,19 @@ function isSteady(node) {
 }
 
 /**
- * Reports whether node is an input that keeps its value: what was typed in it, or the token that makes its form count once.
+ * Reports whether node stays as it is: a form that shows an error, what was typed in an input, or the token that makes
+ * a form count once.
  * @param {Element} node
  */
 function isKept(node) {
+  if (node instanceof HTMLFormElement) return node.querySelector(".form-error") !== null;
   return node instanceof HTMLInputElement && (node.type !== "hidden" || node.name === "token");
 }
 
-/** Reports whether the reader is in a dialog or has selected some of the page. */
+/** Reports whether the reader is in a dialog, is sending a form or has selected some of the page. */
 function isBusy() {
   const selection = getSelection();
-  return main.querySelector(":popover-open") !== null ||
+  return main.querySelector(":popover-open, form[aria-busy]") !== null ||
     (selection !== null && !selection.isCollapsed && selection.containsNode(main, true));
 }
 
@@ -150,11 +152,6 @@ async function follow() {
 
 main.addEventListener("pointermove", ({ target }) => {
   pointerMovedAt = target instanceof Element && target.closest("[data-steady]") ? performance.now() : -Infinity;
-});
-
-// A page that the Back button restores has forms whose tokens have been used.
-addEventListener("pageshow", (event) => {
-  if (event.persisted) location.reload();
 });
 
 follow();
