@@ -90,7 +90,14 @@ func TestSearchFindsByFieldIDTraceAndSourceID(t *testing.T) {
 	} {
 		found, err := r.Search(t.Context(), term, 0)
 		r.must(err)
-		equalAll(t, "the result for "+term, idsOf(found), want...)
+		var summaries []record.Summary
+		for _, hit := range found.Hits {
+			summaries = append(summaries, hit.Summary)
+		}
+		if found.Numbered != nil {
+			summaries = append(summaries, found.Numbered.Summary)
+		}
+		equalAll(t, "the result for "+term, idsOf(summaries), want...)
 	}
 }
 

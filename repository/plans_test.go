@@ -1,7 +1,6 @@
 package repository_test
 
 import (
-	"fmt"
 	"testing"
 	"time"
 
@@ -104,10 +103,15 @@ func exercise(t *testing.T, db *repository.DB, lease repository.Lease) {
 	check(search.Trace(ctx, db, [16]byte{0xff}, 10))
 	check(search.Successors(ctx, db, ids[0], time.Time{}, 10))
 	check(search.ByTerm(ctx, db, "ff000000000000000000000000000000", 10))
-	for _, term := range []string{"bulk", "absent", fmt.Sprint(ids[0])} {
+	for _, term := range []string{"bulk", " BULK", "äbsent", "2000"} {
 		check(search.ByTerm(ctx, db, term, 10))
 	}
-	filters := []record.Filter{{}, {Fields: map[string]string{"f": "bulk"}}}
+	for _, term := range []string{"B", "ff000000"} {
+		check(search.ByPrefix(ctx, db, term, 5))
+	}
+	check(search.OpenContaining(ctx, db, "absent", 10))
+	check(search.KeysLike(ctx, db, queue, "bulk"))
+	filters := []record.Filter{{}, {Fields: map[string]string{"f": "Bulk"}}}
 	for _, state := range []record.State{record.Queued, record.Delayed, record.Processed, record.Filtered} {
 		filters = append(filters, record.Filter{State: state})
 	}

@@ -68,14 +68,20 @@ func parseListing(query url.Values) (l inspect.Listing, err error) {
 	if l.Filter, err = parseFilter(query); err != nil {
 		return l, err
 	}
-	switch order := query.Get("order"); order {
-	case "", "newest", "desc":
-	case "oldest", "asc":
-		l.OldestFirst = true
-	default:
-		return l, problem.Invalid("the order is newest or oldest, not %.64q", order)
+	if l.OldestFirst, err = parseOrder(query.Get("order")); err != nil {
+		return l, err
 	}
 	l.Cursor = query.Get("cursor")
 	l.Limit, err = route.ParseLimit(query.Get("limit"))
 	return l, err
+}
+
+func parseOrder(order string) (oldestFirst bool, err error) {
+	switch order {
+	case "", "newest", "desc":
+		return false, nil
+	case "oldest", "asc":
+		return true, nil
+	}
+	return false, problem.Invalid("the order is newest or oldest, not %.64q", order)
 }

@@ -92,15 +92,23 @@ func TestDisplayComesFromTheAddressTheBrowserOrTheQueue(t *testing.T) {
 		t.Errorf("the cookie is not the queue's alone: %s", kept)
 	}
 	remembers := headers{"Cookie": cookie}
+	from := func(page string) headers { return headers{"Cookie": cookie, "Referer": page} }
 	s.checkAll([]scenario{
 		{request: "GET " + store, status: 200, has: parts("Latency</th><th>order_id</th>", row(ids.errored), " ms</td>"),
 			lacks: parts("<th>Key", row(ids.processed))},
-		{request: "GET " + store, headers: remembers, status: 200, has: parts("<th>Key</th><th>Last processed</th>"),
+		// An address that was pasted, shared or refreshed shows the same to everyone.
+		{request: "GET " + store, headers: remembers, status: 200, has: parts("Latency</th><th>order_id</th>")},
+		{request: "GET " + store, headers: from("https://chat.example/"), status: 200},
+		{request: "GET " + store, headers: from("http://example.com/sign-in?next=x"), status: 200},
+		{request: "GET " + store, headers: from("http://example.com" + store), status: 200},
+		{request: "GET " + store + "?state=errored", headers: from("http://example.com/"), status: 303,
+			wantHeaders: headers{"Location": store + "?columns=key%2Clast_processed&limit=1&state=errored"}},
+		{request: "GET " + store + "?columns=key,last_processed&limit=1", status: 200, has: parts("<th>Key</th><th>Last processed</th>"),
 			lacks: parts("Latency</th>", row(ids.filtered))},
 		{request: "GET " + store + "?columns=state&limit=4", headers: remembers, status: 200, has: parts("<th>State", row(ids.processed)),
 			lacks: parts("<th>Key")},
-		{request: "GET " + store, headers: headers{"Cookie": displayCookie + "=columns=gone,key&limit=99999"}, status: 200,
-			has: parts("<th>Key", row(ids.processed))},
+		{request: "GET " + store, headers: headers{"Cookie": displayCookie + "=columns=gone,key&limit=99999", "Referer": "http://example.com/"},
+			status: 303, wantHeaders: headers{"Location": store + "?columns=key&limit=1000"}},
 		{request: "GET " + store + "?display=keep&limit=2", status: 303, wantHeaders: headers{"Location": store + "?columns=~&limit=2"}},
 		{request: "GET " + store + "?columns=~", status: 200, has: parts(row(ids.errored)), lacks: parts("<th>")},
 		{request: "GET " + store + "?display=forget&column=key&limit=2", status: 303, wantHeaders: headers{"Location": store}},

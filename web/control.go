@@ -3,11 +3,14 @@ package web
 import (
 	"net/http"
 	"net/url"
+	"slices"
 
 	"github.com/sluice-engine/sluice/engine/operate"
+	"github.com/sluice-engine/sluice/internal/pasted"
 	"github.com/sluice-engine/sluice/internal/record"
 	"github.com/sluice-engine/sluice/web/apitype"
 	"github.com/sluice-engine/sluice/web/auth"
+	"github.com/sluice-engine/sluice/web/problem"
 	"github.com/sluice-engine/sluice/web/route"
 )
 
@@ -25,7 +28,8 @@ func (s queueServer) controlRoutes() []route.Route {
 			"Lists up to 1,000 paused keys, and then up to 1,000 held keys. held_by is the id of the error that holds a key.",
 			ofQueue(s.Server, getKeys)),
 		route.Post(apiQueue+"/keys/pause", auth.Operator, "pause a key",
-			"Pauses one key. The other keys continue. The key need not have a message yet. A synchronous queue can only be paused as a whole.",
+			"Pauses one key. The other keys continue. The key need not have a message yet. "+
+				"Spaces around it are dropped, unless a message has the key with them. A synchronous queue can only be paused as a whole.",
 			thenQueue(s.Server, postPauseKey)),
 		route.Post(apiQueue+"/keys/resume", auth.Operator, "resume a key", "Ends a key's pause.", thenQueue(s.Server, postResumeKey)),
 	}
@@ -82,8 +86,24 @@ func submitResume(r *http.Request, q *operate.Queue, form url.Values) (string, e
 }
 
 func submitPauseKey(r *http.Request, q *operate.Queue, form url.Values) (string, error) {
+	if err := refuseMistypedKey(r, q, form.Get("key")); err != nil {
+		return "", err
+	}
 	err := postPauseKey(r, q, keyPauseJSON{form.Get("key"), form.Get("reason")})
 	return form.Get("next"), err
+}
+
+// refuseMistypedKey refuses a key that no message has, if messages have it in another letter case or spacing. The
+// pause would look right, and stop nothing.
+func refuseMistypedKey(r *http.Request, q *operate.Queue, key string) error {
+	similar, err := q.KeysLike(r.Context(), key)
+	if err != nil || len(similar) == 0 {
+		return err
+	}
+	if slices.Contains(similar, record.IndexText(key)) || slices.Contains(similar, record.IndexText(pasted.Trim(key))) {
+		return nil
+	}
+	return problem.Invalid("no recent message has the key %.100q, but some have %q; letter case and spaces are part of a key", key, similar[0])
 }
 
 // submitResumeKey reads the key from the URL, because a browser rewrites the line ends in a form's values.

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/sluice-engine/sluice/engine/inspect"
+	"github.com/sluice-engine/sluice/internal/pasted"
 	"github.com/sluice-engine/sluice/internal/record/telemetry"
 	"github.com/sluice-engine/sluice/web/auth"
 	"github.com/sluice-engine/sluice/web/problem"
@@ -74,7 +75,7 @@ func parseEventListing(query url.Values) (l inspect.EventListing, err error) {
 	l.Channel = query.Get("channel")
 	l.Kind = query.Get("kind")
 	l.Node = strings.TrimSpace(query.Get("node"))
-	l.Text = strings.TrimSpace(query.Get("q"))
+	l.Text = pasted.Trim(query.Get("q"))
 	system := query.Get("system")
 	level := query.Get("level")
 	if !slices.Contains([]string{"", "true", "false"}, system) {
@@ -87,10 +88,7 @@ func parseEventListing(query url.Values) (l inspect.EventListing, err error) {
 	}
 	l.System = system == "true"
 	l.Cursor = query.Get("cursor")
-	if l.Since, err = parseTime("since", query.Get("since")); err != nil {
-		return l, err
-	}
-	if l.Until, err = parseTime("until", query.Get("until")); err != nil {
+	if l.Since, l.Until, err = parseTimeRange(query); err != nil {
 		return l, err
 	}
 	l.Limit, err = route.ParseLimit(query.Get("limit"))
@@ -124,6 +122,7 @@ type eventsPage struct {
 	Channels, Kinds []string
 	// Newest and Older are the addresses of other pages, if there are any.
 	Newest, Older string
+	Note          filterNote
 }
 
 // systemChoice selects the system's events in the page's list of channels. No channel can have this name.
@@ -136,8 +135,16 @@ func (s eventServer) showEvents(w http.ResponseWriter, r *http.Request) (err err
 		query.Del("channel")
 		query.Set("system", "true")
 	}
+	status := http.StatusOK
 	if p.eventsJSON, err = s.listEvents(r, query); err != nil {
-		return err
+		var refused bool
+		status, p.Note, refused = refusedFilter(err)
+		if !refused {
+			return err
+		}
+	} else {
+		since, until, _ := parseTimeRange(query) // listEvents has read them
+		p.Note = periodNote("/events", p.Query, since, until)
 	}
 	if p.Kinds, p.Channels, err = s.as(r.Context()).EventChoices(r.Context()); err != nil {
 		return err
@@ -146,7 +153,7 @@ func (s eventServer) showEvents(w http.ResponseWriter, r *http.Request) (err err
 	p.Kinds = including(p.Kinds, p.Query.Get("kind"))
 	p.Channels = including(slices.Insert(p.Channels, 0, systemChoice), p.Query.Get("channel"))
 	p.Newest, p.Older = otherPages(r, p.NextCursor)
-	return s.render(w, r, http.StatusOK, "events", p)
+	return s.render(w, r, status, "events", p)
 }
 
 func including(choices []string, chosen string) []string {

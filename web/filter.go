@@ -11,6 +11,7 @@ import (
 	"github.com/sluice-engine/sluice/internal/record"
 	"github.com/sluice-engine/sluice/internal/units"
 	"github.com/sluice-engine/sluice/web/apitype"
+	"github.com/sluice-engine/sluice/web/humanize"
 	"github.com/sluice-engine/sluice/web/problem"
 )
 
@@ -31,10 +32,7 @@ func parseFilter(query url.Values) (_ record.Filter, err error) {
 			f.Fields[name] = query.Get(parameter)
 		}
 	}
-	if f.Since, err = parseTime("since", query.Get("since")); err != nil {
-		return filterFromJSON(f), err
-	}
-	f.Until, err = parseTime("until", query.Get("until"))
+	f.Since, f.Until, err = parseTimeRange(query)
 	return filterFromJSON(f), err
 }
 
@@ -45,15 +43,37 @@ func filterQuery(f record.Filter) url.Values {
 		"split": {f.Split},
 	}
 	maps.DeleteFunc(query, func(_ string, values []string) bool { return values[0] == "" })
-	for name, t := range map[string]time.Time{"since": f.Since, "until": f.Until} {
-		if !t.IsZero() {
-			query.Set(name, t.UTC().Format(time.RFC3339Nano))
-		}
-	}
+	setPeriod(query, f.Since, f.Until)
 	for name, value := range f.Fields {
 		query.Set(fieldPrefix+name, value)
 	}
 	return query
+}
+
+// setPeriod is the inverse of [parseTimeRange].
+func setPeriod(query url.Values, since, until time.Time) {
+	for name, t := range map[string]time.Time{"since": since, "until": until} {
+		if !t.IsZero() {
+			query.Set(name, t.UTC().Format(time.RFC3339Nano))
+		}
+	}
+}
+
+// parseTimeRange reads the parameters since and until, as [units.ParseTimeRange] does.
+func parseTimeRange(query url.Values) (since, until time.Time, err error) {
+	return parseTimeRangeAt(query, time.Now())
+}
+
+func parseTimeRangeAt(query url.Values, now time.Time) (since, until time.Time, err error) {
+	since, until, err = units.ParseTimeRange(query.Get("since"), query.Get("until"), now)
+	if err != nil {
+		return since, until, problem.Invalid("%v", err)
+	}
+	if !until.IsZero() && !since.Before(until) {
+		return since, until, problem.Invalid(`"since" must be earlier than "until", but they are %s and %s`,
+			humanize.Exact(since), humanize.Exact(until))
+	}
+	return since, until, nil
 }
 
 // parseTime reads a time or an age such as 2h. A time without a zone is in UTC.

@@ -5,6 +5,7 @@ import (
 	"maps"
 	"net/http"
 	"net/url"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -12,8 +13,10 @@ import (
 	"github.com/sluice-engine/sluice/engine/config"
 	"github.com/sluice-engine/sluice/engine/inspect"
 	"github.com/sluice-engine/sluice/engine/operate"
+	"github.com/sluice-engine/sluice/internal/pasted"
 	"github.com/sluice-engine/sluice/internal/record"
 	"github.com/sluice-engine/sluice/web/humanize"
+	"github.com/sluice-engine/sluice/web/route"
 )
 
 const (
@@ -36,6 +39,9 @@ type queuePage struct {
 	Found, Seen int64
 	// Splits is the split that the filter names, or else the newest files.
 	Splits []splitRow
+	Note   filterNote
+	// OtherKeys are keys that resemble the filter's, if that found nothing.
+	OtherKeys []string
 }
 
 func (s queueServer) showQueue(w http.ResponseWriter, r *http.Request) error {
@@ -43,13 +49,57 @@ func (s queueServer) showQueue(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	query := r.URL.Query()
-	if query.Has("display") {
-		return s.saveDisplay(w, r, q)
+	if address := s.rememberedList(r, q); address != "" {
+		return route.Redirect(w, address)
 	}
-	// The filter form sends its blank inputs too.
-	maps.DeleteFunc(query, func(_ string, values []string) bool { return values[0] == "" })
-	page := queuePage{queueHead: head, Query: without(query, jobParameter, "total", "found", "seen", "unsearched")}
+	query := formQuery(r)
+	page := queuePage{queueHead: head, Query: without(query, jobParameter, "total", "found", "seen", "unsearched", "display", "column")}
+	if query.Has("display") {
+		err = s.saveDisplay(w, r, q)
+		if err == nil {
+			return nil
+		}
+	} else {
+		err = s.readList(r, q, query, &page)
+	}
+	if err != nil {
+		return s.showRefusedFilter(w, r, q, page, err)
+	}
+	return s.render(w, r, http.StatusOK, "queue", page)
+}
+
+// showRefusedFilter shows the page without messages, and with the error beside the filter.
+func (s queueServer) showRefusedFilter(w http.ResponseWriter, r *http.Request, q *operate.Queue, page queuePage, refusal error) error {
+	status, note, ok := refusedFilter(refusal)
+	if !ok {
+		return refusal
+	}
+	// The form must not send again what it has no input to correct.
+	shown := queuePage{queueHead: page.queueHead, Query: without(page.Query, "cursor"), Note: note}
+	shown.Listing.Cause = shown.Query.Get("cause")
+	if state := record.State(shown.Query.Get("state")); slices.Contains(record.States(), state) {
+		shown.Listing.State = state
+	} else {
+		shown.Query.Del("state")
+	}
+	if _, err := parseOrder(shown.Query.Get("order")); err != nil {
+		shown.Query.Del("order")
+	}
+	if _, err := s.chooseDisplay(r, q, shown.Query); err != nil {
+		shown.Query = without(shown.Query, "columns", "limit")
+	}
+	var err error
+	if shown.Display, err = s.chooseDisplay(r, q, shown.Query); err != nil {
+		return err
+	}
+	if err := s.render(w, r, status, "queue", shown); err != nil {
+		return err
+	}
+	return alreadyShown{refusal}
+}
+
+// readList fills a page with the messages that query selects.
+func (s queueServer) readList(r *http.Request, q *operate.Queue, query url.Values, page *queuePage) (err error) {
 	if page.Listing, err = parseListing(query); err != nil {
 		return err
 	}
@@ -63,10 +113,16 @@ func (s queueServer) showQueue(w http.ResponseWriter, r *http.Request) error {
 	if page.Page, err = q.Messages(r.Context(), page.Listing); err != nil {
 		return err
 	}
+	if page.Listing.Backward() && page.PrevCursor == "" && !query.Has("seen") {
+		// Paging back has reached the start, so this is the first page, and is filled as that.
+		page.Query.Del("cursor")
+		return s.readList(r, q, without(query, "cursor"), page)
+	}
 	page.Found = int64(found) + int64(len(page.Messages))
 	page.Seen = int64(seen) + int64(page.Examined)
 	unsearched, _ := strconv.ParseUint(query.Get("unsearched"), 10, 31)
 	page.Unsearched += int64(unsearched)
+	page.Note = periodNote(page.Path(), page.Query, page.Listing.Since, page.Listing.Until)
 	if query.Has("total") {
 		total, err := q.Count(r.Context(), page.Listing.Filter)
 		if err != nil {
@@ -74,10 +130,22 @@ func (s queueServer) showQueue(w http.ResponseWriter, r *http.Request) error {
 		}
 		page.Matches = &total
 	}
-	if page.Splits, err = splitsOfList(r, q, page.Listing.Filter); err != nil {
-		return err
+	if page.Listing.Key != "" && len(page.Messages) == 0 && page.Listing.Cursor == "" {
+		if page.OtherKeys, err = otherKeys(r, q, page.Listing.Key); err != nil {
+			return err
+		}
 	}
-	return s.render(w, r, http.StatusOK, "queue", page)
+	page.Splits, err = splitsOfList(r, q, page.Listing.Filter)
+	return err
+}
+
+// otherKeys returns the keys that someone may have meant by key.
+func otherKeys(r *http.Request, q *operate.Queue, key string) ([]string, error) {
+	keys, err := q.KeysLike(r.Context(), key)
+	if trimmed := pasted.Trim(key); !slices.Contains(keys, trimmed) {
+		keys = append(keys, trimmed)
+	}
+	return slices.DeleteFunc(keys, func(other string) bool { return other == key }), err
 }
 
 func splitsOfList(r *http.Request, q *operate.Queue, f record.Filter) ([]splitRow, error) {
@@ -146,7 +214,7 @@ func (p queuePage) FilterHidden() url.Values {
 // DisplayHidden returns the hidden inputs of the form that chooses a display.
 func (p queuePage) DisplayHidden() url.Values { return without(p.Query, "columns", "limit") }
 
-func (p queuePage) Filtered() bool { return p.Listing.Narrows() }
+func (p queuePage) Filtered() bool { return p.Listing.Narrows() || p.Note.Problem != "" }
 
 // Searches reports whether the page is too expensive to refresh automatically.
 func (p queuePage) Searches() bool {

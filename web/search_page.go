@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/sluice-engine/sluice/internal/pasted"
 	"github.com/sluice-engine/sluice/internal/record"
 )
 
@@ -17,6 +18,9 @@ const (
 type searchPage struct {
 	Term   string
 	Traces []traceMatches
+	// Numbered, Prefixed and Containing are as in [inspect.Found].
+	Numbered             *record.Hit
+	Prefixed, Containing []record.Hit
 	// Found counts the matches, and Full says that there may be older ones.
 	Found int64
 	Full  bool
@@ -27,14 +31,14 @@ type searchPage struct {
 func (p searchPage) TraceCount() int64 { return int64(len(p.Traces)) }
 
 // traceMatches are the matches in one trace, oldest first.
-type traceMatches []record.Summary
+type traceMatches []record.Hit
 
-func (h traceMatches) First() record.Summary { return h[0] }
-func (h traceMatches) Shown() traceMatches   { return h[:min(len(h), matchesShown)] }
-func (h traceMatches) More() int64           { return int64(len(h) - len(h.Shown())) }
+func (h traceMatches) First() record.Hit   { return h[0] }
+func (h traceMatches) Shown() traceMatches { return h[:min(len(h), matchesShown)] }
+func (h traceMatches) More() int64         { return int64(len(h) - len(h.Shown())) }
 
 // byTrace groups matches by trace. found is newest first, and the trace with the newest match comes first.
-func byTrace(found []record.Summary) (traces []traceMatches) {
+func byTrace(found []record.Hit) (traces []traceMatches) {
 	for _, m := range found {
 		i := slices.IndexFunc(traces, func(h traceMatches) bool { return h[0].TraceID == m.TraceID })
 		if i < 0 {
@@ -66,19 +70,23 @@ func (s messageServer) searched(r *http.Request) (queues []searchedQueue, err er
 }
 
 func (s messageServer) search(r *http.Request) (page searchPage, err error) {
-	page.Term = searchTerm(r)
+	term := r.URL.Query().Get("q")
+	page.Term = pasted.Trim(term)
 	if page.Term == "" {
 		return page, nil
 	}
 	limit := min(searchLimit, s.node.Options().MaxPage)
-	found, err := s.as(r.Context()).Search(r.Context(), page.Term, limit)
-	page.Traces = byTrace(found)
-	page.Found = int64(len(found))
-	page.Full = len(found) == limit
+	found, err := s.as(r.Context()).Search(r.Context(), term, limit)
+	page.Traces = byTrace(found.Hits)
+	page.Found = int64(len(found.Hits))
+	page.Full = len(found.Hits) == limit
+	page.Prefixed = found.Prefixed
+	page.Containing = found.Containing
+	page.Numbered = found.Numbered
 	return page, err
 }
 
-// namesTrace reports whether a search term is a trace's id.
+// namesTrace reports whether a text is a trace's id.
 func namesTrace(term string, trace [16]byte) bool {
 	return strings.EqualFold(strings.ReplaceAll(term, "-", ""), formatTrace(trace))
 }
@@ -91,7 +99,7 @@ func (s messageServer) showSearch(w http.ResponseWriter, r *http.Request) error 
 		return err
 	}
 	if len(page.Traces) == 1 {
-		if id := page.Traces[0].First().TraceID; !page.Full || namesTrace(page.Term, id) {
+		if id := page.Traces[0].First().TraceID; !page.Full || page.Traces[0].First().Matched == record.MatchedTraceID {
 			return s.renderTrace(w, r, formatTrace(id), page)
 		}
 	}

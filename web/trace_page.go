@@ -9,6 +9,7 @@ import (
 	"github.com/go-chi/chi/v5"
 
 	"github.com/sluice-engine/sluice/engine/inspect"
+	"github.com/sluice-engine/sluice/internal/record"
 	"github.com/sluice-engine/sluice/web/problem"
 )
 
@@ -17,7 +18,9 @@ type tracePage struct {
 	// Term is the search that led here, if one did, and Others counts the other traces that it found.
 	Term   string
 	Others int64
-	Hops   []hop
+	// Numbered is the message whose own number is Term, or nil.
+	Numbered *record.Hit
+	Hops     []hop
 	// Bodies are those of the trace's main message. They are nil for a viewer.
 	Bodies *bodyView
 }
@@ -52,12 +55,15 @@ func (s messageServer) renderTrace(w http.ResponseWriter, r *http.Request, id st
 	if err != nil {
 		return err
 	}
-	page := tracePage{Term: found.Term}
+	var page tracePage
 	for _, h := range found.Traces {
 		if !namesTrace(id, h.First().TraceID) {
-			page.Others++
-		} else if !namesTrace(found.Term, h.First().TraceID) {
-			for _, m := range h {
+			continue
+		}
+		// The page answers the search only if this trace matches it.
+		page = tracePage{Term: found.Term, Others: found.TraceCount() - 1, Numbered: found.Numbered}
+		for _, m := range h {
+			if m.Matched != record.MatchedTraceID {
 				focus = append(focus, m.ID)
 			}
 		}

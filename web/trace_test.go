@@ -45,7 +45,7 @@ devices:
 		!strings.Contains(trace.Where, "failed at partner in erp/out: the partner said no") {
 		t.Fatalf("the trace is %+v", trace)
 	}
-	for _, page := range []string{"/search?q=A-1", "/search?q=" + id, "/search?q=" + traceID, "/traces/" + strings.ToUpper(traceID)} {
+	for _, page := range []string{"/search?q=A-1", "/search?q=" + traceID, "/traces/" + strings.ToUpper(traceID)} {
 		s.check(scenario{request: "GET " + page, status: 200, lacks: parts(markup),
 			has: parts("It ended up as 2 messages", hopOf(id), "handed over to", "erp / out", "POST /orders/"+html.EscapeString(markup),
 				"as it reached partner", "wrapped", "422", "Body as it will resume")})

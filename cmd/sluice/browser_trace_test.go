@@ -13,7 +13,8 @@ func TestBrowserFindsAndFixesAMessage(t *testing.T) {
 	t.Parallel()
 	b := newBrowser(t)
 	b.fill("#search", "R-none\r")
-	b.see("#miss", `(?s)No stored message matches.*return_id`)
+	b.see("#miss", `No stored message matches`)
+	b.see("#searched", `return_id`)
 	b.picture("search-miss")
 
 	b.open("/channels/returns/queues/parcels/send")

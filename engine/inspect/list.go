@@ -117,6 +117,17 @@ func (q *Queue) fillPage(ctx context.Context, l Listing, from int64) (page Page,
 	if last == 0 || !l.Narrows() {
 		return page, scan.Cursor, nil
 	}
+	if scan.Cursor != 0 && !page.Unfinished && !l.IsIndexed() {
+		// The page is full. One more step shows whether a further page would be empty.
+		scan.Limit = 1
+		next, err := search.ScanQueue(ctx, q.db, q.ID, scan)
+		if err != nil {
+			return Page{}, 0, err
+		}
+		if next.Cursor == 0 && len(next.Messages)+len(next.Unsearched) == 0 {
+			scan.Cursor = 0
+		}
+	}
 	reached, err := q.summaries(ctx, last)
 	if len(reached) > 0 {
 		page.Reached = reached[0].ReceivedAt

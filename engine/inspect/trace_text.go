@@ -45,8 +45,12 @@ func (m *Message) statusText() string {
 	if m.State == record.Processed {
 		return "was processed " + location + m.deliveryText() + "."
 	}
-	if m.Device != "" && m.Device != m.Queue {
-		location = "at " + m.Device + " " + location
+	device := m.Device
+	if device == record.FromFirstDevice {
+		device = ""
+	}
+	if device != "" && device != m.Queue {
+		location = "at " + device + " " + location
 	}
 	if m.Reason != "" {
 		location += ": " + strings.TrimSuffix(m.Reason, ".")

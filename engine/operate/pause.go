@@ -1,12 +1,14 @@
 package operate
 
 import (
-	"cmp"
 	"context"
 	"log/slog"
+	"slices"
 
 	"github.com/sluice-engine/sluice/engine/config"
 	"github.com/sluice-engine/sluice/engine/errs"
+	"github.com/sluice-engine/sluice/internal/pasted"
+	"github.com/sluice-engine/sluice/internal/record"
 	"github.com/sluice-engine/sluice/repository/messages"
 )
 
@@ -30,22 +32,42 @@ func (q *Queue) Resume(ctx context.Context) error {
 
 // PauseKey stops the processing of one key's messages, until [Queue.ResumeKey].
 // The other keys pass them. The key need not have a message yet.
+// Spaces around it are dropped, unless a message or a pause has the key with them.
 func (q *Queue) PauseKey(ctx context.Context, key, by, reason string) error {
-	if err := cmp.Or(checkKey(key), checkNote(reason)); err != nil {
+	if err := checkNote(reason); err != nil {
 		return err
 	}
 	if q.Config().Mode == config.Synchronous {
 		return errs.New(errs.ErrInvalid, "a synchronous queue has nowhere to keep a paused key's messages; pause the whole queue")
 	}
+	key, err := q.intendedKey(ctx, key)
+	if err != nil {
+		return err
+	}
 	return q.noteRevision(messages.PauseKey(ctx, q.db, q.ID, key, by, reason))
 }
 
-// ResumeKey ends a key's pause.
+// ResumeKey ends a key's pause. It treats spaces as [Queue.PauseKey] does.
 func (q *Queue) ResumeKey(ctx context.Context, key string) error {
-	if err := checkKey(key); err != nil {
+	key, err := q.intendedKey(ctx, key)
+	if err != nil {
 		return err
 	}
 	return q.noteRevision(messages.ResumeKey(ctx, q.db, q.ID, key))
+}
+
+// intendedKey returns the key that someone means by a text. The spaces around the text are part of the key only if a
+// message or a pause has that key.
+func (q *Queue) intendedKey(ctx context.Context, text string) (string, error) {
+	trimmed := pasted.Trim(text)
+	if trimmed == text {
+		return text, checkKey(text)
+	}
+	inUse, err := q.KeysLike(ctx, text)
+	if err != nil || slices.Contains(inUse, record.IndexText(text)) {
+		return text, err
+	}
+	return trimmed, checkKey(trimmed)
 }
 
 func checkKey(key string) error {

@@ -126,10 +126,8 @@ func requeueFilter(query url.Values) (filter *apitype.Filter, err error) {
 			filter.Fields[field] = query.Get(name)
 		}
 	}
-	if filter.Since, err = units.ParseTime("since", query.Get("since")); err != nil {
-		return nil, err
-	}
-	if filter.Until, err = units.ParseTime("until", query.Get("until")); err != nil {
+	filter.Since, filter.Until, err = units.ParseTimeRange(query.Get("since"), query.Get("until"), time.Now())
+	if err != nil {
 		return nil, err
 	}
 	return filter, nil

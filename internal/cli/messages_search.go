@@ -13,6 +13,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/sluice-engine/sluice/internal/record"
 	"github.com/sluice-engine/sluice/web/apitype"
 )
 
@@ -23,7 +24,7 @@ const (
 )
 
 type searchCommand struct {
-	Term   string    `arg:"" optional:"" help:"A declared field's value, an id, a trace id or a source's message id, to find in all channels."`
+	Term   string    `arg:"" optional:"" help:"A declared field's value, an id, a trace id or a source's message id, to find in all channels, in any letter case."`
 	Queue  queueName `placeholder:"CHANNEL/QUEUE" help:"List this queue's messages, by the filters."`
 	Limit  int       `default:"50" help:"The most messages to print."`
 	Oldest bool      `help:"List the queue's oldest first."`
@@ -38,6 +39,9 @@ type listing struct {
 	NextCursor string            `json:"next_cursor,omitempty"`
 	Examined   int64             `json:"examined,omitempty"`
 	Unsearched int64             `json:"unsearched,omitempty"`
+	// These resemble a value that was not found.
+	PrefixMatches  []json.RawMessage `json:"prefix_matches,omitempty"`
+	PartialMatches []json.RawMessage `json:"partial_matches,omitempty"`
 }
 
 func (c *searchCommand) Run(p *process) error {
@@ -93,33 +97,92 @@ func (c *searchCommand) report(p *process, found listing) error {
 	if found.Unsearched > 0 {
 		fmt.Fprintf(p.stderr, "Not searched: %s. Only an administrator can search a restricted body.\n", countMessages(found.Unsearched))
 	}
-	if len(found.Messages) == 0 && !c.JSON {
-		if c.Term != "" {
-			fmt.Fprintln(p.stderr,
-				"No message has exactly that as a declared field, id, trace id or source id. To search bodies, use --queue and --body.")
-		} else {
-			fmt.Fprintf(p.stderr, "No message of %s matches.\n", c.Queue)
+	if c.JSON {
+		return p.print(true, found, nil)
+	}
+	hits, err := decodeHits(found.Messages)
+	if err != nil {
+		return err
+	}
+	if c.Term != "" {
+		return c.reportHits(p, hits, found)
+	}
+	if len(hits) == 0 {
+		fmt.Fprintf(p.stderr, "No message of %s matches.\n", c.Queue)
+		if c.Key != nil {
+			fmt.Fprintf(p.stderr, "The key must be exactly %q, with its letter case and spaces.\n", *c.Key)
 		}
 		return nil
 	}
-	rows := make([]apitype.Summary, len(found.Messages))
-	for i, message := range found.Messages {
-		if err := json.Unmarshal(message, &rows[i]); err != nil {
-			return fmt.Errorf("the server's answer cannot be read: %w", err)
-		}
-	}
-	err := p.print(c.JSON, found, func(w io.Writer) { printMessages(w, rows) })
-	searchHitLimit := c.Term != "" && len(rows) == c.Limit
-	if !c.JSON && (found.NextCursor != "" || searchHitLimit) {
-		fmt.Fprintln(p.stderr, "There may be more. Raise --limit to see them.")
+	err = p.print(false, nil, func(w io.Writer) { printMessages(w, hits) })
+	if found.NextCursor != "" {
+		fmt.Fprintln(p.stderr, raiseLimitHint)
 	}
 	return err
 }
 
-func printMessages(w io.Writer, messages []apitype.Summary) {
+const raiseLimitHint = "There may be more. Raise --limit to see them."
+
+// reportHits prints the result of a search for a value. Whatever is not the value itself comes under a line that says so.
+func (c *searchCommand) reportHits(p *process, hits []apitype.Hit, found listing) error {
+	var exact, numbered []apitype.Hit
+	for _, hit := range hits {
+		if hit.Matched == record.MatchedID {
+			numbered = append(numbered, hit)
+		} else {
+			exact = append(exact, hit)
+		}
+	}
+	prefixed, err := decodeHits(found.PrefixMatches)
+	if err != nil {
+		return err
+	}
+	partial, err := decodeHits(found.PartialMatches)
+	if err != nil {
+		return err
+	}
+	if len(exact) == 0 {
+		fmt.Fprintln(p.stderr, "No message has that as a declared field, trace id or source id. To search bodies, use --queue and --body.")
+	}
+	err = p.print(false, nil, func(w io.Writer) {
+		printSection(w, "", exact)
+		printSection(w, "Partial matches, which are unfinished and have it inside a field:\n", partial)
+		printSection(w, "Prefix matches, which have a value that starts with it:\n", prefixed)
+		printSection(w, "Only Sluice's own message number matches for:\n", numbered)
+	})
+	if len(hits) == c.Limit {
+		fmt.Fprintln(p.stderr, raiseLimitHint)
+	}
+	return err
+}
+
+func decodeHits(messages []json.RawMessage) ([]apitype.Hit, error) {
+	hits := make([]apitype.Hit, len(messages))
+	for i, message := range messages {
+		if err := json.Unmarshal(message, &hits[i]); err != nil {
+			return nil, fmt.Errorf("the server's answer cannot be read: %w", err)
+		}
+	}
+	return hits, nil
+}
+
+func printSection(w io.Writer, heading string, hits []apitype.Hit) {
+	if len(hits) > 0 {
+		fmt.Fprint(w, heading)
+		printMessages(w, hits)
+	}
+}
+
+func printMessages(w io.Writer, messages []apitype.Hit) {
 	fmt.Fprintln(w, "ID\tQUEUE\tSTATE\tRECEIVED\tKEY\tFIELDS\tREASON")
 	for _, m := range messages {
 		var fields []string
+		switch m.Matched {
+		case record.MatchedSourceID:
+			fields = append(fields, "source_id="+m.SourceID)
+		case record.MatchedTraceID:
+			fields = append(fields, "trace_id="+m.TraceID)
+		}
 		for _, name := range slices.Sorted(maps.Keys(m.Fields)) {
 			fields = append(fields, name+"="+m.Fields[name])
 		}

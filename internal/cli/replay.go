@@ -9,6 +9,7 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"time"
 	"unicode"
 	"unicode/utf16"
 
@@ -95,7 +96,10 @@ func (c *replayCommand) filter() (f record.Filter, err error) {
 	if err != nil || c.Until == nil {
 		return f, err
 	}
-	f.Until, err = units.ParseTime("--until", *c.Until)
+	if _, err := units.ParseTime("--until", *c.Until); err != nil {
+		return f, err
+	}
+	f.Since, f.Until, err = units.ParseTimeRange(c.Since, *c.Until, time.Now())
 	if err == nil && !f.Since.Before(f.Until) {
 		err = fmt.Errorf("--until must be later than --since, which is %s", c.Since)
 	}

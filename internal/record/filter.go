@@ -2,8 +2,12 @@ package record
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
+	"strings"
 	"time"
+
+	"github.com/sluice-engine/sluice/internal/pasted"
 )
 
 // A Filter selects the messages of a queue that meet all of its conditions.
@@ -13,17 +17,17 @@ type Filter struct {
 	// Since and Until select the messages that were received at Since or later, and before Until.
 	Since time.Time `json:"since,omitzero"`
 	Until time.Time `json:"until,omitzero"`
-	// Key, Device and each of Fields must match exactly.
+	// Key and Device must match exactly. Each of Fields must match as a whole, in any letter case and spacing.
 	Key    string            `json:"key,omitempty"`
 	Device string            `json:"device,omitempty"`
 	Fields map[string]string `json:"fields,omitempty"`
 	// Split is the id of a split in hex digits, and selects its parts.
 	Split string `json:"split,omitempty"`
-	// Reason is text to find in the reason. Letter case is ignored.
+	// Reason is text to find in the reason. Letter case and spacing are ignored. It may start with "DEVICE: ".
 	Reason string `json:"reason,omitempty"`
 	// Cause must equal the cause of the reason, as package cause computes it.
 	Cause string `json:"cause,omitempty"`
-	// Contains is bytes to find in the body as received.
+	// Contains is bytes to find in the body as received. Text is also found with other spacing: see [pasted.Pattern].
 	Contains []byte `json:"contains,omitempty"`
 	// SkipsRestricted keeps Contains from looking into restricted messages.
 	SkipsRestricted bool `json:"skips_restricted,omitempty"`
@@ -37,9 +41,10 @@ func (f Filter) Normalized() Filter {
 	}
 	f.Fields = indexed
 	f.Key = IndexText(f.Key)
-	f.Device = ValidText(f.Device)
+	// An empty value would select every message, so a blank one stays as it is. Lists show a colon after a device.
+	f.Device = ValidText(cmp.Or(pasted.Trim(strings.TrimRight(pasted.Trim(f.Device), ":")), f.Device))
 	f.Reason = ValidText(f.Reason)
-	f.Cause = ValidText(f.Cause)
+	f.Cause = ValidText(cmp.Or(pasted.Trim(f.Cause), f.Cause))
 	f.Since = f.Since.UTC()
 	f.Until = f.Until.UTC()
 	return f

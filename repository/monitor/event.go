@@ -65,8 +65,12 @@ func Events(
 		SELECT at, id, level, node, kind, channel, device, text, attributes, fits, last FROM (
 			SELECT *, row_number() OVER () = $11 AS last,
 				at >= $3 AND (channel = $4 OR $4 = '' AND NOT $6) AND $5::text IN ('', kind) AND $7::text IN ('', node) AND level >= $8
-				AND ($9 = '' OR strpos(lower(concat_ws(' ', text, kind, device,
-					CASE WHEN NOT $10 THEN (SELECT string_agg(value, ' ') FROM jsonb_each_text(attributes)) END)), lower($9)) > 0) AS fits
+				AND ($9 = '' OR (
+					-- lower() is much quicker, but may know only ASCII.
+					SELECT strpos(lower(line), lower($9)) > 0 OR
+					       (octet_length($9) > length($9) OR line ~ '\s\s|[\t\n]') AND strpos(sluice.fold(line), sluice.fold($9)) > 0
+					FROM concat_ws(' ', text, kind, device,
+						CASE WHEN NOT $10 THEN (SELECT string_agg(value, ' ') FROM jsonb_each_text(attributes)) END) line)) AS fits
 			FROM (
 				SELECT at, id, level, node, kind, channel, device, text,
 				       CASE WHEN $13 THEN attributes - `+fragment.RestrictedReasonSQL+` ELSE attributes END AS attributes

@@ -86,11 +86,12 @@ func Failures(ctx context.Context, db *repository.DB, queue record.QueueID, belo
 		below = math.MaxInt64
 	}
 	rows, _ := db.Console.Query(ctx, `
-		SELECT id, sluice.device_name((SELECT device_names FROM sluice.queue WHERE id = $1), device),
-		       CASE WHEN id <= (SELECT unreviewed FROM sluice.queue WHERE id = $1)
-		            THEN `+fragment.UnreviewedReasonSQL+` ELSE left(reason, $4) END,
-		       settled_at FROM sluice.outcome
-		WHERE state = 'errored' AND queue_id = $1 AND id < $2 ORDER BY id DESC LIMIT $3`, int32(queue), below, limit, cause.MaxReasonBytes)
+		SELECT s.id, sluice.device_name(q.device_names, `+failedAtSQL(`(SELECT source FROM sluice.message WHERE queue_id = $1 AND id = s.id)`)+`),
+		       CASE WHEN s.reason <> '' AND s.id <= q.unreviewed THEN `+fragment.UnreviewedReasonSQL+` ELSE left(s.reason, $4) END, s.settled_at
+		FROM sluice.queue q, LATERAL (
+			SELECT id, device, reason, settled_at FROM sluice.outcome
+			WHERE state = 'errored' AND queue_id = $1 AND id < $2 ORDER BY id DESC LIMIT $3) s
+		WHERE q.id = $1`, int32(queue), below, limit, cause.MaxReasonBytes)
 	var f Failure
 	_, err := pgx.ForEachRow(rows, []any{&f.ID, &f.Device, &f.Reason, &f.At}, func() error {
 		each(f)

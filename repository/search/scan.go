@@ -9,7 +9,6 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	"github.com/sluice-engine/sluice/devices"
 	"github.com/sluice-engine/sluice/internal/format/charset"
 	"github.com/sluice-engine/sluice/internal/record"
 	"github.com/sluice-engine/sluice/internal/record/cause"
@@ -46,14 +45,6 @@ const (
 	stepBytes = 64 << 20
 )
 
-// charsetSQL is the name of the charset of the message m in upper case, or null for UTF-8.
-const charsetSQL = `upper(CASE
-	WHEN substring(m.body FOR 2) = '\xfffe' THEN 'UTF-16LE'
-	WHEN substring(m.body FOR 2) = '\xfeff' THEN 'UTF-16BE'
-	WHEN strpos(m.meta, '"` + devices.CharsetEntry + `":"') > 0 THEN substring(m.meta FROM '"` + devices.CharsetEntry + `":"([^"]*)')
-	WHEN substring(m.body FOR 5) = '<?xml' THEN substring(encode(substring(m.body FOR 100), 'escape') FROM 'encoding *= *.([-\w]+)')
-	END)`
-
 // ScanQueue runs one step of a search on the console pool. It may find nothing and still not be at the end.
 func ScanQueue(ctx context.Context, db *repository.DB, queue record.QueueID, s Scan) (ScanResult, error) {
 	return ScanWith(ctx, db.Console, queue, s)
@@ -66,34 +57,9 @@ func ScanWith(ctx context.Context, q pg.Querier, queue record.QueueID, s Scan) (
 	if err != nil || len(ids) == 0 {
 		return f, err
 	}
-	names := slices.Sorted(maps.Keys(s.Fields))
-	charsets, spellings := charset.Spellings(s.Contains)
-	limit := s.Limit
-	if s.Cause != "" {
-		limit = len(ids)
-	}
-	rows, _ := q.Query(ctx, `SELECT `+summaryColumns+byAddress+`
-		WHERE $3 IN ('', s.state) AND ($4::bytea IS NULL OR $13 AND `+fragment.RestrictedSQL+` OR position($4 IN `+fragment.BodySQL+`) > 0
-			OR EXISTS (SELECT FROM (SELECT ($16::bytea[])[array_position($15::text[], `+charsetSQL+`)] AS spelling OFFSET 0) c
-				WHERE CASE WHEN spelling IS NOT NULL THEN position(spelling IN `+fragment.BodySQL+`) > 0 END))
-		  AND m.received_at >= coalesce($8::timestamptz, '-infinity') AND m.received_at < coalesce($9::timestamptz, 'infinity')
-		  AND $10 IN ('', m.key) AND ($11 = '' OR coalesce(q.device_names -> s.device ? $11, s.device = $11))
-		  AND ($12 = '' OR strpos(lower(`+fragment.ReasonSQL+`), lower($12)) > 0)
-		  AND ($14 = '' OR `+fragment.PartRangeSQL+` = nullif($14, '')::uuid)
-		  AND NOT EXISTS (
-			SELECT FROM unnest($5::text[], $6::text[]) AS want (name, value)
-			WHERE nullif(m.fields, '')::json ->> want.name IS DISTINCT FROM want.value OFFSET 0)
-		LIMIT $7`,
-		slices.Repeat([]record.QueueID{queue}, len(ids)), ids, string(s.State), s.Contains,
-		names, pg.Column(names, func(name string) string { return s.Fields[name] }), limit,
-		pg.NullTime(s.Since), pg.NullTime(s.Until), s.Key, s.Device, s.Reason, s.SkipsRestricted, s.Split, charsets, spellings)
-	f.Messages, err = collectSummaries(rows)
+	f.Messages, err = matching(ctx, q, queue, ids, s)
 	if err != nil {
 		return f, err
-	}
-	if s.Cause != "" {
-		f.Messages = slices.DeleteFunc(f.Messages, func(m record.Summary) bool { return cause.Of(m.Reason) != s.Cause })
-		f.Messages = f.Messages[:min(len(f.Messages), s.Limit)]
 	}
 	f.Examined = len(ids)
 	if len(f.Messages) == s.Limit {
@@ -108,6 +74,48 @@ func ScanWith(ctx context.Context, q pg.Querier, queue record.QueueID, s Scan) (
 		f.Messages = slices.DeleteFunc(f.Messages, func(m record.Summary) bool { return m.Restricted })
 	}
 	return f, nil
+}
+
+// matching returns the first of the messages that match the scan's filter, up to its limit.
+func matching(ctx context.Context, q pg.Querier, queue record.QueueID, ids []int64, s Scan) ([]record.Summary, error) {
+	names := slices.Sorted(maps.Keys(s.Fields))
+	required := requiredBytes(s.Contains)
+	charsets, spellings := charset.Spellings(required)
+	// The statement decides all conditions but these.
+	checksBodies := len(required) < len(s.Contains)
+	limit := s.Limit
+	if checksBodies || s.Reason != "" || s.Cause != "" {
+		limit = len(ids)
+	}
+	rows, _ := q.Query(ctx, `SELECT `+summaryColumns+byAddress+`
+		WHERE $3 IN ('', s.state) AND ($4::bytea IS NULL OR $13 AND `+fragment.RestrictedSQL+` OR `+bodyContainsSQL("$4", "$15", "$16")+`)
+		  AND m.received_at >= coalesce($8::timestamptz, '-infinity') AND m.received_at < coalesce($9::timestamptz, 'infinity')
+		  AND $10 IN ('', m.key) AND ($11 = '' OR `+atDeviceSQL("$11")+`)
+		  AND ($12 = '' OR s.reason <> '')
+		  AND ($14 = '' OR `+fragment.PartRangeSQL+` = nullif($14, '')::uuid)
+		  AND NOT EXISTS (
+			SELECT FROM unnest($5::text[], $6::text[]) AS want (name, value),
+			LATERAL (SELECT nullif(m.fields, '')::json ->> want.name AS value OFFSET 0) have
+			WHERE sluice.fold(have.value) IS DISTINCT FROM sluice.fold(want.value) OFFSET 0)
+		LIMIT $7`,
+		slices.Repeat([]record.QueueID{queue}, len(ids)), ids, string(s.State), required,
+		names, pg.Column(names, func(name string) string { return s.Fields[name] }), limit,
+		pg.NullTime(s.Since), pg.NullTime(s.Until), s.Key, s.Device, s.Reason, s.SkipsRestricted, s.Split, charsets, spellings)
+	found, err := collectSummaries(rows)
+	if err != nil {
+		return nil, err
+	}
+	if s.Cause != "" {
+		found = slices.DeleteFunc(found, func(m record.Summary) bool { return cause.Of(m.Reason) != s.Cause })
+	}
+	if s.Reason != "" {
+		matches := reasonMatcher(s.Reason)
+		found = slices.DeleteFunc(found, func(m record.Summary) bool { return !matches(m) })
+	}
+	if checksBodies && len(found) > 0 {
+		found, err = keepBodyMatches(ctx, q, queue, s.Filter, found)
+	}
+	return found[:min(len(found), s.Limit)], err
 }
 
 // candidateIDs returns the next ids from the index that fits the filter best.

@@ -3,54 +3,110 @@ package search
 import (
 	"context"
 	"encoding/hex"
-	"strconv"
+	"regexp"
 	"strings"
 
 	"github.com/jackc/pgx/v5"
 
+	"github.com/sluice-engine/sluice/internal/pasted"
 	"github.com/sluice-engine/sluice/internal/record"
 	"github.com/sluice-engine/sluice/repository"
+	"github.com/sluice-engine/sluice/repository/internal/pg"
 )
 
-// ByTerm returns the newest messages, in any queue, whose id, trace id, source id or any declared field is exactly
-// term. If a message was split when it arrived, its source id finds its first part.
-func ByTerm(ctx context.Context, db *repository.DB, term string, limit int) ([]record.Summary, error) {
-	id, _ := strconv.ParseInt(term, 10, 64) // an invalid number gives an id that no message has
-	var trace *[16]byte
-	if raw, err := hex.DecodeString(strings.ReplaceAll(term, "-", "")); err == nil && len(raw) == 16 {
-		trace = (*[16]byte)(raw)
+// fieldGroupsSQL begins a statement with the CTE field_group. It has each folded value from $1 up to last, once for
+// each queue and field name that has it. The recursion skips from one to the next, so a common value costs no more than
+// a rare one.
+func fieldGroupsSQL(last string) string {
+	const columns = `SELECT sluice.fold(value) AS folded, queue_id, name FROM sluice.field`
+	const first = ` ORDER BY sluice.fold(value), queue_id, name LIMIT 1`
+	return `
+	WITH RECURSIVE next_group AS (
+		(` + columns + ` WHERE sluice.fold(value) >= sluice.fold($1)` + first + `)
+		UNION ALL
+		SELECT f.* FROM next_group p, LATERAL (` + columns + `
+			WHERE (sluice.fold(value), queue_id, name) > (p.folded, p.queue_id, p.name)` + first + `) f
+		WHERE p.folded <= ` + last + `),
+	field_group AS (SELECT * FROM next_group WHERE folded <= ` + last + `)`
+}
+
+// newestOfGroupSQL is a lateral subquery, without its limit, for the newest messages of the row p of field_group.
+const newestOfGroupSQL = `SELECT message_id FROM sluice.field
+	WHERE sluice.fold(value) = p.folded AND queue_id = p.queue_id AND name = p.name ORDER BY message_id DESC`
+
+// ByTerm returns the newest messages, in any queue, whose trace id, source id or any declared field is term. Letter case
+// and surrounding spaces are ignored. If a message was split when it arrived, its source id finds its first part.
+func ByTerm(ctx context.Context, db *repository.DB, term string, limit int) ([]record.Hit, error) {
+	trimmed := pasted.Trim(term)
+	hits, err := byStoredForm(ctx, db, record.IndexText(trimmed), limit)
+	// The digest of a long value covers the spaces around it.
+	if err == nil && len(hits) == 0 && trimmed != term && record.IndexText(term) != term {
+		return byStoredForm(ctx, db, record.IndexText(term), limit)
 	}
-	// The recursion skips from one queue and field name to the next, so a common value costs no more than a rare one.
-	rows, _ := db.Console.Query(ctx, `
-		WITH RECURSIVE field_name AS (
-			(SELECT queue_id, name FROM sluice.field WHERE value = $1 ORDER BY queue_id, name LIMIT 1)
+	return hits, err
+}
+
+func byStoredForm(ctx context.Context, db *repository.DB, value string, limit int) ([]record.Hit, error) {
+	var trace *[16]byte
+	if first, last, ok := traceRange(value); ok && first == last {
+		trace = &first
+	}
+	rows, _ := db.Console.Query(ctx, fieldGroupsSQL(`sluice.fold($1)`)+`
+		SELECT DISTINCT ON (message_id) * FROM (
+			SELECT p.queue_id, f.message_id, 'field' AS matched, p.name FROM field_group p, LATERAL (`+newestOfGroupSQL+` LIMIT $2) f
 			UNION ALL
-			SELECT f.* FROM field_name p, LATERAL (
-				SELECT * FROM (
-					(SELECT queue_id, name FROM sluice.field WHERE value = $1 AND queue_id = p.queue_id AND name > p.name
-					ORDER BY name LIMIT 1)
-					UNION ALL
-					(SELECT queue_id, name FROM sluice.field WHERE value = $1 AND queue_id > p.queue_id ORDER BY queue_id, name LIMIT 1)) n
-				LIMIT 1) f)
-		SELECT p.queue_id, f.message_id FROM field_name p, LATERAL (
-			SELECT message_id FROM sluice.field WHERE value = $1 AND queue_id = p.queue_id AND name = p.name
-			ORDER BY message_id DESC LIMIT $4) f
-		UNION SELECT q.id, $2 FROM sluice.queue q WHERE (SELECT true FROM sluice.message WHERE queue_id = q.id AND id = $2)
-		UNION (SELECT queue_id, id FROM sluice.message WHERE trace_id = $3 ORDER BY received_at DESC LIMIT $4)
-		UNION SELECT a.* FROM unnest(ARRAY[$1, $5]) AS u (id), LATERAL (
-			SELECT queue_id, message_id FROM sluice.arrival
-			WHERE sluice.source_hash(source_id) = sluice.source_hash(u.id) AND source_id = u.id AND NOT orphan OFFSET 0) a
-		ORDER BY 2 DESC LIMIT $4`, record.IndexText(term), id, trace, limit, record.PartID(record.IndexText(term), 0))
-	var queues []record.QueueID
-	var ids []int64
-	var queue record.QueueID
-	_, err := pgx.ForEachRow(rows, []any{&queue, &id}, func() error {
-		queues = append(queues, queue)
-		ids = append(ids, id)
+			(SELECT queue_id, id, 'trace_id', '' FROM sluice.message WHERE trace_id = $3 ORDER BY received_at DESC LIMIT $2)
+			UNION ALL
+			SELECT a.*, 'source_id', '' FROM unnest(ARRAY[$1, $4]) AS u (id), LATERAL (
+				SELECT queue_id, message_id FROM sluice.arrival
+				WHERE sluice.source_hash(source_id) = sluice.source_hash(u.id) AND sluice.fold(source_id) = sluice.fold(u.id)
+				  AND NOT orphan OFFSET 0) a) hit
+		ORDER BY message_id DESC, matched, name LIMIT $2`, value, limit, trace, record.PartID(value, 0))
+	return collectHits(ctx, db, rows)
+}
+
+// minTraceDigits is how many hex digits are taken for the start of a trace id.
+const minTraceDigits = 8
+
+// traceparent matches the header of that name. Its group is the trace id.
+var traceparent = regexp.MustCompile(`^[[:xdigit:]]{2}-([[:xdigit:]]{32})-[[:xdigit:]]{16}-[[:xdigit:]]{2}$`)
+
+// traceRange returns the first and the last trace id that start with text.
+func traceRange(text string) (first, last [16]byte, ok bool) {
+	digits := strings.ReplaceAll(traceparent.ReplaceAllString(text, "$1"), "-", "")
+	missing := hex.EncodedLen(len(first)) - len(digits)
+	if len(digits) < minTraceDigits || missing < 0 {
+		return first, last, false
+	}
+	if _, err := hex.Decode(first[:], []byte(digits+strings.Repeat("0", missing))); err != nil {
+		return first, last, false
+	}
+	_, err := hex.Decode(last[:], []byte(digits+strings.Repeat("f", missing)))
+	return first, last, err == nil
+}
+
+// collectHits reads rows of a queue, an id, a [record.Match] and a field's name, and adds the messages' summaries. It
+// keeps the first row of each message.
+func collectHits(ctx context.Context, db *repository.DB, rows pgx.Rows) ([]record.Hit, error) {
+	var unique []record.Hit
+	var hit record.Hit
+	byID := map[int64]record.Hit{}
+	_, err := pgx.ForEachRow(rows, []any{&hit.QueueID, &hit.ID, &hit.Matched, &hit.Field}, func() error {
+		if _, seen := byID[hit.ID]; !seen {
+			byID[hit.ID] = hit
+			unique = append(unique, hit)
+		}
 		return nil
 	})
-	if err != nil {
+	if err != nil || len(unique) == 0 {
 		return nil, err
 	}
-	return Summaries(ctx, db, queues, ids)
+	summaries, err := Summaries(ctx, db,
+		pg.Column(unique, func(h record.Hit) record.QueueID { return h.QueueID }), pg.Column(unique, func(h record.Hit) int64 { return h.ID }))
+	hits := make([]record.Hit, len(summaries))
+	for i, summary := range summaries {
+		hits[i] = byID[summary.ID]
+		hits[i].Summary = summary
+	}
+	return hits, err
 }

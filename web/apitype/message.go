@@ -31,6 +31,13 @@ type Summary struct {
 	DueAt      time.Time         `json:"due_at,omitzero"`
 }
 
+// A Hit is a message that a search has found. MatchedField names the field, if a field matched.
+type Hit struct {
+	Summary
+	Matched      record.Match `json:"matched"`
+	MatchedField string       `json:"matched_field,omitempty"`
+}
+
 // A Filter selects some of a queue's messages. Empty fields match every message.
 type Filter struct {
 	State    string            `json:"state,omitempty"`

@@ -1,4 +1,4 @@
-// Package cause groups error texts that differ only in their ids and numbers.
+// Package cause groups error texts that differ only in their ids, numbers and names.
 package cause
 
 import (
@@ -15,27 +15,32 @@ const (
 	MaxReasonBytes = 1000
 	// maxLength is the length in bytes after which no more words are added to a cause.
 	maxLength = 240
-	// placeholder replaces each id or number.
-	placeholder = "#"
+	// Placeholder replaces each id, number or name.
+	Placeholder = "#"
 	// noReason is the cause of an empty reason. An empty cause cannot be used, because in a filter it matches everything.
 	noReason = "no reason given"
 )
 
-// Of returns a reason's cause. That is one line, in which # replaces each mail address and each
-// word with a digit. An HTTP status, a SQLSTATE, an HL7 field and a number that is called a
-// status or a code are kept, because they distinguish causes.
+// Of returns a reason's cause. That is one line, in which # replaces each mail address, each word with a
+// digit, and the name of a customer or the like. An HTTP status, a SQLSTATE, an HL7 field, a number that is
+// called a status or a code, and the address of a partner that answered are kept, because they distinguish causes.
 func Of(reason string) string {
-	rest := strings.ToValidUTF8(reason[:min(len(reason), MaxReasonBytes)], "")
+	rest := maskNames(strings.ToValidUTF8(reason[:min(len(reason), MaxReasonBytes)], ""))
 	var out []byte
 	var gap, word, before string
+	if host := answeringHost.FindString(rest); host != "" {
+		out = append(out, host...)
+		rest = rest[len(host):]
+		before = "answered"
+	}
 	for rest != "" && len(out) < maxLength {
 		gap, word, rest = nextWord(rest)
 		if isVariable(word) && !isCode(before, word, rest) {
 			// A time, an address or a list of any length becomes one placeholder.
-			if before == placeholder && len(gap) <= 2 && strings.Trim(gap, " .,:/+") == "" {
+			if before == Placeholder && len(gap) <= 2 && strings.Trim(gap, " .,:/+") == "" {
 				continue
 			}
-			word = placeholder
+			word = Placeholder
 		}
 		out = append(appendGap(out, gap), word...)
 		before = word
@@ -45,6 +50,9 @@ func Of(reason string) string {
 	}
 	return noReason
 }
+
+// answeringHost matches the start of a reason that names a partner by its host, or by its host and port.
+var answeringHost = regexp.MustCompile(`^(?:[\w-]+(?:\.[\w-]+)+(?::\d+)?|(?:[\w-]+|\[[[:xdigit:]:.]+\]):\d+) answered\b`)
 
 // appendGap appends the text between two words. Each run of spaces and unprintable characters becomes one space.
 func appendGap(out []byte, gap string) []byte {
@@ -106,5 +114,15 @@ func isCode(before, word, after string) bool {
 		return true
 	}
 	name := http.StatusText(number)
-	return name != "" && strings.HasPrefix(after, " "+name)
+	if name == "" {
+		return false
+	}
+	switch strings.ToLower(before) {
+	case "", "error", "returned", "responded", "replied":
+		// With a word after it, the number may count something.
+		if number >= http.StatusBadRequest && (after == "" || after[0] == ':') {
+			return true
+		}
+	}
+	return strings.HasPrefix(after, " "+name)
 }

@@ -27,3 +27,35 @@ func TestOf(t *testing.T) {
 		}
 	}
 }
+
+func TestNamesAreMaskedAndCausesStayApart(t *testing.T) {
+	for want, reasons := range map[string][]string{
+		"Customer # not found": {
+			"Customer Ann Smith not found", "Customer Bo not found", "Customer MÜLLER not found", "Customer Smith, Ann not found",
+			"Customer Dr. J. van der Berg not found", "Customer O'Brien-Lee not found", "Customer bob not found", "Customer 山田 not found",
+			"Customer C-17 not found", "Customer Ann@example.com not found", "Customer Smith & Sons Ltd not found",
+		},
+		"Customer # is blocked":                          {"Customer Ann Smith is blocked"},
+		"Customer # Not Found":                           {"Customer Bo Not Found"},
+		"no patient '#' here":                            {"no patient 'ann o'neil' here", "no patient 'Bo' here"},
+		`{"error":"user \"#\" is locked"}`:               {`{"error":"user \"bo\" is locked"}`},
+		"unknown user: #":                                {"unknown user: ann", "unknown user: Bo Li"},
+		"no address for #. Retry":                        {"no address for Ann Smith. Retry"},
+		"127.0.0.1:8080 answered 404 Not Found: order #": {"127.0.0.1:8080 answered 404 Not Found: order 7"},
+	} {
+		for _, reason := range reasons {
+			if got := cause.Of(reason); got != want {
+				t.Errorf("the cause of %q is %q, want %q", reason, got, want)
+			}
+		}
+	}
+	for _, reason := range []string{
+		"Customer Address not found", "customer email not found", "Customer not found", "customer is not found", "Missing Country", "Bad VAT",
+		"Product Code Invalid", "no value for Country", `customer "email" is required`, "404", "error 503: busy",
+		"erp2.example.com answered 409 Conflict", "[::1]:80 answered 404", "Client.Timeout exceeded",
+	} {
+		if got := cause.Of(reason); got != reason {
+			t.Errorf("the cause of %q is %q", reason, got)
+		}
+	}
+}

@@ -1,0 +1,81 @@
+package inspect
+
+import (
+	"context"
+	"errors"
+	"strings"
+
+	"github.com/sluice-engine/sluice/engine/cursor"
+	"github.com/sluice-engine/sluice/engine/errs"
+	"github.com/sluice-engine/sluice/internal/pasted"
+	"github.com/sluice-engine/sluice/internal/record"
+	"github.com/sluice-engine/sluice/repository"
+	"github.com/sluice-engine/sluice/repository/search"
+)
+
+// maxSimilar is the most messages in each list of similar ones.
+const maxSimilar = 20
+
+// Found is the result of a search. Only Hits answer it.
+type Found struct {
+	// Hits are the newest messages whose trace id, source id or declared field is the term.
+	Hits []record.Hit
+	// Numbered is the message whose own number is the term, or nil. That is often a coincidence.
+	Numbered *record.Hit
+	// Prefixed have a value that starts with the term. Containing are unfinished messages that have the term further
+	// inside a field. Both are empty if there are Hits.
+	Prefixed, Containing []record.Hit
+}
+
+// Search looks for term in all channels. It ignores letter case and surrounding spaces. A limit of 0 is 50.
+func (in *Inspector) Search(ctx context.Context, term string, limit int) (found Found, err error) {
+	limit, err = in.pageSize(limit)
+	if err != nil {
+		return found, err
+	}
+	if pasted.Trim(term) == "" {
+		return found, errs.New(errs.ErrInvalid, "say what to search for: a field's value, an id, a trace id or a source's message id")
+	}
+	found.Numbered, err = in.numbered(ctx, term)
+	if err != nil {
+		return Found{}, errs.Database(err)
+	}
+	found.Hits, err = in.redactHits(search.ByTerm(ctx, in.db, term, limit))
+	if err != nil || len(found.Hits) > 0 {
+		return found, err
+	}
+	found.Prefixed, err = in.redactHits(search.ByPrefix(ctx, in.db, term, min(limit, maxSimilar)))
+	if err != nil {
+		return found, err
+	}
+	found.Containing, err = in.redactHits(search.OpenContaining(ctx, in.db, term, min(limit, maxSimilar)))
+	return found, err
+}
+
+// numbered returns the message whose id is term, or nil.
+func (in *Inspector) numbered(ctx context.Context, term string) (*record.Hit, error) {
+	id := cursor.ParseID(strings.TrimPrefix(pasted.Trim(term), "#"))
+	if id == 0 {
+		return nil, nil
+	}
+	d, err := search.Message(ctx, in.db, id)
+	if errors.Is(err, repository.ErrNotFound) {
+		return nil, nil
+	}
+	return &record.Hit{Summary: in.policy.summary(d.Summary), Matched: record.MatchedID}, err
+}
+
+// redactHits takes the results of a query, and returns them as the role may see them.
+func (in *Inspector) redactHits(hits []record.Hit, err error) ([]record.Hit, error) {
+	for i := range hits {
+		hits[i].Summary = in.policy.summary(hits[i].Summary)
+	}
+	return hits, errs.Database(err)
+}
+
+// KeysLike returns keys of the queue's recent and unfinished messages that equal key if letter case and spaces are
+// ignored. They include key itself, if it is in use.
+func (q *Queue) KeysLike(ctx context.Context, key string) ([]string, error) {
+	keys, err := search.KeysLike(ctx, q.db, q.ID, key)
+	return keys, errs.Database(err)
+}
