@@ -55,7 +55,11 @@ func TestBrowserBrowsesAQueue(t *testing.T) {
 	b.do(chromedp.Evaluate[chromedp.Void](`void (document.querySelector("#display [name=limit]").value = 2)`))
 	b.press("Apply")
 	b.see("#rows thead", `Last processed\s+Attempts`)
-	b.open(browsed + "?order=oldest")
+	// An address decides the columns. A link from another page brings the remembered ones.
+	b.open(browsed)
+	b.see("#rows thead", `Latency`)
+	b.open("/channels/orders")
+	evaluate(b, chromedp.Evaluate[string](`location.href += "/queues/store?order=oldest"`))
 	b.see("#rows thead", `Last processed\s+Attempts`)
 	oldest := b.text(firstID)
 	b.press("Newer")
@@ -70,6 +74,9 @@ func TestBrowserBrowsesAQueue(t *testing.T) {
 	b.fill("[name=until]", "2001-01-01\r")
 	b.see("#none", "No messages match")
 	b.picture("queue-none")
+	b.fill("[name=since]", "soon\r")
+	b.see("#problem", `is a time such as .*"soon"`)
+	b.picture("queue-refused")
 }
 
 func TestBrowserSearchesBodiesInSteps(t *testing.T) {

@@ -52,4 +52,10 @@ func TestBrowserFindsAndFixesAMessage(t *testing.T) {
 	b.open("/search?q=C-11")
 	b.see("#hits", `(?s)Timeline.*Timeline`)
 	b.picture("search")
+	b.open("/search?q=r-te")
+	b.see("#prefixed", `(?s)Prefix matches.*R-test`)
+	b.picture("search-prefix")
+	b.open("/search?q=1")
+	b.see("#numbered", "own message number")
+	b.picture("search-number")
 }

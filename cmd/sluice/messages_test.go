@@ -58,6 +58,8 @@ devices:
 
 	run("search 4", "", 0, `ID +QUEUE.*orders/store +processed .* k\\x1b\[2J +n=4`)
 	run("search absent", "", 0, "No message has")
+	run("search #4", "", 0, `^No message has that .*Only Sluice's own message number matches for:\nID .*n=4`)
+	run("search 4 --json", "", 0, `"matched": "field"`)
 	run("search --queue orders/store --state errored --since 1h --oldest --limit 2", "", 0, `n=1 +check: too small.*n=2 .*Raise --limit`)
 	run("search --queue orders/store --field n=3 --json", "", 0, `^\{\s+"messages": \[.*"n": "3"`)
 	run("errors orders/store", "", 0, `^COUNT .*\n3 .* 3 +check +too small\n$`)

@@ -14,6 +14,7 @@
 //     A message always has exactly one row in either pending or outcome.
 //   - arrival remembers source ids and dedup keys, to detect duplicates. A row can outlast its message.
 //   - field indexes the values of a message's declared fields, for searches.
+//     The indexes of field and arrival ignore letter case and spaces: see the SQL functions fold and source_hash.
 //   - piece has the rest of a large body, beyond the first piece that message has.
 //   - tally and total count messages. Each commit appends its changes to tally, so commits do not
 //     compete for one row. [FoldCounts] adds them to total. A queue's counts are the sum of both.
