@@ -34,10 +34,10 @@ func TestSearchSaysWhatMatched(t *testing.T) {
 	// Each result is the hits, the prefix matches and the partial matches.
 	for term, want := range map[string]string{
 		"ord-1": "2 field||", "\u00a0ORD-1\t": "2 field||", "MÜLLER": "1 field||", long + " ": "4 field||",
-		"9f1c22ab-0000-4000-8000-00000000000a ": "1 source_id||",
-		" " + strings.ToUpper(trace):            "2 trace_id||", "00-" + trace + "-00f067aa0ba902b7-01": "2 trace_id||",
+		"9f1c22ab-0000-4000-8000-00000000000a": "1 source_id||",
+		" " + strings.ToUpper(trace):           "2 trace_id||", "00-" + trace + "-00f067aa0ba902b7-01": "2 trace_id||",
 		"1": "1 id||2 field", "2": "3 field,2 id||", "77": "||", "%": "||", "_": "||",
-		"ord": "|2 field|", "MÜ": "|1 field|", "9f1c22ab-00": "|1 source_id|", trace[:12]: "|2 trace_id|", strings.ToUpper(long): "|4 field|",
+		"ord": "|2 field|", "MÜ": "|1 field|", "9f1c22ab-00": "|1 source_id|", trace[:28]: "|2 trace_id|", strings.ToUpper(long): "|4 field|",
 	} {
 		found := decode[foundJSON](t, s.check(scenario{request: "GET /api/v1/search?q=" + url.QueryEscape(term), status: 200}))
 		if got := describe(found.Messages) + "|" + describe(found.PrefixMatches) + "|" + describe(found.PartialMatches); got != want {

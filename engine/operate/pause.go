@@ -57,14 +57,14 @@ func (q *Queue) ResumeKey(ctx context.Context, key string) error {
 }
 
 // intendedKey returns the key that someone means by a text. The spaces around the text are part of the key only if a
-// message or a pause has that key.
+// message or a pause has that key. A long key is taken as it is: lists show it shortened, so it was not copied from one.
 func (q *Queue) intendedKey(ctx context.Context, text string) (string, error) {
 	trimmed := pasted.Trim(text)
-	if trimmed == text {
+	if trimmed == text || record.IndexText(text) != text {
 		return text, checkKey(text)
 	}
 	inUse, err := q.KeysLike(ctx, text)
-	if err != nil || slices.Contains(inUse, record.IndexText(text)) {
+	if err != nil || slices.Contains(inUse, text) {
 		return text, err
 	}
 	return trimmed, checkKey(trimmed)
