@@ -31,22 +31,12 @@ type display struct {
 	PageSize        int
 }
 
-// chooseDisplay takes each of "columns" and "limit" from the query, or else
-// from what the browser remembers, or else from the queue's settings.
+// chooseDisplay takes each of "columns" and "limit" from the query, or else from the queue's settings.
 func (s queueServer) chooseDisplay(r *http.Request, q *operate.Queue, query url.Values) (display, error) {
 	settings, all := q.Display()
 	d := display{Columns: all, PageSize: settings.PageSize}
 	if len(settings.Columns) > 0 {
 		d.Columns = pickColumns(all, settings.Columns)
-	}
-	// The cookie may be older than the queue's settings, so values that are no longer valid are ignored.
-	if cookie, err := r.Cookie(displayCookie); err == nil {
-		remembered, _ := url.ParseQuery(cookie.Value)
-		if remembered.Has("columns") {
-			d.Columns = pickColumns(all, strings.Split(remembered.Get("columns"), ","))
-		}
-		limit, _ := route.ParseLimit(remembered.Get("limit"))
-		d.PageSize = min(cmp.Or(limit, d.PageSize), s.node.Options().MaxPage)
 	}
 	if text := query.Get("columns"); text != "" {
 		names := strings.Split(text, ",")

@@ -5,12 +5,10 @@ import (
 	"fmt"
 	"net/http"
 	"slices"
-	"strings"
 
 	"github.com/go-chi/chi/v5"
 
 	"github.com/sluice-engine/sluice/engine/inspect"
-	"github.com/sluice-engine/sluice/web/apitype"
 	"github.com/sluice-engine/sluice/web/auth"
 	"github.com/sluice-engine/sluice/web/problem"
 	"github.com/sluice-engine/sluice/web/route"
@@ -27,11 +25,7 @@ func (s messageServer) messageRoutes() []route.Route {
 		route.Page("/traces/{id}", auth.Viewer, s.showTrace),
 		route.Page("/messages/{id}", auth.Viewer, s.showMessage),
 		route.Page("/messages/{id}/body", auth.Operator, s.getBody).Audited("download a body"),
-		route.Get(route.APIRoot+"/search", auth.Viewer,
-			"Finds the newest messages whose id, trace id, source id or declared field is exactly q. "+
-				"If there is none, searched lists the queues and their fields.",
-			s.getSearch).
-			WithQuery("q", "limit"),
+		route.Get(route.APIRoot+"/search", auth.Viewer, searchDescription, s.getSearch).WithQuery("q", "limit"),
 		route.Get(route.APIRoot+"/traces/{id}", auth.Viewer,
 			"Says where a trace is, and gives up to 25 of its first 1,000 messages with their histories. "+
 				"left_out counts the rest of those, and more says that the trace is longer. message=ID puts that message first.",
@@ -102,25 +96,3 @@ func parseVersion(text string) (inspect.BodyVersion, error) {
 	}
 	return version, nil
 }
-
-type foundJSON struct {
-	Messages []apitype.Summary `json:"messages"`
-	// Searched is set if nothing was found.
-	Searched []searchedQueue `json:"searched,omitempty"`
-}
-
-func (s messageServer) getSearch(r *http.Request) (foundJSON, error) {
-	query := r.URL.Query()
-	limit, err := route.ParseLimit(query.Get("limit"))
-	if err != nil {
-		return foundJSON{}, err
-	}
-	found, err := s.as(r.Context()).Search(r.Context(), query.Get("q"), limit)
-	out := foundJSON{Messages: route.Map(found, summaryToJSON)}
-	if err == nil && len(found) == 0 {
-		out.Searched, err = s.searched(r)
-	}
-	return out, err
-}
-
-func searchTerm(r *http.Request) string { return strings.TrimSpace(r.URL.Query().Get("q")) }

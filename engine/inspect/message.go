@@ -13,20 +13,6 @@ import (
 	"github.com/sluice-engine/sluice/repository/search"
 )
 
-// Search returns the newest messages, over all channels, whose id, trace id,
-// source id or any declared field is exactly term. A limit of 0 is 50.
-func (in *Inspector) Search(ctx context.Context, term string, limit int) ([]record.Summary, error) {
-	limit, err := in.pageSize(limit)
-	if err != nil {
-		return nil, err
-	}
-	if term == "" {
-		return nil, errs.New(errs.ErrInvalid, "say what to search for: a field's value, an id, a trace id or a source's message id")
-	}
-	messages, err := search.ByTerm(ctx, in.db, term, limit)
-	return in.policy.summaries(messages), errs.Database(err)
-}
-
 // A Message is all that is stored of a message, except its bodies.
 type Message struct {
 	record.Summary

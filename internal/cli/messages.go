@@ -43,7 +43,7 @@ type filterFlags struct {
 	Since  *string  `group:"Filters" placeholder:"TIME" help:"Received at or after this time in UTC, or within this age, such as 2h."`
 	Until  *string  `group:"Filters" placeholder:"TIME" help:"Received before this time or age."`
 	Key    *string  `group:"Filters" placeholder:"KEY" help:"With exactly this key."`
-	Field  []string `group:"Filters" sep:"none" placeholder:"NAME=VALUE" help:"With exactly this value of a declared field. Repeat it for more."`
+	Field  []string `group:"Filters" sep:"none" placeholder:"NAME=VALUE" help:"With this value of a declared field, in any letter case. Repeat it for more."`
 	Device *string  `group:"Filters" placeholder:"NAME" help:"Ended or waiting at this device."`
 	Reason *string  `group:"Filters" placeholder:"TEXT" help:"With this text in the reason."`
 	Cause  *string  `group:"Filters" placeholder:"CAUSE" help:"With this cause, as the API's groups of errors give it."`
