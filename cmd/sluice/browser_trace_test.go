@@ -13,7 +13,8 @@ func TestBrowserFindsAndFixesAMessage(t *testing.T) {
 	t.Parallel()
 	b := newBrowser(t)
 	b.fill("#search", "R-none\r")
-	b.see("#miss", `(?s)No stored message matches.*return_id`)
+	b.see("#miss", `No stored message matches`)
+	b.see("#searched", `return_id`)
 	b.picture("search-miss")
 
 	b.open("/channels/returns/queues/parcels/send")
@@ -51,4 +52,10 @@ func TestBrowserFindsAndFixesAMessage(t *testing.T) {
 	b.open("/search?q=C-11")
 	b.see("#hits", `(?s)Timeline.*Timeline`)
 	b.picture("search")
+	b.open("/search?q=r-te")
+	b.see("#prefixed", `(?s)Prefix matches.*R-test`)
+	b.picture("search-prefix")
+	b.open("/search?q=1")
+	b.see("#numbered", "own message number")
+	b.picture("search-number")
 }
