@@ -1,0 +1,17 @@
+// Package erasure stores the erasures of people, and runs each in steps that any node can take.
+//
+// [Step] runs one step in one commit with the erasure's position, so no step is lost or done twice.
+// An erasure passes these phases (step.go):
+//
+//  1. It lists the messages that have the value in the field, and then their relatives, in the table erasure_item (find.go).
+//     [DryRun] does only this, and rolls back.
+//  2. It removes them, or erases their content (remove.go).
+//  3. It waits until no node has an attempt of them in flight, and every node has stored its buffered events (wait.go).
+//  4. It looks for the value in all other messages (other_messages.go), and in the other tables (scrub.go, rules.go).
+//  5. It looks for messages again. If some have arrived or have ceased to wait, it repeats from phase 2, up to maxRounds.
+//
+// A removal deletes a waiting message without its queue's owner. The owner's later settle finds no
+// row, and so stores neither the result nor any successor.
+//
+// A new column that can hold a message's content needs a rule in rules.go. A test lists all columns, and fails without one.
+package erasure
