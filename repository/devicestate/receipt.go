@@ -37,15 +37,15 @@ const partsSQL = `
 	WITH RECURSIVE part (id, next, source_id, message_id, source) AS (
 		SELECT u.id, first.next, a.* FROM unnest($3::text[]) AS u (id),
 			LATERAL (VALUES (NULL, u.id), (1, u.id || '#0')) AS first (next, name),
-			LATERAL (` + newestArrivalSQL + `first.name, 0) AND source_id = first.name GROUP BY source_id) a
+			LATERAL (` + newestArrivalSQL + `first.name) AND source_id = first.name GROUP BY source_id) a
 		UNION ALL
 		SELECT p.id, p.next + 1, a.* FROM part p,
-			LATERAL (` + newestArrivalSQL + `p.id || '#' || p.next, 0) AND source_id = p.id || '#' || p.next GROUP BY source_id) a)`
+			LATERAL (` + newestArrivalSQL + `p.id || '#' || p.next) AND source_id = p.id || '#' || p.next GROUP BY source_id) a)`
 
 // newestArrivalSQL is the start of a subquery that finds the newest message of one source id. [partsSQL] completes it.
 const newestArrivalSQL = `
 	SELECT source_id, max(message_id), (array_agg(source ORDER BY message_id DESC))[1] FROM sluice.arrival
-	WHERE queue_id = $1 AND split_part(source, '@', 1) = $2 AND hashtextextended(source_id, 0) = hashtextextended(`
+	WHERE queue_id = $1 AND split_part(source, '@', 1) = $2 AND sluice.source_hash(source_id) = sluice.source_hash(`
 
 // rememberSQL remembers source ids until $5, if they have a receipt from the origin $4. $1 to $3 are those of
 // [partsSQL]. It adds an orphan row and does not update the message's own row, because a concurrent purge would miss
@@ -57,7 +57,7 @@ const rememberSQL = partsSQL + `,
 		DELETE FROM sluice.arrival WHERE ctid = ANY (ARRAY(
 			SELECT a.ctid FROM redelivered b, LATERAL (
 				SELECT ctid FROM sluice.arrival
-				WHERE hashtextextended(source_id, 0) = hashtextextended(b.source_id, 0) AND source_id = b.source_id
+				WHERE sluice.source_hash(source_id) = sluice.source_hash(b.source_id) AND source_id = b.source_id
 				  AND queue_id = $1 AND source = b.source AND orphan IS TRUE FOR UPDATE SKIP LOCKED) a)))
 	INSERT INTO sluice.arrival (message_id, queue_id, source, source_id, expires_at, orphan)
 	SELECT message_id, $1, source, source_id, $5, true FROM redelivered`

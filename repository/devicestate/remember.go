@@ -21,7 +21,7 @@ func KeepRemembering(
 		INSERT INTO sluice.arrival (message_id, queue_id, source, source_id, expires_at, orphan)
 		SELECT message_id, $1, source, source_id, $5, true FROM part p
 		WHERE (SELECT max(expires_at) FROM sluice.arrival
-		       WHERE hashtextextended(source_id, 0) = hashtextextended(p.source_id, 0) AND source_id = p.source_id
+		       WHERE sluice.source_hash(source_id) = sluice.source_hash(p.source_id) AND source_id = p.source_id
 		         AND queue_id = $1 AND source = p.source) < $4`,
 		int32(queue), string(source), ids, now.Add(duration/2), now.Add(duration))
 	return db.Send(ctx, &batch)

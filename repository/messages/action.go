@@ -73,12 +73,12 @@ const (
 		piece AS (` + dropPiecesSQL + `),
 		field AS (
 			DELETE FROM sluice.field WHERE ctid = ANY (ARRAY(
-				SELECT (SELECT ctid FROM sluice.field WHERE value = f.value AND queue_id = $1 AND name = f.key AND message_id = m.id)
+				SELECT (SELECT ctid FROM sluice.field WHERE sluice.fold(value) = sluice.fold(f.value) AND queue_id = $1 AND name = f.key AND message_id = m.id)
 				FROM message m, json_each_text(nullif(m.fields, '')::json) f))),
 		arrival AS MATERIALIZED (
 			SELECT a.* FROM message m, LATERAL (
 				SELECT ctid AS place, expires_at > now() AS remembered FROM sluice.arrival
-				WHERE hashtextextended(source_id, 0) = hashtextextended(m.source_id, 0) AND message_id = m.id OFFSET 0) a
+				WHERE sluice.source_hash(source_id) = sluice.source_hash(m.source_id) AND message_id = m.id OFFSET 0) a
 			WHERE m.source_id <> ''),
 		forgotten AS (
 			DELETE FROM sluice.arrival WHERE ctid = ANY (ARRAY(SELECT place FROM arrival WHERE NOT remembered))),

@@ -22,7 +22,7 @@ const DedupSource = "#dedup"
 const knownSQL = `
 	SELECT u.id, a.message_id FROM unnest($3::text[]) AS u (id), LATERAL (
 		SELECT message_id FROM sluice.arrival
-		WHERE hashtextextended(source_id, 0) = hashtextextended(u.id, 0) AND source_id = u.id
+		WHERE sluice.source_hash(source_id) = sluice.source_hash(u.id) AND source_id = u.id
 		  AND queue_id = $1 AND source = $2 AND expires_at > $4 LIMIT 1) a`
 
 // KnownSourceIDs returns those of the source ids that the queue remembers, each with the id of its message. A new message with
@@ -83,7 +83,7 @@ func idScope(source record.Sender, o record.Origin) string {
 // the new message is the only copy left.
 const byOriginSQL = `(
 	SELECT message_id FROM sluice.arrival a
-	WHERE hashtextextended(a.source_id, 0) = hashtextextended(u.source_id, 0) AND a.source_id = u.source_id
+	WHERE sluice.source_hash(a.source_id) = sluice.source_hash(u.source_id) AND a.source_id = u.source_id
 	  AND a.queue_id = $1 AND a.expires_at > u.received_at
 	  AND (a.source = u.scope OR a.source = u.source AND
 	       (NOT u.moved OR (SELECT true FROM sluice.message WHERE queue_id = $1 AND id = a.message_id)))

@@ -11,7 +11,7 @@ func AddRelabel(batch *pgx.Batch, queue record.QueueID, ref record.Ref, fields m
 	encoded := encodeFields(fields)
 	batch.Queue(`
 		DELETE FROM sluice.field WHERE ctid = ANY (ARRAY(
-			SELECT (SELECT ctid FROM sluice.field WHERE value = f.value AND queue_id = $1 AND name = f.key AND message_id = $2)
+			SELECT (SELECT ctid FROM sluice.field WHERE sluice.fold(value) = sluice.fold(f.value) AND queue_id = $1 AND name = f.key AND message_id = $2)
 			FROM sluice.message m, json_each_text(nullif(m.fields, '')::json) f WHERE m.queue_id = $1 AND m.id = $2))`, int32(queue), ref.ID)
 	batch.Queue(`
 		INSERT INTO sluice.field (message_id, queue_id, name, value) SELECT $2, $1, key, value FROM json_each_text(nullif($3, '')::json)`,

@@ -21,7 +21,8 @@ const insertResultSQL = `coalesce(` + lastIDSQL + `, 0), q.revision,
 // anyKnownSQL returns a condition that is true if the table arrival may have any of the source ids that the expression
 // ids gives. It takes one index scan, which is far cheaper than one for each id.
 func anyKnownSQL(ids string) string {
-	return `EXISTS (SELECT FROM sluice.arrival WHERE hashtextextended(source_id, 0) = ANY (ARRAY(SELECT hashtextextended(` + ids + `, 0))))`
+	return `EXISTS (SELECT FROM sluice.arrival WHERE sluice.source_hash(source_id) = ANY (ARRAY(
+		SELECT sluice.source_hash(id) FROM (SELECT ` + ids + ` AS id) u)))`
 }
 
 // These subqueries give the id of the copy of the new message u that the queue $1 has already stored, or null. A
@@ -30,7 +31,7 @@ func anyKnownSQL(ids string) string {
 const (
 	bySourceIDSQL = `(
 		SELECT message_id FROM sluice.arrival a
-		WHERE hashtextextended(a.source_id, 0) = hashtextextended(u.source_id, 0) AND a.source_id = u.source_id
+		WHERE sluice.source_hash(a.source_id) = sluice.source_hash(u.source_id) AND a.source_id = u.source_id
 		  AND a.queue_id = $1 AND a.source = u.source AND a.expires_at > u.received_at LIMIT 1)`
 	byTraceSQL = `(SELECT id FROM sluice.message m
 		WHERE m.trace_id = u.trace_id AND m.received_at = u.received_at AND m.queue_id + 0 = $1 LIMIT 1)`

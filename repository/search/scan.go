@@ -134,7 +134,7 @@ func candidateIDs(ctx context.Context, q pg.Querier, queue record.QueueID, s Sca
 	switch {
 	case len(s.Fields) > 0:
 		name := slices.Min(slices.Collect(maps.Keys(s.Fields)))
-		from = `(SELECT message_id AS id, queue_id FROM sluice.field WHERE name = $5 AND value = $6)`
+		from = `(SELECT message_id AS id, queue_id FROM sluice.field WHERE name = $5 AND sluice.fold(value) = sluice.fold($6))`
 		args = append(args, name, s.Fields[name])
 	case s.Key != "" && s.State.Waits():
 		from = `(SELECT id, queue_id FROM sluice.pending WHERE key = $5 AND key <> '')`

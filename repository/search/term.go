@@ -39,7 +39,7 @@ func ByTerm(ctx context.Context, db *repository.DB, term string, limit int) ([]r
 		UNION (SELECT queue_id, id FROM sluice.message WHERE trace_id = $3 ORDER BY received_at DESC LIMIT $4)
 		UNION SELECT a.* FROM unnest(ARRAY[$1, $5]) AS u (id), LATERAL (
 			SELECT queue_id, message_id FROM sluice.arrival
-			WHERE hashtextextended(source_id, 0) = hashtextextended(u.id, 0) AND source_id = u.id AND NOT orphan OFFSET 0) a
+			WHERE sluice.source_hash(source_id) = sluice.source_hash(u.id) AND source_id = u.id AND NOT orphan OFFSET 0) a
 		ORDER BY 2 DESC LIMIT $4`, record.IndexText(term), id, trace, limit, record.PartID(record.IndexText(term), 0))
 	var queues []record.QueueID
 	var ids []int64

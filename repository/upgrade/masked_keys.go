@@ -94,7 +94,7 @@ func UnmaskClaims(ctx context.Context, db *repository.DB, queue record.QueueID, 
 	for _, id := range slices.Sorted(maps.Keys(masked)) {
 		batch.Queue(`
 			UPDATE sluice.arrival SET source_id = $4
-			WHERE hashtextextended(source_id, 0) = hashtextextended($3, 0) AND source_id = $3
+			WHERE sluice.source_hash(source_id) = sluice.source_hash($3) AND source_id = $3
 			  AND queue_id = $1 AND source = '`+messages.DedupSource+`' AND message_id = $2`, int32(queue), id, masked[id], exact[id])
 		batch.Queue(`DELETE FROM sluice.masked_claim WHERE queue_id = $1 AND id = $2`, int32(queue), id)
 	}
