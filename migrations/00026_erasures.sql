@@ -4,8 +4,9 @@
 CREATE TABLE sluice.erasure (
     id          bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
     field       text NOT NULL,
-    -- Null once the erasure has finished.
+    -- The value as sluice.fold gives it, and as it was typed and stored. Both are null once the erasure has finished.
     value       text,
+    spellings   text[],
     -- Whether it takes messages that still wait.
     waiting     boolean NOT NULL,
     asked_by    text NOT NULL,

@@ -5,6 +5,7 @@
 //   - messages stores, dispatches, settles and purges messages. Its documentation explains the main tables.
 //   - cluster has the nodes, their leases, and the catalog of channels and queues.
 //   - jobs runs operators' bulk actions.
+//   - erasure removes one person's messages, and their value from all other tables.
 //   - search reads messages and queues for people.
 //   - devicestate has what devices remember across restarts.
 //   - monitor has events, alerts and samples.

@@ -140,12 +140,17 @@ func (l *Log) advance(stored int) []telemetry.Event {
 	return slices.Clone(l.waiting[:min(len(l.waiting), maxBatch)])
 }
 
+// Flush stores all events that have been logged so far, folded counts included.
+func (l *Log) Flush(ctx context.Context) error {
+	l.folder.Flush()
+	return l.write(ctx)
+}
+
 // Close stores what is left, folded counts included, or says in the server's log how much it could not.
 func (l *Log) Close() {
 	ctx, cancel := context.WithTimeout(context.Background(), closeTimeout)
 	defer cancel()
-	l.folder.Flush()
-	if err := l.write(ctx); err != nil {
+	if err := l.Flush(ctx); err != nil {
 		l.mu.Lock()
 		lost := len(l.waiting) + l.dropped
 		l.mu.Unlock()

@@ -6,6 +6,7 @@ package mention
 import (
 	"fmt"
 	"regexp"
+	"slices"
 	"strings"
 	"unicode"
 	"unicode/utf16"
@@ -22,18 +23,24 @@ const (
 
 // A Matcher finds the mentions of one value.
 type Matcher struct {
-	value   string
-	pattern *regexp.Regexp
+	value     string
+	spellings []string
+	pattern   *regexp.Regexp
 	// label matches the end of a text that says that a value of the field follows. It is nil if any text may precede.
 	label *regexp.Regexp
 }
 
-// New returns the matcher for a value of a field. The value must not be empty.
+// New returns the matcher for a value of a field. It also finds the other spellings. None may be empty.
 //
 // A short value such as 12 also occurs as a count or an id. So it is a mention
 // only directly after the field's name, or a word such as "key" or "search".
-func New(field, value string) Matcher {
-	m := Matcher{value: value, pattern: regexp.MustCompile(`(?i)` + patternOf(value))}
+func New(field, value string, otherSpellings ...string) Matcher {
+	m := Matcher{value: value, spellings: append([]string{value}, otherSpellings...)}
+	var patterns []string
+	for _, spelling := range m.spellings {
+		patterns = append(patterns, patternOf(spelling))
+	}
+	m.pattern = regexp.MustCompile(`(?i)` + strings.Join(patterns, "|"))
 	if m.IsShort() {
 		names := regexp.QuoteMeta(field) + `|key|q|search|term|contains|about`
 		m.label = regexp.MustCompile(`(?i)(^|[^\pL\d_])(` + names + `)( for| is)?([\s=:"'“\\]|%3D|%22|%20)+$`)
@@ -55,10 +62,13 @@ func (m Matcher) IsShort() bool {
 // IsNumber reports whether the value has only digits.
 func (m Matcher) IsNumber() bool { return strings.Trim(m.value, "0123456789") == "" }
 
-// LikePattern returns a pattern for SQL's LIKE. Every text with a mention matches it, once its ASCII letters are in lower case.
-func (m Matcher) LikePattern() string {
-	words := strings.FieldsFunc(m.value, func(r rune) bool { return !isASCIIWord(r) })
-	return "%" + strings.ToLower(strings.Join(words, "%")) + "%"
+// LikePatterns returns patterns for SQL's LIKE. Every text with a mention matches one, once its ASCII letters are in lower case.
+func (m Matcher) LikePatterns() (patterns []string) {
+	for _, spelling := range m.spellings {
+		words := strings.FieldsFunc(spelling, func(r rune) bool { return !isASCIIWord(r) })
+		patterns = append(patterns, "%"+strings.ToLower(strings.Join(words, "%"))+"%")
+	}
+	return slices.Compact(patterns)
 }
 
 // In reports whether the text mentions the value.

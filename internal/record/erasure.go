@@ -8,7 +8,7 @@ import (
 // An ErasureRequest asks to erase the person who has a value in a declared field.
 type ErasureRequest struct {
 	Field string
-	// Value is empty in an erasure that was read back. Only the steps of a running erasure read it.
+	// Value is as it was typed. It is empty in an erasure that was read back.
 	Value string
 	// Waiting makes the erasure take queued and delayed messages too.
 	Waiting bool

@@ -7,7 +7,6 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	"github.com/sluice-engine/sluice/internal/mention"
 	"github.com/sluice-engine/sluice/internal/record"
 	"github.com/sluice-engine/sluice/repository"
 	"github.com/sluice-engine/sluice/repository/internal/fragment"
@@ -17,7 +16,7 @@ import (
 const dryRunTime = 10 * time.Second
 
 // DryRun counts the messages that an erasure would take now. It runs the erasure's own steps for that, and rolls them back.
-func DryRun(ctx context.Context, db *repository.DB, request record.ErasureRequest) (record.ErasureResult, error) {
+func DryRun(ctx context.Context, db *repository.DB, request Request) (record.ErasureResult, error) {
 	ctx, cancel := context.WithTimeout(ctx, dryRunTime+2*repository.ConsoleTimeout)
 	defer cancel()
 	tx, err := db.Console.PoolFor(ctx).Begin(ctx)
@@ -27,7 +26,7 @@ func DryRun(ctx context.Context, db *repository.DB, request record.ErasureReques
 	defer tx.Rollback(ctx) //nolint:errcheck // a transaction that is not committed ends with its connection
 
 	// No stored erasure has a negative id.
-	r := run{ErasureRequest: request, id: -1 - rand.Int64N(1<<62), tx: tx, matcher: mention.New(request.Field, request.Value)}
+	r := run{Request: request, id: -1 - rand.Int64N(1<<62), tx: tx, matcher: request.newMatcher()}
 	deadline := time.Now().Add(dryRunTime)
 	more := true
 	for more && err == nil && time.Now().Before(deadline) {

@@ -33,10 +33,10 @@ func scanErasure(row pgx.CollectableRow) (e record.Erasure, err error) {
 
 // Create stores a request as a new erasure, and returns its id. If the same request is running, or was sent with
 // the same token before, it returns that erasure's id. The token must be random, or empty.
-func Create(ctx context.Context, db *repository.DB, r record.ErasureRequest, token string) (id int64, err error) {
+func Create(ctx context.Context, db *repository.DB, r Request, token string) (id int64, err error) {
 	var digest []byte
 	if token != "" {
-		sum := sha256.Sum256(fmt.Appendf(nil, "%q %q %q %t", token, r.Field, r.Value, r.Waiting))
+		sum := sha256.Sum256(fmt.Appendf(nil, "%q %q %q %t", token, r.Field, r.folded, r.Waiting))
 		digest = sum[:]
 	}
 	for {
@@ -46,10 +46,10 @@ func Create(ctx context.Context, db *repository.DB, r record.ErasureRequest, tok
 				UNION ALL
 				SELECT id FROM sluice.erasure WHERE field = $1 AND value = $2 AND waiting = $3 AND finished_at IS NULL),
 			added AS (
-				INSERT INTO sluice.erasure (field, value, waiting, asked_by, token)
-				SELECT $1, $2, $3, $4, $5 WHERE NOT EXISTS (SELECT FROM earlier) ON CONFLICT DO NOTHING RETURNING id)
+				INSERT INTO sluice.erasure (field, value, waiting, asked_by, token, spellings)
+				SELECT $1, $2, $3, $4, $5, $6 WHERE NOT EXISTS (SELECT FROM earlier) ON CONFLICT DO NOTHING RETURNING id)
 			SELECT id FROM earlier UNION ALL SELECT id FROM added LIMIT 1`,
-			r.Field, r.Value, r.Waiting, record.ValidText(r.By), digest).Scan(&id)
+			r.Field, r.folded, r.Waiting, record.ValidText(r.By), digest, r.spellings).Scan(&id)
 		// There is no row if the same request was committed while the statement ran. The next try sees it.
 		if !errors.Is(err, pgx.ErrNoRows) {
 			return id, err
@@ -72,12 +72,12 @@ func List(ctx context.Context, db *repository.DB, below int64, limit int) ([]rec
 
 // DeclaredFields returns the sorted names of the fields that any queue declares, orphaned queues included.
 func DeclaredFields(ctx context.Context, db *repository.DB) ([]string, error) {
-	rows, _ := db.Console.Query(ctx, `SELECT DISTINCT name FROM sluice.queue, unnest(fields) name ORDER BY name`)
+	rows, _ := db.Console.Query(ctx, `SELECT DISTINCT unnest(fields) FROM sluice.queue ORDER BY 1`)
 	return pgx.CollectRows(rows, pgx.RowTo[string])
 }
 
 // HasMatch reports whether any stored message has the request's value in its field.
-func HasMatch(ctx context.Context, db *repository.DB, r record.ErasureRequest) (bool, error) {
+func HasMatch(ctx context.Context, db *repository.DB, r Request) (bool, error) {
 	found, err := lookUp(ctx, db.Console, r, address{}, 1)
 	return len(found) > 0, err
 }

@@ -13,10 +13,10 @@ import (
 
 const (
 	// stepMatches is how many matches one step adds.
-	stepMatches = 2000
+	stepMatches = 500
 	// One step looks at the relatives of up to stepParents messages, and at about stepChildren successors in all.
 	stepParents  = 200
-	stepChildren = 2000
+	stepChildren = 1000
 )
 
 // hasFieldSQL is true if the message m has a value for the field $2.
@@ -44,16 +44,20 @@ func (r *run) addItems(ctx context.Context, items []item) error {
 
 // addMatches lists the next messages that have the value in the field.
 func (r *run) addMatches(ctx context.Context) error {
-	found, err := lookUp(ctx, r.tx, r.ErasureRequest, r.at.After, stepMatches)
+	found, err := lookUp(ctx, r.tx, r.Request, r.at.After, stepMatches)
 	if err != nil {
 		return err
 	}
 	if len(found) < stepMatches {
 		r.begin(findingRelatives)
 	} else {
-		r.at.After = found[len(found)-1]
+		r.at.After = found[len(found)-1].address
 	}
-	return r.addItems(ctx, pg.Column(found, func(a address) item { return item{address: a, whole: true} }))
+	for _, m := range found {
+		r.addSpelling(m.value)
+	}
+	r.matcher = r.newMatcher()
+	return r.addItems(ctx, pg.Column(found, func(m match) item { return item{address: m.address, whole: true} }))
 }
 
 // addRelatives lists the parents and successors of some listed messages. It reports false if there were none to look at.
@@ -101,7 +105,7 @@ func (r *run) parentsOf(ctx context.Context, ids []int64) ([]item, error) {
 //
 // All successors of a message to remove are removed too. An ancestor may have passed its body on to other queues
 // as well, by a branch or a copy. So its successors are candidates if they are no parts, and lack the field $2.
-// The parts of a split file belong to other people, and are not read.
+// A file can have millions of parts, which belong to other people. So only what came after them is read.
 const childrenSQL = `
 	SELECT i.message_id, i.whole, m.queue_id, m.id, m.received_at,
 	       i.whole OR m.source IN ('', '` + string(record.EditedCopy) + `') AND NOT ` + hasFieldSQL + `
@@ -109,9 +113,9 @@ const childrenSQL = `
 	       AND (SELECT true FROM sluice.erasure_item WHERE erasure_id = $1 AND message_id = m.id) IS NULL` + listedSQL + `,
 	LATERAL (
 		SELECT queue_id, id, received_at, source, fields FROM sluice.message
-		WHERE parent_id = i.message_id AND parent_id <> 0 AND received_at > i.searched_until
-		ORDER BY received_at FETCH FIRST ($4) ROWS WITH TIES) m
-	WHERE i.whole OR (SELECT true FROM sluice.split WHERE message_id = i.message_id AND message_id <> 0 LIMIT 1) IS NULL`
+		WHERE parent_id = i.message_id AND parent_id <> 0 AND received_at > greatest(i.searched_until, (
+			SELECT max(stored_at) - interval '1 second' FROM sluice.split WHERE message_id = i.message_id AND message_id <> 0 AND NOT i.whole))
+		ORDER BY received_at FETCH FIRST ($4) ROWS WITH TIES) m`
 
 // nextChildren returns the next successors to erase of listed messages, and records how far each message has been searched.
 func (r *run) nextChildren(ctx context.Context, parents []int64) (children []item, err error) {

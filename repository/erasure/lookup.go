@@ -2,12 +2,48 @@ package erasure
 
 import (
 	"context"
+	"slices"
+	"strings"
 
 	"github.com/jackc/pgx/v5"
 
+	"github.com/sluice-engine/sluice/internal/mention"
 	"github.com/sluice-engine/sluice/internal/record"
+	"github.com/sluice-engine/sluice/repository"
 	"github.com/sluice-engine/sluice/repository/internal/pg"
 )
+
+// maxSpellings limits the ways of writing a value that an erasure looks for, apart from letter case.
+const maxSpellings = 20
+
+// A Request is a [record.ErasureRequest] with its value in the form that is compared.
+type Request struct {
+	record.ErasureRequest
+	// folded is the value as searches compare it. spellings are other forms of it that were typed or stored, such as ß for ss.
+	folded    string
+	spellings []string
+}
+
+// NewRequest prepares a request.
+func NewRequest(ctx context.Context, db *repository.DB, asked record.ErasureRequest) (Request, error) {
+	r := Request{ErasureRequest: asked}
+	err := db.Console.QueryRow(ctx, `SELECT sluice.fold($1)`, record.IndexText(asked.Value)).Scan(&r.folded)
+	r.addSpelling(record.ValidText(asked.Value))
+	return r, err
+}
+
+// IsBlank reports whether the value has nothing but spaces and invisible marks.
+func (r Request) IsBlank() bool { return r.folded == "" }
+
+func (r *Request) addSpelling(value string) {
+	value = strings.TrimSpace(value)
+	isSame := func(other string) bool { return strings.EqualFold(value, other) }
+	if !isSame(r.folded) && !slices.ContainsFunc(r.spellings, isSame) && len(r.spellings) < maxSpellings {
+		r.spellings = append(r.spellings, value)
+	}
+}
+
+func (r Request) newMatcher() mention.Matcher { return mention.New(r.Field, r.folded, r.spellings...) }
 
 // An address says where a message is stored.
 type address struct {
@@ -15,13 +51,23 @@ type address struct {
 	ID    int64          `json:"id"`
 }
 
-// lookUp returns the next messages after an address that have the request's value in its field, by queue and id.
-func lookUp(ctx context.Context, from pg.Querier, r record.ErasureRequest, after address, limit int) ([]address, error) {
+// A match is a message that has the value in the field. value is spelled as the message has it.
+type match struct {
+	address
+	value string
+}
+
+// lookUp returns the next matches after an address, by queue and id.
+func lookUp(ctx context.Context, from pg.Querier, r Request, after address, limit int) ([]match, error) {
 	rows, _ := from.Query(ctx, `
-		SELECT q.id, f.message_id FROM sluice.queue q, LATERAL (
-			SELECT message_id FROM sluice.field
-			WHERE value = $2 AND queue_id = q.id AND name = $1 AND message_id > CASE WHEN q.id = $3 THEN $4::bigint ELSE 0 END
+		SELECT q.id, f.message_id, f.value FROM sluice.queue q, LATERAL (
+			SELECT message_id, value FROM sluice.field
+			WHERE sluice.fold(value) = sluice.fold($2) AND queue_id = q.id AND name = $1
+			  AND message_id > CASE WHEN q.id = $3 THEN $4::bigint ELSE 0 END
 			ORDER BY message_id LIMIT $5) f
-		WHERE q.id >= $3 ORDER BY q.id, f.message_id LIMIT $5`, r.Field, record.IndexText(r.Value), int32(after.Queue), after.ID, limit)
-	return pgx.CollectRows(rows, pgx.RowToStructByPos[address])
+		WHERE q.id >= $3 ORDER BY q.id, f.message_id LIMIT $5`, record.ValidText(r.Field), r.folded, int32(after.Queue), after.ID, limit)
+	return pgx.CollectRows(rows, func(row pgx.CollectableRow) (m match, err error) {
+		err = row.Scan(&m.Queue, &m.ID, &m.value)
+		return m, err
+	})
 }

@@ -19,8 +19,8 @@ type messageTexts struct {
 
 	state record.State
 	rule  record.OrderRule
-	// hasField says that the message has a value for the erasure's field.
-	hasField bool
+	// hasField says that the message has a value for the erasure's field, and isMatch that it is the erasure's value.
+	hasField, isMatch bool
 	// blocksOthers says that it holds its key, and messages wait under that key. A change of the key would release them.
 	blocksOthers bool
 }
@@ -28,9 +28,11 @@ type messageTexts struct {
 func (r *run) readTexts(ctx context.Context, a address) (t messageTexts, err error) {
 	err = r.tx.QueryRow(ctx, `
 		SELECT m.key, m.source_id, m.fields, m.meta, coalesce(s.meta, ''), s.reason, s.history, s.state, m.order_rule, `+hasFieldSQL+`,
-		       s.holds AND `+keyWaitsSQL("m")+`
-		FROM sluice.message m, LATERAL `+fragment.ProgressRowSQL+` s WHERE m.queue_id = $1 AND m.id = $3`, int32(a.Queue), r.Field, a.ID,
-	).Scan(&t.key, &t.sourceID, &t.fields, &t.meta, &t.finalMeta, &t.reason, &t.history, &t.state, &t.rule, &t.hasField, &t.blocksOthers)
+		       coalesce(sluice.fold(nullif(m.fields, '')::json ->> $2::text) = $4, false), s.holds AND `+keyWaitsSQL("m")+`
+		FROM sluice.message m, LATERAL `+fragment.ProgressRowSQL+` s WHERE m.queue_id = $1 AND m.id = $3`,
+		int32(a.Queue), r.Field, a.ID, r.folded,
+	).Scan(&t.key, &t.sourceID, &t.fields, &t.meta, &t.finalMeta, &t.reason, &t.history,
+		&t.state, &t.rule, &t.hasField, &t.isMatch, &t.blocksOthers)
 	return t, err
 }
 

@@ -18,8 +18,8 @@ const (
 )
 
 // likeSQL returns a condition that is true for every text that mentions the value, and for few others. $2 is the
-// matcher's LikePattern.
-func likeSQL(text string) string { return `lower((` + text + `) COLLATE "C") LIKE $2` }
+// matcher's LikePatterns.
+func likeSQL(text string) string { return `lower((` + text + `) COLLATE "C") LIKE ANY ($2::text[])` }
 
 // scanSQL gives the next messages of the queue $3 after the id $4, and whether each may mention the value. It takes up to $5
 // messages, or $6 bytes. The messages that the erasure $1 has still to erase, or has left, are counted elsewhere.
@@ -34,18 +34,15 @@ var scanSQL = `
 	LATERAL ` + fragment.ProgressRowSQL + ` s WHERE earlier < $6`
 
 // scanMessages looks for the value in the next of the messages that remain.
-//
-// It runs only in the first round, because it reads every message. It does not run for a short value, which many
-// unrelated messages contain.
 func (r *run) scanMessages(ctx context.Context) error {
-	if r.at.Round > 0 || r.matcher.IsShort() {
+	if !r.at.Scans {
 		r.begin(scrubbingTables)
 		return nil
 	}
 	queue := r.at.After.Queue
 	var candidates []address
 	var mayMention bool
-	rows, _ := r.tx.Query(ctx, scanSQL, r.id, r.matcher.LikePattern(), int32(queue), r.at.After.ID, stepScan, stepBytes)
+	rows, _ := r.tx.Query(ctx, scanSQL, r.id, r.matcher.LikePatterns(), int32(queue), r.at.After.ID, stepScan, stepBytes)
 	read, err := pgx.ForEachRow(rows, []any{&r.at.After.ID, &mayMention}, func() error {
 		if mayMention {
 			candidates = append(candidates, r.at.After)
@@ -90,6 +87,9 @@ func (r *run) scrubOrReport(ctx context.Context, a address) error {
 	}
 	if err != nil {
 		return err
+	}
+	if stored.isMatch {
+		return nil // it has just arrived, and the next round finds it by its field
 	}
 	if stored.hasField && r.matcher.IsNumber() {
 		return nil // it is another person's, and the number is something else, such as an order's

@@ -1,6 +1,8 @@
 package erasure
 
 import (
+	"slices"
+
 	"github.com/sluice-engine/sluice/internal/mention"
 	"github.com/sluice-engine/sluice/repository/internal/fragment"
 	"github.com/sluice-engine/sluice/repository/messages"
@@ -85,15 +87,20 @@ const (
 		SELECT FROM sluice.erasure_item WHERE erasure_id = $1 AND message_id = t.message_id AND whole AND erased_as IS NOT NULL OFFSET 0)`
 )
 
-// jobRules are for what can still be copied into a message's history.
-var jobRules = []rule{
+// allRules are for all tables, except those of the messages themselves.
+var allRules = slices.Concat(earlyRules, lateRules)
+
+// earlyRules are also applied before any message is removed. They are for what the engine copies into messages:
+// notes into histories, and a file's name into the summary that follows its last part.
+var earlyRules = []rule{
 	{name: "jobs", table: "job", columns: []column{{name: "request", layout: &jobLayout}, {name: "obstacle"}}},
 	{name: "idempotency keys of jobs", table: "job", columns: texts("token"), action: clearColumn},
 	{name: "commands", table: "wish", columns: []column{{name: "entry", layout: &historyLayout}}},
+	{name: "file names", table: "split", columns: texts("file_name")},
 }
 
-// tableRules are for all other tables, except those of the messages themselves.
-var tableRules = []rule{
+// lateRules are applied only after the messages are removed.
+var lateRules = []rule{
 	// A dedup key may be a digest of the value, so all those of removed messages are deleted.
 	{
 		name: "dedup keys", table: "arrival", columns: []column{{name: "source_id", label: "key"}}, action: deleteRow,
@@ -109,7 +116,7 @@ var tableRules = []rule{
 		name: "acknowledgement receipts", table: "receipt", columns: []column{{name: "source_id"}, {name: "handle", sqlType: "bytea"}},
 		action: deleteRow,
 		needed: `NOT t.done AND EXISTS (
-			SELECT FROM sluice.arrival WHERE hashtextextended(source_id, 0) = hashtextextended(t.source_id, 0) AND source_id = t.source_id
+			SELECT FROM sluice.arrival WHERE sluice.source_hash(source_id) = sluice.source_hash(t.source_id) AND source_id = t.source_id
 			AND NOT orphan OFFSET 0)`,
 	},
 	{
@@ -125,7 +132,6 @@ var tableRules = []rule{
 	{name: "notes on paused keys", table: "paused_key", columns: texts("reason")},
 	{name: "notes on paused queues", table: "queue", columns: texts("pause_reason")},
 	{name: "notes on stopped channels", table: "halt", columns: texts("reason")},
-	{name: "file names", table: "split", columns: texts("file_name")},
 	// With a changed position, a source would skip or repeat other people's data.
 	{name: "positions of sources", table: "source_state", columns: []column{{name: "value", sqlType: "bytea"}}, needed: `true`},
 	{name: "statuses of polls", table: "poll", columns: texts("waiting", "last_error")},

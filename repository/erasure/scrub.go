@@ -71,7 +71,7 @@ func (r *run) readCandidates(ctx context.Context, current rule) ([]candidate, er
 	from := pgtype.TID{BlockNumber: uint32(r.at.Block), Valid: true}
 	to := pgtype.TID{BlockNumber: uint32(r.at.Block + stepBlocks), Valid: true}
 	rows, _ := r.tx.Query(ctx, current.candidatesSQL(),
-		r.id, r.matcher.LikePattern(), from, to, r.Field, r.matcher.IsShort(), r.matcher.IsNumber())
+		r.id, r.matcher.LikePatterns(), from, to, r.Field, r.matcher.IsShort(), r.matcher.IsNumber())
 	return pgx.CollectRows(rows, func(row pgx.CollectableRow) (c candidate, err error) {
 		err = row.Scan(&c.place, &c.version, &c.queue, &c.belongs, &c.always, &c.needed, &c.values)
 		return c, err
@@ -85,7 +85,7 @@ func (u rule) candidatesSQL() string {
 	return `
 		SELECT t.ctid, t.xmin::text, ` + cmp.Or(u.wakes, "0") + `, ` + cmp.Or(u.belongs, "false") + `, ` + always + `,
 		       ` + cmp.Or(u.needed, "false") + `, ARRAY[` + strings.Join(pg.Column(u.columns, column.bytesSQL), ", ") + `]
-		FROM sluice.` + u.table + ` t, (SELECT $1::bigint, $2::text, $5::text AS field, $6::bool AS short, $7::bool AS number) e
+		FROM sluice.` + u.table + ` t, (SELECT $1::bigint, $2::text[], $5::text AS field, $6::bool AS short, $7::bool AS number) e
 		WHERE t.ctid >= $3 AND t.ctid < $4
 		  AND CASE WHEN ` + strings.Join(mayMention, " OR ") + ` OR ` + always + ` THEN ` + cmp.Or(u.only, "true") + ` END`
 }

@@ -27,10 +27,10 @@ type phase string
 const (
 	matching         phase = ""
 	findingRelatives phase = "relatives"
+	scrubbingEarly   phase = "early"
 	removing         phase = "remove"
 	awaitingAttempts phase = "attempts"
 	awaitingEvents   phase = "events"
-	scrubbingJobs    phase = "jobs"
 	scanningMessages phase = "messages"
 	scrubbingTables  phase = "tables"
 	finished         phase = "finished"
@@ -40,7 +40,7 @@ func (p phase) activity() string {
 	switch p {
 	case matching, findingRelatives:
 		return "finding the messages"
-	case removing:
+	case scrubbingEarly, removing:
 		return "removing the messages"
 	case awaitingAttempts:
 		return "waiting for attempts in flight to end"
@@ -57,6 +57,8 @@ type position struct {
 	// Round counts the completed passes through all phases.
 	Round int   `json:"round,omitempty"`
 	Phase phase `json:"phase,omitempty"`
+	// Scans says that this round reads all other messages.
+	Scans bool `json:"scans,omitempty"`
 	// After is the last message that the phase has read.
 	After address `json:"after,omitzero"`
 	// Rule names the rule that is being applied, and Block is the next block of its table.
@@ -66,7 +68,7 @@ type position struct {
 
 // A run is an erasure inside the transaction of one step.
 type run struct {
-	record.ErasureRequest
+	Request
 	id      int64
 	tx      pgx.Tx
 	matcher mention.Matcher
@@ -77,7 +79,7 @@ type run struct {
 }
 
 // begin moves on to the start of a phase.
-func (r *run) begin(next phase) { r.at = position{Round: r.at.Round, Phase: next} }
+func (r *run) begin(next phase) { r.at = position{Round: r.at.Round, Scans: r.at.Scans, Phase: next} }
 
 // A StepResult says what [Step] has done.
 type StepResult struct {
@@ -93,13 +95,13 @@ func Step(ctx context.Context, db *repository.DB) (StepResult, error) {
 	err := pgx.BeginFunc(ctx, db.Work, func(tx pgx.Tx) error {
 		r.tx = tx
 		err := tx.QueryRow(ctx, `
-			SELECT id, field, value, waiting, asked_by, position, result FROM sluice.erasure
+			SELECT id, field, value, spellings, waiting, asked_by, position, result FROM sluice.erasure
 			WHERE finished_at IS NULL AND due_at <= now() ORDER BY due_at LIMIT 1 FOR UPDATE SKIP LOCKED`,
-		).Scan(&r.id, &r.Field, &r.Value, &r.Waiting, &r.By, &r.at, &r.result)
+		).Scan(&r.id, &r.Field, &r.folded, &r.spellings, &r.Waiting, &r.By, &r.at, &r.result)
 		if err != nil {
 			return err
 		}
-		r.matcher = mention.New(r.Field, r.Value)
+		r.matcher = r.newMatcher()
 		if err := r.advance(ctx); err != nil {
 			return err
 		}
@@ -126,19 +128,18 @@ func (r *run) advance(ctx context.Context) error {
 		return r.addMatches(ctx)
 	case findingRelatives:
 		return r.findOrFinish(ctx)
+	case scrubbingEarly:
+		return r.scrubNext(ctx, earlyRules, removing)
 	case removing:
 		return r.removeNext(ctx)
 	case awaitingAttempts:
 		return r.awaitAttempts(ctx)
 	case awaitingEvents:
 		return r.awaitEvents(ctx)
-	case scrubbingJobs:
-		// A running job copies its note into histories, so the jobs come before the messages.
-		return r.scrubNext(ctx, jobRules, scanningMessages)
 	case scanningMessages:
 		return r.scanMessages(ctx)
 	}
-	if err := r.scrubNext(ctx, tableRules, matching); err != nil || r.at.Phase != matching {
+	if err := r.scrubNext(ctx, allRules, matching); err != nil || r.at.Phase != matching {
 		return err
 	}
 	return r.beginRound(ctx)
@@ -169,8 +170,7 @@ func (r *run) findOrFinish(ctx context.Context) error {
 	}
 	hasWork := expected.Total() != done.Total()
 	if r.at.Round == 0 || (hasWork && r.at.Round < maxRounds) {
-		r.begin(removing)
-		r.result.Kept = nil // the tables are read again
+		r.beginRemoval()
 		return nil
 	}
 	r.result.Counts = done.Counts
@@ -178,13 +178,26 @@ func (r *run) findOrFinish(ctx context.Context) error {
 	return r.noteLimits(ctx)
 }
 
+// beginRemoval starts a round's removal. What the last round has reported may be about to go, so it is looked for again.
+//
+// Reading all other messages is slow, so a later round does it only to check such a report. No round does it for a short
+// value, which many unrelated messages contain.
+func (r *run) beginRemoval() {
+	r.at.Scans = !r.matcher.IsShort() && (r.at.Round == 0 || r.result.Mentions > 0)
+	r.result.Kept = nil
+	r.result.Mentions = 0
+	r.result.MentionIDs = nil
+	r.begin(scrubbingEarly)
+}
+
 // save stores the position. The commit of the last step also deletes the value and the list of messages.
 func (r *run) save(ctx context.Context) error {
 	var batch pgx.Batch
-	batch.Queue(`UPDATE sluice.erasure SET position = $2, result = $3, obstacle = '', due_at = clock_timestamp() + $4 WHERE id = $1`,
-		r.id, r.at, r.result, r.pause)
+	batch.Queue(`
+		UPDATE sluice.erasure SET position = $2, result = $3, spellings = $4, obstacle = '', due_at = clock_timestamp() + $5 WHERE id = $1`,
+		r.id, r.at, r.result, r.spellings, r.pause)
 	if r.at.Phase == finished {
-		batch.Queue(`UPDATE sluice.erasure SET value = NULL, unflushed = '{}', finished_at = clock_timestamp() WHERE id = $1`, r.id)
+		batch.Queue(`UPDATE sluice.erasure SET value = NULL, spellings = NULL, finished_at = clock_timestamp() WHERE id = $1`, r.id)
 		batch.Queue(`DELETE FROM sluice.erasure_item WHERE erasure_id = $1`, r.id)
 	}
 	return r.tx.SendBatch(ctx, &batch).Close()

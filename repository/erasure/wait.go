@@ -63,7 +63,7 @@ func (r *run) awaitEvents(ctx context.Context) error {
 	if waits {
 		r.pause = waitPause
 	} else {
-		r.begin(scrubbingJobs)
+		r.begin(scanningMessages)
 	}
 	return err
 }
