@@ -3,7 +3,6 @@
 package main
 
 import (
-	"regexp"
 	"testing"
 
 	"github.com/chromedp/chromedp"
@@ -14,7 +13,8 @@ func TestBrowserErasesAPerson(t *testing.T) {
 	t.Parallel()
 	p := servePeople(t)
 	b := attach(t, p)
-	b.do(chromedp.Navigate(regexp.MustCompile(`http://\S+`).FindString(p.stdout.String())))
+	b.useAdminToken()
+	b.open("/")
 	b.press("Erasures")
 	b.see("h1", "Erasures")
 	b.do(chromedp.SetValue(chromedp.CSS("[name=field]"), "email"))

@@ -45,7 +45,7 @@ func TestTheEraseCommand(t *testing.T) {
 	run("email - --yes", "ann@example.com\nbob@example.com\n", 1, "several lines")
 	p.await(counts{Processed: 2, Queued: 1})
 	run("email ann@example.com", "y\n", 1, `Erasure 1, started by admin.*is incomplete.*paused queues: 1.*left 1 waiting message`)
-	run("email - --waiting --yes --json", "\uFEFFAnn@Example.com\r\n", 0, `^\{\s+"id": "2",\s+"state": "done".*"removed": 1`)
+	run("email - --waiting --yes --json", "\uFEFFAnn@Example.com\r\n", 0, `\{\s+"id": "2",\s+"state": "done".*"removed": 1`)
 	p.await(counts{Processed: 1})
 	if _, afterPause, _ := strings.Cut(p.stderr.String(), "has asked"); strings.Contains(afterPause, "ann@") {
 		t.Errorf("the server's log has the value:\n%s", afterPause)

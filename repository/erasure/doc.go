@@ -5,7 +5,7 @@
 //
 //  1. It lists the messages that have the value in the field, and then their relatives, in the table erasure_item (find.go).
 //     [DryRun] does only this, and rolls back.
-//  2. It removes them, or erases their content (remove.go).
+//  2. It applies the earlyRules. Then it removes the messages, or erases their content (remove.go).
 //  3. It waits until no node has an attempt of them in flight, and every node has stored its buffered events (wait.go).
 //  4. It looks for the value in all other messages (other_messages.go), and in the other tables (scrub.go, rules.go).
 //  5. It looks for messages again. If some have arrived or have ceased to wait, it repeats from phase 2, up to maxRounds.

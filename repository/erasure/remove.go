@@ -64,6 +64,7 @@ func (r *run) lockTargets(ctx context.Context, queue record.QueueID) (targets []
 	if _, err := r.tx.Exec(ctx, `SELECT FROM sluice.queue WHERE id = $1 FOR UPDATE`, int32(queue)); err != nil {
 		return nil, err
 	}
+	// The queue is compared as a range and not with =, so that only the index of unhandled messages can give the order.
 	rows, _ := r.tx.Query(ctx, `
 		SELECT i.message_id, i.whole, m.size IS NULL, coalesce(m.size, 0), coalesce(
 			(SELECT CASE WHEN delayed THEN 'delayed' ELSE 'queued' END FROM sluice.pending
@@ -71,7 +72,7 @@ func (r *run) lockTargets(ctx context.Context, queue record.QueueID) (targets []
 			(SELECT state::text FROM sluice.outcome
 			 WHERE state = ANY (`+fragment.SettledStatesSQL+`) AND queue_id = $2 AND id = i.message_id FOR UPDATE SKIP LOCKED), '')
 		FROM (SELECT message_id, whole FROM sluice.erasure_item
-		      WHERE erasure_id = $1 AND queue_id = $2 AND NOT handled ORDER BY message_id LIMIT $3) i
+		      WHERE erasure_id = $1 AND queue_id BETWEEN $2 AND $2 AND NOT handled ORDER BY queue_id, message_id LIMIT $3) i
 		LEFT JOIN LATERAL (SELECT size FROM sluice.message WHERE queue_id = $2 AND id = i.message_id OFFSET 0) m ON true`,
 		r.id, int32(queue), stepRemovals)
 	var t target
