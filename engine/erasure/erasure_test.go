@@ -1,6 +1,7 @@
 package erasure_test
 
 import (
+	"encoding/base64"
 	"fmt"
 	"slices"
 	"strings"
@@ -277,6 +278,30 @@ func TestWhatAnErasureMustNotChangeIsReported(t *testing.T) {
 	r.act("archive/store", operate.BulkAction{Action: record.Purge, IDs: []string{undeclared}})
 	r.exec(`UPDATE sluice.source_state SET value = '{"cursor":"zoe"}'`)
 	r.wantReceipt(r.erase(ann, true), "done")
+	r.wantErased()
+}
+
+func TestTheValueIsRemovedFromEncodedTextsOfOtherMessages(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, ordersChannel)
+	for id, meta := range map[string]devices.Value{"binary": {Type: devices.TypeBinary, Data: "from " + ann}, "text": devices.Text("abc")} {
+		m := enginetest.Message(id, "", order(bob, id, "skip"))
+		m.SetMeta("bytes", meta)
+		_, _, err := r.queue("orders/store").Enqueue(t.Context(), m)
+		r.must(err)
+	}
+	r.await("orders/store", counts{Filtered: 2})
+	// One request had the messages of several people.
+	batch := func(first string) string {
+		return `{"d":"partner","o":"pass","req":{"body":{"b":"` + base64.StdEncoding.EncodeToString([]byte(first+" "+bob)) + `"}}}`
+	}
+	r.exec(`UPDATE sluice.outcome SET history = '` + batch(ann) + `' WHERE reason LIKE '%text%'`)
+
+	receipt := r.erase(ann, false)
+	if receipt.State() != "done" || receipt.Scrubbed["other messages"] != 2 {
+		t.Errorf("the receipt is %+v", receipt)
+	}
+	r.wantRows(`SELECT history FROM sluice.outcome WHERE reason LIKE '%text%'`, batch("[erased]"))
 	r.wantErased()
 }
 

@@ -8,6 +8,7 @@ import (
 )
 
 // A Layout names the keys of a JSON document whose strings are not plain text.
+// A key such as "body.b" is the key b in the object under the key body.
 type Layout struct {
 	// Fixed are the keys whose values a program reads, such as a state. They are never changed.
 	Fixed []string
@@ -33,7 +34,7 @@ func (m Matcher) replaceInLine(layout Layout, line string) string {
 		return m.Replace("", line)
 	}
 	w := walker{Matcher: m, layout: layout}
-	document = w.walk("", document)
+	document = w.walk("", "", document)
 	if !w.changed {
 		return line
 	}
@@ -54,34 +55,36 @@ type walker struct {
 	changed bool
 }
 
-func (w *walker) walk(key string, node any) any {
+func (w *walker) walk(parent, key string, node any) any {
 	switch node := node.(type) {
 	case map[string]any:
 		for name, child := range node {
-			node[name] = w.walk(name, child)
+			node[name] = w.walk(key, name, child)
 		}
 	case []any:
 		for i, child := range node {
-			node[i] = w.walk(key, child)
+			node[i] = w.walk(parent, key, child)
 		}
 	case string:
-		replaced := w.replaceString(key, node)
+		replaced := w.replaceString(parent, key, node)
 		w.changed = w.changed || replaced != node
 		return replaced
 	}
 	return node
 }
 
-func (w *walker) replaceString(key, text string) string {
+func (w *walker) replaceString(parent, key, text string) string {
+	isIn := func(keys []string) bool { return slices.Contains(keys, key) || slices.Contains(keys, parent+"."+key) }
 	switch {
-	case slices.Contains(w.layout.Fixed, key):
+	case isIn(w.layout.Fixed):
 		return text
-	case slices.Contains(w.layout.Nested, key):
+	case isIn(w.layout.Nested):
 		return w.ReplaceInJSON(w.layout, text)
-	case slices.Contains(w.layout.Base64, key):
+	case isIn(w.layout.Base64):
 		decoded, err := base64.StdEncoding.DecodeString(text)
-		if err == nil {
-			return base64.StdEncoding.EncodeToString([]byte(w.Replace(key, string(decoded))))
+		replaced := w.Replace(key, string(decoded))
+		if err == nil && replaced != string(decoded) {
+			return base64.StdEncoding.EncodeToString([]byte(replaced))
 		}
 	}
 	return w.Replace(key, text)

@@ -21,12 +21,17 @@ const (
 // matcher's LikePatterns.
 func likeSQL(text string) string { return `lower((` + text + `) COLLATE "C") LIKE ANY ($2::text[])` }
 
+// decodedSQL gives the bytes that the metadata and the history of the message m have in base64: see [metaLayout] and [historyLayout].
+const decodedSQL = `(
+	SELECT string_agg(encode(decode(found[1], 'base64'), 'escape'), ' ') FROM concat(m.meta, s.meta, s.history) AS texts, regexp_matches(texts,
+		'"(?:bytes|suffix|body":\{"b|replaced":\{"b)":"((?:[A-Za-z0-9+/]{4})*(?:[A-Za-z0-9+/]{2}==|[A-Za-z0-9+/]{3}=)?)"', 'g') AS found)`
+
 // scanSQL gives the next messages of the queue $3 after the id $4, and whether each may mention the value. It takes up to $5
 // messages, or $6 bytes. The messages that the erasure $1 has still to erase, or has left, are counted elsewhere.
 var scanSQL = `
 	SELECT m.id, CASE
 		WHEN (SELECT erased_as IS NULL FROM sluice.erasure_item WHERE erasure_id = $1 AND message_id = m.id) THEN false
-		ELSE ` + likeSQL(`concat_ws(' ', m.key, m.source_id, m.fields, m.meta, s.meta, s.reason, s.history,
+		ELSE ` + likeSQL(`concat_ws(' ', m.key, m.source_id, m.fields, m.meta, s.meta, s.reason, s.history, `+decodedSQL+`,
 			encode(`+fragment.BodySQL+`, 'escape'), encode(s.body, 'escape'))`) + ` END
 	FROM (
 		SELECT *, sum(size) OVER (ROWS UNBOUNDED PRECEDING) - size AS earlier

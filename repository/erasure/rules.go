@@ -56,9 +56,9 @@ type column struct {
 var (
 	plainJSON     = mention.Layout{}
 	metaLayout    = mention.Layout{Fixed: []string{"type"}, Base64: []string{"bytes"}}
-	historyLayout = mention.Layout{Fixed: []string{"k", "d", "o", "p", "v", "node", "next"}}
+	historyLayout = mention.Layout{Fixed: []string{"k", "d", "o", "p", "v", "node", "next", "from"}, Base64: []string{"body.b", "replaced.b", "req.suffix"}}
 	jobLayout     = mention.Layout{
-		Fixed:  []string{"k", "o", "action", "to", "state", "device", "split", "since", "until", "as_of"},
+		Fixed:  []string{"k", "o", "from", "At", "action", "to", "state", "device", "split", "since", "until", "as_of"},
 		Base64: []string{"contains"},
 		Nested: []string{"entry"},
 	}
