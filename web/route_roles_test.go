@@ -56,6 +56,7 @@ var routeRoles = map[auth.Role]string{
 	auth.Administrator: `
 		GET /debug/pprof/, GET /debug/pprof/{name},
 		POST ~/reload,
+		GET /erasures, GET /erasures/{id}, POST /erasures/dry-run, POST /erasures, GET ~/erasures, GET ~/erasures/{id}, POST ~/erasures,
 		GET /users, POST /users, GET /users/{user}, POST /users/{user}, POST /users/{user}/remove,
 		POST /users/{user}/tokens, POST /users/{user}/tokens/revoke, GET /audit,
 		GET ~/users, POST ~/users, GET ~/users/{user}, POST ~/users/{user}, POST ~/users/{user}/remove,

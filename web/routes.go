@@ -38,6 +38,7 @@ func (s *Server) routes() []route.Route {
 		queueServer{s}.browseRoutes(),
 		actionServer{s}.jobRoutes(),
 		actionServer{s}.actionRoutes(),
+		erasureServer{s}.erasureRoutes(),
 		queueServer{s}.controlRoutes(),
 		actionServer{s}.commandRoutes(),
 		channelServer{s}.channelRoutes(),

@@ -136,6 +136,8 @@ func labelOutcome(outcome string) outcomeLabel {
 		return outcomeLabel{"copied", record.Queued}
 	case string(record.Move):
 		return outcomeLabel{"moved", record.Queued}
+	case record.ContentErased:
+		return outcomeLabel{"erased", record.Filtered}
 	case string(record.Purge):
 		return outcomeLabel{"purged", record.Filtered}
 	}

@@ -8,6 +8,7 @@ import (
 	"github.com/sluice-engine/sluice/engine/access"
 	"github.com/sluice-engine/sluice/engine/alert"
 	"github.com/sluice-engine/sluice/engine/config"
+	"github.com/sluice-engine/sluice/engine/erasure"
 	"github.com/sluice-engine/sluice/engine/maintenance"
 	"github.com/sluice-engine/sluice/engine/operate"
 	"github.com/sluice-engine/sluice/internal/record/account"
@@ -18,6 +19,7 @@ import (
 type Node struct {
 	*engine.Engine
 	Accounts    access.Accounts
+	Erasures    *erasure.Service
 	Maintenance *maintenance.Service
 
 	operator *operate.Operator
@@ -34,6 +36,7 @@ func New(ctx context.Context, db *repository.DB, channels []*config.Channel, opt
 	return &Node{
 		Engine:      e,
 		Accounts:    access.New(db),
+		Erasures:    erasure.New(e, db),
 		Maintenance: maintenance.New(e, db),
 		operator:    operator,
 		alerts:      alert.NewService(e, db, operator, alerts),
@@ -45,5 +48,5 @@ func (n *Node) As(role account.Role) *operate.Operator { return n.operator.As(ro
 
 // Run is [engine.Engine.Run] with the node's services.
 func (n *Node) Run(ctx, hurry context.Context) error {
-	return n.Engine.Run(ctx, hurry, n.operator.JobRunner(), n.alerts, n.Maintenance)
+	return n.Engine.Run(ctx, hurry, n.operator.JobRunner(), n.alerts, n.Erasures, n.Maintenance)
 }

@@ -17,6 +17,7 @@ type messagesCommand struct {
 	Requeue requeueCommand `cmd:"" help:"Process settled messages again, and follow the job. The job continues if the command is interrupted. It exits with 1 if the job is cancelled."`
 	Retry   retryCommand   `cmd:"" help:"Try a waiting message now."`
 	Error   errorCommand   `cmd:"" help:"Error a waiting message, without waiting to learn whether its partner works."`
+	Erase   eraseCommand   `cmd:"" help:"Erase one person from every queue and log, and print the receipt. It needs an administrator's token, and exits with 1 if the erasure is incomplete."`
 }
 
 // A queueName is CHANNEL/QUEUE.
