@@ -26,6 +26,10 @@ func (s *Server) as(ctx context.Context) *operate.Operator {
 // value if there is neither.
 func (s *Server) identify(w http.ResponseWriter, r *http.Request) (auth.Caller, error) {
 	identity, err := s.tokenIdentity(r)
+	if identity.Suspended {
+		w.Header().Set("WWW-Authenticate", `Bearer realm="sluice"`)
+		return auth.Caller{}, errSuspended
+	}
 	if err == nil && identity.Name == "" && !isAPI(r) {
 		identity, err = s.accounts.Session(r.Context(), auth.SessionCode(r), s.token)
 	}

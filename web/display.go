@@ -84,7 +84,7 @@ func pickColumns(all []config.Column, names []string) (picked []config.Column) {
 func (s queueServer) saveDisplay(w http.ResponseWriter, r *http.Request, q *operate.Queue) error {
 	query := r.URL.Query()
 	path := queuePath(q.Channel, q.Name)
-	cookie := &http.Cookie{Name: displayCookie, Path: path, MaxAge: -1, HttpOnly: true, SameSite: http.SameSiteLaxMode, Secure: r.TLS != nil}
+	cookie := &http.Cookie{Name: displayCookie, Path: path, MaxAge: -1, HttpOnly: true, SameSite: http.SameSiteLaxMode, Secure: auth.UsesHTTPS(r)}
 	choice := url.Values{}
 	if query.Get("display") == "keep" {
 		choice.Set("columns", cmp.Or(strings.Join(query["column"], ","), noColumns))

@@ -28,7 +28,11 @@ func setSecurityHeaders(next http.Handler) http.Handler {
 
 func (s *Server) refuseCrossOrigin(next http.Handler) http.Handler {
 	protection := http.NewCrossOriginProtection()
-	protection.SetDenyHandler(s.handle(func(http.ResponseWriter, *http.Request) error {
+	protection.SetDenyHandler(s.handle(func(_ http.ResponseWriter, r *http.Request) error {
+		if r.Header.Get("Sec-Fetch-Site") == "" {
+			return problem.New(http.StatusForbidden, "the request came from a page of %.100q and is for %.100q, so nothing was done; "+
+				"a proxy must pass on the Host header, or send X-Forwarded-Host and be in --trusted-proxies", r.Header.Get("Origin"), r.Host)
+		}
 		return problem.New(http.StatusForbidden, "the request came from another site's page, so nothing was done")
 	}))
 	return protection.Handler(next)

@@ -5,6 +5,7 @@ import (
 	"log/slog"
 	"net/http"
 	"strings"
+	"sync"
 
 	"github.com/go-chi/chi/v5"
 
@@ -14,6 +15,7 @@ import (
 	"github.com/sluice-engine/sluice/web/auth"
 	"github.com/sluice-engine/sluice/web/auth/sso"
 	"github.com/sluice-engine/sluice/web/problem"
+	"github.com/sluice-engine/sluice/web/proxy"
 	"github.com/sluice-engine/sluice/web/route"
 )
 
@@ -27,6 +29,10 @@ type Options struct {
 	// Connections is the limit on the listener's connections. Requests that bring messages may use half. The default
 	// is [DefaultConnections].
 	Connections int
+	// BasePath is the prefix of every path.
+	BasePath proxy.BasePath
+	// TrustedProxies are those whose forwarded headers count.
+	TrustedProxies proxy.Trusted
 }
 
 // A Server is the API and the console of one engine.
@@ -48,6 +54,10 @@ type Server struct {
 	// intakes is a semaphore for the requests that bring messages.
 	intakes chan struct{}
 	router  *chi.Mux
+
+	basePath              proxy.BasePath
+	proxies               proxy.Trusted
+	untrustedProxyWarning sync.Once
 }
 
 // New returns a server for a node. It starts nothing, and needs no closing.
@@ -64,6 +74,8 @@ func New(n *node.Node, o Options) *Server {
 		assets:   loadAssets(),
 		intakes:  make(chan struct{}, max(1, cmp.Or(o.Connections, DefaultConnections)/2)),
 		router:   chi.NewRouter(),
+		basePath: o.BasePath,
+		proxies:  o.TrustedProxies,
 	}
 	s.pages = parsePages(s.assets)
 
@@ -76,9 +88,6 @@ func New(n *node.Node, o Options) *Server {
 	return s
 }
 
-// ServeHTTP answers one request.
-func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) { s.router.ServeHTTP(w, r) }
-
 func (s *Server) handle(h route.Handler) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		if err := h(w, r); err != nil {
@@ -90,7 +99,7 @@ func (s *Server) handle(h route.Handler) http.HandlerFunc {
 // isAPI reports whether r is answered in JSON, and not with a page.
 func isAPI(r *http.Request) bool {
 	path := r.URL.Path
-	return strings.HasPrefix(path+"/", "/api/") || path == "/healthz" || path == "/readyz" || isForTools(path)
+	return strings.HasPrefix(path+"/", "/api/") || isProbe(path) || isForTools(path)
 }
 
 // isForTools reports whether path is outside the API's root, and takes a token as the API does.

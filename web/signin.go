@@ -87,9 +87,14 @@ func (s signInServer) signInByLink(w http.ResponseWriter, r *http.Request) error
 	if s.hasSession(r) {
 		return route.Redirect(w, "/")
 	}
-	return s.signIn(w, r, signInPage{Next: "/"}, "with a link", func() (account.User, error) {
-		return builtInAdmin(s.links.Valid(chi.URLParam(r, "code")), staleLink)
-	})
+	const how = "with a link"
+	page := signInPage{Next: "/"}
+	user, err := builtInAdmin(s.links.Valid(chi.URLParam(r, "code")), staleLink)
+	if err != nil {
+		return s.refuseCode(w, r, page, how, user, err)
+	}
+	err = s.recordSignIn(w, r, how, user, nil)
+	return s.answerSignIn(w, r, page, err)
 }
 
 const staleLink = "that link has been used, has expired, or is from before the server last started"
@@ -97,13 +102,13 @@ const staleLink = "that link has been used, has expired, or is from before the s
 // builtInAdmin returns the built-in administrator, with an error unless the caller has proved who they are.
 func builtInAdmin(proven bool, whyNot string) (user account.User, err error) {
 	if !proven {
-		err = problem.New(http.StatusForbidden, "%s", whyNot)
+		err = errs.New(errs.ErrForbidden, "%s", whyNot)
 	}
 	return account.User{Name: admin}, err
 }
 
-// signIn starts a session for the user that prove returns. If that fails, it shows p with the reason. Every
-// sign-in method uses it, so each is rate limited and audited.
+// signIn starts a session for the user that prove returns. If that fails, it shows p with the reason. It is for secrets
+// that could be guessed, so it is rate limited.
 func (s signInServer) signIn(w http.ResponseWriter, r *http.Request, p signInPage, how string, prove func() (account.User, error)) error {
 	name := p.Name
 	if p.ByToken {
@@ -111,16 +116,33 @@ func (s signInServer) signIn(w http.ResponseWriter, r *http.Request, p signInPag
 	}
 	err := s.limiter.Attempt(w, r, name, func() error {
 		user, err := prove()
-		// An unknown name is not recorded, because it may be a password that was typed in the wrong field.
-		entry := auditEntry(r, "sign in", how, outcomeOf(err))
-		entry.Actor = user.Name
-		entry.Path = "/sign-in"
-		_, auditErr := s.accounts.Record(r.Context(), entry, false)
-		if err != nil || auditErr != nil {
-			return cmp.Or(err, auditErr)
-		}
-		return s.startSession(w, r, user)
+		return s.recordSignIn(w, r, how, user, err)
 	})
+	return s.answerSignIn(w, r, p, err)
+}
+
+// refuseCode answers a wrong code from a link or from the OIDC provider. Such codes cannot be guessed, so a right one is
+// never limited. For a wrong one, the limit only keeps the audit log from being flooded.
+func (s signInServer) refuseCode(w http.ResponseWriter, r *http.Request, p signInPage, how string, user account.User, cause error) error {
+	_ = s.limiter.Attempt(w, r, "", func() error { return s.recordSignIn(w, r, how, user, cause) }) // the cause is shown in any case
+	return s.answerSignIn(w, r, p, cause)
+}
+
+// recordSignIn audits a sign-in, and starts its session unless refusal is an error. Every sign-in method uses it.
+func (s signInServer) recordSignIn(w http.ResponseWriter, r *http.Request, how string, user account.User, refusal error) error {
+	// An unknown name is not recorded, because it may be a password that was typed in the wrong field.
+	entry := auditEntry(r, "sign in", how, outcomeOf(refusal))
+	entry.Actor = user.Name
+	entry.Path = "/sign-in"
+	_, auditErr := s.accounts.Record(r.Context(), entry, false)
+	if refusal != nil || auditErr != nil {
+		return cmp.Or(refusal, auditErr)
+	}
+	return s.startSession(w, r, user)
+}
+
+// answerSignIn leads on to the next page or, after an error, shows p with the reason.
+func (s signInServer) answerSignIn(w http.ResponseWriter, r *http.Request, p signInPage, err error) error {
 	if err == nil {
 		return route.Redirect(w, p.Next)
 	}

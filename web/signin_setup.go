@@ -48,8 +48,8 @@ func (s signInServer) setUp(w http.ResponseWriter, r *http.Request) error {
 		return s.render(w, r, p.Status, "setup", setupPage{form.Get("name"), p.Detail})
 	}
 	s.setups.Revoke(code)
-	return s.signIn(w, r, signInPage{Next: "/"}, "as the first administrator, made with the set-up link",
-		func() (account.User, error) { return user, nil })
+	err = s.recordSignIn(w, r, "as the first administrator, made with the set-up link", user, nil)
+	return s.answerSignIn(w, r, signInPage{Next: "/"}, err)
 }
 
 // checkRepeatedPassword catches a typing mistake in a new password.

@@ -79,9 +79,9 @@ func TestIncompleteSingleSignOnSettingsAreRefused(t *testing.T) {
 	const client = "--oidc-client-id=sluice --oidc-redirect-url=http://127.0.0.1/sign-in/oidc/callback "
 	for flags, want := range map[string]string{
 		"--oidc-viewer=staff": "needs both --oidc-issuer and --oidc-client-id",
-		"--oidc-issuer=https://id.invalid --oidc-client-id=sluice":   "give --oidc-redirect-url",
-		client + "--oidc-issuer=https://id.invalid":                  "would let nobody in",
-		client + "--oidc-issuer=http://id.invalid --oidc-viewer=all": "must use https",
+		client + "--oidc-issuer=https://id.invalid --base-path=tools": "https://sluice.example.com/tools/sign-in/oidc/callback",
+		client + "--oidc-issuer=https://id.invalid":                   "would let nobody in",
+		client + "--oidc-issuer=http://id.invalid --oidc-viewer=all":  "must use https",
 	} {
 		p := start(t, nil, append([]string{"serve", "--channels", t.TempDir()}, strings.Fields(flags)...)...)
 		p.wantExit(1)

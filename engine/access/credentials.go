@@ -71,13 +71,17 @@ func (a Accounts) EndSession(ctx context.Context, code, adminToken string) error
 	return errs.Database(accessdb.EndSession(ctx, a.db, sessionDigests(code, adminToken)))
 }
 
-// Bearer returns who has the API token, or the zero identity if nobody does.
+// Bearer returns who has the API token, or the zero identity if nobody does. The token of a suspended user has no name
+// and no role.
 func (a Accounts) Bearer(ctx context.Context, token string) (account.Identity, error) {
 	token = strings.TrimSpace(token)
 	if !strings.HasPrefix(token, tokenPrefix) {
 		return account.Identity{}, nil
 	}
 	identity, err := accessdb.UseToken(ctx, a.db, secretDigest(token))
+	if identity.Suspended {
+		return account.Identity{Suspended: true}, nil
+	}
 	return identity, ignoreNotFound(err)
 }
 

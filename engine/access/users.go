@@ -20,9 +20,15 @@ import (
 // Admin is the name of the built-in administrator, who is not a user.
 const Admin = "admin"
 
+// CommandLine is the name under which the audit log records changes that are made directly in the database.
+const CommandLine = "command line"
+
 const minPassword, maxPassword = 12, 256
 
-var userName = regexp.MustCompile(`^[\pL\pN][\pL\pM\pN._@+-]{0,99}$`)
+// nameCharacters are those of a user's name. None of them has a special meaning in a URL's path.
+const nameCharacters = `\pL\pM\pN ._@+'’-`
+
+var userName = regexp.MustCompile(`^[\pL\pN][` + nameCharacters + `]{0,99}$`)
 
 // Accounts are the operations on users, their sessions and tokens, and the audit log.
 type Accounts struct{ db *repository.DB }
@@ -31,15 +37,20 @@ type Accounts struct{ db *repository.DB }
 func New(db *repository.DB) Accounts { return Accounts{db} }
 
 // UserName returns a name as it is stored and compared.
-func UserName(typed string) string { return norm.NFC.String(strings.ToLower(strings.TrimSpace(typed))) }
+func UserName(typed string) string {
+	words := strings.Fields(strings.ToLower(typed))
+	return norm.NFC.String(strings.Join(words, " "))
+}
 
 func checkUserName(name string) error {
 	switch {
 	case name == Admin:
 		return errs.New(errs.ErrInvalid, "the name %s is kept for the server's own token; choose another", Admin)
+	case name == CommandLine:
+		return errs.New(errs.ErrInvalid, "the name %s is kept for the audit log; choose another", CommandLine)
 	case !userName.MatchString(name):
 		return errs.New(errs.ErrInvalid,
-			"a user's name has up to 100 letters, digits and . _ @ + -, and begins with a letter or digit; %.64q does not", name)
+			"a user's name has up to 100 letters, digits, spaces and . _ @ + ' -, and begins with a letter or digit; %.64q does not", name)
 	}
 	return nil
 }
@@ -87,7 +98,7 @@ func (a Accounts) User(ctx context.Context, name string) (account.User, error) {
 	return user, userError(err, name)
 }
 
-// HasAdministrator reports whether some user is an administrator, and not disabled.
+// HasAdministrator reports whether some user is an administrator, and is neither disabled nor suspended.
 func (a Accounts) HasAdministrator(ctx context.Context) (bool, error) {
 	has, err := accessdb.HasAdministrator(ctx, a.db)
 	return has, errs.Database(err)
@@ -200,25 +211,4 @@ func (a Accounts) CheckPassword(ctx context.Context, name, secret string) (accou
 		return user, errs.New(errs.ErrForbidden, "the name or the password is wrong, or the user is disabled")
 	}
 	return user, nil
-}
-
-// Admit returns the user whom an OIDC provider has authenticated, with the role that the provider gives. The
-// subject identifies the user. The name is used only at the first sign-in, and never gives access to another
-// user's account. A user without a role loses their sessions and tokens.
-func (a Accounts) Admit(ctx context.Context, subject, name string, role account.Role) (user account.User, err error) {
-	name = UserName(name)
-	if role == "" {
-		if err := accessdb.RevokeSubject(ctx, a.db, subject); err != nil {
-			return user, errs.Database(err)
-		}
-		return user, errs.New(errs.ErrForbidden, "the provider gives %.100s no role in Sluice; ask an administrator for one", name)
-	}
-	if err := checkUserName(name); err != nil {
-		return user, err
-	}
-	user, err = accessdb.UpsertSubject(ctx, a.db, subject, name, role)
-	if user.Disabled {
-		return user, errs.New(errs.ErrForbidden, "the user %s is disabled", user.Name)
-	}
-	return user, userError(err, name)
 }

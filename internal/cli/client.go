@@ -101,7 +101,7 @@ func (c *client) send(ctx context.Context, path string, body io.Reader, header h
 	err = json.NewDecoder(io.LimitReader(response.Body, 1<<20)).Decode(&refused)
 	switch {
 	case response.StatusCode == http.StatusUnauthorized:
-		detail := c.base + " does not accept the token; check SLUICE_TOKEN, or else SLUICE_ADMIN_TOKEN"
+		detail := c.base + " does not accept the token; check SLUICE_TOKEN, or else SLUICE_ADMIN_TOKEN, and that its owner is not disabled or suspended"
 		return nil, apiError{apitype.Problem{Detail: detail}}
 	case err != nil || refused.Detail == "":
 		return nil, fmt.Errorf("%s answered with the status %d, and the response is not from Sluice; check --url and any proxy", c.base,

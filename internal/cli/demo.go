@@ -17,6 +17,7 @@ import (
 type demoCommand struct {
 	Listen string `default:"127.0.0.1:8080" placeholder:"ADDR" help:"The address of the API and the console (${default})."`
 	Data   string `placeholder:"DIR" help:"The folder for the demo's PostgreSQL and the files that it writes."`
+	proxyFlags
 	logFlags
 }
 
@@ -37,6 +38,10 @@ func (c *demoCommand) Run(p *process) error {
 }
 
 func (c *demoCommand) run(ctx, hurry context.Context, p *process) error {
+	basePath, proxies, err := c.parseProxyFlags()
+	if err != nil {
+		return err
+	}
 	sqs, err := demo.NewSQS()
 	if err != nil {
 		return err
@@ -76,6 +81,7 @@ func (c *demoCommand) run(ctx, hurry context.Context, p *process) error {
 	}
 	return server{
 		channels: examples, listen: c.Listen, data: c.Data, options: engine.Options{Node: "demo"},
+		basePath: basePath, proxies: proxies,
 		started: func(ctx context.Context, r running) {
 			fmt.Fprintf(p.stdout, "The Sluice demo is running. This link signs you in:\n\n    %s%s\n\nIts data is in %s. Ctrl-C stops it.\n",
 				r.url, r.web.SignInPath(), c.Data)

@@ -37,6 +37,7 @@ type serveCommand struct {
 	QuotaBytes     devices.Size  `group:"Limits" placeholder:"SIZE" help:"The most bytes that may wait in all queues together (no cap)."`
 	MaxPage        uint16        `group:"Limits" default:"1000" help:"The most messages in one page of the API. A larger request gets 400."`
 	OIDC           oidcFlags     `embed:"" prefix:"oidc-" group:"Single sign-on"`
+	proxyFlags
 	messageFlags
 	resourceFlags
 	Alerts alertFlags `embed:"" group:"Alerts and mail"`
@@ -65,7 +66,11 @@ func (c *serveCommand) Run(p *process) error {
 			return fmt.Errorf("--tls-cert and --tls-key: %w", err)
 		}
 	}
-	provider, err := c.OIDC.provider()
+	basePath, proxies, err := c.parseProxyFlags()
+	if err != nil {
+		return err
+	}
+	provider, err := c.OIDC.provider(basePath)
 	if err != nil {
 		return err
 	}
@@ -82,6 +87,10 @@ func (c *serveCommand) Run(p *process) error {
 	if err != nil {
 		return err
 	}
+	alerts.ConsoleURL, err = consoleURLUnder(basePath, alerts.ConsoleURL)
+	if err != nil {
+		return err
+	}
 	smtp, err := c.Alerts.smtp(p.log)
 	if err != nil {
 		return err
@@ -95,6 +104,7 @@ func (c *serveCommand) Run(p *process) error {
 	s := server{
 		channels: channels, listen: c.Listen, certificate: certificate, oidc: provider, databaseURL: c.DatabaseURL, data: c.Data,
 		connections: c.MaxConnections, databaseConnections: c.DatabaseConnections,
+		basePath: basePath, proxies: proxies,
 		alerts: alerts,
 		options: engine.Options{
 			Node:           cmp.Or(c.Node, host),

@@ -16,6 +16,7 @@ import (
 	"github.com/sluice-engine/sluice/repository"
 	"github.com/sluice-engine/sluice/web"
 	"github.com/sluice-engine/sluice/web/auth/sso"
+	"github.com/sluice-engine/sluice/web/proxy"
 )
 
 // tokenVariable has no flag, because other users can read a command line.
@@ -27,6 +28,8 @@ func adminToken() string { return strings.TrimSpace(os.Getenv(tokenVariable)) }
 type server struct {
 	channels []*config.Channel
 	listen   string
+	basePath proxy.BasePath
+	proxies  proxy.Trusted
 	// certificate is nil for plain HTTP.
 	certificate *tls.Config
 	// oidc is nil without single sign-on.
@@ -83,13 +86,16 @@ func (s server) run(ctx, hurry context.Context, p *process) (err error) {
 	defer e.Close()
 
 	connections := cmp.Or(int(s.connections), web.DefaultConnections)
-	console := web.New(e, web.Options{Connections: connections, Token: token, OIDC: s.oidc, Log: e.Options().Log})
+	console := web.New(e, web.Options{
+		Connections: connections, Token: token, OIDC: s.oidc, Log: e.Options().Log, BasePath: s.basePath, TrustedProxies: s.proxies,
+	})
 	stopServing := serveCapped(context.Background(), listener, console, connections, e.Options().Log)
 	defer stopServing()
 
 	var background sync.WaitGroup
 	defer background.Wait()
-	background.Go(func() { s.started(ctx, running{url: baseURL(listener), hasToken: token != "", node: e, web: console}) })
+	address := baseURL(listener) + string(s.basePath)
+	background.Go(func() { s.started(ctx, running{url: address, hasToken: token != "", node: e, web: console}) })
 	return e.Run(ctx, hurry)
 }
 

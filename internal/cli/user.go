@@ -53,7 +53,7 @@ func (a userArgs) change(p *process, action, detail string, do func(context.Cont
 			return err
 		}
 		entry := account.AuditEntry{
-			Actor:   "command line",
+			Actor:   access.CommandLine,
 			Action:  action,
 			Path:    "/users/" + access.UserName(a.User),
 			Detail:  detail,
@@ -128,9 +128,9 @@ func (c *userListCommand) Run(p *process) error {
 			return err
 		}
 		return p.print(false, nil, func(table io.Writer) {
-			fmt.Fprintln(table, "NAME\tROLE\tSIGN-IN\tDISABLED\tLAST SIGN-IN")
+			fmt.Fprintln(table, "NAME\tROLE\tSIGN-IN\tDISABLED\tLAST SIGN-IN\tSUSPENDED")
 			for _, u := range users {
-				fmt.Fprintf(table, "%s\t%s\t%s\t%t\t%s\n", u.Name, u.Role, u.SignInMethod(), u.Disabled, timeOrNever(u.SignedInAt))
+				fmt.Fprintf(table, "%s\t%s\t%s\t%t\t%s\t%t\n", u.Name, u.Role, u.SignInMethod(), u.Disabled, timeOrNever(u.SignedInAt), u.Suspended)
 			}
 		})
 	})

@@ -12,13 +12,14 @@ import (
 )
 
 // AddSession stores a session of a user, or of the built-in admin for the zero User. It keeps only that user's newest
-// sessions, up to keep. It fails with [repository.ErrNotFound] if, since the user was read, they were disabled or
-// removed or their password changed.
+// sessions, up to keep. It fails with [repository.ErrNotFound] if, since the user was read, they were disabled,
+// suspended or removed, or their password changed.
 func AddSession(ctx context.Context, db *repository.DB, user account.User, digest []byte, lifetime time.Duration, keep int) error {
 	return withAccountsLocked(ctx, db, func(ctx context.Context, tx pgx.Tx) error {
 		if user.ID != 0 {
 			_, err := oneRow[struct{ ID int64 }](tx.Query(ctx, `
-				UPDATE sluice.account SET signed_in_at = now() WHERE id = $1 AND password = $2 AND NOT disabled RETURNING id`,
+				UPDATE sluice.account SET signed_in_at = now() WHERE id = $1 AND password = $2 AND NOT disabled AND NOT suspended
+				RETURNING id`,
 				user.ID, user.Hash))
 			if err != nil {
 				return err
@@ -36,7 +37,8 @@ func AddSession(ctx context.Context, db *repository.DB, user account.User, diges
 // FindSession returns the user of the unexpired session that has one of the digests.
 func FindSession(ctx context.Context, db *repository.DB, digests [][]byte) (account.Identity, error) {
 	return oneRow[account.Identity](db.Console.Query(ctx, `
-		SELECT coalesce(a.name, ''), coalesce(a.role::text, ''), '' FROM sluice.sign_in s LEFT JOIN sluice.account a ON a.id = s.account_id
+		SELECT coalesce(a.name, ''), coalesce(a.role::text, ''), '', false
+		FROM sluice.sign_in s LEFT JOIN sluice.account a ON a.id = s.account_id
 		WHERE s.digest = ANY ($1) AND s.expires_at > now() AND a.disabled IS NOT TRUE`, digests))
 }
 
@@ -71,11 +73,11 @@ func RemoveToken(ctx context.Context, db *repository.DB, userID int64, name stri
 func UseToken(ctx context.Context, db *repository.DB, digest []byte) (account.Identity, error) {
 	return oneRow[account.Identity](db.Console.Query(ctx, `
 		WITH live AS (
-			SELECT t.id, a.name AS owner, least(t.role, a.role) AS role, t.name
+			SELECT t.id, a.name AS owner, least(t.role, a.role) AS role, t.name, a.suspended
 			FROM sluice.token t JOIN sluice.account a ON a.id = t.account_id
 			WHERE t.digest = $1 AND NOT a.disabled AND (t.expires_at > now()) IS NOT FALSE),
 		used AS (
 			UPDATE sluice.token SET used_at = now()
-			WHERE id = (SELECT id FROM live) AND (used_at > now() - interval '1 minute') IS NOT TRUE)
-		SELECT owner, role::text, name FROM live`, digest))
+			WHERE id = (SELECT id FROM live WHERE NOT suspended) AND (used_at > now() - interval '1 minute') IS NOT TRUE)
+		SELECT owner, role::text, name, suspended FROM live`, digest))
 }

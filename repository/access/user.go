@@ -11,8 +11,8 @@ import (
 )
 
 const (
-	accountColumns      = `id, name, role::text, password, coalesce(subject, ''), disabled, created_at, signed_in_at`
-	hasAdministratorSQL = `SELECT EXISTS (SELECT FROM sluice.account WHERE role = 'administrator' AND NOT disabled)`
+	accountColumns      = `id, name, role::text, password, coalesce(subject, ''), disabled, suspended, created_at, signed_in_at`
+	hasAdministratorSQL = `SELECT EXISTS (SELECT FROM sluice.account WHERE role = 'administrator' AND NOT disabled AND NOT suspended)`
 )
 
 // Users returns all users, by name.
@@ -27,7 +27,7 @@ func User(ctx context.Context, db *repository.DB, name string) (account.User, er
 		record.ValidText(name)))
 }
 
-// HasAdministrator reports whether some user is an administrator, and not disabled.
+// HasAdministrator reports whether some user is an administrator, and is neither disabled nor suspended.
 func HasAdministrator(ctx context.Context, db *repository.DB) (has bool, err error) {
 	err = db.Console.QueryRow(ctx, hasAdministratorSQL).Scan(&has)
 	return has, err
@@ -103,7 +103,7 @@ func keepingAnAdministrator(
 		if err := change(ctx, tx, old); err != nil {
 			return err
 		}
-		if old.Role != account.Administrator || old.Disabled {
+		if old.Role != account.Administrator || old.Disabled || old.Suspended {
 			return nil
 		}
 		var has bool
@@ -117,19 +117,23 @@ func keepingAnAdministrator(
 	})
 }
 
-// UpsertSubject adds the user of an identity provider's subject, or sets the role of the existing user. A change of
-// role ends the user's sessions.
+// UpsertSubject adds the user of an identity provider's subject, or sets the role of the existing user and ends their
+// suspension. A change of role ends the user's sessions.
 func UpsertSubject(ctx context.Context, db *repository.DB, subject, name string, role account.Role) (account.User, error) {
 	return oneRow[account.User](db.Console.Query(ctx, `
 		WITH ended AS (DELETE FROM sluice.sign_in WHERE account_id = (SELECT id FROM sluice.account WHERE subject = $1 AND role <> $3))
 		INSERT INTO sluice.account (subject, name, role) VALUES ($1, $2, $3)
-		ON CONFLICT (subject) DO UPDATE SET role = $3 RETURNING `+accountColumns, record.IndexText(subject), name, string(role)))
+		ON CONFLICT (subject) DO UPDATE SET role = $3, suspended = false RETURNING `+accountColumns,
+		record.IndexText(subject), name, string(role)))
 }
 
-// RevokeSubject deletes the sessions and tokens of the user of an identity provider's subject, if there is such a
-// user.
-func RevokeSubject(ctx context.Context, db *repository.DB, subject string) error {
-	return db.Console.Exec(ctx, `
-		WITH a AS (SELECT id FROM sluice.account WHERE subject = $1), ended AS (DELETE FROM sluice.sign_in WHERE account_id = (TABLE a))
-		DELETE FROM sluice.token WHERE account_id = (TABLE a)`, record.IndexText(subject))
+// SuspendSubject suspends the user of an identity provider's subject, and ends their sessions.
+func SuspendSubject(ctx context.Context, db *repository.DB, subject string) (user account.User, err error) {
+	err = withAccountsLocked(ctx, db, func(ctx context.Context, tx pgx.Tx) error {
+		user, err = oneRow[account.User](tx.Query(ctx, `
+			WITH ended AS (DELETE FROM sluice.sign_in WHERE account_id = (SELECT id FROM sluice.account WHERE subject = $1))
+			UPDATE sluice.account SET suspended = true WHERE subject = $1 RETURNING `+accountColumns, record.IndexText(subject)))
+		return err
+	})
+	return user, err
 }

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/sluice-engine/sluice/internal/record/account"
+	"github.com/sluice-engine/sluice/web/proxy"
 )
 
 // A Role says what a caller may do. Each role includes the roles before it.
@@ -53,8 +54,5 @@ func CallerFrom(ctx context.Context) Caller {
 // CallerOf returns the caller of a request.
 func CallerOf(r *http.Request) Caller { return CallerFrom(r.Context()) }
 
-// ClientAddress returns the remote address of the connection. It trusts no header.
-func ClientAddress(r *http.Request) netip.Addr {
-	address, _ := netip.ParseAddrPort(r.RemoteAddr) // requests without an address share the zero one
-	return address.Addr().Unmap()
-}
+// ClientAddress returns the address that a trusted proxy reports, or else that of the connection.
+func ClientAddress(r *http.Request) netip.Addr { return proxy.ClientOf(r).Address }

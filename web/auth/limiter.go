@@ -1,6 +1,7 @@
 package auth
 
 import (
+	"errors"
 	"hash/maphash"
 	"net/http"
 	"strconv"
@@ -8,8 +9,10 @@ import (
 	"time"
 
 	"github.com/sluice-engine/sluice/engine/access"
+	"github.com/sluice-engine/sluice/engine/errs"
 	"github.com/sluice-engine/sluice/web/humanize"
 	"github.com/sluice-engine/sluice/web/problem"
+	"github.com/sluice-engine/sluice/web/proxy"
 )
 
 // A Limiter limits failed attempts to guess a secret, for each address and each user name, on one node.
@@ -18,6 +21,8 @@ type Limiter struct {
 	// started is the origin of the times in the tables.
 	started           time.Time
 	byAddress, byName *bucketTable
+	// bySharedAddress has the further attempts of an address that may be a proxy's. See [Limiter.Attempt].
+	bySharedAddress *bucketTable
 	// byBearer is separate, so that a program with a wrong token does not stop people from signing in.
 	byBearer    *bucketTable
 	wrongTokens RecentSet
@@ -26,10 +31,11 @@ type Limiter struct {
 // NewLimiter returns a limiter that has seen no attempts.
 func NewLimiter() *Limiter {
 	return &Limiter{
-		started:   time.Now(),
-		byAddress: newBucketTable(30, 10*time.Second),
-		byName:    newBucketTable(10, time.Minute),
-		byBearer:  newBucketTable(30, 10*time.Second),
+		started:         time.Now(),
+		byAddress:       newBucketTable(30, 10*time.Second),
+		byName:          newBucketTable(10, time.Minute),
+		bySharedAddress: newBucketTable(300, 10*time.Second),
+		byBearer:        newBucketTable(30, 10*time.Second),
 	}
 }
 
@@ -59,42 +65,56 @@ func (l *Limiter) CheckBearer(w http.ResponseWriter, r *http.Request, token stri
 
 // Attempt runs check, unless the client's address or the user name has no attempts left. name may be empty.
 // The attempt is counted first, so that concurrent requests gain nothing. It is refunded if check succeeds.
+//
+// Unless a trusted proxy has reported the address, it may be that of a proxy, and one person must not use it up for
+// everyone. So it has a reserve of attempts, which only a name without recent failures can use.
 func (l *Limiter) Attempt(w http.ResponseWriter, r *http.Request, name string, check func() error) error {
-	buckets := []bucket{{l.byAddress, clientNetwork(r)}}
-	name = access.UserName(name)
-	if name != "" {
-		buckets = append(buckets, bucket{l.byName, name})
-	}
-	wait := l.takeAll(buckets)
+	taken, wait := l.take(r, access.UserName(name))
 	if wait > 0 {
 		return tooManyAttempts(w, wait)
 	}
-	if err := check(); err != nil {
+	err := check()
+	if errors.Is(err, errs.ErrForbidden) && taken[0].table == l.bySharedAddress {
+		return problem.New(http.StatusTooManyRequests, "%v; %v", err, tooManyAttempts(w, l.byName.interval))
+	}
+	if err != nil {
 		return err
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	for _, b := range buckets {
+	for _, b := range taken {
 		b.refund()
 	}
 	return nil
 }
 
-// takeAll takes one attempt from every bucket. If any is empty, it takes none and returns how long to wait.
-func (l *Limiter) takeAll(buckets []bucket) (wait time.Duration) {
+// take takes an attempt from the address and from the name, and returns their buckets in that order. If either has
+// none left, it takes nothing and returns how long to wait.
+func (l *Limiter) take(r *http.Request, name string) (taken []bucket, wait time.Duration) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	now := time.Since(l.started)
-	for _, b := range buckets {
-		wait = max(wait, b.wait(now))
+	address := bucket{l.byAddress, clientNetwork(r)}
+	taken = []bucket{address}
+	wait = address.wait(now)
+	if name != "" {
+		user := bucket{l.byName, name}
+		reserve := bucket{l.bySharedAddress, address.key}
+		mayUseReserve := !proxy.ClientOf(r).Forwarded && user.untilFull(now) == 0
+		if wait > 0 && mayUseReserve {
+			taken = []bucket{reserve}
+			wait = reserve.wait(now)
+		}
+		taken = append(taken, user)
+		wait = max(wait, user.wait(now))
 	}
 	if wait > 0 {
-		return wait
+		return nil, wait
 	}
-	for _, b := range buckets {
+	for _, b := range taken {
 		b.take(now)
 	}
-	return 0
+	return taken, 0
 }
 
 // A bucketTable is a token bucket for each key: a burst of attempts, and one more after each interval.
@@ -127,6 +147,9 @@ func (b bucket) fullAt() *time.Duration {
 func (b bucket) wait(now time.Duration) time.Duration {
 	return max(0, *b.fullAt()-now-time.Duration(b.table.burst-1)*b.table.interval)
 }
+
+// untilFull returns the time until the bucket has forgotten every attempt.
+func (b bucket) untilFull(now time.Duration) time.Duration { return max(0, *b.fullAt()-now) }
 
 func (b bucket) take(now time.Duration) { *b.fullAt() = max(*b.fullAt(), now) + b.table.interval }
 

@@ -23,8 +23,10 @@ type User struct {
 	// Hash is the hash of the password. It is empty for a user without one.
 	Hash string
 	// Subject is empty unless the user comes from an OIDC provider.
-	Subject    string
-	Disabled   bool
+	Subject  string
+	Disabled bool
+	// Suspended is true if the OIDC provider gave the user no role at their last sign-in. Their tokens do not work meanwhile.
+	Suspended  bool
 	CreatedAt  time.Time
 	SignedInAt *time.Time
 }
@@ -47,6 +49,8 @@ type Identity struct {
 	Role Role
 	// Token is the token's name, and empty for a session.
 	Token string
+	// Suspended is true for a token whose owner is suspended.
+	Suspended bool
 }
 
 // A Token describes an API token. The token's secret text is not stored.

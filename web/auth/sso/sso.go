@@ -2,7 +2,6 @@
 package sso
 
 import (
-	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -10,8 +9,6 @@ import (
 	"net/http"
 	"net/netip"
 	"net/url"
-	"slices"
-	"strings"
 	"sync/atomic"
 	"time"
 
@@ -23,12 +20,14 @@ import (
 
 // Settings say which provider to trust, and what its claims mean.
 type Settings struct {
-	Issuer, ClientID, ClientSecret, RedirectURL string
+	Issuer, ClientID, ClientSecret string
+	// RedirectURL is the URL of the callback. If it is empty, each request determines it.
+	RedirectURL string
 	// Scopes are asked for beside openid.
 	Scopes []string
-	// RoleClaim names a claim of the ID token, or is a path to one with dots between its parts.
-	RoleClaim string
-	// RoleValues are the values of that claim that give each role.
+	// RoleClaims decide the role. Each is the name of a claim, or a path to one with dots between its parts.
+	RoleClaims []string
+	// RoleValues are the values of those claims that give each role.
 	RoleValues map[account.Role][]string
 }
 
@@ -55,7 +54,10 @@ func New(s Settings) (*Provider, error) {
 	return &Provider{settings: s, client: &http.Client{Timeout: 10 * time.Second}}, nil
 }
 
-func (p *Provider) discover(ctx context.Context) (*oidc.Provider, *oauth2.Config, error) {
+// RedirectURL returns [Settings.RedirectURL].
+func (p *Provider) RedirectURL() string { return p.settings.RedirectURL }
+
+func (p *Provider) discover(ctx context.Context, callback string) (*oidc.Provider, *oauth2.Config, error) {
 	found := p.discovered.Load()
 	s := p.settings
 	if found == nil {
@@ -66,7 +68,7 @@ func (p *Provider) discover(ctx context.Context) (*oidc.Provider, *oauth2.Config
 		p.discovered.Store(found)
 	}
 	return found, &oauth2.Config{
-		ClientID: s.ClientID, ClientSecret: s.ClientSecret, RedirectURL: s.RedirectURL, Endpoint: found.Endpoint(),
+		ClientID: s.ClientID, ClientSecret: s.ClientSecret, RedirectURL: callback, Endpoint: found.Endpoint(),
 		Scopes: append([]string{oidc.ScopeOpenID}, s.Scopes...),
 	}, nil
 }
@@ -76,8 +78,8 @@ func (p *Provider) discover(ctx context.Context) (*oidc.Provider, *oauth2.Config
 type Flow struct{ State, Nonce, Verifier string }
 
 // Begin starts a flow, and returns the provider's URL to which the browser must be sent.
-func (p *Provider) Begin(ctx context.Context) (address string, v Flow, err error) {
-	_, config, err := p.discover(ctx)
+func (p *Provider) Begin(ctx context.Context, callback string) (address string, v Flow, err error) {
+	_, config, err := p.discover(ctx, callback)
 	if err != nil {
 		return "", v, err
 	}
@@ -85,18 +87,9 @@ func (p *Provider) Begin(ctx context.Context) (address string, v Flow, err error
 	return config.AuthCodeURL(v.State, oidc.Nonce(v.Nonce), oauth2.S256ChallengeOption(v.Verifier)), v, nil
 }
 
-// An Identity is the user that the provider has authenticated.
-type Identity struct {
-	// Subject never changes, and no other provider has it.
-	Subject string
-	Name    string
-	// Role is the highest role that the claim gives, or empty if it gives none.
-	Role account.Role
-}
-
-// Finish exchanges the code from the callback for the user's identity.
-func (p *Provider) Finish(ctx context.Context, v Flow, code string) (Identity, error) {
-	provider, config, err := p.discover(ctx)
+// Finish exchanges the code from the callback for the user's identity. callback is the URL that [Provider.Begin] got.
+func (p *Provider) Finish(ctx context.Context, v Flow, callback, code string) (Identity, error) {
+	provider, config, err := p.discover(ctx, callback)
 	if err != nil {
 		return Identity{}, err
 	}
@@ -118,38 +111,5 @@ func (p *Provider) Finish(ctx context.Context, v Flow, code string) (Identity, e
 	if v.Nonce == "" || token.Nonce != v.Nonce || token.Subject == "" {
 		return Identity{}, errors.New("the ID token is for another sign-in, or has no subject")
 	}
-	var claims map[string]any
-	if err := token.Claims(&claims); err != nil {
-		return Identity{}, fmt.Errorf("read the ID token: %w", err)
-	}
-	name, _ := claims["preferred_username"].(string)
-	email, _ := claims["email"].(string)
-	return Identity{Subject: token.Issuer + " " + token.Subject, Name: cmp.Or(name, email, token.Subject), Role: p.role(claims)}, nil
-}
-
-func (p *Provider) role(claims map[string]any) (highest account.Role) {
-	claim, isTopLevel := claims[p.settings.RoleClaim]
-	if !isTopLevel {
-		claim = claims
-		for part := range strings.SplitSeq(p.settings.RoleClaim, ".") {
-			object, _ := claim.(map[string]any)
-			claim = object[part]
-		}
-	}
-	values, isList := claim.([]any)
-	if !isList {
-		values = []any{claim}
-	}
-	// At some providers anyone can type any address into their profile.
-	if p.settings.RoleClaim == "email" && claims["email_verified"] != true {
-		return ""
-	}
-	for _, role := range account.Roles() {
-		for _, value := range p.settings.RoleValues[role] {
-			if value != "" && slices.Contains(values, any(value)) {
-				highest = role
-			}
-		}
-	}
-	return highest
+	return p.identify(ctx, provider, token, response)
 }
