@@ -3,7 +3,6 @@
 package main
 
 import (
-	"regexp"
 	"testing"
 
 	"github.com/chromedp/chromedp"
@@ -17,7 +16,7 @@ func TestBrowserFromTheFirstAdministratorToAViewer(t *testing.T) {
 	p := start(t, []string{"SLUICE_ADMIN_TOKEN="},
 		"serve", "--listen", "127.0.0.1:0", "--channels", writeChannel(t, bareChannel), "--database-url", pgtest.URL(t)).awaitURL()
 	b := attach(t, p)
-	b.do(chromedp.Navigate(regexp.MustCompile(`http://\S+`).FindString(p.stdout.String())))
+	b.openPrintedLink()
 	b.picture("setup")
 	b.fill("[name=name]", "root@example.com")
 	b.fill("[name=password]", "the first password")

@@ -36,7 +36,7 @@ func TestBrowserPausesStopsSkipsAndRedrives(t *testing.T) {
 	b.picture("queue-settings")
 	b.press("Skip…")
 	b.fill("#waiting [name=note]", "booked by hand\r")
-	b.see(`main:not(:has([href="/messages/`+held+`"]))`, "Effective settings")
+	b.see(`main:not(:has([href$="/messages/`+held+`"]))`, "Effective settings")
 	b.open("/messages/" + held)
 	b.see("main", "booked by hand")
 

@@ -1,7 +1,8 @@
 //go:build browser
 
 // The tests with this tag use the demo's console in headless Chromium. With
-// SLUICE_TEST_SCREENSHOTS set to a folder, they save screenshots of its pages there.
+// SLUICE_TEST_SCREENSHOTS set to a folder, they save screenshots of its pages there. With
+// SLUICE_TEST_NGINX set to nginx's program, they reach it through nginx, with TLS and under a base path.
 
 package main
 
@@ -27,6 +28,8 @@ const wide, narrow = 1360, 400
 // violation of the content security policy, fails the test.
 type browser struct {
 	*process
+	// url is where the browser finds the console. The process's own url bypasses any proxy.
+	url string
 	tab context.Context
 }
 
@@ -34,8 +37,19 @@ func newBrowser(t *testing.T) *browser {
 	t.Helper()
 	p := start(t, nil, "demo", "--listen", "127.0.0.1:0", "--data", dataFolder(t)).awaitURL()
 	b := attach(t, p)
-	b.do(chromedp.Navigate(regexp.MustCompile(`http://\S+`).FindString(p.stdout.String())))
+	b.openPrintedLink()
 	return b
+}
+
+// openPrintedLink opens the sign-in or set-up link that the server has printed.
+func (b *browser) openPrintedLink() {
+	b.t.Helper()
+	link := regexp.MustCompile(`http://\S+`).FindString(b.stdout.String())
+	path, found := strings.CutPrefix(link, b.process.url)
+	if !found {
+		b.t.Fatalf("the link %s is not under %s", link, b.process.url)
+	}
+	b.open(path)
 }
 
 // attach opens a tab for any server, without signing in.
@@ -43,6 +57,11 @@ func attach(t *testing.T, p *process) *browser {
 	t.Helper()
 	options := append(chromedp.DefaultExecAllocatorOptions[:], chromedp.NoSandbox,
 		chromedp.Flag("no-proxy-server", true), chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"))
+	address := p.url
+	if basePath() != "" {
+		address = startNginx(t, p)
+		options = append(options, chromedp.IgnoreCertErrors)
+	}
 	program, end := chromedp.NewExecAllocator(context.Background(), options...)
 	tab, closeTab := chromedp.NewContext(program)
 	if err := chromedp.Do(tab, chromedp.EmulateViewport(wide, 900)); err != nil {
@@ -65,7 +84,7 @@ func attach(t *testing.T, p *process) *browser {
 		end()
 		<-consoleClosed
 	})
-	return &browser{process: p, tab: tab}
+	return &browser{process: p, url: address, tab: tab}
 }
 
 func (b *browser) do(steps ...chromedp.Action[chromedp.Void]) {

@@ -24,6 +24,17 @@ const binaryVariable = "TEST_SLUICE_BINARY"
 
 const token = proctest.Token
 
+// nginxVariable names nginx's program. If it is set, every server has a base path, and browsers reach it through nginx.
+const nginxVariable = "SLUICE_TEST_NGINX"
+
+// basePath returns the base path of every server, which may be none.
+func basePath() string {
+	if os.Getenv(nginxVariable) == "" {
+		return ""
+	}
+	return "/sluice"
+}
+
 func TestMain(m *testing.M) { os.Exit(buildAndRun(m)) }
 
 // buildAndRun builds the binary and runs the tests. With -short it builds nothing.
@@ -74,6 +85,9 @@ func start(t testing.TB, env []string, args ...string) *process {
 
 func startBinary(t testing.TB, binary string, env []string, args ...string) *process {
 	t.Helper()
+	if basePath() != "" {
+		env = append([]string{"SLUICE_BASE_PATH=" + basePath(), "SLUICE_TRUSTED_PROXIES=127.0.0.1"}, env...)
+	}
 	run, err := proctest.Start(binary, env, args...)
 	if err != nil {
 		t.Fatal(err)
@@ -120,10 +134,11 @@ func (p *process) awaitURL() *process {
 			p.t.Fatal("sluice exited before it listened")
 		default:
 		}
-		p.url = p.run.Address()
-		if p.url == "" {
+		address := p.run.Address()
+		if address == "" {
 			return errors.New("sluice printed no address")
 		}
+		p.url = address + basePath()
 		return nil
 	})
 	return p
