@@ -39,7 +39,7 @@ http {
 
 // startNginx runs nginx on loopback in front of a server, with the manual's configuration. It returns the console's
 // URL there.
-func startNginx(t *testing.T, p *process) string {
+func startNginx(t *testing.T, p *process, cert certtest.Cert) string {
 	t.Helper()
 	must := func(err error) {
 		t.Helper()
@@ -54,7 +54,6 @@ func startNginx(t *testing.T, p *process) string {
 	must(err)
 	defer socket.Close()
 
-	cert := certtest.New(t)
 	server := manualNginxServer(t, map[string]string{
 		"listen 443":                       "listen " + listener.Addr().String(),
 		"/etc/ssl/certs/example.pem":       cert.File,

@@ -19,6 +19,7 @@ import (
 	"github.com/chromedp/cdproto/emulation"
 	"github.com/chromedp/chromedp"
 
+	"github.com/sluice-engine/sluice/internal/testkit/certtest"
 	"github.com/sluice-engine/sluice/internal/testkit/enginetest"
 )
 
@@ -59,7 +60,7 @@ func attach(t *testing.T, p *process) *browser {
 		chromedp.Flag("no-proxy-server", true), chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"))
 	address := p.url
 	if basePath() != "" {
-		address = startNginx(t, p)
+		address = startNginx(t, p, certtest.New(t))
 		options = append(options, chromedp.IgnoreCertErrors)
 	}
 	program, end := chromedp.NewExecAllocator(context.Background(), options...)
@@ -155,6 +156,9 @@ func (b *browser) fill(selector, text string) {
 func (b *browser) picture(name string) {
 	b.t.Helper()
 	folder := os.Getenv("SLUICE_TEST_SCREENSHOTS")
+	if folder == "" && basePath() != "" {
+		return // the pass without nginx checks the layout
+	}
 	for _, width := range []int64{narrow, wide} {
 		b.do(chromedp.EmulateViewport(width, 900))
 		if used := evaluate(b, chromedp.Evaluate[int64](`document.documentElement.scrollWidth`)); used > width {

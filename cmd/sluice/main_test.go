@@ -49,7 +49,12 @@ func buildAndRun(m *testing.M) int {
 		return 1
 	}
 	defer os.RemoveAll(dir)
-	binary, err := proctest.Build(dir)
+	build := proctest.Build
+	if basePath() != "" {
+		// The pass without nginx has looked for data races, and this one is much quicker without the detector.
+		build = proctest.BuildWithoutRace
+	}
+	binary, err := build(dir)
 	err = errors.Join(err, os.Setenv(binaryVariable, binary))
 	if err != nil {
 		fmt.Println(err)
