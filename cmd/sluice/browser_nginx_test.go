@@ -47,10 +47,13 @@ func startNginx(t *testing.T, p *process, cert certtest.Cert) string {
 			t.Fatalf("cannot start nginx: %v", err)
 		}
 	}
-	listener, err := net.ListenTCP("tcp", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)})
+	// nginx would replace a multipath socket, and reset the connections that wait on it.
+	var config net.ListenConfig
+	config.SetMultipathTCP(false)
+	listener, err := config.Listen(t.Context(), "tcp", "127.0.0.1:0")
 	must(err)
 	defer listener.Close()
-	socket, err := listener.File()
+	socket, err := listener.(*net.TCPListener).File()
 	must(err)
 	defer socket.Close()
 

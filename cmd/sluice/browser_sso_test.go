@@ -62,8 +62,8 @@ func startOIDCProvider(t *testing.T) (issuer string, register func(redirect stri
 // signOnAs answers the provider's page with the user's claims.
 func (b *browser) signOnAs(claims string) {
 	b.t.Helper()
-	b.see("h1", "The provider")
-	b.fill("[name=claims]", claims+"\r")
+	b.see("body:has([name=claims]) h1", "The provider")
+	b.do(chromedp.Evaluate[chromedp.Void](fmt.Sprintf(`document.forms[0].claims.value = %q; document.forms[0].submit()`, claims)))
 }
 
 func TestBrowserSignsInThroughOIDCProvider(t *testing.T) {
@@ -101,7 +101,7 @@ func TestBrowserSignsInThroughOIDCProvider(t *testing.T) {
 	other := &browser{process: b.process, url: b.url, tab: otherTab}
 	other.open("/sign-in/oidc?next=/jobs")
 	other.see("h1", "The provider")
-	b.do(chromedp.Evaluate[chromedp.Void](fmt.Sprintf(`document.forms[0].claims.value = %q; document.forms[0].submit()`, sean)))
+	b.signOnAs(sean)
 	b.see("h1", "store")
 	other.signOnAs(sean)
 	other.see("h1", "Jobs")
