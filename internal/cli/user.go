@@ -128,9 +128,13 @@ func (c *userListCommand) Run(p *process) error {
 			return err
 		}
 		return p.print(false, nil, func(table io.Writer) {
-			fmt.Fprintln(table, "NAME\tROLE\tSIGN-IN\tDISABLED\tLAST SIGN-IN\tSUSPENDED")
+			fmt.Fprintln(table, "NAME\tROLE\tSIGN-IN\tDISABLED\tLAST SIGN-IN")
 			for _, u := range users {
-				fmt.Fprintf(table, "%s\t%s\t%s\t%t\t%s\t%t\n", u.Name, u.Role, u.SignInMethod(), u.Disabled, timeOrNever(u.SignedInAt), u.Suspended)
+				role := string(u.Role)
+				if u.Suspended {
+					role += " (suspended)"
+				}
+				fmt.Fprintf(table, "%s\t%s\t%s\t%t\t%s\n", u.Name, role, u.SignInMethod(), u.Disabled, timeOrNever(u.SignedInAt))
 			}
 		})
 	})
