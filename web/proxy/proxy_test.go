@@ -10,7 +10,7 @@ import (
 
 func TestParseBasePath(t *testing.T) {
 	for text, want := range map[string]BasePath{
-		"": "", "/": "", "/sluice": "/sluice", "/sluice/": "/sluice", "sluice": "/sluice", " sluice/\r": "/sluice",
+		"": "", "/": "", "/sluice": "/sluice", "/sluice/": "/sluice", "sluice": "/sluice", "sluice/\r\n": "/sluice",
 		"/tools/Sluice-2.0/": "/tools/Sluice-2.0",
 	} {
 		if got, err := ParseBasePath(text); got != want || err != nil {
