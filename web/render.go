@@ -66,6 +66,6 @@ func (s *Server) render(w http.ResponseWriter, r *http.Request, status int, name
 	if err := templates.ExecuteTemplate(&out, "layout", data); err != nil {
 		return err
 	}
-	route.Write(w, status, "text/html; charset=utf-8", out.Bytes())
+	route.Write(w, status, "text/html; charset=utf-8", s.basePath.AddToLinks(out.Bytes()))
 	return nil
 }

@@ -94,5 +94,5 @@ func ofQueue[Out any](s *Server, respond func(*http.Request, *operate.Queue) (Ou
 }
 
 func (s *Server) getOpenAPI(*http.Request) (map[string]any, error) {
-	return route.OpenAPI(s.routes()), nil
+	return s.withServerURL(route.OpenAPI(s.routes())), nil
 }

@@ -54,6 +54,7 @@ type userJSON struct {
 	// SignIn is password, oidc or none.
 	SignIn     string     `json:"sign_in"`
 	Disabled   bool       `json:"disabled"`
+	Suspended  bool       `json:"suspended"`
 	CreatedAt  time.Time  `json:"created_at,omitzero"`
 	SignedInAt *time.Time `json:"signed_in_at,omitempty"`
 }
@@ -64,6 +65,7 @@ func userToJSON(a account.User) userJSON {
 		Role:       a.Role,
 		SignIn:     a.SignInMethod(),
 		Disabled:   a.Disabled,
+		Suspended:  a.Suspended,
 		CreatedAt:  a.CreatedAt.UTC(),
 		SignedInAt: optionalUTC(a.SignedInAt),
 	}
