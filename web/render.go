@@ -76,5 +76,5 @@ func (s *Server) render(w http.ResponseWriter, r *http.Request, status int, name
 }
 
 func (s *Server) writePage(w http.ResponseWriter, status int, page []byte) {
-	route.Write(w, status, "text/html; charset=utf-8", page)
+	route.Write(w, status, "text/html; charset=utf-8", s.basePath.AddToLinks(page))
 }

@@ -53,7 +53,7 @@ func (a userArgs) change(p *process, action, detail string, do func(context.Cont
 			return err
 		}
 		entry := account.AuditEntry{
-			Actor:   "command line",
+			Actor:   access.CommandLine,
 			Action:  action,
 			Path:    "/users/" + access.UserName(a.User),
 			Detail:  detail,
@@ -130,7 +130,11 @@ func (c *userListCommand) Run(p *process) error {
 		return p.print(false, nil, func(table io.Writer) {
 			fmt.Fprintln(table, "NAME\tROLE\tSIGN-IN\tDISABLED\tLAST SIGN-IN")
 			for _, u := range users {
-				fmt.Fprintf(table, "%s\t%s\t%s\t%t\t%s\n", u.Name, u.Role, u.SignInMethod(), u.Disabled, timeOrNever(u.SignedInAt))
+				role := string(u.Role)
+				if u.Suspended {
+					role += " (suspended)"
+				}
+				fmt.Fprintf(table, "%s\t%s\t%s\t%t\t%s\n", u.Name, role, u.SignInMethod(), u.Disabled, timeOrNever(u.SignedInAt))
 			}
 		})
 	})
