@@ -148,6 +148,11 @@ type Env struct {
 	// processor need not call it: the engine derives its health from its cancels
 	// and passes.
 	Health func(err error)
+	// Refused tells the engine that a source has turned a sender away without
+	// emitting its message, for example for a wrong token. A source that refuses
+	// everything is shown to operators. The cause must not quote the message.
+	// Refused is nil outside a running engine.
+	Refused func(cause error)
 	// Receipts stores what is needed to acknowledge a message, so that a later
 	// device can do that.
 	Receipts Receipts

@@ -212,15 +212,17 @@ func TestOneNodeReadsAFolderAndAnotherTakesItOver(t *testing.T) {
 	folder := t.TempDir()
 	first, second, third := newMembers(t, enginetest.Setup{Kinds: []devices.Kind{file.ReadKind()},
 		Channels: []string{withSource("type: file-read, poll: 100ms, settle: 100ms, folder: '" + folder + "'")}})
+	var dropped int64
 	drop := func(reader *member, names ...string) {
 		t.Helper()
+		dropped += int64(len(names))
 		for _, name := range names {
 			reader.must(os.WriteFile(filepath.Join(folder, name), []byte(name), 0o600))
 		}
 		enginetest.Eventually(t, func() error {
 			c, err := reader.Channel(t.Context(), "c")
 			reader.must(err)
-			return unless(c.Devices[0].Passed == int64(len(names)), "%s has read %d files", reader.name, c.Devices[0].Passed)
+			return unless(c.Devices[0].Passed == dropped, "%s counts %d files", reader.name, c.Devices[0].Passed)
 		})
 		third.awaitCluster(func(c inspect.Cluster) bool {
 			return !slices.ContainsFunc(c.Nodes, func(n inspect.NodeStatus) bool { return (len(n.Sources) == 1) != (n.Name == reader.name) })

@@ -12,8 +12,10 @@ import (
 	"github.com/sluice-engine/sluice/engine/config"
 	"github.com/sluice-engine/sluice/engine/health"
 	"github.com/sluice-engine/sluice/engine/queue"
+	"github.com/sluice-engine/sluice/engine/stage"
 	"github.com/sluice-engine/sluice/internal/backoff"
 	"github.com/sluice-engine/sluice/internal/record"
+	"github.com/sluice-engine/sluice/internal/record/telemetry"
 	"github.com/sluice-engine/sluice/internal/wake"
 )
 
@@ -29,14 +31,16 @@ type Device struct {
 	// opened is the device's implementation. It is nil for a queue and for a branch.
 	opened any
 	health *health.Tracker
+	// Results has what the device has done on this node.
+	Results *health.Recorder
 	// reported is signalled each time that the device reports its health.
 	reported chan struct{}
 	*Counters
 }
 
-func newDevice(c *Channel, settings config.Device, id string, counters *Counters) *Device {
+func newDevice(c *Channel, settings config.Device, id string, counters *Counters, reporter *health.Reporter) *Device {
 	log := c.Log.With("device", settings.Name)
-	return &Device{
+	d := &Device{
 		Device:   settings,
 		id:       id,
 		Channel:  c,
@@ -45,9 +49,11 @@ func newDevice(c *Channel, settings config.Device, id string, counters *Counters
 		reported: make(chan struct{}, 1),
 		Counters: counters,
 	}
+	d.Results = reporter.Recorder(d.Key())
+	return d
 }
 
-// Fault returns why the device cannot work on this node, and since when. It returns nil while the device is healthy.
+// Fault returns why the device cannot work as far as this node knows, or nil. It is for when the database does not answer.
 func (d *Device) Fault() *health.Fault { return d.health.Fault() }
 
 // setHealth records why the device cannot work. It redacts secrets. A nil err means that the device works.
@@ -56,6 +62,7 @@ func (d *Device) setHealth(err error) {
 		err = errors.New(d.Channel.Redactor.String(err.Error()))
 	}
 	d.health.Set(err)
+	d.Results.SetFault(err)
 	wake.Signal(d.reported)
 }
 
@@ -67,21 +74,20 @@ func (d *Device) awaitHealthReport(timeout time.Duration) {
 	}
 }
 
-// report counts a processor's result, and updates its health. A cancel or a doubtful failure makes the device
-// unhealthy. Any other outcome shows that it works.
-func (d *Device) report(result devices.Result) {
-	switch result.Outcome {
-	case devices.Passed:
-		d.Passed.Add(1)
-	case devices.Filtered:
-		d.Filtered.Add(1)
-	case devices.Failed:
-		d.Failed.Add(1)
-	case devices.Delayed:
-		d.Delayed.Add(1)
-	case devices.Cancelled:
-		d.Cancelled.Add(1)
+// noteRefusal records that a source has refused a message or a request.
+func (d *Device) noteRefusal(err error) {
+	d.Results.AddFailure(telemetry.Refusals, d.Channel.Redactor.String(err.Error()))
+}
+
+// report records a processor's result, and logs the start and the end of an outage. A cancel or a doubtful failure
+// is an outage. Any other outcome shows that the device works.
+func (d *Device) report(result devices.Result, effect stage.Effect) {
+	stored := result
+	if result.Outcome == devices.Failed || result.Doubtful {
+		stored.Reason = d.Channel.storedReason(result.Reason)
 	}
+	d.Results.AddResult(stored, effect)
+
 	var healthErr error
 	if result.Outcome == devices.Cancelled || result.Doubtful {
 		healthErr = errors.New(result.Reason)
@@ -159,10 +165,10 @@ func (d *Device) emit(ctx, workCtx context.Context, from queue.Caller, messages 
 	}
 	verdicts := d.Channel.emit(ctx, workCtx, from, messages)
 	for _, v := range verdicts {
-		if v.Err == nil && !v.Duplicate {
-			d.Passed.Add(1)
-		} else if devices.IsPermanent(v.Err) {
-			d.Failed.Add(1)
+		d.Results.AddVerdict(v)
+		// The device at which a message has failed records that itself.
+		if devices.IsPermanent(v.Err) && !errors.Is(v.Err, devices.ErrFailed) {
+			d.noteRefusal(v.Err)
 		}
 	}
 	return verdicts

@@ -14,7 +14,7 @@
 //   - The lease manager, which sends the node's heartbeat, and takes and releases leases (lease_manager.go).
 //     For each lease it starts one goroutine that dispatches the queue (lease_run.go).
 //   - Watchers of halts, of unconfirmed edits, of doubtful failures, and of other nodes' requests to reload.
-//   - Reporters of samples, of stalls and of events.
+//   - Reporters of samples, of stalls, of events, and of the devices' results.
 //   - The check for secrets in messages from before an upgrade, until that is done.
 //   - One for each [Service].
 //

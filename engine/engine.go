@@ -28,6 +28,8 @@ type Engine struct {
 	secretScan *secretscan.Scan
 	budget     *budget.Budget
 	counters   counterSet
+	// deviceReporter stores the results and the faults of the devices.
+	deviceReporter *health.Reporter
 	// serverQuota is where senders wait for room under the server's quota.
 	serverQuota *queue.WaitList
 
@@ -70,6 +72,7 @@ func New(ctx context.Context, db *repository.DB, channels []*config.Channel, o O
 		heartbeatNow: make(chan struct{}, 1),
 		reloadAsked:  make(chan struct{}, 1),
 	}
+	e.deviceReporter = health.NewReporter(db, o.Node, e.prepareDeviceReport)
 	e.workCtx, e.interrupt = context.WithCancelCause(context.Background())
 	e.current.Store(&Snapshot{})
 	if err := e.load(ctx, channels); err != nil {

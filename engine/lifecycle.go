@@ -62,6 +62,9 @@ func (c *Channel) start(ctx context.Context) {
 		})
 	}
 	for _, d := range c.OpenDevices {
+		if d.health.Fault() == nil {
+			d.Results.ForgetFault() // it was that of the version before a reload
+		}
 		switch opened := d.opened.(type) {
 		case devices.Source:
 			run(func(ctx context.Context) { d.runSource(ctx, c.lifecycle.workCtx, opened) })

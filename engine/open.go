@@ -12,6 +12,7 @@ import (
 	"github.com/sluice-engine/sluice/engine/queue"
 	"github.com/sluice-engine/sluice/engine/stage"
 	"github.com/sluice-engine/sluice/internal/record"
+	"github.com/sluice-engine/sluice/internal/record/telemetry"
 )
 
 // open opens a channel's devices and queues. After an error it still returns the channel, for the caller to close.
@@ -24,7 +25,7 @@ func (e *Engine) open(ctx context.Context, p *plan.Plan, planned *plan.Channel) 
 	queueIDs := make([]record.QueueID, len(file.Devices))
 	for position, settings := range file.Devices {
 		id := c.Order[position].ID
-		c.OpenDevices = append(c.OpenDevices, newDevice(c, settings, id, e.counters.of(c.ID, id)))
+		c.OpenDevices = append(c.OpenDevices, newDevice(c, settings, id, e.counters.of(c.ID, id), e.deviceReporter))
 		if settings.Queue == nil {
 			continue
 		}
@@ -75,6 +76,7 @@ func (e *Engine) environment(d *Device, position int, queueIDs []record.QueueID)
 	env.Synchronous = isSynchronous(c.Devices, position)
 	env.Log = d.log
 	env.Health = d.setHealth
+	env.Refused = d.noteRefusal
 	env.Paused = func() bool { return c.IsHalted() || c.Queues[0].PausesSource() }
 	env.Memory = e.budget.Intake.Account().Take
 	env.SMTP = e.options.SMTP
@@ -114,6 +116,7 @@ func (c *Channel) buildStages(o Options) []*stage.Stage {
 // addQueue makes d the queue of a stage.
 func (e *Engine) addQueue(d *Device, id record.QueueID, s *stage.Stage) error {
 	c := d.Channel
+	s.OnFail = func(reason string) { d.Results.AddFailure(telemetry.Errors, c.storedReason(reason)) }
 	options := queue.Options{
 		ID: id, Settings: *d.Queue, Stage: s, DB: e.db, SourceIDRetention: e.options.Remember, ServerQuotaWaiters: e.serverQuota,
 		Budget: e.budget, SetDatabaseHealth: e.database.Report, OnOverride: c.noteOverride, Log: d.log, Totals: &d.Totals,
@@ -128,7 +131,7 @@ func (e *Engine) addQueue(d *Device, id record.QueueID, s *stage.Stage) error {
 	if err != nil {
 		return err
 	}
-	d.LoadedQueue = &Queue{Queue: q, Channel: c, Name: d.Name, engine: e}
+	d.LoadedQueue = &Queue{Queue: q, Channel: c, Name: d.Name, engine: e, results: d.Results}
 	c.Queues = append(c.Queues, d.LoadedQueue)
 	return nil
 }

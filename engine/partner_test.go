@@ -20,7 +20,7 @@ import (
 )
 
 const (
-	cannotTell = "Sluice can't tell yet whether the message or the partner is at fault."
+	cannotTell = "The message or the partner may be at fault."
 	// slowOne is the device one, which waits an hour after a first failure.
 	slowOne = "- {name: one, type: one, retry: {attempts: 9, initial: 1h, max: 1h}}\n"
 	// onceOne has used its attempts after a first failure.
@@ -78,16 +78,16 @@ func TestAMessageSaysWhatSluiceWaitsToLearn(t *testing.T) {
 		words     string
 	}{
 		"outage": {"", one, devices.CancelUntil(errors.New("too many requests"), time.Now().Add(time.Hour)),
-			"a", inspect.Outage, "This counts as an outage"},
-		"attempts":   {"", slowOne, notFound(), "aa", inspect.UsingAttempts, cannotTell + " Message 1 has attempts left"},
-		"alone":      {"", one, notFound(), "a", inspect.NoOtherMessage, cannotTell + " Another message would show which, and none is waiting"},
-		"probing":    {"", one, notFound(), "ab", inspect.TryingLater, "it tries the later messages from time to time"},
+			"a", inspect.Outage, "The device has been failing since"},
+		"attempts":   {"", slowOne, notFound(), "aa", inspect.UsingAttempts, cannotTell},
+		"alone":      {"", one, notFound(), "a", inspect.NoOtherMessage, cannotTell + " The next message will show which"},
+		"probing":    {"", one, notFound(), "ab", inspect.TryingLater, "Later messages are tried to find out"},
 		"other keys": {"concurrency: 2", one, notFound(), "ab", inspect.TryingOtherKeys, "Messages of other keys will show which"},
 		"hold": {"concurrency: 2, on_error: hold", one, notFound(), "aa", inspect.Holding,
-			"on_error: hold, it does not try the later messages of its key"},
-		"no answer": {"", onceOne, noAnswer(), "ab", inspect.NoAnswer, "tries none of the later messages ahead of it"},
+			"on_error: hold, no later message is tried"},
+		"no answer": {"", onceOne, noAnswer(), "ab", inspect.NoAnswer, "so the partner may have the message"},
 		"giving up": {"", "- {name: one, type: one, retry: {attempts: 1, give_up_after: 1h}}\n",
-			notFound(), "a", inspect.NoOtherMessage, "Because of give_up_after"},
+			notFound(), "a", inspect.NoOtherMessage, "Its give_up_after ends at"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -213,7 +213,7 @@ func TestAQueueReportsAFailingPartnerBehindItsFirstMessage(t *testing.T) {
 	r.send("a", "paused")
 	id := r.send("b", "bad")[0]
 	r.awaitSituation(id, inspect.UsingAttempts)
-	if s := r.status(); !strings.Contains(s.WaitingReason, "paused by ann") || !strings.Contains(s.WaitingReason, "Message "+id+" is retrying") {
+	if s := r.status(); !strings.Contains(s.WaitingReason, "paused by ann") || !strings.HasPrefix(s.WaitingReason, "Message "+id+" is retrying") {
 		t.Fatalf("the queue says %q", s.WaitingReason)
 	}
 	r.must(r.q.Pause(t.Context(), "ann", ""))

@@ -30,8 +30,8 @@ func (d *Device) FollowsOwner() bool {
 	return isSingleton || d.Channel.Queues[0].Settings.Mode == config.Synchronous
 }
 
-// RunsEverywhere reports whether one of the queue's own devices also runs on the nodes that do not own the queue.
-func (q *Queue) RunsEverywhere(d *Device) bool {
+// runsEverywhere reports whether one of the queue's own devices also runs on the nodes that do not own the queue.
+func (q *Queue) runsEverywhere(d *Device) bool {
 	all := q.Channel.OpenDevices
 	if all[0].FollowsOwner() {
 		return false
@@ -44,8 +44,9 @@ func (q *Queue) RunsEverywhere(d *Device) bool {
 // longer run here, so nothing else would clear those faults.
 func (q *Queue) forgetFaults() {
 	for _, d := range q.OwnDevices() {
-		if !q.RunsEverywhere(d) {
+		if !q.runsEverywhere(d) {
 			d.health.Forget()
+			d.Results.ForgetFault()
 		}
 	}
 }

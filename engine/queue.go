@@ -8,6 +8,7 @@ import (
 	"github.com/sluice-engine/sluice/devices"
 	"github.com/sluice-engine/sluice/engine/config"
 	"github.com/sluice-engine/sluice/engine/errs"
+	"github.com/sluice-engine/sluice/engine/health"
 	"github.com/sluice-engine/sluice/engine/queue"
 	"github.com/sluice-engine/sluice/internal/record"
 )
@@ -20,6 +21,8 @@ type Queue struct {
 	Name string
 
 	engine *Engine
+	// results has the errors that the queue has made itself, and not one of its devices.
+	results *health.Recorder
 }
 
 // Submit is [queue.Queue.Emit] for a caller other than the channel's source.

@@ -61,6 +61,8 @@ func (e *Engine) run(ctx context.Context, services []Service) {
 	reporting, stopReporting := context.WithCancel(e.workCtx)
 
 	reports.Go(func() { e.events.Run(reporting, e.database.Report) })
+	reports.Go(func() { e.deviceReporter.Run(reporting, e.database.Report) })
+	reports.Go(func() { reportStalls(reporting, e.db, e.Snapshot) })
 	reports.Go(func() { newSampler(e).run(reporting) })
 
 	dispatch.Go(func() { newLeaseManager(e).run(dispatching) })
@@ -72,7 +74,6 @@ func (e *Engine) run(ctx context.Context, services []Service) {
 	intake.Go(func() { e.watchHalts(ctx) })
 	intake.Go(func() { e.watchUnconfirmed(ctx) })
 	intake.Go(func() { e.reloadWhenAsked(ctx) })
-	intake.Go(func() { reportStalls(ctx, e.db, e.Snapshot) })
 	intake.Go(func() { reportConnections(ctx, e.db, e.Snapshot) })
 	intake.Go(func() { reportPolls(ctx, e.db, e.Snapshot, e.database.Report) })
 	intake.Go(func() { watchDoubts(ctx, e.db, e.Snapshot) })

@@ -18,7 +18,7 @@ func TestAQueueAndItsMessagesSayWhyTheyWait(t *testing.T) {
 	}
 	t.Parallel()
 	const retrying = `retrying the device one after attempt \d+ \(503 Service Unavailable\); the next try is at TIME\. ` +
-		`The device has been failing since TIME\. This counts as an outage, so Sluice waits for it to end`
+		`The device has been failing since TIME`
 	for name, c := range map[string]struct {
 		settings string
 		result   devices.Result
@@ -35,8 +35,8 @@ func TestAQueueAndItsMessagesSayWhyTheyWait(t *testing.T) {
 		"retrying": {result: devices.Cancel(errors.New("503 Service Unavailable")),
 			queue: "Message FIRST is " + retrying, message: "It is behind message FIRST, which is " + retrying},
 		"held": {settings: "on_error: hold, concurrency: 2", result: devices.Fail(errors.New("402")),
-			queue:   "Message SECOND is held behind the errored message FIRST, until that is requeued, shelved or purged",
-			message: "It is held behind the errored message FIRST, until that is requeued, shelved or purged"},
+			queue:   "Message SECOND is held behind the errored message FIRST",
+			message: "It is held behind the errored message FIRST"},
 		"key paused": {prepare: func(r *rig) error { return r.q.PauseKey(r.t.Context(), "k", "ops", "") },
 			queue:   `Message FIRST is waiting for its key "k", which was paused by ops at TIME`,
 			message: `It is waiting for its key "k", which was paused by ops at TIME`},

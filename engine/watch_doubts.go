@@ -32,7 +32,7 @@ func watchDoubts(ctx context.Context, db *repository.DB, snapshot func() *Snapsh
 		}
 		for _, q := range doubted {
 			for _, d := range q.OwnDevices() {
-				if !d.HasWaiting(failing[q.ID]) {
+				if !d.hasWaiting(failing[q.ID]) {
 					d.health.EndDoubt(storedBefore)
 				}
 			}
@@ -40,8 +40,8 @@ func watchDoubts(ctx context.Context, db *repository.DB, snapshot func() *Snapsh
 	}
 }
 
-// HasWaiting reports whether one of the messages waits at the device.
-func (d *Device) HasWaiting(messages []record.Summary) bool {
+// hasWaiting reports whether one of the messages waits at the device.
+func (d *Device) hasWaiting(messages []record.Summary) bool {
 	return slices.ContainsFunc(messages, func(m record.Summary) bool { return m.ResumePoint == d.id })
 }
 

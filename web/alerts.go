@@ -98,9 +98,5 @@ func (s *Server) alertPanel(ctx context.Context, channel, queue string) (alertPa
 	return alertPanel{all, queue != ""}, err
 }
 
-func (p alertPanel) isOpenIn(channel string) bool {
-	return slices.ContainsFunc(p.Alerts, func(a alertJSON) bool { return a.Channel == channel })
-}
-
 // Any reports whether there is something to show.
 func (p alertPanel) Any() bool { return len(p.Alerts)+len(p.Failing) > 0 }

@@ -42,8 +42,8 @@ func (s channelServer) channelRoutes() []route.Route {
 		[]route.Route{
 			route.Page(channelPattern, auth.Viewer, s.showChannel),
 			route.Get(route.APIRoot+channelPattern, auth.Viewer,
-				"Gives a channel, with its devices and queues. A device's outcomes and health are those of the answering node, but "+
-					"every node reports a failing partner.",
+				"Gives a channel, with its devices and queues. verdict sums up its health, and causes lists why it needs attention. "+
+					"A device's outcomes are those of all nodes since counted_since.",
 				s.getChannel),
 			route.Get(route.APIRoot+channelPattern+"/file", auth.Operator,
 				"Gives a channel's YAML as written, with its secrets masked. A secret that is a plain string in jq or a script is not recognised.",

@@ -4,30 +4,44 @@ import (
 	"cmp"
 	"time"
 
-	"github.com/sluice-engine/sluice/devices"
 	"github.com/sluice-engine/sluice/engine/inspect"
 	"github.com/sluice-engine/sluice/internal/record"
 	"github.com/sluice-engine/sluice/web/apitype"
 	"github.com/sluice-engine/sluice/web/route"
 )
 
-func issuesToJSON(t inspect.Problems) *apitype.Issues {
-	if !t.Any() {
+func issuesToJSON(h inspect.Health) *apitype.Issues {
+	if !h.NeedsAttention() {
 		return nil
 	}
-	return &apitype.Issues{UnhealthyDevices: t.Unhealthy, StuckQueues: t.Stuck, WaitingSince: t.WaitingSince.UTC(), Errors: t.Errors}
+	p := h.Problems()
+	return &apitype.Issues{UnhealthyDevices: p.Unhealthy, StuckQueues: p.Stuck, WaitingSince: p.WaitingSince.UTC(), Errors: p.Errors}
+}
+
+func healthToJSON(h inspect.Health) apitype.Health {
+	return apitype.Health{Verdict: h.Verdict(), Causes: route.Map(h.Causes, causeToJSON)}
+}
+
+func causeToJSON(c inspect.Cause) apitype.Cause {
+	out := apitype.Cause{Kind: c.Kind, Queue: c.Queue, Device: c.Device, Text: c.Text, Since: c.Since.UTC()}
+	if c.Blocker != nil {
+		out.BlockedBy = formatID(c.Blocker.ID)
+	}
+	return out
 }
 
 func channelToJSON(c inspect.ChannelStatus) apitype.Channel {
 	return apitype.Channel{
-		Name:        c.Name,
-		Description: c.Description,
-		Version:     c.Version,
-		State:       c.State,
-		Devices:     route.Map(c.Devices, deviceToJSON),
-		Stop:        pauseToJSON(c.Stop),
-		Issues:      issuesToJSON(c.Problems()),
-		Poll:        pollToJSON(c.Poll),
+		Name:         c.Name,
+		Description:  c.Description,
+		Version:      c.Version,
+		State:        c.State,
+		Devices:      route.Map(c.Devices, deviceToJSON),
+		Stop:         pauseToJSON(c.Stop),
+		Issues:       issuesToJSON(c.Health),
+		Health:       healthToJSON(c.Health),
+		CountedSince: c.CountedSince.UTC(),
+		Poll:         pollToJSON(c.Poll),
 	}
 }
 
@@ -47,13 +61,7 @@ func deviceToJSON(d inspect.DeviceStatus) apitype.Device {
 		out.Queue = queueToJSON(d.Queue)
 		return out
 	}
-	out.Outcomes = map[devices.Outcome]int64{
-		devices.Passed:    d.Passed,
-		devices.Filtered:  d.Filtered,
-		devices.Cancelled: d.Cancelled,
-		devices.Failed:    d.Failed,
-		devices.Delayed:   d.Delayed,
-	}
+	out.Outcomes = d.ByOutcome()
 	return out
 }
 
@@ -70,7 +78,7 @@ func queueToJSON(q *inspect.QueueStatus) *apitype.Queue {
 		Counts: map[record.State]int64{}, WaitingBytes: q.Counts.Bytes,
 		Paused: q.Pause != nil, Pause: pauseToJSON(q.Pause), WaitingReason: q.WaitingReason, Owner: q.Owner, NextDueAt: q.NextDue.UTC(),
 		Disabled: q.Disabled, Orphaned: q.Orphaned, Full: q.Full, HeldKeys: q.HeldKeys, PausedKeys: q.PausedKeys, Returned: q.Counts.Returned,
-		Failing: route.Map(q.Failing, partnerFailureToJSON),
+		Failing: route.Map(q.Failing, partnerFailureToJSON), Health: healthToJSON(q.Health),
 	}
 	if at := q.OldestWaiting; !at.IsZero() {
 		out.OldestWaitingAt = at.UTC()

@@ -31,7 +31,7 @@ devices:
 	id := s.enqueue("", "a")
 	s.enqueue("", "b")
 	s.awaitText(apiStore, `"situation":"holding"`)
-	const failing, doubt = "The partner has been failing since", "tell yet whether the message or the partner is at fault"
+	const failing, doubt = "The partner has been failing since", "The message or the partner may be at fault"
 	for _, path := range []string{"/", "/channels/orders", store, "/messages/" + id, route.APIRoot + "/channels", apiStore,
 		route.APIRoot + "/messages/" + id} {
 		s.checkAll([]scenario{
@@ -41,6 +41,11 @@ devices:
 				lacks: parts("Not Found", "no such customer", "hunter2", "Error…")},
 		})
 	}
+	s.awaitText(route.APIRoot+"/channels/orders", `"cancel":0,"delay":0,"doubtful":`)
+	s.checkAll([]scenario{
+		{request: "GET /channels/orders", status: 200, has: parts(">doubtful<"), lacks: parts(">cancelled<")},
+		{request: "GET /messages/" + id, status: 200, has: parts(">doubtful<"), lacks: parts(">cancelled<")},
+	})
 	fail := "POST " + route.APIRoot + "/messages/" + id + "/error"
 	s.checkAll([]scenario{
 		{request: "GET " + route.APIRoot + "/messages/" + id, status: 200,

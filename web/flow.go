@@ -62,5 +62,22 @@ func (s overviewServer) showFlow(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	return s.render(w, r, http.StatusOK, "flow", chart.LayOutFlow(flow))
+	return s.render(w, r, http.StatusOK, "flow", newFlowPage(flow))
+}
+
+type flowPage struct {
+	Maps []*chart.FlowMap
+	// NotRunning are the channels with any other verdict than running, the most serious first.
+	NotRunning []inspect.ChannelStatus
+}
+
+func newFlowPage(flow inspect.Flow) flowPage {
+	page := flowPage{Maps: chart.LayOutFlow(flow)}
+	for _, c := range flow.Channels {
+		if c.Verdict() != inspect.VerdictRunning {
+			page.NotRunning = append(page.NotRunning, c)
+		}
+	}
+	inspect.Rank(page.NotRunning)
+	return page
 }

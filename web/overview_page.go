@@ -62,7 +62,7 @@ func (s overviewServer) showOverview(w http.ResponseWriter, r *http.Request) err
 	inspect.Rank(channels)
 	for _, c := range channels {
 		row := newChannelRow(c, trends[c.Name])
-		if c.Problems().Any() || page.Alerts.isOpenIn(c.Name) {
+		if c.NeedsAttention() {
 			row.ShowsChain = len(page.NeedAttention) < chainsShown
 			page.NeedAttention = append(page.NeedAttention, row)
 		} else {

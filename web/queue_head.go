@@ -19,8 +19,10 @@ type queueHead struct {
 	Queue *inspect.QueueStatus
 	// Devices are those of the queue's channel.
 	Devices []inspect.DeviceStatus
-	Keys    []record.StoppedKey
-	Alerts  alertPanel
+	// causes are those of the channel.
+	causes []inspect.Cause
+	Keys   []record.StoppedKey
+	Alerts alertPanel
 	// Job is the job that the operator has just started, if any.
 	Job *record.Job
 	// View is the page's name among the queue's, and Here its address.
@@ -73,6 +75,7 @@ func (s *Server) headOf(r *http.Request, q *operate.Queue, view string) (head qu
 		return head, problem.New(http.StatusNotFound, "a reload has just removed the queue %s/%s; load this page again", q.Channel, q.Name)
 	}
 	head.Devices = channel.Devices
+	head.causes = channel.Causes
 	head.Queue = channel.Devices[i].Queue
 	if head.Alerts, err = s.alertPanel(r.Context(), q.Channel, q.Name); err != nil {
 		return head, err
@@ -86,24 +89,6 @@ func (h queueHead) Path() string { return queuePath(h.Queue.Channel, h.Queue.Nam
 // MoreKeys reports whether some stopped keys may be missing from the list.
 func (h queueHead) MoreKeys() bool {
 	return max(h.Queue.HeldKeys, h.Queue.PausedKeys) >= record.MaxStoppedKeys
-}
-
-// FaultyDevices returns the unhealthy devices of the queue's stage, except the one that its waiting reason already
-// mentions.
-func (h queueHead) FaultyDevices() (faulty []inspect.DeviceStatus) {
-	var inStage bool
-	for _, d := range h.Devices {
-		if d.Queue != nil {
-			inStage = d.Name == h.Queue.Name
-		}
-		mentioned := slices.ContainsFunc(h.Queue.Failing, func(f inspect.PartnerFailure) bool {
-			return f.Device == d.Name && h.Queue.Blocker != nil && h.Queue.Blocker.ID == f.Message
-		})
-		if inStage && d.Fault != nil && !mentioned {
-			faulty = append(faulty, d)
-		}
-	}
-	return faulty
 }
 
 // A messageDialog asks for confirmation before a message is skipped or errored. Name is its id in the page.

@@ -36,7 +36,7 @@ devices:
 	var first, second struct{ ID string }
 	b.call(http.MethodPost, store+"/messages", `{"customer": "bad"}`, &first)
 	b.call(http.MethodPost, store+"/messages", `{"customer": "bad too"}`, &second)
-	const doubt = "The partner has been failing since .* can't tell yet whether the message or the partner is at fault"
+	const doubt = "The partner has been failing since .* The message or the partner may be at fault"
 	b.see("#alerts", doubt)
 	b.see("#channel-orders", doubt)
 	b.see("h1 + p", "1 of 1 needs attention")

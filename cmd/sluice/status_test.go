@@ -42,7 +42,7 @@ devices:
 	}
 
 	awaitAttempt(1)
-	run("status", 0, `^orders: unhealthy\n  store: 1 queued, 0 errored\n    Message \d+ is retrying.*failing since.*can't tell yet.*\n  erp: unhealthy since .*500`)
+	run("status", 0, `^orders: unhealthy\n  store: 1 queued, 0 errored\n    Message \d+ is retrying.*failing since.*may be at fault.*\n  erp: unhealthy since .*500`)
 	run("status orders --json", 0, `"situation": "using_attempts"`)
 	run("status none", 1, `no channel "none"`)
 	run("messages retry "+sent.ID, 0, "is due now|request is stored")

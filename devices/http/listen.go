@@ -3,6 +3,7 @@ package http
 import (
 	"context"
 	"crypto/tls"
+	"errors"
 	"fmt"
 	"net/http"
 	"strings"
@@ -80,6 +81,9 @@ func (l *listener) serve(run *run, w http.ResponseWriter, r *http.Request) {
 		// Anyone can cause this, so it does not mark the device as unhealthy. The
 		// log combines repeated lines.
 		l.env.Log.Warn("a request was refused", "event", "request.refused", "status", a.status, "error", a.cause, "from", r.RemoteAddr)
+		if l.env.Refused != nil {
+			l.env.Refused(errors.New(a.cause))
+		}
 	}
 	writeTimeout := l.ReadTimeout
 	if run.grace.Err() != nil {

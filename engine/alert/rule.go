@@ -3,8 +3,6 @@ package alert
 import (
 	"crypto/rand"
 	"fmt"
-	"maps"
-	"slices"
 	"strings"
 	"time"
 
@@ -38,8 +36,8 @@ type Reading struct {
 	Now time.Time
 	monitor.QueueReadings
 	Rate monitor.Rate
-	// Partners says in sentences, by a device's name, how a message waits for its partner.
-	Partners map[string]string
+	// Faults describes each of the queue's devices that is unhealthy.
+	Faults []string
 }
 
 // Step returns an alert's state after a reading, and a notice if it opened or cleared.
@@ -123,14 +121,7 @@ func (r Rule) evaluate(a telemetry.Alert, reading Reading) (met bool, summary st
 			reading.Rate.Errored, reading.Rate.Settled, units.FormatDuration(r.RatePeriod()), r.limit)
 		return 100*float64(reading.Rate.Errored) > r.limit*float64(reading.Rate.Settled), summary
 	case config.UnhealthyDevice:
-		faults := slices.Collect(maps.Values(reading.Partners))
-		for _, f := range reading.Faults {
-			if reading.Partners[f.Device] == "" {
-				faults = append(faults, fmt.Sprintf("The device %s is unhealthy on the node %s.", f.Device, f.Node))
-			}
-		}
-		slices.Sort(faults)
-		return len(faults) > 0, strings.Join(slices.Compact(faults), " ")
+		return len(reading.Faults) > 0, strings.Join(reading.Faults, " ")
 	}
 	from := reading.Now.Add(-r.For)
 	met = !a.ActiveAt.After(from) && r.windowOpenBetween(from, reading.Now)

@@ -57,7 +57,8 @@ func TestWhenAlertsOpenAndClear(t *testing.T) {
 			case 'x':
 				at.Rate = monitor.Rate{Errored: 1, Settled: 10}
 				at.QueueReadings = monitor.QueueReadings{Queued: 10, Errored: 1, Oldest: at.Now.Add(-time.Hour), Received: at.Now,
-					Processed: at.Now, Faults: make([]monitor.DeviceFault, 1)}
+					Processed: at.Now}
+				at.Faults = []string{"The device erp is unhealthy."}
 			}
 			var n *alert.Notice
 			state, n = rule.Step(state, at, nil)

@@ -16,7 +16,6 @@ import (
 	"github.com/sluice-engine/sluice/engine"
 	"github.com/sluice-engine/sluice/engine/config"
 	"github.com/sluice-engine/sluice/engine/health"
-	"github.com/sluice-engine/sluice/engine/inspect"
 	"github.com/sluice-engine/sluice/engine/operate"
 	"github.com/sluice-engine/sluice/internal/backoff"
 	"github.com/sluice-engine/sluice/internal/record"
@@ -44,8 +43,8 @@ type watch struct {
 	*engine.Queue
 	rules        []Rule
 	destinations []string
-	// devices are those whose health a rule asks for.
-	devices []*engine.Device
+	// watchesDevices says that a rule asks for the health of the queue's devices.
+	watchesDevices bool
 }
 
 // environment is what the service and its notifier share.
@@ -69,10 +68,8 @@ type Service struct {
 	seen    *engine.Snapshot
 	watches map[record.QueueID]*watch
 	survey  monitor.Survey
-	// reported says that the database may still have faults of this node.
-	reported bool
-	// lastFailures has what the last check found, for each queue that this node owned then.
-	lastFailures map[record.QueueID][]inspect.PartnerFailure
+	// lastWaiting has the messages that waited for a partner at the last check, for each queue that this node owned then.
+	lastWaiting map[record.QueueID][]int64
 	// missed counts the checks in a row at which an alert's queue was run by no node.
 	missed map[telemetry.AlertKey]int
 }
@@ -129,43 +126,23 @@ func (s *Service) load(loaded *engine.Snapshot) {
 			case rule.When == config.ErrorRate:
 				s.survey.Rates[telemetry.AlertKey{QueueID: id, Name: rule.EffectiveName()}] = rule.RatePeriod()
 			case rule.When == config.UnhealthyDevice:
-				w.devices = q.OwnDevices()
+				w.watchesDevices = true
 			}
 		}
 	}
 	s.survey.Queues = slices.Collect(maps.Keys(s.watches))
 }
 
-// faults lists the watched devices that are unhealthy on this node. Unless owner is set, it leaves out the
-// devices that run only on the owner. On other nodes their health comes only from the start-up probe.
-func (w *watch) faults(node string, owner bool) (faults []monitor.DeviceFault) {
-	for _, d := range w.devices {
-		if d.Fault() != nil && (owner || w.RunsEverywhere(d)) {
-			faults = append(faults, monitor.DeviceFault{QueueID: w.ID, Device: d.Name, Node: node})
-		}
-	}
-	return faults
-}
-
 func (s *Service) check(ctx context.Context) error {
-	survey := s.survey
-	for _, w := range s.watches {
-		survey.Faults = append(survey.Faults, w.faults(s.node, false)...)
-	}
-	if survey.Faults == nil && s.reported {
-		survey.Faults = []monitor.DeviceFault{}
-	}
-	s.reported = survey.Faults != nil
-	readings, err := monitor.SurveyAlerts(ctx, s.db, survey)
+	readings, err := monitor.SurveyAlerts(ctx, s.db, s.survey)
 	if err != nil {
 		return err
 	}
-	s.reported = len(survey.Faults) > 0
-	partners, err := s.failingPartners(ctx, readings)
+	faults, err := s.deviceFaults(ctx, readings)
 	if err != nil {
 		return err
 	}
-	changes, notices := s.decide(readings, partners)
+	changes, notices := s.decide(readings, faults)
 	if len(changes) == 0 {
 		return nil
 	}
@@ -183,7 +160,7 @@ func (s *Service) check(ctx context.Context) error {
 
 // decide returns the alerts whose state the readings change, and the notices of those that open or clear.
 func (s *Service) decide(
-	r *monitor.Readings, partners map[record.QueueID]map[string]string,
+	r *monitor.Readings, faults map[record.QueueID][]string,
 ) (changes []monitor.AlertChange, notices map[telemetry.AlertKey]*Notice) {
 	notices = map[telemetry.AlertKey]*Notice{}
 	change := func(was, next telemetry.Alert, n *Notice, removed bool) {
@@ -205,9 +182,6 @@ func (s *Service) decide(
 	}
 	for id, w := range s.watches {
 		vitals := r.Queues[id]
-		if vitals != nil {
-			vitals.Faults = append(vitals.Faults, w.faults(s.node, true)...)
-		}
 		for _, rule := range w.rules {
 			key := telemetry.AlertKey{QueueID: id, Name: rule.EffectiveName()}
 			was := stored[key]
@@ -218,7 +192,7 @@ func (s *Service) decide(
 			was.AlertKey = key
 			was.Channel = w.Channel.Name
 			was.Queue = w.Name
-			reading := Reading{Now: r.Now, QueueReadings: *vitals, Rate: r.Rates[key], Partners: partners[id]}
+			reading := Reading{Now: r.Now, QueueReadings: *vitals, Rate: r.Rates[key], Faults: faults[id]}
 			next, n := rule.Step(was, reading, w.destinations)
 			if !reflect.DeepEqual(was, next) {
 				change(was, next, n, false)

@@ -7,67 +7,136 @@ import (
 	"time"
 )
 
-// LateAfter is the age at which a queued message calls for attention.
-const LateAfter = 5 * time.Minute
+// A Verdict sums up the health of a channel or a queue in a word.
+type Verdict string
 
-// IsBlocked reports whether the queue has a reason to wait other than the delays that its messages asked for.
-func (q *QueueStatus) IsBlocked() bool {
-	return q.WaitingReason != "" && (q.Counts.Queued > 0 || q.Pause != nil || q.Stop != nil || q.Disabled)
+// The verdicts. If several apply, the first in this list is given.
+const (
+	VerdictStopped   Verdict = "stopped"
+	VerdictUnhealthy Verdict = "unhealthy"
+	VerdictPaused    Verdict = "paused"
+	VerdictDisabled  Verdict = "disabled"
+	VerdictStuck     Verdict = "stuck"
+	VerdictRefusing  Verdict = "refusing"
+	// VerdictRunning is also that of a channel whose only problems are errored messages and open alerts.
+	VerdictRunning Verdict = "running"
+)
+
+func (v Verdict) rank() int {
+	return slices.Index([]Verdict{
+		VerdictStopped, VerdictUnhealthy, VerdictPaused, VerdictDisabled, VerdictStuck, VerdictRefusing, VerdictRunning,
+	}, v)
 }
 
-// Late reports whether the oldest queued message is older than [LateAfter].
-func (q *QueueStatus) Late() bool {
-	return !q.OldestWaiting.IsZero() && time.Since(q.OldestWaiting) > LateAfter
+func (k CauseKind) verdict() Verdict {
+	switch k {
+	case ChannelStopped:
+		return VerdictStopped
+	case DeviceUnhealthy:
+		return VerdictUnhealthy
+	case QueuePaused, SourcePaused:
+		return VerdictPaused
+	case QueueDisabled:
+		return VerdictDisabled
+	case SourceRefusing:
+		return VerdictRefusing
+	case OpenErrors, OpenAlert:
+		return VerdictRunning
+	}
+	return VerdictStuck
 }
 
-// Problems counts what needs an operator's attention in a channel. The zero value means that nothing does.
+// Health is the answer of [Assess].
+type Health struct {
+	// Causes are all the reasons why the channel needs attention, the most serious first.
+	Causes []Cause
+}
+
+// NeedsAttention reports whether there is any cause.
+func (h Health) NeedsAttention() bool { return len(h.Causes) > 0 }
+
+// Verdict returns that of the most serious cause.
+func (h Health) Verdict() Verdict {
+	if len(h.Causes) == 0 {
+		return VerdictRunning
+	}
+	return h.Causes[0].Kind.verdict()
+}
+
+// IsStuck reports whether a queue cannot move, is full or is late, on purpose or not.
+func (h Health) IsStuck() bool {
+	return slices.ContainsFunc(h.Causes, func(c Cause) bool { return c.Kind.BlocksQueue() })
+}
+
+// OfQueue returns the health of one queue, with the devices that its messages pass. The source is not one of those.
+func (h Health) OfQueue(name string) Health {
+	return h.filter(func(c Cause) bool { return c.Queue == name && !c.atSource })
+}
+
+// OfDevice returns the health of one device.
+func (h Health) OfDevice(name string) Health {
+	return h.filter(func(c Cause) bool { return c.Device == name })
+}
+
+func (h Health) filter(keep func(Cause) bool) Health {
+	return Health{Causes: slices.DeleteFunc(slices.Clone(h.Causes), func(c Cause) bool { return !keep(c) })}
+}
+
+// state returns the verdict as one of the four states that a channel can have.
+func (h Health) state() ChannelState {
+	switch h.Verdict() {
+	case VerdictStopped:
+		return Stopped
+	case VerdictUnhealthy:
+		return Unhealthy
+	case VerdictPaused:
+		return Paused
+	}
+	return Running
+}
+
+// Problems counts the causes of a channel's health.
 type Problems struct {
-	// Unhealthy counts devices, and Stuck the queues that are blocked, full or late.
-	Unhealthy, Stuck int
+	// Unhealthy counts devices, Refusing sources, and Stuck the queues that are blocked, full or late.
+	Unhealthy, Refusing, Stuck int
 	// WaitingSince is when the oldest queued message of a stuck queue was received, or zero.
 	WaitingSince time.Time
 	// Errors counts the messages that are errored.
 	Errors int64
-	// Halted says that the channel's state is any but running.
-	Halted bool
 }
 
-// Any reports whether the channel needs attention.
-func (t Problems) Any() bool { return t != Problems{} }
-
-// Problems sums up what is wrong in the channel.
-func (c ChannelStatus) Problems() Problems {
-	t := Problems{Halted: c.State != Running}
-	for _, d := range c.Devices {
-		if d.Fault != nil {
-			t.Unhealthy++
-		}
-		q := d.Queue
-		if q == nil {
-			continue
-		}
-		t.Errors += q.Counts.Errored
-		if q.IsBlocked() || q.Full || q.Late() {
-			t.Stuck++
-			if !q.OldestWaiting.IsZero() && (t.WaitingSince.IsZero() || q.OldestWaiting.Before(t.WaitingSince)) {
-				t.WaitingSince = q.OldestWaiting
+// Problems counts the causes.
+func (h Health) Problems() (p Problems) {
+	stuck := map[string]bool{}
+	for _, c := range h.Causes {
+		p.Errors += c.Errors
+		switch {
+		case c.Kind == DeviceUnhealthy:
+			p.Unhealthy++
+		case c.Kind == SourceRefusing:
+			p.Refusing++
+		case c.Kind.BlocksQueue():
+			stuck[c.Queue] = true
+			if !c.Since.IsZero() && (p.WaitingSince.IsZero() || c.Since.Before(p.WaitingSince)) {
+				p.WaitingSince = c.Since
 			}
 		}
 	}
-	return t
+	p.Stuck = len(stuck)
+	return p
 }
 
-// Rank sorts the channels by how much attention they need: by unhealthy devices, then by the oldest stuck
-// message, then by errors. Errors are compared by their power of two, so that small changes do not reorder the
-// list.
+// Rank sorts the channels by how much attention they need: by unhealthy devices, by a source that refuses everything, by the
+// oldest stuck message, and then by errors. Errors are compared by their power of two, so that small changes do not reorder
+// the list.
 func Rank(channels []ChannelStatus) {
 	now := time.Now()
 	weights := make(map[string][]int64, len(channels))
 	for _, c := range channels {
-		t := c.Problems()
-		waited := now.Sub(cmp.Or(t.WaitingSince, now))
-		weight := []int64{int64(t.Unhealthy), int64(waited), int64(t.Stuck), int64(bits.Len64(uint64(t.Errors)))}
-		if t.Any() {
+		p := c.Problems()
+		waited := now.Sub(cmp.Or(p.WaitingSince, now))
+		weight := []int64{int64(p.Unhealthy), int64(p.Refusing), int64(waited), int64(p.Stuck), int64(bits.Len64(uint64(p.Errors)))}
+		if c.NeedsAttention() {
 			weight = append(weight, 1)
 		}
 		weights[c.Name] = weight

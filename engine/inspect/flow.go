@@ -20,6 +20,8 @@ const FlowWindow = 30 * time.Second
 type Flow struct {
 	Nodes []FlowNode
 	Edges []FlowEdge
+	// Channels has the status of each channel.
+	Channels []ChannelStatus
 }
 
 // A FlowNode is a source, a queue or a destination.
@@ -54,14 +56,15 @@ type FlowEdge struct {
 // Flow returns the map of all channels.
 func (in *Inspector) Flow(ctx context.Context) (flow Flow, err error) {
 	loaded := in.snapshot().Channels
-	channels, err := in.channelStatuses(ctx, loaded)
+	channels, err := in.ChannelStatuses(ctx, loaded)
 	if err != nil {
-		return flow, err
+		return flow, errs.Database(err)
 	}
 	traffic, err := in.traffic(ctx)
 	if err != nil {
 		return flow, errs.Database(err)
 	}
+	flow.Channels = channels
 	for i, c := range channels {
 		var stage string
 		for position, d := range c.Devices {

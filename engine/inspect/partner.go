@@ -2,13 +2,9 @@ package inspect
 
 import (
 	"context"
-	"maps"
 	"slices"
 	"time"
 
-	"github.com/sluice-engine/sluice/engine"
-	"github.com/sluice-engine/sluice/engine/config"
-	"github.com/sluice-engine/sluice/engine/health"
 	"github.com/sluice-engine/sluice/internal/record"
 	"github.com/sluice-engine/sluice/repository/search"
 )
@@ -54,24 +50,14 @@ type PartnerFailure struct {
 	GiveUpAt time.Time
 
 	summary *record.Summary
-	// sends says that the device is a destination, and strict that the whole queue runs in strict order.
-	sends, strict bool
-	// blocksAll says that no other message runs while this one waits. In a batch, those of other keys do.
-	blocksAll bool
+	// sends says that the device is a destination.
+	sends bool
 	// queueStopped says that the whole queue is paused, stopped or disabled.
 	queueStopped bool
 }
 
 // DueBefore reports whether the message's next attempt is due before a time.
 func (f *PartnerFailure) DueBefore(t time.Time) bool { return f.summary.DueAt.Before(t) }
-
-// fault returns the device's fault, given the one that this node has seen, or nil.
-func (f *PartnerFailure) fault(seen *health.Fault) *health.Fault {
-	if seen != nil && seen.Since.Before(f.Since.Add(-time.Second)) {
-		return &health.Fault{Cause: f.LastAnswer, Since: seen.Since} // an earlier message failed too, and has left
-	}
-	return &health.Fault{Cause: f.LastAnswer, Since: f.Since}
-}
 
 // partnerFailure returns nil for a message that does not wait for a partner. o has the obstacles before the message.
 func (q explainer) partnerFailure(ctx context.Context, m *record.Summary, o search.Obstacles) (*PartnerFailure, error) {
@@ -81,8 +67,7 @@ func (q explainer) partnerFailure(ctx context.Context, m *record.Summary, o sear
 	}
 	f := &PartnerFailure{
 		Message: m.ID, Device: m.Device, Since: m.Doubt.Since, LastAttempt: m.Doubt.At, LastAnswer: q.policy.cause(m.Reason),
-		GiveUpAt: q.giveUpAt(m), summary: m, sends: device.Sends, strict: o.Strict,
-		blocksAll: o.Strict && q.Config().Mode != config.Batched,
+		GiveUpAt: q.giveUpAt(m), summary: m, sends: device.Sends,
 	}
 	if o.First >= m.ID && o.KeyPause == nil && o.HeldBy == 0 {
 		f.NextAttempt = m.DueAt
@@ -143,7 +128,7 @@ func (q explainer) partnerFailures(ctx context.Context, s *search.QueueStatus, m
 		if f == nil {
 			continue
 		}
-		if q.stopped(s) != "" {
+		if len(q.stops(s)) > 0 {
 			f.NextAttempt = time.Time{}
 			f.queueStopped = true
 		}
@@ -158,24 +143,4 @@ func FailureAt(failures []PartnerFailure, device string) *PartnerFailure {
 		return &failures[i]
 	}
 	return nil
-}
-
-// FailingPartners returns, for each device of the queues, the first message that waits for the device's partner.
-func (in *Inspector) FailingPartners(ctx context.Context, queues []*engine.Queue) (map[record.QueueID][]PartnerFailure, error) {
-	failing, err := engine.FirstFailing(ctx, in.db, queues)
-	if err != nil || len(failing) == 0 {
-		return nil, err
-	}
-	statuses, err := search.QueueStatuses(ctx, in.db, slices.Collect(maps.Keys(failing)))
-	if err != nil {
-		return nil, err
-	}
-	all := map[record.QueueID][]PartnerFailure{}
-	for _, q := range queues {
-		all[q.ID], err = explainer{in.view(q)}.partnerFailures(ctx, new(statuses[q.ID]), failing[q.ID])
-		if err != nil {
-			return nil, err
-		}
-	}
-	return all, nil
 }

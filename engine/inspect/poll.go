@@ -7,7 +7,6 @@ import (
 	"github.com/sluice-engine/sluice/devices"
 	"github.com/sluice-engine/sluice/engine"
 	"github.com/sluice-engine/sluice/engine/config"
-	"github.com/sluice-engine/sluice/engine/errs"
 	"github.com/sluice-engine/sluice/engine/health"
 	"github.com/sluice-engine/sluice/internal/record"
 	"github.com/sluice-engine/sluice/repository/devicestate"
@@ -56,7 +55,7 @@ func (in *Inspector) polls(
 	}
 	stored, err := devicestate.Polls(ctx, in.db, ids)
 	if err != nil {
-		return nil, errs.Database(err)
+		return nil, err
 	}
 	all := map[*engine.Channel]*PollStatus{}
 	for _, c := range channels {

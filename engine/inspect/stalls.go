@@ -2,62 +2,99 @@ package inspect
 
 import (
 	"context"
-	"fmt"
 	"time"
 
-	"github.com/sluice-engine/sluice/engine/config"
 	"github.com/sluice-engine/sluice/internal/record"
+	"github.com/sluice-engine/sluice/repository"
 	"github.com/sluice-engine/sluice/repository/cluster"
 )
 
-// stalls returns the reasons that nodes have reported for the queue not moving. It reads those of other nodes
-// only if they can have work in the queue.
-func (q explainer) stalls(ctx context.Context, hasQueued bool) ([]cluster.Stall, error) {
-	stalls := q.Loaded.Stalls(time.Now())
-	if q.Config().Mode != config.Synchronous && (!hasQueued || q.Loaded.Dispatched()) {
-		return stalls, nil
-	}
-	others, err := cluster.Stalls(ctx, q.db, []record.QueueID{q.ID})
-	return append(stalls, others[q.ID]...), err
-}
+const (
+	// namedAfter is how long a message must have been running for its queue's reasons to name it.
+	namedAfter = 3 * time.Second
+	// hungAfter is how long it must have been running to need attention while other messages get through.
+	hungAfter = 10 * time.Second
+)
 
-// stallOfAll describes the first stall that blocks every message from the id on. It is empty if there is none.
-func (q explainer) stallOfAll(stalls []cluster.Stall, id int64) string {
-	for _, s := range stalls {
-		if s.From != 0 && s.From <= id {
-			return q.stallSentence(s)
+// readStalls returns what all nodes report about the queues that are loaded.
+func readStalls(ctx context.Context, db *repository.DB, queues []*Queue) (map[record.QueueID][]cluster.Stall, error) {
+	ids := make([]record.QueueID, len(queues))
+	for i, q := range queues {
+		ids[i] = q.ID
+	}
+	all, err := cluster.Stalls(ctx, db, ids)
+	if err != nil {
+		return nil, err
+	}
+	for _, q := range queues {
+		if q.Loaded != nil {
+			all[q.ID] = append(q.Loaded.Stalls(time.Now()), all[q.ID]...)
 		}
 	}
-	return ""
+	return all, nil
 }
 
-// messageStall describes the stall that blocks a queued message. It is empty if there is none.
-func (q explainer) messageStall(ctx context.Context, m *record.Summary) (string, error) {
-	stalls, err := q.stalls(ctx, true)
-	if err != nil || len(stalls) == 0 {
-		return "", err
+// stallWaits are reported stalls, by where they belong among the reasons that stored messages show.
+type stallWaits struct{ before, after Waits }
+
+// add describes a stall. prefix is a sentence to put before it, or empty.
+func (w *stallWaits) add(p policy, s cluster.Stall, prefix string) {
+	c := Cause{Kind: Stalled, Text: s.Text + "."}
+	if s.Cause != "" {
+		c.Text = s.Text + inBrackets(p.cause(s.Cause)) + "."
 	}
-	ahead, err := q.obstacles(ctx, m)
-	if err != nil {
-		return "", err
+	c.Text = joinSentences(prefix, c.Text)
+	comesFirst := false
+	switch s.Kind {
+	case cluster.SlowCall:
+		c.Kind = SlowCall
+		c.Harmless = s.From == 0 && time.Since(s.Since) < hungAfter
+		comesFirst = s.Device != "" && !c.Harmless
+	case cluster.Planned:
+		c.Kind = Scheduled
+		c.Harmless = true
+	case cluster.Secondary:
+	default:
+		comesFirst = true
 	}
+	if comesFirst {
+		w.before = append(w.before, c)
+	} else {
+		w.after = append(w.after, c)
+	}
+}
+
+// queueStalls describes the stalls of a queue. head is the id of its first queued message, or 0. blocked says that some of
+// its messages wait for another reason. Of the slow messages it names only the oldest.
+func (q explainer) queueStalls(stalls []cluster.Stall, head int64, blocked bool) (waits stallWaits) {
+	seen := map[string]bool{}
+	for _, s := range stalls {
+		name := s.Text
+		applies := blocked || s.From <= max(head, 1)
+		if s.Kind == cluster.SlowCall {
+			name = string(s.Kind)
+			hasLeft := s.Message != 0 && (head == 0 || s.Message < head)
+			applies = !hasLeft && time.Since(s.Since) >= namedAfter
+		}
+		if applies && !seen[name] {
+			seen[name] = true
+			waits.add(q.policy, s, "")
+		}
+	}
+	return waits
+}
+
+// messageStalls describes the stalls that affect a queued message. first is the message that it is behind, or its own id.
+func (q explainer) messageStalls(stalls []cluster.Stall, id, first int64) (waits stallWaits) {
 	for _, s := range stalls {
 		switch {
-		case s.Message == m.ID, s.Message == 0 && s.From <= m.ID:
-			return q.stallSentence(s), nil
-		case s.Message == ahead.First:
-			return fmt.Sprintf("It is behind message %d. %s", s.Message, q.stallSentence(s)), nil
+		case s.Message == id, s.Message == 0 && s.From != 0 && s.From <= id:
+			waits.add(q.policy, s, "")
+		case s.Message == first:
+			waits.add(q.policy, s, behindSentence(first))
+		case s.From != 0 && s.From <= id:
+			waits.add(q.policy, s, "No message has left the queue lately.")
 		}
 	}
-	if reason := q.stallOfAll(stalls, m.ID); reason != "" {
-		return "No message has left the queue lately. " + reason, nil
-	}
-	return "", nil
-}
-
-func (q explainer) stallSentence(s cluster.Stall) string {
-	if s.Cause == "" {
-		return s.Text + "."
-	}
-	return s.Text + " (" + q.policy.cause(s.Cause) + ")."
+	return waits
 }

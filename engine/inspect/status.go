@@ -1,7 +1,6 @@
 package inspect
 
 import (
-	"cmp"
 	"context"
 	"time"
 
@@ -11,10 +10,11 @@ import (
 	"github.com/sluice-engine/sluice/engine/errs"
 	"github.com/sluice-engine/sluice/engine/health"
 	"github.com/sluice-engine/sluice/internal/record"
+	"github.com/sluice-engine/sluice/internal/record/telemetry"
 	"github.com/sluice-engine/sluice/repository/search"
 )
 
-// A ChannelState sums up a channel in a word.
+// A ChannelState is a coarser [Verdict]. A channel that is stuck, disabled or refusing has the state Running.
 type ChannelState string
 
 // The states of a channel. If several apply, Stopped comes first, then Unhealthy, then Paused.
@@ -30,28 +30,30 @@ type ChannelStatus struct {
 	Name, Description string
 	// Version is that of the channel's file on this node.
 	Version string
+	Health
 	State   ChannelState
 	Devices []DeviceStatus
+	// CountedSince is when the counts of the devices began, or zero.
+	CountedSince time.Time
 	// Stop is nil unless the channel is stopped.
 	Stop *record.Pause
 	// Poll is nil unless the channel's source polls.
 	Poll *PollStatus
 }
 
-// DeviceStatus is the current state of a device on this node.
+// DeviceStatus is the current state of a device, over all nodes.
 type DeviceStatus struct {
 	Name, Type string
 	// Role is empty for a queue.
 	Role devices.Role
 	// Summary says what the device is set to do, with secrets redacted.
 	Summary string
-	// Fault is nil while the device is healthy. Every node has one while a message waits for the device's partner.
-	Fault *health.Fault
+	// Health has the causes that are in the device. Fault is nil unless one of them is that it is unhealthy.
+	Health Health
+	Fault  *health.Fault
 	// Pause is set for a source that is paused.
 	Pause *record.Pause
-	// These count the device's outcomes since this node started. A source
-	// passes what is stored, and fails what is refused permanently.
-	Passed, Filtered, Cancelled, Failed, Delayed int64
+	telemetry.DeviceCounts
 	// Queue is set for a queue.
 	Queue *QueueStatus
 }
@@ -72,7 +74,9 @@ type QueueStatus struct {
 	search.QueueStatus
 	// OldestWaiting is when the first message that is queued was received, or zero.
 	OldestWaiting time.Time
-	// WaitingReason says in a sentence why the queue isn't moving. It is empty if nothing blocks it.
+	Health        Health
+	// Waits are the reasons why the queue isn't moving, and WaitingReason is their text. It is empty if nothing is in the way.
+	Waits         Waits
 	WaitingReason string
 	// Blocker is the message that the others wait for, if an operator can retry, error or skip it.
 	Blocker *Blocker
@@ -82,7 +86,8 @@ type QueueStatus struct {
 
 // Channels returns every channel, in the order loaded.
 func (in *Inspector) Channels(ctx context.Context) ([]ChannelStatus, error) {
-	return in.channelStatuses(ctx, in.snapshot().Channels)
+	statuses, err := in.ChannelStatuses(ctx, in.snapshot().Channels)
+	return statuses, errs.Database(err)
 }
 
 // Channel returns one channel.
@@ -91,71 +96,59 @@ func (in *Inspector) Channel(ctx context.Context, name string) (ChannelStatus, e
 	if err != nil {
 		return ChannelStatus{}, err
 	}
-	statuses, err := in.channelStatuses(ctx, []*engine.Channel{c})
+	statuses, err := in.ChannelStatuses(ctx, []*engine.Channel{c})
 	if err != nil {
-		return ChannelStatus{}, err
+		return ChannelStatus{}, errs.Database(err)
 	}
 	return statuses[0], nil
 }
 
-func (in *Inspector) channelStatuses(ctx context.Context, channels []*engine.Channel) ([]ChannelStatus, error) {
-	var listed []*Queue
-	for _, c := range channels {
-		for _, q := range c.Queues {
-			listed = append(listed, in.view(q))
-		}
-	}
-	queues, err := in.statuses(ctx, listed)
+// ChannelStatuses returns the status of each of the channels. Its error is the database's own.
+func (in *Inspector) ChannelStatuses(ctx context.Context, channels []*engine.Channel) ([]ChannelStatus, error) {
+	stored, err := readStoredState(ctx, in, channels)
 	if err != nil {
 		return nil, err
 	}
-	polls, err := in.polls(ctx, channels, queues)
-	if err != nil {
-		return nil, err
-	}
+	now := time.Now()
 	all := make([]ChannelStatus, len(channels))
 	for i, c := range channels {
-		status := ChannelStatus{Name: c.Name, Description: c.Redactor.String(c.Description), Version: c.Version, State: Running, Poll: polls[c]}
-		first := queues[c.Queues[0].ID]
-		current := first
-		for _, d := range c.OpenDevices {
-			device := deviceStatus(d)
-			if f := FailureAt(current.Failing, d.Name); f != nil {
-				device.Fault = f.fault(device.Fault)
-			}
-			if device.Role == devices.RoleSource {
-				device.Pause = first.SourcePause
-				device.Fault = cmp.Or(status.Poll.fault(), device.Fault)
-			}
-			if device.Fault != nil {
-				device.Fault = &health.Fault{Cause: in.policy.cause(device.Fault.Cause), Since: device.Fault.Since}
-			}
-			if d.LoadedQueue != nil {
-				current = queues[d.LoadedQueue.ID]
-				device.Queue = current
-			}
-			queuePaused := device.Queue != nil && device.Queue.Pause != nil
-			if device.Fault != nil {
-				status.State = Unhealthy
-			} else if (device.Pause != nil || queuePaused) && status.State == Running {
-				status.State = Paused
-			}
-			status.Devices = append(status.Devices, device)
-		}
-		status.Stop = first.Stop
-		if status.Stop != nil {
-			status.State = Stopped
-		}
-		all[i] = status
+		all[i] = stored.channelStatus(c, Assess(stored.facts(c, now)))
 	}
 	return all, nil
 }
 
-func deviceStatus(d *engine.Device) DeviceStatus {
-	status := DeviceStatus{
-		Name: d.Name, Type: d.Type, Role: d.Kind.Role, Fault: d.Fault(),
-		Passed: d.Passed.Load(), Filtered: d.Filtered.Load(), Cancelled: d.Cancelled.Load(),
-		Failed: d.Failed.Load(), Delayed: d.Delayed.Load(),
+func (s storedState) channelStatus(c *engine.Channel, h Health) ChannelStatus {
+	first := s.queues[c.Queues[0].ID]
+	status := ChannelStatus{
+		Name: c.Name, Description: c.Redactor.String(c.Description), Version: c.Version,
+		Health: h, State: h.state(), Stop: first.Stop, Poll: s.polls[c],
+	}
+	for _, d := range c.OpenDevices {
+		stored := s.devices[d.Key()]
+		device := deviceStatus(d, h.OfDevice(d.Name))
+		device.DeviceCounts = stored.DeviceCounts
+		if device.Role == devices.RoleSource {
+			device.Pause = first.SourcePause
+		}
+		if d.LoadedQueue != nil {
+			device.Queue = s.queues[d.LoadedQueue.ID]
+			device.Queue.Health = h.OfQueue(d.Name)
+		}
+		since := stored.CountedSince
+		if !since.IsZero() && (status.CountedSince.IsZero() || since.Before(status.CountedSince)) {
+			status.CountedSince = since
+		}
+		status.Devices = append(status.Devices, device)
+	}
+	return status
+}
+
+func deviceStatus(d *engine.Device, h Health) DeviceStatus {
+	status := DeviceStatus{Name: d.Name, Type: d.Type, Role: d.Kind.Role, Health: h}
+	for _, c := range h.Causes {
+		if c.Fault != nil {
+			status.Fault = &health.Fault{Cause: c.Fault.Detail, Since: c.Since}
+		}
 	}
 	if d.Branch != nil {
 		status.Role = devices.RoleProcessor
@@ -168,8 +161,23 @@ func deviceStatus(d *engine.Device) DeviceStatus {
 
 // Status returns the current state of the queue.
 func (q *Queue) Status(ctx context.Context) (*QueueStatus, error) {
-	queues, err := q.in.statuses(ctx, []*Queue{q})
-	return queues[q.ID], err
+	if q.Loaded == nil {
+		queues, err := q.in.statuses(ctx, []*Queue{q})
+		if err != nil {
+			return nil, errs.Database(err)
+		}
+		status := queues[q.ID]
+		status.Health = Assess(ChannelFacts{Now: time.Now(), Queues: []QueueFacts{status.facts()}})
+		return status, nil
+	}
+	channel := q.Loaded.Channel
+	stored, err := readStoredState(ctx, q.in, []*engine.Channel{channel})
+	if err != nil {
+		return nil, errs.Database(err)
+	}
+	status := stored.queues[q.ID]
+	status.Health = Assess(stored.facts(channel, time.Now())).OfQueue(q.Name)
+	return status, nil
 }
 
 // StoppedKeys lists the keys that are paused, and those that an error holds.
@@ -185,11 +193,11 @@ func (in *Inspector) statuses(ctx context.Context, queues []*Queue) (map[record.
 	}
 	stored, err := search.QueueStatuses(ctx, in.db, ids)
 	if err != nil {
-		return nil, errs.Database(err)
+		return nil, err
 	}
 	heads, err := search.Summaries(ctx, in.db, ids, headIDs(ids, stored))
 	if err != nil {
-		return nil, errs.Database(err)
+		return nil, err
 	}
 	headOf := make(map[record.QueueID]*record.Summary, len(heads))
 	for i := range heads {
@@ -203,7 +211,11 @@ func (in *Inspector) statuses(ctx context.Context, queues []*Queue) (map[record.
 	}
 	failing, err := engine.FirstFailing(ctx, in.db, busy)
 	if err != nil {
-		return nil, errs.Database(err)
+		return nil, err
+	}
+	stalls, err := readStalls(ctx, in.db, queues)
+	if err != nil {
+		return nil, err
 	}
 	all := make(map[record.QueueID]*QueueStatus, len(ids))
 	for _, q := range queues {
@@ -216,9 +228,11 @@ func (in *Inspector) statuses(ctx context.Context, queues []*Queue) (map[record.
 		if head != nil {
 			s.OldestWaiting = head.ReceivedAt
 		}
-		if err := (explainer{q}).explain(ctx, s, head, failing[id]); err != nil {
-			return nil, errs.Database(err)
+		if err := (explainer{q}).explain(ctx, s, head, failing[id], stalls[id]); err != nil {
+			return nil, err
 		}
+		s.WaitingReason = s.Waits.String()
+		s.Blocker = s.Waits.Blocker()
 		all[id] = s
 	}
 	return all, nil

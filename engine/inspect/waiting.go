@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"math"
 	"slices"
 	"strings"
 	"time"
@@ -17,22 +16,20 @@ import (
 	"github.com/sluice-engine/sluice/repository/search"
 )
 
-// A Blocker is a message that others wait for: one that is retrying, or an error that holds its key.
-type Blocker struct {
-	ID int64
-	// Attempts is how often one that is retrying has been tried. It is 0 for an error.
-	Attempts int32
-	// Leaving says that it will be errored or shelved when the attempt in flight ends.
-	Leaving bool
-}
+const (
+	// keysNamed is how many paused keys, and how many held ones, a queue's reasons name at most.
+	keysNamed = 3
+	// slowThrottle is the gap from which a throttled queue counts as stuck.
+	slowThrottle = time.Minute
+)
 
 // An explainer says why a queue or a message is waiting.
 type explainer struct{ *Queue }
 
 // explain fills in what keeps a queue from moving. head is its first queued message, or nil. failing is from [engine.FirstFailing].
-func (q explainer) explain(ctx context.Context, s *QueueStatus, head *record.Summary, failing []record.Summary) (err error) {
+func (q explainer) explain(ctx context.Context, s *QueueStatus, head *record.Summary, failing []record.Summary, stalls []cluster.Stall) (err error) {
 	if q.Loaded == nil {
-		s.WaitingReason = q.orphaned()
+		s.Waits = Waits{{Kind: NoOwner, Text: q.orphaned()}}
 		return nil
 	}
 	if edit := q.Loaded.Channel.Unconfirmed(); edit != nil {
@@ -45,8 +42,34 @@ func (q explainer) explain(ctx context.Context, s *QueueStatus, head *record.Sum
 	if err != nil {
 		return err
 	}
-	s.WaitingReason, s.Blocker, err = q.queueReason(ctx, s, head)
-	return err
+	blocked, err := q.blockedMessages(ctx, s, head)
+	if err != nil {
+		return err
+	}
+	s.Waits = q.orderWaits(&s.QueueStatus, blocked, q.queueStalls(stalls, s.Head, len(blocked) > 0))
+	if head == nil && len(s.Waits) == 0 {
+		s.Waits = q.idle(&s.QueueStatus)
+	}
+	return nil
+}
+
+// orderWaits returns all reasons, the blocking one first: what stops the whole queue, a fault or a call that hangs,
+// blocked messages, what follows from those, and the throttle.
+func (q explainer) orderWaits(s *search.QueueStatus, blocked Waits, stalls stallWaits) Waits {
+	stops := q.stops(s)
+	if len(stops) > 0 {
+		// A command for a message would wait too.
+		for i := range blocked {
+			blocked[i].Blocker = nil
+		}
+	}
+	waits := slices.Concat(stops, stalls.before, blocked, stalls.after)
+	gap := q.Loaded.ThrottleGap(time.Now())
+	if gap > 0 && s.Head != 0 {
+		text := "The queue is throttled to one message every " + units.FormatDuration(gap) + "."
+		waits = append(waits, Cause{Kind: Scheduled, Text: text, Harmless: gap < slowThrottle})
+	}
+	return waits
 }
 
 func (q explainer) orphaned() string {
@@ -56,164 +79,126 @@ func (q explainer) orphaned() string {
 	return "The queue is in no channel file, so nothing processes or purges its messages. Put it back, or move them to another queue."
 }
 
-// queueReason says why a loaded queue isn't moving.
-func (q explainer) queueReason(ctx context.Context, s *QueueStatus, head *record.Summary) (string, *Blocker, error) {
-	if reason := q.stopped(&s.QueueStatus); reason != "" {
-		return reason, nil, nil
+// stops lists what keeps the whole queue from starting any message.
+func (q explainer) stops(s *search.QueueStatus) (waits Waits) {
+	if s.Stop != nil {
+		waits = append(waits, Cause{Kind: ChannelStopped, Text: "The channel was stopped " + byWhom(s.Stop) + "."})
 	}
-	stalls, err := q.stalls(ctx, head != nil)
-	if err != nil {
-		return "", nil, err
+	if s.Pause != nil {
+		waits = append(waits, Cause{Kind: QueuePaused, Text: "The queue was " + paused(s.Pause) + "."})
 	}
-	if head == nil {
-		return cmp.Or(q.stallOfAll(stalls, 1), q.idle(&s.QueueStatus)), nil, nil
+	until, disabled := q.Loaded.Disabled(time.Now())
+	if disabled && until.IsZero() {
+		waits = append(waits, Cause{Kind: QueueDisabled, Text: "The queue is disabled in its channel file."})
+	} else if disabled {
+		waits = append(waits, Cause{Kind: QueueDisabled, Text: "The queue is disabled until " + formatTime(until) + "."})
 	}
-	reason, blocker, err := q.headReason(ctx, head, s.Failing)
-	if reason != "" {
-		// The message may block only its own key, so add what blocks the other keys.
-		stalls = slices.DeleteFunc(stalls, func(s cluster.Stall) bool { return s.Message == head.ID })
-		others := q.stallOfAll(stalls, math.MaxInt64)
-		return joinSentences(reason, others), blocker, err
+	// No node takes the queues of a channel that an unconfirmed edit has stopped.
+	if s.Owner == "" && s.Head != 0 && s.Stop == nil {
+		waits = append(waits, Cause{Kind: NoOwner, Text: "No node is dispatching the queue."})
 	}
-	return cmp.Or(q.stallOfAll(stalls, head.ID), q.throttled()), nil, err
-}
-
-// headReason says what blocks a queue's first message. If that is not a partner, it also describes the first
-// message that does wait for a partner.
-func (q explainer) headReason(ctx context.Context, head *record.Summary, failing []PartnerFailure) (text string, blocker *Blocker, err error) {
-	described := []*record.Summary{head}
-	next := slices.IndexFunc(failing, func(f PartnerFailure) bool { return !f.NextAttempt.IsZero() })
-	if next >= 0 && !head.WaitsForPartner() && failing[next].Message != head.ID {
-		described = append(described, failing[next].summary)
-	}
-	for _, m := range described {
-		reason, candidate, err := q.obstacleReason(ctx, m)
-		if err != nil {
-			return "", nil, err
-		}
-		if reason != "" {
-			text = joinSentences(text, fmt.Sprintf("Message %d is %s", m.ID, reason))
-			blocker = cmp.Or(blocker, candidate)
-		}
-	}
-	return text, blocker, nil
+	return waits
 }
 
 // idle says why a queue has no queued message, unless there is simply no traffic.
-func (q explainer) idle(s *search.QueueStatus) string {
+func (q explainer) idle(s *search.QueueStatus) (waits Waits) {
 	source := q.Loaded.Channel.OpenDevices[0]
-	switch {
-	case s.SourcePause != nil && source.Kind.Role == devices.RoleSource && q.Loaded == q.Loaded.Channel.Queues[0]:
-		return fmt.Sprintf("The source %s was %s.", source.Name, paused(s.SourcePause))
-	case !s.NextDue.IsZero():
-		return fmt.Sprintf("Only delayed messages are waiting; the first returns at %s.", formatTime(s.NextDue))
+	if s.SourcePause != nil && source.Kind.Role == devices.RoleSource && q.Loaded == q.Loaded.Channel.Queues[0] {
+		waits = append(waits, Cause{Kind: SourcePaused, Text: sourcePausedText(source.Name, s.SourcePause), Harmless: true})
 	}
-	return ""
+	if !s.NextDue.IsZero() {
+		text := fmt.Sprintf("Only delayed messages are waiting; the first returns at %s.", formatTime(s.NextDue))
+		waits = append(waits, Cause{Kind: Scheduled, Text: text, Harmless: true})
+	}
+	return waits
 }
 
-// messageReason says why a waiting message isn't moving, and how it waits for a partner if it does.
-func (q explainer) messageReason(ctx context.Context, m *record.Summary) (string, *PartnerFailure, error) {
-	if m.State == record.Delayed {
-		return fmt.Sprintf("The device %s has delayed it until %s.", m.Device, formatTime(m.DueAt)), nil, nil
-	}
-	statuses, err := search.QueueStatuses(ctx, q.db, []record.QueueID{q.ID})
+func sourcePausedText(source string, p *record.Pause) string {
+	return fmt.Sprintf("The source %s was %s.", source, paused(p))
+}
+
+// blockedMessages describes the queue's messages that cannot run: the first that retries at each device,
+// then those of held keys, and then those of paused keys.
+func (q explainer) blockedMessages(ctx context.Context, s *QueueStatus, head *record.Summary) (Waits, error) {
+	candidates, err := q.blockedCandidates(ctx, s, head)
 	if err != nil {
-		return "", nil, err
+		return nil, err
 	}
-	status := new(statuses[q.ID])
-	reason, err := q.queuedReason(ctx, status, m)
-	if err != nil || !m.WaitsForPartner() {
-		return reason, nil, err
+	var retrying, held, pausedKeys Waits
+	seenDevices, seenHolds, seenKeys := map[string]bool{}, map[int64]bool{}, map[string]bool{}
+	for _, m := range candidates {
+		o, err := q.obstacles(ctx, &m)
+		if err != nil {
+			return nil, err
+		}
+		subject := fmt.Sprintf("Message %d", m.ID)
+		if o.KeyPause != nil && !seenKeys[m.Key] {
+			seenKeys[m.Key] = true
+			pausedKeys = append(pausedKeys, keyPausedCause(subject, &m, o))
+		}
+		if o.HeldBy != 0 && !seenHolds[o.HeldBy] {
+			seenHolds[o.HeldBy] = true
+			held = append(held, heldCause(subject, o))
+		}
+		if o.KeyPause != nil || o.HeldBy != 0 || !blocksItself(&m, o) || seenDevices[m.Device] {
+			continue
+		}
+		seenDevices[m.Device] = true
+		cause, err := q.retryCause(ctx, subject+" is ", &m, o)
+		if err != nil {
+			return nil, err
+		}
+		retrying = append(retrying, cause)
 	}
-	failures, err := q.partnerFailures(ctx, status, []record.Summary{*m})
-	return reason, FailureAt(failures, m.Device), err
+	return slices.Concat(retrying, held, pausedKeys), nil
 }
 
-func (q explainer) queuedReason(ctx context.Context, s *search.QueueStatus, m *record.Summary) (string, error) {
-	if reason := q.stopped(s); reason != "" {
-		return reason, nil
+// blockedCandidates returns the queued messages that may show a reason to wait, in order. It reads nothing for a queue that runs well.
+func (q explainer) blockedCandidates(ctx context.Context, s *QueueStatus, head *record.Summary) (all []record.Summary, err error) {
+	if head == nil {
+		return nil, nil
 	}
-	reason, _, err := q.obstacleReason(ctx, m)
-	if reason != "" || err != nil {
-		return "It is " + reason, err
+	hasStoppedKeys := s.HeldKeys+s.PausedKeys > 0
+	if hasStoppedKeys {
+		ids, err := search.BlockedMessages(ctx, q.db, q.ID, keysNamed)
+		if err != nil {
+			return nil, err
+		}
+		all, err = q.summaries(ctx, ids...)
+		if err != nil {
+			return nil, err
+		}
 	}
-	reason, err = q.messageStall(ctx, m)
-	if reason != "" || err != nil {
-		return reason, err
+	if hasStoppedKeys || lastAttemptFailed(head) {
+		all = append(all, *head)
 	}
-	return cmp.Or(q.throttled(), "Nothing holds it up: it is being processed, or waiting for its turn."), nil
+	for _, f := range s.Failing {
+		all = append(all, *f.summary)
+	}
+	all = slices.DeleteFunc(all, func(m record.Summary) bool { return m.State != record.Queued })
+	slices.SortFunc(all, func(a, b record.Summary) int { return cmp.Compare(a.ID, b.ID) })
+	return slices.CompactFunc(all, func(a, b record.Summary) bool { return a.ID == b.ID }), nil
 }
 
-// stopped says what keeps the whole queue from starting any message.
-func (q explainer) stopped(s *search.QueueStatus) string {
-	until, disabled := q.Loaded.Disabled(time.Now())
-	switch {
-	case s.Stop != nil:
-		return "The channel was stopped " + byWhom(s.Stop) + "."
-	case s.Pause != nil:
-		return "The queue was " + paused(s.Pause) + "."
-	case disabled && until.IsZero():
-		return "The queue is disabled in its channel file."
-	case disabled:
-		return "The queue is disabled until " + formatTime(until) + "."
-	case s.Owner == "" && s.Head != 0:
-		return "No node is dispatching the queue."
-	}
-	return ""
+// blocksItself reports whether a message waits because of its own last attempt, and not for an earlier message.
+func blocksItself(m *record.Summary, o search.Obstacles) bool {
+	return lastAttemptFailed(m) && (o.First >= m.ID || m.Doubt == nil)
 }
 
-func (q explainer) throttled() string {
-	if gap := q.Loaded.ThrottleGap(time.Now()); gap > 0 {
-		return "The queue is throttled to one message every " + units.FormatDuration(gap) + "."
-	}
-	return ""
+func keyPausedCause(subject string, m *record.Summary, o search.Obstacles) Cause {
+	return Cause{Kind: KeyPaused, Text: fmt.Sprintf("%s is waiting for its key %q, which was %s.", subject, m.Key, paused(o.KeyPause))}
 }
 
-// obstacleReason says what blocks a queued message. The text continues a sentence that starts with "It is".
-func (q explainer) obstacleReason(ctx context.Context, m *record.Summary) (string, *Blocker, error) {
-	o, err := q.obstacles(ctx, m)
-	switch {
-	case err != nil:
-		return "", nil, err
-	case o.KeyPause != nil:
-		return fmt.Sprintf("waiting for its key %q, which was %s.", m.Key, paused(o.KeyPause)), nil, nil
-	case o.HeldBy != 0:
-		reason := fmt.Sprintf("held behind the errored message %d, until that is requeued, shelved or purged.", o.HeldBy)
-		return reason, &Blocker{ID: o.HeldBy}, nil
-	case o.First >= m.ID, lastAttemptFailed(m) && m.Doubt == nil:
-		return q.blockingReason(ctx, m, o)
-	}
-	first, err := q.summaries(ctx, o.First)
-	if err != nil {
-		return "", nil, err
-	}
-	if len(first) > 0 && lastAttemptFailed(&first[0]) {
-		reason, blocker, err := q.blockingReason(ctx, &first[0], o)
-		return joinSentences(fmt.Sprintf("behind message %d, which is %s", o.First, reason), q.triedAhead(m)), blocker, err
-	}
-	if lastAttemptFailed(m) {
-		return fmt.Sprintf("behind message %d. %s", o.First, q.triedAhead(m)), nil, nil
-	}
-	return "", nil, nil
+func heldCause(subject string, o search.Obstacles) Cause {
+	text := fmt.Sprintf("%s is held behind the errored message %d.", subject, o.HeldBy)
+	return Cause{Kind: KeyHeld, Text: text, Blocker: &Blocker{ID: o.HeldBy}}
 }
 
-// triedAhead is a sentence for a message that has been tried while an earlier one waits. For any other it is empty.
-func (q explainer) triedAhead(m *record.Summary) string {
-	if !lastAttemptFailed(m) {
-		return ""
-	}
-	text := triedAheadSentence(m.ID)
-	if m.Doubt.At.IsZero() {
-		return text
-	}
-	return fmt.Sprintf("%s Its own try ended at the device %s (%s).", text, m.Device, q.policy.cause(m.Reason))
-}
-
-// blockingReason is [explainer.lastAttemptReason], unless a command to skip or error the message is pending.
-func (q explainer) blockingReason(ctx context.Context, m *record.Summary, o search.Obstacles) (string, *Blocker, error) {
+// retryCause describes a message whose last attempt could not finish. start begins the sentence, as in "It is ".
+func (q explainer) retryCause(ctx context.Context, start string, m *record.Summary, o search.Obstacles) (Cause, error) {
 	reason, err := q.lastAttemptReason(ctx, m, o)
-	if err != nil || reason == "" || !m.IsRetrying() || q.waitsForRoom(m) {
-		return reason, nil, err
+	if err != nil || !m.IsRetrying() || q.waitsForRoom(m) {
+		return Cause{Kind: Retrying, Text: start + reason}, err
 	}
 	command, err := messages.PendingCommand(ctx, q.db, q.ID, m.ID)
 	switch command {
@@ -223,7 +208,8 @@ func (q explainer) blockingReason(ctx context.Context, m *record.Summary, o sear
 		reason = "to be errored, unless the try in flight gets it through."
 	case messages.NoCommand, messages.RetryCommand:
 	}
-	return reason, &Blocker{ID: m.ID, Attempts: m.Attempts, Leaving: command >= messages.ErrorCommand}, err
+	blocker := &Blocker{ID: m.ID, Attempts: m.Attempts, Leaving: command >= messages.ErrorCommand}
+	return Cause{Kind: Retrying, Text: start + reason, Blocker: blocker}, err
 }
 
 // waitsForRoom reports whether a queued message waits because the queue that it is handed over to is full.
@@ -234,11 +220,9 @@ func (q explainer) waitsForRoom(m *record.Summary) bool {
 // lastAttemptFailed reports whether a message is still queued after an attempt that could not finish.
 func lastAttemptFailed(m *record.Summary) bool { return m.State == record.Queued && m.Reason != "" }
 
-// lastAttemptReason says why a message's last attempt could not finish, in the form of [explainer.obstacleReason].
+// lastAttemptReason says why a message's last attempt could not finish. The text continues "It is".
 func (q explainer) lastAttemptReason(ctx context.Context, m *record.Summary, o search.Obstacles) (string, error) {
 	switch {
-	case !lastAttemptFailed(m):
-		return "", nil
 	case m.DueAt.IsZero(), q.waitsForRoom(m):
 		return "waiting to be handed over, because " + m.Reason + ".", nil
 	case m.Doubt != nil && m.Doubt.At.IsZero():
@@ -247,7 +231,7 @@ func (q explainer) lastAttemptReason(ctx context.Context, m *record.Summary, o s
 	text := fmt.Sprintf("retrying the device %s after attempt %d (%s); %s.", m.Device, m.Attempts, q.policy.cause(m.Reason), nextTry(m))
 	failure, err := q.partnerFailure(ctx, m, o)
 	if failure == nil {
-		return joinSentences(text, giveUpSentence(m.ID, q.giveUpAt(m))), err
+		return joinSentences(text, giveUpSentence(q.giveUpAt(m))), err
 	}
 	return joinSentences(text, failure.Explanation()), err
 }

@@ -3,6 +3,7 @@ package queue
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"slices"
 	"strconv"
 	"sync"
@@ -29,6 +30,9 @@ type stalls struct {
 	dispatcher *dispatcher
 	// waiting has a stall for each waiting message of a synchronous queue. Those messages are not stored.
 	waiting []*cluster.Stall
+	// calls has a tracker for each message of a synchronous queue that is in its stage.
+	calls       map[*activity.Tracker]struct{}
+	callEndedAt time.Time
 	// failure is the latest failure. Failures began at failingSince, and the latest was at failedAt.
 	failure                cluster.Stall
 	failingSince, failedAt time.Time
@@ -61,6 +65,24 @@ func (s *stalls) note(text, cause string) (end func()) {
 	}
 }
 
+// beginCall tracks a synchronous message's run through the stage, until the returned function is called.
+func (s *stalls) beginCall() (tracker *activity.Tracker, end func()) {
+	tracker = new(activity.Tracker)
+	tracker.Set(activity.State{Since: time.Now()})
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.calls == nil {
+		s.calls = map[*activity.Tracker]struct{}{}
+	}
+	s.calls[tracker] = struct{}{}
+	return tracker, func() {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		delete(s.calls, tracker)
+		s.callEndedAt = time.Now()
+	}
+}
+
 // recordFailure records a failure that the caller will retry within stalledAfter. It is reported only once it repeats.
 func (s *stalls) recordFailure(text, cause string) {
 	now := time.Now()
@@ -89,29 +111,44 @@ func (q *Queue) Stalls(now time.Time) (all []cluster.Stall) {
 	if len(s.waiting) > 0 {
 		all = append(all, *s.waiting[0])
 	}
+	calls := slices.Collect(maps.Keys(s.calls))
+	callEndedAt := s.callEndedAt
 	d := s.dispatcher
 	s.mu.Unlock()
+	slow := slowCalls(calls, now)
+	if len(slow) > 0 {
+		stall := slowStall(slow[0], now)
+		if now.Sub(callEndedAt) >= stalledAfter && now.Sub(stall.Since) >= stalledAfter {
+			stall.From = 1
+		}
+		all = append(all, stall)
+	}
 	if d == nil {
 		return all
 	}
 	return append(all, d.stallsAt(now)...)
 }
 
-func (d *dispatcher) stallsAt(now time.Time) (all []cluster.Stall) {
-	var slow []activity.State
-	for _, lane := range d.laneActivity {
-		if s := lane.State(); !s.Since.IsZero() && now.Sub(s.Since) >= slowAfter {
+// slowCalls returns the states of the trackers whose work has lasted for slowAfter, the oldest first.
+func slowCalls(trackers []*activity.Tracker, now time.Time) (slow []activity.State) {
+	for _, tracker := range trackers {
+		s := tracker.State()
+		if !s.Since.IsZero() && now.Sub(s.Since) >= slowAfter {
 			slow = append(slow, s)
 		}
 	}
 	slices.SortFunc(slow, func(a, b activity.State) int { return a.Since.Compare(b.Since) })
+	return slow
+}
+
+func (d *dispatcher) stallsAt(now time.Time) (all []cluster.Stall) {
+	slow := slowCalls(d.laneActivity, now)
 
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	stalled := now.Sub(d.settledAt) >= stalledAfter
 	for i, s := range slow[:min(len(slow), maxSlowLanes)] {
-		stall := cluster.Stall{Text: describeLane(s, now)}
-		stall.Message, _ = strconv.ParseInt(s.Message, 10, 64) // a lane's messages have ids
+		stall := slowStall(s, now)
 		if i == 0 && stalled && now.Sub(s.Since) >= stalledAfter {
 			stall.From = 1
 		}
@@ -124,31 +161,38 @@ func (d *dispatcher) stallsAt(now time.Time) (all []cluster.Stall) {
 	}
 	if !d.lingerSince.IsZero() && d.Settings.Batch.Linger >= stalledAfter {
 		until := formatTime(d.lingerSince.Add(d.Settings.Batch.Linger))
-		all = append(all, cluster.Stall{From: 1, Text: "The batch is not full, and lingers for more messages until " + until})
+		all = append(all, cluster.Stall{Kind: cluster.Planned, From: 1, Text: "The batch is not full, and lingers for more messages until " + until})
 	}
 	gap, device := d.Stage.RetryGap()
 	if gap > 0 && (d.window.hasParkedRetries || len(d.window.sleeping) > 1) {
 		text := fmt.Sprintf("The device %s keeps failing, so retries are limited to %d a second until a message passes it",
 			device, time.Second/gap)
-		all = append(all, cluster.Stall{From: 1, Text: text})
+		all = append(all, cluster.Stall{Kind: cluster.Secondary, From: 1, Text: text})
 	}
 	if next := d.window.nextSegment; next != nil && (next.blocker != 0 || d.window.segmentRule != 0) {
 		text := "The queue's order_by or concurrency has changed, and the messages that were stored before go first"
 		if next.blocker != 0 {
 			text += fmt.Sprintf("; message %d is one of them, and is paused or holds its key", next.blocker)
 		}
-		all = append(all, cluster.Stall{From: next.id, Text: text})
+		all = append(all, cluster.Stall{Kind: cluster.Secondary, From: next.id, Text: text})
 	}
 	return all
 }
 
-func describeLane(s activity.State, now time.Time) string {
-	text := fmt.Sprintf("Message %s has been in its lane for %s, and is ", s.Message, formatAge(s.Since, now))
-	switch {
-	case s.Device != "" && s.WaitingFor != "":
-		return text + "at the device " + s.Device + ", waiting for " + s.WaitingFor
-	case s.Device != "":
-		return text + "waiting for the device " + s.Device + " to finish"
+// slowStall describes a message that has been running for long. That of a synchronous queue has no id.
+func slowStall(s activity.State, now time.Time) cluster.Stall {
+	stall := cluster.Stall{Kind: cluster.SlowCall, Since: s.Since, Device: s.Device}
+	subject := "A message"
+	if id, err := strconv.ParseInt(s.Message, 10, 64); err == nil {
+		stall.Message = id
+		subject = "Message " + s.Message
 	}
-	return text + "waiting for " + cmp.Or(s.WaitingFor, "the database")
+	waiting := "waiting for " + cmp.Or(s.WaitingFor, "the database")
+	if s.Device != "" && s.WaitingFor != "" {
+		waiting = "at the device " + s.Device + ", " + waiting
+	} else if s.Device != "" {
+		waiting = "waiting for the device " + s.Device + " to finish"
+	}
+	stall.Text = fmt.Sprintf("%s has been running for %s, and is %s", subject, formatAge(s.Since, now), waiting)
+	return stall
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/sluice-engine/sluice/devices"
 	"github.com/sluice-engine/sluice/engine/stage"
+	"github.com/sluice-engine/sluice/internal/activity"
 	"github.com/sluice-engine/sluice/internal/backoff"
 	"github.com/sluice-engine/sluice/internal/budget"
 	"github.com/sluice-engine/sluice/internal/record"
@@ -190,7 +191,9 @@ func (s *synchronous) runStage(ctx, workCtx context.Context, from Caller, it *it
 		if err := q.awaitStart(ctx); err != nil {
 			return nil, err
 		}
-		s.Stage.Run(workCtx, attempt)
+		tracker, endCall := q.stalls.beginCall()
+		s.Stage.Run(activity.With(workCtx, tracker), attempt)
+		endCall()
 		reach.add(s.Stage, attempt)
 		attempt.RefuseDelay()
 		if attempt.State != record.Queued {

@@ -22,6 +22,7 @@ func applyFailureDecision(decision doubt.Decision, d *Device, result devices.Res
 	case doubt.Wait:
 		// The message may wait without limit. Record a cancel, because a history merges repeated cancels into one step.
 		result.Outcome = devices.Cancelled
+		step.Doubtful = result.Doubtful
 	case doubt.Proven:
 		result.Doubtful = false
 		const note = "Another message passed between two failures of this one, so the partner works."

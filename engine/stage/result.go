@@ -12,6 +12,14 @@ import (
 	"github.com/sluice-engine/sluice/internal/units"
 )
 
+// An Effect is what the stage made of a device's result.
+type Effect struct {
+	// Errored says that the message gets no further attempt.
+	Errored bool
+	// NodeFault says that the node interrupted the call or caused its failure, so the result says nothing about the device.
+	NodeFault bool
+}
+
 // applyResult updates the attempt with a device's result, and adds a step. before is the message as it was
 // before the call. It returns the result, which [Stage.checkResult] may have turned into a failure.
 func (s *Stage) applyResult(attempt *Attempt, d *Device, before *devices.Message, result devices.Result, info callInfo) devices.Result {
@@ -61,7 +69,7 @@ func (s *Stage) applyResult(attempt *Attempt, d *Device, before *devices.Message
 	// The message's reason appears in lists, health, events and replies to callers.
 	// So it must not contain restricted text, which only the step keeps.
 	reported.Reason = step.WithoutRestrictedText().Reason
-	d.Report(reported)
+	d.Report(reported, Effect{Errored: attempt.State == record.Errored, NodeFault: info.nodeFault})
 	attempt.Reason = reported.Reason
 	if result.Outcome == devices.Passed {
 		attempt.Reason = ""
@@ -79,6 +87,9 @@ func (s *Stage) Fail(attempt *Attempt, device, reason string) {
 	attempt.State = record.Errored
 	attempt.Device = device
 	attempt.Reason = step.WithoutRestrictedText().Reason
+	if s.OnFail != nil {
+		s.OnFail(attempt.Reason)
+	}
 }
 
 // checkResult returns the result, or a failure if the result is invalid, the device

@@ -29,6 +29,8 @@ type Stage struct {
 	HoldsOnError bool
 	// QueueUsesSecret says that an expression of the queue, such as order_by, contains a secret.
 	QueueUsesSecret bool
+	// OnFail, unless nil, is called with the reason of each [Stage.Fail].
+	OnFail func(reason string)
 
 	// Charset is the setting charset of the source. It is empty except in a channel's first stage.
 	Charset string

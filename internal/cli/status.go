@@ -8,6 +8,7 @@ import (
 	"net/url"
 	"time"
 
+	"github.com/sluice-engine/sluice/engine/inspect"
 	"github.com/sluice-engine/sluice/internal/record"
 	"github.com/sluice-engine/sluice/web/apitype"
 )
@@ -62,10 +63,15 @@ func (c *statusCommand) fetch(ctx context.Context, api *client) (raw json.RawMes
 
 func printChannel(w io.Writer, c apitype.Channel) {
 	line := func(format string, args ...any) { fmt.Fprintln(w, printable(fmt.Sprintf(format, args...))) }
-	line("%s: %s", c.Name, c.State)
+	line("%s: %s", c.Name, c.Verdict)
 	for _, d := range c.Devices {
 		if d.Fault != nil {
 			line("  %s: unhealthy since %s: %s", d.Name, d.Fault.Since.Format(time.RFC3339), d.Fault.Cause)
+		}
+		for _, cause := range c.Causes {
+			if cause.Device == d.Name && cause.Kind != inspect.DeviceUnhealthy {
+				line("  %s", cause.Text)
+			}
 		}
 		if d.Queue == nil {
 			continue
@@ -73,6 +79,11 @@ func printChannel(w io.Writer, c apitype.Channel) {
 		line("  %s: %d queued, %d errored", d.Name, d.Queue.Counts[record.Queued], d.Queue.Counts[record.Errored])
 		if d.Queue.WaitingReason != "" {
 			line("    %s", d.Queue.WaitingReason)
+		}
+		for _, cause := range d.Queue.Causes {
+			if cause.Kind == inspect.QueueFull || cause.Kind == inspect.QueueLate || cause.Kind == inspect.OpenAlert {
+				line("    %s", cause.Text)
+			}
 		}
 	}
 }

@@ -13,12 +13,6 @@ import (
 	"github.com/sluice-engine/sluice/repository/internal/pg"
 )
 
-// A DeviceFault is a device that is unhealthy on one node, and the queue that watches it.
-type DeviceFault struct {
-	QueueID      record.QueueID
-	Device, Node string
-}
-
 // A Survey says what [SurveyAlerts] must measure.
 type Survey struct {
 	// Queues are the queues that have alerts.
@@ -27,8 +21,6 @@ type Survey struct {
 	Inactivity []record.QueueID
 	// Rates has the period over which each error rate is measured.
 	Rates map[telemetry.AlertKey]time.Duration
-	// Faults, unless it is nil, replaces the faults that this node has reported.
-	Faults []DeviceFault
 }
 
 // QueueReadings are the measurements of one queue.
@@ -39,7 +31,6 @@ type QueueReadings struct {
 	// Received and Processed are when a message was last received and last processed. Each is zero if that was not
 	// within [activityWindow].
 	Received, Processed time.Time
-	Faults              []DeviceFault
 }
 
 // A Rate is how many messages were errored, out of those that were settled.
@@ -57,7 +48,7 @@ type Readings struct {
 }
 
 // SurveyAlerts reads what is needed to evaluate alerts, in one round trip: the counts, the samples and each queue's
-// first queued message. It also stores this node's device faults.
+// first queued message.
 func SurveyAlerts(ctx context.Context, db *repository.DB, s Survey) (*Readings, error) {
 	r := &Readings{Queues: map[record.QueueID]*QueueReadings{}, Rates: map[telemetry.AlertKey]Rate{}}
 	var batch pgx.Batch
@@ -68,18 +59,8 @@ func SurveyAlerts(ctx context.Context, db *repository.DB, s Survey) (*Readings, 
 		r.Alerts, err = pgx.CollectRows(rows, scanAlert)
 		return err
 	})
-	if s.Faults != nil {
-		batch.Queue(`DELETE FROM sluice.device_fault WHERE ctid = ANY (ARRAY(
-			SELECT ctid FROM sluice.device_fault WHERE node = $1 OR seen_at < now() - interval '1h' FOR UPDATE SKIP LOCKED))`, db.NodeID)
-		batch.Queue(`
-			INSERT INTO sluice.device_fault (node, queue_id, device, node_name)
-			SELECT $1, unnest($2::int[]), unnest($3::text[]), unnest($4::text[]) ON CONFLICT DO NOTHING`, db.NodeID,
-			pg.Column(s.Faults, func(f DeviceFault) record.QueueID { return f.QueueID }),
-			pg.Column(s.Faults, func(f DeviceFault) string { return f.Device }),
-			pg.Column(s.Faults, func(f DeviceFault) string { return record.ValidText(f.Node) }))
-	}
 	if len(s.Queues) > 0 {
-		r.addVitalsQueries(&batch, db.NodeID, s.Queues)
+		r.addVitalsQuery(&batch, db.NodeID, s.Queues)
 	}
 	if len(s.Inactivity) > 0 {
 		r.addActivityQuery(&batch, s.Inactivity)
@@ -94,9 +75,8 @@ func SurveyAlerts(ctx context.Context, db *repository.DB, s Survey) (*Readings, 
 // activity is missed.
 const activityWindow = time.Minute
 
-// addVitalsQueries adds the queries that measure the queues that the node owns, and read the faults that other nodes
-// have reported.
-func (r *Readings) addVitalsQueries(batch *pgx.Batch, node int64, queues []record.QueueID) {
+// addVitalsQuery adds the query that measures the queues that the node owns.
+func (r *Readings) addVitalsQuery(batch *pgx.Batch, node int64, queues []record.QueueID) {
 	var id record.QueueID
 	var queued, errored int64
 	var oldest *time.Time
@@ -106,17 +86,9 @@ func (r *Readings) addVitalsQueries(batch *pgx.Batch, node int64, queues []recor
 		FROM sluice.queue q, LATERAL `+fragment.CountsSQL+` c WHERE q.id = ANY ($1) AND q.owner = $2`,
 		[]any{queues, node}, []any{&id, &queued, &errored, &oldest},
 		func() { r.Queues[id] = &QueueReadings{Queued: queued, Errored: errored, Oldest: pg.TimeOrZero(oldest)} })
-	var f DeviceFault
-	pg.AddQuery(batch, `SELECT queue_id, device, node_name FROM sluice.device_fault WHERE node <> $1 AND seen_at > now() - $2::interval
-		ORDER BY node, queue_id, device`,
-		[]any{node, fragment.NodeTimeout}, []any{&f.QueueID, &f.Device, &f.Node}, func() {
-			if v := r.Queues[f.QueueID]; v != nil {
-				v.Faults = append(v.Faults, f)
-			}
-		})
 }
 
-// addActivityQuery adds the query that fills in Received and Processed. It must follow [Readings.addVitalsQueries].
+// addActivityQuery adds the query that fills in Received and Processed. It must follow [Readings.addVitalsQuery].
 func (r *Readings) addActivityQuery(batch *pgx.Batch, queues []record.QueueID) {
 	var id record.QueueID
 	var received, processed *time.Time

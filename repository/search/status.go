@@ -23,6 +23,8 @@ type QueueStatus struct {
 	Stop, SourcePause *record.Pause
 	// Head is the id of the first message that is queued, or 0.
 	Head int64
+	// HeadQueuedAt is when that message was received or last requeued. It is zero if the message has come back from a delay.
+	HeadQueuedAt time.Time
 	// HeldKeys and PausedKeys count the keys that an error holds and that are paused, up to [record.MaxStoppedKeys].
 	HeldKeys, PausedKeys int
 	// NextDue is when the first delayed message is due, or zero.
@@ -33,8 +35,7 @@ type QueueStatus struct {
 func QueueStatuses(ctx context.Context, db *repository.DB, queues []record.QueueID) (map[record.QueueID]QueueStatus, error) {
 	rows, _ := db.Console.Query(ctx, `
 		SELECT q.id, coalesce((SELECT name FROM sluice.node WHERE id = q.owner), ''), q.paused_at, q.paused_by, q.pause_reason,
-		       CASE WHEN c.queued > 0 THEN (
-		           SELECT id FROM sluice.pending WHERE queue_id = q.id AND NOT delayed ORDER BY id LIMIT 1) ELSE 0 END,
+		       coalesce(head.id, 0), CASE WHEN NOT head.woken THEN head.since END,
 		       CASE WHEN c.delayed > 0 THEN (SELECT due_at FROM sluice.pending WHERE queue_id = q.id AND delayed ORDER BY due_at LIMIT 1) END,
 		       (SELECT count(*) FROM (
 		           SELECT DISTINCT held_key FROM sluice.outcome WHERE queue_id = q.id AND held_key IS NOT NULL LIMIT $2) k),
@@ -44,16 +45,20 @@ func QueueStatuses(ctx context.Context, db *repository.DB, queues []record.Queue
 		FROM sluice.queue q
 		LEFT JOIN sluice.halt stop ON stop.channel = q.channel_id AND stop.part = 'channel'
 		LEFT JOIN sluice.halt source ON source.channel = q.channel_id AND source.part = 'source',
-		LATERAL `+fragment.CountsSQL+` c WHERE q.id = ANY ($1)`, queues, record.MaxStoppedKeys)
+		LATERAL `+fragment.CountsSQL+` c
+		LEFT JOIN LATERAL (
+			SELECT id, since, woken FROM sluice.pending WHERE c.queued > 0 AND queue_id = q.id AND NOT delayed ORDER BY id LIMIT 1) head ON true
+		WHERE q.id = ANY ($1)`, queues, record.MaxStoppedKeys)
 	statuses := make(map[record.QueueID]QueueStatus, len(queues))
 	var id record.QueueID
 	var s QueueStatus
 	var pause, stop, source pauseRow
-	var due *time.Time
-	targets := append([]any{&id, &s.Owner, &pause.at, &pause.by, &pause.reason, &s.Head, &due, &s.HeldKeys, &s.PausedKeys,
+	var queued, due *time.Time
+	targets := append([]any{&id, &s.Owner, &pause.at, &pause.by, &pause.reason, &s.Head, &queued, &due, &s.HeldKeys, &s.PausedKeys,
 		&stop.at, &stop.by, &stop.reason, &source.at, &source.by, &source.reason}, fragment.CountTargets(&s.Counts)...)
 	_, err := pgx.ForEachRow(rows, targets, func() error {
 		s.Pause = pause.get()
+		s.HeadQueuedAt = pg.TimeOrZero(queued)
 		s.NextDue = pg.TimeOrZero(due)
 		s.Stop = stop.get()
 		s.SourcePause = source.get()

@@ -21,9 +21,28 @@ type Channel struct {
 	Version     string               `json:"version"`
 	State       inspect.ChannelState `json:"state"`
 	Devices     []Device             `json:"devices"`
-	Stop        *Pause               `json:"stop,omitempty"`
-	Issues      *Issues              `json:"trouble,omitempty"`
-	Poll        *Poll                `json:"poll,omitempty"`
+	Health
+	// CountedSince is when the counts in the outcomes of the devices began.
+	CountedSince time.Time `json:"counted_since,omitzero"`
+	Stop         *Pause    `json:"stop,omitempty"`
+	Issues       *Issues   `json:"trouble,omitempty"`
+	Poll         *Poll     `json:"poll,omitempty"`
+}
+
+// Health is the verdict on a channel or a queue, with every reason why it needs attention, the most serious first.
+type Health struct {
+	Verdict inspect.Verdict `json:"verdict"`
+	Causes  []Cause         `json:"causes"`
+}
+
+// A Cause is one reason why a channel needs attention.
+type Cause struct {
+	Kind      inspect.CauseKind `json:"kind"`
+	Queue     string            `json:"queue"`
+	Device    string            `json:"device,omitempty"`
+	Text      string            `json:"text"`
+	Since     time.Time         `json:"since,omitzero"`
+	BlockedBy string            `json:"blocked_by,omitempty"`
 }
 
 // A Poll is the status of a source that polls. Node is empty if the source is not running.
@@ -94,6 +113,8 @@ type Queue struct {
 
 	OldestWaitingAt      time.Time `json:"oldest_waiting_at,omitzero"`
 	OldestWaitingSeconds float64   `json:"oldest_waiting_seconds"`
+
+	Health
 }
 
 // A Pause says who paused or stopped something, when and why.

@@ -25,24 +25,22 @@ func (b *Box) Figures() string {
 // A Status is a node's state as a word, and the state whose colour it has.
 type Status struct{ Text, Tone string }
 
-// Status returns the node's most serious state.
+// Status returns the node's verdict. For one that is running it gives its errors, or its type if it is no queue.
 func (b *Box) Status() Status {
-	q := b.Queue
-	switch {
-	case b.Fault != nil:
-		return Status{"unhealthy", "unhealthy"}
-	case b.Pause != nil, q != nil && q.Pause != nil:
-		return Status{"paused", "paused"}
-	case q == nil:
-		return Status{Text: b.Type}
-	case q.Stop != nil:
-		return Status{"stopped", "stopped"}
-	case q.IsBlocked() || q.Full || q.Late():
-		return Status{"stuck", "held"}
-	case q.Counts.Errored > 0:
-		return Status{humanize.Count(q.Counts.Errored, "error"), "errored"}
+	health := b.Health
+	if b.Queue != nil {
+		health = b.Queue.Health
 	}
-	return Status{"running", "running"}
+	verdict := string(health.Verdict())
+	switch {
+	case health.Verdict() != inspect.VerdictRunning:
+		return Status{verdict, verdict}
+	case b.Queue == nil:
+		return Status{Text: b.Type}
+	case b.Queue.Counts.Errored > 0:
+		return Status{humanize.Count(b.Queue.Counts.Errored, "error"), "errored"}
+	}
+	return Status{verdict, verdict}
 }
 
 // Label is the edge's rate, if it has one.

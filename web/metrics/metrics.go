@@ -54,6 +54,7 @@ func (c collector) Collect(out chan<- prometheus.Metric) {
 	s.traffic(r.Queues)
 	s.stored(r.Queues)
 	s.devices(r.Devices)
+	s.health(r.Channels)
 	if r.DatabaseUp {
 		s.alerts(c.inspector)
 	}
@@ -155,11 +156,25 @@ func (s scrape) stored(queues []inspect.QueueReading) {
 	}
 }
 
+// health adds the verdicts that the console shows.
+func (s scrape) health(channels []inspect.ChannelStatus) {
+	attention := s.gauge("channel_needs_attention", "Whether the overview lists the channel as needing attention. The same on every node.", "channel")
+	stuck := s.gauge("queue_stuck", "Whether the queue is paused, blocked, full or late. The same on every node.", "channel", "queue")
+	for _, c := range channels {
+		attention(flag(c.NeedsAttention()), c.Name)
+		for _, d := range c.Devices {
+			if d.Queue != nil {
+				stuck(flag(d.Queue.Health.IsStuck()), c.Name, d.Name)
+			}
+		}
+	}
+}
+
 func (s scrape) devices(devices []inspect.DeviceReading) {
 	healthy := s.gauge("device_healthy",
-		"Whether the device can work on this node. It is 0 on every node while a message waits for the device's partner.", "channel", "device")
+		"Whether the device is healthy. The same on every node. While the database is down, it is what this node has seen.", "channel", "device")
 	results := s.counter("device_results_total",
-		"The device's outcomes on this node: pass, filter, cancel, fail or delay. "+
+		"The device's outcomes on this node: pass, filter, cancel, doubtful, fail or delay. "+
 			"A source passes what is stored, and fails what is refused permanently.",
 		"channel", "device", "outcome")
 	latency := prometheus.NewDesc("sluice_device_call_duration_seconds",
