@@ -1,0 +1,48 @@
+package repository_test
+
+import (
+	"testing"
+	"time"
+
+	"github.com/sluice-engine/sluice/internal/record/telemetry"
+	"github.com/sluice-engine/sluice/internal/testkit/pgtest"
+	"github.com/sluice-engine/sluice/repository/monitor"
+)
+
+func TestADeviceReportThatIsSentTwiceCountsOnce(t *testing.T) {
+	t.Parallel()
+	db := open(t, pgtest.URL(t))
+	key := telemetry.DeviceKey{Channel: "orders", Device: "erp"}
+	began := time.Now().Add(-time.Hour).Truncate(time.Second)
+	// report sends two errors at a minute after began, twice, and returns what is then stored.
+	report := func(serial int64, minute time.Duration, passedAt time.Time) telemetry.DeviceRecord {
+		t.Helper()
+		at := began.Add(minute * time.Minute)
+		change := monitor.DeviceChange{DeviceKey: key}
+		change.Failed = 2
+		change.PassedAt = passedAt
+		change.Streaks = map[telemetry.StreakKind]telemetry.Streak{telemetry.Errors: {Failures: 2, Since: at, LastAt: at}}
+		for range 2 {
+			must(t, monitor.AddDeviceReport(t.Context(), db, &monitor.DeviceReport{Serial: serial, Devices: []monitor.DeviceChange{change}}))
+		}
+		records, err := monitor.DeviceRecords(t.Context(), db, []string{key.Channel})
+		must(t, err)
+		return records[key]
+	}
+	report(1, 0, time.Time{})
+	r := report(2, 1, time.Time{})
+	if streak := r.Streaks[telemetry.Errors]; r.Failed != 4 || streak.Failures != 4 || !streak.Since.Equal(began) {
+		t.Errorf("after two reports the record is %+v", r)
+	}
+	r = report(3, 3, began.Add(2*time.Minute))
+	if streak := r.Streaks[telemetry.Errors]; r.Failed != 6 || streak.Failures != 2 || !streak.Since.Equal(began.Add(3*time.Minute)) {
+		t.Errorf("after a pass in between the record is %+v", r)
+	}
+
+	must(t, db.Console.Exec(t.Context(), `UPDATE sluice.device_streak SET last_at = now() - interval '25h'`))
+	must(t, monitor.PruneDeviceRecords(t.Context(), db))
+	r = report(3, 0, time.Time{})
+	if len(r.Streaks) != 0 {
+		t.Errorf("an old streak is kept: %+v", r)
+	}
+}
