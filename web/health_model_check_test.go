@@ -110,7 +110,8 @@ func compareAPI(c *modelChannel, shown apitype.Channel) error {
 	for _, cause := range queue.Causes {
 		has[cause.Kind] = true
 		// The limit on retries follows from an outage, and is not in the model.
-		if cause.Kind.BlocksQueue() && !(strings.Contains(cause.Text, "retries are limited") && len(blocks) > 0) {
+		isLimit := strings.Contains(cause.Text, "retries are limited") && len(blocks) > 0
+		if cause.Kind.BlocksQueue() && !isLimit {
 			blocks = append(blocks, cause.Kind)
 		}
 	}

@@ -58,7 +58,8 @@ func (x *healthModel) sharesOrder(a, b *healthMessage) bool { return x.strict ||
 // first returns the message whose turn comes first among those that share m's order. It may be m, and is nil if all are paused.
 func (x *healthModel) first(m *healthMessage) *healthMessage {
 	for _, other := range x.inState(record.Queued) {
-		if x.sharesOrder(m, other) && !(x.strict && x.pausedKeys[other.key]) {
+		passedOver := x.strict && x.pausedKeys[other.key]
+		if x.sharesOrder(m, other) && !passedOver {
 			return other
 		}
 	}

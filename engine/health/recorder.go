@@ -180,7 +180,9 @@ func (r *Recorder) drain(runs, renew bool) (change monitor.DeviceChange, changed
 	}
 	hasResults := r.total != r.reported || len(r.recent.Streaks) > 0 || !r.recent.PassedAt.IsZero()
 	faultChanged := fault != r.reportedFault || (renew && change.Fault != nil)
-	if !hasResults && !faultChanged && !(renew && change.Worked) {
+	// A recovery also ends the fault that an earlier run of the device has left in the database.
+	mayEndOldFault := renew && change.Worked
+	if !hasResults && !faultChanged && !mayEndOldFault {
 		return change, false
 	}
 	r.reported = r.total

@@ -127,7 +127,7 @@ func deviceFault(now time.Time, q QueueFacts, d DeviceFacts) (*DeviceFault, time
 	errored, erroring := d.openStreak(telemetry.Errors, now)
 	summary := "The device " + d.Name + " is unhealthy"
 	// A doubtful failure may be the message's own fault. If a queue keeps that message, it counts only while the message waits.
-	keepsMessages := !q.Synchronous && !d.BeforeQueue
+	dependsOnMessage := outage.Doubtful && !q.Synchronous && !d.BeforeQueue
 	switch {
 	case d.Waiting != nil:
 		since := d.Waiting.Since
@@ -145,7 +145,7 @@ func deviceFault(now time.Time, q QueueFacts, d DeviceFacts) (*DeviceFault, time
 		}
 		summary += " on the node " + strings.Join(nodes, ", ") + "."
 		return &DeviceFault{Detail: d.Faults[0].Cause, Summary: summary, Nodes: nodes}, d.Faults[0].Since
-	case inOutage && !(outage.Doubtful && keepsMessages):
+	case inOutage && !dependsOnMessage:
 		return &DeviceFault{Detail: cmp.Or(outage.Cause, "its last call failed"), Summary: summary + ": its last call failed."}, outage.Since
 	case erroring && d.failsEveryMessage(q, errored):
 		text := fmt.Sprintf("the last %d messages failed", errored.Failures)

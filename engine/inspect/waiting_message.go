@@ -87,11 +87,11 @@ func (q explainer) retryWaits(ctx context.Context, m *record.Summary, o search.O
 	}
 	if len(first) > 0 && lastAttemptFailed(&first[0]) {
 		cause, err := q.retryCause(ctx, fmt.Sprintf("It is behind message %d, which is ", o.First), &first[0], o)
-		cause.Text = joinSentences(cause.Text, q.triedAhead(m))
+		cause.Text = joinSentences(cause.Text, triedAhead(m))
 		return Waits{cause}, err
 	}
 	if lastAttemptFailed(m) {
-		return Waits{{Kind: Retrying, Text: joinSentences(behindSentence(o.First), q.triedAhead(m))}}, nil
+		return Waits{{Kind: Retrying, Text: joinSentences(behindSentence(o.First), triedAhead(m))}}, nil
 	}
 	return nil, nil
 }
@@ -99,13 +99,9 @@ func (q explainer) retryWaits(ctx context.Context, m *record.Summary, o search.O
 func behindSentence(first int64) string { return fmt.Sprintf("It is behind message %d.", first) }
 
 // triedAhead is a sentence for a message that has been tried while an earlier one waits. For any other it is empty.
-func (q explainer) triedAhead(m *record.Summary) string {
+func triedAhead(m *record.Summary) string {
 	if !lastAttemptFailed(m) {
 		return ""
 	}
-	text := triedAheadSentence(m.ID)
-	if m.Doubt.At.IsZero() {
-		return text
-	}
-	return fmt.Sprintf("%s Its own try ended at the device %s (%s).", text, m.Device, q.policy.cause(m.Reason))
+	return triedAheadSentence(m.ID)
 }
