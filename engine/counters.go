@@ -2,16 +2,13 @@ package engine
 
 import (
 	"sync"
-	"sync/atomic"
 
 	"github.com/sluice-engine/sluice/engine/queue"
 	"github.com/sluice-engine/sluice/engine/stage"
 )
 
-// Counters count a device's results since this node started. They are kept by the device's ID, so they survive a reload.
+// Counters measure a device since this node started. They are kept by the device's ID, so they survive a reload.
 type Counters struct {
-	Passed, Filtered, Cancelled, Failed, Delayed atomic.Int64
-
 	Latency stage.Latency
 	// Totals is used only if the device is a queue.
 	Totals queue.Totals

@@ -74,6 +74,7 @@ func exercise(t *testing.T, db *repository.DB, lease repository.Lease) {
 	check(search.ReadOtherMessages(ctx, db, queue, 12000, "bulk"))
 	check(search.ReadOtherMessages(ctx, db, queue, ids[0], "1"))
 	check(search.StoppedKeys(ctx, db, queue))
+	check(search.BlockedMessages(ctx, db, queue, 3))
 	check(messages.ReleaseKeylessHolds(ctx, db, queue))
 	check(new(messages.Purger).Step(ctx, db, queue, record.Processed, time.Now().Add(-time.Hour), 0))
 	check(devicestate.StoreReceipts(ctx, db, devicestate.ReceiptBatch{Queue: queue, Source: "in", Origin: "origin",

@@ -145,6 +145,7 @@ type stepJSON struct {
 	Body       inspect.BodyVersion `json:"body,omitempty"`
 	Repeats    int                 `json:"repeats,omitempty"`
 	Since      time.Time           `json:"since,omitzero"`
+	Doubtful   bool                `json:"doubtful,omitempty"`
 	Restricted bool                `json:"restricted,omitempty"`
 	Erased     bool                `json:"erased,omitempty"`
 }
@@ -173,6 +174,7 @@ func stepToJSON(s record.Step) stepJSON {
 		Attempt:    s.Attempt,
 		Device:     s.Device,
 		Outcome:    s.Outcome,
+		Doubtful:   s.Doubtful,
 		Reason:     s.Reason,
 		At:         s.At.Time().UTC(),
 		DurationMS: float64(s.Took) / 1000,

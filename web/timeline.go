@@ -112,6 +112,14 @@ type outcomeLabel struct {
 	Tone record.State
 }
 
+// Label tells a doubtful failure from the cancel that it is stored as.
+func (s timelineStep) Label() outcomeLabel {
+	if s.Doubtful {
+		return outcomeLabel{"doubtful", record.Queued}
+	}
+	return labelOutcome(s.Outcome)
+}
+
 func labelOutcome(outcome string) outcomeLabel {
 	switch outcome {
 	case string(devices.Passed):

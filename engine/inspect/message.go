@@ -41,6 +41,8 @@ type Message struct {
 	FinalSize    int32
 	// WaitingReason says in a sentence why a waiting message isn't moving.
 	WaitingReason string
+	// Blocker is the message that it waits for, if an operator can retry, error or skip that. It may be the message itself.
+	Blocker *Blocker
 	// Failing is set for a message that waits after an outage or a doubtful failure.
 	Failing *PartnerFailure
 	// RunsPreQueue says that the devices before the queue are part of its path.
@@ -104,7 +106,7 @@ func (in *Inspector) message(ctx context.Context, id int64) (*Message, error) {
 		m.WaitingReason = "It cannot resume, because the device " + m.Device + " was removed. " +
 			"Unless that is put back, its next try errors it, and it can then be requeued to continue at the next device."
 	default:
-		m.WaitingReason, m.Failing, err = explainer{in.view(q)}.messageReason(ctx, &d.Summary)
+		err = explainer{in.view(q)}.explainMessage(ctx, m, &d.Summary)
 	}
 	return m, err
 }

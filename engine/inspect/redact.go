@@ -98,7 +98,7 @@ func (p policy) step(s record.Step) record.Step {
 	}
 	return record.Step{
 		Kind: s.Kind, Attempt: s.Attempt, Device: s.Device, Outcome: s.Outcome, At: s.At, Took: s.Took, Until: s.Until,
-		Node: s.Node, Version: s.Version, Next: s.Next, Parts: s.Parts, Rewrote: s.Rewrote, GaveUp: s.GaveUp,
+		Node: s.Node, Version: s.Version, Next: s.Next, Parts: s.Parts, Rewrote: s.Rewrote, GaveUp: s.GaveUp, Doubtful: s.Doubtful,
 		By: s.By, To: s.To, Continues: s.Continues, Restricted: s.Restricted, Erased: s.Erased, Repeats: s.Repeats, Since: s.Since,
 	}
 }

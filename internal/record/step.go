@@ -69,6 +69,8 @@ type Step struct {
 	Rewrote bool `json:"w,omitempty"`
 	// GaveUp says that give_up_after ended the message's attempts.
 	GaveUp bool `json:"gave_up,omitempty"`
+	// Doubtful marks a cancel that stands for a doubtful failure, after which the message waits.
+	Doubtful bool `json:"doubtful,omitempty"`
 	// ProgramFailed says that the device's own jq or template failed.
 	ProgramFailed bool `json:"program_failed,omitempty"`
 
