@@ -36,11 +36,14 @@ devices:
 	var first, second struct{ ID string }
 	b.call(http.MethodPost, store+"/messages", `{"customer": "bad"}`, &first)
 	b.call(http.MethodPost, store+"/messages", `{"customer": "bad too"}`, &second)
-	const doubt = "The partner has been failing since .* can't tell yet whether the message or the partner is at fault"
+	const doubt = "The partner has been failing since .* The message or the partner may be at fault"
 	b.see("#alerts", doubt)
 	b.see("#channel-orders", doubt)
 	b.see("h1 + p", "1 of 1 needs attention")
 	b.picture("partner-overview")
+	b.open("/flow")
+	b.see("#channel-orders", "orders is unhealthy")
+	b.picture("partner-flow")
 	b.open("/channels/orders")
 	b.see("#notices", doubt)
 	b.picture("partner-channel")
@@ -48,7 +51,7 @@ devices:
 	b.see("#notices", "tried ahead of its turn, and keeps its place")
 	b.picture("partner-probe")
 	b.open("/messages/" + first.ID)
-	b.see("#notices", "it tries the later messages from time to time")
+	b.see("#notices", "Later messages are tried to find out")
 	b.picture("partner-message")
 
 	b.open("/channels/orders/queues/store")
@@ -58,7 +61,7 @@ devices:
 	b.see("#error-"+first.ID, "The messages behind it continue")
 	b.picture("partner-error-dialog")
 	b.fill("#error-"+first.ID+" [name=note]", "unknown customer\r")
-	b.see("#waiting", "Message "+second.ID+" is retrying.*none is waiting")
+	b.see("#waiting", "Message "+second.ID+" is retrying.*The next message will show which")
 	b.open("/messages/" + first.ID)
 	b.see("#notices", "errored by admin after: .*500")
 	b.see(".timeline", "unknown customer")
