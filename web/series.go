@@ -32,6 +32,8 @@ type sampleJSON struct {
 	Delayed     int64     `json:"delayed"`
 	LatencyMean *float64  `json:"latency_mean_seconds,omitempty"`
 	LatencyMax  *float64  `json:"latency_max_seconds,omitempty"`
+	LatencyP50  *float64  `json:"latency_p50_seconds,omitempty"`
+	LatencyP99  *float64  `json:"latency_p99_seconds,omitempty"`
 }
 
 func seriesToJSON(s inspect.Series) seriesJSON {
@@ -44,8 +46,19 @@ func seriesToJSON(s inspect.Series) seriesJSON {
 			out.LatencyMean = new(s.LatencySum / float64(s.Settled()))
 			out.LatencyMax = &s.LatencyMax
 		}
+		out.LatencyP50 = percentileToJSON(s, 50)
+		out.LatencyP99 = percentileToJSON(s, 99)
 		return out
 	})}
+}
+
+// percentileToJSON returns nil for a percentile that is not known.
+func percentileToJSON(s telemetry.Sample, percent int64) *float64 {
+	seconds, known := s.LatencyPercentile(percent)
+	if !known {
+		return nil
+	}
+	return &seconds
 }
 
 // getSeries answers for the channel that the path names, or else for all.
@@ -77,8 +90,10 @@ func (s overviewServer) showCharts(w http.ResponseWriter, r *http.Request) error
 	if err != nil {
 		return err
 	}
+	charts := chart.Draw(series)
+	charts.TotalsPath = head.Path() + "/totals"
 	return s.render(w, r, http.StatusOK, "charts", struct {
 		queueHead
 		Charts chart.Set
-	}{head, chart.Draw(series)})
+	}{head, charts})
 }

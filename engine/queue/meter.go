@@ -122,6 +122,7 @@ func (m *meter) countOutcome(state record.State, took time.Duration) {
 	}
 	// Another node's clock may be ahead of this one's.
 	seconds := max(took, 0).Seconds()
+	a.Latencies.Observe(seconds)
 	a.LatencySum += seconds
 	a.LatencyMax = max(a.LatencyMax, seconds)
 }

@@ -17,8 +17,9 @@ func CountReturned(ctx context.Context, db *repository.DB, queue record.QueueID)
 	return db.Send(ctx, &batch)
 }
 
-// FoldCounts deletes the tallies and adds them to their totals, which keeps it cheap to read the counts. It does
-// nothing while another node is folding.
+// FoldCounts deletes the tallies and adds them to their totals, which keeps it cheap to read the counts. The same
+// statement adds them to the daily totals, so each commit counts there exactly once. It does nothing while another
+// node is folding.
 //
 // It also advances each total's horizon, the transaction id from which readers look for tallies. Every transaction
 // below the new horizon has ended, so no tally can appear there, and readers can skip the deleted rows.
@@ -30,7 +31,14 @@ func FoldCounts(ctx context.Context, db *repository.DB) error {
 				SELECT t.ctid FROM sluice.total c, LATERAL (
 					SELECT ctid FROM sluice.tally WHERE queue_id = c.queue_id AND xid >= c.horizon OFFSET 0) t
 				WHERE (SELECT pg_try_advisory_xact_lock($1, 0))))
-			RETURNING *)
+			RETURNING *),
+		daily AS (
+			INSERT INTO sluice.daily_total AS d (day, queue_id, received, processed, filtered, errored, requeued, moved)
+			SELECT * FROM (SELECT day, queue_id, `+fragment.DailySumsSQL+` FROM folded WHERE day IS NOT NULL GROUP BY day, queue_id) t
+			WHERE `+fragment.AnyDailyCountSQL+`
+			ON CONFLICT (day, queue_id) DO UPDATE SET received = d.received + excluded.received,
+				processed = d.processed + excluded.processed, filtered = d.filtered + excluded.filtered,
+				errored = d.errored + excluded.errored, requeued = d.requeued + excluded.requeued, moved = d.moved + excluded.moved)
 		INSERT INTO sluice.total AS c (queue_id, horizon, queued, delayed, processed, filtered, errored, shelved, bytes, returned)
 		SELECT queue_id, pg_snapshot_xmin(pg_current_snapshot()), `+fragment.TallySumsSQL+` FROM folded GROUP BY queue_id
 		ON CONFLICT (queue_id) DO UPDATE SET horizon = excluded.horizon,

@@ -27,7 +27,8 @@ type Report struct {
 }
 
 // reportSQL adds a report to the samples of each step length in $5. It does nothing if the node $1 has already sent
-// the serial $2. The report lasts from $3 to $4. $6 to $8 are its hand-overs, and $9 to $17 its activity by queue.
+// the serial $2. The report lasts from $3 to $4. $6 to $8 are its hand-overs, and $9 to $18 its activity by queue.
+// $19 is [telemetry.Buckets].
 const reportSQL = `
 	WITH fresh AS (
 		INSERT INTO sluice.reporter AS r (node, serial, at) VALUES ($1, $2, $3)
@@ -36,17 +37,21 @@ const reportSQL = `
 		INSERT INTO sluice.handed (at, from_id, to_id, messages)
 		SELECT $3, unnest($6::int[]), unnest($7::int[]), unnest($8::bigint[]) FROM fresh)
 	INSERT INTO sluice.sample AS s (step, at, through, queue_id, received, processed, filtered, errored, latency_sum, latency_max, hits,
-	  misses, queued, delayed)
-	SELECT step, date_bin(step * interval '1s', $3, 'epoch'), $4, q.*, coalesce(c.queued, 0), coalesce(c.delayed, 0)
+	  misses, latencies, queued, delayed)
+	SELECT step, date_bin(step * interval '1s', $3, 'epoch'), $4, q.id, q.received, q.processed, q.filtered, q.errored, q.latency_sum,
+	       q.latency_max, q.hits, q.misses, string_to_array(q.latencies, ' ')::bigint[], coalesce(c.queued, 0), coalesce(c.delayed, 0)
 	FROM fresh, unnest($9::int[], $10::bigint[], $11::bigint[], $12::bigint[], $13::bigint[], $14::float8[], $15::float8[], $16::bigint[],
-	  $17::bigint[])
-		AS q (id, received, processed, filtered, errored, latency_sum, latency_max, hits, misses)
+	  $17::bigint[], $18::text[])
+		AS q (id, received, processed, filtered, errored, latency_sum, latency_max, hits, misses, latencies)
 	LEFT JOIN LATERAL ` + fragment.CountsSQL + ` c ON true, unnest($5::int[]) AS step
 	WHERE q.id = 0 OR q.received + q.processed + q.filtered + q.errored + q.hits + q.misses + c.queued + c.delayed > 0
 	ON CONFLICT (step, at, queue_id) DO UPDATE SET through = greatest(s.through, excluded.through),
 		received = s.received + excluded.received, processed = s.processed + excluded.processed,
 		filtered = s.filtered + excluded.filtered, errored = s.errored + excluded.errored,
 		latency_sum = s.latency_sum + excluded.latency_sum, latency_max = greatest(s.latency_max, excluded.latency_max),
+		latencies = ARRAY(
+			SELECT sum(entry / $19::bigint)::bigint * $19 + entry % $19 FROM unnest(s.latencies || excluded.latencies) AS entry
+			GROUP BY entry % $19),
 		hits = s.hits + excluded.hits, misses = s.misses + excluded.misses,
 		queued = greatest(s.queued, excluded.queued), delayed = greatest(s.delayed, excluded.delayed)`
 
@@ -85,17 +90,19 @@ func AddReport(ctx context.Context, db *repository.DB, r *Report) error {
 		pg.Column(all, func(a telemetry.Activity) float64 { return a.LatencySum }),
 		pg.Column(all, func(a telemetry.Activity) float64 { return a.LatencyMax }),
 		pg.Column(all, func(a telemetry.Activity) int64 { return a.Hits }),
-		pg.Column(all, func(a telemetry.Activity) int64 { return a.Misses }))
+		pg.Column(all, func(a telemetry.Activity) int64 { return a.Misses }),
+		pg.Column(all, func(a telemetry.Activity) string { return a.Latencies.Encode() }), telemetry.Buckets)
 	return db.Send(ctx, batch)
 }
 
-// PruneSamples deletes the samples that are older than their period.
+// PruneSamples deletes the samples that are older than their period, and the daily totals that are no longer kept.
 func PruneSamples(ctx context.Context, db *repository.DB, now time.Time) error {
 	batch := samplesBatch()
 	periods := telemetry.Periods()
 	for _, p := range periods {
 		batch.Queue(`DELETE FROM sluice.sample WHERE step = $1 AND at < $2`, p.StepSeconds(), p.Start(now))
 	}
+	batch.Queue(`DELETE FROM sluice.daily_total WHERE day < $1::date`, telemetry.FirstKeptDay(now))
 	batch.Queue(`DELETE FROM sluice.handed WHERE at < $1`, periods[0].Start(now))
 	batch.Queue(`DELETE FROM sluice.reporter WHERE at < $1`, periods[len(periods)-1].Start(now))
 	return db.Send(ctx, batch)
@@ -106,12 +113,18 @@ func PruneSamples(ctx context.Context, db *repository.DB, now time.Time) error {
 func Samples(ctx context.Context, db *repository.DB, queues []record.QueueID, p telemetry.Period, now time.Time) ([]telemetry.Sample, error) {
 	rows, _ := db.Console.Query(ctx, `
 		SELECT at, max(through), sum(received)::bigint, sum(processed)::bigint, sum(filtered)::bigint, sum(errored)::bigint,
-		       sum(latency_sum), max(latency_max), sum(hits)::bigint, sum(misses)::bigint, sum(queued)::bigint, sum(delayed)::bigint
+		       sum(latency_sum), max(latency_max), sum(hits)::bigint, sum(misses)::bigint, sum(queued)::bigint, sum(delayed)::bigint,
+		       string_agg(array_to_string(latencies, ' '), ' ')
 		FROM sluice.sample WHERE step = $1 AND at BETWEEN $2 AND $3 AND queue_id + 0 = ANY ($4) GROUP BY at ORDER BY at`,
 		p.StepSeconds(), p.Start(now), now, append([]record.QueueID{0}, queues...))
 	return pgx.CollectRows(rows, func(row pgx.CollectableRow) (s telemetry.Sample, err error) {
+		var latencies string
 		err = row.Scan(&s.At, &s.Through, &s.Received, &s.Processed, &s.Filtered, &s.Errored,
-			&s.LatencySum, &s.LatencyMax, &s.Hits, &s.Misses, &s.Queued, &s.Delayed)
+			&s.LatencySum, &s.LatencyMax, &s.Hits, &s.Misses, &s.Queued, &s.Delayed, &latencies)
+		if err != nil {
+			return s, err
+		}
+		s.Latencies, err = telemetry.DecodeHistogram(latencies)
 		return s, err
 	})
 }

@@ -24,6 +24,8 @@ type Set struct {
 	// StepWidth is the width of one sample.
 	StepWidth string
 	All       []Chart
+	// TotalsPath is the page of the queue's daily totals. It is empty if the series has several queues.
+	TotalsPath string
 }
 
 // A Chart is one plot with its lines.
@@ -61,6 +63,15 @@ func Draw(series inspect.Series) Set {
 		}
 		return seconds
 	}
+	percentile := func(percent int64) func(sample) float64 {
+		return func(s sample) float64 {
+			seconds, known := s.LatencyPercentile(percent)
+			if !known {
+				return math.NaN()
+			}
+			return seconds
+		}
+	}
 	p := plot{Series: series, from: series.Start(series.Until), timeFormat: timeFormatFor(series.Period)}
 	return Set{
 		Period: series.Name, Periods: telemetry.Periods(), Times: p.times(), StepWidth: percent(p.x(p.from.Add(p.Step))),
@@ -74,6 +85,8 @@ func Draw(series inspect.Series) Set {
 				measure{name: "queued", tone: "queued", of: func(s sample) float64 { return float64(s.Queued) }},
 				measure{name: "delayed", tone: "delayed", of: func(s sample) float64 { return float64(s.Delayed) }}),
 			p.draw("Latency", "from received to settled", 0.002, humanize.Seconds,
+				measure{name: "median", tone: "median", of: percentile(50)},
+				measure{name: "p99", tone: "p99", of: percentile(99)},
 				measure{name: "mean", tone: "mean", of: func(s sample) float64 { return latency(s, s.LatencySum/float64(s.Settled())) }},
 				measure{name: "slowest", tone: "slowest", of: func(s sample) float64 { return latency(s, s.LatencyMax) }}),
 		},

@@ -32,12 +32,23 @@ type Activity struct {
 	Received, Processed, Filtered, Errored int64
 	// LatencySum and LatencyMax are in seconds, from a message's arrival or requeue until it was settled.
 	LatencySum, LatencyMax float64
+	// Latencies has the same durations, except those that an earlier version of Sluice counted.
+	Latencies Histogram
 	// Hits and Misses count the messages that were taken from the cache, and read from the database.
 	Hits, Misses int64
 }
 
 // Settled counts the messages that were processed, filtered or errored.
 func (a Activity) Settled() int64 { return a.Processed + a.Filtered + a.Errored }
+
+// LatencyPercentile returns a percentile in seconds: see [Histogram.Percentile].
+// It reports false if no message was settled, or if the histogram lacks some that were.
+func (a Activity) LatencyPercentile(percent int64) (seconds float64, known bool) {
+	if a.Settled() == 0 || a.Latencies.Count() != a.Settled() {
+		return 0, false
+	}
+	return min(a.Latencies.Percentile(percent), a.LatencyMax), true
+}
 
 // A Sample is the combined activity of some queues during one step.
 type Sample struct {
