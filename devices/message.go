@@ -202,8 +202,14 @@ type Exchange struct {
 	Cut bool
 	// ReplyHeaders are those that the device has kept. A header that the reply lacked is empty.
 	ReplyHeaders map[string]string
-	// Body is what was sent, if that is not the message's body. The engine keeps only its digest.
+	// Body is what was sent, if that is not the message's body. The history keeps it, and a replay compares its digest.
 	Body []byte
+	// Shown, if set, is what the history keeps instead: the readable part of Body, or the message's body as the
+	// device converted it. A replay does not compare it.
+	Shown []byte
+	// Fields are values that were sent apart from the body, such as SQL parameters, named as in [Sending.Headers].
+	// The history keeps them, so they must not include credentials.
+	Fields map[string]string
 }
 
 // A Protocol is the kind of system in an [Exchange]. It is empty if the exchange has no code.

@@ -2,6 +2,7 @@ package repository_test
 
 import (
 	"fmt"
+	"reflect"
 	"slices"
 	"strings"
 	"testing"
@@ -34,7 +35,7 @@ func TestReportsAddUpOnceInEveryPeriodUntilTheyArePruned(t *testing.T) {
 		must(t, monitor.PruneSamples(ctx, a, at.Add(p.Length)))
 		samples, err := monitor.Samples(ctx, a, []record.QueueID{lease.Queue}, p, at)
 		must(t, err)
-		if len(samples) != 1 || samples[0].Activity != want || samples[0].Queued != 3 || samples[0].Through.Sub(at) != telemetry.SampleInterval {
+		if len(samples) != 1 || !reflect.DeepEqual(samples[0].Activity, want) || samples[0].Queued != 3 || samples[0].Through.Sub(at) != telemetry.SampleInterval {
 			t.Errorf("the %s has %+v", p.Name, samples)
 		}
 		must(t, monitor.PruneSamples(ctx, a, at.Add(p.Length+p.Step)))

@@ -7,7 +7,6 @@ import (
 	"net/url"
 	"slices"
 
-	"github.com/sluice-engine/sluice/devices"
 	"github.com/sluice-engine/sluice/engine/errs"
 	"github.com/sluice-engine/sluice/engine/inspect"
 	"github.com/sluice-engine/sluice/web/auth"
@@ -95,14 +94,12 @@ func (s messageServer) bodies(r *http.Request, m *inspect.Message) (*bodyView, e
 
 // body reads the first limit bytes of one of a message's bodies.
 func (s messageServer) body(r *http.Request, m *inspect.Message, version inspect.BodyVersion, limit int) (preview.Body, error) {
-	isFinal := version == inspect.Final
-	data, err := s.as(r.Context()).Body(r.Context(), formatID(m.ID), isFinal, limit+1)
-	body := preview.Body{Bytes: data[:min(len(data), limit)], Charset: m.Meta[devices.CharsetEntry].Data, Cut: len(data) > limit}
-	if isFinal {
-		body.Charset = m.FinalMeta[devices.CharsetEntry].Data
-		body.Cut = body.Cut || m.Cut
-	}
-	return body, err
+	content, err := s.as(r.Context()).Content(r.Context(), m, version, limit)
+	return previewBody(content), err
+}
+
+func previewBody(c inspect.Content) preview.Body {
+	return preview.Body{Bytes: c.Bytes, Charset: c.Charset, Cut: c.IsCut()}
 }
 
 // pane formats the first limit bytes of one of a message's bodies.
@@ -111,12 +108,17 @@ func (s messageServer) pane(r *http.Request, m *inspect.Message, version inspect
 	if version == inspect.Final && m.Changed {
 		pane = bodyPane{Version: version, Size: m.FinalSize, Cut: m.Cut}
 	}
-	body, err := s.body(r, m, pane.Version, limit+1)
-	pane.Erased = errors.Is(err, errs.ErrErased)
-	pane.Withheld = errors.Is(err, errs.ErrForbidden)
-	if pane.Erased || pane.Withheld {
-		return pane, nil
+	content, err := s.as(r.Context()).Content(r.Context(), m, pane.Version, limit+1)
+	return pane.filled(content, err, as, limit)
+}
+
+// filled returns the pane with a preview of the content. err is the error from reading that.
+func (p bodyPane) filled(content inspect.Content, err error, as string, limit int) (bodyPane, error) {
+	p.Erased = errors.Is(err, errs.ErrErased)
+	p.Withheld = errors.Is(err, errs.ErrForbidden)
+	if p.Erased || p.Withheld {
+		return p, nil
 	}
-	pane.Preview = preview.New(body, as, limit)
-	return pane, err
+	p.Preview = preview.New(previewBody(content), as, limit)
+	return p, err
 }

@@ -2,7 +2,6 @@ package web
 
 import (
 	"cmp"
-	"fmt"
 	"net/http"
 	"slices"
 	"strings"
@@ -42,8 +41,11 @@ func (s messageServer) messageRoutes() []route.Route {
 				"reply. A step with attempt 0 ran before the queue, or is an operator's action.",
 			s.getMessage),
 		route.Raw(http.MethodGet, route.APIRoot+"/messages/{id}/body", auth.Operator,
-			"Gives a message's bytes, as received or final. The response is 410 if the body was erased.", s.getBody).
-			Audited("download a body").WithQuery("version").Returns(http.StatusOK, route.Content{MediaType: "application/octet-stream"}),
+			"Gives a message's bytes, as received or final, or as the step with that index in the history sent them. "+
+				"If only the start was kept, the header Sluice-Full-Size has the whole size, and the file's name says so. "+
+				"The response is 410 if the body was erased or not kept.",
+			s.getBody).
+			Audited("download a body").WithQuery("version", "step").Returns(http.StatusOK, route.Content{MediaType: "application/octet-stream"}),
 	}
 }
 
@@ -76,23 +78,6 @@ func (s messageServer) getTrace(r *http.Request) (traceJSON, error) {
 	}
 	err = s.auditView(r, "trace", formatTrace(t.ID))
 	return traceToJSON(t), err
-}
-
-// getBody sends a body as a download, so that a browser never runs it as a page of this site.
-func (s messageServer) getBody(w http.ResponseWriter, r *http.Request) error {
-	version, err := parseVersion(r.URL.Query().Get("version"))
-	if err != nil {
-		return err
-	}
-	id := chi.URLParam(r, "id")
-	body, err := s.as(r.Context()).Body(r.Context(), id, version == inspect.Final, 0)
-	if err != nil {
-		return err
-	}
-	route.SetAuditDetail(r, "message %s, %s", id, version)
-	w.Header().Set("Content-Disposition", fmt.Sprintf(`attachment; filename="message-%s-%s"`, id, version))
-	route.Write(w, http.StatusOK, "application/octet-stream", body)
-	return nil
 }
 
 func parseVersion(text string) (inspect.BodyVersion, error) {

@@ -1,6 +1,7 @@
 package web
 
 import (
+	"cmp"
 	"encoding/base64"
 	"encoding/hex"
 	"maps"
@@ -84,7 +85,9 @@ type finalJSON struct {
 func messageToJSON(m *inspect.Message) messageJSON {
 	history := route.Map(m.History, stepToJSON)
 	for i := range history {
-		history[i].Body = m.Reached[i]
+		history[i].Body = m.Sent[i].Version
+		history[i].BodySize = m.Sent[i].Size
+		history[i].BodyCut = m.Sent[i].Cut
 	}
 	var failing *apitype.PartnerFailure
 	if m.Failing != nil {
@@ -143,6 +146,10 @@ type stepJSON struct {
 	Log        []lineJSON          `json:"log"`
 	Exchange   *exchangeJSON       `json:"exchange,omitempty"`
 	Body       inspect.BodyVersion `json:"body,omitempty"`
+	BodySize   int32               `json:"body_size,omitempty"`
+	BodyCut    bool                `json:"body_cut,omitempty"`
+	BodyField  string              `json:"body_field,omitempty"`
+	Fields     map[string]string   `json:"fields,omitempty"`
 	Repeats    int                 `json:"repeats,omitempty"`
 	Since      time.Time           `json:"since,omitzero"`
 	Restricted bool                `json:"restricted,omitempty"`
@@ -169,6 +176,7 @@ func exchangeToJSON(x *record.Exchange) *exchangeJSON {
 }
 
 func stepToJSON(s record.Step) stepJSON {
+	request := cmp.Or(s.Request, new(record.Request))
 	return stepJSON{
 		Attempt:    s.Attempt,
 		Device:     s.Device,
@@ -183,6 +191,8 @@ func stepToJSON(s record.Step) stepJSON {
 		To:         s.To,
 		Log:        route.Map(s.Log, func(l record.Line) lineJSON { return lineJSON(l) }),
 		Exchange:   exchangeToJSON(s.Exchange),
+		BodyField:  request.BodyField,
+		Fields:     request.Fields,
 		Repeats:    s.Repeats,
 		Since:      s.Since.Time().UTC(),
 		Restricted: s.Restricted,

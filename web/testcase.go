@@ -20,8 +20,8 @@ func (s messageServer) testCaseRoutes() []route.Route {
 		route.Page("/messages/{id}/test", auth.Operator, s.showTestCase).Audited("view a test case"),
 		route.Page("/messages/{id}/test.yaml", auth.Operator, s.getTestCase).Audited(action),
 		route.Raw(http.MethodGet, route.APIRoot+"/messages/{id}/test.yaml", auth.Operator,
-			"Gives a message as a file for sluice test. It has the recorded outcome and HTTP replies; add query rows and other reply "+
-				"headers yourself. A body that would take the file over 1MB is referred to as a separate file.",
+			"Gives a message as a file for sluice test. It has the recorded outcome, requests and HTTP replies; add query rows and "+
+				"other reply headers yourself. A body that would take the file over 1MB is referred to as a separate file.",
 			s.getTestCase).
 			Audited(action).Returns(http.StatusOK, route.Content{MediaType: yamlType}),
 	}

@@ -24,43 +24,55 @@ type hop struct {
 	Indent  string
 }
 
-// A timelineStep is a step of a history. If the step sent something, it has the body that reached its device.
+// A timelineStep is a step of a history, with the body that it sent.
 type timelineStep struct {
 	record.Step
 	Message int64
-	// Sent is nil for a viewer, and for a step that sent nothing.
+	// Index is the step's position in the history.
+	Index int
+	// Sent is nil for a viewer, and for a step that sent no body.
 	Sent *bodyPane
+	// Built says that the device made the body that it sent.
+	Built bool
 }
 
 func (s messageServer) newHop(r *http.Request, m *inspect.Message) (hop, error) {
 	h := hop{Message: m, QueuePath: queuePath(m.Channel, m.Queue)}
-	panes := map[inspect.BodyVersion]*bodyPane{}
-	if auth.CallerOf(r).Role >= auth.Operator {
-		panes[inspect.Unkept] = &bodyPane{Version: inspect.Unkept}
-		for _, version := range []inspect.BodyVersion{inspect.Received, inspect.Final} {
-			if slices.Contains(m.Reached, version) {
-				pane, err := s.pane(r, m, version, preview.AsFormatted, maxSent)
-				if err != nil {
-					return h, err
-				}
-				panes[version] = &pane
-			}
-		}
-	}
 	steps := make([]timelineStep, len(m.History))
-	shown := map[inspect.BodyVersion]bool{}
+	// Many attempts send the same body, so only the last one shows its text.
+	shown := map[inspect.SentBody]bodyPane{}
 	for i, step := range slices.Backward(m.History) {
-		version := m.Reached[i]
-		steps[i] = timelineStep{Step: step, Message: m.ID, Sent: panes[version]}
-		// Many attempts send the same body, so only the last one shows its text.
-		if pane := panes[version]; shown[version] && pane != nil {
-			steps[i].Sent = new(*pane)
-			steps[i].Sent.Spans = nil
+		sent := m.Sent[i]
+		steps[i] = timelineStep{Step: step, Message: m.ID, Index: i, Built: sent.Built}
+		if sent.Version == "" || auth.CallerOf(r).Role < auth.Operator {
+			continue
 		}
-		shown[version] = true
+		pane, isRepeat := shown[sent]
+		if isRepeat {
+			pane.Spans = nil
+		} else {
+			var err error
+			pane, err = s.sentPane(r, m, i)
+			if err != nil {
+				return h, err
+			}
+			shown[sent] = pane
+		}
+		steps[i].Sent = &pane
 	}
 	h.Timeline = timeline(steps)
 	return h, nil
+}
+
+// sentPane formats the start of the body that a step sent.
+func (s messageServer) sentPane(r *http.Request, m *inspect.Message, step int) (bodyPane, error) {
+	sent := m.Sent[step]
+	pane := bodyPane{Version: sent.Version, Size: sent.Size, Cut: sent.Cut, Erased: m.Erased}
+	if sent.Version == inspect.Unkept {
+		return pane, nil
+	}
+	content, err := s.as(r.Context()).SentContent(r.Context(), m, step, maxSent+1)
+	return pane.filled(content, err, preview.AsFormatted, maxSent)
 }
 
 // A stepGroup is a part of a history that is shown under one heading, with the time of its first step.

@@ -43,13 +43,13 @@ func (w *writer) ProcessBatch(ctx context.Context, messages []*devices.Message) 
 		var (
 			positions []int
 			pending   []*devices.Message
-			records   []byte
+			records   [][]byte
 		)
 		for n, i := range g.members {
 			if !stopped[messages[i].Key] {
 				positions = append(positions, i)
 				pending = append(pending, messages[i])
-				records = append(records, g.records[n]...)
+				records = append(records, g.records[n])
 			}
 		}
 		if len(pending) == 0 {

@@ -1,6 +1,7 @@
 package file
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -32,7 +33,7 @@ func (w *writer) Process(ctx context.Context, m *devices.Message) devices.Result
 	if t.path == "" {
 		return refusal
 	}
-	return w.deliver(ctx, t, record, m)
+	return w.deliver(ctx, t, [][]byte{record}, m)
 }
 
 // prepare returns a message's file and its bytes. If it cannot, it returns a target with
@@ -58,22 +59,30 @@ func (w *writer) prepare(ctx context.Context, m *devices.Message) (target, []byt
 
 // deliver stores the records of messages in one write, and returns the result for all of them.
 // Only an append may have more than one message.
-func (w *writer) deliver(ctx context.Context, t target, records []byte, messages ...*devices.Message) devices.Result {
+func (w *writer) deliver(ctx context.Context, t target, records [][]byte, messages ...*devices.Message) devices.Result {
 	if err := ctx.Err(); err != nil {
 		return devices.Cancel(err)
 	}
-	if err := w.write(ctx, t, records); err != nil {
+	content := records[0]
+	if len(records) > 1 {
+		content = bytes.Join(records, nil)
+	}
+	if err := w.write(ctx, t, content); err != nil {
 		return errorResult(err)
 	}
-	for _, m := range messages {
-		recordWritten(m, t.path)
+	for i, m := range messages {
+		recordWritten(m, t.path, records[i])
 	}
 	return devices.Pass()
 }
 
-func recordWritten(m *devices.Message, path string) {
+func recordWritten(m *devices.Message, path string, record []byte) {
 	m.Log(slog.LevelInfo, "written to "+path)
-	m.Record(devices.Exchange{Target: path})
+	exchange := devices.Exchange{Target: path}
+	if !bytes.Equal(record, m.Body()) {
+		exchange.Shown = record
+	}
+	m.Record(exchange)
 }
 
 func (w *writer) write(ctx context.Context, t target, records []byte) error {

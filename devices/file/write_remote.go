@@ -36,7 +36,7 @@ func (w *remoteWriter) Process(ctx context.Context, m *devices.Message) devices.
 	})
 	switch {
 	case err == nil:
-		recordWritten(m, url)
+		recordWritten(m, url, record)
 		return devices.Pass()
 	case devices.IsPermanent(err), devices.IsDoubtful(err):
 		return devices.Fail(fmt.Errorf("write %.300s: %w", url, err))

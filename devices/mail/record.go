@@ -26,7 +26,12 @@ func (c Config) exchangeOf(m smtpsend.Mail) devices.Exchange {
 	for _, a := range m.Attachments {
 		body = fmt.Appendf(body, "%s\n%x\n", a.Name, sha256.Sum256(a.Content))
 	}
-	return devices.Exchange{Request: "mail to " + strings.Join(m.Recipients(), ", ") + ": " + m.Subject, Body: body}
+	shown := sendingOf(m)
+	delete(shown.Headers, "HTML") // it is the body of a mail without text, and otherwise repeats the text
+	if c.From == nil {
+		delete(shown.Headers, "From")
+	}
+	return devices.Exchange{Request: "mail to " + shown.Target + ": " + m.Subject, Body: body, Shown: shown.Body, Fields: shown.Headers}
 }
 
 // sendingOf returns a mail as a test sees it, with nothing encoded.

@@ -65,8 +65,12 @@ func (s *sender) Process(ctx context.Context, m *devices.Message) devices.Result
 	r, err := s.exchange(ctx, request{message, parsed, isOneWay})
 
 	exchange := devices.Exchange{Protocol: devices.MLLP, Request: s.Describe()}
-	if s.Charset != "" && !bytes.Equal(message, m.Body()) {
+	switch {
+	case bytes.Equal(message, m.Body()):
+	case s.Charset != "":
 		exchange.Body = message
+	default:
+		exchange.Shown = message
 	}
 	if r != nil {
 		exchange.Code = r.class()

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"strconv"
 	"time"
 
 	"github.com/jackc/pgx/v5/pgconn"
@@ -39,6 +40,17 @@ type job struct {
 	version string
 	// saved is set if an earlier try has committed.
 	saved *savedResult
+}
+
+// namedParams returns the parameters that are not null, as $1, $2 and so on.
+func (j *job) namedParams() map[string]string {
+	params := make(map[string]string, len(j.params))
+	for i, value := range j.params {
+		if value != nil {
+			params["$"+strconv.Itoa(i+1)] = string(value)
+		}
+	}
+	return params
 }
 
 // A batch splits the messages of one call into transactions.
@@ -227,6 +239,7 @@ func (b *batch) afterLostCommit(ctx context.Context, jobs []*job, err error) err
 
 // failJob fails a job that was alone in its transaction.
 func (b *batch) failJob(j *job, err error) {
+	j.message.Record(devices.Exchange{Protocol: devices.SQL, Code: -1, Request: b.summary, Status: "rolled back", Fields: j.namedParams()})
 	b.fail(j.index, b.markedError(err))
 	b.results[j.index].ReadOnly = b.mayBeLookup && !b.hasWritten.Load()
 	b.tries = 0
@@ -286,6 +299,7 @@ func (b *batch) withoutCommitted(ctx context.Context, jobs []*job) ([]*job, erro
 func (b *batch) apply(jobs []*job) {
 	var size devices.Size
 	for _, j := range jobs {
+		j.answer.exchange.Fields = j.namedParams()
 		b.results[j.index] = j.answer.apply(j.message)
 		b.results[j.index].ReadOnly = j.answer.readOnly
 		size += j.answer.size()

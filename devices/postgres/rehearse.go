@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"strconv"
 	"strings"
 
 	"github.com/jackc/pgx/v5/pgconn"
@@ -26,13 +25,7 @@ func (c Config) Rehearse(env devices.Env, outside devices.Outside) (any, error) 
 // rehearse is [database.transact] with no database.
 func (d *database) rehearse(ctx context.Context, jobs []*job) error {
 	for _, j := range jobs {
-		params := map[string]string{}
-		for i, value := range j.params {
-			if value != nil {
-				params["$"+strconv.Itoa(i+1)] = string(value)
-			}
-		}
-		reply := d.outside(ctx, devices.Sending{Target: d.summary, Headers: params})
+		reply := d.outside(ctx, devices.Sending{Target: d.summary, Headers: j.namedParams()})
 		if err := reply.Err(); devices.IsPermanent(err) {
 			return answerError{err}
 		} else if err != nil {

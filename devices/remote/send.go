@@ -82,6 +82,9 @@ func (s sender) ProcessBatch(ctx context.Context, messages []*devices.Message) [
 	for len(waiting) > 0 {
 		chunk := waiting[:requestSize(waiting, size)]
 		answers, failure := s.post(ctx, chunk)
+		if failure != nil {
+			s.recordFailure(chunk, failure)
+		}
 		// rest is set if the remaining messages are not to be sent. It is then
 		// their result.
 		var rest devices.Result
@@ -113,6 +116,17 @@ func (s sender) ProcessBatch(ctx context.Context, messages []*devices.Message) [
 		}
 	}
 	return results
+}
+
+// recordFailure records a failed request in the history of each of its messages.
+func (s sender) recordFailure(entries []entry, failure *requestError) {
+	exchange := devices.Exchange{Request: "POST " + s.url}
+	if failure.status != 0 {
+		exchange.Status = httpcall.StatusLine(failure.status)
+	}
+	for _, e := range entries {
+		e.Record(exchange)
+	}
 }
 
 func setResults(entries []entry, result devices.Result) {
@@ -193,8 +207,10 @@ func (s sender) applyAnswers(entries []entry, answers []remotewire.Result, stopp
 			e.Record(devices.Exchange{Request: "POST " + s.url, Status: string(answer.Status) + " as message " + httpcall.Excerpt(answer.ID)})
 			*e.result = devices.Pass()
 		case answer.Status == remotewire.Refused:
+			e.Record(devices.Exchange{Request: "POST " + s.url, Status: string(answer.Status)})
 			stopped.stop(e, devices.Fail(devices.Permanent(fmt.Errorf("%s refused the message: %s", s.host, httpcall.Excerpt(answer.Reason)))))
 		default:
+			e.Record(devices.Exchange{Request: "POST " + s.url, Status: httpcall.Excerpt(string(answer.Status))})
 			deferredErr = fmt.Errorf("%s cannot take the message now: %s", s.host, httpcall.Excerpt(answer.Reason))
 			stopped.stop(e, devices.Cancel(deferredErr))
 		}

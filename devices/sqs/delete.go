@@ -202,7 +202,7 @@ func (d *deleter) deletionResult(c *client, m *devices.Message, del deletion) de
 		m.Log(slog.LevelInfo, "the message is no longer in SQS")
 		return devices.Pass()
 	}
-	exchange := devices.Exchange{Request: "DeleteMessage " + c.name, Status: "200 OK"}
+	exchange := devices.Exchange{Request: "DeleteMessage " + c.name, NoBody: true, Status: "200 OK"}
 	if f, failed := errors.AsType[*fault](del.err); failed {
 		exchange.Status = f.code
 	}

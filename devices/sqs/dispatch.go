@@ -181,6 +181,10 @@ func (f *fault) mayHaveActed() bool {
 // handleResponse sets an item's result from SQS's response. If a smaller form
 // of a refused message may be accepted, it sends that first.
 func (d *dispatch) handleResponse(ctx context.Context, p *item, a sendResponse, exchange devices.Exchange) {
+	// The body of an offloaded message went to S3 as it is.
+	if p.object == nil && p.body != string(p.message.Body()) {
+		exchange.Shown = []byte(p.body)
+	}
 	f, failed := errors.AsType[*fault](a.err)
 	switch {
 	case !failed:

@@ -1,6 +1,7 @@
 package cases
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"fmt"
@@ -116,6 +117,7 @@ func (c *comparison) compareCalls(device string, want []Sent, got []rehearsal.Se
 	if len(want) == len(fewer) {
 		got = fewer
 	}
+	got = withoutRepeats(want, got)
 	if len(want) != len(got) {
 		var listed strings.Builder
 		for _, call := range got[:min(len(got), maxListed)] {
@@ -129,7 +131,9 @@ func (c *comparison) compareCalls(device string, want []Sent, got []rehearsal.Se
 		// A statement that is written as a block ends in a line break, which is ignored.
 		target := strings.TrimSpace(c.secrets.String(want[n].Target))
 		gotTarget := strings.TrimSpace(got[n].Target)
-		if target != "" && target != gotTarget {
+		end, anyStart := strings.CutPrefix(target, AnyStart)
+		matches := target == gotTarget || (anyStart && strings.HasSuffix(gotTarget, end))
+		if target != "" && !matches {
 			c.fail(at("target"), "%s has another target\n%s", call, c.actual(textDiff(target+"\n", gotTarget+"\n")))
 		}
 		// The names of headers are compared without regard to case, unless one matches exactly.
@@ -146,6 +150,21 @@ func (c *comparison) compareCalls(device string, want []Sent, got []rehearsal.Se
 		c.compareBody(at, call, want[n].Content, got[n].Body, charset)
 		c.compareFields(at("hl7"), call, want[n].HL7, got[n].Body, charset)
 	}
+}
+
+// withoutRepeats returns the calls without the repeats that want allows.
+func withoutRepeats(want []Sent, got []rehearsal.Sent) (kept []rehearsal.Sent) {
+	spare := len(got) - len(want)
+	for _, call := range got {
+		n := len(kept) - 1
+		mayRepeat := spare > 0 && n >= 0 && n < len(want) && want[n].Repeats
+		if mayRepeat && call.Target == kept[n].Target && bytes.Equal(call.Body, kept[n].Body) {
+			spare--
+			continue
+		}
+		kept = append(kept, call)
+	}
+	return kept
 }
 
 func (c *comparison) compareMessage(want Message, tr *trace) {

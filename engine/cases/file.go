@@ -79,11 +79,17 @@ type Expect struct {
 
 // Sent is one call that a device would make.
 type Sent struct {
+	// Target may begin with [AnyStart].
 	Target  string            `yaml:"target,omitempty"`
 	Headers map[string]string `yaml:"headers,omitempty"`
 	Content `yaml:",inline"`
 	HL7     Fields `yaml:"hl7,omitempty"`
+	// Repeats lets the device make the same call again, any number of times.
+	Repeats bool `yaml:"repeats,omitempty"`
 }
+
+// AnyStart stands for any text at the start of a [Sent.Target].
+const AnyStart = "*"
 
 // Marshal returns the text of a test file. If a test names an instance, each ${instance. in the file is escaped.
 func Marshal(f File) ([]byte, error) {

@@ -46,6 +46,7 @@ func (s *secrets) addVariable(name, value string, declared bool) bool {
 	} else {
 		s.addSetting(name, value)
 	}
+	s.addVariableURL(name, value)
 	return len(*s) > before
 }
 
@@ -98,8 +99,9 @@ func (s *secrets) addCredential(name, value string) {
 	}
 }
 
-// addEmbedded adds the passwords and secret parameters of URLs and connection strings.
+// addEmbedded adds the passwords, secret parameters and webhook tokens of URLs and connection strings.
 func (s *secrets) addEmbedded(value string) {
+	s.addWebhooks(value)
 	for _, match := range passwordPattern.FindAllStringSubmatch(value, -1) {
 		user, password := match[1], match[2]
 		// In http://host:8080/a@b the pattern takes the port and the path for a password.

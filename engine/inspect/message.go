@@ -47,8 +47,8 @@ type Message struct {
 	RunsPreQueue bool
 	// IsFile says that the message stands for a file that a split has read directly. It never had a body.
 	IsFile bool
-	// Reached has, for each step of History that sent something, the body that reached its device. For others it is empty.
-	Reached []BodyVersion
+	// Sent has the body that each step of History sent.
+	Sent []SentBody
 	// QueueOrphaned says that its queue is orphaned.
 	QueueOrphaned bool
 	// DeviceRemoved says that the device at which it would resume has been removed.
@@ -93,7 +93,7 @@ func (in *Inspector) message(ctx context.Context, id int64) (*Message, error) {
 		m.compareWith(q)
 		useCurrentNames(steps, q.Channel)
 	}
-	m.Reached = m.bodyVersions(steps)
+	m.findSentBodies(steps)
 	switch {
 	case !m.State.Waits():
 	case q == nil:

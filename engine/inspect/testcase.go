@@ -40,7 +40,7 @@ func (c *TestCase) note(format string, args ...any) {
 }
 
 // TestCase writes a test with a message as its input, the recorded replies as
-// the partners' replies, and the recorded outcome as what is expected.
+// the partners' replies, and the recorded outcome and requests as what is expected.
 func (in *Inspector) TestCase(ctx context.Context, id string) (*TestCase, error) {
 	body, err := in.Body(ctx, id, false, int(maxTestFile))
 	if err != nil {
@@ -88,6 +88,10 @@ func (in *Inspector) TestCase(ctx context.Context, id string) (*TestCase, error)
 		}
 	}
 	test.Expect = c.expect(hops, complete)
+	test.Expect.Sent, err = in.expectSent(ctx, c, hops, complete)
+	if err != nil {
+		return nil, err
+	}
 	test.Name = fmt.Sprintf("message %d is %s", m.ID, test.Expect.Outcome)
 	if devices.Size(m.Size) < maxTestFile {
 		test.Input.Content = cases.ContentOf(body)

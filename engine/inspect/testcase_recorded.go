@@ -30,12 +30,10 @@ func (c *TestCase) addReplies(all map[string]cases.Replies, m *Message, channel 
 		if _, sends := d.Config.(devices.Rehearser); !sends {
 			continue
 		}
-		name := d.Name
-		if channel.Name != c.Channel {
-			name = channel.Name + "/" + name
-		}
-		attempts := lastAttempts(m.History, d.Name)
-		for i, step := range attempts {
+		name := c.deviceName(channel, d.Name)
+		attempts := lastAttempts(m, d.Name)
+		for i, index := range attempts {
+			step := m.History[index]
 			// In a test a refusal is permanent, so it can represent only the last attempt.
 			if status := step.Exchange.ReplyStatus(); status != 0 || i == len(attempts)-1 {
 				all[name] = append(all[name], c.reply(step, status))
@@ -44,11 +42,24 @@ func (c *TestCase) addReplies(all map[string]cases.Replies, m *Message, channel 
 	}
 }
 
-// lastAttempts returns a device's passes and failures since the last requeue that reached it.
-func lastAttempts(history []record.Step, device string) (attempts []record.Step) {
+// deviceName returns the name by which the test refers to a device.
+func (c *TestCase) deviceName(channel *engine.Channel, device string) string {
+	if channel.Name != c.Channel {
+		return channel.Name + "/" + device
+	}
+	return device
+}
+
+// lastAttempts returns the indexes of a device's passes and failures since the last requeue that reached it.
+// It leaves out those from before the message last started from the top.
+func lastAttempts(m *Message, device string) (attempts []int) {
 	requeued := false
-	for _, step := range history {
+	for i, step := range m.History {
 		switch {
+		case step.From == record.FromReceived:
+			attempts = nil
+		case step.Device != "" && step.Attempt == 0 && !m.RunsPreQueue:
+			// The step belongs to the message that was split.
 		case step.Device == "":
 			if step.Outcome == string(record.Requeue) {
 				requeued = true
@@ -58,7 +69,7 @@ func lastAttempts(history []record.Step, device string) (attempts []record.Step)
 				attempts = nil
 				requeued = false
 			}
-			attempts = append(attempts, step)
+			attempts = append(attempts, i)
 		}
 	}
 	return attempts

@@ -132,7 +132,8 @@ func (in intake) canLabelAgain(it *item, sourceKey string) bool {
 func (in intake) receiveParts(ctx context.Context, whole *item, attempt *stage.Attempt) (group, error) {
 	history := whole.row.History
 	if in.queue.keepsHistory(record.Queued, 0) {
-		history = record.Append(history, attempt.Steps...)
+		// Every part gets this history, so it keeps no copy of a body.
+		history = record.AppendAttempt(history, attempt.Steps, in.Stage.IsDestination, 0)
 	}
 	parts := make(group, len(attempt.Successors))
 	split := in.queue.splitOf(attempt)

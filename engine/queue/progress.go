@@ -57,7 +57,7 @@ func (q *Queue) progress(it *item, attempt *stage.Attempt) record.Progress {
 	keepsHistory := q.keepsHistory(attempt.State, attempt.Requeues)
 	// RemoveContent needs the history even if it is not kept, to find a reason that does not quote the message.
 	if keepsHistory || next.ErasesBody {
-		next.History = record.Append(it.row.History, attempt.Steps...)
+		next.History = q.historyAfter(it, attempt)
 	}
 	if next.ErasesBody {
 		next.History, next.Reason = record.RemoveContent(next.History, next.Reason)
@@ -80,6 +80,17 @@ func (q *Queue) progress(it *item, attempt *stage.Attempt) record.Progress {
 		}
 	}
 	return next
+}
+
+// historyAfter returns the item's history with the steps of an attempt.
+func (q *Queue) historyAfter(it *item, attempt *stage.Attempt) string {
+	history := it.row.History
+	if history == "" && it.row.FinalBody != nil {
+		// The queue kept no history when the body was changed.
+		gap := record.Step{Kind: record.Gap, Outcome: record.Omitted, Reason: "earlier steps were not kept", At: record.At(it.row.QueuedAt)}
+		history = record.Append("", gap)
+	}
+	return record.AppendAttempt(history, attempt.Steps, q.Stage.IsDestination, int(q.Settings.HistoryMaxBytes))
 }
 
 // splitOf returns the split that an attempt has made, or nil.

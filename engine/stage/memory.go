@@ -62,7 +62,7 @@ func (a *Attempt) measureMemory() {
 
 // memoryGrowth returns how much the message and its successors have grown since the last call.
 func (a *Attempt) memoryGrowth() devices.Size {
-	size := a.Message.Footprint()
+	size := a.Message.Footprint() + a.copiesSize()
 	if body := a.Message.Body(); !isSameSlice(body, a.memory.body) {
 		size += devices.Size(len(body))
 	}

@@ -1,6 +1,7 @@
 package stage
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"slices"
@@ -136,6 +137,7 @@ type checkpoint struct {
 // setBack returns a message to a checkpoint, and leaves it queued there.
 // It always sets Doubt, which marks the message as one that a round of probes has tried.
 func (s *Stage) setBack(attempt *Attempt, c *checkpoint) {
+	discarded := *attempt.Message
 	c.message.Attempt = attempt.Message.Attempt
 	*attempt.Message = c.message
 	attempt.State = record.Queued
@@ -146,6 +148,10 @@ func (s *Stage) setBack(attempt *Attempt, c *checkpoint) {
 	attempt.Doubt = cmp.Or(c.doubt, new(doubt.Record))
 	step := s.addDecision(attempt, s.Queue, devices.Cancelled, setBackReason)
 	step.Kind = record.SetBack
+	step.Rewrote = !bytes.Equal(discarded.Body(), c.message.Body())
+	if step.Rewrote {
+		step.Replaced = record.NewBodyCopy(discarded.Body(), discarded.Charset())
+	}
 }
 
 // RunOvertaken errors a message that a probe has overtaken at a device, without calling that device.

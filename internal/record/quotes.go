@@ -60,7 +60,8 @@ func RemoveContent(history, reason string) (string, string) {
 	safeReason := erasedNote
 	for i, before := range steps {
 		if before.Device == "" {
-			continue // an operator's note, or a gap
+			steps[i] = before.WithoutCopies() // an operator's note, or a gap
+			continue
 		}
 		after := before.withoutQuotes(erasedNote)
 		after.Erased = before.Erased || before.Log != nil || before.Exchange != nil || before.Reason != after.Reason
@@ -101,10 +102,12 @@ func (s Step) withoutQuotes(note string) Step {
 		if status == "" && passed {
 			status = x.Status // such as "INSERT 0 1"
 		}
-		s.Exchange = &Exchange{Protocol: x.Protocol, Code: x.Code, Status: status}
+		s.Exchange = &Exchange{Protocol: x.Protocol, Code: x.Code, NoBody: x.NoBody, Status: status}
 	}
 	s.Log = nil
 	s.Target = ""
+	s.Request = nil
+	s.Replaced = nil
 	return s
 }
 

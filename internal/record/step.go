@@ -77,6 +77,13 @@ type Step struct {
 	To string `json:"to,omitempty"`
 	// Continues marks a requeue that skips a removed device. The message keeps its body and its finished steps.
 	Continues bool `json:"continues,omitempty"`
+	// From says with which body a requeue starts: [FromReceived] or [FromResumePoint]. Earlier versions left it empty.
+	From string `json:"from,omitempty"`
+
+	// Request is set if the device sent anything other than the body that reached it.
+	Request *Request `json:"req,omitempty"`
+	// Replaced is the body that this step replaced, if a destination was sent it and it is stored nowhere else.
+	Replaced *BodyCopy `json:"replaced,omitempty"`
 
 	Log      []Line    `json:"log,omitempty"`
 	Exchange *Exchange `json:"x,omitempty"`

@@ -18,9 +18,9 @@ import (
 const dailySQL = `(
 	SELECT day, queue_id, received, processed, filtered, errored, requeued, moved, estimated FROM sluice.daily_total
 	UNION ALL
-	SELECT t.*, false FROM sluice.total c, LATERAL (
+	SELECT t.*, false FROM (SELECT queue_id AS id, horizon FROM sluice.total) c, LATERAL (
 		SELECT day, queue_id, ` + fragment.DailySumsSQL + ` FROM sluice.tally
-		WHERE queue_id = c.queue_id AND xid >= c.horizon GROUP BY day, queue_id) t
+		WHERE queue_id = c.id AND xid >= c.horizon GROUP BY day, queue_id) t
 	WHERE ` + fragment.AnyDailyCountSQL + `)`
 
 // DailyTotals returns the totals of the days that begin at from or later, and before until, by day and then by name.

@@ -29,10 +29,14 @@ func (h *Histogram) Observe(seconds float64) {
 	if seconds > firstBound {
 		bucket = int(math.Ceil(math.Log(seconds/firstBound) / logGrowth))
 	}
+	h.add(min(bucket, Buckets-1), 1)
+}
+
+func (h *Histogram) add(bucket int, count int64) {
 	if *h == nil {
 		*h = Histogram{}
 	}
-	(*h)[min(bucket, Buckets-1)]++
+	(*h)[bucket] += count
 }
 
 // Count returns the number of durations.
@@ -68,13 +72,13 @@ func (h Histogram) Encode() string {
 
 // DecodeHistogram returns the sum of any number of encoded histograms that are separated by spaces.
 func DecodeHistogram(text string) (Histogram, error) {
-	h := Histogram{}
+	var h Histogram
 	for field := range strings.FieldsSeq(text) {
 		entry, err := strconv.ParseInt(field, 10, 64)
 		if err != nil {
 			return nil, fmt.Errorf("reading a histogram: %w", err)
 		}
-		h[int(entry%Buckets)] += entry / Buckets
+		h.add(int(entry%Buckets), entry/Buckets)
 	}
 	return h, nil
 }
