@@ -42,6 +42,14 @@ func TestBrowserShowsHealthAndCharts(t *testing.T) {
 	b.see("#vitals", `about [\d.]+ [KM]B`)
 	b.see("#tables", "pending")
 	b.picture("diagnosis")
+
+	b.press("Charts")
+	b.press("Daily totals")
+	b.see("#by-day", `so far\s+(received\s+)?[1-9]`)
+	b.picture("totals")
+	b.press("All queues")
+	b.see("#by-queue", "orders / store")
+	b.picture("totals-all")
 }
 
 func TestBrowserShowsAnIdleCycle(t *testing.T) {

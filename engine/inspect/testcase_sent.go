@@ -21,7 +21,7 @@ import (
 const maxExpectedBytes = int(maxTestFile / 4)
 
 // varyingValue matches what has another value in a test than on a server.
-var varyingValue = regexp.MustCompile(`\$(id|trace_id|source_id|attempt)\b|[^\w."$]now\b|\bDate\b|Math\.random`)
+var varyingValue = regexp.MustCompile(`\$(id|attempt|idempotency_key)\b|[^\w."$]now\b|\bDate\b|Math\.random`)
 
 // A sentExpectation collects what a message and its descendants sent, as a test expects it.
 type sentExpectation struct {
@@ -110,7 +110,7 @@ func (e *sentExpectation) addCall(ctx context.Context, m *Message, d *engine.Dev
 		e.saved.note("The history lacks the rows that %s returned. If later devices use them, add them under replies.", name)
 	}
 	if varyingValue.MatchString(d.Channel.MaskedText) {
-		e.saved.note("The channel %s may use the time or a message's id, which differ in a test. Remove such values under sent.", d.Channel.Name)
+		e.saved.note("The channel %s may use the time, an id or the attempt, which differ in a test. Remove such values under sent.", d.Channel.Name)
 	}
 	return nil
 }
