@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"net/http"
+	"net/url"
 	"strconv"
 
 	"github.com/go-chi/chi/v5"
@@ -17,33 +18,38 @@ import (
 // fullSizeHeader is set on a download that has only the start of a body.
 const fullSizeHeader = "Sluice-Full-Size"
 
-// download returns the body that the query asks for, and a name for it.
-func (s messageServer) download(r *http.Request, m *inspect.Message) (c inspect.Content, name string, err error) {
-	query := r.URL.Query()
-	version := inspect.BodyVersion(query.Get("version"))
+// parseDownload returns the version of the body that the query asks for. For [inspect.Sent] it also returns the step.
+func parseDownload(query url.Values) (version inspect.BodyVersion, step int, err error) {
+	version = inspect.BodyVersion(query.Get("version"))
 	if !query.Has("step") && version != inspect.Sent {
 		version, err = parseVersion(string(version))
-		if err != nil {
-			return c, "", err
-		}
-		c, err = s.as(r.Context()).Content(r.Context(), m, version, 0)
-		return c, string(version), err
+		return version, 0, err
 	}
-	step, err := strconv.Atoi(query.Get("step"))
+	step, err = strconv.Atoi(query.Get("step"))
 	if err != nil || cmp.Or(version, inspect.Sent) != inspect.Sent {
-		return c, "", problem.Invalid("for what a step sent, give step as its index in the history, from 0, and no other version than sent")
+		return "", 0, problem.Invalid("for what a step sent, give step as its index in the history, from 0, and no other version than sent")
 	}
-	c, err = s.as(r.Context()).SentContent(r.Context(), m, step, 0)
-	return c, fmt.Sprintf("sent-step-%d", step), err
+	return inspect.Sent, step, nil
 }
 
 // getBody sends a body as a download, so that a browser never runs it as a page of this site.
 func (s messageServer) getBody(w http.ResponseWriter, r *http.Request) error {
+	version, step, err := parseDownload(r.URL.Query())
+	if err != nil {
+		return err
+	}
 	m, err := s.as(r.Context()).Message(r.Context(), chi.URLParam(r, "id"))
 	if err != nil {
 		return err
 	}
-	body, name, err := s.download(r, m)
+	var body inspect.Content
+	name := string(version)
+	if version == inspect.Sent {
+		name += fmt.Sprintf("-step-%d", step)
+		body, err = s.as(r.Context()).SentContent(r.Context(), m, step, 0)
+	} else {
+		body, err = s.as(r.Context()).Content(r.Context(), m, version, 0)
+	}
 	if err != nil {
 		return err
 	}

@@ -43,8 +43,9 @@ devices:
 	wantGroups(t, r.Skipped, "1 next : the reply to look was not kept")
 
 	r = f.report(t, strings.Replace(channel, "1 / $1", "$1", 1), "--queue", "store")
-	wantGroups(t, r.Differences, "2 store sent: check would be sent something else")
-	wantGroups(t, r.Skipped, "1 store : the request that check refused was not recorded, so the edit may have mended it")
+	wantGroups(t, r.Differences, "2 store sent: check would be sent something else",
+		"1 store request: refused by check, which would now be sent something else")
+	wantGroups(t, r.Skipped)
 
 	r = f.report(t, strings.Replace(channel, "all.txt", "other.txt", 1), "--state", "processed")
 	wantGroups(t, r.Differences, "1 store sent: keep would be sent something else")
