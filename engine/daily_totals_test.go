@@ -47,7 +47,9 @@ func TestDailyTotalsAreExactWhateverOperatorsDo(t *testing.T) {
 	r.act(operate.BulkAction{Action: record.Move, IDs: ids[2:], To: "other/q", FromTop: true})
 	r.await(counts{Processed: 2, Filtered: 1, Shelved: 1})
 	enginetest.AwaitCounts(t, r.MustQueue(t, "other", "q"), counts{Processed: 1})
-	r.act(operate.BulkAction{Action: record.Purge, Filter: &record.Filter{}})
+	for _, state := range []record.State{record.Processed, record.Filtered, record.Shelved} {
+		r.act(operate.BulkAction{Action: record.Purge, Filter: &record.Filter{State: state}})
+	}
 	r.await(counts{})
 	want.Requeued = 1
 	want.Filtered = 1
