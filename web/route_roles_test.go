@@ -37,6 +37,7 @@ var routeRoles = map[auth.Role]string{
 		GET Q, GET ~Q, GET ~Q/messages, GET ~Q/messages/count, GET ~Q/files,
 		GET Q/errors, GET /jobs, GET /jobs/{id}, GET ~Q/errors, GET ~/jobs, GET ~/jobs/{id},
 		GET /events, GET ~/events,
+		GET /totals, GET /totals.csv, GET Q/totals, GET Q/totals.csv, GET ~/totals, GET ~/totals.csv, GET ~Q/totals, GET ~Q/totals.csv,
 		GET C, GET Q/settings, GET ~C, GET ~Q/settings, GET ~Q/keys,
 		GET /nodes, GET ~/nodes,
 		GET /sqs, GET /sqs/{channel}/{device}/{name}, GET ~S, GET ~S/{name}, GET ~S/{name}/redrives`,

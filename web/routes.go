@@ -30,6 +30,7 @@ func (s *Server) routes() []route.Route {
 		auditServer{s}.auditRoutes(),
 		eventServer{s}.eventRoutes(),
 		overviewServer{s}.overviewRoutes(),
+		totalsServer{s}.totalsRoutes(),
 		s.alertRoutes(),
 		messageServer{s}.messageRoutes(),
 		sendServer{s}.sendRoutes(),

@@ -141,12 +141,12 @@ devices:
 			t.Errorf("after attempt %d the bodies are%s, want%s", attempt, sent, want)
 		}
 	}
-	expect(1, " received unkept final")
-	s.check(scenario{request: "GET " + page, status: 200, has: parts("as it reached first", "<b>second</b>", "not kept", "as it reached partner")})
+	expect(1, " received sent final")
+	s.check(scenario{request: "GET " + page, status: 200, has: parts("as it reached first", "as it reached second", "as it reached partner")})
 	s.submit(page, "resume", nil)
-	expect(2, " received unkept final final")
+	expect(2, " received sent final final")
 	s.submit(page, "restart", nil)
-	expect(3, " received unkept unkept unkept received unkept final")
+	expect(3, " received sent sent sent received sent final")
 }
 
 func TestBodiesSwitchAndCompare(t *testing.T) {

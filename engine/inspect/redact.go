@@ -3,6 +3,7 @@ package inspect
 import (
 	"cmp"
 	"maps"
+	"regexp"
 	"slices"
 
 	"github.com/sluice-engine/sluice/engine/archive"
@@ -66,6 +67,17 @@ func (p policy) cause(text string) string {
 		return text
 	}
 	return "the cause is shown to operators"
+}
+
+// webAddress matches an HTTP URL and all text after it. Its groups are the scheme and the host.
+var webAddress = regexp.MustCompile(`(?is)(https?://)(?:[^/?#\s]*@)?([^/?#\s]*).*`)
+
+// description returns what a device is set to do. A viewer sees only the host of a URL, since the rest may be a credential.
+func (p policy) description(text string) string {
+	if p.seesContent() {
+		return text
+	}
+	return webAddress.ReplaceAllString(text, "$1$2")
 }
 
 func (p policy) summary(m record.Summary) record.Summary {

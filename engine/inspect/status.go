@@ -120,6 +120,7 @@ func (in *Inspector) channelStatuses(ctx context.Context, channels []*engine.Cha
 		current := first
 		for _, d := range c.OpenDevices {
 			device := deviceStatus(d)
+			device.Summary = in.policy.description(device.Summary)
 			if f := FailureAt(current.Failing, d.Name); f != nil {
 				device.Fault = f.fault(device.Fault)
 			}

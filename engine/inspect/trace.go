@@ -38,6 +38,9 @@ type Trace struct {
 	Left []LeftOut
 	// More says that the trace has messages that were not looked at.
 	More bool
+	// Unsure says that some of those may have failed or still wait. Caveat is the end of Where, if it says why not all may be well.
+	Unsure bool
+	Caveat string
 	// Splits has the progress of its first splits, the newest first.
 	Splits []record.SplitProgress
 }
@@ -127,6 +130,7 @@ func (in *Inspector) Trace(ctx context.Context, id string, focus ...int64) (*Tra
 	if partial && len(t.Splits) == 1 && t.Splits[0].Parts >= maxExamined {
 		t.Where = describeSplit(t.Splits[0], t.Subject)
 	}
+	t.addCaveat(partial || len(asked) > 1 || len(focus) == 0)
 	t.Messages = slices.SortedFunc(maps.Values(detailed), func(a, b *Message) int {
 		return slices.Compare(tree.ancestry(a.ID), tree.ancestry(b.ID))
 	})
@@ -149,7 +153,11 @@ func (in *Inspector) readSplitsAndFocus(ctx context.Context, t *Trace, tree trac
 		}
 		followed = append(followed, open...)
 	}
-	return in.follow(ctx, tree, t.ID, followed)
+	open, err := in.openMessages(ctx, t, tree)
+	if err != nil {
+		return err
+	}
+	return in.follow(ctx, tree, t.ID, append(followed, open...))
 }
 
 // isFromCopy reports whether a message is an edited copy, or descends from one.

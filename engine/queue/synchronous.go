@@ -206,7 +206,7 @@ func (s *synchronous) runStage(ctx, workCtx context.Context, from Caller, it *it
 			return nil, fmt.Errorf("the device %s cannot take the message now: %s", attempt.Device, attempt.Reason)
 		}
 
-		it.row.History = record.Append(it.row.History, attempt.Steps...)
+		it.row.History = q.historyAfter(it, attempt)
 		attempt.State = ""
 		attempt.Steps = nil
 		attempt.Message.Attempt++

@@ -30,6 +30,7 @@ func (s *Stage) applyResult(attempt *Attempt, d *Device, before *devices.Message
 		*attempt.Message = *before
 	}
 	step.Restricted = attempt.Message.Restricted || d.handlesSecret()
+	s.recordSent(&step, before, notes.Exchange)
 
 	reported := result
 	attempt.Device = d.Name

@@ -40,8 +40,8 @@ func failWaiting(ctx context.Context, tx pgx.Tx, job record.Job, ids []int64) er
 		outcome AS (
 			INSERT INTO sluice.outcome (id, queue_id, settled_at, state, turn, attempts, resends, full_size, device, reason, history)
 			SELECT id, $1, $3, 'errored', 0, 0, 0, 0, '', '', '' FROM taken)
-		INSERT INTO sluice.tally (queue_id, queued, delayed, errored, bytes)
-		SELECT $1, -count(*) FILTER (WHERE NOT delayed), -count(*) FILTER (WHERE delayed), count(*), -sum(size) FROM taken
+		INSERT INTO sluice.tally (queue_id, queued, delayed, errored, bytes, manual)
+		SELECT $1, -count(*) FILTER (WHERE NOT delayed), -count(*) FILTER (WHERE delayed), count(*), -sum(size), true FROM taken
 		HAVING count(*) > 0`,
 		int32(job.QueueID), ids, job.Cutoff())
 	return tx.SendBatch(ctx, &batch).Close()
@@ -115,9 +115,9 @@ const moveOutSQL = `
 		      UNION ALL SELECT id, turn, attempts, resends, history, meta, body FROM failed) t
 		RETURNING 1),
 	tally AS (
-		INSERT INTO sluice.tally (queue_id, queued, delayed, bytes, errored, processed)
+		INSERT INTO sluice.tally (queue_id, queued, delayed, bytes, errored, processed, manual)
 		SELECT $1, -count(*) FILTER (WHERE NOT delayed), -count(*) FILTER (WHERE delayed), -coalesce(sum(size), 0),
-		       -(SELECT count(*) FROM failed), cardinality($2) FROM waiting),
+		       -(SELECT count(*) FROM failed), cardinality($2), true FROM waiting),
 	released AS (
 		UPDATE sluice.queue SET reread = '{""}', revision = revision + 1
 		WHERE id = $1 AND EXISTS (SELECT FROM failed WHERE held_key IS NOT NULL)

@@ -46,7 +46,7 @@ const (
 		pending AS (
 			INSERT INTO sluice.pending (id, queue_id, since, turn, size, meta_size, key, order_rule, attempts, resends, tried_at, history,
 			  device, meta, body)
-			SELECT id, $1, now(), turn + 1, size, meta_size, key, order_rule, attempts, resends + 1, settled_at, history || $5,
+			SELECT id, $1, now(), turn + 1, size, meta_size, key, order_rule, attempts, resends + 1, settled_at, ` + requeueHistorySQL + `,
 			       CASE WHEN resumes THEN coalesce($7 ->> device, device) WHEN ahead THEN '` + record.FromFirstDevice + `' ELSE '' END,
 			       CASE WHEN resumes THEN meta END, CASE WHEN resumes THEN body END FROM moved),
 		tally AS (
