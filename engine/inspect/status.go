@@ -113,6 +113,9 @@ func (in *Inspector) ChannelStatuses(ctx context.Context, channels []*engine.Cha
 	all := make([]ChannelStatus, len(channels))
 	for i, c := range channels {
 		all[i] = stored.channelStatus(c, Assess(stored.facts(c, now)))
+		for j, d := range all[i].Devices {
+			all[i].Devices[j].Summary = in.policy.description(d.Summary)
+		}
 	}
 	return all, nil
 }
