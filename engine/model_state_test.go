@@ -68,6 +68,8 @@ type modelMessage struct {
 	outcomes *rand.Rand
 	// unstored says that a synchronous queue's source is waiting for it, and inFlight that it is in a lane.
 	unstored, inFlight bool
+	// replaced says that a fix has closed it.
+	replaced bool
 	// since is a time before which its next attempt was not taken, and due the end of its backoff or delay.
 	since, due time.Time
 	// queuedAt is when it was certainly queued, and ended is when its last attempt ended.
@@ -315,7 +317,7 @@ func (m *modelMessage) act(action record.Action, fromTop bool) bool {
 	switch {
 	case action == record.Purge:
 		m.state = modelRemoved
-	case action == record.Shelve && m.state != record.Errored:
+	case action == record.Shelve && m.state != record.Errored, m.replaced:
 		return false
 	case action == record.Shelve:
 		m.state = record.Shelved

@@ -53,9 +53,11 @@ func (d *modelDriver) step() {
 		d.enqueue(80, []string{"a"}, false) // more than a key may have in memory
 	case roll < 46:
 		d.pause(q, key)
-	case roll < 62:
+	case roll < 59:
 		// Mostly it is a pause in force that ends.
 		d.resume(q, modelPick(rand.New(rand.NewPCG(d.random.Uint64(), 0)), append(slices.Sorted(maps.Keys(q.paused)), key)...))
+	case roll < 68:
+		d.fix(q)
 	case roll < 76:
 		d.bulkAction(q, record.Requeue)
 	case roll < 82:

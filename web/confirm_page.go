@@ -15,6 +15,8 @@ const exportAction record.Action = "export"
 type confirmationPage struct {
 	operate.BulkAction
 	Channel, Queue string
+	// Orphaned says that the queue is in none of this node's channel files.
+	Orphaned bool
 	// Query picks the same messages in a list or an export.
 	Query   url.Values
 	Targets []string
@@ -30,6 +32,7 @@ func (s actionServer) showConfirmation(w http.ResponseWriter, r *http.Request) e
 		return err
 	}
 	page := confirmationPage{Channel: q.Channel, Queue: q.Name, Targets: q.CopyTargets(), ShelvingErases: q.ShelvingErases()}
+	page.Orphaned = q.Loaded == nil
 	if page.BulkAction, err = parseSelection(r.URL.Query()); err != nil {
 		return err
 	}

@@ -22,8 +22,12 @@ import (
 const maxRun = 200
 
 func describeImport(n operate.Imported) string {
-	return fmt.Sprintf("%s stored, %s duplicate, %s skipped", humanize.Number(n.Stored), humanize.Number(n.Duplicate),
+	text := fmt.Sprintf("%s stored, %s duplicate, %s skipped", humanize.Number(n.Stored), humanize.Number(n.Duplicate),
 		humanize.Number(n.Skipped))
+	if n.Filtered+n.Errored > 0 {
+		text += fmt.Sprintf(", %s filtered, %s errored", humanize.Number(n.Filtered), humanize.Number(n.Errored))
+	}
+	return text
 }
 
 // An upload is a request's body that may take any time, as long as it makes progress.

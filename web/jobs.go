@@ -27,7 +27,8 @@ func (s actionServer) jobRoutes() []route.Route {
 		route.Get(route.APIRoot+"/jobs", auth.Viewer, "Lists jobs, newest first.", s.getJobs).WithQuery("state", "limit", "cursor"),
 		route.Get(route.APIRoot+"/jobs/{id}", auth.Viewer,
 			"Gives a job's progress. The state is running, done or cancelled, and skipped counts messages that the action could not "+
-				"apply to. A job is deleted a week after it ends.",
+				"apply to. results says what has become of the messages that a requeue, a copy or a move has queued. "+
+				"A job is deleted a week after it ends.",
 			s.getJob),
 		route.Post(route.APIRoot+"/jobs/{id}/cancel", auth.Operator, "cancel a job", "Cancels a job. What it has done stays done.",
 			s.postCancelJob),
@@ -56,19 +57,6 @@ func (j jobView) Title() string {
 	return title
 }
 
-// Tone is the state whose colour the job takes.
-func (j jobView) Tone() record.State {
-	switch {
-	case j.CancelledBy != nil:
-		return record.Filtered
-	case j.Obstacle != "":
-		return record.Delayed
-	case j.FinishedAt.IsZero():
-		return record.Queued
-	}
-	return record.Processed
-}
-
 // Percent is the job's progress. It is 100 only when the job is done.
 func (j jobView) Percent() int64 {
 	if j.State() == "done" {
@@ -87,9 +75,9 @@ func (j jobView) Ends() time.Time {
 	return time.Now().Add(time.Duration(seconds) * time.Second)
 }
 
-// Active reports whether the job, or the message that it tried, is still changing.
+// Active reports whether the job, or a message that it has queued, is still changing.
 func (j jobView) Active() bool {
-	return j.FinishedAt.IsZero() || (j.Tried != nil && j.Tried.State == record.Queued)
+	return j.FinishedAt.IsZero() || j.Results.Waiting() > 0 || (j.Tried != nil && j.Tried.State == record.Queued)
 }
 
 type jobsPage struct {
@@ -172,6 +160,7 @@ func jobToJSON(j record.Job) apitype.Job {
 		ID: formatID(j.ID), Channel: j.Channel, Queue: j.Queue, Action: j.Action, To: j.To, PerSecond: j.PerSecond, Note: j.Note, By: j.By,
 		State: j.State(), Done: j.Done, Skipped: j.Skipped, Count: j.Expected.Count, AtLeast: j.Expected.AtLeast,
 		WaitingReason: humanize.Sentence(j.Obstacle), CancelledBy: j.CancelledBy, CreatedAt: j.CreatedAt.UTC(), FinishedAt: j.FinishedAt.UTC(),
+		Results: jobResultsToJSON(j.Results),
 	}
 	if j.FromTop {
 		out.From = "top"

@@ -1,6 +1,7 @@
 package web
 
 import (
+	"cmp"
 	"encoding/base64"
 	"encoding/json"
 	"errors"
@@ -11,6 +12,7 @@ import (
 	"github.com/sluice-engine/sluice/devices"
 	"github.com/sluice-engine/sluice/engine/operate"
 	"github.com/sluice-engine/sluice/internal/format/formats"
+	"github.com/sluice-engine/sluice/internal/record"
 	"github.com/sluice-engine/sluice/web/auth"
 	"github.com/sluice-engine/sluice/web/problem"
 	"github.com/sluice-engine/sluice/web/route"
@@ -35,7 +37,9 @@ func (s sendServer) sendRoutes() []route.Route {
 			Accepts(route.Content{MediaType: "application/octet-stream"}).Returns(http.StatusCreated, sent),
 		route.Raw(http.MethodPost, apiQueue+"/send", auth.Operator,
 			"Stores a message from up to 1MB of JSON. With copy_of it is an edited copy, which keeps what the request leaves out, "+
-				"joins the original's trace, starts where that did and bypasses the queue's dedup.",
+				"joins the original's trace, starts where that did and bypasses the queue's dedup. "+
+				"A copy of an errored, shelved or retrying message replaces it: the answer has replaces, and a second fix gets 409. "+
+				"state and reason are set if the message was filtered or errored at once.",
 			s.postDraft).
 			ForIntake().Audited(sendAction).Accepts(route.JSON[draftJSON]()).Returns(http.StatusCreated, sent),
 	}
@@ -46,6 +50,11 @@ func isNoCopy(r *http.Request) bool { return r.URL.Query().Get("copy") == "" }
 type sentJSON struct {
 	ID        string `json:"id"`
 	Duplicate bool   `json:"duplicate,omitempty"`
+	// Replaces is the original that the message has closed.
+	Replaces string `json:"replaces,omitempty"`
+	// State and Reason are set if the message was filtered or errored when it was stored.
+	State  record.State `json:"state,omitempty"`
+	Reason string       `json:"reason,omitempty"`
 }
 
 func (s sendServer) postMessage(w http.ResponseWriter, r *http.Request) error {
@@ -59,27 +68,12 @@ func (s sendServer) postMessage(w http.ResponseWriter, r *http.Request) error {
 	}
 	defer reservation.Release()
 	query := r.URL.Query()
-	d := operate.Draft{CopyOf: query.Get("copy"), Body: body, Token: r.Header.Get(idempotencyHeader)}
+	d := operate.Draft{CopyOf: query.Get("copy"), Body: body}
 	d.Charset = formats.CharsetOfContentType(r.Header.Get("Content-Type"))
 	if query.Has("key") {
 		d.Key = new(query.Get("key"))
 	}
-	var sent sentJSON
-	if d.CopyOf != "" {
-		sent.ID, sent.Duplicate, err = q.Send(r.Context(), d)
-	} else {
-		m := devices.NewMessage(body)
-		m.Key = query.Get("key")
-		m.SourceID = d.Token
-		formats.SetCharset(m, d.Charset)
-		m.JoinTrace(devices.TraceInHeader(r.Header.Values))
-		sent.ID, sent.Duplicate, err = q.Enqueue(r.Context(), m)
-	}
-	if err != nil {
-		auditReached(r, err)
-		return err
-	}
-	return writeSent(w, r, d, sent)
+	return sendDraft(w, r, q, d)
 }
 
 type draftJSON struct {
@@ -163,23 +157,33 @@ func (s sendServer) postDraft(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
+	return sendDraft(w, r, q, d)
+}
+
+// sendDraft sends the draft of an API request, and writes the answer.
+func sendDraft(w http.ResponseWriter, r *http.Request, q *operate.Queue, d operate.Draft) error {
 	d.Token = r.Header.Get(idempotencyHeader)
 	d.Trace = devices.TraceInHeader(r.Header.Values)
-	id, duplicate, err := q.Send(r.Context(), d)
+	d.By = auth.CallerOf(r).Name
+	sent, err := q.Send(r.Context(), d)
 	if err != nil {
 		auditReached(r, err)
 		return err
 	}
-	return writeSent(w, r, d, sentJSON{id, duplicate})
-}
-
-func writeSent(w http.ResponseWriter, r *http.Request, d operate.Draft, sent sentJSON) error {
-	auditSent(r, d, sent.ID)
+	auditSent(r, d, sent)
+	out := sentJSON{ID: sent.ID, Duplicate: sent.Duplicate}
+	if sent.Replaced {
+		out.Replaces = d.CopyOf
+	}
+	if sent.IsStopped() {
+		out.State = sent.State
+		out.Reason = sent.Reason
+	}
 	if sent.Duplicate || sent.ID == "" {
-		return route.WriteJSON(w, http.StatusOK, sent)
+		return route.WriteJSON(w, http.StatusOK, out)
 	}
 	w.Header().Set("Location", route.APIRoot+"/messages/"+sent.ID)
-	return route.WriteJSON(w, http.StatusCreated, sent)
+	return route.WriteJSON(w, http.StatusCreated, out)
 }
 
 // auditReached records in the audit log which destinations received, or may have received, a message whose send
@@ -191,10 +195,14 @@ func auditReached(r *http.Request, err error) {
 	}
 }
 
-func auditSent(r *http.Request, d operate.Draft, id string) {
-	if d.CopyOf == "" {
+func auditSent(r *http.Request, d operate.Draft, sent operate.Sent) {
+	id := cmp.Or(sent.ID, "that was not stored")
+	switch {
+	case d.CopyOf == "":
 		route.SetAuditDetail(r, "message %s", id)
-	} else {
+	case sent.Replaced:
+		route.SetAuditDetail(r, "message %s, an edited copy of message %s, which it replaces", id, d.CopyOf)
+	default:
 		route.SetAuditDetail(r, "message %s, an edited copy of message %s", id, d.CopyOf)
 	}
 }

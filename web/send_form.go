@@ -2,7 +2,10 @@ package web
 
 import (
 	"bytes"
+	"crypto/sha256"
+	"encoding/hex"
 	"errors"
+	"fmt"
 	"io"
 	"mime/multipart"
 	"net/http"
@@ -83,7 +86,7 @@ func typedRows(form url.Values) (rows []entryRow, err error) {
 
 // draft converts a submitted form. A value that the user did not change keeps its exact stored bytes.
 func (p sendPage) draft(stored string, file []byte) (d operate.Draft, err error) {
-	d = operate.Draft{Token: p.Token, Body: file, Meta: devices.Metadata{}}
+	d = operate.Draft{Token: p.tokenFor(file), Body: file, Meta: devices.Metadata{}}
 	if p.Original == nil || p.Key != inputValue(p.Original.Key) {
 		d.Key = &p.Key
 	}
@@ -115,6 +118,21 @@ func (p sendPage) draft(stored string, file []byte) (d operate.Draft, err error)
 		}
 	}
 	return d, nil
+}
+
+// tokenFor returns a token that is the same only for the same form with the same content. So a double click
+// sends once, and a form that is changed after the browser's Back button is not mistaken for a repeat.
+func (p sendPage) tokenFor(file []byte) string {
+	digest := sha256.New()
+	fmt.Fprintf(digest, "%q %q %q %q\n", p.Token, p.Body, p.Key, p.Rows)
+	digest.Write(file)
+	return hex.EncodeToString(digest.Sum(nil)[:16])
+}
+
+// hasEmptyBody reports whether a draft's body has nothing but white space. A copy that keeps its original's body does not count.
+func hasEmptyBody(d operate.Draft) bool {
+	keepsBody := d.CopyOf != "" && d.Body == nil
+	return !keepsBody && len(bytes.TrimSpace(d.Body)) == 0
 }
 
 // readSendForm reads a multipart form in memory. file is nil if none was chosen.

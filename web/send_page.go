@@ -1,6 +1,7 @@
 package web
 
 import (
+	"cmp"
 	"crypto/rand"
 	"errors"
 	"maps"
@@ -12,6 +13,7 @@ import (
 	"github.com/sluice-engine/sluice/engine/errs"
 	"github.com/sluice-engine/sluice/engine/inspect"
 	"github.com/sluice-engine/sluice/engine/operate"
+	"github.com/sluice-engine/sluice/web/auth"
 	"github.com/sluice-engine/sluice/web/humanize"
 	"github.com/sluice-engine/sluice/web/preview"
 	"github.com/sluice-engine/sluice/web/problem"
@@ -40,6 +42,13 @@ type sendPage struct {
 	Problem, Outcome string
 	// Reached says that a destination has the message, or may have.
 	Reached bool
+	// Replaces says that the copy will close its original. TakenBy are the destinations that have the original.
+	Replaces bool
+	TakenBy  []string
+	// ErasesOriginal says that closing the original erases its body.
+	ErasesOriginal bool
+	// AsksIfEmpty says that the body was empty, so the form asks whether that is meant.
+	AsksIfEmpty bool
 }
 
 // An entryRow is an entry of metadata in the form.
@@ -65,6 +74,12 @@ func (s sendServer) sendForm(r *http.Request) (page sendPage, q *operate.Queue, 
 	}
 	if page.Original, err = s.as(r.Context()).Message(r.Context(), id); err != nil {
 		return page, nil, "", err
+	}
+	page.Replaces = page.Original.IsReplaceable()
+	page.TakenBy = q.TakenBy(page.Original)
+	page.ErasesOriginal = q.ShelvingErases()
+	if page.Original.Replaced && page.Original.Erased {
+		return page, q, "", nil // the form may have been sent twice, which the send finds out
 	}
 	if err := q.CanCopy(page.Original.Summary); err != nil {
 		return page, nil, "", err
@@ -98,6 +113,9 @@ func (s sendServer) showSend(w http.ResponseWriter, r *http.Request) error {
 		return err
 	}
 	if page.Original != nil {
+		if err := operate.CheckNotReplaced(page.Original.Summary); err != nil {
+			return err
+		}
 		if err := s.auditView(r, "message", formatID(page.Original.ID)); err != nil {
 			return err
 		}
@@ -131,21 +149,24 @@ func (s sendServer) submitSend(w http.ResponseWriter, r *http.Request) error {
 	if page.Rows, err = typedRows(form); err != nil {
 		return err
 	}
-	var id string
+	var sent operate.Sent
 	d, err := page.draft(stored, file)
+	d.By = auth.CallerOf(r).Name
+	d.MustReplace = form.Has("replaces")
+	page.AsksIfEmpty = err == nil && !form.Has("more") && hasEmptyBody(d)
+	if page.AsksIfEmpty && !form.Has("empty") {
+		err = problem.Invalid("the body is empty; type or choose one, or confirm that it is meant to be empty")
+	}
 	if err == nil && !form.Has("more") {
-		id, _, err = q.Send(r.Context(), d)
+		sent, err = q.Send(r.Context(), d)
 	}
 	status := http.StatusOK
 	p, public := problem.From(err)
 	switch {
 	case form.Has("more"):
-	case err == nil && id == "":
-		auditSent(r, d, "that was not stored")
-		return route.Redirect(w, page.Path())
 	case err == nil:
-		auditSent(r, d, id)
-		return route.Redirect(w, "/messages/"+id)
+		auditSent(r, d, sent)
+		return route.Redirect(w, "/messages/"+cmp.Or(sent.ID, d.CopyOf))
 	case !public:
 		return err
 	default:

@@ -18,7 +18,8 @@ func (s channelServer) strandedRoutes() []route.Route {
 		route.Page(strandedPath, auth.Viewer, s.showStranded),
 		route.Get(route.APIRoot+strandedPath, auth.Viewer,
 			"Counts the messages whose queue or resume device is in no channel file. device is empty if the whole queue was removed. "+
-				"can_continue says whether they can be requeued with from set to next.",
+				"can_continue says whether they can be requeued with from set to next. "+
+				"count is the total of the waiting and errored messages, except in queues that other nodes run.",
 			s.getStranded),
 	}
 }
@@ -30,6 +31,7 @@ type strandedJSON struct {
 	Waiting int64  `json:"waiting"`
 	Errored int64  `json:"errored"`
 	Settled int64  `json:"settled"`
+	Shelved int64  `json:"shelved"`
 	// CanContinue says that the errors can continue at the next device.
 	CanContinue bool     `json:"can_continue"`
 	Nodes       []string `json:"nodes"`
@@ -44,6 +46,7 @@ func strandedToJSON(s plan.Stranded) strandedJSON {
 		Waiting:     s.Waiting,
 		Errored:     s.Errored,
 		Settled:     s.Settled,
+		Shelved:     s.Shelved,
 		CanContinue: s.Continues != "",
 		Nodes:       append([]string{}, s.Nodes...),
 		Advice:      humanize.Sentence(s.String()),
@@ -52,11 +55,17 @@ func strandedToJSON(s plan.Stranded) strandedJSON {
 
 type strandedListJSON struct {
 	Stranded []strandedJSON `json:"stranded"`
+	Count    int64          `json:"count"`
 }
 
 func (s channelServer) getStranded(r *http.Request) (strandedListJSON, error) {
 	all, err := s.as(r.Context()).Stranded(r.Context())
-	return strandedListJSON{route.Map(all, strandedToJSON)}, err
+	return strandedListJSON{route.Map(all, strandedToJSON), plan.CountStranded(all)}, err
+}
+
+type strandedPage struct {
+	All   []plan.Stranded
+	Count int64
 }
 
 func (s channelServer) showStranded(w http.ResponseWriter, r *http.Request) error {
@@ -64,7 +73,7 @@ func (s channelServer) showStranded(w http.ResponseWriter, r *http.Request) erro
 	if err != nil {
 		return err
 	}
-	return s.render(w, r, http.StatusOK, "stranded", all)
+	return s.render(w, r, http.StatusOK, "stranded", strandedPage{all, plan.CountStranded(all)})
 }
 
 // hasOrphanedQueues reports whether a channel that is not loaded still has messages.

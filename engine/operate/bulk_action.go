@@ -76,6 +76,8 @@ func (q *Queue) countSelected(ctx context.Context, r record.JobRequest) (total i
 		total, err = q.countContinuing(ctx, r.Filter)
 	case r.IDs == nil && r.Filter.State == "":
 		total, err = q.countOpen(ctx, r.Filter)
+	case r.IDs == nil && r.Filter.State == record.Shelved && r.Action != record.Purge:
+		total, err = q.countNotReplaced(ctx, r)
 	case r.IDs == nil:
 		total, err = q.Count(ctx, r.Filter)
 	default:
@@ -152,6 +154,11 @@ func (q *Queue) jobRequest(ctx context.Context, a BulkAction) (r record.JobReque
 	if err := a.check(); err != nil {
 		return r, err
 	}
+	if a.Action == record.Requeue {
+		if err := q.checkRuns(); err != nil {
+			return r, err
+		}
+	}
 	var target *engine.Queue
 	if a.To != "" {
 		target, err = actionTarget(q.engine.Snapshot(), q.ID, a.To)
@@ -202,6 +209,15 @@ func (q *Queue) jobRequest(ctx context.Context, a BulkAction) (r record.JobReque
 		return r, err
 	}
 	return r, q.CheckFilter(r.Filter)
+}
+
+// checkRuns refuses a requeue in a queue that no node has loaded.
+func (q *Queue) checkRuns() error {
+	if q.Loaded != nil || len(q.OtherNodes) > 0 {
+		return nil
+	}
+	return errs.New(errs.ErrInvalid, "the queue %s is in no channel file, so nothing would process requeued messages; "+
+		"put the queue back, or move or copy them to another queue", q.Address())
 }
 
 // CopyTargets returns the addresses of the queues that this one's messages can be copied or moved to, sorted.

@@ -32,11 +32,34 @@ const (
 
 // Imported counts what became of a file's messages.
 type Imported struct {
+	// Stored ones have reached the queue.
 	Stored int64 `json:"stored"`
-	// Duplicate ones were stored by an earlier import, or an earlier line.
+	// Duplicate ones were stored by an earlier import or an earlier line, or are Deduplicated.
 	Duplicate int64 `json:"duplicate"`
 	// Skipped ones have no body, as it was erased before the export.
 	Skipped int64 `json:"skipped"`
+	// Deduplicated are those of the duplicates that the queue's dedup has filtered.
+	Deduplicated int64 `json:"deduplicated,omitempty"`
+	// Filtered and Errored ones were stopped by a device before the queue, or by the stage of a synchronous queue.
+	Filtered int64 `json:"filtered,omitempty"`
+	Errored  int64 `json:"errored,omitempty"`
+}
+
+// add counts a message that the queue has taken.
+func (n *Imported) add(v devices.Verdict, a queue.Arrival) {
+	switch {
+	case v.Duplicate:
+		n.Duplicate++
+	case a.Deduplicated:
+		n.Duplicate++
+		n.Deduplicated++
+	case a.State == record.Filtered:
+		n.Filtered++
+	case a.State == record.Errored:
+		n.Errored++
+	default:
+		n.Stored++
+	}
 }
 
 type importer struct {
@@ -139,13 +162,17 @@ func (in *importer) store(ctx context.Context) error {
 	for len(in.batch) > 0 {
 		taken := 0
 		var failure error
-		verdicts := in.q.receive(ctx, queue.Caller{Sender: record.Import, RunsPreQueue: in.runsPreQueue}, in.batch)
-		for _, v := range verdicts {
+		arrivals := map[string]queue.Arrival{}
+		from := queue.Caller{Sender: record.Import, RunsPreQueue: in.runsPreQueue}
+		from.OnArrival = func(id string, a queue.Arrival) {
+			if a.IsStopped() {
+				arrivals[id] = a
+			}
+		}
+		for _, v := range in.q.receive(ctx, from, in.batch) {
 			switch {
-			case v.Err == nil && v.Duplicate:
-				in.Duplicate++
 			case v.Err == nil:
-				in.Stored++
+				in.add(v, arrivals[v.ID])
 			case failure == nil:
 				failure = v.Err
 			}

@@ -27,14 +27,17 @@ const (
 
 // A JobRunner is the service that carries out bulk actions. Every node runs one.
 type JobRunner struct {
-	engine *engine.Engine
-	db     *repository.DB
-	added  <-chan struct{}
+	operator *Operator
+	engine   *engine.Engine
+	db       *repository.DB
+	added    <-chan struct{}
+	// countAt is when the results of jobs are to be counted next.
+	countAt time.Time
 }
 
 // JobRunner returns the runner for this node. It is woken when this operator adds a job.
 func (o *Operator) JobRunner() *JobRunner {
-	return &JobRunner{engine: o.engine, db: o.db, added: o.jobAdded}
+	return &JobRunner{operator: o, engine: o.engine, db: o.db, added: o.jobAdded}
 }
 
 // Run implements [engine.Service]. It runs one step of each job at a time, so that a long job does not block the
@@ -48,7 +51,9 @@ func (r *JobRunner) Run(ctx, _ context.Context) {
 		if err != nil {
 			r.engine.Database().Report(err)
 		}
+		r.countResults(ctx)
 		if job == nil {
+			wait = min(wait, time.Until(r.countAt))
 			select {
 			case <-ctx.Done():
 			case <-r.added:
@@ -56,6 +61,32 @@ func (r *JobRunner) Run(ctx, _ context.Context) {
 			}
 		}
 	}
+}
+
+// countResults counts what has become of the messages that jobs have queued, if that is due.
+func (r *JobRunner) countResults(ctx context.Context) {
+	if time.Now().Before(r.countAt) {
+		return
+	}
+	more, err := jobs.CountResults(ctx, r.db)
+	if err != nil {
+		r.engine.Database().Report(err)
+	}
+	if !more {
+		r.countAt = time.Now().Add(jobPoll)
+	}
+}
+
+// checkStillRuns returns an error if a requeue's queue has been removed from every node since the job began.
+func (r *JobRunner) checkStillRuns(ctx context.Context, job *record.Job) error {
+	if job.Action != record.Requeue || r.engine.Snapshot().Queues[job.QueueID] != nil {
+		return nil
+	}
+	q, err := r.operator.FindQueue(repository.AsWork(ctx), job.Channel, job.Queue)
+	if err != nil {
+		return err
+	}
+	return q.checkRuns()
 }
 
 // advance takes a job one step further, or notes why it cannot.
@@ -87,6 +118,9 @@ func (r *JobRunner) advance(ctx context.Context, job *record.Job) error {
 
 func (r *JobRunner) step(ctx context.Context, job *record.Job) error {
 	if err := r.engine.SecretScan().Allows(ctx, job); err != nil {
+		return err
+	}
+	if err := r.checkStillRuns(ctx, job); err != nil {
 		return err
 	}
 	step, err := jobs.NextStep(ctx, r.db, job)

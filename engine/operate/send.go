@@ -2,6 +2,7 @@ package operate
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	"github.com/sluice-engine/sluice/devices"
@@ -10,6 +11,7 @@ import (
 	"github.com/sluice-engine/sluice/engine/queue"
 	"github.com/sluice-engine/sluice/internal/format/formats"
 	"github.com/sluice-engine/sluice/internal/record"
+	"github.com/sluice-engine/sluice/repository"
 )
 
 // enqueueTimeout is how long Enqueue waits for the database, or for a synchronous queue's lane.
@@ -19,7 +21,8 @@ const enqueueTimeout = 10 * time.Second
 // SourceID that the queue has been given before makes it a duplicate. It is
 // refused at a full quota. A synchronous queue processes it first, under ctx.
 func (q *Queue) Enqueue(ctx context.Context, m *devices.Message) (id string, duplicate bool, err error) {
-	return q.enqueue(ctx, queue.Caller{}, m)
+	sent, err := q.submit(ctx, queue.Caller{}, m)
+	return sent.ID, sent.Duplicate, err
 }
 
 // A Draft is a message that an operator has written. In a copy, a nil Body, Key or Meta stays as in the original.
@@ -37,34 +40,46 @@ type Draft struct {
 	Token string
 	// Trace is the sender's. A copy stays in its original's.
 	Trace devices.TraceContext
+	// By is the operator. It goes in the history of the message that a fix replaces.
+	By string
+	// MustReplace refuses a copy whose original is not replaceable, for a sender who was told that it is.
+	MustReplace bool
 }
 
-// Send stores a draft as [Queue.Enqueue] does. A copy joins its original's
-// trace, starts where that did, and passes the queue's dedup. The id is empty
-// if the copy only triggered a device that fetches messages.
-func (q *Queue) Send(ctx context.Context, d Draft) (id string, duplicate bool, err error) {
-	m := devices.NewMessage(nil)
-	from := queue.Caller{}
+// Sent is the result of sending a message.
+type Sent struct {
+	// ID is empty if an edited copy only triggered a device that fetches messages.
+	ID string
+	// Duplicate says that an earlier request has stored the message. Arrival is then empty.
+	Duplicate bool
+	// Replaced says that the message is a fix, and that its original is closed.
+	Replaced bool
+	queue.Arrival
+}
+
+// Send stores a draft as [Queue.Enqueue] does. A copy joins its original's trace, starts where that did, and passes
+// the queue's dedup. If the original is replaceable, the copy closes it and takes its position:
+// see [record.Summary.IsReplaceable].
+func (q *Queue) Send(ctx context.Context, d Draft) (Sent, error) {
 	if d.CopyOf != "" {
-		original, err := q.Original(ctx, d.CopyOf)
-		if err != nil {
-			return "", false, err
-		}
-		m = original.AsCopy()
-		from = queue.Caller{Sender: record.EditedCopy, RunsPreQueue: original.RunsPreQueue, Parent: original.ID}
+		return q.sendCopy(ctx, d)
 	}
+	m := devices.NewMessage(nil)
 	if err := d.edit(m); err != nil {
-		return "", false, errs.New(errs.ErrInvalid, "the body cannot be written in the charset of its original: %v", err)
+		return Sent{}, errs.New(errs.ErrInvalid, "the body cannot be written in its charset: %v", err)
 	}
-	if d.CopyOf == "" {
-		m.JoinTrace(d.Trace)
-		m.JoinTrace(devices.TraceInMeta(m.Meta))
+	m.JoinTrace(d.Trace)
+	m.JoinTrace(devices.TraceInMeta(m.Meta))
+	m.SourceID = d.sourceID()
+	return q.submit(ctx, queue.Caller{}, m)
+}
+
+// sourceID returns the source id of the draft's message. The same token may be used for copies of different originals.
+func (d Draft) sourceID() string {
+	if d.Token == "" || d.CopyOf == "" {
+		return d.Token
 	}
-	m.SourceID = d.Token
-	if d.Token != "" && d.CopyOf != "" {
-		m.SourceID = d.CopyOf + "/" + d.Token
-	}
-	return q.enqueue(ctx, from, m)
+	return d.CopyOf + "/" + d.Token
 }
 
 // edit puts the draft's changes into a message.
@@ -95,20 +110,27 @@ func (d Draft) edit(m *devices.Message) error {
 	return nil
 }
 
-func (q *Queue) enqueue(ctx context.Context, from queue.Caller, m *devices.Message) (id string, duplicate bool, err error) {
+// submit gives one message to the queue. For a fix it may fail with [repository.ErrStale].
+func (q *Queue) submit(ctx context.Context, from queue.Caller, m *devices.Message) (sent Sent, err error) {
 	if err := q.CheckLoaded(); err != nil {
-		return "", false, err
+		return Sent{}, err
 	}
+	from.OnArrival = func(_ string, a queue.Arrival) { sent.Arrival = a }
 	if q.Config().Mode == config.Synchronous {
 		from.IdempotencySalt = contentDigest(m)
 	}
 	waiting, cancel := context.WithTimeout(ctx, enqueueTimeout)
 	defer cancel()
 	verdict := q.Loaded.Submit(waiting, ctx, from, []*devices.Message{m})[0]
-	if verdict.Err != nil {
-		return "", false, sendFailure(verdict.Err)
+	if errors.Is(verdict.Err, repository.ErrStale) {
+		return Sent{}, verdict.Err
 	}
-	return verdict.ID, verdict.Duplicate, nil
+	if verdict.Err != nil {
+		return Sent{}, sendFailure(verdict.Err)
+	}
+	sent.ID = verdict.ID
+	sent.Duplicate = verdict.Duplicate
+	return sent, nil
 }
 
 // An IntakeInfo is what a queue does with a message that is sent to it.
@@ -146,6 +168,6 @@ func (o *Operator) SendNotice(ctx context.Context, address string, m *devices.Me
 	if err != nil {
 		return err
 	}
-	_, _, err = q.enqueue(ctx, queue.Caller{Sender: record.AlertNotice}, m)
+	_, err = q.submit(ctx, queue.Caller{Sender: record.AlertNotice}, m)
 	return err
 }

@@ -17,8 +17,8 @@ type Stranded struct {
 	// Device is the one at which they were to resume. It is empty if the queue is orphaned.
 	Device string
 	// Waiting counts the queued and the delayed. Settled counts the processed,
-	// filtered and shelved, and only in an orphaned queue.
-	Waiting, Errored, Settled int64
+	// filtered and shelved, and only in an orphaned queue. Shelved is that part of Settled.
+	Waiting, Errored, Settled, Shelved int64
 	// Nodes are the other live nodes that still have the orphaned queue loaded.
 	Nodes []string
 	// Continues says where errors at the removed device can go on. It is empty if they cannot.
@@ -26,6 +26,22 @@ type Stranded struct {
 
 	queue record.QueueID
 	point string
+}
+
+// Count returns how many of the messages are stranded: the waiting and the errored, unless another node runs their queue.
+func (s Stranded) Count() int64 {
+	if len(s.Nodes) > 0 {
+		return 0
+	}
+	return s.Waiting + s.Errored
+}
+
+// CountStranded returns the number of stranded messages that the console and the API give.
+func CountStranded(all []Stranded) (n int64) {
+	for _, s := range all {
+		n += s.Count()
+	}
+	return n
 }
 
 // String says what is stranded, and what to do about it.
@@ -40,21 +56,39 @@ func (s Stranded) String() string {
 	case s.Device != "":
 		return fmt.Sprintf("the queue %s has messages (%s) that resume at the device %q, which is not in its stage; "+
 			"put the device back, or requeue them from the top or move them once they are errored", address, open, s.Device)
+	case len(s.Nodes) > 0:
+		return fmt.Sprintf("the queue %s is in none of this node's channel files, but is still loaded on %s, which processes its "+
+			"messages and applies its retention; leave it there, or add its file to this node", address, strings.Join(s.Nodes, ", "))
+	case s.Waiting+s.Errored == 0 && s.Shelved > 0:
+		return fmt.Sprintf("the queue %s is in no channel file, and has shelved messages (%d) that were never delivered; "+
+			"to send them, put it back or copy them to another queue", address, s.Shelved)
 	case s.Waiting+s.Errored == 0:
 		return fmt.Sprintf("the queue %s is in no channel file, so retention does not purge its settled messages (%d); "+
 			"purge them when they are no longer needed", address, s.Settled)
-	case len(s.Nodes) > 0:
-		return fmt.Sprintf("the queue %s has messages (%s) and is in none of this node's channel files, but is still loaded on %s; "+
-			"let it drain there, or move them once no node has it", address, open, strings.Join(s.Nodes, ", "))
 	}
 	return fmt.Sprintf("the queue %s has messages (%s) and is in no channel file; "+
 		"put it back, or move them to another queue",
 		address, open)
 }
 
-// Stranded returns the messages that the plan's channels have no queue or device for.
+// maxSearched is the most waiting and errored messages that [Plan.Stranded] reads in a channel that has lost no device.
+const maxSearched = 20_000
+
+// Stranded returns the messages that the plan's channels have no queue or device for. The overview asks at each
+// refresh, so a large backlog is read only if a device has been removed from its channel.
 func (p *Plan) Stranded(ctx context.Context) ([]Stranded, error) {
-	return assessment{p}.stranded(ctx, p.Channels)
+	open := map[string]int64{}
+	for _, q := range p.next.Queues {
+		open[q.ChannelID] += q.Counts.Queued + q.Counts.Delayed + q.Counts.Errored
+	}
+	var searched []*Channel
+	for _, c := range p.Channels {
+		hasLostDevices := len(p.Layout(c).Devices) > len(c.File.Devices)
+		if hasLostDevices || open[c.ID] <= maxSearched {
+			searched = append(searched, c)
+		}
+	}
+	return assessment{p}.stranded(ctx, searched)
 }
 
 // stranded returns the queues that the plan lacks, and the resume points that
@@ -87,7 +121,7 @@ func StrandedQueue(q cluster.StoredQueue) Stranded {
 	c := q.Counts
 	return Stranded{
 		Channel: q.Channel, Queue: q.Name, Nodes: q.Nodes, queue: q.ID,
-		Waiting: c.Queued + c.Delayed, Errored: c.Errored, Settled: c.Processed + c.Filtered + c.Shelved,
+		Waiting: c.Queued + c.Delayed, Errored: c.Errored, Settled: c.Processed + c.Filtered + c.Shelved, Shelved: c.Shelved,
 	}
 }
 

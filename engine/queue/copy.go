@@ -106,6 +106,9 @@ func (c copier) run(ctx context.Context, step jobs.Step, originals []record.Mess
 		if err != nil {
 			return err
 		}
+		for _, copied := range prepared {
+			copied.row.Pace = step.Pace()
+		}
 		groups = append(groups, prepared)
 		sizes[i] = prepared.backlog()
 	}

@@ -40,6 +40,9 @@
 //   - The control state is the queue's pauses, holds and pending operator commands.
 //     Each change to it raises the queue's revision.
 //   - A hold is an errored message that stops the later messages of its key, under on_error: hold.
+//   - A fix is an edited copy that replaces its original, and takes its position in the order (fix.go).
+//     The position of any other message is its id.
+//   - A pace is the gap between the attempts of the messages that a job with a rate has queued (window_pace.go).
 //   - A parked retry is one that the window has left in the database, to make room (parking.go).
 //   - A segment is a run of messages that were stored under the same order_by and concurrency (segment.go).
 //   - The timetable says at which times the queue's settings disable or throttle it (timetable.go).
@@ -79,6 +82,7 @@
 //
 //   - A verdict without an error means that the message is durable.
 //   - A queue's ids are committed in order, so a reader that has seen an id has missed no lower one.
+//     A fix is committed below that point, so its commit has the owner read its key again, as a requeue does.
 //   - Only one message or batch of a key runs at a time. The next message starts only when the result of the
 //     previous one is stored, and that result is a final state or a delay. A message that waits for a retry
 //     blocks the later messages of its key, except for a probe.

@@ -9,6 +9,7 @@ import (
 	"github.com/sluice-engine/sluice/devices"
 	"github.com/sluice-engine/sluice/internal/record"
 	"github.com/sluice-engine/sluice/repository/devicestate"
+	"github.com/sluice-engine/sluice/repository/messages"
 )
 
 var errEarlierRejected = errors.New("an earlier message with the same key was refused")
@@ -35,6 +36,10 @@ type Caller struct {
 	// Otherwise it must differ when the content differs, as a digest does. A corrected
 	// message then gets a new idempotency key, although its source id is the same.
 	IdempotencySalt string
+	// Fix is set if the call's one message is an edited copy that replaces its original.
+	Fix *messages.Fix
+	// OnArrival, unless nil, is called before Emit returns for each message that is stored, with the id in its verdict.
+	OnArrival func(id string, a Arrival)
 }
 
 // An emitCall is one call of [Queue.Emit].
@@ -67,6 +72,9 @@ func (q *Queue) Emit(ctx, workCtx context.Context, from Caller, messages []*devi
 	// Count the memory that the devices' output uses during this call.
 	ctx, usage := q.Budget.IntakeOutput.NewUsage(ctx)
 	defer usage.Release()
+	if from.Fix != nil {
+		return []devices.Verdict{q.storeFix(ctx, from, messages[0])}
+	}
 	for i, m := range messages {
 		var err error
 		if m.File != nil {
@@ -170,6 +178,9 @@ func (c *emitCall) flush(ctx, workCtx context.Context) error {
 	c.indexes = nil
 	if len(groups) == 0 {
 		return nil
+	}
+	if c.from.OnArrival != nil {
+		defer c.reportArrivals(cloneGroups(groups), indexes)
 	}
 	if c.queue.isSynchronous() {
 		c.queue.synchronous.processAll(ctx, workCtx, c, groups, indexes)

@@ -91,6 +91,7 @@ func (b *insertBatch) finish(err error) {
 		if !result.IsNew[i] {
 			continue
 		}
+		it.arrival = q.arrivalOf(row)
 		lastID = result.IDs[i]
 		if row.State == record.Queued {
 			it.message.ID = it.verdict.ID

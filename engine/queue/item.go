@@ -18,6 +18,8 @@ type item struct {
 
 	// verdict is the answer for the source, once the item is stored.
 	verdict devices.Verdict
+	// arrival is set together with verdict, unless the message was stored before.
+	arrival Arrival
 	// strict says that the item runs in a segment that keeps all keys in one order.
 	strict bool
 	// cached says that the item came straight from its intake, and was not read from the database.

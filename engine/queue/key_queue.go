@@ -22,9 +22,11 @@ type keyQueue struct {
 	isReady, awaitsRefill bool
 	// wakeAt is when a sleeping key queue is due. It is zero for any other.
 	wakeAt time.Time
+	// pacer is the one whose list the key queue has last joined, or nil.
+	pacer *pacer
 
-	// truncated says that the key's messages after the id truncatedAfter are only in the database.
-	// lastDropped is the highest id among them that the window has seen.
+	// truncated says that the key's messages after the position truncatedAfter are only in the database.
+	// lastDropped is the highest position among them that the window has seen.
 	truncated                   bool
 	truncatedAfter, lastDropped int64
 	// generation rises whenever entries are dropped. A refill from an earlier generation is out of date.
@@ -62,8 +64,8 @@ func (w *window) trim(kq *keyQueue, n int) {
 	if len(kq.waiting) <= n {
 		return
 	}
-	kq.truncateAfter(kq.waiting[n].ID - 1)
-	kq.lastDropped = max(kq.lastDropped, kq.waiting[len(kq.waiting)-1].ID)
+	kq.truncateAfter(kq.waiting[n].Position() - 1)
+	kq.lastDropped = max(kq.lastDropped, kq.waiting[len(kq.waiting)-1].Position())
 	w.drop(kq, n)
 }
 

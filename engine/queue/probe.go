@@ -61,7 +61,7 @@ func (d *dispatcher) beginRound(results []*result) *probeRound {
 			continue
 		}
 		reservation := w.reserve(r.Ref.ID)
-		template := messages.Probe{First: r.Ref.ID, Key: reservation.keyQueue.key, Device: r.Device}
+		template := messages.Probe{First: r.Ref.Position(), Key: reservation.keyQueue.key, Device: r.Device}
 		return &probeRound{Round: begun, reservation: reservation, template: template}
 	}
 	return nil
@@ -101,7 +101,7 @@ func (p prober) roundForEarlierDevice(r *probeRound, last *probeTask) *probeRoun
 	if begun == nil {
 		return nil
 	}
-	template := messages.Probe{First: last.Message, Key: r.template.Key, Device: stopped.Device}
+	template := messages.Probe{First: last.Position, Key: r.template.Key, Device: stopped.Device}
 	return &probeRound{Round: begun, reservation: r.reservation, template: template}
 }
 
@@ -109,7 +109,7 @@ func (p prober) roundForEarlierDevice(r *probeRound, last *probeTask) *probeRoun
 // It returns the task of the last probe, which is empty if none was sent.
 func (p prober) sendProbes(r *probeRound) (last *probeTask, ok bool) {
 	last = new(probeTask)
-	for after := r.template.First; r.CanContinue(time.Now()); after = last.Message {
+	for after := r.template.First; r.CanContinue(time.Now()); after = last.Position {
 		waitBegan := time.Now()
 		if err := p.queue.awaitStart(p.ctx); err != nil {
 			break
@@ -123,6 +123,7 @@ func (p prober) sendProbes(r *probeRound) (last *probeTask, ok bool) {
 		}
 		last = &probeTask{Probe: r.template, round: r.Round}
 		last.Message = ref.ID
+		last.Position = ref.Position()
 		ok = p.runOutOfOrder(ref, last)
 		if !ok {
 			return last, false
@@ -145,10 +146,10 @@ func (p prober) mayProbe(r *probeRound, ref record.Ref) bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	w := p.window
-	return p.mayStart() && !p.stopping && !r.reservation.keyQueue.rereadWhileRunning && ref.ID <= w.position && w.includes(ref)
+	return p.mayStart() && !p.stopping && !r.reservation.keyQueue.rereadWhileRunning && ref.Position() <= w.position && w.includes(ref)
 }
 
-// nextQueued returns the first queued message of a key whose id is above after.
+// nextQueued returns the first queued message of a key whose position is above after.
 // The empty key matches all messages. skipPaused leaves out those of paused keys.
 func (p prober) nextQueued(key string, after int64, skipPaused bool) (ref record.Ref, found bool, err error) {
 	r := messages.Range{Key: key, After: after, Limit: probePageSize, SkipPaused: skipPaused}
@@ -201,7 +202,7 @@ func (p prober) errorOvertaken(probe messages.Probe) bool {
 		if err != nil {
 			return false
 		}
-		if !found || ref.ID >= probe.Message {
+		if !found || ref.Position() >= probe.Position {
 			return p.endProbe(probe.Message) == nil
 		}
 		// Only the messages that the round has tried are errored, and each of those has a DueAt.
@@ -221,7 +222,7 @@ func (p prober) errorOvertaken(probe messages.Probe) bool {
 				p.update(func() { p.window.reread(ref.Key) }) // its key may be paused
 			}
 		}
-		after = ref.ID
+		after = ref.Position()
 	}
 }
 

@@ -22,7 +22,7 @@ const boundaryPoll = 500 * time.Millisecond
 type segment struct {
 	// segmentRule is 0 until the first segment has begun.
 	segmentRule record.OrderRule
-	// segmentStart is the id of its first message.
+	// segmentStart is the position of its first message.
 	segmentStart int64
 	// needsRewind says that a message with another rule was queued again. The queue must be reread before any message starts.
 	needsRewind bool

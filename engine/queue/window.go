@@ -30,11 +30,14 @@ type window struct {
 	// needsRefill lists the truncated key queues that have few entries left.
 	needsRefill []*keyQueue
 
-	// position is the id up to which the queue has been read. furthest is the highest position so far.
+	// pacers has a pacer for each job whose messages have started lately: see window_pace.go.
+	pacers map[record.Pace]*pacer
+
+	// position is the [record.Ref.Position] up to which the queue has been read. furthest is the highest so far.
 	position, furthest int64
 	// mayHaveMore says that there may be messages after position.
 	mayHaveMore bool
-	// firstHold is the id of an errored message that holds the whole queue, or 0. No later message runs.
+	// firstHold is the position of an errored message that holds the whole queue, or 0. No later message runs.
 	firstHold int64
 
 	// waitingBytes is the size of the waiting entries whose bodies are in memory, and runningBytes that of the running ones.
@@ -89,7 +92,9 @@ type entry struct {
 func (e *entry) size() int64 { return int64(e.Size) + int64(e.MetaSize) + int64(e.ProgressSize) }
 
 func newWindow(l limits) *window {
-	return &window{limits: l, entries: map[int64]*entry{}, keyQueues: map[string]*keyQueue{}, mayHaveMore: true}
+	return &window{
+		limits: l, entries: map[int64]*entry{}, keyQueues: map[string]*keyQueue{}, pacers: map[record.Pace]*pacer{}, mayHaveMore: true,
+	}
 }
 
 func (w *window) isRunning(id int64) bool {
@@ -104,18 +109,18 @@ func (w *window) room() int { return w.maxEntries - len(w.entries) }
 func (w *window) advance(page messages.Page) {
 	from := w.position
 	furthest := w.furthest
-	end := slices.IndexFunc(page.Refs, func(ref record.Ref) bool { return ref.ID > from && !w.includes(ref) })
+	end := slices.IndexFunc(page.Refs, func(ref record.Ref) bool { return ref.Position() > from && !w.includes(ref) })
 	if end >= 0 {
 		first := page.Refs[end]
-		w.nextSegment = &boundary{id: first.ID, rule: w.ruleOf(first)}
+		w.nextSegment = &boundary{id: first.Position(), rule: w.ruleOf(first)}
 		page.Refs = page.Refs[:end]
-		page.Through = first.ID - 1
+		page.Through = first.Position() - 1
 		page.More = true
 	}
 	w.moveTo(page.Through)
 	w.mayHaveMore = w.mayHaveMore || page.More
 	for _, ref := range page.Refs {
-		if ref.ID > from {
+		if ref.Position() > from {
 			w.admit(&entry{Ref: ref, untouched: ref.Untouched && ref.ID > furthest})
 		}
 	}
@@ -156,7 +161,7 @@ func (w *window) offer(previous, last int64, fresh []*entry, allowed bool) {
 	}
 }
 
-// admit adds an entry to its key queue, in id order. It ignores a message that a later read will return.
+// admit adds an entry to its key queue, in order of position. It ignores a message that a later read will return.
 func (w *window) admit(e *entry) {
 	if known := w.entries[e.ID]; known != nil {
 		if known.running && e.Version > known.Version {
@@ -164,7 +169,7 @@ func (w *window) admit(e *entry) {
 		}
 		return
 	}
-	if e.ID > w.position {
+	if e.Position() > w.position {
 		return
 	}
 	if !w.includes(e.Ref) {
@@ -172,8 +177,8 @@ func (w *window) admit(e *entry) {
 		return
 	}
 	kq := w.keyQueueOf(e.Key)
-	if kq.truncated && e.ID > kq.truncatedAfter {
-		kq.lastDropped = max(kq.lastDropped, e.ID)
+	if kq.truncated && e.Position() > kq.truncatedAfter {
+		kq.lastDropped = max(kq.lastDropped, e.Position())
 		return
 	}
 	e.keyQueue = kq
@@ -181,7 +186,9 @@ func (w *window) admit(e *entry) {
 	if e.item != nil {
 		w.countBody(e)
 	}
-	index, _ := slices.BinarySearchFunc(kq.waiting, e.ID, func(e *entry, id int64) int { return cmp.Compare(e.ID, id) })
+	index, _ := slices.BinarySearchFunc(kq.waiting, e.Position(), func(e *entry, position int64) int {
+		return cmp.Compare(e.Position(), position)
+	})
 	kq.waiting = slices.Insert(kq.waiting, index, e)
 	if !w.strict && !kq.wakeAt.IsZero() && index > 0 {
 		w.trim(kq, 1) // a sleeping key queue keeps only its first entry
@@ -257,6 +264,9 @@ func (w *window) rewind() {
 		if w.keyQueues[kq.key] == kq {
 			running[kq.key] = kq
 		}
+	}
+	for _, p := range w.pacers {
+		p.waiting = nil
 	}
 	w.keyQueues = running
 	w.ready = nil

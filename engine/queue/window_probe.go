@@ -52,6 +52,6 @@ func (w *window) takeOutOfOrder(ref record.Ref) *entry {
 	e.countedBytes = e.size()
 	w.runningBytes += e.countedBytes
 	w.entries[ref.ID] = e
-	w.furthest = max(w.furthest, ref.ID) // so that a read in progress does not mark it as untouched
+	w.furthest = max(w.furthest, ref.Position()) // so that a read in progress does not mark it as untouched
 	return e
 }

@@ -22,7 +22,8 @@ func (w *window) sleep(kq *keyQueue) {
 
 // wake lists as ready the sleeping key queues that are due. With a retryGap, it wakes only one in each gap.
 func (w *window) wake(now time.Time) {
-	for len(w.sleeping) > 0 && !w.nextAlarm().After(now) {
+	w.wakePaced(now)
+	for len(w.sleeping) > 0 && !w.nextRetryAlarm().After(now) {
 		a := heap.Pop(&w.sleeping).(alarm)
 		// If the times differ, the key queue has changed since this alarm was set.
 		if a.keyQueue.wakeAt.Equal(a.at) {
@@ -33,8 +34,11 @@ func (w *window) wake(now time.Time) {
 	}
 }
 
-// nextAlarm returns when the next sleeping key queue may wake, or zero.
-func (w *window) nextAlarm() time.Time {
+// nextAlarm returns when the next key queue that sleeps or waits for a pacer may wake, or zero.
+func (w *window) nextAlarm() time.Time { return earlier(w.nextRetryAlarm(), w.nextPacedStart()) }
+
+// nextRetryAlarm returns when the next sleeping key queue may wake, or zero.
+func (w *window) nextRetryAlarm() time.Time {
 	if len(w.sleeping) == 0 {
 		return time.Time{}
 	}

@@ -15,7 +15,7 @@ func (w *window) take(now time.Time, count int, maxBytes int64) []*entry {
 	var taken []*entry
 	var bytes int64
 	fits := func(e *entry) bool {
-		beforeHold := w.firstHold == 0 || e.ID < w.firstHold
+		beforeHold := w.firstHold == 0 || e.Position() < w.firstHold
 		fitsBatch := len(taken) == 0 || bytes+e.size() <= maxBytes
 		fitsLanes := w.runningBytes == 0 || w.runningBytes+e.size() <= w.maxRunningBytes
 		return len(taken) < count && beforeHold && fitsBatch && fitsLanes
@@ -39,14 +39,18 @@ func (w *window) take(now time.Time, count int, maxBytes int64) []*entry {
 				continue
 			}
 		}
-		for len(kq.waiting) > 0 && w.isDue(kq.waiting[0], now) && fits(kq.waiting[0]) {
+		for len(kq.waiting) > 0 && w.isDue(kq.waiting[0], now) && fits(kq.waiting[0]) && w.paceAllows(kq.waiting[0], now) {
 			e := w.takeFirst(kq)
+			w.notePacedStart(e, now)
 			taken = append(taken, e)
 			bytes += e.countedBytes
 		}
-		if kq.running {
+		switch {
+		case kq.running:
 			w.updateLists(kq)
-		} else {
+		case w.isDue(kq.waiting[0], now):
+			w.awaitPace(kq)
+		default:
 			w.sleep(kq)
 		}
 	}

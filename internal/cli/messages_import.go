@@ -64,8 +64,15 @@ func (c *importCommand) Run(p *process) (err error) {
 			return err
 		}
 		return p.print(c.JSON, counts, func(w io.Writer) {
-			fmt.Fprintf(w, "%d stored, %d duplicate, %d skipped\n", counts.Stored, counts.Duplicate, counts.Skipped)
-			if counts.Duplicate > 0 && c.Label == "" {
+			fmt.Fprintf(w, "%d stored, %d duplicate, %d skipped", counts.Stored, counts.Duplicate, counts.Skipped)
+			if counts.Filtered+counts.Errored > 0 {
+				fmt.Fprintf(w, ", %d filtered, %d errored", counts.Filtered, counts.Errored)
+			}
+			fmt.Fprintln(w)
+			if counts.Deduplicated > 0 {
+				fmt.Fprintf(p.stderr, "The queue's dedup has filtered %d of the duplicates. --anew does not change that.\n", counts.Deduplicated)
+			}
+			if counts.Duplicate > counts.Deduplicated && c.Label == "" {
 				fmt.Fprintln(p.stderr, "Duplicates were imported before. To store them again, add --anew.")
 			}
 		})

@@ -49,6 +49,11 @@ type Message struct {
 	Fields map[string]string
 	// OrderRule identifies the order_by and concurrency settings that gave the Key.
 	OrderRule OrderRule
+	// FixPosition is 0 unless the message is a fix: an edited copy that has replaced its original. A fix
+	// runs at the original's position, which is the id of the first message in the chain of replacements.
+	FixPosition int64
+	// Pace is set if a job with a rate has queued the message.
+	Pace Pace
 
 	// SourceID is the message's id in its Origin, shortened by [IndexText]. Another
 	// message with the same id is a duplicate until RememberUntil.
@@ -143,7 +148,7 @@ func (m *Message) Backlog() Backlog {
 // Ref returns the reference to a stored message.
 func (m *Message) Ref() Ref {
 	return Ref{
-		ID: m.ID, Version: m.Version, Key: m.Key, OrderRule: m.OrderRule, DueAt: m.DueAt,
+		ID: m.ID, Version: m.Version, Key: m.Key, OrderRule: m.OrderRule, DueAt: m.DueAt, FixPosition: m.FixPosition, Pace: m.Pace,
 		Size: m.Size, MetaSize: int32(len(m.Meta)), ProgressSize: m.ExtraSize(),
 	}
 }

@@ -1,6 +1,9 @@
 package record
 
-import "time"
+import (
+	"cmp"
+	"time"
+)
 
 // A Ref describes a waiting message without its content. It has what the queue's owner needs to decide when the message runs.
 type Ref struct {
@@ -14,6 +17,12 @@ type Ref struct {
 	Key          string
 	OrderRule    OrderRule
 	DueAt        time.Time
+	// FixPosition and Pace are as in [Message].
+	FixPosition int64
+	Pace        Pace
 	// Untouched says that the message had no attempt, resume point or history when it was read.
 	Untouched bool
 }
+
+// Position returns the number by which the queue orders the message. No two waiting messages have the same.
+func (r Ref) Position() int64 { return cmp.Or(r.FixPosition, r.ID) }

@@ -1,6 +1,7 @@
 package record
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/sluice-engine/sluice/internal/doubt"
@@ -34,6 +35,11 @@ type Summary struct {
 	Doubt   *doubt.Record
 	// HoldsKey says that the message is an error that holds its key.
 	HoldsKey bool
+	// FixPosition is as in [Message].
+	FixPosition int64
+	// Replaced says that a fix has closed the message. ReplacedBy is that fix, or 0 if nothing was stored for it.
+	Replaced   bool
+	ReplacedBy int64
 	// Erased says that the body is no longer stored.
 	Erased bool
 	// Restricted says that only administrators may read the message as it was received,
@@ -54,6 +60,9 @@ func (s Summary) CopyOf() int64 {
 	}
 	return s.Parent
 }
+
+// Position is as [Ref.Position].
+func (s Summary) Position() int64 { return cmp.Or(s.FixPosition, s.ID) }
 
 // WaitsForPartner reports whether the message waits after an outage or a doubtful failure.
 func (s Summary) WaitsForPartner() bool {

@@ -24,7 +24,7 @@ func ReadForCopy(ctx context.Context, db *repository.DB, s Step) (Step, []record
 				SELECT id, queue_id, trace_id, key, meta, body, ahead, restricted, size, size + octet_length(meta) AS weight
 				FROM sluice.message
 				WHERE queue_id = $1 AND id = u.id AND body IS NOT NULL AND (
-					SELECT settled_at <= $4 FROM sluice.outcome
+					SELECT settled_at <= $4 AND replaced_by IS NULL FROM sluice.outcome
 					WHERE state = ANY ($3::text[]::sluice.state[]) AND queue_id = $1 AND id = u.id)
 				OFFSET 0) m) m`,
 		int32(s.job.QueueID), s.ids, s.job.States(), s.job.Cutoff(), stepBytes)
@@ -52,5 +52,8 @@ func StoreCopies(ctx context.Context, db *repository.DB, s Step, in *messages.In
 	// A copy that was split has several parts. They are adjacent, and count as one message.
 	parents := pg.Column(in.Messages, func(m *record.Message) int64 { return m.Parent })
 	s.addProgress(&batch, len(slices.Compact(parents)))
+	if len(in.Messages) > 0 {
+		s.addQueued(&batch, in.Queue, insertedSQL, len(in.Messages))
+	}
 	return repository.TranslateError(db.Send(ctx, &batch))
 }

@@ -18,7 +18,7 @@ import (
 
 const (
 	jobColumns = `j.id, j.queue_id, q.channel, q.name, j.request, j.created_at, j.finished_at, j.cancelled_by, j.obstacle,
-		j.done, j.skipped, j.cursor, j.last_id, now()`
+		j.done, j.skipped, j.cursor, j.last_id, now(), j.queued, j.processed, j.filtered, j.errored, j.shelved, j.purged`
 	withQueueSQL = ` j, LATERAL (SELECT channel, name FROM sluice.queue WHERE id = j.queue_id OFFSET 0) q `
 	jobSQL       = `SELECT ` + jobColumns + ` FROM sluice.job` + withQueueSQL
 )
@@ -27,7 +27,8 @@ func scanJob(row pgx.Row) (j record.Job, err error) {
 	var request []byte
 	var finished *time.Time
 	err = row.Scan(&j.ID, &j.QueueID, &j.Channel, &j.Queue, &request, &j.CreatedAt, &finished, &j.CancelledBy, &j.Obstacle,
-		&j.Done, &j.Skipped, &j.Cursor, &j.LastID, &j.ClaimedAt)
+		&j.Done, &j.Skipped, &j.Cursor, &j.LastID, &j.ClaimedAt,
+		&j.Results.Queued, &j.Results.Processed, &j.Results.Filtered, &j.Results.Errored, &j.Results.Shelved, &j.Results.Purged)
 	if err != nil {
 		return j, repository.MapNoRows(err)
 	}
@@ -65,6 +66,9 @@ func Create(ctx context.Context, db *repository.DB, queue record.QueueID, r reco
 // Get returns one job, or [repository.ErrNotFound].
 func Get(ctx context.Context, db *repository.DB, id int64) (record.Job, error) {
 	job, err := scanJob(db.Console.QueryRow(ctx, jobSQL+`WHERE j.id = $1`, id))
+	if err == nil && job.Results.Waiting() > 0 {
+		job.Results, err = readResults(ctx, db.Console, id)
+	}
 	if err != nil || job.Limit != 1 || job.Done == 0 {
 		return job, err
 	}

@@ -167,6 +167,9 @@ func RunStep(ctx context.Context, db *repository.DB, s Step) (revision int64, er
 		}
 		var batch pgx.Batch
 		s.addProgress(&batch, done)
+		if s.job.Action == record.Requeue {
+			s.addQueued(&batch, s.job.QueueID, requeuedSQL, s.ids)
+		}
 		return tx.SendBatch(ctx, &batch).Close()
 	})
 	if err != nil {

@@ -24,7 +24,7 @@ type ControlState struct {
 	Reread []string
 	// HasHolds and HasPausedKeys say whether any errored message holds a key, and whether any key is paused.
 	HasHolds, HasPausedKeys bool
-	// FirstHold is the id of the first errored message that holds its key, if it was asked for.
+	// FirstHold is the position of the first errored message that holds its key, if it was asked for.
 	FirstHold int64
 	// FirstRule is the rule that [record.FirstRule] means in this queue.
 	FirstRule record.OrderRule

@@ -12,9 +12,9 @@ import (
 	"github.com/sluice-engine/sluice/repository/internal/pg"
 )
 
-// A Range selects the next waiting messages of a queue, in order of id.
+// A Range selects the next waiting messages of a queue, in order of position: see [record.Ref.Position].
 type Range struct {
-	// After is the id to read on from, and Limit is the most rows to read.
+	// After is the position to read on from, and Limit is the most rows to read.
 	After int64
 	Limit int
 	// Key, unless it is empty, selects only the messages of that key.
@@ -34,7 +34,7 @@ func (r Range) args() []any {
 type Page struct {
 	// Refs are the messages that are free to run.
 	Refs []record.Ref
-	// Through is the id up to which the range has been read.
+	// Through is the position up to which the range has been read.
 	Through int64
 	// More says that the read reached its limit, so more messages may follow.
 	More bool
@@ -46,12 +46,16 @@ type Page struct {
 
 // refColumns are the columns of pending that make a [record.Ref].
 const refColumns = `id, turn, size, meta_size, key, order_rule, due_at,
-	coalesce(octet_length(body), 0) + coalesce(octet_length(meta), 0) + octet_length(history) AS extra`
+	coalesce(octet_length(body), 0) + coalesce(octet_length(meta), 0) + octet_length(history) AS extra,
+	coalesce(fix_position, 0) AS fix_position, coalesce(pace_job, 0) AS pace_job, coalesce(pace_gap, 0) AS pace_gap`
+
+// positionSQL is the position of the message p, which has the [refColumns].
+const positionSQL = `coalesce(nullif(p.fix_position, 0), p.id)`
 
 // stoppedSQL is true if the message p of the queue $1 must be left out of a [Range]. That is so if it waits behind a
 // hold (checked if $4), has a paused key (checked if $5), or is beyond the horizon $6, $7.
 const stoppedSQL = `coalesce(p.key <> '' AND (
-	$4 AND (SELECT min(id + 0) FROM sluice.outcome WHERE queue_id = $1 AND held_key = p.key) < p.id OR
+	$4 AND (SELECT min(` + fragment.OutcomePositionSQL + `) FROM sluice.outcome o WHERE queue_id = $1 AND held_key = p.key) < ` + positionSQL + ` OR
 	$5 AND (SELECT true FROM sluice.paused_key WHERE queue_id = $1 AND key = p.key)) OR ` + beyondHorizonSQL + `, false)`
 
 // readHead is the part that [readSQL] and [readKeySQL] share. Each row begins with the queue's revision and its
@@ -60,18 +64,30 @@ const readHead = `
 	SELECT q.revision, coalesce(` + lastIDSQL + `, 0),
 	       coalesce(p.id, 0), coalesce(p.turn, 0), coalesce(p.size, 0), coalesce(p.meta_size, 0), coalesce(p.extra, 0),
 	       coalesce(p.key, ''), coalesce(p.order_rule, 0), p.due_at,
+	       coalesce(p.fix_position, 0), coalesce(p.pace_job, 0), coalesce(p.pace_gap, 0),
 	       coalesce(p.untouched AND p.extra = 0, false), coalesce(p.delayed, false), ` + stoppedSQL + `
-	FROM sluice.queue q LEFT JOIN LATERAL (
-		SELECT ` + refColumns + `, delayed,
-		       turn = 0 AND attempts = 0 AND resends = 0 AND device = '' AND body IS NULL AND due_at IS NULL AS untouched
-		FROM sluice.pending WHERE queue_id = $1 AND `
+	FROM sluice.queue q LEFT JOIN LATERAL (`
+
+// A read merges two subqueries: the messages that run at their ids, and the fixes. Conditions on the key and the
+// position can follow each.
+const (
+	readOthers = `SELECT id AS position, ` + refColumns + `, delayed,
+		turn = 0 AND attempts = 0 AND resends = 0 AND device = '' AND body IS NULL AND due_at IS NULL AS untouched
+		FROM sluice.pending r WHERE queue_id = $1 AND r.fix_position IS NULL AND `
+	readFixes = `SELECT r.fix_position, ` + refColumns + `, delayed, false
+		FROM sluice.pending r WHERE queue_id = $1 AND r.fix_position > $2 AND `
+)
 
 const (
-	// readSQL reads up to $3 queued messages of the queue $1 after the id $2. $4 to $7 are those of [stoppedSQL].
-	readSQL = readHead + `NOT delayed AND id > $2 ORDER BY id LIMIT $3) p ON true WHERE q.id = $1`
+	// readSQL reads up to $3 queued messages of the queue $1 after the position $2. $4 to $7 are those of [stoppedSQL].
+	readSQL = readHead + `(` + readOthers + `NOT delayed AND id > $2 ORDER BY id LIMIT $3)
+		UNION ALL (` + readFixes + `NOT delayed ORDER BY r.fix_position LIMIT $3)
+		ORDER BY position LIMIT $3) p ON true WHERE q.id = $1`
 	// readKeySQL is readSQL for the key $8. It also gives delayed messages, which [Read] skips. It compares the key as
 	// a range and not with =, so that only the index on keys can give the order.
-	readKeySQL = readHead + `key <> '' AND (key, id) > ($8, $2) AND key <= $8 ORDER BY key, id LIMIT $3) p ON true WHERE q.id = $1`
+	readKeySQL = readHead + `(` + readOthers + `key <> '' AND (key, id) > ($8, $2) AND key <= $8 ORDER BY key, id LIMIT $3)
+		UNION ALL (` + readFixes + `(key, r.fix_position) > ($8, $2) AND key <= $8 ORDER BY key, r.fix_position LIMIT $3)
+		ORDER BY key, position LIMIT $3) p ON true WHERE q.id = $1`
 )
 
 // Read returns the next page of a range, without bodies.
@@ -89,7 +105,7 @@ func Read(ctx context.Context, db *repository.DB, queue record.QueueID, r Range)
 		var delayed, stopped bool
 		targets := []any{
 			&page.Revision, &page.Through, &ref.ID, &ref.Version, &ref.Size, &ref.MetaSize, &ref.ProgressSize,
-			&ref.Key, &ref.OrderRule, &due, &ref.Untouched, &delayed, &stopped,
+			&ref.Key, &ref.OrderRule, &due, &ref.FixPosition, &ref.Pace.Job, (*int64)(&ref.Pace.Gap), &ref.Untouched, &delayed, &stopped,
 		}
 		tag, err := pgx.ForEachRow(rows, targets, func() error {
 			page.Blocked = page.Blocked || stopped
@@ -101,7 +117,7 @@ func Read(ctx context.Context, db *repository.DB, queue record.QueueID, r Range)
 		})
 		page.More = ref.ID != 0 && tag.RowsAffected() == int64(r.Limit)
 		if page.More {
-			page.Through = ref.ID
+			page.Through = ref.Position()
 		}
 		return err
 	})
@@ -124,11 +140,13 @@ func QueueDueMessages(
 			RETURNING `+refColumns+`),
 		tally AS (
 			INSERT INTO sluice.tally (queue_id, queued, delayed) SELECT $1, count(*), -count(*) FROM due HAVING count(*) > 0)
-		SELECT id, turn, size, meta_size, extra, key, order_rule FROM due p WHERE NOT `+stoppedSQL+` ORDER BY id`,
+		SELECT id, turn, size, meta_size, extra, key, order_rule, fix_position, pace_job, pace_gap
+		FROM due p WHERE NOT `+stoppedSQL+` ORDER BY id`,
 		append([]any{int32(lease.Queue), now}, r.args()...)...,
 	).Query(func(rows pgx.Rows) (err error) {
 		refs, err = pgx.CollectRows(rows, func(row pgx.CollectableRow) (ref record.Ref, err error) {
-			err = row.Scan(&ref.ID, &ref.Version, &ref.Size, &ref.MetaSize, &ref.ProgressSize, &ref.Key, &ref.OrderRule)
+			err = row.Scan(&ref.ID, &ref.Version, &ref.Size, &ref.MetaSize, &ref.ProgressSize, &ref.Key, &ref.OrderRule,
+				&ref.FixPosition, &ref.Pace.Job, (*int64)(&ref.Pace.Gap))
 			return ref, err
 		})
 		return err

@@ -30,7 +30,9 @@ func Load(ctx context.Context, db *repository.DB, queue record.QueueID, refs []r
 	all := make([]record.Message, len(refs))
 	var touched []idVersion
 	for i, ref := range refs {
-		all[i] = record.Message{ID: ref.ID, Version: ref.Version, Size: ref.Size, Key: ref.Key, OrderRule: ref.OrderRule}
+		all[i] = record.Message{
+			ID: ref.ID, Version: ref.Version, Size: ref.Size, Key: ref.Key, OrderRule: ref.OrderRule, FixPosition: ref.FixPosition,
+		}
 		loaded[ref.ID] = &all[i]
 		if ref.Untouched {
 			all[i].State = record.Queued
@@ -88,12 +90,13 @@ func addProgressQuery(batch *pgx.Batch, queue record.QueueID, wanted idRanges, l
 	var doubts string
 	pg.AddQuery(batch, `
 		SELECT id, turn, size, key, order_rule, since, due_at, attempts, resends, failures, cancels, woken, device, reason, history,
-		       coalesce(meta, ''), body,
+		       coalesce(meta, ''), body, coalesce(pace_job, 0), coalesce(pace_gap, 0),
 		       coalesce(doubt, '')`+rangesHead+`sluice.pending WHERE NOT delayed AND`+rangesTail,
 		[]any{int32(queue), wanted.first, wanted.last},
 		[]any{
 			&row.ID, &row.Version, &row.Size, &row.Key, &row.OrderRule, &row.QueuedAt, &due, &row.Attempts, &row.Requeues, &row.Failures,
-			&row.Cancels, &row.WasDelayed, &row.Device, &row.Reason, &row.History, &row.FinalMeta, &row.FinalBody, &doubts,
+			&row.Cancels, &row.WasDelayed, &row.Device, &row.Reason, &row.History, &row.FinalMeta, &row.FinalBody,
+			&row.Pace.Job, (*int64)(&row.Pace.Gap), &doubts,
 		},
 		func() {
 			m := loaded[row.ID]
@@ -105,6 +108,7 @@ func addProgressQuery(batch *pgx.Batch, queue record.QueueID, wanted idRanges, l
 			m.Size = row.Size
 			m.Key = row.Key
 			m.OrderRule = row.OrderRule
+			m.Pace = row.Pace
 			m.Progress = row.Progress
 			if m.FinalBody != nil {
 				m.Body = nil

@@ -14,7 +14,7 @@ import (
 // order_by.
 const otherKeysSQL = `r.order_rule <> 1 AND coalesce(nullif(r.order_rule, 0), q.first_order_rule) >> 1 <> $3::int >> 1`
 
-// FirstWithOtherKeys returns the id of the first message, before the given id, whose key comes from a different
+// FirstWithOtherKeys returns the id of a message, before the given position, whose key comes from a different
 // order_by than that of the rule. It considers queued messages and errors that hold their keys. It returns 0 if there
 // is none.
 func FirstWithOtherKeys(
@@ -24,9 +24,11 @@ func FirstWithOtherKeys(
 	batch.Queue(`
 		SELECT coalesce(least(
 			(SELECT id FROM sluice.pending r WHERE queue_id = $1 AND NOT delayed AND id < $2 AND `+otherKeysSQL+` ORDER BY id LIMIT 1),
+			(SELECT id FROM sluice.pending r WHERE queue_id = $1 AND NOT delayed AND fix_position < $2 AND `+otherKeysSQL+`
+			 ORDER BY fix_position LIMIT 1),
 			(SELECT min(o.id + 0) FROM sluice.outcome o,
-			LATERAL (SELECT order_rule FROM sluice.message WHERE queue_id = $1 AND id = o.id OFFSET 0) r
-			 WHERE o.queue_id = $1 AND o.held_key IS NOT NULL AND o.id + 0 < $2 AND `+otherKeysSQL+`)), 0)
+			LATERAL (SELECT order_rule, fix_position FROM sluice.message WHERE queue_id = $1 AND id = o.id OFFSET 0) r
+			 WHERE o.queue_id = $1 AND o.held_key IS NOT NULL AND coalesce(r.fix_position, o.id) < $2 AND `+otherKeysSQL+`)), 0)
 		FROM sluice.queue q WHERE q.id = $1`, int32(queue), before, int32(rule),
 	).QueryRow(func(row pgx.Row) error { return row.Scan(&id) })
 	err = db.Send(ctx, &batch)

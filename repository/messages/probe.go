@@ -15,7 +15,9 @@ import (
 // the send. So even after a change of owner, the earlier messages are not delivered after it.
 type Probe struct {
 	Message int64
-	// First is the id of the first of the earlier messages. They have this Key, or any key if it is empty.
+	// Position is that of Message.
+	Position int64
+	// First is the position of the first of the earlier messages. They have this Key, or any key if it is empty.
 	First int64
 	Key   string
 	// Device is the device's ID.
@@ -37,8 +39,11 @@ const (
 func Probes(ctx context.Context, db *repository.DB, queue record.QueueID) (probes []Probe, err error) {
 	var batch pgx.Batch
 	var p Probe
-	pg.AddQuery(&batch, `SELECT message_id, first_id, key, device, outcome FROM sluice.probe WHERE queue_id = $1 ORDER BY message_id`,
-		[]any{int32(queue)}, []any{&p.Message, &p.First, &p.Key, &p.Device, &p.Outcome},
+	pg.AddQuery(&batch, `
+		SELECT message_id, coalesce((SELECT fix_position FROM sluice.message WHERE queue_id = $1 AND id = message_id), message_id),
+		       first_id, key, device, outcome
+		FROM sluice.probe WHERE queue_id = $1 ORDER BY message_id`,
+		[]any{int32(queue)}, []any{&p.Message, &p.Position, &p.First, &p.Key, &p.Device, &p.Outcome},
 		func() { probes = append(probes, p) })
 	err = db.Send(ctx, &batch)
 	return probes, err

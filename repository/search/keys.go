@@ -16,7 +16,8 @@ func StoppedKeys(ctx context.Context, db *repository.DB, queue record.QueueID) (
 	rows, _ := db.Console.Query(ctx, `
 		(SELECT key, paused_at, paused_by, reason, 0::bigint FROM sluice.paused_key WHERE queue_id = $1 ORDER BY key LIMIT $2)
 		UNION ALL
-		(SELECT held_key, NULL, '', '', min(id) FROM sluice.outcome WHERE queue_id = $1 AND held_key IS NOT NULL
+		(SELECT held_key, NULL, '', '', (min(ARRAY[`+fragment.OutcomePositionSQL+`, id]))[2]
+		 FROM sluice.outcome o WHERE queue_id = $1 AND held_key IS NOT NULL
 		 GROUP BY held_key ORDER BY held_key LIMIT $2)`, int32(queue), record.MaxStoppedKeys)
 	return pgx.CollectRows(rows, func(row pgx.CollectableRow) (k record.StoppedKey, err error) {
 		var pause pauseRow
@@ -46,6 +47,7 @@ type Obstacles struct {
 	// HeldBy is the id of the error whose hold it waits behind, or 0.
 	HeldBy int64
 	// First is the id of the first queued message of its key, or of the whole queue if Strict.
+	// It is the message's own id if no other runs before it. A fix may run before messages with lower ids.
 	First int64
 	// Strict says that the message waits for earlier messages of all keys.
 	Strict bool
@@ -57,29 +59,44 @@ func ReadObstacles(ctx context.Context, db *repository.DB, queue record.QueueID,
 	var pause pauseRow
 	err = db.Console.QueryRow(ctx, `
 		SELECT k.paused_at, coalesce(k.paused_by, ''), coalesce(k.reason, ''),
-		       CASE WHEN one.strict THEN `+fragment.FirstHoldSQL+`
-		            ELSE coalesce((SELECT min(id + 0) FROM sluice.outcome WHERE queue_id = $1 AND held_key = $3), 0) END,
 		       coalesce(CASE
-			       WHEN one.strict THEN (
-				       SELECT min(id) FROM (
-					       SELECT id, key FROM sluice.pending WHERE queue_id = $1 AND NOT delayed ORDER BY id LIMIT $5) p
-				       WHERE (SELECT true FROM sluice.paused_key WHERE queue_id = $1 AND key = p.key) IS NULL)
-			       WHEN $3 <> '' THEN (
-				       SELECT id FROM sluice.pending WHERE queue_id = $1 AND key <> '' AND (key, id) > ($3, 0) AND key <= $3 AND NOT delayed
-				       ORDER BY key, id LIMIT 1)
+			       WHEN one.strict THEN `+firstBeforeSQL(holdsSQL+`held_key IS NOT NULL`)+`
+			       ELSE `+firstBeforeSQL(holdsSQL+`held_key = $3`)+` END, 0),
+		       coalesce(CASE
+			       WHEN one.strict THEN `+firstBeforeSQL(`
+				       SELECT id, position FROM `+fragment.FirstQueuedSQL("$1", "$5")+` p
+				       WHERE (SELECT true FROM sluice.paused_key WHERE queue_id = $1 AND key = p.key) IS NULL`)+`
+			       WHEN $3 <> '' THEN `+firstBeforeSQL(firstOfKeySQL)+`
 			       END, $2), one.strict
 		FROM (
-			SELECT $4 OR coalesce((
+			SELECT coalesce((SELECT fix_position FROM sluice.message WHERE queue_id = $1 AND id = $2), $2) AS position, $4 OR coalesce((
 				SELECT r > 2 AND r & 1 = 1 FROM sluice.pending,
 				       coalesce(nullif(order_rule, 0), (SELECT first_order_rule FROM sluice.queue WHERE id = $1)) r
 				WHERE queue_id = $1 AND NOT delayed AND id = $2), false) AS strict) one
 		LEFT JOIN sluice.paused_key k ON k.queue_id = $1 AND k.key = $3`, int32(queue), id, key, strict, lookAhead,
 	).Scan(&pause.at, &pause.by, &pause.reason, &o.HeldBy, &o.First, &o.Strict)
 	o.KeyPause = pause.get()
-	if o.HeldBy > id {
-		o.HeldBy = 0
-	}
 	return o, err
+}
+
+// These queries of [ReadObstacles] give the id and the position of some messages of the queue $1.
+const (
+	// holdsSQL needs a condition on held_key at its end.
+	holdsSQL = `SELECT id, ` + fragment.OutcomePositionSQL + ` AS position FROM sluice.outcome o WHERE queue_id = $1 AND `
+	// firstOfKeySQL gives the first queued fix of the key $3, and the first of its other queued messages.
+	firstOfKeySQL = `
+		(SELECT id, id AS position FROM sluice.pending
+		 WHERE queue_id = $1 AND key <> '' AND (key, id) > ($3, 0) AND key <= $3 AND NOT delayed AND fix_position IS NULL
+		 ORDER BY key, id LIMIT 1)
+		UNION ALL
+		(SELECT id, fix_position FROM sluice.pending
+		 WHERE queue_id = $1 AND fix_position > 0 AND (key, fix_position) > ($3, 0) AND key <= $3 AND NOT delayed
+		 ORDER BY key, fix_position LIMIT 1)`
+)
+
+// firstBeforeSQL returns a subquery with the id of the first of some messages, if that runs before one.position.
+func firstBeforeSQL(messages string) string {
+	return `(SELECT (min(ARRAY[position, id]))[2] FROM (` + messages + `) m WHERE position < one.position)`
 }
 
 // lookAhead bounds the search for the first message whose key is not paused.

@@ -1,6 +1,8 @@
 package apitype
 
 import (
+	"fmt"
+	"strings"
 	"time"
 
 	"github.com/sluice-engine/sluice/internal/record"
@@ -48,8 +50,44 @@ type Job struct {
 	Count         int64         `json:"count"`
 	AtLeast       bool          `json:"at_least"`
 	WaitingReason string        `json:"waiting_reason,omitempty"`
+	Results       *JobResults   `json:"results,omitempty"`
 	Tried         *Summary      `json:"tried,omitempty"`
 	CancelledBy   *string       `json:"cancelled_by,omitempty"`
 	CreatedAt     time.Time     `json:"created_at"`
 	FinishedAt    time.Time     `json:"finished_at,omitzero"`
+}
+
+// JobResults count the messages that a requeue, a copy or a move has queued, by what has become of them.
+type JobResults struct {
+	Processed int64 `json:"processed"`
+	Filtered  int64 `json:"filtered"`
+	Errored   int64 `json:"errored"`
+	Shelved   int64 `json:"shelved"`
+	Purged    int64 `json:"purged"`
+	Waiting   int64 `json:"waiting"`
+}
+
+// DescribeResults lists the job's results that are not zero.
+func (j Job) DescribeResults() string {
+	r := j.Results
+	if r == nil {
+		return ""
+	}
+	failed := "failed"
+	if j.Action == record.Requeue {
+		failed = "failed again"
+	}
+	var parts []string
+	add := func(n int64, text string) {
+		if n > 0 {
+			parts = append(parts, fmt.Sprintf("%d %s", n, text))
+		}
+	}
+	add(r.Processed, "processed")
+	add(r.Filtered, "filtered")
+	add(r.Errored, failed)
+	add(r.Shelved, "shelved")
+	add(r.Purged, "purged")
+	add(r.Waiting, "still waiting")
+	return strings.Join(parts, ", ")
 }

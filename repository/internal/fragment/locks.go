@@ -11,7 +11,7 @@ const (
 	LockFold
 	// LockServerQuota lets one commit at a time check the quota of all queues.
 	LockServerQuota
-	// LockSweep lets one node at a time delete expired rows.
+	// LockSweep lets one node at a time delete expired rows with the second key 0, and count jobs' results with 1.
 	LockSweep
 	// LockSpans lets one node at a time extend the spans.
 	LockSpans

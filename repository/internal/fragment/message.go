@@ -3,10 +3,10 @@ package fragment
 // ProgressRowSQL is a lateral subquery that gives the pending or outcome row of the message m.
 const ProgressRowSQL = `(
 	SELECT CASE WHEN delayed THEN 'delayed' ELSE 'queued' END AS state, device, reason, attempts, tried_at, due_at,
-	       false AS holds, history, meta, body, 0 AS full_size, cancels, coalesce(doubt, '') AS doubt
+	       false AS holds, history, meta, body, 0 AS full_size, cancels, coalesce(doubt, '') AS doubt, NULL::bigint AS replaced_by
 	FROM sluice.pending WHERE queue_id = m.queue_id AND ` + DelayedOrNotSQL + ` AND id = m.id
 	UNION ALL
-	SELECT state::text, device, reason, attempts, settled_at, NULL, held_key IS NOT NULL, history, meta, body, full_size, 0, ''
+	SELECT state::text, device, reason, attempts, settled_at, NULL, held_key IS NOT NULL, history, meta, body, full_size, 0, '', replaced_by
 	FROM sluice.outcome WHERE state = ANY (` + SettledStatesSQL + `) AND queue_id = m.queue_id AND id = m.id
 	LIMIT 1)`
 
@@ -49,6 +49,19 @@ const (
 // RestrictedReasonSQL names the attribute of an event that only administrators may read.
 const RestrictedReasonSQL = `'restricted_reason'::text`
 
-// FirstHoldSQL gives the id of the first error that holds a key of the queue $1, or 0. The + 0 stops the planner from
-// scanning in order of id.
-const FirstHoldSQL = `coalesce((SELECT min(id + 0) FROM sluice.outcome WHERE queue_id = $1 AND held_key IS NOT NULL), 0)`
+// OutcomePositionSQL gives the position of the message whose row in outcome is o: see [record.Ref.Position].
+const OutcomePositionSQL = `(SELECT coalesce(fix_position, id) FROM sluice.message WHERE queue_id = o.queue_id AND id = o.id)`
+
+// FirstHoldSQL gives the position of the first error that holds a key of the queue $1, or 0.
+const FirstHoldSQL = `coalesce((SELECT min(` + OutcomePositionSQL + `) FROM sluice.outcome o WHERE queue_id = $1 AND held_key IS NOT NULL), 0)`
+
+// FirstQueuedSQL returns a subquery with the id, key and position of the first queued messages of a queue, in the
+// order in which they run. Both arguments are SQL expressions.
+func FirstQueuedSQL(queue, limit string) string {
+	from := ` FROM sluice.pending WHERE queue_id = ` + queue + ` AND NOT delayed AND fix_position `
+	return `(
+		(SELECT id, key, id AS position` + from + `IS NULL ORDER BY id LIMIT ` + limit + `)
+		UNION ALL
+		(SELECT id, key, fix_position` + from + `IS NOT NULL ORDER BY fix_position LIMIT ` + limit + `)
+		ORDER BY position LIMIT ` + limit + `)`
+}
