@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"github.com/sluice-engine/sluice/devices"
+	"github.com/sluice-engine/sluice/devices/builtin"
 	"github.com/sluice-engine/sluice/engine/errs"
 	"github.com/sluice-engine/sluice/engine/operate"
 	"github.com/sluice-engine/sluice/internal/record"
@@ -173,10 +174,30 @@ func TestACopyOfAProcessedMessageIsANewMessage(t *testing.T) {
 	r.wantSeen("one", "1", "2", "3")
 }
 
+func newSplittingRig(t *testing.T) *rig {
+	file := withPreQueue(channel("on_error: hold", one), two, "- {name: lines, type: split, by: lines}\n")
+	return newRigWith(t, enginetest.Setup{Channels: []string{file}, Kinds: builtin.Kinds()})
+}
+
+func TestAFixThatIsSplitClosesItsOriginalOnce(t *testing.T) {
+	t.Parallel()
+	r := newSplittingRig(t)
+	r.script("two", failBad)
+	id := r.send("k", "bad")[0]
+	r.await(counts{Errored: 1})
+	draft := operate.Draft{CopyOf: id, Body: []byte("1\n2\n"), Token: "form"}
+	first, err := r.q.Send(t.Context(), draft)
+	r.must(err)
+	second, err := r.q.Send(t.Context(), draft)
+	r.must(err)
+	equal(t, "the answer to the second click", second, operate.Sent{ID: first.ID, Duplicate: true, Replaced: true})
+	r.await(counts{Processed: 2, Shelved: 1})
+	r.wantSeen("one", "1", "2")
+}
+
 func TestAFixedPartCountsInItsSplit(t *testing.T) {
 	t.Parallel()
-	const split = "- {name: lines, type: split, format: lines}\n"
-	r := newRig(t, withPreQueue(channel("on_error: hold", one), split))
+	r := newSplittingRig(t)
 	r.script("one", failBad)
 	r.send("k", "1\nbad\n3\n")
 	r.await(counts{Processed: 1, Errored: 1, Queued: 1, Bytes: 1})

@@ -63,7 +63,7 @@ func TestSendKeepsExactBytes(t *testing.T) {
 		{original: "a\nb", page: "a\nb", want: "a\nc", typed: url.Values{"body": {"a\nc"}}},
 		{original: "a\r\nb", page: "a\nb", want: "a\r\nc", typed: url.Values{"body": {"a\nc"}}},
 		{original: "a\rb", page: "a\nb", want: "a\rc", typed: url.Values{"body": {"a\nc"}}},
-		{original: "</textarea>", page: "&lt;/textarea&gt;", want: "", typed: url.Values{"body": {""}}},
+		{original: "</textarea>", page: "&lt;/textarea&gt;", want: "", typed: url.Values{"body": {""}, "empty": {"yes"}}},
 		{original: "\x00\xff", page: "is not text", want: "\x00\xff", typed: nil},
 		{original: "\x00\xff", page: "is not text", want: "\xfe\n", typed: url.Values{"file": {"\xfe\n"}}},
 		{original: big, page: "is over 256.0 KB", want: big, typed: nil},
@@ -121,7 +121,7 @@ devices:
 	s.await(counts{Errored: 1})
 	s.check(scenario{request: "GET " + store + "/send?copy=" + id, status: 200, has: parts("at shape, ahead of the queue", "lets a copy pass")})
 	fixed := s.sendTwice(id, url.Values{"body": {`{"id":1}`}, "key": {"ann"}, "name": {"note"}, "type": {"text"}, "label": {""}, "value": {"a\nb\n"}})
-	s.await(counts{Errored: 1, Processed: 1})
+	s.await(counts{Shelved: 1, Processed: 1})
 	original := s.message(id)
 	edited := s.message(fixed)
 	if edited.CopyOf != id || edited.Key != "ann" || edited.Metadata["note"].Value != "a\r\nb\n" || edited.History[0].Device != "shape" ||
@@ -132,11 +132,11 @@ devices:
 		{request: "GET /messages/" + id, status: 200, has: parts(`id="copies"`, `href="/messages/`+fixed+`"`)},
 		{request: "GET /messages/" + fixed, status: 200, has: parts(`id="original"`, `href="/messages/`+id+`"`)},
 		{request: "GET /search?q=s-1", status: 200, has: parts("An edited copy was processed in orders/store.", hopOf(id), hopOf(fixed))},
-		{request: "POST " + apiStore + "/messages?copy=" + id, body: `{"id":1}`, status: 201},
+		{request: "POST " + apiStore + "/messages?copy=" + fixed, body: `{"id":1}`, status: 201},
 		{request: "GET /messages/" + s.sendTwice("", url.Values{"body": {`{"wrapped":{"id":1}}`}}), status: 200,
 			has: parts("a duplicate of message " + id)},
 	})
-	s.await(counts{Errored: 1, Processed: 2, Filtered: 1})
+	s.await(counts{Shelved: 1, Processed: 2, Filtered: 1})
 }
 
 func TestACopyTakesTheWordRedactedAsText(t *testing.T) {

@@ -139,6 +139,8 @@ type IntakeInfo struct {
 	FirstPreQueueDevice string
 	// Dedups says that the queue has a dedup key, and Orders that it works out each message's key for itself.
 	Dedups, Orders bool
+	// Expands says that a device before the queue can turn a message into several.
+	Expands bool
 }
 
 // IntakeInfo describes what the queue does with a message that is sent to it.
@@ -146,6 +148,7 @@ func (q *Queue) IntakeInfo() IntakeInfo {
 	e := IntakeInfo{Dedups: q.Config().Dedup != nil, Orders: q.Config().OrderBy != nil}
 	if q.Loaded != nil && q.Loaded.Stage.PreQueueCount > 0 {
 		e.FirstPreQueueDevice = q.Loaded.Stage.Devices[0].Name
+		e.Expands = q.Loaded.Stage.Devices[q.Loaded.Stage.PreQueueCount-1].Expander != nil
 	}
 	return e
 }

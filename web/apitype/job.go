@@ -62,8 +62,8 @@ type JobResults struct {
 	Processed int64 `json:"processed"`
 	Filtered  int64 `json:"filtered"`
 	Errored   int64 `json:"errored"`
-	Shelved   int64 `json:"shelved"`
-	Purged    int64 `json:"purged"`
+	Shelved   int64 `json:"shelved,omitempty"`
+	Purged    int64 `json:"purged,omitempty"`
 	Waiting   int64 `json:"waiting"`
 }
 
