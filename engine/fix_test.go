@@ -199,7 +199,9 @@ func TestAFixedPartCountsInItsSplit(t *testing.T) {
 	t.Parallel()
 	r := newSplittingRig(t)
 	r.script("one", failBad)
-	r.send("k", "1\nbad\n3\n")
+	file := enginetest.Message("", "k", "1\nbad\n3\n")
+	file.SetMeta(record.FileNameEntry, devices.Text("rows.txt"))
+	r.emit(file)
 	r.await(counts{Processed: 1, Errored: 1, Queued: 1, Bytes: 1})
 	failed := r.status().Blocker.ID
 	fix := r.fix(fmt.Sprint(failed), "2")

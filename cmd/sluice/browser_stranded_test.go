@@ -30,6 +30,10 @@ devices:
 	b.useAdminToken()
 	b.open("/channels/orders/queues/store/send")
 	b.press("Send the message")
+	b.see("#send", "The body is empty")
+	b.picture("send-empty")
+	b.fill("#body", "x")
+	b.press("Send the message")
 	b.see(".heading", "errored")
 
 	b.open("/nodes/reload")

@@ -71,12 +71,17 @@ func (s Stranded) String() string {
 		address, open)
 }
 
-// maxSearched is the most waiting and errored messages that [Plan.Stranded] reads in a channel that has lost no device.
+// Stranded returns the messages that the plan's channels have no queue or device for.
+func (p *Plan) Stranded(ctx context.Context) ([]Stranded, error) {
+	return assessment{p}.stranded(ctx, p.Channels)
+}
+
+// maxSearched is the most waiting and errored messages that [Plan.StrandedQuickly] reads in a channel that has lost no device.
 const maxSearched = 20_000
 
-// Stranded returns the messages that the plan's channels have no queue or device for. The overview asks at each
-// refresh, so a large backlog is read only if a device has been removed from its channel.
-func (p *Plan) Stranded(ctx context.Context) ([]Stranded, error) {
+// StrandedQuickly is [Plan.Stranded] for a page that refreshes itself. It reads a large backlog only if a device has been
+// removed from its channel. So in such a backlog it misses messages that were moved there with an unknown resume device.
+func (p *Plan) StrandedQuickly(ctx context.Context) ([]Stranded, error) {
 	open := map[string]int64{}
 	for _, q := range p.next.Queues {
 		open[q.ChannelID] += q.Counts.Queued + q.Counts.Delayed + q.Counts.Errored
