@@ -72,6 +72,7 @@ func TestBrowserConfirmsAnEditAndContinuesPastARemovedDevice(t *testing.T) {
 	}
 	b.useAdminToken()
 	b.open("/channels/orders/queues/store/send")
+	b.fill("#body", "x")
 	b.press("Send the message")
 	b.see(".heading", "errored")
 
