@@ -18,7 +18,7 @@ type overviewPage struct {
 	Total                  int
 	Charts                 chart.Set
 	Alerts                 alertPanel
-	// Orphaned are the queues that have messages and are in no loaded channel.
+	// Orphaned are the messages whose queue or device is in no loaded channel.
 	Orphaned []plan.Stranded
 	// Nodes lists the differences between the nodes.
 	Nodes   inspect.Differences
@@ -56,7 +56,7 @@ func (s overviewServer) showOverview(w http.ResponseWriter, r *http.Request) err
 	if page.Alerts, err = s.alertPanel(r.Context(), "", ""); err != nil {
 		return err
 	}
-	if page.Orphaned, err = s.as(r.Context()).OrphanedQueues(r.Context()); err != nil {
+	if page.Orphaned, err = s.as(r.Context()).StrandedQuickly(r.Context()); err != nil {
 		return err
 	}
 	inspect.Rank(channels)
@@ -72,13 +72,8 @@ func (s overviewServer) showOverview(w http.ResponseWriter, r *http.Request) err
 	return s.render(w, r, http.StatusOK, "overview", page)
 }
 
-// Stranded counts the waiting and errored messages of the orphaned queues.
-func (p overviewPage) Stranded() (n int64) {
-	for _, q := range p.Orphaned {
-		n += q.Waiting + q.Errored
-	}
-	return n
-}
+// Stranded counts the stranded messages.
+func (p overviewPage) Stranded() int64 { return plan.CountStranded(p.Orphaned) }
 
 func newChannelRow(c inspect.ChannelStatus, trend []float64) channelRow {
 	if trend == nil { // a reload has just removed the channel

@@ -132,6 +132,8 @@ func labelOutcome(outcome string) outcomeLabel {
 		return outcomeLabel{"errored", record.Errored}
 	case string(record.Shelve):
 		return outcomeLabel{"shelved", record.Shelved}
+	case record.Replaced:
+		return outcomeLabel{"replaced", record.Shelved}
 	case string(record.Copy):
 		return outcomeLabel{"copied", record.Queued}
 	case string(record.Move):

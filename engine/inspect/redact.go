@@ -78,6 +78,7 @@ func (p policy) summary(m record.Summary) record.Summary {
 		State: m.State, Device: m.Device, ResumePoint: m.ResumePoint, Attempts: m.Attempts, TriedAt: m.TriedAt, DueAt: m.DueAt,
 		Cancels: m.Cancels, Doubt: m.Doubt, HoldsKey: m.HoldsKey, Erased: m.Erased,
 		Restricted: m.Restricted, FinalRestricted: m.FinalRestricted,
+		FixPosition: m.FixPosition, Replaced: m.Replaced, ReplacedBy: m.ReplacedBy,
 	}
 }
 

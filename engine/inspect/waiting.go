@@ -180,7 +180,7 @@ func (q explainer) obstacleReason(ctx context.Context, m *record.Summary) (strin
 	case o.HeldBy != 0:
 		reason := fmt.Sprintf("held behind the errored message %d, until that is requeued, shelved or purged.", o.HeldBy)
 		return reason, &Blocker{ID: o.HeldBy}, nil
-	case o.First >= m.ID, lastAttemptFailed(m) && m.Doubt == nil:
+	case o.First == m.ID, lastAttemptFailed(m) && m.Doubt == nil:
 		return q.blockingReason(ctx, m, o)
 	}
 	first, err := q.summaries(ctx, o.First)
@@ -221,7 +221,7 @@ func (q explainer) blockingReason(ctx context.Context, m *record.Summary, o sear
 		reason = "to be skipped, unless the try in flight gets it through."
 	case messages.ErrorCommand:
 		reason = "to be errored, unless the try in flight gets it through."
-	case messages.NoCommand, messages.RetryCommand:
+	case messages.NoCommand, messages.RetryCommand, messages.PostponeCommand:
 	}
 	return reason, &Blocker{ID: m.ID, Attempts: m.Attempts, Leaving: command >= messages.ErrorCommand}, err
 }

@@ -158,9 +158,11 @@ func (c *requeueCommand) runJob(ctx context.Context, p *process, api *client, ac
 		if err := j.follow(ctx, api, newProgress(p.stderr)); err != nil {
 			return fmt.Errorf("%w; the job continues, and %s/jobs/%s shows it and can cancel it", err, api.base, printable(j.ID))
 		}
+		j.awaitResults(ctx, api)
 	}
 	err = p.print(c.JSON, j.raw, func(w io.Writer) {
 		fmt.Fprintf(w, "Job %s is %s: %d requeued, %d skipped\n", printable(j.ID), printable(j.State), j.Done, j.Skipped)
+		j.printResults(w, api)
 	})
 	if err == nil && j.State == "cancelled" {
 		return errReported

@@ -74,7 +74,7 @@ func (r JobRequest) Skips(m Summary) bool {
 	}
 	needsError := r.Action == Shelve || r.Action == Move
 	needsBody := r.Action == Requeue || r.Action == Copy || r.Action == Move
-	return (needsError && m.State != Errored) || (needsBody && m.Erased)
+	return (needsError && m.State != Errored) || (needsBody && (m.Erased || m.Replaced))
 }
 
 // States returns the states of the messages that the request may act on.
@@ -121,6 +121,8 @@ type Job struct {
 	Obstacle string
 	// Done counts the messages acted on, and Skipped those that matched but that the action does not apply to.
 	Done, Skipped int64
+	// Results say what has become of the messages that the job has queued.
+	Results JobResults
 	// Tried is the current state of the message that a job with a limit of 1 acted on. It is set only when a single job is read.
 	Tried *Summary
 

@@ -41,14 +41,14 @@ const (
 		moved AS MATERIALIZED (
 			SELECT t.*, m.*, NOT $6 AND t.state IN ('errored', 'shelved') AS resumes
 			FROM taken t, LATERAL (
-				SELECT key, size, octet_length(meta) AS meta_size, ahead, order_rule FROM sluice.message
+				SELECT key, size, octet_length(meta) AS meta_size, ahead, order_rule, fix_position FROM sluice.message
 				WHERE queue_id = $1 AND id = t.id OFFSET 0) m),
 		pending AS (
 			INSERT INTO sluice.pending (id, queue_id, since, turn, size, meta_size, key, order_rule, attempts, resends, tried_at, history,
-			  device, meta, body)
+			  device, meta, body, fix_position)
 			SELECT id, $1, now(), turn + 1, size, meta_size, key, order_rule, attempts, resends + 1, settled_at, history || $5,
 			       CASE WHEN resumes THEN coalesce($7 ->> device, device) WHEN ahead THEN '` + record.FromFirstDevice + `' ELSE '' END,
-			       CASE WHEN resumes THEN meta END, CASE WHEN resumes THEN body END FROM moved),
+			       CASE WHEN resumes THEN meta END, CASE WHEN resumes THEN body END, fix_position FROM moved),
 		tally AS (
 			INSERT INTO sluice.tally (queue_id, queued, bytes, processed, filtered, errored, shelved)
 			SELECT $1, count(*), sum(size), ` + settledDecrementsSQL + ` FROM moved HAVING count(*) > 0)
@@ -109,7 +109,7 @@ func ApplyAction(ctx context.Context, tx pgx.Tx, job record.Job, ids []int64) (d
 		if job.Next {
 			continuations = job.Continuations
 		}
-		sql = fmt.Sprintf(takeOutcomesSQL, hasBodySQL+continuesSQL) + requeueSQL
+		sql = fmt.Sprintf(takeOutcomesSQL, `replaced_by IS NULL AND `+hasBodySQL+continuesSQL) + requeueSQL
 		more = []any{job.Entry, job.FromTop, continuations}
 	case record.Shelve:
 		sql = fmt.Sprintf(takeOutcomesSQL, `state::text = 'errored'`) + shelveSQL

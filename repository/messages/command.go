@@ -20,6 +20,8 @@ const (
 	NoCommand CommandKind = iota
 	// RetryCommand ends the message's wait for a retry or a delay.
 	RetryCommand
+	// PostponeCommand puts off the message's next attempt, so that [StoreFix] can replace it.
+	PostponeCommand
 	// ErrorCommand makes the message errored.
 	ErrorCommand
 	// SkipCommand shelves the message.
@@ -27,7 +29,7 @@ const (
 )
 
 // commandKindSQL gives the [CommandKind] of a row of the table wish, which stores the commands.
-const commandKindSQL = `CASE WHEN skip THEN 3 WHEN fail THEN 2 ELSE 1 END`
+const commandKindSQL = `CASE WHEN skip THEN 4 WHEN fail THEN 3 WHEN postpone THEN 2 ELSE 1 END`
 
 // A Command is an operator's request about one message, which may be in a lane at that moment. Only the queue's owner
 // knows whether it is, so the owner applies the command, between two attempts.
@@ -47,13 +49,13 @@ type Command struct {
 func StoreCommand(ctx context.Context, db *repository.DB, queue record.QueueID, command Command) (revision int64, err error) {
 	err = db.Console.QueryRow(ctx, `
 		WITH added AS (
-			INSERT INTO sluice.wish AS w (queue_id, message_id, skip, fail, attempts, asked_by, entry, erases)
-			VALUES ($1, $2, $3, $4, $5, $6, $7, $8)
-			ON CONFLICT (queue_id, message_id) DO UPDATE SET skip = $3, fail = $4, asked_by = $6, entry = $7, erases = $8
-			WHERE (excluded.skip, excluded.fail) > (w.skip, w.fail))
+			INSERT INTO sluice.wish AS w (queue_id, message_id, skip, fail, attempts, asked_by, entry, erases, postpone)
+			VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9)
+			ON CONFLICT (queue_id, message_id) DO UPDATE SET skip = $3, fail = $4, asked_by = $6, entry = $7, erases = $8, postpone = $9
+			WHERE (excluded.skip, excluded.fail, excluded.postpone) > (w.skip, w.fail, w.postpone))
 		UPDATE sluice.queue SET`+fragment.NewRevisionSQL,
 		int32(queue), command.Message, command.Kind == SkipCommand, command.Kind == ErrorCommand,
-		command.Attempts, record.ValidText(command.By), command.Entry, command.Erases,
+		command.Attempts, record.ValidText(command.By), command.Entry, command.Erases, command.Kind == PostponeCommand,
 	).Scan(&revision, nil)
 	return revision, err
 }
@@ -90,7 +92,7 @@ const (
 	// retryNowSQL makes the waiting message $2 due at $3 at the latest, if it has had exactly $4 attempts. It adds the
 	// entry $5 to its history.
 	retryNowSQL = `
-		UPDATE sluice.pending SET due_at = least(due_at, $3), history = history || $5
+		UPDATE sluice.pending SET due_at = least(due_at, $3), history = history || $5, pace_job = NULL, pace_gap = NULL
 		WHERE queue_id = $1 AND ` + fragment.DelayedOrNotSQL + ` AND id = $2 AND due_at IS NOT NULL AND attempts = $4
 		RETURNING key, device, since`
 
@@ -155,9 +157,12 @@ func applyCommand(ctx context.Context, tx pgx.Tx, queue record.QueueID, id int64
 	}
 
 	var changed pgx.Row
-	if command.Kind == RetryCommand {
+	switch command.Kind {
+	case RetryCommand:
 		changed = tx.QueryRow(ctx, retryNowSQL, int32(queue), id, owner.RetryAt, command.Attempts, command.Entry)
-	} else {
+	case PostponeCommand:
+		changed = tx.QueryRow(ctx, postponeSQL, int32(queue), id, now.Add(postponeTime))
+	default:
 		isError := command.Kind == ErrorCommand
 		changed = tx.QueryRow(ctx, failPendingSQL, int32(queue), id, command.Erases, isError, isError && owner.Holds, owner.Strict)
 	}

@@ -37,7 +37,8 @@ const summaryColumns = `m.id, m.queue_id, q.channel, q.name, m.trace_id, m.key,
 	sluice.device_name(q.device_names, m.source), m.source_id, m.fields, m.size,
 	m.received_at, s.state, s.device, sluice.device_name(q.device_names, s.device),
 	` + fragment.ReasonSQL + `, s.attempts, s.tried_at, s.due_at, s.holds, m.body IS NULL, m.parent_id,
-	` + fragment.RestrictedSQL + `, ` + fragment.FinalRestrictedSQL + `, s.cancels, s.doubt`
+	` + fragment.RestrictedSQL + `, ` + fragment.FinalRestrictedSQL + `, s.cancels, s.doubt,
+	coalesce(m.fix_position, 0), s.replaced_by IS NOT NULL, coalesce(s.replaced_by, 0)`
 
 // byID is the FROM clause for the message $1, in whichever queue it is.
 const byID = ` FROM sluice.queue q,
@@ -54,7 +55,7 @@ func scanSummary(row pgx.Row, s *record.Summary, more ...any) error {
 	var tried, due *time.Time
 	err := row.Scan(append([]any{&s.ID, &s.QueueID, &s.Channel, &s.Queue, &s.TraceID, &s.Key, &s.Sender, &s.SourceID, &fields,
 		&s.Size, &s.ReceivedAt, &s.State, &s.ResumePoint, &s.Device, &s.Reason, &s.Attempts, &tried, &due, &s.HoldsKey, &s.Erased, &s.Parent,
-		&s.Restricted, &s.FinalRestricted, &s.Cancels, &doubts}, more...)...)
+		&s.Restricted, &s.FinalRestricted, &s.Cancels, &doubts, &s.FixPosition, &s.Replaced, &s.ReplacedBy}, more...)...)
 	if err != nil {
 		return repository.MapNoRows(err)
 	}

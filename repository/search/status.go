@@ -34,7 +34,7 @@ func QueueStatuses(ctx context.Context, db *repository.DB, queues []record.Queue
 	rows, _ := db.Console.Query(ctx, `
 		SELECT q.id, coalesce((SELECT name FROM sluice.node WHERE id = q.owner), ''), q.paused_at, q.paused_by, q.pause_reason,
 		       CASE WHEN c.queued > 0 THEN (
-		           SELECT id FROM sluice.pending WHERE queue_id = q.id AND NOT delayed ORDER BY id LIMIT 1) ELSE 0 END,
+		           SELECT id FROM `+fragment.FirstQueuedSQL("q.id", "1")+` head) ELSE 0 END,
 		       CASE WHEN c.delayed > 0 THEN (SELECT due_at FROM sluice.pending WHERE queue_id = q.id AND delayed ORDER BY due_at LIMIT 1) END,
 		       (SELECT count(*) FROM (
 		           SELECT DISTINCT held_key FROM sluice.outcome WHERE queue_id = q.id AND held_key IS NOT NULL LIMIT $2) k),

@@ -16,6 +16,7 @@ type Summary struct {
 	TraceID    string            `json:"trace_id"`
 	ParentID   string            `json:"parent_id"`
 	CopyOf     string            `json:"copy_of"`
+	ReplacedBy string            `json:"replaced_by,omitempty"`
 	Source     string            `json:"source"`
 	SourceID   string            `json:"source_id"`
 	Fields     map[string]string `json:"fields"`
@@ -93,4 +94,8 @@ type Imported struct {
 	Stored    int64 `json:"stored"`
 	Duplicate int64 `json:"duplicate"`
 	Skipped   int64 `json:"skipped"`
+	// Deduplicated are those of the duplicates that the queue's dedup has filtered.
+	Deduplicated int64 `json:"deduplicated,omitempty"`
+	Filtered     int64 `json:"filtered,omitempty"`
+	Errored      int64 `json:"errored,omitempty"`
 }
