@@ -64,8 +64,8 @@ func (w *stallWaits) add(p policy, s cluster.Stall, prefix string) {
 	}
 }
 
-// queueStalls describes the stalls of a queue. head is the id of its first queued message, or 0. blocked says that some of
-// its messages wait for another reason. Of the slow messages it names only the oldest.
+// queueStalls describes the stalls of a queue. head is the position of its first queued message, or 0. blocked says
+// that some of its messages wait for another reason. Of the slow messages it names only the oldest.
 func (q explainer) queueStalls(stalls []cluster.Stall, head int64, blocked bool) (waits stallWaits) {
 	seen := map[string]bool{}
 	for _, s := range stalls {

@@ -46,7 +46,11 @@ func (q explainer) explain(ctx context.Context, s *QueueStatus, head *record.Sum
 	if err != nil {
 		return err
 	}
-	s.Waits = q.orderWaits(&s.QueueStatus, blocked, q.queueStalls(stalls, s.Head, len(blocked) > 0))
+	var headPosition int64
+	if head != nil {
+		headPosition = head.Position()
+	}
+	s.Waits = q.orderWaits(&s.QueueStatus, blocked, q.queueStalls(stalls, headPosition, len(blocked) > 0))
 	if head == nil && len(s.Waits) == 0 {
 		s.Waits = q.idle(&s.QueueStatus)
 	}
@@ -54,7 +58,7 @@ func (q explainer) explain(ctx context.Context, s *QueueStatus, head *record.Sum
 }
 
 // orderWaits returns all reasons, the blocking one first: what stops the whole queue, a fault or a call that hangs,
-// blocked messages, what follows from those, and the throttle.
+// blocked messages, what follows from those, the throttle and a job's rate.
 func (q explainer) orderWaits(s *search.QueueStatus, blocked Waits, stalls stallWaits) Waits {
 	stops := q.stops(s)
 	if len(stops) > 0 {
@@ -68,6 +72,10 @@ func (q explainer) orderWaits(s *search.QueueStatus, blocked Waits, stalls stall
 	if gap > 0 && s.Head != 0 {
 		text := "The queue is throttled to one message every " + units.FormatDuration(gap) + "."
 		waits = append(waits, Cause{Kind: Scheduled, Text: text, Harmless: gap < slowThrottle})
+	}
+	if pace := s.HeadPace; pace.Job != 0 {
+		text := fmt.Sprintf("The messages of job %d are limited to one every %s.", pace.Job, units.FormatDuration(pace.Gap.Round(time.Microsecond)))
+		waits = append(waits, Cause{Kind: Scheduled, Text: text, Harmless: pace.Gap < slowThrottle})
 	}
 	return waits
 }
@@ -176,13 +184,13 @@ func (q explainer) blockedCandidates(ctx context.Context, s *QueueStatus, head *
 		all = append(all, *f.summary)
 	}
 	all = slices.DeleteFunc(all, func(m record.Summary) bool { return m.State != record.Queued })
-	slices.SortFunc(all, func(a, b record.Summary) int { return cmp.Compare(a.ID, b.ID) })
+	slices.SortFunc(all, func(a, b record.Summary) int { return cmp.Compare(a.Position(), b.Position()) })
 	return slices.CompactFunc(all, func(a, b record.Summary) bool { return a.ID == b.ID }), nil
 }
 
 // blocksItself reports whether a message waits because of its own last attempt, and not for an earlier message.
 func blocksItself(m *record.Summary, o search.Obstacles) bool {
-	return lastAttemptFailed(m) && (o.First >= m.ID || m.Doubt == nil)
+	return lastAttemptFailed(m) && (o.First == m.ID || m.Doubt == nil)
 }
 
 func keyPausedCause(subject string, m *record.Summary, o search.Obstacles) Cause {
@@ -206,7 +214,7 @@ func (q explainer) retryCause(ctx context.Context, start string, m *record.Summa
 		reason = "to be skipped, unless the try in flight gets it through."
 	case messages.ErrorCommand:
 		reason = "to be errored, unless the try in flight gets it through."
-	case messages.NoCommand, messages.RetryCommand:
+	case messages.NoCommand, messages.RetryCommand, messages.PostponeCommand:
 	}
 	blocker := &Blocker{ID: m.ID, Attempts: m.Attempts, Leaving: command >= messages.ErrorCommand}
 	return Cause{Kind: Retrying, Text: start + reason, Blocker: blocker}, err

@@ -56,8 +56,7 @@ func (q explainer) messageWaits(ctx context.Context, s *search.QueueStatus, m *r
 	if err != nil {
 		return nil, err
 	}
-	first := min(o.First, m.ID)
-	reported := q.messageStalls(stalls[q.ID], m.ID, first)
+	reported := q.messageStalls(stalls[q.ID], m.ID, o.First)
 	if len(blocked) > 0 {
 		// The pause or the hold would block the message even without the stalls.
 		reported = stallWaits{after: slices.Concat(reported.before, reported.after)}
@@ -66,8 +65,8 @@ func (q explainer) messageWaits(ctx context.Context, s *search.QueueStatus, m *r
 	switch {
 	case len(waits) > 0:
 		return waits, nil
-	case first < m.ID:
-		return Waits{{Kind: Scheduled, Text: behindSentence(first), Harmless: true}}, nil
+	case o.First != m.ID:
+		return Waits{{Kind: Scheduled, Text: behindSentence(o.First), Harmless: true}}, nil
 	}
 	return Waits{{Kind: Scheduled, Text: "It is being processed, or waiting for a free lane.", Harmless: true}}, nil
 }
@@ -78,7 +77,7 @@ func (q explainer) retryWaits(ctx context.Context, m *record.Summary, o search.O
 		cause, err := q.retryCause(ctx, "It is ", m, o)
 		return Waits{cause}, err
 	}
-	if o.First >= m.ID {
+	if o.First == m.ID {
 		return nil, nil
 	}
 	first, err := q.summaries(ctx, o.First)

@@ -5,6 +5,7 @@ import (
 
 	"github.com/sluice-engine/sluice/internal/record"
 	"github.com/sluice-engine/sluice/repository"
+	"github.com/sluice-engine/sluice/repository/internal/fragment"
 )
 
 // retryLookAhead bounds the search for a retrying message behind those of paused and held keys.
@@ -22,7 +23,7 @@ func BlockedMessages(ctx context.Context, db *repository.DB, queue record.QueueI
 		           WHERE due_at IS NOT NULL AND `+notPausedSQL+` LIMIT 1)
 		    || ARRAY(
 		           SELECT p.id FROM (
-		               SELECT held_key AS key, id AS after FROM sluice.outcome WHERE queue_id = q.id AND held_key IS NOT NULL
+		               SELECT held_key AS key, `+fragment.OutcomePositionSQL+` AS after FROM sluice.outcome o WHERE queue_id = q.id AND held_key IS NOT NULL
 		               ORDER BY held_key LIMIT $3) k, `+firstOfKeySQL+` LIMIT $4)
 		    || ARRAY(
 		           SELECT p.id FROM (
