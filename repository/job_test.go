@@ -38,7 +38,8 @@ func TestAStepCommitsOnceAndNotAfterACancel(t *testing.T) {
 		t.Errorf("the same step again gives %v", err)
 	}
 	job, step := next(record.JobRequest{Action: record.Purge})
-	must(t, jobs.Cancel(ctx, db, job.ID, "ada"))
+	_, err = jobs.Cancel(ctx, db, job.ID, "ada")
+	must(t, err)
 	if _, err := jobs.RunStep(ctx, db, step); !errors.Is(err, repository.ErrStale) {
 		t.Errorf("a step after the cancel gives %v", err)
 	}

@@ -1,7 +1,6 @@
 package web
 
 import (
-	"net/http/httptest"
 	"net/url"
 	"slices"
 	"strconv"
@@ -47,7 +46,7 @@ func TestTheAuditLogSaysWhoDidWhat(t *testing.T) {
 	s.checkAll([]scenario{
 		{request: "GET /audit", status: 200, has: parts("<option>sign in</option>", "&lt;b&gt;"), lacks: parts("/<b>", "mistake", goodPassword)},
 		{request: "GET " + route.APIRoot + "/audit?cursor=x", status: 400},
-		{request: "GET " + route.APIRoot + "/audit?before=yesterday", status: 400},
+		{request: "GET " + route.APIRoot + "/audit?before=lately", status: 400},
 	})
 
 	s.execSQL(`ALTER TABLE sluice.audit ADD CHECK (false) NOT VALID`)
@@ -58,27 +57,6 @@ func TestTheAuditLogSaysWhoDidWhat(t *testing.T) {
 		{request: "GET " + apiStore, status: 200, has: parts(`"paused":false`)},
 	})
 	wantAnswer(t, s.postPairs("/sign-in", nil, "token", testToken), 503, "")
-}
-
-func TestALivePagesRepeatsAreOneEntry(t *testing.T) {
-	if testing.Short() {
-		t.Skip("slow: migrates a database and starts a node of its own")
-	}
-	t.Parallel()
-	s := newSite(t)
-	ids := s.seed()
-	for range 3 {
-		for _, r := range []auth.Role{auth.Viewer, auth.Operator, auth.Administrator} {
-			s.check(scenario{request: "GET /messages/" + ids.errored, headers: s.as(r), status: 200})
-			s.check(scenario{request: "GET /messages/" + ids.processed, headers: s.as(r), status: 200})
-		}
-		if err := s.audit(httptest.NewRequest("GET", route.APIRoot+"/other", nil), "look", ""); err != nil {
-			t.Fatal(err)
-		}
-	}
-	if pages, calls := s.auditLog("about=/messages/").Entries, s.auditLog("action=look").Entries; len(pages) != 4 || len(calls) != 3 {
-		t.Errorf("the pages left %+v, and the calls %+v", pages, calls)
-	}
 }
 
 func TestTheAuditLogIsPagedInBoundedStepsAndExpires(t *testing.T) {
@@ -102,11 +80,18 @@ func TestTheAuditLogIsPagedInBoundedStepsAndExpires(t *testing.T) {
 	if found, pages := walk("about=n11990."); strings.Join(found, "") != "n11990." || pages != 3 {
 		t.Errorf("found %q in %d pages", found, pages)
 	}
+	s.execSQL(`INSERT INTO sluice.audit_message SELECT at, id, 0, 'seen', B'01'::bit(1024) FROM sluice.audit`)
 	if _, err := s.node.Maintenance.Maintain(t.Context()); err != nil {
 		t.Fatal(err)
 	}
 	if kept, _ := walk("user=a&limit=999"); len(kept) != 365*20 || len(slices.Compact(kept)) != 365*20 {
 		t.Errorf("%d entries are kept, want those of 365 days", len(kept))
+	}
+	if kept := s.execSQL(`SELECT FROM sluice.audit_message`); kept != 365*20 {
+		t.Errorf("the messages of %d entries are kept, want those of 365 days", kept)
+	}
+	if rows := s.auditRows("message=1"); len(rows) != 365*20 {
+		t.Errorf("the download has %d entries, want those of 365 days", len(rows))
 	}
 }
 
@@ -130,4 +115,6 @@ func TestAProducersSendsAreOneEntryForEachOutcome(t *testing.T) {
 	if want := append(slices.Repeat([]string{"admin done"}, 4), "operator done", "operator refused"); !slices.Equal(got, want) {
 		t.Errorf("the entries are %q, want %q", got, want)
 	}
+	s.wantAudit("user=operator&outcome=done", "operator send a message done created:2,5,8")
+	s.wantAudit("message="+id+"&limit=1", "admin send a message done copied:1 created:10")
 }

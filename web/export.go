@@ -3,10 +3,10 @@ package web
 import (
 	"cmp"
 	"fmt"
-	"mime"
+	"maps"
 	"net/http"
 	"net/url"
-	"strconv"
+	"slices"
 	"strings"
 	"time"
 
@@ -72,25 +72,19 @@ func (s transferServer) export(w http.ResponseWriter, r *http.Request) error {
 	}
 	format := cmp.Or(strings.ToLower(query.Get("format")), "jsonl")
 	out := &download{w: w, media: linesType, expected: export.Expected}
-	out.name = fmt.Sprintf("%s-%s-%s.%s", q.Channel, q.Name, time.Now().UTC().Format("20060102-150405"), format)
+	out.name = fmt.Sprintf("%s-%s-%s.%s", q.Channel, q.Name, time.Now().UTC().Format(fileTimeLayout), format)
 	writeFile := export.WriteLines
 	if format == "csv" {
-		out.media = "text/csv; charset=utf-8"
+		out.media = csvType
 		writeFile = export.WriteCSV
 	} else if format != "jsonl" {
 		return problem.Invalid("the format is jsonl or csv, not %.64q", format)
 	}
 	route.SetAuditDetail(r, "%s: %s", format, describeSelection(filter, query[idParameter]))
-	err = writeFile(r.Context(), out)
-	if err != nil && out.started {
-		s.log.Warn("an export was interrupted", "channel", q.Channel, "queue", q.Name, "error", err)
-		// Aborting the response makes every client treat the download as failed.
-		panic(http.ErrAbortHandler)
-	}
-	return err
+	return out.finish(s.log, writeFile(r.Context(), out))
 }
 
-// describeSelection describes an export for the audit log. It leaves out text that was searched for in bodies and
+// describeSelection describes an export or a search for the audit log. It leaves out text that was searched for in bodies and
 // reasons.
 func describeSelection(filter record.Filter, ids []string) string {
 	if len(ids) > 0 {
@@ -102,27 +96,16 @@ func describeSelection(filter record.Filter, ids []string) string {
 			query.Set(name, "...")
 		}
 	}
-	return cmp.Or(query.Encode(), "all messages")
+	return describeQuery(query, "all messages")
 }
 
-// A download sends its headers with its first bytes, so an earlier error can still get an error response.
-type download struct {
-	w           http.ResponseWriter
-	name, media string
-	expected    int64
-	started     bool
-}
-
-func (d *download) Write(p []byte) (int, error) {
-	if !d.started {
-		d.started = true
-		h := d.w.Header()
-		h.Set("Content-Type", d.media)
-		h.Set("Content-Disposition", mime.FormatMediaType("attachment", map[string]string{"filename": d.name}))
-		if d.expected > 0 {
-			h.Set("Sluice-Expected-Messages", strconv.FormatInt(d.expected, 10))
+// describeQuery writes a query without its empty values, and without escapes, so that an erasure finds a value in it.
+func describeQuery(query url.Values, ifEmpty string) string {
+	var pairs []string
+	for _, name := range slices.Sorted(maps.Keys(query)) {
+		if value := query.Get(name); value != "" {
+			pairs = append(pairs, name+"="+value)
 		}
 	}
-	_ = http.NewResponseController(d.w).SetWriteDeadline(time.Now().Add(stallTimeout)) // it fails only where there is no connection
-	return d.w.Write(p)
+	return cmp.Or(strings.Join(pairs, "&"), ifEmpty)
 }

@@ -1,6 +1,7 @@
 package web
 
 import (
+	"fmt"
 	"net/http"
 	"net/url"
 	"slices"
@@ -42,9 +43,24 @@ func (s channelServer) resetCursor(r *http.Request, channel string, in cursorRes
 	reset := devices.CursorReset{Cursor: *in.Cursor, Again: in.Again}
 	was, now, err := s.as(r.Context()).ResetCursor(r.Context(), channel, auth.CallerOf(r).Name, reset)
 	if err == nil {
-		route.SetAuditDetail(r, "from %.200q to %.200q, again: %t", was, now, in.Again)
+		route.SetAuditDetail(r, "%s", describeReset(was, now, in.Again))
 	}
 	return err
+}
+
+// describeReset says what a reset of a cursor did, for the audit log.
+func describeReset(was, now string, again bool) string {
+	position := func(cursor string) string {
+		if cursor == "" {
+			return "the start"
+		}
+		return fmt.Sprintf(`"%.200s"`, cursor)
+	}
+	effect := "what the queue still remembers is not delivered again"
+	if again {
+		effect = "everything after it is delivered again"
+	}
+	return fmt.Sprintf("from %s to %s; %s", position(was), position(now), effect)
 }
 
 func pollToJSON(p *inspect.PollStatus) *apitype.Poll {

@@ -55,7 +55,7 @@ devices:
 		{request: "GET " + page, status: 200, has: parts("failed", "&lt;i&gt;closed"), lacks: parts("hunter2", "<i>closed")},
 		{request: "GET " + page, headers: s.as(auth.Viewer), status: 200, has: parts("shown to operators"), lacks: parts("closed&lt;")},
 		{request: "POST " + api + "/source/reset", body: `{"cursor": " 17 "}`, status: 200, has: parts(`"cursor":"17"`)},
-		{request: "GET " + route.APIRoot + "/audit", status: 200, has: parts("reset a cursor", `to \"17\"`), lacks: parts("hunter2")},
+		{request: "GET " + route.APIRoot + "/audit", status: 200, has: parts("reset a cursor", `to \"17\"; what the queue still remembers is not delivered again`), lacks: parts("hunter2")},
 		{request: "POST " + api + "/source/pause", body: `{}`, status: 200, has: parts(`"node":""`), lacks: parts("failing_since")},
 		{request: "POST " + api + "/source/poll", status: 409, has: parts("paused or stopped")},
 		{request: "POST " + page + "/source/reset", body: "cursor=", status: 303},

@@ -4,6 +4,7 @@ import (
 	"net/http"
 
 	"github.com/sluice-engine/sluice/engine"
+	"github.com/sluice-engine/sluice/engine/audit"
 	"github.com/sluice-engine/sluice/engine/config"
 	"github.com/sluice-engine/sluice/web/apitype"
 	"github.com/sluice-engine/sluice/web/auth"
@@ -54,6 +55,9 @@ func (s nodeServer) reload(r *http.Request, o engine.ReloadOptions) (engine.Relo
 	default:
 		route.SetAuditDetail(r, "added %q, changed %q, removed %q; other nodes asked: %d", done.Added, done.Changed, done.Removed,
 			done.OtherNodes)
+	}
+	if len(done.Added)+len(done.Changed)+len(done.Removed)+done.OtherNodes == 0 || o.DryRun {
+		audit.From(r.Context()).Unchanged("every channel runs as before")
 	}
 	return done, err
 }

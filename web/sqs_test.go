@@ -94,4 +94,7 @@ devices:
 		!strings.Contains(w.Body.String(), `value="3" max="8"`) {
 		t.Errorf("a redrive under way has no progress (%v):\n%s", err, w.Body)
 	}
+
+	sent := decode[object](t, s.check(scenario{request: "POST " + queues + "/orders/messages", body: `{"body": "y"}`, status: 201}))
+	s.wantAudit("message="+strings.ToUpper(fmt.Sprint(sent["message_id"])), "admin send to SQS done")
 }

@@ -1,6 +1,7 @@
 package health
 
 import (
+	"errors"
 	"log/slog"
 	"sync"
 	"sync/atomic"
@@ -14,7 +15,18 @@ const warningInterval = time.Minute
 type Fault struct {
 	Cause string
 	Since time.Time
+	// Message is the id of the message that Cause is about, or 0.
+	Message int64
 }
+
+// A MessageError is a failure of one message. Its text may quote the message.
+type MessageError struct {
+	// Message is 0 if the message is not stored.
+	Message int64
+	Reason  string
+}
+
+func (e MessageError) Error() string { return e.Reason }
 
 // A Tracker tracks whether something works. An outage logs one warning and one recovery, however many calls
 // fail. Something that keeps failing and recovering logs at most one such pair a minute.
@@ -113,6 +125,11 @@ func (t *Tracker) announceRecovery() {
 func (t *Tracker) fail(name string, err error) {
 	now := time.Now()
 	fault := &Fault{Cause: err.Error(), Since: now}
+	attributes := []any{"event", t.downEvent, name, fault.Cause}
+	if failure, ok := errors.AsType[MessageError](err); ok && failure.Message != 0 {
+		fault.Message = failure.Message
+		attributes = append(attributes, "message_id", failure.Message)
+	}
 	if last := t.fault.Load(); last != nil {
 		fault.Since = last.Since
 	}
@@ -120,7 +137,7 @@ func (t *Tracker) fail(name string, err error) {
 	if !t.warned && now.Sub(t.warnedAt) >= warningInterval {
 		t.warned = true
 		t.warnedAt = now
-		t.log.Warn(t.downText, "event", t.downEvent, name, fault.Cause)
+		t.log.Warn(t.downText, attributes...)
 	}
 }
 

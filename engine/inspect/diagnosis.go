@@ -23,7 +23,7 @@ type Diagnosis struct {
 
 // Diagnose collects the queue's diagnosis. Its cost does not depend on the number of stored messages.
 func (q *Queue) Diagnose(ctx context.Context) (d Diagnosis, err error) {
-	status, err := q.Status(ctx)
+	status, err := q.Unaudited().Status(ctx)
 	if err != nil {
 		return d, err
 	}

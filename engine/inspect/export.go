@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/hex"
 	"io"
+	"maps"
 	"slices"
 	"strconv"
 	"time"
@@ -50,7 +51,7 @@ func (q *Queue) Export(ctx context.Context, filter record.Filter, ids []string) 
 	if len(ids) > 0 {
 		return x, x.pick(ctx, ids)
 	}
-	newest, err := q.Messages(ctx, Listing{Limit: 1})
+	newest, err := q.Unaudited().Messages(ctx, Listing{Limit: 1})
 	empty := len(newest.Messages) == 0 && newest.NextCursor == ""
 	if err != nil || empty {
 		return x, err
@@ -128,6 +129,8 @@ func (x *Export) writeContents(ctx context.Context, out archive.Writer, messages
 	if err != nil {
 		return errs.Database(err)
 	}
+	// The messages are noted together, so that the audit log needs one commit for them.
+	x.q.policy.shows(slices.Collect(maps.Keys(contents))...)
 	for _, m := range messages {
 		c, stored := contents[m.ID]
 		if !stored {
@@ -149,7 +152,7 @@ func (x *Export) writeContents(ctx context.Context, out archive.Writer, messages
 func (x *Export) WriteCSV(ctx context.Context, w io.Writer) error {
 	out := archive.NewCSV(w, x.q.fields())
 	return x.write(ctx, out, func(messages []record.Summary) error {
-		for _, m := range messages {
+		for _, m := range x.q.policy.summaries(messages) {
 			if err := out.Write(&archive.Record{Details: exportDetails(m)}); err != nil {
 				return err
 			}

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/sluice-engine/sluice/engine"
+	"github.com/sluice-engine/sluice/engine/audit"
 	"github.com/sluice-engine/sluice/engine/errs"
 	"github.com/sluice-engine/sluice/internal/record/account"
 	"github.com/sluice-engine/sluice/internal/record/telemetry"
@@ -33,7 +34,14 @@ func New(db *repository.DB, options engine.Options, snapshot func() *engine.Snap
 // As returns an inspector that shows what the role may see.
 func (in *Inspector) As(role account.Role) *Inspector {
 	other := *in
-	other.policy = policy{role}
+	other.policy = policy{role: role}
+	return &other
+}
+
+// Noting returns an inspector that adds the messages that it shows to the notes, which may be nil.
+func (in *Inspector) Noting(notes *audit.Notes) *Inspector {
+	other := *in
+	other.policy.notes = notes
 	return &other
 }
 
@@ -50,7 +58,7 @@ func (in *Inspector) StuckNotices(ctx context.Context) ([]telemetry.Notice, erro
 	for _, n := range notices {
 		switch {
 		case n.Failure != "":
-			n.Failure = in.policy.cause(n.Failure)
+			n.Failure = in.policy.systemCause(n.Failure)
 		case n.Due && time.Since(n.CreatedAt) > time.Minute:
 			n.Failure = "no node has tried it; its destination is busy, or is no longer in a channel file"
 		default:

@@ -92,6 +92,14 @@ func (in *Inspector) Stranded(ctx context.Context) ([]plan.Stranded, error) {
 	return p.Stranded(ctx)
 }
 
+// Unaudited returns the queue for reading messages that will not be shown to the caller.
+func (q *Queue) Unaudited() *Queue {
+	other := *q
+	other.in = q.in.Noting(nil)
+	other.policy = other.in.policy
+	return &other
+}
+
 // Address is the queue's name among all channels: channel/queue.
 func (q *Queue) Address() string { return q.Channel + "/" + q.Name }
 

@@ -6,6 +6,8 @@ import (
 	"slices"
 
 	"github.com/sluice-engine/sluice/engine/archive"
+	"github.com/sluice-engine/sluice/engine/audit"
+	"github.com/sluice-engine/sluice/engine/cursor"
 	"github.com/sluice-engine/sluice/engine/errs"
 	"github.com/sluice-engine/sluice/internal/record"
 	"github.com/sluice-engine/sluice/internal/record/account"
@@ -23,7 +25,26 @@ import (
 //     logs and exchanges are content, since any of them may quote a body.
 //   - An operator sees content too, except for the restricted versions of a message.
 //   - An administrator sees everything.
-type policy struct{ role account.Role }
+//
+// Whatever it lets through of a message, even only the key, it notes for the audit log.
+type policy struct {
+	role  account.Role
+	notes *audit.Notes
+}
+
+// noMessage is the id for a text that is not known to be about one message.
+const noMessage = 0
+
+// shows notes that the caller gets part of the messages.
+func (p policy) shows(ids ...int64) { p.notes.Add(account.Seen, ids...) }
+
+// quotes notes that the caller gets a text that may quote a message.
+func (p policy) quotes(message int64) {
+	if message == noMessage {
+		p.notes.Quoted()
+	}
+	p.shows(message)
+}
 
 func (p policy) seesContent() bool { return p.role == account.Operator || p.seesRestricted() }
 
@@ -40,6 +61,7 @@ func (p policy) requireContent(operation string) error {
 // requireVersion refuses an operation on a version of a message, if that version is restricted.
 func (p policy) requireVersion(id int64, restricted bool) error {
 	if !restricted || p.seesRestricted() {
+		p.shows(id)
 		return nil
 	}
 	return errs.New(errs.ErrForbidden,
@@ -49,10 +71,13 @@ func (p policy) requireVersion(id int64, restricted bool) error {
 // filter keeps a search of bodies away from restricted messages.
 func (p policy) filter(f record.Filter) record.Filter {
 	f.SkipsRestricted = len(f.Contains) > 0 && !p.seesRestricted()
+	if len(f.Contains) > 0 || f.Reason != "" || f.Cause != "" {
+		p.notes.Searched(f)
+	}
 	return f
 }
 
-// content returns a text that may quote a message, or nothing.
+// content returns a text that may quote a message, or nothing. The caller notes the message if it shows the text.
 func (p policy) content(text string) string {
 	if p.seesContent() {
 		return text
@@ -60,15 +85,58 @@ func (p policy) content(text string) string {
 	return ""
 }
 
-// cause returns the cause of a failure, or a note that says who may see it.
-func (p policy) cause(text string) string {
+// cause returns the cause of a message's failure, or a note that says who may see it. message may be [noMessage].
+func (p policy) cause(message int64, text string) string {
+	if p.seesContent() {
+		p.quotes(message)
+	}
+	return p.systemCause(text)
+}
+
+// systemCause is [policy.cause] for a failure that is not about a stored message.
+func (p policy) systemCause(text string) string {
 	if p.seesContent() {
 		return text
 	}
 	return "the cause is shown to operators"
 }
 
+// key returns a message's key, which every role may see.
+func (p policy) key(m *record.Summary) string {
+	p.shows(m.ID)
+	return m.Key
+}
+
+// stoppedKeys notes the errors whose keys are listed, and returns its argument.
+func (p policy) stoppedKeys(all []record.StoppedKey) []record.StoppedKey {
+	for _, k := range all {
+		p.shows(k.HeldBy)
+	}
+	return all
+}
+
+// errorGroups notes the messages whose reasons the groups quote.
+func (p policy) errorGroups(all []ErrorGroup) {
+	for _, g := range all {
+		if g.Reason != "" {
+			p.shows(g.Sample)
+		}
+	}
+}
+
+// references returns only what is needed to link to the messages, which is no part of them.
+func references(all []record.Summary) (links []record.Summary) {
+	for _, m := range all {
+		links = append(links, record.Summary{
+			ID: m.ID, QueueID: m.QueueID, Channel: m.Channel, Queue: m.Queue, Parent: m.Parent, Sender: m.Sender,
+			State: m.State, ReceivedAt: m.ReceivedAt,
+		})
+	}
+	return links
+}
+
 func (p policy) summary(m record.Summary) record.Summary {
+	p.shows(m.ID)
 	if p.seesContent() {
 		return m
 	}
@@ -135,10 +203,10 @@ func (p policy) poll(s PollStatus) PollStatus {
 		LastErrorAt: s.LastErrorAt, FailingSince: s.FailingSince,
 	}
 	if s.Waiting != "" {
-		shown.Waiting = p.cause(s.Waiting)
+		shown.Waiting = p.systemCause(s.Waiting)
 	}
 	if s.LastError != "" {
-		shown.LastError = p.cause(s.LastError)
+		shown.LastError = p.systemCause(s.LastError)
 	}
 	return shown
 }
@@ -148,6 +216,9 @@ func (p policy) splits(all []record.SplitProgress) []record.SplitProgress {
 	for i := range all {
 		if !p.seesContent() || (all[i].Restricted && !p.seesRestricted()) {
 			all[i].FileName = ""
+		}
+		if all[i].FileName != "" {
+			p.quotes(all[i].Message)
 		}
 	}
 	return all
@@ -214,11 +285,13 @@ var plainAttributes = []string{
 
 // events redacts in place, and returns its argument.
 func (p policy) events(all []telemetry.Event) []telemetry.Event {
-	if p.seesContent() {
-		return all
-	}
 	for _, event := range all {
-		maps.DeleteFunc(event.Attributes, func(name, _ string) bool { return !slices.Contains(plainAttributes, name) })
+		if !p.seesContent() {
+			maps.DeleteFunc(event.Attributes, func(name, _ string) bool { return !slices.Contains(plainAttributes, name) })
+		}
+		if event.Attributes["reason"] != "" {
+			p.quotes(cursor.ParseID(event.Attributes["message_id"]))
+		}
 	}
 	return all
 }

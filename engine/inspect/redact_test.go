@@ -106,16 +106,16 @@ func markersIn(value any) []string {
 func checkRedaction[T any](t *testing.T, redact func(policy, T) T, allowed ...string) {
 	t.Helper()
 	slices.Sort(allowed)
-	forViewer := redact(policy{account.Viewer}, marked[T](t))
+	forViewer := redact(policy{role: account.Viewer}, marked[T](t))
 	if got := markersIn(forViewer); !slices.Equal(got, allowed) {
 		t.Errorf("a viewer sees the texts %q, want %q", got, allowed)
 	}
 	for _, role := range viewerRoles {
-		if got := redact(policy{role}, marked[T](t)); !reflect.DeepEqual(got, forViewer) {
+		if got := redact(policy{role: role}, marked[T](t)); !reflect.DeepEqual(got, forViewer) {
 			t.Errorf("the role %q sees %+v, and a viewer %+v", role, got, forViewer)
 		}
 	}
-	if got := redact(policy{account.Administrator}, marked[T](t)); !reflect.DeepEqual(got, marked[T](t)) {
+	if got := redact(policy{role: account.Administrator}, marked[T](t)); !reflect.DeepEqual(got, marked[T](t)) {
 		t.Errorf("an administrator sees only %+v", got)
 	}
 }
@@ -154,16 +154,16 @@ func TestUnknownRolesGetNoContent(t *testing.T) {
 		m := p.message(stored)
 		return map[string]any{
 			"reason": m.Summary, "history": m.History, "metadata": m.Meta, "final metadata": m.FinalMeta,
-			"content": p.content(content), "cause": p.cause(content), "event": p.events([]telemetry.Event{event}),
+			"content": p.content(content), "cause": p.cause(1, content), "event": p.events([]telemetry.Event{event}),
 		}
 	}
-	for name, value := range shown(policy{account.Operator}) {
+	for name, value := range shown(policy{role: account.Operator}) {
 		if markersIn(value) == nil {
 			t.Errorf("an operator does not see the %s", name)
 		}
 	}
 	for _, role := range viewerRoles {
-		p := policy{role}
+		p := policy{role: role}
 		for name, value := range shown(p) {
 			if markersIn(value) != nil {
 				t.Errorf("the role %q sees the %s: %+v", role, name, value)
@@ -187,7 +187,7 @@ func TestOnlyAnAdministratorGetsRestrictedContent(t *testing.T) {
 		Meta:    record.EncodeMeta(meta),
 	}
 	for _, role := range slices.Concat(viewerRoles, []account.Role{account.Operator, account.Administrator}) {
-		p := policy{role}
+		p := policy{role: role}
 		m := p.message(stored)
 		exported := &archive.Record{Details: archive.Details{Restricted: true}, Meta: meta, Body: []byte(secret)}
 		p.exported(exported)

@@ -4,10 +4,12 @@ import (
 	"context"
 	"time"
 
+	"github.com/sluice-engine/sluice/engine/audit"
 	"github.com/sluice-engine/sluice/engine/cursor"
 	"github.com/sluice-engine/sluice/engine/errs"
 	"github.com/sluice-engine/sluice/internal/backoff"
 	"github.com/sluice-engine/sluice/internal/record"
+	"github.com/sluice-engine/sluice/internal/record/account"
 	"github.com/sluice-engine/sluice/repository/messages"
 	"github.com/sluice-engine/sluice/repository/search"
 )
@@ -40,10 +42,11 @@ func (o *Operator) RetryNow(ctx context.Context, id string, c MessageCommand) (C
 	case err != nil:
 		return CommandResult{}, err
 	case !m.State.Waits() && m.Attempts > 0 && (c.Attempts != 0 || m.State == record.Processed):
-		return CommandResult{State: m.State}, nil
+		return ignored(ctx, m.State), nil
 	case !m.State.Waits():
 		return CommandResult{}, errs.New(errs.ErrInvalid, "message %d is %s, so it waits for no try; requeue it instead", m.ID, m.State)
 	case m.DueAt.IsZero(), c.Attempts != 0 && c.Attempts != m.Attempts:
+		audit.From(ctx).Unchanged("the message was not waiting for that try")
 		return CommandResult{State: m.State}, nil
 	}
 	command := messages.Command{Message: m.ID, Kind: messages.RetryCommand, Attempts: m.Attempts}
@@ -62,7 +65,7 @@ func (o *Operator) ErrorNow(ctx context.Context, id string, c MessageCommand) (C
 	case err != nil:
 		return CommandResult{}, err
 	case m.State == record.Errored:
-		return CommandResult{State: m.State}, nil
+		return ignored(ctx, m.State), nil
 	case m.State != record.Queued:
 		return CommandResult{}, errs.New(errs.ErrInvalid, "message %d is %s, and only a queued message can be errored", m.ID, m.State)
 	}
@@ -80,7 +83,7 @@ func (o *Operator) Skip(ctx context.Context, id string, c MessageCommand) (Comma
 	case err != nil:
 		return CommandResult{}, err
 	case m.State == record.Shelved:
-		return CommandResult{State: m.State}, nil
+		return ignored(ctx, m.State), nil
 	case m.State == record.Queued && !m.IsRetrying():
 		return CommandResult{}, errs.New(errs.ErrInvalid, "message %d is not retrying, and only one that is, or an error, can be skipped", m.ID)
 	case m.State != record.Queued && m.State != record.Errored:
@@ -90,6 +93,12 @@ func (o *Operator) Skip(ctx context.Context, id string, c MessageCommand) (Comma
 		Message: m.ID, Kind: messages.SkipCommand,
 		Entry: c.entry(string(record.Shelve)), Erases: q.erases(record.Shelved),
 	})
+}
+
+// ignored is the result of a command that has nothing to do, because of the message's state.
+func ignored(ctx context.Context, state record.State) CommandResult {
+	audit.From(ctx).Unchanged("the message was already %s", state)
+	return CommandResult{State: state}
 }
 
 func (c MessageCommand) entry(outcome string) string {
@@ -114,6 +123,10 @@ func (o *Operator) commandTarget(ctx context.Context, id string, c MessageComman
 // command stores a command for the queue's owner, and waits up to commandTimeout for the owner to apply it.
 func (q *Queue) command(ctx context.Context, command messages.Command) (result CommandResult, err error) {
 	db := q.db
+	earlier, err := messages.PendingCommand(ctx, db, q.ID, command.Message)
+	if err != nil {
+		return result, errs.Database(err)
+	}
 	if err := q.noteRevision(messages.StoreCommand(ctx, db, q.ID, command)); err != nil {
 		return result, err
 	}
@@ -132,6 +145,26 @@ func (q *Queue) command(ctx context.Context, command messages.Command) (result C
 		result.Pending = kind != messages.NoCommand
 	}
 	d, err := search.Message(ctx, db, command.Message)
+	if err != nil {
+		return result, errs.Database(err)
+	}
 	result.State = d.State
-	return result, errs.Database(err)
+	noteCommand(ctx, command, earlier, result)
+	return result, nil
+}
+
+// noteCommand notes a stored command for the audit log. earlier is the command that was pending before it. One that
+// is still pending counts as a change.
+func noteCommand(ctx context.Context, command messages.Command, earlier messages.CommandKind, result CommandResult) {
+	notes := audit.From(ctx)
+	missedSkip := command.Kind == messages.SkipCommand && result.State != record.Shelved
+	missedError := command.Kind == messages.ErrorCommand && result.State != record.Errored
+	switch {
+	case earlier >= command.Kind:
+		notes.Unchanged("an earlier command was still pending")
+	case !result.Pending && (missedSkip || missedError):
+		notes.Unchanged("the message had become %s", result.State)
+	default:
+		notes.Add(account.Changed, command.Message)
+	}
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/sluice-engine/sluice/devices"
+	"github.com/sluice-engine/sluice/engine/audit"
 	"github.com/sluice-engine/sluice/engine/errs"
 	"github.com/sluice-engine/sluice/internal/record"
 	"github.com/sluice-engine/sluice/repository/cluster"
@@ -13,7 +14,11 @@ import (
 // source stops, and its queues finish what is in flight and start no more. They
 // still take what is handed over or sent to them.
 func (o *Operator) StopChannel(ctx context.Context, name, by, reason string) error {
-	err := o.halt(ctx, name, cluster.WholeChannel, by, reason)
+	changed, err := o.halt(ctx, name, cluster.WholeChannel, by, reason)
+	if !changed && err == nil {
+		audit.From(ctx).Unchanged("the channel was already stopped")
+		return nil
+	}
 	return logSuccess(o.engine.Options().Log, err, "the channel was stopped", "channel.stopped", "channel", name, "by", by, "note", reason)
 }
 
@@ -25,33 +30,45 @@ func (o *Operator) StartChannel(ctx context.Context, name string) error {
 			return o.engine.ConfirmEdit(ctx, c, edit)
 		}
 	}
-	err := o.endHalt(ctx, name, cluster.WholeChannel)
+	changed, err := o.endHalt(ctx, name, cluster.WholeChannel)
+	if !changed && err == nil {
+		audit.From(ctx).Unchanged("the channel was not stopped")
+		return nil
+	}
 	return logSuccess(o.engine.Options().Log, err, "the channel was started", "channel.started", "channel", name)
 }
 
 // PauseSource stops a channel's source on every node, until [Operator.ResumeSource].
 // A source that answers callers refuses them meanwhile. The queues keep running.
 func (o *Operator) PauseSource(ctx context.Context, channel, by, reason string) error {
-	err := o.halt(ctx, channel, cluster.Source, by, reason)
+	changed, err := o.halt(ctx, channel, cluster.Source, by, reason)
+	if !changed && err == nil {
+		audit.From(ctx).Unchanged("the source was already paused")
+		return nil
+	}
 	return logSuccess(o.engine.Options().Log, err, "the source was paused", "source.paused", "channel", channel, "by", by, "note", reason)
 }
 
 // ResumeSource ends the pause of a channel's source.
 func (o *Operator) ResumeSource(ctx context.Context, channel string) error {
-	err := o.endHalt(ctx, channel, cluster.Source)
+	changed, err := o.endHalt(ctx, channel, cluster.Source)
+	if !changed && err == nil {
+		audit.From(ctx).Unchanged("the source was not paused")
+		return nil
+	}
 	return logSuccess(o.engine.Options().Log, err, "the source was resumed", "source.resumed", "channel", channel)
 }
 
-func (o *Operator) halt(ctx context.Context, name string, part cluster.Part, by, reason string) error {
+func (o *Operator) halt(ctx context.Context, name string, part cluster.Part, by, reason string) (changed bool, err error) {
 	if err := checkNote(reason); err != nil {
-		return err
+		return false, err
 	}
 	return o.changeHalt(ctx, name, part, func(id string) (map[record.QueueID]int64, error) {
 		return cluster.Halt(ctx, o.db, id, part, by, reason)
 	})
 }
 
-func (o *Operator) endHalt(ctx context.Context, name string, part cluster.Part) error {
+func (o *Operator) endHalt(ctx context.Context, name string, part cluster.Part) (changed bool, err error) {
 	return o.changeHalt(ctx, name, part, func(id string) (map[record.QueueID]int64, error) {
 		return cluster.EndHalt(ctx, o.db, id, part)
 	})
@@ -61,20 +78,20 @@ func (o *Operator) endHalt(ctx context.Context, name string, part cluster.Part) 
 type haltChange func(channelID string) (map[record.QueueID]int64, error)
 
 // changeHalt stores a change, and applies it on this node at once.
-func (o *Operator) changeHalt(ctx context.Context, name string, part cluster.Part, change haltChange) error {
+func (o *Operator) changeHalt(ctx context.Context, name string, part cluster.Part, change haltChange) (changed bool, err error) {
 	c, err := o.engine.Snapshot().Channel(name)
 	switch {
 	case err != nil:
-		return err
+		return false, err
 	case part == cluster.Source && c.OpenDevices[0].Kind.Role != devices.RoleSource:
-		return errs.New(errs.ErrNotFound, "the channel %s has no source; pause its queue, or stop the channel", name)
+		return false, errs.New(errs.ErrNotFound, "the channel %s has no source; pause its queue, or stop the channel", name)
 	}
 	revisions, err := change(c.ID)
 	if err != nil {
-		return errs.Database(err)
+		return false, errs.Database(err)
 	}
 	for _, q := range c.Queues {
 		q.NoteRevision(revisions[q.ID])
 	}
-	return errs.Database(o.engine.ReadHalts(ctx))
+	return len(revisions) > 0, errs.Database(o.engine.ReadHalts(ctx))
 }

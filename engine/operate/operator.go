@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/sluice-engine/sluice/engine"
+	"github.com/sluice-engine/sluice/engine/audit"
 	"github.com/sluice-engine/sluice/engine/config"
 	"github.com/sluice-engine/sluice/engine/inspect"
 	"github.com/sluice-engine/sluice/internal/record"
@@ -40,6 +41,14 @@ func New(e *engine.Engine, db *repository.DB) *Operator {
 func (o *Operator) As(role account.Role) *Operator {
 	other := *o
 	other.Inspector = o.Inspector.As(role)
+	return &other
+}
+
+// Noting returns an operator that adds the messages that it shows to the notes, which may be nil. Its changes are
+// added to the notes in their context.
+func (o *Operator) Noting(notes *audit.Notes) *Operator {
+	other := *o
+	other.Inspector = o.Inspector.Noting(notes)
 	return &other
 }
 

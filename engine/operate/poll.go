@@ -24,14 +24,18 @@ func (o *Operator) PollNow(ctx context.Context, channel string) error {
 	if err != nil {
 		return err
 	}
-	status, err := first.Status(ctx)
+	status, err := first.Unaudited().Status(ctx)
 	if err != nil {
 		return err
 	}
 	if status.StopsSource() {
 		return errs.New(errs.ErrConflict, "the source of %s is paused or stopped, so it cannot poll", channel)
 	}
-	return errs.Database(devicestate.RequestPoll(ctx, o.db, c.Queues[0].ID))
+	isNew, err := devicestate.RequestPoll(ctx, o.db, c.Queues[0].ID)
+	if !isNew {
+		return unchanged(ctx, err, "a poll had already been requested")
+	}
+	return errs.Database(err)
 }
 
 // ResetCursor moves the cursor of a channel's source, which goes on from there at its next poll.
@@ -49,6 +53,7 @@ func (o *Operator) ResetCursor(ctx context.Context, channel, by string, reset de
 	if len(reset.Cursor) > maxCursor {
 		return "", "", errs.New(errs.ErrInvalid, "a cursor can have at most %d bytes", maxCursor)
 	}
+	var changed bool
 	err = devicestate.ChangeSourceState(ctx, o.db, c.Queues[0].ID, func(state string) (string, error) {
 		was = c.Redactor.String(keeper.Cursor(state))
 		next, err := keeper.ResetCursor(state, reset)
@@ -56,10 +61,14 @@ func (o *Operator) ResetCursor(ctx context.Context, channel, by string, reset de
 			return "", errs.New(errs.ErrInvalid, "%s", err)
 		}
 		now = c.Redactor.String(keeper.Cursor(next))
+		changed = next != state
 		return next, nil
 	})
 	if errors.Is(err, errs.ErrInvalid) {
 		return "", "", err
+	}
+	if !changed {
+		return was, now, unchanged(ctx, err, "the cursor was already there")
 	}
 	return was, now, logSuccess(c.Log, errs.Database(err), "the source's cursor was reset", "source.reset", "by", by)
 }

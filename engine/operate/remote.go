@@ -38,6 +38,7 @@ func (q *Queue) receive(ctx context.Context, from queue.Caller, messages []*devi
 			maxBatch = len(got) / 2
 			continue
 		}
+		noteReceived(ctx, got)
 		verdicts = append(verdicts, got...)
 		if slices.ContainsFunc(got, func(v devices.Verdict) bool { return v.Err != nil }) {
 			untried := devices.Verdict{Err: errNotTried}

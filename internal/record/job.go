@@ -58,6 +58,8 @@ type JobRequest struct {
 	Note     string        `json:"note,omitempty"`
 	// Entry is appended to the history of each message.
 	Entry string `json:"entry"`
+	// AuditEntry, unless zero, is the entry of the audit log to which each step adds its messages.
+	AuditEntry LogPosition `json:"audit_entry,omitzero"`
 }
 
 // Skips reports whether the request does not apply to a message in its current state.

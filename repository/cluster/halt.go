@@ -23,13 +23,14 @@ const (
 const HaltHint record.QueueID = 0
 
 // Halt stops a part of the channel that has the ID, and returns the new revisions of the channel's queues. A part that
-// is already halted keeps its first halt.
+// is already halted keeps its first halt, and there are then no revisions.
 func Halt(ctx context.Context, db *repository.DB, channel string, part Part, by, reason string) (map[record.QueueID]int64, error) {
 	return changeHalt(ctx, db, `INSERT INTO sluice.halt (channel, part, halted_by, reason) VALUES ($1, $2, $3, $4) ON CONFLICT DO NOTHING`,
 		channel, string(part), record.ValidText(by), record.ValidText(reason))
 }
 
 // EndHalt resumes a part of a channel, and returns the new revisions of the channel's queues.
+// There are none if the part was not halted.
 func EndHalt(ctx context.Context, db *repository.DB, channel string, part Part) (map[record.QueueID]int64, error) {
 	return changeHalt(ctx, db, `DELETE FROM sluice.halt WHERE channel = $1 AND part = $2`, channel, string(part))
 }
@@ -37,8 +38,8 @@ func EndHalt(ctx context.Context, db *repository.DB, channel string, part Part) 
 // changeHalt runs the statement change, whose $1 is the channel's ID, and notifies the nodes.
 func changeHalt(ctx context.Context, db *repository.DB, change string, args ...any) (map[record.QueueID]int64, error) {
 	rows, _ := db.Console.Query(ctx, `
-		WITH changed AS (`+change+`)
-		UPDATE sluice.queue SET revision = revision + 1 WHERE channel_id = $1
+		WITH changed AS (`+change+` RETURNING part)
+		UPDATE sluice.queue SET revision = revision + 1 WHERE channel_id = $1 AND EXISTS (SELECT FROM changed)
 		RETURNING id, revision, pg_notify('`+fragment.HintChannel+`', id::text), pg_notify('`+fragment.HintChannel+`', '0')`, args...)
 	revisions := map[record.QueueID]int64{}
 	var id record.QueueID

@@ -62,10 +62,14 @@ func ReportPolls(
 	return requested, err
 }
 
-// RequestPoll asks the source before a queue to poll now.
-func RequestPoll(ctx context.Context, db *repository.DB, queue record.QueueID) error {
-	return db.Console.Exec(ctx, `
-		INSERT INTO sluice.poll (queue_id, requested) VALUES ($1, true) ON CONFLICT (queue_id) DO UPDATE SET requested = true`, int32(queue))
+// RequestPoll asks the source before a queue to poll now. isNew is false if an earlier request still waits.
+func RequestPoll(ctx context.Context, db *repository.DB, queue record.QueueID) (isNew bool, err error) {
+	err = db.Console.QueryRow(ctx, `
+		WITH added AS (
+			INSERT INTO sluice.poll AS p (queue_id, requested) VALUES ($1, true)
+			ON CONFLICT (queue_id) DO UPDATE SET requested = true WHERE NOT p.requested RETURNING queue_id)
+		SELECT EXISTS (SELECT FROM added)`, int32(queue)).Scan(&isNew)
+	return isNew, err
 }
 
 // Polls returns the status of the polling source before each of the queues.

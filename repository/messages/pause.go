@@ -2,6 +2,7 @@ package messages
 
 import (
 	"context"
+	"errors"
 
 	"github.com/jackc/pgx/v5"
 
@@ -11,20 +12,26 @@ import (
 )
 
 // Pause stops a queue's processing, and returns its new revision. A queue
-// that is paused already keeps its first pause.
+// that is paused already keeps its first pause, and the revision is then 0.
 func Pause(ctx context.Context, db *repository.DB, queue record.QueueID, by, reason string) (revision int64, err error) {
-	err = db.Console.QueryRow(ctx, `
-		UPDATE sluice.queue SET paused_at = coalesce(paused_at, now()),
-			paused_by = CASE WHEN paused_at IS NULL THEN $2 ELSE paused_by END,
-			pause_reason = CASE WHEN paused_at IS NULL THEN $3 ELSE pause_reason END,`+fragment.NewRevisionSQL,
-		int32(queue), record.ValidText(by), record.ValidText(reason)).Scan(&revision, nil)
-	return revision, err
+	return scanRevision(db.Console.QueryRow(ctx, `
+		UPDATE sluice.queue SET paused_at = now(), paused_by = $2, pause_reason = $3,`+fragment.NewRevisionIfSQL(`paused_at IS NULL`),
+		int32(queue), record.ValidText(by), record.ValidText(reason)))
 }
 
-// Resume ends a queue's pause, and returns its new revision.
+// Resume ends a queue's pause, and returns its new revision, or 0 if it was not paused.
 func Resume(ctx context.Context, db *repository.DB, queue record.QueueID) (revision int64, err error) {
-	err = db.Console.QueryRow(ctx, `UPDATE sluice.queue SET paused_at = NULL, paused_by = '', pause_reason = '',`+fragment.NewRevisionSQL,
-		int32(queue)).Scan(&revision, nil)
+	return scanRevision(db.Console.QueryRow(ctx, `
+		UPDATE sluice.queue SET paused_at = NULL, paused_by = '', pause_reason = '',`+fragment.NewRevisionIfSQL(`paused_at IS NOT NULL`),
+		int32(queue)))
+}
+
+// scanRevision returns the revision from an update of a queue, or 0 if nothing was updated.
+func scanRevision(row pgx.Row) (revision int64, err error) {
+	err = row.Scan(&revision, nil)
+	if errors.Is(err, pgx.ErrNoRows) {
+		return 0, nil
+	}
 	return revision, err
 }
 
@@ -38,19 +45,22 @@ func IsPaused(ctx context.Context, db *repository.DB, queue record.QueueID) (pau
 }
 
 // PauseKey stops one key's processing, and returns the queue's new revision.
-// A key that is paused already keeps its first pause.
+// A key that is paused already keeps its first pause, and the revision is then 0.
 func PauseKey(ctx context.Context, db *repository.DB, queue record.QueueID, key, by, reason string) (revision int64, err error) {
-	err = db.Console.QueryRow(ctx, `
-		WITH paused AS (
-			INSERT INTO sluice.paused_key (queue_id, key, paused_by, reason) VALUES ($1, ($2::text[])[1], $3, $4) ON CONFLICT DO NOTHING)
-		`+fragment.RereadSQL, int32(queue), []string{record.IndexText(key)}, record.ValidText(by), record.ValidText(reason)).Scan(&revision, nil)
-	return revision, err
+	return changeKey(ctx, db, `
+		INSERT INTO sluice.paused_key (queue_id, key, paused_by, reason) VALUES ($1, ($2::text[])[1], $3, $4) ON CONFLICT DO NOTHING`,
+		int32(queue), []string{record.IndexText(key)}, record.ValidText(by), record.ValidText(reason))
 }
 
-// ResumeKey ends one key's pause, and returns the queue's new revision.
+// ResumeKey ends one key's pause, and returns the queue's new revision, or 0 if the key was not paused.
 func ResumeKey(ctx context.Context, db *repository.DB, queue record.QueueID, key string) (revision int64, err error) {
-	err = db.Console.QueryRow(ctx, `
-		WITH resumed AS (DELETE FROM sluice.paused_key WHERE queue_id = $1 AND key = ($2::text[])[1])
-		`+fragment.RereadSQL, int32(queue), []string{record.IndexText(key)}).Scan(&revision, nil)
-	return revision, err
+	return changeKey(ctx, db, `DELETE FROM sluice.paused_key WHERE queue_id = $1 AND key = ($2::text[])[1]`,
+		int32(queue), []string{record.IndexText(key)})
+}
+
+// changeKey runs the statement change, whose $1 is the queue and whose $2 is an array with the key.
+func changeKey(ctx context.Context, db *repository.DB, change string, args ...any) (revision int64, err error) {
+	return scanRevision(db.Console.QueryRow(ctx, `
+		WITH changed AS (`+change+` RETURNING key), revised AS (`+fragment.RereadSQL+`)
+		SELECT * FROM revised WHERE EXISTS (SELECT FROM changed)`, args...))
 }

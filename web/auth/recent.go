@@ -6,7 +6,7 @@ import (
 )
 
 const (
-	// recentWindow is how long a RecentSet remembers an entry. The audit log's text about merged entries quotes it.
+	// recentWindow is how long a RecentSet remembers an entry.
 	recentWindow = 10 * time.Minute
 	maxRecent    = 10_000
 )

@@ -72,7 +72,10 @@ func postMessage(r *http.Request, b browser, in sqsDraftJSON) (sent sqsSentJSON,
 		draft.Attributes[name] = *attribute.value
 	}
 	sent.Sent, err = b.Send(r.Context(), b.queue, draft)
-	route.SetAuditDetail(r, "SQS message %s", sent.MessageID)
+	if err == nil {
+		// The audit log finds an SQS message by exactly this text.
+		route.SetAuditDetail(r, "SQS message %s", sent.MessageID)
+	}
 	return sent, err
 }
 

@@ -13,6 +13,7 @@ import (
 	"github.com/go-chi/chi/v5"
 
 	sqsadmin "github.com/sluice-engine/sluice/devices/sqs/admin"
+	"github.com/sluice-engine/sluice/engine/audit"
 	"github.com/sluice-engine/sluice/internal/units"
 	"github.com/sluice-engine/sluice/web/apitype"
 	"github.com/sluice-engine/sluice/web/problem"
@@ -32,7 +33,7 @@ type listPage struct {
 
 // showList shows an error from SQS within the page, so that the reader can choose another device.
 func (s *Server) showList(w http.ResponseWriter, r *http.Request) error {
-	channels, err := s.As(r.Context()).Channels(r.Context())
+	channels, err := s.As(r.Context()).Noting(nil).Channels(r.Context())
 	if err != nil {
 		return err
 	}
@@ -114,11 +115,16 @@ func submitRedrive(r *http.Request, b browser, form url.Values) (string, error) 
 	}
 	next := strings.TrimSuffix(r.URL.Path, "/redrive")
 	q, err := b.Show(r.Context(), b.queue)
-	if err != nil || q.Depth.Visible == 0 {
+	if err != nil {
 		return next, err
+	}
+	if q.Depth.Visible == 0 {
+		audit.From(r.Context()).Unchanged("the queue had no dead letters")
+		return next, nil
 	}
 	_, err = postRedrive(r, b, sqsadmin.Redrive{To: strings.TrimSpace(form.Get("to")), Rate: rate})
 	if errors.Is(err, sqsadmin.ErrBusy) {
+		audit.From(r.Context()).Unchanged("a redrive was already running")
 		err = nil
 	}
 	return next, err

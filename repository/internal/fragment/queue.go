@@ -10,7 +10,17 @@ const PausedSourceSQL = `(SELECT true FROM sluice.halt WHERE channel = q.channel
 
 // NewRevisionSQL ends the SET list of an update of the queue $1. It raises the revision, notifies the owner, and
 // returns the new revision.
-const NewRevisionSQL = ` revision = revision + 1 WHERE id = $1 RETURNING revision, pg_notify('` + HintChannel + `', id::text)`
+const NewRevisionSQL = nextRevisionSQL + returnRevisionSQL
+
+const (
+	nextRevisionSQL   = ` revision = revision + 1 WHERE id = $1`
+	returnRevisionSQL = ` RETURNING revision, pg_notify('` + HintChannel + `', id::text)`
+)
+
+// NewRevisionIfSQL is [NewRevisionSQL] for an update that applies only under a condition.
+func NewRevisionIfSQL(condition string) string {
+	return nextRevisionSQL + ` AND ` + condition + returnRevisionSQL
+}
 
 // RereadSQL asks the owner of the queue $1 to read the keys $2 again, and returns the new revision. A list of over 100
 // keys is replaced by the empty key, which means all keys.
