@@ -10,6 +10,7 @@ import (
 
 	"github.com/sluice-engine/sluice/devices"
 	"github.com/sluice-engine/sluice/engine/config"
+	"github.com/sluice-engine/sluice/engine/cursor"
 	"github.com/sluice-engine/sluice/engine/health"
 	"github.com/sluice-engine/sluice/engine/queue"
 	"github.com/sluice-engine/sluice/internal/backoff"
@@ -69,7 +70,7 @@ func (d *Device) awaitHealthReport(timeout time.Duration) {
 
 // report counts a processor's result, and updates its health. A cancel or a doubtful failure makes the device
 // unhealthy. Any other outcome shows that it works.
-func (d *Device) report(result devices.Result) {
+func (d *Device) report(messageID string, result devices.Result) {
 	switch result.Outcome {
 	case devices.Passed:
 		d.Passed.Add(1)
@@ -84,7 +85,7 @@ func (d *Device) report(result devices.Result) {
 	}
 	var healthErr error
 	if result.Outcome == devices.Cancelled || result.Doubtful {
-		healthErr = errors.New(result.Reason)
+		healthErr = health.MessageError{Message: cursor.ParseID(messageID), Reason: result.Reason}
 	}
 	if result.Doubtful && d.doubtfulMessagesWaitInQueue() {
 		d.health.SetDoubtful(healthErr)

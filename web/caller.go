@@ -6,6 +6,7 @@ import (
 	"net/url"
 
 	"github.com/sluice-engine/sluice/engine/access"
+	"github.com/sluice-engine/sluice/engine/audit"
 	"github.com/sluice-engine/sluice/engine/operate"
 	"github.com/sluice-engine/sluice/internal/record/account"
 	"github.com/sluice-engine/sluice/web/auth"
@@ -19,7 +20,7 @@ const admin = access.Admin
 // as returns the node's operations for the caller of a request. Without a caller they show what a viewer may see.
 func (s *Server) as(ctx context.Context) *operate.Operator {
 	who := auth.CallerFrom(ctx)
-	return s.node.As(account.Role(who.Role.String()))
+	return s.node.As(account.Role(who.Role.String())).Noting(audit.From(ctx))
 }
 
 // identify returns the caller: by a bearer token or, in the console, by a session cookie. It returns the zero
@@ -69,7 +70,8 @@ func (s *Server) require(minRole auth.Role, serve route.Handler) route.Handler {
 		// Errors are handled here, so that the error page knows the caller.
 		s.handle(func(w http.ResponseWriter, r *http.Request) error {
 			if who.Role < minRole {
-				return problem.New(http.StatusForbidden, "this needs the role %s, and %s has the role %s", minRole, who.Name, who.Role)
+				refusal := problem.New(http.StatusForbidden, "this needs the role %s, and %s has the role %s", minRole, who.Name, who.Role)
+				return s.auditRefusal(r, refusal)
 			}
 			return serve(w, r)
 		})(w, r.WithContext(ctx))

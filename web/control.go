@@ -62,12 +62,12 @@ func postPause(r *http.Request, q *operate.Queue, in reasonJSON) error {
 func postResume(r *http.Request, q *operate.Queue, _ struct{}) error { return q.Resume(r.Context()) }
 
 func postPauseKey(r *http.Request, q *operate.Queue, in keyPauseJSON) error {
-	route.SetAuditDetail(r, "key %q: %s", in.Key, in.Reason)
+	route.SetAuditDetail(r, `key "%s": %s`, in.Key, in.Reason)
 	return q.PauseKey(r.Context(), in.Key, auth.CallerOf(r).Name, in.Reason)
 }
 
 func postResumeKey(r *http.Request, q *operate.Queue, in keyNameJSON) error {
-	route.SetAuditDetail(r, "key %q", in.Key)
+	route.SetAuditDetail(r, `key "%s"`, in.Key)
 	return q.ResumeKey(r.Context(), in.Key)
 }
 

@@ -47,22 +47,12 @@ func (s messageServer) messageRoutes() []route.Route {
 	}
 }
 
-// auditView records that the caller sees the content of a message or a trace. A viewer sees no content, so nothing
-// is recorded.
-func (s *Server) auditView(r *http.Request, thing, id string) error {
-	if auth.CallerOf(r).Role < auth.Operator {
-		return nil
-	}
-	return s.audit(r, "view a "+thing, thing+" "+id)
-}
-
 func (s messageServer) getMessage(r *http.Request) (messageJSON, error) {
 	m, err := s.as(r.Context()).Message(r.Context(), chi.URLParam(r, "id"))
 	if err != nil {
 		return messageJSON{}, err
 	}
-	err = s.auditView(r, "message", formatID(m.ID))
-	return messageToJSON(m), err
+	return messageToJSON(m), nil
 }
 
 func (s messageServer) getTrace(r *http.Request) (traceJSON, error) {
@@ -74,8 +64,7 @@ func (s messageServer) getTrace(r *http.Request) (traceJSON, error) {
 	if err != nil {
 		return traceJSON{}, err
 	}
-	err = s.auditView(r, "trace", formatTrace(t.ID))
-	return traceToJSON(t), err
+	return traceToJSON(t), nil
 }
 
 // getBody sends a body as a download, so that a browser never runs it as a page of this site.

@@ -32,9 +32,6 @@ func (s messageServer) showMessage(w http.ResponseWriter, r *http.Request) error
 	if err != nil {
 		return err
 	}
-	if err := s.auditView(r, "message", formatID(m.ID)); err != nil {
-		return err
-	}
 	page := messagePage{Job: job, Metadata: metadataRows(m.Meta, m.FinalMeta)}
 	if m.FinalWithheld {
 		page.Metadata = metadataRows(m.Meta, m.Meta)

@@ -57,10 +57,10 @@ var routeRoles = map[auth.Role]string{
 		GET /debug/pprof/, GET /debug/pprof/{name},
 		POST ~/reload,
 		GET /users, POST /users, GET /users/{user}, POST /users/{user}, POST /users/{user}/remove,
-		POST /users/{user}/tokens, POST /users/{user}/tokens/revoke, GET /audit,
+		POST /users/{user}/tokens, POST /users/{user}/tokens/revoke, GET /audit, GET /audit/export,
 		GET ~/users, POST ~/users, GET ~/users/{user}, POST ~/users/{user}, POST ~/users/{user}/remove,
 		GET /nodes/reload, POST /nodes/reload,
-		POST ~/users/{user}/tokens, POST ~/users/{user}/tokens/revoke, GET ~/audit`,
+		POST ~/users/{user}/tokens, POST ~/users/{user}/tokens/revoke, GET ~/audit, GET ~/audit/export`,
 }
 
 func minRoles() map[string]auth.Role {

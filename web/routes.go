@@ -53,10 +53,7 @@ func (s *Server) routes() []route.Route {
 
 // mount adds a route to the router, with its checks and its auditing.
 func (s *Server) mount(rt route.Route) {
-	serve := s.withAudit(rt.Action, rt.Serve)
-	if rt.MergeAudit != nil {
-		serve = s.withMergedAudit(rt, serve)
-	}
+	serve := s.withAudit(rt)
 	checked := s.require(rt.MinRole, func(w http.ResponseWriter, r *http.Request) error {
 		if strings.HasPrefix(rt.Pattern, route.APIRoot) {
 			if err := checkQuery(r.URL.RawQuery, rt.Query); err != nil {

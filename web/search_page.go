@@ -54,7 +54,7 @@ type searchedQueue struct {
 
 // searched lists where a search looks.
 func (s messageServer) searched(r *http.Request) (queues []searchedQueue, err error) {
-	channels, err := s.as(r.Context()).Channels(r.Context())
+	channels, err := s.as(r.Context()).Noting(nil).Channels(r.Context())
 	for _, c := range channels {
 		for _, d := range c.Devices {
 			if d.Queue != nil {

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/sluice-engine/sluice/devices"
+	"github.com/sluice-engine/sluice/engine/audit"
 	"github.com/sluice-engine/sluice/engine/errs"
 	"github.com/sluice-engine/sluice/engine/inspect"
 	"github.com/sluice-engine/sluice/engine/operate"
@@ -97,11 +98,6 @@ func (s sendServer) showSend(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	if page.Original != nil {
-		if err := s.auditView(r, "message", formatID(page.Original.ID)); err != nil {
-			return err
-		}
-	}
 	page.Rows = append(page.Rows, make([]entryRow, spareRows)...)
 	return s.render(w, r, http.StatusOK, "send", page)
 }
@@ -140,6 +136,7 @@ func (s sendServer) submitSend(w http.ResponseWriter, r *http.Request) error {
 	p, public := problem.From(err)
 	switch {
 	case form.Has("more"):
+		audit.From(r.Context()).Unchanged("the form asked for more rows")
 	case err == nil && id == "":
 		auditSent(r, d, "that was not stored")
 		return route.Redirect(w, page.Path())

@@ -39,8 +39,7 @@ type Server struct {
 	// links are the codes of sign-in links, and setups those of set-up links.
 	links, setups *auth.Tickets
 	limiter       *auth.Limiter
-	// recentAudits has the requests whose repeats need no new audit entry.
-	recentAudits auth.RecentSet
+	audits        auditState
 	// scrapers has the tokens that read the metrics recently.
 	scrapers auth.RecentSet
 	assets   assets

@@ -65,9 +65,6 @@ func (s messageServer) renderTrace(w http.ResponseWriter, r *http.Request, id st
 	if page.Trace, err = s.as(r.Context()).Trace(r.Context(), id, focus...); err != nil {
 		return err
 	}
-	if err := s.auditView(r, "trace", formatTrace(page.ID)); err != nil {
-		return err
-	}
 	markMatches := slices.ContainsFunc(page.Messages, func(m *inspect.Message) bool { return !slices.Contains(focus, m.ID) })
 	for _, m := range page.Messages {
 		next, err := s.newHop(r, m)

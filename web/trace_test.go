@@ -70,8 +70,8 @@ devices:
 		s.check(scenario{request: "GET " + page, headers: asViewer, status: 200, has: parts(has),
 			lacks: parts("refuse", "said no", "wrapped", "POST /orders", "Download", "Edit a copy")})
 	}
-	if after := len(s.auditLog("").Entries); after != before {
-		t.Errorf("a viewer's pages made %d entries in the audit log", after-before)
+	if after := len(s.auditLog("").Entries); after != before+4 {
+		t.Errorf("a viewer's 4 pages made %d entries in the audit log", after-before)
 	}
 	s.check(scenario{request: "GET /api/v1/audit", status: 200, has: parts("view a trace", "trace "+traceID, "view a message", "message "+id)})
 }

@@ -38,14 +38,21 @@ type csvWriter struct {
 
 // NewCSV returns a writer of one row for each message, with a column for each of the fields and none for bodies or metadata.
 func NewCSV(w io.Writer, fields []string) Writer {
-	buffer := bufio.NewWriterSize(w, bufferSize)
-	_, _ = buffer.WriteString("\uFEFF") // without it, Excel does not read UTF-8
-	t := &csvWriter{out: csv.NewWriter(buffer), fields: fields}
-	t.out.UseCRLF = true
 	header := []string{"id", "received_utc", "tried_utc", "state", "key", "attempts", "device", "reason", "size", "trace_id", "source_id"}
 	for _, name := range fields {
 		header = append(header, "field."+name)
 	}
+	t := newCSVWriter(w, header...)
+	t.fields = fields
+	return t
+}
+
+// newCSVWriter starts a file for spreadsheets, with a row of headings.
+func newCSVWriter(w io.Writer, header ...string) *csvWriter {
+	buffer := bufio.NewWriterSize(w, bufferSize)
+	_, _ = buffer.WriteString("\uFEFF") // without it, Excel does not read UTF-8
+	t := &csvWriter{out: csv.NewWriter(buffer)}
+	t.out.UseCRLF = true
 	_ = t.row(header) // the buffer keeps an error for the next write
 	return t
 }

@@ -86,5 +86,6 @@ func (q *Queue) ErrorGroups(ctx context.Context, token string) (out ErrorGroups,
 			out.Unlisted += g.Count
 		}
 	}
+	q.policy.errorGroups(out.Groups)
 	return out, errs.Database(err)
 }

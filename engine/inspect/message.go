@@ -84,7 +84,7 @@ func (in *Inspector) message(ctx context.Context, id int64) (*Message, error) {
 	if err != nil {
 		return nil, err
 	}
-	m.Copies = in.policy.summaries(copies)
+	m.Copies = references(copies)
 
 	q := in.snapshot().Queues[d.QueueID]
 	m.QueueOrphaned = q == nil

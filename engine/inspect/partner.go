@@ -68,9 +68,9 @@ func (f *PartnerFailure) DueBefore(t time.Time) bool { return f.summary.DueAt.Be
 // fault returns the device's fault, given the one that this node has seen, or nil.
 func (f *PartnerFailure) fault(seen *health.Fault) *health.Fault {
 	if seen != nil && seen.Since.Before(f.Since.Add(-time.Second)) {
-		return &health.Fault{Cause: f.LastAnswer, Since: seen.Since} // an earlier message failed too, and has left
+		return &health.Fault{Message: f.Message, Cause: f.LastAnswer, Since: seen.Since} // an earlier message failed too, and has left
 	}
-	return &health.Fault{Cause: f.LastAnswer, Since: f.Since}
+	return &health.Fault{Message: f.Message, Cause: f.LastAnswer, Since: f.Since}
 }
 
 // partnerFailure returns nil for a message that does not wait for a partner. o has the obstacles before the message.
@@ -80,7 +80,7 @@ func (q explainer) partnerFailure(ctx context.Context, m *record.Summary, o sear
 		return nil, nil
 	}
 	f := &PartnerFailure{
-		Message: m.ID, Device: m.Device, Since: m.Doubt.Since, LastAttempt: m.Doubt.At, LastAnswer: q.policy.cause(m.Reason),
+		Message: m.ID, Device: m.Device, Since: m.Doubt.Since, LastAttempt: m.Doubt.At, LastAnswer: q.policy.cause(m.ID, m.Reason),
 		GiveUpAt: q.giveUpAt(m), summary: m, sends: device.Sends, strict: o.Strict,
 		blocksAll: o.Strict && q.Config().Mode != config.Batched,
 	}

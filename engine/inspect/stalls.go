@@ -59,5 +59,5 @@ func (q explainer) stallSentence(s cluster.Stall) string {
 	if s.Cause == "" {
 		return s.Text + "."
 	}
-	return s.Text + " (" + q.policy.cause(s.Cause) + ")."
+	return s.Text + " (" + q.policy.cause(s.Message, s.Cause) + ")."
 }

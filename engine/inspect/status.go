@@ -128,7 +128,7 @@ func (in *Inspector) channelStatuses(ctx context.Context, channels []*engine.Cha
 				device.Fault = cmp.Or(status.Poll.fault(), device.Fault)
 			}
 			if device.Fault != nil {
-				device.Fault = &health.Fault{Cause: in.policy.cause(device.Fault.Cause), Since: device.Fault.Since}
+				device.Fault = &health.Fault{Cause: in.policy.cause(device.Fault.Message, device.Fault.Cause), Since: device.Fault.Since}
 			}
 			if d.LoadedQueue != nil {
 				current = queues[d.LoadedQueue.ID]
@@ -175,7 +175,7 @@ func (q *Queue) Status(ctx context.Context) (*QueueStatus, error) {
 // StoppedKeys lists the keys that are paused, and those that an error holds.
 func (q *Queue) StoppedKeys(ctx context.Context) ([]record.StoppedKey, error) {
 	keys, err := search.StoppedKeys(ctx, q.db, q.ID)
-	return keys, errs.Database(err)
+	return q.policy.stoppedKeys(keys), errs.Database(err)
 }
 
 func (in *Inspector) statuses(ctx context.Context, queues []*Queue) (map[record.QueueID]*QueueStatus, error) {

@@ -176,7 +176,7 @@ func (q explainer) obstacleReason(ctx context.Context, m *record.Summary) (strin
 	case err != nil:
 		return "", nil, err
 	case o.KeyPause != nil:
-		return fmt.Sprintf("waiting for its key %q, which was %s.", m.Key, paused(o.KeyPause)), nil, nil
+		return fmt.Sprintf("waiting for its key %q, which was %s.", q.policy.key(m), paused(o.KeyPause)), nil, nil
 	case o.HeldBy != 0:
 		reason := fmt.Sprintf("held behind the errored message %d, until that is requeued, shelved or purged.", o.HeldBy)
 		return reason, &Blocker{ID: o.HeldBy}, nil
@@ -206,7 +206,7 @@ func (q explainer) triedAhead(m *record.Summary) string {
 	if m.Doubt.At.IsZero() {
 		return text
 	}
-	return fmt.Sprintf("%s Its own try ended at the device %s (%s).", text, m.Device, q.policy.cause(m.Reason))
+	return fmt.Sprintf("%s Its own try ended at the device %s (%s).", text, m.Device, q.policy.cause(m.ID, m.Reason))
 }
 
 // blockingReason is [explainer.lastAttemptReason], unless a command to skip or error the message is pending.
@@ -244,7 +244,7 @@ func (q explainer) lastAttemptReason(ctx context.Context, m *record.Summary, o s
 	case m.Doubt != nil && m.Doubt.At.IsZero():
 		return "in its place again, after it was tried ahead of its turn; " + nextTry(m) + ".", nil
 	}
-	text := fmt.Sprintf("retrying the device %s after attempt %d (%s); %s.", m.Device, m.Attempts, q.policy.cause(m.Reason), nextTry(m))
+	text := fmt.Sprintf("retrying the device %s after attempt %d (%s); %s.", m.Device, m.Attempts, q.policy.cause(m.ID, m.Reason), nextTry(m))
 	failure, err := q.partnerFailure(ctx, m, o)
 	if failure == nil {
 		return joinSentences(text, giveUpSentence(m.ID, q.giveUpAt(m))), err

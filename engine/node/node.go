@@ -18,6 +18,7 @@ import (
 type Node struct {
 	*engine.Engine
 	Accounts    access.Accounts
+	SharedAudit *access.SharedEntries
 	Maintenance *maintenance.Service
 
 	operator *operate.Operator
@@ -34,6 +35,7 @@ func New(ctx context.Context, db *repository.DB, channels []*config.Channel, opt
 	return &Node{
 		Engine:      e,
 		Accounts:    access.New(db),
+		SharedAudit: access.NewSharedEntries(db, e.Options().Log),
 		Maintenance: maintenance.New(e, db),
 		operator:    operator,
 		alerts:      alert.NewService(e, db, operator, alerts),
@@ -45,5 +47,5 @@ func (n *Node) As(role account.Role) *operate.Operator { return n.operator.As(ro
 
 // Run is [engine.Engine.Run] with the node's services.
 func (n *Node) Run(ctx, hurry context.Context) error {
-	return n.Engine.Run(ctx, hurry, n.operator.JobRunner(), n.alerts, n.Maintenance)
+	return n.Engine.Run(ctx, hurry, n.operator.JobRunner(), n.alerts, n.Maintenance, n.SharedAudit)
 }

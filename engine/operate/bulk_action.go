@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/sluice-engine/sluice/engine"
+	"github.com/sluice-engine/sluice/engine/audit"
 	"github.com/sluice-engine/sluice/engine/config"
 	"github.com/sluice-engine/sluice/engine/cursor"
 	"github.com/sluice-engine/sluice/engine/errs"
@@ -80,7 +81,7 @@ func (q *Queue) countSelected(ctx context.Context, r record.JobRequest) (total i
 		total, err = q.Count(ctx, r.Filter)
 	default:
 		var messages []record.Summary
-		messages, err = q.Summaries(ctx, r.IDs...)
+		messages, err = q.Unaudited().Summaries(ctx, r.IDs...)
 		total.Count = int64(len(slices.DeleteFunc(messages, r.Skips)))
 	}
 	if r.Limit > 0 && total.Count >= r.Limit {
@@ -105,10 +106,14 @@ func (q *Queue) Act(ctx context.Context, a BulkAction) (job record.Job, err erro
 		}
 	}
 	request.Expected = record.ExpectedCount{Count: a.Count, AtLeast: a.AtLeast}
+	request.AuditEntry = audit.From(ctx).Entry()
 	job, err = jobs.Create(ctx, q.db, q.ID, request, a.Token)
 	if errors.Is(err, jobs.ErrTokenUsed) {
 		return record.Job{},
 			errs.New(errs.ErrInvalid, "this idempotency key was used for a different action, job %d; give each action its own", job.ID)
+	}
+	if job.AuditEntry.ID != request.AuditEntry.ID {
+		audit.From(ctx).Unchanged("an earlier request had started the job")
 	}
 	wake.Signal(q.operator.jobAdded)
 	return job, errs.Database(err)
@@ -256,8 +261,12 @@ func (q *Queue) countOpen(ctx context.Context, f record.Filter) (all inspect.Tot
 
 // CancelJob stops a job, without undoing what it has done. It does nothing to a job that has finished.
 func (o *Operator) CancelJob(ctx context.Context, id, by string) (record.Job, error) {
-	if err := jobs.Cancel(ctx, o.db, cursor.ParseID(id), by); err != nil {
+	cancelled, err := jobs.Cancel(ctx, o.db, cursor.ParseID(id), by)
+	if err != nil {
 		return record.Job{}, errs.Database(err)
+	}
+	if !cancelled {
+		audit.From(ctx).Unchanged("the job had already ended")
 	}
 	return o.Job(ctx, id)
 }

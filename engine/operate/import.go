@@ -11,6 +11,7 @@ import (
 
 	"github.com/sluice-engine/sluice/devices"
 	"github.com/sluice-engine/sluice/engine/archive"
+	"github.com/sluice-engine/sluice/engine/audit"
 	"github.com/sluice-engine/sluice/engine/config"
 	"github.com/sluice-engine/sluice/engine/errs"
 	"github.com/sluice-engine/sluice/engine/queue"
@@ -68,6 +69,9 @@ func (q *Queue) Import(ctx context.Context, file io.Reader, run string) (Importe
 	}
 	in := &importer{q: q, run: run, repeats: map[[16]byte]int{}}
 	err := in.read(ctx, archive.NewReader(file, q.engine.Options().MaxBody))
+	if in.Stored == 0 {
+		audit.From(ctx).Unchanged("nothing new was stored")
+	}
 	return in.Imported, err
 }
 

@@ -18,13 +18,21 @@ func (q *Queue) Pause(ctx context.Context, by, reason string) error {
 	if err := checkNote(reason); err != nil {
 		return err
 	}
-	err := q.noteRevision(messages.Pause(ctx, q.db, q.ID, by, reason))
+	revision, err := messages.Pause(ctx, q.db, q.ID, by, reason)
+	if revision == 0 {
+		return unchanged(ctx, err, "the queue was already paused")
+	}
+	err = q.noteRevision(revision, err)
 	return logSuccess(q.log(), err, "the queue was paused", "queue.paused", "by", by, "note", reason)
 }
 
 // Resume ends the queue's pause.
 func (q *Queue) Resume(ctx context.Context) error {
-	err := q.noteRevision(messages.Resume(ctx, q.db, q.ID))
+	revision, err := messages.Resume(ctx, q.db, q.ID)
+	if revision == 0 {
+		return unchanged(ctx, err, "the queue was not paused")
+	}
+	err = q.noteRevision(revision, err)
 	return logSuccess(q.log(), err, "the queue was resumed", "queue.resumed")
 }
 
@@ -37,7 +45,11 @@ func (q *Queue) PauseKey(ctx context.Context, key, by, reason string) error {
 	if q.Config().Mode == config.Synchronous {
 		return errs.New(errs.ErrInvalid, "a synchronous queue has nowhere to keep a paused key's messages; pause the whole queue")
 	}
-	return q.noteRevision(messages.PauseKey(ctx, q.db, q.ID, key, by, reason))
+	revision, err := messages.PauseKey(ctx, q.db, q.ID, key, by, reason)
+	if revision == 0 {
+		return unchanged(ctx, err, "the key was already paused")
+	}
+	return q.noteRevision(revision, err)
 }
 
 // ResumeKey ends a key's pause.
@@ -45,7 +57,11 @@ func (q *Queue) ResumeKey(ctx context.Context, key string) error {
 	if err := checkKey(key); err != nil {
 		return err
 	}
-	return q.noteRevision(messages.ResumeKey(ctx, q.db, q.ID, key))
+	revision, err := messages.ResumeKey(ctx, q.db, q.ID, key)
+	if revision == 0 {
+		return unchanged(ctx, err, "the key was not paused")
+	}
+	return q.noteRevision(revision, err)
 }
 
 func checkKey(key string) error {

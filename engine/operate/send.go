@@ -46,7 +46,7 @@ func (q *Queue) Send(ctx context.Context, d Draft) (id string, duplicate bool, e
 	m := devices.NewMessage(nil)
 	from := queue.Caller{}
 	if d.CopyOf != "" {
-		original, err := q.Original(ctx, d.CopyOf)
+		original, err := q.Unaudited().Original(ctx, d.CopyOf)
 		if err != nil {
 			return "", false, err
 		}
@@ -105,6 +105,7 @@ func (q *Queue) enqueue(ctx context.Context, from queue.Caller, m *devices.Messa
 	waiting, cancel := context.WithTimeout(ctx, enqueueTimeout)
 	defer cancel()
 	verdict := q.Loaded.Submit(waiting, ctx, from, []*devices.Message{m})[0]
+	noteSent(ctx, from.Parent, verdict)
 	if verdict.Err != nil {
 		return "", false, sendFailure(verdict.Err)
 	}

@@ -62,7 +62,7 @@ func newTestQueue(t *testing.T, settings config.Queue, preQueue ...any) *Queue {
 	file.Devices = append(file.Devices, config.Device{Name: "q", Queue: &settings})
 	log := slog.New(slog.DiscardHandler)
 	stages := stage.Build(file, stage.Stage{MaxBody: testMaxBody, Log: log}, func(index int) stage.Opened {
-		return stage.Opened{Device: preQueue[index], Report: func(devices.Result) {}, Latency: new(stage.Latency)}
+		return stage.Opened{Device: preQueue[index], Report: func(string, devices.Result) {}, Latency: new(stage.Latency)}
 	})
 	q, err := New(Options{
 		ID: 1, Settings: settings, Stage: stages[0], SourceIDRetention: time.Hour,

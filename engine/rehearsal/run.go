@@ -164,7 +164,7 @@ func (r *recorder) observe(s stage.Stage, m *devices.Message, set map[string][]s
 	s.Devices = slices.Clone(s.Devices)
 	for i := range s.Devices {
 		d := &s.Devices[i]
-		d.Report = func(result devices.Result) {
+		d.Report = func(_ string, result devices.Result) {
 			r.extraAttempt = result.Doubtful && (d.Retries.Attempts == 0 || !result.Transient)
 			if result.Outcome != devices.Passed && result.Outcome != devices.Delayed {
 				return // the stage undoes its changes

@@ -20,7 +20,7 @@ type Opened struct {
 	// Device is a [devices.Processor] or a [devices.Expander]. It is nil for a branch.
 	Device any
 	// Report and Latency become the fields of the same names in [Device].
-	Report  func(devices.Result)
+	Report  func(messageID string, result devices.Result)
 	Latency *Latency
 }
 

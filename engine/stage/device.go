@@ -26,7 +26,7 @@ type Device struct {
 	// UsesSecret says that a secret is filled into a setting that the device reads as data.
 	UsesSecret bool
 	// Report is called with each of the device's results.
-	Report func(devices.Result)
+	Report func(messageID string, result devices.Result)
 	// Latency times each of the device's calls.
 	Latency *Latency
 }

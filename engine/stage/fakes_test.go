@@ -141,7 +141,7 @@ func buildAll(links ...link) []*stage.Stage {
 		Redactor: redact.New(secret), Log: slog.New(slog.DiscardHandler),
 	}
 	return stage.Build(file, shared, func(index int) stage.Opened {
-		return stage.Opened{Device: links[index].open, Report: func(devices.Result) {}, Latency: new(stage.Latency)}
+		return stage.Opened{Device: links[index].open, Report: func(string, devices.Result) {}, Latency: new(stage.Latency)}
 	})
 }
 

@@ -61,7 +61,7 @@ func (s *Stage) applyResult(attempt *Attempt, d *Device, before *devices.Message
 	// The message's reason appears in lists, health, events and replies to callers.
 	// So it must not contain restricted text, which only the step keeps.
 	reported.Reason = step.WithoutRestrictedText().Reason
-	d.Report(reported)
+	d.Report(attempt.Message.ID, reported)
 	attempt.Reason = reported.Reason
 	if result.Outcome == devices.Passed {
 		attempt.Reason = ""

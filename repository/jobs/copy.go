@@ -51,6 +51,7 @@ func StoreCopies(ctx context.Context, db *repository.DB, s Step, in *messages.In
 	}
 	// A copy that was split has several parts. They are adjacent, and count as one message.
 	parents := pg.Column(in.Messages, func(m *record.Message) int64 { return m.Parent })
+	s.addAudit(&batch, in.Queue, parents)
 	s.addProgress(&batch, len(slices.Compact(parents)))
 	return repository.TranslateError(db.Send(ctx, &batch))
 }

@@ -88,10 +88,13 @@ func List(ctx context.Context, db *repository.DB, below int64, limit int, onlyRu
 	return pgx.CollectRows(rows, func(row pgx.CollectableRow) (record.Job, error) { return scanJob(row) })
 }
 
-// Cancel ends a job if it still runs. No step of it commits afterwards.
-func Cancel(ctx context.Context, db *repository.DB, id int64, by string) error {
-	return db.Console.Exec(ctx, `UPDATE sluice.job SET finished_at = now(), cancelled_by = $2, obstacle = ''
-		WHERE id = $1 AND finished_at IS NULL`, id, record.ValidText(by))
+// Cancel ends a job if it still runs, and reports whether it did. No step of it commits afterwards.
+func Cancel(ctx context.Context, db *repository.DB, id int64, by string) (cancelled bool, err error) {
+	err = db.Console.QueryRow(ctx, `
+		WITH ended AS (
+			UPDATE sluice.job SET finished_at = now(), cancelled_by = $2, obstacle = '' WHERE id = $1 AND finished_at IS NULL RETURNING id)
+		SELECT EXISTS (SELECT FROM ended)`, id, record.ValidText(by)).Scan(&cancelled)
+	return cancelled, err
 }
 
 // DatabaseTime returns the database's time, which is the clock for the times of outcomes.

@@ -11,6 +11,7 @@ import (
 
 	"github.com/sluice-engine/sluice/internal/record"
 	"github.com/sluice-engine/sluice/repository"
+	"github.com/sluice-engine/sluice/repository/access"
 	"github.com/sluice-engine/sluice/repository/internal/fragment"
 	"github.com/sluice-engine/sluice/repository/messages"
 	"github.com/sluice-engine/sluice/repository/search"
@@ -138,6 +139,9 @@ func (s Step) addProgress(batch *pgx.Batch, done int) {
 	j.Result = nil
 	if ended {
 		j.Result = &record.JobResult{Done: j.Done + int64(done), Skipped: j.Skipped + int64(len(s.ids)-done)}
+	}
+	if ended && j.Result.Done == 0 {
+		access.AddAuditUnchanged(batch, j.AuditEntry)
 	}
 	batch.Queue(`
 		WITH advanced AS (

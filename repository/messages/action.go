@@ -7,6 +7,8 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/sluice-engine/sluice/internal/record"
+	"github.com/sluice-engine/sluice/internal/record/account"
+	"github.com/sluice-engine/sluice/repository/access"
 	"github.com/sluice-engine/sluice/repository/internal/fragment"
 )
 
@@ -25,10 +27,10 @@ const takeOutcomesSQL = `
 const settledDecrementsSQL = `-count(*) FILTER (WHERE state = 'processed'), -count(*) FILTER (WHERE state = 'filtered'),
 	-count(*) FILTER (WHERE state = 'errored'), -count(*) FILTER (WHERE state = 'shelved')`
 
-// These complete [takeOutcomesSQL]. Each statement returns the number of messages that it changed, and the keys that
+// These complete [takeOutcomesSQL]. Each statement returns the ids of the messages that it changed, and the keys that
 // the owner must read again.
 const (
-	releasedKeysSQL = ` SELECT count(*), coalesce(array_agg(held_key) FILTER (WHERE held_key IS NOT NULL), '{}') FROM taken`
+	releasedKeysSQL = ` SELECT array_agg(id), coalesce(array_agg(held_key) FILTER (WHERE held_key IS NOT NULL), '{}') FROM taken`
 
 	// hasBodySQL is true unless the message's body was erased.
 	hasBodySQL = `(SELECT body IS NOT NULL FROM sluice.message WHERE queue_id = $1 AND id = o.id)`
@@ -52,7 +54,7 @@ const (
 		tally AS (
 			INSERT INTO sluice.tally (queue_id, queued, bytes, processed, filtered, errored, shelved)
 			SELECT $1, count(*), sum(size), ` + settledDecrementsSQL + ` FROM moved HAVING count(*) > 0)
-		SELECT count(*), coalesce(array_agg(DISTINCT key), '{}') FROM moved`
+		SELECT array_agg(id), coalesce(array_agg(DISTINCT key), '{}') FROM moved`
 
 	// shelveSQL makes the messages shelved, which releases their keys, and adds the entry $5 to their histories.
 	shelveSQL = `
@@ -119,9 +121,16 @@ func ApplyAction(ctx context.Context, tx pgx.Tx, job record.Job, ids []int64) (d
 	default:
 		return 0, 0, nil
 	}
+	var changed []int64
 	var keys []string
 	args := append([]any{int32(job.QueueID), ids, job.States(), job.Cutoff()}, more...)
-	err = tx.QueryRow(ctx, sql, args...).Scan(&done, &keys)
+	err = tx.QueryRow(ctx, sql, args...).Scan(&changed, &keys)
+	done = len(changed)
+	if err == nil && job.AuditEntry.ID != 0 {
+		var batch pgx.Batch
+		access.AddAuditMessages(&batch, job.AuditEntry, account.Changed, changed)
+		err = tx.SendBatch(ctx, &batch).Close()
+	}
 	if err != nil || len(keys) == 0 {
 		return done, 0, err
 	}

@@ -22,7 +22,7 @@ type Route struct {
 	Method, Pattern string
 	MinRole         auth.Role
 	Serve           Handler
-	// Action names the route in the audit log. A route without one is not audited.
+	// Action names the route in the audit log. A route without one gets an entry only if it shows messages.
 	Action string
 	// MergeAudit selects the requests whose repeats share one entry of the audit log. It may be nil.
 	MergeAudit func(*http.Request) bool
