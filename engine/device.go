@@ -10,6 +10,7 @@ import (
 
 	"github.com/sluice-engine/sluice/devices"
 	"github.com/sluice-engine/sluice/engine/config"
+	"github.com/sluice-engine/sluice/engine/cursor"
 	"github.com/sluice-engine/sluice/engine/health"
 	"github.com/sluice-engine/sluice/engine/queue"
 	"github.com/sluice-engine/sluice/engine/stage"
@@ -76,7 +77,7 @@ func (d *Device) awaitHealthReport(timeout time.Duration) {
 
 // noteRefusal records that a source has refused a message or a request.
 func (d *Device) noteRefusal(err error) {
-	d.Results.AddFailure(telemetry.Refusals, d.Channel.Redactor.String(err.Error()))
+	d.Results.AddFailure(telemetry.Refusals, "", d.Channel.Redactor.String(err.Error()))
 }
 
 // report records a processor's result, and logs the start and the end of an outage. A cancel or a doubtful failure
@@ -90,7 +91,7 @@ func (d *Device) report(result devices.Result, effect stage.Effect) {
 
 	var healthErr error
 	if result.Outcome == devices.Cancelled || result.Doubtful {
-		healthErr = errors.New(result.Reason)
+		healthErr = health.MessageError{Message: cursor.ParseID(effect.Message), Reason: result.Reason}
 	}
 	if result.Doubtful && d.doubtfulMessagesWaitInQueue() {
 		d.health.SetDoubtful(healthErr)

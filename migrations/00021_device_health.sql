@@ -31,6 +31,7 @@ CREATE TABLE sluice.device_streak (
     node     bigint NOT NULL,
     cause    text NOT NULL,
     doubtful boolean NOT NULL,
+    message  bigint NOT NULL DEFAULT 0,
     PRIMARY KEY (channel, device, kind)
 );
 

@@ -10,6 +10,7 @@ CREATE TABLE sluice.erasure (
     -- Whether it takes messages that still wait.
     waiting     boolean NOT NULL,
     asked_by    text NOT NULL,
+    audit_entry jsonb NOT NULL,
     -- A digest of the form's random token and the request, so that a form sent twice counts once.
     token       bytea UNIQUE,
     created_at  timestamptz NOT NULL DEFAULT now(),

@@ -1,67 +1,49 @@
 package web
 
 import (
-	"cmp"
-	"fmt"
+	"log/slog"
+	"mime"
 	"net/http"
-	"net/url"
 	"strconv"
-
-	"github.com/go-chi/chi/v5"
-
-	"github.com/sluice-engine/sluice/engine/errs"
-	"github.com/sluice-engine/sluice/engine/inspect"
-	"github.com/sluice-engine/sluice/web/problem"
-	"github.com/sluice-engine/sluice/web/route"
+	"time"
 )
 
-// fullSizeHeader is set on a download that has only the start of a body.
-const fullSizeHeader = "Sluice-Full-Size"
+const (
+	csvType = "text/csv; charset=utf-8"
+	// fileTimeLayout is for the time in a download's name.
+	fileTimeLayout = "20060102-150405"
+	expectedHeader = "Sluice-Expected-Messages"
+)
 
-// parseDownload returns the version of the body that the query asks for. For [inspect.Sent] it also returns the step.
-func parseDownload(query url.Values) (version inspect.BodyVersion, step int, err error) {
-	version = inspect.BodyVersion(query.Get("version"))
-	if !query.Has("step") && version != inspect.Sent {
-		version, err = parseVersion(string(version))
-		return version, 0, err
-	}
-	step, err = strconv.Atoi(query.Get("step"))
-	if err != nil || cmp.Or(version, inspect.Sent) != inspect.Sent {
-		return "", 0, problem.Invalid("for what a step sent, give step as its index in the history, from 0, and no other version than sent")
-	}
-	return inspect.Sent, step, nil
+// A download sends its headers with its first bytes, so an earlier error can still get an error response.
+type download struct {
+	w           http.ResponseWriter
+	name, media string
+	expected    int64
+	started     bool
 }
 
-// getBody sends a body as a download, so that a browser never runs it as a page of this site.
-func (s messageServer) getBody(w http.ResponseWriter, r *http.Request) error {
-	version, step, err := parseDownload(r.URL.Query())
-	if err != nil {
-		return err
+func (d *download) Write(p []byte) (int, error) {
+	if !d.started {
+		h := d.w.Header()
+		h.Set("Content-Type", d.media)
+		h.Set("Content-Disposition", mime.FormatMediaType("attachment", map[string]string{"filename": d.name}))
+		if d.expected > 0 {
+			h.Set(expectedHeader, strconv.FormatInt(d.expected, 10))
+		}
 	}
-	m, err := s.as(r.Context()).Message(r.Context(), chi.URLParam(r, "id"))
-	if err != nil {
-		return err
+	_ = http.NewResponseController(d.w).SetWriteDeadline(time.Now().Add(stallTimeout)) // it fails only where there is no connection
+	n, err := d.w.Write(p)
+	d.started = d.started || n > 0
+	return n, err
+}
+
+// finish takes the error that ended the download, and returns it if it can still be the response.
+func (d *download) finish(log *slog.Logger, err error) error {
+	if err != nil && d.started {
+		log.Warn("an export was interrupted", "file", d.name, "error", err)
+		// Aborting the response makes every client treat the download as failed.
+		panic(http.ErrAbortHandler)
 	}
-	var body inspect.Content
-	name := string(version)
-	if version == inspect.Sent {
-		name += fmt.Sprintf("-step-%d", step)
-		body, err = s.as(r.Context()).SentContent(r.Context(), m, step, 0)
-	} else {
-		body, err = s.as(r.Context()).Content(r.Context(), m, version, 0)
-	}
-	if err != nil {
-		return err
-	}
-	route.SetAuditDetail(r, "message %d, %s", m.ID, name)
-	if body.IsCut() && len(body.Bytes) == 0 {
-		return errs.New(errs.ErrErased, "this body of message %d was not kept, because of the queue's history settings", m.ID)
-	}
-	if body.IsCut() {
-		name += fmt.Sprintf("-cut-to-%d-of-%d-bytes", len(body.Bytes), body.Size)
-		w.Header().Set(fullSizeHeader, strconv.Itoa(int(body.Size)))
-	}
-	w.Header().Set("Content-Disposition", fmt.Sprintf(`attachment; filename="message-%d-%s"`, m.ID, name))
-	route.Write(w, http.StatusOK, "application/octet-stream", body.Bytes)
-	return nil
+	return err
 }

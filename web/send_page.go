@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/sluice-engine/sluice/devices"
+	"github.com/sluice-engine/sluice/engine/audit"
 	"github.com/sluice-engine/sluice/engine/errs"
 	"github.com/sluice-engine/sluice/engine/inspect"
 	"github.com/sluice-engine/sluice/engine/operate"
@@ -116,9 +117,6 @@ func (s sendServer) showSend(w http.ResponseWriter, r *http.Request) error {
 		if err := operate.CheckNotReplaced(page.Original.Summary); err != nil {
 			return err
 		}
-		if err := s.auditView(r, "message", formatID(page.Original.ID)); err != nil {
-			return err
-		}
 	}
 	page.Rows = append(page.Rows, make([]entryRow, spareRows)...)
 	return s.render(w, r, http.StatusOK, "send", page)
@@ -164,6 +162,7 @@ func (s sendServer) submitSend(w http.ResponseWriter, r *http.Request) error {
 	p, public := problem.From(err)
 	switch {
 	case form.Has("more"):
+		audit.From(r.Context()).Unchanged("the form asked for more rows")
 	case err == nil:
 		auditSent(r, d, sent)
 		return route.Redirect(w, "/messages/"+cmp.Or(sent.ID, d.CopyOf))

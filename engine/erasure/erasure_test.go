@@ -59,6 +59,8 @@ const plantedRows = `
 		SELECT 99, min(id), 0, false, false, E'{"o":"retry","r":"for ANN"}\n' FROM sluice.message WHERE key = 'bob@example.com';
 	INSERT INTO sluice.halt (channel, part, halted_by, reason) VALUES ('gone', 'source', 'olga', 'ANN complains');
 	INSERT INTO sluice.poll (queue_id, waiting, last_error) VALUES (99, 'for ANN', 'the row of ANN is invalid');
+	INSERT INTO sluice.device_streak VALUES ('gone', 'partner', 'failed', 1, now(), now(), 1, 'no to ANN', false);
+	INSERT INTO sluice.device_fault VALUES ('gone', 'partner', 1, 'one', now(), 'no to ANN');
 	INSERT INTO sluice.stall VALUES (99, 1, now(), '[{"text":"stuck","cause":"at \"ANN\""}]');
 	INSERT INTO sluice.alert (queue_id, name, serial, condition, active_at, id, summary) VALUES (99, 'a', 1, 'c', now(), 'i', 'no to ANN');
 	INSERT INTO sluice.notice (queue_id, destination, content, failure, due_at)
@@ -100,7 +102,7 @@ func TestAfterAnErasureADumpHasTheValueNowhere(t *testing.T) {
 	r.act("orders/store", operate.BulkAction{Action: record.Purge, IDs: []string{purged}})
 	byEverything := record.Filter{State: record.Errored, Key: ann, Fields: map[string]string{"customer": ann}, Contains: []byte(ann), Reason: ann}
 	r.act("orders/store", operate.BulkAction{Action: record.Copy, To: "archive/store", Filter: &byEverything})
-	_, _, err := r.queue("orders/store").Send(ctx, operate.Draft{CopyOf: errored, Body: []byte(`{"id":"edited","mail":"` + ann + `"}`)})
+	_, err := r.queue("orders/store").Send(ctx, operate.Draft{CopyOf: errored, Body: []byte(`{"id":"edited","mail":"` + ann + `"}`)})
 	r.must(err)
 	r.must(r.queue("orders/store").PauseKey(ctx, ann, "olga", "on request"))
 	r.must(r.queue("orders/store").PauseKey(ctx, bob, "olga", "not to be confused with "+ann))

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/sluice-engine/sluice/engine"
+	"github.com/sluice-engine/sluice/engine/audit"
 	"github.com/sluice-engine/sluice/engine/cursor"
 	"github.com/sluice-engine/sluice/engine/errs"
 	"github.com/sluice-engine/sluice/internal/record"
@@ -58,6 +59,7 @@ func (s *Service) Start(ctx context.Context, asked record.ErasureRequest, token 
 	if err != nil {
 		return record.Erasure{}, err
 	}
+	request.AuditEntry = audit.From(ctx).Entry()
 	id, err := erasuredb.Create(ctx, s.db, request, token)
 	if err != nil {
 		return record.Erasure{}, errs.Database(err)

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/sluice-engine/sluice/devices"
+	"github.com/sluice-engine/sluice/engine/cursor"
 	"github.com/sluice-engine/sluice/engine/stage"
 	"github.com/sluice-engine/sluice/internal/record"
 	"github.com/sluice-engine/sluice/internal/record/telemetry"
@@ -48,13 +49,13 @@ func (r *Recorder) AddResult(result devices.Result, effect stage.Effect) {
 		return
 	}
 	if result.Outcome == devices.Cancelled || result.Doubtful {
-		r.extend(telemetry.Outages, now, result.Reason, waitsInDoubt)
+		r.extend(telemetry.Outages, now, cursor.ParseID(effect.Message), result.Reason, waitsInDoubt)
 	} else {
 		r.noteAnswer(now)
 		r.clearFault()
 	}
 	if effect.Errored {
-		r.extend(telemetry.Errors, now, result.Reason, false)
+		r.extend(telemetry.Errors, now, cursor.ParseID(effect.Message), result.Reason, false)
 	} else if result.Outcome != devices.Failed && result.Outcome != devices.Cancelled {
 		r.notePass(now)
 	}
@@ -75,10 +76,11 @@ func (r *Recorder) AddVerdict(v devices.Verdict) {
 }
 
 // AddFailure records a failure that is not a processor's result: a source's refusal, or an error that a queue has made.
-func (r *Recorder) AddFailure(kind telemetry.StreakKind, cause string) {
+// messageID is empty if no message is stored.
+func (r *Recorder) AddFailure(kind telemetry.StreakKind, messageID, cause string) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.extend(kind, time.Now(), cause, false)
+	r.extend(kind, time.Now(), cursor.ParseID(messageID), cause, false)
 }
 
 // NoteSettled takes the number of messages that a queue has processed or filtered on this node. A rise ends its streak of errors.
@@ -144,7 +146,7 @@ func (r *Recorder) notePass(now time.Time) {
 	r.recent.Streaks = nil
 }
 
-func (r *Recorder) extend(kind telemetry.StreakKind, now time.Time, cause string, doubtful bool) {
+func (r *Recorder) extend(kind telemetry.StreakKind, now time.Time, message int64, cause string, doubtful bool) {
 	if r.recent.Streaks == nil {
 		r.recent.Streaks = map[telemetry.StreakKind]telemetry.Streak{}
 	}
@@ -154,6 +156,7 @@ func (r *Recorder) extend(kind telemetry.StreakKind, now time.Time, cause string
 	}
 	streak.Failures++
 	streak.LastAt = now
+	streak.Message = message
 	streak.Cause = cause
 	streak.Doubtful = doubtful
 	r.recent.Streaks[kind] = streak

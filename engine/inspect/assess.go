@@ -146,13 +146,14 @@ func deviceFault(now time.Time, q QueueFacts, d DeviceFacts) (*DeviceFault, time
 		summary += " on the node " + strings.Join(nodes, ", ") + "."
 		return &DeviceFault{Detail: d.Faults[0].Cause, Summary: summary, Nodes: nodes}, d.Faults[0].Since
 	case inOutage && !dependsOnMessage:
-		return &DeviceFault{Detail: cmp.Or(outage.Cause, "its last call failed"), Summary: summary + ": its last call failed."}, outage.Since
+		detail := cmp.Or(outage.Cause, "its last call failed")
+		return &DeviceFault{Detail: detail, Summary: summary + ": its last call failed.", Streak: &outage}, outage.Since
 	case erroring && d.failsEveryMessage(q, errored):
 		text := fmt.Sprintf("the last %d messages failed", errored.Failures)
 		if errored.Failures == 1 {
 			text = "its only message failed"
 		}
-		return &DeviceFault{Detail: text + inBrackets(errored.Cause), Summary: summary + ": " + text + "."}, errored.Since
+		return &DeviceFault{Detail: text + inBrackets(errored.Cause), Summary: summary + ": " + text + ".", Streak: &errored}, errored.Since
 	}
 	return nil, time.Time{}
 }

@@ -3,6 +3,8 @@ package inspect
 import (
 	"slices"
 	"time"
+
+	"github.com/sluice-engine/sluice/internal/record/telemetry"
 )
 
 // A CauseKind says why a channel needs attention, or why messages wait.
@@ -71,6 +73,8 @@ type DeviceFault struct {
 	Waiting *PartnerFailure
 	// OnlyWaiting says that nothing but that message shows a fault: the device has worked since it failed.
 	OnlyWaiting bool
+	// Streak is the series of failures that Detail quotes, or nil.
+	Streak *telemetry.Streak
 }
 
 // A Blocker is a message that others wait for: one that is retrying, or an error that holds its key.

@@ -98,13 +98,13 @@ func (s storedState) deviceRecord(d *engine.Device) telemetry.DeviceRecord {
 	r := s.devices[d.Key()]
 	streaks := map[telemetry.StreakKind]telemetry.Streak{}
 	for kind, streak := range r.Streaks {
-		streak.Cause = s.policy.cause(streak.Cause)
+		streak.Cause = s.policy.systemCause(streak.Cause)
 		streaks[kind] = streak
 	}
 	r.Streaks = streaks
 	r.Faults = slices.Clone(r.Faults)
 	for i := range r.Faults {
-		r.Faults[i].Cause = s.policy.cause(r.Faults[i].Cause)
+		r.Faults[i].Cause = s.policy.systemCause(r.Faults[i].Cause)
 	}
 	return r
 }

@@ -66,7 +66,7 @@ func (q explainer) partnerFailure(ctx context.Context, m *record.Summary, o sear
 		return nil, nil
 	}
 	f := &PartnerFailure{
-		Message: m.ID, Device: m.Device, Since: m.Doubt.Since, LastAttempt: m.Doubt.At, LastAnswer: q.policy.cause(m.Reason),
+		Message: m.ID, Device: m.Device, Since: m.Doubt.Since, LastAttempt: m.Doubt.At, LastAnswer: q.policy.cause(m.ID, m.Reason),
 		GiveUpAt: q.giveUpAt(m), summary: m, sends: device.Sends,
 	}
 	if o.First >= m.ID && o.KeyPause == nil && o.HeldBy == 0 {

@@ -41,7 +41,7 @@ type stallWaits struct{ before, after Waits }
 func (w *stallWaits) add(p policy, s cluster.Stall, prefix string) {
 	c := Cause{Kind: Stalled, Text: s.Text + "."}
 	if s.Cause != "" {
-		c.Text = s.Text + inBrackets(p.cause(s.Cause)) + "."
+		c.Text = s.Text + inBrackets(p.cause(s.Message, s.Cause)) + "."
 	}
 	c.Text = joinSentences(prefix, c.Text)
 	comesFirst := false

@@ -112,7 +112,7 @@ func (in *Inspector) ChannelStatuses(ctx context.Context, channels []*engine.Cha
 	now := time.Now()
 	all := make([]ChannelStatus, len(channels))
 	for i, c := range channels {
-		all[i] = stored.channelStatus(c, Assess(stored.facts(c, now)))
+		all[i] = stored.channelStatus(c, in.policy.health(Assess(stored.facts(c, now))))
 		for j, d := range all[i].Devices {
 			all[i].Devices[j].Summary = in.policy.description(d.Summary)
 		}
@@ -186,7 +186,7 @@ func (q *Queue) Status(ctx context.Context) (*QueueStatus, error) {
 // StoppedKeys lists the keys that are paused, and those that an error holds.
 func (q *Queue) StoppedKeys(ctx context.Context) ([]record.StoppedKey, error) {
 	keys, err := search.StoppedKeys(ctx, q.db, q.ID)
-	return keys, errs.Database(err)
+	return q.policy.stoppedKeys(keys), errs.Database(err)
 }
 
 func (in *Inspector) statuses(ctx context.Context, queues []*Queue) (map[record.QueueID]*QueueStatus, error) {

@@ -142,7 +142,7 @@ func (q explainer) blockedMessages(ctx context.Context, s *QueueStatus, head *re
 		subject := fmt.Sprintf("Message %d", m.ID)
 		if o.KeyPause != nil && !seenKeys[m.Key] {
 			seenKeys[m.Key] = true
-			pausedKeys = append(pausedKeys, keyPausedCause(subject, &m, o))
+			pausedKeys = append(pausedKeys, q.keyPausedCause(subject, &m, o))
 		}
 		if o.HeldBy != 0 && !seenHolds[o.HeldBy] {
 			seenHolds[o.HeldBy] = true
@@ -193,8 +193,9 @@ func blocksItself(m *record.Summary, o search.Obstacles) bool {
 	return lastAttemptFailed(m) && (o.First == m.ID || m.Doubt == nil)
 }
 
-func keyPausedCause(subject string, m *record.Summary, o search.Obstacles) Cause {
-	return Cause{Kind: KeyPaused, Text: fmt.Sprintf("%s is waiting for its key %q, which was %s.", subject, m.Key, paused(o.KeyPause))}
+func (q explainer) keyPausedCause(subject string, m *record.Summary, o search.Obstacles) Cause {
+	text := fmt.Sprintf("%s is waiting for its key %q, which was %s.", subject, q.policy.key(m), paused(o.KeyPause))
+	return Cause{Kind: KeyPaused, Text: text}
 }
 
 func heldCause(subject string, o search.Obstacles) Cause {
@@ -236,7 +237,7 @@ func (q explainer) lastAttemptReason(ctx context.Context, m *record.Summary, o s
 	case m.Doubt != nil && m.Doubt.At.IsZero():
 		return "in its place again, after it was tried ahead of its turn; " + nextTry(m) + ".", nil
 	}
-	text := fmt.Sprintf("retrying the device %s after attempt %d (%s); %s.", m.Device, m.Attempts, q.policy.cause(m.Reason), nextTry(m))
+	text := fmt.Sprintf("retrying the device %s after attempt %d (%s); %s.", m.Device, m.Attempts, q.policy.cause(m.ID, m.Reason), nextTry(m))
 	failure, err := q.partnerFailure(ctx, m, o)
 	if failure == nil {
 		return joinSentences(text, giveUpSentence(q.giveUpAt(m))), err

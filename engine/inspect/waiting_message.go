@@ -43,7 +43,7 @@ func (q explainer) messageWaits(ctx context.Context, s *search.QueueStatus, m *r
 	}
 	var blocked Waits
 	if o.KeyPause != nil {
-		blocked = append(blocked, keyPausedCause("It", m, o))
+		blocked = append(blocked, q.keyPausedCause("It", m, o))
 	}
 	if o.HeldBy != 0 {
 		blocked = append(blocked, heldCause("It", o))

@@ -20,6 +20,7 @@ type Node struct {
 	*engine.Engine
 	Accounts    access.Accounts
 	Erasures    *erasure.Service
+	SharedAudit *access.SharedEntries
 	Maintenance *maintenance.Service
 
 	operator *operate.Operator
@@ -37,6 +38,7 @@ func New(ctx context.Context, db *repository.DB, channels []*config.Channel, opt
 		Engine:      e,
 		Accounts:    access.New(db),
 		Erasures:    erasure.New(e, db),
+		SharedAudit: access.NewSharedEntries(db, e.Options().Log),
 		Maintenance: maintenance.New(e, db),
 		operator:    operator,
 		alerts:      alert.NewService(e, db, operator, alerts),
@@ -48,5 +50,5 @@ func (n *Node) As(role account.Role) *operate.Operator { return n.operator.As(ro
 
 // Run is [engine.Engine.Run] with the node's services.
 func (n *Node) Run(ctx, hurry context.Context) error {
-	return n.Engine.Run(ctx, hurry, n.operator.JobRunner(), n.alerts, n.Erasures, n.Maintenance)
+	return n.Engine.Run(ctx, hurry, n.operator.JobRunner(), n.alerts, n.Erasures, n.Maintenance, n.SharedAudit)
 }

@@ -8,10 +8,12 @@ import (
 	"time"
 
 	"github.com/sluice-engine/sluice/devices"
+	"github.com/sluice-engine/sluice/engine/audit"
 	"github.com/sluice-engine/sluice/engine/errs"
 	"github.com/sluice-engine/sluice/engine/inspect"
 	"github.com/sluice-engine/sluice/engine/queue"
 	"github.com/sluice-engine/sluice/internal/record"
+	"github.com/sluice-engine/sluice/internal/record/account"
 	"github.com/sluice-engine/sluice/repository"
 	"github.com/sluice-engine/sluice/repository/messages"
 	"github.com/sluice-engine/sluice/repository/search"
@@ -31,8 +33,12 @@ func (q *Queue) sendCopy(ctx context.Context, d Draft) (Sent, error) {
 			return Sent{}, err
 		}
 		repeat, err := q.findRepeat(ctx, d, original)
-		if err != nil || repeat.Duplicate {
-			return repeat, err
+		if err != nil {
+			return Sent{}, err
+		}
+		if repeat.Duplicate {
+			audit.From(ctx).Unchanged("the message was a duplicate")
+			return repeat, nil
 		}
 		if err := CheckNotReplaced(original); err != nil {
 			return Sent{}, err
@@ -97,7 +103,7 @@ func (q *Queue) findRepeat(ctx context.Context, d Draft, original record.Summary
 
 // storeCopy makes one attempt to store an edited copy. It may fail with [errOriginalChanged].
 func (q *Queue) storeCopy(ctx context.Context, d Draft, original record.Summary) (Sent, error) {
-	stored, err := q.Original(ctx, d.CopyOf)
+	stored, err := q.Unaudited().Original(ctx, d.CopyOf)
 	if errors.Is(err, errs.ErrErased) && !original.Erased {
 		return Sent{}, errOriginalChanged
 	}
@@ -130,6 +136,9 @@ func (q *Queue) storeCopy(ctx context.Context, d Draft, original record.Summary)
 		return Sent{}, errOriginalChanged
 	}
 	sent.Replaced = err == nil
+	if sent.Replaced {
+		audit.From(ctx).Add(account.Changed, original.ID)
+	}
 	return sent, err
 }
 

@@ -122,6 +122,7 @@ func (q *Queue) submit(ctx context.Context, from queue.Caller, m *devices.Messag
 	waiting, cancel := context.WithTimeout(ctx, enqueueTimeout)
 	defer cancel()
 	verdict := q.Loaded.Submit(waiting, ctx, from, []*devices.Message{m})[0]
+	noteSent(ctx, from.Parent, verdict)
 	if errors.Is(verdict.Err, repository.ErrStale) {
 		return Sent{}, verdict.Err
 	}

@@ -14,6 +14,8 @@ import (
 
 // An Effect is what the stage made of a device's result.
 type Effect struct {
+	// Message is the id of the message, or empty if it is not stored.
+	Message string
 	// Errored says that the message gets no further attempt.
 	Errored bool
 	// NodeFault says that the node interrupted the call or caused its failure, so the result says nothing about the device.
@@ -70,7 +72,7 @@ func (s *Stage) applyResult(attempt *Attempt, d *Device, before *devices.Message
 	// The message's reason appears in lists, health, events and replies to callers.
 	// So it must not contain restricted text, which only the step keeps.
 	reported.Reason = step.WithoutRestrictedText().Reason
-	d.Report(reported, Effect{Errored: attempt.State == record.Errored, NodeFault: info.nodeFault})
+	d.Report(reported, Effect{Message: attempt.Message.ID, Errored: attempt.State == record.Errored, NodeFault: info.nodeFault})
 	attempt.Reason = reported.Reason
 	if result.Outcome == devices.Passed {
 		attempt.Reason = ""
@@ -89,7 +91,7 @@ func (s *Stage) Fail(attempt *Attempt, device, reason string) {
 	attempt.Device = device
 	attempt.Reason = step.WithoutRestrictedText().Reason
 	if s.OnFail != nil {
-		s.OnFail(attempt.Reason)
+		s.OnFail(attempt.Message.ID, attempt.Reason)
 	}
 }
 

@@ -13,6 +13,8 @@ type ErasureRequest struct {
 	// Waiting makes the erasure take queued and delayed messages too.
 	Waiting bool
 	By      string
+	// AuditEntry, unless zero, is the entry of the audit log to which each step adds its messages.
+	AuditEntry LogPosition
 }
 
 // An Erasure is a stored request and its progress. Once it has finished, it is the receipt.

@@ -38,7 +38,9 @@ var withoutRule = map[string]string{
 		event channel device
 		alert name condition told
 		notice destination
-		device_fault device
+		device_fault channel device
+		device_count channel device
+		device_streak channel device
 		node channels reload_request refused_reload
 		erasure field`,
 	"about nodes, users and their connections": `
@@ -63,7 +65,9 @@ var withoutRule = map[string]string{
 		alert id
 		event kind
 		audit action outcome
-		erasure token position result obstacle
+		audit_message use
+		device_streak kind
+		erasure token audit_entry position result obstacle
 		erasure_item erased_as`,
 }
 

@@ -8,6 +8,8 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/sluice-engine/sluice/internal/record"
+	"github.com/sluice-engine/sluice/internal/record/account"
+	"github.com/sluice-engine/sluice/repository/access"
 	"github.com/sluice-engine/sluice/repository/internal/fragment"
 	"github.com/sluice-engine/sluice/repository/internal/pg"
 	"github.com/sluice-engine/sluice/repository/messages"
@@ -125,6 +127,7 @@ func (r *run) erase(ctx context.Context, queue record.QueueID, targets []target)
 	var batch pgx.Batch
 	if taken != nil {
 		batch.Queue(rereadAllSQL, int32(queue))
+		access.AddAuditMessages(&batch, r.AuditEntry, account.Changed, idsOf(taken))
 	}
 	batch.Queue(`
 		UPDATE sluice.erasure_item i SET handled = true, erased_as = nullif(u.state, ''), searched = false, searched_until = '-infinity'
@@ -157,9 +160,9 @@ func (r *run) settleWaiting(ctx context.Context, queue record.QueueID, waiting [
 			INSERT INTO sluice.outcome (id, queue_id, state, turn, attempts, resends, full_size, device, reason, history)
 			SELECT id, $1, CASE WHEN whole THEN 'filtered' ELSE 'errored' END::sluice.state, turn + 1, attempts, resends, 0, device, '', history
 			FROM taken)
-		INSERT INTO sluice.tally (queue_id, queued, delayed, bytes, filtered, errored)
+		INSERT INTO sluice.tally (queue_id, queued, delayed, bytes, filtered, errored, manual)
 		SELECT $1, -count(*) FILTER (WHERE NOT delayed), -count(*) FILTER (WHERE delayed), -sum(size),
-		       count(*) FILTER (WHERE whole), count(*) FILTER (WHERE NOT whole) FROM taken`,
+		       count(*) FILTER (WHERE whole), count(*) FILTER (WHERE NOT whole), true FROM taken`,
 		int32(queue), idsOf(waiting), pg.Column(waiting, func(t target) bool { return t.whole }))
 	addAttemptMarkers(&batch, queue, idsOf(waiting))
 	return r.tx.SendBatch(ctx, &batch).Close()

@@ -136,6 +136,8 @@ var lateRules = []rule{
 	{name: "positions of sources", table: "source_state", columns: []column{{name: "value", sqlType: "bytea"}}, needed: `true`},
 	{name: "statuses of polls", table: "poll", columns: texts("waiting", "last_error")},
 	{name: "stalls", table: "stall", columns: []column{{name: "stalls", layout: &plainJSON}}},
+	{name: "faults of devices", table: "device_fault", columns: texts("cause")},
+	{name: "failures of devices", table: "device_streak", columns: texts("cause")},
 	{name: "alerts", table: "alert", columns: texts("summary")},
 	{name: "notices", table: "notice", columns: []column{{name: "content", layout: &noticeLayout}, {name: "failure"}}},
 	{name: "events", table: "event", columns: []column{{name: "text"}, {name: "attributes", sqlType: "jsonb", layout: &plainJSON}}},

@@ -95,9 +95,9 @@ func Step(ctx context.Context, db *repository.DB) (StepResult, error) {
 	err := pgx.BeginFunc(ctx, db.Work, func(tx pgx.Tx) error {
 		r.tx = tx
 		err := tx.QueryRow(ctx, `
-			SELECT id, field, value, spellings, waiting, asked_by, position, result FROM sluice.erasure
+			SELECT id, field, value, spellings, waiting, asked_by, audit_entry, position, result FROM sluice.erasure
 			WHERE finished_at IS NULL AND due_at <= now() ORDER BY due_at LIMIT 1 FOR UPDATE SKIP LOCKED`,
-		).Scan(&r.id, &r.Field, &r.folded, &r.spellings, &r.Waiting, &r.By, &r.at, &r.result)
+		).Scan(&r.id, &r.Field, &r.folded, &r.spellings, &r.Waiting, &r.By, &r.AuditEntry, &r.at, &r.result)
 		if err != nil {
 			return err
 		}

@@ -67,14 +67,16 @@ const deviceReportSQL = `
 		WHERE (s.channel, s.device) = (c.channel, c.device) AND NOT coalesce(c.streaks ? s.kind, false)
 		  AND s.last_at <= ` + streakEndSQL + ` AND (s.node = $1 OR s.last_at < now() - $6::interval)),
 	continued AS (
-		INSERT INTO sluice.device_streak AS s (channel, device, kind, failures, since, last_at, node, cause, doubtful)
-		SELECT d.channel, d.device, k.key, v.failures, v.since, v.last_at, $1, v.cause, v.doubtful
+		INSERT INTO sluice.device_streak AS s (channel, device, kind, failures, since, last_at, node, cause, doubtful, message)
+		SELECT d.channel, d.device, k.key, v.failures, v.since, v.last_at, $1, v.cause, v.doubtful, v.message
 		FROM locked d, jsonb_each(d.streaks) k,
-		     jsonb_to_record(k.value) AS v (failures bigint, since timestamptz, last_at timestamptz, cause text, doubtful boolean)
+		     jsonb_to_record(k.value) AS v (
+			     failures bigint, since timestamptz, last_at timestamptz, cause text, doubtful boolean, message bigint)
 		ON CONFLICT (channel, device, kind) DO UPDATE SET
 			failures = excluded.failures + CASE WHEN ` + streakContinuesSQL + ` THEN s.failures ELSE 0 END,
 			since = least(excluded.since, CASE WHEN ` + streakContinuesSQL + ` THEN s.since END),
-			last_at = greatest(s.last_at, excluded.last_at), node = $1, cause = excluded.cause, doubtful = excluded.doubtful),
+			last_at = greatest(s.last_at, excluded.last_at), node = $1, cause = excluded.cause, doubtful = excluded.doubtful,
+			message = excluded.message),
 	recovered AS (
 		DELETE FROM sluice.device_fault f USING locked d
 		WHERE (f.channel, f.device) = (d.channel, d.device) AND d.worked

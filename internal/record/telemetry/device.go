@@ -58,6 +58,8 @@ type Streak struct {
 	// LastAt, Cause and Doubtful describe the last failure. Cause may quote a message.
 	LastAt time.Time `json:"last_at"`
 	Cause  string    `json:"cause"`
+	// Message is the id of that message, or 0.
+	Message int64 `json:"message"`
 	// Doubtful says that it was a doubtful failure, and that it left its message waiting.
 	Doubtful bool `json:"doubtful"`
 }
