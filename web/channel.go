@@ -42,7 +42,7 @@ func (s channelServer) channelRoutes() []route.Route {
 		[]route.Route{
 			route.Page(channelPattern, auth.Viewer, s.showChannel),
 			route.Get(route.APIRoot+channelPattern, auth.Viewer,
-				"Gives a channel, with its devices and queues. verdict sums up its health, and causes lists why it needs attention. "+
+				"Gives a channel, with its devices and queues. health sums up how it is, and causes lists why it needs attention. "+
 					"A device's outcomes are those of all nodes since counted_since.",
 				s.getChannel),
 			route.Get(route.APIRoot+channelPattern+"/file", auth.Operator,

@@ -23,7 +23,7 @@ func (s *Server) showInForm(w http.ResponseWriter, r *http.Request, p apitype.Pr
 	submission := refill.Submission{Method: r.Method, Path: r.URL.Path, Values: route.FormOf(r), Error: humanize.Sentence(p.Detail)}
 	isPost := r.Method == http.MethodPost
 	isFilter := r.Method == http.MethodGet && r.URL.RawQuery != "" && p.Status == http.StatusBadRequest
-	if auth.CallerOf(r).Name == "" || captureOf(r) != nil || !isPost && !isFilter {
+	if auth.CallerOf(r).Name == "" || isCaptured(r) || !isPost && !isFilter {
 		return false
 	}
 	for _, address := range s.formPages(r) {
@@ -31,15 +31,18 @@ func (s *Server) showInForm(w http.ResponseWriter, r *http.Request, p apitype.Pr
 		if captured.status >= http.StatusInternalServerError {
 			return false
 		}
+		if captured.status != http.StatusOK || captured.page == nil {
+			continue
+		}
 		page, err := refill.Parse(captured.page)
-		if err != nil || captured.status != http.StatusOK || isFilter && !page.HasForm(submission) {
+		if err != nil || isFilter && !page.HasForm(submission) {
 			continue
 		}
 		filled, err := page.Fill(submission, address)
 		if err != nil {
 			return false
 		}
-		s.writePage(w, p.Status, filled)
+		s.writePage(w, r, p.Status, filled)
 		return true
 	}
 	return false
@@ -71,23 +74,26 @@ type capture struct {
 
 type captureKey struct{}
 
-// captureOf returns the capture that r's page goes to, or nil if it goes to the browser.
-func captureOf(r *http.Request) *capture {
-	c, _ := r.Context().Value(captureKey{}).(*capture)
-	return c
-}
+// isCaptured reports whether r's response goes to a capture.
+func isCaptured(r *http.Request) bool { return r.Context().Value(captureKey{}) != nil }
 
 func (c *capture) Header() http.Header { return c.header }
 
-func (c *capture) WriteHeader(int) {}
+func (c *capture) WriteHeader(status int) { c.status = status }
 
-func (c *capture) Write([]byte) (int, error) { return 0, errors.New("the response is not a page") }
+func (c *capture) Write(data []byte) (int, error) {
+	if c.header.Get("Content-Type") != pageType {
+		return 0, errors.New("the response is not a page")
+	}
+	c.page = append(c.page, data...)
+	return len(data), nil
+}
 
 // capturePage renders a page for the caller of r. The request goes through the router, so its role is checked and it
 // is audited like any other.
 func (s *Server) capturePage(r *http.Request, address string) *capture {
 	c := &capture{header: http.Header{}}
-	ctx := context.WithValue(r.Context(), captureKey{}, c)
+	ctx := context.WithValue(r.Context(), captureKey{}, true)
 	ctx = context.WithValue(ctx, chi.RouteCtxKey, chi.NewRouteContext())
 	get, err := http.NewRequestWithContext(ctx, http.MethodGet, address, http.NoBody)
 	if err != nil {

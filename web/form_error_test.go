@@ -77,8 +77,8 @@ func TestAFailedFormShowsItsErrorAndKeepsWhatWasTyped(t *testing.T) {
 		},
 		{request: "POST /users/nobody/remove", status: http.StatusNotFound, has: parts(`id="problem"`, "<main", `id="users"`)},
 		{
-			request: "GET /events?q=stop&since=soon", status: http.StatusBadRequest,
-			has: parts(`action="/events"`, `id="problem"`, `value="stop"`, `value="soon"`, "</form>"),
+			request: "GET " + store + "/actions?action=frobnicate&id=" + ids.errored, headers: cameFrom(store), status: http.StatusBadRequest,
+			has: parts(`id="bulk"`, `id="problem"`, "</form>", `value="`+ids.errored+`"`, "checked"),
 		},
 		// The page that the browser names is shown only to those who may see it, and never if it is a download.
 		{

@@ -42,7 +42,7 @@ devices:
 		{request: "GET /", status: 200, has: parts("1 of 2 needs attention", `class="badge refusing"`, cause)},
 		{request: "GET /flow", status: 200, has: parts(cause, `class="ends refusing"`)},
 		{request: "GET " + store, status: 200, has: parts(cause)},
-		{request: "GET /api/v1/channels/orders", status: 200, has: parts(`"state":"running"`, `"verdict":"refusing"`, cause)},
+		{request: "GET /api/v1/channels/orders", status: 200, has: parts(`"state":"running"`, `"health":"refusing"`, cause)},
 	})
 	post("hunter2")
 	s.check(scenario{request: "GET /", status: 200, has: parts("Nothing needs attention")})

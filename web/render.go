@@ -16,6 +16,8 @@ import (
 	"github.com/sluice-engine/sluice/web/route"
 )
 
+const pageType = "text/html; charset=utf-8"
+
 // pages has the templates of each role, by their names in templates/pages. Each page defines "title" and "main",
 // and may use everything that is defined directly in templates. A page that defines "refresh", in milliseconds,
 // reloads itself. Each role has its own set, so that a template can call "operates" or "administers".
@@ -66,15 +68,14 @@ func (s *Server) render(w http.ResponseWriter, r *http.Request, status int, name
 	if err := templates.ExecuteTemplate(&out, "layout", data); err != nil {
 		return err
 	}
-	if c := captureOf(r); c != nil {
-		c.status = status
-		c.page = out.Bytes()
-		return nil
-	}
-	s.writePage(w, status, out.Bytes())
+	s.writePage(w, r, status, out.Bytes())
 	return nil
 }
 
-func (s *Server) writePage(w http.ResponseWriter, status int, page []byte) {
-	route.Write(w, status, "text/html; charset=utf-8", s.basePath.AddToLinks(page))
+func (s *Server) writePage(w http.ResponseWriter, r *http.Request, status int, page []byte) {
+	// A captured page is written a second time, and gets the prefix then.
+	if !isCaptured(r) {
+		page = s.basePath.AddToLinks(page)
+	}
+	route.Write(w, status, pageType, page)
 }

@@ -109,7 +109,7 @@ func TestAfterAnErasureADumpHasTheValueNowhere(t *testing.T) {
 	r.send("orders/store", "", "", order(ann, "paused", "pass"))
 	r.send("orders/store", "", "", order(bob, "paused", "pass"))
 	r.await("orders/sent", counts{Processed: 3})
-	r.await("orders/store", counts{Queued: 2, Delayed: 2, Processed: 3, Filtered: 4, Errored: 2, Shelved: 1})
+	r.await("orders/store", counts{Queued: 2, Delayed: 2, Processed: 3, Filtered: 4, Errored: 1, Shelved: 2})
 	r.await("archive/store", counts{Processed: 2})
 
 	r.Stop()
@@ -147,8 +147,7 @@ func TestAfterAnErasureADumpHasTheValueNowhere(t *testing.T) {
 		"orders/store delayed 1 0 0",
 		"orders/store processed 2 0 0",
 		"orders/store filtered 2 0 0",
-		"orders/store errored 1 0 0",
-		"orders/store shelved 1 0 0",
+		"orders/store shelved 2 0 0",
 		"retired/store queued 1 0 0",
 		"rows/parts delayed 1 0 0",
 		"rows/parts processed 1 0 0",

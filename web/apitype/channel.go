@@ -31,7 +31,7 @@ type Channel struct {
 
 // Health is the verdict on a channel or a queue, with every reason why it needs attention, the most serious first.
 type Health struct {
-	Verdict inspect.Verdict `json:"verdict"`
+	Verdict inspect.Verdict `json:"health"`
 	Causes  []Cause         `json:"causes"`
 }
 
