@@ -121,7 +121,7 @@ func TestEveryRouteThatShowsAMessageIsFoundByItsID(t *testing.T) {
 	trace := decode[object](t, s.check(scenario{request: "GET " + route.APIRoot + "/messages/" + ids["qxfailxq"], status: 200}))["trace_id"]
 	routes := slices.DeleteFunc(s.routes(), func(rt route.Route) bool { return isForTools(rt.Pattern) && rt.Pattern != metricsPath })
 	// The routes that change messages come last. The very last makes a copy, which has its original's planted text.
-	turn := func(rt route.Route) string { return fmt.Sprint(rt.Method, rt.Pattern == apiQueue+"/send") }
+	turn := func(rt route.Route) string { return fmt.Sprint(rt.Method, slices.Contains(rt.Query, "copy")) }
 	slices.SortStableFunc(routes, func(a, b route.Route) int { return strings.Compare(turn(a), turn(b)) })
 
 	// Each request has its own address, so that no other request's entry can stand in for it.
