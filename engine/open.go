@@ -116,7 +116,9 @@ func (c *Channel) buildStages(o Options) []*stage.Stage {
 // addQueue makes d the queue of a stage.
 func (e *Engine) addQueue(d *Device, id record.QueueID, s *stage.Stage) error {
 	c := d.Channel
-	s.OnFail = func(messageID, reason string) { d.Results.AddFailure(telemetry.Errors, messageID, c.storedReason(reason)) }
+	s.OnFail = func(messageID, reason string) {
+		d.Results.AddFailure(telemetry.Errors, messageID, c.storedReason(reason))
+	}
 	options := queue.Options{
 		ID: id, Settings: *d.Queue, Stage: s, DB: e.db, SourceIDRetention: e.options.Remember, ServerQuotaWaiters: e.serverQuota,
 		Budget: e.budget, SetDatabaseHealth: e.database.Report, OnOverride: c.noteOverride, Log: d.log, Totals: &d.Totals,
