@@ -1,6 +1,7 @@
 package engine_test
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -73,6 +74,43 @@ func TestAFixTakesItsOriginalsPlace(t *testing.T) {
 				equal(t, "the number to requeue", job.Expected.Count, 0)
 				equal(t, "the number requeued", job.Done, 0)
 			}
+		})
+	}
+}
+
+func TestAJobTakesAFixInItsPlace(t *testing.T) {
+	t.Parallel()
+	const spare = "name: spare\ndevices:\n- {name: store, type: queue}\n- {name: two, type: two}\n"
+	errored := &record.Filter{State: record.Errored}
+	// A rate of 5 a second gives each message a step of its own.
+	for name, action := range map[string]operate.BulkAction{
+		"move":           {Action: record.Move, To: "spare/store", Filter: errored, FromTop: true},
+		"move in steps":  {Action: record.Move, To: "spare/store", Filter: errored, FromTop: true, PerSecond: 5},
+		"copy by ids":    {Action: record.Copy, To: "spare/store", PerSecond: 5},
+		"requeue":        {Action: record.Requeue, Filter: errored, PerSecond: 5},
+		"requeue oldest": {Action: record.Requeue, Filter: errored, Limit: 2},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			r := newRig(t, channel("", one), spare)
+			r.script("one", failBad)
+			ids := r.send("k", "bad 1", "bad", "bad 3", "bad 4")
+			r.await(counts{Errored: 4})
+			first := r.fix(ids[1], "bad again")
+			r.await(counts{Errored: 4, Shelved: 1})
+			second := r.fix(first, "bad 2")
+			r.await(counts{Errored: 4, Shelved: 2})
+			if action.Filter == nil {
+				action.IDs = append(ids, first, second)
+			}
+			want := []string{"bad 1", "bad 2", "bad 3", "bad 4"}[:cmp.Or(action.Limit, 4)]
+			device, earlier := "two", 0
+			if action.Action == record.Requeue {
+				device, earlier = "one", len(r.seen("one"))
+			}
+			equal(t, "the number done", r.act(action).Done, int64(len(want)))
+			r.awaitCalls(device, earlier+len(want))
+			equalAll(t, "the deliveries", r.seen(device)[earlier:], want...)
 		})
 	}
 }

@@ -8,6 +8,7 @@ FROM sluice.node WHERE NOT pg_try_advisory_xact_lock(id);
 -- message that it descends from. The column is null for any other message, which runs at its id.
 ALTER TABLE sluice.message ADD fix_position bigint;
 ALTER TABLE sluice.pending ADD fix_position bigint;
+CREATE INDEX message_fix ON sluice.message (queue_id, fix_position) WHERE fix_position IS NOT NULL;
 CREATE INDEX pending_fix ON sluice.pending (queue_id, fix_position) WHERE fix_position IS NOT NULL;
 CREATE INDEX pending_fix_key ON sluice.pending (queue_id, key, fix_position) WHERE fix_position IS NOT NULL;
 

@@ -68,6 +68,8 @@ func Postpone(ctx context.Context, db *repository.DB, job *record.Job, obstacle 
 type Step struct {
 	job *record.Job
 	ids []int64
+	// positions has the position of each of the ids, if the job queues its messages. Its cursor is then a position too.
+	positions []int64
 	// cursor is the job's cursor after the step, or 0 if this is the last step.
 	cursor int64
 	// versions has, for a move, the version of each message when it was read.
@@ -83,6 +85,19 @@ func NextStep(ctx context.Context, db *repository.DB, j *record.Job) (Step, erro
 	if j.Limit > 0 {
 		size = int(min(int64(size), j.Limit-j.Done))
 	}
+	var newest int64
+	if err := db.Work.QueryRow(ctx, `SELECT newest_id FROM sluice.job WHERE id = $1`, j.ID).Scan(&newest); err != nil {
+		return Step{job: j}, err
+	}
+	step, err := nextByID(ctx, db, j, newest, size)
+	if err != nil || (j.Action != record.Requeue && !j.Action.HasTarget()) {
+		return step, err
+	}
+	return step.withFixesInPlace(ctx, db, newest, size)
+}
+
+// nextByID picks up to size messages whose ids are above the job's cursor.
+func nextByID(ctx context.Context, db *repository.DB, j *record.Job, newest int64, size int) (Step, error) {
 	if j.IDs != nil {
 		start, _ := slices.BinarySearch(j.IDs, j.Cursor+1)
 		if ids := j.IDs[start:]; len(ids) > size {
@@ -90,36 +105,47 @@ func NextStep(ctx context.Context, db *repository.DB, j *record.Job) (Step, erro
 		}
 		return Step{job: j, ids: j.IDs[start:]}, nil
 	}
-	var newest int64
-	if err := db.Work.QueryRow(ctx, `SELECT newest_id FROM sluice.job WHERE id = $1`, j.ID).Scan(&newest); err != nil {
-		return Step{job: j}, err
-	}
 	read := search.ScanWith
-	if j.Action == record.Move && j.Filter.State == "" {
+	if movesAllOpen(j) {
 		read = search.ScanOpen
 	}
 	f, err := read(ctx, db.Work, j.QueueID, search.Scan{Filter: j.Filter, OldestFirst: true, Cursor: j.Cursor, Limit: size})
-	step := Step{job: j, cursor: f.Cursor}
-	// The job skips messages that were stored after it was made. Otherwise it might never end.
+	step := Step{job: j, ids: takenIDs(j, f.Messages, newest), cursor: f.Cursor}
 	if step.cursor >= newest {
 		step.cursor = 0
-	}
-	for _, m := range f.Messages {
-		if m.ID > newest {
-			break
-		}
-		if m.State.Waits() || !m.TriedAt.After(j.Cutoff()) {
-			step.ids = append(step.ids, m.ID)
-		}
 	}
 	return step, err
 }
 
-// Before returns the part of the step that comes before the message id. That message must be in the step, and not be
-// its first.
+// movesAllOpen reports whether a job takes queued, delayed and errored messages together.
+func movesAllOpen(j *record.Job) bool { return j.Action == record.Move && j.Filter.State == "" }
+
+// takenIDs returns the ids of those matches of a job's filter that the job takes. It leaves out the messages that were
+// stored or settled after it was made. Otherwise it might never end.
+func takenIDs(j *record.Job, matches []record.Summary, newest int64) (ids []int64) {
+	for _, m := range matches {
+		stateFits := !movesAllOpen(j) || m.State == record.Errored
+		settledInTime := stateFits && !m.TriedAt.After(j.Cutoff())
+		if m.ID <= newest && (m.State.Waits() || settledInTime) {
+			ids = append(ids, m.ID)
+		}
+	}
+	return ids
+}
+
+// Before returns the part of a step of a copy or a move that comes before the message id. That message must be in the
+// step, and not be the first that the job can take.
 func (s Step) Before(id int64) Step {
-	n := slices.Index(s.ids, id)
-	return Step{job: s.job, ids: s.ids[:n], cursor: s.ids[n-1], versions: s.versions}
+	return s.through(s.positions[slices.Index(s.ids, id)] - 1)
+}
+
+// through returns the part of the step that ends at a position.
+func (s Step) through(position int64) Step {
+	n, _ := slices.BinarySearch(s.positions, position+1)
+	s.ids = s.ids[:n]
+	s.positions = s.positions[:n]
+	s.cursor = position
+	return s
 }
 
 // addProgress adds the statement that records the step. It fails with

@@ -76,6 +76,12 @@ func ScanWith(ctx context.Context, q pg.Querier, queue record.QueueID, s Scan) (
 	return f, nil
 }
 
+// Matching returns those of the messages that match a filter.
+func Matching(ctx context.Context, q pg.Querier, queue record.QueueID, ids []int64, f record.Filter) ([]record.Summary, error) {
+	found, err := matching(ctx, q, queue, ids, Scan{Filter: f.Normalized(), Limit: len(ids)})
+	return slices.DeleteFunc(found, func(m record.Summary) bool { return f.SkipsRestricted && m.Restricted }), err
+}
+
 // matching returns the first of the messages that match the scan's filter, up to its limit.
 func matching(ctx context.Context, q pg.Querier, queue record.QueueID, ids []int64, s Scan) ([]record.Summary, error) {
 	names := slices.Sorted(maps.Keys(s.Fields))

@@ -13,7 +13,6 @@ import (
 	"github.com/go-chi/chi/v5"
 
 	sqsadmin "github.com/sluice-engine/sluice/devices/sqs/admin"
-	"github.com/sluice-engine/sluice/engine/audit"
 	"github.com/sluice-engine/sluice/internal/units"
 	"github.com/sluice-engine/sluice/web/apitype"
 	"github.com/sluice-engine/sluice/web/problem"
@@ -107,7 +106,6 @@ func (QueuePage) Seconds(n int) string {
 	return units.FormatDuration(time.Duration(n) * time.Second)
 }
 
-// submitRedrive treats a redrive that is already running as success, so that a form sent twice acts once.
 func submitRedrive(r *http.Request, b browser, form url.Values) (string, error) {
 	rate, err := strconv.Atoi(cmp.Or(strings.TrimSpace(form.Get("rate")), "0"))
 	if err != nil {
@@ -119,13 +117,8 @@ func submitRedrive(r *http.Request, b browser, form url.Values) (string, error) 
 		return next, err
 	}
 	if q.Depth.Visible == 0 {
-		audit.From(r.Context()).Unchanged("the queue had no dead letters")
-		return next, nil
+		return "", problem.New(http.StatusConflict, "the queue has no visible messages now, so no redrive was started")
 	}
 	_, err = postRedrive(r, b, sqsadmin.Redrive{To: strings.TrimSpace(form.Get("to")), Rate: rate})
-	if errors.Is(err, sqsadmin.ErrBusy) {
-		audit.From(r.Context()).Unchanged("a redrive was already running")
-		err = nil
-	}
 	return next, err
 }
