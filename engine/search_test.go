@@ -94,8 +94,10 @@ func TestSearchFindsByFieldIDTraceAndSourceID(t *testing.T) {
 		for _, hit := range found.Hits {
 			summaries = append(summaries, hit.Summary)
 		}
-		if found.Numbered != nil {
-			summaries = append(summaries, found.Numbered.Summary)
+		numbered, err := r.Numbered(t.Context(), term)
+		r.must(err)
+		if numbered != nil {
+			summaries = append(summaries, numbered.Summary)
 		}
 		equalAll(t, "the result for "+term, idsOf(summaries), want...)
 	}

@@ -186,6 +186,10 @@ func (a *auditedRequest) store(ctx context.Context, outcome string, messages acc
 
 // storeShown stores what a response is about to disclose. If it fails, the response must not be sent.
 func (a *auditedRequest) storeShown(outcome string, use account.Use) error {
+	if a.route.Action == "" {
+		// A page with an error still shows messages. The refusal of a role has an entry of its own.
+		outcome = access.AuditDone
+	}
 	messages := account.MessageUses{use: a.notes.Take(account.Seen)}
 	notes := a.notes.Summary()
 	lacksEntry := !a.hasOwnEntry() && !a.recorded

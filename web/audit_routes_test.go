@@ -112,6 +112,14 @@ func (s *site) disclosedTo(address netip.Addr) (ids []string) {
 	return ids
 }
 
+func TestARefusedPageHasOneEntryForTheRefusalAndOneForWhatItShows(t *testing.T) {
+	t.Parallel()
+	s, ids := plantContent(t)
+	s.check(scenario{request: "GET " + store + "?q=x", headers: s.as(auth.Viewer), status: 403, has: parts("qxfailxq")})
+	s.check(scenario{request: "GET /search?q=" + ids["qxpassxq"], headers: s.as(auth.Viewer), status: 200, has: parts(`id="numbered"`)})
+	s.wantAudit("user=viewer", "viewer list messages refused", "viewer list messages done seen:"+ids["qxfailxq"])
+}
+
 func TestEveryRouteThatShowsAMessageIsFoundByItsID(t *testing.T) {
 	if testing.Short() {
 		t.Skip("slow: requests every route as every role")

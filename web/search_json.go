@@ -38,8 +38,14 @@ func (s messageServer) getSearch(r *http.Request) (foundJSON, error) {
 	}
 	hits := found.Hits
 	hasRoom := limit == 0 || len(hits) < limit
-	if n := found.Numbered; n != nil && hasRoom && !slices.ContainsFunc(hits, func(h record.Hit) bool { return h.ID == n.ID }) {
-		hits = append(hits, *n)
+	if hasRoom {
+		n, err := s.as(r.Context()).Numbered(r.Context(), query.Get("q"))
+		if err != nil {
+			return foundJSON{}, err
+		}
+		if n != nil && !slices.ContainsFunc(hits, func(h record.Hit) bool { return h.ID == n.ID }) {
+			hits = append(hits, *n)
+		}
 	}
 	out := foundJSON{
 		Messages:       route.Map(hits, hitToJSON),

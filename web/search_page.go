@@ -18,8 +18,9 @@ const (
 type searchPage struct {
 	Term   string
 	Traces []traceMatches
-	// Numbered, Prefixed and Containing are as in [inspect.Found].
-	Numbered             *record.Hit
+	// Numbered is the message whose own number is Term, or nil.
+	Numbered *record.Hit
+	// Prefixed and Containing are as in [inspect.Found].
 	Prefixed, Containing []record.Hit
 	// Found counts the matches, and Full says that there may be older ones.
 	Found int64
@@ -77,12 +78,16 @@ func (s messageServer) search(r *http.Request) (page searchPage, err error) {
 	}
 	limit := min(searchLimit, s.node.Options().MaxPage)
 	found, err := s.as(r.Context()).Search(r.Context(), term, limit)
+	if err != nil {
+		return page, err
+	}
 	page.Traces = byTrace(found.Hits)
 	page.Found = int64(len(found.Hits))
 	page.Full = len(found.Hits) == limit
 	page.Prefixed = found.Prefixed
 	page.Containing = found.Containing
-	page.Numbered = found.Numbered
+	// The page only links to this message, so the audit log does not list it.
+	page.Numbered, err = s.as(r.Context()).Noting(nil).Numbered(r.Context(), term)
 	return page, err
 }
 

@@ -20,8 +20,6 @@ const maxSimilar = 20
 type Found struct {
 	// Hits are the newest messages whose trace id, source id or declared field is the term.
 	Hits []record.Hit
-	// Numbered is the message whose own number is the term, or nil. That is often a coincidence.
-	Numbered *record.Hit
 	// Prefixed have a value that starts with the term. Containing are unfinished messages that have the term further
 	// inside a field. Both are empty if there are Hits.
 	Prefixed, Containing []record.Hit
@@ -36,10 +34,6 @@ func (in *Inspector) Search(ctx context.Context, term string, limit int) (found 
 	if pasted.Trim(term) == "" {
 		return found, errs.New(errs.ErrInvalid, "say what to search for: a field's value, an id, a trace id or a source's message id")
 	}
-	found.Numbered, err = in.numbered(ctx, term)
-	if err != nil {
-		return Found{}, errs.Database(err)
-	}
 	found.Hits, err = in.redactHits(search.ByTerm(ctx, in.db, term, limit))
 	if err != nil || len(found.Hits) > 0 {
 		return found, err
@@ -52,8 +46,8 @@ func (in *Inspector) Search(ctx context.Context, term string, limit int) (found 
 	return found, err
 }
 
-// numbered returns the message whose id is term, or nil.
-func (in *Inspector) numbered(ctx context.Context, term string) (*record.Hit, error) {
+// Numbered returns the message whose own number is term, or nil. That is often a coincidence, so it is no answer to a search.
+func (in *Inspector) Numbered(ctx context.Context, term string) (*record.Hit, error) {
 	id := cursor.ParseID(strings.TrimPrefix(pasted.Trim(term), "#"))
 	if id == 0 {
 		return nil, nil
@@ -62,7 +56,7 @@ func (in *Inspector) numbered(ctx context.Context, term string) (*record.Hit, er
 	if errors.Is(err, repository.ErrNotFound) {
 		return nil, nil
 	}
-	return &record.Hit{Summary: in.policy.summary(d.Summary), Matched: record.MatchedID}, err
+	return &record.Hit{Summary: in.policy.summary(d.Summary), Matched: record.MatchedID}, errs.Database(err)
 }
 
 // redactHits takes the results of a query, and returns them as the role may see them.
