@@ -119,6 +119,10 @@ func (s userServer) renderAccount(w http.ResponseWriter, r *http.Request, create
 	if err != nil {
 		return err
 	}
+	// A form that is sent twice may give a token that has been revoked since.
+	if created != nil && !slices.ContainsFunc(user.Tokens, func(t tokenJSON) bool { return t.Name == created.Name }) {
+		created = nil
+	}
 	roles := account.Roles()
 	return s.render(w, r, http.StatusOK, "account", accountPage{
 		accountJSON: user, Path: accountPath(r), Own: isOwnAccount(r), BuiltIn: user.Name == admin, Saved: r.URL.Query().Has("saved"),

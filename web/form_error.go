@@ -38,7 +38,7 @@ func (s *Server) showInForm(w http.ResponseWriter, r *http.Request, p apitype.Pr
 		if err != nil || isFilter && !page.HasForm(submission) {
 			continue
 		}
-		filled, err := page.Fill(submission, address)
+		filled, err := page.Fill(submission)
 		if err != nil {
 			return false
 		}
@@ -51,18 +51,26 @@ func (s *Server) showInForm(w http.ResponseWriter, r *http.Request, p apitype.Pr
 // formPages returns the addresses of the pages that may have sent r, the likeliest first: the one that the browser
 // names, and then each page on r's own path.
 func (s *Server) formPages(r *http.Request) []string {
-	var addresses []string
-	if referer, err := url.Parse(r.Referer()); err == nil && referer.Path != "" {
-		addresses = append(addresses, referer.RequestURI())
+	pages := s.pagesOnPath(r)
+	referer, err := url.Parse(r.Referer())
+	if err == nil && s.isPage(referer.EscapedPath()) {
+		return slices.Insert(pages, 0, referer.RequestURI())
 	}
+	return pages
+}
+
+// pagesOnPath returns the pages whose paths begin r's, the longest first. The last is the overview.
+func (s *Server) pagesOnPath(r *http.Request) (pages []string) {
 	for at := r.URL.EscapedPath(); at != "/" && at != "."; at = path.Dir(at) {
-		addresses = append(addresses, at)
+		if s.isPage(at) {
+			pages = append(pages, at)
+		}
 	}
-	addresses = append(addresses, "/")
-	return slices.DeleteFunc(addresses, func(address string) bool {
-		parsed, err := url.ParseRequestURI(address)
-		return err != nil || !s.router.Match(chi.NewRouteContext(), http.MethodGet, parsed.EscapedPath())
-	})
+	return append(pages, "/")
+}
+
+func (s *Server) isPage(escapedPath string) bool {
+	return escapedPath != "" && s.router.Match(chi.NewRouteContext(), http.MethodGet, escapedPath)
 }
 
 // A capture receives a page in place of the browser. It takes nothing else, such as a download.

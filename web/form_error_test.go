@@ -3,6 +3,7 @@ package web
 import (
 	"io"
 	"net/http"
+	"net/http/httptest"
 	"net/url"
 	"regexp"
 	"slices"
@@ -148,5 +149,44 @@ func TestADoubleClickMakesOneTokenAndShowsItBothTimes(t *testing.T) {
 	s.checkAll([]scenario{
 		{request: "POST /users/operator/tokens", body: "name=reports&token=t1", status: http.StatusBadRequest, lacks: parts(secrets[0])},
 		{request: "POST /users/operator/tokens", body: "name=reports&token=t2", headers: operator, status: http.StatusBadRequest, lacks: parts(secrets[0])},
+	})
+}
+
+// follow requests the page that a response redirects to, with its cookies.
+func (s *site) follow(w *httptest.ResponseRecorder, has ...string) *httptest.ResponseRecorder {
+	s.t.Helper()
+	h := headers{}
+	for _, cookie := range w.Result().Cookies() {
+		h["Cookie"] = cookie.Name + "=" + cookie.Value
+	}
+	return s.check(scenario{request: "GET " + w.Header().Get("Location"), headers: h, status: http.StatusOK, has: has})
+}
+
+func TestAFormThatChangesNothingSaysSo(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	pause := scenario{request: "POST " + store + "/pause", body: "reason=lunch", status: http.StatusSeeOther}
+	if page := s.follow(s.check(pause)); strings.Contains(page.Body.String(), `id="notice"`) {
+		t.Error("the first pause has a notice")
+	}
+	page := s.follow(s.check(pause), "Your request changed nothing, because the queue was already paused.")
+	if cookies := page.Result().Cookies(); len(cookies) != 1 || cookies[0].MaxAge >= 0 {
+		t.Errorf("the notice stays: %v", cookies)
+	}
+
+	s.tokenFor(auth.Administrator)
+	s.check(scenario{request: "POST /users", body: "name=other&role=administrator&password=a+long+password", status: http.StatusSeeOther})
+	self := scenario{request: "POST /users/administrator", body: "disabled=true", headers: s.as(auth.Administrator), status: http.StatusSeeOther}
+	s.follow(s.check(self), "The change to your own account was made", "Sign in to Sluice")
+}
+
+func TestTheAddressOfAFormLeadsToItsPage(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	s.tokenFor(auth.Viewer)
+	s.checkAll([]scenario{
+		{request: "GET /users/viewer/tokens", status: http.StatusSeeOther, wantHeaders: headers{"Location": "/users/viewer"}},
+		{request: "POST /users/viewer/tokens", body: "name=rv", status: http.StatusOK, has: parts(`rel="canonical" href="/users/viewer"`, `id="made"`)},
+		{request: "POST /users/viewer/tokens/revoke", body: "name=rv", status: http.StatusSeeOther},
 	})
 }

@@ -54,7 +54,9 @@ type frame struct {
 	Node, Build string
 	// Section is the first part of the page's path.
 	Section string
-	Page    any
+	// Address is the page's own URL, if the request had another one. Notice is a text from the request before.
+	Address, Notice string
+	Page            any
 }
 
 // render writes a whole page or, on an error, nothing.
@@ -65,6 +67,14 @@ func (s *Server) render(w http.ResponseWriter, r *http.Request, status int, name
 	options := s.node.Options()
 	templates := s.pages[caller.Role][name]()
 	data := frame{Caller: caller, Node: options.Node, Build: options.Build, Section: section, Page: page}
+	switch {
+	case isCaptured(r):
+		data.Address = r.URL.RequestURI()
+	case r.Method == http.MethodPost:
+		data.Address = s.formPages(r)[0]
+	default:
+		data.Notice = auth.TakeNotice(w, r)
+	}
 	if err := templates.ExecuteTemplate(&out, "layout", data); err != nil {
 		return err
 	}

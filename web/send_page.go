@@ -6,6 +6,7 @@ import (
 	"errors"
 	"maps"
 	"net/http"
+	"net/url"
 	"slices"
 	"strings"
 
@@ -50,6 +51,8 @@ type sendPage struct {
 	ErasesOriginal bool
 	// AsksIfEmpty says that the body was empty, so the form asks whether that is meant.
 	AsksIfEmpty bool
+	// AsksForFile says that a file was chosen. A page cannot choose it again, so the form asks for it.
+	AsksForFile bool
 }
 
 // An entryRow is an entry of metadata in the form.
@@ -62,30 +65,42 @@ func (sendPage) Types() []devices.Type {
 	return []devices.Type{devices.TypeText, devices.TypeNumber, devices.TypeJSON, devices.TypeBinary}
 }
 
-// sendForm returns the form with its initial values. stored is the original's exact text, if that can be edited.
-func (s sendServer) sendForm(r *http.Request) (page sendPage, q *operate.Queue, stored string, err error) {
-	if page.queueHead, q, err = s.queueHead(r, "send"); err != nil {
-		return page, nil, "", err
+// newMessageForm returns the empty form.
+func (s sendServer) newMessageForm(r *http.Request) (page sendPage, q *operate.Queue, err error) {
+	page.queueHead, q, err = s.queueHead(r, "send")
+	if err != nil {
+		return page, nil, err
 	}
 	page.IntakeInfo = q.IntakeInfo()
 	page.Token = rand.Text()
+	return page, q, nil
+}
+
+// withOriginal fills the empty form with the message that r copies, if any. stored is its exact text, if that can be
+// edited. With an error, it returns the empty form.
+func (s sendServer) withOriginal(r *http.Request, q *operate.Queue, empty sendPage) (page sendPage, stored string, err error) {
 	id := r.URL.Query().Get("copy")
 	if id == "" {
-		return page, q, "", nil
+		return empty, "", nil
 	}
-	if page.Original, err = s.as(r.Context()).Message(r.Context(), id); err != nil {
-		return page, nil, "", err
+	page = empty
+	page.Original, err = s.as(r.Context()).Message(r.Context(), id)
+	if err != nil {
+		return empty, "", err
 	}
 	page.Replaces = page.Original.IsReplaceable()
 	page.TakenBy = q.TakenBy(page.Original)
 	page.ErasesOriginal = q.ShelvingErases()
 	if page.Original.Replaced && page.Original.Erased {
-		return page, q, "", nil // the form may have been sent twice, which the send finds out
+		return page, "", nil // the form may have been sent twice, which the send finds out
 	}
 	if err := q.CanCopy(page.Original.Summary); err != nil {
-		return page, nil, "", err
+		return empty, "", err
 	}
 	body, err := s.as(r.Context()).Body(r.Context(), id, false, maxEditable+1)
+	if err != nil {
+		return empty, "", err
+	}
 	text, _, isText := preview.Body{Bytes: body, Charset: page.Original.Meta[devices.CharsetEntry].Data}.Text()
 	switch {
 	case len(body) > maxEditable:
@@ -101,7 +116,7 @@ func (s sendServer) sendForm(r *http.Request) (page sendPage, q *operate.Queue, 
 	for _, name := range slices.Sorted(maps.Keys(meta)) {
 		page.Rows = append(page.Rows, newEntryRow(name, meta[name]))
 	}
-	return page, q, stored, err
+	return page, stored, nil
 }
 
 func newEntryRow(name string, v valueJSON) entryRow {
@@ -109,7 +124,11 @@ func newEntryRow(name string, v valueJSON) entryRow {
 }
 
 func (s sendServer) showSend(w http.ResponseWriter, r *http.Request) error {
-	page, _, _, err := s.sendForm(r)
+	page, q, err := s.newMessageForm(r)
+	if err != nil {
+		return err
+	}
+	page, _, err = s.withOriginal(r, q, page)
 	if err != nil {
 		return err
 	}
@@ -125,9 +144,13 @@ func (s sendServer) showSend(w http.ResponseWriter, r *http.Request) error {
 // submitSend redirects to the new message. If the send fails, it shows the form again with the values that were
 // entered.
 func (s sendServer) submitSend(w http.ResponseWriter, r *http.Request) error {
-	page, q, stored, err := s.sendForm(r)
+	page, q, err := s.newMessageForm(r)
 	if err != nil {
 		return err
+	}
+	page, stored, originalErr := s.withOriginal(r, q, page)
+	if p, _ := problem.From(originalErr); originalErr != nil && p.Status >= http.StatusInternalServerError {
+		return originalErr
 	}
 	reservation, err := reserveMemory(w, r, q, s.node.Options().MaxBody)
 	if err != nil {
@@ -148,12 +171,11 @@ func (s sendServer) submitSend(w http.ResponseWriter, r *http.Request) error {
 		return err
 	}
 	var sent operate.Sent
-	d, err := page.draft(stored, file)
+	d, err := page.checkedDraft(form, stored, file)
 	d.By = auth.CallerOf(r).Name
-	d.MustReplace = form.Has("replaces")
-	page.AsksIfEmpty = err == nil && !form.Has("more") && hasEmptyBody(d)
-	if page.AsksIfEmpty && !form.Has("empty") {
-		err = problem.Invalid("the body is empty; type or choose one, or confirm that it is meant to be empty")
+	if originalErr != nil {
+		p, _ := problem.From(originalErr)
+		err = problem.New(p.Status, "%s; the form now sends a new message, and no copy", p.Detail)
 	}
 	if err == nil && !form.Has("more") {
 		sent, err = q.Send(r.Context(), d)
@@ -161,7 +183,7 @@ func (s sendServer) submitSend(w http.ResponseWriter, r *http.Request) error {
 	status := http.StatusOK
 	p, public := problem.From(err)
 	switch {
-	case form.Has("more"):
+	case form.Has("more") && originalErr == nil:
 		audit.From(r.Context()).Unchanged("the form asked for more rows")
 	case err == nil:
 		auditSent(r, d, sent)
@@ -173,7 +195,7 @@ func (s sendServer) submitSend(w http.ResponseWriter, r *http.Request) error {
 		page.Problem = humanize.Sentence(p.Detail)
 		page.Reached = len(p.TakenBy)+len(p.MaybeTakenBy) > 0
 	}
-	if file != nil {
+	if page.AsksForFile {
 		page.Problem = strings.TrimSpace(page.Problem + " Choose the file again.")
 	}
 	outcome := failedSendOutcome(err)
@@ -188,6 +210,26 @@ func (s sendServer) submitSend(w http.ResponseWriter, r *http.Request) error {
 		return nil
 	}
 	return alreadyShown{err}
+}
+
+// checkedDraft returns the draft of a form that was sent. It refuses a body that is probably a mistake, and has the page
+// ask about it.
+func (p *sendPage) checkedDraft(form url.Values, stored string, file []byte) (operate.Draft, error) {
+	lacksFile := file == nil && form.Has("had_file") && !form.Has("without_file")
+	p.AsksForFile = file != nil || lacksFile
+	d, err := p.draft(stored, file)
+	d.MustReplace = form.Has("replaces")
+	if err != nil || form.Has("more") {
+		return d, err
+	}
+	if lacksFile {
+		return d, problem.Invalid("the file that you chose is no longer attached")
+	}
+	p.AsksIfEmpty = hasEmptyBody(d)
+	if p.AsksIfEmpty && !form.Has("empty") {
+		return d, problem.Invalid("the body is empty; type or choose one, or confirm that it is meant to be empty")
+	}
+	return d, nil
 }
 
 // failedSendOutcome says what is known about the message of a form that is shown again.

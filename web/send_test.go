@@ -148,3 +148,25 @@ func TestACopyTakesTheWordRedactedAsText(t *testing.T) {
 	id := s.enqueue("", "key=hunter2")
 	s.hasBody(s.sendTwice(id, url.Values{"body": {"key=[redacted]"}}), "key=[redacted]")
 }
+
+func TestASendDoesNotGoOnWithoutTheFileThatWasChosen(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	id := s.seed().errored
+	asks := parts("Choose the file again", `name="had_file"`, `name="without_file"`)
+	s.checkAll([]scenario{
+		sendForm(id, url.Values{"body": {"broken"}, "file": {"mended"}, "more": {"rows"}}, 200, asks...),
+		sendForm(id, url.Values{"body": {"broken"}, "had_file": {"yes"}, "more": {"rows"}}, 200, asks...),
+		sendForm(id, url.Values{"body": {"broken"}, "had_file": {"yes"}}, 400, asks...),
+	})
+	s.await(counts{Processed: 1, Errored: 1, Filtered: 1, Delayed: 1})
+	s.hasBody(s.sendTwice(id, url.Values{"body": {"typed"}, "had_file": {"yes"}, "without_file": {"yes"}}), "typed")
+}
+
+func TestTheEditOfAPurgedMessageIsKept(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	s.check(sendForm("77", url.Values{"body": {"an hour of typing"}, "key": {"ann"}, "replaces": {"yes"}}, 404,
+		`action="`+store+`/send"`, "Nothing was sent", "now sends a new message", "an hour of typing", `value="ann"`))
+	s.await(counts{})
+}

@@ -114,6 +114,10 @@ func (s *Server) noRoute(w http.ResponseWriter, r *http.Request) error {
 		}
 	}
 	if allowed := w.Header().Values("Allow"); len(allowed) > 0 {
+		if r.Method == http.MethodGet && !isAPI(r) {
+			// The address is a form's, as from the browser's history.
+			return route.Redirect(w, s.pagesOnPath(r)[0])
+		}
 		return problem.New(http.StatusMethodNotAllowed, "this address takes %s, not %.16s", strings.Join(allowed, " or "), r.Method)
 	}
 	return problem.New(http.StatusNotFound, "there is nothing at %.200q", r.URL.Path)

@@ -23,11 +23,8 @@ func (s userServer) userRoutes() []route.Route {
 		route.Page("/users", auth.Administrator, s.showUsers),
 		route.Form("/users", auth.Administrator, "add a user", s.submitNewUser),
 		route.Page(userPattern, auth.Administrator, s.showAccount),
-		route.Form(userPattern, auth.Administrator, "change a user", s.submitUserChange),
-		route.Form(userPattern+"/remove", auth.Administrator, "remove a user", func(r *http.Request, _ url.Values) (string, error) {
-			_, err := s.removeUser(r, struct{}{})
-			return "/users", err
-		}),
+		route.RawForm(userPattern, auth.Administrator, "change a user", s.submitUserChange),
+		route.RawForm(userPattern+"/remove", auth.Administrator, "remove a user", s.submitUserRemoval),
 		route.Get(route.APIRoot+"/users", auth.Administrator, "Lists the users.", s.getUsers),
 		route.Post(route.APIRoot+"/users", auth.Administrator, "add a user", "Adds a user. One without a password can only use tokens.",
 			s.addUser),
@@ -128,7 +125,11 @@ func (s userServer) changeUser(r *http.Request, in userChangeJSON) (userJSON, er
 	return userToJSON(user), err
 }
 
-func (s userServer) submitUserChange(r *http.Request, form url.Values) (string, error) {
+func (s userServer) submitUserChange(w http.ResponseWriter, r *http.Request) error {
+	form, err := route.ReadForm(w, r)
+	if err != nil {
+		return err
+	}
 	in := userChangeJSON{Role: account.Role(form.Get("role"))}
 	if form.Has("password") {
 		in.Password = new(form.Get("password"))
@@ -136,8 +137,26 @@ func (s userServer) submitUserChange(r *http.Request, form url.Values) (string, 
 	if form.Has("disabled") {
 		in.Disabled = new(form.Get("disabled") == "true")
 	}
-	_, err := s.changeUser(r, in)
-	return accountPath(r) + "?saved", err
+	if _, err := s.changeUser(r, in); err != nil {
+		return err
+	}
+	return redirectAfterUserChange(w, r, accountPath(r)+"?saved")
+}
+
+func (s userServer) submitUserRemoval(w http.ResponseWriter, r *http.Request) error {
+	if _, err := s.removeUser(r, struct{}{}); err != nil {
+		return err
+	}
+	return redirectAfterUserChange(w, r, "/users")
+}
+
+// redirectAfterUserChange redirects to next, unless the change has ended the caller's own session.
+func redirectAfterUserChange(w http.ResponseWriter, r *http.Request, next string) error {
+	if access.UserName(targetUser(r)) != auth.CallerOf(r).Name {
+		return route.Redirect(w, next)
+	}
+	auth.SetNotice(w, r, "the change to your own account was made, and has signed you out")
+	return route.Redirect(w, "/sign-in")
 }
 
 func (s userServer) removeUser(r *http.Request, _ struct{}) (struct{}, error) {

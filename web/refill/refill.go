@@ -33,8 +33,8 @@ func Parse(page []byte) (Page, error) {
 func (p Page) HasForm(s Submission) bool { return len(p.forms(s)) > 0 }
 
 // Fill returns the page with the submission's error and values. If the page no longer has the form, or the form has
-// no fields to fill, the error goes above the page's content. address is the page's own URL.
-func (p Page) Fill(s Submission, address string) ([]byte, error) {
+// no fields to fill, the error goes above the page's content.
+func (p Page) Fill(s Submission) ([]byte, error) {
 	main := p.elements(atom.Main)[0]
 	notice := element(atom.P, "id", "problem", "class", "notice errored form-error", "role", "alert")
 	notice.AppendChild(&html.Node{Type: html.TextNode, Data: s.Error})
@@ -45,8 +45,6 @@ func (p Page) Fill(s Submission, address string) ([]byte, error) {
 	} else {
 		main.Parent.InsertBefore(notice, main)
 	}
-	link := element(atom.Link, "rel", "canonical", "href", address)
-	p.elements(atom.Head)[0].AppendChild(link)
 
 	var out bytes.Buffer
 	err := html.Render(&out, p.root)

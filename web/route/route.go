@@ -8,6 +8,7 @@ import (
 	"net/url"
 	"reflect"
 
+	"github.com/sluice-engine/sluice/engine/audit"
 	"github.com/sluice-engine/sluice/web/auth"
 )
 
@@ -53,6 +54,7 @@ func Page(pattern string, minRole auth.Role, serve Handler) Route {
 }
 
 // Form returns a route of the console that handles a form, and then redirects to the page that submit returns.
+// That page says so if the form changed nothing.
 func Form(pattern string, minRole auth.Role, action string, submit func(*http.Request, url.Values) (next string, err error)) Route {
 	return RawForm(pattern, minRole, action, func(w http.ResponseWriter, r *http.Request) error {
 		values, err := ReadForm(w, r)
@@ -62,6 +64,9 @@ func Form(pattern string, minRole auth.Role, action string, submit func(*http.Re
 		next, err := submit(r, values)
 		if err != nil {
 			return err
+		}
+		if why := audit.From(r.Context()).Summary().NoChange; why != "" {
+			auth.SetNotice(w, r, "your request changed nothing, because "+why)
 		}
 		return Redirect(w, LocalPath(next))
 	})

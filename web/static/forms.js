@@ -82,7 +82,7 @@ document.addEventListener("click", (event) => {
   if (event.detail === 2 && event.target instanceof Element && event.target.closest("a, button")) event.preventDefault();
 }, { capture: true });
 
-// A page that shows a form's error has the form's address. With its own, it can be reloaded and shared.
+// A page that answers a form has the form's address. With its own, Reload and Back do not send the form again.
 const own = document.querySelector("link[rel=canonical]")?.getAttribute("href");
 if (own) history.replaceState(null, "", own);
 
