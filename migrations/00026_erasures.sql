@@ -4,9 +4,11 @@
 CREATE TABLE sluice.erasure (
     id          bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
     field       text NOT NULL,
-    -- The value as sluice.fold gives it, and as it was typed and stored. Both are null once the erasure has finished.
+    -- The value as sluice.fold gives it, and as it was typed and stored. others are the names and the other
+    -- people's values that contain it. All three are null once the erasure has finished.
     value       text,
     spellings   text[],
+    others      text[],
     -- Whether it takes messages that still wait.
     waiting     boolean NOT NULL,
     asked_by    text NOT NULL,
@@ -35,6 +37,12 @@ CREATE TABLE sluice.erasure_item (
     queue_id       integer NOT NULL,
     -- True if the message is to be removed, and false if only its content is.
     whole          boolean NOT NULL,
+    -- True if it is a relative that is, or may be, someone else's. It is only counted.
+    spared         boolean NOT NULL,
+    -- True if its key is the erasure's value.
+    keyed          boolean NOT NULL,
+    -- The person's folded value in this message and its relatives. Across a fix it differs from the erasure's.
+    value          text NOT NULL,
     -- Its parent and all of its successors have been looked at.
     searched       boolean NOT NULL DEFAULT false,
     -- A step has erased it, or has left it because it waits or is gone.

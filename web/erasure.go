@@ -31,7 +31,8 @@ func (s erasureServer) erasureRoutes() []route.Route {
 		route.Get(route.APIRoot+"/erasures", auth.Administrator, "Lists erasures, newest first.", s.getErasures).WithQuery("cursor"),
 		route.Get(route.APIRoot+"/erasures/{id}", auth.Administrator,
 			"Gives an erasure's progress or its receipt. The state is running, done or incomplete, and problems says why it is incomplete. "+
-				"emptied counts messages that lost only their content, and mentions the other messages that still contain the value.",
+				"emptied counts messages that lost only their content, and mentions the other messages that still contain the value. "+
+				"spared counts the relatives that stay as someone else's, and doubtful the records in which the value may be someone else's.",
 			s.getErasure),
 	}
 }

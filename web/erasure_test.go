@@ -4,6 +4,8 @@ import (
 	"net/url"
 	"strings"
 	"testing"
+
+	"github.com/sluice-engine/sluice/internal/record"
 )
 
 func TestErasingThroughTheAPI(t *testing.T) {
@@ -44,6 +46,14 @@ func TestErasingThroughTheAPI(t *testing.T) {
 	})
 }
 
+func TestADryRunNamesTheCopyThatStays(t *testing.T) {
+	t.Parallel()
+	view := viewErasure(record.Erasure{ErasureResult: record.ErasureResult{Spared: 1, SparedIDs: []int64{7}}}).toJSON()
+	if !strings.Contains(view.Notes[0], "someone else's: 1 related message") || view.SparedIDs[0] != "7" {
+		t.Errorf("the dry run is %+v", view)
+	}
+}
+
 func TestErasingInTheConsole(t *testing.T) {
 	t.Parallel()
 	s := newSite(t)
@@ -53,7 +63,8 @@ func TestErasingInTheConsole(t *testing.T) {
 	form := url.Values{"field": {"order_id"}, "value": {value}, "token": {"once"}}.Encode()
 	toReceipt := headers{"Location": "/erasures/1"}
 	s.checkAll([]scenario{
-		{request: "GET /erasures", status: 200, has: parts(`method="post"`, "<option>order_id", "No erasures")},
+		{request: "GET /erasures", status: 200, has: parts(`method="post"`, "<option>order_id", "No erasures", `aria-current="page">Audit`)},
+		{request: "GET /audit", status: 200, has: parts(`href="/erasures"`)},
 		{request: "POST /erasures/dry-run", body: form, status: 200, has: parts("&lt;b&gt;&#34;Zyxw", "would remove 1 message"), lacks: parts(value)},
 		{request: "POST /erasures", body: form, status: 303, wantHeaders: toReceipt},
 	})

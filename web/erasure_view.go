@@ -87,11 +87,15 @@ func (v erasureView) Problems() (problems []string) {
 	}
 	if v.Mentions > 0 {
 		problems = append(problems, "The value is still in "+humanize.Count(v.Mentions, "other message")+" without it in "+v.Field+". "+
-			"Such a message may be about other people too. Look at each, purge it once it is settled, and erase again.")
+			"Such a message may be someone else's, so it was not changed. Look at each, purge it once it is settled, and erase again.")
 	}
 	for _, kind := range slices.Sorted(maps.Keys(v.Kept)) {
 		problems = append(problems, fmt.Sprintf("The value is still in %s (%s), because a waiting message or a source depends on it. "+
 			"Erase again once that has moved on.", kind, humanize.Number(v.Kept[kind])))
+	}
+	for _, kind := range slices.Sorted(maps.Keys(v.Doubtful)) {
+		problems = append(problems, fmt.Sprintf("It did not change %s (%s) in which the value may mean someone or something else. "+
+			"They stay until they expire or an operator removes them.", kind, humanize.Number(v.Doubtful[kind])))
 	}
 	return problems
 }
@@ -103,6 +107,21 @@ func (v erasureView) Notes() (notes []string) {
 	}
 	if v.AtLeast {
 		notes = append(notes, "Counting stopped early, to limit the load on the database. An erasure takes all that match.")
+	}
+	if v.Spared > 0 {
+		notes = append(notes, "Kept as someone else's: "+humanize.Count(v.Spared, "related message")+" with another value in "+v.Field+
+			", or linked only by an edited copy that does not share the value.")
+	}
+	if v.Longer > 0 {
+		notes = append(notes, "Kept as someone else's: "+humanize.Count(v.Longer, "longer value")+" of "+v.Field+" with this value inside.")
+	}
+	if v.SharedIDs > 0 {
+		notes = append(notes, "Kept until expiry: "+humanize.Count(v.SharedIDs, "source id")+" of parts or emptied messages, without the value. "+
+			"Such an id may also stop a redelivery of other people's data.")
+	}
+	if v.IsName && !v.Short {
+		notes = append(notes, "The value is also a name in Sluice, or a part of many other values. "+
+			"In logs it is removed only where it is marked as a key or as the field.")
 	}
 	if len(v.Undeclared) > 0 {
 		notes = append(notes, "These queues do not declare "+v.Field+", so only the relatives of a match are found in them: "+
@@ -127,6 +146,7 @@ func (v erasureView) toJSON() apitype.Erasure {
 		Removed: total.Removed, Emptied: total.Emptied, Left: total.Left, AtLeast: v.AtLeast,
 		Counts:   route.Map(v.Counts, func(c record.ErasureCount) apitype.ErasureCount { return apitype.ErasureCount(c) }),
 		Scrubbed: v.Scrubbed, Kept: v.Kept, Mentions: v.Mentions, MentionIDs: route.Map(v.MentionIDs, formatID), Undeclared: v.Undeclared,
+		Doubtful: v.Doubtful, Spared: v.Spared, SparedIDs: route.Map(v.SparedIDs, formatID),
 		By: v.By, CreatedAt: v.CreatedAt.UTC(), FinishedAt: v.FinishedAt.UTC(),
 	}
 }

@@ -44,6 +44,18 @@ func (j jobView) verdict() (label string, tone record.State) {
 	return "done", record.Processed
 }
 
+// Missed is how many of the messages that were counted at the start a finished job has not found.
+func (j jobView) Missed() int64 {
+	if j.State() != "done" {
+		return 0
+	}
+	expected := j.Expected.Count
+	if j.Limit > 0 {
+		expected = min(expected, j.Limit)
+	}
+	return max(0, expected-j.Done-j.Skipped)
+}
+
 // ResultsText says what has become of the messages that the job has queued. It is empty if there are none.
 func (j jobView) ResultsText() string { return jobToJSON(j.Job).DescribeResults() }
 

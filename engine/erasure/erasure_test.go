@@ -258,31 +258,30 @@ func TestWhatAnErasureMustNotChangeIsReported(t *testing.T) {
 	r.must(r.queue("archive/store").Pause(t.Context(), "olga", ""))
 	waiting := r.send("archive/store", "", ann, "nothing personal")
 	r.exec(`INSERT INTO sluice.source_state VALUES (1, '{"cursor":"` + ann + `"}')`)
-	unchanged := wholeRowsSQL("id <> " + onlyInKey)
+	unchanged := wholeRowsSQL("true")
 	before := r.rows(unchanged)
 
 	receipt := r.erase(ann, true)
 	r.wantReceipt(receipt, "incomplete")
 	slices.Sort(receipt.MentionIDs)
-	if fmt.Sprint(receipt.MentionIDs) != fmt.Sprint([]string{broken, undeclared, waiting}) || receipt.Mentions != 3 ||
+	if fmt.Sprint(receipt.MentionIDs) != fmt.Sprint([]string{broken, undeclared, onlyInKey, waiting}) || receipt.Mentions != 4 ||
 		fmt.Sprint(receipt.Kept) != "map[positions of sources:1]" {
 		t.Errorf("the receipt is %+v", receipt)
 	}
 	r.wantRows(unchanged, before)
 	r.wantRows(`SELECT convert_from(value, 'UTF8') FROM sluice.source_state`, `{"cursor":"`+ann+`"}`)
-	r.wantRows(`SELECT key || ', ' || source_id FROM sluice.message WHERE id = `+onlyInKey, "[erased], of [erased]")
 
 	// The receipt's advice finishes the erasure.
 	r.must(r.queue("archive/store").Resume(t.Context()))
 	r.await("archive/store", counts{Processed: 3})
 	r.act("orders/store", operate.BulkAction{Action: record.Purge, IDs: []string{broken}})
-	r.act("archive/store", operate.BulkAction{Action: record.Purge, IDs: []string{undeclared}})
+	r.act("archive/store", operate.BulkAction{Action: record.Purge, IDs: []string{undeclared, onlyInKey, waiting}})
 	r.exec(`UPDATE sluice.source_state SET value = '{"cursor":"zoe"}'`)
 	r.wantReceipt(r.erase(ann, true), "done")
 	r.wantErased()
 }
 
-func TestTheValueIsRemovedFromEncodedTextsOfOtherMessages(t *testing.T) {
+func TestTheValueIsReportedInEncodedTextsOfOtherMessages(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, ordersChannel)
 	for id, meta := range map[string]devices.Value{"binary": {Type: devices.TypeBinary, Data: "from " + ann}, "text": devices.Text("abc")} {
@@ -298,12 +297,13 @@ func TestTheValueIsRemovedFromEncodedTextsOfOtherMessages(t *testing.T) {
 	}
 	r.exec(`UPDATE sluice.outcome SET history = '` + batch(ann) + `' WHERE reason LIKE '%text%'`)
 
+	before := r.rows(wholeRowsSQL("true"))
+
 	receipt := r.erase(ann, false)
-	if receipt.State() != "done" || receipt.Scrubbed["other messages"] != 2 {
+	if receipt.State() != "incomplete" || receipt.Mentions != 2 {
 		t.Errorf("the receipt is %+v", receipt)
 	}
-	r.wantRows(`SELECT history FROM sluice.outcome WHERE reason LIKE '%text%'`, batch("[erased]"))
-	r.wantErased()
+	r.wantRows(wholeRowsSQL("true"), before)
 }
 
 func TestAWaitingAncestorIsErroredAndSaysWhy(t *testing.T) {
@@ -317,9 +317,19 @@ func TestAWaitingAncestorIsErroredAndSaysWhy(t *testing.T) {
 	r.must(r.queue("rows/whole").Pause(t.Context(), "olga", ""))
 	r.act("rows/whole", operate.BulkAction{Action: record.Requeue, IDs: []string{file}})
 
-	r.wantReceipt(r.erase(ann, true), "done", "reports/store processed 0 1 0", "rows/parts processed 1 0 0", "rows/whole queued 0 1 0")
+	totals := r.dailyTotals()
+
+	// Bob's part has the file's key and name, so it is reported.
+	const ofBob = `fields LIKE '%bob@%'`
+	before := r.rows(wholeRowsSQL(ofBob))
+	receipt := r.erase(ann, true)
+	r.wantReceipt(receipt, "incomplete", "reports/store processed 0 1 0", "rows/parts processed 1 0 0", "rows/whole queued 0 1 0")
+	r.wantRows(wholeRowsSQL(ofBob), before)
+	r.wantRows(`SELECT ARRAY[id]::text FROM sluice.message WHERE `+ofBob, fmt.Sprintf("{%d}", receipt.MentionIDs[0]))
+	r.wantDailyTotals(totals)
 	r.await("rows/whole", counts{Errored: 1})
 	r.wantRows(`SELECT reason FROM sluice.outcome WHERE id = `+file, "its body was erased by erasure 1 before it was processed")
+	r.act("rows/parts", operate.BulkAction{Action: record.Purge, IDs: []string{fmt.Sprint(receipt.MentionIDs[0])}})
 	r.wantErased()
 }
 

@@ -68,6 +68,9 @@ func (r *Reporter) Flush(ctx context.Context) {
 	_ = r.report(ctx, false) // Run reports an outage
 }
 
+// Report is [Reporter.Flush] for a caller who must know that everything is stored.
+func (r *Reporter) Report(ctx context.Context) error { return r.report(ctx, false) }
+
 func (r *Reporter) report(ctx context.Context, renew bool) error {
 	select {
 	case r.busy <- struct{}{}:

@@ -126,6 +126,9 @@ func printErasure(w io.Writer, e apitype.Erasure) {
 	for _, sentence := range slices.Concat(e.Problems, e.Notes) {
 		fmt.Fprintln(w, printable(sentence))
 	}
+	if len(e.SparedIDs) > 0 {
+		fmt.Fprintln(w, "Related messages that stay:", printable(strings.Join(e.SparedIDs, " ")))
+	}
 	if len(e.MentionIDs) > 0 {
 		fmt.Fprintln(w, "Messages that still contain the value:", printable(strings.Join(e.MentionIDs, " ")))
 	}

@@ -1,6 +1,7 @@
 // Package mention finds a person's value, such as a customer number or a mail address, in texts, and replaces it.
 //
 // A mention is the value as a whole word, in any letter case, plain or escaped as in a URL, JSON or a Go string.
+// It is certain unless the value may belong to something else there: see [Matcher.IsAmbiguous] and [Matcher.Possible].
 package mention
 
 import (
@@ -21,19 +22,21 @@ const (
 	minNumber = 6
 )
 
-// A Matcher finds the mentions of one value.
+// A Matcher finds the mentions of one value. It takes only the certain ones, unless it is widened.
 type Matcher struct {
 	value     string
 	spellings []string
 	pattern   *regexp.Regexp
-	// label matches the end of a text that says that a value of the field follows. It is nil if any text may precede.
+	// label matches the end of a text that says that a value of the field follows.
 	label *regexp.Regexp
+	// others are longer values and names that contain the value. isName says that one of them equals it.
+	others []otherValue
+	isName bool
+	// wide says that it takes the value wherever it is a whole word.
+	wide bool
 }
 
 // New returns the matcher for a value of a field. It also finds the other spellings. None may be empty.
-//
-// A short value such as 12 also occurs as a count or an id. So it is a mention
-// only directly after the field's name, or a word such as "key" or "search".
 func New(field, value string, otherSpellings ...string) Matcher {
 	m := Matcher{value: value, spellings: append([]string{value}, otherSpellings...)}
 	var patterns []string
@@ -41,17 +44,52 @@ func New(field, value string, otherSpellings ...string) Matcher {
 		patterns = append(patterns, patternOf(spelling))
 	}
 	m.pattern = regexp.MustCompile(`(?i)` + strings.Join(patterns, "|"))
-	if m.IsShort() {
-		names := regexp.QuoteMeta(field) + `|key|q|search|term|contains|about`
-		m.label = regexp.MustCompile(`(?i)(^|[^\pL\d_])(` + names + `)( for| is)?([\s=:"'“\\]|%3D|%22|%20)+$`)
+	names := regexp.QuoteMeta(field) + `|key|q|search|term|contains|about`
+	m.label = regexp.MustCompile(`(?i)(^|[^\pL\d_])(` + names + `)( for| is)?(\s|%20)*([=:"'“\\]|%3D|%22)([\s=:"'“\\]|%22|%20)*$`)
+	return m
+}
+
+// Except returns a matcher that never takes the value inside one of the others, such as other people's values.
+// One that equals the value is a name of something else, and makes the value ambiguous.
+func (m Matcher) Except(others ...string) Matcher {
+	m.others = slices.Clone(m.others)
+	for _, other := range others {
+		if strings.EqualFold(other, m.value) {
+			m.isName = true
+		} else {
+			m.others = append(m.others, newOtherValue(other))
+		}
 	}
 	return m
 }
 
-// Unlabelled returns a matcher that needs no label before a short value. It is for texts that are known to be about the person.
-func (m Matcher) Unlabelled() Matcher {
-	m.label = nil
+// Possible returns a matcher that also takes the occurrences that may be about someone else, such as C-12 in C-12-B.
+// A short value or a name is not widened, because most of its occurrences are certain to be something else.
+func (m Matcher) Possible() Matcher {
+	if !m.IsShort() && !m.isName {
+		return m.Anywhere()
+	}
 	return m
+}
+
+// Anywhere returns a matcher that takes the value wherever it is a whole word. It is for texts that are known to be about the person.
+func (m Matcher) Anywhere() Matcher {
+	m.wide = true
+	return m
+}
+
+// IsAmbiguous reports whether the value also occurs as a count, an id, a name or a word of Sluice's own texts.
+// Such a value is a certain mention only directly after a label: the field's name, or a word such as "key".
+func (m Matcher) IsAmbiguous() bool { return m.IsShort() || m.isName || m.isPlainWord() }
+
+// IsName reports whether the value is also the name of something else. See [Matcher.Except].
+func (m Matcher) IsName() bool { return m.isName }
+
+// IsAddress reports whether the value is a mail address, which means the same person in any text.
+func (m Matcher) IsAddress() bool { return strings.Contains(m.value, "@") && !m.IsAmbiguous() }
+
+func (m Matcher) isPlainWord() bool {
+	return !strings.ContainsFunc(m.value, func(r rune) bool { return r > unicode.MaxASCII || !unicode.IsLetter(r) })
 }
 
 // IsShort reports whether the value is so short that it occurs in unrelated texts by chance.
@@ -101,7 +139,7 @@ func (m Matcher) find(text string, from int) (start, end int) {
 			break
 		}
 		start, end = from+found[0], from+found[1]
-		if m.standsAlone(text[:start], text[end:]) {
+		if m.isMention(text, start, end) {
 			return start, end
 		}
 		from = start + 1

@@ -10,12 +10,14 @@ import (
 func TestReplace(t *testing.T) {
 	for value, texts := range map[string]map[string]string{
 		"ann@example.com": {
-			"no to Ann@Example.COM.":                   "no to [erased].",
-			"field.email=ann%40example.com&x=1":        "field.email=[erased]&x=1",
-			"filter=field.email%3Dann%2540example.com": "filter=field.email%3D[erased]",
-			`{"to":"ann\u0040example.com"}`:            `{"to":"[erased]"}`,
-			`one\nann@example.com`:                     `one\n[erased]`,
-			"welcome-ann@example.com#0":                "welcome-[erased]#0",
+			"no to Ann@Example.COM.":                                                       "no to [erased].",
+			"field.email=ann%40example.com&x=1":                                            "field.email=[erased]&x=1",
+			"filter=field.email%3Dann%2540example.com":                                     "filter=field.email%3D[erased]",
+			`{"to":"ann\u0040example.com"}`:                                                `{"to":"[erased]"}`,
+			`one\nann@example.com`:                                                         `one\n[erased]`,
+			"welcome/ann@example.com#0":                                                    "welcome/[erased]#0",
+			"mary-ann@example.com d'ann@example.com":                                       "mary-ann@example.com d'ann@example.com",
+			"d%27ann%40example.com ann@example.com.uk":                                     "d%27ann%40example.com ann@example.com.uk",
 			"joann@example.com mary.ann@example.com ann@example.community ann@example.com": "joann@example.com mary.ann@example.com ann@example.community [erased]",
 		},
 		`zoë "z" o'brien`: {
@@ -35,7 +37,9 @@ func TestReplace(t *testing.T) {
 			`key "123", customer=120, order_id=12`:        `key "123", customer=120, order_id=12`,
 			"job 12: 12 messages at 12:30 from 10.0.0.12": "job 12: 12 messages at 12:30 from 10.0.0.12",
 		},
-		"erased": {"[erased] erased": "[erased] [erased]"},
+		"erased": {"key=[erased] key=erased": "key=[erased] key=[erased]"},
+		"c-1200": {"C-1200-B C-1200.1 X_C-1200 C-1200: no": "C-1200-B C-1200.1 X_C-1200 [erased]: no"},
+		"over":   {`handed over, the key is over, key "Over Lee", key "Over"`: `handed over, the key is over, key "Over Lee", key "[erased]"`},
 	} {
 		m := New("customer", value)
 		for text, want := range texts {
@@ -65,7 +69,21 @@ func TestAShortValueNeedsALabel(t *testing.T) {
 		{m.Replace("key", "123"), "123"},
 		{m.Replace("done", "12"), "12"},
 		{m.Replace("key", "order-12"), "order-12"},
-		{m.Unlabelled().Replace("", "order-12"), "order-[erased]"},
+		{m.Anywhere().Replace("", "order-12"), "order-[erased]"},
+	} {
+		if c.got != c.want {
+			t.Errorf("got %q, want %q", c.got, c.want)
+		}
+	}
+}
+
+func TestOtherValuesAndNamesAreNeverTaken(t *testing.T) {
+	m := New("name", "ann lee").Except("Mary Ann Lee", "Ann Lee B")
+	for _, c := range []struct{ got, want string }{
+		{m.Anywhere().Replace("", "mary%20ann%20lee, Ann Lee B, Ann Lee bought"), "mary%20ann%20lee, Ann Lee B, [erased] bought"},
+		{m.Replace("", "Jo-Ann Lee"), "Jo-Ann Lee"},
+		{m.Possible().Replace("", "Jo-Ann Lee"), "Jo-[erased]"},
+		{New("name", "erp-1").Except("erp-1").Possible().Replace("", "/queues/erp-1?name=erp-1"), "/queues/erp-1?name=[erased]"},
 	} {
 		if c.got != c.want {
 			t.Errorf("got %q, want %q", c.got, c.want)
@@ -86,7 +104,7 @@ func TestReplaceInJSONKeepsTheDocumentValid(t *testing.T) {
 		`"id":12345678901234567890,"list":["<purge>"],"purge":true}`
 	want := untouched + `{"action":"purge","contains":"YSBbZXJhc2VkXQ==","entry":"{\"action\":\"purge\",\"r\":\"[erased]\"}\n",` +
 		`"id":12345678901234567890,"list":["<[erased]>"],"purge":true}`
-	if got := New("name", "purge").ReplaceInJSON(layout, text); got != want {
+	if got := New("name", "purge").Anywhere().ReplaceInJSON(layout, text); got != want {
 		t.Errorf("got\n%s\nwant\n%s", got, want)
 	}
 }

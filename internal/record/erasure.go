@@ -49,6 +49,15 @@ type ErasureResult struct {
 	// Scrubbed counts the other records from which the value was removed, and Kept those that must keep it, by their kind.
 	Scrubbed map[string]int64 `json:"scrubbed,omitempty"`
 	Kept     map[string]int64 `json:"kept,omitempty"`
+	// Doubtful counts the records that stay as they are, because the value in them may be someone else's, by their kind.
+	Doubtful map[string]int64 `json:"doubtful,omitempty"`
+	// Spared counts the relatives that stay, because they are or may be someone else's. SparedIDs are the first of them.
+	Spared    int64   `json:"spared,omitempty"`
+	SparedIDs []int64 `json:"spared_ids,omitempty"`
+	// SharedIDs counts the source ids of erased messages that stay, because they may stand for other people's data too.
+	SharedIDs int64 `json:"shared_ids,omitempty"`
+	// Longer counts the other values of the field that contain the value.
+	Longer int64 `json:"longer,omitempty"`
 	// Mentions counts the other messages that still contain the value. MentionIDs are the first of them.
 	Mentions   int64   `json:"mentions,omitempty"`
 	MentionIDs []int64 `json:"mention_ids,omitempty"`
@@ -56,6 +65,8 @@ type ErasureResult struct {
 	Undeclared []string `json:"undeclared,omitempty"`
 	// Short says that the value was too short to be recognized in other messages or in free text.
 	Short bool `json:"short,omitempty"`
+	// IsName says that the value is also a name in Sluice, or a part of very many other values.
+	IsName bool `json:"is_name,omitempty"`
 }
 
 // An ErasureCount is about the messages of one queue in one state.
@@ -87,7 +98,7 @@ func (r ErasureResult) HasWaiting() bool {
 
 // LeavesData reports whether the database is known to keep something about the person.
 func (r ErasureResult) LeavesData() bool {
-	return r.Total().Left > 0 || r.Mentions > 0 || len(r.Kept) > 0
+	return r.Total().Left > 0 || r.Mentions > 0 || len(r.Kept) > 0 || len(r.Doubtful) > 0
 }
 
 // ContentErased is the outcome of the step that an erasure adds to the history of a message that it empties.

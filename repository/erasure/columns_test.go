@@ -16,14 +16,15 @@ func TestMain(m *testing.M) { os.Exit(pgtest.Main(m)) }
 
 // withoutRule lists the columns that need no rule, by the reason. Each line is a table and its columns.
 var withoutRule = map[string]string{
-	"removed with its message, and scrubbed or reported in any other": `
+	"removed with its message, and reported in any other": `
 		message key source_id fields meta body
 		pending key reason history meta body
 		outcome reason history held_key meta body
 		piece bytes
 		field value`,
 	"cleared when the erasure finishes": `
-		erasure value spellings`,
+		erasure value spellings others
+		erasure_item value`,
 	"names and settings from channel files": `
 		message source
 		pending device
@@ -137,7 +138,7 @@ func TestEveryRuleReadsOnlyItsRangeOfBlocks(t *testing.T) {
 		if _, err := conn.Exec(t.Context(), `DEALLOCATE ALL; PREPARE rule AS `+u.candidatesSQL()); err != nil {
 			t.Fatalf("%s: %v", u.name, err)
 		}
-		rows, _ := conn.Query(t.Context(), `EXPLAIN EXECUTE rule(1, '{%a%}', '(0,0)', '(512,0)', 'f', false, false)`, pgx.QueryExecModeSimpleProtocol)
+		rows, _ := conn.Query(t.Context(), `EXPLAIN EXECUTE rule(1, '{%a%}', '(0,0)', '(512,0)', 'f', false)`, pgx.QueryExecModeSimpleProtocol)
 		lines, err := pgx.CollectRows(rows, pgx.RowTo[string])
 		plan := strings.Join(lines, "\n")
 		if err != nil || !strings.Contains(plan, "Tid Range Scan") || strings.Contains(plan, "Seq Scan") || strings.Contains(plan, "hashed") {

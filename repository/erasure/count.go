@@ -55,7 +55,7 @@ func (r *run) count(ctx context.Context, predict bool) (result record.ErasureRes
 			FROM (
 				SELECT m.queue_id, m.whole, coalesce(m.erased_as, s.state) AS state,
 				       m.erased_as IS NOT NULL OR $2 AND ($3 OR s.state NOT IN ('queued', 'delayed')) AS erased
-				FROM (SELECT queue_id, message_id AS id, whole, erased_as FROM sluice.erasure_item WHERE erasure_id = $1) m
+				FROM (SELECT queue_id, message_id AS id, whole, erased_as FROM sluice.erasure_item WHERE erasure_id = $1 AND NOT spared) m
 				LEFT JOIN LATERAL `+fragment.ProgressRowSQL+` s ON true) i
 			WHERE state IS NOT NULL GROUP BY queue_id, state) c,
 		LATERAL (SELECT channel, name FROM sluice.queue WHERE id = c.queue_id OFFSET 0) q
@@ -64,9 +64,16 @@ func (r *run) count(ctx context.Context, predict bool) (result record.ErasureRes
 	return result, err
 }
 
-// noteLimits adds to the result where the erasure cannot find the person's messages.
+// noteLimits adds to the result where the erasure cannot find the person's messages, and the relatives that it spares.
 func (r *run) noteLimits(ctx context.Context) (err error) {
 	r.result.Short = r.matcher.IsShort()
+	r.result.IsName = r.matcher.IsName()
+	err = r.tx.QueryRow(ctx, `
+		SELECT count(*), (array_agg(message_id ORDER BY message_id))[:$2] FROM sluice.erasure_item WHERE erasure_id = $1 AND spared`,
+		r.id, maxListedIDs).Scan(&r.result.Spared, &r.result.SparedIDs)
+	if err != nil {
+		return err
+	}
 	rows, _ := r.tx.Query(ctx, `
 		SELECT channel || '/' || name FROM sluice.queue q
 		WHERE $1 <> ALL (fields) AND (SELECT true FROM sluice.message WHERE queue_id = q.id ORDER BY id DESC LIMIT 1) ORDER BY 1`, r.Field)

@@ -46,10 +46,10 @@ func Create(ctx context.Context, db *repository.DB, r Request, token string) (id
 				UNION ALL
 				SELECT id FROM sluice.erasure WHERE field = $1 AND value = $2 AND waiting = $3 AND finished_at IS NULL),
 			added AS (
-				INSERT INTO sluice.erasure (field, value, waiting, asked_by, token, spellings, audit_entry)
-				SELECT $1, $2, $3, $4, $5, $6, $7 WHERE NOT EXISTS (SELECT FROM earlier) ON CONFLICT DO NOTHING RETURNING id)
+				INSERT INTO sluice.erasure (field, value, waiting, asked_by, token, spellings, audit_entry, others)
+				SELECT $1, $2, $3, $4, $5, $6, $7, $8 WHERE NOT EXISTS (SELECT FROM earlier) ON CONFLICT DO NOTHING RETURNING id)
 			SELECT id FROM earlier UNION ALL SELECT id FROM added LIMIT 1`,
-			r.Field, r.folded, r.Waiting, record.ValidText(r.By), digest, r.spellings, r.AuditEntry).Scan(&id)
+			r.Field, r.folded, r.Waiting, record.ValidText(r.By), digest, r.spellings, r.AuditEntry, r.others).Scan(&id)
 		// There is no row if the same request was committed while the statement ran. The next try sees it.
 		if !errors.Is(err, pgx.ErrNoRows) {
 			return id, err

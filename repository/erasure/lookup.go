@@ -22,13 +22,19 @@ type Request struct {
 	// folded is the value as searches compare it. spellings are other forms of it that were typed or stored, such as ß for ss.
 	folded    string
 	spellings []string
+	// others are the names in Sluice and the other values of the field that contain the value. See others.go.
+	others []string
 }
 
 // NewRequest prepares a request.
 func NewRequest(ctx context.Context, db *repository.DB, asked record.ErasureRequest) (Request, error) {
 	r := Request{ErasureRequest: asked}
 	err := db.Console.QueryRow(ctx, `SELECT sluice.fold($1)`, record.IndexText(asked.Value)).Scan(&r.folded)
+	if err != nil {
+		return r, err
+	}
 	r.addSpelling(record.ValidText(asked.Value))
+	r.others, err = namesWith(ctx, db.Console, r.folded)
 	return r, err
 }
 
@@ -43,7 +49,14 @@ func (r *Request) addSpelling(value string) {
 	}
 }
 
-func (r Request) newMatcher() mention.Matcher { return mention.New(r.Field, r.folded, r.spellings...) }
+func (r Request) newMatcher() mention.Matcher {
+	m := mention.New(r.Field, r.folded, r.spellings...).Except(r.others...)
+	if len(r.others) >= maxOthers {
+		// Not all others are known, so the value must be treated as a name of something else.
+		return m.Except(r.folded)
+	}
+	return m
+}
 
 // An address says where a message is stored.
 type address struct {

@@ -2,7 +2,6 @@ package erasure
 
 import (
 	"context"
-	"encoding/json"
 
 	"github.com/jackc/pgx/v5"
 
@@ -19,20 +18,20 @@ type messageTexts struct {
 
 	state record.State
 	rule  record.OrderRule
-	// hasField says that the message has a value for the erasure's field, and isMatch that it is the erasure's value.
-	hasField, isMatch bool
-	// blocksOthers says that it holds its key, and messages wait under that key. A change of the key would release them.
-	blocksOthers bool
+	// hasField says that the message has a value for the erasure's field.
+	hasField bool
+	// holds says that it holds its key, and blocksOthers that messages wait under that key. A change of the key would release them.
+	holds, blocksOthers bool
 }
 
 func (r *run) readTexts(ctx context.Context, a address) (t messageTexts, err error) {
 	err = r.tx.QueryRow(ctx, `
-		SELECT m.key, m.source_id, m.fields, m.meta, coalesce(s.meta, ''), s.reason, s.history, s.state, m.order_rule, `+hasFieldSQL+`,
-		       coalesce(sluice.fold(nullif(m.fields, '')::json ->> $2::text) = $4, false), s.holds AND `+keyWaitsSQL("m")+`
+		SELECT m.key, m.source_id, m.fields, m.meta, coalesce(s.meta, ''), s.reason, s.history, s.state, m.order_rule, `+valueSQL("m")+` <> '',
+		       s.holds, s.holds AND `+keyWaitsSQL("m")+`
 		FROM sluice.message m, LATERAL `+fragment.ProgressRowSQL+` s WHERE m.queue_id = $1 AND m.id = $3`,
-		int32(a.Queue), r.Field, a.ID, r.folded,
+		int32(a.Queue), r.Field, a.ID,
 	).Scan(&t.key, &t.sourceID, &t.fields, &t.meta, &t.finalMeta, &t.reason, &t.history,
-		&t.state, &t.rule, &t.hasField, &t.isMatch, &t.blocksOthers)
+		&t.state, &t.rule, &t.hasField, &t.holds, &t.blocksOthers)
 	return t, err
 }
 
@@ -42,26 +41,17 @@ func keyWaitsSQL(row string) string {
 		AND key <= ` + row + `.key ORDER BY key, id LIMIT 1) IS NOT NULL`
 }
 
-// scrubbed returns the texts without the value.
-func (t messageTexts) scrubbed(m mention.Matcher) messageTexts {
-	t.key = record.IndexText(m.Replace("key", t.key))
-	t.sourceID = record.IndexText(m.Replace("", t.sourceID))
-	t.fields = m.ReplaceInJSON(mention.Layout{}, t.fields)
-	t.meta = m.ReplaceInJSON(metaLayout, t.meta)
-	t.finalMeta = m.ReplaceInJSON(metaLayout, t.finalMeta)
-	t.reason = m.Replace("", t.reason)
-	t.history = m.ReplaceInJSON(historyLayout, t.history)
-	return t
+// mention reports whether any of the texts mentions the value. history is for those that also have Sluice's own words.
+func (t messageTexts) mention(content, history mention.Matcher) bool {
+	return content.Replace("key", t.key) != t.key || content.In(t.sourceID) ||
+		content.ReplaceInJSON(plainJSON, t.fields) != t.fields ||
+		content.ReplaceInJSON(metaLayout, t.meta) != t.meta || content.ReplaceInJSON(metaLayout, t.finalMeta) != t.finalMeta ||
+		history.In(t.reason) || history.ReplaceInJSON(historyLayout, t.history) != t.history
 }
 
-// writeTexts replaces the texts of a settled message. It fails with [repository.ErrStale] if the message has changed since it was read.
+// writeTexts replaces the texts of a settled message, and removes its fields.
+// It fails with [repository.ErrStale] if the message has changed since it was read.
 func (r *run) writeTexts(ctx context.Context, a address, old, t messageTexts) error {
-	var fields map[string]string
-	if t.fields != "" {
-		if err := json.Unmarshal([]byte(t.fields), &fields); err != nil {
-			return err
-		}
-	}
 	var batch pgx.Batch
 	batch.Queue(`
 		WITH changed AS (
@@ -70,8 +60,8 @@ func (r *run) writeTexts(ctx context.Context, a address, old, t messageTexts) er
 		SELECT `+fragment.RefuseStaleSQL+` WHERE NOT EXISTS (SELECT FROM changed)`,
 		int32(a.Queue), a.ID, string(old.state), old.history, t.finalMeta, t.reason, t.history, t.key)
 	batch.Queue(`UPDATE sluice.message SET source_id = $3, meta = $4 WHERE queue_id = $1 AND id = $2`, int32(a.Queue), a.ID, t.sourceID, t.meta)
-	if t.key != old.key || t.fields != old.fields {
-		messages.AddRelabel(&batch, a.Queue, record.Ref{ID: a.ID, Key: t.key, OrderRule: old.rule}, fields)
+	if t.key != old.key || old.fields != "" {
+		messages.AddRelabel(&batch, a.Queue, record.Ref{ID: a.ID, Key: t.key, OrderRule: old.rule}, nil)
 	}
 	return repository.TranslateError(r.tx.SendBatch(ctx, &batch).Close())
 }

@@ -6,6 +6,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
+	"github.com/sluice-engine/sluice/internal/mention"
 	"github.com/sluice-engine/sluice/internal/record"
 	"github.com/sluice-engine/sluice/repository/internal/fragment"
 )
@@ -13,8 +14,8 @@ import (
 const (
 	// stepScan is the most messages that one step examines. It also ends at stepBytes.
 	stepScan = 2000
-	// maxMentionIDs is how many ids of messages with a mention a receipt lists.
-	maxMentionIDs = 100
+	// maxListedIDs limits each list of messages in a receipt.
+	maxListedIDs = 100
 )
 
 // likeSQL returns a condition that is true for every text that mentions the value, and for few others. $2 is the
@@ -30,7 +31,7 @@ const decodedSQL = `(
 // messages, or $6 bytes. The messages that the erasure $1 has still to erase, or has left, are counted elsewhere.
 var scanSQL = `
 	SELECT m.id, CASE
-		WHEN (SELECT erased_as IS NULL FROM sluice.erasure_item WHERE erasure_id = $1 AND message_id = m.id) THEN false
+		WHEN (SELECT erased_as IS NULL AND NOT spared FROM sluice.erasure_item WHERE erasure_id = $1 AND message_id = m.id) THEN false
 		ELSE ` + likeSQL(`concat_ws(' ', m.key, m.source_id, m.fields, m.meta, s.meta, s.reason, s.history, `+decodedSQL+`,
 			encode(`+fragment.BodySQL+`, 'escape'), encode(s.body, 'escape'))`) + ` END
 	FROM (
@@ -61,7 +62,7 @@ func (r *run) scanMessages(ctx context.Context) error {
 		return r.nextQueue(ctx)
 	}
 	for _, candidate := range candidates {
-		if err := r.scrubOrReport(ctx, candidate); err != nil {
+		if err := r.report(ctx, candidate); err != nil {
 			return err
 		}
 	}
@@ -81,11 +82,8 @@ func (r *run) nextQueue(ctx context.Context) error {
 	return err
 }
 
-// scrubOrReport handles a message that is not known to be the person's, and may mention the value.
-//
-// Its body is never changed. Nor is a waiting message, whose order depends on its key. Such messages are reported.
-// From any other, the value is removed.
-func (r *run) scrubOrReport(ctx context.Context, a address) error {
+// report adds a message to the receipt if it mentions the value. It is not known to be the person's, so it is never changed.
+func (r *run) report(ctx context.Context, a address) error {
 	stored, err := r.readTexts(ctx, a)
 	if errors.Is(err, pgx.ErrNoRows) {
 		return nil
@@ -93,34 +91,52 @@ func (r *run) scrubOrReport(ctx context.Context, a address) error {
 	if err != nil {
 		return err
 	}
-	if stored.isMatch {
-		return nil // it has just arrived, and the next round finds it by its field
-	}
-	if stored.hasField && r.matcher.IsNumber() {
-		return nil // it is another person's, and the number is something else, such as an order's
-	}
-	inBody, err := r.bodyMentions(ctx, a)
+	owner, err := r.ownerOf(ctx, a)
 	if err != nil {
 		return err
 	}
-	scrubbed := stored.scrubbed(r.matcher)
-	inTexts := scrubbed != stored
-	keepsKey := stored.blocksOthers && scrubbed.key != stored.key
+	content, history := r.contentMatcher(), r.matcher
 	switch {
-	case inBody, inTexts && stored.state.Waits(), keepsKey:
+	case owner == r.folded && stored.hasField:
+		return nil // it has just arrived, and the next round finds it by its field
+	case owner == r.folded || owner == "":
+	case r.matcher.IsNumber():
+		return nil // it is another person's, and the number is something else, such as an order's
+	default:
+		content = r.matcher.Except(owner)
+		history = content
+	}
+	inBody, err := r.bodyMentions(ctx, a, content)
+	if inBody || stored.mention(content, history) {
 		r.result.Mentions++
-		if len(r.result.MentionIDs) < maxMentionIDs {
+		if len(r.result.MentionIDs) < maxListedIDs {
 			r.result.MentionIDs = append(r.result.MentionIDs, a.ID)
 		}
-	case inTexts:
-		increment(&r.result.Scrubbed, "other messages")
-		return r.writeTexts(ctx, a, stored, scrubbed)
 	}
-	return nil
+	return err
+}
+
+// contentMatcher returns the matcher for what a sender wrote, which has none of Sluice's own words.
+func (r *run) contentMatcher() mention.Matcher {
+	if r.matcher.IsShort() {
+		return r.matcher
+	}
+	return r.matcher.Anywhere()
+}
+
+// ownerOf returns the folded value in the field of a message, or else of its nearest ancestor that has one. It may be empty.
+func (r *run) ownerOf(ctx context.Context, a address) (value string, err error) {
+	err = r.tx.QueryRow(ctx, `
+		WITH RECURSIVE line AS (
+			SELECT parent_id, `+valueSQL("m")+` AS value FROM sluice.message m WHERE queue_id = $1 AND id = $3
+			UNION ALL
+			SELECT p.parent_id, `+valueSQL("p")+` FROM line m, LATERAL `+parentSQL+` p WHERE m.value = '')
+		SELECT coalesce(max(value), '') FROM line`, int32(a.Queue), r.Field, a.ID).Scan(&value)
+	return value, err
 }
 
 // bodyMentions reports whether a message's body mentions the value, as it was received or in its final form.
-func (r *run) bodyMentions(ctx context.Context, a address) (bool, error) {
+func (r *run) bodyMentions(ctx context.Context, a address, m mention.Matcher) (bool, error) {
 	var received, final []byte
 	err := r.tx.QueryRow(ctx, `
 		SELECT `+fragment.BodySQL+`, s.body FROM sluice.message m, LATERAL `+fragment.ProgressRowSQL+` s
@@ -128,7 +144,7 @@ func (r *run) bodyMentions(ctx context.Context, a address) (bool, error) {
 	if errors.Is(err, pgx.ErrNoRows) {
 		return false, nil
 	}
-	return r.matcher.In(string(received)) || r.matcher.In(string(final)), err
+	return m.In(string(received)) || m.In(string(final)), err
 }
 
 func increment(counts *map[string]int64, kind string) {

@@ -168,7 +168,7 @@ func (r *run) settleWaiting(ctx context.Context, queue record.QueueID, waiting [
 	return r.tx.SendBatch(ctx, &batch).Close()
 }
 
-// empty erases the content of a settled message, and the value in what is left of it. Its history says so.
+// empty erases the content of a settled message, its key and fields, and the value in what is left of it. Its history says so.
 func (r *run) empty(ctx context.Context, queue record.QueueID, t target) error {
 	state := t.state
 	reason := ""
@@ -184,14 +184,24 @@ func (r *run) empty(ctx context.Context, queue record.QueueID, t target) error {
 	if err != nil {
 		return err
 	}
-	scrubbed := stored.scrubbed(r.matcher.Unlabelled())
+	scrubbed := stored
 	scrubbed.meta = "{}"
+	// The rule for source ids deletes the row in arrival under the same condition.
+	if !r.isAmbiguousKey() {
+		scrubbed.sourceID = record.IndexText(r.matcher.Anywhere().Replace("", stored.sourceID))
+	}
+	scrubbed.reason = r.matcher.Replace("", stored.reason)
+	scrubbed.history = r.matcher.ReplaceInJSON(historyLayout, stored.history)
 	scrubbed.history = record.Append(scrubbed.history, record.OperatorStep(record.ContentErased, r.By, fmt.Sprintf("erasure %d", r.id)))
 	if reason != "" {
 		scrubbed.reason = reason
 	}
-	if stored.blocksOthers {
-		scrubbed.key = stored.key
+	// A key that the message holds may be other people's too.
+	switch {
+	case !stored.holds:
+		scrubbed.key = ""
+	case !stored.blocksOthers:
+		scrubbed.key = record.IndexText(r.matcher.Replace("key", stored.key))
 	}
 	return r.writeTexts(ctx, a, stored, scrubbed)
 }

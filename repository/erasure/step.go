@@ -26,6 +26,7 @@ type phase string
 // The phases, in their order.
 const (
 	matching         phase = ""
+	findingLonger    phase = "longer"
 	findingRelatives phase = "relatives"
 	scrubbingEarly   phase = "early"
 	removing         phase = "remove"
@@ -38,7 +39,7 @@ const (
 
 func (p phase) activity() string {
 	switch p {
-	case matching, findingRelatives:
+	case matching, findingLonger, findingRelatives:
 		return "finding the messages"
 	case scrubbingEarly, removing:
 		return "removing the messages"
@@ -95,9 +96,9 @@ func Step(ctx context.Context, db *repository.DB) (StepResult, error) {
 	err := pgx.BeginFunc(ctx, db.Work, func(tx pgx.Tx) error {
 		r.tx = tx
 		err := tx.QueryRow(ctx, `
-			SELECT id, field, value, spellings, waiting, asked_by, audit_entry, position, result FROM sluice.erasure
+			SELECT id, field, value, spellings, others, waiting, asked_by, audit_entry, position, result FROM sluice.erasure
 			WHERE finished_at IS NULL AND due_at <= now() ORDER BY due_at LIMIT 1 FOR UPDATE SKIP LOCKED`,
-		).Scan(&r.id, &r.Field, &r.folded, &r.spellings, &r.Waiting, &r.By, &r.AuditEntry, &r.at, &r.result)
+		).Scan(&r.id, &r.Field, &r.folded, &r.spellings, &r.others, &r.Waiting, &r.By, &r.AuditEntry, &r.at, &r.result)
 		if err != nil {
 			return err
 		}
@@ -126,6 +127,8 @@ func (r *run) advance(ctx context.Context) error {
 	switch r.at.Phase {
 	case matching:
 		return r.addMatches(ctx)
+	case findingLonger:
+		return r.addLongerValues(ctx)
 	case findingRelatives:
 		return r.findOrFinish(ctx)
 	case scrubbingEarly:
@@ -139,6 +142,12 @@ func (r *run) advance(ctx context.Context) error {
 	case scanningMessages:
 		return r.scanMessages(ctx)
 	}
+	if r.at.Rule == "" {
+		// This pass sees every row, so its report replaces any earlier one.
+		r.result.Kept = nil
+		r.result.Doubtful = nil
+		r.result.SharedIDs = 0
+	}
 	if err := r.scrubNext(ctx, allRules, matching); err != nil || r.at.Phase != matching {
 		return err
 	}
@@ -150,7 +159,7 @@ func (r *run) beginRound(ctx context.Context) error {
 	r.at.Round++
 	_, err := r.tx.Exec(ctx, `
 		UPDATE sluice.erasure_item SET searched = false, searched_until = '-infinity', handled = erased_as IS NOT NULL
-		WHERE erasure_id = $1`, r.id)
+		WHERE erasure_id = $1 AND NOT spared`, r.id)
 	return err
 }
 
@@ -184,7 +193,6 @@ func (r *run) findOrFinish(ctx context.Context) error {
 // value, which many unrelated messages contain.
 func (r *run) beginRemoval() {
 	r.at.Scans = !r.matcher.IsShort() && (r.at.Round == 0 || r.result.Mentions > 0)
-	r.result.Kept = nil
 	r.result.Mentions = 0
 	r.result.MentionIDs = nil
 	r.begin(scrubbingEarly)
@@ -194,10 +202,10 @@ func (r *run) beginRemoval() {
 func (r *run) save(ctx context.Context) error {
 	var batch pgx.Batch
 	batch.Queue(`
-		UPDATE sluice.erasure SET position = $2, result = $3, spellings = $4, obstacle = '', due_at = clock_timestamp() + $5 WHERE id = $1`,
-		r.id, r.at, r.result, r.spellings, r.pause)
+		UPDATE sluice.erasure SET position = $2, result = $3, spellings = $4, others = $5, obstacle = '', due_at = clock_timestamp() + $6
+		WHERE id = $1`, r.id, r.at, r.result, r.spellings, r.others, r.pause)
 	if r.at.Phase == finished {
-		batch.Queue(`UPDATE sluice.erasure SET value = NULL, spellings = NULL, finished_at = clock_timestamp() WHERE id = $1`, r.id)
+		batch.Queue(`UPDATE sluice.erasure SET value = NULL, spellings = NULL, others = NULL, finished_at = clock_timestamp() WHERE id = $1`, r.id)
 		batch.Queue(`DELETE FROM sluice.erasure_item WHERE erasure_id = $1`, r.id)
 	}
 	return r.tx.SendBatch(ctx, &batch).Close()

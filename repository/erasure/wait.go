@@ -28,10 +28,6 @@ func addAttemptMarkers(batch *pgx.Batch, queue record.QueueID, ids []int64) {
 		ON CONFLICT DO NOTHING`, int32(queue), ids, maxMarkers)
 }
 
-// erasedMessageSQL is true if the erasure $1 has erased the message whose id is in the column message_id of the row t.
-const erasedMessageSQL = `EXISTS (
-	SELECT FROM sluice.erasure_item WHERE erasure_id = $1 AND message_id = t.message_id AND erased_as IS NOT NULL OFFSET 0)`
-
 // liveNodeSQL is true if the node n runs. $2 must be [fragment.NodeTimeout].
 const liveNodeSQL = `CASE WHEN n.seen_at >= now() - $2::interval THEN NOT pg_try_advisory_xact_lock_shared(n.id) ELSE false END`
 
@@ -41,7 +37,7 @@ func (r *run) awaitAttempts(ctx context.Context) error {
 	err := r.tx.QueryRow(ctx, `
 		SELECT EXISTS (
 			SELECT FROM sluice.wish t, sluice.queue q, sluice.node n
-			WHERE q.id = t.queue_id AND n.id = q.owner AND `+liveNodeSQL+` AND `+erasedMessageSQL+`)`,
+			WHERE q.id = t.queue_id AND n.id = q.owner AND `+liveNodeSQL+` AND `+erasedSQL("t.message_id")+`)`,
 		r.id, fragment.NodeTimeout).Scan(&inFlight)
 	if err != nil || inFlight {
 		r.pause = waitPause
@@ -49,7 +45,7 @@ func (r *run) awaitAttempts(ctx context.Context) error {
 	}
 	r.begin(awaitingEvents)
 	var batch pgx.Batch
-	batch.Queue(`DELETE FROM sluice.wish t WHERE `+erasedMessageSQL, r.id)
+	batch.Queue(`DELETE FROM sluice.wish t WHERE `+erasedSQL("t.message_id"), r.id)
 	batch.Queue(`UPDATE sluice.erasure SET unflushed = ARRAY(SELECT id FROM sluice.node) WHERE id = $1`, r.id)
 	return r.tx.SendBatch(ctx, &batch).Close()
 }

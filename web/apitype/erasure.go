@@ -33,6 +33,9 @@ type Erasure struct {
 
 	Scrubbed   map[string]int64 `json:"scrubbed,omitempty"`
 	Kept       map[string]int64 `json:"kept,omitempty"`
+	Doubtful   map[string]int64 `json:"doubtful,omitempty"`
+	Spared     int64            `json:"spared"`
+	SparedIDs  []string         `json:"spared_ids"`
 	Mentions   int64            `json:"mentions"`
 	MentionIDs []string         `json:"mention_ids"`
 	Undeclared []string         `json:"queues_without_field,omitempty"`
