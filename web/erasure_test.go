@@ -63,7 +63,7 @@ func TestErasingInTheConsole(t *testing.T) {
 	form := url.Values{"field": {"order_id"}, "value": {value}, "token": {"once"}}.Encode()
 	toReceipt := headers{"Location": "/erasures/1"}
 	s.checkAll([]scenario{
-		{request: "GET /erasures", status: 200, has: parts(`method="post"`, "<option>order_id", "No erasures", `aria-current="page">Audit`)},
+		{request: "GET /erasures", status: 200, has: parts(`aria-current="page">Audit`, `method="post"`, "<option>order_id", "No erasures")},
 		{request: "GET /audit", status: 200, has: parts(`href="/erasures"`)},
 		{request: "POST /erasures/dry-run", body: form, status: 200, has: parts("&lt;b&gt;&#34;Zyxw", "would remove 1 message"), lacks: parts(value)},
 		{request: "POST /erasures", body: form, status: 303, wantHeaders: toReceipt},

@@ -88,7 +88,8 @@ func (r *rig) partner(ctx context.Context, env devices.Env, m *devices.Message) 
 		env.Log.Warn("the partner refuses a message", "reason", body)
 		return devices.Fail(errors.New("no to " + body))
 	case strings.Contains(body, `"down"`):
-		return devices.Cancel(errors.New("503: " + body[strings.Index(body, `"id"`):]))
+		_, withoutCustomer, _ := strings.Cut(body, ",")
+		return devices.Cancel(errors.New("503: " + withoutCustomer))
 	case strings.Contains(body, `"skip"`):
 		return devices.Filter("not wanted: " + body)
 	case strings.Contains(body, `"later"`):
