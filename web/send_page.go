@@ -109,12 +109,12 @@ func newEntryRow(name string, v valueJSON) entryRow {
 }
 
 func (s sendServer) showSend(w http.ResponseWriter, r *http.Request) error {
-	page, _, _, err := s.sendForm(r)
+	page, q, _, err := s.sendForm(r)
 	if err != nil {
 		return err
 	}
 	if page.Original != nil {
-		if err := operate.CheckNotReplaced(page.Original.Summary); err != nil {
+		if err := q.CheckNotReplaced(r.Context(), page.Original.Summary); err != nil {
 			return err
 		}
 	}

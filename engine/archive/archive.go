@@ -34,6 +34,8 @@ type Details struct {
 	SourceID   string            `json:"source_id,omitempty"`
 	Fields     map[string]string `json:"fields,omitempty"`
 	Size       int32             `json:"size,omitempty"`
+	// ReplacedBy is the id of the fix that has replaced the message, or "0" if nothing was stored for that fix.
+	ReplacedBy string `json:"replaced_by,omitempty"`
 	// Ahead says that the body must still go through the devices before the queue.
 	Ahead bool `json:"ahead,omitempty"`
 	// Erased says that there is no body.
@@ -43,6 +45,9 @@ type Details struct {
 	// Withheld says that they were left out for that reason.
 	Withheld bool `json:"withheld,omitempty"`
 }
+
+// IsSkipped reports whether an import leaves the message out, because it has no body or a fix has replaced it.
+func (d Details) IsSkipped() bool { return d.Erased || d.ReplacedBy != "" }
 
 // A Writer writes one file. It buffers, so a file that fails early has written nothing.
 type Writer interface {

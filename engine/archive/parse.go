@@ -26,6 +26,7 @@ type line struct {
 	ID         string           `json:"id"`
 	Key        string           `json:"key"`
 	TraceID    string           `json:"trace_id"`
+	ReplacedBy string           `json:"replaced_by"`
 	Ahead      bool             `json:"ahead"`
 	Erased     bool             `json:"erased"`
 	Masked     bool             `json:"masked"`
@@ -98,14 +99,14 @@ func explainJSONError(err error) error {
 }
 
 func (l *line) record(maxBody devices.Size) (r *Record, err error) {
-	r = &Record{Details: Details{ID: l.ID, Key: l.Key, TraceID: l.TraceID, Ahead: l.Ahead, Restricted: l.Restricted}}
+	r = &Record{Details: Details{ID: l.ID, Key: l.Key, TraceID: l.TraceID, ReplacedBy: l.ReplacedBy, Ahead: l.Ahead, Restricted: l.Restricted}}
 	trace, err := hex.DecodeString(l.TraceID)
 	if err != nil || (len(trace) != 0 && len(trace) != 16) {
 		return nil, fmt.Errorf(`"trace_id" is 32 hex digits, not %.64q`, l.TraceID)
 	}
 	// An erased message that someone has given a body again is one to import.
 	r.Erased = l.Erased && l.Body == nil && l.BodyBase64 == nil
-	if r.Erased {
+	if r.IsSkipped() {
 		return r, nil
 	}
 	if l.Withheld {

@@ -1,7 +1,6 @@
 package inspect
 
 import (
-	"cmp"
 	"context"
 	"encoding/hex"
 	"io"
@@ -26,7 +25,7 @@ const (
 // MaxActionIDs is the most messages that an export or a bulk action can name by id.
 const MaxActionIDs = 10_000
 
-// An Export is some of a queue's messages, checked and ready to be written in arrival order.
+// An Export is some of a queue's messages, checked and ready to be written in arrival order, with each fix in its original's place.
 type Export struct {
 	// Expected is the number of messages at the start, or 0 if the filter makes it expensive to count them.
 	Expected int64
@@ -88,6 +87,7 @@ func (x *Export) pick(ctx context.Context, texts []string) error {
 			return errs.New(errs.ErrNotFound, "the queue %s has no message %d", x.q.Name, id)
 		}
 	}
+	search.SortByPosition(x.picked)
 	x.Expected = int64(len(ids))
 	return nil
 }
@@ -166,23 +166,20 @@ func (x *Export) write(ctx context.Context, out archive.Writer, step func([]reco
 	if err := step(x.picked); err != nil {
 		return err
 	}
-	scan := search.Scan{Filter: x.filter, OldestFirst: true, Limit: transferCount}
-	for scan.Cursor < x.last {
-		found, err := search.ScanQueue(ctx, x.q.db, x.q.ID, scan)
+	for after := int64(0); after < x.last; {
+		// A restricted message that was not searched may match, so the file lists it.
+		messages, next, err := search.ScanByPosition(ctx, x.q.db, x.q.ID, x.filter, after, transferCount)
 		if err != nil {
 			return errs.Database(err)
 		}
-		// A restricted message that was not searched may match, so the file lists it.
-		messages := slices.Concat(found.Messages, found.Unsearched)
-		slices.SortFunc(messages, func(a, b record.Summary) int { return cmp.Compare(a.ID, b.ID) })
 		messages = slices.DeleteFunc(messages, func(m record.Summary) bool { return m.ID > x.last })
 		if err := step(messages); err != nil {
 			return err
 		}
-		scan.Cursor = found.Cursor
-		if scan.Cursor == 0 {
+		if next == 0 {
 			break
 		}
+		after = next
 	}
 	return out.Finish()
 }
@@ -191,9 +188,13 @@ func exportDetails(m record.Summary) archive.Details {
 	if m.Device == record.FromFirstDevice {
 		m.Device = ""
 	}
-	return archive.Details{
+	details := archive.Details{
 		ID: strconv.FormatInt(m.ID, 10), ReceivedAt: m.ReceivedAt.UTC(), TriedAt: m.TriedAt.UTC(), State: string(m.State),
 		Attempts: m.Attempts, Device: m.Device, Reason: m.Reason, Key: m.Key, TraceID: hex.EncodeToString(m.TraceID[:]),
 		SourceID: m.SourceID, Fields: m.Fields, Size: m.Size,
 	}
+	if m.Replaced {
+		details.ReplacedBy = strconv.FormatInt(m.ReplacedBy, 10)
+	}
+	return details
 }

@@ -40,7 +40,7 @@ func (q *Queue) sendCopy(ctx context.Context, d Draft) (Sent, error) {
 			audit.From(ctx).Unchanged("the message was a duplicate")
 			return repeat, nil
 		}
-		if err := CheckNotReplaced(original); err != nil {
+		if err := q.CheckNotReplaced(ctx, original); err != nil {
 			return Sent{}, err
 		}
 		if d.MustReplace && !original.IsReplaceable() {
@@ -70,12 +70,22 @@ func (q *Queue) original(ctx context.Context, id string) (record.Summary, error)
 }
 
 // CheckNotReplaced returns an error if a fix has replaced the message, which then cannot be edited again.
-func CheckNotReplaced(m record.Summary) error {
+func (q *Queue) CheckNotReplaced(ctx context.Context, m record.Summary) error {
 	switch {
 	case !m.Replaced:
 		return nil
 	case m.ReplacedBy == 0:
 		return errs.New(errs.ErrConflict, "message %d has already been replaced by an edited copy", m.ID)
+	}
+	_, err := search.Message(ctx, q.db, m.ReplacedBy)
+	if errors.Is(err, repository.ErrNotFound) {
+		// The fix may have been delivered before it was purged, so a second one is not safe.
+		return errs.New(errs.ErrConflict,
+			"message %d was replaced by message %d, which has been purged since; if it still needs to be delivered, send it as a new message",
+			m.ID, m.ReplacedBy)
+	}
+	if err != nil {
+		return errs.Database(err)
 	}
 	return errs.New(errs.ErrConflict, "message %d has already been replaced by message %d; if that needs a change, edit it instead",
 		m.ID, m.ReplacedBy)

@@ -37,7 +37,7 @@ type Imported struct {
 	Stored int64 `json:"stored"`
 	// Duplicate ones were stored by an earlier import or an earlier line, or are Deduplicated.
 	Duplicate int64 `json:"duplicate"`
-	// Skipped ones have no body, as it was erased before the export.
+	// Skipped ones had their body erased, or were replaced by a fix, before the export.
 	Skipped int64 `json:"skipped"`
 	// Deduplicated are those of the duplicates that the queue's dedup has filtered.
 	Deduplicated int64 `json:"deduplicated,omitempty"`
@@ -120,7 +120,7 @@ func (in *importer) read(ctx context.Context, file *archive.Reader) error {
 			return nil
 		case readErr != nil:
 			return atLine(file.Line(), readErr, errs.ErrInvalid)
-		case r.Erased:
+		case r.IsSkipped():
 			in.Skipped++
 			continue
 		}

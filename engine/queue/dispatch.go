@@ -216,6 +216,7 @@ func (q *Queue) limits() limits {
 	}
 	return limits{
 		strict:          q.strict(),
+		holdsOnError:    q.Stage.HoldsOnError,
 		maxEntries:      windowSize + s.Concurrency*perKey,
 		perKey:          perKey,
 		maxSleeping:     maxSleeping,

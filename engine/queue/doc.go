@@ -86,6 +86,7 @@
 //   - Only one message or batch of a key runs at a time. The next message starts only when the result of the
 //     previous one is stored, and that result is a final state or a delay. A message that waits for a retry
 //     blocks the later messages of its key, except for a probe.
+//   - Under on_error: hold, a fix or a requeued message shares no batch with the later messages that its error would hold.
 //   - Every settle checks the lease. An owner that has lost its lease cannot store an outcome.
 //   - A message's outcome and its successors are in one commit.
 //   - A commit that gave no answer can be sent again, and does nothing twice.

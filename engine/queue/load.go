@@ -119,6 +119,7 @@ func (d *dispatcher) readBodies(ctx context.Context, needed []*entry) error {
 		if items[i] != nil {
 			e.item = items[i]
 			e.Ref = loaded[e.ID].Ref()
+			e.Requeued = loaded[e.ID].Requeues > 0
 		} else if !e.running {
 			d.window.dropBody(e)
 		}

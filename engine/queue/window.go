@@ -53,6 +53,8 @@ type window struct {
 type limits struct {
 	// strict puts all messages in one order, whatever their keys.
 	strict bool
+	// holdsOnError says that an error stops the later messages of its key queue.
+	holdsOnError bool
 	// maxEntries limits the entries of the window, and perKey those of one key.
 	maxEntries, perKey int
 	// maxSleeping is how many key queues may wait for retries before they are parked.

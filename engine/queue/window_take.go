@@ -44,6 +44,9 @@ func (w *window) take(now time.Time, count int, maxBytes int64) []*entry {
 			w.notePacedStart(e, now)
 			taken = append(taken, e)
 			bytes += e.countedBytes
+			if w.mustPassFirst(e) {
+				break
+			}
 		}
 		switch {
 		case kq.running:
@@ -55,6 +58,12 @@ func (w *window) take(now time.Time, count int, maxBytes int64) []*entry {
 		}
 	}
 	return taken
+}
+
+// mustPassFirst reports whether the later entries of a key queue must stay out of an entry's batch. That is so for
+// a fix or a requeued message under on_error: hold. They may have been held behind it, and must stay so if it fails again.
+func (w *window) mustPassFirst(e *entry) bool {
+	return w.holdsOnError && (e.Requeued || e.FixPosition != 0)
 }
 
 // takeFirst removes the first entry from a key queue, and marks both as running.
@@ -70,7 +79,7 @@ func (w *window) takeFirst(kq *keyQueue) *entry {
 	return e
 }
 
-// fillsBatch reports whether what is ready to run would fill a batch.
+// fillsBatch reports whether what is ready to run would fill a batch, or has an entry that ends one.
 func (w *window) fillsBatch(count int, bytes int64) bool {
 	for _, kq := range w.ready {
 		if kq.running {
@@ -79,7 +88,7 @@ func (w *window) fillsBatch(count int, bytes int64) bool {
 		for _, e := range kq.waiting {
 			count--
 			bytes -= e.size()
-			if count <= 0 || bytes <= 0 {
+			if count <= 0 || bytes <= 0 || w.mustPassFirst(e) {
 				return true
 			}
 		}
@@ -95,7 +104,9 @@ func (w *window) finish(taken []*entry, stillQueued []record.Ref, rereadKeys []s
 		w.runningBytes -= e.countedBytes
 		delete(w.entries, e.ID)
 		if e.requeued {
-			stillQueued = append(stillQueued, e.Ref)
+			ref := e.Ref
+			ref.Requeued = true
+			stillQueued = append(stillQueued, ref)
 		}
 		if e.keyQueue.rereadWhileRunning && e.Key != "" {
 			mayBePaused[e.ID] = true

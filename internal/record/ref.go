@@ -20,6 +20,8 @@ type Ref struct {
 	// FixPosition and Pace are as in [Message].
 	FixPosition int64
 	Pace        Pace
+	// Requeued says that an operator has requeued the message at least once.
+	Requeued bool
 	// Untouched says that the message had no attempt, resume point or history when it was read.
 	Untouched bool
 }

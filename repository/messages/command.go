@@ -46,14 +46,18 @@ type Command struct {
 }
 
 // StoreCommand stores a command, and returns the queue's new revision. A message has at most one command.
+//
+// It locks the command's row before the queue's, as [ApplyCommand] does, because the other order would deadlock with that.
+// The update's condition is always true. Without it, PostgreSQL would run the insert last.
 func StoreCommand(ctx context.Context, db *repository.DB, queue record.QueueID, command Command) (revision int64, err error) {
 	err = db.Console.QueryRow(ctx, `
 		WITH added AS (
 			INSERT INTO sluice.wish AS w (queue_id, message_id, skip, fail, attempts, asked_by, entry, erases, postpone)
 			VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9)
 			ON CONFLICT (queue_id, message_id) DO UPDATE SET skip = $3, fail = $4, asked_by = $6, entry = $7, erases = $8, postpone = $9
-			WHERE (excluded.skip, excluded.fail, excluded.postpone) > (w.skip, w.fail, w.postpone))
-		UPDATE sluice.queue SET`+fragment.NewRevisionSQL,
+			WHERE (excluded.skip, excluded.fail, excluded.postpone) > (w.skip, w.fail, w.postpone)
+			RETURNING 1)
+		UPDATE sluice.queue SET`+fragment.NewRevisionIfSQL(`(SELECT count(*) FROM added) >= 0`),
 		int32(queue), command.Message, command.Kind == SkipCommand, command.Kind == ErrorCommand,
 		command.Attempts, record.ValidText(command.By), command.Entry, command.Erases, command.Kind == PostponeCommand,
 	).Scan(&revision, nil)

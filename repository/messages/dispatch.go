@@ -47,7 +47,8 @@ type Page struct {
 // refColumns are the columns of pending that make a [record.Ref].
 const refColumns = `id, turn, size, meta_size, key, order_rule, due_at,
 	coalesce(octet_length(body), 0) + coalesce(octet_length(meta), 0) + octet_length(history) AS extra,
-	coalesce(fix_position, 0) AS fix_position, coalesce(pace_job, 0) AS pace_job, coalesce(pace_gap, 0) AS pace_gap`
+	coalesce(fix_position, 0) AS fix_position, coalesce(pace_job, 0) AS pace_job, coalesce(pace_gap, 0) AS pace_gap,
+	resends > 0 AS requeued`
 
 // positionSQL is the position of the message p, which has the [refColumns].
 const positionSQL = `coalesce(nullif(p.fix_position, 0), p.id)`
@@ -64,7 +65,7 @@ const readHead = `
 	SELECT q.revision, coalesce(` + lastIDSQL + `, 0),
 	       coalesce(p.id, 0), coalesce(p.turn, 0), coalesce(p.size, 0), coalesce(p.meta_size, 0), coalesce(p.extra, 0),
 	       coalesce(p.key, ''), coalesce(p.order_rule, 0), p.due_at,
-	       coalesce(p.fix_position, 0), coalesce(p.pace_job, 0), coalesce(p.pace_gap, 0),
+	       coalesce(p.fix_position, 0), coalesce(p.pace_job, 0), coalesce(p.pace_gap, 0), coalesce(p.requeued, false),
 	       coalesce(p.untouched AND p.extra = 0, false), coalesce(p.delayed, false), ` + stoppedSQL + `
 	FROM sluice.queue q LEFT JOIN LATERAL (`
 
@@ -105,7 +106,8 @@ func Read(ctx context.Context, db *repository.DB, queue record.QueueID, r Range)
 		var delayed, stopped bool
 		targets := []any{
 			&page.Revision, &page.Through, &ref.ID, &ref.Version, &ref.Size, &ref.MetaSize, &ref.ProgressSize,
-			&ref.Key, &ref.OrderRule, &due, &ref.FixPosition, &ref.Pace.Job, (*int64)(&ref.Pace.Gap), &ref.Untouched, &delayed, &stopped,
+			&ref.Key, &ref.OrderRule, &due, &ref.FixPosition, &ref.Pace.Job, (*int64)(&ref.Pace.Gap), &ref.Requeued,
+			&ref.Untouched, &delayed, &stopped,
 		}
 		tag, err := pgx.ForEachRow(rows, targets, func() error {
 			page.Blocked = page.Blocked || stopped
@@ -140,13 +142,13 @@ func QueueDueMessages(
 			RETURNING `+refColumns+`),
 		tally AS (
 			INSERT INTO sluice.tally (queue_id, queued, delayed) SELECT $1, count(*), -count(*) FROM due HAVING count(*) > 0)
-		SELECT id, turn, size, meta_size, extra, key, order_rule, fix_position, pace_job, pace_gap
+		SELECT id, turn, size, meta_size, extra, key, order_rule, fix_position, pace_job, pace_gap, requeued
 		FROM due p WHERE NOT `+stoppedSQL+` ORDER BY id`,
 		append([]any{int32(lease.Queue), now}, r.args()...)...,
 	).Query(func(rows pgx.Rows) (err error) {
 		refs, err = pgx.CollectRows(rows, func(row pgx.CollectableRow) (ref record.Ref, err error) {
 			err = row.Scan(&ref.ID, &ref.Version, &ref.Size, &ref.MetaSize, &ref.ProgressSize, &ref.Key, &ref.OrderRule,
-				&ref.FixPosition, &ref.Pace.Job, (*int64)(&ref.Pace.Gap))
+				&ref.FixPosition, &ref.Pace.Job, (*int64)(&ref.Pace.Gap), &ref.Requeued)
 			return ref, err
 		})
 		return err

@@ -44,7 +44,7 @@ func Retries(ctx context.Context, db *repository.DB, queue record.QueueID, beyon
 		[]any{int32(queue), beyond.At, beyond.ID, limit},
 		[]any{
 			&ref.ID, &ref.Version, &ref.Size, &ref.MetaSize, &ref.Key, &ref.OrderRule, &ref.DueAt, &ref.ProgressSize,
-			&ref.FixPosition, &ref.Pace.Job, (*int64)(&ref.Pace.Gap),
+			&ref.FixPosition, &ref.Pace.Job, (*int64)(&ref.Pace.Gap), &ref.Requeued,
 		},
 		func() { refs = append(refs, ref) })
 	err = db.Send(ctx, &batch)
