@@ -101,7 +101,7 @@ func TestAJobTakesAFixInItsPlace(t *testing.T) {
 			second := r.fix(first, "bad 2")
 			r.await(counts{Errored: 4, Shelved: 2})
 			if action.Filter == nil {
-				action.IDs = append(ids, first, second)
+				action.IDs = slices.Concat(ids, []string{first, second})
 			}
 			want := []string{"bad 1", "bad 2", "bad 3", "bad 4"}[:cmp.Or(action.Limit, 4)]
 			device, earlier := "two", 0
