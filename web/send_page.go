@@ -133,7 +133,7 @@ func (s sendServer) showSend(w http.ResponseWriter, r *http.Request) error {
 		return err
 	}
 	if page.Original != nil {
-		if err := operate.CheckNotReplaced(page.Original.Summary); err != nil {
+		if err := q.CheckNotReplaced(r.Context(), page.Original.Summary); err != nil {
 			return err
 		}
 	}
