@@ -21,8 +21,8 @@ func summaryToJSON(m record.Summary) apitype.Summary {
 	return apitype.Summary{
 		ID: formatID(m.ID), Channel: m.Channel, Queue: m.Queue, State: m.State, Key: m.Key, TraceID: formatTrace(m.TraceID),
 		ParentID: formatID(m.Parent), CopyOf: formatID(m.CopyOf()), Source: string(m.Sender), SourceID: m.SourceID, Fields: fields, Size: m.Size,
-		ReplacedBy: formatID(m.ReplacedBy),
-		Device:     deviceName(m.Device), Reason: m.Reason, Attempts: m.Attempts, Holds: m.HoldsKey, Erased: m.Erased, Restricted: m.Restricted,
+		ReplacedBy: formatID(m.ReplacedBy), MovedTo: m.MovedTo,
+		Device: deviceName(m.Device), Reason: m.Reason, Attempts: m.Attempts, Holds: m.HoldsKey, Erased: m.Erased, Restricted: m.Restricted,
 		ReceivedAt: m.ReceivedAt.UTC(), TriedAt: m.TriedAt.UTC(), DueAt: m.DueAt.UTC(),
 	}
 }

@@ -11,12 +11,12 @@ import (
 
 const searchDescription = "Finds the newest messages whose trace id, source id or declared field is q, ignoring letter case and " +
 	"surrounding spaces. matched is field, source_id, trace_id or id. A hit on id is only Sluice's own number for a message, and comes last. " +
-	"If there is no other hit, prefix_matches have a value that starts with q, partial_matches are unfinished messages with q " +
-	"inside a field, and searched lists the queues and their fields."
+	"partial_matches are other, unfinished messages with q inside a field. If there is no hit but on id, " +
+	"prefix_matches have a value that starts with q, and searched lists the queues and their fields."
 
 type foundJSON struct {
 	Messages []apitype.Hit `json:"messages"`
-	// The rest are set only if no field, source id or trace id matched.
+	// PrefixMatches and Searched are set only if no field, source id or trace id matched.
 	PrefixMatches  []apitype.Hit   `json:"prefix_matches,omitempty"`
 	PartialMatches []apitype.Hit   `json:"partial_matches,omitempty"`
 	Searched       []searchedQueue `json:"searched,omitempty"`

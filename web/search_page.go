@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/sluice-engine/sluice/engine/inspect"
+	"github.com/sluice-engine/sluice/engine/operate"
 	"github.com/sluice-engine/sluice/internal/pasted"
 	"github.com/sluice-engine/sluice/internal/record"
 )
@@ -18,6 +20,7 @@ const (
 type searchPage struct {
 	Term   string
 	Traces []traceMatches
+	result inspect.Found
 	// Numbered is the message whose own number is Term, or nil.
 	Numbered *record.Hit
 	// Prefixed and Containing are as in [inspect.Found].
@@ -70,24 +73,25 @@ func (s messageServer) searched(r *http.Request) (queues []searchedQueue, err er
 	return queues, err
 }
 
-func (s messageServer) search(r *http.Request) (page searchPage, err error) {
+func (s messageServer) search(r *http.Request, in *operate.Operator) (page searchPage, err error) {
 	term := r.URL.Query().Get("q")
 	page.Term = pasted.Trim(term)
 	if page.Term == "" {
 		return page, nil
 	}
 	limit := min(searchLimit, s.node.Options().MaxPage)
-	found, err := s.as(r.Context()).Search(r.Context(), term, limit)
+	found, err := in.Search(r.Context(), term, limit)
 	if err != nil {
 		return page, err
 	}
+	page.result = found
 	page.Traces = byTrace(found.Hits)
 	page.Found = int64(len(found.Hits))
 	page.Full = len(found.Hits) == limit
 	page.Prefixed = found.Prefixed
 	page.Containing = found.Containing
 	// The page only links to this message, so the audit log does not list it.
-	page.Numbered, err = s.as(r.Context()).Noting(nil).Numbered(r.Context(), term)
+	page.Numbered, err = in.Noting(nil).Numbered(r.Context(), term)
 	return page, err
 }
 
@@ -99,7 +103,7 @@ func namesTrace(term string, trace [16]byte) bool {
 // showSearch shows the trace itself if only one matches. So a page that found nothing turns into the timeline when
 // the message arrives.
 func (s messageServer) showSearch(w http.ResponseWriter, r *http.Request) error {
-	page, err := s.search(r)
+	page, err := s.search(r, s.as(r.Context()))
 	if err != nil {
 		return err
 	}

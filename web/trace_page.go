@@ -43,7 +43,8 @@ func parseFocus(r *http.Request) ([]int64, error) {
 }
 
 func (s messageServer) showTrace(w http.ResponseWriter, r *http.Request) error {
-	found, err := s.search(r)
+	// The page shows only a part of what is found, and the trace notes that part for the audit log.
+	found, err := s.search(r, s.as(r.Context()).Noting(nil))
 	if err != nil {
 		return err
 	}
@@ -56,28 +57,31 @@ func (s messageServer) renderTrace(w http.ResponseWriter, r *http.Request, id st
 		return err
 	}
 	var page tracePage
+	var result inspect.Found
+	marked := slices.Clone(focus)
 	for _, h := range found.Traces {
 		if !namesTrace(id, h.First().TraceID) {
 			continue
 		}
 		// The page answers the search only if this trace matches it.
 		page = tracePage{Term: found.Term, Others: found.TraceCount() - 1, Numbered: found.Numbered}
+		result = found.result
 		for _, m := range h {
 			if m.Matched != record.MatchedTraceID {
-				focus = append(focus, m.ID)
+				marked = append(marked, m.ID)
 			}
 		}
 	}
-	if page.Trace, err = s.as(r.Context()).Trace(r.Context(), id, focus...); err != nil {
+	if page.Trace, err = s.as(r.Context()).Answer(r.Context(), id, result, focus...); err != nil {
 		return err
 	}
-	markMatches := slices.ContainsFunc(page.Messages, func(m *inspect.Message) bool { return !slices.Contains(focus, m.ID) })
+	markMatches := slices.ContainsFunc(page.Messages, func(m *inspect.Message) bool { return !slices.Contains(marked, m.ID) })
 	for _, m := range page.Messages {
 		next, err := s.newHop(r, m)
 		if err != nil {
 			return err
 		}
-		next.Matched = markMatches && slices.Contains(focus, m.ID)
+		next.Matched = markMatches && slices.Contains(marked, m.ID)
 		page.Hops = append(page.Hops, next)
 	}
 	indent(page.Hops)

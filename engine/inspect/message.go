@@ -45,6 +45,8 @@ type Message struct {
 	LoadedVersion string
 	// Copies are the newest edited copies of the message.
 	Copies []record.Summary
+	// FixPurged says that the fix which has replaced the message is no longer stored.
+	FixPurged bool
 
 	destinations map[string]bool
 }
@@ -73,6 +75,13 @@ func (in *Inspector) message(ctx context.Context, id int64) (*Message, error) {
 		return nil, err
 	}
 	m.Copies = references(copies)
+	if m.ReplacedBy != 0 {
+		fixes, err := search.Summaries(ctx, in.db, []record.QueueID{m.QueueID}, []int64{m.ReplacedBy})
+		if err != nil {
+			return nil, err
+		}
+		m.FixPurged = len(fixes) == 0
+	}
 
 	q := in.snapshot().Queues[d.QueueID]
 	m.QueueOrphaned = q == nil

@@ -151,7 +151,7 @@ func references(all []record.Summary) (links []record.Summary) {
 	for _, m := range all {
 		links = append(links, record.Summary{
 			ID: m.ID, QueueID: m.QueueID, Channel: m.Channel, Queue: m.Queue, Parent: m.Parent, Sender: m.Sender,
-			State: m.State, ReceivedAt: m.ReceivedAt,
+			State: m.State, ReceivedAt: m.ReceivedAt, MovedTo: m.MovedTo, Replaced: m.Replaced,
 		})
 	}
 	return links
@@ -168,7 +168,7 @@ func (p policy) summary(m record.Summary) record.Summary {
 		State: m.State, Device: m.Device, ResumePoint: m.ResumePoint, Attempts: m.Attempts, TriedAt: m.TriedAt, DueAt: m.DueAt,
 		Cancels: m.Cancels, Doubt: m.Doubt, HoldsKey: m.HoldsKey, Erased: m.Erased,
 		Restricted: m.Restricted, FinalRestricted: m.FinalRestricted,
-		FixPosition: m.FixPosition, Replaced: m.Replaced, ReplacedBy: m.ReplacedBy,
+		FixPosition: m.FixPosition, Replaced: m.Replaced, ReplacedBy: m.ReplacedBy, MovedTo: m.MovedTo, CopiedByJob: m.CopiedByJob,
 	}
 }
 

@@ -3,6 +3,7 @@ package inspect
 import (
 	"context"
 	"errors"
+	"slices"
 	"strings"
 
 	"github.com/sluice-engine/sluice/engine/cursor"
@@ -18,11 +19,14 @@ const maxSimilar = 20
 
 // Found is the result of a search. Only Hits answer it.
 type Found struct {
+	Term string
 	// Hits are the newest messages whose trace id, source id or declared field is the term.
 	Hits []record.Hit
-	// Prefixed have a value that starts with the term. Containing are unfinished messages that have the term further
-	// inside a field. Both are empty if there are Hits.
-	Prefixed, Containing []record.Hit
+	// Prefixed have a value that starts with the term. It is empty if there are Hits.
+	Prefixed []record.Hit
+	// Containing are other, unfinished messages that have the term inside a field. One of them may be the
+	// message that is meant, even if there are Hits.
+	Containing []record.Hit
 }
 
 // Search looks for term in all channels. It ignores letter case and surrounding spaces. A limit of 0 is 50.
@@ -34,15 +38,25 @@ func (in *Inspector) Search(ctx context.Context, term string, limit int) (found 
 	if pasted.Trim(term) == "" {
 		return found, errs.New(errs.ErrInvalid, "say what to search for: a field's value, an id, a trace id or a source's message id")
 	}
+	found.Term = term
 	found.Hits, err = in.redactHits(search.ByTerm(ctx, in.db, term, limit))
-	if err != nil || len(found.Hits) > 0 {
-		return found, err
-	}
-	found.Prefixed, err = in.redactHits(search.ByPrefix(ctx, in.db, term, min(limit, maxSimilar)))
 	if err != nil {
 		return found, err
 	}
-	found.Containing, err = in.redactHits(search.OpenContaining(ctx, in.db, term, min(limit, maxSimilar)))
+	limit = min(limit, maxSimilar)
+	if len(found.Hits) == 0 {
+		found.Prefixed, err = in.redactHits(search.ByPrefix(ctx, in.db, term, limit))
+		if err != nil {
+			return found, err
+		}
+	}
+	// A message is listed once, so those that are listed already do not count towards the limit.
+	listed := slices.Concat(found.Hits, found.Prefixed)
+	containing, err := search.OpenContaining(ctx, in.db, term, limit+len(listed))
+	containing = slices.DeleteFunc(containing, func(h record.Hit) bool {
+		return slices.ContainsFunc(listed, func(other record.Hit) bool { return other.ID == h.ID })
+	})
+	found.Containing, err = in.redactHits(containing[:min(len(containing), limit)], err)
 	return found, err
 }
 

@@ -31,6 +31,13 @@ type Trace struct {
 	// Where says where the arrival is now, and Subject is the message that this is about.
 	Where   string
 	Subject *Message
+	// Arrival is the oldest stored ancestor of Subject, or Subject itself.
+	Arrival record.Summary
+	// Matches says what a search has found in the trace, such as "order is A-1". Containing is as in [Found].
+	Matches    []string
+	Containing []record.Hit
+	// ValueChanged says that a fix has replaced the searched value, so Subject may not have it.
+	ValueChanged bool
 	// Messages are those that are returned with their history. Each is followed by those that it handed over.
 	Messages []*Message
 	// Seen counts the messages that were looked at, and Left those of them that are not in Messages.
@@ -74,26 +81,51 @@ func (tree traceTree) ancestry(id int64) (ids []int64) {
 func (tree traceTree) leaves() []record.Summary {
 	leaves := maps.Clone(tree)
 	for _, m := range tree {
-		parentState := tree[m.Parent].State
-		replacedByCopy := m.CopyOf() != 0 && !parentState.Waits()
-		if parentState == record.Processed || replacedByCopy {
+		if continues(m, tree[m.Parent]) {
 			delete(leaves, m.Parent)
 		}
 	}
-	order := []record.State{record.Errored, record.Queued, record.Delayed, record.Shelved, record.Filtered, record.Processed}
+	order := []string{"errored", "queued", "delayed", "shelved", "replaced", "moved", "filtered", "processed"}
 	return slices.SortedFunc(maps.Values(leaves), func(a, b record.Summary) int {
-		return cmp.Or(slices.Index(order, a.State)-slices.Index(order, b.State), cmp.Compare(a.ID, b.ID))
+		return cmp.Or(slices.Index(order, a.Status())-slices.Index(order, b.Status()), cmp.Compare(a.ID, b.ID))
 	})
+}
+
+// continues reports whether a message's result stands for that of its parent.
+// No copy stands for a message that was processed, or that may still be.
+func continues(m, parent record.Summary) bool {
+	switch {
+	case parent.Replaced:
+		return m.IsFixOf(parent)
+	case m.IsCopy():
+		return m.CopyOf() != 0 && parent.State != record.Processed && !parent.State.Waits()
+	}
+	return parent.State == record.Processed
 }
 
 // Trace returns a trace, at a cost that does not grow with its size. If it has too many messages to return,
 // those in focus come first, with their ancestors and descendants. Errored and waiting messages come next.
 func (in *Inspector) Trace(ctx context.Context, id string, focus ...int64) (*Trace, error) {
+	return in.Answer(ctx, id, Found{}, focus...)
+}
+
+// Answer is [Inspector.Trace] for a search. The trace's messages that the search has found are in focus too.
+func (in *Inspector) Answer(ctx context.Context, id string, found Found, focus ...int64) (*Trace, error) {
 	raw, err := hex.DecodeString(strings.ReplaceAll(id, "-", ""))
 	if err != nil || len(raw) != 16 {
 		return nil, errs.New(errs.ErrNotFound, "there is no trace %.64q; a trace id has 32 hex digits", id)
 	}
 	t := &Trace{ID: [16]byte(raw)}
+	q := question{focus: slices.Clone(focus)}
+	for _, hit := range slices.Backward(found.Hits) {
+		if hit.TraceID == t.ID {
+			q.addHit(in.policy, hit, found.Term)
+		}
+	}
+	for _, hit := range found.Containing {
+		hit.Summary = in.policy.summary(hit.Summary)
+		t.Containing = append(t.Containing, hit)
+	}
 	tree := traceTree{}
 	first, err := search.Trace(ctx, in.db, t.ID, maxExamined+1)
 	if err != nil {
@@ -101,36 +133,39 @@ func (in *Inspector) Trace(ctx context.Context, id string, focus ...int64) (*Tra
 	}
 	tree.add(first[:min(len(first), maxExamined)])
 	t.More = len(first) > maxExamined
-	if err := in.readSplitsAndFocus(ctx, t, tree, focus); err != nil {
+	if err := in.readSplitsAndFocus(ctx, t, tree, q.focus); err != nil {
 		return nil, errs.Database(err)
 	}
-	var asked, others []record.Summary
-	for _, leaf := range tree.leaves() {
-		if slices.ContainsFunc(tree.ancestry(leaf.ID), func(id int64) bool { return slices.Contains(focus, id) }) {
-			asked = append(asked, leaf)
-		} else {
-			others = append(others, leaf)
-		}
-	}
-	detailed, err := in.readMessages(ctx, tree, slices.Concat(asked, others))
+	deciding := q.messages(tree)
+	asked := deciding.leaves()
+	detailed, err := in.readMessages(ctx, tree, slices.Concat(asked, tree.leaves()))
 	if err != nil {
 		return nil, err
-	}
-	partial := t.More && (asked == nil || len(asked) >= maxTraceMessages)
-	if asked == nil {
-		asked = others
 	}
 	if len(asked) == 0 || detailed[asked[0].ID] == nil {
 		return nil, errs.New(errs.ErrNotFound, "there is no stored message of the trace %.64q", id)
 	}
+	whole := len(deciding) == len(tree)
+	partial := t.More && (whole || len(asked) >= maxTraceMessages)
 	t.Subject = detailed[asked[0].ID]
+	t.Arrival = in.policy.summary(tree[tree.ancestry(t.Subject.ID)[0]])
+	t.Matches = q.matches
 	t.Seen = int64(len(tree))
 	t.Left = tree.leftOut(detailed)
-	t.Where = describeTrace(t.Subject, asked, partial, tree.isFromCopy(t.Subject.ID))
+	t.Where = describeTrace(t.Subject, asked, partial, tree.subjectText(t.Subject.ID))
 	if partial && len(t.Splits) == 1 && t.Splits[0].Parts >= maxExamined {
 		t.Where = describeSplit(t.Splits[0], t.Subject)
 	}
-	t.addCaveat(partial || len(asked) > 1 || len(focus) == 0)
+	for _, leaf := range asked {
+		change := q.changedValue(tree, leaf.ID)
+		if change != nil {
+			change.fix = in.policy.summary(change.fix)
+			t.addChangedValue(*change, len(asked) == 1 && !partial)
+			break
+		}
+	}
+	t.addCaveat(partial || len(asked) > 1 || len(q.focus) == 0)
+	t.Where += describeCopies(otherCopies(tree, deciding))
 	t.Messages = slices.SortedFunc(maps.Values(detailed), func(a, b *Message) int {
 		return slices.Compare(tree.ancestry(a.ID), tree.ancestry(b.ID))
 	})
@@ -158,11 +193,6 @@ func (in *Inspector) readSplitsAndFocus(ctx context.Context, t *Trace, tree trac
 		return err
 	}
 	return in.follow(ctx, tree, t.ID, append(followed, open...))
-}
-
-// isFromCopy reports whether a message is an edited copy, or descends from one.
-func (tree traceTree) isFromCopy(id int64) bool {
-	return slices.ContainsFunc(tree.ancestry(id), func(id int64) bool { return tree[id].CopyOf() != 0 })
 }
 
 // readMessages reads the leaves with their history, each with its ancestors, up to maxTraceMessages in all.

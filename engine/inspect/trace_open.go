@@ -18,13 +18,29 @@ func (in *Inspector) openMessages(ctx context.Context, t *Trace, tree traceTree)
 	return ids[:min(len(ids), maxFocus)], err
 }
 
-// Tone returns the state whose colour suits [Trace.Where]. It is that of the subject, except that
-// the answer for a whole trace is not shown as processed if one of its messages failed or may have.
+// Tone returns the state whose colour suits [Trace.Where]. It is that of the subject, except that the answer is
+// not shown as processed if a message failed or may have, or if what was processed is not what was asked for.
 func (t *Trace) Tone() record.State {
-	if t.Subject.State == record.Processed && t.Caveat != "" {
+	switch {
+	case t.Subject.State != record.Processed:
+		return t.Subject.State
+	case t.Caveat != "":
 		return record.Delayed
+	case t.ValueChanged || t.Subject.MovedTo != "":
+		return record.Shelved
 	}
-	return t.Subject.State
+	return record.Processed
+}
+
+// Status is [Trace.Where] in one word.
+func (t *Trace) Status() string {
+	switch {
+	case t.Caveat != "":
+		return "incomplete"
+	case t.ValueChanged && t.Subject.State == record.Processed:
+		return "replaced"
+	}
+	return t.Subject.Status()
 }
 
 // addCaveat adds to the answer what the trace's stored and examined messages do not show.

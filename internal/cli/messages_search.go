@@ -39,7 +39,7 @@ type listing struct {
 	NextCursor string            `json:"next_cursor,omitempty"`
 	Examined   int64             `json:"examined,omitempty"`
 	Unsearched int64             `json:"unsearched,omitempty"`
-	// These resemble a value that was not found.
+	// These only resemble the value.
 	PrefixMatches  []json.RawMessage `json:"prefix_matches,omitempty"`
 	PartialMatches []json.RawMessage `json:"partial_matches,omitempty"`
 }
@@ -183,16 +183,26 @@ func printMessages(w io.Writer, messages []apitype.Hit) {
 		case record.MatchedTraceID:
 			fields = append(fields, "trace_id="+m.TraceID)
 		}
+		// The field that matched comes first, because the cell may be cut.
+		if m.MatchedField != "" {
+			fields = append(fields, m.MatchedField+"="+m.Fields[m.MatchedField])
+		}
 		for _, name := range slices.Sorted(maps.Keys(m.Fields)) {
-			fields = append(fields, name+"="+m.Fields[name])
+			if name != m.MatchedField {
+				fields = append(fields, name+"="+m.Fields[name])
+			}
 		}
 		if m.Device != "" && m.Reason != "" {
 			m.Reason = m.Device + ": " + m.Reason
 		}
+		state := string(m.State)
+		if m.MovedTo != "" {
+			state = "moved"
+		}
 		cells := []string{
 			m.ID,
 			m.Channel + "/" + m.Queue,
-			string(m.State),
+			state,
 			m.ReceivedAt.Format(time.RFC3339),
 			m.Key,
 			strings.Join(fields, " "),

@@ -40,6 +40,10 @@ type Summary struct {
 	// Replaced says that a fix has closed the message. ReplacedBy is that fix, or 0 if nothing was stored for it.
 	Replaced   bool
 	ReplacedBy int64
+	// MovedTo is the queue, as channel/queue, to which an operator has moved the message. Its state is then processed.
+	MovedTo string
+	// CopiedByJob says that an operator has copied the message, unedited, from its parent in another queue.
+	CopiedByJob bool
 	// Erased says that the body is no longer stored.
 	Erased bool
 	// Restricted says that only administrators may read the message as it was received,
@@ -59,6 +63,29 @@ func (s Summary) CopyOf() int64 {
 		return 0
 	}
 	return s.Parent
+}
+
+// IsCopy reports whether an operator has made the message as a copy of its parent, edited or not.
+func (s Summary) IsCopy() bool { return s.CopiedByJob || s.CopyOf() != 0 }
+
+// IsFixOf reports whether the message is the fix that has replaced original, or a part of that fix.
+// A message cannot be copied once it is replaced, so its fix is its last copy.
+func (s Summary) IsFixOf(original Summary) bool {
+	return original.ReplacedBy != 0 && s.CopyOf() == original.ID && s.ID >= original.ReplacedBy
+}
+
+// MovedReason is the start of the reason of a message that was moved. The address of the other queue follows.
+const MovedReason = "moved to "
+
+// Status is the message's state, or "moved" or "replaced" if another message has taken its place.
+func (s Summary) Status() string {
+	switch {
+	case s.MovedTo != "":
+		return "moved"
+	case s.Replaced:
+		return "replaced"
+	}
+	return string(s.State)
 }
 
 // Position is as [Ref.Position].

@@ -132,7 +132,7 @@ func (s Step) addMoveOut(batch *pgx.Batch, successors []*record.Message) {
 		addUnloadedCheck(batch, j.QueueID)
 	}
 	versions := pg.Column(ids, func(id int64) int32 { return s.versions[id] })
-	batch.Queue(moveOutSQL, int32(j.QueueID), ids, versions, "moved to "+j.To, j.Entry, j.Erases)
+	batch.Queue(moveOutSQL, int32(j.QueueID), ids, versions, record.MovedReason+j.To, j.Entry, j.Erases)
 	if j.Erases {
 		batch.Queue(messages.EraseSQL, int32(j.QueueID), ids)
 	}

@@ -38,7 +38,14 @@ const summaryColumns = `m.id, m.queue_id, q.channel, q.name, m.trace_id, m.key,
 	m.received_at, s.state, s.device, sluice.device_name(q.device_names, s.device),
 	` + fragment.ReasonSQL + `, s.attempts, s.tried_at, s.due_at, s.holds, m.body IS NULL, m.parent_id,
 	` + fragment.RestrictedSQL + `, ` + fragment.FinalRestrictedSQL + `, s.cancels, s.doubt,
-	coalesce(m.fix_position, 0), s.replaced_by IS NOT NULL, coalesce(s.replaced_by, 0)`
+	coalesce(m.fix_position, 0), s.replaced_by IS NOT NULL, coalesce(s.replaced_by, 0), ` + movedToSQL + `, ` + copiedByJobSQL
+
+// movedToSQL gives [record.Summary.MovedTo]. A move settles a message as processed, at no device.
+const movedToSQL = `CASE WHEN s.state = 'processed' AND s.device = '' AND starts_with(s.reason, '` + record.MovedReason + `')
+	THEN substr(s.reason, length('` + record.MovedReason + `') + 1) ELSE '' END`
+
+// copiedByJobSQL gives [record.Summary.CopiedByJob]. The history of such a copy starts with the operator's step.
+const copiedByJobSQL = `m.parent_id <> 0 AND strpos(substr(s.history, 1, 40), '"o":"` + string(record.Copy) + `"') > 0`
 
 // byID is the FROM clause for the message $1, in whichever queue it is.
 const byID = ` FROM sluice.queue q,
@@ -55,7 +62,8 @@ func scanSummary(row pgx.Row, s *record.Summary, more ...any) error {
 	var tried, due *time.Time
 	err := row.Scan(append([]any{&s.ID, &s.QueueID, &s.Channel, &s.Queue, &s.TraceID, &s.Key, &s.Sender, &s.SourceID, &fields,
 		&s.Size, &s.ReceivedAt, &s.State, &s.ResumePoint, &s.Device, &s.Reason, &s.Attempts, &tried, &due, &s.HoldsKey, &s.Erased, &s.Parent,
-		&s.Restricted, &s.FinalRestricted, &s.Cancels, &doubts, &s.FixPosition, &s.Replaced, &s.ReplacedBy}, more...)...)
+		&s.Restricted, &s.FinalRestricted, &s.Cancels, &doubts, &s.FixPosition, &s.Replaced, &s.ReplacedBy,
+		&s.MovedTo, &s.CopiedByJob}, more...)...)
 	if err != nil {
 		return repository.MapNoRows(err)
 	}

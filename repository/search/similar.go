@@ -63,12 +63,12 @@ func ByPrefix(ctx context.Context, db *repository.DB, term string, limit int) ([
 	return hits[:min(len(hits), limit)], err
 }
 
-// OpenContaining returns messages, of those that are likely to be stuck, that have term inside a declared field but not
-// at its start. The shortest values come first, because they are closest to term.
+// OpenContaining returns messages, of those that are likely to be stuck, that have term as a part of a declared
+// field. The shortest values come first, because they are closest to term.
 func OpenContaining(ctx context.Context, db *repository.DB, term string, limit int) ([]record.Hit, error) {
 	rows, _ := db.Console.Query(ctx, `
 		SELECT q.id, m.id, 'field', f.key FROM sluice.queue q, LATERAL (`+openMessagesSQL+`) m, json_each_text(nullif(m.fields, '')::json) f
-		WHERE strpos(sluice.fold(f.value), (SELECT sluice.fold($1))) > 1
+		WHERE strpos(sluice.fold(f.value), (SELECT sluice.fold($1))) > 0 AND sluice.fold(f.value) <> (SELECT sluice.fold($1))
 		ORDER BY length(f.value), m.id DESC LIMIT $3`, record.IndexText(pasted.Trim(term)), openSample, limit)
 	return collectHits(ctx, db, rows)
 }

@@ -17,6 +17,7 @@ type Summary struct {
 	ParentID   string            `json:"parent_id"`
 	CopyOf     string            `json:"copy_of"`
 	ReplacedBy string            `json:"replaced_by,omitempty"`
+	MovedTo    string            `json:"moved_to,omitempty"`
 	Source     string            `json:"source"`
 	SourceID   string            `json:"source_id"`
 	Fields     map[string]string `json:"fields"`
