@@ -123,7 +123,7 @@ func checkRedaction[T any](t *testing.T, redact func(policy, T) T, allowed ...st
 // Add a field to one of these lists only if it can never quote a body, metadata or a partner's reply.
 func TestAViewerSeesOnlyTheAllowedTexts(t *testing.T) {
 	t.Run("summary", func(t *testing.T) {
-		checkRedaction(t, policy.summary, "Channel", "Queue", "Key", "Sender", "SourceID", "Fields", "State", "Device", "ResumePoint")
+		checkRedaction(t, policy.summary, "Channel", "Queue", "Key", "Sender", "SourceID", "Fields", "State", "Device", "ResumePoint", "MovedTo")
 	})
 	t.Run("step", func(t *testing.T) {
 		checkRedaction(t, policy.step, "Kind", "Device", "Outcome", "Node", "Version", "Next", "By", "To")
