@@ -25,10 +25,10 @@ func (s *site) sendCopy(original, body string) string {
 	return decode[struct{ ID string }](s.t, sent).ID
 }
 
-// actOn starts a job for one message. queue is a path of the API, and action has the job's other JSON fields.
-func (s *site) actOn(queue, id, action string) {
+// actOn starts a job for one message. action has the job's other JSON fields.
+func (s *site) actOn(id, action string) {
 	s.t.Helper()
-	s.check(scenario{request: "POST " + queue + "/actions", body: `{` + action + `,"ids":["` + id + `"]}`, status: 202})
+	s.check(scenario{request: "POST " + apiStore + "/actions", body: `{` + action + `,"ids":["` + id + `"]}`, status: 202})
 }
 
 func where(term string, has, lacks []string) scenario {
@@ -56,13 +56,13 @@ func TestOnlyAFixOrTheSameValueLetsACopyAnswer(t *testing.T) {
 	s.await(counts{Filtered: 2, Processed: 5, Errored: 3, Shelved: 2})
 
 	target := s.node.MustQueue(t, "tgt", "q")
-	s.actOn(apiStore, delivered, `"action":"copy","to":"tgt/q"`)
+	s.actOn(delivered, `"action":"copy","to":"tgt/q"`)
 	enginetest.AwaitCounts(t, target, counts{Processed: 1})
 	if err := target.Pause(t.Context(), "admin", ""); err != nil {
 		t.Fatal(err)
 	}
-	s.actOn(apiStore, twice, `"action":"copy","to":"tgt/q"`)
-	s.actOn(apiStore, copied, `"action":"copy","to":"tgt/q"`)
+	s.actOn(twice, `"action":"copy","to":"tgt/q"`)
+	s.actOn(copied, `"action":"copy","to":"tgt/q"`)
 	enginetest.AwaitCounts(t, target, counts{Processed: 1, Queued: 2})
 	s.checkAll([]scenario{
 		where("F-1", parts("answer filtered", "It was filtered", "does not count message "+other), nil),
@@ -132,8 +132,8 @@ func TestAMovedOrPurgedFixIsNotCalledProcessedOrFailed(t *testing.T) {
 	moved := s.sendCopy(first, `{"order":"M-1","do":"refuse"}`)
 	purged := s.sendCopy(second, `{"order":"P-1"}`)
 	s.await(counts{Errored: 1, Processed: 1, Shelved: 2})
-	s.actOn(apiStore, purged, `"action":"purge"`)
-	s.actOn(apiStore, moved, `"action":"move","to":"tgt/q"`)
+	s.actOn(purged, `"action":"purge"`)
+	s.actOn(moved, `"action":"move","to":"tgt/q"`)
 	target := s.node.MustQueue(t, "tgt", "q")
 	enginetest.AwaitCounts(t, target, counts{Errored: 1})
 	s.await(counts{Processed: 1, Shelved: 2})
@@ -152,4 +152,19 @@ func TestAMovedOrPurgedFixIsNotCalledProcessedOrFailed(t *testing.T) {
 	s.check(scenario{request: "POST /api/v1/channels/tgt/queues/q/actions", body: `{"action":"purge","filter":{"state":"errored"}}`, status: 202})
 	enginetest.AwaitCounts(t, target, counts{})
 	s.check(where("M-1", parts("was moved from orders/store to tgt/q, where it was not found"), parts(answeredWell)))
+}
+
+func TestArrivalsThatShareATraceAnswerSeparately(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	failing := enginetest.Message("first", "", `{"order_id":"A","do":"refuse"}`)
+	passing := enginetest.Message("second", "", `{"order_id":"B"}`)
+	failing.TraceID = "4bf92f3577b34da6a3ce929d0e0e4736"
+	passing.TraceID = failing.TraceID
+	s.tap.Emit(t.Context(), failing, passing)
+	s.await(counts{Errored: 1, Processed: 1})
+	s.checkAll([]scenario{
+		where("A", parts("answer errored", "It failed"), nil),
+		where("B", parts(answeredWell, "It was processed", "badge errored", `Source id</dt><dd class="mono">second`), nil),
+	})
 }
