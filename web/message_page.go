@@ -8,6 +8,7 @@ import (
 	"github.com/go-chi/chi/v5"
 
 	"github.com/sluice-engine/sluice/devices"
+	"github.com/sluice-engine/sluice/engine/inspect"
 	"github.com/sluice-engine/sluice/internal/record"
 	"github.com/sluice-engine/sluice/web/route"
 )
@@ -17,6 +18,8 @@ type messagePage struct {
 	Job      *record.Job
 	Metadata []metadataRow
 	Splits   []splitRow
+	// FailedPart is a message that was split from this one and is errored, or 0. It is set only if Splits do not say so.
+	FailedPart int64
 	// Bodies is nil for a viewer.
 	Bodies *bodyView
 	queueRules
@@ -49,10 +52,29 @@ func (s messageServer) showMessage(w http.ResponseWriter, r *http.Request) error
 	for _, split := range splits {
 		page.Splits = append(page.Splits, splitRow{split, split.Message != m.ID})
 	}
+	if page.FailedPart, err = s.failedPart(r, m, splits); err != nil {
+		return err
+	}
 	if page.Bodies, err = s.bodies(r, m); err != nil {
 		return err
 	}
 	return s.render(w, r, http.StatusOK, "message", page)
+}
+
+// failedPart returns [messagePage.FailedPart]. It finds parts that failed in a later queue, and those of a split that
+// has no stored progress.
+func (s messageServer) failedPart(r *http.Request, m *inspect.Message, splits []record.SplitProgress) (int64, error) {
+	wasSplit := slices.ContainsFunc(m.History, func(step record.Step) bool { return step.Parts > 0 })
+	isShown := slices.ContainsFunc(splits, func(split record.SplitProgress) bool { return split.Message == m.ID && splitRow{SplitProgress: split}.OpenErrors() > 0 })
+	if !wasSplit || isShown || m.State != record.Processed {
+		return 0, nil
+	}
+	// The page only links to the part, so the audit log does not list it.
+	trace, err := s.as(r.Context()).Noting(nil).Trace(r.Context(), formatTrace(m.TraceID), m.ID)
+	if err != nil || trace.Subject.State != record.Errored {
+		return 0, err
+	}
+	return trace.Subject.ID, nil
 }
 
 // Resumes reports whether a requeue can start at the device that failed.

@@ -100,12 +100,13 @@ devices:
 	traceID := s.message(id).TraceID
 	trace := s.trace(traceID)
 	if len(trace.Messages) != 25 || !trace.More || len(trace.LeftOut) != 1 || trace.LeftOut[0].Count != 975 ||
-		!strings.Contains(trace.Where, "Of the first 999: 1 errored, 998 processed") {
+		!strings.Contains(trace.Where, "Of those 999: 1 errored, 998 processed") {
 		t.Errorf("the trace has %d messages, leaves out %v, and says %q", len(trace.Messages), trace.LeftOut, trace.Where)
 	}
 	s.checkAll([]scenario{
 		{request: "GET /search?q=" + traceID, status: 200,
 			has: parts("failed at partner", hopOf(id), "975 more messages left out, and others not looked at")},
+		{request: "GET /messages/" + id, status: 200, has: parts(`id="failed-part"`, "is errored")},
 		{request: "GET /search?q=p-1400", status: 200,
 			has: parts("It was processed in orders/last.", hopOf(id), ">match<", "orders / last", "left out", "p-1400")},
 	})

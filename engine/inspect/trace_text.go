@@ -26,7 +26,7 @@ func describeTrace(m *Message, leaves []record.Summary, partial bool, subject st
 	}
 	text := fmt.Sprintf("It ended up as %d messages: %s.", len(leaves), strings.Join(counts, ", "))
 	if partial {
-		text = fmt.Sprintf("It became more messages than were looked at. Of the first %d: %s.", len(leaves), strings.Join(counts, ", "))
+		text = fmt.Sprintf("It became more messages than were looked at. Of those %d: %s.", len(leaves), strings.Join(counts, ", "))
 	}
 	if m.State == record.Processed && m.MovedTo == "" {
 		return text
