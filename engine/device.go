@@ -87,7 +87,10 @@ func (d *Device) report(result devices.Result, effect stage.Effect) {
 	if result.Outcome == devices.Failed || result.Doubtful {
 		stored.Reason = d.Channel.storedReason(result.Reason)
 	}
-	d.Results.AddResult(stored, effect)
+	affectsHealth := d.Results.AddResult(stored, effect)
+	if !affectsHealth {
+		return
+	}
 
 	var healthErr error
 	if result.Outcome == devices.Cancelled || result.Doubtful {

@@ -10,6 +10,7 @@ import (
 	"github.com/sluice-engine/sluice/engine/errs"
 	"github.com/sluice-engine/sluice/engine/health"
 	"github.com/sluice-engine/sluice/engine/queue"
+	"github.com/sluice-engine/sluice/engine/stage"
 	"github.com/sluice-engine/sluice/internal/record"
 )
 
@@ -39,7 +40,8 @@ func (q *Queue) Submit(ctx, workCtx context.Context, from queue.Caller, messages
 	if edit := q.Channel.Unconfirmed(); edit != nil && q.Settings.Mode == config.Synchronous {
 		return queue.RejectAll(messages, errs.New(errs.ErrUnavailable, "the channel is stopped, since %s", edit.Reason()))
 	}
-	return q.Emit(ctx, workCtx, from, messages)
+	nodeWork := q.Channel.lifecycle.workCtx
+	return q.Emit(stage.WithSender(ctx, nodeWork), stage.WithSender(workCtx, nodeWork), from, messages)
 }
 
 // Retention returns how long the queue keeps a message in each settled state that is purged by age. An errored

@@ -8,6 +8,7 @@ import (
 
 	"github.com/sluice-engine/sluice/devices"
 	"github.com/sluice-engine/sluice/engine/queue"
+	"github.com/sluice-engine/sluice/engine/stage"
 )
 
 var errReplaced = errors.New("a reload has replaced or removed the channel")
@@ -122,5 +123,8 @@ func (c *Channel) emit(ctx, workCtx context.Context, from queue.Caller, messages
 func (c *Channel) store(ctx, workCtx context.Context, from queue.Caller, messages []*devices.Message) []devices.Verdict {
 	defer c.reloadGate.leave()
 	from.MustYield = c.reloadGate.isLocked
+	if !from.CanWait {
+		ctx = stage.WithSender(ctx, workCtx)
+	}
 	return c.Queues[0].Emit(ctx, workCtx, from, messages)
 }

@@ -1,6 +1,7 @@
 package repository_test
 
 import (
+	"strconv"
 	"testing"
 	"time"
 
@@ -44,5 +45,33 @@ func TestADeviceReportThatIsSentTwiceCountsOnce(t *testing.T) {
 	r = report(3, 0, time.Time{})
 	if len(r.Streaks) != 0 {
 		t.Errorf("an old streak is kept: %+v", r)
+	}
+}
+
+func TestAFaultBeginsAnewAfterItsDeviceWasShownAsHealthy(t *testing.T) {
+	t.Parallel()
+	db := open(t, pgtest.URL(t))
+	must(t, db.Console.Exec(t.Context(), `INSERT INTO sluice.node (id, name, seen_at) VALUES (-1, 'other', now())`))
+	for i, c := range []struct {
+		// gap is the time since the crashed node's last report, and otherUptime is how long the other node has run.
+		gap, otherUptime time.Duration
+		keepsStart       bool
+	}{
+		{5 * time.Second, time.Hour, true},
+		{2 * time.Minute, time.Hour, false},
+		{2 * time.Minute, 0, true},
+	} {
+		key := telemetry.DeviceKey{Channel: strconv.Itoa(i), Device: "in"}
+		must(t, db.Console.Exec(t.Context(), `
+			WITH other AS (UPDATE sluice.node SET started_at = now() - $3::interval, seen_at = now() + interval '1h')
+			INSERT INTO sluice.device_fault (channel, device, node, node_name, since, cause, seen_at)
+			VALUES ($1, 'in', -2, 'n2', now() - interval '1h', 'the port is taken', now() - $2::interval)`, key.Channel, c.gap, c.otherUptime))
+		change := monitor.DeviceChange{DeviceKey: key, Fault: &telemetry.NodeFault{Since: time.Now(), Cause: "the port is taken"}}
+		must(t, monitor.AddDeviceReport(t.Context(), db, &monitor.DeviceReport{Serial: int64(i), Node: "n2", Devices: []monitor.DeviceChange{change}}))
+		records, err := monitor.DeviceRecords(t.Context(), db, []string{key.Channel})
+		must(t, err)
+		if faults := records[key].Faults; len(faults) != 1 || (time.Since(faults[0].Since) > 30*time.Minute) != c.keepsStart {
+			t.Errorf("after %+v the faults are %+v", c, faults)
+		}
 	}
 }

@@ -25,10 +25,13 @@ type Recorder struct {
 	recent telemetry.DeviceResults
 	// fault is the device's own statement that it cannot work. reportedFault is the one in the last report.
 	fault, reportedFault Fault
+	// reportedAt is the time of the last report.
+	reportedAt time.Time
 	// worked says that the device has been without a fault since the last report.
 	worked bool
 	// settled is the argument of the last call of NoteSettled.
-	settled int64
+	settled   int64
+	abandoned abandonedCalls
 }
 
 // Counts returns the device's results since this node started.
@@ -39,14 +42,19 @@ func (r *Recorder) Counts() telemetry.DeviceCounts {
 }
 
 // AddResult records a processor's result. The result's reason is stored as the cause of a failure.
-func (r *Recorder) AddResult(result devices.Result, effect stage.Effect) {
+// It reports false if the result says nothing about the device's health.
+func (r *Recorder) AddResult(result devices.Result, effect stage.Effect) (affectsHealth bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	now := time.Now()
 	waitsInDoubt := result.Doubtful && !effect.Errored
 	r.count(result.Outcome, waitsInDoubt)
-	if effect.NodeFault {
-		return
+	affectsHealth = !effect.NodeFault
+	if effect.Abandoned {
+		affectsHealth = r.abandoned.add(effect.Began, now)
+	}
+	if !affectsHealth {
+		return false
 	}
 	if result.Outcome == devices.Cancelled || result.Doubtful {
 		r.extend(telemetry.Outages, now, cursor.ParseID(effect.Message), result.Reason, waitsInDoubt)
@@ -59,6 +67,7 @@ func (r *Recorder) AddResult(result devices.Result, effect stage.Effect) {
 	} else if result.Outcome != devices.Failed && result.Outcome != devices.Cancelled {
 		r.notePass(now)
 	}
+	return true
 }
 
 // AddVerdict records what became of a source's message.
@@ -138,6 +147,7 @@ func (r *Recorder) clearFault() {
 
 func (r *Recorder) noteAnswer(now time.Time) {
 	r.recent.AnsweredAt = now
+	r.abandoned = abandonedCalls{changedAt: now}
 	delete(r.recent.Streaks, telemetry.Outages)
 }
 
@@ -163,7 +173,7 @@ func (r *Recorder) extend(kind telemetry.StreakKind, now time.Time, message int6
 }
 
 // drain returns what has happened since the last call, and whether that needs a report. runs says that the device runs on
-// this node, and renew that a fault is to be reported although it has not changed.
+// this node, and renew that a device that works is to be reported although nothing has changed.
 func (r *Recorder) drain(runs, renew bool) (change monitor.DeviceChange, changed bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -182,7 +192,7 @@ func (r *Recorder) drain(runs, renew bool) (change monitor.DeviceChange, changed
 		change.Fault = &telemetry.NodeFault{Since: fault.Since, Cause: storedCause(fault.Cause)}
 	}
 	hasResults := r.total != r.reported || len(r.recent.Streaks) > 0 || !r.recent.PassedAt.IsZero()
-	faultChanged := fault != r.reportedFault || (renew && change.Fault != nil)
+	faultChanged := fault != r.reportedFault || (change.Fault != nil && time.Since(r.reportedAt) >= monitor.FaultHeartbeat)
 	// A recovery also ends the fault that an earlier run of the device has left in the database.
 	mayEndOldFault := renew && change.Worked
 	if !hasResults && !faultChanged && !mayEndOldFault {
@@ -191,6 +201,7 @@ func (r *Recorder) drain(runs, renew bool) (change monitor.DeviceChange, changed
 	r.reported = r.total
 	r.recent = telemetry.DeviceResults{}
 	r.reportedFault = fault
+	r.reportedAt = time.Now()
 	r.worked = false
 	return change, true
 }

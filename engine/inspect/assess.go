@@ -38,9 +38,8 @@ type QueueFacts struct {
 	Synchronous, Full bool
 	Waits             Waits
 	Errored           int64
-	// OldestWaiting is when the first queued message was received, and QueuedAt when it began to wait for its turn.
-	// Either may be zero.
-	OldestWaiting, QueuedAt time.Time
+	// OldestWaiting is when the longest wait of a queued message began, or zero.
+	OldestWaiting time.Time
 	// Alerts are the queue's open alerts.
 	Alerts []telemetry.Alert
 	// Devices include the queue itself, in the channel's order.
@@ -84,8 +83,8 @@ func queueCauses(now time.Time, q QueueFacts) (causes []Cause) {
 			causes = append(causes, wait)
 		}
 	}
-	if len(causes) == 0 && !q.QueuedAt.IsZero() && now.Sub(q.QueuedAt) > LateAfter {
-		text := "The queue is behind: its first message has waited since " + formatTime(q.QueuedAt) + "."
+	if len(causes) == 0 && !q.OldestWaiting.IsZero() && now.Sub(q.OldestWaiting) > LateAfter {
+		text := "The queue is behind: a message has waited since " + formatTime(q.OldestWaiting) + "."
 		causes = append(causes, Cause{Kind: QueueLate, Since: q.OldestWaiting, Text: text})
 	}
 	if q.Full {
@@ -143,7 +142,7 @@ func deviceFault(now time.Time, q QueueFacts, d DeviceFacts) (*DeviceFault, time
 		for _, f := range d.Faults {
 			nodes = append(nodes, f.Node)
 		}
-		summary += " on the node " + strings.Join(nodes, ", ") + "."
+		summary += " on " + nodeList(nodes) + "."
 		return &DeviceFault{Detail: d.Faults[0].Cause, Summary: summary, Nodes: nodes}, d.Faults[0].Since
 	case inOutage && !dependsOnMessage:
 		detail := cmp.Or(outage.Cause, "its last call failed")
@@ -176,6 +175,15 @@ func (d DeviceFacts) openStreak(kind telemetry.StreakKind, now time.Time) (strea
 		return streak, streak.LastAt.After(d.AnsweredAt) || age < monitor.OutageOverlap
 	}
 	return streak, streak.LastAt.After(d.PassedAt)
+}
+
+// nodeList names one or more nodes, as in "the nodes a, b and c".
+func nodeList(names []string) string {
+	last := len(names) - 1
+	if last == 0 {
+		return "the node " + names[0]
+	}
+	return "the nodes " + strings.Join(names[:last], ", ") + " and " + names[last]
 }
 
 func inBrackets(text string) string {

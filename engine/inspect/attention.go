@@ -99,7 +99,7 @@ func (h Health) state() ChannelState {
 type Problems struct {
 	// Unhealthy counts devices, Refusing sources, and Stuck the queues that are blocked, full or late.
 	Unhealthy, Refusing, Stuck int
-	// WaitingSince is when the oldest queued message of a stuck queue was received, or zero.
+	// WaitingSince is when the longest wait in a stuck queue began, or zero.
 	WaitingSince time.Time
 	// Errors counts the messages that are errored.
 	Errors int64

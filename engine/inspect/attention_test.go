@@ -17,7 +17,7 @@ func assess(now time.Time, q inspect.QueueFacts) inspect.Health {
 func TestChannelsRankByFaultsThenWaitingThenErrors(t *testing.T) {
 	now := time.Now()
 	with := func(name string, age time.Duration, errors int64) inspect.ChannelStatus {
-		q := inspect.QueueFacts{OldestWaiting: now.Add(-age), QueuedAt: now.Add(-age), Errored: errors}
+		q := inspect.QueueFacts{OldestWaiting: now.Add(-age), Errored: errors}
 		return inspect.ChannelStatus{Name: name, Health: assess(now, q)}
 	}
 	down := inspect.DeviceFacts{DeviceRecord: telemetry.DeviceRecord{Faults: []telemetry.NodeFault{{Node: "a", Since: now}}}}
@@ -80,14 +80,23 @@ func TestAssessGivesTheVerdictAndItsCause(t *testing.T) {
 		"refusals":                  {streak(telemetry.Refusals, 3, time.Minute, time.Hour), inspect.VerdictRefusing, "refused the last 3"},
 		"refusals, two hours ago":   {streak(telemetry.Refusals, 3, 2*time.Hour, never), inspect.VerdictRunning, ""},
 		"full":                      {inspect.QueueFacts{Full: true}, inspect.VerdictStuck, "full"},
-		"old, but just requeued":    {inspect.QueueFacts{OldestWaiting: now.Add(-time.Hour), QueuedAt: now}, inspect.VerdictRunning, ""},
-		"throttled":                 {inspect.QueueFacts{Waits: throttled, QueuedAt: now}, inspect.VerdictRunning, ""},
-		"throttled, and far behind": {inspect.QueueFacts{Waits: throttled, QueuedAt: now.Add(-time.Hour)}, inspect.VerdictStuck, "behind"},
+		"just queued":               {inspect.QueueFacts{OldestWaiting: now}, inspect.VerdictRunning, ""},
+		"throttled":                 {inspect.QueueFacts{Waits: throttled, OldestWaiting: now}, inspect.VerdictRunning, ""},
+		"throttled, and far behind": {inspect.QueueFacts{Waits: throttled, OldestWaiting: now.Add(-time.Hour)}, inspect.VerdictStuck, "behind"},
 		"no owner":                  {inspect.QueueFacts{Waits: inspect.Waits{{Kind: inspect.NoOwner, Text: "No node"}}}, inspect.VerdictStuck, "No node"},
 	} {
 		h := assess(now, c.queue)
 		if h.Verdict() != c.want || h.NeedsAttention() != (c.text != "") || (c.text != "" && !strings.Contains(h.Causes[0].Text, c.text)) {
 			t.Errorf("%s: the verdict is %s with %+v, want %s with %q", name, h.Verdict(), h.Causes, c.want, c.text)
 		}
+	}
+}
+
+func TestAnAlertNamesAllNodesOfAFault(t *testing.T) {
+	faults := []telemetry.NodeFault{{Node: "a"}, {Node: "b"}, {Node: "c"}}
+	device := inspect.DeviceFacts{Name: "in", DeviceRecord: telemetry.DeviceRecord{Faults: faults}}
+	h := inspect.Assess(inspect.ChannelFacts{Queues: []inspect.QueueFacts{{Devices: []inspect.DeviceFacts{device}}}})
+	if got := h.Causes[0].Fault.Summary; got != "The device in is unhealthy on the nodes a, b and c." {
+		t.Errorf("the summary is %q", got)
 	}
 }

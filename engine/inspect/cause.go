@@ -48,7 +48,7 @@ type Cause struct {
 	Queue, Device string
 	// Text gives the cause in sentences, as the role may see it.
 	Text string
-	// Since is when the cause began. For a queue that is blocked, it is when its oldest queued message was received. It may be zero.
+	// Since is when the cause began. For a queue that is blocked, it is when the longest wait of a message began. It may be zero.
 	Since time.Time
 	// Blocker is set if an operator can retry, error or skip the message that others wait for.
 	Blocker *Blocker
@@ -61,6 +61,8 @@ type Cause struct {
 
 	// atSource says that Device is the channel's source.
 	atSource bool
+	// forRoom says that a message waits for room in the next queue.
+	forRoom bool
 }
 
 // A DeviceFault says how a device is unhealthy.

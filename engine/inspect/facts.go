@@ -89,7 +89,7 @@ func (s storedState) facts(c *engine.Channel, now time.Time) ChannelFacts {
 func (q *QueueStatus) facts() QueueFacts {
 	return QueueFacts{
 		Name: q.Name, Synchronous: q.Mode == config.Synchronous, Full: q.Full, Waits: q.Waits,
-		Errored: q.Counts.Errored, OldestWaiting: q.OldestWaiting, QueuedAt: q.HeadQueuedAt,
+		Errored: q.Counts.Errored, OldestWaiting: q.OldestWaiting,
 	}
 }
 

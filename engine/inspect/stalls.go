@@ -2,19 +2,17 @@ package inspect
 
 import (
 	"context"
+	"slices"
 	"time"
 
+	"github.com/sluice-engine/sluice/engine/health"
 	"github.com/sluice-engine/sluice/internal/record"
 	"github.com/sluice-engine/sluice/repository"
 	"github.com/sluice-engine/sluice/repository/cluster"
 )
 
-const (
-	// namedAfter is how long a message must have been running for its queue's reasons to name it.
-	namedAfter = 3 * time.Second
-	// hungAfter is how long it must have been running to need attention while other messages get through.
-	hungAfter = 10 * time.Second
-)
+// namedAfter is how long a message must have been running for its queue's reasons to name it.
+const namedAfter = 3 * time.Second
 
 // readStalls returns what all nodes report about the queues that are loaded.
 func readStalls(ctx context.Context, db *repository.DB, queues []*Queue) (map[record.QueueID][]cluster.Stall, error) {
@@ -34,12 +32,17 @@ func readStalls(ctx context.Context, db *repository.DB, queues []*Queue) (map[re
 	return all, nil
 }
 
+// isRunning reports whether the stalls show that a message is in a lane.
+func isRunning(stalls []cluster.Stall, id int64) bool {
+	return slices.ContainsFunc(stalls, func(s cluster.Stall) bool { return s.Kind == cluster.SlowCall && s.Message == id })
+}
+
 // stallWaits are reported stalls, by where they belong among the reasons that stored messages show.
 type stallWaits struct{ before, after Waits }
 
 // add describes a stall. prefix is a sentence to put before it, or empty.
 func (w *stallWaits) add(p policy, s cluster.Stall, prefix string) {
-	c := Cause{Kind: Stalled, Text: s.Text + "."}
+	c := Cause{Kind: Stalled, Text: s.Text + ".", forRoom: s.ForRoom}
 	if s.Cause != "" {
 		c.Text = s.Text + inBrackets(p.cause(s.Message, s.Cause)) + "."
 	}
@@ -48,7 +51,7 @@ func (w *stallWaits) add(p policy, s cluster.Stall, prefix string) {
 	switch s.Kind {
 	case cluster.SlowCall:
 		c.Kind = SlowCall
-		c.Harmless = s.From == 0 && time.Since(s.Since) < hungAfter
+		c.Harmless = s.From == 0 && time.Since(s.Since) < health.HungAfter
 		comesFirst = s.Device != "" && !c.Harmless
 	case cluster.Planned:
 		c.Kind = Scheduled
@@ -85,10 +88,11 @@ func (q explainer) queueStalls(stalls []cluster.Stall, head int64, blocked bool)
 }
 
 // messageStalls describes the stalls that affect a queued message. first is the message that it is behind, or its own id.
-func (q explainer) messageStalls(stalls []cluster.Stall, id, first int64) (waits stallWaits) {
+// namesFirst says that another reason already names that message.
+func (q explainer) messageStalls(stalls []cluster.Stall, id, first int64, namesFirst bool) (waits stallWaits) {
 	for _, s := range stalls {
 		switch {
-		case s.Message == id, s.Message == 0 && s.From != 0 && s.From <= id:
+		case s.Message == id, s.Message == 0 && s.From != 0 && s.From <= id, s.Message == first && namesFirst:
 			waits.add(q.policy, s, "")
 		case s.Message == first:
 			waits.add(q.policy, s, behindSentence(first))

@@ -42,7 +42,7 @@ func (q explainer) explain(ctx context.Context, s *QueueStatus, head *record.Sum
 	if err != nil {
 		return err
 	}
-	blocked, err := q.blockedMessages(ctx, s, head)
+	blocked, err := q.blockedMessages(ctx, s, head, stalls)
 	if err != nil {
 		return err
 	}
@@ -66,6 +66,12 @@ func (q explainer) orderWaits(s *search.QueueStatus, blocked Waits, stalls stall
 		for i := range blocked {
 			blocked[i].Blocker = nil
 		}
+	}
+	forRoom := func(c Cause) bool { return c.forRoom }
+	if slices.ContainsFunc(blocked, forRoom) {
+		// The stored reason says the same, and names the full queue.
+		stalls.before = slices.DeleteFunc(stalls.before, forRoom)
+		stalls.after = slices.DeleteFunc(stalls.after, forRoom)
 	}
 	waits := slices.Concat(stops, stalls.before, blocked, stalls.after)
 	gap := q.Loaded.ThrottleGap(time.Now())
@@ -127,7 +133,7 @@ func sourcePausedText(source string, p *record.Pause) string {
 
 // blockedMessages describes the queue's messages that cannot run: the first that retries at each device,
 // then those of held keys, and then those of paused keys.
-func (q explainer) blockedMessages(ctx context.Context, s *QueueStatus, head *record.Summary) (Waits, error) {
+func (q explainer) blockedMessages(ctx context.Context, s *QueueStatus, head *record.Summary, stalls []cluster.Stall) (Waits, error) {
 	candidates, err := q.blockedCandidates(ctx, s, head)
 	if err != nil {
 		return nil, err
@@ -152,7 +158,7 @@ func (q explainer) blockedMessages(ctx context.Context, s *QueueStatus, head *re
 			continue
 		}
 		seenDevices[m.Device] = true
-		cause, err := q.retryCause(ctx, subject+" is ", &m, o)
+		cause, err := q.retryCause(ctx, subject+" is ", &m, o, stalls)
 		if err != nil {
 			return nil, err
 		}
@@ -204,10 +210,10 @@ func heldCause(subject string, o search.Obstacles) Cause {
 }
 
 // retryCause describes a message whose last attempt could not finish. start begins the sentence, as in "It is ".
-func (q explainer) retryCause(ctx context.Context, start string, m *record.Summary, o search.Obstacles) (Cause, error) {
-	reason, err := q.lastAttemptReason(ctx, m, o)
+func (q explainer) retryCause(ctx context.Context, start string, m *record.Summary, o search.Obstacles, stalls []cluster.Stall) (Cause, error) {
+	reason, err := q.lastAttemptReason(ctx, m, o, nextTry(m, stalls))
 	if err != nil || !m.IsRetrying() || q.waitsForRoom(m) {
-		return Cause{Kind: Retrying, Text: start + reason}, err
+		return Cause{Kind: Retrying, Text: start + reason, forRoom: q.waitsForRoom(m)}, err
 	}
 	command, err := messages.PendingCommand(ctx, q.db, q.ID, m.ID)
 	switch command {
@@ -229,15 +235,15 @@ func (q explainer) waitsForRoom(m *record.Summary) bool {
 // lastAttemptFailed reports whether a message is still queued after an attempt that could not finish.
 func lastAttemptFailed(m *record.Summary) bool { return m.State == record.Queued && m.Reason != "" }
 
-// lastAttemptReason says why a message's last attempt could not finish. The text continues "It is".
-func (q explainer) lastAttemptReason(ctx context.Context, m *record.Summary, o search.Obstacles) (string, error) {
+// lastAttemptReason says why a message's last attempt could not finish. The text continues "It is". next is from [nextTry].
+func (q explainer) lastAttemptReason(ctx context.Context, m *record.Summary, o search.Obstacles, next string) (string, error) {
 	switch {
 	case m.DueAt.IsZero(), q.waitsForRoom(m):
 		return "waiting to be handed over, because " + m.Reason + ".", nil
 	case m.Doubt != nil && m.Doubt.At.IsZero():
-		return "in its place again, after it was tried ahead of its turn; " + nextTry(m) + ".", nil
+		return "in its place again, after it was tried ahead of its turn; " + next + ".", nil
 	}
-	text := fmt.Sprintf("retrying the device %s after attempt %d (%s); %s.", m.Device, m.Attempts, q.policy.cause(m.ID, m.Reason), nextTry(m))
+	text := fmt.Sprintf("retrying the device %s after attempt %d (%s); %s.", m.Device, m.Attempts, q.policy.cause(m.ID, m.Reason), next)
 	failure, err := q.partnerFailure(ctx, m, o)
 	if failure == nil {
 		return joinSentences(text, giveUpSentence(q.giveUpAt(m))), err
@@ -245,7 +251,10 @@ func (q explainer) lastAttemptReason(ctx context.Context, m *record.Summary, o s
 	return joinSentences(text, failure.Explanation()), err
 }
 
-func nextTry(m *record.Summary) string {
+func nextTry(m *record.Summary, stalls []cluster.Stall) string {
+	if time.Now().After(m.DueAt) && isRunning(stalls, m.ID) {
+		return "the next try is in progress"
+	}
 	if time.Since(m.DueAt) > time.Second {
 		return "the next try has been due since " + formatTime(m.DueAt)
 	}

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/sluice-engine/sluice/internal/record"
+	"github.com/sluice-engine/sluice/repository/cluster"
 	"github.com/sluice-engine/sluice/repository/search"
 )
 
@@ -48,15 +49,15 @@ func (q explainer) messageWaits(ctx context.Context, s *search.QueueStatus, m *r
 	if o.HeldBy != 0 {
 		blocked = append(blocked, heldCause("It", o))
 	}
-	retries, err := q.retryWaits(ctx, m, o)
-	if err != nil {
-		return nil, err
-	}
 	stalls, err := readStalls(ctx, q.db, []*Queue{q.Queue})
 	if err != nil {
 		return nil, err
 	}
-	reported := q.messageStalls(stalls[q.ID], m.ID, o.First)
+	retries, err := q.retryWaits(ctx, m, o, stalls[q.ID])
+	if err != nil {
+		return nil, err
+	}
+	reported := q.messageStalls(stalls[q.ID], m.ID, o.First, len(retries) > 0)
 	if len(blocked) > 0 {
 		// The pause or the hold would block the message even without the stalls.
 		reported = stallWaits{after: slices.Concat(reported.before, reported.after)}
@@ -72,9 +73,9 @@ func (q explainer) messageWaits(ctx context.Context, s *search.QueueStatus, m *r
 }
 
 // retryWaits describes the failed attempt that a message waits for: its own, or that of the message that it is behind.
-func (q explainer) retryWaits(ctx context.Context, m *record.Summary, o search.Obstacles) (Waits, error) {
+func (q explainer) retryWaits(ctx context.Context, m *record.Summary, o search.Obstacles, stalls []cluster.Stall) (Waits, error) {
 	if blocksItself(m, o) {
-		cause, err := q.retryCause(ctx, "It is ", m, o)
+		cause, err := q.retryCause(ctx, "It is ", m, o, stalls)
 		return Waits{cause}, err
 	}
 	if o.First == m.ID {
@@ -85,7 +86,7 @@ func (q explainer) retryWaits(ctx context.Context, m *record.Summary, o search.O
 		return nil, err
 	}
 	if len(first) > 0 && lastAttemptFailed(&first[0]) {
-		cause, err := q.retryCause(ctx, fmt.Sprintf("It is behind message %d, which is ", o.First), &first[0], o)
+		cause, err := q.retryCause(ctx, fmt.Sprintf("It is behind message %d, which is ", o.First), &first[0], o, stalls)
 		cause.Text = joinSentences(cause.Text, triedAhead(m))
 		return Waits{cause}, err
 	}

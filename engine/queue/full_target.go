@@ -115,7 +115,7 @@ func (l *lane) handOverDeferred(results []*result, deferred map[*result]deferral
 // handOverWhenRoom stores a deferred result once its targets have room. It returns [devices.ErrFull]
 // if the lane stops waiting first. If othersCanRun, it waits for only one roomCheckInterval.
 func (l *lane) handOverWhenRoom(began time.Time, waiting deferral, othersCanRun bool) error {
-	endWait := activity.MarkWaiting(l.settleCtx, "room in the next queue")
+	endWait := activity.MarkWaiting(l.settleCtx, roomInNextQueue)
 	defer endWait()
 	ctx, stopWaiting := context.WithCancel(l.ctx)
 	var watcher sync.WaitGroup

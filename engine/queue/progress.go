@@ -32,6 +32,7 @@ func (q *Queue) progress(it *item, attempt *stage.Attempt) record.Progress {
 		WasDelayed:      m.Woken,
 		HoldsKey:        attempt.State == record.Errored && q.errorHolds(it, m.Key),
 		QueuedAt:        it.row.QueuedAt,
+		WokeAt:          it.row.WokeAt,
 	}
 	if attempt.Successors == nil {
 		next.Split = q.splitOf(attempt)

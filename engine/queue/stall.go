@@ -21,6 +21,8 @@ const (
 	stalledAfter = 3 * time.Second
 	// maxSlowLanes is how many slow lanes of a queue are reported.
 	maxSlowLanes = 100
+	// roomInNextQueue is what a lane waits for while its target is full.
+	roomInNextQueue = "room in the next queue"
 )
 
 // stalls collects the reasons why a queue makes no progress on this node. All versions of a queue share one.
@@ -181,7 +183,7 @@ func (d *dispatcher) stallsAt(now time.Time) (all []cluster.Stall) {
 
 // slowStall describes a message that has been running for long. That of a synchronous queue has no id.
 func slowStall(s activity.State, now time.Time) cluster.Stall {
-	stall := cluster.Stall{Kind: cluster.SlowCall, Since: s.Since, Device: s.Device}
+	stall := cluster.Stall{Kind: cluster.SlowCall, Since: s.Since, Device: s.Device, ForRoom: s.WaitingFor == roomInNextQueue}
 	subject := "A message"
 	if id, err := strconv.ParseInt(s.Message, 10, 64); err == nil {
 		stall.Message = id

@@ -37,6 +37,8 @@ type callInfo struct {
 	began time.Time
 	// nodeFault says that the node interrupted the call or caused its failure, so the device is not at fault.
 	nodeFault bool
+	// abandoned says that the node interrupted the call because its sender gave up.
+	abandoned bool
 }
 
 // classifyFailure adjusts a failure that the device did not cause. If the node interrupted the call
@@ -48,6 +50,10 @@ func (info *callInfo) classifyFailure(ctx context.Context, call *activity.Call, 
 	}
 	unanswered := result.Unanswered
 	switch {
+	case ctx.Err() != nil && senderGaveUp(ctx):
+		result = abandoned(d)
+		info.nodeFault = true
+		info.abandoned = true
 	case ctx.Err() != nil:
 		result = interrupted(ctx)
 		info.nodeFault = true

@@ -20,6 +20,10 @@ type Effect struct {
 	Errored bool
 	// NodeFault says that the node interrupted the call or caused its failure, so the result says nothing about the device.
 	NodeFault bool
+	// Abandoned is the exception to that: the node interrupted the call because its sender gave up.
+	Abandoned bool
+	// Began is when the call began.
+	Began time.Time
 }
 
 // applyResult updates the attempt with a device's result, and adds a step. before is the message as it was
@@ -72,7 +76,10 @@ func (s *Stage) applyResult(attempt *Attempt, d *Device, before *devices.Message
 	// The message's reason appears in lists, health, events and replies to callers.
 	// So it must not contain restricted text, which only the step keeps.
 	reported.Reason = step.WithoutRestrictedText().Reason
-	d.Report(reported, Effect{Message: attempt.Message.ID, Errored: attempt.State == record.Errored, NodeFault: info.nodeFault})
+	d.Report(reported, Effect{
+		Message: attempt.Message.ID, Errored: attempt.State == record.Errored,
+		NodeFault: info.nodeFault, Abandoned: info.abandoned, Began: info.began,
+	})
 	attempt.Reason = reported.Reason
 	if result.Outcome == devices.Passed {
 		attempt.Reason = ""

@@ -119,6 +119,8 @@ type Progress struct {
 	HoldsKey bool
 	// QueuedAt is when the message was received or last requeued.
 	QueuedAt time.Time
+	// WokeAt is when the last delay since then ended, or zero.
+	WokeAt time.Time
 	// Split is set if the message was divided, and this commit stores none of its parts. It is not read back.
 	Split *Split
 }

@@ -32,6 +32,8 @@ type Stall struct {
 	Since time.Time `json:"since,omitzero"`
 	// Device is the one that a slow message waits for, if any.
 	Device string `json:"device,omitempty"`
+	// ForRoom says that a slow message waits for room in the next queue.
+	ForRoom bool `json:"for_room,omitempty"`
 	// Message is the id of the stalled message, or 0. From, unless it is 0, says that all messages from that id on
 	// wait too.
 	Message int64 `json:"message,omitempty"`

@@ -86,22 +86,23 @@ func addContentQuery(batch *pgx.Batch, queue record.QueueID, wanted idRanges, lo
 // addProgressQuery adds the query that fills in the progress of those loaded messages that are still queued.
 func addProgressQuery(batch *pgx.Batch, queue record.QueueID, wanted idRanges, loaded map[int64]*record.Message) {
 	var row record.Message
-	var due pgtype.Timestamptz
+	var due, woke pgtype.Timestamptz
 	var doubts string
 	pg.AddQuery(batch, `
 		SELECT id, turn, size, key, order_rule, since, due_at, attempts, resends, failures, cancels, woken, device, reason, history,
-		       coalesce(meta, ''), body, coalesce(pace_job, 0), coalesce(pace_gap, 0),
+		       coalesce(meta, ''), body, coalesce(pace_job, 0), coalesce(pace_gap, 0), woke_at,
 		       coalesce(doubt, '')`+rangesHead+`sluice.pending WHERE NOT delayed AND`+rangesTail,
 		[]any{int32(queue), wanted.first, wanted.last},
 		[]any{
 			&row.ID, &row.Version, &row.Size, &row.Key, &row.OrderRule, &row.QueuedAt, &due, &row.Attempts, &row.Requeues, &row.Failures,
 			&row.Cancels, &row.WasDelayed, &row.Device, &row.Reason, &row.History, &row.FinalMeta, &row.FinalBody,
-			&row.Pace.Job, (*int64)(&row.Pace.Gap), &doubts,
+			&row.Pace.Job, (*int64)(&row.Pace.Gap), &woke, &doubts,
 		},
 		func() {
 			m := loaded[row.ID]
 			row.State = record.Queued
 			row.DueAt = due.Time
+			row.WokeAt = woke.Time
 			row.Doubt = doubt.Decode(doubts)
 			row.FinalRestricted = m.FinalRestricted
 			m.Version = row.Version

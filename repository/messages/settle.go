@@ -87,13 +87,14 @@ const settleOneSQL = `
 const putBackSQL = `
 	INSERT INTO sluice.pending (queue_id, tried_at, id, turn, size, key, delayed, woken, due_at,
 		attempts, resends, failures, cancels, device, reason, history, meta, body, since, meta_size, order_rule, doubt,
-		fix_position, pace_job, pace_gap)
+		fix_position, pace_job, pace_gap, woke_at)
 	SELECT $1, now(), unnest($2::bigint[]), unnest($3::int[]), unnest($4::int[]), unnest($5::text[]), unnest($6::bool[]),
 	       unnest($7::bool[]), unnest($8::timestamptz[]), unnest($9::int[]), unnest($10::int[]), unnest($11::int[]),
 	       unnest($12::int[]), unnest($13::text[]), unnest($14::text[]), unnest($15::text[]),
 	       nullif(unnest($16::text[]), ''), unnest($17::bytea[]), unnest($18::timestamptz[]), unnest($19::int[]), unnest($20::int[]),
 	       nullif(unnest($21::text[]), ''),
-	       nullif(unnest($22::bigint[]), 0), nullif(unnest($23::bigint[]), 0), nullif(unnest($24::bigint[]), 0)`
+	       nullif(unnest($22::bigint[]), 0), nullif(unnest($23::bigint[]), 0), nullif(unnest($24::bigint[]), 0),
+	       unnest($25::timestamptz[])`
 
 // Settle stores the settlements and their successors, in one commit and one round trip. It returns the queue's
 // revision. It fails with [repository.ErrNotOwner] if the lease has ended.
@@ -245,7 +246,8 @@ func addPutBack(batch *pgx.Batch, queue record.QueueID, all []*Settlement) {
 		pg.Column(rows, func(s *Settlement) string { return s.Doubt.Encode() }),
 		pg.Column(rows, func(s *Settlement) int64 { return s.Ref.FixPosition }),
 		pg.Column(rows, func(s *Settlement) int64 { return s.Ref.Pace.Job }),
-		pg.Column(rows, func(s *Settlement) int64 { return int64(s.Ref.Pace.Gap) }))
+		pg.Column(rows, func(s *Settlement) int64 { return int64(s.Ref.Pace.Gap) }),
+		pg.Column(rows, func(s *Settlement) *time.Time { return pg.NullTime(s.WokeAt) }))
 }
 
 // Unsettled reports for each settlement whether it is not stored yet, that is, whether its message is still queued at

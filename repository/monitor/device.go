@@ -14,8 +14,14 @@ import (
 	"github.com/sluice-engine/sluice/repository/internal/pg"
 )
 
-// FaultRenewal is how often a node must report a fault that lasts, and how often it calls [PruneDeviceRecords].
-const FaultRenewal = time.Minute
+const (
+	// FaultHeartbeat is how often a node reports a fault that lasts. The last report shows when a crash ended the fault.
+	FaultHeartbeat = 5 * time.Second
+	// FaultRenewal is how often a node ends the old faults of devices that work, and calls [PruneDeviceRecords].
+	FaultRenewal = time.Minute
+	// restartTime is how long a device may be shown as healthy between two faults that count as one.
+	restartTime = 30 * time.Second
+)
 
 // A DeviceReport is what one node's devices have done since its last report.
 type DeviceReport struct {
@@ -79,19 +85,26 @@ const deviceReportSQL = `
 			message = excluded.message),
 	recovered AS (
 		DELETE FROM sluice.device_fault f USING locked d
-		WHERE (f.channel, f.device) = (d.channel, d.device) AND d.worked
-		  AND CASE WHEN f.node = $1 THEN d.fault IS NULL ELSE f.released OR f.node_name = $3 AND NOT ` + faultNodeLivesSQL + ` END),
+		WHERE (f.channel, f.device) = (d.channel, d.device) AND CASE
+			WHEN f.node = $1 THEN d.worked AND d.fault IS NULL
+			WHEN ` + faultIsOverSQL + ` THEN true
+			ELSE d.worked AND (f.released OR f.node_name = $3 AND NOT ` + faultNodeLivesSQL + `) END),
 	released AS (
 		UPDATE sluice.device_fault f SET released = true, seen_at = now() FROM locked d
 		WHERE (f.channel, f.device, f.node) = (d.channel, d.device, $1) AND NOT f.released AND NOT d.worked AND d.fault IS NULL)
 	INSERT INTO sluice.device_fault (channel, device, node, node_name, cause, since)
 	SELECT channel, device, $1, $3, fault->>'cause', least((fault->>'since')::timestamptz, (
-		SELECT min(since) FROM sluice.device_fault f WHERE (f.channel, f.device) = (d.channel, d.device) AND NOT d.worked))
+		SELECT min(since) FROM sluice.device_fault f WHERE (f.channel, f.device) = (d.channel, d.device)
+		  AND NOT d.worked AND NOT ` + faultIsOverSQL + `))
 	FROM locked d WHERE fault IS NOT NULL
 	ON CONFLICT (channel, device, node) DO UPDATE SET cause = excluded.cause, since = excluded.since, seen_at = now(), released = false`
 
 // faultNodeLivesSQL says that the node of the fault f has not left or been removed.
 const faultNodeLivesSQL = `EXISTS (SELECT FROM sluice.node WHERE id = f.node)`
+
+// faultIsOverSQL says that the fault f has not been shown for longer than $7, while some node was running.
+const faultIsOverSQL = `((f.released OR f.node <> $1 AND NOT ` + faultNodeLivesSQL + `) AND f.seen_at < now() - $7::interval
+	AND EXISTS (SELECT FROM sluice.node n WHERE n.started_at < now() - $7::interval AND n.seen_at > now() - $6::interval))`
 
 // OutageOverlap is how long one node's outage still counts after its last failure, although another node has succeeded since.
 // So a partner that only one of several busy nodes cannot reach is shown without a break.
@@ -99,8 +112,8 @@ const OutageOverlap = fragment.LateLimit
 
 // AddDeviceReport stores a report. It is safe to send a report again.
 //
-// A new fault keeps the start of the device's earlier fault, unless the device has worked in between. So the start
-// survives a restart, a reload and a change of owner.
+// A new fault keeps the start of the device's earlier fault, unless the device has worked in between, or has been shown
+// as healthy for longer than [restartTime]. So the start survives a restart, a reload and a change of owner.
 func AddDeviceReport(ctx context.Context, db *repository.DB, r *DeviceReport) error {
 	changes, err := json.Marshal(r.Devices)
 	if err != nil {
@@ -108,7 +121,7 @@ func AddDeviceReport(ctx context.Context, db *repository.DB, r *DeviceReport) er
 	}
 	// This does not use the Work pool, since the queues may be stalled waiting for it.
 	return db.Console.Exec(ctx, deviceReportSQL,
-		db.NodeID, r.Serial, record.ValidText(r.Node), string(changes), telemetry.StreakLifetime, OutageOverlap)
+		db.NodeID, r.Serial, record.ValidText(r.Node), string(changes), telemetry.StreakLifetime, OutageOverlap, restartTime)
 }
 
 // PruneDeviceRecords deletes old streaks, and the faults that no node renews.

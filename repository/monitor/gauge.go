@@ -17,7 +17,7 @@ type Gauge struct {
 	Counts record.Counts
 	// Paused says that the queue is paused or its channel stopped.
 	Paused bool
-	// OldestWaiting is how long ago the first message that is queued was received, or zero.
+	// OldestWaiting is the longest wait of a queued message, or zero.
 	OldestWaiting time.Duration
 	// MaintainedAt is zero until maintenance has run.
 	MaintainedAt time.Time
@@ -28,21 +28,19 @@ type Gauge struct {
 func Gauges(ctx context.Context, db *repository.DB, queues []record.QueueID) (map[record.QueueID]Gauge, error) {
 	rows, _ := db.Console.Query(ctx, `
 		SELECT q.id, q.paused_at IS NOT NULL OR `+fragment.StoppedChannelSQL+`,
-		       CASE WHEN c.queued > 0 THEN (
-		           SELECT received_at FROM sluice.message WHERE queue_id = q.id AND id = (
-		               SELECT id FROM sluice.pending WHERE queue_id = q.id AND NOT delayed ORDER BY id LIMIT 1)) END,
+		       CASE WHEN c.queued > 0 THEN `+fragment.WaitingSinceSQL+` END,
 		       (SELECT finished_at FROM sluice.maintenance WHERE queue_id = q.id), c.*
 		FROM sluice.queue q, LATERAL `+fragment.CountsSQL+` c WHERE q.id = ANY ($1)`, queues)
 	gauges := make(map[record.QueueID]Gauge, len(queues))
 	var id record.QueueID
 	var g Gauge
-	var received, maintained *time.Time
-	targets := append([]any{&id, &g.Paused, &received, &maintained}, fragment.CountTargets(&g.Counts)...)
+	var since, maintained *time.Time
+	targets := append([]any{&id, &g.Paused, &since, &maintained}, fragment.CountTargets(&g.Counts)...)
 	_, err := pgx.ForEachRow(rows, targets, func() error {
 		g.MaintainedAt = pg.TimeOrZero(maintained)
 		g.OldestWaiting = 0
-		if received != nil {
-			g.OldestWaiting = max(time.Since(*received), 0) // another node's clock may be ahead
+		if since != nil {
+			g.OldestWaiting = max(time.Since(*since), 0) // another node's clock may be ahead
 		}
 		gauges[id] = g
 		return nil

@@ -26,7 +26,7 @@ type Survey struct {
 // QueueReadings are the measurements of one queue.
 type QueueReadings struct {
 	Queued, Errored int64
-	// Oldest is when the first queued message was received or requeued, or zero.
+	// Oldest is when the longest wait of a queued message began, or zero.
 	Oldest time.Time
 	// Received and Processed are when a message was last received and last processed. Each is zero if that was not
 	// within [activityWindow].
@@ -82,7 +82,7 @@ func (r *Readings) addVitalsQuery(batch *pgx.Batch, node int64, queues []record.
 	var oldest *time.Time
 	pg.AddQuery(batch, `
 		SELECT q.id, c.queued, c.errored,
-		       CASE WHEN c.queued > 0 THEN (SELECT since FROM sluice.pending WHERE queue_id = q.id AND NOT delayed ORDER BY id LIMIT 1) END
+		       CASE WHEN c.queued > 0 THEN `+fragment.WaitingSinceSQL+` END
 		FROM sluice.queue q, LATERAL `+fragment.CountsSQL+` c WHERE q.id = ANY ($1) AND q.owner = $2`,
 		[]any{queues, node}, []any{&id, &queued, &errored, &oldest},
 		func() { r.Queues[id] = &QueueReadings{Queued: queued, Errored: errored, Oldest: pg.TimeOrZero(oldest)} })

@@ -23,10 +23,10 @@ type QueueStatus struct {
 	Stop, SourcePause *record.Pause
 	// Head is the id of the first message that is queued, or 0.
 	Head int64
-	// HeadQueuedAt is when that message was received or last requeued. It is zero if the message has come back from a delay.
-	HeadQueuedAt time.Time
 	// HeadPace is set if a job with a rate has queued that message.
 	HeadPace record.Pace
+	// OldestWaiting is when the longest wait of a queued message began, or zero. A delay is no part of that wait.
+	OldestWaiting time.Time
 	// HeldKeys and PausedKeys count the keys that an error holds and that are paused, up to [record.MaxStoppedKeys].
 	HeldKeys, PausedKeys int
 	// NextDue is when the first delayed message is due, or zero.
@@ -37,7 +37,8 @@ type QueueStatus struct {
 func QueueStatuses(ctx context.Context, db *repository.DB, queues []record.QueueID) (map[record.QueueID]QueueStatus, error) {
 	rows, _ := db.Console.Query(ctx, `
 		SELECT q.id, coalesce((SELECT name FROM sluice.node WHERE id = q.owner), ''), q.paused_at, q.paused_by, q.pause_reason,
-		       coalesce(head.id, 0), CASE WHEN NOT head.woken THEN head.since END, coalesce(head.pace_job, 0), coalesce(head.pace_gap, 0),
+		       coalesce(head.id, 0), CASE WHEN c.queued > 0 THEN `+fragment.WaitingSinceSQL+` END,
+		       coalesce(head.pace_job, 0), coalesce(head.pace_gap, 0),
 		       CASE WHEN c.delayed > 0 THEN (SELECT due_at FROM sluice.pending WHERE queue_id = q.id AND delayed ORDER BY due_at LIMIT 1) END,
 		       (SELECT count(*) FROM (
 		           SELECT DISTINCT held_key FROM sluice.outcome WHERE queue_id = q.id AND held_key IS NOT NULL LIMIT $2) k),
@@ -50,7 +51,7 @@ func QueueStatuses(ctx context.Context, db *repository.DB, queues []record.Queue
 		LATERAL `+fragment.CountsSQL+` c
 		LEFT JOIN LATERAL (
 			SELECT p.* FROM `+fragment.FirstQueuedSQL("q.id", "1")+` first, LATERAL (
-				SELECT id, since, woken, pace_job, pace_gap FROM sluice.pending WHERE queue_id = q.id AND NOT delayed AND id = first.id OFFSET 0) p
+				SELECT id, pace_job, pace_gap FROM sluice.pending WHERE queue_id = q.id AND NOT delayed AND id = first.id OFFSET 0) p
 			WHERE c.queued > 0 OFFSET 0) head ON true
 		WHERE q.id = ANY ($1)`, queues, record.MaxStoppedKeys)
 	statuses := make(map[record.QueueID]QueueStatus, len(queues))
@@ -63,7 +64,7 @@ func QueueStatuses(ctx context.Context, db *repository.DB, queues []record.Queue
 		&stop.at, &stop.by, &stop.reason, &source.at, &source.by, &source.reason}, fragment.CountTargets(&s.Counts)...)
 	_, err := pgx.ForEachRow(rows, targets, func() error {
 		s.Pause = pause.get()
-		s.HeadQueuedAt = pg.TimeOrZero(queued)
+		s.OldestWaiting = pg.TimeOrZero(queued)
 		s.NextDue = pg.TimeOrZero(due)
 		s.Stop = stop.get()
 		s.SourcePause = source.get()

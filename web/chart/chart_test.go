@@ -2,6 +2,7 @@ package chart
 
 import (
 	"fmt"
+	"regexp"
 	"strings"
 	"testing"
 	"time"
@@ -20,11 +21,38 @@ func TestALineHasAGapWhereSamplesAreMissing(t *testing.T) {
 		series.Samples = append(series.Samples, telemetry.Sample{At: time.Unix(second, 0), Through: time.Unix(second+1, 0), Queued: second - 100})
 	}
 	all := Draw(series).All
-	if line := all[1].Lines[0]; line.Path != "M5.00 100.0h0L15.00 83.3M55.00 16.7h0" || line.Last != "5" || all[1].Levels[0].Label != "6" {
+	if line := all[1].Lines[0]; line.Path != "M5.00 100.0h0L15.00 83.3M55.00 16.7h0" || line.Overall != "5" || all[1].Levels[0].Label != "6" {
 		t.Errorf("the backlog is %+v", all[1])
 	}
 	if all[2].EmptyText == "" {
 		t.Error("the latency of no messages is drawn")
+	}
+}
+
+func TestTheLegendsCoverTheWholePeriod(t *testing.T) {
+	series := inspect.Series{Period: telemetry.Periods()[0], Until: time.Unix(110, 0)}
+	add := func(count int64, latency float64, hasHistogram bool) {
+		at := time.Unix(100+2*int64(len(series.Samples)), 0)
+		s := telemetry.Sample{At: at, Through: at.Add(2 * time.Second), Queued: count}
+		s.Activity = telemetry.Activity{Received: count, Processed: count, LatencySum: float64(count) * latency, LatencyMax: latency}
+		for i := int64(0); hasHistogram && i < count; i++ {
+			s.Latencies.Observe(latency)
+		}
+		series.Samples = append(series.Samples, s)
+	}
+	add(1, 0.8, false)
+	add(12, 0.1, true)
+	add(3, 2, true)
+	var legends string
+	for _, c := range Draw(series).All {
+		for _, line := range c.Lines {
+			legends += line.Name + " " + line.Overall + ", "
+		}
+	}
+	const want = `^received 16, processed 16, filtered 0, errored 0, queued 12, delayed 0, ` +
+		`median (9[5-9]|10[0-5])\S* ms, p99 (1\.9\d*|2|2\.00) s, mean 500 ms, slowest 2(\.00)? s, $`
+	if !regexp.MustCompile(want).MatchString(legends) {
+		t.Errorf("the legends are %s", legends)
 	}
 }
 

@@ -31,6 +31,8 @@ type Set struct {
 // A Chart is one plot with its lines.
 type Chart struct {
 	Title, Unit string
+	// LegendTitle says what the legend's figures are.
+	LegendTitle string
 	// EmptyText is shown if there are no lines to draw.
 	EmptyText string
 	Levels    []Tick
@@ -41,8 +43,8 @@ type Chart struct {
 // A Tick is a labelled position on an axis.
 type Tick struct{ At, Label string }
 
-// A Line has the colour of the state Tone. Path is SVG path data, and Last is the newest value.
-type Line struct{ Name, Tone, Path, Last string }
+// A Line has the colour of the state Tone. Path is SVG path data, and Overall is its figure for the whole period.
+type Line struct{ Name, Tone, Path, Overall string }
 
 // A Tooltip is shown while the pointer is over one sample.
 type Tooltip struct{ At, Time, Values string }
@@ -51,12 +53,13 @@ type Tooltip struct{ At, Time, Values string }
 type measure struct {
 	name, tone string
 	of         func(telemetry.Sample) float64
+	// overall is the legend's figure for the whole period, or NaN.
+	overall float64
 }
 
 // Draw returns the charts of throughput, backlog and latency.
 func Draw(series inspect.Series) Set {
 	type sample = telemetry.Sample
-	rate := func(s sample, n int64) float64 { return float64(n) / s.Through.Sub(s.At).Seconds() }
 	latency := func(s sample, seconds float64) float64 {
 		if s.Settled() == 0 {
 			return math.NaN()
@@ -73,24 +76,48 @@ func Draw(series inspect.Series) Set {
 		}
 	}
 	p := plot{Series: series, from: series.Start(series.Until), timeFormat: timeFormatFor(series.Period)}
+	whole := wholePeriod(series.Samples)
+	rate := func(name, tone string, count func(sample) int64) measure {
+		perSecond := func(s sample) float64 { return float64(count(s)) / s.Through.Sub(s.At).Seconds() }
+		return measure{name: name, tone: tone, of: perSecond, overall: float64(count(whole))}
+	}
+	level := func(name string, of func(sample) float64) measure {
+		return measure{name: name, tone: name, of: of, overall: of(whole)}
+	}
+	// The samples of an earlier version have no histogram, so the period's percentiles leave them out.
+	measured := wholePeriod(slices.DeleteFunc(slices.Clone(series.Samples), func(s sample) bool { return s.Latencies.Count() != s.Settled() }))
+	quantile := func(name string, percent int64) measure {
+		of := percentile(percent)
+		return measure{name: name, tone: name, of: of, overall: of(measured)}
+	}
 	return Set{
 		Period: series.Name, Periods: telemetry.Periods(), Times: p.times(), StepWidth: percent(p.x(p.from.Add(p.Step))),
 		All: []Chart{
-			p.draw("Throughput", "messages a second", 0.2, humanize.Figure,
-				measure{name: "received", tone: "queued", of: func(s sample) float64 { return rate(s, s.Received) }},
-				measure{name: "processed", tone: "processed", of: func(s sample) float64 { return rate(s, s.Processed) }},
-				measure{name: "filtered", tone: "filtered", of: func(s sample) float64 { return rate(s, s.Filtered) }},
-				measure{name: "errored", tone: "errored", of: func(s sample) float64 { return rate(s, s.Errored) }}),
-			p.draw("Backlog", "most messages waiting", 2, humanize.Figure,
-				measure{name: "queued", tone: "queued", of: func(s sample) float64 { return float64(s.Queued) }},
-				measure{name: "delayed", tone: "delayed", of: func(s sample) float64 { return float64(s.Delayed) }}),
-			p.draw("Latency", "from received to settled", 0.002, humanize.Seconds,
-				measure{name: "median", tone: "median", of: percentile(50)},
-				measure{name: "p99", tone: "p99", of: percentile(99)},
-				measure{name: "mean", tone: "mean", of: func(s sample) float64 { return latency(s, s.LatencySum/float64(s.Settled())) }},
-				measure{name: "slowest", tone: "slowest", of: func(s sample) float64 { return latency(s, s.LatencyMax) }}),
+			p.draw(Chart{Title: "Throughput", Unit: "messages a second", LegendTitle: "Messages in the period"}, 0.2, humanize.Figure,
+				rate("received", "queued", func(s sample) int64 { return s.Received }),
+				rate("processed", "processed", func(s sample) int64 { return s.Processed }),
+				rate("filtered", "filtered", func(s sample) int64 { return s.Filtered }),
+				rate("errored", "errored", func(s sample) int64 { return s.Errored })),
+			p.draw(Chart{Title: "Backlog", Unit: "most messages waiting", LegendTitle: "Highest in the period"}, 2, humanize.Figure,
+				level("queued", func(s sample) float64 { return float64(s.Queued) }),
+				level("delayed", func(s sample) float64 { return float64(s.Delayed) })),
+			p.draw(Chart{Title: "Latency", Unit: "from received to settled", LegendTitle: "Over the period"}, 0.002, humanize.Seconds,
+				quantile("median", 50),
+				quantile("p99", 99),
+				level("mean", func(s sample) float64 { return latency(s, s.LatencySum/float64(s.Settled())) }),
+				level("slowest", func(s sample) float64 { return latency(s, s.LatencyMax) })),
 		},
 	}
+}
+
+// wholePeriod adds up the activity of the samples, and takes their highest backlog.
+func wholePeriod(samples []telemetry.Sample) (whole telemetry.Sample) {
+	for _, s := range samples {
+		whole.Add(s.Activity)
+		whole.Queued = max(whole.Queued, s.Queued)
+		whole.Delayed = max(whole.Delayed, s.Delayed)
+	}
+	return whole
 }
 
 type plot struct {
@@ -132,8 +159,7 @@ func (p plot) times() (ticks []Tick) {
 }
 
 // draw returns a chart whose vertical axis reaches at least minTop.
-func (p plot) draw(title, unit string, minTop float64, format func(float64) string, measures ...measure) Chart {
-	c := Chart{Title: title, Unit: unit}
+func (p plot) draw(c Chart, minTop float64, format func(float64) string, measures ...measure) Chart {
 	highest := 0.0
 	for _, s := range p.Samples {
 		var values []string
@@ -155,7 +181,10 @@ func (p plot) draw(title, unit string, minTop float64, format func(float64) stri
 	top := axisTop(highest, minTop)
 	c.Levels = []Tick{{"0%", format(top)}, {"50%", format(top / 2)}, {"100%", "0"}}
 	for i, m := range measures {
-		line := p.line(m, top, format)
+		line := p.line(m, top)
+		if !math.IsNaN(m.overall) {
+			line.Overall = format(m.overall)
+		}
 		// A line that is always zero would hide the first line, and could make a healthy chart look red.
 		if i > 0 && !slices.ContainsFunc(p.Samples, func(s telemetry.Sample) bool { return m.of(s) > 0 }) {
 			line.Path = ""
@@ -167,7 +196,7 @@ func (p plot) draw(title, unit string, minTop float64, format func(float64) stri
 
 // line has a gap where a sample or its value is missing. Each segment begins with a dot, so that a single sample
 // is visible.
-func (p plot) line(m measure, top float64, format func(float64) string) Line {
+func (p plot) line(m measure, top float64) Line {
 	l := Line{Name: m.name, Tone: m.tone}
 	var path strings.Builder
 	var next time.Time
@@ -182,7 +211,6 @@ func (p plot) line(m measure, top float64, format func(float64) string) Line {
 		}
 		fmt.Fprintf(&path, move, p.x(s.At.Add(p.Step/2)), 100-100*v/top)
 		next = s.At.Add(p.Step)
-		l.Last = format(v)
 	}
 	l.Path = path.String()
 	return l

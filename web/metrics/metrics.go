@@ -135,7 +135,8 @@ func (s scrape) traffic(queues []inspect.QueueReading) {
 func (s scrape) stored(queues []inspect.QueueReading) {
 	messages := s.gauge("queue_messages", "Messages now stored in the queue. The same on every node.", "channel", "queue", "state")
 	bytes := s.gauge("queue_waiting_bytes", "The size of the bodies that are queued or delayed. The same on every node.", "channel", "queue")
-	oldest := s.gauge("queue_oldest_waiting_seconds", "How long ago the first queued message was received, or 0. The same on every node.",
+	oldest := s.gauge("queue_oldest_waiting_seconds",
+		"The longest wait of a queued message since its arrival, requeue or the end of its delay, or 0. The same on every node.",
 		"channel", "queue")
 	paused := s.gauge("queue_paused", "Whether the queue is paused or its channel stopped. The same on every node.", "channel", "queue")
 	maintained := s.gauge("queue_last_maintenance_timestamp_seconds",

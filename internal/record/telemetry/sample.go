@@ -38,6 +38,21 @@ type Activity struct {
 	Hits, Misses int64
 }
 
+// Add adds other activity.
+func (a *Activity) Add(other Activity) {
+	a.Received += other.Received
+	a.Processed += other.Processed
+	a.Filtered += other.Filtered
+	a.Errored += other.Errored
+	a.LatencySum += other.LatencySum
+	a.LatencyMax = max(a.LatencyMax, other.LatencyMax)
+	for bucket, count := range other.Latencies {
+		a.Latencies.add(bucket, count)
+	}
+	a.Hits += other.Hits
+	a.Misses += other.Misses
+}
+
 // Settled counts the messages that were processed, filtered or errored.
 func (a Activity) Settled() int64 { return a.Processed + a.Filtered + a.Errored }
 
