@@ -80,7 +80,7 @@ func queueToJSON(q *inspect.QueueStatus) *apitype.Queue {
 		Disabled: q.Disabled, Orphaned: q.Orphaned, Full: q.Full, HeldKeys: q.HeldKeys, PausedKeys: q.PausedKeys, Returned: q.Counts.Returned,
 		Failing: route.Map(q.Failing, partnerFailureToJSON), Health: healthToJSON(q.Health),
 	}
-	if at := q.OldestWaiting; !at.IsZero() {
+	if at := q.HeadReceivedAt; !at.IsZero() {
 		out.OldestWaitingAt = at.UTC()
 		out.OldestWaitingSeconds = max(time.Since(at), 0).Round(time.Millisecond).Seconds()
 	}

@@ -72,7 +72,9 @@ type QueueStatus struct {
 	// Fields are the names of the declared fields, sorted.
 	Fields []string
 	search.QueueStatus
-	Health Health
+	// HeadReceivedAt is when the first message that is queued was received, or zero.
+	HeadReceivedAt time.Time
+	Health         Health
 	// Waits are the reasons why the queue isn't moving, and WaitingReason is their text. It is empty if nothing is in the way.
 	Waits         Waits
 	WaitingReason string
@@ -225,7 +227,11 @@ func (in *Inspector) statuses(ctx context.Context, queues []*Queue) (map[record.
 			Channel: q.Channel, Name: q.Name, Mode: q.Config().Mode, Concurrency: q.Config().Concurrency,
 			Fields: q.fields(), QueueStatus: stored[id], Orphaned: q.Loaded == nil, Elsewhere: len(q.OtherNodes) > 0,
 		}
-		if err := (explainer{q}).explain(ctx, s, headOf[id], failing[id], stalls[id]); err != nil {
+		head := headOf[id]
+		if head != nil {
+			s.HeadReceivedAt = head.ReceivedAt
+		}
+		if err := (explainer{q}).explain(ctx, s, head, failing[id], stalls[id]); err != nil {
 			return nil, err
 		}
 		s.WaitingReason = s.Waits.String()
