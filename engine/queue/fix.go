@@ -52,13 +52,16 @@ func (q *Queue) insertFix(ctx context.Context, fix messages.Fix, items group) er
 	if err != nil {
 		return err
 	}
-	revision, err := messages.StoreFix(ctx, q.DB, fix, &batch.insert)
+	revision, err := messages.StoreFix(ctx, q.DB, &fix, &batch.insert)
 	q.NoteRevision(revision)
 	q.NotifyNewMessages()
 	if err != nil {
 		return err
 	}
 	q.meter.stored(&batch.insert)
+	if fix.QueuedAt != nil {
+		q.meter.erroredByOperator(*fix.QueuedAt)
+	}
 	for i, it := range items {
 		it.verdict = devices.Verdict{ID: strconv.FormatInt(batch.insert.Stored.IDs[i], 10)}
 		it.arrival = q.arrivalOf(batch.insert.Messages[i])

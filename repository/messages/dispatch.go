@@ -135,7 +135,7 @@ func QueueDueMessages(
 	batch.Queue(`SELECT `+fragment.FenceSQL, int32(lease.Queue), lease.Epoch)
 	batch.Queue(`
 		WITH due AS (
-			UPDATE sluice.pending SET delayed = false, due_at = NULL WHERE ctid = ANY (ARRAY(
+			UPDATE sluice.pending SET delayed = false, due_at = NULL, woke_at = greatest(due_at, tried_at) WHERE ctid = ANY (ARRAY(
 				SELECT ctid FROM sluice.pending WHERE queue_id = $1 AND delayed AND due_at <= $2 ORDER BY due_at, id LIMIT $3))
 			RETURNING `+refColumns+`),
 		tally AS (

@@ -32,15 +32,18 @@ type Fix struct {
 	By string
 	// Erases says that the queue does not keep the bodies of shelved messages.
 	Erases bool
+	// QueuedAt is set by [StoreFix] if the original was still queued. See [record.Progress.QueuedAt].
+	QueuedAt *time.Time
 }
 
 // closeOriginalSQL shelves the message $2 as replaced, which ends its hold. The message must be errored, shelved and not
 // replaced, or queued with its next attempt more than $3 away. Otherwise the statement fails with [repository.ErrStale].
+// A queued message counts as errored first, as in a skip, and the statement returns its column since.
 const closeOriginalSQL = `
 	WITH waiting AS (
 		DELETE FROM sluice.pending WHERE queue_id = $1 AND NOT delayed AND id = $2 AND due_at > now() + $3::interval
 			AND NOT EXISTS (SELECT FROM sluice.probe WHERE queue_id = $1 AND message_id = $2)
-		RETURNING turn, attempts, resends, reason, history, meta, body, size),
+		RETURNING turn, attempts, resends, reason, history, meta, body, size, since),
 	failed AS (
 		DELETE FROM sluice.outcome WHERE state = ANY ('{errored,shelved}') AND queue_id = $1 AND id = $2 AND replaced_by IS NULL
 		RETURNING turn, attempts, resends, reason, history, meta, body, state),
@@ -53,8 +56,10 @@ const closeOriginalSQL = `
 		SELECT $2, $1, 'shelved', turn + 1, attempts, resends, 0, '', reason, history, meta, body, 0 FROM original),
 	tally AS (
 		INSERT INTO sluice.tally (queue_id, queued, errored, shelved, bytes)
-		SELECT $1, -(state = 'queued')::int, -(state = 'errored')::int, (state <> 'shelved')::int, -size FROM original)
-	SELECT ` + fragment.RefuseStaleSQL + ` WHERE NOT EXISTS (SELECT FROM original)`
+		SELECT $1, -1, 1, 0, -size FROM waiting
+		UNION ALL
+		SELECT $1, 0, -1, 1, 0 FROM original WHERE state <> 'shelved')
+	SELECT (SELECT since FROM waiting), (SELECT ` + fragment.RefuseStaleSQL + ` WHERE NOT EXISTS (SELECT FROM original))`
 
 // takePositionSQL gives the new message $3 the position of the message $2.
 const takePositionSQL = `
@@ -88,13 +93,14 @@ const nameFixSQL = `
 //
 // The copy is normally one message, which takes the original's position. Devices before the queue may have made it
 // several messages or none. Those are stored at the end of the queue, as they are after a requeue.
-func StoreFix(ctx context.Context, db *repository.DB, fix Fix, in *Insert) (revision int64, err error) {
+func StoreFix(ctx context.Context, db *repository.DB, fix *Fix, in *Insert) (revision int64, err error) {
 	queue := int32(in.Queue)
 	err = pgx.BeginFunc(ctx, db.Work, func(tx pgx.Tx) error {
 		var originalKey string
 		var batch pgx.Batch
 		AddLocks(&batch, []*Insert{in})
-		batch.Queue(closeOriginalSQL, queue, fix.Original, replaceMargin)
+		batch.Queue(closeOriginalSQL, queue, fix.Original, replaceMargin).
+			QueryRow(func(row pgx.Row) error { return row.Scan(&fix.QueuedAt, nil) })
 		batch.Queue(`SELECT key FROM sluice.message WHERE queue_id = $1 AND id = $2`, queue, fix.Original).
 			QueryRow(func(row pgx.Row) error { return row.Scan(&originalKey) })
 		if len(in.Messages) > 0 {
