@@ -72,9 +72,9 @@ type QueueStatus struct {
 	// Fields are the names of the declared fields, sorted.
 	Fields []string
 	search.QueueStatus
-	// OldestWaiting is when the first message that is queued was received, or zero.
-	OldestWaiting time.Time
-	Health        Health
+	// HeadReceivedAt is when the first message that is queued was received, or zero.
+	HeadReceivedAt time.Time
+	Health         Health
 	// Waits are the reasons why the queue isn't moving, and WaitingReason is their text. It is empty if nothing is in the way.
 	Waits         Waits
 	WaitingReason string
@@ -229,7 +229,7 @@ func (in *Inspector) statuses(ctx context.Context, queues []*Queue) (map[record.
 		}
 		head := headOf[id]
 		if head != nil {
-			s.OldestWaiting = head.ReceivedAt
+			s.HeadReceivedAt = head.ReceivedAt
 		}
 		if err := (explainer{q}).explain(ctx, s, head, failing[id], stalls[id]); err != nil {
 			return nil, err
