@@ -84,7 +84,7 @@ func (d *Device) noteRefusal(err error) {
 // is an outage. Any other outcome shows that the device works.
 func (d *Device) report(result devices.Result, effect stage.Effect) {
 	stored := result
-	if result.Outcome == devices.Failed || result.Doubtful {
+	if result.Outcome == devices.Failed || result.Outcome == devices.Cancelled {
 		stored.Reason = d.Channel.storedReason(result.Reason)
 	}
 	affectsHealth := d.Results.AddResult(stored, effect)

@@ -52,7 +52,7 @@ func (s messageServer) showMessage(w http.ResponseWriter, r *http.Request) error
 	for _, split := range splits {
 		page.Splits = append(page.Splits, splitRow{split, split.Message != m.ID})
 	}
-	if page.FailedPart, err = s.failedPart(r, m, splits); err != nil {
+	if page.FailedPart, err = s.failedPart(r, m, page.Splits); err != nil {
 		return err
 	}
 	if page.Bodies, err = s.bodies(r, m); err != nil {
@@ -63,9 +63,9 @@ func (s messageServer) showMessage(w http.ResponseWriter, r *http.Request) error
 
 // failedPart returns [messagePage.FailedPart]. It finds parts that failed in a later queue, and those of a split that
 // has no stored progress.
-func (s messageServer) failedPart(r *http.Request, m *inspect.Message, splits []record.SplitProgress) (int64, error) {
+func (s messageServer) failedPart(r *http.Request, m *inspect.Message, splits []splitRow) (int64, error) {
 	wasSplit := slices.ContainsFunc(m.History, func(step record.Step) bool { return step.Parts > 0 })
-	isShown := slices.ContainsFunc(splits, func(split record.SplitProgress) bool { return split.Message == m.ID && splitRow{SplitProgress: split}.OpenErrors() > 0 })
+	isShown := slices.ContainsFunc(splits, func(row splitRow) bool { return !row.HasThisPart && row.OpenErrors() > 0 })
 	if !wasSplit || isShown || m.State != record.Processed {
 		return 0, nil
 	}
