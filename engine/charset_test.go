@@ -41,6 +41,7 @@ func TestACopyAndASavedTestGetACorrectedCharset(t *testing.T) {
 	r.await(counts{Errored: 1})
 	r.reload(strings.Replace(file, "type: tap", "type: tap, charset: cp1252", 1), reports)
 	r.act(operate.BulkAction{Action: record.Requeue, IDs: []string{id}})
+	r.await(counts{Processed: 1})
 	_, err := r.q.Send(t.Context(), operate.Draft{CopyOf: id})
 	r.must(err)
 	r.await(counts{Processed: 2})

@@ -254,7 +254,7 @@ devices:
 	file := admin.expect("GET "+later+"/export", "", 200, `"restricted":true`, `"body":"`+encoded+`"`)
 	admin.expect("POST "+later+"/import", file, 200, `"stored":1`)
 	admin.expect("POST "+later+"/send", `{"copy_of":"`+id+`"}`, 201)
-	p.awaitQueue("later", counts{Errored: 3})
+	p.awaitQueue("later", counts{Errored: 2, Shelved: 1})
 	ops.expect("GET "+later+"/export", "", 200, `"withheld_messages":3`)
 }
 
