@@ -51,7 +51,10 @@ type Node struct {
 func Start(t testing.TB, s Setup) *Node {
 	t.Helper()
 	if s.URL == "" {
-		s.URL = pgtest.URL(t)
+		s.URL = pgtest.MigratedURL(t, func(url string) error {
+			_, err := repository.Migrate(context.Background(), url)
+			return err
+		})
 	}
 	loader := config.Loader{Kinds: s.Kinds, Env: func(name string) (string, bool) {
 		value, ok := s.Env[name]

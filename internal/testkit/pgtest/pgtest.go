@@ -27,6 +27,8 @@ var shared struct {
 	err    error
 	// spare are the names of empty databases to reuse. Creating one takes longer than most tests do.
 	spare []string
+	// migrated are the spare databases that have tables.
+	migrated []migrated
 }
 
 // Main runs a package's tests, then stops and removes the server that [URL]
@@ -51,24 +53,30 @@ func Main(m *testing.M) int {
 // server. It is gone when the test ends, even if it is still in use.
 func URL(t testing.TB) string {
 	t.Helper()
-	admin, err := sharedURL()
-	if err != nil {
-		t.Fatal(err)
-	}
-	address, err := url.Parse(admin)
-	if err != nil {
-		t.Fatal(err)
-	}
-	name, err := takeDatabase(admin)
+	admin := adminURL(t)
+	name, err := takeDatabase(admin.String())
 	if err != nil {
 		t.Fatalf("create a test database: %v", err)
 	}
 	t.Cleanup(func() {
-		if err := recycle(*address, name); err != nil {
+		if err := recycle(admin, name); err != nil {
 			t.Errorf("empty the test database: %v", err)
 		}
 	})
-	return addressOf(*address, name)
+	return addressOf(admin, name)
+}
+
+func adminURL(t testing.TB) url.URL {
+	t.Helper()
+	text, err := sharedURL()
+	if err != nil {
+		t.Fatal(err)
+	}
+	admin, err := url.Parse(text)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return *admin
 }
 
 func addressOf(server url.URL, database string) string {
@@ -100,10 +108,20 @@ const emptySQL = `
 	END $$;
 	CREATE SCHEMA public`
 
-// recycle empties a database for reuse. It renames it first, so that nothing left running by its test can connect.
+// recycle empties a database for reuse.
 func recycle(admin url.URL, name string) error {
-	next := newName()
-	err := execute(admin.String(),
+	next, err := detach(admin, name)
+	if next == "" {
+		return err
+	}
+	return keepEmpty(admin, next)
+}
+
+// detach renames a database, so that nothing left running by its test can connect. It returns the new name, or "" if
+// it had to drop the database.
+func detach(admin url.URL, name string) (next string, err error) {
+	next = newName()
+	err = execute(admin.String(),
 		"ALTER DATABASE "+name+" ALLOW_CONNECTIONS false",
 		"SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE datname = '"+name+"'",
 		"ALTER DATABASE "+name+" RENAME TO "+next,
@@ -111,14 +129,19 @@ func recycle(admin url.URL, name string) error {
 		"ALTER DATABASE "+next+" ALLOW_CONNECTIONS true CONNECTION LIMIT -1")
 	if err != nil {
 		// The rename fails if a connection was being opened while the others were terminated.
-		return execute(admin.String(), "DROP DATABASE "+name+" WITH (FORCE)")
+		return "", execute(admin.String(), "DROP DATABASE "+name+" WITH (FORCE)")
 	}
-	if err := execute(addressOf(admin, next), emptySQL); err != nil {
+	return next, nil
+}
+
+// keepEmpty drops everything in a database, and makes it a spare one.
+func keepEmpty(admin url.URL, name string) error {
+	if err := execute(addressOf(admin, name), emptySQL); err != nil {
 		return err
 	}
 	shared.Lock()
 	defer shared.Unlock()
-	shared.spare = append(shared.spare, next)
+	shared.spare = append(shared.spare, name)
 	return nil
 }
 

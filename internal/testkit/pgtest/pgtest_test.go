@@ -79,3 +79,29 @@ func TestDedicatedServerKeepsItsDataAcrossARestart(t *testing.T) {
 		t.Fatalf("read %d, %v after the restart", n, err)
 	}
 }
+
+func TestAMigratedDatabaseIsReusedOnlyIfItsTablesAreUnchanged(t *testing.T) {
+	migrations := 0
+	migrate := func(url string) error {
+		migrations++
+		_, err := connect(t, url).Exec(t.Context(), `
+			CREATE SCHEMA sluice; CREATE TABLE sluice.migration (id int); CREATE TABLE sluice.item (id int GENERATED ALWAYS AS IDENTITY)`)
+		return err
+	}
+	for _, step := range []struct {
+		sql        string
+		migrations int
+	}{{"SELECT", 1}, {"ALTER TABLE sluice.item ADD note text", 1}, {"SELECT", 2}} {
+		t.Run(step.sql, func(t *testing.T) {
+			conn := connect(t, pgtest.MigratedURL(t, migrate))
+			var id, earlier int
+			err := conn.QueryRow(t.Context(), `INSERT INTO sluice.item DEFAULT VALUES RETURNING id, (SELECT count(*) FROM sluice.item)`).Scan(&id, &earlier)
+			if err != nil || id != 1 || earlier != 0 || migrations != step.migrations {
+				t.Errorf("after %d migrations, the first row has the id %d and follows %d others (%v)", migrations, id, earlier, err)
+			}
+			if _, err := conn.Exec(t.Context(), step.sql); err != nil {
+				t.Fatal(err)
+			}
+		})
+	}
+}
