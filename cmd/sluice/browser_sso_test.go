@@ -131,6 +131,7 @@ func TestBrowserSignsInThroughOIDCProvider(t *testing.T) {
 	b.see("#users", `josé doe\s+suspended`)
 	b.picture("users-suspended")
 	b.press("josé doe")
-	b.press("Disable")
+	b.press("Disable…")
+	b.press("Disable the user")
 	b.see(".heading", `josé doe\s+disabled`)
 }
