@@ -12,11 +12,15 @@ import (
 // channelLog returns the logger of a channel, which masks that channel's secrets and no others.
 func channelLog(server *slog.Logger, file *config.Channel) *slog.Logger {
 	log := server.With("channel", file.Name)
-	erases := slices.ContainsFunc(file.Devices, func(d config.Device) bool { return d.Queue != nil && len(d.Queue.DeleteBodyOn) > 0 })
-	if erases {
+	if erasesBodies(file) {
 		log = slog.New(reasonFilter{log.Handler()})
 	}
 	return file.Redactor.Logger(log)
+}
+
+// erasesBodies reports whether any queue of a channel has delete_body_on.
+func erasesBodies(file *config.Channel) bool {
+	return slices.ContainsFunc(file.Devices, func(d config.Device) bool { return d.Queue != nil && len(d.Queue.DeleteBodyOn) > 0 })
 }
 
 // A reasonFilter keeps the reasons of messages out of the event log. A reason may quote a body that is erased later.

@@ -3,9 +3,8 @@ package engine
 import (
 	"context"
 
-	"github.com/sluice-engine/sluice/internal/record"
-
 	"github.com/sluice-engine/sluice/engine/health"
+	"github.com/sluice-engine/sluice/internal/record"
 	"github.com/sluice-engine/sluice/internal/record/telemetry"
 )
 
@@ -32,10 +31,8 @@ func (e *Engine) prepareDeviceReport() map[*health.Recorder]bool {
 // storedReason returns the reason of a failure in the channel as it may be stored apart from its message. A channel
 // that erases bodies stores only a generic cause, since a reason may quote a body.
 func (c *Channel) storedReason(reason string) string {
-	for _, q := range c.Queues {
-		if len(q.Settings.DeleteBodyOn) > 0 {
-			return record.Cause(reason)
-		}
+	if erasesBodies(c.Channel) {
+		return record.Cause(reason)
 	}
 	return reason
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"log/slog"
 	"maps"
 	"net/http"
 	"net/http/httptest"
@@ -16,7 +15,6 @@ import (
 	"time"
 
 	"github.com/sluice-engine/sluice/devices"
-	"github.com/sluice-engine/sluice/engine"
 	"github.com/sluice-engine/sluice/internal/record/account"
 	"github.com/sluice-engine/sluice/internal/testkit/enginetest"
 	"github.com/sluice-engine/sluice/web/auth"
@@ -40,17 +38,7 @@ func plantContent(t *testing.T) (*site, map[string]string) {
 			"qxdelayxq": devices.Delay(time.Now().Add(time.Hour)), "qxoutagexq": devices.Cancel(errors.New("down at " + text)),
 		}[text]
 	})
-	s := &site{t: t, node: enginetest.Start(t, enginetest.Setup{
-		Channels: []string{`
-name: orders
-devices:
-- {name: store, type: queue, concurrency: 4, on_error: hold, fields: {order_id: .order_id}}
-- {name: partner, type: partner}
-`},
-		Kinds: []devices.Kind{partner.Kind("partner")}, Options: engine.Options{Log: slog.New(slog.DiscardHandler)},
-	})}
-	s.q = s.node.MustQueue(t, "orders", "store")
-	s.Server = New(s.node.Node, Options{Token: testToken})
+	s := newHoldingSite(t, partner)
 	ids := map[string]string{}
 	body := func(text string) string { return fmt.Sprintf(`{"order_id":%q,"kind":"planted"}`, text) }
 	for _, text := range []string{"qxpassxq", "qxfailxq", "qxfilterxq", "qxdelayxq"} {

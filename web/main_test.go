@@ -90,6 +90,23 @@ func newSiteWith(t *testing.T, channels ...string) *site {
 	return s
 }
 
+// newHoldingSite runs only the queue orders/store, with 4 lanes and on_error: hold, and the partner after it.
+func newHoldingSite(t *testing.T, partner enginetest.Script) *site {
+	t.Helper()
+	s := &site{t: t, node: enginetest.Start(t, enginetest.Setup{
+		Channels: []string{`
+name: orders
+devices:
+- {name: store, type: queue, concurrency: 4, on_error: hold, fields: {order_id: .order_id}}
+- {name: partner, type: partner}
+`},
+		Kinds: []devices.Kind{partner.Kind("partner")}, Options: engine.Options{Log: slog.New(slog.DiscardHandler)},
+	})}
+	s.q = s.node.MustQueue(t, "orders", "store")
+	s.Server = New(s.node.Node, Options{Token: testToken})
+	return s
+}
+
 func (s *site) partner(_ context.Context, m *devices.Message) devices.Result {
 	body := string(m.Body())
 	switch {

@@ -15,7 +15,6 @@ import (
 	"github.com/go-chi/chi/v5"
 
 	"github.com/sluice-engine/sluice/devices"
-	"github.com/sluice-engine/sluice/engine"
 	"github.com/sluice-engine/sluice/internal/testkit/enginetest"
 	"github.com/sluice-engine/sluice/web/auth"
 	"github.com/sluice-engine/sluice/web/route"
@@ -161,17 +160,7 @@ func plantMarkers(t *testing.T) (s *site, ids []string) {
 			"outage": devices.Cancel(errors.New(marker + "outage")),
 		}[m.Key]
 	})
-	s = &site{t: t, node: enginetest.Start(t, enginetest.Setup{
-		Channels: []string{`
-name: orders
-devices:
-- {name: store, type: queue, concurrency: 4, on_error: hold, fields: {order_id: .order_id}}
-- {name: partner, type: partner}
-`},
-		Kinds: []devices.Kind{partner.Kind("partner")}, Options: engine.Options{Log: slog.New(slog.DiscardHandler)},
-	})}
-	s.q = s.node.MustQueue(t, "orders", "store")
-	s.Server = New(s.node.Node, Options{Token: testToken})
+	s = newHoldingSite(t, partner)
 	send := func(key string) {
 		m := enginetest.Message("", key, `{"order_id":"A-1","card":"`+marker+`body"}`)
 		m.SetMeta("card", devices.Text(marker+"meta"))

@@ -67,10 +67,11 @@ func (s *Server) mount(rt route.Route) {
 	if rt.Intake {
 		checked = s.asIntake(checked)
 	}
-	handler := s.handle(checked)
-	s.router.MethodFunc(rt.Method, rt.Pattern, func(w http.ResponseWriter, r *http.Request) {
-		handler(w, route.KeepingForm(r))
-	})
+	var handler http.Handler = s.handle(checked)
+	if rt.Method == http.MethodPost && !strings.HasPrefix(rt.Pattern, route.APIRoot) {
+		handler = route.KeepForm(handler)
+	}
+	s.router.Method(rt.Method, rt.Pattern, handler)
 }
 
 // inQueue adapts a function for [route.Form] or [route.Post]. It passes the queue that the path names.

@@ -99,6 +99,6 @@ func (s totalsServer) getTotalsCSV(w http.ResponseWriter, r *http.Request) error
 		name = chi.URLParam(r, "channel") + "-" + queue + "-" + name
 	}
 	w.Header().Set("Content-Disposition", mime.FormatMediaType("attachment", map[string]string{"filename": name}))
-	route.Write(w, http.StatusOK, "text/csv; charset=utf-8", out.Bytes())
+	route.Write(w, http.StatusOK, csvType, out.Bytes())
 	return nil
 }

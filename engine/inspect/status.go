@@ -113,9 +113,6 @@ func (in *Inspector) ChannelStatuses(ctx context.Context, channels []*engine.Cha
 	all := make([]ChannelStatus, len(channels))
 	for i, c := range channels {
 		all[i] = stored.channelStatus(c, in.policy.health(Assess(stored.facts(c, now))))
-		for j, d := range all[i].Devices {
-			all[i].Devices[j].Summary = in.policy.description(d.Summary)
-		}
 	}
 	return all, nil
 }
@@ -129,6 +126,7 @@ func (s storedState) channelStatus(c *engine.Channel, h Health) ChannelStatus {
 	for _, d := range c.OpenDevices {
 		stored := s.devices[d.Key()]
 		device := deviceStatus(d, h.OfDevice(d.Name))
+		device.Summary = s.policy.description(device.Summary)
 		device.DeviceCounts = stored.DeviceCounts
 		if device.Role == devices.RoleSource {
 			device.Pause = first.SourcePause

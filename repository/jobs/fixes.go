@@ -14,41 +14,33 @@ import (
 	"github.com/sluice-engine/sluice/repository/search"
 )
 
-// A placed message is an id with its position: see [record.Ref.Position].
-type placed struct{ ID, Position int64 }
-
 // withFixesInPlace takes a step that was picked by id, and returns it in the order in which its messages run. A fix
 // belongs to the step that covers its position, and not to the one that covers its id. size is the most messages to take.
 func (s Step) withFixesInPlace(ctx context.Context, db *repository.DB, newest int64, size int) (Step, error) {
 	j := s.job
-	// A fix shares its position with the messages that it has replaced, so no step may end between them.
-	rows, _ := db.Work.Query(ctx, `
-		SELECT id, fix_position FROM sluice.message WHERE queue_id = $1 AND fix_position > $2 AND fix_position <= $3
-		ORDER BY fix_position FETCH FIRST ($4::int) ROWS WITH TIES`,
-		int32(j.QueueID), j.Cursor, cmp.Or(s.cursor, math.MaxInt64), stepMessages)
-	fixes, err := pgx.CollectRows(rows, pgx.RowToStructByPos[placed])
+	fixes, end, err := search.FixesOfStep(ctx, db.Work, j.QueueID, j.Cursor, s.cursor, stepMessages)
 	if err != nil {
 		return s, err
 	}
-	if len(fixes) >= stepMessages {
-		s.cursor = fixes[len(fixes)-1].Position
-	}
+	s.cursor = end
 	all, err := selectedFixes(ctx, db, j, fixes, newest)
 	if err != nil {
 		return s, err
 	}
-	rows, _ = db.Work.Query(ctx, `
+	rows, _ := db.Work.Query(ctx, `
 		SELECT id, id FROM unnest($2::bigint[]) AS u (id)
 		WHERE id <= $3 AND (SELECT fix_position FROM sluice.message WHERE queue_id = $1 AND id = u.id) IS NULL`,
 		int32(j.QueueID), s.ids, cmp.Or(s.cursor, math.MaxInt64))
-	all, err = pgx.AppendRows(all, rows, pgx.RowToStructByPos[placed])
+	all, err = pgx.AppendRows(all, rows, pgx.RowToStructByPos[search.Placed])
 	if err != nil {
 		return s, err
 	}
 
-	slices.SortFunc(all, func(a, b placed) int { return cmp.Or(cmp.Compare(a.Position, b.Position), cmp.Compare(a.ID, b.ID)) })
-	s.ids = pg.Column(all, func(m placed) int64 { return m.ID })
-	s.positions = pg.Column(all, func(m placed) int64 { return m.Position })
+	slices.SortFunc(all, func(a, b search.Placed) int {
+		return cmp.Or(cmp.Compare(a.Position, b.Position), cmp.Compare(a.ID, b.ID))
+	})
+	s.ids = pg.Column(all, func(m search.Placed) int64 { return m.ID })
+	s.positions = pg.Column(all, func(m search.Placed) int64 { return m.Position })
 	if len(all) > size {
 		return s.through(s.positions[size-1]), nil
 	}
@@ -56,10 +48,10 @@ func (s Step) withFixesInPlace(ctx context.Context, db *repository.DB, newest in
 }
 
 // selectedFixes returns those of the fixes that the job acts on.
-func selectedFixes(ctx context.Context, db *repository.DB, j *record.Job, fixes []placed, newest int64) ([]placed, error) {
+func selectedFixes(ctx context.Context, db *repository.DB, j *record.Job, fixes []search.Placed, newest int64) ([]search.Placed, error) {
 	selected := j.IDs
 	if j.IDs == nil && len(fixes) > 0 {
-		ids := pg.Column(fixes, func(m placed) int64 { return m.ID })
+		ids := pg.Column(fixes, func(m search.Placed) int64 { return m.ID })
 		matches, err := search.Matching(ctx, db.Work, j.QueueID, ids, j.Filter)
 		if err != nil {
 			return nil, err
@@ -67,7 +59,7 @@ func selectedFixes(ctx context.Context, db *repository.DB, j *record.Job, fixes 
 		selected = takenIDs(j, matches, newest)
 		slices.Sort(selected)
 	}
-	return slices.DeleteFunc(fixes, func(m placed) bool {
+	return slices.DeleteFunc(fixes, func(m search.Placed) bool {
 		_, found := slices.BinarySearch(selected, m.ID)
 		return !found
 	}), nil

@@ -10,6 +10,7 @@ import (
 
 	"github.com/sluice-engine/sluice/internal/record"
 	"github.com/sluice-engine/sluice/repository"
+	"github.com/sluice-engine/sluice/repository/internal/pg"
 )
 
 // ScanByPosition runs one step of a search in the order in which messages run: see [record.Ref.Position]. A fix belongs
@@ -22,24 +23,11 @@ func ScanByPosition(
 	if err != nil {
 		return nil, 0, err
 	}
-	next = found.Cursor
-
-	// A fix shares its position with the fixes that it has replaced, so no step may end between them.
-	rows, _ := db.Console.Query(ctx, `
-		SELECT id, fix_position FROM sluice.message WHERE queue_id = $1 AND fix_position > $2 AND fix_position <= $3
-		ORDER BY fix_position FETCH FIRST ($4::int) ROWS WITH TIES`, int32(queue), after, cmp.Or(next, math.MaxInt64), limit)
-	var fixIDs []int64
-	var id, position int64
-	_, err = pgx.ForEachRow(rows, []any{&id, &position}, func() error {
-		fixIDs = append(fixIDs, id)
-		return nil
-	})
+	inStep, next, err := FixesOfStep(ctx, db.Console, queue, after, found.Cursor, limit)
 	if err != nil {
 		return nil, 0, err
 	}
-	if len(fixIDs) >= limit {
-		next = position
-	}
+	fixIDs := pg.Column(inStep, func(m Placed) int64 { return m.ID })
 
 	messages = slices.DeleteFunc(slices.Concat(found.Messages, found.Unsearched), func(m record.Summary) bool {
 		return m.FixPosition != 0 || (next != 0 && m.ID > next)
@@ -53,6 +41,23 @@ func ScanByPosition(
 	}
 	SortByPosition(messages)
 	return messages, next, nil
+}
+
+// A Placed message is an id with its position.
+type Placed struct{ ID, Position int64 }
+
+// FixesOfStep returns the fixes whose positions are above after, and up to through. A through of 0 is no limit. With
+// limit fixes or more, the step ends earlier, and end is that position. Otherwise end is through.
+func FixesOfStep(ctx context.Context, q pg.Querier, queue record.QueueID, after, through int64, limit int) (fixes []Placed, end int64, err error) {
+	// A fix shares its position with the messages that it has replaced, so no step may end between them.
+	rows, _ := q.Query(ctx, `
+		SELECT id, fix_position FROM sluice.message WHERE queue_id = $1 AND fix_position > $2 AND fix_position <= $3
+		ORDER BY fix_position FETCH FIRST ($4::int) ROWS WITH TIES`, int32(queue), after, cmp.Or(through, math.MaxInt64), limit)
+	fixes, err = pgx.CollectRows(rows, pgx.RowToStructByPos[Placed])
+	if len(fixes) >= limit {
+		return fixes, fixes[len(fixes)-1].Position, err
+	}
+	return fixes, through, err
 }
 
 // SortByPosition puts messages in the order in which they run. A fix follows the messages that it has replaced.

@@ -11,9 +11,11 @@ import (
 
 type formKey struct{}
 
-// KeepingForm returns a request for which [ReadForm] keeps the values that it reads, so that [FormOf] can return them.
-func KeepingForm(r *http.Request) *http.Request {
-	return r.WithContext(context.WithValue(r.Context(), formKey{}, url.Values{}))
+// KeepForm has [ReadForm] keep the values that it reads for a handler, so that [FormOf] can return them.
+func KeepForm(next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		next.ServeHTTP(w, r.WithContext(context.WithValue(r.Context(), formKey{}, url.Values{})))
+	})
 }
 
 // FormOf returns what a form has sent: the query of a GET, or what [ReadForm] has read.
