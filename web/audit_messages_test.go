@@ -284,10 +284,14 @@ func TestAnActionThatDidNothingIsRecordedAsUnchanged(t *testing.T) {
 			if e := s.auditLog("limit=1").Entries[0]; w.Code >= 300 || e.Path != sc.request || e.Outcome != want {
 				t.Errorf("%s gets %d and is recorded as %+v, want %s", sc.request, w.Code, e, want)
 			}
+			if strings.HasSuffix(sc.request, "/keys/pause") && !strings.Contains(w.Body.String(), "the partner is down") {
+				t.Errorf("%s does not quote the failure: %s", sc.request, w.Body)
+			}
 		}
 	}
 	s.wantAudit("message="+ids.errored+"&action=skip+a+message", "admin skip a message done changed:2")
-	s.wantAudit("outcome=unchanged&about="+url.QueryEscape(`key "a"b": ; the key was already paused`), "admin pause a key unchanged")
+	// The response has the queue's health, which quotes the reason of the message that was retrying.
+	s.wantAudit("outcome=unchanged&about="+url.QueryEscape(`key "a"b": ; the key was already paused`), "admin pause a key unchanged seen:"+retrying)
 
 	s.check(scenario{request: "POST " + apiStore + "/actions", body: `{"action":"purge","ids":["1"]}`, status: 202})
 	s.awaitText(route.APIRoot+"/jobs/1", "finished_at")

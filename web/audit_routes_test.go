@@ -156,3 +156,15 @@ func TestEveryRouteThatShowsAMessageIsFoundByItsID(t *testing.T) {
 		t.Errorf("only these routes showed a message, so the test proves little: %q", slices.Sorted(maps.Keys(showing)))
 	}
 }
+
+func TestAQueuesHealthIsAuditedIfItQuotesAMessage(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	var last string
+	for n := range 5 {
+		last = s.enqueue(fmt.Sprint("key-", n), `{"do":"refuse"}`)
+	}
+	s.await(counts{Errored: 5})
+	s.check(scenario{request: "GET " + apiStore, headers: s.as(auth.Operator), status: 200, has: parts("said no to key-4")})
+	s.wantAudit("user=operator", "operator list messages done seen:"+last)
+}

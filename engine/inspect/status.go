@@ -177,7 +177,7 @@ func (q *Queue) Status(ctx context.Context) (*QueueStatus, error) {
 		return nil, errs.Database(err)
 	}
 	status := stored.queues[q.ID]
-	status.Health = Assess(stored.facts(channel, time.Now())).OfQueue(q.Name)
+	status.Health = q.policy.health(Assess(stored.facts(channel, time.Now())).OfQueue(q.Name))
 	return status, nil
 }
 
