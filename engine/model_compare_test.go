@@ -6,6 +6,7 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/sluice-engine/sluice/internal/record"
+	"github.com/sluice-engine/sluice/internal/testkit/pgtest"
 )
 
 // compare checks a queue's rows and counts against the model.
@@ -62,9 +63,7 @@ func (d *modelDriver) rows(q *modelQueue) map[string]modelRow {
 	d.change(func() {})
 	found, _ := d.conn.Query(d.t.Context(), `
 		SELECT id, coalesce(convert_from(body, 'UTF8'), ''), coalesce(state, '')
-		FROM sluice.message FULL JOIN (
-			SELECT queue_id, id, CASE WHEN delayed THEN 'delayed' ELSE 'queued' END AS state FROM sluice.pending
-			UNION ALL SELECT queue_id, id, state::text FROM sluice.outcome) s USING (queue_id, id)
+		FROM sluice.message FULL JOIN `+pgtest.StatesSQL+` s USING (queue_id, id)
 		WHERE queue_id = (SELECT id FROM sluice.queue WHERE name = $1)`, q.name)
 	all, err := pgx.CollectRows(found, pgx.RowToStructByPos[modelRow])
 	d.must(err)

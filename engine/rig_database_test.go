@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/jackc/pgx/v5"
+	"github.com/sluice-engine/sluice/internal/testkit/pgtest"
 )
 
 func (r *rig) connect() *pgx.Conn {
@@ -70,14 +71,13 @@ func (r *rig) wantTrueCounts() {
 	var strays int
 	r.must(r.connect().QueryRow(r.t.Context(), `
 		WITH q AS (SELECT id FROM sluice.queue WHERE channel = 'c' AND name = 'q'),
-		     p AS (SELECT * FROM sluice.pending WHERE queue_id = (TABLE q)),
-		     o AS (SELECT * FROM sluice.outcome WHERE queue_id = (TABLE q)),
+		     s AS (SELECT * FROM `+pgtest.StatesSQL+` s WHERE queue_id = (TABLE q)),
 		     m AS (SELECT * FROM sluice.message WHERE queue_id = (TABLE q))
-		SELECT (SELECT count(*) FROM p WHERE NOT delayed), (SELECT count(*) FROM p WHERE delayed),
-		       (SELECT count(*) FROM o WHERE state = 'processed'), (SELECT count(*) FROM o WHERE state = 'filtered'),
-		       (SELECT count(*) FROM o WHERE state = 'errored'), (SELECT count(*) FROM o WHERE state = 'shelved'),
-		       (SELECT coalesce(sum(size), 0) FROM p),
-		       abs((SELECT count(*) FROM m) - (SELECT count(*) FROM p) - (SELECT count(*) FROM o)) +
+		SELECT (SELECT count(*) FROM s WHERE state = 'queued'), (SELECT count(*) FROM s WHERE state = 'delayed'),
+		       (SELECT count(*) FROM s WHERE state = 'processed'), (SELECT count(*) FROM s WHERE state = 'filtered'),
+		       (SELECT count(*) FROM s WHERE state = 'errored'), (SELECT count(*) FROM s WHERE state = 'shelved'),
+		       (SELECT coalesce(sum(size), 0) FROM s JOIN m USING (id) WHERE state IN ('queued', 'delayed')),
+		       abs((SELECT count(*) FROM m) - (SELECT count(*) FROM s)) +
 		       (SELECT count(*) FROM sluice.field WHERE message_id NOT IN (SELECT id FROM sluice.message))`,
 	).Scan(&rows.Queued, &rows.Delayed, &rows.Processed, &rows.Filtered, &rows.Errored, &rows.Shelved, &rows.Bytes, &strays))
 	equal(r.t, "the counts", r.status().Counts, rows)

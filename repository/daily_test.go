@@ -9,7 +9,6 @@ import (
 	"github.com/sluice-engine/sluice/internal/record/telemetry"
 	"github.com/sluice-engine/sluice/internal/testkit/pgtest"
 	"github.com/sluice-engine/sluice/repository"
-	"github.com/sluice-engine/sluice/repository/messages"
 	"github.com/sluice-engine/sluice/repository/monitor"
 )
 
@@ -41,7 +40,7 @@ func TestDailyTotalsStartFromTheSamplesAndAreKeptForThirteenMonths(t *testing.T)
 	const february = "2020-02-01{15 7 2 1 0 0 true}2020-02-02{3 0 0 0 0 0 false}"
 	for range 2 {
 		wantDays(t, db, "2020-01-31{20 14 4 2 0 0 true}"+february)
-		must(t, messages.FoldCounts(t.Context(), db))
+		fold(t, db)
 	}
 
 	week := telemetry.Periods()[3]

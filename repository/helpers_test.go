@@ -97,10 +97,16 @@ func store(t testing.TB, db *repository.DB, queue record.QueueID, n int) (settle
 	in := &messages.Insert{Queue: queue, Messages: batch, Quota: record.Quota{Messages: 1e6}, ServerQuota: record.Quota{Bytes: 1e9}}
 	must(t, messages.Store(t.Context(), db, in))
 	for _, id := range in.Stored.IDs {
-		settlements = append(settlements, &messages.Settlement{Ref: record.Ref{ID: id, Size: 1},
+		settlements = append(settlements, &messages.Settlement{Ref: record.Ref{ID: id, Size: 1, Fresh: true},
 			Progress: record.Progress{State: record.Processed}})
 	}
 	return settlements
+}
+
+func fold(t testing.TB, db *repository.DB) {
+	t.Helper()
+	_, err := messages.FoldCounts(t.Context(), db)
+	must(t, err)
 }
 
 func wantCounts(t *testing.T, db *repository.DB, queue record.QueueID, want record.Counts) {

@@ -17,7 +17,7 @@ func TestAStepCommitsOnceAndNotAfterACancel(t *testing.T) {
 	ctx, db := t.Context(), open(t, pgtest.URL(t))
 	lease, _ := claim(t, db, "a")
 	s := store(t, db, lease.Queue, 2)
-	_, err := messages.Settle(ctx, db, lease, s)
+	_, err := new(messages.Settler).Settle(ctx, db, lease, s)
 	must(t, err)
 	next := func(r record.JobRequest) (*record.Job, jobs.Step) {
 		r.IDs = []int64{s[0].Ref.ID, s[1].Ref.ID}

@@ -55,7 +55,7 @@ func TestOwningTheSchemaIsEnough(t *testing.T) {
 	}
 	db := open(t, url)
 	lease, _ := claim(t, db, "a")
-	_, err := messages.Settle(t.Context(), db, lease, store(t, db, lease.Queue, 2))
+	_, err := new(messages.Settler).Settle(t.Context(), db, lease, store(t, db, lease.Queue, 2))
 	must(t, err)
 	wantCounts(t, db, lease.Queue, record.Counts{Processed: 2})
 }

@@ -34,14 +34,14 @@ func storeLarge(t *testing.T, db *repository.DB, queue record.QueueID, maybeStor
 	bodies = map[int64][]byte{}
 	for i, id := range in.Stored.IDs {
 		bodies[id] = in.Messages[i].Body
-		refs = append(refs, record.Ref{ID: id, Size: int32(len(bodies[id])), Untouched: i%2 == 0})
+		refs = append(refs, record.Ref{ID: id, Size: int32(len(bodies[id])), Fresh: i%2 == 0})
 	}
 	return refs, bodies
 }
 
 func settleAs(t *testing.T, db *repository.DB, lease repository.Lease, p record.Progress, refs ...record.Ref) {
 	for _, ref := range refs {
-		_, err := messages.Settle(t.Context(), db, lease, []*messages.Settlement{{Ref: ref, Progress: p}})
+		_, err := new(messages.Settler).Settle(t.Context(), db, lease, []*messages.Settlement{{Ref: ref, Progress: p}})
 		must(t, err)
 	}
 }

@@ -20,21 +20,21 @@ func TestASettlementSentTwiceCountsOnce(t *testing.T) {
 	s[1].State = record.Queued
 	s[2].Progress = record.Progress{State: record.Delayed, DueAt: time.Now().Add(time.Hour)}
 	for _, sent := range [][]*messages.Settlement{s[:1], s[1:3]} {
-		_, err := messages.Settle(t.Context(), db, lease, sent)
+		_, err := new(messages.Settler).Settle(t.Context(), db, lease, sent)
 		must(t, err)
 		for _, again := range [][]*messages.Settlement{sent, s} {
-			if _, err := messages.Settle(t.Context(), db, lease, again); !errors.Is(err, repository.ErrStale) {
+			if _, err := new(messages.Settler).Settle(t.Context(), db, lease, again); !errors.Is(err, repository.ErrStale) {
 				t.Fatalf("settling again gave %v", err)
 			}
 		}
-		must(t, messages.FoldCounts(t.Context(), db))
+		fold(t, db)
 	}
 	unsettled, err := messages.Unsettled(t.Context(), db, lease.Queue, s)
 	must(t, err)
 	if !slices.Equal(unsettled, []bool{false, false, false, true}) {
 		t.Fatalf("Unsettled gave %v", unsettled)
 	}
-	_, err = messages.Settle(t.Context(), db, lease, s[3:])
+	_, err = new(messages.Settler).Settle(t.Context(), db, lease, s[3:])
 	must(t, err)
 	wantCounts(t, db, lease.Queue, record.Counts{Queued: 1, Delayed: 1, Processed: 2, Bytes: 2})
 }
@@ -59,7 +59,7 @@ func TestASilentOwnerLosesItsQueueAndItsLocks(t *testing.T) {
 		t.Error("the frozen node's connection was left open")
 	}
 	for _, late := range [][]*messages.Settlement{settlements[:1], settlements} {
-		if _, err := messages.Settle(t.Context(), next, old, late); !errors.Is(err, repository.ErrNotOwner) {
+		if _, err := new(messages.Settler).Settle(t.Context(), next, old, late); !errors.Is(err, repository.ErrNotOwner) {
 			t.Errorf("settling under the old lease gave %v", err)
 		}
 	}
@@ -73,9 +73,9 @@ func TestAFoldMissesNoTallyThatCommitsLate(t *testing.T) {
 	lease, _ := claim(t, db, "a")
 	exec(t, slow, `BEGIN; INSERT INTO sluice.tally (queue_id, shelved) SELECT id, 1 FROM sluice.queue`)
 	store(t, db, lease.Queue, 1)
-	must(t, messages.FoldCounts(t.Context(), db))
+	fold(t, db)
 	exec(t, slow, `COMMIT`)
 	wantCounts(t, db, lease.Queue, record.Counts{Queued: 1, Shelved: 1, Bytes: 1})
-	must(t, messages.FoldCounts(t.Context(), db))
+	fold(t, db)
 	wantCounts(t, db, lease.Queue, record.Counts{Queued: 1, Shelved: 1, Bytes: 1})
 }

@@ -18,7 +18,7 @@ import (
 // connections from before a restart.
 func settleIsFenced(t *testing.T, db *repository.DB, lease repository.Lease, s []*messages.Settlement) (fenced bool) {
 	enginetest.Eventually(t, func() error {
-		_, err := messages.Settle(t.Context(), db, lease, s)
+		_, err := new(messages.Settler).Settle(t.Context(), db, lease, s)
 		fenced = errors.Is(err, repository.ErrNotOwner)
 		if fenced {
 			return nil

@@ -116,12 +116,3 @@ func (s *Service) sweepLogs(ctx context.Context) (err error) {
 	}
 	return err
 }
-
-// foldCounts keeps the counts cheap to read.
-func (s *Service) foldCounts(ctx context.Context) {
-	for backoff.Sleep(ctx, time.Second) {
-		if err := messages.FoldCounts(ctx, s.db); err != nil {
-			s.database.Report(err)
-		}
-	}
-}

@@ -34,7 +34,8 @@ type dispatcher struct {
 	*Options
 	queue   *Queue
 	lease   repository.Lease
-	settler groupCommit[*settleRequest]
+	settler messages.Settler
+	commits groupCommit[*settleRequest]
 	// abandon interrupts all work. It is called when the lease is lost.
 	abandon context.CancelCauseFunc
 	// account is where the lanes reserve memory in the node's budget.
@@ -170,7 +171,7 @@ func newDispatcher(settleCtx context.Context, q *Queue, lease repository.Lease, 
 		prefetch:   make(chan struct{}, 1),
 	}
 	d.idle.L = &d.mu
-	d.settler.commit = func(requests []*settleRequest) { d.commit(settleCtx, requests) }
+	d.commits.commit = func(requests []*settleRequest) { d.commit(settleCtx, requests) }
 	for range q.Settings.Concurrency {
 		d.laneActivity = append(d.laneActivity, new(activity.Tracker))
 	}

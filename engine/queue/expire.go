@@ -85,7 +85,8 @@ func (d *dispatcher) sweep(ctx context.Context, now time.Time, floor *int64) (ne
 			if !expiry.After(now) && stored.State == record.Queued && !d.window.isRunning(stored.ID) {
 				it := newItem(*stored, new(devices.Message))
 				progress := d.queue.progress(it, d.queue.expired(it))
-				results = append(results, &result{Settlement: messages.Settlement{Ref: stored.Ref(), Progress: progress}})
+				settlement := messages.Settlement{Ref: stored.Ref(), Progress: progress, Contested: true}
+				results = append(results, &result{Settlement: settlement})
 				if allExpired {
 					newFloor = stored.ID
 				}

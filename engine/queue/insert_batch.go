@@ -110,8 +110,9 @@ func (b *insertBatch) finish(err error) {
 func cachedEntry(id int64, row *record.Message, m *devices.Message) *entry {
 	it := newItem(*row, m)
 	it.row.ID = id
+	it.row.Fresh = row.Untouched()
 	it.cached = true
-	e := &entry{Ref: it.row.Ref(), item: it, untouched: row.Untouched()}
+	e := &entry{Ref: it.row.Ref(), item: it, untouched: it.row.Fresh}
 	it.dropReceived()
 	return e
 }

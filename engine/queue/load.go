@@ -97,7 +97,7 @@ func (d *dispatcher) readBodies(ctx context.Context, needed []*entry) error {
 	for i, e := range all {
 		e.loading = done
 		refs[i] = e.Ref
-		refs[i].Untouched = e.untouched
+		refs[i].Fresh = e.untouched
 	}
 	d.mu.Unlock()
 

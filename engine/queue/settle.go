@@ -43,9 +43,9 @@ func (d *dispatcher) settle(ctx context.Context, results []*result, mode commitM
 	return d.retry(ctx, func() error {
 		request := &settleRequest{results: results}
 		if mode == sharedCommit {
-			d.settler.do(request, size)
+			d.commits.do(request, size)
 		} else {
-			d.settler.commit([]*settleRequest{request})
+			d.commits.commit([]*settleRequest{request})
 		}
 		return request.err
 	})
@@ -98,7 +98,7 @@ func (d *dispatcher) commitOnce(ctx context.Context, results []*result) error {
 	if err != nil {
 		return err
 	}
-	revision, err := messages.Settle(ctx, d.DB, d.lease, settlements(results), inserts...)
+	revision, err := d.settler.Settle(ctx, d.DB, d.lease, settlements(results), inserts...)
 	for _, batch := range batches {
 		batch.finish(err)
 	}

@@ -123,7 +123,7 @@ func (w *window) advance(page messages.Page) {
 	w.mayHaveMore = w.mayHaveMore || page.More
 	for _, ref := range page.Refs {
 		if ref.Position() > from {
-			w.admit(&entry{Ref: ref, untouched: ref.Untouched && ref.ID > furthest})
+			w.admit(&entry{Ref: ref, untouched: ref.Fresh && ref.ID > furthest})
 		}
 	}
 }

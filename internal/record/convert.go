@@ -15,15 +15,17 @@ import (
 // Receive also gives m the trace id and the source id in the form that is stored.
 func Receive(m *devices.Message, now time.Time) Message {
 	now = now.Truncate(time.Microsecond) // the database's precision
+	trace, isNew := traceID(m.TraceID, now)
 	stored := Message{
-		TraceID:    traceID(m.TraceID, now),
-		ReceivedAt: now,
-		Body:       StoredBody(m),
-		Meta:       EncodeMeta(m.Meta),
-		Size:       int32(len(m.Body())),
-		Restricted: m.Restricted,
-		SourceID:   IndexText(m.SourceID),
-		Progress:   Progress{State: Queued, QueuedAt: now},
+		TraceID:     trace,
+		StartsTrace: isNew,
+		ReceivedAt:  now,
+		Body:        StoredBody(m),
+		Meta:        EncodeMeta(m.Meta),
+		Size:        int32(len(m.Body())),
+		Restricted:  m.Restricted,
+		SourceID:    IndexText(m.SourceID),
+		Progress:    Progress{State: Queued, QueuedAt: now},
 	}
 	m.TraceID = hex.EncodeToString(stored.TraceID[:])
 	m.SourceID = stored.SourceID
@@ -78,14 +80,14 @@ func (m *Message) convert(body []byte, meta string) *devices.Message {
 }
 
 // traceID decodes the given trace id, or makes a new one. A new id begins
-// with the time, so that its index grows at one end.
-func traceID(given string, now time.Time) (id [16]byte) {
+// with the time, by which the database finds it.
+func traceID(given string, now time.Time) (id [16]byte, isNew bool) {
 	if len(given) == 2*len(id) {
 		if _, err := hex.Decode(id[:], []byte(given)); err == nil {
-			return id
+			return id, false
 		}
 	}
 	binary.BigEndian.PutUint64(id[:], uint64(now.UnixMicro())<<12)
 	_, _ = rand.Read(id[7:]) // it never fails
-	return id
+	return id, true
 }

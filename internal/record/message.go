@@ -15,9 +15,13 @@ type Message struct {
 	// ID is 0 until the message is stored.
 	ID int64
 	// Version rises each time an attempt is stored or the message is requeued. Its SQL column is turn.
-	Version    int32
-	TraceID    [16]byte
-	ReceivedAt time.Time
+	Version int32
+	// Fresh says that the database had nothing but the message as received, when this was stored or read.
+	Fresh   bool
+	TraceID [16]byte
+	// StartsTrace says that the TraceID was made for this message. It is not read back.
+	StartsTrace bool
+	ReceivedAt  time.Time
 
 	// Body and Meta are as received. Body is nil if it was erased.
 	Body []byte
@@ -133,9 +137,9 @@ func (p *Progress) ExtraSize() int32 {
 // Changed reports whether devices have changed the body or the metadata.
 func (p *Progress) Changed() bool { return p.FinalBody != nil || p.FinalMeta != "" }
 
-// Untouched reports whether the message waits as it was received, with no resume point or history.
+// Untouched reports whether the message waits as it was received, with no resume point, history or pace.
 func (m *Message) Untouched() bool {
-	atStart := m.State == Queued && m.Device == "" && m.History == ""
+	atStart := m.State == Queued && m.Device == "" && m.History == "" && m.Pace == Pace{}
 	return atStart && !m.Changed() && !m.ErasesBody && !m.FinalRestricted
 }
 
@@ -151,6 +155,6 @@ func (m *Message) Backlog() Backlog {
 func (m *Message) Ref() Ref {
 	return Ref{
 		ID: m.ID, Version: m.Version, Key: m.Key, OrderRule: m.OrderRule, DueAt: m.DueAt, FixPosition: m.FixPosition, Pace: m.Pace,
-		Size: m.Size, MetaSize: int32(len(m.Meta)), ProgressSize: m.ExtraSize(),
+		Size: m.Size, MetaSize: int32(len(m.Meta)), ProgressSize: m.ExtraSize(), Fresh: m.Fresh,
 	}
 }

@@ -22,8 +22,8 @@ type Ref struct {
 	Pace        Pace
 	// Requeued says that an operator has requeued the message at least once.
 	Requeued bool
-	// Untouched says that the message had no attempt, resume point or history when it was read.
-	Untouched bool
+	// Fresh is as in [Message].
+	Fresh bool
 }
 
 // Position returns the number by which the queue orders the message. No two waiting messages have the same.

@@ -145,6 +145,7 @@ func SaveCatalog(ctx context.Context, db *repository.DB, change CatalogChange) e
 			INSERT INTO sluice.queue (id, channel_id, device_id, channel, name) OVERRIDING SYSTEM VALUE
 			VALUES ($1, $2, $3, $2, $3)`, int32(q.ID), q.ChannelID, q.DeviceID)
 		batch.Queue(`INSERT INTO sluice.total (queue_id) VALUES ($1)`, int32(q.ID))
+		batch.Queue(`INSERT INTO sluice.watermark (queue_id) VALUES ($1)`, int32(q.ID))
 	}
 	for id, names := range change.Fields {
 		batch.Queue(`UPDATE sluice.queue SET fields = coalesce($2, '{}'::text[]) WHERE id = $1`, int32(id), names)

@@ -78,7 +78,7 @@ type OpenCounts struct{ Waiting, Errored int64 }
 // message that changes its state meanwhile. It has no time limit other than that of ctx.
 func ResumePoints(ctx context.Context, db *repository.DB, queue record.QueueID) (map[string]OpenCounts, error) {
 	rows, _ := db.Console.PoolFor(ctx).Query(ctx, `
-		SELECT device, count(*), 0 FROM sluice.pending WHERE queue_id = $1 GROUP BY device
+		SELECT device, count(*), 0 FROM `+fragment.Waiting{Queue: `$1`, Columns: `device`}.SQL()+` w GROUP BY device
 		UNION ALL
 		SELECT device, 0, count(*) FROM sluice.outcome WHERE state = 'errored' AND queue_id = $1 GROUP BY device`, int32(queue))
 	counts := map[string]OpenCounts{}
@@ -100,7 +100,7 @@ func (o OpenCounts) Plus(other OpenCounts) OpenCounts {
 func CountKeysPausedOnlyIn(ctx context.Context, db *repository.DB, queue, other record.QueueID) (keys int, err error) {
 	err = db.Console.QueryRow(ctx, `
 		SELECT count(*) FROM sluice.paused_key k WHERE queue_id = $1
-		  AND (SELECT true FROM sluice.pending WHERE queue_id = $1 AND key = k.key AND key <> '' LIMIT 1)
+		  AND `+fragment.KeyWaitsSQL(`$1`, `k.key`)+`
 		  AND (SELECT true FROM sluice.paused_key WHERE queue_id = $2 AND key = k.key) IS NULL`, int32(queue), int32(other)).Scan(&keys)
 	return keys, err
 }
@@ -130,7 +130,8 @@ func RegisterQueue(ctx context.Context, db *repository.DB, channel, name string)
 		WITH made AS (
 			INSERT INTO sluice.queue (channel_id, device_id, channel, name)
 			SELECT $1, $2, $1, $2 WHERE NOT EXISTS (SELECT FROM sluice.queue WHERE channel = $1 AND name = $2)
-			ON CONFLICT DO NOTHING RETURNING id)
+			ON CONFLICT DO NOTHING RETURNING id),
+		watermark AS (INSERT INTO sluice.watermark (queue_id) SELECT id FROM made)
 		INSERT INTO sluice.total (queue_id) SELECT id FROM made`, channel, name)
 	batch.Queue(`SELECT id FROM sluice.queue WHERE channel = $1 AND name = $2`, channel, name).
 		QueryRow(func(row pgx.Row) error { return row.Scan(&id) })

@@ -24,13 +24,11 @@ const (
 )
 
 // familyStateSQL gives the [familyState] of the message m alone.
-const familyStateSQL = `coalesce(
-	(SELECT 1 FROM sluice.pending WHERE queue_id = m.queue_id AND ` + fragment.DelayedOrNotSQL + ` AND id = m.id),
-	(SELECT CASE state WHEN 'errored' THEN 1 ELSE 2 END FROM sluice.outcome
-	 WHERE state = ANY ('{filtered,errored,shelved}') AND queue_id = m.queue_id AND id = m.id), 0)`
+const familyStateSQL = `(
+	SELECT CASE WHEN state = 'processed' THEN 0 WHEN state IN ('filtered', 'shelved') THEN 2 ELSE 1 END FROM ` + fragment.ProgressRowSQL + ` s)`
 
 // waitsSQL is like [familyStateSQL], but only a waiting message counts as open, and none counts as dropped.
-const waitsSQL = `coalesce((SELECT 1 FROM sluice.pending WHERE queue_id = m.queue_id AND ` + fragment.DelayedOrNotSQL + ` AND id = m.id), 0)`
+const waitsSQL = `(SELECT (state IN ('queued', 'delayed'))::int FROM ` + fragment.ProgressRowSQL + ` s)`
 
 // familySQL returns a statement that reads the messages of some source ids, with their possible descendants. Its
 // parameters are those of [partsSQL], and stateSQL gives the state of one message. It has three kinds of row:
@@ -51,7 +49,8 @@ func familySQL(stateSQL string) string {
 	asked AS MATERIALIZED (
 		SELECT * FROM unsure u WHERE NOT EXISTS (
 			SELECT FROM (
-				SELECT queue_id, id, parent_id, source FROM sluice.message WHERE trace_id = u.traces[1] ORDER BY received_at DESC LIMIT 20) m
+				SELECT queue_id, id, parent_id, source FROM sluice.message WHERE NOT starts_trace AND trace_id = u.traces[1]
+				ORDER BY received_at DESC LIMIT 20) m
 			WHERE m.parent_id = ANY (u.ids) AND m.source = '' AND ` + stateSQL + ` = 1 OFFSET 0))
 	SELECT source_id, unnest(ids), NULL::uuid, 0::bigint, 0 FROM asked
 	UNION ALL
@@ -59,7 +58,7 @@ func familySQL(stateSQL string) string {
 	UNION ALL
 	SELECT NULL, m.id, t.id, CASE WHEN m.source IN ('', '` + string(record.EditedCopy) + `') THEN m.parent_id ELSE 0 END, ` + stateSQL + `
 	FROM (SELECT trace AS id, min(root) AS first FROM asked, unnest(traces) trace, unnest(ids) root GROUP BY trace) t,
-	LATERAL (SELECT queue_id, id, parent_id, source FROM sluice.message WHERE trace_id = t.id AND id + 0 >= t.first OFFSET 0) m`
+	LATERAL ` + fragment.InTraceSQL(`queue_id, id, parent_id, source`, `t.id`, `OFFSET 0`) + ` m WHERE m.id >= t.first`
 }
 
 // A relative is a message of a trace. Its parent is 0 if it arrived from outside.

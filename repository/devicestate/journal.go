@@ -68,10 +68,9 @@ func WriteJournal(
 }
 
 // SweepJournalSQL deletes up to $1 entries that have expired, and up to $1 whose messages no longer wait.
-const SweepJournalSQL = `
+var SweepJournalSQL = `
 	DELETE FROM sluice.journal WHERE ctid = ANY (
 		ARRAY(SELECT ctid FROM sluice.journal WHERE message_id = 0 AND expires_at <= now() LIMIT $1 FOR UPDATE SKIP LOCKED) ||
 		ARRAY(SELECT ctid FROM sluice.journal j WHERE message_id <> 0
-		      AND (SELECT true FROM sluice.pending
-		      WHERE queue_id = j.queue_id AND ` + fragment.DelayedOrNotSQL + ` AND id = j.message_id) IS NULL
+		      AND coalesce(` + fragment.StateSQL(`j.queue_id`, `j.message_id`) + `, '') NOT IN ('queued', 'delayed')
 		      LIMIT $1 FOR UPDATE SKIP LOCKED))`

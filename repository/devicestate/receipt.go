@@ -32,7 +32,7 @@ type ReceiptBatch struct {
 
 // partsSQL begins a statement with the CTE part. It has the messages that the queue $1 has stored for the source ids
 // $3 of the source $2: each message itself, or its parts if it was split (see [record.PartID]). If an id has come from
-// several origins, it has the newest message. The table arrival remembers the source ids.
+// several origins, it has the newest message.
 const partsSQL = `
 	WITH RECURSIVE part (id, next, source_id, message_id, source) AS (
 		SELECT u.id, first.next, a.* FROM unnest($3::text[]) AS u (id),
@@ -44,11 +44,11 @@ const partsSQL = `
 
 // newestArrivalSQL is the start of a subquery that finds the newest message of one source id. [partsSQL] completes it.
 const newestArrivalSQL = `
-	SELECT source_id, max(message_id), (array_agg(source ORDER BY message_id DESC))[1] FROM sluice.arrival
+	SELECT source_id, max(message_id), (array_agg(source ORDER BY message_id DESC))[1] FROM sluice.known_id
 	WHERE queue_id = $1 AND split_part(source, '@', 1) = $2 AND sluice.source_hash(source_id) = sluice.source_hash(`
 
 // rememberSQL remembers source ids until $5, if they have a receipt from the origin $4. $1 to $3 are those of
-// [partsSQL]. It adds an orphan row and does not update the message's own row, because a concurrent purge would miss
+// [partsSQL]. It adds a row to the table arrival and does not update the message, because a concurrent purge would miss
 // an updated row.
 const rememberSQL = partsSQL + `,
 	redelivered AS MATERIALIZED (
@@ -58,9 +58,9 @@ const rememberSQL = partsSQL + `,
 			SELECT a.ctid FROM redelivered b, LATERAL (
 				SELECT ctid FROM sluice.arrival
 				WHERE sluice.source_hash(source_id) = sluice.source_hash(b.source_id) AND source_id = b.source_id
-				  AND queue_id = $1 AND source = b.source AND orphan IS TRUE FOR UPDATE SKIP LOCKED) a)))
-	INSERT INTO sluice.arrival (message_id, queue_id, source, source_id, expires_at, orphan)
-	SELECT message_id, $1, source, source_id, $5, true FROM redelivered`
+				  AND queue_id = $1 AND source = b.source FOR UPDATE SKIP LOCKED) a)))
+	INSERT INTO sluice.arrival (message_id, queue_id, source, source_id, expires_at)
+	SELECT message_id, $1, source, source_id, $5 FROM redelivered`
 
 // StoreReceipts stores handles, which replace any older ones. It returns the source ids whose receipts are done.
 func StoreReceipts(ctx context.Context, db *repository.DB, k ReceiptBatch) (done []string, err error) {

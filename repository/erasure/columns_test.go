@@ -26,7 +26,7 @@ var withoutRule = map[string]string{
 		erasure value spellings others
 		erasure_item value`,
 	"names and settings from channel files": `
-		message source
+		message source origin
 		pending device
 		outcome device
 		field name

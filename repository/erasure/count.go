@@ -53,10 +53,10 @@ func (r *run) count(ctx context.Context, predict bool) (result record.ErasureRes
 			SELECT queue_id, state, count(*) FILTER (WHERE erased AND whole) AS removed,
 			       count(*) FILTER (WHERE erased AND NOT whole) AS emptied, count(*) FILTER (WHERE NOT erased) AS remaining
 			FROM (
-				SELECT m.queue_id, m.whole, coalesce(m.erased_as, s.state) AS state,
-				       m.erased_as IS NOT NULL OR $2 AND ($3 OR s.state NOT IN ('queued', 'delayed')) AS erased
-				FROM (SELECT queue_id, message_id AS id, whole, erased_as FROM sluice.erasure_item WHERE erasure_id = $1 AND NOT spared) m
-				LEFT JOIN LATERAL `+fragment.ProgressRowSQL+` s ON true) i
+				SELECT i.queue_id, i.whole, coalesce(i.erased_as, s.state) AS state,
+				       i.erased_as IS NOT NULL OR $2 AND ($3 OR s.state NOT IN ('queued', 'delayed')) AS erased
+				FROM (SELECT queue_id, message_id AS id, whole, erased_as FROM sluice.erasure_item WHERE erasure_id = $1 AND NOT spared) i,
+				LATERAL (SELECT `+fragment.StateSQL(`i.queue_id`, `i.id`)+` AS state OFFSET 0) s) i
 			WHERE state IS NOT NULL GROUP BY queue_id, state) c,
 		LATERAL (SELECT channel, name FROM sluice.queue WHERE id = c.queue_id OFFSET 0) q
 		ORDER BY q.channel, q.name, array_position($4::text[], c.state)`, r.id, predict, r.Waiting, record.States())

@@ -37,8 +37,7 @@ func (r *run) readTexts(ctx context.Context, a address) (t messageTexts, err err
 
 // keyWaitsSQL returns a condition that is true if a message waits under the queue_id and key of a row.
 func keyWaitsSQL(row string) string {
-	return `(SELECT true FROM sluice.pending WHERE queue_id = ` + row + `.queue_id AND key <> '' AND (key, id) > (` + row + `.key, 0)
-		AND key <= ` + row + `.key ORDER BY key, id LIMIT 1) IS NOT NULL`
+	return fragment.KeyWaitsSQL(row+`.queue_id`, row+`.key`)
 }
 
 // mention reports whether any of the texts mentions the value. history is for those that also have Sluice's own words.

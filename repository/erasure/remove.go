@@ -60,21 +60,34 @@ func (r *run) removeNext(ctx context.Context) error {
 	return r.erase(ctx, queue, targets)
 }
 
+// unhandledSQL gives the next $3 messages of the queue $2 that the erasure $1 has to handle.
+// The queue is compared as a range and not with =, so that only the index of unhandled messages can give the order.
+const unhandledSQL = `(
+	SELECT message_id, whole FROM sluice.erasure_item
+	WHERE erasure_id = $1 AND queue_id BETWEEN $2 AND $2 AND NOT handled ORDER BY queue_id, message_id LIMIT $3)`
+
 // lockTargets returns the next messages to handle in a queue. It locks the queue's row, so the owner can settle nothing
 // before the commit. It leaves out the messages that others have locked, because those may be waiting for the queue's row.
 func (r *run) lockTargets(ctx context.Context, queue record.QueueID) (targets []target, err error) {
-	if _, err := r.tx.Exec(ctx, `SELECT FROM sluice.queue WHERE id = $1 FOR UPDATE`, int32(queue)); err != nil {
+	var ids []int64
+	if err := r.tx.QueryRow(ctx, `SELECT ARRAY(SELECT message_id FROM `+unhandledSQL+` i)`, r.id, int32(queue), stepRemovals).Scan(&ids); err != nil {
 		return nil, err
 	}
-	// The queue is compared as a range and not with =, so that only the index of unhandled messages can give the order.
+	var batch pgx.Batch
+	messages.AddUnpack(&batch, queue, ids)
+	batch.Queue(`SELECT FROM sluice.queue WHERE id = $1 FOR UPDATE`, int32(queue))
+	messages.AddPendingRows(&batch, queue, ids)
+	if err := r.tx.SendBatch(ctx, &batch).Close(); err != nil {
+		return nil, err
+	}
 	rows, _ := r.tx.Query(ctx, `
 		SELECT i.message_id, i.whole, m.size IS NULL, coalesce(m.size, 0), coalesce(
-			(SELECT CASE WHEN delayed THEN 'delayed' ELSE 'queued' END FROM sluice.pending
+			(SELECT `+fragment.WaitingStateSQL+` FROM sluice.pending
 			 WHERE queue_id = $2 AND `+fragment.DelayedOrNotSQL+` AND id = i.message_id FOR UPDATE SKIP LOCKED),
 			(SELECT state::text FROM sluice.outcome
-			 WHERE state = ANY (`+fragment.SettledStatesSQL+`) AND queue_id = $2 AND id = i.message_id FOR UPDATE SKIP LOCKED), '')
-		FROM (SELECT message_id, whole FROM sluice.erasure_item
-		      WHERE erasure_id = $1 AND queue_id BETWEEN $2 AND $2 AND NOT handled ORDER BY queue_id, message_id LIMIT $3) i
+			 WHERE state = ANY (`+fragment.SettledStatesSQL+`) AND queue_id = $2 AND id = i.message_id AND earlier = 0
+			 FOR UPDATE SKIP LOCKED), '')
+		FROM `+unhandledSQL+` i
 		LEFT JOIN LATERAL (SELECT size FROM sluice.message WHERE queue_id = $2 AND id = i.message_id OFFSET 0) m ON true`,
 		r.id, int32(queue), stepRemovals)
 	var t target
@@ -115,6 +128,10 @@ func (r *run) erase(ctx context.Context, queue record.QueueID, targets []target)
 	if _, _, err := messages.ApplyAction(ctx, r.tx, purge, removed); err != nil {
 		return err
 	}
+	// The rule for source ids decides whether those of the remaining messages are still remembered.
+	if _, err := r.tx.Exec(ctx, messages.DetachSourceIDsSQL, int32(queue), idsOf(targets)); err != nil {
+		return err
+	}
 	for _, t := range taken {
 		if t.whole {
 			continue
@@ -149,21 +166,25 @@ func (r *run) settleWaiting(ctx context.Context, queue record.QueueID, waiting [
 	if waiting == nil {
 		return nil
 	}
+	states := pg.Column(waiting, func(t target) string {
+		if t.whole {
+			return string(record.Filtered)
+		}
+		return string(record.Errored)
+	})
 	var batch pgx.Batch
 	batch.Queue(`
 		WITH taken AS (
 			DELETE FROM sluice.pending WHERE ctid = ANY (ARRAY(
 				SELECT (SELECT ctid FROM sluice.pending WHERE queue_id = $1 AND `+fragment.DelayedOrNotSQL+` AND id = u.id)
 				FROM unnest($2::bigint[]) AS u (id)))
-			RETURNING id, turn, attempts, resends, device, history, size, delayed, ($3::bool[])[array_position($2, id)] AS whole),
+			RETURNING id, turn, attempts, resends, device, history, size, delayed, ($3::text[]::sluice.state[])[array_position($2, id)] AS state),
 		outcome AS (
 			INSERT INTO sluice.outcome (id, queue_id, state, turn, attempts, resends, full_size, device, reason, history)
-			SELECT id, $1, CASE WHEN whole THEN 'filtered' ELSE 'errored' END::sluice.state, turn + 1, attempts, resends, 0, device, '', history
+			SELECT id, $1, state, turn + 1, attempts, resends, 0, device, '', history
 			FROM taken)
-		INSERT INTO sluice.tally (queue_id, queued, delayed, bytes, filtered, errored, manual)
-		SELECT $1, -count(*) FILTER (WHERE NOT delayed), -count(*) FILTER (WHERE delayed), -sum(size),
-		       count(*) FILTER (WHERE whole), count(*) FILTER (WHERE NOT whole), true FROM taken`,
-		int32(queue), idsOf(waiting), pg.Column(waiting, func(t target) bool { return t.whole }))
+		`+fragment.TallyEachSQL(`SELECT `+fragment.WaitingStateSQL+`, state, size FROM taken`, fragment.ByOperator),
+		int32(queue), idsOf(waiting), states)
 	addAttemptMarkers(&batch, queue, idsOf(waiting))
 	return r.tx.SendBatch(ctx, &batch).Close()
 }

@@ -111,9 +111,9 @@ func isValueSQL(column string) string {
 	return `(NOT e.ambiguous AND sluice.fold(t.` + column + `) = e.value)`
 }
 
-// arrivalSQL is true if a row a of the table arrival has a source id, and meets a condition.
+// arrivalSQL is true if a row a of the view known_id has a source id, and meets a condition.
 func arrivalSQL(sourceID, condition string) string {
-	return `EXISTS (SELECT FROM sluice.arrival a WHERE sluice.source_hash(a.source_id) = sluice.source_hash(` + sourceID + `)
+	return `EXISTS (SELECT FROM sluice.known_id a WHERE sluice.source_hash(a.source_id) = sluice.source_hash(` + sourceID + `)
 		AND a.source_id = ` + sourceID + ` AND a.source <> '` + messages.DedupSource + `' AND ` + condition + ` OFFSET 0)`
 }
 
@@ -157,8 +157,8 @@ var lateRules = []rule{
 		action: deleteRow, byAddress: true,
 		only:   `NOT ` + arrivalSQL("t.source_id", `NOT `+notOthersSQL("a", "message_id")),
 		always: arrivalSQL("t.source_id", removedSQL("a.message_id")),
-		needed: `NOT t.done AND (` + arrivalSQL("t.source_id", `NOT a.orphan AND NOT `+erasedSQL("a.message_id")) +
-			` OR ` + arrivalSQL("t.source_id || '#0'", `NOT a.orphan`) + `)`,
+		needed: `NOT t.done AND (` + arrivalSQL("t.source_id", `a.stored AND NOT `+erasedSQL("a.message_id")) +
+			` OR ` + arrivalSQL("t.source_id || '#0'", `a.stored`) + `)`,
 	},
 	{
 		name: "dedup keys", table: "arrival", columns: []column{{name: "source_id", label: "key"}}, action: deleteRow, byAddress: true,

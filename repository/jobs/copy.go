@@ -22,10 +22,9 @@ func ReadForCopy(ctx context.Context, db *repository.DB, s Step) (Step, []record
 			SELECT m.*, sum(m.weight) OVER (ROWS UNBOUNDED PRECEDING) - m.weight AS earlier
 			FROM unnest($2::bigint[]) AS u (id), LATERAL (
 				SELECT id, queue_id, trace_id, key, meta, body, ahead, restricted, size, size + octet_length(meta) AS weight
-				FROM sluice.message
+				FROM sluice.message m
 				WHERE queue_id = $1 AND id = u.id AND body IS NOT NULL AND (
-					SELECT settled_at <= $4 AND replaced_by IS NULL FROM sluice.outcome
-					WHERE state = ANY ($3::text[]::sluice.state[]) AND queue_id = $1 AND id = u.id)
+					SELECT state::text = ANY ($3) AND settled_at <= $4 AND replaced_by IS NULL FROM `+fragment.RunOfSQL+` o)
 				OFFSET 0) m) m`,
 		int32(s.job.QueueID), s.ids, s.job.States(), s.job.Cutoff(), stepBytes)
 	originals, err := pgx.CollectRows(rows, func(row pgx.CollectableRow) (m record.Message, err error) {

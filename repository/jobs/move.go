@@ -31,6 +31,7 @@ func addUnloadedCheck(batch *pgx.Batch, queue record.QueueID) {
 func failWaiting(ctx context.Context, tx pgx.Tx, job record.Job, ids []int64) error {
 	var batch pgx.Batch
 	addUnloadedCheck(&batch, job.QueueID)
+	messages.AddPendingRows(&batch, job.QueueID, ids)
 	batch.Queue(`
 		WITH taken AS (
 			DELETE FROM sluice.pending WHERE ctid = ANY (ARRAY(
@@ -40,9 +41,7 @@ func failWaiting(ctx context.Context, tx pgx.Tx, job record.Job, ids []int64) er
 		outcome AS (
 			INSERT INTO sluice.outcome (id, queue_id, settled_at, state, turn, attempts, resends, full_size, device, reason, history)
 			SELECT id, $1, $3, 'errored', 0, 0, 0, 0, '', '', '' FROM taken)
-		INSERT INTO sluice.tally (queue_id, queued, delayed, errored, bytes, manual)
-		SELECT $1, -count(*) FILTER (WHERE NOT delayed), -count(*) FILTER (WHERE delayed), count(*), -sum(size), true FROM taken
-		HAVING count(*) > 0`,
+		`+fragment.TallyEachSQL(`SELECT `+fragment.WaitingStateSQL+`, 'errored', size FROM taken`, fragment.ByOperator),
 		int32(job.QueueID), ids, job.Cutoff())
 	return tx.SendBatch(ctx, &batch).Close()
 }
@@ -59,12 +58,8 @@ func ReadForMove(ctx context.Context, db *repository.DB, s Step) (Step, []record
 			FROM unnest($2::bigint[]) AS u (id),
 			LATERAL (SELECT * FROM sluice.message WHERE queue_id = $1 AND id = u.id AND body IS NOT NULL OFFSET 0) m,
 			LATERAL (
-				SELECT turn, device, meta AS later_meta, body AS later_body FROM sluice.pending
-				WHERE queue_id = $1 AND `+fragment.DelayedOrNotSQL+` AND id = u.id AND $3
-				UNION ALL
-				SELECT turn, device, meta, body FROM sluice.outcome
-				WHERE state = 'errored' AND queue_id = $1 AND id = u.id AND settled_at <= $4
-				LIMIT 1) p,
+				SELECT turn, device, meta AS later_meta, body AS later_body FROM `+fragment.ProgressRowSQL+` s
+				WHERE $3 AND state IN ('queued', 'delayed') OR state = 'errored' AND tried_at <= $4) p,
 			LATERAL (SELECT m.size::bigint + octet_length(m.meta)
 			                + coalesce(octet_length(later_body), 0) + coalesce(octet_length(later_meta), 0) AS weight) w) m`,
 		int32(s.job.QueueID), s.ids, s.job.Waiting, s.job.Cutoff(), stepBytes)
@@ -96,7 +91,7 @@ func ReadForMove(ctx context.Context, db *repository.DB, s Step) (Step, []record
 // over. It fails if one no longer has its version in $3 (the column turn). $4 is the reason, and $5 the entry for the
 // history. With $6 it keeps nothing that could quote a body. If a message held its key, the owner is told to read all
 // keys again.
-const moveOutSQL = `
+var moveOutSQL = `
 	WITH waiting AS (
 		DELETE FROM sluice.pending WHERE ctid = ANY (ARRAY(
 			SELECT (SELECT ctid FROM sluice.pending WHERE queue_id = $1 AND ` + fragment.DelayedOrNotSQL + ` AND id = u.id AND turn = u.turn)
@@ -114,10 +109,9 @@ const moveOutSQL = `
 		FROM (SELECT id, turn, attempts, resends, history, meta, body FROM waiting
 		      UNION ALL SELECT id, turn, attempts, resends, history, meta, body FROM failed) t
 		RETURNING 1),
-	tally AS (
-		INSERT INTO sluice.tally (queue_id, queued, delayed, bytes, errored, processed, manual)
-		SELECT $1, -count(*) FILTER (WHERE NOT delayed), -count(*) FILTER (WHERE delayed), -coalesce(sum(size), 0),
-		       -(SELECT count(*) FROM failed), cardinality($2), true FROM waiting),
+	tally AS (` + fragment.TallyEachSQL(`
+		SELECT `+fragment.WaitingStateSQL+`, 'processed', size FROM waiting
+		UNION ALL SELECT 'errored', 'processed', 0 FROM failed`, fragment.ByOperator) + `),
 	released AS (
 		UPDATE sluice.queue SET reread = '{""}', revision = revision + 1
 		WHERE id = $1 AND EXISTS (SELECT FROM failed WHERE held_key IS NOT NULL)
@@ -130,6 +124,7 @@ func (s Step) addMoveOut(batch *pgx.Batch, successors []*record.Message) {
 	ids := pg.Column(successors, func(m *record.Message) int64 { return m.Parent })
 	if j.Waiting {
 		addUnloadedCheck(batch, j.QueueID)
+		messages.AddPendingRows(batch, j.QueueID, ids)
 	}
 	versions := pg.Column(ids, func(id int64) int32 { return s.versions[id] })
 	batch.Queue(moveOutSQL, int32(j.QueueID), ids, versions, record.MovedReason+j.To, j.Entry, j.Erases)

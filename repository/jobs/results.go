@@ -53,17 +53,12 @@ func (s Step) addQueued(batch *pgx.Batch, queue record.QueueID, idsSQL string, a
 
 // stepResultsSQL is a lateral subquery about the row w of job_waiting. It gives the ids that still wait, and counts the
 // others by state.
-const stepResultsSQL = `(
-	SELECT array_agg(id) FILTER (WHERE state = 'waiting') AS waiting,
+var stepResultsSQL = `(
+	SELECT array_agg(id) FILTER (WHERE state IN ('queued', 'delayed')) AS waiting,
 	       count(*) FILTER (WHERE state = 'processed') AS processed, count(*) FILTER (WHERE state = 'filtered') AS filtered,
 	       count(*) FILTER (WHERE state = 'errored') AS errored, count(*) FILTER (WHERE state = 'shelved') AS shelved,
 	       count(*) FILTER (WHERE state IS NULL) AS purged
-	FROM (
-		SELECT u.id, coalesce(
-			(SELECT 'waiting' FROM sluice.pending WHERE queue_id = w.queue_id AND ` + fragment.DelayedOrNotSQL + ` AND id = u.id),
-			(SELECT state::text FROM sluice.outcome
-			 WHERE state = ANY (` + fragment.SettledStatesSQL + `) AND queue_id = w.queue_id AND id = u.id)) AS state
-		FROM unnest(w.ids) AS u (id) OFFSET 0) m)`
+	FROM (SELECT u.id, ` + fragment.StateSQL(`w.queue_id`, `u.id`) + ` AS state FROM unnest(w.ids) AS u (id) OFFSET 0) r)`
 
 // CountResults adds the results of some queued messages to the counts of their jobs. It reports whether more
 // results may be ready.

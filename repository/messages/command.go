@@ -100,29 +100,28 @@ const (
 		WHERE queue_id = $1 AND ` + fragment.DelayedOrNotSQL + ` AND id = $2 AND due_at IS NOT NULL AND attempts = $4
 		RETURNING key, device, since`
 
-	// failPendingSQL makes the queued message $2 errored. With $4 it takes any queued message, and otherwise only one
-	// that waits for a retry. $5 and $6 are Holds and Strict of the [CommandContext].
-	//
-	// $3 says that the body will be erased. The reason is then dropped if the history is empty, since only the history
-	// shows whether the reason quotes the body.
-	failPendingSQL = `
-		WITH taken AS (
-			DELETE FROM sluice.pending WHERE queue_id = $1 AND id = $2 AND NOT delayed AND ($4 OR due_at IS NOT NULL) RETURNING *),
-		outcome AS (
-			INSERT INTO sluice.outcome (id, queue_id, state, turn, attempts, resends, full_size, device, reason, history, meta,
-			  body, held_key)
-			SELECT id, $1, 'errored', turn + 1, attempts, resends, 0, device, CASE WHEN $3 AND history = '' THEN '' ELSE reason END,
-			       history, meta, body, CASE WHEN $5 AND (key <> '' OR $6) THEN key END FROM taken),
-		tally AS (
-			INSERT INTO sluice.tally (queue_id, queued, errored, bytes) SELECT $1, -1, 1, -size FROM taken)
-		SELECT key, device, since FROM taken`
-
 	// nameOperatorSQL adds the entry $3 to the history of the errored message $2, and puts the text $4 before its
 	// reason.
 	nameOperatorSQL = `
 		UPDATE sluice.outcome SET history = history || $3, reason = $4 || CASE WHEN reason = '' THEN '' ELSE ' after: ' || reason END
 		WHERE state = 'errored' AND queue_id = $1 AND id = $2`
 )
+
+// failPendingSQL makes the queued message $2 errored. With $4 it takes any queued message, and otherwise only one
+// that waits for a retry. $5 and $6 are Holds and Strict of the [CommandContext].
+//
+// $3 says that the body will be erased. The reason is then dropped if the history is empty, since only the history
+// shows whether the reason quotes the body.
+var failPendingSQL = `
+	WITH taken AS (
+		DELETE FROM sluice.pending WHERE queue_id = $1 AND id = $2 AND NOT delayed AND ($4 OR due_at IS NOT NULL) RETURNING *),
+	outcome AS (
+		INSERT INTO sluice.outcome (id, queue_id, state, turn, attempts, resends, full_size, device, reason, history, meta,
+		  body, held_key)
+		SELECT id, $1, 'errored', turn + 1, attempts, resends, 0, device, CASE WHEN $3 AND history = '' THEN '' ELSE reason END,
+		       history, meta, body, CASE WHEN $5 AND (key <> '' OR $6) THEN key END FROM taken),
+	tally AS (` + fragment.TallyEachSQL(`SELECT 'queued', 'errored', size FROM taken`, fragment.ByAttempt) + `)
+	SELECT key, device, since FROM taken`
 
 // ApplyCommand applies and deletes the command of a message, which must not be in a lane. A command that no longer
 // fits the message's state is deleted without effect.
@@ -157,6 +156,12 @@ func applyCommand(ctx context.Context, tx pgx.Tx, queue record.QueueID, id int64
 		return result, nil
 	}
 	if err != nil {
+		return result, err
+	}
+
+	var batch pgx.Batch
+	AddPendingRows(&batch, queue, []int64{id})
+	if err := tx.SendBatch(ctx, &batch).Close(); err != nil {
 		return result, err
 	}
 

@@ -8,24 +8,26 @@ import (
 	"github.com/sluice-engine/sluice/internal/record"
 	"github.com/sluice-engine/sluice/repository"
 	"github.com/sluice-engine/sluice/repository/internal/fragment"
+	"github.com/sluice-engine/sluice/repository/internal/pg"
 )
 
 // CountReturned counts a failed message that was returned to its source, and so was not stored.
 func CountReturned(ctx context.Context, db *repository.DB, queue record.QueueID) error {
 	var batch pgx.Batch
-	batch.Queue(`INSERT INTO sluice.tally (queue_id, returned) VALUES ($1, 1)`, int32(queue))
+	batch.Queue(fragment.TallySQL(`SELECT '', 'returned', 1, 0`, fragment.ByAttempt), int32(queue))
 	return db.Send(ctx, &batch)
 }
 
 // FoldCounts deletes the tallies and adds them to their totals, which keeps it cheap to read the counts. The same
 // statement adds them to the daily totals, so each commit counts there exactly once. It does nothing while another
-// node is folding.
+// node is folding. It returns the queues that had tallies.
 //
 // It also advances each total's horizon, the transaction id from which readers look for tallies. Every transaction
 // below the new horizon has ended, so no tally can appear there, and readers can skip the deleted rows.
-func FoldCounts(ctx context.Context, db *repository.DB) error {
+func FoldCounts(ctx context.Context, db *repository.DB) (changed []record.QueueID, err error) {
 	var batch pgx.Batch
-	batch.Queue(`
+	var queue record.QueueID
+	pg.AddQuery(&batch, `
 		WITH folded AS (
 			DELETE FROM sluice.tally WHERE ctid = ANY (ARRAY(
 				SELECT t.ctid FROM sluice.total c, LATERAL (
@@ -45,8 +47,10 @@ func FoldCounts(ctx context.Context, db *repository.DB) error {
 			queued = c.queued + excluded.queued, delayed = c.delayed + excluded.delayed,
 			processed = c.processed + excluded.processed, filtered = c.filtered + excluded.filtered,
 			errored = c.errored + excluded.errored, shelved = c.shelved + excluded.shelved,
-			bytes = c.bytes + excluded.bytes, returned = c.returned + excluded.returned`, fragment.LockFold)
-	return db.Send(ctx, &batch)
+			bytes = c.bytes + excluded.bytes, returned = c.returned + excluded.returned
+		RETURNING queue_id`, []any{fragment.LockFold}, []any{&queue}, func() { changed = append(changed, queue) })
+	err = db.Send(ctx, &batch)
+	return changed, err
 }
 
 // ReadCounts returns the counts of one queue.

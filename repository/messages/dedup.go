@@ -21,7 +21,7 @@ const DedupSource = "#dedup"
 // its message.
 const knownSQL = `
 	SELECT u.id, a.message_id FROM unnest($3::text[]) AS u (id), LATERAL (
-		SELECT message_id FROM sluice.arrival
+		SELECT message_id FROM sluice.known_id
 		WHERE sluice.source_hash(source_id) = sluice.source_hash(u.id) AND source_id = u.id
 		  AND queue_id = $1 AND source = $2 AND expires_at > $4 LIMIT 1) a`
 
@@ -57,7 +57,9 @@ func addDedupCheck(batch *pgx.Batch, queue record.QueueID, rows []*record.Messag
 // every remembered id, so it has no time limit other than that of ctx.
 func RemembersIDs(ctx context.Context, db *repository.DB, queue record.QueueID, sources []record.Sender) (found bool, err error) {
 	err = db.Console.PoolFor(ctx).QueryRow(ctx, `
-		SELECT EXISTS (SELECT FROM sluice.arrival WHERE queue_id = $1 AND expires_at > now() AND split_part(source, '@', 1) = ANY ($2))`,
+		SELECT EXISTS (SELECT FROM sluice.arrival WHERE queue_id = $1 AND expires_at > now() AND split_part(source, '@', 1) = ANY ($2))
+		    OR (SELECT true FROM sluice.message WHERE queue_id = $1 AND source_id <> '' AND remember_until > now() AND source = ANY ($2)
+		        ORDER BY id DESC LIMIT 1) IS NOT NULL`,
 		int32(queue), sources).Scan(&found)
 	return found, err
 }
@@ -67,7 +69,23 @@ func RemembersDedupKeys(ctx context.Context, db *repository.DB, queue record.Que
 	return RemembersIDs(ctx, db, queue, []record.Sender{DedupSource})
 }
 
-// idScope returns the source under which the table arrival remembers the ids of an origin. That is SOURCE@ORIGIN,
+// rememberSQL begins a statement that gives the table arrival the source ids of some messages of the queue $1.
+// A FROM clause with those messages must follow.
+const rememberSQL = `
+	INSERT INTO sluice.arrival (message_id, queue_id, source, source_id, expires_at)
+	SELECT id, $1, source || coalesce('@' || origin, ''), source_id, remember_until`
+
+// DetachSourceIDsSQL moves what the messages $2 of the queue $1 remember of their source ids to the table arrival.
+const DetachSourceIDsSQL = `
+	WITH found AS MATERIALIZED (
+		SELECT m.* FROM unnest($2::bigint[]) AS u (id), LATERAL (
+			SELECT ctid AS place, id, source, origin, source_id, remember_until FROM sluice.message
+			WHERE queue_id = $1 AND id = u.id OFFSET 0) m
+		WHERE source_id <> '' AND remember_until IS NOT NULL),
+	arrival AS (` + rememberSQL + ` FROM found)
+	UPDATE sluice.message SET remember_until = NULL WHERE ctid = ANY (ARRAY(SELECT place FROM found))`
+
+// idScope returns the source under which the view known_id has the ids of an origin. That is SOURCE@ORIGIN,
 // which is unambiguous because no device's name contains an @.
 func idScope(source record.Sender, o record.Origin) string {
 	if o.Name == "" {
@@ -82,7 +100,7 @@ func idScope(source record.Sender, o record.Origin) string {
 // matches only while its copy still exists. If the copy was purged, the id probably came from the earlier origin, and
 // the new message is the only copy left.
 const byOriginSQL = `(
-	SELECT message_id FROM sluice.arrival a
+	SELECT message_id FROM sluice.known_id a
 	WHERE sluice.source_hash(a.source_id) = sluice.source_hash(u.source_id) AND a.source_id = u.source_id
 	  AND a.queue_id = $1 AND a.expires_at > u.received_at
 	  AND (a.source = u.scope OR a.source = u.source AND

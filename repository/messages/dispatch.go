@@ -66,29 +66,31 @@ const readHead = `
 	       coalesce(p.id, 0), coalesce(p.turn, 0), coalesce(p.size, 0), coalesce(p.meta_size, 0), coalesce(p.extra, 0),
 	       coalesce(p.key, ''), coalesce(p.order_rule, 0), p.due_at,
 	       coalesce(p.fix_position, 0), coalesce(p.pace_job, 0), coalesce(p.pace_gap, 0), coalesce(p.requeued, false),
-	       coalesce(p.untouched AND p.extra = 0, false), coalesce(p.delayed, false), ` + stoppedSQL + `
+	       coalesce(p.fresh, false), coalesce(p.delayed, false), ` + stoppedSQL + `
 	FROM sluice.queue q LEFT JOIN LATERAL (`
 
-// A read merges two subqueries: the messages that run at their ids, and the fixes. Conditions on the key and the
-// position can follow each.
-const (
-	readOthers = `SELECT id AS position, ` + refColumns + `, delayed,
-		turn = 0 AND attempts = 0 AND resends = 0 AND device = '' AND body IS NULL AND due_at IS NULL AS untouched
-		FROM sluice.pending r WHERE queue_id = $1 AND r.fix_position IS NULL AND `
-	readFixes = `SELECT r.fix_position, ` + refColumns + `, delayed, false
-		FROM sluice.pending r WHERE queue_id = $1 AND r.fix_position > $2 AND `
-)
+// readOthersSQL returns the subquery for the messages that run at their ids, which all but fixes do.
+func readOthersSQL(key, condition string) string {
+	return fragment.Waiting{
+		Queue: `$1`, Columns: `id AS position, ` + refColumns + `, delayed, fresh`, Above: `$2`, Key: key,
+		Where: `w.fix_position IS NULL AND ` + condition, Limit: `$3`,
+	}.SQL()
+}
 
-const (
+// readFixesSQL is the start of the subquery for the fixes. Conditions must follow it.
+const readFixesSQL = `SELECT r.fix_position, ` + refColumns + `, delayed, false
+	FROM sluice.pending r WHERE queue_id = $1 AND r.fix_position > $2 AND `
+
+var (
 	// readSQL reads up to $3 queued messages of the queue $1 after the position $2. $4 to $7 are those of [stoppedSQL].
-	readSQL = readHead + `(` + readOthers + `NOT delayed AND id > $2 ORDER BY id LIMIT $3)
-		UNION ALL (` + readFixes + `NOT delayed ORDER BY r.fix_position LIMIT $3)
+	readSQL = readHead + readOthersSQL("", `NOT delayed`) + `
+		UNION ALL (` + readFixesSQL + `NOT delayed ORDER BY r.fix_position LIMIT $3)
 		ORDER BY position LIMIT $3) p ON true WHERE q.id = $1`
 	// readKeySQL is readSQL for the key $8. It also gives delayed messages, which [Read] skips. It compares the key as
 	// a range and not with =, so that only the index on keys can give the order.
-	readKeySQL = readHead + `(` + readOthers + `key <> '' AND (key, id) > ($8, $2) AND key <= $8 ORDER BY key, id LIMIT $3)
-		UNION ALL (` + readFixes + `(key, r.fix_position) > ($8, $2) AND key <= $8 ORDER BY key, r.fix_position LIMIT $3)
-		ORDER BY key, position LIMIT $3) p ON true WHERE q.id = $1`
+	readKeySQL = readHead + readOthersSQL(`$8`, `true`) + `
+		UNION ALL (` + readFixesSQL + `(key, r.fix_position) > ($8, $2) AND key <= $8 ORDER BY key, r.fix_position LIMIT $3)
+		ORDER BY position LIMIT $3) p ON true WHERE q.id = $1`
 )
 
 // Read returns the next page of a range, without bodies.
@@ -107,7 +109,7 @@ func Read(ctx context.Context, db *repository.DB, queue record.QueueID, r Range)
 		targets := []any{
 			&page.Revision, &page.Through, &ref.ID, &ref.Version, &ref.Size, &ref.MetaSize, &ref.ProgressSize,
 			&ref.Key, &ref.OrderRule, &due, &ref.FixPosition, &ref.Pace.Job, (*int64)(&ref.Pace.Gap), &ref.Requeued,
-			&ref.Untouched, &delayed, &stopped,
+			&ref.Fresh, &delayed, &stopped,
 		}
 		tag, err := pgx.ForEachRow(rows, targets, func() error {
 			page.Blocked = page.Blocked || stopped
@@ -140,8 +142,7 @@ func QueueDueMessages(
 			UPDATE sluice.pending SET delayed = false, due_at = NULL, woke_at = greatest(due_at, tried_at) WHERE ctid = ANY (ARRAY(
 				SELECT ctid FROM sluice.pending WHERE queue_id = $1 AND delayed AND due_at <= $2 ORDER BY due_at, id LIMIT $3))
 			RETURNING `+refColumns+`),
-		tally AS (
-			INSERT INTO sluice.tally (queue_id, queued, delayed) SELECT $1, count(*), -count(*) FROM due HAVING count(*) > 0)
+		tally AS (`+fragment.TallyEachSQL(`SELECT 'delayed', 'queued', size FROM due`, fragment.ByAttempt)+`)
 		SELECT id, turn, size, meta_size, extra, key, order_rule, fix_position, pace_job, pace_gap, requeued
 		FROM due p WHERE NOT `+stoppedSQL+` ORDER BY id`,
 		append([]any{int32(lease.Queue), now}, r.args()...)...,
@@ -163,11 +164,10 @@ func QueueDueMessages(
 // Oldest returns the first queued or delayed messages after an id, without their bodies and metadata.
 func Oldest(ctx context.Context, db *repository.DB, queue record.QueueID, after int64, limit int) (oldest []*record.Message, err error) {
 	var batch pgx.Batch
-	batch.Queue(`
-		SELECT id, turn, size, key, CASE WHEN delayed THEN 'delayed' ELSE 'queued' END, since, attempts, resends, history
-		FROM ((SELECT * FROM sluice.pending WHERE queue_id = $1 AND NOT delayed AND id > $2 ORDER BY id LIMIT $3)
-		      UNION ALL
-		      (SELECT * FROM sluice.pending WHERE queue_id = $1 AND delayed AND id > $2 ORDER BY id LIMIT $3)) p
+	const columns = `id, turn, size, key, ` + fragment.WaitingStateSQL + `, since, attempts, resends, history`
+	queued := fragment.Waiting{Queue: `$1`, Columns: columns, Above: `$2`, Where: `NOT delayed`, Limit: `$3`}
+	batch.Queue(queued.SQL()+`
+		UNION ALL (SELECT `+columns+` FROM sluice.pending WHERE queue_id = $1 AND delayed AND id > $2 ORDER BY id LIMIT $3)
 		ORDER BY id LIMIT $3`, int32(queue), after, limit,
 	).Query(func(rows pgx.Rows) (err error) {
 		oldest, err = pgx.CollectRows(rows, func(row pgx.CollectableRow) (*record.Message, error) {

@@ -17,11 +17,12 @@ const EraseSQL = `
 		RETURNING id)` + dropPiecesSQL
 
 // EraseSettled erases every copy of the body of those messages that are in the given state. That includes quotes of
-// the body in their histories and reasons.
+// the body in their histories and reasons. Messages in runs need [AddUnpack] first.
 func EraseSettled(ctx context.Context, tx pgx.Tx, queue record.QueueID, state record.State, ids []int64) error {
 	rows, _ := tx.Query(ctx, `
 		SELECT u.id, o.history, o.reason FROM unnest($2::bigint[]) AS u (id),
-		LATERAL (SELECT * FROM sluice.outcome WHERE state = $3 AND queue_id = $1 AND id = u.id OFFSET 0) o`, int32(queue), ids, string(state))
+		LATERAL (SELECT * FROM sluice.outcome WHERE state = $3 AND queue_id = $1 AND id = u.id AND earlier = 0 OFFSET 0) o`,
+		int32(queue), ids, string(state))
 	var batch pgx.Batch
 	var erased []int64
 	var id int64

@@ -39,7 +39,7 @@ type Fix struct {
 // closeOriginalSQL shelves the message $2 as replaced, which ends its hold. The message must be errored, shelved and not
 // replaced, or queued with its next attempt more than $3 away. Otherwise the statement fails with [repository.ErrStale].
 // A queued message counts as errored first, as in a skip, and the statement returns its column since.
-const closeOriginalSQL = `
+var closeOriginalSQL = `
 	WITH waiting AS (
 		DELETE FROM sluice.pending WHERE queue_id = $1 AND NOT delayed AND id = $2 AND due_at > now() + $3::interval
 			AND NOT EXISTS (SELECT FROM sluice.probe WHERE queue_id = $1 AND message_id = $2)
@@ -54,11 +54,10 @@ const closeOriginalSQL = `
 	outcome AS (
 		INSERT INTO sluice.outcome (id, queue_id, state, turn, attempts, resends, full_size, device, reason, history, meta, body, replaced_by)
 		SELECT $2, $1, 'shelved', turn + 1, attempts, resends, 0, '', reason, history, meta, body, 0 FROM original),
-	tally AS (
-		INSERT INTO sluice.tally (queue_id, queued, errored, shelved, bytes)
-		SELECT $1, -1, 1, 0, -size FROM waiting
+	tally AS (` + fragment.TallyEachSQL(`
+		SELECT 'queued', 'errored', size FROM waiting
 		UNION ALL
-		SELECT $1, 0, -1, 1, 0 FROM original WHERE state <> 'shelved')
+		SELECT 'errored', 'shelved', 0 FROM original WHERE state <> 'shelved'`, fragment.ByAttempt) + `)
 	SELECT (SELECT since FROM waiting), (SELECT ` + fragment.RefuseStaleSQL + ` WHERE NOT EXISTS (SELECT FROM original))`
 
 // takePositionSQL gives the new message $3 the position of the message $2.
@@ -120,6 +119,7 @@ func StoreFix(ctx context.Context, db *repository.DB, fix *Fix, in *Insert) (rev
 		var links pgx.Batch
 		keys := []string{originalKey}
 		if len(in.Messages) == 1 {
+			AddPendingRows(&links, in.Queue, in.Stored.IDs)
 			links.Queue(takePositionSQL, queue, fix.Original, in.Stored.IDs[0])
 			links.Queue(takePartSQL, queue, fix.Original, in.Stored.IDs[0])
 			keys = append(keys, in.Messages[0].Key)

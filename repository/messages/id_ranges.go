@@ -3,6 +3,10 @@ package messages
 import (
 	"cmp"
 	"slices"
+
+	"github.com/jackc/pgx/v5/pgtype"
+
+	"github.com/sluice-engine/sluice/repository/internal/pg"
 )
 
 // idRanges are ranges of consecutive ids, as three parallel arrays. All messages in a range have the same version. The
@@ -26,6 +30,21 @@ func rangesOf(refs []idVersion) (r idRanges) {
 		}
 	}
 	return r
+}
+
+// An idSet is an argument of the type int8multirange.
+type idSet = pgtype.Multirange[pgtype.Range[int64]]
+
+func (r idRanges) set() idSet {
+	set := make(idSet, len(r.first))
+	for i := range set {
+		set[i] = pgtype.Range[int64]{Lower: r.first[i], Upper: r.last[i], LowerType: pgtype.Inclusive, UpperType: pgtype.Inclusive, Valid: true}
+	}
+	return set
+}
+
+func setOf(ids []int64) idSet {
+	return rangesOf(pg.Column(ids, func(id int64) idVersion { return idVersion{id: id} })).set()
 }
 
 // An idVersion is a message's id and its version.

@@ -10,6 +10,7 @@ import (
 	"github.com/sluice-engine/sluice/internal/doubt"
 	"github.com/sluice-engine/sluice/internal/record"
 	"github.com/sluice-engine/sluice/repository"
+	"github.com/sluice-engine/sluice/repository/internal/fragment"
 	"github.com/sluice-engine/sluice/repository/internal/pg"
 )
 
@@ -23,8 +24,7 @@ const (
 // Load reads the messages that refs point to, and returns those that are still queued, by id. A message's Body is nil
 // if it has a FinalBody.
 //
-// If a ref says that its message is untouched, Load trusts it and does not read the table pending for it. [Settle]
-// checks the version later.
+// If a ref says that its message is fresh, Load trusts it and reads no progress for it.
 func Load(ctx context.Context, db *repository.DB, queue record.QueueID, refs []record.Ref) (map[int64]*record.Message, error) {
 	loaded := make(map[int64]*record.Message, len(refs))
 	all := make([]record.Message, len(refs))
@@ -34,8 +34,9 @@ func Load(ctx context.Context, db *repository.DB, queue record.QueueID, refs []r
 			ID: ref.ID, Version: ref.Version, Size: ref.Size, Key: ref.Key, OrderRule: ref.OrderRule, FixPosition: ref.FixPosition,
 		}
 		loaded[ref.ID] = &all[i]
-		if ref.Untouched {
+		if ref.Fresh {
 			all[i].State = record.Queued
+			all[i].Fresh = true
 		} else {
 			touched = append(touched, idVersion{id: ref.ID})
 		}
@@ -83,20 +84,24 @@ func addContentQuery(batch *pgx.Batch, queue record.QueueID, wanted idRanges, lo
 		})
 }
 
+// progressSQL reads the progress of the queued messages of the queue $1 in the [idRanges] from $2 to $3.
+var progressSQL = `SELECT w.* FROM unnest($2::bigint[], $3::bigint[]) AS u (first, last), LATERAL ` + fragment.Waiting{
+	Queue: `$1`, Above: `u.first - 1`, Below: `u.last + 1`, Where: `NOT delayed`,
+	Columns: `id, turn, size, key, order_rule, since, due_at, attempts, resends, failures, cancels, woken, device, reason, history,
+		coalesce(meta, '') AS meta, body, coalesce(pace_job, 0) AS pace_job, coalesce(pace_gap, 0) AS pace_gap, woke_at,
+		coalesce(doubt, '') AS doubt, fresh`,
+}.SQL() + ` w`
+
 // addProgressQuery adds the query that fills in the progress of those loaded messages that are still queued.
 func addProgressQuery(batch *pgx.Batch, queue record.QueueID, wanted idRanges, loaded map[int64]*record.Message) {
 	var row record.Message
 	var due, woke pgtype.Timestamptz
 	var doubts string
-	pg.AddQuery(batch, `
-		SELECT id, turn, size, key, order_rule, since, due_at, attempts, resends, failures, cancels, woken, device, reason, history,
-		       coalesce(meta, ''), body, coalesce(pace_job, 0), coalesce(pace_gap, 0), woke_at,
-		       coalesce(doubt, '')`+rangesHead+`sluice.pending WHERE NOT delayed AND`+rangesTail,
-		[]any{int32(queue), wanted.first, wanted.last},
+	pg.AddQuery(batch, progressSQL, []any{int32(queue), wanted.first, wanted.last},
 		[]any{
 			&row.ID, &row.Version, &row.Size, &row.Key, &row.OrderRule, &row.QueuedAt, &due, &row.Attempts, &row.Requeues, &row.Failures,
 			&row.Cancels, &row.WasDelayed, &row.Device, &row.Reason, &row.History, &row.FinalMeta, &row.FinalBody,
-			&row.Pace.Job, (*int64)(&row.Pace.Gap), &woke, &doubts,
+			&row.Pace.Job, (*int64)(&row.Pace.Gap), &woke, &doubts, &row.Fresh,
 		},
 		func() {
 			m := loaded[row.ID]
@@ -106,6 +111,7 @@ func addProgressQuery(batch *pgx.Batch, queue record.QueueID, wanted idRanges, l
 			row.Doubt = doubt.Decode(doubts)
 			row.FinalRestricted = m.FinalRestricted
 			m.Version = row.Version
+			m.Fresh = row.Fresh
 			m.Size = row.Size
 			m.Key = row.Key
 			m.OrderRule = row.OrderRule

@@ -1,6 +1,8 @@
 package messages
 
 import (
+	"iter"
+
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgtype"
 
@@ -8,12 +10,26 @@ import (
 )
 
 // The server and the driver each copy a value several times, which is slow if it does not fit the processor's caches.
-// So COPY stores a large body in pieces: the first in the table message, and the others in the table piece. INSERT has
-// all of its values in memory at once anyway, and stores a body whole.
+// So a large body is stored in pieces: the first in the table message, and the others in the table piece. A read takes
+// a first piece of any size.
 
 // pieceSize is the size of every piece but the last. It lets a row fit a buffer of 64 KB. [Load] does not look for
 // pieces of a body up to this size, so raising it needs a migration.
 const pieceSize = 60 << 10
+
+// firstPiece returns the part of a body that the table message has. It is nil only for a nil body.
+func firstPiece(body []byte) []byte { return body[:min(len(body), pieceSize)] }
+
+// laterPieces yields the other pieces of a body, each with its start.
+func laterPieces(body []byte) iter.Seq2[int32, []byte] {
+	return func(yield func(int32, []byte) bool) {
+		for start := pieceSize; start < len(body); start += pieceSize {
+			if !yield(int32(start), firstPiece(body[start:])) {
+				return
+			}
+		}
+	}
+}
 
 // dropPiecesSQL deletes the pieces of some messages of the queue $1. An earlier CTE named message must give their ids.
 const dropPiecesSQL = `

@@ -9,6 +9,7 @@ import (
 
 	"github.com/sluice-engine/sluice/internal/record"
 	"github.com/sluice-engine/sluice/repository"
+	"github.com/sluice-engine/sluice/repository/internal/fragment"
 )
 
 // purgeStepBytes is the total size of bodies after which a step takes no more messages.
@@ -32,7 +33,7 @@ func (p *Purger) Step(
 		}
 		rows, _ := tx.Query(ctx, `
 			SELECT o.id, m.received_at, o.settled_at, m.size, o.held_key IS NULL AND o.settled_at <= $3 FROM (
-				SELECT id, held_key, settled_at FROM sluice.outcome WHERE state = $2 AND queue_id = $1 AND id > $4 ORDER BY id LIMIT $5) o,
+				SELECT * FROM `+fragment.SettledSQL(`$1`, `$2`, `$4`, fragment.NoLimit, false)+` s LIMIT $5) o,
 			LATERAL (SELECT received_at, size FROM sluice.message WHERE queue_id = $1 AND id = o.id OFFSET 0) m`,
 			int32(queue), string(state), cutoff, after, repository.DeleteStep)
 		var ids []int64

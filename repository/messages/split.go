@@ -46,7 +46,7 @@ const StalledAfter = 10 * time.Minute
 func FindEndedSplits(ctx context.Context, db *repository.DB, queue record.QueueID, after SplitCursor, limit int) (page SplitPage, err error) {
 	const open = `SELECT * FROM sluice.split WHERE queue_id = $1 AND completed_at IS NULL AND (created_at, id) > ($2, $3)
 		ORDER BY created_at, id LIMIT $4`
-	const ended = `SELECT * FROM (` + open + `) s
+	ended := `SELECT * FROM (` + open + `) s
 		WHERE (stored = parts OR stored_at < now() - $5::interval AND NOT (SELECT ` + fragment.PausedSourceSQL + ` FROM sluice.queue q WHERE id = $1))
 		  AND (SELECT true FROM ` + fragment.WaitingPartsSQL + ` LIMIT 1) IS NULL OFFSET 0`
 	args := []any{int32(queue), after.createdAt, after.id, limit}

@@ -107,7 +107,8 @@ func addInsert(db *repository.DB, batch *pgx.Batch, in *Insert, options insertOp
 	s := newInsertStatement(in.Queue, db.NodeID, rows)
 	s.writeIDs()
 	s.writeMessages(options.parentQueue)
-	s.writeSourceIDs()
+	s.writePieces()
+	s.writeDedupKeys()
 	s.writeFields()
 	s.writeProgress()
 	s.writeSplits()
@@ -146,7 +147,7 @@ func (in *Insert) setResult(rows []*record.Message, positions []int, ids []int64
 	}
 }
 
-// scopeOf returns the value of arrival.source under which the message's source id is remembered.
+// scopeOf returns the value of known_id.source under which the message's source id is remembered.
 func scopeOf(m *record.Message) string { return idScope(m.Sender, m.Origin) }
 
 // metaToStore returns the metadata for the table message. If the body is erased, it follows the rule of [EraseSQL].
@@ -208,7 +209,8 @@ func waitForStandbyIfDuplicate(ctx context.Context, db *repository.DB, in *Inser
 		return storeErr
 	}
 	var batch pgx.Batch
-	batch.Queue(`INSERT INTO sluice.tally (queue_id) SELECT $1 WHERE current_setting('synchronous_standby_names') <> ''`, int32(in.Queue))
+	const nothing = `SELECT '', '', 0, 0 WHERE current_setting('synchronous_standby_names') <> ''`
+	batch.Queue(fragment.TallySQL(nothing, fragment.ByAttempt), int32(in.Queue))
 	if err := db.Send(ctx, &batch); err != nil {
 		return err
 	}

@@ -11,6 +11,7 @@ import (
 
 	"github.com/sluice-engine/sluice/internal/record"
 	"github.com/sluice-engine/sluice/repository"
+	"github.com/sluice-engine/sluice/repository/internal/fragment"
 	"github.com/sluice-engine/sluice/repository/internal/pg"
 )
 
@@ -33,18 +34,15 @@ func isBulk(in *Insert) bool {
 	return size >= bulkBytes
 }
 
-// reserveSQL returns a statement that reserves $3 new ids for the queue $1, and counts that many messages of $5 bytes
+// reserveSQL reserves $3 new ids for the queue $1, and counts that many messages of $5 bytes
 // in all as queued. If the queue may know one of the source ids $4, it changes nothing and gives null for the ids. The
 // other columns, and $2, are those of [insertResultSQL].
-func reserveSQL() string {
-	return `
-	WITH tally AS (
-		INSERT INTO sluice.tally (queue_id, queued, bytes) SELECT $1, $3, $5
-		WHERE NOT ` + anyKnownSQL("unnest($4::text[])") + `
+var reserveSQL = `
+	WITH tally AS (` +
+	fragment.TallySQL(`SELECT '', 'queued', $3::int, $5::bigint WHERE NOT `+anyKnownSQL("unnest($4::text[])"), fragment.ByAttempt) + `
 		RETURNING queued)
 	SELECT (SELECT ARRAY(SELECT nextval('sluice.message_id') FROM generate_series(1, queued)) FROM tally), ` + insertResultSQL + `
 	FROM sluice.queue q WHERE q.id = $1`
-}
 
 // storeBulk is [Store] with COPY. COPY fills a page at a time, where INSERT writes single rows, and neither side needs
 // a second copy of all bodies in memory. The first round trip locks, checks and reserves ids. The second sends the
@@ -67,7 +65,7 @@ func storeBulk(ctx context.Context, db *repository.DB, in *Insert) error {
 	AddLocks(&reserve, []*Insert{in})
 	addChecks(&reserve, in, rows)
 	sourceIDs := pg.Column(rows, func(m *record.Message) string { return m.SourceID })
-	reserve.Queue(reserveSQL(), int32(in.Queue), db.NodeID, len(rows), sourceIDs, size).
+	reserve.Queue(reserveSQL, int32(in.Queue), db.NodeID, len(rows), sourceIDs, size).
 		QueryRow(func(row pgx.Row) error { return row.Scan(&ids, &in.Stored.PreviousID, &in.Stored.Revision, nil) })
 	if err := conn.SendBatch(ctx, &reserve).Close(); err != nil {
 		_, _ = conn.Exec(ctx, `ROLLBACK`) // so that the connection can be used again
@@ -113,13 +111,12 @@ func (b bulkInsert) commit(ctx context.Context, conn *pgconn.PgConn) error {
 		writers = append(writers, write)
 	}
 	copyInto(`message (id, queue_id, trace_id, received_at, source, source_id, key, size, fields, meta,
-		ahead, hops, parent_id, order_rule, copies, restricted, body)`, b.writeMessage)
+		ahead, hops, parent_id, order_rule, copies, restricted, starts_trace, origin, remember_until, body)`, b.writeMessage)
 	if slices.ContainsFunc(b.rows, func(m *record.Message) bool { return len(m.Body) > pieceSize }) {
 		copyInto(`piece (id, queue_id, start, bytes)`, b.writePieces)
 	}
-	copyInto(`pending (id, queue_id, since, key, size, meta_size, order_rule)`, b.writePending)
-	if slices.ContainsFunc(b.rows, func(m *record.Message) bool { return m.SourceID != "" || m.DedupKey != "" }) {
-		copyInto(`arrival (message_id, queue_id, source, source_id, expires_at, orphan)`, b.writeSourceIDs)
+	if slices.ContainsFunc(b.rows, func(m *record.Message) bool { return m.DedupKey != "" }) {
+		copyInto(`arrival (message_id, queue_id, source, source_id, expires_at)`, b.writeDedupKey)
 	}
 	if slices.ContainsFunc(b.rows, func(m *record.Message) bool { return len(m.Fields) > 0 }) {
 		copyInto(`field (message_id, queue_id, name, value)`, b.writeFields)
@@ -152,7 +149,7 @@ func (b bulkInsert) beginRow(to *pg.CopyStream, columns byte, id int64) []byte {
 }
 
 func (b bulkInsert) writeMessage(to *pg.CopyStream, id int64, m *record.Message) {
-	row := b.beginRow(to, 17, id)
+	row := b.beginRow(to, 20, id)
 	row = pg.AppendValue(row, m.TraceID[:])
 	row = pg.AppendTime(row, m.ReceivedAt)
 	row = pg.AppendValue(row, string(m.Sender))
@@ -167,53 +164,39 @@ func (b bulkInsert) writeMessage(to *pg.CopyStream, id int64, m *record.Message)
 	row = pg.AppendInt32(row, int32(m.OrderRule))
 	row = pg.AppendInt32(row, m.LoopFanOut)
 	row = pg.AppendBool(row, m.Restricted)
-	endRowWithPiece(to, row, m.Body)
+	row = pg.AppendBool(row, m.StartsTrace)
+	if m.Origin.Name == "" {
+		row = pg.AppendNull(row)
+	} else {
+		row = pg.AppendValue(row, m.Origin.Name)
+	}
+	row = pg.AppendTime(row, m.RememberUntil)
+	endRowWithPiece(to, row, firstPiece(m.Body))
 }
 
-// writePieces writes every piece of the body but the first, which is in the table message.
 func (b bulkInsert) writePieces(to *pg.CopyStream, id int64, m *record.Message) {
-	for start := pieceSize; start < len(m.Body); start += pieceSize {
+	for start, piece := range laterPieces(m.Body) {
 		row := b.beginRow(to, 4, id)
-		row = pg.AppendInt32(row, int32(start))
-		endRowWithPiece(to, row, m.Body[start:])
+		row = pg.AppendInt32(row, start)
+		endRowWithPiece(to, row, piece)
 	}
 }
 
-// endRowWithPiece ends a row with the first piece of body.
-func endRowWithPiece(to *pg.CopyStream, row, body []byte) {
-	piece := body[:min(len(body), pieceSize)]
+// endRowWithPiece ends a row with a piece of a body.
+func endRowWithPiece(to *pg.CopyStream, row, piece []byte) {
 	row = binary.BigEndian.AppendUint32(row, uint32(len(piece)))
 	to.Add(row, piece)
 }
 
-func (b bulkInsert) writePending(to *pg.CopyStream, id int64, m *record.Message) {
-	row := b.beginRow(to, 7, id)
-	row = pg.AppendTime(row, m.ReceivedAt)
-	row = pg.AppendValue(row, m.Key)
-	row = pg.AppendInt32(row, int32(len(m.Body)))
-	row = pg.AppendInt32(row, int32(len(m.Meta)))
-	row = pg.AppendInt32(row, int32(m.OrderRule))
+func (b bulkInsert) writeDedupKey(to *pg.CopyStream, id int64, m *record.Message) {
+	if m.DedupKey == "" {
+		return
+	}
+	row := b.beginRow(to, 5, id)
+	row = pg.AppendValue(row, DedupSource)
+	row = pg.AppendValue(row, m.DedupKey)
+	row = pg.AppendTime(row, m.DedupUntil)
 	to.Add(row, nil)
-}
-
-// writeSourceIDs writes the rows of the table arrival: one for the source id, and one for the dedup key.
-func (b bulkInsert) writeSourceIDs(to *pg.CopyStream, id int64, m *record.Message) {
-	if m.SourceID != "" {
-		row := b.beginRow(to, 6, id)
-		row = pg.AppendValue(row, scopeOf(m))
-		row = pg.AppendValue(row, m.SourceID)
-		row = pg.AppendTime(row, m.RememberUntil)
-		row = pg.AppendBool(row, false) // orphan
-		to.Add(row, nil)
-	}
-	if m.DedupKey != "" {
-		row := b.beginRow(to, 6, id)
-		row = pg.AppendValue(row, DedupSource)
-		row = pg.AppendValue(row, m.DedupKey)
-		row = pg.AppendTime(row, m.DedupUntil)
-		row = pg.AppendBool(row, true) // orphan
-		to.Add(row, nil)
-	}
 }
 
 func (b bulkInsert) writeFields(to *pg.CopyStream, id int64, m *record.Message) {

@@ -3,6 +3,7 @@ package messages
 import (
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/sluice-engine/sluice/internal/record"
@@ -18,24 +19,22 @@ const lastIDSQL = `(SELECT id FROM sluice.message WHERE queue_id = $1 ORDER BY i
 const insertResultSQL = `coalesce(` + lastIDSQL + `, 0), q.revision,
 	CASE WHEN q.owner <> $2 THEN pg_notify('` + fragment.HintChannel + `', q.id::text) END`
 
-// anyKnownSQL returns a condition that is true if the table arrival may have any of the source ids that the expression
-// ids gives. It takes one index scan, which is far cheaper than one for each id.
+// anyKnownSQL returns a condition that is true if some queue may know any of the source ids that the expression
+// ids gives. It takes one scan of each index, which is far cheaper than one for each id.
 func anyKnownSQL(ids string) string {
-	return `EXISTS (SELECT FROM sluice.arrival WHERE sluice.source_hash(source_id) = ANY (ARRAY(
-		SELECT sluice.source_hash(id) FROM (SELECT ` + ids + ` AS id) u)))`
+	return `(SELECT EXISTS (SELECT FROM sluice.known_id WHERE sluice.source_hash(source_id) = ANY (hashes))
+		FROM (SELECT array_agg(sluice.source_hash(id)) AS hashes FROM (SELECT ` + ids + ` AS id) u) h)`
 }
 
-// These subqueries give the id of the copy of the new message u that the queue $1 has already stored, or null. A
-// message without a source id is found by its trace id and time.
-// "+ 0" stops PostgreSQL from using an index on queue_id.
-const (
-	bySourceIDSQL = `(
-		SELECT message_id FROM sluice.arrival a
-		WHERE sluice.source_hash(a.source_id) = sluice.source_hash(u.source_id) AND a.source_id = u.source_id
-		  AND a.queue_id = $1 AND a.source = u.source AND a.expires_at > u.received_at LIMIT 1)`
-	byTraceSQL = `(SELECT id FROM sluice.message m
-		WHERE m.trace_id = u.trace_id AND m.received_at = u.received_at AND m.queue_id + 0 = $1 LIMIT 1)`
-)
+// bySourceIDSQL gives the id of the copy of the new message u that the queue $1 has already stored, or null.
+const bySourceIDSQL = `(
+	SELECT message_id FROM sluice.known_id a
+	WHERE sluice.source_hash(a.source_id) = sluice.source_hash(u.source_id) AND a.source_id = u.source_id
+	  AND a.queue_id = $1 AND a.source = u.source AND a.expires_at > u.received_at LIMIT 1)`
+
+// byTraceSQL is [bySourceIDSQL] for a message without a source id, which is found by its trace id and time.
+var byTraceSQL = `(SELECT id FROM ` + fragment.InTraceSQL(`id, queue_id, received_at`, `u.trace_id`, `AND received_at = u.received_at OFFSET 0`) + ` m
+	WHERE m.received_at = u.received_at AND m.queue_id + 0 = $1 LIMIT 1)`
 
 // An insertStatement builds a statement about the messages of an [Insert]. The statement runs under the advisory lock
 // for inserts into the queue, so ids are committed in order and no other commit can add a source id meanwhile.
@@ -44,8 +43,9 @@ const (
 // messages need. Each CTE is named after its table, except ids, claim, progress and grouped. In full the statement is:
 //
 //   - ids: a new id for each message, or the negated id of its earlier copy
-//   - message, arrival, claim, field: the rows of the messages whose ids are positive
-//   - pending, outcome, tally: their states and the change to the counts
+//   - message, piece, claim, field: the rows of the messages whose ids are positive
+//   - pending, outcome: the progress of those that are not fresh
+//   - tally: the change to the counts
 //   - grouped, part_range, split: the splits that they belong to
 //   - the final SELECT, which returns the ids
 //
@@ -57,14 +57,14 @@ type insertStatement struct {
 	sql  []byte
 	args []any
 	// These are the SQL expressions of the columns that several parts use.
-	// sender goes in message.source. scope is the sender with its origin, and goes in arrival.source.
+	// sender goes in message.source. scope is the sender with its origin, as in known_id.source.
 	id, trace, received, sender, scope, sourceID, key, size, rule string
 }
 
 // newInsertStatement begins a statement in which $1 is the queue's id.
 // The caller chooses $2, with param2. For an insert it is this node's id.
 func newInsertStatement(queue record.QueueID, param2 any, rows []*record.Message) *insertStatement {
-	s := &insertStatement{rows: rows, sql: make([]byte, 0, 4096), args: append(make([]any, 0, 32), int32(queue), param2)}
+	s := &insertStatement{rows: rows, sql: make([]byte, 0, 6144), args: append(make([]any, 0, 32), int32(queue), param2)}
 	s.trace = column(s, "uuid", func(m *record.Message) [16]byte { return m.TraceID })
 	s.received = column(s, "timestamptz", func(m *record.Message) time.Time { return m.ReceivedAt })
 	s.sender = column(s, "text", func(m *record.Message) string { return string(m.Sender) })
@@ -152,44 +152,65 @@ func (s *insertStatement) writeMessages(parentQueue record.QueueID) {
 		// Parent is 0 here, so the sum is the id from the subquery.
 		parent += ` + (SELECT id FROM sluice.message WHERE queue_id = ` + queue + ` ORDER BY id DESC LIMIT 1)`
 	}
-	// Most inserts leave these columns at their defaults.
-	var rareColumns, rareValues string
-	if s.anyRow(func(m *record.Message) bool { return m.LoopFanOut != 0 || m.Restricted || m.FinalRestricted }) {
-		copies := column(s, "int", func(m *record.Message) int32 { return m.LoopFanOut })
-		restricted := column(s, "bool", func(m *record.Message) bool { return m.Restricted })
-		finalRestricted := column(s, "bool", func(m *record.Message) bool { return m.FinalRestricted })
-		rareColumns = `, copies, restricted, final_restricted`
-		rareValues = `, ` + copies + `, ` + restricted + `, ` + finalRestricted
+	columns := `id, queue_id, trace_id, received_at, source, source_id, key, size, parent_id, order_rule`
+	values := strings.Join([]string{s.id + ` AS id`, `$1::int`, s.trace, s.received, s.sender, s.sourceID, s.key, s.size, parent, s.rule}, `, `)
+	add := func(name, value string) {
+		columns += `, ` + name
+		values += `, ` + value
 	}
-	fields := column(s, "text", func(m *record.Message) string { return encodeFields(m.Fields) })
-	meta := column(s, "text", metaToStore)
-	body := column(s, "bytea", bodyToStore)
-	runsPreQueue := column(s, "bool", func(m *record.Message) bool { return m.RunsPreQueue })
-	hops := column(s, "int", func(m *record.Message) int32 { return m.Hops })
+	add(`fields`, column(s, "text", func(m *record.Message) string { return encodeFields(m.Fields) }))
+	add(`meta`, column(s, "text", metaToStore))
+	add(`body`, column(s, "bytea", func(m *record.Message) []byte { return firstPiece(bodyToStore(m)) }))
+	add(`ahead`, column(s, "bool", func(m *record.Message) bool { return m.RunsPreQueue }))
+	add(`hops`, column(s, "int", func(m *record.Message) int32 { return m.Hops }))
+	add(`starts_trace`, column(s, "bool", func(m *record.Message) bool { return m.StartsTrace }))
+	// The remaining columns often keep their defaults.
+	if s.anyRow(func(m *record.Message) bool { return m.SourceID != "" }) {
+		add(`remember_until`, column(s, "timestamptz", func(m *record.Message) time.Time { return m.RememberUntil }))
+	}
+	if s.scope != s.sender {
+		add(`origin`, `nullif(`+column(s, "text", func(m *record.Message) string { return m.Origin.Name })+`, '')`)
+	}
+	if s.anyRow(func(m *record.Message) bool { return m.LoopFanOut != 0 || m.Restricted || m.FinalRestricted }) {
+		add(`copies`, column(s, "int", func(m *record.Message) int32 { return m.LoopFanOut }))
+		add(`restricted`, column(s, "bool", func(m *record.Message) bool { return m.Restricted }))
+		add(`final_restricted`, column(s, "bool", func(m *record.Message) bool { return m.FinalRestricted }))
+	}
 	s.write(`, message AS (
-		INSERT INTO sluice.message (id, queue_id, trace_id, received_at, source, source_id, key, size,
-			fields, meta, body, ahead, hops, parent_id, order_rule`, rareColumns, `)
-		SELECT * FROM (
-			SELECT `, s.id, ` AS id, $1::int, `, s.trace, `, `, s.received, `, `, s.sender, `, `, s.sourceID, `, `, s.key, `, `, s.size, `,
-			       `, fields, `, `, meta, `, `, body, `, `, runsPreQueue, `, `, hops, `, `, parent, `, `, s.rule, rareValues, ` FROM ids) u
-		WHERE id > 0)`)
+		INSERT INTO sluice.message (`, columns, `) SELECT * FROM (SELECT `, values, ` FROM ids) u WHERE id > 0 RETURNING size)`)
 }
 
-// writeSourceIDs writes the CTEs that remember the messages' source ids and dedup keys, both in the table arrival.
-// The CTE arrival stores the source ids, and the CTE claim stores the dedup keys. The column orphan is true for a
-// row that is deleted when it expires, independently of its message.
-func (s *insertStatement) writeSourceIDs() {
-	const into = ` AS (INSERT INTO sluice.arrival (message_id, queue_id, source, source_id, expires_at, orphan) SELECT * FROM (SELECT `
-	const from = ` FROM ids) u WHERE id > 0 AND source_id <> '')`
-	if s.anyRow(func(m *record.Message) bool { return m.SourceID != "" }) {
-		until := column(s, "timestamptz", func(m *record.Message) time.Time { return m.RememberUntil })
-		s.write(`, arrival`+into, s.id, ` AS id, $1, `, s.scope, `, `, s.sourceID, ` AS source_id, `, until, `, false`+from)
+// writePieces writes the CTE that stores the rest of the large bodies. Its column nth is a message's position in ids, from 1.
+func (s *insertStatement) writePieces() {
+	var positions, starts []int32
+	var pieces [][]byte
+	for i, m := range s.rows {
+		for start, piece := range laterPieces(bodyToStore(m)) {
+			positions = append(positions, int32(i+1))
+			starts = append(starts, start)
+			pieces = append(pieces, piece)
+		}
 	}
-	if s.anyRow(func(m *record.Message) bool { return m.DedupKey != "" }) {
-		key := column(s, "text", func(m *record.Message) string { return m.DedupKey })
-		until := column(s, "timestamptz", func(m *record.Message) time.Time { return m.DedupUntil })
-		s.write(`, claim`+into, s.id, ` AS id, $1, '`+DedupSource+`', `, key, ` AS source_id, `, until, `, true`+from)
+	if positions != nil {
+		s.write(`, piece AS (
+			INSERT INTO sluice.piece (id, queue_id, start, bytes) SELECT ids[nth], $1, start, bytes FROM (
+				SELECT ids, unnest(`, s.param(positions, "int[]"), `) AS nth,
+				       unnest(`, s.param(starts, "int[]"), `) AS start,
+				       unnest(`, s.param(pieces, "bytea[]"), `) AS bytes FROM ids) u
+			WHERE ids[nth] > 0)`)
 	}
+}
+
+// writeDedupKeys writes the CTE that remembers the messages' dedup keys.
+func (s *insertStatement) writeDedupKeys() {
+	if !s.anyRow(func(m *record.Message) bool { return m.DedupKey != "" }) {
+		return
+	}
+	key := column(s, "text", func(m *record.Message) string { return m.DedupKey })
+	until := column(s, "timestamptz", func(m *record.Message) time.Time { return m.DedupUntil })
+	s.write(`, claim AS (
+		INSERT INTO sluice.arrival (message_id, queue_id, source, source_id, expires_at)
+		SELECT * FROM (SELECT `, s.id, ` AS id, $1, '`+DedupSource+`', `, key, ` AS key, `, until, ` FROM ids) u WHERE id > 0 AND key <> '')`)
 }
 
 // writeFields writes the CTE that indexes the messages' fields. Its column nth is a message's position in ids, from
@@ -214,18 +235,20 @@ func (s *insertStatement) writeFields() {
 	}
 }
 
-// writeProgress writes the CTEs that give each message its row in pending or in outcome, and count it. The short form
-// is for the usual case, in which all messages wait as they were received.
+// These count the new messages of an insert: if all are fresh, and otherwise.
+var (
+	tallyFreshSQL    = fragment.TallySQL(`SELECT '', 'queued', count(*), sum(size) FROM message HAVING count(*) > 0`, fragment.ByAttempt)
+	tallyProgressSQL = fragment.TallyEachSQL(`SELECT '', state, size FROM progress`, fragment.ByAttempt)
+)
+
+// writeProgress writes the CTEs that count the messages, and give those that are not fresh a row in pending or in outcome.
 func (s *insertStatement) writeProgress() {
-	metaSizes := column(s, "int", func(m *record.Message) int32 { return int32(len(m.Meta)) })
 	if !s.anyRow(func(m *record.Message) bool { return !m.Untouched() }) {
-		s.write(`, pending AS (
-			INSERT INTO sluice.pending (id, queue_id, since, key, size, meta_size, order_rule)
-			SELECT * FROM (SELECT `, s.id, ` AS id, $1, `, s.received, `, `, s.key, `, `, s.size, `, `, metaSizes, `, `, s.rule, ` FROM ids) u
-			WHERE id > 0 RETURNING size),
-		tally AS (INSERT INTO sluice.tally (queue_id, queued, bytes) SELECT $1, count(*), sum(size) FROM pending HAVING count(*) > 0)`)
+		s.write(`, tally AS (`, tallyFreshSQL, `)`)
 		return
 	}
+	fresh := column(s, "bool", (*record.Message).Untouched)
+	metaSizes := column(s, "int", func(m *record.Message) int32 { return int32(len(m.Meta)) })
 	state := column(s, "text", func(m *record.Message) string { return string(m.State) })
 	device := column(s, "text", func(m *record.Message) string { return m.Device })
 	reason := column(s, "text", func(m *record.Message) string { return record.ValidText(m.Reason) })
@@ -240,21 +263,17 @@ func (s *insertStatement) writeProgress() {
 			SELECT `, s.id, ` AS id, `, s.key, ` AS key, `, s.size, ` AS size, `, s.received, ` AS since,
 			       `, metaSizes, ` AS meta_size, `, s.rule, ` AS order_rule, `, state, ` AS state, `, device, ` AS device,
 			       `, reason, ` AS reason, `, history, ` AS history, nullif(`, meta, `, '') AS meta, `, body, ` AS body,
-			       `, fullSize, ` AS full_size, `, attempts, ` AS attempts, `, holds, ` AS holds FROM ids) u
+			       `, fullSize, ` AS full_size, `, attempts, ` AS attempts, `, holds, ` AS holds, `, fresh, ` AS fresh FROM ids) u
 		WHERE id > 0),
 	pending AS (
 		INSERT INTO sluice.pending (id, queue_id, since, key, size, meta_size, order_rule, device, history, meta, body)
-		SELECT id, $1, since, key, size, meta_size, order_rule, device, history, meta, body FROM progress WHERE state = 'queued'),
+		SELECT id, $1, since, key, size, meta_size, order_rule, device, history, meta, body FROM progress
+		WHERE state = 'queued' AND NOT fresh),
 	outcome AS (
 		INSERT INTO sluice.outcome (id, queue_id, state, turn, attempts, resends, full_size, device, reason, history, held_key, meta, body)
 		SELECT id, $1, state::sluice.state, 0, attempts, 0, full_size, device, reason, history, CASE WHEN holds THEN key END, meta, body
 		FROM progress WHERE state <> 'queued'),
-	tally AS (
-		INSERT INTO sluice.tally (queue_id, queued, processed, filtered, errored, bytes)
-		SELECT $1, count(*) FILTER (WHERE state = 'queued'), count(*) FILTER (WHERE state = 'processed'),
-		       count(*) FILTER (WHERE state = 'filtered'), count(*) FILTER (WHERE state = 'errored'),
-		       coalesce(sum(size) FILTER (WHERE state = 'queued'), 0)
-		FROM progress HAVING count(*) > 0)`)
+	tally AS (`, tallyProgressSQL, `)`)
 }
 
 // finish writes the final SELECT, and returns the whole statement. See [insertOptions] for mustBeNew.

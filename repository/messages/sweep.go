@@ -28,7 +28,7 @@ func SweepStep(ctx context.Context, db *repository.DB) (more bool, err error) {
 			fragment.LockSweep, repository.DeleteStep, cutoff,
 		).Exec(noteMore)
 	}
-	sweep("sluice.arrival", "orphan AND expires_at", time.Now())
+	sweep("sluice.arrival", "expires_at", time.Now())
 	sweep("sluice.receipt", "expires_at", time.Now())
 	sweep("sluice.job", "finished_at", time.Now().Add(-jobRetention))
 	batch.Queue(devicestate.SweepJournalSQL, repository.DeleteStep).Exec(noteMore)

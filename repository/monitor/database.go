@@ -23,7 +23,7 @@ type Storage struct {
 }
 
 // rowOverhead is about how many bytes a message takes besides its texts: fixed columns, row headers and index entries.
-const rowOverhead = 400
+const rowOverhead = 300
 
 // progressSize gives the stored size of the texts in a row of pending or outcome, without reading them.
 const progressSize = `pg_column_size(history) + pg_column_size(reason)
@@ -35,15 +35,16 @@ const storedBodySize = `pg_column_size(body)::bigint * size / nullif(octet_lengt
 // ReadStorage returns a queue's [Storage]. It measures at most 100 messages in each state, however large the queue is.
 func ReadStorage(ctx context.Context, db *repository.DB, queue record.QueueID, c record.Counts) (u Storage, err error) {
 	var at *time.Time
+	waiting := fragment.Waiting{
+		Queue: `$1`, Columns: `id, ` + progressSize + ` AS size`, Where: `delayed = u.delayed`, Limit: `100`, NewestFirst: true,
+	}
 	err = db.Console.QueryRow(ctx, `
 		SELECT (SELECT finished_at FROM sluice.maintenance WHERE queue_id = $1),
 		       coalesce((SELECT purged FROM sluice.maintenance WHERE queue_id = $1), 0),
-		       ((SELECT sum(u.n * (SELECT coalesce(avg(size), 0) FROM (
-		            SELECT `+progressSize+` AS size FROM sluice.pending WHERE queue_id = $1 AND delayed = u.delayed
-		            ORDER BY id DESC LIMIT 100) p))
+		       ((SELECT sum(u.n * (SELECT coalesce(avg(size), 0) FROM `+waiting.SQL()+` p))
 		         FROM unnest('{f,t}'::bool[], $2::bigint[]) AS u (delayed, n))
-		        + (SELECT sum(u.n * (SELECT coalesce(avg(size), 0) FROM (
-		            SELECT `+progressSize+` AS size FROM sluice.outcome WHERE state = u.state AND queue_id = $1
+		        + (SELECT sum(u.n * (SELECT coalesce(sum(size)::numeric / sum(earlier + 1), 0) FROM (
+		            SELECT earlier, `+progressSize+` AS size FROM sluice.outcome WHERE state = u.state AND queue_id = $1
 		            ORDER BY id DESC LIMIT 100) o))
 		           FROM unnest(`+fragment.SettledStatesSQL+`, $3::bigint[]) AS u (state, n))
 		        + $4::bigint * (SELECT coalesce(avg(size), 0) + $5::int FROM (

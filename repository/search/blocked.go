@@ -14,9 +14,8 @@ const retryLookAhead = 10_000
 // BlockedMessages returns the ids of queued messages that cannot run. They are the first that waits for a retry, and the
 // first of some held keys and of some paused keys. keys limits the number of keys of each kind.
 func BlockedMessages(ctx context.Context, db *repository.DB, queue record.QueueID, keys int) (ids []int64, err error) {
-	const firstOfKeySQL = `LATERAL (
-		SELECT id FROM sluice.pending WHERE queue_id = q.id AND key <> '' AND (key, id) > (k.key, k.after) AND key <= k.key AND NOT delayed
-		ORDER BY key, id LIMIT 1) p`
+	firstOfKey := fragment.Waiting{Queue: `q.id`, Columns: `id`, Key: `k.key`, Above: `k.after`, Where: `NOT delayed`, Limit: `1`}
+	firstOfKeySQL := `LATERAL ` + firstOfKey.SQL() + ` p`
 	err = db.Console.QueryRow(ctx, `
 		SELECT ARRAY(
 		           SELECT id FROM (SELECT id, key, due_at FROM sluice.pending WHERE queue_id = q.id AND NOT delayed ORDER BY id LIMIT $2) p

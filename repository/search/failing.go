@@ -57,18 +57,12 @@ type OtherMessages struct {
 // ReadOtherMessages returns the [OtherMessages] of the message with this id and key. It examines up to [lookAhead] messages for each
 // answer.
 func ReadOtherMessages(ctx context.Context, db *repository.DB, queue record.QueueID, id int64, key string) (o OtherMessages, err error) {
+	later := fragment.Waiting{Queue: `$1`, Columns: `id, key`, Above: `$2`, Where: `NOT delayed`, Limit: `$4`}
+	laterOfKey := fragment.Waiting{Queue: `$1`, Columns: `id, delayed`, Above: `$2`, Key: `$3`, Limit: `$4`}
 	err = db.Console.QueryRow(ctx, `
-		SELECT EXISTS (
-		           SELECT FROM (SELECT id, key FROM sluice.pending WHERE queue_id = $1 AND NOT delayed ORDER BY id LIMIT $4) p
-		           WHERE p.id <> $2 AND `+notPausedSQL+`),
-		       EXISTS (
-		           SELECT FROM (SELECT key FROM sluice.pending WHERE queue_id = $1 AND NOT delayed AND id > $2 ORDER BY id LIMIT $4) p
-		           WHERE `+notPausedSQL+`),
-		       EXISTS (
-		           SELECT FROM (
-		               SELECT delayed FROM sluice.pending WHERE queue_id = $1 AND key <> '' AND (key, id) > ($3, $2) AND key <= $3
-		               ORDER BY key, id LIMIT $4) p
-		           WHERE NOT delayed)
+		SELECT EXISTS (SELECT FROM `+fragment.QueuedSQL(`$1`, `id, key`, `$4`)+` p WHERE p.id <> $2 AND `+notPausedSQL+`),
+		       EXISTS (SELECT FROM `+later.SQL()+` p WHERE `+notPausedSQL+`),
+		       EXISTS (SELECT FROM `+laterOfKey.SQL()+` p WHERE NOT delayed)
 		FROM sluice.queue q WHERE id = $1`, int32(queue), id, key, lookAhead).Scan(&o.Any, &o.Later, &o.LaterOfKey)
 	return o, err
 }

@@ -70,9 +70,9 @@ func ReadObstacles(ctx context.Context, db *repository.DB, queue record.QueueID,
 			       END, $2), one.strict
 		FROM (
 			SELECT coalesce((SELECT fix_position FROM sluice.message WHERE queue_id = $1 AND id = $2), $2) AS position, $4 OR coalesce((
-				SELECT r > 2 AND r & 1 = 1 FROM sluice.pending,
+				SELECT r > 2 AND r & 1 = 1 FROM sluice.message,
 				       coalesce(nullif(order_rule, 0), (SELECT first_order_rule FROM sluice.queue WHERE id = $1)) r
-				WHERE queue_id = $1 AND NOT delayed AND id = $2), false) AS strict) one
+				WHERE queue_id = $1 AND id = $2), false) AS strict) one
 		LEFT JOIN sluice.paused_key k ON k.queue_id = $1 AND k.key = $3`, int32(queue), id, key, strict, lookAhead,
 	).Scan(&pause.at, &pause.by, &pause.reason, &o.HeldBy, &o.First, &o.Strict)
 	o.KeyPause = pause.get()
@@ -80,14 +80,13 @@ func ReadObstacles(ctx context.Context, db *repository.DB, queue record.QueueID,
 }
 
 // These queries of [ReadObstacles] give the id and the position of some messages of the queue $1.
-const (
+var (
 	// holdsSQL needs a condition on held_key at its end.
 	holdsSQL = `SELECT id, ` + fragment.OutcomePositionSQL + ` AS position FROM sluice.outcome o WHERE queue_id = $1 AND `
 	// firstOfKeySQL gives the first queued fix of the key $3, and the first of its other queued messages.
-	firstOfKeySQL = `
-		(SELECT id, id AS position FROM sluice.pending
-		 WHERE queue_id = $1 AND key <> '' AND (key, id) > ($3, 0) AND key <= $3 AND NOT delayed AND fix_position IS NULL
-		 ORDER BY key, id LIMIT 1)
+	firstOfKeySQL = fragment.Waiting{
+		Queue: `$1`, Columns: `id, id AS position`, Key: `$3`, Where: `NOT delayed AND fix_position IS NULL`, Limit: `1`,
+	}.SQL() + `
 		UNION ALL
 		(SELECT id, fix_position FROM sluice.pending
 		 WHERE queue_id = $1 AND fix_position > 0 AND (key, fix_position) > ($3, 0) AND key <= $3 AND NOT delayed

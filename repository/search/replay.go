@@ -60,7 +60,7 @@ func IDRanges(ctx context.Context, r *repository.Reader, channel string, f recor
 // boundaryID returns the first or the last id of the range that may be within the filter's times, or 0.
 func boundaryID(ctx context.Context, r *repository.Reader, s IDRange, f record.Filter, last bool) (id int64, err error) {
 	query := idQuery{queue: s.id, above: s.After, below: s.Last + 1, newestFirst: last, limit: 1, times: f}
-	sql, args := query.sql(`id`, `sluice.message`)
+	sql, args := query.sql(`id`, fromTable(`sluice.message`))
 	err = r.Conn.QueryRow(ctx, `SELECT coalesce((`+sql+`), 0)`, args...).Scan(&id)
 	return id, err
 }
@@ -92,7 +92,7 @@ func ReadNext(ctx context.Context, r *repository.Reader, s *IDRange, f record.Fi
 // pickIDs chooses the messages for one read, without reading their bodies. reached is the last id that it examined.
 func pickIDs(ctx context.Context, r *repository.Reader, s IDRange, f record.Filter) (ids []int64, reached int64, err error) {
 	query := idQuery{queue: s.id, above: s.After, below: s.Last + 1, limit: readMessages, times: f}
-	messages, args := query.sql(`*`, `sluice.message`)
+	messages, args := query.sql(`*`, fromTable(`sluice.message`))
 	rows, _ := r.Conn.Query(ctx, `
 		SELECT m.id, m.received_at, s.state, m.size::bigint + octet_length(m.meta) + octet_length(m.fields) + octet_length(s.history)
 		       + coalesce(octet_length(s.body), 0) + coalesce(octet_length(s.meta), 0)

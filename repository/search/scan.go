@@ -143,24 +143,24 @@ func candidateIDs(ctx context.Context, q pg.Querier, queue record.QueueID, s Sca
 		}
 	}
 
-	var from string
+	var from idSource
 	var args []any
 	switch {
 	case len(s.Fields) > 0:
 		name := slices.Min(slices.Collect(maps.Keys(s.Fields)))
-		from = `(SELECT message_id AS id, queue_id FROM sluice.field WHERE name = $5 AND sluice.fold(value) = sluice.fold($6))`
+		from = fromTable(`(SELECT message_id AS id, queue_id FROM sluice.field WHERE name = $5 AND sluice.fold(value) = sluice.fold($6))`)
 		args = append(args, name, s.Fields[name])
 	case s.Key != "" && s.State.Waits():
-		from = `(SELECT id, queue_id FROM sluice.pending WHERE key = $5 AND key <> '')`
+		from = fromWaiting(`$5`, "")
 		args = append(args, s.Key)
 	case s.State == "":
-		from = `sluice.message`
+		from = fromTable(`sluice.message`)
 	case s.State == record.Queued:
-		from = `(SELECT id, queue_id FROM sluice.pending WHERE NOT delayed)`
+		from = fromWaiting("", `NOT delayed`)
 	case s.State == record.Delayed:
-		from = `(SELECT id, queue_id FROM sluice.pending WHERE delayed)`
+		from = fromTable(`(SELECT id, queue_id FROM sluice.pending WHERE delayed)`)
 	default:
-		from = `(SELECT id, queue_id FROM sluice.outcome WHERE state = $5)`
+		from = fromSettled
 		args = append(args, string(s.State))
 	}
 	size := `0`

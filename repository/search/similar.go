@@ -9,16 +9,17 @@ import (
 	"github.com/sluice-engine/sluice/internal/pasted"
 	"github.com/sluice-engine/sluice/internal/record"
 	"github.com/sluice-engine/sluice/repository"
+	"github.com/sluice-engine/sluice/repository/internal/fragment"
 )
 
 // No index has the starts of source ids, the middles of fields or the keys of settled messages. So the searches for
 // these read a sample: a few messages of each of the following kinds.
-const (
+var (
 	// openSampleSQL gives the ids of the queue q that are likely to be stuck: its newest errored and shelved messages,
 	// and its oldest queued and delayed ones. It has up to $2 of each.
 	openSampleSQL = `
 		(SELECT id FROM sluice.outcome WHERE state = 'errored' AND queue_id = q.id ORDER BY id DESC LIMIT $2)
-		UNION ALL (SELECT id FROM sluice.pending WHERE queue_id = q.id AND NOT delayed ORDER BY id LIMIT $2)
+		UNION ALL ` + fragment.QueuedSQL(`q.id`, `id`, `$2`) + `
 		UNION ALL (SELECT id FROM sluice.pending WHERE queue_id = q.id AND delayed ORDER BY id LIMIT $2)
 		UNION ALL (SELECT id FROM sluice.outcome WHERE state = 'shelved' AND queue_id = q.id ORDER BY id DESC LIMIT $2)`
 	// openMessagesSQL is a lateral subquery for the rows of those messages.
@@ -50,10 +51,16 @@ func ByPrefix(ctx context.Context, db *repository.DB, term string, limit int) ([
 	if first, last, ok := traceRange(prefix); ok {
 		firstTrace, lastTrace = &first, &last
 	}
+	const traceColumns = `queue_id, id, trace_id, received_at`
 	rows, _ := db.Console.Query(ctx, fieldGroupsSQL(`sluice.fold($1) || chr(1114111)`)+`
 		SELECT p.queue_id, f.message_id, 'field', p.name FROM field_group p, LATERAL (`+newestOfGroupSQL+` LIMIT $5) f
 		UNION ALL
-		(SELECT queue_id, id, 'trace_id', '' FROM sluice.message WHERE trace_id BETWEEN $6 AND $7 ORDER BY trace_id, received_at LIMIT $5)
+		(SELECT queue_id, id, 'trace_id', '' FROM (
+			(`+fragment.TraceStartsSQL(traceColumns, `$6::uuid`, `$7::uuid`)+` LIMIT $5)
+			UNION ALL
+			(SELECT `+traceColumns+` FROM sluice.message WHERE NOT starts_trace AND trace_id BETWEEN $6 AND $7
+			 ORDER BY trace_id, received_at LIMIT $5)) m
+		 ORDER BY trace_id, received_at LIMIT $5)
 		UNION ALL
 		SELECT q.id, m.id, 'source_id', '' FROM sluice.queue q, LATERAL ((`+openMessagesSQL+`) UNION ALL (`+newestMessagesSQL+`) OFFSET 0) m
 		WHERE m.source_id <> '' AND starts_with(sluice.fold(m.source_id), (SELECT sluice.fold($1)))
@@ -79,7 +86,7 @@ func KeysLike(ctx context.Context, db *repository.DB, queue record.QueueID, key 
 	rows, _ := db.Console.Query(ctx, `
 		SELECT m.key FROM sluice.queue q, LATERAL ((`+openMessagesSQL+`) UNION ALL (`+newestMessagesSQL+`) OFFSET 0) m
 		WHERE q.id = $4 AND m.key <> '' AND sluice.fold(m.key) = (SELECT sluice.fold($1))
-		UNION (SELECT key FROM sluice.pending WHERE queue_id = $4 AND key <> '' AND key >= $1 AND key <= $1 ORDER BY key, id LIMIT 1)
+		UNION SELECT $1 WHERE `+fragment.KeyWaitsSQL(`$4`, `$1`)+`
 		UNION SELECT key FROM sluice.paused_key WHERE queue_id = $4 AND key = $1
 		ORDER BY 1`, record.IndexText(key), openSample, newestSample, int32(queue))
 	return pgx.CollectRows(rows, pgx.RowTo[string])

@@ -50,9 +50,7 @@ func QueueStatuses(ctx context.Context, db *repository.DB, queues []record.Queue
 		LEFT JOIN sluice.halt source ON source.channel = q.channel_id AND source.part = 'source',
 		LATERAL `+fragment.CountsSQL+` c
 		LEFT JOIN LATERAL (
-			SELECT p.* FROM `+fragment.FirstQueuedSQL("q.id", "1")+` first, LATERAL (
-				SELECT id, pace_job, pace_gap FROM sluice.pending WHERE queue_id = q.id AND NOT delayed AND id = first.id OFFSET 0) p
-			WHERE c.queued > 0 OFFSET 0) head ON true
+			SELECT * FROM (SELECT * FROM `+fragment.FirstQueuedSQL("q.id", "1")+` first OFFSET 0) first WHERE c.queued > 0 OFFSET 0) head ON true
 		WHERE q.id = ANY ($1)`, queues, record.MaxStoppedKeys)
 	statuses := make(map[record.QueueID]QueueStatus, len(queues))
 	var id record.QueueID

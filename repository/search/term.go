@@ -11,6 +11,7 @@ import (
 	"github.com/sluice-engine/sluice/internal/pasted"
 	"github.com/sluice-engine/sluice/internal/record"
 	"github.com/sluice-engine/sluice/repository"
+	"github.com/sluice-engine/sluice/repository/internal/fragment"
 	"github.com/sluice-engine/sluice/repository/internal/pg"
 )
 
@@ -55,12 +56,12 @@ func byStoredForm(ctx context.Context, db *repository.DB, value string, limit in
 		SELECT DISTINCT ON (message_id) * FROM (
 			SELECT p.queue_id, f.message_id, 'field' AS matched, p.name FROM field_group p, LATERAL (`+newestOfGroupSQL+` LIMIT $2) f
 			UNION ALL
-			(SELECT queue_id, id, 'trace_id', '' FROM sluice.message WHERE trace_id = $3 ORDER BY received_at DESC LIMIT $2)
+			SELECT queue_id, id, 'trace_id', '' FROM `+fragment.InTraceSQL(`queue_id, id`, `$3::uuid`, `ORDER BY received_at DESC LIMIT $2`)+` m
 			UNION ALL
 			SELECT a.*, 'source_id', '' FROM unnest(ARRAY[$1, $4]) AS u (id), LATERAL (
-				SELECT queue_id, message_id FROM sluice.arrival
+				SELECT queue_id, id FROM sluice.message
 				WHERE sluice.source_hash(source_id) = sluice.source_hash(u.id) AND sluice.fold(source_id) = sluice.fold(u.id)
-				  AND NOT orphan OFFSET 0) a) hit
+				  AND source_id <> '' OFFSET 0) a) hit
 		ORDER BY message_id DESC, matched, name LIMIT $2`, value, limit, trace, record.PartID(value, 0))
 	return collectHits(ctx, db, rows)
 }

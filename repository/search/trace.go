@@ -17,7 +17,7 @@ const fromPicked = ` m, LATERAL (SELECT * FROM sluice.queue WHERE id = m.queue_i
 // Trace returns a trace's first messages.
 func Trace(ctx context.Context, db *repository.DB, trace [16]byte, limit int) ([]record.Summary, error) {
 	rows, _ := db.Console.Query(ctx, `SELECT `+summaryColumns+` FROM (
-		SELECT * FROM sluice.message WHERE trace_id = $1 ORDER BY received_at LIMIT $2)`+fromPicked, trace, limit)
+		SELECT * FROM `+fragment.InTraceSQL(`*`, `$1::uuid`, `ORDER BY received_at LIMIT $2`)+` m ORDER BY received_at LIMIT $2)`+fromPicked, trace, limit)
 	return collectSummaries(rows)
 }
 

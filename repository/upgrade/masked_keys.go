@@ -67,10 +67,7 @@ func Unmask(ctx context.Context, db *repository.DB, lease repository.Lease, all 
 			INSERT INTO sluice.paused_key (queue_id, key, paused_at, paused_by, reason)
 			SELECT $1, $3, paused_at, paused_by, reason FROM sluice.paused_key WHERE queue_id = $1 AND key = $2 ON CONFLICT DO NOTHING`,
 			queue, u.OldKey, u.Ref.Key)
-		batch.Queue(`
-			DELETE FROM sluice.paused_key WHERE queue_id = $1 AND key = $2
-			AND (SELECT id FROM sluice.pending WHERE queue_id = $1 AND key <> '' AND (key, id) > ($2, 0) AND key <= $2
-			ORDER BY key, id LIMIT 1) IS NULL`,
+		batch.Queue(`DELETE FROM sluice.paused_key WHERE queue_id = $1 AND key = $2 AND NOT `+fragment.KeyWaitsSQL(`$1`, `$2`),
 			queue, u.OldKey)
 	}
 	return repository.TranslateError(db.Send(ctx, &batch))

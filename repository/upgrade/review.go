@@ -134,8 +134,9 @@ func RewriteText(ctx context.Context, db *repository.DB, queue record.QueueID, r
 	const set = ` SET reason = $4, history = $5 WHERE queue_id = $1 AND id = $2 AND history = $3 AND `
 	complete = true
 	var batch pgx.Batch
+	messages.AddUnpack(&batch, queue, pg.Column(rewrites, func(r Rewrite) int64 { return r.Original.ID }))
 	for _, r := range rewrites {
-		sql := `UPDATE sluice.outcome` + set + `state = $6::text::sluice.state`
+		sql := `UPDATE sluice.outcome` + set + `state = $6::text::sluice.state AND earlier = 0`
 		if r.Original.State.Waits() {
 			sql = `UPDATE sluice.pending` + set + `delayed = ($6::text = 'delayed')`
 		}

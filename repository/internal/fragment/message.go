@@ -1,22 +1,33 @@
 package fragment
 
-// ProgressRowSQL is a lateral subquery that gives the pending or outcome row of the message m.
+// ProgressRowSQL is a lateral subquery that gives the progress of the stored message m: its row in pending, its
+// part of a row in outcome, or else that of a fresh message. The history is unpacked only if it is used.
 const ProgressRowSQL = `(
-	SELECT CASE WHEN delayed THEN 'delayed' ELSE 'queued' END AS state, device, reason, attempts, tried_at, due_at,
-	       false AS holds, history, meta, body, 0 AS full_size, cancels, coalesce(doubt, '') AS doubt, NULL::bigint AS replaced_by
-	FROM sluice.pending WHERE queue_id = m.queue_id AND ` + DelayedOrNotSQL + ` AND id = m.id
-	UNION ALL
-	SELECT state::text, device, reason, attempts, settled_at, NULL, held_key IS NOT NULL, history, meta, body, full_size, 0, '', replaced_by
-	FROM sluice.outcome WHERE state = ANY (` + SettledStatesSQL + `) AND queue_id = m.queue_id AND id = m.id
-	LIMIT 1)`
+	SELECT state, turn, device, reason, attempts, tried_at, due_at, holds, meta, body, full_size, cancels, doubt, replaced_by,
+	       CASE WHEN nth IS NULL THEN history ELSE split_part(history, ` + HistorySeparatorSQL + `, nth) END AS history
+	FROM (
+		SELECT ` + WaitingStateSQL + ` AS state, turn, device, reason, attempts, tried_at, due_at, false AS holds, meta, body,
+		       0 AS full_size, cancels, coalesce(doubt, '') AS doubt, NULL::bigint AS replaced_by, history, NULL::int AS nth
+		FROM sluice.pending WHERE queue_id = m.queue_id AND ` + DelayedOrNotSQL + ` AND id = m.id
+		UNION ALL
+		SELECT state::text, turn, device, reason, attempts, settled_at, NULL, held_key IS NOT NULL, meta, body,
+		       full_size, 0, '', replaced_by, history, CASE WHEN earlier > 0 THEN (m.id - o.id + earlier + 1)::int END
+		FROM ` + RunOfSQL + ` o
+		UNION ALL
+		SELECT 'queued', 0, '', '', 0, NULL, NULL, false, NULL, NULL, 0, 0, '', NULL, '', NULL
+		LIMIT 1) p)`
+
+// WaitingStateSQL gives the state of a row of pending.
+const WaitingStateSQL = `CASE WHEN delayed THEN 'delayed' ELSE 'queued' END`
+
+// StateSQL returns a subquery for the state of a message, which is null if it is not stored. The arguments must not refer to m.
+func StateSQL(queue, id string) string {
+	return `(SELECT s.state FROM sluice.message m, LATERAL ` + ProgressRowSQL + ` s WHERE m.queue_id = ` + queue + ` AND m.id = ` + id + `)`
+}
 
 // DelayedOrNotSQL is always true. It lets a look-up by id use the primary key of pending, in which delayed comes
 // before id.
 const DelayedOrNotSQL = `delayed = ANY ('{f,t}')`
-
-// SettledStatesSQL is an array of all states in the table outcome. It lets a look-up by id use that table's primary
-// key.
-const SettledStatesSQL = `'{processed,filtered,errored,shelved}'::sluice.state[]`
 
 // BodySQL is the whole body of the message m, or null if that is erased.
 const BodySQL = bodyHead + bodyTail
@@ -48,20 +59,3 @@ const (
 
 // RestrictedReasonSQL names the attribute of an event that only administrators may read.
 const RestrictedReasonSQL = `'restricted_reason'::text`
-
-// OutcomePositionSQL gives the position of the message whose row in outcome is o: see [record.Ref.Position].
-const OutcomePositionSQL = `(SELECT coalesce(fix_position, id) FROM sluice.message WHERE queue_id = o.queue_id AND id = o.id)`
-
-// FirstHoldSQL gives the position of the first error that holds a key of the queue $1, or 0.
-const FirstHoldSQL = `coalesce((SELECT min(` + OutcomePositionSQL + `) FROM sluice.outcome o WHERE queue_id = $1 AND held_key IS NOT NULL), 0)`
-
-// FirstQueuedSQL returns a subquery with the id, key and position of the first queued messages of a queue, in the
-// order in which they run. Both arguments are SQL expressions.
-func FirstQueuedSQL(queue, limit string) string {
-	from := ` FROM sluice.pending WHERE queue_id = ` + queue + ` AND NOT delayed AND fix_position `
-	return `(
-		(SELECT id, key, id AS position` + from + `IS NULL ORDER BY id LIMIT ` + limit + `)
-		UNION ALL
-		(SELECT id, key, fix_position` + from + `IS NOT NULL ORDER BY fix_position LIMIT ` + limit + `)
-		ORDER BY position LIMIT ` + limit + `)`
-}

@@ -17,14 +17,12 @@ const PartRangeSQL = `(
 // rangesOfSplitSQL begins a FROM clause with the ranges r of the split s, and a subquery for each.
 const rangesOfSplitSQL = `(SELECT * FROM sluice.part_range WHERE split_id = s.id ORDER BY first_id DESC OFFSET 0) r, LATERAL `
 
-const inRangeSQL = ` queue_id = r.queue_id AND id BETWEEN r.first_id AND r.last_id`
-
 // WaitingPartsSQL is a FROM clause with a row for each waiting part of the split s. The last ranges come first.
-const WaitingPartsSQL = rangesOfSplitSQL + `(SELECT FROM sluice.pending WHERE ` + DelayedOrNotSQL + ` AND` + inRangeSQL + ` OFFSET 0) p`
+var WaitingPartsSQL = rangesOfSplitSQL + Waiting{Queue: `r.queue_id`, Columns: `id`, Above: `r.first_id - 1`, Below: `r.last_id + 1`}.SQL() + ` p`
 
 func countPartsSQL(state record.State) string {
-	return `(SELECT count(*) FROM ` + rangesOfSplitSQL + `(
-		SELECT FROM sluice.outcome WHERE state = '` + string(state) + `' AND` + inRangeSQL + ` OFFSET 0) o)`
+	parts := SettledSQL(`r.queue_id`, `'`+string(state)+`'`, `r.first_id - 1`, `r.last_id + 1`, false)
+	return `(SELECT count(*) FROM ` + rangesOfSplitSQL + parts + ` o)`
 }
 
 // SplitProgressSQL returns a query for [ScanSplitProgress]. picked is a subquery of rows of the table split.

@@ -15,10 +15,13 @@ func AppendValue[T string | []byte](out []byte, value T) []byte {
 // AppendBytes appends a bytea, or null if value is nil.
 func AppendBytes(out, value []byte) []byte {
 	if value == nil {
-		return append(out, 0xff, 0xff, 0xff, 0xff)
+		return AppendNull(out)
 	}
 	return AppendValue(out, value)
 }
+
+// AppendNull appends a null of any type.
+func AppendNull(out []byte) []byte { return append(out, 0xff, 0xff, 0xff, 0xff) }
 
 // AppendInt64 appends a bigint.
 func AppendInt64(out []byte, n int64) []byte {
