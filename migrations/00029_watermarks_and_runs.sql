@@ -84,10 +84,10 @@ ALTER TABLE sluice.arrival DROP orphan;
 CREATE INDEX arrival_expiry ON sluice.arrival (expires_at);
 
 -- The source ids of stored messages, and the source ids and dedup keys that arrival remembers.
--- "+ 0" leaves the hash of the source id as the only way into either table.
+-- Adding 0 leaves the hash of the source id as the only way into either table.
 CREATE VIEW sluice.known_id AS
 SELECT id + 0 AS message_id, queue_id + 0 AS queue_id, source || coalesce('@' || origin, '') AS source, source_id,
        coalesce(remember_until, '-infinity') AS expires_at, true AS stored
 FROM sluice.message WHERE source_id <> ''
 UNION ALL
-SELECT message_id, queue_id, source, source_id, expires_at, false FROM sluice.arrival;
+SELECT message_id, queue_id, source, source_id, expires_at + interval '0', false FROM sluice.arrival;

@@ -75,7 +75,7 @@ func TestMessagesOfTheFirstReleaseAreFoundInAnyCase(t *testing.T) {
 	exec(t, conn, `INSERT INTO sluice.job (queue_id, request) VALUES (1, '{"action": "purge", "ids": [1]}')`)
 	runJob(t, db)
 	var fields, live int
-	must(t, conn.QueryRow(t.Context(), `SELECT (SELECT count(*) FROM sluice.field), count(*) FROM sluice.arrival WHERE NOT orphan`).Scan(&fields, &live))
+	must(t, conn.QueryRow(t.Context(), `SELECT (SELECT count(*) FROM sluice.field), count(*) FROM sluice.known_id WHERE stored`).Scan(&fields, &live))
 	if fields != 0 || live != 0 {
 		t.Errorf("a purge left %d fields and %d source ids", fields, live)
 	}

@@ -39,7 +39,10 @@ func TestSourceIDsAreRememberedForEachOrigin(t *testing.T) {
 	arrive("old", none, true)
 	arrive("old", live, false)
 	arrive("old", dead, false)
-	exec(t, conn, `DELETE FROM sluice.message WHERE source_id = 'old'`)
+	exec(t, conn, `
+		WITH purged AS (DELETE FROM sluice.message WHERE source_id = 'old' RETURNING *)
+		INSERT INTO sluice.arrival (message_id, expires_at, queue_id, source, source_id)
+		SELECT id, remember_until, queue_id, source, source_id FROM purged`)
 	arrive("old", live, false)
 	arrive("old", dead, true)
 	arrive("old", dead, false)

@@ -21,7 +21,7 @@ import (
 const pieceSize = 60 << 10
 
 // storeLarge queues bodies that end before, at and after the end of a piece. With maybeStored they are stored by
-// INSERT, which keeps them whole.
+// INSERT, and not by COPY.
 func storeLarge(t *testing.T, db *repository.DB, queue record.QueueID, maybeStored bool) (refs []record.Ref, bodies map[int64][]byte) {
 	in, random := &messages.Insert{Queue: queue}, rand.NewChaCha8([32]byte{7})
 	for i, size := range []int{0, 5, pieceSize - 1, pieceSize, pieceSize + 1, 2 * pieceSize, 3*pieceSize + 77} {
@@ -41,6 +41,7 @@ func storeLarge(t *testing.T, db *repository.DB, queue record.QueueID, maybeStor
 
 func settleAs(t *testing.T, db *repository.DB, lease repository.Lease, p record.Progress, refs ...record.Ref) {
 	for _, ref := range refs {
+		ref.Fresh = true
 		_, err := new(messages.Settler).Settle(t.Context(), db, lease, []*messages.Settlement{{Ref: ref, Progress: p}})
 		must(t, err)
 	}

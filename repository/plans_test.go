@@ -18,8 +18,8 @@ import (
 	"github.com/sluice-engine/sluice/repository/search"
 )
 
-// fillTablesSQL gives the one queue 10,000 messages in each of four states, with ids far from the sequence's. The
-// delayed messages come first. Most messages share one trace.
+// fillTablesSQL gives the one queue 10,000 messages in each of four states, and then 10,000 fresh ones, with ids far from the
+// sequence's. The delayed messages come first. Most messages share one trace.
 const fillTablesSQL = `
 	INSERT INTO sluice.message (id, received_at, trace_id, queue_id, size, key, source, source_id, fields, meta, body, parent_id, hops, ahead)
 	SELECT n, now(), CASE WHEN n BETWEEN 3000 AND 39000 THEN rpad('ff', 32, '0')::uuid ELSE gen_random_uuid() END,
@@ -32,13 +32,15 @@ const fillTablesSQL = `
 	FROM generate_series(21001, 41000) n;
 	INSERT INTO sluice.arrival (message_id, expires_at, queue_id, source, source_id)
 	SELECT n, now() + interval '1h', 1, 'in', n FROM generate_series(1001, 41000) n;
-	INSERT INTO sluice.arrival (message_id, expires_at, queue_id, source, source_id, orphan)
-	SELECT n, now() + interval '1h', 1, 'in', n, true FROM generate_series(1001, 41000) n;
 	INSERT INTO sluice.receipt SELECT now() + interval '1h', false, 'origin', n, 'h' FROM generate_series(1001, 41000) n;
 	INSERT INTO sluice.piece SELECT n, 1, 1, 'y' FROM generate_series(1001, 41000) n;
 	INSERT INTO sluice.field SELECT n, 1, 'f', 'bulk' FROM generate_series(1001, 41000) n;
-	INSERT INTO sluice.tally (queue_id, queued, delayed) VALUES (1, 10000, 10000);
-	SELECT setval('sluice.message_id', 50000)`
+	INSERT INTO sluice.tally (queue_id, queued, delayed) VALUES (1, 20000, 10000);
+	UPDATE sluice.watermark SET id = 41000;
+	INSERT INTO sluice.message (id, received_at, trace_id, starts_trace, queue_id, size, key, source, source_id, fields, meta, body,
+	                            parent_id, hops, ahead)
+	SELECT n, now(), gen_random_uuid(), true, 1, 1, 'bulk', 'in', n, '', '{}', 'x', 0, 0, true FROM generate_series(41001, 51000) n;
+	SELECT setval('sluice.message_id', 60000)`
 
 // exercise runs each statement that a busy server runs, on a few messages.
 func exercise(t *testing.T, db *repository.DB, lease repository.Lease) {
@@ -49,7 +51,7 @@ func exercise(t *testing.T, db *repository.DB, lease repository.Lease) {
 			t.Fatal(err)
 		}
 	}
-	s := store(t, db, queue, 6)
+	s := store(t, db, queue, 8)
 	ids := []int64{s[0].Ref.ID, s[1].Ref.ID, s[2].Ref.ID}
 	s[0].ErasesBody = true
 	s[1].Progress = record.Progress{State: record.Errored, HoldsKey: true}
@@ -92,6 +94,7 @@ func exercise(t *testing.T, db *repository.DB, lease repository.Lease) {
 		check(messages.ApplyCommand(ctx, db, lease, s[3].Ref.ID, messages.CommandContext{RetryAt: time.Now()}))
 	}
 	check(messages.FoldCounts(ctx, db))
+	check(messages.RaiseWatermark(ctx, db, queue))
 	check(monitor.AddReport(ctx, db, &monitor.Report{Serial: ids[0], At: time.Now(),
 		Queues: map[record.QueueID]telemetry.Activity{queue: {}}}))
 	check(monitor.ReadStorage(ctx, db, queue, record.Counts{Queued: 1, Processed: 1}))
@@ -112,7 +115,7 @@ func exercise(t *testing.T, db *repository.DB, lease repository.Lease) {
 	}
 	check(search.OpenContaining(ctx, db, "absent", 10))
 	check(search.KeysLike(ctx, db, queue, "bulk"))
-	filters := []record.Filter{{}, {Fields: map[string]string{"f": "Bulk"}}}
+	filters := []record.Filter{{}, {State: record.Queued, Key: "bulk"}, {Fields: map[string]string{"f": "Bulk"}}}
 	for _, state := range []record.State{record.Queued, record.Delayed, record.Processed, record.Filtered} {
 		filters = append(filters, record.Filter{State: state})
 	}

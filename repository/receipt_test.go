@@ -45,8 +45,8 @@ func TestARedeliveryRemembersEachPartOfAPurgedMessageInOneRow(t *testing.T) {
 	url := pgtest.URL(t)
 	ctx, db, conn := t.Context(), open(t, url), connect(t, url)
 	exec(t, conn, `
-		INSERT INTO sluice.arrival (message_id, expires_at, queue_id, source, source_id, orphan)
-		SELECT n + 1, now(), 1, 'in', 'm#' || n, true FROM generate_series(0, 2) n`)
+		INSERT INTO sluice.arrival (message_id, expires_at, queue_id, source, source_id)
+		SELECT n + 1, now(), 1, 'in', 'm#' || n FROM generate_series(0, 2) n`)
 	later := time.Now().Add(time.Hour)
 	for range 3 {
 		_, err := devicestate.StoreReceipts(ctx, db, devicestate.ReceiptBatch{

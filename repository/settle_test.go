@@ -17,13 +17,14 @@ func TestASettlementSentTwiceCountsOnce(t *testing.T) {
 	db := open(t, pgtest.URL(t))
 	lease, _ := claim(t, db, "a")
 	s := store(t, db, lease.Queue, 4)
+	var settler messages.Settler
 	s[1].State = record.Queued
 	s[2].Progress = record.Progress{State: record.Delayed, DueAt: time.Now().Add(time.Hour)}
 	for _, sent := range [][]*messages.Settlement{s[:1], s[1:3]} {
-		_, err := new(messages.Settler).Settle(t.Context(), db, lease, sent)
+		_, err := settler.Settle(t.Context(), db, lease, sent)
 		must(t, err)
 		for _, again := range [][]*messages.Settlement{sent, s} {
-			if _, err := new(messages.Settler).Settle(t.Context(), db, lease, again); !errors.Is(err, repository.ErrStale) {
+			if _, err := settler.Settle(t.Context(), db, lease, again); !errors.Is(err, repository.ErrStale) {
 				t.Fatalf("settling again gave %v", err)
 			}
 		}
@@ -34,7 +35,7 @@ func TestASettlementSentTwiceCountsOnce(t *testing.T) {
 	if !slices.Equal(unsettled, []bool{false, false, false, true}) {
 		t.Fatalf("Unsettled gave %v", unsettled)
 	}
-	_, err = new(messages.Settler).Settle(t.Context(), db, lease, s[3:])
+	_, err = settler.Settle(t.Context(), db, lease, s[3:])
 	must(t, err)
 	wantCounts(t, db, lease.Queue, record.Counts{Queued: 1, Delayed: 1, Processed: 2, Bytes: 2})
 }

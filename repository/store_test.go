@@ -51,10 +51,7 @@ func TestABulkInsertStoresTheSameRowsAsSingleInserts(t *testing.T) {
 		counts, err := messages.ReadCounts(t.Context(), db, queue)
 		must(t, err)
 		dump := fmt.Sprint(counts)
-		exec(t, connect(t, url), `
-			UPDATE sluice.message m SET body = body || rest
-			FROM (SELECT id, string_agg(bytes, '' ORDER BY start) AS rest FROM sluice.piece GROUP BY id) p WHERE p.id = m.id`)
-		for _, table := range []string{"message", "pending", "arrival", "field"} {
+		for _, table := range []string{"message", "piece", "arrival", "field"} {
 			var digest string
 			must(t, connect(t, url).QueryRow(t.Context(), `SELECT count(*) || ' ' || md5(string_agg(t::text, '' ORDER BY t::text))
 				FROM sluice.`+table+` t`).Scan(&digest))

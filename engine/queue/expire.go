@@ -85,8 +85,7 @@ func (d *dispatcher) sweep(ctx context.Context, now time.Time, floor *int64) (ne
 			if !expiry.After(now) && stored.State == record.Queued && !d.window.isRunning(stored.ID) {
 				it := newItem(*stored, new(devices.Message))
 				progress := d.queue.progress(it, d.queue.expired(it))
-				settlement := messages.Settlement{Ref: stored.Ref(), Progress: progress, Contested: true}
-				results = append(results, &result{Settlement: settlement})
+				results = append(results, &result{Settlement: messages.Settlement{Ref: stored.Ref(), Progress: progress}})
 				if allExpired {
 					newFloor = stored.ID
 				}

@@ -164,15 +164,14 @@ func QueueDueMessages(
 // Oldest returns the first queued or delayed messages after an id, without their bodies and metadata.
 func Oldest(ctx context.Context, db *repository.DB, queue record.QueueID, after int64, limit int) (oldest []*record.Message, err error) {
 	var batch pgx.Batch
-	const columns = `id, turn, size, key, ` + fragment.WaitingStateSQL + `, since, attempts, resends, history`
+	const columns = `id, turn, size, key, ` + fragment.WaitingStateSQL + `, since, attempts, resends, history, fresh`
 	queued := fragment.Waiting{Queue: `$1`, Columns: columns, Above: `$2`, Where: `NOT delayed`, Limit: `$3`}
-	batch.Queue(queued.SQL()+`
-		UNION ALL (SELECT `+columns+` FROM sluice.pending WHERE queue_id = $1 AND delayed AND id > $2 ORDER BY id LIMIT $3)
-		ORDER BY id LIMIT $3`, int32(queue), after, limit,
-	).Query(func(rows pgx.Rows) (err error) {
+	delayed := queued
+	delayed.Where = `delayed`
+	batch.Queue(queued.SQL()+` UNION ALL `+delayed.SQL()+` ORDER BY id LIMIT $3`, int32(queue), after, limit).Query(func(rows pgx.Rows) (err error) {
 		oldest, err = pgx.CollectRows(rows, func(row pgx.CollectableRow) (*record.Message, error) {
 			m := new(record.Message)
-			return m, row.Scan(&m.ID, &m.Version, &m.Size, &m.Key, &m.State, &m.QueuedAt, &m.Attempts, &m.Requeues, &m.History)
+			return m, row.Scan(&m.ID, &m.Version, &m.Size, &m.Key, &m.State, &m.QueuedAt, &m.Attempts, &m.Requeues, &m.History, &m.Fresh)
 		})
 		return err
 	})

@@ -3,7 +3,6 @@ package messages
 import (
 	"context"
 	"slices"
-	"sync/atomic"
 
 	"github.com/jackc/pgx/v5"
 
@@ -23,15 +22,6 @@ type Settlement struct {
 	Fields   map[string]string
 	// Probe is set if the attempt was a probe.
 	Probe *Probe
-	// Contested says that another commit may settle the same attempt: that of a lane, if this is not the lane's
-	// own result, or an earlier one that gave no answer.
-	Contested bool
-}
-
-// A Settler stores the results of one queue's attempts. The zero value is ready for concurrent use.
-type Settler struct {
-	// contestedID is the queue's column of that name, as last read.
-	contestedID atomic.Int64
 }
 
 // Settle stores the settlements and their successors, in one commit and one round trip. It returns the queue's
@@ -39,7 +29,7 @@ type Settler struct {
 // may have been settled already. [Unsettled] then reports which settlements are left.
 //
 // After any error other than those defined in [repository], the commit may have succeeded. It is safe to call
-// Settle again with the same settlements.
+// Settle again, on the same Settler.
 func (st *Settler) Settle(
 	ctx context.Context, db *repository.DB, lease repository.Lease, settlements []*Settlement, successors ...*Insert,
 ) (revision int64, err error) {
@@ -47,11 +37,14 @@ func (st *Settler) Settle(
 	var contestedID int64
 	AddLocks(&batch, successors)
 	readQueue := func(row pgx.Row) error { return row.Scan(&revision, &contestedID) }
-	if len(settlements) == 1 && st.maySettleAlone(settlements[0]) {
+	alone, contested := st.begin(settlements)
+	if alone {
 		addSettleOne(&batch, lease, settlements[0]).QueryRow(readQueue)
 	} else {
 		batch.Queue(`SELECT `+fragment.FenceSQL+`, contested_id FROM sluice.queue WHERE id = $1`, int32(lease.Queue), lease.Epoch).QueryRow(readQueue)
-		addContest(&batch, lease.Queue, settlements)
+		if contested != 0 {
+			batch.Queue(`UPDATE sluice.queue SET contested_id = $2 WHERE id = $1 AND contested_id < $2`, int32(lease.Queue), contested)
+		}
 		addTake(&batch, lease.Queue, settlements)
 		addOutcomes(&batch, lease.Queue, settlements)
 	}
@@ -85,37 +78,9 @@ func (st *Settler) Settle(
 	}
 	err = db.Send(ctx, &batch)
 	if err == nil {
-		st.contestedID.Store(contestedID)
-		return revision, nil
-	}
-	for _, s := range settlements {
-		s.Contested = true
+		st.confirm(settlements, contestedID)
 	}
 	return revision, repository.TranslateError(err)
-}
-
-// maySettleAlone reports whether [addSettleOne] can store a settlement.
-func (st *Settler) maySettleAlone(s *Settlement) bool {
-	if s.State.Waits() || s.Contested {
-		return false
-	}
-	return !s.wasFresh() || s.Ref.ID > st.contestedID.Load()
-}
-
-// wasFresh reports whether the message was fresh when its attempt began.
-func (s *Settlement) wasFresh() bool { return s.Ref.Fresh && s.Ref.Version == 0 }
-
-// addContest adds the statement that raises the queue's contested_id to those messages that are contested.
-func addContest(batch *pgx.Batch, queue record.QueueID, all []*Settlement) {
-	var last int64
-	for _, s := range all {
-		if s.Contested && s.Ref.Version == 0 {
-			last = max(last, s.Ref.ID)
-		}
-	}
-	if last != 0 {
-		batch.Queue(`UPDATE sluice.queue SET contested_id = $2 WHERE id = $1 AND contested_id < $2`, int32(queue), last)
-	}
 }
 
 // takeSQL deletes the rows in pending of the messages of the queue $1 in the [idRanges] $2, $3 and $4. It fails unless

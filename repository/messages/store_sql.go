@@ -164,10 +164,8 @@ func (s *insertStatement) writeMessages(parentQueue record.QueueID) {
 	add(`ahead`, column(s, "bool", func(m *record.Message) bool { return m.RunsPreQueue }))
 	add(`hops`, column(s, "int", func(m *record.Message) int32 { return m.Hops }))
 	add(`starts_trace`, column(s, "bool", func(m *record.Message) bool { return m.StartsTrace }))
+	add(`remember_until`, column(s, "timestamptz", func(m *record.Message) time.Time { return m.RememberUntil }))
 	// The remaining columns often keep their defaults.
-	if s.anyRow(func(m *record.Message) bool { return m.SourceID != "" }) {
-		add(`remember_until`, column(s, "timestamptz", func(m *record.Message) time.Time { return m.RememberUntil }))
-	}
 	if s.scope != s.sender {
 		add(`origin`, `nullif(`+column(s, "text", func(m *record.Message) string { return m.Origin.Name })+`, '')`)
 	}

@@ -56,10 +56,11 @@ func (w Waiting) FreshSQL() string {
 	if w.Key != "" {
 		index = `queue_id + 0 = ` + w.Queue + ` AND key <> '' AND key = ` + w.Key
 	}
-	return `(SELECT fresh_row.* FROM sluice.fresh_ids(` + w.Queue + `, ` + w.above() + `, ` + w.below() + `) AS fresh_ids (ids), LATERAL (
+	return `(
+		WITH fresh AS MATERIALIZED (SELECT sluice.fresh_ids(` + w.Queue + `, ` + w.above() + `, ` + w.below() + `) AS ids)
 		SELECT ` + w.Columns + ` FROM ` + freshRowsSQL + ` w
-		WHERE ` + index + ` AND id >= lower(fresh_ids.ids) AND id < upper(fresh_ids.ids) AND id <@ fresh_ids.ids
-		  AND ` + cmp.Or(w.Where, `true`) + w.end(`id`) + `) fresh_row)`
+		WHERE ` + index + ` AND id >= (SELECT lower(ids) FROM fresh) AND id < (SELECT upper(ids) FROM fresh)
+		  AND id <@ (SELECT ids FROM fresh) AND ` + cmp.Or(w.Where, `true`) + w.end(`id`) + `)`
 }
 
 func (w Waiting) above() string { return cmp.Or(w.Above, `0`) }
