@@ -13,11 +13,12 @@ func benchRegular(ctx context.Context, r *rig) error {
 	return compareInOrder(ctx, r, "regular", r.count(4000))
 }
 
-// benchShortBacklogs uses the short backlogs that favour watermill-sql, which slows down as its table grows.
-func benchShortBacklogs(ctx context.Context, r *rig) error {
-	if err := compareBatches(ctx, r, "short_batch", r.count(20_000)); err != nil {
-		return err
-	}
+// benchShortBatch uses a short backlog, which favours watermill-sql: it slows down as its table grows.
+func benchShortBatch(ctx context.Context, r *rig) error {
+	return compareBatches(ctx, r, "short_batch", r.count(20_000))
+}
+
+func benchShortRegular(ctx context.Context, r *rig) error {
 	return compareInOrder(ctx, r, "short_regular", r.count(1000))
 }
 

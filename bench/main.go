@@ -14,7 +14,6 @@ import (
 	"regexp"
 	"runtime/pprof"
 	"slices"
-	"time"
 
 	"github.com/sluice-engine/sluice/internal/dev/demo"
 )
@@ -29,7 +28,7 @@ type options struct {
 
 func main() {
 	var o options
-	flag.BoolVar(&o.quick, "quick", false, "measure only the seven headline ratios")
+	flag.BoolVar(&o.quick, "quick", false, "measure only the headline ratios, in under 5 minutes")
 	flag.BoolVar(&o.json, "json", false, "print JSON in place of tables")
 	flag.StringVar(&o.only, "only", "", "run the cases whose names match this `pattern`")
 	flag.StringVar(&o.url, "database-url", "", "a PostgreSQL on which to create databases, as a superuser (a private one)")
@@ -53,41 +52,39 @@ func main() {
 type benchCase struct {
 	name string
 	run  func(context.Context, *rig) error
+	// once makes a quick run call the case only once: its rounds share a database, or it has none.
+	once bool
 }
 
 func headlineCases() []benchCase {
 	return []benchCase{
-		{"batch", benchBatch},
-		{"regular", benchRegular},
-		{"lanes", benchLanes},
-		{"sqs", benchSQS},
-		{"snapshot", benchSnapshot},
-		{"latency", benchLatency},
+		{name: "batch", run: benchBatch},
+		{name: "short_batch", run: benchShortBatch},
+		{name: "regular", run: benchRegular},
+		{name: "lanes", run: benchLanes},
+		{name: "far", run: benchFar},
+		{name: "sqs", run: benchSQS},
+		{name: "network", run: benchNetwork},
+		{name: "realistic", run: benchRealistic},
+		{name: "latency", run: benchLatency},
+		{name: "disk", run: benchDisk, once: true},
+		{name: "snapshot", run: benchSnapshot, once: true},
 	}
-}
-
-// quickSchedule has the deadline of each case, counted from the start of a quick run. On a slow machine a case
-// runs fewer rounds to meet it, so the run takes under 5 minutes.
-func quickSchedule() map[string]time.Duration {
-	const s = time.Second
-	return map[string]time.Duration{"batch": 125 * s, "regular": 195 * s, "lanes": 215 * s, "sqs": 230 * s, "snapshot": 255 * s, "latency": 280 * s}
 }
 
 func otherCases() []benchCase {
 	return []benchCase{
-		{"short", benchShortBacklogs},
-		{"realistic", benchRealistic},
-		{"saturated", benchSaturatedSQS},
-		{"network", benchNetwork},
-		{"channels", benchChannels},
-		{"bodies", benchBodySizes},
-		{"files", benchFiles},
-		{"poll", benchPoll},
-		{"mllp", benchMLLP},
-		{"memory", benchMemory},
-		{"bytes", benchStoredBytes},
-		{"purge", benchPurge},
-		{"growth", benchGrowth},
+		{name: "short_regular", run: benchShortRegular},
+		{name: "saturated", run: benchSaturatedSQS},
+		{name: "channels", run: benchChannels},
+		{name: "bodies", run: benchBodySizes},
+		{name: "files", run: benchFiles},
+		{name: "poll", run: benchPoll},
+		{name: "mllp", run: benchMLLP},
+		{name: "memory", run: benchMemory},
+		{name: "bytes", run: benchPeerBytes},
+		{name: "purge", run: benchPurge},
+		{name: "growth", run: benchGrowth},
 	}
 }
 
@@ -130,16 +127,12 @@ func run(ctx context.Context, o options, stdout, progress io.Writer) (err error)
 		defer pprof.StopCPUProfile()
 	}
 
-	start := time.Now()
-	for _, c := range cases {
-		began := time.Now()
-		if o.quick {
-			r.deadline = start.Add(quickSchedule()[c.name])
-		}
-		if err := errors.Join(c.run(ctx, r), r.cleanUpTo(0)); err != nil {
-			return fmt.Errorf("%s: %w", c.name, err)
-		}
-		fmt.Fprintf(progress, "%s took %s\n", c.name, time.Since(began).Round(time.Second))
+	runCases := r.runFull
+	if o.quick {
+		runCases = r.runQuick
+	}
+	if err := runCases(ctx, cases, progress); err != nil {
+		return err
 	}
 	if o.chart != "" {
 		if err := os.WriteFile(o.chart, r.report.chart(), 0o644); err != nil {

@@ -4,8 +4,12 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
+	"io"
+	"maps"
+	"slices"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 )
 
@@ -22,20 +26,52 @@ func TestTheQuickRunGivesEveryHeadlineRatio(t *testing.T) {
 		t.Fatal(err)
 	}
 	for key := range strings.FieldsSeq(`batch_vs_best_peer regular_vs_best_peer regular_vs_commit lanes_vs_commit
-		sqs_vs_bare_sdk held_snapshot_vs_free river_latency_vs_ours`) {
+		sqs_vs_bare_sdk held_snapshot_vs_free river_latency_vs_ours
+		short_batch_vs_best_peer far_lanes_vs_limit disk_vs_bare_copy`) {
 		if got.Ratios[key] <= 0 {
 			t.Errorf("%s is missing from %v", key, got.Ratios)
 		}
 	}
+	if ms := got.Figures["far/round_trip_ms"]; ms < 20 {
+		t.Errorf("the far database answered in %v ms", ms)
+	}
 }
 
-func TestALateCaseRunsFewerRoundsAndReportsThat(t *testing.T) {
-	r := &rig{options: options{rounds: 3}, report: &report{Setup: map[string]string{}}, deadline: time.Now()}
-	instant := measurement{name: "a", run: func(context.Context) (float64, error) { return 1, nil }}
-	results, err := r.runRounds(t.Context(), "late", map[string]float64{}, instant)
-	if err != nil || len(results["a"]) != 1 || r.report.Setup["rounds of late"] != "1" {
-		t.Errorf("got %v and %v: %v", results, r.report.Setup, err)
-	}
+func TestASlowQuickRunHasFewerRoundsAndReportsThat(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var turns string
+		// The result of a measurement is its position in the run.
+		lasting := func(name string, d time.Duration) measurement {
+			return measurement{name, func(context.Context) (float64, error) {
+				time.Sleep(d)
+				turns += name
+				return float64(len(turns)), nil
+			}}
+		}
+		caseOf := func(name string, once bool, measurements ...measurement) benchCase {
+			return benchCase{name: name, once: once, run: func(ctx context.Context, r *rig) error {
+				_, err := r.runRounds(ctx, name, r.report.Rates, slices.Clone(measurements)...)
+				return err
+			}}
+		}
+		r := &rig{options: options{rounds: 3}, report: newReport()}
+		r.report.Setup = map[string]string{}
+		began := time.Now()
+		err := r.runQuick(t.Context(), []benchCase{
+			caseOf("slow", false, lasting("s", 100*time.Second)),
+			caseOf("fast", false, lasting("a", time.Second), lasting("b", time.Second)),
+			caseOf("whole", true, lasting("w", time.Second)),
+		}, io.Discard)
+		if err != nil || turns != "sabwwwsbaab" || time.Since(began) > quickLimit {
+			t.Errorf("ran %s in %s: %v", turns, time.Since(began), err)
+		}
+		if !maps.Equal(r.report.Setup, map[string]string{"rounds of slow": "2"}) {
+			t.Errorf("the setup is %v", r.report.Setup)
+		}
+		if !maps.Equal(r.report.Rates, map[string]float64{"slow/s": 4, "fast/a": 9, "fast/b": 8, "whole/w": 5}) {
+			t.Errorf("the medians are %v", r.report.Rates)
+		}
+	})
 }
 
 func TestTheCheckerFindsEachFailure(t *testing.T) {

@@ -28,6 +28,23 @@ func (r *report) compare(key string, ours []float64, others ...[]float64) {
 	}
 }
 
+// addMedians adds the median of each entry of the rounds, which have the same entries.
+func (r *report) addMedians(rounds []*report) {
+	for i, section := range r.sections() {
+		for key := range rounds[0].sections()[i] {
+			var values []float64
+			for _, round := range rounds {
+				values = append(values, round.sections()[i][key])
+			}
+			section[key] = median(values)
+		}
+	}
+}
+
+func (r *report) sections() []map[string]float64 {
+	return []map[string]float64{r.Ratios, r.Rates, r.Figures}
+}
+
 // ratio divides ours by the highest of the others in each round, and returns the median.
 func ratio(ours []float64, others ...[]float64) float64 {
 	ratios := make([]float64, len(ours))

@@ -96,36 +96,3 @@ func (r *rig) work(ctx context.Context, mode, url string) error {
 	}
 	return err
 }
-
-// benchStoredBytes stores and drains in batches, and measures the write-ahead log and the database before any vacuum.
-func benchStoredBytes(ctx context.Context, r *rig) error {
-	n := r.count(40_000)
-	for name, open := range map[string]opener{
-		"sluice":    sluiceOpener(r, channelSpec{queue: batchMode}),
-		"river":     riverOpener(r, 2000),
-		"watermill": watermillOpener(r, batchSize),
-	} {
-		s, err := open(ctx)
-		if err != nil {
-			return err
-		}
-		conn, err := r.connect(ctx, s.url)
-		if err != nil {
-			return err
-		}
-		var before, after [2]float64
-		measure := func(into *[2]float64) error {
-			return conn.QueryRow(ctx, `SELECT pg_database_size(current_database()), pg_current_wal_lsn() - '0/0'`).Scan(&into[0], &into[1])
-		}
-		err = measure(&before)
-		if err == nil {
-			_, err = s.storeThenDrain(ctx, n)
-		}
-		if err := errors.Join(err, measure(&after), r.cleanUpTo(0)); err != nil {
-			return err
-		}
-		r.report.Figures["database_bytes/"+name] = (after[0] - before[0]) / float64(n)
-		r.report.Figures["wal_bytes/"+name] = (after[1] - before[1]) / float64(n)
-	}
-	return nil
-}

@@ -30,8 +30,8 @@ type rig struct {
 	// that stay open for the whole run.
 	cleanups  []func() error
 	permanent int
-	// deadline, unless zero, is when the rounds of the running case must have ended.
-	deadline time.Time
+	// firstRound is how many rounds of the running case a quick run has done before.
+	firstRound int
 }
 
 func newRig(ctx context.Context, o options) (_ *rig, err error) {
@@ -140,12 +140,10 @@ type measurement struct {
 // to medians for each.
 func (r *rig) runRounds(ctx context.Context, name string, medians map[string]float64, measurements ...measurement) (map[string][]float64, error) {
 	results := map[string][]float64{}
-	began := time.Now()
-	for round := range r.rounds {
-		if round > 0 && !r.deadline.IsZero() && time.Until(r.deadline) < time.Since(began)/time.Duration(round) {
-			r.report.Setup["rounds of "+name] = fmt.Sprint(round)
-			break
-		}
+	if r.firstRound%2 == 1 {
+		slices.Reverse(measurements)
+	}
+	for range r.rounds {
 		for _, m := range measurements {
 			mark := r.mark()
 			bounded, cancel := context.WithTimeout(ctx, measurementTimeout)

@@ -28,8 +28,11 @@ const (
 	synchronousMode = "mode: synchronous"
 )
 
-// laneKeys is how many keys the lanes share.
-const laneKeys = 1000
+// lanes is the concurrency of lanesMode, and laneKeys is how many keys the lanes share.
+const (
+	lanes    = 64
+	laneKeys = 1000
+)
 
 // A channelSpec describes identical channels: a source, a queue and devices. Zero fields have defaults.
 type channelSpec struct {
