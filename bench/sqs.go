@@ -122,15 +122,18 @@ func bareSDK(r *rig, n, receivers int) measurement {
 	}}
 }
 
-// sluiceFromSQS measures sqs-listen, a queue in batch mode and the sink. It appends the number of SQS calls
-// per message to calls.
+// sluiceFromSQS measures sqs-listen, a queue in batch mode and the sink. A concurrency of 0 leaves that setting
+// out. It appends the number of SQS calls per message to calls.
 func sluiceFromSQS(r *rig, name string, n, concurrency int, lag time.Duration, calls *[]float64) measurement {
 	return measurement{name, func(ctx context.Context) (float64, error) {
 		b, err := newBacklog(ctx, r, n, lag)
 		if err != nil {
 			return 0, err
 		}
-		source := fmt.Sprintf("type: sqs-listen, queue: '%s', endpoint: '%s', concurrency: %d", b.url, b.endpoint, concurrency)
+		source := fmt.Sprintf("type: sqs-listen, queue: '%s', endpoint: '%s'", b.url, b.endpoint)
+		if concurrency > 0 {
+			source += fmt.Sprintf(", concurrency: %d", concurrency)
+		}
 		s, err := sluiceOpener(r, channelSpec{source: source, queue: batchMode, checker: b.checker})(ctx)
 		if err != nil {
 			return 0, err
@@ -144,7 +147,7 @@ func sluiceFromSQS(r *rig, name string, n, concurrency int, lag time.Duration, c
 	}}
 }
 
-// benchSQS gives each side one receive at a time, which is the default.
+// benchSQS gives each side one receive at a time.
 func benchSQS(ctx context.Context, r *rig) error {
 	return compareWithSDK(ctx, r, "sqs", r.count(8000), 1)
 }
@@ -159,16 +162,20 @@ func compareWithSDK(ctx context.Context, r *rig, name string, n, receivers int) 
 	return err
 }
 
-// benchNetwork adds the latency of a real network to each call.
+// benchNetwork adds the latency of a real network to each call. It compares a listener that has no settings
+// with one that has a fixed, high concurrency.
 func benchNetwork(ctx context.Context, r *rig) error {
-	var measurements []measurement
-	var calls []float64
-	for _, concurrency := range []int{1, 4, 16} {
-		measurements = append(measurements,
-			sluiceFromSQS(r, fmt.Sprintf("%02d_receivers", concurrency), r.count(500*concurrency), concurrency, 20*time.Millisecond, &calls))
+	const lag = 20 * time.Millisecond
+	n := r.count(6000)
+	var defaultCalls, tunedCalls []float64
+	rates, err := r.runRounds(ctx, "sqs_20ms", r.report.Rates,
+		sluiceFromSQS(r, "default", n, 0, lag, &defaultCalls),
+		sluiceFromSQS(r, "tuned", n, manyReceivers, lag, &tunedCalls))
+	if err != nil {
+		return err
 	}
-	rates, err := r.runRounds(ctx, "sqs_20ms", r.report.Rates, measurements...)
-	r.report.compare("sqs_16_receivers_vs_1", rates["16_receivers"], rates["01_receivers"])
-	r.report.Figures["sqs_20ms/requests_per_message"] = median(calls)
-	return err
+	r.report.compare("sqs_default_vs_tuned", rates["default"], rates["tuned"])
+	r.report.Figures["sqs_20ms/default_requests_per_message"] = median(defaultCalls)
+	r.report.Figures["sqs_20ms/tuned_requests_per_message"] = median(tunedCalls)
+	return nil
 }

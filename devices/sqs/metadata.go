@@ -1,6 +1,7 @@
 package sqs
 
 import (
+	"math"
 	"slices"
 	"strconv"
 	"strings"
@@ -62,6 +63,33 @@ func isDeadLetter(m types.Message) bool { return m.Attributes["DeadLetterQueueSo
 func receiveCount(m types.Message) int {
 	n, _ := strconv.Atoi(m.Attributes["ApproximateReceiveCount"])
 	return n
+}
+
+// longestWait returns the longest time that one of the messages was in SQS before
+// its first receive. Both times are from SQS's clock. The wait counts as long
+// if they do not show it: for a redelivery, or if a server leaves them out.
+func longestWait(messages []types.Message) (longest time.Duration) {
+	for _, m := range messages {
+		sent, sentErr := strconv.ParseInt(m.Attributes["SentTimestamp"], 10, 64)
+		received, receivedErr := strconv.ParseInt(m.Attributes["ApproximateFirstReceiveTimestamp"], 10, 64)
+		if sentErr != nil || receivedErr != nil || receiveCount(m) > 1 {
+			return math.MaxInt64
+		}
+		longest = max(longest, time.Duration(received-sent)*time.Millisecond)
+	}
+	return longest
+}
+
+// totalSize returns the size of the messages' bodies and attributes.
+func totalSize(messages []types.Message) devices.Size {
+	size := 0
+	for _, m := range messages {
+		size += len(aws.ToString(m.Body))
+		for _, a := range m.MessageAttributes {
+			size += len(aws.ToString(a.StringValue)) + len(a.BinaryValue)
+		}
+	}
+	return devices.Size(size)
 }
 
 // newestCopies removes duplicates from a receive. It keeps the newest copy,

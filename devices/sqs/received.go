@@ -3,7 +3,6 @@ package sqs
 import (
 	"context"
 	"slices"
-	"sync"
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
@@ -63,6 +62,11 @@ func (b *receivedBatch) indexesWith(s status) (indexes []int) {
 		}
 	}
 	return indexes
+}
+
+// allStored reports whether the channel has stored every message.
+func (b *receivedBatch) allStored() bool {
+	return !slices.ContainsFunc(b.statuses, func(s status) bool { return s != toDelete && s != leftInSQS })
 }
 
 // splitOff moves the messages that have a status to a new batch, in which they
@@ -131,19 +135,26 @@ func (b *receivedBatch) resetWaitingForBucket() {
 	}
 }
 
-// renewDuring keeps the messages hidden while work runs. It returns only when
-// no renewal is running, so a late renewal cannot undo a release.
+// renewDuring keeps the messages hidden while work runs.
 func (b *receivedBatch) renewDuring(ctx context.Context, health *health, work func()) {
-	var renewer sync.WaitGroup
-	defer renewer.Wait()
+	stop := b.startRenewing(ctx, health)
+	defer stop()
+	work()
+}
+
+// startRenewing keeps the messages hidden until stop is called. stop returns only
+// when no renewal is running, so a late renewal cannot undo a release.
+func (b *receivedBatch) startRenewing(ctx context.Context, health *health) (stop func()) {
+	// Renew after a third of the time-out. If one renewal fails, the next is
+	// still in time. Most batches are done before the first, and need no goroutine.
+	interval := b.visibility / 3
 	done := make(chan struct{})
-	defer close(done)
-	renewer.Go(func() {
-		// Renew after a third of the time-out. If one renewal fails, the next is
-		// still in time.
-		ticker := time.NewTicker(b.visibility / 3)
+	ended := make(chan struct{})
+	first := time.AfterFunc(interval, func() {
+		defer close(ended)
+		ticker := time.NewTicker(interval)
 		defer ticker.Stop()
-		hidden := b.messages
+		hidden := b.renew(ctx, health, b.messages)
 		for len(hidden) > 0 {
 			select {
 			case <-ticker.C:
@@ -153,7 +164,13 @@ func (b *receivedBatch) renewDuring(ctx context.Context, health *health, work fu
 			}
 		}
 	})
-	work()
+	return func() {
+		close(done)
+		prevented := first.Stop()
+		if !prevented {
+			<-ended
+		}
+	}
 }
 
 // renew extends the messages' visibility time-out, and returns those whose

@@ -33,20 +33,15 @@ const (
 // To release a message is to make it visible in SQS again. To keep it hidden, or
 // to renew it, is to extend its visibility time-out.
 type receiver struct {
-	*listener
-	emit devices.Emit
-	// idleSlot has capacity 1 and is shared by all receivers. While the queue is
-	// empty or failing, only the receiver that has the slot polls.
-	idleSlot chan struct{}
-	retrier  *bucketRetrier
-
-	visibility time.Duration
+	*receiverPool
+	// idle is true unless the queue is known to have messages.
+	idle       bool
 	settings   queueSettings
 	settingsAt time.Time
-	// receiveAttemptID is SQS's ReceiveRequestAttemptId. A retry of a failed
-	// receive uses the same value.
-	receiveAttemptID string
-	deleting         sync.WaitGroup
+	// deletes passes a stored batch to the goroutine that deletes it. deleting
+	// counts that batch until it is done.
+	deletes  chan *receivedBatch
+	deleting sync.WaitGroup
 	// lastStoreFast is true if the channel stored the last batch within
 	// [fastStore].
 	lastStoreFast atomic.Bool
@@ -55,39 +50,77 @@ type receiver struct {
 	emitAbandoned bool
 }
 
-// run returns when ctx has ended and all received messages are stored or released.
-// It passes each batch to a [storeBuffer], which calls [receiver.store].
-func (r *receiver) run(ctx context.Context) {
-	defer r.deleting.Wait()
-	buffer := &storeBuffer{receiver: r, inbox: make(chan bufferedReceive, maxBufferedReceives-1)}
-	var storing sync.WaitGroup
-	storing.Go(func() { buffer.storeAll(ctx) })
-	defer storing.Wait()
-	defer close(buffer.inbox)
+// A pollResult is one receive and its messages.
+type pollResult struct {
+	request  receiveRequest
+	began    time.Time
+	messages []types.Message
+}
 
-	messages := r.waitForMessages(ctx)
-	for len(messages) > 0 {
-		buffer.submit(ctx, messages)
-		if ctx.Err() != nil {
+// run returns when ctx has ended or the pool needs fewer receivers, and all
+// received messages are stored or released.
+func (r *receiver) run(ctx context.Context) {
+	// One goroutine makes all deletes. A new one for each batch would spend much
+	// of its time growing its stack for the SDK.
+	r.deletes = make(chan *receivedBatch, 1)
+	var deleter sync.WaitGroup
+	deleter.Go(func() {
+		for b := range r.deletes {
+			r.finish(devices.Grace(ctx), b)
+			r.deleting.Done()
+		}
+	})
+	defer deleter.Wait()
+	defer close(r.deletes)
+
+	var buffer *storeBuffer
+	if r.usesStoreBuffer() {
+		buffer = startStoreBuffer(ctx, r)
+		defer buffer.close()
+	}
+
+	for ctx.Err() == nil {
+		got, err := r.next(ctx)
+		c := cycle{requested: got.request.count, received: len(got.messages), failed: err != nil}
+		switch {
+		case c.received == 0:
+		case buffer != nil:
+			buffer.submit(ctx, got.messages, got.request.visibility)
+		default:
+			c.size = totalSize(got.messages)
+			c.waited = longestWait(got.messages)
+			c.refused = !r.store(ctx, got.messages, got.request.visibility)
+			c.slowStore = !r.lastStoreFast.Load()
+			c.duration = time.Since(got.began)
+		}
+		keepRunning := r.rescale(ctx, r, c)
+		if !keepRunning {
 			return
 		}
-		// The error can be ignored here. If it lasts, waitForMessages reports it.
-		messages, _ = r.poll(ctx, r.config.Wait)
-		if len(messages) == 0 {
+		r.idle = c.received == 0
+		if r.idle {
 			backoff.Sleep(ctx, r.config.PollInterval)
-			messages = r.waitForMessages(ctx)
 		}
 	}
 }
 
+// next returns the next receive. Its error need not be reported: if it lasts,
+// waitForMessages reports it.
+func (r *receiver) next(ctx context.Context) (pollResult, error) {
+	if r.idle {
+		return r.waitForMessages(ctx), nil
+	}
+	return r.poll(ctx, r.config.Wait)
+}
+
 // waitForMessages takes the idle slot, and polls until there are messages. It
-// returns nil if ctx ends first.
-func (r *receiver) waitForMessages(ctx context.Context) []types.Message {
+// returns none if ctx ends first.
+func (r *receiver) waitForMessages(ctx context.Context) pollResult {
 	select {
 	case r.idleSlot <- struct{}{}:
 		defer func() { <-r.idleSlot }()
 	case <-ctx.Done():
-		return nil
+		return pollResult{}
 	}
 	var (
 		failures int    // failed polls in a row
@@ -100,10 +133,10 @@ func (r *receiver) waitForMessages(ctx context.Context) []types.Message {
 		if failures > 0 {
 			wait = minWait // a short poll shows recovery quickly, even on an empty queue
 		}
-		messages, err := r.poll(ctx, wait)
+		got, err := r.poll(ctx, wait)
 		switch {
-		case len(messages) > 0:
-			return messages
+		case len(got.messages) > 0:
+			return got
 		case err == nil:
 			failures = 0
 			emitted = ""
@@ -124,50 +157,62 @@ func (r *receiver) waitForMessages(ctx context.Context) []types.Message {
 			pause = failureBackoff(failures)
 		}
 	}
-	return nil
+	return pollResult{}
 }
 
 // poll makes one receive. The end of ctx does not interrupt it, because SQS
 // could still assign messages to the abandoned request and hide them.
-func (r *receiver) poll(ctx context.Context, wait time.Duration) ([]types.Message, error) {
+func (r *receiver) poll(ctx context.Context, wait time.Duration) (pollResult, error) {
 	count := r.config.MaxMessages
 	mayBlockGroup := r.intake.mayBlockGroup(r.client)
 	needsSettings := r.config.Visibility == 0 || mayBlockGroup
 	if needsSettings && time.Since(r.settingsAt) > settingsTTL {
 		settings, err := r.client.settings(ctx)
 		if err != nil {
-			return nil, err
-		}
-		if err := ctx.Err(); err != nil {
-			return nil, err
+			return pollResult{}, err
 		}
 		r.settings = settings
 		r.settingsAt = time.Now()
 	}
-	r.visibility = cmp.Or(r.config.Visibility, r.settings.visibility, fallbackVisibility)
+	visibility := cmp.Or(r.config.Visibility, r.settings.visibility, fallbackVisibility)
 	if mayBlockGroup && r.settings.mayHaveDLQ {
 		// Receive one at a time, so that a rejected message does not take the rest
 		// of its group to the dead-letter queue.
 		count = 1
 	}
-	if r.receiveAttemptID == "" {
-		r.receiveAttemptID = rand.Text()
+	r.polling.RLock()
+	defer r.polling.RUnlock()
+	if err := ctx.Err(); err != nil {
+		return pollResult{}, err
 	}
 	// The request always sets the visibility time-out. Renewals are then on time
 	// even if the queue's own time-out has just changed.
-	request := receiveRequest{count: count, wait: wait, visibility: r.visibility, receiveAttemptID: r.receiveAttemptID}
+	request := receiveRequest{count: count, wait: wait, visibility: visibility, receiveAttemptID: r.attemptID()}
+	began := time.Now()
 	// Grace returns a context that outlasts ctx, until the shutdown deadline.
 	messages, err := r.client.receive(devices.Grace(ctx), request)
-	if err == nil {
-		r.receiveAttemptID = ""
-		r.health.recordPoll(nil)
+	if err != nil {
+		// This cannot block: there are never more ids than concurrent receives.
+		r.failedAttemptIDs <- request.receiveAttemptID
+		return pollResult{}, err
 	}
-	return messages, err
+	r.health.recordPoll(nil)
+	return pollResult{request, began, messages}, nil
+}
+
+// attemptID returns the id of a failed receive, or else a new one.
+func (r *receiver) attemptID() string {
+	select {
+	case id := <-r.failedAttemptIDs:
+		return id
+	default:
+		return rand.Text()
+	}
 }
 
 // store emits messages into the channel while it keeps them hidden, and then
-// deletes or releases them.
-func (r *receiver) store(ctx context.Context, messages []types.Message, visibility time.Duration) {
+// deletes or releases them. It reports whether the channel took all of them.
+func (r *receiver) store(ctx context.Context, messages []types.Message, visibility time.Duration) (tookAll bool) {
 	workCtx := devices.Grace(ctx) // it outlasts ctx, until the shutdown deadline
 	b := newReceivedBatch(r.client, messages, visibility)
 	b.renewDuring(workCtx, r.health, func() {
@@ -177,17 +222,29 @@ func (r *receiver) store(ctx context.Context, messages []types.Message, visibili
 		// At most one batch is being deleted at a time.
 		r.deleting.Wait()
 	})
+	tookAll = b.allStored()
 	waiting := b.splitWaitingForBucket()
 	r.intake.renewer.add(b) // does nothing unless messages stay in SQS for sqs-delete
 	if r.client.fifo {
 		// SQS gives no more messages of these groups until the delete, so do it
 		// before the next receive.
-		r.deleteOrRelease(workCtx, b)
+		r.finish(workCtx, b)
 	} else {
-		r.deleting.Go(func() { r.deleteOrRelease(workCtx, b) })
+		r.deleting.Add(1)
+		r.deletes <- b
 	}
 	if waiting != nil {
 		r.retrier.add(ctx, waiting)
+	}
+	return tookAll
+}
+
+// finish deletes or releases a batch. If that fails, more receives would only
+// cause more redeliveries, so it tells the pool.
+func (r *receiver) finish(ctx context.Context, b *receivedBatch) {
+	succeeded := r.deleteOrRelease(ctx, b)
+	if !succeeded {
+		r.recordFailure()
 	}
 }
 
@@ -210,11 +267,28 @@ func (r *receiver) emitWithRetry(ctx context.Context, b *receivedBatch) {
 }
 
 // deleteOrRelease deletes the messages that are marked for deletion, and releases the
-// ones that the channel did not take.
-func (l *listener) deleteOrRelease(ctx context.Context, b *receivedBatch) {
+// ones that the channel did not take. It reports whether that succeeded.
+func (l *listener) deleteOrRelease(ctx context.Context, b *receivedBatch) bool {
+	if slices.Contains(b.statuses, undecided) {
+		l.awaitPolls(ctx, b)
+	}
 	deleteErrs := b.deleteMarked(ctx)
 	releaseErrs := l.client.changeVisibility(ctx, b.releaseChanges(l.config.FailureVisibility))
+	errs := slices.Concat(deleteErrs, releaseErrs)
 	if ctx.Err() == nil {
-		l.health.recordReceiptErrors(slices.Concat(deleteErrs, releaseErrs), b.visibility)
+		l.health.recordReceiptErrors(errs, b.visibility)
 	}
+	return firstFault(errs) == nil
+}
+
+// awaitPolls keeps a batch hidden until the listener has no receive open. At a
+// stop, an open receive would take the messages that were just released, and
+// that would count toward the redrive limit.
+func (l *listener) awaitPolls(ctx context.Context, b *receivedBatch) {
+	noneOpen := l.polling.TryLock()
+	if !noneOpen {
+		b.renew(ctx, l.health, b.messages)
+		b.renewDuring(ctx, l.health, l.polling.Lock)
+	}
+	l.polling.Unlock()
 }

@@ -5,7 +5,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/sqs/types"
 
 	"github.com/sluice-engine/sluice/devices"
@@ -13,22 +12,23 @@ import (
 
 const (
 	// maxBufferedReceives is how many receives may share one commit.
-	// maxBufferedBytes limits the total body size of one buffered receive.
+	// maxBufferedBytes limits the total size of one buffered receive.
 	maxBufferedReceives = 6
-	maxBufferedBytes    = 64 << 10
-	// fastStore is how fast the last batch must have been stored for the buffer
-	// to be used.
-	fastStore = 100 * time.Millisecond
+	maxBufferedBytes    = 64 * devices.KB
 )
 
 // A storeBuffer lets a single receiver continue to receive while the channel
 // commits. All receives that arrive during one commit are stored in the next,
 // in the order of their arrival. The manual calls this prefetching.
+//
+// The engine's group commit cannot replace it: that joins concurrent emits,
+// which have no order.
 type storeBuffer struct {
 	*receiver
 	inbox chan bufferedReceive
 	// pending counts the receives that went into the inbox and are not stored yet.
 	pending sync.WaitGroup
+	storing sync.WaitGroup
 }
 
 // A bufferedReceive is one receive in the inbox. Its messages are kept hidden until
@@ -39,43 +39,37 @@ type bufferedReceive struct {
 	stopRenewing func()
 }
 
-// shouldBuffer reports whether the queue is busy and the channel is keeping
-// up. The buffer does not help with several receivers, which share commits
-// anyway. Nor does it help on a FIFO queue, which gives no more of a group
-// until the delete.
-func (s *storeBuffer) shouldBuffer(messages []types.Message) bool {
-	if s.config.Concurrency != 1 || s.client.fifo {
-		return false
-	}
-	size := 0
-	for _, m := range messages {
-		size += len(aws.ToString(m.Body))
-	}
-	return s.lastStoreFast.Load() && len(messages) == maxBatch && size <= maxBufferedBytes
+// usesStoreBuffer reports whether a buffer helps. Several receivers share commits
+// anyway, and a FIFO queue gives no more of a group until the delete.
+func (l *listener) usesStoreBuffer() bool {
+	return !l.config.scales() && l.config.initialReceivers() == 1 && !l.client.fifo
 }
 
-// submit stores one batch of received messages, after all earlier batches. It
-// either puts the batch in the inbox, or waits for the inbox to empty and stores
-// the batch directly.
-func (s *storeBuffer) submit(ctx context.Context, messages []types.Message) {
-	workCtx := devices.Grace(ctx)
-	b := newReceivedBatch(s.client, messages, s.visibility)
-	if !s.shouldBuffer(messages) {
-		b.renewDuring(workCtx, s.health, s.pending.Wait)
-		s.store(ctx, messages, s.visibility)
+func startStoreBuffer(ctx context.Context, r *receiver) *storeBuffer {
+	s := &storeBuffer{receiver: r, inbox: make(chan bufferedReceive, maxBufferedReceives-1)}
+	s.storing.Go(func() { s.storeAll(ctx) })
+	return s
+}
+
+// close returns when all submitted messages are stored or released.
+func (s *storeBuffer) close() {
+	close(s.inbox)
+	s.storing.Wait()
+}
+
+// submit stores one batch of received messages, after all earlier batches. If the
+// queue is busy and the channel keeps up, it puts the batch in the inbox. Otherwise
+// it waits for the inbox to empty, and stores the batch directly.
+func (s *storeBuffer) submit(ctx context.Context, messages []types.Message, visibility time.Duration) {
+	stopRenewing := newReceivedBatch(s.client, messages, visibility).startRenewing(devices.Grace(ctx), s.health)
+	if s.lastStoreFast.Load() && len(messages) == maxBatch && totalSize(messages) <= maxBufferedBytes {
+		s.pending.Add(1)
+		s.inbox <- bufferedReceive{messages, visibility, stopRenewing}
 		return
 	}
-	claimed := make(chan struct{})
-	var renewing sync.WaitGroup
-	renewing.Go(func() {
-		b.renewDuring(workCtx, s.health, func() { <-claimed })
-	})
-	stopRenewing := func() {
-		close(claimed)
-		renewing.Wait()
-	}
-	s.pending.Add(1)
-	s.inbox <- bufferedReceive{messages, s.visibility, stopRenewing}
+	s.pending.Wait()
+	stopRenewing()
+	s.store(ctx, messages, visibility)
 }
 
 // storeAll stores the receives in the inbox. It returns when the inbox is
