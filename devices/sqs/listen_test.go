@@ -56,7 +56,7 @@ func blockedUntil(up <-chan struct{}) func(context.Context, *devices.Message) de
 
 func TestListenKeepsEachGroupInOrder(t *testing.T) {
 	t.Parallel()
-	s := sqstest.Start(t)
+	s := sqstest.Start(t, sqstest.SharesAGroup)
 	name, url := s.Queue(t, true, nil)
 	for _, group := range []string{"a", "b"} {
 		s.Send(t, url, group, numbered(group, 45)...)
@@ -83,7 +83,7 @@ func TestListenDeletesInBatchesWhileItReceives(t *testing.T) {
 		blockedUntil(let)(x.HTTP.Context(), nil)
 		return false
 	}})
-	c := newChannel(t, name, p.URL).start()
+	c := newChannel(t, name, p.URL, "concurrency: 1").start()
 	c.awaitEmits(20)
 	eventually(t, "the first delete", func() bool { return len(p.Calls("DeleteMessageBatch")) > 0 })
 	if n := len(p.Calls("ReceiveMessage")); n > 13 {

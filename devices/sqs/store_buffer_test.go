@@ -20,7 +20,7 @@ func TestPrefetchedReceivesAreRenewedAndReleasedAtStop(t *testing.T) {
 	name, url := s.Queue(t, false, map[string]string{"VisibilityTimeout": "2"})
 	s.Send(t, url, "", numbered("m", 25)...)
 	p := sqsproxy.Start(t, s, nil)
-	c := newChannel(t, name, p.URL)
+	c := newChannel(t, name, p.URL, "concurrency: 1")
 	var judged atomic.Int32
 	c.verdict = func(ctx context.Context, m *devices.Message) devices.Verdict {
 		if judged.Add(1) <= 10 {
