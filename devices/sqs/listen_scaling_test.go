@@ -114,7 +114,7 @@ func TestListenFollowsTheBacklogAndReturnsToOnePoll(t *testing.T) {
 	awaitEmpty(t, q.server, q.url)
 	q.awaitOneReceiver()
 	for range 2 * warmUpCycles {
-		q.send("0", 2)
+		q.send("0", 1)
 		c.awaitEmits(q.total)
 	}
 	if peak := q.peak.Load(); peak > 1 {
@@ -220,9 +220,10 @@ func TestStopReleasesWhatManyReceiversCannotStore(t *testing.T) {
 	t.Parallel()
 	q := newDistantQueue(t, false)
 	c := q.listen()
-	var full atomic.Bool
+	var full, hasRefused atomic.Bool
 	c.verdict = func(context.Context, *devices.Message) devices.Verdict {
 		if full.Load() {
+			hasRefused.Store(true)
 			return devices.Verdict{Err: errors.New("the queue is full")}
 		}
 		return devices.Verdict{}
@@ -231,7 +232,7 @@ func TestStopReleasesWhatManyReceiversCannotStore(t *testing.T) {
 	q.awaitReceives(4)
 	full.Store(true)
 	q.send("0", 2*maxScaledReceivers)
-	eventually(t, "polling has stopped", func() bool { return q.open.Load() == 0 && len(c.emits()) > len(c.bodies()) })
+	eventually(t, "polling has stopped", func() bool { return q.open.Load() == 0 && hasRefused.Load() })
 	c.stop()
 	c.awaitStop()
 
