@@ -149,7 +149,7 @@ func TestBrowsingALongQueue(t *testing.T) {
 	s := newSiteWith(t, disabledChannel)
 	end := time.Now().Truncate(time.Second)
 	arrival := func(id int64) time.Time { return end.Add(time.Duration(id-size) * time.Second) }
-	execute(t, s.node.Setup.URL, fillSQL, size, time.Second, end)
+	execute(t, s.node.Setup.URL, fillSQL, size, time.Second, end, 0)
 	s.await(counts{Queued: 80, Delayed: 80, Processed: 7360, Filtered: 160, Errored: 240, Shelved: 80})
 
 	// The pages lead back over the same messages, in either order.

@@ -32,26 +32,32 @@ devices:
 `
 
 // fillSQL stores the messages 1 to $1 in the only queue, $2 apart and ending at $3. Of each hundred,
-// three are errored, two filtered, and one each shelved, queued and delayed.
+// three are errored, two filtered, and one each shelved, queued and delayed. The processed ones share a run.
+// A queued message is fresh until 2,000 have overtaken it. The last $4 messages are a backlog of fresh ones.
 const fillSQL = `
 	WITH made AS NOT MATERIALIZED (
 		SELECT n, (SELECT id FROM sluice.queue) AS queue, $3::timestamptz - ($1 - n) * $2::interval AS at, 'key-' || n % 1000 AS key,
 		       format('{"customer":"C-%s","order_id":"A-%s"}', n % 100, n) AS fields,
 		       convert_to(rpad(format('{"customer":"C-%s","order_id":"A-%s","note":"', n % 100, n), 198, 'x') || '"}', 'UTF8') AS body,
-		       coalesce(('{errored,errored,errored,filtered,filtered,shelved,queued,delayed}'::text[])[n % 100 + 1], 'processed') AS state
-		FROM generate_series(1, $1::int) n),
+		       state, state = 'queued' AND n > $1 - $4::int - 2000 AS fresh
+		FROM generate_series(1, $1::int) n, coalesce(
+			CASE WHEN n > $1 - $4 THEN 'queued' END,
+			('{errored,errored,errored,filtered,filtered,shelved,queued,delayed}'::text[])[n % 100 + 1], 'processed') AS state),
 	message AS (
-		INSERT INTO sluice.message (id, queue_id, received_at, trace_id, parent_id, size, hops, ahead, key, source, source_id, fields, meta, body)
-		SELECT n, queue, at, lpad(to_hex(n), 32, '0')::uuid, 0, 200, 0, false, key, '', '', fields, '', body FROM made),
+		INSERT INTO sluice.message (id, queue_id, received_at, trace_id, starts_trace, parent_id, size, hops, ahead, key, source, source_id,
+			fields, meta, body)
+		SELECT n, queue, at, rpad(lpad(to_hex(n), 11, '0'), 32, '1')::uuid, true, 0, 200, 0, false, key, '', '', fields, '', body FROM made),
 	pending AS (
 		INSERT INTO sluice.pending (id, queue_id, since, size, meta_size, key, delayed, due_at)
 		SELECT n, queue, at, 200, 0, key, state = 'delayed', CASE WHEN state = 'delayed' THEN now() + interval '1 day' END
-		FROM made WHERE state IN ('queued', 'delayed')),
+		FROM made WHERE state IN ('queued', 'delayed') AND NOT fresh),
 	outcome AS (
-		INSERT INTO sluice.outcome (id, queue_id, settled_at, state, turn, attempts, resends, full_size, device, reason, history)
-		SELECT n, queue, at + interval '40 ms', state::sluice.state, 1, 1, 0, 0, '',
-		       CASE WHEN state = 'processed' THEN '' ELSE 'the partner said no to A-' || n END, ''
-		FROM made WHERE state NOT IN ('queued', 'delayed')),
+		INSERT INTO sluice.outcome (id, queue_id, settled_at, state, turn, attempts, resends, full_size, device, reason, history, earlier)
+		SELECT max(n), queue, max(at) + interval '40 ms', state::sluice.state, 1, 1, 0, 0, '',
+		       CASE WHEN state = 'processed' THEN '' ELSE 'the partner said no to A-' || max(n) END, string_agg('', chr(30)), count(*) - 1
+		FROM made WHERE state NOT IN ('queued', 'delayed')
+		GROUP BY CASE WHEN state = 'processed' THEN n / 100 ELSE n END, state, queue ORDER BY 1),
+	watermark AS (UPDATE sluice.watermark SET id = (SELECT min(n) - 1 FROM made WHERE fresh)),
 	field AS (
 		INSERT INTO sluice.field (message_id, queue_id, name, value)
 		SELECT n, queue, 'order_id', 'A-' || n FROM made UNION ALL SELECT n, queue, 'customer', 'C-' || n % 100 FROM made),
@@ -84,7 +90,7 @@ type filledSite struct {
 func newFilledSite(b *testing.B, size int) filledSite {
 	node := enginetest.Start(b, enginetest.Setup{Channels: []string{disabledChannel}, Options: engine.Options{Log: slog.New(slog.DiscardHandler)}})
 	node.Stop()
-	execute(b, node.Setup.URL, fillSQL, size, 10*time.Millisecond, time.Now())
+	execute(b, node.Setup.URL, fillSQL, size, 10*time.Millisecond, time.Now(), size/10)
 	execute(b, node.Setup.URL, `VACUUM ANALYZE`)
 	node = enginetest.Start(b, node.Setup)
 	server := httptest.NewServer(New(node.Node, Options{Token: testToken}))

@@ -14,3 +14,6 @@ const StatesSQL = `(
 	SELECT queue_id, id, 'queued', '', '' FROM (
 		SELECT queue_id, m.id FROM sluice.message m JOIN sluice.watermark w USING (queue_id) WHERE m.id > w.id
 		EXCEPT SELECT queue_id, id FROM stated) fresh)`
+
+// WaitingSQL is [StatesSQL] for only the queued and delayed messages.
+const WaitingSQL = `(SELECT * FROM ` + StatesSQL + ` s WHERE state IN ('queued', 'delayed'))`
