@@ -70,12 +70,13 @@ type UnreviewedMessage struct {
 func ReadUnreviewed(ctx context.Context, db *repository.DB, s ReviewScan) ([]UnreviewedMessage, error) {
 	ctx, cancel := context.WithTimeout(ctx, repository.WorkTimeout)
 	defer cancel()
-	from := `sluice.message WHERE`
-	switch s.State {
-	case record.Queued:
-		from = `sluice.pending WHERE NOT delayed AND`
-	case record.Delayed:
-		from = `sluice.pending WHERE delayed AND`
+	ids := `(SELECT id FROM sluice.message WHERE queue_id = $1 AND id <= $2 ORDER BY id DESC LIMIT $3)`
+	if s.State.Waits() {
+		waiting := fragment.Waiting{Queue: `$1`, Columns: `id`, Below: `$2::bigint + 1`, Where: `NOT delayed`, Limit: `$3`, NewestFirst: true}
+		if s.State == record.Delayed {
+			waiting.Where = `delayed`
+		}
+		ids = waiting.SQL()
 	}
 	rows, _ := db.Work.Query(ctx, `
 		SELECT id, written, CASE WHEN written THEN `+fragment.BodySQL+` END, final_body, CASE WHEN written THEN meta ELSE '' END,
@@ -91,7 +92,7 @@ func ReadUnreviewed(ctx context.Context, db *repository.DB, s ReviewScan) ([]Unr
 		       state, device, coalesce(tried_at, received_at), reason, history FROM (
 			SELECT m.*, s.body AS final_body, s.meta AS final_meta, s.state, s.device, s.tried_at, s.reason, s.history,
 			       sum(w.weight) OVER (ORDER BY m.id DESC) - w.weight AS earlier
-			FROM (SELECT id FROM `+from+` queue_id = $1 AND id <= $2 ORDER BY id DESC LIMIT $3) u,
+			FROM `+ids+` u,
 			LATERAL (SELECT *, parent_id <> 0 OR NOT ahead AND $4 AS written FROM sluice.message
 			WHERE queue_id = $1 AND id = u.id OFFSET 0) m,
 			LATERAL `+fragment.ProgressRowSQL+` s,
