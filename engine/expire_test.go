@@ -69,7 +69,6 @@ func TestExpireAfterStartsAgainAtARequeue(t *testing.T) {
 	r := newRig(t, channel("expire_after: 1h, disabled: true", one))
 	ids := r.send("", "old")
 	r.ageByTwoHours()
-	r.sqlColumn(`UPDATE sluice.pending SET since = since - interval '2 hours'`)
 	r.restart(channel("expire_after: 1h", one))
 	r.await(counts{Filtered: 1})
 	r.wantSeen("one")

@@ -111,8 +111,9 @@ func TestAHandOverIsOneCommitAcrossCutConnections(t *testing.T) {
 	r.awaitAt("e/q", counts{Processed: 50})
 	r.wantSeen("one", numbers(50)...)
 	r.wantSeen("two", numbers(50)...)
-	equalAll(t, "the copies that their parent's commit wrote", r.sqlColumn(
-		`SELECT count(*)::text FROM sluice.message m JOIN sluice.outcome o ON o.id = m.parent_id AND o.xmin = m.xmin`), "100")
+	equalAll(t, "the copies that their parent's commit wrote", r.sqlColumn(`
+		SELECT count(*)::text FROM sluice.message m
+		JOIN sluice.outcome o ON m.parent_id BETWEEN o.id - o.earlier AND o.id AND o.xmin = m.xmin`), "100")
 }
 
 func TestAFullTargetMakesTheQueueWaitAndRepeatsNoSend(t *testing.T) {

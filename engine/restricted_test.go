@@ -16,6 +16,7 @@ import (
 	"github.com/sluice-engine/sluice/internal/record"
 	"github.com/sluice-engine/sluice/internal/record/account"
 	"github.com/sluice-engine/sluice/internal/testkit/enginetest"
+	"github.com/sluice-engine/sluice/internal/testkit/pgtest"
 )
 
 const nextQueue = "- {name: next, type: queue}\n"
@@ -212,7 +213,7 @@ func storedAndDelivered(t *testing.T, bodies, secrets []string) (all []string) {
 	}
 	r.must(r.q.Resume(t.Context()))
 	enginetest.Eventually(t, func() error {
-		if waiting := r.sqlColumn(`SELECT id::text FROM sluice.pending`); len(waiting) > 0 {
+		if waiting := r.sqlColumn(`SELECT id::text FROM ` + pgtest.WaitingSQL + ` w`); len(waiting) > 0 {
 			return fmt.Errorf("%v still wait", waiting)
 		}
 		return nil
@@ -231,7 +232,7 @@ func storedAndDelivered(t *testing.T, bodies, secrets []string) (all []string) {
 	for _, c := range r.callsOf("one") {
 		all = append(all, c.key+" "+c.body)
 	}
-	return append(all, r.sqlColumn(`SELECT source_id FROM sluice.arrival ORDER BY 1`)...)
+	return append(all, r.sqlColumn(`SELECT source_id FROM sluice.known_id ORDER BY 1`)...)
 }
 
 func TestNoSecretChangesAByteOfAnotherChannel(t *testing.T) {

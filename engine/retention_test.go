@@ -13,6 +13,7 @@ import (
 	"github.com/sluice-engine/sluice/internal/record"
 	"github.com/sluice-engine/sluice/internal/schedule"
 	"github.com/sluice-engine/sluice/internal/testkit/enginetest"
+	"github.com/sluice-engine/sluice/internal/testkit/pgtest"
 )
 
 // newUnmaintainedRig returns a rig that is maintained only when the test says so.
@@ -35,8 +36,8 @@ func (r *rig) wantPurged(want int, left counts) {
 	equal(r.t, "purged", purged, want)
 	r.await(left)
 	waiting, settled := left.Queued+left.Delayed, left.Processed+left.Filtered+left.Errored+left.Shelved
-	equalAll(r.t, "the rows of message, pending and outcome", r.sqlColumn(`SELECT concat_ws(' ',
-		(SELECT count(*) FROM sluice.message), (SELECT count(*) FROM sluice.pending), (SELECT count(*) FROM sluice.outcome))`),
+	equalAll(r.t, "the stored, waiting and settled messages", r.sqlColumn(`SELECT concat_ws(' ', (SELECT count(*) FROM sluice.message),
+		(SELECT count(*) FROM `+pgtest.WaitingSQL+` w), (SELECT coalesce(sum(earlier + 1), 0) FROM sluice.outcome))`),
 		fmt.Sprint(waiting+settled, waiting, settled))
 }
 

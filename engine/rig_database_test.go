@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/jackc/pgx/v5"
+
 	"github.com/sluice-engine/sluice/internal/testkit/pgtest"
 )
 
@@ -37,6 +38,13 @@ func (r *rig) alter(sql string) {
 	r.must(err)
 	_, err = conn.Exec(r.t.Context(), sql)
 	r.must(errors.Join(err, conn.Close(r.t.Context())))
+}
+
+// ageSourceIDs makes every source id and dedup key expire earlier by an SQL interval.
+func (r *rig) ageSourceIDs(by string) {
+	r.t.Helper()
+	r.sqlColumn(`WITH m AS (UPDATE sluice.message SET remember_until = remember_until - $1::text::interval)
+		UPDATE sluice.arrival SET expires_at = expires_at - $1::text::interval`, by)
 }
 
 // execAsAdmin runs statements, each by itself, whether or not the database is set read-only.

@@ -112,7 +112,7 @@ func TestForgettingIDsNeedsConfirming(t *testing.T) {
 	r.wantRisks(sourceless("c", one))
 	equalAll(t, "the risks of removing the channel", r.preview().Risks)
 
-	r.sqlColumn(`UPDATE sluice.arrival SET expires_at = now() - interval '1 minute'`)
+	r.ageSourceIDs("1 year")
 	r.wantRisks(withQueueNamed("z", otherSource))
 
 	r.emit(enginetest.Message("id-2", "k", "b"))

@@ -116,18 +116,16 @@ func TestARepeatKeepsItsIDRemembered(t *testing.T) {
 				r.must(verdict.Err)
 				return verdict.Duplicate
 			}
-			age := func(hours string) {
-				r.alter(`UPDATE sluice.arrival SET expires_at = expires_at - interval '` + hours + `h'`)
-			}
 			equal(t, "the first", isRepeat(), false)
 			for range 3 {
-				age("6")
+				r.ageSourceIDs("6h")
 				equal(t, "a repeat within the time", isRepeat(), true)
 			}
-			rows := r.sqlColumn(`SELECT count(*)::text FROM sluice.arrival`)
+			const rowsSQL = `SELECT k::text FROM sluice.known_id k ORDER BY 1`
+			rows := r.sqlColumn(rowsSQL)
 			equal(t, "a prompt repeat", isRepeat(), true)
-			equalAll(t, "the rows after it", r.sqlColumn(`SELECT count(*)::text FROM sluice.arrival`), rows...)
-			age("11")
+			equalAll(t, "the rows after it", r.sqlColumn(rowsSQL), rows...)
+			r.ageSourceIDs("11h")
 			equal(t, "after the time", isRepeat(), false)
 		})
 	}

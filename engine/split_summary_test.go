@@ -208,7 +208,7 @@ func TestAFileContinuesAfterItsStoredParts(t *testing.T) {
 	}
 
 	// The file continues even if the source ids are forgotten.
-	r.sqlColumn(`DELETE FROM sluice.arrival`)
+	r.alter(`DELETE FROM sluice.arrival; UPDATE sluice.message SET remember_until = NULL`)
 	r.must(r.q.Resume(t.Context()))
 	r.emit(asFile("1.txt", text.String()))
 	r.wantSummaries(summary("1.txt", rows, 0, 0))

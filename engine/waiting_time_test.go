@@ -51,8 +51,8 @@ func TestAWaitCountsFromTheEndOfADelay(t *testing.T) {
 	r.wantLongestWait(time.Hour)
 
 	// A message that is back from a delay does not hide a longer wait behind it.
-	r.send("", "b")
-	r.alter(`UPDATE sluice.pending SET since = since - interval '2h' WHERE woke_at IS NULL`)
+	behind := r.send("", "b")[0]
+	r.alter(`UPDATE sluice.message SET received_at = received_at - interval '2h' WHERE id = ` + behind)
 	r.wantLongestWait(2 * time.Hour)
 }
 

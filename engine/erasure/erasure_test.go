@@ -118,9 +118,11 @@ func TestAfterAnErasureADumpHasTheValueNowhere(t *testing.T) {
 	setup.Channels = kept
 	r.Node = enginetest.Start(t, setup)
 	r.exec(strings.ReplaceAll(plantedRows, "ANN", ann))
+	// Earlier versions stored some large bodies whole.
 	r.exec(`
-		INSERT INTO sluice.piece SELECT id, queue_id, 61440, substring(body FROM 61441) FROM sluice.message WHERE size > 61440 AND fields = '';
-		UPDATE sluice.message SET body = substring(body FOR 61440) WHERE size > 61440 AND fields = ''`)
+		WITH rest AS (DELETE FROM sluice.piece WHERE id IN (SELECT id FROM sluice.message WHERE fields <> '') RETURNING *)
+		UPDATE sluice.message m SET body = body || (SELECT string_agg(bytes, '' ORDER BY start) FROM rest WHERE id = m.id)
+		WHERE id IN (SELECT id FROM rest)`)
 	before := r.tablesWithValue()
 	for table := range strings.FieldsSeq("message pending outcome piece field arrival paused_key job event audit split queue receipt journal") {
 		if !strings.Contains(before, "sluice."+table+":") {

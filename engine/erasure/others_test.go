@@ -100,7 +100,7 @@ func TestWhatMayBeAnotherPersonsStaysAndIsReported(t *testing.T) {
 	r.act("orders/store", operate.BulkAction{Action: record.Purge, IDs: ids})
 	r.must(r.queue("orders/store").PauseKey(t.Context(), "C-1200/2", "olga", ""))
 	r.audit("/pause", `key "mary-ann@ex.org"`)
-	const keysSQL = `SELECT source_id FROM sluice.arrival UNION SELECT key FROM sluice.paused_key UNION SELECT detail FROM sluice.audit ORDER BY 1`
+	const keysSQL = `SELECT source_id FROM sluice.known_id UNION SELECT key FROM sluice.paused_key UNION SELECT detail FROM sluice.audit ORDER BY 1`
 	before := r.rows(keysSQL)
 
 	for value, want := range map[string]string{
@@ -238,7 +238,7 @@ devices:
 	if receipt.Spared != 1 {
 		t.Errorf("the receipt is %+v", receipt)
 	}
-	r.wantRows(`SELECT source_id FROM sluice.arrival WHERE source_id = 'upload'`, "upload")
+	r.wantRows(`SELECT source_id FROM sluice.known_id WHERE source_id = 'upload' AND expires_at > now()`, "upload")
 }
 
 func TestAPartsSourceIDStaysForTheOtherParts(t *testing.T) {
@@ -250,5 +250,5 @@ func TestAPartsSourceIDStaysForTheOtherParts(t *testing.T) {
 	if receipt := r.erase(ann, false); receipt.State() != "done" || receipt.SharedIDs != 1 {
 		t.Errorf("the receipt is %+v", receipt)
 	}
-	r.wantRows(`SELECT source_id FROM sluice.arrival WHERE source_id LIKE 'file%' ORDER BY 1`, "file#0\nfile#1")
+	r.wantRows(`SELECT source_id FROM sluice.known_id WHERE source_id LIKE 'file%' AND expires_at > now() ORDER BY 1`, "file#0\nfile#1")
 }

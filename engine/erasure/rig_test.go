@@ -223,10 +223,16 @@ func (r *rig) awaitRows(sql, want string) {
 }
 
 // wholeRowsSQL gives everything that is stored about the messages m that meet a condition.
+// The result stays the same when a run is divided, a fresh message gets a row in pending, or a source id moves to arrival.
 func wholeRowsSQL(condition string) string {
 	return `
-		SELECT concat(m, (SELECT p FROM sluice.pending p WHERE id = m.id), (SELECT o FROM sluice.outcome o WHERE id = m.id),
-		       ARRAY(SELECT a::text FROM sluice.arrival a WHERE message_id = m.id ORDER BY 1),
+		SELECT concat(to_jsonb(m) - 'remember_until', (SELECT s FROM ` + pgtest.StatesSQL + ` s WHERE id = m.id),
+		       (SELECT p FROM sluice.pending p WHERE id = m.id
+		        AND (since, key, size, order_rule, turn, device, due_at, meta, body)
+		            IS DISTINCT FROM (m.received_at, m.key, m.size, m.order_rule, 0, '', NULL, NULL, NULL)),
+		       (SELECT to_jsonb(o) - '{id,earlier,history}'::text[] FROM sluice.outcome o WHERE m.id BETWEEN id - earlier AND id),
+		       ARRAY(SELECT (queue_id, source, source_id, expires_at)::text FROM sluice.known_id
+		             WHERE message_id = m.id AND isfinite(expires_at) ORDER BY 1),
 		       ARRAY(SELECT f::text FROM sluice.field f WHERE message_id = m.id ORDER BY 1))
 		FROM sluice.message m WHERE ` + condition + ` ORDER BY id`
 }
@@ -281,19 +287,17 @@ func (r *rig) wantErased() {
 func (r *rig) wantConsistent() {
 	r.t.Helper()
 	for _, state := range record.States() {
-		stored := `SELECT count(*) FROM sluice.outcome WHERE queue_id = c.queue_id AND state = '` + string(state) + `'`
-		if state.Waits() {
-			stored = `SELECT count(*) FROM sluice.pending WHERE queue_id = c.queue_id AND delayed = ` + strconv.FormatBool(state == record.Delayed)
-		}
+		stored := `SELECT count(*) FROM ` + pgtest.StatesSQL + ` s WHERE queue_id = c.queue_id AND state = '` + string(state) + `'`
 		r.wantRows(wrongTotalsSQL(string(state), stored), "")
 	}
-	r.wantRows(wrongTotalsSQL("bytes", `SELECT coalesce(sum(size), 0) FROM sluice.pending WHERE queue_id = c.queue_id`), "")
+	r.wantRows(wrongTotalsSQL("bytes", `
+		SELECT coalesce(sum(size), 0) FROM `+pgtest.WaitingSQL+` w JOIN sluice.message USING (queue_id, id) WHERE queue_id = c.queue_id`), "")
 	r.wantRows(`
 		SELECT id::text FROM (
-			SELECT id FROM sluice.pending UNION SELECT id FROM sluice.outcome UNION SELECT id FROM sluice.piece
+			SELECT id FROM `+pgtest.StatesSQL+` s UNION SELECT id FROM sluice.piece
 			UNION SELECT message_id FROM sluice.field UNION SELECT message_id FROM sluice.wish UNION SELECT message_id FROM sluice.erasure_item
 			EXCEPT SELECT id FROM sluice.message) orphans`, "")
-	r.wantRows(`SELECT id::text FROM sluice.message EXCEPT (SELECT id::text FROM sluice.pending UNION SELECT id::text FROM sluice.outcome)`, "")
+	r.wantRows(`SELECT id::text FROM sluice.message EXCEPT SELECT id::text FROM `+pgtest.StatesSQL+` s`, "")
 }
 
 func wrongTotalsSQL(column, stored string) string {

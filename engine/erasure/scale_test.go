@@ -20,8 +20,9 @@ func TestAnErasureReadsEveryMessageAndLogEntry(t *testing.T) {
 		INSERT INTO sluice.message (id, received_at, parent_id, trace_id, queue_id, size, hops, ahead, key, source, source_id, fields, meta, body)
 		SELECT id, now(), 0, gen_random_uuid(), queue_id, 1000, 0, false, customer, '', '', json_build_object('customer', customer), '{}',
 		       convert_to(rpad(CASE WHEN id = %[1]d THEN '%[2]s' ELSE customer END, 1000, ' an item'), 'UTF8') FROM made;
-		INSERT INTO sluice.outcome (id, queue_id, state, turn, attempts, resends, full_size, device, reason, history)
-		SELECT id, queue_id, 'processed', 1, 1, 0, 0, '', '', '' FROM made;
+		INSERT INTO sluice.outcome (id, queue_id, state, turn, attempts, resends, full_size, device, reason, history, earlier)
+		SELECT max(id), queue_id, 'processed', 1, 1, 0, 0, '', '', string_agg('', chr(30)), count(*) - 1 FROM made GROUP BY queue_id, id / 250;
+		UPDATE sluice.watermark SET id = (SELECT max(id) FROM made) WHERE queue_id IN (SELECT queue_id FROM made);
 		INSERT INTO sluice.field SELECT id, queue_id, 'customer', customer FROM made;
 		INSERT INTO sluice.tally (queue_id, processed) SELECT queue_id, count(*) FROM made GROUP BY 1;
 		INSERT INTO sluice.audit (actor, token, address, action, path, detail, outcome)
