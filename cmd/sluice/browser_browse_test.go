@@ -23,9 +23,10 @@ const heavyMessages = `
 		SELECT nextval('sluice.message_id'), q.id, now(), gen_random_uuid(), 0, 1 << 26, 0, false, 'heavy-' || n, '', '', '', '',
 		       CASE WHEN n IN (19999, 19850) THEN 'needle' ELSE 'hay' END::bytea
 		FROM sluice.queue q, generate_series(1, 20000) n WHERE q.channel = 'orders' AND q.name = 'store' ORDER BY n
-		RETURNING id, queue_id)
-	INSERT INTO sluice.outcome (id, queue_id, state, turn, attempts, resends, full_size, device, reason, history)
-	SELECT id, queue_id, 'processed', 1, 1, 0, 0, '', '', '' FROM message`
+		RETURNING id, queue_id),
+	watermark AS (UPDATE sluice.watermark SET id = (SELECT max(id) FROM message) WHERE queue_id IN (SELECT queue_id FROM message))
+	INSERT INTO sluice.outcome (id, queue_id, state, turn, attempts, resends, full_size, device, reason, history, earlier)
+	SELECT max(id), queue_id, 'processed', 1, 1, 0, 0, '', '', string_agg('', chr(30)), count(*) - 1 FROM message GROUP BY queue_id, id / 250`
 
 func TestBrowserBrowsesAQueue(t *testing.T) {
 	skipIfShort(t)

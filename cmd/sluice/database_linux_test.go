@@ -133,7 +133,7 @@ func TestANodeWorksDespiteShortTimeoutsOnItsRole(t *testing.T) {
 `), d.url)
 	p.sendBody(strings.Repeat("a row\n", 99_000))
 	p.await(counts{Processed: 1})
-	d.await(`count(*) = 99000 FROM sluice.pending`)
+	d.await(`count(*) = 99000 FROM ` + pgtest.WaitingSQL + ` w`)
 
 	// The console, the work and the node's session each wait for a lock.
 	d.exec(`BEGIN; LOCK sluice.queue`)
@@ -214,7 +214,7 @@ func TestNodesWorkWithinAConnectionLimit(t *testing.T) {
 				nodes = append(nodes, serveCapped(t, nil, channels, d.url))
 				burst(nodes...)
 			}
-			d.await(`NOT EXISTS (SELECT FROM sluice.pending)`)
+			d.await(`NOT EXISTS ` + pgtest.WaitingSQL)
 			for _, p := range nodes {
 				p.wantStatus(http.StatusOK, http.MethodGet, "/readyz", "")
 				p.awaitLog("database.limited")
@@ -227,7 +227,7 @@ func TestNodesWorkWithinAConnectionLimit(t *testing.T) {
 			burst(nodes...)
 			nodes[0].sendBody("the last")
 			nodes[0].await(counts{Processed: 1})
-			d.await(`count(*) = $1 AND NOT EXISTS (SELECT FROM sluice.pending) FROM sluice.node`, c.nodes)
+			d.await(`count(*) = $1 AND NOT EXISTS `+pgtest.WaitingSQL+` FROM sluice.node`, c.nodes)
 		})
 	}
 }

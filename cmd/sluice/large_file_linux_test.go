@@ -51,7 +51,7 @@ func TestKillsDuringALargeFileStoreEachRowAndTheSummaryOnce(t *testing.T) {
 		due := (n*2*rows + random.IntN(2*rows)) / kills * n / (kills - 1)
 		var stored, ended int
 		enginetest.Eventually(t, func() error {
-			const sql = `SELECT (SELECT coalesce(sum(stored), 0) FROM sluice.split), (SELECT count(*) FROM sluice.outcome)`
+			const sql = `SELECT (SELECT coalesce(sum(stored), 0) FROM sluice.split), (SELECT coalesce(sum(earlier + 1), 0) FROM sluice.outcome)`
 			requireNoError(t, conn.QueryRow(t.Context(), sql).Scan(&stored, &ended))
 			if stored+ended <= due {
 				return fmt.Errorf("%d rows are stored and %d have ended, and the kill is due at %d", stored, ended, due)

@@ -131,11 +131,11 @@ func TestNodesWorkThroughAPoolerInSessionMode(t *testing.T) {
 	first := serveCapped(t, nil, channels, url)
 	second := serveCapped(t, nil, channels, url)
 	burst(first, second)
-	d.await(`NOT EXISTS (SELECT FROM sluice.pending)`)
+	d.await(`NOT EXISTS ` + pgtest.WaitingSQL)
 	first.kill()
 	second.sendBody("after the takeover")
 	second.await(counts{Processed: 1})
-	d.await(`NOT EXISTS (SELECT FROM sluice.pending)`)
+	d.await(`NOT EXISTS ` + pgtest.WaitingSQL)
 	second.wantNoDatabaseFailure()
 }
 
@@ -145,6 +145,6 @@ func TestANodeWorksThroughAPoolerWithFewServerConnections(t *testing.T) {
 	d := newOwnedDatabase(t, pgtest.URL(t))
 	p := serveCapped(t, nil, manyQueues(t), startPgBouncer(t, d, "pool_mode = session", "default_pool_size = 6")+"&connect_timeout=2")
 	burst(p)
-	d.await(`NOT EXISTS (SELECT FROM sluice.pending)`)
+	d.await(`NOT EXISTS ` + pgtest.WaitingSQL)
 	p.wantStatus(http.StatusOK, http.MethodGet, "/readyz", "")
 }

@@ -72,8 +72,8 @@ func wantBacklogDrains(t *testing.T, url string) {
 	p.mustPost("/actions", `{"action": "requeue", "filter": {"state": "errored"}}`)
 	p.mustPost("/resume", "")
 	p.await(counts{Processed: 15})
-	rows := sqlText(t, url, `SELECT concat_ws(' ', (SELECT count(*) FROM sluice.message), (SELECT count(*) FROM sluice.pending),
-		(SELECT count(*) FROM sluice.outcome WHERE state = 'processed'))`)
+	rows := sqlText(t, url, `SELECT concat_ws(' ', (SELECT count(*) FROM sluice.message), (SELECT count(*) FROM `+pgtest.WaitingSQL+` w),
+		(SELECT count(*) FROM `+pgtest.StatesSQL+` s WHERE state = 'processed'))`)
 	if rows != "15 0 15" {
 		t.Fatalf("the messages, the waiting and the processed have %s rows, want 15 0 15", rows)
 	}
@@ -148,6 +148,19 @@ func TestABackupRestoresIntoAYoungerAndAnOlderCluster(t *testing.T) {
 	}
 }
 
+// toEarlyLayoutSQL gives each message the rows that it had before there were watermarks and runs.
+const toEarlyLayoutSQL = `
+	INSERT INTO sluice.pending (id, queue_id, since, key, size, meta_size)
+	SELECT id, queue_id, received_at, key, size, octet_length(meta)
+	FROM sluice.message JOIN ` + pgtest.WaitingSQL + ` w USING (queue_id, id) WHERE id NOT IN (SELECT id FROM sluice.pending);
+	WITH runs AS (DELETE FROM sluice.outcome WHERE earlier > 0 RETURNING *)
+	INSERT INTO sluice.outcome (id, queue_id, settled_at, state, turn, attempts, resends, full_size, device, reason, history)
+	SELECT id - earlier + n, queue_id, settled_at, state, turn, attempts, resends, full_size, device, reason, split_part(history, chr(30), n + 1)
+	FROM runs, generate_series(0, earlier) n;
+	ALTER TABLE sluice.arrival ADD orphan boolean NOT NULL DEFAULT true;
+	INSERT INTO sluice.arrival (message_id, queue_id, source, source_id, expires_at, orphan)
+	SELECT id, queue_id, source, source_id, remember_until, false FROM sluice.message WHERE source_id <> ''`
+
 func TestADatabaseAtTheThirdMigrationKeepsItsData(t *testing.T) {
 	skipIfShort(t)
 	t.Parallel()
@@ -158,8 +171,10 @@ func TestADatabaseAtTheThirdMigrationKeepsItsData(t *testing.T) {
 	wantOutput(t, 0, `\S`, "user", "token", "ops", "deploy", "--database-url", filled)
 
 	from := connectTo(t, filled)
+	_, err := from.Exec(t.Context(), toEarlyLayoutSQL)
+	requireNoError(t, err)
 	to := connectTo(t, early)
-	_, err := to.Exec(t.Context(), `CREATE SCHEMA sluice; SET session_replication_role = replica`)
+	_, err = to.Exec(t.Context(), `CREATE SCHEMA sluice; SET session_replication_role = replica`)
 	requireNoError(t, err)
 	db, err := sql.Open("pgx", early)
 	requireNoError(t, err)

@@ -39,7 +39,7 @@ func TestAnUnhandledErrorIsKeptBeyondTheServersRetention(t *testing.T) {
 	p.sendBody(`{"ok": false}`)
 	p.sendBody(`{"ok": true}`)
 	p.wantStatus(http.StatusCreated, http.MethodPost, "/api/v1/channels/other/queues/store/messages", `{"ok": false}`)
-	d.await(`count(*) = 3 FROM sluice.outcome`)
+	d.await(`sum(earlier + 1) IS NOT DISTINCT FROM 3 FROM sluice.outcome`)
 	age := func() {
 		d.exec(`UPDATE sluice.message SET received_at = received_at - interval '31 days'; UPDATE sluice.outcome SET settled_at = settled_at - interval '31 days'`)
 	}

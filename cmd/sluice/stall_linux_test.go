@@ -44,6 +44,7 @@ func storeWaiting(t *testing.T, url string, n int, delayed bool, due string) *pg
 		INSERT INTO sluice.pending (id, since, queue_id, turn, attempts, size, meta_size, key, reason, delayed, due_at)
 		SELECT id, now(), 1, 1, 1, size, 2, key, 'not yet', %[2]t, %[3]s FROM sluice.message;
 		INSERT INTO sluice.tally (queue_id, %[4]s, bytes) SELECT 1, count(*), sum(size) FROM sluice.message;
+		UPDATE sluice.watermark SET id = %[1]d;
 		SELECT setval('sluice.message_id', %[1]d)`, n, delayed, due, state))
 }
 
@@ -177,8 +178,10 @@ func TestACycleOfBranchesMakesALimitedNumberOfCopies(t *testing.T) {
 	conn := runSQL(t, url, "")
 	enginetest.Eventually(t, func() error {
 		var waiting, stored, errored int
-		err := conn.QueryRow(t.Context(), `SELECT (SELECT count(*) FROM sluice.pending), count(*),
-			count(*) FILTER (WHERE state = 'errored' AND reason LIKE '%the limit is 1000%') FROM sluice.outcome`).Scan(&waiting, &stored, &errored)
+		err := conn.QueryRow(t.Context(), `
+			SELECT count(*) FILTER (WHERE state IN ('queued', 'delayed')), count(*) FILTER (WHERE state NOT IN ('queued', 'delayed')),
+			       count(*) FILTER (WHERE state = 'errored' AND reason LIKE '%the limit is 1000%')
+			FROM `+pgtest.StatesSQL+` s`).Scan(&waiting, &stored, &errored)
 		if err != nil || waiting != 0 || stored != 1023 || errored != 512 {
 			return fmt.Errorf("%d messages wait, %d are settled and %d met the limit (%w)", waiting, stored, errored, err)
 		}

@@ -15,6 +15,7 @@ import (
 	"github.com/sluice-engine/sluice/devices/postgres"
 	"github.com/sluice-engine/sluice/internal/record"
 	"github.com/sluice-engine/sluice/internal/testkit/enginetest"
+	"github.com/sluice-engine/sluice/internal/testkit/pgtest"
 )
 
 const outbox = `
@@ -120,7 +121,7 @@ func TestSavedResultsAreDeletedWhenTheirMessagesAreSettled(t *testing.T) {
 		if _, err := p.Maintenance.Maintain(t.Context()); err != nil {
 			return err
 		}
-		const kept = "SELECT string_agg((message_id IN (SELECT id FROM sluice.pending))::text, ' ') FROM sluice.journal"
+		const kept = "SELECT string_agg((message_id IN (SELECT id FROM " + pgtest.WaitingSQL + " w))::text, ' ') FROM sluice.journal"
 		if got := own.text(kept); got != "true" {
 			return fmt.Errorf("whether the entries' messages wait: %q", got)
 		}

@@ -156,7 +156,12 @@ func TestAnIDStoredWithNoOriginStillMarksARedelivery(t *testing.T) {
 		t.Fatal(err)
 	}
 	defer conn.Close(t.Context())
-	if _, err := conn.Exec(t.Context(), `UPDATE sluice.arrival SET source = 'in'`); err != nil {
+	// Schema 7 had every source id in arrival.
+	if _, err := conn.Exec(t.Context(), `
+		INSERT INTO sluice.arrival (message_id, queue_id, source, source_id, expires_at)
+		SELECT id, queue_id, source, source_id, remember_until FROM sluice.message;
+		UPDATE sluice.arrival SET source = 'in';
+		UPDATE sluice.message SET origin = NULL, remember_until = NULL`); err != nil {
 		t.Fatal(err)
 	}
 	r.restart(channel)

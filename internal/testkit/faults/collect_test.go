@@ -12,6 +12,7 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/sluice-engine/sluice/internal/testkit/enginetest"
+	"github.com/sluice-engine/sluice/internal/testkit/pgtest"
 )
 
 // record waits for the last deletes and commits, and then gathers what the checker needs.
@@ -62,10 +63,7 @@ const queueRowsSQL = `
 	m AS (
 		SELECT id, body || coalesce(rest.bytes, '') AS body, rest.id IS NOT NULL AS in_pieces
 		FROM (SELECT id, body FROM sluice.message WHERE queue_id = (TABLE q)) first FULL JOIN rest USING (id)),
-	s AS (
-		SELECT id, CASE WHEN delayed THEN 'delayed' ELSE 'queued' END AS state, reason FROM sluice.pending WHERE queue_id = (TABLE q)
-		UNION ALL
-		SELECT id, state::text, reason FROM sluice.outcome WHERE queue_id = (TABLE q))
+	s AS (SELECT id, state, reason FROM ` + pgtest.StatesSQL + ` s WHERE queue_id = (TABLE q))
 	SELECT substr(m.body, 1, $3), coalesce(length(m.body), 0), sha256(m.body), coalesce(m.in_pieces, false),
 		CASE WHEN m.id IS NULL OR s.id IS NULL THEN 'broken' ELSE s.state END, coalesce(s.reason, '')
 	FROM m FULL JOIN s ON s.id = m.id`
