@@ -53,6 +53,13 @@ func newPool(ctx context.Context, config *pgxpool.Config, freeConnection func())
 // limit is how many connections the pool may have now. The caller holds mu.
 func (p *Pool) limit() int32 { return max(1, min(p.share, p.ceiling)) }
 
+// HalfFree reports whether at least half of the connections that the pool may have are not in use.
+func (p *Pool) HalfFree() bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return 2*len(p.permits) >= int(p.limit())
+}
+
 // openCount counts the connections that are in use or idle.
 func (p *Pool) openCount() int32 {
 	stat := p.inner.Stat()

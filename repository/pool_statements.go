@@ -2,6 +2,7 @@ package repository
 
 import (
 	"context"
+	"time"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
@@ -15,6 +16,18 @@ func (p *Pool) Ping(ctx context.Context) error {
 	}
 	defer conn.Release()
 	return conn.Ping(ctx)
+}
+
+// RoundTrip measures how long the database takes to answer an empty statement.
+func (p *Pool) RoundTrip(ctx context.Context) (time.Duration, error) {
+	conn, err := p.Acquire(ctx)
+	if err != nil {
+		return 0, err
+	}
+	defer conn.Release()
+	began := time.Now()
+	err = conn.Ping(ctx)
+	return time.Since(began), err
 }
 
 // Exec runs a statement that returns no rows.

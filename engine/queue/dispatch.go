@@ -36,6 +36,8 @@ type dispatcher struct {
 	lease   repository.Lease
 	settler messages.Settler
 	commits groupCommit[*settleRequest]
+	// overlap is nil if the queue has only one lane.
+	overlap *overlap
 	// abandon interrupts all work. It is called when the lease is lost.
 	abandon context.CancelCauseFunc
 	// account is where the lanes reserve memory in the node's budget.
@@ -172,6 +174,10 @@ func newDispatcher(settleCtx context.Context, q *Queue, lease repository.Lease, 
 	}
 	d.idle.L = &d.mu
 	d.commits.commit = func(requests []*settleRequest) { d.commit(settleCtx, requests) }
+	if q.Settings.Concurrency > 1 {
+		d.overlap = &overlap{pool: q.DB.Work}
+		d.commits.overlapAfter = d.overlap.gap
+	}
 	for range q.Settings.Concurrency {
 		d.laneActivity = append(d.laneActivity, new(activity.Tracker))
 	}

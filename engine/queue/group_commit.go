@@ -1,20 +1,30 @@
 package queue
 
-import "sync"
+import (
+	"sync"
+	"time"
+)
 
 // maxCommitBytes limits the size of a commit that has several parts. A single part may be larger.
 const maxCommitBytes = 32 << 20
 
-// A groupCommit lets concurrent callers share commits. It needs no timer: the requests
-// that arrive during one commit go in the next. The caller that has waited longest runs
-// each commit, so a single caller never waits for another goroutine.
+// A groupCommit lets concurrent callers share commits: the requests that arrive during one commit go in the next.
+// The caller that has waited longest runs each commit, so a single caller never waits for a timer or another goroutine.
 type groupCommit[T any] struct {
 	commit func([]T)
+	// overlapAfter, unless it is nil, returns how long after the start of one commit the next may start beside it.
+	// With 0, the next waits until no commit is running.
+	overlapAfter func() time.Duration
 
 	mu sync.Mutex
-	// busy says that a caller is running a commit, or has been told to.
-	busy    bool
-	waiting []commitWaiter[T]
+	// running counts the callers that run a commit, or have been told to.
+	running int
+	// appointed says that the first in waiting has been told to run a commit, and has not begun it yet.
+	appointed bool
+	waiting   []commitWaiter[T]
+	// startedAt is when the latest commit began. timerSet says that a timer will call appoint.
+	startedAt time.Time
+	timerSet  bool
 }
 
 type commitWaiter[T any] struct {
@@ -29,54 +39,93 @@ func (g *groupCommit[T]) do(request T, size int) {
 	me := commitWaiter[T]{request: request, size: size, leads: make(chan bool, 1)}
 	g.mu.Lock()
 	g.waiting = append(g.waiting, me)
-	if g.busy {
-		g.mu.Unlock()
-		leads := <-me.leads
-		if !leads {
-			return
-		}
-		g.mu.Lock()
-	}
-
-	// This caller is now the first in waiting.
-	g.busy = true
-	requests := []T{request}
-	for _, w := range g.waiting[1:] {
-		size += w.size
-		if size > maxCommitBytes {
-			break
-		}
-		requests = append(requests, w.request)
-	}
-	included := g.waiting[1:len(requests)]
-	g.waiting = append([]commitWaiter[T](nil), g.waiting[len(requests):]...)
+	g.appoint()
 	g.mu.Unlock()
+	leads := <-me.leads
+	if !leads {
+		return
+	}
 
+	included := g.takeWaiting()
+	requests := make([]T, len(included))
+	for i, w := range included {
+		requests[i] = w.request
+	}
 	g.commit(requests)
 
-	for _, w := range included {
+	for _, w := range included[1:] {
 		w.leads <- false
 	}
 	g.end()
+}
+
+// takeWaiting removes the waiters for one commit. The first of them is the caller.
+func (g *groupCommit[T]) takeWaiting() []commitWaiter[T] {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	n := 1
+	size := g.waiting[0].size
+	for n < len(g.waiting) && size+g.waiting[n].size <= maxCommitBytes {
+		size += g.waiting[n].size
+		n++
+	}
+	included := g.waiting[:n]
+	g.waiting = append([]commitWaiter[T](nil), g.waiting[n:]...)
+	g.appointed = false
+	g.startedAt = time.Now()
+	g.appoint()
+	return included
+}
+
+// appoint tells the caller that has waited longest to run a commit, if one may start. The caller must have the lock.
+func (g *groupCommit[T]) appoint() {
+	if g.appointed || len(g.waiting) == 0 {
+		return
+	}
+	if g.running > 0 {
+		if g.overlapAfter == nil || g.timerSet {
+			return
+		}
+		gap := g.overlapAfter()
+		if gap == 0 {
+			return
+		}
+		wait := gap - time.Since(g.startedAt)
+		if wait > 0 {
+			g.timerSet = true
+			time.AfterFunc(wait, g.appointOnTimer)
+			return
+		}
+	}
+	g.running++
+	g.appointed = true
+	g.waiting[0].leads <- true
+}
+
+func (g *groupCommit[T]) appointOnTimer() {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.timerSet = false
+	g.appoint()
 }
 
 // tryBegin reports whether no commit is running. If so, the caller runs one of its own, and must then call end.
 func (g *groupCommit[T]) tryBegin() bool {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	wasIdle := !g.busy
-	g.busy = true
-	return wasIdle
+	if g.running > 0 {
+		return false
+	}
+	g.running++
+	return true
 }
 
-// end lets the caller that has waited longest run the next commit.
+// end follows each commit.
 func (g *groupCommit[T]) end() {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	g.busy = len(g.waiting) > 0
-	if g.busy {
-		g.waiting[0].leads <- true
-	}
+	g.running--
+	g.appoint()
 }
 
 // A commitMode says whether a caller's request may share a commit with those of other callers.

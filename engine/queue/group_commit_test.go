@@ -39,8 +39,8 @@ func TestRequestsThatArriveDuringACommitShareTheNext(t *testing.T) {
 						t.Errorf("%d callers have returned, and %d requests are committed", got, committed)
 					}
 				}
-				if !slices.EqualFunc(commits, c.want, slices.Equal) || g.busy {
-					t.Errorf("the commits are %v, want %v; busy is %t", commits, c.want, g.busy)
+				if !slices.EqualFunc(commits, c.want, slices.Equal) || g.running != 0 {
+					t.Errorf("the commits are %v, want %v; one is still running: %t", commits, c.want, g.running != 0)
 				}
 			})
 		})

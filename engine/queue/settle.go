@@ -98,7 +98,9 @@ func (d *dispatcher) commitOnce(ctx context.Context, results []*result) error {
 	if err != nil {
 		return err
 	}
+	began := time.Now()
 	revision, err := d.settler.Settle(ctx, d.DB, d.lease, settlements(results), inserts...)
+	took := time.Since(began)
 	for _, batch := range batches {
 		batch.finish(err)
 	}
@@ -108,6 +110,9 @@ func (d *dispatcher) commitOnce(ctx context.Context, results []*result) error {
 		d.settledAt = time.Now()
 	}
 	d.mu.Unlock()
+	if err == nil && d.overlap != nil {
+		d.overlap.noteCommit(ctx, took)
+	}
 	return err
 }
 
