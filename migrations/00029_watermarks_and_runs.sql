@@ -65,7 +65,14 @@ ALTER TABLE sluice.message
     -- The system that the source id belongs to, if the source has several.
     ADD origin         text,
     -- Until then, a message with the same source id is a duplicate. Null if only arrival says so.
-    ADD remember_until timestamptz;
+    ADD remember_until timestamptz,
+    -- Null takes no space, and stands for 0.
+    ALTER hops DROP NOT NULL,
+    ALTER copies DROP NOT NULL,
+    ALTER copies DROP DEFAULT;
+
+-- Ids only rise, so the pages need no room for later ones.
+ALTER INDEX sluice.message_pkey SET (fillfactor = 100);
 
 -- The time at the start of a trace id, in steps of 256 microseconds.
 CREATE FUNCTION sluice.trace_time(trace_id uuid) RETURNS text LANGUAGE sql IMMUTABLE PARALLEL SAFE

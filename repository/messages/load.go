@@ -62,7 +62,7 @@ func Load(ctx context.Context, db *repository.DB, queue record.QueueID, refs []r
 func addContentQuery(batch *pgx.Batch, queue record.QueueID, wanted idRanges, loaded map[int64]*record.Message) {
 	var row record.Message
 	pg.AddQuery(batch, `
-		SELECT id, trace_id, received_at, hops, copies, restricted, final_restricted, source_id,
+		SELECT id, trace_id, received_at, coalesce(hops, 0), coalesce(copies, 0), restricted, final_restricted, source_id,
 		       meta, body`+rangesHead+`sluice.message WHERE`+rangesTail,
 		[]any{int32(queue), wanted.first, wanted.last},
 		[]any{

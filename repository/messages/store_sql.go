@@ -162,15 +162,17 @@ func (s *insertStatement) writeMessages(parentQueue record.QueueID) {
 	add(`meta`, column(s, "text", metaToStore))
 	add(`body`, column(s, "bytea", func(m *record.Message) []byte { return firstPiece(bodyToStore(m)) }))
 	add(`ahead`, column(s, "bool", func(m *record.Message) bool { return m.RunsPreQueue }))
-	add(`hops`, column(s, "int", func(m *record.Message) int32 { return m.Hops }))
 	add(`starts_trace`, column(s, "bool", func(m *record.Message) bool { return m.StartsTrace }))
 	add(`remember_until`, column(s, "timestamptz", func(m *record.Message) time.Time { return m.RememberUntil }))
 	// The remaining columns often keep their defaults.
 	if s.scope != s.sender {
 		add(`origin`, `nullif(`+column(s, "text", func(m *record.Message) string { return m.Origin.Name })+`, '')`)
 	}
-	if s.anyRow(func(m *record.Message) bool { return m.LoopFanOut != 0 || m.Restricted || m.FinalRestricted }) {
-		add(`copies`, column(s, "int", func(m *record.Message) int32 { return m.LoopFanOut }))
+	if s.anyRow(func(m *record.Message) bool { return m.Hops != 0 || m.LoopFanOut != 0 }) {
+		add(`hops`, `nullif(`+column(s, "int", func(m *record.Message) int32 { return m.Hops })+`, 0)`)
+		add(`copies`, `nullif(`+column(s, "int", func(m *record.Message) int32 { return m.LoopFanOut })+`, 0)`)
+	}
+	if s.anyRow(func(m *record.Message) bool { return m.Restricted || m.FinalRestricted }) {
 		add(`restricted`, column(s, "bool", func(m *record.Message) bool { return m.Restricted }))
 		add(`final_restricted`, column(s, "bool", func(m *record.Message) bool { return m.FinalRestricted }))
 	}

@@ -75,7 +75,8 @@ func ReadNext(ctx context.Context, r *repository.Reader, s *IDRange, f record.Fi
 		return nil, err
 	}
 	rows, _ := r.Conn.Query(ctx, `
-		SELECT m.id, m.trace_id, m.key, m.source_id, nullif(m.fields, '')::json, m.hops, `+fragment.BodySQL+`, m.meta, m.ahead,
+		SELECT m.id, m.trace_id, m.key, m.source_id, nullif(m.fields, '')::json, coalesce(m.hops, 0),
+		       `+fragment.BodySQL+`, m.meta, m.ahead,
 		       s.state, s.device, s.reason, s.history, s.body, coalesce(s.meta, ''), s.full_size, `+fragment.RestrictedSQL+`,
 		       `+fragment.FinalRestrictedSQL+`
 		FROM (SELECT * FROM sluice.queue WHERE id = $1 OFFSET 0) q, unnest($2::bigint[]) AS u (id),

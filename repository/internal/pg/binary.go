@@ -33,6 +33,14 @@ func AppendInt32(out []byte, n int32) []byte {
 	return binary.BigEndian.AppendUint32(append(out, 0, 0, 0, 4), uint32(n))
 }
 
+// AppendInt32OrNull appends an integer, or null for 0.
+func AppendInt32OrNull(out []byte, n int32) []byte {
+	if n == 0 {
+		return AppendNull(out)
+	}
+	return AppendInt32(out, n)
+}
+
 // AppendBool appends a boolean.
 func AppendBool(out []byte, b bool) []byte {
 	if b {
