@@ -71,7 +71,8 @@ func newDelayProxy(r *rig, databaseURL string) (*delayProxy, error) {
 func (p *delayProxy) setRoundTrip(d time.Duration) { p.oneWay.Store(int64(d / 2)) }
 
 func (p *delayProxy) relay(client net.Conn, config *pgconn.Config) {
-	server, err := net.Dial(pgconn.NetworkAddress(config.Host, config.Port))
+	network, address := pgconn.NetworkAddress(config.Host, config.Port)
+	server, err := net.Dial(network, address)
 	if err != nil {
 		client.Close()
 		return
