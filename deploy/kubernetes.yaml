@@ -71,7 +71,7 @@ spec:
           lifecycle:
             preStop:
               sleep: {seconds: 10}
-          # Nothing answers until the migrations are done.
+          # It also passes during an upgrade of the database, however long that takes.
           startupProbe:
             httpGet: {path: /healthz, port: http}
             periodSeconds: 2

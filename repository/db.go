@@ -40,12 +40,13 @@ type DB struct {
 
 // Open connects to PostgreSQL and brings the schema up to date. It opens connections as they are needed. Its errors
 // never contain the URL's password.
-func Open(ctx context.Context, url string) (*DB, error) { return open(ctx, url, 0) }
+func Open(ctx context.Context, url string) (*DB, error) { return open(ctx, url, 0, nil) }
 
 // OpenNode is [Open] for a node. It fails unless the server allows the node its minimum number of connections.
 // connections is the size of the Work pool. If it is 0, the size is the URL's pool_max_conns, or 16 without that.
-func OpenNode(ctx context.Context, url string, connections int32) (*DB, error) {
-	db, err := open(ctx, url, connections)
+// report gets the progress of an upgrade.
+func OpenNode(ctx context.Context, url string, connections int32, report Report) (*DB, error) {
+	db, err := open(ctx, url, connections, report)
 	if err != nil {
 		return nil, err
 	}
@@ -56,7 +57,7 @@ func OpenNode(ctx context.Context, url string, connections int32) (*DB, error) {
 	return db, nil
 }
 
-func open(ctx context.Context, url string, connections int32) (*DB, error) {
+func open(ctx context.Context, url string, connections int32, report Report) (*DB, error) {
 	config, err := parseURL(url)
 	if err != nil {
 		return nil, err
@@ -69,7 +70,7 @@ func open(ctx context.Context, url string, connections int32) (*DB, error) {
 	db := &DB{NodeID: 1 + rand.Int64N(math.MaxInt64), config: config.ConnConfig}
 	db.config.RuntimeParams["application_name"] = "sluice " + strconv.FormatInt(db.NodeID, 10)
 	db.requireWrites(db.config)
-	if _, err := checkAndMigrate(ctx, db.config, true); err != nil {
+	if _, err := migrate(ctx, db.config, report); err != nil {
 		return nil, err
 	}
 

@@ -2,17 +2,13 @@ package repository
 
 import (
 	"context"
-	"database/sql"
 	"fmt"
 	"strconv"
 
 	"github.com/jackc/pgx/v5"
-	"github.com/jackc/pgx/v5/stdlib"
 	"github.com/pressly/goose/v3"
-	"github.com/pressly/goose/v3/lock"
 
 	"github.com/sluice-engine/sluice/migrations"
-	"github.com/sluice-engine/sluice/repository/internal/fragment"
 )
 
 // A Schema is the state of Sluice's tables in a database.
@@ -27,21 +23,24 @@ func CheckSchema(ctx context.Context, url string) (Schema, error) {
 	if err != nil {
 		return Schema{}, err
 	}
-	return checkAndMigrate(ctx, config.ConnConfig, false)
+	return checkSchema(ctx, config.ConnConfig)
 }
 
 // Migrate brings the database to the known version. The result has the version from before the migration.
-func Migrate(ctx context.Context, url string) (Schema, error) {
+func Migrate(ctx context.Context, url string, report Report) (Schema, error) {
 	config, err := parseURL(url)
 	if err != nil {
 		return Schema{}, err
 	}
-	return checkAndMigrate(ctx, config.ConnConfig, true)
+	return migrate(ctx, config.ConnConfig, report)
 }
 
-// checkAndMigrate checks that this program can use the database. If apply is set, it then runs the missing migrations.
-// Nodes that start together migrate one after another.
-func checkAndMigrate(ctx context.Context, config *pgx.ConnConfig, apply bool) (s Schema, err error) {
+// checkSchema checks that this program can use the database.
+func checkSchema(ctx context.Context, config *pgx.ConnConfig) (s Schema, err error) {
+	s.Known, err = knownVersion()
+	if err != nil {
+		return s, err
+	}
 	conn, err := dial(ctx, config)
 	if err != nil {
 		return s, startError(config, err)
@@ -50,15 +49,6 @@ func checkAndMigrate(ctx context.Context, config *pgx.ConnConfig, apply bool) (s
 	if err := checkPooler(ctx, conn); err != nil {
 		return s, startError(config, err)
 	}
-	db := stdlib.OpenDB(*config, stdlib.OptionAfterConnect(applySettings))
-	defer db.Close()
-	provider, err := newProvider(db)
-	if err != nil {
-		return s, err
-	}
-	sources := provider.ListSources()
-	s.Known = sources[len(sources)-1].Version
-
 	err = checkServer(ctx, conn)
 	if err == nil {
 		s.Found, err = readVersion(ctx, conn, s.Known)
@@ -66,24 +56,35 @@ func checkAndMigrate(ctx context.Context, config *pgx.ConnConfig, apply bool) (s
 	if err != nil {
 		return s, fmt.Errorf("cannot use the database at %s: %s", address(config), Cause(err))
 	}
-	if !apply || s.Found == s.Known {
-		return s, nil
+	return s, nil
+}
+
+// migrate checks the database, and runs the missing migrations. Of nodes that start together, one migrates and the
+// others wait for it.
+func migrate(ctx context.Context, config *pgx.ConnConfig, report Report) (Schema, error) {
+	s, err := checkSchema(ctx, config)
+	if err != nil || s.Found == s.Known {
+		return s, err
 	}
-	if err := retryAtLimit(ctx, func() error { return db.PingContext(ctx) }); err != nil {
+	m := newMigrator(config, s.Known, report)
+	defer m.db.Close()
+	if err := retryAtLimit(ctx, func() error { return m.db.PingContext(ctx) }); err != nil {
 		return s, startError(config, err)
 	}
-	err = createSchema(ctx, conn)
-	if err == nil {
-		_, err = provider.Up(ctx)
-	}
-	if err == nil {
-		// A newer Sluice may have migrated the database meanwhile.
-		_, err = readVersion(ctx, conn, s.Known)
-	}
+	s.Found, err = m.run(ctx)
 	if err != nil {
 		return s, fmt.Errorf("cannot set up the schema \"sluice\" at %s: %s", address(config), Cause(err))
 	}
 	return s, nil
+}
+
+// knownVersion returns the version of the last migration. Their names begin with numbers of equal length.
+func knownVersion() (int64, error) {
+	files, err := migrations.Files.ReadDir(".")
+	if err != nil {
+		return 0, err
+	}
+	return goose.NumericComponent(files[len(files)-1].Name())
 }
 
 // checkServer checks the server's version and encoding, and then applies the base settings.
@@ -123,30 +124,4 @@ func readVersion(ctx context.Context, conn *pgx.Conn, known int64) (version int6
 			"upgrade Sluice, or restore a backup from before the upgrade", version, known)
 	}
 	return version, nil
-}
-
-// createSchema creates the schema if it does not exist. It checks first, because CREATE SCHEMA IF NOT EXISTS needs a
-// privilege that the owner of an existing schema may not have.
-func createSchema(ctx context.Context, conn *pgx.Conn) error {
-	return pgx.BeginFunc(ctx, conn, func(tx pgx.Tx) error {
-		if _, err := tx.Exec(ctx, `SELECT pg_advisory_xact_lock($1, 0)`, fragment.LockSchema); err != nil {
-			return err
-		}
-		var exists bool
-		err := tx.QueryRow(ctx, `SELECT EXISTS (SELECT FROM pg_namespace WHERE nspname = 'sluice')`).Scan(&exists)
-		if err != nil || exists {
-			return err
-		}
-		_, err = tx.Exec(ctx, `CREATE SCHEMA sluice`)
-		return err
-	})
-}
-
-func newProvider(db *sql.DB) (*goose.Provider, error) {
-	locker, err := lock.NewPostgresSessionLocker(lock.WithLockID(fragment.LockSchema), lock.WithLockTimeout(1, 600))
-	if err != nil {
-		return nil, err
-	}
-	return goose.NewProvider(goose.DialectPostgres, db, migrations.Files,
-		goose.WithSessionLocker(locker), goose.WithTableName("sluice.migration"), goose.WithDisableGlobalRegistry(true))
 }

@@ -301,7 +301,7 @@ func TestAnotherSchemaIsRefusedAndLeftAlone(t *testing.T) {
 		}
 	}
 	refused("has no tables")
-	if schema, err := repository.Migrate(t.Context(), f.url); err != nil || schema.Found != 0 {
+	if schema, err := repository.Migrate(t.Context(), f.url, nil); err != nil || schema.Found != 0 {
 		t.Fatalf("the replay left %+v, %v", schema, err)
 	}
 	refused(`knows no channel "other"`)

@@ -13,7 +13,9 @@ type migrateCommand struct {
 }
 
 func (c *migrateCommand) Run(p *process) error {
-	run := repository.Migrate
+	run := func(ctx context.Context, url string) (repository.Schema, error) {
+		return repository.Migrate(ctx, url, p.printProgress)
+	}
 	if c.Check {
 		run = repository.CheckSchema
 	}

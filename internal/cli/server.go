@@ -5,6 +5,7 @@ import (
 	"context"
 	"crypto/tls"
 	"errors"
+	"net"
 	"os"
 	"strings"
 	"sync"
@@ -13,7 +14,6 @@ import (
 	"github.com/sluice-engine/sluice/engine/alert"
 	"github.com/sluice-engine/sluice/engine/config"
 	"github.com/sluice-engine/sluice/engine/node"
-	"github.com/sluice-engine/sluice/repository"
 	"github.com/sluice-engine/sluice/web"
 	"github.com/sluice-engine/sluice/web/auth/sso"
 	"github.com/sluice-engine/sluice/web/proxy"
@@ -59,6 +59,7 @@ func (s server) run(ctx, hurry context.Context, p *process) (err error) {
 		return err
 	}
 	defer listener.Close()
+	socket := listener.(*net.TCPListener)
 	if s.certificate != nil {
 		listener = secureListener{tls.NewListener(listener, s.certificate)}
 	}
@@ -71,7 +72,7 @@ func (s server) run(ctx, hurry context.Context, p *process) (err error) {
 		defer func() { err = errors.Join(err, stop()) }()
 		s.databaseURL = url
 	}
-	db, err := repository.OpenNode(ctx, s.databaseURL, int32(s.databaseConnections))
+	db, err := s.openDatabase(ctx, p, borrowedListener{listener, socket})
 	if err != nil {
 		return unlessStopped(ctx, err)
 	}
@@ -85,7 +86,7 @@ func (s server) run(ctx, hurry context.Context, p *process) (err error) {
 	}
 	defer e.Close()
 
-	connections := cmp.Or(int(s.connections), web.DefaultConnections)
+	connections := s.maxConnections()
 	console := web.New(e, web.Options{
 		Connections: connections, Token: token, OIDC: s.oidc, Log: e.Options().Log, BasePath: s.basePath, TrustedProxies: s.proxies,
 	})
@@ -98,6 +99,8 @@ func (s server) run(ctx, hurry context.Context, p *process) (err error) {
 	background.Go(func() { s.started(ctx, running{url: address, hasToken: token != "", node: e, web: console}) })
 	return e.Run(ctx, hurry)
 }
+
+func (s server) maxConnections() int { return cmp.Or(int(s.connections), web.DefaultConnections) }
 
 // unlessStopped drops an error that a signal during the start has caused.
 func unlessStopped(ctx context.Context, err error) error {

@@ -32,6 +32,9 @@ type userCommand struct {
 // open calls run with direct access to the database, so it needs neither a server nor a Sluice token.
 func (f databaseFlags) open(p *process, run func(context.Context, access.Accounts) error) error {
 	return f.withDatabase(p, func(ctx context.Context, url string) error {
+		if _, err := repository.Migrate(ctx, url, p.printProgress); err != nil {
+			return err
+		}
 		db, err := repository.Open(ctx, url)
 		if err != nil {
 			return err

@@ -52,7 +52,7 @@ func Start(t testing.TB, s Setup) *Node {
 	t.Helper()
 	if s.URL == "" {
 		s.URL = pgtest.MigratedURL(t, func(url string) error {
-			_, err := repository.Migrate(context.Background(), url)
+			_, err := repository.Migrate(context.Background(), url, nil)
 			return err
 		})
 	}
