@@ -35,6 +35,7 @@
 //
 // While a connection of Work is in use, a timer runs the watchdog's checks on it,
 // each in a goroutine. The watchdog closes the socket if it makes no progress.
+// During each step of an upgrade, one goroutine reports the progress.
 //
 // pool.mu guards a pool's limit and its count of permits. connectionWatch.mu guards one timer,
 // and is not held while the watchdog asks the server. timeline.mu is held while a new connection

@@ -20,7 +20,7 @@ func OpenReader(ctx context.Context, url string) (*Reader, error) {
 	}
 	config := pool.ConnConfig
 	config.RuntimeParams["application_name"] = "sluice replay"
-	schema, err := checkAndMigrate(ctx, config, false)
+	schema, err := checkSchema(ctx, config)
 	switch {
 	case err != nil:
 		return nil, err
