@@ -7,6 +7,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/jackc/pgx/v5/pgconn"
 )
@@ -20,6 +21,7 @@ type Proxy struct {
 	toLose, lost atomic.Int32
 	copies       atomic.Int32
 	silent       atomic.Bool
+	delay        atomic.Int64
 	cut          atomic.Pointer[cut]
 	partition    partition
 }
@@ -91,10 +93,14 @@ func (p *Proxy) CancelCuts() {
 	p.cut.Store(nil)
 }
 
+// SetDelay makes everything that passes from now on take that much longer, in each direction.
+func (p *Proxy) SetDelay(delay time.Duration) { p.delay.Store(int64(delay)) }
+
 // read returns what comes next from one side, as soon as no partition blocks it.
 func (p *Proxy) read(from net.Conn, buffer []byte) ([]byte, error) {
 	n, err := from.Read(buffer)
 	p.partition.wait()
+	time.Sleep(time.Duration(p.delay.Load()))
 	return buffer[:n], err
 }
 
