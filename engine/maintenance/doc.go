@@ -6,7 +6,7 @@
 //
 //   - Keeping the node within its share of the database's connections.
 //   - Extending the spans, which make time filters fast.
-//   - Folding the queues' counts.
+//   - Folding the queues' counts, and raising their watermarks.
 //   - Applying retention, on the maintenance schedule.
 //
 // The tasks share no state. The purger has its own lock, so [Service.Maintain] may also be called while Run runs.

@@ -17,6 +17,7 @@
 //  5. The window decides which message may run next (window.go, window_take.go). It does no I/O.
 //  6. A lane takes that message (schedule.go), loads its body (load.go) and runs the stage (lane.go).
 //  7. The lane settles the attempt: one commit stores its outcome and its successors (progress.go, settle.go).
+//     Lanes share commits, which overlap if the database is far away (group_commit.go, overlap.go).
 //
 // In synchronous mode the stage runs between steps 2 and 3, in the caller's goroutine (synchronous.go).
 //
@@ -67,6 +68,7 @@
 //   - One that completes splits, and stores their summaries (summary.go).
 //   - One that stops the lanes when a context ends.
 //
+// While lanes wait to overlap a commit, a timer starts the next one.
 // While a lane waits for room in a target queue, it runs one helper goroutine. The helper cancels
 // the wait when the lane must stop waiting. The lane waits for the helper to return.
 // [Queue.RunSource] may start a goroutine for the source, and waits for it.
@@ -74,8 +76,8 @@
 // # Locks
 //
 // dispatcher.mu guards the window and the control state. It is never held during I/O
-// or a device's call. The locks of throttle, slots, groupCommit, WaitList, meter
-// and stalls guard only their own fields, and no other lock is taken under them.
+// or a device's call. The locks of throttle, slots, groupCommit, overlap, WaitList, meter
+// and stalls guard only their own fields. No other lock is taken under them, except that groupCommit asks overlap for its gap.
 // ownerSource.running is held for as long as an owner source runs.
 //
 // # Invariants
