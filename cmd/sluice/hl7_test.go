@@ -36,7 +36,7 @@ func TestTheHL7ChannelFromInitRuns(t *testing.T) {
 	wantOutput(t, 0, "2 passed", "test", dir)
 	address := unusedAddress(t)
 	sample := filepath.Join(dir, "orders.hl7")
-	wantOutput(t, 1, "message 1: no answer from .*refused", "hl7", "send", address, sample)
+	wantOutput(t, 1, "message 1: no connection to .*refused", "hl7", "send", address, sample)
 	p := start(t, []string{"INBOUND_ADDR=" + address, "OUT_DIR=" + filepath.Join(dir, "out")},
 		"serve", "--listen", "127.0.0.1:0", "--channels", dir, "--database-url", pgtest.URL(t)).awaitURL()
 	p.awaitLog("address=" + address)

@@ -53,6 +53,7 @@ func TestNoConnectionIsAnOutage(t *testing.T) {
 	for url, want := range map[string]string{gone.URL: "refused", untrusted.URL: "certificate"} {
 		got, notes := send(t, "url: "+url, "{}")
 		wantKind(t, got, "outage", want)
+		wantKind(t, got, "outage", "no connection to 127.0.0.1:")
 		if notes.Exchange.Status != "" {
 			t.Errorf("recorded %q", textOf(notes.Exchange))
 		}

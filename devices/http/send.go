@@ -3,6 +3,7 @@ package http
 import (
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"net/http"
@@ -141,7 +142,7 @@ func (s *sender) send(request *http.Request, auth *credential) (*reply, devices.
 	response, sendState, err := httpcall.Send(s.transport, request)
 	if err != nil {
 		cause := auth.secrets.String(httpcall.SimplifyError(err).Error())
-		return nil, sendState.Failure(fmt.Errorf("no answer from %s: %s", request.URL.Host, cause))
+		return nil, sendState.Failure(request.URL.Host, errors.New(cause))
 	}
 	r := s.read(request.Context(), response)
 	r.credential = auth

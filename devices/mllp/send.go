@@ -83,7 +83,7 @@ func (s *sender) Process(ctx context.Context, m *devices.Message) devices.Result
 	_, isOutage := errors.AsType[outage](err)
 	switch {
 	case isOutage:
-		return devices.Cancel(fmt.Errorf("no answer from %s: %w", s.Address, err))
+		return devices.Cancel(fmt.Errorf("no connection to %s: %w", s.Address, err))
 	case err != nil && !isOneWay && !parsed.AsksForAck():
 		const advice = "the message asks for none, so set MSH-15 to AL with a transform, or set ack: requested"
 		return devices.Fail(fmt.Errorf("no acknowledgement from %s: %w; %s", s.Address, err, advice))

@@ -84,7 +84,7 @@ func (c *client) post(ctx context.Context, entries []entry) ([]remotewire.Result
 	}
 	response, progress, err := httpcall.Send(c.transport, request)
 	if err != nil {
-		return nil, &requestError{result: progress.Failure(fmt.Errorf("no answer from %s: %w", c.host, httpcall.SimplifyError(err)))}
+		return nil, &requestError{result: progress.Failure(c.host, httpcall.SimplifyError(err))}
 	}
 	defer response.Body.Close()
 	reply, err := httpcall.ReadReply(response, maxAnswer)

@@ -54,7 +54,7 @@ func TestEachDeviceHandlesItsSimulatedReply(t *testing.T) {
 		{post, answer{Status: 503}, "queued", 1, []string{"answered 503"}},
 		{post, answer{Status: 500}, "errored", 2, []string{"answered 500"}},
 		{post, answer{Refusal: "no such order"}, "errored", 1, []string{"400 Bad Request: no such order"}},
-		{post, answer{Outage: "down"}, "queued", 1, []string{"no answer from", "down"}},
+		{post, answer{Outage: "down"}, "queued", 1, []string{"no connection to", "down"}},
 		{
 			post + `, auth: {basic: {user: u, password: p4ss}}, headers: {X-Key: "${secret:KEY}"}`, answer{}, "processed",
 			1, []string{"Authorization:Basic [redacted]", "X-Key:[redacted]"},

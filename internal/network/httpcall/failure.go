@@ -2,6 +2,7 @@ package httpcall
 
 import (
 	"errors"
+	"fmt"
 	"net"
 	"net/http"
 	"net/http/httptrace"
@@ -58,18 +59,21 @@ func IsTLSAlert(err error) bool {
 	return ok && op.Op == "remote error"
 }
 
-// Failure returns the result of a request that made this progress and got no response.
-func (p Progress) Failure(cause error) devices.Result {
+// Failure returns the result of a request to host that made this progress and got no response.
+// Its reason says "no answer" only if the partner may have received something.
+func (p Progress) Failure(host string, err error) devices.Result {
+	if !p.started && !p.written && !p.Repeated {
+		return devices.Cancel(fmt.Errorf("no connection to %s: %w", host, err))
+	}
+	cause := fmt.Errorf("no answer from %s: %w", host, err)
 	switch {
 	case p.written, p.started && p.Repeated:
 		return devices.Fail(devices.Unanswered(cause))
 	case p.started:
 		// The partner cannot act on half a request. It may have closed the connection because of this body's size.
 		return devices.Fail(devices.Doubtful(devices.Transient(cause)))
-	case p.Repeated:
-		return devices.Cancel(devices.Unanswered(cause))
 	}
-	return devices.Cancel(cause)
+	return devices.Cancel(devices.Unanswered(cause))
 }
 
 // StatusFailure returns the result of a response that is not a 2xx: an outage, a refusal or a doubtful failure.
