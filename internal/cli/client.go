@@ -57,7 +57,8 @@ func (f serverFlags) connect(run func(context.Context, *client) error) error {
 	c := &client{base: base}
 	c.token = strings.TrimSpace(cmp.Or(os.Getenv("SLUICE_TOKEN"), adminToken()))
 	if c.token == "" {
-		return errors.New("set SLUICE_TOKEN to an API token, or SLUICE_ADMIN_TOKEN to the server's")
+		return errors.New("set SLUICE_TOKEN to an API token, or SLUICE_ADMIN_TOKEN to the server's; " +
+			"make a token on the console's account page, or with: sluice user token USER NAME")
 	}
 	if c.transport, err = httpcall.NewTransport(httpcall.TLS{CAFile: f.CAFile}); err != nil {
 		return err

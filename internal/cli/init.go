@@ -36,6 +36,8 @@ var templates = map[string]starter{
 	"hl7": {"admissions", []string{".yaml", ".test.yaml", ".hl7"}, `From another terminal, send it an admission. It ends up in out/%[1]s.hl7.
 
   sluice hl7 send 127.0.0.1:2575 %[2]s
+
+An identical message is acknowledged as a duplicate, and not stored. To send another, edit the file.
 `},
 }
 

@@ -142,7 +142,7 @@ func (c *searchCommand) reportHits(p *process, hits []apitype.Hit, found listing
 		return err
 	}
 	if len(exact) == 0 {
-		fmt.Fprintln(p.stderr, "No message has that as a declared field, trace id or source id. To search bodies, use --queue and --body.")
+		fmt.Fprintln(p.stderr, "No message has that as a declared field, trace id or source id. To search keys or bodies, use --queue with --key or --body.")
 	}
 	err = p.print(false, nil, func(w io.Writer) {
 		printSection(w, "", exact)

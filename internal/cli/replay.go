@@ -174,8 +174,7 @@ func printReplay(w io.Writer, r *replay.Report) {
 	fmt.Fprintf(w, "Replayed %s of %s: %d would change, %d would not, %d not compared.\n", countMessages(r.Messages), r.Channel,
 		r.Different, r.Same, r.NotCompared)
 	if len(r.HeadersNotCompared) > 0 {
-		fmt.Fprintf(w,
-			"A change to the headers or parameters of %s would not show, since the history lacks them. Check those with sluice test.\n",
+		fmt.Fprintf(w, "A replay does not compare the headers or parameters of %s. Check those with sluice test.\n",
 			strings.Join(r.HeadersNotCompared, ", "))
 	}
 	if r.Limited {

@@ -36,6 +36,17 @@ func TestTheExamplesPassTheirTests(t *testing.T) {
 	wantRun(t, 0, "1 passed", "test", file)
 }
 
+func TestTheFirstCommandsNeedNoArguments(t *testing.T) {
+	t.Chdir(t.TempDir())
+	t.Setenv("SLUICE_TOKEN", "")
+	t.Setenv("SLUICE_ADMIN_TOKEN", "")
+	wantRun(t, 1, "no channel found", "validate")
+	wantRun(t, 0, "To send another, edit the file", "init", "--template", "hl7")
+	wantRun(t, 0, "the channel admissions is valid", "validate")
+	wantRun(t, 0, "2 passed", "test")
+	wantRun(t, 1, "sluice user token USER NAME", "status")
+}
+
 func TestInitAndTest(t *testing.T) {
 	t.Parallel()
 	dir := filepath.Join(t.TempDir(), "my channels")

@@ -27,7 +27,7 @@ func (f loadFlags) loader(p *process) config.Loader {
 }
 
 type validateCommand struct {
-	Paths          []string `arg:"" name:"path" help:"Channel files, or folders of them."`
+	Paths          []string `arg:"" name:"path" default:"." help:"Channel files, or folders of them (the current folder)."`
 	JSON           bool     `name:"json" help:"Print JSON with valid, channels (name, file), and findings and unchecked (file, line, column, message)."`
 	WithoutSecrets bool     `help:"Skip and list the settings whose secrets or variables are not set. Their jq and templates must still compile."`
 	loadFlags
