@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -36,12 +37,19 @@ func recipe(t *testing.T, file string, oldAndNew ...string) string {
 	return strings.NewReplacer(oldAndNew...).Replace(string(text))
 }
 
-// newShop returns a database with a schema, and a function that gives the text result of a query.
-func newShop(t *testing.T, schema string) (url string, query func(sql string) string) {
+// newShop returns a database with the tables that the manual shows, and a function that gives the text result of a query.
+// It also runs setup there.
+func newShop(t *testing.T, setup string) (url string, query func(sql string) string) {
+	page, err := os.ReadFile("../../docs/recipes.md")
+	must(t, err)
+	var schema strings.Builder
+	for _, block := range regexp.MustCompile("(?s)```sql\n(.*?)```").FindAllSubmatch(page, -1) {
+		schema.Write(block[1])
+	}
 	url = pgtest.URL(t)
 	conn, err := pgx.Connect(t.Context(), url)
 	must(t, err)
-	_, err = conn.Exec(t.Context(), schema)
+	_, err = conn.Exec(t.Context(), schema.String()+setup)
 	must(t, err)
 	return url, func(sql string) (text string) {
 		must(t, conn.QueryRow(t.Context(), sql).Scan(&text))
@@ -54,7 +62,7 @@ func TestTheOutboxReachesSQSInOrder(t *testing.T) {
 	server := sqstest.StartLocal(t)
 	queue, queueURL := server.Queue(t, true, nil)
 	const rows, orders = 1200, 7
-	url, query := newShop(t, fmt.Sprintf(`CREATE TABLE outbox (id bigserial PRIMARY KEY, order_id text, payload jsonb);
+	url, query := newShop(t, fmt.Sprintf(`
 		INSERT INTO outbox SELECT n, n %% %d, jsonb_build_object('n', n) FROM generate_series(0, %d) n`, orders, rows-1))
 	node := enginetest.Start(t, enginetest.Setup{
 		Kinds:    builtin.Kinds(),
@@ -90,10 +98,50 @@ func TestTheOutboxReachesSQSInOrder(t *testing.T) {
 	})
 }
 
+func TestANightlyFileIsLoadedAndItsSummaryRecorded(t *testing.T) {
+	url, query := newShop(t, "")
+	inbox := t.TempDir()
+	must(t, os.WriteFile(filepath.Join(inbox, "monday.csv"), []byte("Artikel;Name;Preis\r\nA1;K\xe4se;1.234,50\r\nA2;Brot;teuer\r\n"), 0o600))
+	node := enginetest.Start(t, enginetest.Setup{
+		Kinds:    builtin.Kinds(),
+		Channels: []string{recipe(t, "prices.yaml", "/srv/inbox", inbox+"\n    settle: 0s\n    poll: 100ms"), recipe(t, "reports.yaml")},
+		Env:      map[string]string{"SHOP_URL": url},
+	})
+	enginetest.AwaitCounts(t, node.MustQueue(t, "reports", "loads"), record.Counts{Processed: 1})
+
+	if got := query("SELECT string_agg(prices::text, ' ') FROM prices"); got != "(A1,Käse,1234.50)" {
+		t.Errorf("the prices are %s", got)
+	}
+	if got := query("SELECT (file_name, total, errored)::text FROM loads"); got != "(monday.csv,2,1)" {
+		t.Errorf("the summary is %s", got)
+	}
+}
+
+func TestACorrectedLabResultReplacesTheEarlierOne(t *testing.T) {
+	url, query := newShop(t, "")
+	inbox := t.TempDir()
+	for number, value := range []string{"5.1", "5.4"} {
+		message := "MSH|^~\\&|LIS||||20260304||ORU^R01|1|P|2.5.1\rPID|1||1001\rOBR|1||L7||||202603041305\rOBX|1|NM|K||" + value + "|mmol/L\r"
+		must(t, os.WriteFile(filepath.Join(inbox, fmt.Sprintf("%d.hl7", number)), []byte(message), 0o600))
+	}
+	node := enginetest.Start(t, enginetest.Setup{
+		Kinds: builtin.Kinds(),
+		Channels: []string{recipe(t, "results.yaml", "mllp-listen", "file-read",
+			"listen: 127.0.0.1:2576", "folder: "+inbox+"\n    order: name\n    settle: 0s\n    poll: 100ms")},
+		Env: map[string]string{"RESULTS_URL": url},
+	})
+	enginetest.AwaitCounts(t, node.MustQueue(t, "results", "rows"), record.Counts{Processed: 2})
+
+	got := query("SELECT string_agg(concat_ws(' ', patient, order_id, test, value, unit, taken AT TIME ZONE 'UTC'), '; ') FROM results")
+	if got != "1001 L7 K 5.4 mmol/L 2026-03-04 19:05:00" {
+		t.Errorf("the table has %s", got)
+	}
+}
+
 func TestAPartnersFileIsLoadedAndSummedUpByMail(t *testing.T) {
 	partner := sftptest.Start(t)
 	mail := smtptest.Start(t, smtptest.Options{})
-	url, query := newShop(t, "CREATE TABLE stock (sku text PRIMARY KEY, quantity int)")
+	url, query := newShop(t, "")
 	knownHosts := filepath.Join(t.TempDir(), "known_hosts")
 	entry := "[" + strings.Replace(partner.Address, ":", "]:", 1) + " " + partner.HostKeys[0] + "\n"
 	must(t, os.WriteFile(knownHosts, []byte(entry), 0o600))
