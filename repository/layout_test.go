@@ -162,13 +162,15 @@ func (m *queueModel) check() {
 			m.t.Fatalf("%s: got %v, want %v", what, got, want)
 		}
 	}
-	var counts record.Counts
 	for _, state := range []record.State{record.Queued, record.Processed, record.Filtered, record.Errored} {
 		scan := search.Scan{Filter: record.Filter{State: state}, OldestFirst: m.random.IntN(2) == 0, Limit: 50 + m.random.IntN(300)}
 		same("the list of "+string(state), m.list(scan), m.idsIn(state, ""))
-		counts.Add(state, int64(len(m.idsIn(state, ""))), 1)
 	}
-	wantCounts(m.t, m.db, m.lease.Queue, counts)
+	count := func(state record.State) int64 { return int64(len(m.idsIn(state, ""))) }
+	wantCounts(m.t, m.db, m.lease.Queue, record.Counts{
+		Queued: count(record.Queued), Bytes: count(record.Queued),
+		Processed: count(record.Processed), Filtered: count(record.Filtered), Errored: count(record.Errored),
+	})
 	for _, key := range []string{"", "1"} {
 		same("the read of the key "+key, m.read(messages.Range{Key: key, Limit: 50 + m.random.IntN(300)}), m.idsIn(record.Queued, key))
 	}

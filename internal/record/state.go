@@ -29,35 +29,25 @@ type Counts struct {
 }
 
 // Of returns the count for one state.
-func (c Counts) Of(state State) int64 { return *c.of(state) }
+func (c Counts) Of(state State) int64 {
+	switch state {
+	case Queued:
+		return c.Queued
+	case Delayed:
+		return c.Delayed
+	case Processed:
+		return c.Processed
+	case Filtered:
+		return c.Filtered
+	case Errored:
+		return c.Errored
+	case Shelved:
+		return c.Shelved
+	}
+	return 0
+}
 
 // Stored counts the messages in all states.
 func (c Counts) Stored() int64 {
 	return c.Queued + c.Delayed + c.Processed + c.Filtered + c.Errored + c.Shelved
-}
-
-func (c *Counts) of(state State) *int64 {
-	switch state {
-	case Queued:
-		return &c.Queued
-	case Delayed:
-		return &c.Delayed
-	case Processed:
-		return &c.Processed
-	case Filtered:
-		return &c.Filtered
-	case Errored:
-		return &c.Errored
-	case Shelved:
-		return &c.Shelved
-	}
-	return new(int64)
-}
-
-// Add counts n more messages in a state, each of the given size. n may be negative.
-func (c *Counts) Add(state State, n int64, size int32) {
-	*c.of(state) += n
-	if state.Waits() {
-		c.Bytes += n * int64(size)
-	}
 }
