@@ -157,9 +157,9 @@ const toEarlyLayoutSQL = `
 	INSERT INTO sluice.outcome (id, queue_id, settled_at, state, turn, attempts, resends, full_size, device, reason, history)
 	SELECT id - earlier + n, queue_id, settled_at, state, turn, attempts, resends, full_size, device, reason, split_part(history, chr(30), n + 1)
 	FROM runs, generate_series(0, earlier) n;
-	ALTER TABLE sluice.arrival ADD orphan boolean NOT NULL DEFAULT true;
-	INSERT INTO sluice.arrival (message_id, queue_id, source, source_id, expires_at, orphan)
-	SELECT id, queue_id, source, source_id, remember_until, false FROM sluice.message WHERE source_id <> ''`
+	UPDATE sluice.message SET hops = 0 WHERE hops IS NULL;
+	INSERT INTO sluice.arrival (message_id, queue_id, source, source_id, expires_at)
+	SELECT id, queue_id, source, source_id, remember_until FROM sluice.message WHERE source_id <> ''`
 
 func TestADatabaseAtTheThirdMigrationKeepsItsData(t *testing.T) {
 	skipIfShort(t)
@@ -184,10 +184,11 @@ func TestADatabaseAtTheThirdMigrationKeepsItsData(t *testing.T) {
 	_, err = provider.UpTo(t.Context(), 3)
 	requireNoError(t, err)
 
-	// Of what the server has written, the tables and columns of that version are copied.
+	// Of what the server has written, the tables and columns of that version are copied, except one that was dropped since.
 	rows, _ := to.Query(t.Context(), `
 		SELECT format('sluice.%I (%s)', table_name, string_agg(quote_ident(column_name), ', ')) FROM information_schema.columns
-		WHERE table_schema = 'sluice' AND table_name <> 'migration' GROUP BY table_name`)
+		WHERE table_schema = 'sluice' AND table_name <> 'migration' AND (table_name, column_name) <> ('arrival', 'orphan')
+		GROUP BY table_name`)
 	tables, err := pgx.CollectRows(rows, pgx.RowTo[string])
 	requireNoError(t, err)
 	content := func(conn *pgx.Conn, table string) string {
