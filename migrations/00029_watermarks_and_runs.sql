@@ -59,6 +59,36 @@ BEGIN
 END $$;
 -- +goose StatementEnd
 
+-- Takes queued messages for a settle, which has locked the queue's row. The arrays are ranges of ids, each with the
+-- version of its messages. It deletes their rows in pending, and gives false unless it finds each message there or fresh.
+-- It first raises the queue's contested_id to contest. As a function it sees the commits that the lock has waited for.
+-- +goose StatementBegin
+CREATE FUNCTION sluice.take_queued(queue integer, firsts bigint[], lasts bigint[], turns integer[], messages integer, contest bigint)
+RETURNS boolean LANGUAGE plpgsql AS $$
+DECLARE
+    places  tid[];
+    wanted  int8multirange;
+    fresh   integer := 0;
+    deleted integer;
+BEGIN
+    IF contest <> 0 THEN
+        UPDATE sluice.queue q SET contested_id = contest WHERE id = queue AND contested_id < contest;
+    END IF;
+    places := ARRAY(
+        SELECT p.ctid FROM (SELECT unnest(firsts) AS first, unnest(lasts) AS last, unnest(turns) AS turn) u, LATERAL (
+            SELECT ctid FROM sluice.pending
+            WHERE queue_id = queue AND NOT delayed AND id BETWEEN u.first AND u.last AND turn = u.turn OFFSET 0) p);
+    IF cardinality(places) < messages THEN
+        SELECT range_agg(int8range(first, last + 1)) INTO wanted FROM unnest(firsts, lasts) AS u (first, last);
+        SELECT count(*) INTO fresh FROM unnest(wanted * sluice.fresh_ids(queue, lower(wanted) - 1, upper(wanted))) AS f (ids), LATERAL (
+            SELECT FROM sluice.message WHERE queue_id = queue AND id >= lower(f.ids) AND id < upper(f.ids) OFFSET 0) m;
+    END IF;
+    DELETE FROM sluice.pending WHERE ctid = ANY (places);
+    GET DIAGNOSTICS deleted = ROW_COUNT;
+    RETURN deleted + fresh = messages;
+END $$;
+-- +goose StatementEnd
+
 ALTER TABLE sluice.message
     -- Set if Sluice made the trace id for this message. Such an id begins with the time.
     ADD starts_trace   boolean NOT NULL DEFAULT false,

@@ -41,7 +41,6 @@ func storeLarge(t *testing.T, db *repository.DB, queue record.QueueID, maybeStor
 
 func settleAs(t *testing.T, db *repository.DB, lease repository.Lease, p record.Progress, refs ...record.Ref) {
 	for _, ref := range refs {
-		ref.Fresh = true
 		_, err := new(messages.Settler).Settle(t.Context(), db, lease, []*messages.Settlement{{Ref: ref, Progress: p}})
 		must(t, err)
 	}

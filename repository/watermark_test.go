@@ -70,11 +70,7 @@ func TestAMessageThatGotAPendingRowWhileItRanIsSettledOnce(t *testing.T) {
 	messages.AddPendingRows(&batch, lease.Queue, []int64{s[0].Ref.ID})
 	must(t, db.Send(t.Context(), &batch))
 
-	var settler messages.Settler
-	if _, err := settler.Settle(t.Context(), db, lease, s); !errors.Is(err, repository.ErrStale) {
-		t.Fatalf("the settle of a fresh message gave %v", err)
-	}
-	_, err := settler.Settle(t.Context(), db, lease, s)
+	_, err := new(messages.Settler).Settle(t.Context(), db, lease, s)
 	must(t, err)
 	wantRows(t, conn, 0, 1, 0)
 	wantCounts(t, db, lease.Queue, record.Counts{Processed: 1})

@@ -21,6 +21,8 @@ const (
 	pageSize = 1000
 	// windowSize limits the entries of a window, apart from an allowance for each lane.
 	windowSize = 10_000
+	// readsPerLane is the least number of bodies for each lane in one read, so that the lanes need not wait for the next.
+	readsPerLane = 8
 	// maxSleeping is how many keys may wait for a retry in the window, before retries are parked.
 	maxSleeping = 4000
 	// defaultRunningBytes limits the total size of the messages in a queue's lanes, unless one batch may be larger.
@@ -228,7 +230,7 @@ func (q *Queue) limits() limits {
 		perKey:          perKey,
 		maxSleeping:     maxSleeping,
 		cacheBytes:      int64(s.Cache),
-		readCount:       s.Batch.MaxCount,
+		readCount:       max(s.Batch.MaxCount, readsPerLane*s.Concurrency),
 		readBytes:       int64(s.Batch.MaxBytes),
 		maxRunningBytes: int64(min(max(defaultRunningBytes, s.Batch.MaxBytes), q.Budget.Lanes.Share())),
 	}

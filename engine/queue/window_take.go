@@ -151,7 +151,7 @@ func (w *window) upcoming(now time.Time, needed []*entry) []*entry {
 
 	// Take the first entry of each key queue, then the second of each, and so on.
 	var next []*entry
-	for depth := 0; len(queues) > 0 && depth < 2*w.readCount; depth++ {
+	for depth, seen := 0, 0; len(queues) > 0 && seen < 2*w.readCount; depth++ {
 		var deeper []*keyQueue
 		for _, kq := range queues {
 			if depth >= len(kq.waiting) || kq.waiting[depth].DueAt.After(now) {
@@ -168,6 +168,7 @@ func (w *window) upcoming(now time.Time, needed []*entry) []*entry {
 				next = append(next, e)
 			}
 		}
+		seen += len(deeper)
 		queues = deeper
 	}
 	return next

@@ -63,34 +63,6 @@ func (s *Settlement) heldKey() *string {
 	return &s.Ref.Key
 }
 
-// addOutcomes adds the statement that stores the outcomes of the settlements, if any has one.
-// The column resends stores [record.Progress.Requeues].
-func addOutcomes(batch *pgx.Batch, queue record.QueueID, all []*Settlement) {
-	runs := runsOf(all)
-	if runs == nil {
-		return
-	}
-	lasts := pg.Column(runs, run.last)
-	batch.Queue(`
-		INSERT INTO sluice.outcome (queue_id, earlier, history, id, turn, state, attempts, resends, full_size, device, reason, held_key, meta, body)
-		SELECT $1, unnest($2::int[]), unnest($3::text[]), unnest($4::bigint[]), unnest($5::int[]), unnest($6::text[])::sluice.state,
-		       unnest($7::int[]), unnest($8::int[]), unnest($9::int[]), unnest($10::text[]), unnest($11::text[]), unnest($12::text[]),
-		       nullif(unnest($13::text[]), ''), unnest($14::bytea[])`, int32(queue),
-		pg.Column(runs, func(r run) int32 { return int32(len(r) - 1) }),
-		pg.Column(runs, run.history),
-		pg.Column(lasts, func(s *Settlement) int64 { return s.Ref.ID }),
-		pg.Column(lasts, func(s *Settlement) int32 { return s.Ref.Version + 1 }),
-		pg.Column(lasts, func(s *Settlement) string { return string(s.State) }),
-		pg.Column(lasts, func(s *Settlement) int32 { return s.Attempts }),
-		pg.Column(lasts, func(s *Settlement) int32 { return s.Requeues }),
-		pg.Column(lasts, func(s *Settlement) int32 { return s.FullSize }),
-		pg.Column(lasts, func(s *Settlement) string { return s.Device }),
-		pg.Column(lasts, func(s *Settlement) string { return record.ValidText(s.Reason) }),
-		pg.Column(lasts, (*Settlement).heldKey),
-		pg.Column(lasts, func(s *Settlement) string { return s.FinalMeta }),
-		pg.Column(lasts, func(s *Settlement) []byte { return s.FinalBody }))
-}
-
 // unpackSQL locks the runs that have any of the messages $2 of the queue $1. It gives each message of those runs a
 // row of its own, unless the set of ids $3 has the whole run.
 //

@@ -2,7 +2,6 @@ package messages
 
 import (
 	"context"
-	"slices"
 
 	"github.com/jackc/pgx/v5"
 
@@ -34,20 +33,8 @@ func (st *Settler) Settle(
 	ctx context.Context, db *repository.DB, lease repository.Lease, settlements []*Settlement, successors ...*Insert,
 ) (revision int64, err error) {
 	var batch pgx.Batch
-	var contestedID int64
 	AddLocks(&batch, successors)
-	readQueue := func(row pgx.Row) error { return row.Scan(&revision, &contestedID) }
-	alone, contested := st.begin(settlements)
-	if alone {
-		addSettleOne(&batch, lease, settlements[0]).QueryRow(readQueue)
-	} else {
-		batch.Queue(`SELECT `+fragment.FenceSQL+`, contested_id FROM sluice.queue WHERE id = $1`, int32(lease.Queue), lease.Epoch).QueryRow(readQueue)
-		if contested != 0 {
-			batch.Queue(`UPDATE sluice.queue SET contested_id = $2 WHERE id = $1 AND contested_id < $2`, int32(lease.Queue), contested)
-		}
-		addTake(&batch, lease.Queue, settlements)
-		addOutcomes(&batch, lease.Queue, settlements)
-	}
+	addSettle(&batch, lease, settlements, st.check(settlements)).QueryRow(func(row pgx.Row) error { return row.Scan(&revision) })
 	addPutBack(&batch, lease.Queue, settlements)
 	var erased, restricted []int64
 	for _, s := range settlements {
@@ -77,47 +64,7 @@ func (st *Settler) Settle(
 		AddInsert(db, &batch, in)
 	}
 	err = db.Send(ctx, &batch)
-	if err == nil {
-		st.confirm(settlements, contestedID)
-	}
 	return revision, repository.TranslateError(err)
-}
-
-// takeSQL deletes the rows in pending of the messages of the queue $1 in the [idRanges] $2, $3 and $4. It fails unless
-// each of the $5 messages had its version there, or is fresh. $6 is the set of their ids. It counts the changes $7 to $9.
-//
-// The column turn stores [record.Message.Version].
-var takeSQL = `
-	WITH deleted AS (
-		DELETE FROM sluice.pending WHERE ctid = ANY (ARRAY(
-			SELECT p.ctid FROM unnest($2::bigint[], $3::bigint[], $4::int[]) AS u (first, last, turn), LATERAL (
-				SELECT ctid FROM sluice.pending
-				WHERE queue_id = $1 AND NOT delayed AND id BETWEEN u.first AND u.last AND turn = u.turn OFFSET 0) p))
-		RETURNING 1),
-	tally AS (` + fragment.TallySQL(`SELECT 'queued', unnest($7::text[]), unnest($8::int[]), unnest($9::bigint[])`, fragment.ByAttempt) + `)
-	SELECT ` + fragment.RefuseStaleSQL + ` FROM (SELECT $5 - count(*) AS others FROM deleted) d
-	WHERE others > 0 AND others <> (
-		SELECT count(*) FROM unnest($6::int8multirange * sluice.fresh_ids($1, lower($6) - 1, upper($6))) AS f (ids), LATERAL (
-			SELECT FROM sluice.message WHERE queue_id = $1 AND id >= lower(f.ids) AND id < upper(f.ids) OFFSET 0) m)`
-
-// addTake adds [takeSQL]. The batch must already lock the queue's row, so that the statement sees every earlier settle.
-func addTake(batch *pgx.Batch, queue record.QueueID, all []*Settlement) {
-	var states []string
-	var counts []int32
-	var sizes []int64
-	for _, s := range all {
-		i := slices.Index(states, string(s.State))
-		if i < 0 {
-			i = len(states)
-			states = append(states, string(s.State))
-			counts = append(counts, 0)
-			sizes = append(sizes, 0)
-		}
-		counts[i]++
-		sizes[i] += int64(s.Ref.Size)
-	}
-	ranges := rangesOf(pg.Column(all, func(s *Settlement) idVersion { return idVersion{s.Ref.ID, s.Ref.Version} }))
-	batch.Queue(takeSQL, int32(queue), ranges.first, ranges.last, ranges.version, len(all), ranges.set(), states, counts, sizes)
 }
 
 // RestrictFinalSQL marks the messages $2 of the queue $1 as restricted in their final form.
