@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 
 	"github.com/sluice-engine/sluice/devices"
 	"github.com/sluice-engine/sluice/internal/format/charset"
@@ -17,35 +16,30 @@ const Space = " \t\r\n"
 // ErrTooDeep is the error for JSON that is nested deeper than its limit.
 var ErrTooDeep = errors.New("the JSON is nested too deeply")
 
-var errTrailing = errors.New("text follows the JSON value")
-
 // ParseWithin is [Parse] with a limit on the depth.
-func ParseWithin(text []byte, depth int) (any, error) {
-	// Cut the text at the bracket that exceeds the limit. JSON then fails with an unexpected
-	// end, while other text with many brackets fails earlier with a syntax error.
-	end := firstTooDeep(text, depth)
-	if end >= 0 {
-		text = text[:end]
+func ParseWithin(text []byte, depth int) (any, error) { return Build(text, depth, plainBuilder{}) }
+
+// plainBuilder makes the values of this package.
+type plainBuilder struct{}
+
+func (plainBuilder) Null() any                { return nil }
+func (plainBuilder) Bool(value bool) any      { return value }
+func (plainBuilder) String(text []byte) any   { return string(text) }
+func (plainBuilder) Number(digits []byte) any { return json.Number(digits) }
+func (plainBuilder) Array(elements []any) any { return append([]any{}, elements...) }
+
+func (plainBuilder) Object(names []string, values []any) any {
+	object := make(map[string]any, len(names))
+	for i, name := range names {
+		object[name] = values[i]
 	}
-	decoder := json.NewDecoder(bytes.NewReader(text))
-	decoder.UseNumber()
-	var value any
-	err := decoder.Decode(&value)
-	switch {
-	case end >= 0 && errors.Is(err, io.ErrUnexpectedEOF):
-		return nil, ErrTooDeep
-	case err != nil:
-		return nil, err
-	case end >= 0 || len(bytes.TrimLeft(text[decoder.InputOffset():], Space)) > 0:
-		return nil, errTrailing
-	}
-	return value, nil
+	return object
 }
 
-// firstTooDeep returns the offset of the first bracket that nests deeper than limit, or -1.
-func firstTooDeep(text []byte, limit int) int {
+// IsTooDeep reports whether text has brackets that nest deeper than limit.
+func IsTooDeep(text []byte, limit int) bool {
 	if bytes.Count(text, []byte("["))+bytes.Count(text, []byte("{")) <= limit {
-		return -1
+		return false
 	}
 	depth, quoted := 0, false
 	for i := 0; i < len(text); i++ {
@@ -59,17 +53,14 @@ func firstTooDeep(text []byte, limit int) int {
 		case c == '[' || c == '{':
 			depth++
 			if depth > limit {
-				return i
+				return true
 			}
 		case c == ']' || c == '}':
 			depth--
 		}
 	}
-	return -1
+	return false
 }
-
-// IsTooDeep reports whether text has brackets that nest deeper than limit.
-func IsTooDeep(text []byte, limit int) bool { return firstTooDeep(text, limit) >= 0 }
 
 // ParsedSize estimates the memory that JSON takes once it is parsed.
 func ParsedSize(text []byte) devices.Size {

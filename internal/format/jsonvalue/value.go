@@ -6,19 +6,16 @@
 package jsonvalue
 
 import (
-	"bytes"
 	"encoding/json"
 	"strings"
 )
 
+// MaxDepth is the deepest nesting that [Parse] reads, which is also the limit of encoding/json.
+const MaxDepth = 10_000
+
 // Parse returns the value of text. It reports false unless text is exactly one JSON value.
 func Parse(text []byte) (value any, ok bool) {
-	if !json.Valid(text) {
-		return nil, false
-	}
-	decoder := json.NewDecoder(bytes.NewReader(text))
-	decoder.UseNumber()
-	err := decoder.Decode(&value)
+	value, err := ParseWithin(text, MaxDepth)
 	return value, err == nil
 }
 

@@ -128,7 +128,7 @@ func (e *expression) lookUpPath(m *devices.Message) (any, bool) {
 	)
 	switch {
 	case e.path.variable == "":
-		value, err = e.reader.input(m)
+		value, keys, err = e.reader.startOfPath(m, keys)
 	case e.path.variable == "$meta" && len(keys) > 0:
 		if entry, ok := m.Meta[keys[0]]; ok {
 			value = e.reader.metaValue(entry)
@@ -171,7 +171,7 @@ func (e *expression) run(ctx context.Context, m *devices.Message) (value any, ok
 	}()
 	var input any
 	if !e.reads.isEmpty() {
-		if input, err = e.reader.input(m); err != nil {
+		if input, err = e.reader.selectedInput(m, e.reads); err != nil {
 			return nil, false, err
 		}
 	}

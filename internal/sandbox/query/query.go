@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/sluice-engine/sluice/devices"
+	"github.com/sluice-engine/sluice/internal/format/jsonvalue"
 	"github.com/sluice-engine/sluice/internal/sandbox/lookup"
 )
 
@@ -27,9 +28,6 @@ type Limits struct {
 	// Memory is the most that one run of a program may take, with the parsed body.
 	Memory devices.Size
 }
-
-// maxDepth is the fixed nesting limit of encoding/json.
-const maxDepth = 10_000
 
 // DefaultLimits returns the limits that apply when none are set.
 func DefaultLimits() Limits {
@@ -47,7 +45,7 @@ func (l Limits) withDefaults() Limits {
 	if l.Memory <= 0 {
 		l.Memory = defaults.Memory
 	}
-	l.Depth = min(l.Depth, maxDepth)
+	l.Depth = min(l.Depth, jsonvalue.MaxDepth)
 	return l
 }
 

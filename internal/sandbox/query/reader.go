@@ -37,13 +37,16 @@ type document struct {
 	parsed bool
 	value  any
 	err    error
-	// size estimates the memory of value.
+	// indexed is set once members has been computed. That is nil if the body is not a JSON object, or is parsed.
+	indexed bool
+	members map[string]*member
+	// size estimates the memory of value, and so also the most that members can take.
 	size devices.Size
 }
 
 // Footprint implements the method that [devices.Message.Footprint] asks for.
 func (d *document) Footprint() devices.Size {
-	if d.parsed {
+	if d.parsed || d.indexed {
 		return d.size
 	}
 	return 0
@@ -58,7 +61,7 @@ func (r *reader) document(m *devices.Message) *document {
 	return view.(*document)
 }
 
-// unparsedSize is the memory that [reader.input] will allocate for a message. It is 0 once the body is parsed.
+// unparsedSize is the memory that [reader.input] will allocate for a message. It is 0 once the body has been read.
 func (r *reader) unparsedSize(m *devices.Message) devices.Size {
 	d := r.document(m)
 	return d.size - d.Footprint()
@@ -74,6 +77,7 @@ func (r *reader) input(m *devices.Message) (any, error) {
 	if !d.parsed {
 		d.value, d.err = r.parse(m)
 		d.parsed = true
+		d.members = nil
 	}
 	return d.value, d.err
 }
