@@ -11,15 +11,6 @@ import (
 	"github.com/sluice-engine/sluice/internal/format/jsonvalue"
 )
 
-func (r *run) setFormatGlobals() {
-	for _, f := range formats.Functions() {
-		check(r.vm.Set(f.Name, r.formatFunction(f)))
-	}
-	for _, f := range formats.Filters() {
-		check(r.vm.Set(f.Name, r.formatFilter(f)))
-	}
-}
-
 // formatFunction returns a format's function, such as xpath. It reads the body as it reached the script.
 func (r *run) formatFunction(f formats.Function) func(goja.FunctionCall) goja.Value {
 	return func(call goja.FunctionCall) goja.Value {

@@ -4,15 +4,13 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"io"
 	"math"
-	"math/big"
 	"strconv"
-	"strings"
 
 	"github.com/dop251/goja"
 
 	"github.com/sluice-engine/sluice/devices"
+	"github.com/sluice-engine/sluice/internal/format/jsonvalue"
 	"github.com/sluice-engine/sluice/internal/units"
 )
 
@@ -22,8 +20,6 @@ const (
 	// maxDigits limits the length of a BigInt that is parsed, because parsing takes more than linear time.
 	maxDigits = 1000
 )
-
-var errTooDeep = errors.New("the JSON is nested too deeply")
 
 // A codec converts between JSON and JavaScript values without changing the numbers.
 type codec struct {
@@ -42,6 +38,14 @@ type codec struct {
 type slot struct {
 	parent *goja.Object
 	key    string
+}
+
+// name describes the slot in an error.
+func (s slot) name() string {
+	if s.key == "" {
+		return "the value"
+	}
+	return strconv.Quote(s.key)
 }
 
 // newCodec also makes the script's own JSON.parse and JSON.stringify keep large integers.
@@ -74,7 +78,11 @@ func (c *codec) rawNumber(digits string) goja.Value { return must(c.raw(nil, c.v
 
 // parse is the script's JSON.parse.
 func (c *codec) parse(call goja.FunctionCall) goja.Value {
-	value, err := c.read(call.Argument(0).String())
+	text := []byte(call.Argument(0).String())
+	value, _, err := c.read(text)
+	if errors.Is(err, jsonvalue.ErrSyntax) {
+		err = syntaxError(text)
+	}
 	if err != nil {
 		message := c.vm.ToValue("JSON.parse: " + err.Error())
 		panic(must(c.vm.New(c.vm.Get("SyntaxError"), message)))
@@ -103,86 +111,6 @@ func (c *codec) revive(reviver goja.Callable, parent *goja.Object, key string, d
 		value = goja.Undefined()
 	}
 	return must(reviver(parent, c.vm.ToValue(key), value))
-}
-
-func (c *codec) read(text string) (goja.Value, error) {
-	d := json.NewDecoder(strings.NewReader(text))
-	d.UseNumber()
-	value, err := c.next(d, slot{}, 0)
-	if errors.Is(err, io.EOF) {
-		return nil, errors.New("the JSON ends too soon")
-	}
-	if err != nil {
-		return nil, err
-	}
-	if _, err := d.Token(); !errors.Is(err, io.EOF) {
-		return nil, errors.New("text follows the JSON value")
-	}
-	return value, nil
-}
-
-// next reads the next value, which the caller will store in target.
-func (c *codec) next(d *json.Decoder, target slot, depth int) (goja.Value, error) {
-	c.checkContext()
-	token, err := d.Token()
-	if err != nil {
-		return nil, err
-	}
-	if digits, ok := token.(json.Number); ok {
-		return c.number(digits, target), nil
-	}
-	if _, opens := token.(json.Delim); !opens {
-		return c.vm.ToValue(token), nil
-	}
-	if depth == c.maxDepth {
-		return nil, errTooDeep
-	}
-	parent := c.vm.NewArray()
-	isObject := token == json.Delim('{')
-	if isObject {
-		parent = c.vm.NewObject()
-	}
-	for i := 0; d.More(); i++ {
-		key := strconv.Itoa(i)
-		if isObject {
-			if token, err = d.Token(); err != nil {
-				return nil, err
-			}
-			key, _ = token.(string) // the decoder takes no other key
-		}
-		value, err := c.next(d, slot{parent, key}, depth+1)
-		if err != nil {
-			return nil, err
-		}
-		define(parent, key, value)
-	}
-	_, err = d.Token()
-	return parent, err
-}
-
-func (c *codec) number(digits json.Number, target slot) goja.Value {
-	text := digits.String()
-	whole := !strings.ContainsAny(digits.String(), ".eE")
-	f, _ := digits.Float64() // out of range it is infinite
-	switch {
-	case math.Abs(f) <= maxSafe:
-	case whole && len(text) <= maxDigits:
-		integer, _ := new(big.Int).SetString(text, 10)
-		return c.vm.ToValue(integer)
-	case significantDigits(text) != significantDigits(strconv.FormatFloat(f, 'e', -1, 64)):
-		return c.rawNumber(text)
-	default:
-		c.exact[f] = true
-	}
-	if !whole {
-		c.digits[target] = digits
-	}
-	return c.vm.ToValue(f)
-}
-
-func significantDigits(number string) string {
-	mantissa, _, _ := strings.Cut(strings.ToLower(number), "e")
-	return strings.Trim(strings.Replace(mantissa, ".", "", 1), "-0")
 }
 
 // write returns a value as JSON. It throws where JSON.stringify would lose a number's digits or an object's content.
@@ -242,15 +170,11 @@ func (c *codec) restoreDigits(value goja.Value, target slot) goja.Value {
 			return c.rawNumber(digits.String())
 		}
 	}
-	name := "the value"
-	if target.key != "" {
-		name = strconv.Quote(target.key)
-	}
 	switch {
 	case math.IsNaN(f) || math.IsInf(f, 0):
-		panic(c.vm.NewTypeError("%s is %s, which JSON cannot hold", name, value.String()))
+		panic(c.vm.NewTypeError("%s is %s, which JSON cannot hold", target.name(), value.String()))
 	case math.Abs(f) > maxSafe && !c.exact[f]:
-		panic(c.vm.NewTypeError("%s is a number beyond 2^53 and may have lost digits; use a BigInt, such as 9007199254740993n", name))
+		panic(c.vm.NewTypeError("%s is a number beyond 2^53 and may have lost digits; use a BigInt, such as 9007199254740993n", target.name()))
 	}
 	return value
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/sluice-engine/sluice/devices"
 	"github.com/sluice-engine/sluice/internal/format/formats"
+	"github.com/sluice-engine/sluice/internal/format/jsonvalue"
 	"github.com/sluice-engine/sluice/internal/sandbox/worker"
 	"github.com/sluice-engine/sluice/internal/units"
 )
@@ -35,7 +36,7 @@ func (r *run) msg() *goja.Object {
 	}
 	r.defineLazy(msg, "body", &r.body, r.readBody, true)
 	r.defineLazy(msg, "meta", &r.meta, r.readMeta, true)
-	r.defineLazy(msg, "text", new(part), func() goja.Value { return r.vm.ToValue(r.text()) }, false)
+	r.defineLazy(msg, "text", new(part), func() goja.Value { return r.vm.ToValue(string(r.text())) }, false)
 	r.defineLazy(msg, "bytes", new(part), func() goja.Value { return r.byteArray(bytes.Clone(m.Body())) }, false)
 	// This makes it an error to set a misspelled property.
 	must(method(r.vm, "Object", "preventExtensions")(nil, msg))
@@ -61,24 +62,29 @@ func (r *run) defineLazy(msg *goja.Object, name string, p *part, read func() goj
 }
 
 // text returns the body's text, and throws if it has none.
-func (r *run) text() string {
+func (r *run) text() []byte {
 	text, err := formats.Text(r.message)
 	if err != nil {
 		panic(r.vm.NewTypeError("the body cannot be read: %s. For binary data, use msg.bytes", err))
 	}
-	return string(text)
+	return text
 }
 
 func (r *run) readBody() goja.Value {
 	text := r.text()
-	value, err := r.json.read(text)
-	if errors.Is(err, errTooDeep) {
+	value, verbatim, err := r.json.read(text)
+	if errors.Is(err, jsonvalue.ErrTooDeep) {
 		panic(r.vm.NewTypeError("the body's JSON is nested deeper than the limit of %d", r.maxDepth))
 	}
 	if err != nil {
-		value = r.vm.ToValue(text)
+		value = r.vm.ToValue(string(text))
 	}
-	r.body.read = map[string]devices.Value{"": r.export(value)}
+	if verbatim {
+		// This gives the same as an export, in a small part of the time.
+		r.body.read = map[string]devices.Value{"": devices.JSON(r.json.respell(text))}
+	} else {
+		r.body.read = map[string]devices.Value{"": r.export(value)}
+	}
 	return value
 }
 
@@ -102,8 +108,8 @@ func (r *run) readMeta() goja.Value {
 		case devices.TypeBinary:
 			value = r.byteArray([]byte(entry.Data))
 		case devices.TypeNumber, devices.TypeJSON:
-			if parsed, err := r.json.read(entry.Data); err == nil {
-				value = parsed
+			if read, _, err := r.json.read([]byte(entry.Data)); err == nil {
+				value = read
 			}
 		}
 		define(meta, name, value)

@@ -29,6 +29,7 @@ type run struct {
 	ctx     context.Context
 	vm      *goja.Runtime
 	json    *codec
+	globals *lazyGlobals
 	message *devices.Message
 
 	body, meta  part
@@ -113,35 +114,6 @@ func (r *run) trackRejection(p *goja.Promise, operation goja.PromiseRejectionOpe
 	} else {
 		r.rejected = slices.DeleteFunc(r.rejected, func(other *goja.Promise) bool { return other == p })
 	}
-}
-
-// setGlobals sets the script's globals.
-func (r *run) setGlobals(msg *goja.Object) {
-	vars := r.vm.NewObject()
-	log := r.vm.NewObject()
-	for name, value := range r.vars {
-		define(vars, name, r.vm.ToValue(value))
-	}
-	levels := map[string]slog.Level{
-		"debug": slog.LevelDebug, "log": slog.LevelInfo, "info": slog.LevelInfo, "warn": slog.LevelWarn, "error": slog.LevelError,
-	}
-	for name, level := range levels {
-		check(log.Set(name, func(call goja.FunctionCall) goja.Value {
-			r.log(level, call.Arguments)
-			return goja.Undefined()
-		}))
-	}
-	for name, value := range map[string]any{
-		"msg": msg, "vars": vars, "log": log, "console": log,
-		"filter": r.exitWith(func(why goja.Value) devices.Result { return devices.Filter(r.reason(why)) }),
-		"cancel": r.exitWith(func(why goja.Value) devices.Result { return devices.Cancel(errors.New(r.reason(why))) }),
-		"fail":   r.exitWith(func(why goja.Value) devices.Result { return devices.Fail(errors.New(r.reason(why))) }),
-		"delay":  r.exitWith(r.delay),
-		"lookup": r.lookup,
-	} {
-		check(r.vm.Set(name, value))
-	}
-	r.setFormatGlobals()
 }
 
 // lookup is lookup(table, key) and lookup(table, key, default).

@@ -21,12 +21,13 @@ func Check(source string) (position int, err error) {
 // Compile is a [worker.Compiler].
 func Compile(source worker.Source) (worker.Runner, error) {
 	program, _, err := compile(source.Text)
-	return script{program: program, maxDepth: source.Depth}, err
+	return script{program: program, maxDepth: source.Depth, namedGlobals: globalsIn(source.Text)}, err
 }
 
 type script struct {
-	program  *goja.Program
-	maxDepth int
+	program      *goja.Program
+	maxDepth     int
+	namedGlobals []string
 	// These come with each job.
 	vars, namespaces map[string]string
 	maxBody          devices.Size
