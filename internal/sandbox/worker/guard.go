@@ -56,15 +56,13 @@ func startGuard(limit devices.Size) *guard {
 	return g
 }
 
-// begin arranges for stop to be called after allowed more processor time. It returns the processor time used so far.
-func (g *guard) begin(allowed time.Duration, stop func()) time.Duration {
-	now := processorTime()
+// begin arranges for stop to be called when the process has used this much processor time.
+func (g *guard) begin(deadline time.Duration, stop func()) {
 	g.mu.Lock()
 	g.stop = stop
-	g.deadline = now + allowed
+	g.deadline = deadline
 	g.mu.Unlock()
 	wake.Signal(g.jobBegun)
-	return now
 }
 
 func (g *guard) end() {

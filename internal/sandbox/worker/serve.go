@@ -73,6 +73,9 @@ type server struct {
 	compiled  map[Source]Runner
 	// message has the last job's body, and its views.
 	message *devices.Message
+	// lastEnd is the processor time at which the last program ended. An idle worker uses almost
+	// none, so it also stands for the start of the next job, which saves a system call.
+	lastEnd time.Duration
 }
 
 func (s *server) serve() error {
@@ -84,7 +87,7 @@ func (s *server) serve() error {
 		if err != nil {
 			return err
 		}
-		s.guard.begin(prepareTime, func() {})
+		s.guard.begin(s.lastEnd+prepareTime, func() {})
 		answer, err := s.answer(sizes)
 		if err != nil {
 			return err
@@ -132,13 +135,14 @@ func (s *server) answer(sizes frameSizes) (reply, error) {
 
 	ctx, cancel := context.WithCancel(context.Background())
 	defer cancel()
-	began := s.guard.begin(r.Time, cancel)
+	began := processorTime()
+	s.guard.begin(began+r.Time, cancel)
 	output := runner.Run(ctx, &m, r.Input)
-	took := processorTime() - began
+	s.lastEnd = processorTime()
 	// On a busy machine the program can end before the guard's next check, so check once more.
 	s.guard.checkMemory()
-	s.guard.begin(prepareTime, func() {})
-	return reply{Output: output, Took: took, OutOfTime: ctx.Err() != nil}, nil
+	s.guard.begin(s.lastEnd+prepareTime, func() {})
+	return reply{Output: output, Took: s.lastEnd - began, OutOfTime: ctx.Err() != nil}, nil
 }
 
 func (s *server) readBody(size int) error {
