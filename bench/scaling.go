@@ -4,39 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
-	"net/http"
-	"net/http/httptest"
 	"time"
 
 	"golang.org/x/sync/errgroup"
 )
-
-// benchRealistic has two declared fields, a filter that drops one in four, a transform and an HTTP destination.
-func benchRealistic(ctx context.Context, r *rig) error {
-	open := func(queue string, keys int) opener {
-		return func(ctx context.Context) (subject, error) {
-			c := newChecker(max(keys, 1))
-			partner := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, request *http.Request) {
-				body, _ := io.ReadAll(request.Body) // the checker reports a truncated body
-				c.deliver(messageNumber(body))
-			}))
-			r.onCleanup(func() error { partner.Close(); return nil })
-			c.filtered = func(n int) bool { return !r.corpus.isPaid(n) }
-			spec := channelSpec{queue: queue + ", fields: {order_id: .order_id, customer: .customer}", keys: keys, checker: c}
-			spec.devices = `
-- {name: paid, type: filter, keep: '.status == "paid"'}
-- {name: shape, type: transform, jq: '{order_id, total: (.items | map(.quantity * .price_cents) | add)}'}
-- {name: erp, type: http-send, url: '` + partner.URL + `'}
-`
-			return sluiceOpener(r, spec)(ctx)
-		}
-	}
-	_, err := r.runRounds(ctx, "realistic", r.report.Rates,
-		onNewSubject("regular", open(regularMode, 0), subject.flow, r.count(2000)),
-		onNewSubject("lanes", open(lanesMode, laneKeys), subject.flow, r.count(8000)))
-	return err
-}
 
 // benchChannels compares 100 channels, each with a source of its own, with the better of two results for one channel.
 func benchChannels(ctx context.Context, r *rig) error {
