@@ -5,12 +5,27 @@ import (
 	"runtime/debug"
 	"slices"
 	"syscall"
+	"unsafe"
 
 	"github.com/sluice-engine/sluice/devices"
 )
 
 // executable is the running program, even after an upgrade has replaced its file.
 func executable() (string, error) { return "/proc/self/exe", nil }
+
+// awaitInput waits a moment for standard input, without telling Go's scheduler. After a read that blocks, the
+// scheduler's monitor wakes every 20 µs for a while, which costs a busy worker over a tenth of its processor time.
+// The wait is short, because a garbage collection cannot start during it.
+func awaitInput() {
+	const readable = 0x1 // POLLIN
+	input := struct {
+		file            int32
+		wanted, present int16
+	}{file: int32(syscall.Stdin), wanted: readable}
+	timeout := syscall.NsecToTimespec(int64(checkInterval))
+	// Whatever the result, an ordinary read follows.
+	_, _, _ = syscall.RawSyscall6(syscall.SYS_PPOLL, uintptr(unsafe.Pointer(&input)), 1, uintptr(unsafe.Pointer(&timeout)), 0, 0, 0)
+}
 
 // setKernelLimits adds kernel limits, because the guard can be late. If the system refuses them, only the guard applies.
 func setKernelLimits(limit devices.Size) {

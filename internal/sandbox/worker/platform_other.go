@@ -12,3 +12,5 @@ func executable() (string, error) { return os.Executable() }
 
 // setKernelLimits has nothing to add to the guard on this system.
 func setKernelLimits(devices.Size) {}
+
+func awaitInput() {}

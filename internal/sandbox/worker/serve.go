@@ -83,6 +83,7 @@ func (s *server) serve() error {
 		return err
 	}
 	for {
+		awaitInput()
 		sizes, err := s.readSizes()
 		if err != nil {
 			return err
