@@ -5,7 +5,8 @@ import "errors"
 // ErrSyntax is the error for text that is not exactly one JSON value. [SyntaxError] finds the cause.
 var ErrSyntax = errors.New("the text is not valid JSON")
 
-// A Builder makes values of the type V for [Build]. It must not keep the slices that it is given.
+// A Builder makes values of the type V for [Build]. It may change a slice of values that it
+// is given, but must not keep any slice.
 type Builder[V any] interface {
 	Null() V
 	Bool(value bool) V

@@ -24,9 +24,9 @@ func (c *codec) read(text []byte) (value goja.Value, verbatim bool, err error) {
 	if err != nil {
 		return nil, false, err
 	}
-	_, isContainer := root.value.(*goja.Object)
+	_, isContainer := root.(*goja.Object)
 	// An array inherits a toJSON that the script has given to all arrays, or to all objects.
-	return root.value, b.verbatim && isContainer && c.vm.NewArray().Get("toJSON") == nil, nil
+	return valueOf(root), b.verbatim && isContainer && c.vm.NewArray().Get("toJSON") == nil, nil
 }
 
 // respell returns what [codec.write] gives for the value of a text that was read verbatim.
@@ -48,42 +48,41 @@ func syntaxError(text []byte) error {
 	return err
 }
 
-// A parsed is a value that has been read, and is not yet in its array or object.
-type parsed struct {
-	value goja.Value
-	// digits is set for a decimal.
-	digits *json.Number
+// A decimal is a number whose digits are to be kept, once its slot is known.
+type decimal struct {
+	value  goja.Value
+	digits json.Number
 }
 
-// A builder is the [jsonvalue.Builder] of JavaScript values for one text.
+// A builder is the [jsonvalue.Builder] for one text. Each of its results is a [goja.Value] or a [decimal].
 type builder struct {
 	*codec
 	verbatim bool
 }
 
-func (b *builder) Null() parsed { return parsed{value: goja.Null()} }
+func (b *builder) Null() any { return goja.Null() }
 
-func (b *builder) Bool(value bool) parsed { return parsed{value: b.vm.ToValue(value)} }
+func (b *builder) Bool(value bool) any { return b.vm.ToValue(value) }
 
-func (b *builder) String(text []byte) parsed { return parsed{value: b.vm.ToValue(string(text))} }
+func (b *builder) String(text []byte) any { return b.vm.ToValue(string(text)) }
 
-func (b *builder) Number(digits []byte) parsed {
+func (b *builder) Number(digits []byte) any {
 	whole := !bytes.ContainsAny(digits, ".eE")
 	f, _ := strconv.ParseFloat(string(digits), 64) // out of range it is infinite
 	if math.Abs(f) > maxSafe {
 		b.verbatim = false // the script may have changed how a BigInt is written
 		if value := b.beyondFloat(string(digits), whole, f); value != nil {
-			return parsed{value: value}
+			return value
 		}
 		b.exact[f] = true
 	}
-	number := parsed{value: b.vm.ToValue(f)}
 	if !whole {
-		number.digits = new(json.Number(digits))
-	} else if string(digits) == "-0" {
+		return decimal{b.vm.ToValue(f), json.Number(digits)}
+	}
+	if string(digits) == "-0" {
 		b.verbatim = false // it is written as 0
 	}
-	return number
+	return b.vm.ToValue(f)
 }
 
 // beyondFloat returns the value for a large number, or nil if f represents it.
@@ -104,32 +103,49 @@ func significantDigits(number string) string {
 	return strings.Trim(strings.Replace(mantissa, ".", "", 1), "-0")
 }
 
-func (b *builder) Array(elements []parsed) parsed {
+func (b *builder) Array(elements []any) any {
 	b.checkContext()
-	values := make([]any, len(elements))
+	var digits []json.Number
 	for i, element := range elements {
-		values[i] = element.value
+		number, isDecimal := element.(decimal)
+		if !isDecimal {
+			continue
+		}
+		if digits == nil {
+			digits = make([]json.Number, len(elements))
+		}
+		digits[i] = number.digits
+		elements[i] = number.value
 	}
-	array := b.vm.NewArray(values...)
-	for i, element := range elements {
-		if element.digits != nil {
-			b.digits[slot{array, strconv.Itoa(i)}] = *element.digits
+	array := b.vm.NewArray(elements...)
+	for i, text := range digits {
+		if text != "" {
+			b.checkContext()
+			b.digits[slot{array, strconv.Itoa(i)}] = text
 		}
 	}
-	return parsed{value: array}
+	return array
 }
 
-func (b *builder) Object(names []string, members []parsed) parsed {
+func (b *builder) Object(names []string, values []any) any {
 	b.checkContext()
 	object := b.vm.NewObject()
 	for i, name := range names {
-		define(object, name, members[i].value)
-		if members[i].digits != nil {
-			b.digits[slot{object, name}] = *members[i].digits
+		if number, isDecimal := values[i].(decimal); isDecimal {
+			b.digits[slot{object, name}] = number.digits
 		}
+		define(object, name, valueOf(values[i]))
 	}
 	b.verbatim = b.verbatim && keepsOrder(object, names)
-	return parsed{value: object}
+	return object
+}
+
+// valueOf returns the JavaScript value of a builder's result.
+func valueOf(built any) goja.Value {
+	if number, isDecimal := built.(decimal); isDecimal {
+		return number.value
+	}
+	return built.(goja.Value)
 }
 
 // keepsOrder reports whether it is certain that an object has all of these names, in this order.
