@@ -143,6 +143,13 @@ func (p *pool) removeRunning(program *Program) {
 	p.running = slices.Delete(p.running, i, i+1)
 }
 
+// isBusy reports whether any job has a slot.
+func (p *pool) isBusy() bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return len(p.running) > 0
+}
+
 // hasBody reports whether an idle worker has the body with this id.
 func (p *pool) hasBody(body uint64) bool {
 	p.mu.Lock()

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"runtime"
 	"sync/atomic"
 	"time"
 
@@ -165,6 +166,10 @@ func (r *runner) attempt(ctx context.Context) (reply, error) {
 	notKilled := cancelKill()
 	if notKilled && err == nil && !w.hasLargeBuffers() {
 		r.pool.release(r.Program, w)
+		if r.pool.isBusy() {
+			// The caller that got the slot would otherwise wait until this goroutine blocks, with its worker idle.
+			runtime.Gosched()
+		}
 		return answer, nil
 	}
 	state := w.stop()
