@@ -59,18 +59,24 @@ BEGIN
 END $$;
 -- +goose StatementEnd
 
--- Takes queued messages for a settle, which has locked the queue's row. The arrays are ranges of ids, each with the
--- version of its messages. It deletes their rows in pending, and gives false unless it finds each message there or fresh.
--- It first raises the queue's contested_id to contest. As a function it sees the commits that the lock has waited for.
+-- Takes queued messages for a settle, and returns the queue's revision. The arrays are ranges of ids, each with the version
+-- of its messages. It checks the lease, raises the queue's contested_id to contest, and deletes the messages' rows in
+-- pending. It fails unless each message is there or is fresh. As a function it sees the commits that its lock has waited for.
 -- +goose StatementBegin
-CREATE FUNCTION sluice.take_queued(queue integer, firsts bigint[], lasts bigint[], turns integer[], messages integer, contest bigint)
-RETURNS boolean LANGUAGE plpgsql AS $$
+CREATE FUNCTION sluice.take_queued(
+    queue integer, lease bigint, contest bigint, firsts bigint[], lasts bigint[], turns integer[], messages integer
+) RETURNS bigint LANGUAGE plpgsql AS $$
 DECLARE
+    result  bigint;
     places  tid[];
     wanted  int8multirange;
     fresh   integer := 0;
     deleted integer;
 BEGIN
+    SELECT revision INTO result FROM sluice.queue q WHERE id = queue AND epoch = lease FOR NO KEY UPDATE;
+    IF NOT FOUND THEN
+        PERFORM sluice.refuse('SL001', 'the queue has another owner');
+    END IF;
     IF contest <> 0 THEN
         UPDATE sluice.queue q SET contested_id = contest WHERE id = queue AND contested_id < contest;
     END IF;
@@ -85,7 +91,10 @@ BEGIN
     END IF;
     DELETE FROM sluice.pending WHERE ctid = ANY (places);
     GET DIAGNOSTICS deleted = ROW_COUNT;
-    RETURN deleted + fresh = messages;
+    IF deleted + fresh <> messages THEN
+        PERFORM sluice.refuse('SL002', 'a message was settled already');
+    END IF;
+    RETURN result;
 END $$;
 -- +goose StatementEnd
 

@@ -20,37 +20,42 @@ import (
 //   - changes: the last three columns for [fragment.TallySQL]
 //   - outcomes: the columns of outcome from id to body
 //
+// PostgreSQL runs the two inserts last, so take_queued does not see them.
 // The column turn stores [record.Message.Version], and resends stores [record.Progress.Requeues].
 func settleSQL(ranges, changes, outcomes string) string {
 	return `
-	WITH taken AS MATERIALIZED (
-		SELECT coalesce((
-			SELECT CASE WHEN $3::bigint > contested_id THEN revision
-			            WHEN sluice.take_queued($1, ` + ranges + `, $4) THEN revision
-			            ELSE ` + fragment.RefuseStaleSQL + ` END
-			FROM (SELECT revision, contested_id` + fragment.LeaseSQL + `) q), ` + fragment.RefuseNotOwnerSQL + `) AS revision),
-	tally AS (` + fragment.TallySQL(`SELECT 'queued', `+changes, fragment.ByAttempt) + `),
+	WITH tally AS (` + fragment.TallySQL(`SELECT 'queued', `+changes, fragment.ByAttempt) + `),
 	outcome AS (
 		INSERT INTO sluice.outcome (queue_id, id, earlier, history, turn, state, attempts, resends, full_size, device, reason, held_key, meta, body)
-		SELECT $1, ` + outcomes + ` FROM taken)
-	SELECT revision FROM taken`
+		SELECT $1::int, ` + outcomes + `)
+	SELECT coalesce(
+		(SELECT revision FROM sluice.queue WHERE id = $1 AND epoch = $2 AND contested_id < $3 FOR NO KEY UPDATE),
+		sluice.take_queued($1, $2, $4, ` + ranges + `))`
 }
 
-var (
-	settleManySQL = settleSQL(`$5, $6, $7, $8`, `unnest($9::text[]), unnest($10::int[]), unnest($11::bigint[])`, `
-		unnest($12::bigint[]), unnest($13::int[]), unnest($14::text[]), unnest($15::int[]), unnest($16::text[])::sluice.state,
-		unnest($17::int[]), unnest($18::int[]), unnest($19::int[]), unnest($20::text[]), unnest($21::text[]), unnest($22::text[]),
-		nullif(unnest($23::text[]), ''), unnest($24::bytea[])`)
-	// settleOneSQL is for a single message that gets an outcome, as in strict order. Arrays would make that a tenth slower.
-	settleOneSQL = settleSQL(`ARRAY[$5::bigint], ARRAY[$5], ARRAY[$6::int], 1`, `$7::text, 1, $8::int`,
-		`$5, 0, $9, $6 + 1, $7::sluice.state, $10, $11, $12, $13, $14, $15, nullif($16, ''), $17`)
-)
+var settleManySQL = settleSQL(`$5, $6, $7, $8`, `unnest($9::text[]), unnest($10::int[]), unnest($11::bigint[])`, `
+	unnest($12::bigint[]), unnest($13::int[]), unnest($14::text[]), unnest($15::int[]), unnest($16::text[])::sluice.state,
+	unnest($17::int[]), unnest($18::int[]), unnest($19::int[]), unnest($20::text[]), unnest($21::text[]), unnest($22::text[]),
+	nullif(unnest($23::text[]), ''), unnest($24::bytea[])`)
+
+// settleOneSQL has the statements for a single message that gets an outcome, as in strict order. Without arrays, and with the
+// state as a constant, such a commit takes a fifth less time.
+var settleOneSQL = map[record.State]string{
+	record.Processed: settleOneAs(record.Processed),
+	record.Filtered:  settleOneAs(record.Filtered),
+	record.Errored:   settleOneAs(record.Errored),
+}
+
+func settleOneAs(state record.State) string {
+	return settleSQL(`ARRAY[$5::bigint], ARRAY[$5], ARRAY[$6::int], 1`, `'`+string(state)+`', 1, $7::bigint`,
+		`$5::bigint, 0, $8, $6::int + 1, '`+string(state)+`', $9, $10, $11, $12, $13, $14, nullif($15, ''), $16`)
+}
 
 // addSettle adds a [settleSQL].
 func addSettle(batch *pgx.Batch, lease repository.Lease, all []*Settlement, check settleCheck) *pgx.QueuedQuery {
-	if s := all[0]; len(all) == 1 && !s.State.Waits() {
-		return batch.Queue(settleOneSQL, int32(lease.Queue), lease.Epoch, check.firstFresh, check.contest,
-			s.Ref.ID, s.Ref.Version, string(s.State), s.Ref.Size, s.History,
+	if s := all[0]; len(all) == 1 && settleOneSQL[s.State] != "" {
+		return batch.Queue(settleOneSQL[s.State], int32(lease.Queue), lease.Epoch, check.firstFresh, check.contest,
+			s.Ref.ID, s.Ref.Version, int64(s.Ref.Size), s.History,
 			s.Attempts, s.Requeues, s.FullSize, s.Device, record.ValidText(s.Reason), s.heldKey(), s.FinalMeta, s.FinalBody)
 	}
 	ranges := rangesOf(pg.Column(all, func(s *Settlement) idVersion { return idVersion{s.Ref.ID, s.Ref.Version} }))

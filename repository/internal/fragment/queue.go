@@ -29,13 +29,9 @@ const RereadSQL = `UPDATE sluice.queue SET
 
 // FenceSQL checks the lease whose queue is $1 and whose epoch is $2, and gives the queue's revision. It locks the
 // queue's row, so neither the owner nor a fresh message can change before the commit.
-const FenceSQL = `coalesce((SELECT revision` + LeaseSQL + `), ` + RefuseNotOwnerSQL + `)`
-
-// LeaseSQL is the FROM clause of [FenceSQL]. It has no row if the lease has ended.
-const LeaseSQL = ` FROM sluice.queue WHERE id = $1 AND epoch = $2 FOR NO KEY UPDATE`
-
-// RefuseNotOwnerSQL aborts the statement with [CodeNotOwner].
-const RefuseNotOwnerSQL = `sluice.refuse('` + CodeNotOwner + `', 'the queue has another owner')`
+const FenceSQL = `coalesce(
+	(SELECT revision FROM sluice.queue WHERE id = $1 AND epoch = $2 FOR NO KEY UPDATE),
+	sluice.refuse('` + CodeNotOwner + `', 'the queue has another owner'))`
 
 // RefuseStaleSQL aborts the statement with [CodeStale].
 const RefuseStaleSQL = `sluice.refuse('` + CodeStale + `', 'a message was settled already')`
