@@ -2,6 +2,7 @@ package queue
 
 import (
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -30,22 +31,30 @@ type groupCommit[T any] struct {
 type commitWaiter[T any] struct {
 	request T
 	size    int
-	// leads receives true if the waiter must run the next commit, and false once another has committed its request.
-	leads chan bool
+	// done receives nil if the waiter must run the next commit. Once another has committed its request, it
+	// receives the count of that commit's callers that have not woken yet.
+	done chan *atomic.Int32
 }
 
 // do returns once a commit that included the request has ended.
 func (g *groupCommit[T]) do(request T, size int) {
-	me := commitWaiter[T]{request: request, size: size, leads: make(chan bool, 1)}
+	me := commitWaiter[T]{request: request, size: size, done: make(chan *atomic.Int32, 1)}
 	g.mu.Lock()
 	g.waiting = append(g.waiting, me)
 	g.appoint()
 	g.mu.Unlock()
-	leads := <-me.leads
-	if !leads {
-		return
+	sleeping := <-me.done
+	if sleeping == nil {
+		sleeping = g.lead()
 	}
+	// The next commit starts when the last caller has woken. So it includes the next requests of the quick ones.
+	if sleeping.Add(-1) == 0 {
+		g.end()
+	}
+}
 
+// lead runs one commit, wakes its other callers, and returns the count of all its callers.
+func (g *groupCommit[T]) lead() *atomic.Int32 {
 	included := g.takeWaiting()
 	requests := make([]T, len(included))
 	for i, w := range included {
@@ -53,10 +62,12 @@ func (g *groupCommit[T]) do(request T, size int) {
 	}
 	g.commit(requests)
 
+	sleeping := new(atomic.Int32)
+	sleeping.Store(int32(len(included)))
 	for _, w := range included[1:] {
-		w.leads <- false
+		w.done <- sleeping
 	}
-	g.end()
+	return sleeping
 }
 
 // takeWaiting removes the waiters for one commit. The first of them is the caller.
@@ -99,7 +110,7 @@ func (g *groupCommit[T]) appoint() {
 	}
 	g.running++
 	g.appointed = true
-	g.waiting[0].leads <- true
+	g.waiting[0].done <- nil
 }
 
 func (g *groupCommit[T]) appointOnTimer() {
