@@ -99,8 +99,8 @@ END $$;
 -- +goose StatementEnd
 
 ALTER TABLE sluice.message
-    -- Set if Sluice made the trace id for this message. Such an id begins with the time.
-    ADD starts_trace   boolean NOT NULL DEFAULT false,
+    -- Set if trace_range leads to the message, in place of an entry in message_trace.
+    ADD in_trace_range boolean NOT NULL DEFAULT false,
     -- The system that the source id belongs to, if the source has several.
     ADD origin         text,
     -- Until then, a message with the same source id is a duplicate. Null if only arrival says so.
@@ -113,14 +113,21 @@ ALTER TABLE sluice.message
 -- Ids only rise, so the pages need no room for later ones.
 ALTER INDEX sluice.message_pkey SET (fillfactor = 100);
 
--- The time at the start of a trace id, in steps of 256 microseconds.
-CREATE FUNCTION sluice.trace_time(trace_id uuid) RETURNS text LANGUAGE sql IMMUTABLE PARALLEL SAFE
-    RETURN left(trace_id::text, 12);
+-- A trace id that Sluice makes begins with the time, so messages that arrive together share its first 44 bits.
+CREATE FUNCTION sluice.trace_time(trace_id uuid) RETURNS bigint LANGUAGE sql IMMUTABLE PARALLEL SAFE
+    RETURN ('x' || left(replace(trace_id::text, '-', ''), 11))::bit(44)::bigint;
 
--- The messages that arrive together share one entry of message_trace_start.
+-- Messages of one commit whose trace ids all begin with the same time.
+CREATE TABLE sluice.trace_range (
+    trace_time bigint NOT NULL,
+    first_id   bigint NOT NULL,
+    last_id    bigint NOT NULL,
+    queue_id   integer NOT NULL,
+    PRIMARY KEY (trace_time, first_id)
+);
+
 DROP INDEX sluice.message_trace;
-CREATE INDEX message_trace ON sluice.message (trace_id, received_at) WHERE NOT starts_trace;
-CREATE INDEX message_trace_start ON sluice.message (sluice.trace_time(trace_id) COLLATE "C") WHERE starts_trace;
+CREATE INDEX message_trace ON sluice.message (trace_id, received_at) WHERE NOT in_trace_range;
 CREATE INDEX message_source_id ON sluice.message (sluice.source_hash(source_id)) WHERE source_id <> '';
 -- The expression keeps the planner from taking the primary key, which would read all keys.
 CREATE INDEX message_key ON sluice.message ((queue_id + 0), key, id) WHERE key <> '';

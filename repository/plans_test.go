@@ -37,9 +37,9 @@ const fillTablesSQL = `
 	INSERT INTO sluice.field SELECT n, 1, 'f', 'bulk' FROM generate_series(1001, 41000) n;
 	INSERT INTO sluice.tally (queue_id, queued, delayed) VALUES (1, 20000, 10000);
 	UPDATE sluice.watermark SET id = 41000;
-	INSERT INTO sluice.message (id, received_at, trace_id, starts_trace, queue_id, size, key, source, source_id, fields, meta, body,
+	INSERT INTO sluice.message (id, received_at, trace_id, queue_id, size, key, source, source_id, fields, meta, body,
 	                            parent_id, hops, ahead)
-	SELECT n, now(), gen_random_uuid(), true, 1, 1, 'bulk', 'in', n, '', '{}', 'x', 0, 0, true FROM generate_series(41001, 51000) n;
+	SELECT n, now(), gen_random_uuid(), 1, 1, 'bulk', 'in', n, '', '{}', 'x', 0, 0, true FROM generate_series(41001, 51000) n;
 	SELECT setval('sluice.message_id', 60000)`
 
 // exercise runs each statement that a busy server runs, on a few messages.

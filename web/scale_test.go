@@ -44,9 +44,9 @@ const fillSQL = `
 			CASE WHEN n > $1 - $4 THEN 'queued' END,
 			('{errored,errored,errored,filtered,filtered,shelved,queued,delayed}'::text[])[n % 100 + 1], 'processed') AS state),
 	message AS (
-		INSERT INTO sluice.message (id, queue_id, received_at, trace_id, starts_trace, parent_id, size, hops, ahead, key, source, source_id,
+		INSERT INTO sluice.message (id, queue_id, received_at, trace_id, parent_id, size, hops, ahead, key, source, source_id,
 			fields, meta, body)
-		SELECT n, queue, at, rpad(lpad(to_hex(n), 11, '0'), 32, '1')::uuid, true, 0, 200, 0, false, key, '', '', fields, '', body FROM made),
+		SELECT n, queue, at, rpad(lpad(to_hex(n), 11, '0'), 32, '1')::uuid, 0, 200, 0, false, key, '', '', fields, '', body FROM made),
 	pending AS (
 		INSERT INTO sluice.pending (id, queue_id, since, size, meta_size, key, delayed, due_at)
 		SELECT n, queue, at, 200, 0, key, state = 'delayed', CASE WHEN state = 'delayed' THEN now() + interval '1 day' END

@@ -203,6 +203,13 @@ func (d *dispatcher) close() {
 	d.update(d.window.dropWaitingBodies)
 }
 
+// hasRoomFor reports whether the window can take so many more entries.
+func (d *dispatcher) hasRoomFor(entries int) bool {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return entries <= d.window.room()
+}
+
 // offer passes messages that this node has just stored to the window, which saves reading them.
 func (d *dispatcher) offer(inserted *messages.InsertResult, lastID int64, fresh []*entry) {
 	var size int64

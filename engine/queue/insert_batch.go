@@ -81,7 +81,10 @@ func (b *insertBatch) finish(err error) {
 	}
 	q.meter.stored(&b.insert)
 	result := &b.insert.Stored
-	fresh := make([]*entry, 0, len(b.items))
+	offers := b.dispatcher != nil && b.dispatcher == q.dispatcher.Load()
+	// Entries are built only if the window may take them, which it cannot during a backlog.
+	offers = offers && b.dispatcher.hasRoomFor(len(b.items))
+	var fresh []*entry
 	lastID := result.PreviousID
 	for i, it := range b.items {
 		row := b.insert.Messages[i]
@@ -93,12 +96,15 @@ func (b *insertBatch) finish(err error) {
 		}
 		it.arrival = q.arrivalOf(row)
 		lastID = result.IDs[i]
-		if row.State == record.Queued {
-			it.message.ID = it.verdict.ID
+		if row.State != record.Queued {
+			continue
+		}
+		it.message.ID = it.verdict.ID
+		if offers {
 			fresh = append(fresh, cachedEntry(lastID, row, it.message))
 		}
 	}
-	if b.dispatcher == nil || b.dispatcher != q.dispatcher.Load() {
+	if !offers {
 		q.NotifyNewMessages()
 		return
 	}

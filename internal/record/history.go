@@ -29,9 +29,13 @@ func Append(history string, steps ...Step) string {
 	}
 	var out strings.Builder
 	out.WriteString(history)
-	encoder := newEncoder(&out)
+	var line [256]byte
 	for i := range steps {
-		_ = encoder.Encode(&steps[i]) // a Step always encodes, and a Builder never fails
+		if steps[i].isPlain() {
+			out.Write(appendPlain(line[:0], &steps[i]))
+		} else {
+			_ = newEncoder(&out).Encode(&steps[i]) // a Step always encodes, and a Builder never fails
+		}
 	}
 	return out.String()
 }

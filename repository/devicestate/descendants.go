@@ -49,7 +49,7 @@ func familySQL(stateSQL string) string {
 	asked AS MATERIALIZED (
 		SELECT * FROM unsure u WHERE NOT EXISTS (
 			SELECT FROM (
-				SELECT queue_id, id, parent_id, source FROM sluice.message WHERE NOT starts_trace AND trace_id = u.traces[1]
+				SELECT queue_id, id, parent_id, source FROM sluice.message WHERE NOT in_trace_range AND trace_id = u.traces[1]
 				ORDER BY received_at DESC LIMIT 20) m
 			WHERE m.parent_id = ANY (u.ids) AND m.source = '' AND ` + stateSQL + ` = 1 OFFSET 0))
 	SELECT source_id, unnest(ids), NULL::uuid, 0::bigint, 0 FROM asked

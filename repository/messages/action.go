@@ -65,8 +65,9 @@ var purgeSQL = takeOutcomesSQL(`int8range(o.id - earlier, o.id + 1) <@ $5::int8m
 	message AS (
 		DELETE FROM sluice.message WHERE ctid = ANY (ARRAY(
 			SELECT (SELECT ctid FROM sluice.message WHERE queue_id = $1 AND id = p.id) FROM purged p))
-		RETURNING id, source, origin, source_id, remember_until, fields),
+		RETURNING id, source, origin, source_id, remember_until, fields, trace_id, in_trace_range),
 	piece AS (` + dropPiecesSQL + `),
+	trace_range AS (` + dropTraceRangesSQL + `),
 	field AS (
 		DELETE FROM sluice.field WHERE ctid = ANY (ARRAY(
 			SELECT (SELECT ctid FROM sluice.field WHERE sluice.fold(value) = sluice.fold(f.value) AND queue_id = $1 AND name = f.key AND message_id = m.id)

@@ -14,6 +14,7 @@
 //   - outcome has the processed, filtered, errored and shelved messages. One row can stand for a run of them (run.go).
 //   - A message is in at most one of those two. While it is in neither, it is fresh: queued as it was received.
 //     No message ever becomes fresh again, and none is fresh up to its queue's id in the table watermark.
+//   - trace_range leads from a trace id to the message that started it, if that has no index entry (trace_range.go).
 //   - arrival remembers dedup keys, and the source ids that must outlast their messages.
 //     The view known_id adds the source ids of stored messages.
 //   - field indexes the values of a message's declared fields, for searches.

@@ -87,7 +87,7 @@ func storeBulk(ctx context.Context, db *repository.DB, in *Insert) error {
 		}
 	}
 	in.setResult(rows, positions, ids)
-	bulk := bulkInsert{queue: int32(in.Queue), rows: rows, ids: ids}
+	bulk := bulkInsert{queue: int32(in.Queue), rows: rows, ids: ids, traceRanges: traceRanges(rows)}
 	return bulk.commit(ctx, conn.Conn().PgConn())
 }
 
@@ -96,10 +96,12 @@ type bulkInsert struct {
 	queue int32
 	rows  []*record.Message
 	ids   []int64
+	// traceRanges is the result of [traceRanges].
+	traceRanges []int
 }
 
-// A rowWriter writes a message's rows for one table.
-type rowWriter func(to *pg.CopyStream, id int64, m *record.Message)
+// A rowWriter writes the rows of the message with an index for one table.
+type rowWriter func(to *pg.CopyStream, i int)
 
 // commit sends a COPY for each table that gets rows, and then COMMIT, all in one round trip. After an error the server
 // skips the later statements and discards their data.
@@ -111,9 +113,12 @@ func (b bulkInsert) commit(ctx context.Context, conn *pgconn.PgConn) error {
 		writers = append(writers, write)
 	}
 	copyInto(`message (id, queue_id, trace_id, received_at, source, source_id, key, size, fields, meta,
-		ahead, hops, parent_id, order_rule, copies, restricted, starts_trace, origin, remember_until, body)`, b.writeMessage)
+		ahead, hops, parent_id, order_rule, copies, restricted, in_trace_range, origin, remember_until, body)`, b.writeMessage)
 	if slices.ContainsFunc(b.rows, func(m *record.Message) bool { return len(m.Body) > pieceSize }) {
 		copyInto(`piece (id, queue_id, start, bytes)`, b.writePieces)
+	}
+	if slices.Max(b.traceRanges) > 0 {
+		copyInto(`trace_range (first_id, queue_id, last_id, trace_time)`, b.writeTraceRange)
 	}
 	if slices.ContainsFunc(b.rows, func(m *record.Message) bool { return m.DedupKey != "" }) {
 		copyInto(`arrival (message_id, queue_id, source, source_id, expires_at)`, b.writeDedupKey)
@@ -126,8 +131,8 @@ func (b bulkInsert) commit(ctx context.Context, conn *pgconn.PgConn) error {
 	stream := pg.NewCopyStream(conn.Conn())
 	for _, write := range writers {
 		stream.Begin()
-		for i, m := range b.rows {
-			write(stream, b.ids[i], m)
+		for i := range b.rows {
+			write(stream, i)
 		}
 		stream.End()
 	}
@@ -141,15 +146,16 @@ func (b bulkInsert) commit(ctx context.Context, conn *pgconn.PgConn) error {
 
 // beginRow returns the stream's buffer with the start of a new row: its number of
 // columns, and then the first two of them, which are the message's id and the queue's.
-func (b bulkInsert) beginRow(to *pg.CopyStream, columns byte, id int64) []byte {
+func (b bulkInsert) beginRow(to *pg.CopyStream, columns byte, i int) []byte {
 	row := to.Buffer
 	row = append(row, 0, columns)
-	row = pg.AppendInt64(row, id)
+	row = pg.AppendInt64(row, b.ids[i])
 	return pg.AppendInt32(row, b.queue)
 }
 
-func (b bulkInsert) writeMessage(to *pg.CopyStream, id int64, m *record.Message) {
-	row := b.beginRow(to, 20, id)
+func (b bulkInsert) writeMessage(to *pg.CopyStream, i int) {
+	m := b.rows[i]
+	row := b.beginRow(to, 20, i)
 	row = pg.AppendValue(row, m.TraceID[:])
 	row = pg.AppendTime(row, m.ReceivedAt)
 	row = pg.AppendValue(row, string(m.Sender))
@@ -164,7 +170,7 @@ func (b bulkInsert) writeMessage(to *pg.CopyStream, id int64, m *record.Message)
 	row = pg.AppendInt32(row, int32(m.OrderRule))
 	row = pg.AppendInt32OrNull(row, m.LoopFanOut)
 	row = pg.AppendBool(row, m.Restricted)
-	row = pg.AppendBool(row, m.StartsTrace)
+	row = pg.AppendBool(row, b.traceRanges[i] > 0)
 	if m.Origin.Name == "" {
 		row = pg.AppendNull(row)
 	} else {
@@ -174,9 +180,10 @@ func (b bulkInsert) writeMessage(to *pg.CopyStream, id int64, m *record.Message)
 	endRowWithPiece(to, row, firstPiece(m.Body))
 }
 
-func (b bulkInsert) writePieces(to *pg.CopyStream, id int64, m *record.Message) {
+func (b bulkInsert) writePieces(to *pg.CopyStream, i int) {
+	m := b.rows[i]
 	for start, piece := range laterPieces(m.Body) {
-		row := b.beginRow(to, 4, id)
+		row := b.beginRow(to, 4, i)
 		row = pg.AppendInt32(row, start)
 		endRowWithPiece(to, row, piece)
 	}
@@ -188,20 +195,34 @@ func endRowWithPiece(to *pg.CopyStream, row, piece []byte) {
 	to.Add(row, piece)
 }
 
-func (b bulkInsert) writeDedupKey(to *pg.CopyStream, id int64, m *record.Message) {
+// writeTraceRange writes a row if the message is the first of a range.
+func (b bulkInsert) writeTraceRange(to *pg.CopyStream, i int) {
+	n := b.traceRanges[i]
+	if n == 0 || (i > 0 && b.traceRanges[i-1] > 1) {
+		return
+	}
+	row := b.beginRow(to, 4, i)
+	row = pg.AppendInt64(row, b.ids[i+n-1])
+	row = pg.AppendInt64(row, traceTime(b.rows[i]))
+	to.Add(row, nil)
+}
+
+func (b bulkInsert) writeDedupKey(to *pg.CopyStream, i int) {
+	m := b.rows[i]
 	if m.DedupKey == "" {
 		return
 	}
-	row := b.beginRow(to, 5, id)
+	row := b.beginRow(to, 5, i)
 	row = pg.AppendValue(row, DedupSource)
 	row = pg.AppendValue(row, m.DedupKey)
 	row = pg.AppendTime(row, m.DedupUntil)
 	to.Add(row, nil)
 }
 
-func (b bulkInsert) writeFields(to *pg.CopyStream, id int64, m *record.Message) {
+func (b bulkInsert) writeFields(to *pg.CopyStream, i int) {
+	m := b.rows[i]
 	for name, value := range m.Fields {
-		row := b.beginRow(to, 4, id)
+		row := b.beginRow(to, 4, i)
 		row = pg.AppendValue(row, name)
 		row = pg.AppendValue(row, value)
 		to.Add(row, nil)

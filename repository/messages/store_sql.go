@@ -162,7 +162,6 @@ func (s *insertStatement) writeMessages(parentQueue record.QueueID) {
 	add(`meta`, column(s, "text", metaToStore))
 	add(`body`, column(s, "bytea", func(m *record.Message) []byte { return firstPiece(bodyToStore(m)) }))
 	add(`ahead`, column(s, "bool", func(m *record.Message) bool { return m.RunsPreQueue }))
-	add(`starts_trace`, column(s, "bool", func(m *record.Message) bool { return m.StartsTrace }))
 	add(`remember_until`, column(s, "timestamptz", func(m *record.Message) time.Time { return m.RememberUntil }))
 	// The remaining columns often keep their defaults.
 	if s.scope != s.sender {

@@ -56,9 +56,9 @@ func ByPrefix(ctx context.Context, db *repository.DB, term string, limit int) ([
 		SELECT p.queue_id, f.message_id, 'field', p.name FROM field_group p, LATERAL (`+newestOfGroupSQL+` LIMIT $5) f
 		UNION ALL
 		(SELECT queue_id, id, 'trace_id', '' FROM (
-			(`+fragment.TraceStartsSQL(traceColumns, `$6::uuid`, `$7::uuid`)+` LIMIT $5)
+			(`+fragment.TraceRangesSQL(traceColumns, `$6::uuid`, `$7::uuid`)+` LIMIT $5)
 			UNION ALL
-			(SELECT `+traceColumns+` FROM sluice.message WHERE NOT starts_trace AND trace_id BETWEEN $6 AND $7
+			(SELECT `+traceColumns+` FROM sluice.message WHERE NOT in_trace_range AND trace_id BETWEEN $6 AND $7
 			 ORDER BY trace_id, received_at LIMIT $5)) m
 		 ORDER BY trace_id, received_at LIMIT $5)
 		UNION ALL

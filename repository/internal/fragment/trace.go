@@ -1,18 +1,19 @@
 package fragment
 
-// A trace id that Sluice makes begins with the time. The message that it was made for is indexed only by that time,
-// which many messages share. All other messages are indexed by their whole trace id.
+// The index of trace ids leaves out most messages that started a trace in a large commit. The table trace_range
+// leads to those. No two of them have the same trace.
 
-// TraceStartsSQL returns a query for the messages that started the traces from first to last. It has one row for each trace.
-func TraceStartsSQL(columns, first, last string) string {
-	return `SELECT ` + columns + ` FROM sluice.message
-		WHERE starts_trace AND sluice.trace_time(trace_id) COLLATE "C" BETWEEN sluice.trace_time(` + first + `) AND sluice.trace_time(` + last + `)
-		  AND trace_id BETWEEN ` + first + ` AND ` + last
+// TraceRangesSQL returns a query for those messages, if their trace ids are from first to last.
+func TraceRangesSQL(columns, first, last string) string {
+	return `SELECT ranged.* FROM sluice.trace_range tr, LATERAL (
+			SELECT ` + columns + ` FROM sluice.message
+			WHERE queue_id = tr.queue_id AND id BETWEEN tr.first_id AND tr.last_id AND trace_id BETWEEN ` + first + ` AND ` + last + ` OFFSET 0) ranged
+		WHERE tr.trace_time BETWEEN sluice.trace_time(` + first + `) AND sluice.trace_time(` + last + `)`
 }
 
-// InTraceSQL returns a subquery for the messages of a trace. rest follows the WHERE clause of the query for all but the
-// message that started it. So rest can add conditions, an order and a limit, but the caller must apply those again.
+// InTraceSQL returns a subquery for the messages of a trace. rest follows the WHERE clause of the query for those in
+// the index. So rest can add conditions, an order and a limit, but the caller must apply those again.
 func InTraceSQL(columns, trace, rest string) string {
-	return `((` + TraceStartsSQL(columns, trace, trace) + ` LIMIT 1)
-		UNION ALL (SELECT ` + columns + ` FROM sluice.message WHERE NOT starts_trace AND trace_id = ` + trace + ` ` + rest + `))`
+	return `((` + TraceRangesSQL(columns, trace, trace) + ` LIMIT 1)
+		UNION ALL (SELECT ` + columns + ` FROM sluice.message WHERE NOT in_trace_range AND trace_id = ` + trace + ` ` + rest + `))`
 }
