@@ -27,7 +27,7 @@ func TestTheQuickRunGivesEveryHeadlineRatio(t *testing.T) {
 	}
 	for key := range strings.FieldsSeq(`batch_vs_best_peer regular_vs_best_peer regular_vs_commit lanes_vs_commit
 		sqs_vs_bare_sdk held_snapshot_vs_free river_latency_vs_ours
-		short_batch_vs_best_peer far_lanes_vs_limit disk_vs_bare_copy`) {
+		short_batch_vs_best_peer far_lanes_vs_limit disk_vs_bare_copy sqs_default_vs_tuned script_vs_jq`) {
 		if got.Ratios[key] <= 0 {
 			t.Errorf("%s is missing from %v", key, got.Ratios)
 		}

@@ -20,6 +20,8 @@ type keyQueue struct {
 	rereadWhileRunning bool
 	// isReady and awaitsRefill say that the key queue is in the window's lists ready and needsRefill.
 	isReady, awaitsRefill bool
+	// lastTake is the window's count of takes when it last took an entry of this key, or 0.
+	lastTake int64
 	// wakeAt is when a sleeping key queue is due. It is zero for any other.
 	wakeAt time.Time
 	// pacer is the one whose list the key queue has last joined, or nil.

@@ -25,6 +25,8 @@ type window struct {
 	keyQueues map[string]*keyQueue
 	// ready lists the key queues that may have a message to run, in the order in which they are served.
 	ready []*keyQueue
+	// takes counts the entries that have been taken.
+	takes int64
 	// sleeping has the key queues whose first message waits for a retry.
 	sleeping alarms
 	// needsRefill lists the truncated key queues that have few entries left.

@@ -72,6 +72,8 @@ func (w *window) takeFirst(kq *keyQueue) *entry {
 	kq.waiting[0] = nil
 	kq.waiting = kq.waiting[1:]
 	kq.running = true
+	w.takes++
+	kq.lastTake = w.takes
 	e.running = true
 	w.waitingBytes -= e.countedBytes
 	e.countedBytes = e.size()
@@ -123,11 +125,30 @@ func (w *window) finish(taken []*entry, stillQueued []record.Ref, rereadKeys []s
 			kq.running = false
 			kq.rereadWhileRunning = false
 			w.updateLists(kq)
+			w.restoreRotation(kq)
 		}
 	}
 	for _, key := range rereadKeys {
 		w.reread(key)
 	}
+}
+
+// maxRestored limits how many places [window.restoreRotation] moves a key queue.
+const maxRestored = 256
+
+// restoreRotation moves a key queue that has just become ready ahead of those that were taken after it and finished
+// sooner. Otherwise the keys would get shuffled, and each read and commit would have scattered ids, which costs far more.
+func (w *window) restoreRotation(kq *keyQueue) {
+	last := len(w.ready) - 1
+	if last < 0 || w.ready[last] != kq {
+		return
+	}
+	place := last
+	for place > max(0, last-maxRestored) && w.ready[place-1].lastTake > kq.lastTake {
+		place--
+	}
+	copy(w.ready[place+1:], w.ready[place:last])
+	w.ready[place] = kq
 }
 
 // upcoming chooses waiting entries whose bodies should be read together with those of the needed ones,

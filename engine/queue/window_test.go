@@ -299,3 +299,27 @@ func TestARetryWaitsIfItsKeyWasPausedWhileItRan(t *testing.T) {
 		}
 	}
 }
+
+func TestKeysKeepTheirRotationWhateverOrderTheyFinishIn(t *testing.T) {
+	w := newWindow(limits{maxEntries: 100, perKey: 10, maxRunningBytes: 100})
+	var page messages.Page
+	for id := range int64(8) {
+		page.Refs = append(page.Refs, record.Ref{ID: id + 1, Key: fmt.Sprint(id % 4)})
+	}
+	page.Through = 8
+	w.advance(page)
+	var lanes [][]*entry
+	for range 4 {
+		lanes = append(lanes, w.take(time.Now(), 1, 0))
+	}
+	for _, lane := range []int{2, 0, 3, 1} {
+		w.finish(lanes[lane], nil, nil)
+	}
+	var next []int64
+	for _, e := range w.take(time.Now(), 4, 100) {
+		next = append(next, e.ID)
+	}
+	if !slices.Equal(next, []int64{5, 6, 7, 8}) {
+		t.Errorf("the next messages are %v", next)
+	}
+}

@@ -16,8 +16,9 @@ var (
 	largePool = &pool{size: 1, idleTimeout: 3 * time.Second, keepSlotFor: 10 * time.Millisecond}
 )
 
-// smallWorkers is one more than can run in parallel, because slow programs must leave one slot free.
-func smallWorkers(scale int) int { return min(runtime.GOMAXPROCS(0), 3*scale) + 1 }
+// smallWorkers is three more than can run in parallel. Slow programs must leave one slot free, and two more keep the
+// processors busy while jobs and results are handed over.
+func smallWorkers(scale int) int { return min(runtime.GOMAXPROCS(0), 3*scale) + 3 }
 
 // Scale multiplies the default number of workers by times, as far as there are processors for them.
 func Scale(times int) {
