@@ -20,6 +20,8 @@ type groupCommit[T any] struct {
 	mu sync.Mutex
 	// running counts the callers that run a commit, or have been told to.
 	running int
+	// waking counts the commits that have ended, while some of their callers have not woken yet.
+	waking int
 	// appointed says that the first in waiting has been told to run a commit, and has not begun it yet.
 	appointed bool
 	waiting   []commitWaiter[T]
@@ -49,7 +51,7 @@ func (g *groupCommit[T]) do(request T, size int) {
 	}
 	// The next commit starts when the last caller has woken. So it includes the next requests of the quick ones.
 	if sleeping.Add(-1) == 0 {
-		g.end()
+		g.endWaking()
 	}
 }
 
@@ -62,6 +64,9 @@ func (g *groupCommit[T]) lead() *atomic.Int32 {
 	}
 	g.commit(requests)
 
+	g.mu.Lock()
+	g.waking++
+	g.mu.Unlock()
 	sleeping := new(atomic.Int32)
 	sleeping.Store(int32(len(included)))
 	for _, w := range included[1:] {
@@ -90,11 +95,11 @@ func (g *groupCommit[T]) takeWaiting() []commitWaiter[T] {
 
 // appoint tells the caller that has waited longest to run a commit, if one may start. The caller must have the lock.
 func (g *groupCommit[T]) appoint() {
-	if g.appointed || len(g.waiting) == 0 {
+	if g.appointed || g.waking > 0 || len(g.waiting) == 0 {
 		return
 	}
 	if g.running > 0 {
-		if g.overlapAfter == nil || g.timerSet {
+		if g.overlapAfter == nil {
 			return
 		}
 		gap := g.overlapAfter()
@@ -103,8 +108,7 @@ func (g *groupCommit[T]) appoint() {
 		}
 		wait := gap - time.Since(g.startedAt)
 		if wait > 0 {
-			g.timerSet = true
-			time.AfterFunc(wait, g.appointOnTimer)
+			g.appointAfter(wait)
 			return
 		}
 	}
@@ -113,11 +117,18 @@ func (g *groupCommit[T]) appoint() {
 	g.waiting[0].done <- nil
 }
 
-func (g *groupCommit[T]) appointOnTimer() {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	g.timerSet = false
-	g.appoint()
+// appointAfter sets the timer, unless it is set already. The caller must have the lock.
+func (g *groupCommit[T]) appointAfter(wait time.Duration) {
+	if g.timerSet {
+		return
+	}
+	g.timerSet = true
+	time.AfterFunc(wait, func() {
+		g.mu.Lock()
+		defer g.mu.Unlock()
+		g.timerSet = false
+		g.appoint()
+	})
 }
 
 // tryBegin reports whether no commit is running. If so, the caller runs one of its own, and must then call end.
@@ -131,7 +142,19 @@ func (g *groupCommit[T]) tryBegin() bool {
 	return true
 }
 
-// end follows each commit.
+// endWaking follows a shared commit. The next one takes its place without a gap, unless commits may no longer overlap.
+func (g *groupCommit[T]) endWaking() {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.waking--
+	g.running--
+	if len(g.waiting) > 0 {
+		g.startedAt = time.Time{}
+	}
+	g.appoint()
+}
+
+// end follows a commit of the caller's own.
 func (g *groupCommit[T]) end() {
 	g.mu.Lock()
 	defer g.mu.Unlock()

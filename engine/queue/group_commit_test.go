@@ -87,7 +87,7 @@ func TestCommitsStartNoCloserThanTheServerTakesThem(t *testing.T) {
 	const ms = time.Millisecond
 	for _, c := range []struct{ roundTrip, commit, want time.Duration }{
 		{roundTrip: ms / 10, commit: 30 * ms, want: 0},
-		{roundTrip: 24 * ms, commit: 25 * ms, want: 3 * ms},
+		{roundTrip: 24 * ms, commit: 25 * ms, want: 6 * ms},
 		{roundTrip: 24 * ms, commit: 34 * ms, want: 10 * ms},
 	} {
 		if got := commitGap(c.roundTrip, c.commit); got != c.want {

@@ -15,8 +15,8 @@ import (
 const (
 	// minFarRoundTrip is the round trip from which commits overlap.
 	minFarRoundTrip = time.Millisecond
-	// commitsPerRoundTrip is the most commits that start in one round trip.
-	commitsPerRoundTrip = 8
+	// commitsPerRoundTrip is about how many commits may be under way together.
+	commitsPerRoundTrip = 4
 	// measureEvery is the least time between two measurements of the round trip.
 	measureEvery = 5 * time.Second
 )
