@@ -8,11 +8,13 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
+	"github.com/sluice-engine/sluice/devices"
 	"github.com/sluice-engine/sluice/internal/record"
 	"github.com/sluice-engine/sluice/internal/testkit/enginetest"
 	"github.com/sluice-engine/sluice/internal/testkit/pgtest"
 	"github.com/sluice-engine/sluice/repository"
 	"github.com/sluice-engine/sluice/repository/messages"
+	"github.com/sluice-engine/sluice/repository/search"
 )
 
 // raise raises a queue's watermark as far as it goes.
@@ -134,4 +136,51 @@ func TestTwoActionsOnOneRunBothApply(t *testing.T) {
 	must(t, <-second)
 	wantRows(t, conn, 1, 0, 0)
 	wantCounts(t, db, lease.Queue, record.Counts{Queued: 1, Bytes: 1})
+}
+
+func TestTheTracesOfALargeCommitAreFoundUntilTheirMessagesArePurged(t *testing.T) {
+	t.Parallel()
+	url := pgtest.URL(t)
+	db, conn := open(t, url), connect(t, url)
+	lease, _ := claim(t, db, "a")
+	in := &messages.Insert{Queue: lease.Queue}
+	at := time.Now()
+	for i := range 400 {
+		arrived := devices.NewMessage([]byte("x"))
+		if i%150 == 149 {
+			arrived.TraceID = fmt.Sprintf("%032x", i)
+		}
+		message := record.Receive(arrived, at.Add(time.Duration(i)*time.Microsecond))
+		in.Messages = append(in.Messages, &message)
+	}
+	must(t, messages.Store(t.Context(), db, in))
+	var settlements []*messages.Settlement
+	for _, id := range in.Stored.IDs {
+		settlements = append(settlements, &messages.Settlement{Ref: record.Ref{ID: id, Size: 1}, Progress: record.Progress{State: record.Processed}})
+	}
+	_, err := new(messages.Settler).Settle(t.Context(), db, lease, settlements)
+	must(t, err)
+
+	for _, purged := range []int{0, 200, 400} {
+		job := record.Job{QueueID: lease.Queue, CreatedAt: at.Add(time.Hour), JobRequest: record.JobRequest{Action: record.Purge}}
+		must(t, pgx.BeginFunc(t.Context(), db.Work, func(tx pgx.Tx) error {
+			_, _, err := messages.ApplyAction(t.Context(), tx, job, in.Stored.IDs[:purged])
+			return err
+		}))
+		for i := purged; i < 400; i += 3 {
+			trace := in.Messages[i].TraceID
+			found, err := search.Trace(t.Context(), db, trace, 10)
+			must(t, err)
+			hits, err := search.ByPrefix(t.Context(), db, fmt.Sprintf("%x", trace)[:31], 10)
+			must(t, err)
+			if len(found) != 1 || len(hits) != 1 || found[0].ID != in.Stored.IDs[i] || hits[0].ID != in.Stored.IDs[i] {
+				t.Fatalf("the trace of the message %d has %v, and its prefix finds %v", i, found, hits)
+			}
+		}
+		var ranges int
+		must(t, conn.QueryRow(t.Context(), `SELECT count(*) FROM sluice.trace_range`).Scan(&ranges))
+		if (ranges == 0) != (purged == 400) {
+			t.Errorf("%d ranges are left after a purge of %d messages", ranges, purged)
+		}
+	}
 }

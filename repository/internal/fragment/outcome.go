@@ -8,7 +8,8 @@ const (
 	MaxRun    = 250
 	maxRunSQL = `250`
 	// HistorySeparator stands between the histories of a run. JSON cannot contain it.
-	HistorySeparator    = "\x1e"
+	HistorySeparator = "\x1e"
+	// HistorySeparatorSQL is the same in SQL.
 	HistorySeparatorSQL = `chr(30)`
 )
 
