@@ -143,6 +143,12 @@ const repairHorizonsSQL = `
 		END IF;
 	END $$;`
 
+// repairSequenceSQL runs on every new connection too. Logical replication does not copy sequences, so a copy of the database
+// can give out ids that were used before. A new message with an id up to its queue's watermark would never be read.
+const repairSequenceSQL = `
+	SELECT setval('sluice.message_id', last) FROM (SELECT max(sluice.watermark_of(id)) AS last FROM sluice.queue) w
+	WHERE last > sluice.newest_message_id();`
+
 // parseURL parses a database URL. It does not return the driver's error, which may contain the password. It does
 // return the cause of a TLS error, which names only certificate and key files.
 func parseURL(url string) (*pgxpool.Config, error) {

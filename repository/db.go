@@ -99,7 +99,7 @@ func (db *DB) openPools(ctx context.Context, config *pgxpool.Config) (err error)
 		if err := lastTimeline.check(ctx, c, db.NodeID); err != nil {
 			return err
 		}
-		_, err := c.Exec(ctx, repairHorizonsSQL+plannerSettings)
+		_, err := c.Exec(ctx, repairHorizonsSQL+repairSequenceSQL+plannerSettings)
 		return err
 	}
 	// Connections are opened only on demand, so that each counts against its pool's limit.

@@ -184,3 +184,19 @@ func TestTheTracesOfALargeCommitAreFoundUntilTheirMessagesArePurged(t *testing.T
 		}
 	}
 }
+
+func TestNewMessagesAreReadAfterTheSequenceOfIDsWasSetBack(t *testing.T) {
+	t.Parallel()
+	url := pgtest.URL(t)
+	db := open(t, url)
+	lease, _ := claim(t, db, "a")
+	exec(t, connect(t, url), `UPDATE sluice.watermark SET id = 500`)
+
+	restarted := open(t, url)
+	stored := store(t, restarted, lease.Queue, 1)
+	page, err := messages.Read(t.Context(), restarted, lease.Queue, messages.Range{Limit: 10})
+	must(t, err)
+	if len(page.Refs) != 1 || page.Refs[0].ID != stored[0].Ref.ID {
+		t.Errorf("stored %+v, and read %+v", stored[0].Ref, page.Refs)
+	}
+}

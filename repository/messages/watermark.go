@@ -2,13 +2,13 @@ package messages
 
 import (
 	"context"
+	"errors"
 
 	"github.com/jackc/pgx/v5"
 
 	"github.com/sluice-engine/sluice/internal/record"
 	"github.com/sluice-engine/sluice/repository"
 	"github.com/sluice-engine/sluice/repository/internal/fragment"
-	"github.com/sluice-engine/sluice/repository/internal/pg"
 )
 
 // A fresh message has no row in pending or outcome. To find the fresh ones, a query subtracts the ids of those tables'
@@ -18,6 +18,8 @@ import (
 const (
 	// watermarkStep is the most ids by which a watermark rises at once.
 	watermarkStep = 10_000
+	// overtakenStep is the most ids that get rows in one commit, for which the queue's settles must wait.
+	overtakenStep = 2000
 	// maxOvertaking is how many later messages may get a row, before a fresh message gets one too.
 	maxOvertaking = 2000
 )
@@ -67,18 +69,27 @@ var nextWatermarkSQL = `
 // overtaken that one, it gives the overtaken messages rows in pending, and passes them too. It reports whether another
 // step may raise it further.
 func RaiseWatermark(ctx context.Context, db *repository.DB, queue record.QueueID) (more bool, err error) {
+	// One connection reads and writes, so that a failover cannot come between the two.
+	conn, err := db.Work.Acquire(ctx)
+	if err != nil {
+		return false, err
+	}
+	defer conn.Release()
+
 	var first, last, firstFresh, overtaking, lastOvertaking int64
-	var read pgx.Batch
-	pg.AddQuery(&read, nextWatermarkSQL, []any{int32(queue), watermarkStep, maxOvertaking},
-		[]any{&first, &last, &firstFresh, &overtaking, &lastOvertaking}, func() {})
-	if err := db.Send(ctx, &read); err != nil {
+	err = conn.QueryRow(ctx, nextWatermarkSQL, int32(queue), watermarkStep, maxOvertaking).
+		Scan(&first, &last, &firstFresh, &overtaking, &lastOvertaking)
+	if errors.Is(err, pgx.ErrNoRows) {
+		return false, nil
+	}
+	if err != nil {
 		return false, err
 	}
 
 	var write pgx.Batch
 	switch {
 	case overtaking >= maxOvertaking:
-		last = min(last, lastOvertaking)
+		last = min(last, lastOvertaking, firstFresh+overtakenStep)
 		overtaken := idRanges{first: []int64{firstFresh}, last: []int64{last}}
 		addPendingRows(&write, queue, overtaken.set())
 		more = true
@@ -91,5 +102,5 @@ func RaiseWatermark(ctx context.Context, db *repository.DB, queue record.QueueID
 	}
 	write.Queue(`UPDATE sluice.watermark SET id = $2 WHERE queue_id = $1 AND id = (SELECT sluice.watermark_of($1)) AND id < $2`,
 		int32(queue), last)
-	return more, db.Send(ctx, &write)
+	return more, conn.SendBatch(ctx, &write).Close()
 }

@@ -14,8 +14,7 @@ const retryLookAhead = 10_000
 // BlockedMessages returns the ids of queued messages that cannot run. They are the first that waits for a retry, and the
 // first of some held keys and of some paused keys. keys limits the number of keys of each kind.
 func BlockedMessages(ctx context.Context, db *repository.DB, queue record.QueueID, keys int) (ids []int64, err error) {
-	firstOfKey := fragment.Waiting{Queue: `q.id`, Columns: `id`, Key: `k.key`, Above: `k.after`, Where: `NOT delayed`, Limit: `1`}
-	firstOfKeySQL := `LATERAL ` + firstOfKey.SQL() + ` p`
+	firstOfKeySQL := `LATERAL ` + fragment.FirstOfKeySQL(`q.id`, `k.key`, `k.after`, `NOT delayed`) + ` p`
 	err = db.Console.QueryRow(ctx, `
 		SELECT ARRAY(
 		           SELECT id FROM (SELECT id, key, due_at FROM sluice.pending WHERE queue_id = q.id AND NOT delayed ORDER BY id LIMIT $2) p

@@ -95,9 +95,22 @@ func FirstQueuedSQL(queue, limit string) string {
 		ORDER BY position LIMIT ` + limit + `)`
 }
 
+// FirstOfKeySQL returns a subquery with the id of a key's first waiting message above an id. condition is for its row in pending.
+// Unlike [Waiting], it checks each message by itself. That is cheaper if it runs for many keys.
+func FirstOfKeySQL(queue, key, above, condition string) string {
+	w := Waiting{Queue: queue, Columns: `id`, Key: key, Above: above, Where: condition, Limit: `1`}
+	return `(` + w.pendingSQL() + ` UNION ALL (
+		SELECT id FROM sluice.message candidate
+		WHERE queue_id + 0 = ` + queue + ` AND key <> '' AND key = ` + key + ` AND id > (SELECT greatest(` + above + `, sluice.watermark_of(` + queue + `)))
+		  AND (SELECT NOT EXISTS (SELECT FROM sluice.pending WHERE queue_id = m.queue_id AND ` + DelayedOrNotSQL + ` AND id = m.id)
+		              AND NOT EXISTS ` + RunOfSQL + `
+		       FROM (SELECT candidate.queue_id, candidate.id) m)
+		ORDER BY id LIMIT 1) ORDER BY id LIMIT 1)`
+}
+
 // KeyWaitsSQL returns a condition that is true if a message of a queue waits under a key.
 func KeyWaitsSQL(queue, key string) string {
-	return `(SELECT true FROM ` + Waiting{Queue: queue, Columns: `id`, Key: key, Limit: `1`}.SQL() + ` w) IS NOT NULL`
+	return `(SELECT true FROM ` + FirstOfKeySQL(queue, key, `0`, `true`) + ` w) IS NOT NULL`
 }
 
 // WaitingSinceSQL is when the longest wait among the queued messages of the queue q began, or null. A wait begins when
