@@ -50,8 +50,10 @@ BEGIN
     END IF;
     RETURN int8multirange(int8range(start, below, '()')) - (
         SELECT coalesce(range_agg(ids), '{}') FROM (
+            SELECT int8range(id, id + 1) FROM sluice.pending WHERE queue_id = queue AND NOT delayed AND id > start AND id < below
+            UNION ALL
             SELECT int8range(id, id + 1) FROM sluice.pending
-            WHERE queue_id = queue AND delayed = ANY ('{f,t}') AND id > start AND id < below
+            WHERE queue_id = queue AND delayed = (SELECT true) AND id > start AND id < below
             UNION ALL
             SELECT int8range(id - earlier, id + 1) FROM sluice.outcome
             WHERE state = ANY ('{processed,filtered,errored,shelved}') AND queue_id = queue

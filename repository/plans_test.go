@@ -148,10 +148,11 @@ func TestNoStatementScansAFullTable(t *testing.T) {
 	}
 	exec(t, conn, `VACUUM ANALYZE`)
 	exercise(t, db, lease)
-	exec(t, conn, fillTablesSQL)
+	exec(t, conn, fillTablesSQL+`; SELECT pg_stat_force_next_flush()`)
+	exec(t, conn, `SELECT pg_stat_reset()`)
 	exercise(t, db, lease)
 
-	// A connection reports what it has read when it ends.
+	// A connection reports what it has read when it ends. Only the pages show a scan of an index that returns few rows.
 	session.Close()
 	db.Close()
 	enginetest.Eventually(t, func() error {
@@ -160,13 +161,15 @@ func TestNoStatementScansAFullTable(t *testing.T) {
 			WHERE datname = current_database() AND application_name LIKE 'sluice %')`).Scan(nil)
 	})
 	rows, _ := conn.Query(t.Context(), `
-		SELECT indexrelname, idx_tup_read FROM pg_stat_user_indexes UNION ALL SELECT relname, seq_tup_read FROM pg_stat_user_tables`)
+		SELECT 'rows of ' || indexrelname, idx_tup_read FROM pg_stat_user_indexes
+		UNION ALL SELECT 'rows of ' || relname, seq_tup_read FROM pg_stat_user_tables
+		UNION ALL SELECT 'pages of ' || indexrelname, idx_blks_hit + idx_blks_read FROM pg_statio_user_indexes`)
 	var name string
 	var read, total int
 	_, err := pgx.ForEachRow(rows, []any{&name, &read}, func() error {
 		total += read
 		if read > 5000 {
-			t.Errorf("%d rows were read from %s", read, name)
+			t.Errorf("%d %s were read", read, name)
 		}
 		return nil
 	})

@@ -82,8 +82,9 @@ func (r *run) lockTargets(ctx context.Context, queue record.QueueID) (targets []
 	}
 	rows, _ := r.tx.Query(ctx, `
 		SELECT i.message_id, i.whole, m.size IS NULL, coalesce(m.size, 0), coalesce(
-			(SELECT `+fragment.WaitingStateSQL+` FROM sluice.pending
-			 WHERE queue_id = $2 AND `+fragment.DelayedOrNotSQL+` AND id = i.message_id FOR UPDATE SKIP LOCKED),
+			(SELECT 'queued' FROM sluice.pending WHERE queue_id = $2 AND NOT delayed AND id = i.message_id FOR UPDATE SKIP LOCKED),
+			(SELECT 'delayed' FROM sluice.pending WHERE queue_id = $2 AND delayed = (SELECT true) AND id = i.message_id
+			 FOR UPDATE SKIP LOCKED),
 			(SELECT state::text FROM sluice.outcome
 			 WHERE state = ANY (`+fragment.SettledStatesSQL+`) AND queue_id = $2 AND id = i.message_id AND earlier = 0
 			 FOR UPDATE SKIP LOCKED), '')
@@ -176,7 +177,7 @@ func (r *run) settleWaiting(ctx context.Context, queue record.QueueID, waiting [
 	batch.Queue(`
 		WITH taken AS (
 			DELETE FROM sluice.pending WHERE ctid = ANY (ARRAY(
-				SELECT (SELECT ctid FROM sluice.pending WHERE queue_id = $1 AND `+fragment.DelayedOrNotSQL+` AND id = u.id)
+				SELECT `+fragment.PendingPlaceSQL(`id = u.id`)+`
 				FROM unnest($2::bigint[]) AS u (id)))
 			RETURNING id, turn, attempts, resends, device, history, size, delayed, ($3::text[]::sluice.state[])[array_position($2, id)] AS state),
 		outcome AS (

@@ -35,7 +35,7 @@ func failWaiting(ctx context.Context, tx pgx.Tx, job record.Job, ids []int64) er
 	batch.Queue(`
 		WITH taken AS (
 			DELETE FROM sluice.pending WHERE ctid = ANY (ARRAY(
-				SELECT (SELECT ctid FROM sluice.pending WHERE queue_id = $1 AND `+fragment.DelayedOrNotSQL+` AND id = u.id)
+				SELECT `+fragment.PendingPlaceSQL(`id = u.id`)+`
 				FROM unnest($2::bigint[]) AS u (id)))
 			RETURNING id, size, delayed),
 		outcome AS (
@@ -94,7 +94,7 @@ func ReadForMove(ctx context.Context, db *repository.DB, s Step) (Step, []record
 var moveOutSQL = `
 	WITH waiting AS (
 		DELETE FROM sluice.pending WHERE ctid = ANY (ARRAY(
-			SELECT (SELECT ctid FROM sluice.pending WHERE queue_id = $1 AND ` + fragment.DelayedOrNotSQL + ` AND id = u.id AND turn = u.turn)
+			SELECT ` + fragment.PendingPlaceSQL(`id = u.id AND turn = u.turn`) + `
 			FROM unnest($2::bigint[], $3::int[]) AS u (id, turn)))
 		RETURNING *),
 	failed AS (

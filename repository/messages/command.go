@@ -92,12 +92,12 @@ type CommandResult struct {
 	Since       time.Time
 }
 
-const (
+var (
 	// retryNowSQL makes the waiting message $2 due at $3 at the latest, if it has had exactly $4 attempts. It adds the
 	// entry $5 to its history.
 	retryNowSQL = `
 		UPDATE sluice.pending SET due_at = least(due_at, $3), history = history || $5, pace_job = NULL, pace_gap = NULL
-		WHERE queue_id = $1 AND ` + fragment.DelayedOrNotSQL + ` AND id = $2 AND due_at IS NOT NULL AND attempts = $4
+		WHERE ctid = ` + fragment.PendingPlaceSQL(`id = $2`) + ` AND due_at IS NOT NULL AND attempts = $4
 		RETURNING key, device, since`
 
 	// nameOperatorSQL adds the entry $3 to the history of the errored message $2, and puts the text $4 before its

@@ -59,8 +59,7 @@ var nextWatermarkSQL = `
 	LEFT JOIN LATERAL ` + fragment.Waiting{Queue: `$1`, Columns: `id`, Below: `step.last + 1`, Limit: `1`}.FreshSQL() + ` fresh ON true
 	CROSS JOIN LATERAL (
 		SELECT sum(messages) AS messages, max(id) AS last FROM (
-			(SELECT id, 1 AS messages FROM sluice.pending
-			 WHERE queue_id = $1 AND ` + fragment.DelayedOrNotSQL + ` AND id > fresh.id LIMIT $3)
+			(SELECT id, 1 AS messages FROM ` + fragment.AllPendingSQL + ` p WHERE queue_id = $1 AND id > fresh.id LIMIT $3)
 			UNION ALL
 			(SELECT id, earlier + 1 FROM sluice.outcome
 			 WHERE state = ANY (` + fragment.SettledStatesSQL + `) AND queue_id = $1 AND id > fresh.id LIMIT $3)) r) later`

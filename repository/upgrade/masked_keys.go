@@ -56,7 +56,7 @@ func Unmask(ctx context.Context, db *repository.DB, lease repository.Lease, all 
 			continue
 		}
 		messages.AddRelabel(&batch, lease.Queue, u.Ref, u.Fields)
-		batch.Queue(`UPDATE sluice.pending SET key = $3, order_rule = $4 WHERE queue_id = $1 AND `+fragment.DelayedOrNotSQL+` AND id = $2`,
+		batch.Queue(`UPDATE sluice.pending SET key = $3, order_rule = $4 WHERE ctid = `+fragment.PendingPlaceSQL(`id = $2`),
 			queue, u.Ref.ID, u.Ref.Key, int32(u.Ref.OrderRule))
 		batch.Queue(`UPDATE sluice.outcome SET held_key = $3 WHERE state = 'errored' AND queue_id = $1 AND id = $2 AND held_key IS NOT NULL`,
 			queue, u.Ref.ID, u.Ref.Key)

@@ -8,7 +8,7 @@ const ProgressRowSQL = `(
 	FROM (
 		SELECT ` + WaitingStateSQL + ` AS state, turn, device, reason, attempts, tried_at, due_at, false AS holds, meta, body,
 		       0 AS full_size, cancels, coalesce(doubt, '') AS doubt, NULL::bigint AS replaced_by, history, NULL::int AS nth
-		FROM sluice.pending WHERE queue_id = m.queue_id AND ` + DelayedOrNotSQL + ` AND id = m.id
+		FROM ` + AllPendingSQL + ` w WHERE queue_id = m.queue_id AND id = m.id
 		UNION ALL
 		SELECT state::text, turn, device, reason, attempts, settled_at, NULL, held_key IS NOT NULL, meta, body,
 		       full_size, 0, '', replaced_by, history, CASE WHEN earlier > 0 THEN (m.id - o.id + earlier + 1)::int END
@@ -25,9 +25,17 @@ func StateSQL(queue, id string) string {
 	return `(SELECT s.state FROM sluice.message m, LATERAL ` + ProgressRowSQL + ` s WHERE m.queue_id = ` + queue + ` AND m.id = ` + id + `)`
 }
 
-// DelayedOrNotSQL is always true. It lets a look-up by id use the primary key of pending, in which delayed comes
-// before id.
-const DelayedOrNotSQL = `delayed = ANY ('{f,t}')`
+// AllPendingSQL is the table pending with each row's address as place, for a look-up by id. In its primary key, delayed
+// comes before id. With a condition such as delayed = ANY, the planner may read all of a queue's entries.
+// (SELECT true) keeps it from taking the index of due times.
+const AllPendingSQL = `(
+	SELECT ctid AS place, * FROM sluice.pending WHERE NOT delayed
+	UNION ALL SELECT ctid, * FROM sluice.pending WHERE delayed = (SELECT true))`
+
+// PendingPlaceSQL returns a subquery for the address of the row of the queue $1 in pending that meets a condition on its id.
+func PendingPlaceSQL(condition string) string {
+	return `(SELECT place FROM ` + AllPendingSQL + ` p WHERE queue_id = $1 AND ` + condition + `)`
+}
 
 // BodySQL is the whole body of the message m, or null if that is erased.
 const BodySQL = bodyHead + bodyTail

@@ -27,7 +27,7 @@ type Waiting struct {
 	Above, Below string
 	// Key selects the messages of one key, through an index. No message has the empty key.
 	Key string
-	// Where is a further condition. With a Limit and no Key, it must choose between delayed and NOT delayed.
+	// Where is a further condition. Without a Key, it must choose between delayed and NOT delayed.
 	Where string
 	// With a Limit, the rows are in order of id.
 	Limit       string
@@ -40,14 +40,17 @@ func (w Waiting) SQL() string {
 }
 
 func (w Waiting) pendingSQL() string {
-	from := `(SELECT *, false AS fresh FROM sluice.pending) w
-		WHERE queue_id = ` + w.Queue + ` AND id > ` + w.above() + ` AND id < ` + w.below()
+	table := `sluice.pending`
+	if w.Key == "" && w.Where == "" {
+		table = AllPendingSQL
+	}
+	query := `(SELECT ` + w.Columns + ` FROM (SELECT *, false AS fresh FROM ` + table + ` t) w
+		WHERE queue_id = ` + w.Queue + ` AND id > ` + w.above() + ` AND id < ` + w.below() + ` AND ` + cmp.Or(w.Where, `true`)
 	if w.Key == "" {
-		return `(SELECT ` + w.Columns + ` FROM ` + from + ` AND ` + cmp.Or(w.Where, DelayedOrNotSQL) + w.end(`id`) + `)`
+		return query + w.end(`id`) + `)`
 	}
 	// The key is compared as a range and not with =, so that only the index of keys can give the order.
-	return `(SELECT ` + w.Columns + ` FROM ` + from + ` AND key <> '' AND key >= ` + w.Key + ` AND key <= ` + w.Key + `
-		AND ` + cmp.Or(w.Where, `true`) + w.end(`key`, `id`) + `)`
+	return query + ` AND key <> '' AND key >= ` + w.Key + ` AND key <= ` + w.Key + w.end(`key`, `id`) + `)`
 }
 
 // FreshSQL is [Waiting.SQL] for only the fresh messages.
@@ -102,7 +105,7 @@ func FirstOfKeySQL(queue, key, above, condition string) string {
 	return `(` + w.pendingSQL() + ` UNION ALL (
 		SELECT id FROM sluice.message candidate
 		WHERE queue_id + 0 = ` + queue + ` AND key <> '' AND key = ` + key + ` AND id > (SELECT greatest(` + above + `, sluice.watermark_of(` + queue + `)))
-		  AND (SELECT NOT EXISTS (SELECT FROM sluice.pending WHERE queue_id = m.queue_id AND ` + DelayedOrNotSQL + ` AND id = m.id)
+		  AND (SELECT NOT EXISTS (SELECT FROM ` + AllPendingSQL + ` w WHERE queue_id = m.queue_id AND id = m.id OFFSET 0)
 		              AND NOT EXISTS ` + RunOfSQL + `
 		       FROM (SELECT candidate.queue_id, candidate.id) m)
 		ORDER BY id LIMIT 1) ORDER BY id LIMIT 1)`
