@@ -14,7 +14,7 @@
 // # Goroutines
 //
 // The parent starts none: the caller of [Run] talks to its worker directly. Timers
-// stop idle workers, and free slots that were kept for a parsed body.
+// check the memory of long jobs, stop idle workers, and free slots that were kept for a parsed body.
 //
 // A worker has two. One runs the jobs. The other, the guard, checks their memory and
 // time, and exits the process if a limit is exceeded. A worker also exits when its

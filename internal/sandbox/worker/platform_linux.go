@@ -1,9 +1,13 @@
 package worker
 
 import (
+	"fmt"
+	"math"
 	"os"
 	"runtime/debug"
 	"slices"
+	"strconv"
+	"sync"
 	"syscall"
 	"unsafe"
 
@@ -32,9 +36,8 @@ func setKernelLimits(limit devices.Size) {
 	// If memory runs out anyway, the kernel should kill a worker and not the node.
 	_ = os.WriteFile("/proc/self/oom_score_adj", []byte("1000"), 0)
 
-	info, ok := debug.ReadBuildInfo()
-	if !ok || slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
-		return // the race detector maps several times the memory that it watches
+	if mayHaveRaceDetector() {
+		return
 	}
 	var data syscall.Rlimit
 	if syscall.Getrlimit(syscall.RLIMIT_DATA, &data) != nil {
@@ -43,4 +46,28 @@ func setKernelLimits(limit devices.Size) {
 	// The kernel also counts the threads' stacks, and address space that the heap has released.
 	data.Cur = min(data.Cur, uint64(limit+limit/2+192*devices.MB))
 	_ = syscall.Setrlimit(syscall.RLIMIT_DATA, &data)
+}
+
+// mayHaveRaceDetector reports whether the system's view of memory is of no use. The race detector maps several times
+// the memory that it watches.
+var mayHaveRaceDetector = sync.OnceValue(func() bool {
+	info, ok := debug.ReadBuildInfo()
+	return !ok || slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
+})
+
+// residentLimit returns the resident memory above which a worker with a limit is killed.
+func residentLimit(limit devices.Size) devices.Size {
+	if mayHaveRaceDetector() {
+		return math.MaxInt64
+	}
+	const besidesJob = 48 * devices.MB
+	return limit + besidesJob
+}
+
+// residentMemory returns the memory that a process has for itself, or 0 if that is unknown.
+func residentMemory(pid int) devices.Size {
+	text, _ := os.ReadFile("/proc/" + strconv.Itoa(pid) + "/statm") // the process may have ended
+	var mapped, resident, shared int
+	_, _ = fmt.Sscan(string(text), &mapped, &resident, &shared)
+	return devices.Size((resident - shared) * os.Getpagesize())
 }

@@ -14,3 +14,8 @@ func executable() (string, error) { return os.Executable() }
 func setKernelLimits(devices.Size) {}
 
 func awaitInput() {}
+
+func residentLimit(limit devices.Size) devices.Size { return limit }
+
+// residentMemory is unknown on this system.
+func residentMemory(int) devices.Size { return 0 }

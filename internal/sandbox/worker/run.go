@@ -162,8 +162,10 @@ func (r *runner) attempt(ctx context.Context) (reply, error) {
 	}
 	used := w.used
 	cancelKill := context.AfterFunc(ctx, w.kill)
+	watch := watchMemory(w, residentLimit(w.memory))
 	answer, err := w.exchange(ctx, &r.Job, r.reserved)
-	notKilled := cancelKill()
+	exceeded := watch.stop()
+	notKilled := cancelKill() && !exceeded
 	if notKilled && err == nil && !w.hasLargeBuffers() {
 		r.pool.release(r.Program, w)
 		if r.pool.isBusy() {
@@ -180,7 +182,7 @@ func (r *runner) attempt(ctx context.Context) (reply, error) {
 		return answer, err
 	case errors.Is(err, errTooLarge):
 		return answer, ErrOutput
-	case state.ExitCode() == exitMemory, state.ExitCode() == exitFatal:
+	case exceeded, state.ExitCode() == exitMemory, state.ExitCode() == exitFatal:
 		if used {
 			return answer, errMemoryInReusedWorker
 		}
