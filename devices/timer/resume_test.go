@@ -133,6 +133,14 @@ func TestARestartLosesNoTick(t *testing.T) {
 		})
 	}
 	first := enginetest.Start(t, setup)
+	// A new timer has no ticks from before its start, so wait until it runs.
+	enginetest.Eventually(t, func() error {
+		page, err := first.MustQueue(t, "clock", "store").Messages(t.Context(), inspect.Listing{Limit: 1})
+		if len(page.Messages) == 0 {
+			return fmt.Errorf("no tick is stored (%w)", err)
+		}
+		return nil
+	})
 	await(first, time.Now().Add(time.Second))
 	first.StopNow()
 	missed := time.Now().Add(time.Second)
